@@ -1,0 +1,32 @@
+set(PLIMSOLL_TORCH_DIRECTORY "" CACHE PATH "The folder of an installed torch package, to measure its allocator")
+set(PLIMSOLL_RMM_DIRECTORY "" CACHE PATH "A folder with the packages librmm and rapids_logger, to measure RMM")
+
+function(plimsoll_benchmark name)
+  add_executable(bench_${name} ${name}.cpp)
+  # The shared library comes first: it is what is measured. The archive adds only the trace reader.
+  target_link_libraries(bench_${name} PRIVATE plimsoll plimsoll_internal nlohmann_json::nlohmann_json ${ARGN})
+endfunction()
+
+find_package(nlohmann_json REQUIRED)
+plimsoll_benchmark(heap_scaling)
+if(NOT PLIMSOLL_HAS_NVCC)
+  return()
+endif()
+plimsoll_benchmark(heap_traces CUDA::cudart_static)
+plimsoll_benchmark(peer_cuda_async CUDA::cudart_static)
+
+if(PLIMSOLL_TORCH_DIRECTORY)
+  set(torch ${PLIMSOLL_TORCH_DIRECTORY})
+  plimsoll_benchmark(peer_pytorch ${torch}/lib/libc10_cuda.so ${torch}/lib/libc10.so CUDA::cudart)
+  target_include_directories(bench_peer_pytorch SYSTEM PRIVATE ${torch}/include)
+endif()
+
+if(PLIMSOLL_RMM_DIRECTORY)
+  set(rmm ${PLIMSOLL_RMM_DIRECTORY}/librmm)
+  set(logger ${PLIMSOLL_RMM_DIRECTORY}/rapids_logger)
+  plimsoll_benchmark(peer_rmm ${rmm}/lib64/librmm.so ${logger}/lib64/librapids_logger.so CUDA::cudart)
+  target_include_directories(bench_peer_rmm SYSTEM BEFORE PRIVATE ${rmm}/include/rapids ${rmm}/include
+                                                                 ${logger}/include)
+  target_compile_definitions(bench_peer_rmm PRIVATE LIBCUDACXX_ENABLE_EXPERIMENTAL_MEMORY_RESOURCE
+                                                    RMM_LOG_ACTIVE_LEVEL=RAPIDS_LOGGER_LOG_LEVEL_OFF)
+endif()

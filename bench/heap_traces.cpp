@@ -1,0 +1,89 @@
+// Plimsoll on the traces, through libplimsoll.so and with default settings. PLIMSOLL_DEVICE selects the device.
+
+#include <plimsoll/cuda.hpp>
+
+#include "cuda_streams.hpp"
+#include "harness.hpp"
+
+namespace {
+
+namespace pl = plimsoll;
+
+/// An empty heap under the setup's budget.
+class Heap {
+ public:
+  explicit Heap(const bench::Setup& setup) : device_{pl::Device::open()} {
+    device_.trim({.wait = true});
+    device_.set_budget(setup.budget_bytes.value_or(device_.info().total_bytes));
+    device_.reset_peaks();
+  }
+
+  [[nodiscard]] std::optional<std::size_t> peak_held_bytes() const { return device_.statistics().peak_held_bytes; }
+  [[nodiscard]] std::uint64_t mapping_calls() const { return device_.statistics().mapping_calls; }
+
+ protected:
+  [[nodiscard]] void* allocate_on(std::size_t bytes, const pl::Stream& stream) const {
+    try {
+      return device_.allocate(bytes, stream);
+    } catch (const pl::OutOfMemory&) {
+      return nullptr;
+    }
+  }
+
+  pl::Device device_;
+};
+
+class OwnStreams : public Heap {
+ public:
+  explicit OwnStreams(const bench::Setup& setup) : Heap{setup}, streams_(setup.stream_count) {
+    std::ranges::generate(streams_, [&] { return device_.make_stream(); });
+  }
+  void* allocate(std::size_t bytes, std::size_t stream) { return allocate_on(bytes, streams_[stream]); }
+  void deallocate(void* pointer, std::size_t /*bytes*/, std::size_t stream) {
+    device_.deallocate(pointer, streams_[stream]);
+  }
+
+ private:
+  std::vector<pl::Stream> streams_;
+};
+
+class RawStreams : public Heap {
+ public:
+  explicit RawStreams(const bench::Setup& setup) : Heap{setup}, streams_{setup.stream_count} {}
+  void* allocate(std::size_t bytes, std::size_t stream) {
+    return allocate_on(bytes, pl::cuda::raw(device_, streams_[stream]));
+  }
+  void deallocate(void* pointer, std::size_t /*bytes*/, std::size_t stream) {
+    device_.deallocate(pointer, pl::cuda::raw(device_, streams_[stream]));
+  }
+
+ private:
+  bench::CudaStreams streams_;
+};
+
+/// Of each of eight passes, under 1.05 times the live bytes.
+std::vector<std::uint64_t> mapping_calls_by_pass(const bench::Workload& workload) {
+  bench::Player<OwnStreams> player{workload, 1.05};
+  std::vector<std::uint64_t> calls(8);
+  std::ranges::generate(calls, [&] {
+    const std::uint64_t before = player.allocator().mapping_calls();
+    player.must_pass();
+    return player.allocator().mapping_calls() - before;
+  });
+  return calls;
+}
+
+bench::Json measure(const bench::Workload& workload) {
+  bench::Json result = bench::measure_all<OwnStreams>(workload);
+  result["mapping_calls"] = mapping_calls_by_pass(workload);
+  if (pl::Device::open().info().name.starts_with("cuda")) {
+    result["raw_warm_ns"] = bench::measure_warm<RawStreams>(workload)["warm_ns"];
+  }
+  return result;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  return bench::main(argc, argv, [](std::span<char*> paths) { return bench::for_each_trace(paths, measure); });
+}

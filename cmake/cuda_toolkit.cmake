@@ -1,0 +1,18 @@
+# The library needs no toolkit. Only the code that has kernels or includes NVIDIA's headers does.
+set(PLIMSOLL_HAS_NVCC OFF)
+if(PLIMSOLL_USE_CUDA_TOOLKIT AND NOT PLIMSOLL_SANITIZE)
+  include(CheckLanguage)
+  check_language(CUDA)
+  if(CMAKE_CUDA_COMPILER)
+    if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
+      set(CMAKE_CUDA_ARCHITECTURES 75) # Newer cards compile its PTX when they load it.
+    endif()
+    set(CMAKE_CUDA_STANDARD 17)
+    enable_language(CUDA)
+    find_package(CUDAToolkit 12)
+    set(PLIMSOLL_HAS_NVCC ${CUDAToolkit_FOUND})
+  endif()
+endif()
+if(NOT PLIMSOLL_HAS_NVCC)
+  message(STATUS "Left out, as they need a CUDA toolkit: the Thrust and CCCL tests, and the GPU benchmarks")
+endif()

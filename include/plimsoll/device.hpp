@@ -1,0 +1,118 @@
+#pragma once
+
+#include <plimsoll/export.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <plimsoll/arena.hpp>
+#include <plimsoll/call_site.hpp>
+#include <plimsoll/device_info.hpp>
+#include <plimsoll/error.hpp>
+#include <plimsoll/options.hpp>
+#include <plimsoll/statistics.hpp>
+#include <plimsoll/stream.hpp>
+#include <string_view>
+#include <vector>
+
+namespace plimsoll {
+
+/// An allocation on any device, with or without pointers. It does not own the memory.
+struct Block {
+  /// Null on a device without pointers.
+  void* pointer = nullptr;
+  /// On a device without pointers: the driver's buffer, and the block's place in it.
+  void* buffer = nullptr;
+  std::size_t offset = 0;
+  std::size_t bytes = 0;
+  /// Identifies the block to Device::deallocate. Zero for an empty block.
+  std::uint64_t id = 0;
+};
+
+/// Called before a request fails, on the requesting thread and with no lock held. It may free, trim or
+/// raise the budget. Return true to have the request tried again.
+using PressureCallback = std::function<bool(const Shortage&)>;
+
+/// A copyable handle to one device's heap and budget, which the whole process shares.
+/// Every member is thread-safe.
+class PLIMSOLL_API Device {
+ public:
+  /// An empty handle, to be assigned later.
+  Device() noexcept = default;
+
+  /// `name` is "auto", "host", "host:1", "cuda:0", or part of a vendor or product name. Options that
+  /// differ from those of a device in use are an Error with ErrorCode::budget_conflict.
+  static Device open(std::string_view name = "auto", const DeviceOptions& options = {});
+
+  /// Opens no device and creates no context.
+  static DeviceList list();
+
+  [[nodiscard]] const DeviceInfo& info() const;
+
+  /// A new stream that Plimsoll owns. On CUDA it does not synchronise with the legacy stream.
+  [[nodiscard]] Stream make_stream() const;
+  /// On CUDA, the legacy stream.
+  [[nodiscard]] Stream default_stream() const;
+  /// The caller's stream, which must outlive every copy of the result. As fast as an own stream.
+  [[nodiscard]] Stream wrap_stream(void* native) const;
+  /// The caller's stream, which need only be alive during each call. Every free records an event.
+  [[nodiscard]] Stream raw_stream(void* native) const;
+
+  /// Memory for work queued on `stream` from now on. Zero bytes give null. Near the budget it may wait
+  /// for queued work. Throws OutOfMemory or Error.
+  [[nodiscard]] void* allocate(std::size_t bytes, const Stream& stream, const AllocateOptions& options = {},
+                               CallSite site = CallSite::here()) const;
+  /// The same, also on devices without pointers.
+  [[nodiscard]] Block allocate_block(std::size_t bytes, const Stream& stream,
+                                     const AllocateOptions& options = {},
+                                     CallSite site = CallSite::here()) const;
+
+  /// Returns at once. The memory is reused only after the work queued so far on `stream` and on declared
+  /// streams. Null does nothing. Misuse goes to the misuse handler.
+  void deallocate(void* pointer, const Stream& stream) const noexcept;
+  void deallocate(const Block& block, const Stream& stream) const noexcept;
+
+  /// Says that `stream` uses the block too. This covers all that the stream is given until the block is
+  /// freed; for a raw stream, only what it has been given so far.
+  void declare_use(const void* pointer, const Stream& stream) const;
+  void declare_use(const Block& block, const Stream& stream) const;
+
+  /// Whether such a request would be granted now, perhaps after waiting for queued work.
+  [[nodiscard]] bool would_fit(std::size_t bytes, const AllocateOptions& options = {}) const;
+
+  [[nodiscard]] std::size_t budget_bytes() const;
+  /// Lowering may wait for queued work. Below what cannot be released it throws OutOfMemory, and the old
+  /// budget stays.
+  void set_budget(Budget budget) const;
+
+  /// Gives free pages back to the driver and returns their bytes.
+  std::size_t trim(const TrimOptions& options = {}) const;
+
+  /// Maps `bytes`, rounded up to a page, now, and keeps them from other threads and processes.
+  [[nodiscard]] Arena reserve(std::size_t bytes) const;
+  /// An arena in memory on this device that the caller owns. It is not charged to the budget.
+  [[nodiscard]] Arena wrap_memory(void* pointer, std::size_t bytes) const;
+
+  /// Replaces the device's callback. An empty one removes it.
+  void set_pressure_callback(PressureCallback callback) const;
+
+  [[nodiscard]] Statistics statistics() const;
+  /// Live blocks by label, largest first.
+  [[nodiscard]] std::vector<Holder> holders() const;
+  /// Starts the peaks again from the present values.
+  void reset_peaks() const;
+
+  explicit operator bool() const noexcept { return core_ != nullptr; }
+  friend bool operator==(const Device& a, const Device& b) noexcept { return a.core_ == b.core_; }
+  friend bool operator!=(const Device& a, const Device& b) noexcept { return a.core_ != b.core_; }
+
+ private:
+  friend struct detail::Access;
+  std::shared_ptr<detail::DeviceCore> core_;
+};
+
+/// The library's version, such as "0.1.0".
+PLIMSOLL_API const char* version() noexcept;
+
+}  // namespace plimsoll

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <optional>
+#include <plimsoll/size.hpp>
+#include <string_view>
+
+// Later releases add members at the end of these structs, with defaults that keep today's behaviour.
+
+namespace plimsoll {
+
+class Arena;
+
+struct DeviceOptions {
+  /// Without one: PLIMSOLL_BUDGET, else the device as it is.
+  std::optional<Budget> budget{};
+  /// Memory to take now rather than on demand. It stays cached until it is trimmed or needed elsewhere.
+  std::size_t initial_bytes = 0;
+  /// Guard bytes, fill patterns, call sites and a leak list. Without a value: PLIMSOLL_DEBUG.
+  std::optional<bool> debug{};
+  /// False selects plain allocations on a device that could map pages. Without a value: PLIMSOLL_MAP_PAGES.
+  std::optional<bool> map_pages{};
+};
+
+struct AllocateOptions {
+  /// A power of two, up to 1 GiB. Every block is aligned to 256 bytes at least.
+  std::size_t alignment = 256;
+  /// Shown in errors, holders, traces and debug reports. It is copied.
+  std::string_view label{};
+  /// A reservation or wrapped memory to allocate from, instead of the device's heap.
+  const Arena* arena = nullptr;
+  /// How long to wait for other threads to free memory before failing.
+  std::chrono::nanoseconds timeout{0};
+};
+
+struct TrimOptions {
+  /// Stop once no more than this is held.
+  std::size_t keep_bytes = 0;
+  /// Also wait for the queued work that keeps free pages from going back.
+  bool wait = false;
+};
+
+}  // namespace plimsoll

@@ -1,0 +1,183 @@
+/* The C interface (C99). It mirrors the C++ one, whose headers say more about each call.
+ *
+ * Every call is thread-safe. A call that fails changes none of its outputs, unless it says so. A null stream
+ * is the device's default stream. Structs start with their own size, so that later releases can add members
+ * without breaking programs built against this one: initialise them with the _INIT macros. */
+#ifndef PLIMSOLL_PLIMSOLL_H
+#define PLIMSOLL_PLIMSOLL_H
+
+/* NOLINTBEGIN(modernize-*,readability-identifier-naming,performance-enum-size): this is C. */
+#include <plimsoll/export.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Later releases may add more. */
+typedef enum plimsoll_status {
+  PLIMSOLL_SUCCESS = 0,
+  PLIMSOLL_OUT_OF_MEMORY = 1,
+  PLIMSOLL_INVALID_ARGUMENT = 2,
+  PLIMSOLL_NO_DEVICE = 3,
+  PLIMSOLL_UNSUPPORTED = 4,
+  PLIMSOLL_BUDGET_CONFLICT = 5,
+  PLIMSOLL_DRIVER_FAILURE = 6,
+  PLIMSOLL_FORKED = 7,
+  PLIMSOLL_DOUBLE_FREE = 8,
+  PLIMSOLL_FOREIGN_POINTER = 9,
+  PLIMSOLL_INTERIOR_POINTER = 10,
+  PLIMSOLL_CORRUPTION = 11,
+  PLIMSOLL_BAD_FILE = 12,
+  PLIMSOLL_INTERNAL_ERROR = 127
+} plimsoll_status;
+
+typedef struct plimsoll_device plimsoll_device;
+typedef struct plimsoll_stream plimsoll_stream;
+typedef struct plimsoll_arena plimsoll_arena;
+typedef struct plimsoll_graph_pool plimsoll_graph_pool;
+
+typedef enum plimsoll_switch { PLIMSOLL_DEFAULT = 0, PLIMSOLL_ON = 1, PLIMSOLL_OFF = 2 } plimsoll_switch;
+
+typedef struct plimsoll_device_options {
+  size_t struct_size;
+  /* At most one of these two. `budget` is text such as "8GiB", "80%" or "free". */
+  size_t budget_bytes;
+  const char* budget;
+  size_t initial_bytes;
+  plimsoll_switch debug;
+  plimsoll_switch map_pages;
+} plimsoll_device_options;
+#define PLIMSOLL_DEVICE_OPTIONS_INIT \
+  {sizeof(plimsoll_device_options), 0, NULL, 0, PLIMSOLL_DEFAULT, PLIMSOLL_DEFAULT}
+
+typedef struct plimsoll_allocate_options {
+  size_t struct_size;
+  /* Zero for the default of 256. */
+  size_t alignment;
+  const char* label;
+  const plimsoll_arena* arena;
+  uint64_t timeout_ns;
+} plimsoll_allocate_options;
+#define PLIMSOLL_ALLOCATE_OPTIONS_INIT {sizeof(plimsoll_allocate_options), 0, NULL, NULL, 0}
+
+/* The strings live as long as the process. */
+typedef struct plimsoll_device_info {
+  size_t struct_size;
+  const char* name;
+  const char* vendor;
+  const char* product;
+  size_t total_bytes;
+  size_t page_bytes;
+  int maps_pages;
+  int has_pointers;
+  int host_accessible;
+  int captures_graphs;
+} plimsoll_device_info;
+#define PLIMSOLL_DEVICE_INFO_INIT {sizeof(plimsoll_device_info), NULL, NULL, NULL, 0, 0, 0, 0, 0, 0}
+
+typedef struct plimsoll_statistics {
+  size_t struct_size;
+  size_t budget_bytes;
+  size_t held_bytes;
+  size_t live_bytes;
+  size_t cached_bytes;
+  size_t waiting_bytes;
+  size_t stranded_bytes;
+  size_t graph_bytes;
+  size_t reserved_bytes;
+  size_t outside_bytes;
+  size_t peak_live_bytes;
+  size_t peak_held_bytes;
+  size_t live_blocks;
+  size_t metadata_bytes;
+  uint64_t pages_moved;
+  uint64_t mapping_calls;
+} plimsoll_statistics;
+#define PLIMSOLL_STATISTICS_INIT {sizeof(plimsoll_statistics), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
+
+/* Returns non-zero to have the request tried again. */
+typedef int (*plimsoll_pressure_callback)(size_t requested_bytes, size_t budget_bytes,
+                                          size_t needed_budget_bytes, void* user_data);
+/* `label` is valid during the call. */
+typedef void (*plimsoll_holder_visitor)(const char* label, size_t live_bytes, size_t live_blocks,
+                                        void* user_data);
+typedef void (*plimsoll_task)(void* user_data);
+
+PLIMSOLL_API const char* plimsoll_version(void);
+/* Such as "PLIMSOLL_OUT_OF_MEMORY". */
+PLIMSOLL_API const char* plimsoll_status_name(plimsoll_status status);
+/* The message of this thread's last failure, valid until its next one. Never null. */
+PLIMSOLL_API const char* plimsoll_last_error(void);
+
+/* A null name is "auto". Options may be null. Each handle is closed once; blocks outlive it. */
+PLIMSOLL_API plimsoll_status plimsoll_device_open(const char* name, const plimsoll_device_options* options,
+                                                  plimsoll_device** device);
+PLIMSOLL_API void plimsoll_device_close(plimsoll_device* device);
+PLIMSOLL_API plimsoll_status plimsoll_device_get_info(const plimsoll_device* device, plimsoll_device_info* info);
+
+PLIMSOLL_API plimsoll_status plimsoll_stream_create(const plimsoll_device* device, plimsoll_stream** stream);
+/* `native` must outlive the result. On CUDA, null is the legacy stream. */
+PLIMSOLL_API plimsoll_status plimsoll_stream_wrap(const plimsoll_device* device, void* native,
+                                                  plimsoll_stream** stream);
+/* `native` need only be alive during each call. */
+PLIMSOLL_API plimsoll_status plimsoll_stream_raw(const plimsoll_device* device, void* native,
+                                                 plimsoll_stream** stream);
+PLIMSOLL_API void plimsoll_stream_destroy(plimsoll_stream* stream);
+/* These four need a stream that is not null. plimsoll_stream_wrap gives one for the default stream. */
+PLIMSOLL_API void* plimsoll_stream_native(const plimsoll_stream* stream);
+PLIMSOLL_API plimsoll_status plimsoll_stream_synchronize(const plimsoll_stream* stream);
+PLIMSOLL_API plimsoll_status plimsoll_stream_wait_for(const plimsoll_stream* stream, const plimsoll_stream* other);
+PLIMSOLL_API plimsoll_status plimsoll_stream_enqueue(const plimsoll_stream* stream, plimsoll_task task,
+                                                     void* user_data);
+
+/* Options may be null. On failure *pointer is null. */
+PLIMSOLL_API plimsoll_status plimsoll_allocate(const plimsoll_device* device, size_t bytes,
+                                               const plimsoll_stream* stream,
+                                               const plimsoll_allocate_options* options, void** pointer);
+/* With PLIMSOLL_CORRUPTION the block is freed all the same. */
+PLIMSOLL_API plimsoll_status plimsoll_deallocate(const plimsoll_device* device, void* pointer,
+                                                 const plimsoll_stream* stream);
+/* Finds the device, and frees on the stream that allocated. If that stream was raw or has been destroyed, or
+ * the block comes from a capture, it first waits for the whole device, as cudaFree does. */
+PLIMSOLL_API plimsoll_status plimsoll_free(void* pointer);
+PLIMSOLL_API plimsoll_status plimsoll_declare_use(const plimsoll_device* device, const void* pointer,
+                                                  const plimsoll_stream* stream);
+PLIMSOLL_API plimsoll_status plimsoll_would_fit(const plimsoll_device* device, size_t bytes,
+                                                const plimsoll_allocate_options* options, int* fits);
+
+PLIMSOLL_API plimsoll_status plimsoll_set_budget(const plimsoll_device* device, size_t bytes);
+/* The bytes that text such as "8GiB", "80%" or "free" means on this device. */
+PLIMSOLL_API plimsoll_status plimsoll_parse_budget(const plimsoll_device* device, const char* text, size_t* bytes);
+/* `released_bytes` may be null. */
+PLIMSOLL_API plimsoll_status plimsoll_trim(const plimsoll_device* device, size_t keep_bytes, int wait,
+                                           size_t* released_bytes);
+PLIMSOLL_API plimsoll_status plimsoll_set_pressure_callback(const plimsoll_device* device,
+                                                            plimsoll_pressure_callback callback, void* user_data);
+
+PLIMSOLL_API plimsoll_status plimsoll_get_statistics(const plimsoll_device* device, plimsoll_statistics* statistics);
+/* Largest first. */
+PLIMSOLL_API plimsoll_status plimsoll_visit_holders(const plimsoll_device* device, plimsoll_holder_visitor visitor,
+                                                    void* user_data);
+PLIMSOLL_API plimsoll_status plimsoll_reset_peaks(const plimsoll_device* device);
+
+PLIMSOLL_API plimsoll_status plimsoll_arena_reserve(const plimsoll_device* device, size_t bytes,
+                                                    plimsoll_arena** arena);
+PLIMSOLL_API plimsoll_status plimsoll_arena_wrap(const plimsoll_device* device, void* pointer, size_t bytes,
+                                                 plimsoll_arena** arena);
+PLIMSOLL_API void plimsoll_arena_destroy(plimsoll_arena* arena);
+PLIMSOLL_API plimsoll_status plimsoll_arena_get_statistics(const plimsoll_arena* arena,
+                                                           plimsoll_statistics* statistics);
+
+PLIMSOLL_API plimsoll_status plimsoll_graph_pool_create(plimsoll_graph_pool** pool);
+PLIMSOLL_API void plimsoll_graph_pool_destroy(plimsoll_graph_pool* pool);
+PLIMSOLL_API plimsoll_status plimsoll_graph_pool_use_for_next_capture(const plimsoll_graph_pool* pool,
+                                                                      const plimsoll_stream* stream);
+
+#ifdef __cplusplus
+}
+#endif
+/* NOLINTEND(modernize-*,readability-identifier-naming,performance-enum-size) */
+
+#endif

@@ -1,0 +1,12 @@
+#pragma once
+
+// The C++ interface. The adaptors have headers of their own: pmr.hpp, cuda.hpp, thrust.hpp and cccl.hpp.
+
+#include <plimsoll/arena.hpp>
+#include <plimsoll/array.hpp>
+#include <plimsoll/device.hpp>
+#include <plimsoll/error.hpp>
+#include <plimsoll/graph_pool.hpp>
+#include <plimsoll/size.hpp>
+#include <plimsoll/statistics.hpp>
+#include <plimsoll/stream.hpp>

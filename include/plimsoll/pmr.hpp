@@ -1,0 +1,51 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <memory_resource>
+#include <plimsoll/device.hpp>
+#include <string>
+#include <utility>
+
+namespace plimsoll {
+
+/// A thread-safe std::pmr resource on a device whose memory the host can reach. Memory is ready for the
+/// host on return. Blocks are multiples of 256 bytes: for many tiny nodes, put a pool resource on top.
+class PmrResource final : public std::pmr::memory_resource {
+ public:
+  explicit PmrResource(Device device, std::string label = {})
+      : device_{std::move(device)}, label_{std::move(label)} {
+    if (!device_.info().host_accessible) {
+      throw Error{ErrorCode::unsupported,
+                  "std::pmr needs memory that the host can reach, and that of " + device_.info().name +
+                      " is not"};
+    }
+    stream_ = device_.make_stream();
+  }
+
+ private:
+  void* do_allocate(std::size_t bytes, std::size_t alignment) override {
+    AllocateOptions options;
+    options.alignment = alignment;
+    options.label = label_;
+    // The standard forbids null, even for zero bytes.
+    void* pointer = device_.allocate(std::max<std::size_t>(bytes, 1), stream_, options);
+    stream_.synchronize();  // The memory may come from a stream that is still using it.
+    return pointer;
+  }
+
+  void do_deallocate(void* pointer, std::size_t /*bytes*/, std::size_t /*alignment*/) override {
+    device_.deallocate(pointer, stream_);
+  }
+
+  [[nodiscard]] bool do_is_equal(const std::pmr::memory_resource& other) const noexcept override {
+    const auto* ours = dynamic_cast<const PmrResource*>(&other);
+    return ours != nullptr && ours->device_ == device_;
+  }
+
+  Device device_;
+  std::string label_;
+  Stream stream_;
+};
+
+}  // namespace plimsoll

@@ -1,0 +1,42 @@
+find_package(Threads REQUIRED)
+find_package(ZLIB REQUIRED)
+find_package(fmt 9 REQUIRED)
+find_package(Boost 1.74 CONFIG REQUIRED)
+find_package(CLI11 2 REQUIRED)
+find_package(nlohmann_json 3.9 REQUIRED)
+
+function(plimsoll_sources variable)
+  list(TRANSFORM ARGN APPEND "/*.cpp")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${ARGN})
+  set(${variable} ${sources} PARENT_SCOPE)
+endfunction()
+
+
+plimsoll_sources(core_sources base placement trace driver heap device api c_api)
+add_library(plimsoll_core OBJECT ${core_sources})
+target_include_directories(plimsoll_core PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(plimsoll_core PUBLIC fmt::fmt Boost::headers ZLIB::ZLIB Threads::Threads ${CMAKE_DL_LIBS})
+target_compile_options(plimsoll_core PRIVATE -fno-semantic-interposition)
+set_property(SOURCE api/device.cpp PROPERTY COMPILE_DEFINITIONS PLIMSOLL_VERSION="${PROJECT_VERSION}")
+
+add_library(plimsoll SHARED)
+add_library(plimsoll::plimsoll ALIAS plimsoll)
+target_link_libraries(plimsoll PRIVATE plimsoll_core)
+target_include_directories(plimsoll INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                                              $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_compile_features(plimsoll INTERFACE cxx_std_17)
+# nodelete: worker threads and fork handlers outlive a dlclose.
+target_link_options(plimsoll PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
+                                     LINKER:-z,nodelete)
+set_target_properties(plimsoll PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0
+                                          LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+
+# All of the above and the analyses, for the command and the tests, which need more than is exported.
+plimsoll_sources(analysis_sources analysis)
+add_library(plimsoll_internal STATIC ${analysis_sources})
+target_link_libraries(plimsoll_internal PUBLIC plimsoll_core)
+
+plimsoll_sources(cli_sources cli)
+add_executable(plimsoll_cli ${cli_sources})
+target_link_libraries(plimsoll_cli PRIVATE plimsoll_internal CLI11::CLI11 nlohmann_json::nlohmann_json)
+set_target_properties(plimsoll_cli PROPERTIES OUTPUT_NAME plimsoll EXPORT_NAME command)

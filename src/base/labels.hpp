@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+namespace plimsoll::detail {
+
+/// Stands for a label's text throughout the process. Zero is no label.
+using LabelId = std::uint32_t;
+
+constexpr std::size_t longest_label = 255;
+constexpr std::size_t most_labels = 65536;
+
+/// Longer text is cut. Past `most_labels`, new texts share one label, so that the table stays bounded.
+/// A text that this thread has used lately takes no lock.
+LabelId intern_label(std::string_view text);
+
+std::string_view label_text(LabelId id);
+
+}  // namespace plimsoll::detail

@@ -1,0 +1,52 @@
+#include "base/settings.hpp"
+
+#include <cstdlib>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+
+namespace plimsoll::detail::settings {
+namespace {
+
+std::optional<std::string> variable(const char* name) {
+  const char* value = std::getenv(name);
+  if (value == nullptr || trimmed(value).empty()) return std::nullopt;
+  return value;
+}
+
+std::optional<bool> flag(const char* name) {
+  const auto value = variable(name);
+  if (!value) return std::nullopt;
+  const std::string word = lowered(trimmed(*value));
+  if (word == "1" || word == "on" || word == "yes" || word == "true") return true;
+  if (word == "0" || word == "off" || word == "no" || word == "false") return false;
+  fail(ErrorCode::invalid_argument, "{}: {} is neither 1 nor 0", name, quoted(*value));
+}
+
+}  // namespace
+
+std::optional<std::string> device() { return variable("PLIMSOLL_DEVICE"); }
+std::optional<std::string> trace_path() { return variable("PLIMSOLL_TRACE"); }
+std::optional<bool> debug() { return flag("PLIMSOLL_DEBUG"); }
+std::optional<bool> map_pages() { return flag("PLIMSOLL_MAP_PAGES"); }
+
+std::optional<Budget> budget() {
+  const auto value = variable("PLIMSOLL_BUDGET");
+  if (!value) return std::nullopt;
+  try {
+    return Budget::parse(*value);
+  } catch (const Error& error) {
+    fail(error.code(), "PLIMSOLL_BUDGET: {}", error.what());
+  }
+}
+
+std::size_t local_rank() {
+  // Slurm comes last: the other launchers often run inside one of its tasks.
+  for (const char* name : {"LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", "MV2_COMM_WORLD_LOCAL_RANK",
+                           "MPI_LOCALRANKID", "PALS_LOCAL_RANKID", "SLURM_LOCALID"}) {
+    if (const auto rank = to_unsigned(variable(name).value_or(""))) return *rank;
+  }
+  return 0;
+}
+
+}  // namespace plimsoll::detail::settings

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <plimsoll/size.hpp>
+#include <string>
+
+/// Defaults from the environment. An empty variable counts as unset; a malformed one throws an Error
+/// that names it.
+namespace plimsoll::detail::settings {
+
+std::optional<std::string> device();
+std::optional<Budget> budget();
+std::optional<std::string> trace_path();
+std::optional<bool> debug();
+std::optional<bool> map_pages();
+
+/// This process's rank on its machine, as MPI launchers, Slurm and torchrun give it. Zero without one.
+std::size_t local_rank();
+
+}  // namespace plimsoll::detail::settings

@@ -1,0 +1,54 @@
+#include "c_api/boundary.hpp"
+
+#include <array>
+#include <cstdio>
+
+namespace {
+
+/// A plain array, because a thread's destructors may still free blocks after a string would be gone.
+thread_local std::array<char, 2048> last_error{};
+
+plimsoll_status remember(const char* message, plimsoll_status status) noexcept {
+  std::snprintf(last_error.data(), last_error.size(), "%s", message);
+  return status;
+}
+
+}  // namespace
+
+plimsoll_status plimsoll::c_api::status_of_exception() noexcept {
+  try {
+    throw;
+  } catch (const Error& error) {
+    return remember(error.what(), static_cast<plimsoll_status>(error.code()));
+  } catch (const std::bad_alloc& error) {
+    return remember(error.what(), PLIMSOLL_OUT_OF_MEMORY);
+  } catch (const std::exception& error) {
+    return remember(error.what(), PLIMSOLL_INTERNAL_ERROR);
+  } catch (...) {
+    return remember("a callback threw an exception", PLIMSOLL_INTERNAL_ERROR);
+  }
+}
+
+const char* plimsoll_last_error(void) { return last_error.data(); }
+
+const char* plimsoll_version(void) { return plimsoll::version(); }
+
+const char* plimsoll_status_name(plimsoll_status status) {
+  switch (status) {
+    case PLIMSOLL_SUCCESS: return "PLIMSOLL_SUCCESS";
+    case PLIMSOLL_OUT_OF_MEMORY: return "PLIMSOLL_OUT_OF_MEMORY";
+    case PLIMSOLL_INVALID_ARGUMENT: return "PLIMSOLL_INVALID_ARGUMENT";
+    case PLIMSOLL_NO_DEVICE: return "PLIMSOLL_NO_DEVICE";
+    case PLIMSOLL_UNSUPPORTED: return "PLIMSOLL_UNSUPPORTED";
+    case PLIMSOLL_BUDGET_CONFLICT: return "PLIMSOLL_BUDGET_CONFLICT";
+    case PLIMSOLL_DRIVER_FAILURE: return "PLIMSOLL_DRIVER_FAILURE";
+    case PLIMSOLL_FORKED: return "PLIMSOLL_FORKED";
+    case PLIMSOLL_DOUBLE_FREE: return "PLIMSOLL_DOUBLE_FREE";
+    case PLIMSOLL_FOREIGN_POINTER: return "PLIMSOLL_FOREIGN_POINTER";
+    case PLIMSOLL_INTERIOR_POINTER: return "PLIMSOLL_INTERIOR_POINTER";
+    case PLIMSOLL_CORRUPTION: return "PLIMSOLL_CORRUPTION";
+    case PLIMSOLL_BAD_FILE: return "PLIMSOLL_BAD_FILE";
+    case PLIMSOLL_INTERNAL_ERROR: return "PLIMSOLL_INTERNAL_ERROR";
+  }
+  return "an unknown status";
+}

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <plimsoll/plimsoll.h>
+
+#include <algorithm>
+#include <cstring>
+#include <plimsoll/plimsoll.hpp>
+
+#include "base/error.hpp"
+
+// NOLINTBEGIN(readability-identifier-naming)
+struct plimsoll_device {
+  plimsoll::Device value;
+};
+struct plimsoll_stream {
+  plimsoll::Stream value;
+};
+struct plimsoll_arena {
+  plimsoll::Arena value;
+};
+struct plimsoll_graph_pool {
+  plimsoll::GraphPool value;
+};
+// NOLINTEND(readability-identifier-naming)
+
+/// What every call needs on its way from C to C++ and back.
+namespace plimsoll::c_api {
+
+/// Turns the exception in flight into a status, and keeps its message for plimsoll_last_error.
+plimsoll_status status_of_exception() noexcept;
+
+template <class Body>
+plimsoll_status guarded(Body body) noexcept {
+  try {
+    body();
+    return PLIMSOLL_SUCCESS;
+  } catch (...) {
+    return status_of_exception();
+  }
+}
+
+template <class T>
+T& required(T* pointer, const char* name) {
+  if (pointer == nullptr) [[unlikely]] {
+    detail::fail(ErrorCode::invalid_argument, "the argument {} is null", name);
+  }
+  return *pointer;
+}
+
+/// The bytes of a struct that both the caller and this release know.
+template <class T>
+std::size_t shared_bytes(const T& theirs) {
+  constexpr std::size_t implausible_bytes = 4096;
+  if (theirs.struct_size <= sizeof(theirs.struct_size) || theirs.struct_size > implausible_bytes) {
+    detail::fail(ErrorCode::invalid_argument, "struct_size is {}: initialise the struct with its _INIT macro",
+                 theirs.struct_size);
+  }
+  return std::min(theirs.struct_size, sizeof(T));
+}
+
+/// Members that the caller does not know are zero, which always means the default.
+template <class T>
+T read_struct(const T* theirs) {
+  T ours{};
+  if (theirs != nullptr) std::memcpy(&ours, theirs, shared_bytes(*theirs));
+  return ours;
+}
+
+template <class T>
+void write_struct(T ours, T& theirs) {
+  ours.struct_size = theirs.struct_size;
+  std::memcpy(&theirs, &ours, shared_bytes(theirs));
+}
+
+/// Hands the caller a new handle to what `make` returns.
+template <class Handle, class Make>
+plimsoll_status create(Handle** out, const char* name, Make make) noexcept {
+  return guarded([&] {
+    Handle*& result = required(out, name);
+    result = new Handle{make()};
+  });
+}
+
+}  // namespace plimsoll::c_api

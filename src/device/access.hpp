@@ -1,0 +1,77 @@
+#pragma once
+
+#include <plimsoll/device.hpp>
+
+#include "base/error.hpp"
+#include "device/device_core.hpp"
+
+namespace plimsoll::detail {
+
+/// Goes between the public handles and what they stand for. An empty handle throws.
+struct Access {
+  static Device device(std::shared_ptr<DeviceCore> core) noexcept {
+    Device device;
+    device.core_ = std::move(core);
+    return device;
+  }
+
+  static DeviceCore& core(const Device& device) {
+    if (!device) [[unlikely]] {
+      refuse_empty("Device");
+    }
+    return *device.core_;
+  }
+
+  static Stream stream(DeviceCore& core, StreamRef ref) noexcept {
+    Stream stream;
+    stream.device_ = &core;
+    stream.handle_ = ref.handle;
+    stream.id_ = ref.id;
+    stream.can_capture_ = ref.can_capture;
+    return stream;
+  }
+
+  static Stream stream(DeviceCore& core, std::shared_ptr<StreamAnchor> anchor) noexcept {
+    Stream result = stream(core, anchor->ref());
+    result.anchor_ = std::move(anchor);
+    return result;
+  }
+
+  static DeviceCore& core(const Stream& stream) {
+    if (!stream) refuse_empty("Stream");
+    return *stream.device_;
+  }
+
+  static StreamRef ref(const Stream& stream) noexcept { return {stream.handle_, stream.id_, stream.can_capture_}; }
+
+  /// For a stream that must be this device's.
+  static StreamRef ref(const Stream& stream, const DeviceCore& core) {
+    if (stream.device_ != &core) [[unlikely]] {
+      refuse_foreign(stream, core);
+    }
+    return ref(stream);
+  }
+
+  static Arena arena(std::shared_ptr<ArenaHandle> handle) noexcept {
+    Arena arena;
+    arena.handle_ = std::move(handle);
+    return arena;
+  }
+
+  static const ArenaHandle& handle(const Arena& arena) {
+    if (!arena) refuse_empty("Arena");
+    return *arena.handle_;
+  }
+
+ private:
+  [[noreturn, gnu::noinline]] static void refuse_empty(const char* type) {
+    fail(ErrorCode::invalid_argument, "the {} handle is empty", type);
+  }
+
+  [[noreturn, gnu::noinline]] static void refuse_foreign(const Stream& stream, const DeviceCore& device) {
+    fail(ErrorCode::invalid_argument, "the stream belongs to {}, not to {}", core(stream).driver().info().name,
+         device.driver().info().name);
+  }
+};
+
+}  // namespace plimsoll::detail

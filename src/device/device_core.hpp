@@ -1,0 +1,190 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <plimsoll/device.hpp>
+#include <unordered_map>
+
+#include "base/process.hpp"
+#include "device/arena_set.hpp"
+#include "device/debugger.hpp"
+#include "device/recorder.hpp"
+#include "heap/heap.hpp"
+
+namespace plimsoll::detail {
+
+class DeviceCore;
+
+/// Shared by the copies of a Stream that Plimsoll owns or wraps. While it lives, so does the stream.
+class StreamAnchor {
+ public:
+  StreamAnchor(std::shared_ptr<DeviceCore> device, NativeStream handle, std::uint64_t id, bool owns_stream);
+  StreamAnchor(const StreamAnchor&) = delete;
+  StreamAnchor& operator=(const StreamAnchor&) = delete;
+  ~StreamAnchor();
+
+  [[nodiscard]] StreamRef ref() const noexcept { return ref_; }
+
+ private:
+  std::shared_ptr<DeviceCore> device_;
+  StreamRef ref_;
+  std::shared_ptr<Timeline> timeline_;
+  bool owns_stream_;
+};
+
+/// Everything that the process has on one device: what a Device is a handle to. Thread-safe.
+class DeviceCore final : public std::enable_shared_from_this<DeviceCore>, private Reclaimer {
+ public:
+  struct Settings {
+    std::optional<std::size_t> budget_bytes{};
+    bool debug = false;
+    Recorder* recorder = nullptr;
+  };
+
+  DeviceCore(std::shared_ptr<Driver> driver, const Settings& settings);
+  DeviceCore(const DeviceCore&) = delete;
+  DeviceCore& operator=(const DeviceCore&) = delete;
+  /// Waits for queued work and gives all memory back. The devices that users open are never destroyed.
+  ~DeviceCore() override;
+
+  Address allocate(std::size_t bytes, StreamRef stream, const AllocateOptions& options, const Site& site) {
+    if (bytes - 1 < largest_block_bytes && options.alignment == granule_bytes && options.label.empty() &&
+        options.arena == nullptr && is_plain()) [[likely]] {
+      const std::size_t rounded = align_up(bytes, granule_bytes);
+      return place(heap_, {bytes, rounded, granule_bytes, 0, heap_.class_for(rounded)}, stream, options.timeout);
+    }
+    return allocate_with_care(bytes, stream, options, site);
+  }
+
+  void* allocate_pointer(std::size_t bytes, StreamRef stream, const AllocateOptions& options, const Site& site) {
+    if (!has_pointers_ && bytes != 0) [[unlikely]] {
+      refuse_pointers();
+    }
+    return pointer_to(allocate(bytes, stream, options, site));
+  }
+
+  /// Throws on misuse. A block whose guards were overwritten is freed all the same.
+  void deallocate(Address address, StreamRef stream) {
+    if (!is_plain() || arenas_.may_shadow_blocks() || !try_deallocate(heap_, address, stream)) [[unlikely]] {
+      deallocate_with_care(address, stream);
+    }
+  }
+
+  /// Frees on the stream that allocated, or after all work if that stream is not known to be alive.
+  /// False if the block is not this device's.
+  bool deallocate_anywhere(Address address);
+  /// Why `address` cannot be freed.
+  [[nodiscard]] Error describe_misuse(Address address);
+
+  void declare_use(Address address, const ActiveStream& stream);
+  [[nodiscard]] Block describe_block(Address address, std::size_t bytes, const AllocateOptions& options);
+  [[nodiscard]] bool would_fit(std::size_t bytes, const AllocateOptions& options);
+
+  std::shared_ptr<StreamAnchor> make_stream();
+  std::shared_ptr<StreamAnchor> wrap_stream(NativeStream handle);
+  void release_stream(std::uint64_t id) noexcept;
+  [[nodiscard]] StreamRef default_stream() const noexcept { return default_stream_; }
+  [[nodiscard]] ActiveStream activate(StreamRef stream) {
+    refuse_after_fork();
+    return streams_.activate(stream);
+  }
+
+  std::shared_ptr<ArenaHeap> reserve(std::size_t bytes);
+  void close_arena(std::shared_ptr<ArenaHeap> arena) noexcept;
+
+  [[nodiscard]] std::size_t resolve(Budget budget);
+  void set_budget(std::size_t bytes);
+  /// The program has set a budget. One from the environment is only a default.
+  [[nodiscard]] bool has_chosen_budget() const noexcept { return has_chosen_budget_; }
+  void note_chosen_budget() noexcept { has_chosen_budget_ = true; }
+  std::size_t trim(const TrimOptions& options);
+  void set_pressure_callback(PressureCallback callback);
+  [[nodiscard]] Statistics statistics();
+  [[nodiscard]] std::vector<Holder> holders();
+
+  void refuse_after_fork() const;
+  [[nodiscard]] bool is_inherited() const noexcept { return origin_.is_inherited(); }
+
+  [[nodiscard]] Driver& driver() const noexcept { return *driver_; }
+  [[nodiscard]] Heap& heap() noexcept { return heap_; }
+  [[nodiscard]] ArenaSet& arenas() noexcept { return arenas_; }
+  [[nodiscard]] StreamTable& streams() noexcept { return streams_; }
+  [[nodiscard]] std::size_t budget_bytes() const { return account_.balance().budget_bytes; }
+  /// Null outside debug mode.
+  [[nodiscard]] const Debugger* debugger() const noexcept { return debugger_.get(); }
+
+ private:
+  [[nodiscard]] bool is_plain() const noexcept { return !is_instrumented_ && !origin_.is_inherited(); }
+
+  /// The id under which the fast paths may serve a stream now, or zero.
+  std::uint64_t fast_id(StreamRef stream) const {
+    if (stream.can_capture && driver_->is_capturing(stream.handle)) return 0;
+    return stream.id != 0 ? stream.id : driver_->stream_id(stream.handle);
+  }
+
+  Address place(Heap& heap, const Request& request, StreamRef stream, std::chrono::nanoseconds timeout) {
+    const std::uint64_t id = fast_id(stream);
+    const Address address = id != 0 ? heap.try_allocate(request, id) : 0;
+    return address != 0 ? address : place_slowly(heap, request, stream, timeout);
+  }
+
+  bool try_deallocate(Heap& heap, Address address, StreamRef stream) {
+    // Destructors free after a device reset too, when the stream's handle must not be touched.
+    if (stream.can_capture && driver_->is_gone()) return false;
+    const std::uint64_t id = fast_id(stream);
+    return id != 0 && heap.try_deallocate(address, id, stream.id != 0 ? nullptr : stream.handle);
+  }
+
+  Address place_slowly(Heap& heap, const Request& request, StreamRef stream, std::chrono::nanoseconds timeout);
+  Address allocate_with_care(std::size_t bytes, StreamRef stream, const AllocateOptions& options, const Site& site);
+  void deallocate_with_care(Address address, StreamRef stream);
+  bool free_in_any_heap(Address address, StreamRef stream);
+
+  [[noreturn]] void refuse_pointers() const;
+  Heap& heap_for(const AllocateOptions& options);
+  [[nodiscard]] Request request_for(std::size_t bytes, const AllocateOptions& options, const Heap& heap) const;
+  /// Nothing while the stream captures or the driver is gone.
+  [[nodiscard]] std::optional<NativeStream> if_usable(StreamRef stream) const;
+  [[nodiscard]] Event event(Event::Kind kind, Address address, StreamRef stream) const;
+  
+  bool reclaim(const Shortage& shortage) override;
+
+  Origin origin_;
+  bool is_instrumented_;
+  bool has_pointers_;
+  std::shared_ptr<Driver> driver_;
+  BudgetAccount account_;
+  StreamTable streams_;
+  Heap heap_;
+  ArenaSet arenas_;
+  std::unique_ptr<Debugger> debugger_;
+  Recorder* recorder_;
+  std::uint64_t trace_number_ = 0;
+  StreamRef default_stream_;
+  std::shared_ptr<Timeline> default_timeline_;
+
+  std::atomic<bool> has_chosen_budget_{false};
+  std::mutex mutex_;
+  std::unordered_map<std::uint64_t, std::weak_ptr<StreamAnchor>> anchors_;
+  PressureCallback pressure_callback_;
+};
+
+/// Shared by the copies of an Arena.
+class ArenaHandle {
+ public:
+  ArenaHandle(std::shared_ptr<DeviceCore> device, std::shared_ptr<ArenaHeap> arena) noexcept
+      : device_{std::move(device)}, arena_{std::move(arena)} {}
+  ArenaHandle(const ArenaHandle&) = delete;
+  ArenaHandle& operator=(const ArenaHandle&) = delete;
+  ~ArenaHandle() { device_->close_arena(std::move(arena_)); }
+
+  [[nodiscard]] DeviceCore& device() const noexcept { return *device_; }
+  [[nodiscard]] ArenaHeap& arena() const noexcept { return *arena_; }
+
+ private:
+  std::shared_ptr<DeviceCore> device_;
+  std::shared_ptr<ArenaHeap> arena_;
+};
+
+}  // namespace plimsoll::detail

@@ -1,0 +1,84 @@
+#include "device/recorder.hpp"
+
+#include <atomic>
+
+#include "base/error.hpp"
+#include "base/settings.hpp"
+
+namespace plimsoll::detail {
+namespace {
+
+std::atomic<Recorder*> process_recorder{nullptr};
+
+/// Runs after the destructors of the program's globals, whose frees belong in the trace.
+[[gnu::destructor]] void close_process_recorder() {
+  if (Recorder* recorder = process_recorder) recorder->close();
+}
+
+std::uint64_t thread_number() {
+  static std::atomic<std::uint64_t> count{0};
+  thread_local const std::uint64_t number = ++count;
+  return number;
+}
+
+}  // namespace
+
+Recorder* Recorder::from_environment() {
+  const std::lock_guard lock{process_mutex()};
+  Recorder* recorder = process_recorder;
+  if (recorder != nullptr && !recorder->origin_.is_inherited()) return recorder;
+  auto path = settings::trace_path();
+  if (!path) return nullptr;
+  const std::string process = std::to_string(getpid());
+  if (const auto place = path->find("%p"); place != std::string::npos) {
+    path->replace(place, 2, process);
+  } else if (recorder != nullptr) {
+    *path += "." + process;  // A forked child leaves its parent's trace alone.
+  }
+  return process_recorder = new Recorder{*path};
+}
+
+std::uint64_t Recorder::add_device(const DeviceInfo& info) {
+  const std::lock_guard lock{mutex_};
+  write({.kind = Event::Kind::device, .device = device_count_, .bytes = info.total_bytes, .text = info.name});
+  return device_count_++;
+}
+
+void Recorder::record(Event event) noexcept {
+
+  Event naming{.kind = Event::Kind::label, .label = event.label};
+  std::unique_lock lock{mutex_};
+  if (event.label != 0 && (event.label >= written_labels_.size() || !written_labels_[event.label])) {
+    lock.unlock();  // The lock of the table of labels comes before this one.
+    attempt([&] {
+      naming.text = label_text(static_cast<LabelId>(event.label));
+      lock.lock();
+      written_labels_.resize(std::max<std::size_t>(written_labels_.size(), event.label + 1));
+      written_labels_[event.label] = true;
+      write(std::move(naming));
+    });
+  }
+  if (lock) write(std::move(event));
+}
+
+void Recorder::write(Event event) noexcept {
+  if (!writer_) return;
+  event.time_ns = static_cast<std::uint64_t>((std::chrono::steady_clock::now() - start_).count());
+  event.thread = thread_number();
+  try {
+    writer_->write(event);
+  } catch (const std::exception& error) {
+    warn(error.what());
+    warn("the recording stops here");
+    writer_.reset();
+  }
+}
+
+void Recorder::close() noexcept {
+  if (origin_.is_inherited()) return;
+  const std::lock_guard lock{mutex_};
+  write({.kind = Event::Kind::end});
+  writer_.reset();
+}
+
+}  // namespace plimsoll::detail

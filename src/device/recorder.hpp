@@ -1,0 +1,54 @@
+#pragma once
+
+#include <chrono>
+#include <mutex>
+#include <optional>
+#include <plimsoll/device_info.hpp>
+#include <vector>
+
+#include "base/labels.hpp"
+#include "base/process.hpp"
+#include "trace/writer.hpp"
+
+namespace plimsoll::detail {
+
+/// Writes the events of all devices and threads to one trace. A trace that cannot be written any further
+/// ends with a warning; the program goes on.
+class Recorder {
+ public:
+  /// The process's recorder, or null without PLIMSOLL_TRACE. Throws if the file cannot be created.
+  static Recorder* from_environment();
+
+  explicit Recorder(const std::string& path) : writer_{std::in_place, path} {}
+
+  /// Returns the number by which events name the device.
+  std::uint64_t add_device(const DeviceInfo& info);
+
+  /// Fills in the time and the thread.
+  void record(Event event) noexcept;
+
+  /// Calls `free`, and records the event if it returns true. No other thread can record the block's next
+  /// allocation in between.
+  template <class Free>
+  bool record_free(const Event& event, Free free) {
+    const std::lock_guard lock{mutex_};
+    const bool is_freed = free();
+    if (is_freed) write(event);
+    return is_freed;
+  }
+
+  /// Ends the trace. Later events are dropped.
+  void close() noexcept;
+
+ private:
+  void write(Event event) noexcept;
+
+  Origin origin_;
+  std::mutex mutex_;
+  std::optional<TraceWriter> writer_;
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  std::uint64_t device_count_ = 0;
+  std::vector<bool> written_labels_;
+};
+
+}  // namespace plimsoll::detail

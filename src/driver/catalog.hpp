@@ -1,0 +1,22 @@
+#pragma once
+
+#include <memory>
+#include <plimsoll/device_info.hpp>
+#include <string>
+#include <string_view>
+
+#include "driver/driver.hpp"
+
+namespace plimsoll::detail {
+
+/// Every driver's devices, GPUs first. It creates no context.
+DeviceList list_devices();
+
+/// Turns what a user may write ("auto", "host", "CUDA:1", "h100") into a name such as "cuda:1".
+/// Naming the host starts no other driver.
+std::string resolve_device(std::string_view name);
+
+/// `name` comes from resolve_device. Without `map_pages` the driver offers only plain allocations.
+std::shared_ptr<Driver> open_driver(const std::string& name, bool map_pages);
+
+}  // namespace plimsoll::detail

@@ -1,0 +1,252 @@
+#include "driver/conformance.hpp"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <future>
+#include <numeric>
+#include <set>
+#include <thread>
+#include <vector>
+
+#include "base/error.hpp"
+#include "base/scope_exit.hpp"
+#include "driver/owned.hpp"
+
+namespace plimsoll::detail {
+namespace {
+
+void expect(bool holds, std::string_view what) {
+  if (!holds) fail(ErrorCode::driver_failure, "expected that {}", what);
+}
+
+/// What one check takes from the driver. It is given back, newest first, once all work has finished.
+class Bench {
+ public:
+  explicit Bench(Driver& driver) : driver_{driver}, stream_{driver}, staging_{driver.allocate_staging(4096)} {}
+  Bench(const Bench&) = delete;
+  Bench& operator=(const Bench&) = delete;
+  ~Bench() {
+    open_gate();
+    attempt([&] { driver_.synchronize_device(); });
+    std::for_each(undo_.rbegin(), undo_.rend(), [](const auto& step) { step(); });
+  }
+
+  [[nodiscard]] NativeStream stream() const { return stream_.get(); }
+  [[nodiscard]] std::size_t page_bytes() const { return driver_.info().page_bytes; }
+  [[nodiscard]] std::span<std::uint8_t> staging() const {
+    return {static_cast<std::uint8_t*>(staging_.get()), 4096};
+  }
+
+  Range chunk(std::size_t bytes) {
+    const Chunk chunk = driver_.allocate_chunk(bytes);
+    undo_.emplace_back([=, this] { driver_.free_chunk(chunk, bytes); });
+    return {chunk.address, bytes};
+  }
+
+  PageHandle page(std::size_t bytes, PageKind kind = {}) {
+    const PageHandle page = driver_.create_page(bytes, kind);
+    undo_.emplace_back([=, this] { driver_.release_page(page, bytes); });
+    return page;
+  }
+
+  Range addresses(std::size_t bytes, std::size_t alignment) {
+    const Range range{driver_.reserve_addresses(bytes, alignment), bytes};
+    undo_.emplace_back([=, this] { driver_.free_addresses(range); });
+    return range;
+  }
+
+  Range map(Range range, PageHandle page) {
+    driver_.map(range, page);
+    undo_.emplace_back([=, this] { driver_.unmap(range); });
+    driver_.grant_access(range);
+    return range;
+  }
+
+  Range map_anywhere(PageHandle page) { return map(addresses(page_bytes(), page_bytes()), page); }
+
+  /// Holds `stream` back until open_gate.
+  void close_gate(NativeStream stream) {
+    driver_.enqueue(stream, [opened = gate_.emplace().get_future().share()] { opened.wait(); });
+  }
+  void open_gate() { gate_.reset(); }
+
+  std::uint8_t read(Address address) {
+    driver_.copy(stream(), {.to = address_of(staging_.get()), .from = address, .bytes = 1});
+    driver_.synchronize(stream());
+    return staging().front();
+  }
+
+  bool holds(Range range, std::uint8_t value) {
+    return read(range.address) == value && read(range.end() - 1) == value;
+  }
+
+ private:
+  Driver& driver_;
+  OwnedStream stream_;
+  std::shared_ptr<void> staging_;
+  std::optional<std::promise<void>> gate_;
+  std::vector<std::function<void()>> undo_;
+};
+
+void reports_its_memory(Driver& driver) {
+  expect(std::has_single_bit(driver.info().page_bytes), "the page size is a power of two");
+  expect(driver.free_bytes() <= driver.info().total_bytes, "no more is free than there is");
+  expect(!driver.is_gone(), "the device is there");
+}
+
+void chunks_hold_data(Driver& driver) {
+  Bench bench{driver};
+  const Range first = bench.chunk(bench.page_bytes());
+  const Range second = bench.chunk(3 * bench.page_bytes());
+  expect(first.address % 256 == 0 && second.address % 256 == 0, "chunks are aligned to 256 bytes");
+  driver.fill(bench.stream(), first, 1);
+  driver.fill(bench.stream(), second, 2);
+  expect(bench.holds(first, 1) && bench.holds(second, 2), "each chunk keeps what was written");
+}
+
+void copies_rows(Driver& driver) {
+  Bench bench{driver};
+  const Range chunk = bench.chunk(bench.page_bytes());
+  const auto host = bench.staging();
+  std::iota(host.begin(), host.begin() + 12, 1);
+  driver.fill(bench.stream(), chunk, 0);
+  driver.copy(bench.stream(), {chunk.address, address_of(host.data()), 4, 3, 1024, 4});
+  driver.copy(bench.stream(), {address_of(&host[64]), chunk.address + 3, 2, 3, 2, 1024});
+  driver.synchronize(bench.stream());
+  expect(std::ranges::equal(host.subspan(64, 6), std::array{4, 0, 8, 0, 12, 0}), "rows land at their pitch");
+}
+
+void pages_of_mixed_sizes_join(Driver& driver) {
+  Bench bench{driver};
+  const std::size_t page = bench.page_bytes();
+  const Range range = bench.addresses(4 * page, 8 * page);
+  expect(range.address % (8 * page) == 0, "addresses have the alignment that was asked for");
+  bench.map({range.address, page}, bench.page(page));
+  bench.map({range.address + page, 3 * page}, bench.page(3 * page));
+  driver.fill(bench.stream(), range, 3);
+  expect(bench.holds(range, 3), "a write spans both pages");
+}
+
+void a_page_keeps_its_data_when_moved(Driver& driver) {
+  Bench bench{driver};
+  const PageHandle page = bench.page(bench.page_bytes());
+  {
+    const Range old = bench.addresses(bench.page_bytes(), bench.page_bytes());
+    driver.map(old, page);
+    const ScopeExit unmap{[&] { driver.unmap(old); }};
+    driver.grant_access(old);
+    driver.fill(bench.stream(), old, 4);
+    driver.synchronize(bench.stream());
+  }
+  expect(bench.holds(bench.map_anywhere(page), 4), "the data is at the new address");
+}
+
+void a_page_shows_at_two_addresses(Driver& driver) {
+  Bench bench{driver};
+  const PageHandle page = bench.page(bench.page_bytes());
+  const Range first = bench.map_anywhere(page);
+  bench.close_gate(bench.stream());
+  driver.fill(bench.stream(), first, 5);
+  const Range second = bench.map_anywhere(page);
+  bench.open_gate();
+  expect(bench.holds(second, 5), "a write through one address is read through the other");
+}
+
+void check_page_kind(Driver& driver, PageKind kind) {
+  Bench bench{driver};
+  const Range range = bench.map_anywhere(bench.page(bench.page_bytes(), kind));
+  driver.fill(bench.stream(), range, 6);
+  expect(bench.holds(range, 6), "the page keeps what was written");
+}
+
+void a_fence_follows_its_stream(Driver& driver) {
+  Bench bench{driver};
+  const auto fence = driver.make_fence();
+  expect(fence->is_done(), "a new fence is done");
+  bench.close_gate(bench.stream());
+  fence->record(bench.stream());
+  expect(!fence->is_done(), "a fence behind held work is not done");
+  bench.open_gate();
+  fence->wait();
+  expect(fence->is_done(), "a fence is done after a wait");
+}
+
+void a_stream_waits_for_a_destroyed_one(Driver& driver) {
+  Bench bench{driver};
+  const Range chunk = bench.chunk(bench.page_bytes());
+  const auto fence = driver.make_fence();
+  {
+    const OwnedStream writer{driver};
+    bench.close_gate(writer.get());
+    driver.fill(writer.get(), chunk, 7);
+    fence->record(writer.get());
+  }
+  driver.order_after(bench.stream(), fence);
+  fence->record(driver.default_stream());  // The wait above must keep the old point.
+  driver.fill(bench.stream(), chunk, 8);
+  std::this_thread::sleep_for(std::chrono::milliseconds{5});
+  bench.open_gate();
+  driver.synchronize(bench.stream());
+  driver.synchronize_device();
+  expect(bench.holds(chunk, 8), "the waiting stream writes last");
+}
+
+void stream_ids_are_never_reissued(Driver& driver) {
+  std::set<std::uint64_t> ids{0, driver.stream_id(driver.default_stream())};
+  for (int round = 0; round < 16; ++round) {
+    const OwnedStream stream{driver};
+    driver.check_stream(stream.get());
+    expect(driver.kind_of(stream.get()) == StreamKind::ordinary, "a new stream is an ordinary one");
+    expect(!driver.is_capturing(stream.get()), "a new stream is not capturing");
+    expect(ids.insert(driver.stream_id(stream.get())).second, "each stream has a new id");
+  }
+}
+
+void works_from_a_new_thread(Driver& driver) {
+  const OwnedStream stream{driver};
+  const std::uint64_t id = driver.stream_id(stream.get());
+  const auto fence = driver.make_fence();
+  std::async(std::launch::async, [&] {
+    expect(driver.stream_id(stream.get()) == id, "a stream has one id in all threads");
+    fence->record(stream.get());
+    fence->wait();
+    a_fence_follows_its_stream(driver);
+  }).get();
+}
+
+std::string_view always(const Driver& /*driver*/) { return {}; }
+std::string_view pointers(const Driver& driver) { return driver.info().has_pointers ? "" : "pointers"; }
+std::string_view pages(const Driver& driver) { return driver.info().maps_pages ? "" : "page mapping"; }
+std::string_view aliases(const Driver& driver) {
+  return driver.capabilities().aliases_pages ? "" : "page aliasing";
+}
+std::string_view host_pages(const Driver& driver) {
+  return driver.capabilities().host_pages ? "" : "host pages";
+}
+std::string_view exports(const Driver& driver) {
+  return driver.capabilities().exports_pages ? "" : "page export";
+}
+
+constexpr std::array checks{
+    ConformanceCheck{"reports_its_memory", always, reports_its_memory},
+    ConformanceCheck{"chunks_hold_data", pointers, chunks_hold_data},
+    ConformanceCheck{"copies_rows", pointers, copies_rows},
+    ConformanceCheck{"pages_of_mixed_sizes_join", pages, pages_of_mixed_sizes_join},
+    ConformanceCheck{"a_page_keeps_its_data_when_moved", pages, a_page_keeps_its_data_when_moved},
+    ConformanceCheck{"a_page_shows_at_two_addresses", aliases, a_page_shows_at_two_addresses},
+    ConformanceCheck{"host_pages_hold_data", host_pages,
+                     [](Driver& driver) { check_page_kind(driver, {.location = PageKind::Location::host}); }},
+    ConformanceCheck{"exportable_pages_hold_data", exports,
+                     [](Driver& driver) { check_page_kind(driver, {.exportable = true}); }},
+    ConformanceCheck{"a_fence_follows_its_stream", always, a_fence_follows_its_stream},
+    ConformanceCheck{"a_stream_waits_for_a_destroyed_one", pointers, a_stream_waits_for_a_destroyed_one},
+    ConformanceCheck{"stream_ids_are_never_reissued", always, stream_ids_are_never_reissued},
+    ConformanceCheck{"works_from_a_new_thread", always, works_from_a_new_thread},
+};
+
+}  // namespace
+
+std::span<const ConformanceCheck> conformance_checks() { return checks; }
+
+}  // namespace plimsoll::detail

@@ -1,0 +1,177 @@
+#include "driver/host/host_driver.hpp"
+
+#include <atomic>
+#include <cstring>
+#include <map>
+
+#include "base/error.hpp"
+#include "driver/host/host_memory.hpp"
+#include "driver/host/host_queue.hpp"
+
+namespace plimsoll::detail {
+namespace {
+
+/// What a NativeStream of the host device points to.
+struct HostStream {
+  static inline std::atomic<std::uint64_t> last_id{0};
+  std::shared_ptr<HostQueue> queue = std::make_shared<HostQueue>();
+  std::uint64_t id = ++last_id;
+
+  HostStream() = default;
+  HostStream(const HostStream&) = delete;
+  HostStream& operator=(const HostStream&) = delete;
+  ~HostStream() { queue->close(); }
+};
+
+const std::shared_ptr<HostQueue>& queue_of(NativeStream stream) {
+  return static_cast<HostStream*>(stream)->queue;
+}
+
+struct QueuePoint {
+  std::shared_ptr<const HostQueue> queue;
+  std::uint64_t position = 0;
+
+  [[nodiscard]] bool is_done() const { return !queue || queue->has_reached(position); }
+  void wait() const {
+    if (queue) queue->wait_for(position);
+  }
+};
+
+QueuePoint end_of(NativeStream stream) { return {queue_of(stream), queue_of(stream)->end()}; }
+
+class HostFence final : public Fence {
+ public:
+  void record(NativeStream stream) override { point_ = end_of(stream); }
+  [[nodiscard]] bool is_done() const override { return point_.is_done(); }
+  void wait() const override { point_.wait(); }
+  [[nodiscard]] const QueuePoint& point() const noexcept { return point_; }
+
+ private:
+  QueuePoint point_;
+};
+
+DeviceInfo describe(unsigned index, bool map_pages) {
+  return {.name = fmt::format("host:{}", index),
+          .vendor = "host",
+          .product = "system memory",
+          .total_bytes = HostMemory::total_bytes(),
+          .page_bytes = HostMemory::page_bytes,
+          .maps_pages = map_pages,
+          .host_accessible = true};
+}
+
+class HostDriver final : public Driver {
+ public:
+  HostDriver(unsigned index, bool map_pages)
+      : Driver{describe(index, map_pages), {.aliases_pages = map_pages, .overcommits = true}} {}
+
+  std::size_t free_bytes() override { return HostMemory::available_bytes(); }
+
+  Address reserve_addresses(std::size_t bytes, std::size_t alignment) override {
+    return HostMemory::reserve(bytes, alignment);
+  }
+  void free_addresses(Range range) noexcept override { HostMemory::unreserve(range); }
+  PageHandle create_page(std::size_t bytes, PageKind /*kind*/) override { return memory_.create_page(bytes); }
+  void release_page(PageHandle page, std::size_t bytes) noexcept override {
+    memory_.release_page(page, bytes);
+  }
+  void map(Range range, PageHandle page) override { memory_.map(range, page); }
+  void grant_access(Range /*range*/) override {}
+  void unmap(Range range) noexcept override { memory_.unmap(range); }
+
+  Chunk allocate_chunk(std::size_t bytes) override { return {.address = HostMemory::allocate(bytes)}; }
+  void free_chunk(Chunk chunk, std::size_t bytes) noexcept override { memory_.free({chunk.address, bytes}); }
+
+  void commit(Range range) override { HostMemory::commit(range); }
+  void set_poisoned(Range range, bool poisoned) noexcept override { memory_.set_poisoned(range, poisoned); }
+
+  NativeStream create_stream() override {
+    auto stream = std::make_unique<HostStream>();
+    NativeStream handle = stream.get();
+    const std::lock_guard lock{mutex_};
+    streams_.emplace(handle, std::move(stream));
+    return handle;
+  }
+
+  void destroy_stream(NativeStream stream) noexcept override {
+    const std::lock_guard lock{mutex_};
+    std::erase_if(draining_, [](const QueuePoint& end) { return end.is_done(); });
+    attempt([&] { draining_.push_back(end_of(stream)); });
+    streams_.erase(stream);
+  }
+
+  NativeStream default_stream() override { return &default_stream_; }
+  StreamKind kind_of(NativeStream stream) const noexcept override {
+    return stream == nullptr || stream == &default_stream_ ? StreamKind::shared_default
+                                                           : StreamKind::ordinary;
+  }
+  std::uint64_t stream_id(NativeStream stream) override { return static_cast<HostStream*>(stream)->id; }
+
+  void check_stream(NativeStream stream) override {
+    const std::lock_guard lock{mutex_};
+    if (stream != &default_stream_ && !streams_.contains(stream)) {
+      fail(ErrorCode::invalid_argument, "the stream does not belong to {}", info().name);
+    }
+  }
+
+  std::shared_ptr<Fence> make_fence() override { return std::make_shared<HostFence>(); }
+
+  void order_after(NativeStream stream, const std::shared_ptr<const Fence>& fence) override {
+    if (fence->is_done()) return;
+    if (const auto* ours = dynamic_cast<const HostFence*>(fence.get())) {
+      enqueue(stream, [point = ours->point()] { point.wait(); });
+    } else {
+      // If the other device has failed, its work is over too.
+      enqueue(stream, [fence] { attempt([&] { fence->wait(); }); });
+    }
+  }
+
+  void synchronize(NativeStream stream) override { end_of(stream).wait(); }
+
+  void synchronize_device() override {
+    std::unique_lock lock{mutex_};
+    std::vector<QueuePoint> ends = draining_;
+    ends.push_back(end_of(&default_stream_));
+    for (const auto& [handle, stream] : streams_) ends.push_back(end_of(handle));
+    lock.unlock();
+    for (const QueuePoint& end : ends) end.wait();
+  }
+
+  void enqueue(NativeStream stream, std::function<void()> task) override {
+    queue_of(stream)->push(std::move(task));
+  }
+  void fill(NativeStream stream, Range range, std::uint8_t value) override {
+    enqueue(stream, [=] { std::memset(pointer_to(range.address), value, range.bytes); });
+  }
+  void copy(NativeStream stream, const Copy& copy) override {
+    enqueue(stream, [=] { copy_rows(copy); });
+  }
+  std::shared_ptr<void> allocate_staging(std::size_t bytes) override {
+    return std::make_shared_for_overwrite<std::byte[]>(bytes);  // NOLINT(modernize-avoid-c-arrays)
+  }
+
+ private:
+  HostMemory memory_;
+  HostStream default_stream_;
+  std::mutex mutex_;
+  std::map<NativeStream, std::unique_ptr<HostStream>> streams_;
+  /// The ends of destroyed streams that may still be working.
+  std::vector<QueuePoint> draining_;
+};
+
+}  // namespace
+
+std::vector<DeviceInfo> list_host_devices() { return {describe(0, true)}; }
+
+std::shared_ptr<Driver> open_host_device(unsigned index, bool map_pages) {
+  return std::make_shared<HostDriver>(index, map_pages);
+}
+
+void copy_rows(const Copy& copy) noexcept {
+  for (std::size_t row = 0; row < copy.count; ++row) {
+    std::memcpy(pointer_to(copy.to + (row * copy.to_pitch)), pointer_to(copy.from + (row * copy.from_pitch)),
+                copy.bytes);
+  }
+}
+
+}  // namespace plimsoll::detail

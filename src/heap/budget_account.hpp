@@ -1,0 +1,61 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <mutex>
+
+namespace plimsoll::detail {
+
+/// The physical bytes held against a budget. Memory is charged before it is taken from the driver and
+/// refunded after it has gone back, so the budget holds at every instant.
+class BudgetAccount {
+ public:
+  struct Balance {
+    std::size_t budget_bytes = 0;
+    std::size_t held_bytes = 0;
+    std::size_t peak_held_bytes = 0;
+  };
+
+  explicit BudgetAccount(std::size_t budget_bytes) noexcept : balance_{.budget_bytes = budget_bytes} {}
+
+  [[nodiscard]] Balance balance() const {
+    const std::lock_guard lock{mutex_};
+    return balance_;
+  }
+
+  [[nodiscard]] bool try_charge(std::size_t bytes) {
+    const std::lock_guard lock{mutex_};
+    if (bytes > balance_.budget_bytes - balance_.held_bytes) return false;
+    balance_.held_bytes += bytes;
+    return true;
+  }
+
+  void refund(std::size_t bytes) noexcept {
+    const std::lock_guard lock{mutex_};
+    balance_.held_bytes -= bytes;
+  }
+
+  [[nodiscard]] bool try_set_budget(std::size_t bytes) {
+    const std::lock_guard lock{mutex_};
+    if (bytes < balance_.held_bytes) return false;
+    balance_.budget_bytes = bytes;
+    return true;
+  }
+
+  /// Called once a request has succeeded: a charge that was rolled back leaves no trace.
+  void note_peak() {
+    const std::lock_guard lock{mutex_};
+    balance_.peak_held_bytes = std::max(balance_.peak_held_bytes, balance_.held_bytes);
+  }
+
+  void reset_peak() {
+    const std::lock_guard lock{mutex_};
+    balance_.peak_held_bytes = balance_.held_bytes;
+  }
+
+ private:
+  mutable std::mutex mutex_;
+  Balance balance_;
+};
+
+}  // namespace plimsoll::detail

@@ -1,0 +1,136 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <functional>
+#include <mutex>
+#include <optional>
+#include <plimsoll/statistics.hpp>
+#include <string>
+#include <vector>
+
+#include "heap/reclaimer.hpp"
+#include "heap/store.hpp"
+
+namespace plimsoll::detail {
+
+/// Stream-ordered blocks in the memory of one backing. docs/architecture.md walks through it.
+///
+/// Thread-safe. Locks are taken in this order: the heap's mutex, lanes, timelines. None is held while the
+/// heap waits for queued work or calls a reclaimer.
+class Heap {
+ public:
+  /// `name` is for messages. `reclaimer` may be null.
+  Heap(std::string name, Driver& driver, BudgetAccount& account, std::unique_ptr<Backing> backing,
+       Reclaimer* reclaimer);
+
+  /// The fast path: a hit in the stream's lane. Zero is a miss.
+  Address try_allocate(const Request& request, std::uint64_t stream_id) {
+    Lane& lane = store_.lanes.hint(stream_id);
+    const std::lock_guard lock{lane.lock};
+    if (lane.stream_id != stream_id || lane.live_bytes + request.live_bytes > lane.credit_bytes) return 0;
+    Node* block = lane.take(request);
+    if (block == nullptr) return 0;
+    lane.admit(block, request);
+    return block->range.address;
+  }
+
+  /// The fast path: a plain block of the stream's own lane. `raw_stream` is null for an anchored stream.
+  bool try_deallocate(Address address, std::uint64_t stream_id, NativeStream raw_stream) noexcept {
+    Lane& lane = store_.lanes.hint(stream_id);
+    std::unique_lock lock{lane.lock};
+    if (lane.stream_id != stream_id) return false;
+    Node*& link = lane.blocks.find(address);
+    if (link == nullptr || (link->flags & Lane::has_extras) != 0) return false;
+    Node* block = lane.dismiss(link);
+    lane.give(block, Lane::class_of(*block),
+              raw_stream != nullptr ? lane.timeline->mark(raw_stream) : lane.timeline->open_epoch());
+    lock.unlock();
+    wake_waiters();
+    return true;
+  }
+
+  /// Throws OutOfMemory, after waiting up to `timeout` for other threads to free something.
+  Address allocate(const Request& request, const ActiveStream& stream, std::chrono::nanoseconds timeout);
+  /// These are false if no block starts at `address`. A null stream says that the device is gone.
+  bool deallocate(Address address, const ActiveStream* stream);
+  bool declare_use(Address address, const ActiveStream& stream);
+
+  /// The id of the stream whose lane has the block: zero if that stream is gone, nothing if there is no block.
+  [[nodiscard]] std::optional<std::uint64_t> stream_of(Address address);
+  /// The live block around an address.
+  [[nodiscard]] std::optional<Range> block_around(Address address);
+  [[nodiscard]] bool covers(Address address);
+  /// The chunk that holds an address, and the address's offset in it.
+  [[nodiscard]] std::pair<Chunk, std::size_t> locate(Address address);
+
+  [[nodiscard]] bool would_fit(Request request);
+  /// Fails at once, as allocate would for a size past largest_block_bytes.
+  [[noreturn]] void refuse(std::size_t bytes);
+
+  /// Takes free pages now, until `bytes` are held.
+  void take_up_front(std::size_t bytes);
+  /// Makes a new heap an arena: it takes its whole budget now, keeps it, and has one class of blocks.
+  /// Returns its addresses.
+  Range become_arena();
+  /// Gives back the pages of an arena that nothing uses any more.
+  void dissolve();
+  [[nodiscard]] SizeClass class_for(std::size_t bytes) const noexcept {
+    return bytes <= largest_small_bytes_ ? SizeClass::small : SizeClass::large;
+  }
+
+  std::size_t trim(std::size_t keep_bytes, bool wait);
+  /// Blocks until all queued work that can be waited for has left the free memory.
+  void drain();
+  /// These release free pages as needed, and throw OutOfMemory if that is not enough.
+  void set_budget(std::size_t bytes);
+  /// Charges the budget, and calls `take` to get the memory. That may throw DriverOutOfMemory.
+  void reserve(std::size_t bytes, const std::function<void()>& take);
+  void refund_reservation(std::size_t bytes) noexcept;
+
+  [[nodiscard]] Statistics statistics();
+  [[nodiscard]] std::vector<Holder> holders();
+  void reset_peaks();
+  void validate();
+
+ private:
+  struct Demand;
+  struct Verdict;
+
+  void wake_waiters() noexcept {
+    if (waiters_.load(std::memory_order_relaxed) != 0) [[unlikely]] {
+      notify_waiters();
+    }
+  }
+  void notify_waiters() noexcept;
+
+  /// Repeats `step`, with the mutex held, until it succeeds: after queued work, reclaimers and other threads.
+  template <class Step>
+  void insist(const Demand& demand, Step step);
+  [[noreturn]] void explain(const Demand& demand, const Shortage& shortage, const std::string& driver_message);
+
+  Verdict place(const Request& request, const ActiveStream& stream, std::size_t ceiling_bytes, Address& address);
+  /// Releases free pages until `more_bytes` on top of what is held fit `budget_bytes`.
+  Verdict shrink_for(std::size_t more_bytes, std::size_t budget_bytes);
+  Range add_pages(std::size_t bytes);
+  Marks pending_work();
+  /// Gives the fences of idle streams the few microseconds that they need, so that they read as done.
+  void let_fences_land(std::chrono::microseconds patience);
+  std::size_t release_pages(std::size_t bytes);
+
+  Store store_;
+  std::size_t largest_small_bytes_ = largest_small_bytes;
+  std::atomic<unsigned> waiters_{0};
+
+  alignas(64) std::mutex mutex_;
+  std::string name_;
+  Reclaimer* reclaimer_;
+  std::size_t reserved_bytes_ = 0;
+
+  std::mutex wake_mutex_;
+  std::condition_variable woken_;
+  std::atomic<std::uint64_t> wake_count_{0};
+};
+
+}  // namespace plimsoll::detail

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <vector>
+
+#include "heap/borrower.hpp"
+#include "heap/store.hpp"
+
+namespace plimsoll::detail {
+
+/// Finds room for a request that missed its lane, from the cheapest way to the dearest, and makes it a live
+/// block of that lane. It never blocks on queued work. Every lane is locked.
+class Search {
+ public:
+  /// `ceiling_bytes` is the most that may be held: the budget, or less if the driver has no more.
+  Search(Store& store, Lane& lane, NativeStream stream, const Request& request, std::size_t ceiling_bytes) noexcept
+      : store_{store}, lane_{lane}, stream_{stream}, request_{request}, ceiling_bytes_{ceiling_bytes} {}
+
+  /// Null if there is no room now. If the driver fails it throws, and holds no more than before.
+  Node* run();
+
+ private:
+  bool try_all_ways(bool is_polite);
+  bool fit();
+  bool grow(std::size_t limit_bytes);
+  bool stitch(std::size_t limit_bytes);
+  bool grow_or_stitch(std::size_t limit_bytes) { return grow(limit_bytes) || stitch(limit_bytes); }
+  /// Releases free pages that this request cannot use, to make room for new ones that it can.
+  bool trade(std::size_t limit_bytes, bool is_polite);
+
+  [[nodiscard]] ViewCache* views() const noexcept;
+  [[nodiscard]] std::vector<Node*> own_free_nodes() const;
+  /// How much the heap may grow and stay within both `limit_bytes` and the ceiling.
+  [[nodiscard]] std::size_t headroom_bytes(std::size_t limit_bytes) const;
+  Range take_pages(const Growth& growth, std::size_t limit_bytes);
+  void place_in_view(View& view);
+
+  Store& store_;
+  Lane& lane_;
+  NativeStream stream_;
+  const Request& request_;
+  std::size_t ceiling_bytes_;
+  Footprint::Limits limits_;
+  Node* block_ = nullptr;
+};
+
+}  // namespace plimsoll::detail

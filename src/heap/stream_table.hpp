@@ -1,0 +1,66 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <unordered_map>
+
+#include "heap/timeline.hpp"
+
+namespace plimsoll::detail {
+
+/// A stream as a caller names it.
+struct StreamRef {
+  NativeStream handle = nullptr;
+  /// Zero for a raw handle, whose identity must be asked of the driver at each call.
+  std::uint64_t id = 0;
+  bool can_capture = false;
+};
+
+/// A stream for the length of one call.
+struct ActiveStream {
+  NativeStream handle = nullptr;
+  /// Zero for a raw stream that is capturing.
+  std::uint64_t id = 0;
+  /// Outside a capture, the stream's work. Inside one, the work that it was given before.
+  std::shared_ptr<Timeline> timeline;
+  bool is_anchored = false;
+  bool is_capturing = false;
+  /// Of an active capture. Null once that capture has failed.
+  std::shared_ptr<Timeline> graph_pool;
+  std::uint64_t branch = 0;
+
+  /// The epoch of the work queued so far, outside any capture.
+  [[nodiscard]] Epoch mark() const noexcept { return timeline->mark(is_capturing ? nullptr : handle); }
+};
+
+/// The timelines of one device's streams and captures, which all its heaps share. Thread-safe.
+class StreamTable {
+ public:
+  explicit StreamTable(std::shared_ptr<Driver> driver);
+
+  /// The stream must not be capturing. Throws if it is another device's.
+  std::shared_ptr<Timeline> timeline(std::uint64_t id, NativeStream handle);
+
+  ActiveStream activate(StreamRef stream);
+
+  void set_pool_for_next_capture(NativeStream handle, std::shared_ptr<Timeline> pool);
+
+  [[nodiscard]] std::size_t entry_count() const;
+
+ private:
+  std::shared_ptr<Timeline> pool_of(const Capture& capture, NativeStream handle);
+
+  std::shared_ptr<Driver> driver_;
+  /// Stands for the earlier work of any raw stream that is capturing, whose id cannot be asked for.
+  std::shared_ptr<Timeline> unknown_stream_;
+
+  mutable std::mutex mutex_;
+  std::unordered_map<std::uint64_t, std::weak_ptr<Timeline>> timelines_;
+  std::size_t sweep_at_ = 0;
+  /// By capture id. A graph keeps its entry from expiring.
+  std::map<std::uint64_t, std::weak_ptr<std::shared_ptr<Timeline>>> pools_;
+  std::map<NativeStream, std::weak_ptr<Timeline>> next_pools_;
+};
+
+}  // namespace plimsoll::detail

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <map>
+#include <plimsoll/statistics.hpp>
+#include <vector>
+
+#include "heap/store.hpp"
+
+// Pictures of a whole store. They change nothing, and need every lane locked.
+
+namespace plimsoll::detail {
+
+/// What a heap could do once the queued work that can be waited for has finished.
+class Outlook {
+ public:
+  /// During a capture the whole device must not be waited for.
+  Outlook(const Store& store, bool may_wait_for_device);
+
+  /// The least that must be held for the request to be granted. Zero if no page has to be added.
+  [[nodiscard]] std::size_t held_bytes_for(const Request& request) const;
+  /// What is still held when every free page has gone back.
+  [[nodiscard]] std::size_t least_held_bytes() const;
+
+  /// The work that this outlook counts on.
+  [[nodiscard]] const Marks& pending() const noexcept { return pending_; }
+
+ private:
+  [[nodiscard]] bool can_wait_for(const Timeline& timeline, Epoch epoch) const noexcept;
+  [[nodiscard]] bool has_room(const Request& request) const;
+
+  const Store& store_;
+  bool may_wait_for_device_;
+  PerClass<std::vector<Range>> free_;
+  PerClass<std::size_t> releasable_bytes_{0, 0};
+  Marks pending_;
+};
+
+/// All but reserved_bytes and outside_bytes.
+Statistics take_statistics(const Store& store);
+
+/// The holders' texts are left empty.
+std::map<LabelId, Holder> sum_by_label(const Store& store);
+
+/// Checks that every byte of every page is in exactly one place. Throws std::logic_error.
+void validate_store(const Store& store);
+
+}  // namespace plimsoll::detail

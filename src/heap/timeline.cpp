@@ -1,0 +1,158 @@
+#include "heap/timeline.hpp"
+
+#include <algorithm>
+
+#include "base/error.hpp"
+
+namespace plimsoll::detail {
+namespace {
+
+/// A later fence stands in for a dropped one, so this bounds the events of a stream that is far behind.
+constexpr std::size_t most_seals = 32;
+
+}  // namespace
+
+void Timeline::anchor(NativeStream stream) noexcept {
+  const std::lock_guard lock{lock_};
+  stream_ = stream;
+  raw_fence_covers_ = false;
+  closed_ = false;
+  ++anchors_;
+}
+
+void Timeline::drop_anchor() noexcept {
+  const std::lock_guard lock{lock_};
+  if (anchors_ == 1) {
+    last_mark_ = open_;
+    if (is_graph_pool()) {
+      finish(open_++);
+    } else {
+      attempt([&] { seal(); });
+    }
+    closed_ = true;
+  }
+  --anchors_;
+}
+
+void Timeline::prepare_for_raw_use() {
+  const std::lock_guard lock{lock_};
+  if (!raw_fence_) raw_fence_ = driver_->make_fence();
+}
+
+Epoch Timeline::mark(NativeStream stream) noexcept {
+  const std::lock_guard lock{lock_};
+  const Epoch epoch = open_.load(std::memory_order_relaxed);
+  if (is_anchored()) return epoch;
+  closed_.store(false, std::memory_order_relaxed);
+  last_mark_ = epoch;
+  raw_fence_covers_ = stream != nullptr && attempt([&] {
+                        if (!raw_fence_) raw_fence_ = driver_->make_fence();
+                        raw_fence_->record(stream);
+                      });
+  return epoch;
+}
+
+Epoch Timeline::latest_epoch() const noexcept {
+  const std::lock_guard lock{lock_};
+  return is_anchored() ? open_.load() : last_mark_;
+}
+
+void Timeline::seal() {
+  if (driver_->is_gone()) {
+    finish(open_++);
+  } else if (is_anchored()) {
+    if (driver_->is_capturing(stream_)) return;
+    auto fence = driver_->make_fence();
+    // The epoch ends first, so every free that carries it was queued before the record.
+    const Epoch epoch = open_++;
+    fence->record(stream_);
+    // Another thread may just have begun a capture, and a captured event must never be queried.
+    if (!driver_->is_capturing(stream_)) push_seal(epoch, std::move(fence));
+  } else if (raw_fence_covers_) {
+    push_seal(open_++, raw_fence_);
+    raw_fence_covers_ = false;
+    raw_fence_ = nullptr;
+    raw_fence_ = driver_->make_fence();
+  }
+}
+
+void Timeline::push_seal(Epoch epoch, std::shared_ptr<const Fence> fence) {
+  if (seals_.size() == most_seals) seals_.pop_back();
+  seals_.push_back({epoch, std::move(fence)});
+  fenced_ = epoch;
+}
+
+void Timeline::finish(Epoch epoch) noexcept {
+  finished_ = std::max(finished_.load(), epoch);
+  fenced_ = std::max(fenced_.load(), epoch);
+  while (!seals_.empty() && seals_.front().epoch <= epoch) seals_.pop_front();
+}
+
+void Timeline::refresh(Epoch epoch) noexcept {
+  if (is_finished(epoch) || is_graph_pool()) return;
+  const std::lock_guard lock{lock_};
+  // A failure leaves the epoch unfinished, which is safe. A wait for it then reports the cause.
+  if (!is_fenced(epoch)) attempt([&] { seal(); });
+  attempt([&] {
+    while (!seals_.empty() && seals_.front().fence->is_done()) finish(seals_.front().epoch);
+  });
+}
+
+std::shared_ptr<const Fence> Timeline::fence_for(Epoch epoch) const {
+  const std::lock_guard lock{lock_};
+  const auto seal = std::ranges::lower_bound(seals_, epoch, {}, &Seal::epoch);
+  return is_finished(epoch) || seal == seals_.end() ? nullptr : seal->fence;
+}
+
+void Timeline::order_after(Epoch epoch, Driver& driver, NativeStream stream) {
+  if (const auto fence = fence_for(epoch)) driver.order_after(stream, fence);
+}
+
+template <class Block>
+void Timeline::finish_by(Block block) {
+  std::unique_lock lock{lock_};
+  const Epoch epoch = open_++;
+  lock.unlock();
+  block();
+  lock.lock();
+  finish(epoch);
+}
+
+void Timeline::wait(Epoch epoch) {
+  if (const auto fence = fence_for(epoch)) {
+    fence->wait();
+    const std::lock_guard lock{lock_};
+    finish(epoch);
+  } else if (!is_finished(epoch)) {
+    finish_by([&] { driver_->synchronize_device(); });
+  }
+}
+
+void Timeline::synchronize(NativeStream stream) {
+  finish_by([&] { driver_->synchronize(stream); });
+}
+
+void Marks::add(const std::shared_ptr<Timeline>& timeline, Epoch epoch) {
+  if (!timeline || timeline->is_finished(epoch)) return;
+  const auto same = std::ranges::find(marks_, timeline, &Mark::timeline);
+  if (same == marks_.end()) {
+    marks_.push_back({timeline, epoch});
+  } else {
+    same->epoch = std::max(same->epoch, epoch);
+  }
+}
+
+void Marks::add(const Marks& marks) {
+  for (const Mark& mark : marks) add(mark.timeline, mark.epoch);
+}
+
+void Marks::refresh() const noexcept {
+  for (const Mark& mark : marks_) mark.timeline->refresh(mark.epoch);
+}
+
+void Marks::drop_finished() noexcept {
+  const auto finished = std::ranges::remove_if(marks_, &Mark::is_finished);
+  marks_.erase(finished.begin(), finished.end());
+}
+
+}  // namespace plimsoll::detail

@@ -1,0 +1,152 @@
+#pragma once
+
+#include <algorithm>
+#include <map>
+#include <vector>
+
+#include "placement/node.hpp"
+#include "placement/size_bins.hpp"
+
+namespace plimsoll::detail {
+
+/// Which end of a free range a block is cut from.
+enum class End : std::uint8_t { low, high };
+
+/// Whether a range must stay apart from its lower and upper neighbours, though their offsets touch.
+struct Seams {
+  bool below = false;
+  bool above = false;
+};
+
+/// The lowest place for an aligned block in `range`. It is empty if there is none.
+constexpr Range place_in(Range range, std::size_t bytes, std::size_t alignment) noexcept {
+  const Range place{align_up(range.address, alignment), bytes};
+  return place.end() <= range.end() ? place : Range{};
+}
+
+/// Best fit with coalescing, on bare offsets.
+///
+/// An index owns spans: stretches of offsets that are wholly covered by its free and taken nodes. Nodes
+/// link only within a span, so two indexes whose spans touch share no memory and need no common lock.
+/// find, take and give run in constant time. attach and detach, which move ranges between indexes, are
+/// logarithmic in the number of spans.
+class RangeIndex {
+ public:
+  explicit RangeIndex(NodePool& nodes) noexcept : nodes_{nodes} {}
+  RangeIndex(const RangeIndex&) = delete;
+  RangeIndex& operator=(const RangeIndex&) = delete;
+  ~RangeIndex() = default;
+
+  /// A free node of about the best size. It may overlook one that is within 3% of `bytes`.
+  [[nodiscard]] Node* find(std::size_t bytes) const noexcept {
+    constexpr int probes = 4;
+    const unsigned bin = SizeBins::bin_of(bytes);
+    Node* node = bins_.head(bin);
+    for (int probe = 0; node != nullptr && probe < probes; ++probe, node = node->next) {
+      if (node->range.bytes >= bytes) return node;
+    }
+    const unsigned larger = bins_.first_from(bin + 1);
+    return larger == SizeBins::none ? nullptr : bins_.head(larger);
+  }
+
+  /// Overlooks nothing: the first node, by size bin, that has room and that `accept` takes.
+  template <class Accept>
+  [[nodiscard]] Node* search(std::size_t bytes, std::size_t alignment, Accept accept) const {
+    for (unsigned bin = bins_.first_from(SizeBins::bin_of(bytes)); bin != SizeBins::none;
+         bin = bins_.first_from(bin + 1)) {
+      for (Node* node = bins_.head(bin); node != nullptr; node = node->next) {
+        if (place_in(node->range, bytes, alignment).bytes != 0 && accept(*node)) return node;
+      }
+    }
+    return nullptr;
+  }
+
+  /// Takes a block from the node that find gives, or returns null.
+  Node* take(std::size_t bytes, std::size_t alignment, End end) {
+    Node* node = find(bytes + alignment - granule_bytes);
+    if (node == nullptr) return nullptr;
+    const Address address = end == End::low ? align_up(node->range.address, alignment)
+                                            : (node->range.end() - bytes) & ~(alignment - 1);
+    return carve(node, {address, bytes});
+  }
+
+  /// Takes `part` of a free node. The node itself becomes the taken one.
+  Node* carve(Node* node, Range part) {
+    const Range whole = node->range;
+    Node* lower = part.address != whole.address ? nodes_.get() : nullptr;
+    Node* upper = part.end() != whole.end() ? nodes_.get() : nullptr;
+    bins_.remove(node);
+    node->range = part;
+    node->state = Node::State::taken;
+    if (lower != nullptr) add_free(lower, between(whole.address, part.address), node->stamp, node->before);
+    if (upper != nullptr) add_free(upper, between(part.end(), whole.end()), node->stamp, node);
+    return node;
+  }
+
+  /// Frees a taken node and merges it with its free neighbours.
+  void give(Node* node, std::uint64_t stamp) noexcept {
+    node->stamp = stamp;
+    if (node->before->is_free()) {
+      node->range.address = node->before->range.address;
+      absorb(node, node->before);
+    }
+    if (node->after->is_free()) absorb(node, node->after);
+    node->state = Node::State::free;
+    bins_.insert(node);
+  }
+
+  /// Brings offsets that the index does not own into it, as a taken node.
+  Node* attach(Range range, Seams seams);
+  /// Removes a taken node and its offsets.
+  void detach(Node* node);
+
+  /// The free bytes that end where a span ends at `address`, or start where one starts there.
+  [[nodiscard]] std::size_t free_bytes_below(Address address) const;
+  [[nodiscard]] std::size_t free_bytes_above(Address address) const;
+
+  /// The free nodes of at least `bytes`, and those at the edge of a span, which may be part of something
+  /// larger. Its time does not depend on the number of other nodes.
+  [[nodiscard]] std::vector<Node*> free_nodes(std::size_t bytes = 0) const;
+
+  [[nodiscard]] bool empty() const noexcept { return spans_.empty(); }
+  [[nodiscard]] std::size_t span_bytes() const noexcept;
+
+  /// Checks every link and bin, and returns all nodes by address. Throws std::logic_error.
+  [[nodiscard]] std::vector<const Node*> validate() const;
+
+ private:
+  /// Two edge nodes enclose the span's list, so that no neighbour is ever null.
+  struct Span {
+    Node head;
+    Node tail;
+    [[nodiscard]] Address end() const noexcept { return tail.before->range.end(); }
+  };
+
+  static void link(Node* lower, Node* upper) noexcept {
+    lower->after = upper;
+    upper->before = lower;
+  }
+
+  void add_free(Node* node, Range range, std::uint64_t stamp, Node* lower) noexcept {
+    node->range = range;
+    node->stamp = stamp;
+    node->state = Node::State::free;
+    link(node, lower->after);
+    link(lower, node);
+    bins_.insert(node);
+  }
+
+  void absorb(Node* node, Node* neighbour) noexcept {
+    bins_.remove(neighbour);
+    node->range.bytes += neighbour->range.bytes;
+    node->stamp = std::max(node->stamp, neighbour->stamp);
+    link(neighbour->before, neighbour->after);
+    nodes_.put(neighbour);
+  }
+
+  NodePool& nodes_;
+  SizeBins bins_;
+  std::map<Address, Span> spans_;
+};
+
+}  // namespace plimsoll::detail

@@ -1,0 +1,92 @@
+#include "trace/codec.hpp"
+
+#include <zlib.h>
+
+#include <array>
+#include <optional>
+
+namespace plimsoll::detail {
+namespace {
+
+constexpr std::size_t checksum_bytes = 2;
+constexpr std::size_t longest_text_bytes = 4096;
+constexpr std::size_t longest_number_bytes = 10;
+using Fields = std::array<std::uint64_t, 9>;
+
+void put_number(std::string& out, std::uint64_t value) {
+  for (; value >= 0x80; value >>= 7U) out.push_back(static_cast<char>(value | 0x80U));
+  out.push_back(static_cast<char>(value));
+}
+
+std::optional<std::uint64_t> take_number(std::string_view& in) {
+  std::uint64_t value = 0;
+  for (std::size_t index = 0; index < in.size() && index < longest_number_bytes; ++index) {
+    const auto byte = static_cast<std::uint8_t>(in[index]);
+    value |= std::uint64_t{byte & 0x7FU} << (7 * index);
+    if (byte < 0x80) {
+      in.remove_prefix(index + 1);
+      return value;
+    }
+  }
+  return std::nullopt;
+}
+
+std::uint64_t zigzag(std::uint64_t difference) { return (difference << 1U) ^ (0 - (difference >> 63U)); }
+std::uint64_t unzigzag(std::uint64_t value) { return (value >> 1U) ^ (0 - (value & 1U)); }
+
+std::string checksum_of(std::string_view bytes) {
+  const auto sum = crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
+  return {static_cast<char>(sum), static_cast<char>(sum >> 8U)};
+}
+
+bool is_known(Event::Kind kind) { return kind >= Event::Kind::device && kind <= Event::Kind::end; }
+
+}  // namespace
+
+void TraceCodec::encode(const Event& event, std::string& record) {
+  const Fields fields{event.time_ns - time_ns_, event.thread,    event.device, event.stream,
+                      zigzag(event.address - address_), event.bytes, event.alignment, event.label, event.arena};
+  time_ns_ = event.time_ns;
+  address_ = event.address;
+  std::size_t count = fields.size();
+  while (count != 0 && fields.at(count - 1) == 0) --count;
+
+  record.clear();
+  put_number(record, count);
+  for (std::size_t index = 0; index < count; ++index) put_number(record, fields.at(index));
+  record.append(event.text, 0, longest_text_bytes);
+  std::string start(1, static_cast<char>(event.kind));
+  put_number(start, record.size());
+  record.insert(0, start);
+  record += checksum_of(record);
+}
+
+TraceCodec::Decoded TraceCodec::decode(std::string_view bytes, Event& event) {
+  std::string_view rest = bytes.substr(1);
+  const auto payload_bytes = take_number(rest);
+  if (!payload_bytes) return {rest.size() < longest_number_bytes ? Status::incomplete : Status::damaged};
+  const std::size_t start_bytes = bytes.size() - rest.size();
+  if (*payload_bytes > largest_record_bytes - start_bytes - checksum_bytes) return {};
+  const std::size_t checked_bytes = start_bytes + *payload_bytes;
+  if (bytes.size() < checked_bytes + checksum_bytes) return {Status::incomplete};
+  if (bytes.substr(checked_bytes, checksum_bytes) != checksum_of(bytes.substr(0, checked_bytes))) return {};
+
+  const auto kind = static_cast<Event::Kind>(bytes.front());
+  if (!is_known(kind)) return {Status::unknown_kind, checked_bytes + checksum_bytes};
+  std::string_view payload = rest.substr(0, *payload_bytes);
+  const auto count = take_number(payload);
+  if (!count) return {};
+  Fields fields{};
+  for (std::uint64_t index = 0; index < *count; ++index) {
+    const auto value = take_number(payload);
+    if (!value) return {};
+    if (index < fields.size()) fields.at(index) = *value;
+  }
+  const auto [time, thread, device, stream, address, size, alignment, label, arena] = fields;
+  time_ns_ += time;
+  address_ += unzigzag(address);
+  event = {kind, time_ns_, thread, device, stream, address_, size, alignment, label, arena, std::string{payload}};
+  return {Status::event, checked_bytes + checksum_bytes};
+}
+
+}  // namespace plimsoll::detail

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "trace/input.hpp"
+
+namespace plimsoll::detail {
+
+/// The rows of a table as people and spreadsheets save it: with commas, semicolons, tabs or bars, with or
+/// without quotes, with any line ending, and with titles, comments and empty rows in between.
+class CsvInput {
+ public:
+  static constexpr std::size_t longest_line_bytes = std::size_t{1} << 16U;
+  static constexpr std::size_t most_lines_before_header = 100;
+  static constexpr std::size_t absent = ~std::size_t{0};
+
+  /// Reads up to the first row that names all the `required` columns, in any order and letter case.
+  CsvInput(Input& input, std::span<const std::string_view> required);
+
+  /// The place of a column, named in lower case, or `absent`.
+  [[nodiscard]] std::size_t column(std::string_view name) const;
+
+  /// Moves to the next row that has content and does not repeat the header. False at the end.
+  bool next_row();
+  /// Without its quotes and outer blanks. Empty if the row has no such cell.
+  [[nodiscard]] std::string_view cell(std::size_t column) const noexcept {
+    return column < cells_.size() ? std::string_view{cells_[column]} : std::string_view{};
+  }
+  /// Negative if the row has fewer cells than the header, positive if it has content past the last column.
+  [[nodiscard]] int compare_width() const;
+  /// The row is the last, and no line ending follows it.
+  [[nodiscard]] bool is_unterminated() const noexcept { return is_unterminated_; }
+  [[nodiscard]] std::string place() const;
+
+ private:
+  bool next_line();
+  void split(char separator);
+
+  Input& input_;
+  std::string_view line_;
+  std::uint64_t line_number_ = 0;
+  bool is_unterminated_ = false;
+  char separator_ = ',';
+  std::vector<std::string> header_;
+  std::vector<std::string> cells_;
+};
+
+}  // namespace plimsoll::detail

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+
+struct gzFile_s;
+
+namespace plimsoll::detail {
+
+/// The bytes of a plain or gzip file, read once from start to end. Failures throw Error.
+class Input {
+ public:
+  explicit Input(std::string path);
+
+  /// The next bytes: at least `count`, unless the file ends first. Valid until the next peek.
+  std::string_view peek(std::size_t count);
+  void skip(std::size_t count) noexcept {
+    start_ += count;
+    offset_ += count;
+  }
+
+  [[nodiscard]] const std::string& path() const noexcept { return path_; }
+  /// How many bytes were skipped.
+  [[nodiscard]] std::uint64_t offset() const noexcept { return offset_; }
+  /// How far through the file the reading is, from 0 to 1. Zero for a pipe.
+  [[nodiscard]] double fraction_read() const noexcept;
+  /// The gzip stream broke off.
+  [[nodiscard]] bool is_cut_off() const noexcept { return is_cut_off_; }
+
+ private:
+  std::string path_;
+  std::unique_ptr<gzFile_s, int (*)(gzFile_s*)> file_;
+  std::uint64_t file_bytes_ = 0;
+  std::string buffer_;
+  std::size_t start_ = 0;
+  std::uint64_t offset_ = 0;
+  bool has_ended_ = false;
+  bool is_cut_off_ = false;
+};
+
+}  // namespace plimsoll::detail

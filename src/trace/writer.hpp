@@ -1,0 +1,41 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "base/file_descriptor.hpp"
+#include "trace/codec.hpp"
+
+namespace plimsoll::detail {
+
+/// Appends events to a trace file through a shared mapping. The kernel owns those pages, so every whole
+/// record survives the death of the process, and writing one needs no system call. Not thread-safe.
+class TraceWriter {
+ public:
+  /// If another process is writing to `path`, this one's id is appended to the name. Throws Error.
+  explicit TraceWriter(const std::string& path);
+  TraceWriter(const TraceWriter&) = delete;
+  TraceWriter& operator=(const TraceWriter&) = delete;
+  /// Cuts the file to its records.
+  ~TraceWriter();
+
+  /// Throws Error if the file cannot grow. The records so far stay whole.
+  void write(const Event& event);
+
+  [[nodiscard]] const std::string& path() const noexcept { return path_; }
+
+ private:
+  bool try_to_open();
+  void append(std::string_view bytes);
+  void move_window();
+
+  std::string path_;
+  FileDescriptor file_;
+  TraceCodec codec_;
+  std::string record_;
+  std::uint64_t written_bytes_ = 0;
+  std::uint64_t window_offset_ = 0;
+  std::span<char> window_;
+};
+
+}  // namespace plimsoll::detail
