@@ -135,7 +135,7 @@ Workload load_workload(const std::string& path, const std::optional<std::string>
     const std::string& device = device_names[event.device];
     if (!chosen) chosen = device;
     if (device != *chosen) {
-      left_out.insert(quoted(device));
+      left_out.insert(in_quotes(device));
       continue;
     }
     if (event.kind == Event::Kind::allocate) builder.allocate(event);
@@ -146,7 +146,7 @@ Workload load_workload(const std::string& path, const std::optional<std::string>
 
   Workload workload = builder.finish();
   if (recorded_device && workload.event_count == 0) {
-    fail(ErrorCode::bad_file, "{}: the trace has no events of a device named {}", path, quoted(*recorded_device));
+    fail(ErrorCode::bad_file, "{}: the trace has no events of a device named {}", path, in_quotes(*recorded_device));
   }
   auto& warnings = workload.warnings;
   if (reader->is_cut_off()) {
@@ -157,7 +157,7 @@ Workload load_workload(const std::string& path, const std::optional<std::string>
   if (failures != 0) warnings.push_back(fmt::format("{} requests that failed when recorded are left out", failures));
   if (!recorded_device && !left_out.empty()) {
     warnings.push_back(fmt::format("only the events of {} are used; --recorded-device selects {}",
-                                   quoted(chosen.value_or("")), fmt::join(left_out, " or ")));
+                                   in_quotes(chosen.value_or("")), fmt::join(left_out, " or ")));
   }
   return workload;
 }

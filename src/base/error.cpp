@@ -42,7 +42,7 @@ void warn(std::string_view message) noexcept {
   std::fprintf(stderr, "plimsoll: %.*s\n", static_cast<int>(message.size()), message.data());
 }
 
-std::string quoted(std::string_view text) {
+std::string in_quotes(std::string_view text) {
   constexpr std::size_t longest = 80;
   return fmt::format("{:?}{}", text.substr(0, longest), text.size() > longest ? "..." : "");
 }

@@ -37,7 +37,7 @@ void report_misuse(const Error& error) noexcept;
 void warn(std::string_view message) noexcept;
 
 /// Users' text in quotes, shortened, with control characters and invalid bytes escaped.
-std::string quoted(std::string_view text);
+std::string in_quotes(std::string_view text);
 
 std::string describe_errno(int number);
 

@@ -20,7 +20,7 @@ std::optional<bool> flag(const char* name) {
   const std::string word = lowered(trimmed(*value));
   if (word == "1" || word == "on" || word == "yes" || word == "true") return true;
   if (word == "0" || word == "off" || word == "no" || word == "false") return false;
-  fail(ErrorCode::invalid_argument, "{}: {} is neither 1 nor 0", name, quoted(*value));
+  fail(ErrorCode::invalid_argument, "{}: {} is neither 1 nor 0", name, in_quotes(*value));
 }
 
 }  // namespace

@@ -13,7 +13,7 @@ namespace plimsoll {
 namespace {
 
 using detail::fail;
-using detail::quoted;
+using detail::in_quotes;
 
 constexpr std::string_view size_hint = "write it as 1048576, 512MiB, 8g or 1.5 GB";
 
@@ -43,13 +43,13 @@ std::size_t parse_size(std::string_view text) {
   const std::string_view digits = std::string_view{lower}.substr(0, lower.find_first_not_of("0123456789."));
   const auto unit = unit_bytes(detail::trimmed(std::string_view{lower}.substr(digits.size())));
   const auto number = to_number(digits);
-  if (!unit || !number) fail(ErrorCode::invalid_argument, "{} is not a size: {}", quoted(text), size_hint);
+  if (!unit || !number) fail(ErrorCode::invalid_argument, "{} is not a size: {}", in_quotes(text), size_hint);
 
   const double bytes = *number * static_cast<double>(*unit);
-  if (bytes >= 0x1p63) fail(ErrorCode::invalid_argument, "the size {} is too large", quoted(text));
+  if (bytes >= 0x1p63) fail(ErrorCode::invalid_argument, "the size {} is too large", in_quotes(text));
   if (const auto whole = detail::to_unsigned(digits)) return *whole * *unit;
   if (*unit == 1) {
-    fail(ErrorCode::invalid_argument, "{} has a fraction but no unit: {}", quoted(text), size_hint);
+    fail(ErrorCode::invalid_argument, "{} has a fraction but no unit: {}", in_quotes(text), size_hint);
   }
   return static_cast<std::size_t>(std::llround(bytes));
 }
@@ -83,7 +83,7 @@ Budget Budget::parse(std::string_view text) {
   if (detail::lowered(word) == "free") return free_now();
   if (!word.ends_with('%')) return parse_size(text);
   const auto number = to_number(detail::trimmed(word.substr(0, word.size() - 1)));
-  if (!number) fail(ErrorCode::invalid_argument, "{} is not a percentage such as 80%", quoted(text));
+  if (!number) fail(ErrorCode::invalid_argument, "{} is not a percentage such as 80%", in_quotes(text));
   return percent(*number);
 }
 

@@ -22,7 +22,7 @@ std::string describe_site(const Site& site) {
 }
 
 std::string describe_origin(LabelId label, const std::string& site) {
-  return label != 0 ? fmt::format("labelled {} and allocated at {}", quoted(label_text(label)), site)
+  return label != 0 ? fmt::format("labelled {} and allocated at {}", in_quotes(label_text(label)), site)
                     : fmt::format("allocated at {}", site);
 }
 

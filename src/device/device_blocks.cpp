@@ -35,12 +35,12 @@ Request DeviceCore::request_for(std::size_t bytes, const AllocateOptions& option
   return request;
 }
 
-std::optional<NativeStream> DeviceCore::if_usable(StreamRef stream) const {
+std::optional<NativeStream> DeviceCore::if_usable(const StreamRef& stream) const {
   if (driver_->is_gone() || driver_->is_capturing(stream.handle)) return std::nullopt;
   return stream.handle;
 }
 
-Event DeviceCore::event(Event::Kind kind, Address address, StreamRef stream) const {
+Event DeviceCore::event(Event::Kind kind, Address address, const StreamRef& stream) const {
   // A raw stream that is capturing cannot be asked for its id, so its handle stands in.
   std::uint64_t id = stream.id;
   if (id == 0 && !(if_usable(stream) && attempt([&] { id = driver_->stream_id(stream.handle); }))) {
@@ -49,12 +49,12 @@ Event DeviceCore::event(Event::Kind kind, Address address, StreamRef stream) con
   return {.kind = kind, .device = trace_number_, .stream = id, .address = address};
 }
 
-Address DeviceCore::place_slowly(Heap& heap, const Request& request, StreamRef stream,
+Address DeviceCore::place_slowly(Heap& heap, const Request& request, const StreamRef& stream,
                                  std::chrono::nanoseconds timeout) {
   return heap.allocate(request, streams_.activate(stream), timeout);
 }
 
-Address DeviceCore::allocate_with_care(std::size_t bytes, StreamRef stream, const AllocateOptions& options,
+Address DeviceCore::allocate_with_care(std::size_t bytes, const StreamRef& stream, const AllocateOptions& options,
                                        const Site& site) {
   Heap& heap = heap_for(options);
   if (bytes == 0) return 0;
@@ -82,7 +82,7 @@ Address DeviceCore::allocate_with_care(std::size_t bytes, StreamRef stream, cons
   return address;
 }
 
-bool DeviceCore::free_in_any_heap(Address address, StreamRef stream) {
+bool DeviceCore::free_in_any_heap(Address address, const StreamRef& stream) {
   std::optional<ActiveStream> active;
   const auto free_in = [&](Heap& heap) {
     if (try_deallocate(heap, address, stream)) return true;
@@ -98,7 +98,7 @@ bool DeviceCore::free_in_any_heap(Address address, StreamRef stream) {
   return was_in_arena || free_in(heap_);
 }
 
-void DeviceCore::deallocate_with_care(Address address, StreamRef stream) {
+void DeviceCore::deallocate_with_care(Address address, const StreamRef& stream) {
   if (is_inherited()) return;
   Address outer = address;
   std::optional<Error> corruption;

@@ -46,7 +46,7 @@ std::optional<std::uint64_t> index_of(std::string_view name) {
   for (const auto& [driver, reason] : list.unavailable) {
     notes.push_back(fmt::format("{} is unavailable: {}", driver, reason));
   }
-  fail(ErrorCode::no_device, "there is no device {}; {}", quoted(name), fmt::join(notes, "; "));
+  fail(ErrorCode::no_device, "there is no device {}; {}", in_quotes(name), fmt::join(notes, "; "));
 }
 
 }  // namespace

@@ -161,7 +161,7 @@ void Heap::explain(const Demand& demand, const Shortage& shortage, const std::st
   const std::string_view limit = store_.backing->is_frozen() ? "capacity" : "budget";
   std::string text = fmt::format("out of memory on {}: cannot {} {}", name_, demand.action, format_size(demand.bytes));
   const auto out = std::back_inserter(text);
-  if (demand.label != 0) fmt::format_to(out, " for {}", quoted(label_text(demand.label)));
+  if (demand.label != 0) fmt::format_to(out, " for {}", in_quotes(label_text(demand.label)));
   fmt::format_to(out, ". The {} is {}", limit, format_size(shortage.budget_bytes));
   if (shortage.needed_budget_bytes > shortage.budget_bytes) {
     fmt::format_to(out, "; a {} of {} ({} bytes) would have been enough", limit,
@@ -180,7 +180,7 @@ void Heap::explain(const Demand& demand, const Shortage& shortage, const std::st
   std::string_view separator = ". Largest holders: ";
   for (const std::vector<Holder> all = holders(); const Holder& holder : all | std::views::take(holders_shown)) {
     fmt::format_to(out, "{}{} {}", std::exchange(separator, ", "),
-                   holder.label.empty() ? "unlabelled" : quoted(holder.label), format_size(holder.live_bytes));
+                   holder.label.empty() ? "unlabelled" : in_quotes(holder.label), format_size(holder.live_bytes));
   }
   throw OutOfMemory{shortage, text};
 }
@@ -203,6 +203,15 @@ Address Heap::allocate(const Request& request, const ActiveStream& stream, std::
   return address;
 }
 
+void Heap::start_over(Lane& lane, NativeStream stream) {
+  const LaneSet::Lock lanes{store_.lanes};
+  lane.has_lent = false;
+  lane.started_over_at = lane.operations;
+  if (store_.lanes.live_bytes() != 0 || store_.lanes.any_is_busy()) return;
+  store_.catch_up(lane, true);
+  Borrower{store_, lane, stream, SizeClass::large, true}.take_all(Reach::fenced);
+}
+
 Heap::Verdict Heap::place(const Request& request, const ActiveStream& stream, std::size_t ceiling_bytes,
                           Address& address) {
   if (store_.lanes.is_sweep_due()) {
@@ -218,7 +227,12 @@ Heap::Verdict Heap::place(const Request& request, const ActiveStream& stream, st
   };
   {
     // Often only the lane's credit was short.
-    const std::lock_guard lock{lane.lock};
+    std::unique_lock lock{lane.lock};
+    if (lane.is_starting_over() && !stream.is_capturing) {
+      lock.unlock();
+      start_over(lane, stream.handle);
+      lock.lock();
+    }
     if (Node* block = lane.take(request)) {
       lane.admit(block, request);
       store_.extend_credit(lane, false);

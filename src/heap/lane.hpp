@@ -67,6 +67,10 @@ struct alignas(64) Lane {
   std::size_t credit_bytes = 0;
   std::atomic<std::uint32_t> operations{0};
 
+  /// Another lane has borrowed from this one since it last started over, at that count of operations.
+  bool has_lent = false;
+  std::uint32_t started_over_at = 0;
+
   BlockTable blocks;
   NodePool nodes;
   PerClass<RangeIndex> ranges{RangeIndex{nodes}, RangeIndex{nodes}};
@@ -88,6 +92,14 @@ struct alignas(64) Lane {
     return !timeline || timeline->is_finished(node.stamp);
   }
   [[nodiscard]] bool serves_graph() const noexcept { return timeline && timeline->is_graph_pool(); }
+
+  /// A long job has ended, and the next is beginning. If the ranges stayed where the last job left them, the
+  /// same job would be placed differently each time and would never find its views again.
+  [[nodiscard]] bool is_starting_over() const noexcept {
+    constexpr std::uint32_t long_job_operations = 1024;
+    return live_bytes == 0 && has_lent &&
+           operations.load(std::memory_order_relaxed) - started_over_at >= long_job_operations;
+  }
 
   [[nodiscard]] End end_for(const Request& request) const noexcept {
     return request.bytes > largest_small_bytes ? predictor.next_end() : End::low;

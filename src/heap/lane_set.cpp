@@ -52,6 +52,7 @@ void LaneSet::recycle(Lane& lane) {
   lane.stream_id = 0;
   lane.timeline = nullptr;
   lane.newest_stamp = 0;
+  lane.has_lent = false;
   lane.activity = {.swept_operations = lane.operations};
   lane.predictor = {};
 }

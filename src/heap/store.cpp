@@ -17,6 +17,7 @@ void Store::add_free(Lane& lane, SizeClass size_class, Range range, Epoch stamp)
 
 void Store::move_free(Lane& from, SizeClass size_class, Node* node, Range part, Lane& to, Epoch stamp) const {
   LaneSet::note_taken_from(from);
+  from.has_lent = true;
   remove_free(from, size_class, node, part);
   add_free(to, size_class, part, stamp);
 }

@@ -30,7 +30,7 @@ std::shared_ptr<Timeline> StreamTable::timeline(std::uint64_t id, NativeStream h
   return timeline;
 }
 
-ActiveStream StreamTable::activate(StreamRef stream) {
+ActiveStream StreamTable::activate(const StreamRef& stream) {
   ActiveStream active{.handle = stream.handle, .id = stream.id, .is_anchored = stream.id != 0};
   active.is_capturing = stream.can_capture && driver_->is_capturing(stream.handle);
   if (active.id == 0 && !active.is_capturing) active.id = driver_->stream_id(stream.handle);

@@ -42,7 +42,7 @@ class StreamTable {
   /// The stream must not be capturing. Throws if it is another device's.
   std::shared_ptr<Timeline> timeline(std::uint64_t id, NativeStream handle);
 
-  ActiveStream activate(StreamRef stream);
+  ActiveStream activate(const StreamRef& stream);
 
   void set_pool_for_next_capture(NativeStream handle, std::shared_ptr<Timeline> pool);
 

@@ -59,7 +59,7 @@ class CsvReader final : public TraceReader {
     if (word == "free") return Event::Kind::free;
     if (word == "allocate failure") return Event::Kind::failure;
     fail(ErrorCode::bad_file, "{}: the action {} is not allocate, free or allocate failure", place(),
-         quoted(table_.cell(action_)));
+         in_quotes(table_.cell(action_)));
   }
 
   [[nodiscard]] std::uint64_t handle(std::size_t column, std::string_view what) const {
@@ -69,7 +69,7 @@ class CsvReader final : public TraceReader {
       return *value;
     }
     fail(ErrorCode::bad_file, "{}: the {} {} is not a hexadecimal number", place(), what,
-         quoted(table_.cell(column)));
+         in_quotes(table_.cell(column)));
   }
 
   [[nodiscard]] std::uint64_t size() const {
@@ -81,7 +81,7 @@ class CsvReader final : public TraceReader {
     if (const auto bytes = to_unsigned(text)) return *bytes;
     fail(ErrorCode::bad_file,
          "{}: the size {} is not a whole number of bytes; write plain digits, without separators or an exponent",
-         place(), quoted(table_.cell(size_)));
+         place(), in_quotes(table_.cell(size_)));
   }
 
   CsvInput table_;
