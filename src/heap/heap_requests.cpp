@@ -316,6 +316,7 @@ void Heap::reserve(std::size_t bytes, const std::function<void()>& take) {
 }
 
 void Heap::take_up_front(std::size_t bytes) {
+  if (bytes > largest_block_bytes) refuse(bytes);
   insist({.action = "take an initial", .bytes = bytes, .may_reclaim = false}, [&](std::size_t ceiling_bytes) {
     const auto balance = store_.account.balance();
     const std::size_t needed_bytes = round_up(bytes, store_.driver.info().page_bytes);

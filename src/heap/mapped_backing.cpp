@@ -18,8 +18,8 @@ Interval interval_of(Range range) { return {range.address, range.end()}; }
 constexpr std::size_t gib = std::size_t{1} << 30U;
 
 /// The driver charges by the page, so large pages map quickly. But each gap between live blocks strands
-/// about one page, and a peak has a few such gaps: at 1/512 of the heap they stay below 1% together.
-constexpr std::size_t pages_at_scale = 512;
+/// about one page, and a peak has a few such gaps: at 1/640 of the heap they stay below 1% together.
+constexpr std::size_t pages_at_scale = 640;
 constexpr std::size_t largest_page_bytes = std::size_t{32} << 20U;
 
 class MappedBacking final : public Backing {

@@ -1,0 +1,85 @@
+find_package(GTest CONFIG REQUIRED)
+find_package(nlohmann_json REQUIRED)
+
+add_library(simulated_gpu STATIC support/simulated_memory.cpp support/simulated_streams.cpp)
+target_include_directories(simulated_gpu PUBLIC . ../src ../include)
+
+# In a folder of its own, so that only the tests that ask for it find it.
+set(stand_in_directory ${PROJECT_BINARY_DIR}/stand_in)
+file(GLOB stand_in_sources CONFIGURE_DEPENDS stand_in/*.cpp)
+add_library(cuda_stand_in SHARED ${stand_in_sources})
+target_link_libraries(cuda_stand_in PRIVATE simulated_gpu)
+set_target_properties(cuda_stand_in PROPERTIES OUTPUT_NAME cuda SOVERSION 1
+                                               LIBRARY_OUTPUT_DIRECTORY ${stand_in_directory})
+
+function(plimsoll_use_stand_in)
+  set_property(TEST ${ARGN} PROPERTY ENVIRONMENT_MODIFICATION LD_LIBRARY_PATH=path_list_prepend:${stand_in_directory})
+endfunction()
+
+add_executable(test_program device/test_program.cpp)
+target_link_libraries(test_program PRIVATE plimsoll simulated_gpu ${CMAKE_DL_LIBS})
+
+file(GLOB test_sources CONFIGURE_DEPENDS */*_test.cpp)
+list(FILTER test_sources EXCLUDE REGEX "/toolkit/[^/]*$")
+add_executable(plimsoll_tests ${test_sources} support/manual_driver.cpp support/process.cpp support/rig.cpp)
+target_link_libraries(plimsoll_tests PRIVATE plimsoll_internal simulated_gpu GTest::gmock_main
+                                             nlohmann_json::nlohmann_json)
+target_compile_options(plimsoll_tests PRIVATE -O0) # Compiling them takes longer than running them.
+target_compile_definitions(plimsoll_tests PRIVATE
+  COMMAND_PATH="$<TARGET_FILE:plimsoll_cli>" TEST_PROGRAM_PATH="$<TARGET_FILE:test_program>"
+  STAND_IN_DIRECTORY="${stand_in_directory}" SOURCE_DIRECTORY="${PROJECT_SOURCE_DIR}")
+add_dependencies(plimsoll_tests plimsoll_cli test_program cuda_stand_in)
+
+# Tests whose name has "cuda" run twice: on the stand-in, where none may be skipped, and on the real driver.
+add_test(NAME core COMMAND plimsoll_tests --gtest_brief=1 --gtest_filter=-*cuda*)
+add_test(NAME cuda_stand_in COMMAND plimsoll_tests --gtest_brief=1 --gtest_filter=*cuda*)
+add_test(NAME cuda_hardware COMMAND plimsoll_tests --gtest_filter=*cuda*-*stand_in*)
+set_tests_properties(core cuda_stand_in PROPERTIES FAIL_REGULAR_EXPRESSION "no CUDA device|needs the stand-in")
+plimsoll_use_stand_in(cuda_stand_in)
+set_tests_properties(cuda_hardware PROPERTIES SKIP_REGULAR_EXPRESSION "no CUDA device")
+set_tests_properties(core cuda_stand_in cuda_hardware PROPERTIES TIMEOUT 900)
+
+add_executable(c_api_test c_api/c_api_test.c)
+target_link_libraries(c_api_test PRIVATE plimsoll)
+set_target_properties(c_api_test PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF LINKER_LANGUAGE CXX)
+add_test(NAME c_api COMMAND c_api_test)
+add_test(NAME c_api_stand_in COMMAND c_api_test)
+plimsoll_use_stand_in(c_api_stand_in)
+
+add_test(NAME layers COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR}
+                             -P ${CMAKE_CURRENT_SOURCE_DIR}/project/layers.cmake)
+if(NOT PLIMSOLL_SANITIZE)
+  add_test(NAME install COMMAND ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR} -DGENERATOR=${CMAKE_GENERATOR}
+                                -DCOMPILER=${CMAKE_CXX_COMPILER} -DREADELF=${CMAKE_READELF}
+                                -P ${CMAKE_CURRENT_SOURCE_DIR}/project/install.cmake)
+  # The install test builds it for real. This puts it in the compilation database, for the linter.
+  add_executable(consumer EXCLUDE_FROM_ALL project/consumer/main.cpp)
+  target_link_libraries(consumer PRIVATE plimsoll)
+endif()
+
+if(NOT PLIMSOLL_HAS_NVCC)
+  return()
+endif()
+
+add_library(cuda_abi_test OBJECT toolkit/cuda_abi_test.cpp)
+target_include_directories(cuda_abi_test PRIVATE ../src)
+target_link_libraries(cuda_abi_test PRIVATE CUDA::toolkit)
+
+function(plimsoll_cccl_test name cccl_directory)
+  add_executable(${name} toolkit/cccl_test.cpp)
+  target_include_directories(${name} SYSTEM BEFORE PRIVATE ${cccl_directory})
+  target_link_libraries(${name} PRIVATE plimsoll CUDA::cudart_static GTest::gtest_main)
+  target_compile_definitions(${name} PRIVATE LIBCUDACXX_ENABLE_EXPERIMENTAL_MEMORY_RESOURCE ${ARGN})
+  set_target_properties(${name} PROPERTIES CXX_STANDARD 17)
+  add_test(NAME ${name} COMMAND ${name})
+  plimsoll_use_stand_in(${name})
+endfunction()
+
+set(PLIMSOLL_NEWER_CCCL "" CACHE PATH "The include folder of CCCL 3.1 or later, to test beside the toolkit's")
+find_path(toolkit_cccl cuda/memory_resource PATHS ${CUDAToolkit_INCLUDE_DIRS} PATH_SUFFIXES cccl NO_DEFAULT_PATH)
+if(toolkit_cccl)
+  plimsoll_cccl_test(cccl_toolkit ${toolkit_cccl})
+endif()
+if(PLIMSOLL_NEWER_CCCL)
+  plimsoll_cccl_test(cccl_newer ${PLIMSOLL_NEWER_CCCL} CUDA_API_PER_THREAD_DEFAULT_STREAM)
+endif()

@@ -1,0 +1,170 @@
+/* The C interface, compiled as C99, on whichever device PLIMSOLL_DEVICE selects. */
+
+#include <plimsoll/plimsoll.h>
+#include <stddef.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define MIB ((size_t)1 << 20)
+#define EXPECT(condition) expect((condition), #condition, __LINE__)
+#define OK(call) EXPECT((call) == PLIMSOLL_SUCCESS)
+
+static void expect(int holds, const char* text, int line) {
+  if (holds) return;
+  fprintf(stderr, "line %d: %s (last error: %s)\n", line, text, plimsoll_last_error());
+  exit(1);
+}
+
+static plimsoll_statistics statistics_of(const plimsoll_device* device) {
+  plimsoll_statistics statistics = PLIMSOLL_STATISTICS_INIT;
+  OK(plimsoll_get_statistics(device, &statistics));
+  return statistics;
+}
+
+static int free_spare(size_t requested_bytes, size_t budget_bytes, size_t needed_budget_bytes, void* spare) {
+  EXPECT(requested_bytes == 48 * MIB && budget_bytes == 64 * MIB && needed_budget_bytes == 80 * MIB);
+  return plimsoll_free(spare) == PLIMSOLL_SUCCESS;
+}
+
+static void add_matrix_bytes(const char* label, size_t live_bytes, size_t live_blocks, void* sum) {
+  if (strcmp(label, "matrix") == 0 && live_blocks == 1) *(size_t*)sum += live_bytes;
+}
+
+static void set_flag(void* flag) { *(int*)flag = 1; }
+
+static void test_blocks(const plimsoll_device* device, const plimsoll_stream* stream) {
+  plimsoll_allocate_options options = PLIMSOLL_ALLOCATE_OPTIONS_INIT;
+  void* block = &options;
+  size_t sum = 0;
+  OK(plimsoll_allocate(device, 0, stream, NULL, &block));
+  EXPECT(block == NULL);
+  options.alignment = 24;
+  EXPECT(plimsoll_allocate(device, 1, stream, &options, &block) == PLIMSOLL_INVALID_ARGUMENT);
+  options.alignment = 4096;
+  options.label = "matrix";
+  OK(plimsoll_allocate(device, 1000, stream, &options, &block));
+  EXPECT((size_t)block % 4096 == 0);
+  OK(plimsoll_visit_holders(device, add_matrix_bytes, &sum));
+  EXPECT(sum == 1000);
+  OK(plimsoll_declare_use(device, block, NULL));
+
+  EXPECT(plimsoll_free((char*)block + 8) == PLIMSOLL_INTERIOR_POINTER);
+  EXPECT(plimsoll_deallocate(device, &sum, stream) == PLIMSOLL_FOREIGN_POINTER);
+  EXPECT(plimsoll_free(&sum) == PLIMSOLL_FOREIGN_POINTER);
+  OK(plimsoll_deallocate(device, block, stream));
+  EXPECT(plimsoll_free(block) == PLIMSOLL_DOUBLE_FREE);
+  EXPECT(strstr(plimsoll_last_error(), "double free") != NULL);
+  OK(plimsoll_free(NULL));
+}
+
+static void test_budget(const plimsoll_device* device, const plimsoll_stream* stream) {
+  void* spare = NULL;
+  void* block = NULL;
+  int fits = 1;
+  size_t bytes = 0;
+  OK(plimsoll_allocate(device, 32 * MIB, stream, NULL, &spare));
+  OK(plimsoll_would_fit(device, 48 * MIB, NULL, &fits));
+  EXPECT(!fits);
+  EXPECT(plimsoll_allocate(device, 48 * MIB, stream, NULL, &block) == PLIMSOLL_OUT_OF_MEMORY);
+  EXPECT(plimsoll_set_budget(device, MIB) == PLIMSOLL_OUT_OF_MEMORY);
+  OK(plimsoll_set_pressure_callback(device, free_spare, spare));
+  OK(plimsoll_allocate(device, 48 * MIB, stream, NULL, &block));
+  OK(plimsoll_set_pressure_callback(device, NULL, NULL));
+  OK(plimsoll_free(block));
+  OK(plimsoll_trim(device, 0, 1, &bytes));
+  OK(plimsoll_reset_peaks(device));
+  EXPECT(bytes >= 48 * MIB && statistics_of(device).peak_held_bytes == 0);
+  OK(plimsoll_parse_budget(device, "1g", &bytes));
+  OK(plimsoll_set_budget(device, bytes));
+  EXPECT(statistics_of(device).budget_bytes == 1024 * MIB);
+}
+
+static void test_arenas(const plimsoll_device* device) {
+  plimsoll_allocate_options options = PLIMSOLL_ALLOCATE_OPTIONS_INIT;
+  plimsoll_statistics statistics = PLIMSOLL_STATISTICS_INIT;
+  plimsoll_arena* reserved = NULL;
+  plimsoll_arena* wrapped = NULL;
+  void* block = NULL;
+  OK(plimsoll_arena_reserve(device, 4 * MIB, &reserved));
+  options.arena = reserved;
+  OK(plimsoll_allocate(device, MIB, NULL, &options, &block));
+  OK(plimsoll_arena_wrap(device, block, MIB, &wrapped));
+  OK(plimsoll_arena_get_statistics(wrapped, &statistics));
+  EXPECT(statistics.cached_bytes == MIB && statistics_of(device).reserved_bytes == 4 * MIB);
+  plimsoll_arena_destroy(wrapped);
+  OK(plimsoll_free(block));
+  plimsoll_arena_destroy(reserved);
+  OK(plimsoll_trim(device, 0, 1, NULL));
+  EXPECT(statistics_of(device).held_bytes == 0);
+}
+
+static void test_streams(const plimsoll_device* device, const plimsoll_stream* stream) {
+  plimsoll_device_info info = PLIMSOLL_DEVICE_INFO_INIT;
+  plimsoll_stream* brief = NULL;
+  plimsoll_stream* raw = NULL;
+  plimsoll_stream* wrapped = NULL;
+  plimsoll_graph_pool* pool = NULL;
+  void* block = NULL;
+  int has_run = 0;
+  OK(plimsoll_stream_create(device, &brief));
+  OK(plimsoll_stream_raw(device, plimsoll_stream_native(brief), &raw));
+  OK(plimsoll_allocate(device, 1, raw, NULL, &block));
+  OK(plimsoll_stream_enqueue(raw, set_flag, &has_run));
+  plimsoll_stream_destroy(raw);
+  plimsoll_stream_destroy(brief);
+  OK(plimsoll_free(block));
+  EXPECT(has_run); /* The stream was gone, so the free waited for the device. */
+
+  has_run = 0;
+  OK(plimsoll_stream_wrap(device, NULL, &wrapped));
+  OK(plimsoll_stream_enqueue(stream, set_flag, &has_run));
+  OK(plimsoll_stream_wait_for(wrapped, stream));
+  OK(plimsoll_stream_synchronize(wrapped));
+  EXPECT(has_run);
+  plimsoll_stream_destroy(wrapped);
+
+  OK(plimsoll_device_get_info(device, &info));
+  OK(plimsoll_graph_pool_create(&pool));
+  EXPECT(plimsoll_graph_pool_use_for_next_capture(pool, stream) ==
+         (info.captures_graphs ? PLIMSOLL_SUCCESS : PLIMSOLL_UNSUPPORTED));
+  plimsoll_graph_pool_destroy(pool);
+}
+
+static void test_boundary(const plimsoll_device* device) {
+  plimsoll_statistics older = PLIMSOLL_STATISTICS_INIT;
+  plimsoll_device* other = NULL;
+  older.struct_size = offsetof(plimsoll_statistics, held_bytes);
+  older.held_bytes = 77;
+  OK(plimsoll_get_statistics(device, &older));
+  EXPECT(older.budget_bytes != 0 && older.held_bytes == 77);
+  older.struct_size = 0;
+  EXPECT(plimsoll_get_statistics(device, &older) == PLIMSOLL_INVALID_ARGUMENT);
+  EXPECT(plimsoll_allocate(NULL, 1, NULL, NULL, NULL) == PLIMSOLL_INVALID_ARGUMENT);
+  EXPECT(plimsoll_device_open("abacus", NULL, &other) == PLIMSOLL_NO_DEVICE && other == NULL);
+  EXPECT(strcmp(plimsoll_status_name(PLIMSOLL_NO_DEVICE), "PLIMSOLL_NO_DEVICE") == 0);
+  EXPECT(strchr(plimsoll_version(), '.') != NULL);
+}
+
+int main(void) {
+  plimsoll_device_options options = PLIMSOLL_DEVICE_OPTIONS_INIT;
+  plimsoll_device* device = NULL;
+  plimsoll_device* other = NULL;
+  plimsoll_stream* stream = NULL;
+  options.budget = "64 MiB";
+  OK(plimsoll_device_open(NULL, &options, &device));
+  options.budget = NULL;
+  options.budget_bytes = 32 * MIB;
+  EXPECT(plimsoll_device_open(NULL, &options, &other) == PLIMSOLL_BUDGET_CONFLICT);
+  OK(plimsoll_stream_create(device, &stream));
+
+  test_blocks(device, stream);
+  test_budget(device, stream);
+  test_arenas(device);
+  test_streams(device, stream);
+  test_boundary(device);
+
+  plimsoll_stream_destroy(stream);
+  plimsoll_device_close(device);
+  return 0;
+}

@@ -1,0 +1,126 @@
+#include "stand_in/state.hpp"
+
+namespace plimsoll::test {
+namespace {
+
+/// For the calls that a capturing stream forbids in any mode.
+Stream& uncaptured_stream(cu::Handle handle) {
+  Stream& stream = stream_of(handle);
+  if (Capture* capture = stream.capture()) ruin(*capture, capture_unsupported);
+  return stream;
+}
+
+Event& uncaptured_event(cu::Handle handle) {
+  Event& event = event_of(handle);
+  if (event.capture) {
+    event.context->gpu.violate("a captured event was queried");
+    ruin(*event.capture, captured_event);
+  }
+  note_unsafe_call();
+  return event;
+}
+
+void block_on(SimulatedGpu& gpu, const SimulatedGpu::Point& point, StateLock& lock) {
+  const SimulatedGpu::Point copy = point;  // NOLINT(performance-unnecessary-copy-initialization): the lock goes.
+  lock.unlock();
+  gpu.run_to(copy);
+}
+
+}  // namespace
+
+cu::Result cuStreamCreate(cu::Handle* handle, unsigned /*flags*/) {
+  return entry([&] {
+    Context& context = current_context();
+    auto& destroyed = state().destroyed_streams;
+    if (destroyed.empty()) destroyed.push_back(&state().streams.emplace_back());
+    *destroyed.back() = {&context, context.gpu.create_stream(), context.id};
+    *handle = destroyed.back();
+    destroyed.pop_back();
+  });
+}
+
+cu::Result cuStreamDestroy_v2(cu::Handle handle) {
+  return entry([&] {
+    Stream& stream = stream_of(handle);
+    stream.queue = nullptr;
+    state().destroyed_streams.push_back(&stream);
+  });
+}
+
+cu::Result cuStreamGetId(cu::Handle handle, std::uint64_t* id) {
+  return entry([&] { *id = SimulatedGpu::id_of(*uncaptured_stream(handle).queue); });
+}
+
+cu::Result cuStreamGetCtx(cu::Handle handle, cu::Handle* context) {
+  return entry([&] { *context = uncaptured_stream(handle).context; });
+}
+
+cu::Result cuStreamSynchronize(cu::Handle handle) {
+  return entry([&](StateLock& lock) {
+    const Stream& stream = uncaptured_stream(handle);
+    note_unsafe_call();
+    block_on(stream.context->gpu, stream.context->gpu.end_of(stream.queue), lock);
+  });
+}
+
+cu::Result cuStreamWaitEvent(cu::Handle stream_handle, cu::Handle event_handle, unsigned /*flags*/) {
+  return entry([&] {
+    Stream& stream = stream_of(stream_handle);
+    const Event& event = event_of(event_handle);
+    SimulatedGpu& gpu = stream.context->gpu;
+    gpu.admit(Call::wait);
+    if (stream.capture() != nullptr && stream.joined != event.capture) ruin(*stream.joined, capture_isolation);
+    if (event.capture) {
+      stream.joined = event.capture;
+    } else if (event.context == stream.context) {
+      gpu.order_after(*stream.queue, event.point);
+    } else {
+      gpu.enqueue(*stream.queue, [other = &event.context->gpu, point = event.point] { other->run_to(point); });
+    }
+  });
+}
+
+cu::Result cuEventCreate(cu::Handle* handle, unsigned /*flags*/) {
+  return entry([&] {
+    Context& context = current_context();
+    context.gpu.admit(Call::make_event);
+    auto event = std::make_unique<Event>(Event{&context, context.id});
+    *handle = event.get();
+    state().events[*handle] = std::move(event);
+  });
+}
+
+cu::Result cuEventDestroy_v2(cu::Handle handle) {
+  return entry([&] { state().events.erase(&event_of(handle)); });
+}
+
+cu::Result cuEventRecord(cu::Handle event_handle, cu::Handle stream_handle) {
+  return entry([&] {
+    Event& event = event_of(event_handle);
+    const Stream& stream = stream_of(stream_handle);
+    if (event.context != stream.context) throw Failure{invalid_handle};
+    stream.context->gpu.admit(Call::record);
+    event.capture = stream.capture() != nullptr ? stream.joined : nullptr;
+    event.point = stream.context->gpu.end_of(stream.queue);
+  });
+}
+
+cu::Result cuEventQuery(cu::Handle handle) {
+  return entry([&] {
+    const Event& event = uncaptured_event(handle);
+    if (!event.context->gpu.has_reached(event.point)) throw Failure{cu::not_ready};
+  });
+}
+
+cu::Result cuEventSynchronize(cu::Handle handle) {
+  return entry([&](StateLock& lock) {
+    const Event& event = uncaptured_event(handle);
+    block_on(event.context->gpu, event.point, lock);
+  });
+}
+
+cu::Result cuLaunchHostFunc(cu::Handle stream, cu::HostFunction function, void* data) {
+  return entry([&] { submit(stream_of(stream), {[=] { run_as_callback(function, data); }}); });
+}
+
+}  // namespace plimsoll::test

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <dlfcn.h>
+
+#include "driver/cuda/cuda_abi.hpp"
+#include "support/simulated_gpu.hpp"
+
+// What a user's program calls in libcuda, and Plimsoll does not. The last two exist only in the stand-in.
+#define PLIMSOLL_CUDA_EXTRAS(X)                                                             \
+  X(context_set, cuCtxSetCurrent, (cu::Handle))                                             \
+  X(context_state, cuDevicePrimaryCtxGetState, (cu::Device, unsigned*, int*))               \
+  X(begin_capture, cuStreamBeginCapture_v2, (cu::Handle, int))                              \
+  X(end_capture, cuStreamEndCapture, (cu::Handle, cu::Handle*))                             \
+  X(instantiate, cuGraphInstantiateWithFlags, (cu::Handle*, cu::Handle, std::uint64_t))     \
+  X(launch, cuGraphLaunch, (cu::Handle, cu::Handle))                                        \
+  X(destroy_executable, cuGraphExecDestroy, (cu::Handle))                                   \
+  X(destroy_graph, cuGraphDestroy, (cu::Handle))                                            \
+  X(stand_in_reset, cuStandInReset, (cu::Device))                                           \
+  X(stand_in_gpu, cuStandInGpu, (cu::Device, plimsoll::test::SimulatedGpu**))
+
+namespace plimsoll::test {
+
+namespace cu = detail::cu;
+
+constexpr int capture_mode_global = 0;
+
+/// Those functions, from whichever libcuda is loaded. Null where it lacks one.
+struct CudaExtras {
+  void* library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define PLIMSOLL_LOAD(member, symbol, parameters) \
+  cu::Result(*member) parameters = reinterpret_cast<cu::Result(*) parameters>(dlsym(library, #symbol));
+  // NOLINTEND(bugprone-macro-parentheses)
+  PLIMSOLL_CUDA_EXTRAS(PLIMSOLL_LOAD)
+#undef PLIMSOLL_LOAD
+};
+
+}  // namespace plimsoll::test

@@ -1,0 +1,148 @@
+#include "support/manual_driver.hpp"
+
+#include <algorithm>
+#include <plimsoll/size.hpp>
+
+#include "base/error.hpp"
+#include "support/simulated_commands.hpp"
+
+namespace plimsoll::test {
+namespace {
+
+using detail::NativeStream;
+
+template <class Body>
+auto translated(Body body) {
+  try {
+    return body();
+  } catch (const Refusal& refusal) {
+    if (refusal.is_out_of_memory) throw detail::DriverOutOfMemory{"the simulated device is full"};
+    throw Error{ErrorCode::driver_failure, "an injected fault"};
+  }
+}
+
+}  // namespace
+
+class ManualDriver::ManualFence final : public detail::Fence {
+ public:
+  explicit ManualFence(ManualDriver& driver) : driver_{driver} {}
+
+  void record(NativeStream stream) override {
+    translated([&] { driver_.gpu_.admit(Call::record); });
+    point_ = driver_.gpu_.end_of(driver_.find(stream));
+  }
+  [[nodiscard]] bool is_done() const override { return driver_.gpu_.has_reached(point_); }
+  void wait() const override { driver_.gpu_.run_to(point_); }
+
+  [[nodiscard]] const SimulatedGpu::Point* point_on(const ManualDriver& driver) const {
+    return &driver == &driver_ ? &point_ : nullptr;
+  }
+
+ private:
+  ManualDriver& driver_;
+  SimulatedGpu::Point point_;
+};
+
+ManualDriver::ManualDriver(Ability ability)
+    : Driver{{.name = "manual:0",
+              .vendor = "test",
+              .product = "simulated GPU",
+              .total_bytes = 16_GiB,
+              .page_bytes = SimulatedGpu::page_bytes,
+              .maps_pages = ability <= Ability::maps_pages,
+              .has_pointers = ability != Ability::buffers_only},
+             {.aliases_pages = ability == Ability::aliases_pages}},
+      gpu_{info().total_bytes} {
+  gpu_.allow_aliases(capabilities().aliases_pages);
+}
+
+void ManualDriver::touch(NativeStream stream, Range range, bool writes) {
+  gpu_.enqueue(*find(stream), nullptr, {{range, writes}});
+}
+
+Address ManualDriver::reserve_addresses(std::size_t bytes, std::size_t alignment) {
+  return translated([&] { return gpu_.reserve(bytes, alignment); });
+}
+
+detail::PageHandle ManualDriver::create_page(std::size_t bytes, detail::PageKind /*kind*/) {
+  return translated([&] { return gpu_.create_page(bytes); });
+}
+
+void ManualDriver::map(Range range, detail::PageHandle page) {
+  translated([&] { gpu_.map(range, page); });
+}
+
+void ManualDriver::grant_access(Range range) {
+  translated([&] { gpu_.grant(range); });
+}
+
+detail::Chunk ManualDriver::allocate_chunk(std::size_t bytes) {
+  const Address address = translated([&] { return gpu_.allocate_chunk(bytes); });
+  return info().has_pointers ? detail::Chunk{.address = address} : detail::Chunk{.buffer = detail::pointer_to(address)};
+}
+
+void ManualDriver::free_chunk(detail::Chunk chunk, std::size_t /*bytes*/) noexcept {
+  gpu_.free_chunk(info().has_pointers ? chunk.address : detail::address_of(chunk.buffer));
+}
+
+NativeStream ManualDriver::create_stream() {
+  const std::lock_guard lock{mutex_};
+  auto slot = std::ranges::find(streams_, nullptr);
+  if (slot == streams_.end()) slot = streams_.emplace(slot);
+  *slot = gpu_.create_stream();
+  return detail::pointer_to(static_cast<Address>(slot - streams_.begin()) + 1);
+}
+
+void ManualDriver::destroy_stream(NativeStream stream) noexcept {
+  const std::lock_guard lock{mutex_};
+  streams_[detail::address_of(stream) - 1] = nullptr;
+}
+
+std::shared_ptr<SimulatedGpu::Stream> ManualDriver::find(NativeStream stream) {
+  const std::lock_guard lock{mutex_};
+  const std::size_t index = detail::address_of(stream) - 1;
+  if (index < streams_.size() && streams_[index]) return streams_[index];
+  gpu_.violate("a dead stream was used");
+  throw Error{ErrorCode::invalid_argument, "a dead stream"};
+}
+
+detail::StreamKind ManualDriver::kind_of(NativeStream stream) const noexcept {
+  return stream == nullptr || stream == default_stream_ ? detail::StreamKind::shared_default
+                                                        : detail::StreamKind::ordinary;
+}
+
+std::shared_ptr<detail::Fence> ManualDriver::make_fence() {
+  translated([&] { gpu_.admit(Call::make_event); });
+  return std::make_shared<ManualFence>(*this);
+}
+
+void ManualDriver::order_after(NativeStream stream, const std::shared_ptr<const detail::Fence>& fence) {
+  translated([&] { gpu_.admit(Call::wait); });
+  const auto* manual = dynamic_cast<const ManualFence*>(fence.get());
+  if (const auto* point = manual != nullptr ? manual->point_on(*this) : nullptr) {
+    gpu_.order_after(*find(stream), *point);
+  } else {
+    enqueue(stream, [fence] { fence->wait(); });
+  }
+}
+
+void ManualDriver::enqueue(NativeStream stream, std::function<void()> task) {
+  gpu_.enqueue(*find(stream), std::move(task));
+}
+
+void ManualDriver::fill(NativeStream stream, Range range, std::uint8_t value) {
+  const Work work = fill_work(range, value);
+  gpu_.enqueue(*find(stream), work.run, work.accesses);
+}
+
+void ManualDriver::copy(NativeStream stream, const detail::Copy& copy) {
+  const Work work = copy_work(copy);
+  gpu_.enqueue(*find(stream), work.run, work.accesses);
+}
+
+std::shared_ptr<void> ManualDriver::allocate_staging(std::size_t bytes) {
+  const auto owner = std::make_shared<std::vector<std::byte>>(bytes);
+  return {owner, owner->data()};
+}
+
+}  // namespace plimsoll::test

@@ -1,0 +1,57 @@
+#pragma once
+
+#include "driver/driver.hpp"
+#include "support/simulated_gpu.hpp"
+
+namespace plimsoll::test {
+
+enum class Ability : std::uint8_t { aliases_pages, maps_pages, plain_allocations, buffers_only };
+
+/// A driver on a SimulatedGpu. Like CUDA, it gives a destroyed stream's handle to the next new one.
+class ManualDriver final : public detail::Driver {
+ public:
+  explicit ManualDriver(Ability ability);
+
+  SimulatedGpu& gpu() noexcept { return gpu_; }
+  /// Queues an access that is checked like any other but moves no data.
+  void touch(detail::NativeStream stream, Range range, bool writes);
+
+  std::size_t free_bytes() override { return gpu_.free_bytes(); }
+  Address reserve_addresses(std::size_t bytes, std::size_t alignment) override;
+  void free_addresses(Range range) noexcept override { gpu_.unreserve(range); }
+  detail::PageHandle create_page(std::size_t bytes, detail::PageKind kind) override;
+  void release_page(detail::PageHandle page, std::size_t /*bytes*/) noexcept override { gpu_.release_page(page); }
+  void map(Range range, detail::PageHandle page) override;
+  void grant_access(Range range) override;
+  void unmap(Range range) noexcept override { gpu_.unmap(range); }
+  detail::Chunk allocate_chunk(std::size_t bytes) override;
+  void free_chunk(detail::Chunk chunk, std::size_t bytes) noexcept override;
+
+  detail::NativeStream create_stream() override;
+  void destroy_stream(detail::NativeStream stream) noexcept override;
+  detail::NativeStream default_stream() override { return default_stream_; }
+  detail::StreamKind kind_of(detail::NativeStream stream) const noexcept override;
+  std::uint64_t stream_id(detail::NativeStream stream) override { return SimulatedGpu::id_of(*find(stream)); }
+  void check_stream(detail::NativeStream stream) override { find(stream); }
+  std::shared_ptr<detail::Fence> make_fence() override;
+  void order_after(detail::NativeStream stream, const std::shared_ptr<const detail::Fence>& fence) override;
+  void synchronize(detail::NativeStream stream) override { gpu_.run_to(gpu_.end_of(find(stream))); }
+  void synchronize_device() override { gpu_.run_all(); }
+  void enqueue(detail::NativeStream stream, std::function<void()> task) override;
+  void fill(detail::NativeStream stream, Range range, std::uint8_t value) override;
+  void copy(detail::NativeStream stream, const detail::Copy& copy) override;
+  std::shared_ptr<void> allocate_staging(std::size_t bytes) override;
+
+ private:
+  class ManualFence;
+
+  std::shared_ptr<SimulatedGpu::Stream> find(detail::NativeStream stream);
+
+  SimulatedGpu gpu_;
+  std::mutex mutex_;
+  /// A handle is an index plus one.
+  std::vector<std::shared_ptr<SimulatedGpu::Stream>> streams_;
+  detail::NativeStream default_stream_ = create_stream();
+};
+
+}  // namespace plimsoll::test

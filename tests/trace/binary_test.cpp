@@ -1,0 +1,152 @@
+#include <zlib.h>
+
+#include <random>
+
+#include "support/process.hpp"
+#include "support/rig.hpp"
+#include "trace/reader.hpp"
+#include "trace/writer.hpp"
+
+namespace plimsoll::test {
+namespace {
+
+using detail::Event;
+
+struct Read {
+  std::vector<Event> events;
+  bool is_cut_off = false;
+};
+
+Read read_all(const std::string& path) {
+  Read read;
+  const auto reader = detail::open_trace(path);
+  for (Event event; reader->next(event);) read.events.push_back(event);
+  read.is_cut_off = reader->is_cut_off();
+  return read;
+}
+
+std::vector<Event> random_events(std::size_t count) {
+  std::mt19937_64 random{count};
+  const auto number = [&] { return random() % 3 == 0 ? 0 : random() >> (random() % 64); };
+  std::vector<Event> events(count);
+  for (Event& event : events) {
+    event = {static_cast<Event::Kind>(1 + (random() % 6)), number(), number(), number(), number(), number(), number(),
+             number(), number(), number(), std::string(random() % 8 == 0 ? random() % 200 : 0, 't')};
+  }
+  events.back().kind = Event::Kind::end;
+  return events;
+}
+
+class BinaryTrace : public testing::Test {
+ protected:
+  std::string bytes_of(const std::vector<Event>& events) {
+    {
+      detail::TraceWriter writer{scratch_.path("written")};
+      for (const Event& event : events) writer.write(event);
+    }
+    return read_file(scratch_.path("written"));
+  }
+
+  Read read_bytes(const std::string& bytes, const std::string& name = "trace") {
+    return read_all(scratch_.write(name, bytes));
+  }
+
+  Scratch scratch_;
+};
+
+TEST_F(BinaryTrace, KeepsEveryFieldPlainOrCompressed) {
+  const std::vector<Event> events = random_events(40'000);
+  const std::string bytes = bytes_of(events);
+  ASSERT_GT(bytes.size(), 1_MiB) << "the writer's window should move";
+  for (const char* name : {"trace", "trace.gz"}) {
+    const Read read = read_bytes(bytes, name);
+    EXPECT_TRUE(read.events == events);
+    EXPECT_FALSE(read.is_cut_off);
+  }
+}
+
+TEST_F(BinaryTrace, CutAnywhereGivesItsWholeRecords) {
+  const std::vector<Event> events = random_events(20);
+  const std::string bytes = bytes_of(events);
+  std::size_t whole = 0;
+  for (std::size_t length = bytes_of({}).size(); length < bytes.size(); ++length) {
+    if (length == bytes_of({events.begin(), events.begin() + static_cast<long>(whole) + 1}).size()) ++whole;
+    const Read read = read_bytes(bytes.substr(0, length));
+    ASSERT_TRUE(read.is_cut_off) << length;
+    ASSERT_TRUE(std::ranges::equal(read.events, std::span{events}.first(whole))) << length;
+  }
+}
+
+TEST_F(BinaryTrace, AnUncommittedRecordAndZerosAreACut) {
+  const std::vector<Event> events = random_events(5);
+  std::string bytes = bytes_of(events) + std::string(100'000, '\0');
+  bytes[bytes_of({events.begin(), events.end() - 1}).size()] = 0;
+  const Read read = read_bytes(bytes);
+  EXPECT_EQ(read.events.size(), 4U);
+  EXPECT_TRUE(read.is_cut_off);
+}
+
+TEST_F(BinaryTrace, AnyChangedByteIsReportedAsDamage) {
+  const std::vector<Event> events = random_events(20);
+  const std::string bytes = bytes_of(events);
+  // In the last records, damage can look like a cut.
+  const std::size_t end = bytes_of({events.begin(), events.end() - 3}).size();
+  for (std::size_t place = bytes_of({}).size(); place < end; ++place) {
+    for (const int changed : {0, bytes[place] ^ 0x01, bytes[place] ^ 0x80}) {
+      if (static_cast<char>(changed) == bytes[place]) continue;
+      std::string damaged = bytes;
+      damaged[place] = static_cast<char>(changed);
+      ASSERT_THAT([&] { read_bytes(damaged); }, throws_error(ErrorCode::bad_file, "damaged")) << place;
+    }
+  }
+}
+
+TEST_F(BinaryTrace, KindsAndFieldsOfLaterWritersAreSkipped) {
+  const auto record = [](char kind, const std::string& payload) {
+    std::string bytes = std::string{kind, static_cast<char>(payload.size())} + payload;
+    const auto sum = crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
+    return bytes + static_cast<char>(sum) + static_cast<char>(sum >> 8U);
+  };
+  const Read read = read_bytes(bytes_of({}) + record(40, "a launch") + record(3, "\x0b\1\2\3\4\6\7\1\1\1\x7f\x7f"));
+  ASSERT_EQ(read.events.size(), 1U);
+  EXPECT_EQ(read.events[0], (Event{Event::Kind::allocate, 1, 2, 3, 4, 3, 7, 1, 1, 1}));
+}
+
+TEST_F(BinaryTrace, ALaterVersionIsRefusedByName) {
+  std::string bytes = bytes_of({});
+  bytes.back() = 2;
+  EXPECT_THAT([&] { read_bytes(bytes); }, throws_error(ErrorCode::bad_file, "format version 2"));
+}
+
+TEST_F(BinaryTrace, ASecondWriterTakesAnotherName) {
+  const detail::TraceWriter first{scratch_.path("shared")};
+  EXPECT_NE(detail::TraceWriter{first.path()}.path(), first.path());
+}
+
+/// Written by `test_program record` with format version 1. Every later release must read it whole.
+TEST(StoredTrace, Version1StillOpens) {
+  const Read read = read_all(SOURCE_DIRECTORY "/tests/data/version1.trace");
+  using enum Event::Kind;
+  using Summary = std::tuple<Event::Kind, std::uint64_t, std::uint64_t, std::string>;
+  std::vector<Summary> summaries;
+  for (const Event& event : std::span{read.events}.subspan(1)) {
+    summaries.emplace_back(event.kind, event.bytes, event.alignment, event.text);
+  }
+  EXPECT_EQ(read.events.at(0).text, "host:0");
+  EXPECT_EQ(summaries, (std::vector<Summary>{{label, 0, 0, "matrix"},
+                                             {allocate, 3_MiB, 4096, ""},
+                                             {use, 0, 0, ""},
+                                             {failure, 1_GiB, 0, ""},
+                                             {label, 0, 0, "reservation"},
+                                             {allocate, 4_MiB, 0, ""},
+                                             {allocate, 100, 0, ""},
+                                             {free, 0, 0, ""},
+                                             {free, 0, 0, ""},
+                                             {free, 0, 0, ""},
+                                             {end, 0, 0, ""}}));
+  EXPECT_EQ(read.events.at(2).address, read.events.at(10).address);
+  EXPECT_FALSE(read.is_cut_off);
+}
+
+}  // namespace
+}  // namespace plimsoll::test
