@@ -143,14 +143,15 @@ Json measure_all(const Workload& workload) {
   const double least = least_ratio<Allocator>(workload);
   result["least"] = least;
   result["first_pass_ms"] = 1e3 * median_of(3, [&] {
-    // With several streams the fit can depend on timing, and a pass that fails is not a pass.
-    for (int retry = 0;; ++retry) {
-      Player<Allocator> player{workload, least + (0.001 * retry)};
-      bool fits = false;
-      const double seconds = seconds_of([&] { fits = player.pass(); });
-      if (fits) return seconds;
-    }
-  });
+                              // With several streams the fit can depend on timing, and a pass that fails is
+                              // not a pass.
+                              for (int retry = 0;; ++retry) {
+                                Player<Allocator> player{workload, least + (0.001 * retry)};
+                                bool fits = false;
+                                const double seconds = seconds_of([&] { fits = player.pass(); });
+                                if (fits) return seconds;
+                              }
+                            });
   return result;
 }
 
@@ -178,7 +179,8 @@ int main(int argc, char** argv, Run run) noexcept {
 
 template <class Allocator>
 int peer_main(int argc, char** argv) noexcept {
-  return main(argc, argv, [](std::span<char*> paths) { return for_each_trace(paths, measure_all<Allocator>); });
+  return main(argc, argv,
+              [](std::span<char*> paths) { return for_each_trace(paths, measure_all<Allocator>); });
 }
 
 }  // namespace bench

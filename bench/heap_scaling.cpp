@@ -24,7 +24,8 @@ class Churn {
  public:
   static constexpr std::size_t round_events = std::size_t{1} << 19U;
 
-  Churn(pl::Device device, const pl::Stream& stream, std::size_t block_count, std::size_t most_bytes, unsigned seed)
+  Churn(pl::Device device, const pl::Stream& stream, std::size_t block_count, std::size_t most_bytes,
+        unsigned seed)
       : device_{std::move(device)}, stream_{stream}, blocks_(block_count) {
     std::mt19937_64 random{seed};
     for (void*& block : blocks_) block = device_.allocate(random_size(random, most_bytes), stream_);
@@ -64,7 +65,8 @@ bench::Json measure_live_blocks(const pl::Device& device) {
   const auto churn_ns = [&] {
     Churn churn{device, stream, 1000, 64_KiB, 1};
     churn.round();
-    return bench::median_of(7, [&] { return bench::seconds_of([&] { churn.round(); }); }) * 1e9 / Churn::round_events;
+    return bench::median_of(7, [&] { return bench::seconds_of([&] { churn.round(); }); }) * 1e9 /
+           Churn::round_events;
   };
   const double alone_ns = churn_ns();
 

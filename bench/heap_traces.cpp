@@ -1,4 +1,5 @@
-// Plimsoll on the traces, through libplimsoll.so and with default settings. PLIMSOLL_DEVICE selects the device.
+// Plimsoll on the traces, through libplimsoll.so and with default settings. PLIMSOLL_DEVICE selects the
+// device.
 
 #include <plimsoll/cuda.hpp>
 
@@ -18,7 +19,9 @@ class Heap {
     device_.reset_peaks();
   }
 
-  [[nodiscard]] std::optional<std::size_t> peak_held_bytes() const { return device_.statistics().peak_held_bytes; }
+  [[nodiscard]] std::optional<std::size_t> peak_held_bytes() const {
+    return device_.statistics().peak_held_bytes;
+  }
   [[nodiscard]] std::uint64_t mapping_calls() const { return device_.statistics().mapping_calls; }
 
  protected:
@@ -85,5 +88,6 @@ bench::Json measure(const bench::Workload& workload) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  return bench::main(argc, argv, [](std::span<char*> paths) { return bench::for_each_trace(paths, measure); });
+  return bench::main(argc, argv,
+                     [](std::span<char*> paths) { return bench::for_each_trace(paths, measure); });
 }

@@ -28,7 +28,8 @@ class DriverPool {
 
   void* allocate(std::size_t bytes, std::size_t stream) {
     void* pointer = nullptr;
-    return cudaMallocFromPoolAsync(&pointer, bytes, pool_, streams_[stream]) == cudaSuccess ? pointer : nullptr;
+    return cudaMallocFromPoolAsync(&pointer, bytes, pool_, streams_[stream]) == cudaSuccess ? pointer
+                                                                                            : nullptr;
   }
   void deallocate(void* pointer, std::size_t /*bytes*/, std::size_t stream) {
     bench::check(cudaFreeAsync(pointer, streams_[stream]));

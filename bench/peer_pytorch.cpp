@@ -31,7 +31,9 @@ class PyTorch {
       return nullptr;
     }
   }
-  void deallocate(void* pointer, std::size_t /*bytes*/, std::size_t /*stream*/) { allocator_.raw_delete(pointer); }
+  void deallocate(void* pointer, std::size_t /*bytes*/, std::size_t /*stream*/) {
+    allocator_.raw_delete(pointer);
+  }
 
   std::optional<std::size_t> peak_held_bytes() { return allocator_.getDeviceStats(0).reserved_bytes[0].peak; }
 

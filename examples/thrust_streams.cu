@@ -51,9 +51,10 @@ int main() try {
   // Nothing is live now, so one job may have nearly all of the budget.
   is_right = sort_and_sum(gpu, gpu.make_stream(), 35'000'000) && is_right;
   const pl::Statistics statistics = gpu.statistics();
-  std::printf("%s; peak live %s, peak held %s, budget %s\n", is_right ? "all sums are right" : "WRONG RESULTS",
-              pl::format_size(statistics.peak_live_bytes).c_str(), pl::format_size(statistics.peak_held_bytes).c_str(),
-              pl::format_size(statistics.budget_bytes).c_str());
+  std::printf(
+      "%s; peak live %s, peak held %s, budget %s\n", is_right ? "all sums are right" : "WRONG RESULTS",
+      pl::format_size(statistics.peak_live_bytes).c_str(),
+      pl::format_size(statistics.peak_held_bytes).c_str(), pl::format_size(statistics.budget_bytes).c_str());
   return is_right && statistics.live_bytes == 0 ? 0 : 1;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());

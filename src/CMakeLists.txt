@@ -16,7 +16,7 @@ plimsoll_sources(core_sources base placement trace driver heap device api c_api)
 add_library(plimsoll_core OBJECT ${core_sources})
 target_include_directories(plimsoll_core PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(plimsoll_core PUBLIC fmt::fmt Boost::headers ZLIB::ZLIB Threads::Threads ${CMAKE_DL_LIBS})
-target_compile_options(plimsoll_core PRIVATE -fno-semantic-interposition)
+target_compile_options(plimsoll_core PRIVATE -fno-semantic-interposition -fno-plt)
 set_property(SOURCE api/device.cpp PROPERTY COMPILE_DEFINITIONS PLIMSOLL_VERSION="${PROJECT_VERSION}")
 
 add_library(plimsoll SHARED)

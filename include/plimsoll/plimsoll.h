@@ -115,7 +115,8 @@ PLIMSOLL_API const char* plimsoll_last_error(void);
 PLIMSOLL_API plimsoll_status plimsoll_device_open(const char* name, const plimsoll_device_options* options,
                                                   plimsoll_device** device);
 PLIMSOLL_API void plimsoll_device_close(plimsoll_device* device);
-PLIMSOLL_API plimsoll_status plimsoll_device_get_info(const plimsoll_device* device, plimsoll_device_info* info);
+PLIMSOLL_API plimsoll_status plimsoll_device_get_info(const plimsoll_device* device,
+                                                      plimsoll_device_info* info);
 
 PLIMSOLL_API plimsoll_status plimsoll_stream_create(const plimsoll_device* device, plimsoll_stream** stream);
 /* `native` must outlive the result. On CUDA, null is the legacy stream. */
@@ -128,7 +129,8 @@ PLIMSOLL_API void plimsoll_stream_destroy(plimsoll_stream* stream);
 /* These four need a stream that is not null. plimsoll_stream_wrap gives one for the default stream. */
 PLIMSOLL_API void* plimsoll_stream_native(const plimsoll_stream* stream);
 PLIMSOLL_API plimsoll_status plimsoll_stream_synchronize(const plimsoll_stream* stream);
-PLIMSOLL_API plimsoll_status plimsoll_stream_wait_for(const plimsoll_stream* stream, const plimsoll_stream* other);
+PLIMSOLL_API plimsoll_status plimsoll_stream_wait_for(const plimsoll_stream* stream,
+                                                      const plimsoll_stream* other);
 PLIMSOLL_API plimsoll_status plimsoll_stream_enqueue(const plimsoll_stream* stream, plimsoll_task task,
                                                      void* user_data);
 
@@ -149,17 +151,20 @@ PLIMSOLL_API plimsoll_status plimsoll_would_fit(const plimsoll_device* device, s
 
 PLIMSOLL_API plimsoll_status plimsoll_set_budget(const plimsoll_device* device, size_t bytes);
 /* The bytes that text such as "8GiB", "80%" or "free" means on this device. */
-PLIMSOLL_API plimsoll_status plimsoll_parse_budget(const plimsoll_device* device, const char* text, size_t* bytes);
+PLIMSOLL_API plimsoll_status plimsoll_parse_budget(const plimsoll_device* device, const char* text,
+                                                   size_t* bytes);
 /* `released_bytes` may be null. */
 PLIMSOLL_API plimsoll_status plimsoll_trim(const plimsoll_device* device, size_t keep_bytes, int wait,
                                            size_t* released_bytes);
 PLIMSOLL_API plimsoll_status plimsoll_set_pressure_callback(const plimsoll_device* device,
-                                                            plimsoll_pressure_callback callback, void* user_data);
+                                                            plimsoll_pressure_callback callback,
+                                                            void* user_data);
 
-PLIMSOLL_API plimsoll_status plimsoll_get_statistics(const plimsoll_device* device, plimsoll_statistics* statistics);
+PLIMSOLL_API plimsoll_status plimsoll_get_statistics(const plimsoll_device* device,
+                                                     plimsoll_statistics* statistics);
 /* Largest first. */
-PLIMSOLL_API plimsoll_status plimsoll_visit_holders(const plimsoll_device* device, plimsoll_holder_visitor visitor,
-                                                    void* user_data);
+PLIMSOLL_API plimsoll_status plimsoll_visit_holders(const plimsoll_device* device,
+                                                    plimsoll_holder_visitor visitor, void* user_data);
 PLIMSOLL_API plimsoll_status plimsoll_reset_peaks(const plimsoll_device* device);
 
 PLIMSOLL_API plimsoll_status plimsoll_arena_reserve(const plimsoll_device* device, size_t bytes,

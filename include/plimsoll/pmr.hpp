@@ -16,9 +16,8 @@ class PmrResource final : public std::pmr::memory_resource {
   explicit PmrResource(Device device, std::string label = {})
       : device_{std::move(device)}, label_{std::move(label)} {
     if (!device_.info().host_accessible) {
-      throw Error{ErrorCode::unsupported,
-                  "std::pmr needs memory that the host can reach, and that of " + device_.info().name +
-                      " is not"};
+      throw Error{ErrorCode::unsupported, "std::pmr needs memory that the host can reach, and that of " +
+                                              device_.info().name + " is not"};
     }
     stream_ = device_.make_stream();
   }

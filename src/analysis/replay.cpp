@@ -10,7 +10,8 @@ namespace plimsoll::detail {
 namespace {
 
 std::size_t most_bytes_on(const Driver& driver) {
-  return driver.capabilities().overcommits ? std::max(1_TiB, driver.info().total_bytes) : driver.info().total_bytes;
+  return driver.capabilities().overcommits ? std::max(1_TiB, driver.info().total_bytes)
+                                           : driver.info().total_bytes;
 }
 
 class Player {
@@ -48,7 +49,8 @@ class Player {
   /// Checks the blocks that were never freed too.
   void finish() {
     if (!verifier_) return;
-    for (const Slot& slot : slots_) verifier_->check(slot.range(), slot.serial, streams_[slot.stream].native());
+    for (const Slot& slot : slots_)
+      verifier_->check(slot.range(), slot.serial, streams_[slot.stream].native());
     verifier_->flush();
   }
 
@@ -68,7 +70,8 @@ class Player {
 
 }  // namespace
 
-ReplayResult replay(const Workload& workload, const std::shared_ptr<Driver>& driver, const ReplayOptions& options) {
+ReplayResult replay(const Workload& workload, const std::shared_ptr<Driver>& driver,
+                    const ReplayOptions& options) {
   if (options.verify && !driver->info().has_pointers) {
     fail(ErrorCode::unsupported, "{} has no pointers, which verification needs", driver->info().name);
   }
@@ -96,14 +99,16 @@ ReplayResult replay(const Workload& workload, const std::shared_ptr<Driver>& dri
   return result;
 }
 
-LeastBudget find_least_budget(const Workload& workload, const std::shared_ptr<Driver>& driver, ReplayOptions options) {
+LeastBudget find_least_budget(const Workload& workload, const std::shared_ptr<Driver>& driver,
+                              ReplayOptions options) {
   const std::size_t page_bytes = driver->info().page_bytes;
   const std::size_t most_pages = most_bytes_on(*driver) / page_bytes;
   const Progress progress = options.progress;
   LeastBudget least;
   const auto fits = [&](std::size_t pages) {
     const std::string activity = fmt::format("trying {}", format_size(pages * page_bytes));
-    if (progress) options.progress = [&](std::string_view /*inner*/, double fraction) { progress(activity, fraction); };
+    if (progress)
+      options.progress = [&](std::string_view /*inner*/, double fraction) { progress(activity, fraction); };
     options.device.budget_bytes = pages * page_bytes;
     ReplayResult result = replay(workload, driver, options);
     const bool did_fit = result.fits();
@@ -116,7 +121,8 @@ LeastBudget find_least_budget(const Workload& workload, const std::shared_ptr<Dr
   // The answer is nearly always within 1% of the peak, so look there first.
   std::size_t failing = std::min(excess(workload.peak_live_bytes, 1) / page_bytes, most_pages - 1);
   std::size_t fitting = 0;
-  for (std::size_t step = (failing / 100) + 1; !fits(fitting = std::min(failing + step, most_pages)); step *= 2) {
+  for (std::size_t step = (failing / 100) + 1; !fits(fitting = std::min(failing + step, most_pages));
+       step *= 2) {
     if (fitting == most_pages) return least;
     failing = fitting;
   }

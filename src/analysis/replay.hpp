@@ -32,7 +32,8 @@ struct ReplayResult {
 
 /// Runs a workload through a heap of its own on the driver's device. Throws Error if verification or the
 /// driver fails.
-ReplayResult replay(const Workload& workload, const std::shared_ptr<Driver>& driver, const ReplayOptions& options);
+ReplayResult replay(const Workload& workload, const std::shared_ptr<Driver>& driver,
+                    const ReplayOptions& options);
 
 struct LeastBudget {
   /// Nothing if the device is too small.
@@ -43,6 +44,7 @@ struct LeastBudget {
 
 /// A budget, in whole pages, under which the workload ran and one page less did not. Placement depends on the
 /// budget, and with several streams on their timing, so one a little lower or higher can give another answer.
-LeastBudget find_least_budget(const Workload& workload, const std::shared_ptr<Driver>& driver, ReplayOptions options);
+LeastBudget find_least_budget(const Workload& workload, const std::shared_ptr<Driver>& driver,
+                              ReplayOptions options);
 
 }  // namespace plimsoll::detail

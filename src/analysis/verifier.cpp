@@ -43,7 +43,8 @@ void Verifier::for_each_words(Range block, std::uint64_t serial, Visit visit) {
   if (tail_bytes != 0) stage(block.end() - tail_bytes, tail_bytes, 1);
   // At the starts of pages, so that a replay on the host commits the same few bytes again and again.
   const Address last = block.end() - tail_bytes - head_bytes;
-  for (Address first = align_up(block.address + head_bytes, stride_bytes); first <= last && tail_bytes != 0;) {
+  for (Address first = align_up(block.address + head_bytes, stride_bytes);
+       first <= last && tail_bytes != 0;) {
     const std::size_t count = std::min(((last - first) / stride_bytes) + 1, staging_words);
     stage(first, full_word_bytes, count);
     first += count * stride_bytes;

@@ -34,25 +34,30 @@ class Builder {
     }
     ++workload_.event_count;
     if (event.address == 0) {
-      if (event.bytes != 0) fail(ErrorCode::bad_file, "{}: an allocation has a null pointer", reader_.place());
+      if (event.bytes != 0)
+        fail(ErrorCode::bad_file, "{}: an allocation has a null pointer", reader_.place());
       return;
     }
-    if (event.alignment != 0 && (!std::has_single_bit(event.alignment) || event.alignment > largest_alignment)) {
+    if (event.alignment != 0 &&
+        (!std::has_single_bit(event.alignment) || event.alignment > largest_alignment)) {
       fail(ErrorCode::bad_file, "{}: the alignment {} is not valid", reader_.place(), event.alignment);
     }
     if (spare_slots_.empty()) spare_slots_.push_back(static_cast<std::uint32_t>(workload_.slot_count++));
     if (!live_.try_emplace(event.address, Live{event.bytes, spare_slots_.back()}).second) {
-      fail(ErrorCode::bad_file, "{}: {:#x} is allocated while it is still live", reader_.place(), event.address);
+      fail(ErrorCode::bad_file, "{}: {:#x} is allocated while it is still live", reader_.place(),
+           event.address);
     }
     add({.bytes = event.bytes,
          .slot = spare_slots_.back(),
          .label = event.label != 0 ? labels_[event.label] : 0,
-         .alignment_bits = static_cast<std::uint8_t>(std::countr_zero(std::max(event.alignment, granule_bytes)))},
+         .alignment_bits =
+             static_cast<std::uint8_t>(std::countr_zero(std::max(event.alignment, granule_bytes)))},
         event);
     spare_slots_.pop_back();
     constexpr std::size_t most = std::numeric_limits<std::size_t>::max();
-    workload_.peak_live_bytes =
-        event.bytes > most - live_bytes_ ? most : std::max(workload_.peak_live_bytes, live_bytes_ + event.bytes);
+    workload_.peak_live_bytes = event.bytes > most - live_bytes_
+                                    ? most
+                                    : std::max(workload_.peak_live_bytes, live_bytes_ + event.bytes);
     live_bytes_ += event.bytes;
   }
 
@@ -95,7 +100,8 @@ class Builder {
 
   void add(Workload::Step step, const Event& event) {
     if (workload_.steps.size() == Workload::most_steps) {
-      fail(ErrorCode::bad_file, "{}: the trace has more than {} events", reader_.place(), Workload::most_steps);
+      fail(ErrorCode::bad_file, "{}: the trace has more than {} events", reader_.place(),
+           Workload::most_steps);
     }
     const std::size_t stream = streams_.try_emplace(event.stream, streams_.size()).first->second;
     step.stream = static_cast<std::uint16_t>(stream % Workload::most_streams);
@@ -129,7 +135,8 @@ Workload load_workload(const std::string& path, const std::optional<std::string>
     if (progress && count % 65536 == 0) progress("reading", reader->fraction_read());
     if (event.kind == Event::Kind::device) device_names[event.device] = event.text;
     if (event.kind == Event::Kind::label) builder.name_label(event);
-    if (event.kind == Event::Kind::device || event.kind == Event::Kind::label || event.kind == Event::Kind::end) {
+    if (event.kind == Event::Kind::device || event.kind == Event::Kind::label ||
+        event.kind == Event::Kind::end) {
       continue;
     }
     const std::string& device = device_names[event.device];
@@ -146,15 +153,17 @@ Workload load_workload(const std::string& path, const std::optional<std::string>
 
   Workload workload = builder.finish();
   if (recorded_device && workload.event_count == 0) {
-    fail(ErrorCode::bad_file, "{}: the trace has no events of a device named {}", path, in_quotes(*recorded_device));
+    fail(ErrorCode::bad_file, "{}: the trace has no events of a device named {}", path,
+         in_quotes(*recorded_device));
   }
   auto& warnings = workload.warnings;
   if (reader->is_cut_off()) {
-    warnings.push_back(
-        fmt::format("{}: the trace is cut off; its {} whole events are used", reader->place(), workload.event_count));
+    warnings.push_back(fmt::format("{}: the trace is cut off; its {} whole events are used", reader->place(),
+                                   workload.event_count));
   }
   if (workload.event_count == 0) warnings.push_back(fmt::format("{}: the trace has no allocations", path));
-  if (failures != 0) warnings.push_back(fmt::format("{} requests that failed when recorded are left out", failures));
+  if (failures != 0)
+    warnings.push_back(fmt::format("{} requests that failed when recorded are left out", failures));
   if (!recorded_device && !left_out.empty()) {
     warnings.push_back(fmt::format("only the events of {} are used; --recorded-device selects {}",
                                    in_quotes(chosen.value_or("")), fmt::join(left_out, " or ")));

@@ -38,7 +38,8 @@ struct Workload {
 };
 
 /// Without `recorded_device` it takes the device that allocated first. Throws Error on a damaged trace.
-Workload load_workload(const std::string& path, const std::optional<std::string>& recorded_device = std::nullopt,
+Workload load_workload(const std::string& path,
+                       const std::optional<std::string>& recorded_device = std::nullopt,
                        const Progress& progress = {});
 
 }  // namespace plimsoll::detail

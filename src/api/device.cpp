@@ -11,7 +11,7 @@ using detail::Access;
 using detail::Address;
 using detail::DeviceCore;
 
-void free_or_report(const Device& device, Address address, const Stream& stream) noexcept {
+[[gnu::flatten]] void free_or_report(const Device& device, Address address, const Stream& stream) noexcept {
   if (address == 0) return;
   try {
     DeviceCore& core = Access::core(device);
@@ -24,7 +24,8 @@ void free_or_report(const Device& device, Address address, const Stream& stream)
 }
 
 void declare(const Device& device, Address address, const Stream& stream) {
-  if (address != 0) Access::core(device).declare_use(address, Access::core(stream).activate(Access::ref(stream)));
+  if (address != 0)
+    Access::core(device).declare_use(address, Access::core(stream).activate(Access::ref(stream)));
 }
 
 }  // namespace
@@ -61,8 +62,8 @@ Stream Device::raw_stream(void* native) const {
   return Access::stream(core, {native, 0, core.driver().info().captures_graphs});
 }
 
-void* Device::allocate(std::size_t bytes, const Stream& stream, const AllocateOptions& options,
-                       CallSite site) const {
+[[gnu::flatten]] void* Device::allocate(std::size_t bytes, const Stream& stream,
+                                        const AllocateOptions& options, CallSite site) const {
   DeviceCore& core = Access::core(*this);
   return core.allocate_pointer(bytes, Access::ref(stream, core), options, {site});
 }
@@ -70,7 +71,8 @@ void* Device::allocate(std::size_t bytes, const Stream& stream, const AllocateOp
 Block Device::allocate_block(std::size_t bytes, const Stream& stream, const AllocateOptions& options,
                              CallSite site) const {
   DeviceCore& core = Access::core(*this);
-  return core.describe_block(core.allocate(bytes, Access::ref(stream, core), options, {site}), bytes, options);
+  return core.describe_block(core.allocate(bytes, Access::ref(stream, core), options, {site}), bytes,
+                             options);
 }
 
 void Device::deallocate(void* pointer, const Stream& stream) const noexcept {

@@ -45,7 +45,8 @@ void GraphPool::use_for_next_capture(const Stream& stream) const {
   }
   const detail::ActiveStream active = core.activate(Access::ref(stream));
   if (active.is_capturing || !timeline_) {
-    detail::fail(ErrorCode::invalid_argument, "choose a graph pool, not moved from, before the capture begins");
+    detail::fail(ErrorCode::invalid_argument,
+                 "choose a graph pool, not moved from, before the capture begins");
   }
   // Once the capture has begun, the stream's cache could no longer get a fence.
   active.timeline->refresh(active.timeline->latest_epoch());

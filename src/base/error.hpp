@@ -10,7 +10,8 @@
 namespace plimsoll::detail {
 
 template <class... Args>
-[[noreturn]] void fail(ErrorCode code, fmt::format_string<Args...> format, Args&&... args) {
+[[noreturn, gnu::noinline, gnu::cold]] void fail(ErrorCode code, fmt::format_string<Args...> format,
+                                                 Args&&... args) {
   throw Error{code, fmt::format(format, std::forward<Args>(args)...)};
 }
 

@@ -31,21 +31,23 @@ plimsoll::AllocateOptions convert(const plimsoll_allocate_options* given) {
 
 void free_anywhere(plimsoll::detail::Address address) {
   const std::vector<DeviceCore*> cores = plimsoll::detail::open_devices();
-  if (std::ranges::any_of(cores, [&](DeviceCore* core) { return core->deallocate_anywhere(address); })) return;
+  if (std::ranges::any_of(cores, [&](DeviceCore* core) { return core->deallocate_anywhere(address); }))
+    return;
   // In a forked child the block may be the parent's, whose heaps must not even be looked at.
   if (!plimsoll::detail::open_devices(true).empty()) return;
   for (DeviceCore* core : cores) {
     auto error = core->describe_misuse(address);
     if (error.code() != plimsoll::ErrorCode::foreign_pointer) throw std::move(error);
   }
-  plimsoll::detail::fail(plimsoll::ErrorCode::foreign_pointer, "foreign pointer: {:#x} was not allocated by Plimsoll",
-                         address);
+  plimsoll::detail::fail(plimsoll::ErrorCode::foreign_pointer,
+                         "foreign pointer: {:#x} was not allocated by Plimsoll", address);
 }
 
 }  // namespace
 
-plimsoll_status plimsoll_allocate(const plimsoll_device* device, size_t bytes, const plimsoll_stream* stream,
-                                  const plimsoll_allocate_options* options, void** pointer) {
+[[gnu::flatten]] plimsoll_status plimsoll_allocate(const plimsoll_device* device, size_t bytes,
+                                                   const plimsoll_stream* stream,
+                                                   const plimsoll_allocate_options* options, void** pointer) {
   const plimsoll::detail::Site site{.caller = __builtin_return_address(0)};
   return guarded([&] {
     void*& result = required(pointer, "pointer") = nullptr;
@@ -54,7 +56,8 @@ plimsoll_status plimsoll_allocate(const plimsoll_device* device, size_t bytes, c
   });
 }
 
-plimsoll_status plimsoll_deallocate(const plimsoll_device* device, void* pointer, const plimsoll_stream* stream) {
+[[gnu::flatten]] plimsoll_status plimsoll_deallocate(const plimsoll_device* device, void* pointer,
+                                                     const plimsoll_stream* stream) {
   return guarded([&] {
     DeviceCore& core = core_of(device);
     if (pointer != nullptr) core.deallocate(address_of(pointer), ref_of(stream, core));
@@ -77,5 +80,6 @@ plimsoll_status plimsoll_declare_use(const plimsoll_device* device, const void* 
 
 plimsoll_status plimsoll_would_fit(const plimsoll_device* device, size_t bytes,
                                    const plimsoll_allocate_options* options, int* fits) {
-  return guarded([&] { required(fits, "fits") = core_of(device).would_fit(bytes, convert(options)) ? 1 : 0; });
+  return guarded(
+      [&] { required(fits, "fits") = core_of(device).would_fit(bytes, convert(options)) ? 1 : 0; });
 }

@@ -15,8 +15,9 @@ std::optional<bool> convert(plimsoll_switch value) {
 }
 
 plimsoll::DeviceOptions convert(const plimsoll_device_options& theirs) {
-  plimsoll::DeviceOptions options{
-      .initial_bytes = theirs.initial_bytes, .debug = convert(theirs.debug), .map_pages = convert(theirs.map_pages)};
+  plimsoll::DeviceOptions options{.initial_bytes = theirs.initial_bytes,
+                                  .debug = convert(theirs.debug),
+                                  .map_pages = convert(theirs.map_pages)};
   if (theirs.budget != nullptr && theirs.budget_bytes != 0) {
     plimsoll::detail::fail(plimsoll::ErrorCode::invalid_argument, "set budget or budget_bytes, not both");
   }
@@ -62,7 +63,8 @@ plimsoll_device_info convert(const plimsoll::DeviceInfo& ours) {
 plimsoll_status plimsoll_device_open(const char* name, const plimsoll_device_options* options,
                                      plimsoll_device** device) {
   return create(device, "device", [&] {
-    return plimsoll::Device::open(name != nullptr ? name : "auto", convert(plimsoll::c_api::read_struct(options)));
+    return plimsoll::Device::open(name != nullptr ? name : "auto",
+                                  convert(plimsoll::c_api::read_struct(options)));
   });
 }
 
@@ -83,25 +85,28 @@ plimsoll_status plimsoll_parse_budget(const plimsoll_device* device, const char*
   });
 }
 
-plimsoll_status plimsoll_trim(const plimsoll_device* device, size_t keep_bytes, int wait, size_t* released_bytes) {
+plimsoll_status plimsoll_trim(const plimsoll_device* device, size_t keep_bytes, int wait,
+                              size_t* released_bytes) {
   return guarded([&] {
     const std::size_t bytes = device_of(device).trim({keep_bytes, wait != 0});
     if (released_bytes != nullptr) *released_bytes = bytes;
   });
 }
 
-plimsoll_status plimsoll_set_pressure_callback(const plimsoll_device* device, plimsoll_pressure_callback callback,
-                                               void* user_data) {
+plimsoll_status plimsoll_set_pressure_callback(const plimsoll_device* device,
+                                               plimsoll_pressure_callback callback, void* user_data) {
   return guarded([&] {
     const plimsoll::PressureCallback call = [=](const plimsoll::Shortage& shortage) {
-      return callback(shortage.requested_bytes, shortage.budget_bytes, shortage.needed_budget_bytes, user_data) != 0;
+      return callback(shortage.requested_bytes, shortage.budget_bytes, shortage.needed_budget_bytes,
+                      user_data) != 0;
     };
     device_of(device).set_pressure_callback(callback != nullptr ? call : nullptr);
   });
 }
 
 plimsoll_status plimsoll_get_statistics(const plimsoll_device* device, plimsoll_statistics* statistics) {
-  return guarded([&] { write_struct(convert(device_of(device).statistics()), required(statistics, "statistics")); });
+  return guarded(
+      [&] { write_struct(convert(device_of(device).statistics()), required(statistics, "statistics")); });
 }
 
 plimsoll_status plimsoll_visit_holders(const plimsoll_device* device, plimsoll_holder_visitor visitor,

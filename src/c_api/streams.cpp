@@ -44,5 +44,6 @@ void plimsoll_graph_pool_destroy(plimsoll_graph_pool* pool) { delete pool; }
 
 plimsoll_status plimsoll_graph_pool_use_for_next_capture(const plimsoll_graph_pool* pool,
                                                          const plimsoll_stream* stream) {
-  return guarded([&] { required(pool, "pool").value.use_for_next_capture(required(stream, "stream").value); });
+  return guarded(
+      [&] { required(pool, "pool").value.use_for_next_capture(required(stream, "stream").value); });
 }

@@ -16,8 +16,10 @@ namespace {
 detail::Workload fragmenting_workload(std::size_t block_bytes, std::uint32_t block_count) {
   using Action = detail::Workload::Step::Action;
   detail::Workload workload{.slot_count = block_count, .stream_count = 2};
-  for (std::uint32_t slot = 0; slot < block_count; ++slot) workload.steps.push_back({.bytes = block_bytes, .slot = slot});
-  for (std::uint32_t slot = 0; slot < block_count; slot += 2) workload.steps.push_back({.slot = slot, .action = Action::free});
+  for (std::uint32_t slot = 0; slot < block_count; ++slot)
+    workload.steps.push_back({.bytes = block_bytes, .slot = slot});
+  for (std::uint32_t slot = 0; slot < block_count; slot += 2)
+    workload.steps.push_back({.slot = slot, .action = Action::free});
   workload.steps.push_back({.bytes = block_bytes * block_count / 2, .slot = 0, .stream = 1});
   return workload;
 }
@@ -25,8 +27,9 @@ detail::Workload fragmenting_workload(std::size_t block_bytes, std::uint32_t blo
 void check_heap(const std::shared_ptr<detail::Driver>& driver) {
   constexpr std::uint32_t block_count = 8;
   const std::size_t block_bytes = 2 * driver->info().page_bytes;
-  const auto result = detail::replay(fragmenting_workload(block_bytes, block_count), driver,
-                                     {.device = {block_bytes * block_count}, .verify = driver->info().has_pointers});
+  const auto result =
+      detail::replay(fragmenting_workload(block_bytes, block_count), driver,
+                     {.device = {block_bytes * block_count}, .verify = driver->info().has_pointers});
   if (result.failure) throw Error{ErrorCode::driver_failure, *result.failure};
 }
 
@@ -46,26 +49,29 @@ Json check_device(const DeviceInfo& info, ProgressLine& progress) {
   if (!driver) return outcomes;
   const auto checks = detail::conformance_checks();
   for (const detail::ConformanceCheck& check : checks) {
-    progress.update("checking " + info.name, static_cast<double>(outcomes.size() - 1) / static_cast<double>(checks.size()));
+    progress.update("checking " + info.name,
+                    static_cast<double>(outcomes.size() - 1) / static_cast<double>(checks.size()));
     const std::string_view lacks = check.lacks(*driver);
-    outcomes.push_back(lacks.empty()
-                           ? outcome_of(check.name, [&] { check.run(*driver); })
-                           : Json{{"name", check.name}, {"result", "skipped"}, {"detail", fmt::format("no {}", lacks)}});
+    outcomes.push_back(
+        lacks.empty()
+            ? outcome_of(check.name, [&] { check.run(*driver); })
+            : Json{{"name", check.name}, {"result", "skipped"}, {"detail", fmt::format("no {}", lacks)}});
   }
   outcomes.push_back(outcome_of("a_full_heap_reuses_its_fragments", [&] { check_heap(driver); }));
   return outcomes;
 }
 
 std::ptrdiff_t count_of(const Json& outcomes, std::string_view result) {
-  return std::ranges::count_if(outcomes, [&](const Json& outcome) { return outcome["result"].get<std::string>() == result; });
+  return std::ranges::count_if(
+      outcomes, [&](const Json& outcome) { return outcome["result"].get<std::string>() == result; });
 }
 
 void print_device(const DeviceInfo& info, const Json& outcomes) {
   fmt::print("{:<8} {}, {}\n", info.name, info.product, format_size(info.total_bytes));
   const auto line = [](const std::string& text) { fmt::print("{:<8} {}\n", "", text); };
-  line(info.maps_pages
-           ? fmt::format("maps pages of {} and up: what fits the budget is granted", format_size(info.page_bytes))
-           : "cannot map pages: fragmentation can make a request fail below the budget");
+  line(info.maps_pages ? fmt::format("maps pages of {} and up: what fits the budget is granted",
+                                     format_size(info.page_bytes))
+                       : "cannot map pages: fragmentation can make a request fail below the budget");
   if (info.host_accessible) line("the host can reach its memory");
   if (info.captures_graphs) line("captures graphs");
   if (!info.has_pointers) line("has buffers and offsets, no pointers");
@@ -74,7 +80,8 @@ void print_device(const DeviceInfo& info, const Json& outcomes) {
                    count_of(outcomes, "failed"), count_of(outcomes, "skipped")));
   for (const Json& outcome : outcomes) {
     if (outcome["result"] != "failed") continue;
-    line(fmt::format("FAILED {}: {}", outcome["name"].get<std::string>(), outcome["detail"].get<std::string>()));
+    line(fmt::format("FAILED {}: {}", outcome["name"].get<std::string>(),
+                     outcome["detail"].get<std::string>()));
   }
 }
 

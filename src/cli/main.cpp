@@ -34,13 +34,15 @@ ExitStatus run(int argc, char** argv) {
   replay_command->add_option("trace", replay.trace, "A Plimsoll trace or an RMM-style CSV, plain or gzip")
       ->required()
       ->type_name("TRACE");
-  replay_command->add_option("--device", replay.device, "auto (the default), host, cuda:0, or a product's name")
+  replay_command
+      ->add_option("--device", replay.device, "auto (the default), host, cuda:0, or a product's name")
       ->type_name("D");
   replay_command->add_option("--budget", replay.budget, "Such as 512MiB, 8g, '1.5 GB', 80% or free")
       ->type_name("SIZE");
   replay_command->add_flag("--least", replay.least, "Find the smallest budget that runs");
   replay_command->add_flag("--verify", replay.verify, "Stamp each block, and check the stamps at its free");
-  replay_command->add_option("--recorded-device", replay.recorded_device, "Which device's events, if there are several")
+  replay_command
+      ->add_option("--recorded-device", replay.recorded_device, "Which device's events, if there are several")
       ->type_name("D");
   replay_command->add_flag("--json", replay.json, json_help);
 

@@ -46,23 +46,29 @@ void print_as_json(const Report& report) {
 
 void print_as_text(const Report& report) {
   const auto& [arguments, workload, device, budget_bytes, least_budget_bytes, result] = report;
-  const auto row = [](std::string_view name, const std::string& value) { fmt::print("{:<13} {}\n", name, value); };
+  const auto row = [](std::string_view name, const std::string& value) {
+    fmt::print("{:<13} {}\n", name, value);
+  };
   const auto over_live = [live = static_cast<double>(workload.peak_live_bytes)](std::size_t bytes) {
     return live == 0 ? format_size(bytes)
-                     : fmt::format("{} ({:.3f} x peak live)", format_size(bytes), static_cast<double>(bytes) / live);
+                     : fmt::format("{} ({:.3f} x peak live)", format_size(bytes),
+                                   static_cast<double>(bytes) / live);
   };
   row("trace", fmt::format("{}, {} events", arguments.trace, workload.event_count));
   row("device", fmt::format("{} ({})", device.name, device.product));
   row("peak live", format_size(workload.peak_live_bytes));
   if (arguments.least) {
-    row("least budget", least_budget_bytes ? fmt::format("{}: --budget {}", over_live(*least_budget_bytes), *least_budget_bytes)
+    row("least budget", least_budget_bytes ? fmt::format("{}: --budget {}", over_live(*least_budget_bytes),
+                                                         *least_budget_bytes)
                                            : "more than the device has");
   }
   row("budget", budget_bytes ? over_live(*budget_bytes) : "none");
   row("peak held", over_live(result.statistics.peak_held_bytes));
   row("pages moved", std::to_string(result.statistics.pages_moved));
   if (arguments.verify) row("verified", "every block kept its contents");
-  row("result", result.failure ? fmt::format("does not fit, at event {}: {}", result.failed_step, *result.failure) : "fits");
+  row("result", result.failure
+                    ? fmt::format("does not fit, at event {}: {}", result.failed_step, *result.failure)
+                    : "fits");
 }
 
 }  // namespace
@@ -72,20 +78,25 @@ ExitStatus run_replay(const ReplayArguments& arguments) {
   const std::string device = detail::resolve_device(arguments.device);
   std::error_code absent;
   if (std::filesystem::equivalent(arguments.trace, detail::settings::trace_path().value_or(""), absent)) {
-    detail::fail(ErrorCode::invalid_argument, "PLIMSOLL_TRACE names {}, and the replay would record over it: unset it",
-                 arguments.trace);
+    detail::fail(ErrorCode::invalid_argument,
+                 "PLIMSOLL_TRACE names {}, and the replay would record over it: unset it", arguments.trace);
   }
   ProgressLine line;
-  const detail::Progress progress = [&](std::string_view activity, double fraction) { line.update(activity, fraction); };
-  const detail::Workload workload = detail::load_workload(arguments.trace, arguments.recorded_device, progress);
+  const detail::Progress progress = [&](std::string_view activity, double fraction) {
+    line.update(activity, fraction);
+  };
+  const detail::Workload workload =
+      detail::load_workload(arguments.trace, arguments.recorded_device, progress);
   line.clear();
   for (const std::string& warning : workload.warnings) detail::warn("warning: " + warning);
 
   const auto driver = detail::open_driver(device, detail::settings::map_pages().value_or(true));
   Report report{arguments, workload, driver->info()};
-  detail::ReplayOptions options{
-      .device = {.debug = detail::settings::debug().value_or(false)}, .verify = arguments.verify, .progress = progress};
-  const detail::LeastBudget least = arguments.least ? find_least_budget(workload, driver, options) : detail::LeastBudget{};
+  detail::ReplayOptions options{.device = {.debug = detail::settings::debug().value_or(false)},
+                                .verify = arguments.verify,
+                                .progress = progress};
+  const detail::LeastBudget least =
+      arguments.least ? find_least_budget(workload, driver, options) : detail::LeastBudget{};
   report.budget_bytes = report.least_budget_bytes = least.bytes;
   if (budget) report.budget_bytes = budget->bytes(driver->info().total_bytes, driver->free_bytes());
   if (arguments.least && !budget) {

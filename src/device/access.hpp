@@ -42,7 +42,9 @@ struct Access {
     return *stream.device_;
   }
 
-  static StreamRef ref(const Stream& stream) noexcept { return {stream.handle_, stream.id_, stream.can_capture_}; }
+  static StreamRef ref(const Stream& stream) noexcept {
+    return {stream.handle_, stream.id_, stream.can_capture_};
+  }
 
   /// For a stream that must be this device's.
   static StreamRef ref(const Stream& stream, const DeviceCore& core) {
@@ -69,8 +71,8 @@ struct Access {
   }
 
   [[noreturn, gnu::noinline]] static void refuse_foreign(const Stream& stream, const DeviceCore& device) {
-    fail(ErrorCode::invalid_argument, "the stream belongs to {}, not to {}", core(stream).driver().info().name,
-         device.driver().info().name);
+    fail(ErrorCode::invalid_argument, "the stream belongs to {}, not to {}",
+         core(stream).driver().info().name, device.driver().info().name);
   }
 };
 

@@ -8,9 +8,11 @@ namespace plimsoll::detail {
 
 ArenaHeap::ArenaHeap(Driver& driver, std::size_t bytes, Range borrowed)
     : account{bytes},
-      heap{fmt::format("{} of {}", borrowed.bytes == 0 ? "a reservation" : "wrapped memory", driver.info().name),
+      heap{fmt::format("{} of {}", borrowed.bytes == 0 ? "a reservation" : "wrapped memory",
+                       driver.info().name),
            driver, account,
-           borrowed.bytes == 0 ? make_backing(driver, account) : make_borrowed_backing(driver, account, borrowed),
+           borrowed.bytes == 0 ? make_backing(driver, account)
+                               : make_borrowed_backing(driver, account, borrowed),
            nullptr},
       memory{heap.become_arena()},
       is_reservation{borrowed.bytes == 0} {
@@ -29,7 +31,8 @@ std::shared_ptr<ArenaHeap> ArenaSet::reserve(std::size_t bytes) {
 }
 
 std::shared_ptr<ArenaHeap> ArenaSet::wrap(Range memory) {
-  if (!driver_.info().has_pointers) fail(ErrorCode::unsupported, "{} has no pointers to wrap", driver_.info().name);
+  if (!driver_.info().has_pointers)
+    fail(ErrorCode::unsupported, "{} has no pointers to wrap", driver_.info().name);
   const Address first = align_up(memory.address, granule_bytes);
   const Range usable{first, excess(round_down(memory.end(), granule_bytes), first)};
   if (first == 0 || memory.bytes > largest_block_bytes || usable.bytes == 0) {

@@ -18,7 +18,8 @@ std::string describe_site(const Site& site) {
   Dl_info module{};
   if (dladdr(site.caller, &module) == 0) return "an unknown place";
   // A return address lies just past its call. This form is what addr2line takes.
-  return fmt::format("{}+{:#x}", module.dli_fname, address_of(site.caller) - address_of(module.dli_fbase) - 1);
+  return fmt::format("{}+{:#x}", module.dli_fname,
+                     address_of(site.caller) - address_of(module.dli_fbase) - 1);
 }
 
 std::string describe_origin(LabelId label, const std::string& site) {
@@ -31,7 +32,9 @@ std::string describe(const Debugger::Entry& entry) {
                      describe_origin(entry.label, entry.site));
 }
 
-Range lower_guard(const Debugger::Entry& entry) { return {entry.inner.address - granule_bytes, granule_bytes}; }
+Range lower_guard(const Debugger::Entry& entry) {
+  return {entry.inner.address - granule_bytes, granule_bytes};
+}
 Range upper_guard(const Debugger::Entry& entry) { return between(entry.inner.end(), entry.outer.end()); }
 
 }  // namespace
@@ -88,11 +91,11 @@ std::optional<Error> Debugger::check_and_scrub(const Entry& entry, std::optional
   std::optional<Error> error;
   attempt([&] {
     if (const auto offset = first_damage(upper_guard(entry), *stream)) {
-      error.emplace(ErrorCode::corruption,
-                    fmt::format("overrun: byte {} was written in {}", entry.inner.bytes + *offset, describe(entry)));
+      error.emplace(ErrorCode::corruption, fmt::format("overrun: byte {} was written in {}",
+                                                       entry.inner.bytes + *offset, describe(entry)));
     } else if (const auto before = first_damage(lower_guard(entry), *stream)) {
-      error.emplace(ErrorCode::corruption,
-                    fmt::format("underrun: byte -{} was written in {}", granule_bytes - *before, describe(entry)));
+      error.emplace(ErrorCode::corruption, fmt::format("underrun: byte -{} was written in {}",
+                                                       granule_bytes - *before, describe(entry)));
     }
     if (entry.has_other_streams) return;  // They may still be reading.
     driver_.fill(*stream, entry.inner, freed_byte);
@@ -148,7 +151,8 @@ std::string Debugger::describe_leaks() const {
   for (const auto& [origin, leak] : leaks | std::views::take(sites_shown)) {
     text += fmt::format("\n  {}, {}", amount(leak), describe_origin(origin.first, origin.second));
   }
-  if (leaks.size() > sites_shown) text += fmt::format("\n  and {} more call sites", leaks.size() - sites_shown);
+  if (leaks.size() > sites_shown)
+    text += fmt::format("\n  and {} more call sites", leaks.size() - sites_shown);
   return text;
 }
 

@@ -21,8 +21,8 @@ Heap& DeviceCore::heap_for(const AllocateOptions& options) {
   if (options.arena == nullptr) return heap_;
   const ArenaHandle& handle = Access::handle(*options.arena);
   if (&handle.device() != this) {
-    fail(ErrorCode::invalid_argument, "the arena belongs to {}, not to {}", handle.device().driver().info().name,
-         driver_->info().name);
+    fail(ErrorCode::invalid_argument, "the arena belongs to {}, not to {}",
+         handle.device().driver().info().name, driver_->info().name);
   }
   return handle.arena().heap;
 }
@@ -54,8 +54,8 @@ Address DeviceCore::place_slowly(Heap& heap, const Request& request, const Strea
   return heap.allocate(request, streams_.activate(stream), timeout);
 }
 
-Address DeviceCore::allocate_with_care(std::size_t bytes, const StreamRef& stream, const AllocateOptions& options,
-                                       const Site& site) {
+Address DeviceCore::allocate_with_care(std::size_t bytes, const StreamRef& stream,
+                                       const AllocateOptions& options, const Site& site) {
   Heap& heap = heap_for(options);
   if (bytes == 0) return 0;
   if (bytes > largest_block_bytes) heap.refuse(bytes);
@@ -109,7 +109,8 @@ void DeviceCore::deallocate_with_care(Address address, const StreamRef& stream) 
     corruption = debugger_->check_and_scrub(*entry, if_usable(stream));
   }
   const auto free = [&] { return free_in_any_heap(outer, stream); };
-  if (!(recorder_ != nullptr ? recorder_->record_free(event(Event::Kind::free, address, stream), free) : free())) {
+  if (!(recorder_ != nullptr ? recorder_->record_free(event(Event::Kind::free, address, stream), free)
+                             : free())) {
     throw describe_misuse(address);
   }
   if (corruption) throw std::move(*corruption);
@@ -125,7 +126,8 @@ bool DeviceCore::deallocate_anywhere(Address address) {
   std::shared_ptr<StreamAnchor> anchor;
   {
     const std::lock_guard lock{mutex_};
-    if (const auto known = anchors_.find(id.value_or(0)); known != anchors_.end()) anchor = known->second.lock();
+    if (const auto known = anchors_.find(id.value_or(0)); known != anchors_.end())
+      anchor = known->second.lock();
   }
   if (!anchor && id != default_stream_.id) driver_->synchronize_device();
   deallocate(address, anchor ? anchor->ref() : default_stream_);
@@ -165,7 +167,8 @@ void DeviceCore::declare_use(Address address, const ActiveStream& stream) {
     throw describe_misuse(address);
   }
   if (recorder_ != nullptr) {
-    recorder_->record(event(Event::Kind::use, address, {nullptr, stream.id != 0 ? stream.id : address_of(stream.handle)}));
+    recorder_->record(
+        event(Event::Kind::use, address, {nullptr, stream.id != 0 ? stream.id : address_of(stream.handle)}));
   }
 }
 

@@ -69,7 +69,8 @@ std::shared_ptr<StreamAnchor> DeviceCore::make_stream() {
 std::shared_ptr<StreamAnchor> DeviceCore::wrap_stream(NativeStream handle) {
   refuse_after_fork();
   if (driver_->is_capturing(handle)) {
-    fail(ErrorCode::invalid_argument, "a stream cannot be wrapped while it captures: wrap it before, or use it raw");
+    fail(ErrorCode::invalid_argument,
+         "a stream cannot be wrapped while it captures: wrap it before, or use it raw");
   }
   driver_->check_stream(handle);
   const std::uint64_t id = driver_->stream_id(handle);
@@ -82,7 +83,8 @@ std::shared_ptr<StreamAnchor> DeviceCore::wrap_stream(NativeStream handle) {
 
 void DeviceCore::release_stream(std::uint64_t id) noexcept {
   const std::lock_guard lock{mutex_};
-  if (const auto known = anchors_.find(id); known != anchors_.end() && known->second.expired()) anchors_.erase(known);
+  if (const auto known = anchors_.find(id); known != anchors_.end() && known->second.expired())
+    anchors_.erase(known);
 }
 
 std::shared_ptr<ArenaHeap> DeviceCore::reserve(std::size_t bytes) {
@@ -108,7 +110,8 @@ void DeviceCore::close_arena(std::shared_ptr<ArenaHeap> arena) noexcept {
 
 std::size_t DeviceCore::resolve(Budget budget) {
   refuse_after_fork();
-  const std::size_t available_bytes = budget.is_free_now() ? driver_->free_bytes() + account_.balance().held_bytes : 0;
+  const std::size_t available_bytes =
+      budget.is_free_now() ? driver_->free_bytes() + account_.balance().held_bytes : 0;
   return budget.bytes(driver_->info().total_bytes, std::min(available_bytes, driver_->info().total_bytes));
 }
 
@@ -143,7 +146,8 @@ Statistics DeviceCore::statistics() {
   arenas_.reap(false);
   Statistics statistics = heap_.statistics();
   attempt([&] {
-    statistics.outside_bytes = excess(driver_->info().total_bytes, driver_->free_bytes() + statistics.held_bytes);
+    statistics.outside_bytes =
+        excess(driver_->info().total_bytes, driver_->free_bytes() + statistics.held_bytes);
   });
   return statistics;
 }

@@ -48,16 +48,19 @@ class DeviceCore final : public std::enable_shared_from_this<DeviceCore>, privat
   /// Waits for queued work and gives all memory back. The devices that users open are never destroyed.
   ~DeviceCore() override;
 
-  [[gnu::always_inline]] Address allocate(std::size_t bytes, const StreamRef& stream, const AllocateOptions& options, const Site& site) {
+  Address allocate(std::size_t bytes, const StreamRef& stream, const AllocateOptions& options,
+                   const Site& site) {
     if (bytes - 1 < largest_block_bytes && options.alignment == granule_bytes && options.label.empty() &&
         options.arena == nullptr && is_plain()) [[likely]] {
       const std::size_t rounded = align_up(bytes, granule_bytes);
-      return place(heap_, {bytes, rounded, granule_bytes, 0, heap_.class_for(rounded)}, stream, options.timeout);
+      return place(heap_, {bytes, rounded, granule_bytes, 0, heap_.class_for(rounded)}, stream,
+                   options.timeout);
     }
     return allocate_with_care(bytes, stream, options, site);
   }
 
-  void* allocate_pointer(std::size_t bytes, const StreamRef& stream, const AllocateOptions& options, const Site& site) {
+  void* allocate_pointer(std::size_t bytes, const StreamRef& stream, const AllocateOptions& options,
+                         const Site& site) {
     if (!has_pointers_ && bytes != 0) [[unlikely]] {
       refuse_pointers();
     }
@@ -123,31 +126,35 @@ class DeviceCore final : public std::enable_shared_from_this<DeviceCore>, privat
     return stream.id != 0 ? stream.id : driver_->stream_id(stream.handle);
   }
 
-  [[gnu::always_inline]] Address place(Heap& heap, const Request& request, const StreamRef& stream, std::chrono::nanoseconds timeout) {
+  Address place(Heap& heap, const Request& request, const StreamRef& stream,
+                std::chrono::nanoseconds timeout) {
     const std::uint64_t id = fast_id(stream);
     const Address address = id != 0 ? heap.try_allocate(request, id) : 0;
     return address != 0 ? address : place_slowly(heap, request, stream, timeout);
   }
 
-  [[gnu::always_inline]] bool try_deallocate(Heap& heap, Address address, const StreamRef& stream) {
+  bool try_deallocate(Heap& heap, Address address, const StreamRef& stream) {
     // Destructors free after a device reset too, when the stream's handle must not be touched.
     if (stream.can_capture && driver_->is_gone()) return false;
     const std::uint64_t id = fast_id(stream);
     return id != 0 && heap.try_deallocate(address, id, stream.id != 0 ? nullptr : stream.handle);
   }
 
-  Address place_slowly(Heap& heap, const Request& request, const StreamRef& stream, std::chrono::nanoseconds timeout);
-  Address allocate_with_care(std::size_t bytes, const StreamRef& stream, const AllocateOptions& options, const Site& site);
+  Address place_slowly(Heap& heap, const Request& request, const StreamRef& stream,
+                       std::chrono::nanoseconds timeout);
+  Address allocate_with_care(std::size_t bytes, const StreamRef& stream, const AllocateOptions& options,
+                             const Site& site);
   void deallocate_with_care(Address address, const StreamRef& stream);
   bool free_in_any_heap(Address address, const StreamRef& stream);
 
   [[noreturn]] void refuse_pointers() const;
   Heap& heap_for(const AllocateOptions& options);
-  [[nodiscard]] Request request_for(std::size_t bytes, const AllocateOptions& options, const Heap& heap) const;
+  [[nodiscard]] Request request_for(std::size_t bytes, const AllocateOptions& options,
+                                    const Heap& heap) const;
   /// Nothing while the stream captures or the driver is gone.
   [[nodiscard]] std::optional<NativeStream> if_usable(const StreamRef& stream) const;
   [[nodiscard]] Event event(Event::Kind kind, Address address, const StreamRef& stream) const;
-  
+
   bool reclaim(const Shortage& shortage) override;
 
   Origin origin_;

@@ -45,7 +45,6 @@ std::uint64_t Recorder::add_device(const DeviceInfo& info) {
 }
 
 void Recorder::record(Event event) noexcept {
-
   Event naming{.kind = Event::Kind::label, .label = event.label};
   std::unique_lock lock{mutex_};
   if (event.label != 0 && (event.label >= written_labels_.size() || !written_labels_[event.label])) {

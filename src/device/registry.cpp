@@ -37,7 +37,8 @@ Entry make_entry(const std::string& name, const DeviceOptions& options) {
   const bool debug = options.debug ? *options.debug : settings::debug().value_or(false);
   const std::optional<Budget> budget = options.budget ? options.budget : settings::budget();
   auto core = std::make_shared<DeviceCore>(
-      open_driver(name, map_pages), DeviceCore::Settings{.debug = debug, .recorder = Recorder::from_environment()});
+      open_driver(name, map_pages),
+      DeviceCore::Settings{.debug = debug, .recorder = Recorder::from_environment()});
   if (budget) core->set_budget(core->resolve(*budget));
   return {std::move(core), map_pages, budget && budget->is_free_now()};
 }
@@ -65,7 +66,8 @@ void apply_budget(Entry& entry, Budget budget) {
     core.heap().reset_peaks();
   } else if (core.has_chosen_budget() || bytes < least_budget_now(core)) {
     fail(ErrorCode::budget_conflict,
-         "{} is in use with a budget of {}, and cannot be opened with {}: open it without one, or call set_budget",
+         "{} is in use with a budget of {}, and cannot be opened with {}: open it without one, or call "
+         "set_budget",
          core.driver().info().name, format_size(core.budget_bytes()), format_size(bytes));
   }
   core.set_budget(bytes);
@@ -82,9 +84,11 @@ std::shared_ptr<DeviceCore> open_device(std::string_view name, const DeviceOptio
     return !known.is_replaced && !known.core->is_inherited() && known.core->driver().info().name == resolved;
   });
 
-  const auto differs = [](std::optional<bool> wanted, bool actual) { return wanted.value_or(actual) != actual; };
-  if (entry != entries->end() &&
-      (differs(options.map_pages, entry->map_pages) || differs(options.debug, entry->core->debugger() != nullptr))) {
+  const auto differs = [](std::optional<bool> wanted, bool actual) {
+    return wanted.value_or(actual) != actual;
+  };
+  if (entry != entries->end() && (differs(options.map_pages, entry->map_pages) ||
+                                  differs(options.debug, entry->core->debugger() != nullptr))) {
     if (!is_unused(*entry)) {
       fail(ErrorCode::budget_conflict, "{} is in use with another setting of debug or map_pages", resolved);
     }

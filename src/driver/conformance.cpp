@@ -23,7 +23,8 @@ void expect(bool holds, std::string_view what) {
 /// What one check takes from the driver. It is given back, newest first, once all work has finished.
 class Bench {
  public:
-  explicit Bench(Driver& driver) : driver_{driver}, stream_{driver}, staging_{driver.allocate_staging(4096)} {}
+  explicit Bench(Driver& driver)
+      : driver_{driver}, stream_{driver}, staging_{driver.allocate_staging(4096)} {}
   Bench(const Bench&) = delete;
   Bench& operator=(const Bench&) = delete;
   ~Bench() {

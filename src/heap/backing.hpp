@@ -85,7 +85,8 @@ std::unique_ptr<Backing> make_chunk_backing(Driver& driver, BudgetAccount& accou
 std::unique_ptr<Backing> make_borrowed_backing(Driver& driver, BudgetAccount& account, Range memory);
 
 inline std::unique_ptr<Backing> make_backing(Driver& driver, BudgetAccount& account) {
-  return driver.info().maps_pages ? make_mapped_backing(driver, account) : make_chunk_backing(driver, account);
+  return driver.info().maps_pages ? make_mapped_backing(driver, account)
+                                  : make_chunk_backing(driver, account);
 }
 
 }  // namespace plimsoll::detail

@@ -53,7 +53,9 @@ class BlockTable {
 
   Node*& bucket(Address address) noexcept {
     constexpr std::uint64_t golden_ratio = 0x9E3779B97F4A7C15;
-    return buckets_[((address / granule_bytes) * golden_ratio) >> shift_];
+    // Neighbouring blocks get neighbouring buckets, so a busy corner of a large heap stays in the cache.
+    const std::uint64_t start = ((address >> 16U) * golden_ratio) >> shift_;
+    return buckets_[(start + (address / granule_bytes)) & (~std::uint64_t{0} >> shift_)];
   }
 
   [[gnu::noinline]] void grow() {

@@ -13,7 +13,8 @@ constexpr std::size_t least_loan_bytes = std::size_t{256} << 10U;
 bool Borrower::can_reach(const Lane& lane, const Node& node, Reach reach) const noexcept {
   if (&lane == &lane_) return false;
   // A range larger than all that a busy lane has ever had live is surplus.
-  if (is_polite_ && lane.activity.is_busy && node.range.bytes <= 2 * (lane.credit_bytes + largest_small_bytes)) {
+  if (is_polite_ && lane.activity.is_busy &&
+      node.range.bytes <= 2 * (lane.credit_bytes + largest_small_bytes)) {
     return false;
   }
   return lane.is_finished(node) ||
@@ -48,8 +49,8 @@ bool Borrower::take_one(const Request& request, Reach reach) {
   Node* best = nullptr;
   for (Lane* lane : store_.lanes.all()) {
     if (lane == &lane_) continue;
-    Node* node = lane->ranges[size_class_].search(request.bytes, request.alignment,
-                                                  [&](const Node& free) { return can_reach(*lane, free, reach); });
+    Node* node = lane->ranges[size_class_].search(
+        request.bytes, request.alignment, [&](const Node& free) { return can_reach(*lane, free, reach); });
     if (node != nullptr && (best == nullptr || node->range.bytes < best->range.bytes)) {
       lender = lane;
       best = node;

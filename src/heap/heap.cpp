@@ -56,7 +56,8 @@ bool Heap::deallocate(Address address, const ActiveStream* stream) {
       if (pool) marks.add(pool, pool->open_epoch());
       is_in_branch = pool && owner->timeline == pool && owner->branch == stream->branch;
       // A block from this capture, or from one that has just failed, is younger than the stream's real work.
-      const bool is_captured = stream->is_capturing && owner->serves_graph() && (pool ? owner->timeline == pool : !stream->is_anchored);
+      const bool is_captured = stream->is_capturing && owner->serves_graph() &&
+                               (pool ? owner->timeline == pool : !stream->is_anchored);
       if (!is_captured) marks.add(stream->timeline, stream->mark());
     }
     const bool stays = owner->serves_graph() ? is_in_branch && !has_uses

@@ -26,10 +26,12 @@ class Heap {
        Reclaimer* reclaimer);
 
   /// The fast path: a hit in the stream's lane. Zero is a miss.
-  [[gnu::always_inline]] Address try_allocate(const Request& request, std::uint64_t stream_id) {
+  Address try_allocate(const Request& request, std::uint64_t stream_id) {
     Lane& lane = store_.lanes.hint(stream_id);
     const std::lock_guard lock{lane.lock};
-    if (lane.stream_id != stream_id || lane.live_bytes + request.live_bytes > lane.credit_bytes || lane.is_starting_over()) return 0;
+    if (lane.stream_id != stream_id || lane.live_bytes + request.live_bytes > lane.credit_bytes ||
+        lane.is_starting_over())
+      return 0;
     Node* block = lane.take(request);
     if (block == nullptr) return 0;
     lane.admit(block, request);
@@ -37,7 +39,7 @@ class Heap {
   }
 
   /// The fast path: a plain block of the stream's own lane. `raw_stream` is null for an anchored stream.
-  [[gnu::always_inline]] bool try_deallocate(Address address, std::uint64_t stream_id, NativeStream raw_stream) noexcept {
+  bool try_deallocate(Address address, std::uint64_t stream_id, NativeStream raw_stream) noexcept {
     Lane& lane = store_.lanes.hint(stream_id);
     std::unique_lock lock{lane.lock};
     if (lane.stream_id != stream_id) return false;
@@ -57,7 +59,8 @@ class Heap {
   bool deallocate(Address address, const ActiveStream* stream);
   bool declare_use(Address address, const ActiveStream& stream);
 
-  /// The id of the stream whose lane has the block: zero if that stream is gone, nothing if there is no block.
+  /// The id of the stream whose lane has the block: zero if that stream is gone, nothing if there is no
+  /// block.
   [[nodiscard]] std::optional<std::uint64_t> stream_of(Address address);
   /// The live block around an address.
   [[nodiscard]] std::optional<Range> block_around(Address address);
@@ -108,11 +111,13 @@ class Heap {
   /// Repeats `step`, with the mutex held, until it succeeds: after queued work, reclaimers and other threads.
   template <class Step>
   void insist(const Demand& demand, Step step);
-  [[noreturn]] void explain(const Demand& demand, const Shortage& shortage, const std::string& driver_message);
+  [[noreturn]] void explain(const Demand& demand, const Shortage& shortage,
+                            const std::string& driver_message);
 
   /// Once nothing is live, `lane` takes back all that it has lent.
   void start_over(Lane& lane, NativeStream stream);
-  Verdict place(const Request& request, const ActiveStream& stream, std::size_t ceiling_bytes, Address& address);
+  Verdict place(const Request& request, const ActiveStream& stream, std::size_t ceiling_bytes,
+                Address& address);
   /// Releases free pages until `more_bytes` on top of what is held fit `budget_bytes`.
   Verdict shrink_for(std::size_t more_bytes, std::size_t budget_bytes);
   Range add_pages(std::size_t bytes);

@@ -116,7 +116,8 @@ void Heap::insist(const Demand& demand, Step step) {
       verdict = {Verdict::Kind::refused, {}, held_bytes + demand.bytes};
     }
     if (verdict.kind == Verdict::Kind::granted) return;
-    if (verdict.kind == Verdict::Kind::after_work && verdict.pending.empty() && ++empty_waits > most_empty_waits) {
+    if (verdict.kind == Verdict::Kind::after_work && verdict.pending.empty() &&
+        ++empty_waits > most_empty_waits) {
       verdict = {Verdict::Kind::refused, {}, store_.account.balance().held_bytes + demand.bytes};
     }
 
@@ -159,7 +160,8 @@ void Heap::explain(const Demand& demand, const Shortage& shortage, const std::st
   constexpr std::size_t holders_shown = 5;
   const Statistics now = statistics();
   const std::string_view limit = store_.backing->is_frozen() ? "capacity" : "budget";
-  std::string text = fmt::format("out of memory on {}: cannot {} {}", name_, demand.action, format_size(demand.bytes));
+  std::string text =
+      fmt::format("out of memory on {}: cannot {} {}", name_, demand.action, format_size(demand.bytes));
   const auto out = std::back_inserter(text);
   if (demand.label != 0) fmt::format_to(out, " for {}", in_quotes(label_text(demand.label)));
   fmt::format_to(out, ". The {} is {}", limit, format_size(shortage.budget_bytes));
@@ -169,8 +171,8 @@ void Heap::explain(const Demand& demand, const Shortage& shortage, const std::st
   }
   if (!driver_message.empty()) fmt::format_to(out, ". The device itself has no more: {}", driver_message);
 
-  fmt::format_to(out, ". Held {}: {} live in {} block{}", format_size(now.held_bytes), format_size(now.live_bytes),
-                 now.live_blocks, now.live_blocks == 1 ? "" : "s");
+  fmt::format_to(out, ". Held {}: {} live in {} block{}", format_size(now.held_bytes),
+                 format_size(now.live_bytes), now.live_blocks, now.live_blocks == 1 ? "" : "s");
   for (const auto& [bytes, part] :
        {std::pair{now.reserved_bytes, "reserved"}, std::pair{now.graph_bytes, "held for graphs"},
         std::pair{now.waiting_bytes, "waiting for streams"}, std::pair{now.cached_bytes, "cached"},
@@ -178,9 +180,11 @@ void Heap::explain(const Demand& demand, const Shortage& shortage, const std::st
     if (bytes != 0) fmt::format_to(out, ", {} {}", format_size(bytes), part);
   }
   std::string_view separator = ". Largest holders: ";
-  for (const std::vector<Holder> all = holders(); const Holder& holder : all | std::views::take(holders_shown)) {
+  for (const std::vector<Holder> all = holders();
+       const Holder& holder : all | std::views::take(holders_shown)) {
     fmt::format_to(out, "{}{} {}", std::exchange(separator, ", "),
-                   holder.label.empty() ? "unlabelled" : in_quotes(holder.label), format_size(holder.live_bytes));
+                   holder.label.empty() ? "unlabelled" : in_quotes(holder.label),
+                   format_size(holder.live_bytes));
   }
   throw OutOfMemory{shortage, text};
 }
@@ -191,7 +195,8 @@ void Heap::refuse(std::size_t bytes) {
 
 Address Heap::allocate(const Request& request, const ActiveStream& stream, std::chrono::nanoseconds timeout) {
   if (stream.is_capturing && !stream.graph_pool) {
-    fail(ErrorCode::driver_failure, "cannot allocate on a stream whose graph capture has failed: end it first");
+    fail(ErrorCode::driver_failure,
+         "cannot allocate on a stream whose graph capture has failed: end it first");
   }
   Address address = 0;
   const Demand demand{.action = "allocate",
@@ -247,7 +252,8 @@ Heap::Verdict Heap::place(const Request& request, const ActiveStream& stream, st
   Verdict refusal{Verdict::Kind::refused, {}, no_ceiling};
   // When no page can be had, a small block may still fit between large ones.
   for (Request variant = request;; variant.size_class = SizeClass::large) {
-    Node* block = Search{store_, searcher, stream.is_capturing ? nullptr : stream.handle, variant, ceiling_bytes}.run();
+    Node* block =
+        Search{store_, searcher, stream.is_capturing ? nullptr : stream.handle, variant, ceiling_bytes}.run();
     if (block != nullptr) {
       if (stream.is_capturing) block = store_.move_block(searcher, block, lane, 0);
       store_.extend_credit(lane, true);
@@ -280,7 +286,9 @@ bool Heap::would_fit(Request request) {
 
 Heap::Verdict Heap::shrink_for(std::size_t more_bytes, std::size_t budget_bytes) {
   const LaneSet::Lock lanes{store_.lanes};
-  const auto over_bytes = [&] { return excess(store_.account.balance().held_bytes + more_bytes, budget_bytes); };
+  const auto over_bytes = [&] {
+    return excess(store_.account.balance().held_bytes + more_bytes, budget_bytes);
+  };
   if (over_bytes() == 0) return {};
   store_.catch_up(store_.lanes.common(), false);
   const Outlook outlook{store_, true};

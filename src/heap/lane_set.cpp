@@ -115,16 +115,17 @@ std::size_t LaneSet::live_bytes() const noexcept {
 }
 
 std::size_t LaneSet::demand_bytes() const noexcept {
-  return std::transform_reduce(active_.begin(), active_.end(), std::size_t{0}, std::plus{}, [](const Lane* lane) {
-    return lane->activity.is_busy ? lane->credit_bytes : lane->live_bytes;
-  });
+  return std::transform_reduce(
+      active_.begin(), active_.end(), std::size_t{0}, std::plus{},
+      [](const Lane* lane) { return lane->activity.is_busy ? lane->credit_bytes : lane->live_bytes; });
 }
 
 std::size_t LaneSet::metadata_bytes() const noexcept {
-  return std::transform_reduce(storage_.begin(), storage_.end(), sizeof(*this), std::plus{}, [](const Lane& lane) {
-    return sizeof(lane) + lane.nodes.bytes() + lane.blocks.bytes() + lane.ranges.small.span_bytes() +
-           lane.ranges.large.span_bytes() + (lane.extras.size() * sizeof(Extras));
-  });
+  return std::transform_reduce(
+      storage_.begin(), storage_.end(), sizeof(*this), std::plus{}, [](const Lane& lane) {
+        return sizeof(lane) + lane.nodes.bytes() + lane.blocks.bytes() + lane.ranges.small.span_bytes() +
+               lane.ranges.large.span_bytes() + (lane.extras.size() * sizeof(Extras));
+      });
 }
 
 }  // namespace plimsoll::detail

@@ -40,7 +40,8 @@ Node* Search::run() {
   const std::size_t demand_bytes = store_.lanes.demand_bytes() + request_.live_bytes;
   const bool is_shared = store_.lanes.any_is_busy();
   limits_ = store_.footprint.limits(demand_bytes, is_shared);
-  if (fit() || try_all_ways(true) || (is_shared && try_all_ways(false))) store_.footprint.note_demand(demand_bytes);
+  if (fit() || try_all_ways(true) || (is_shared && try_all_ways(false)))
+    store_.footprint.note_demand(demand_bytes);
   return block_;
 }
 
@@ -146,8 +147,11 @@ bool Search::stitch(std::size_t limit_bytes) {
     plan = plan_stitch(free, backing.pages(), request_, page_bytes);
   }
 
-  const auto has_room = [&](Range range) { return place_in(range, request_.bytes, request_.alignment).bytes != 0; };
-  View* view = std::ranges::any_of(free, has_room) ? nullptr : &views()->create(plan.pieces, request_.alignment);
+  const auto has_room = [&](Range range) {
+    return place_in(range, request_.bytes, request_.alignment).bytes != 0;
+  };
+  View* view =
+      std::ranges::any_of(free, has_room) ? nullptr : &views()->create(plan.pieces, request_.alignment);
   undo.dismiss();
   if (grown.bytes != 0) store_.add_free(lane_, SizeClass::large, grown, 0);
   if (view == nullptr) return fit();

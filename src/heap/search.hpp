@@ -12,7 +12,8 @@ namespace plimsoll::detail {
 class Search {
  public:
   /// `ceiling_bytes` is the most that may be held: the budget, or less if the driver has no more.
-  Search(Store& store, Lane& lane, NativeStream stream, const Request& request, std::size_t ceiling_bytes) noexcept
+  Search(Store& store, Lane& lane, NativeStream stream, const Request& request,
+         std::size_t ceiling_bytes) noexcept
       : store_{store}, lane_{lane}, stream_{stream}, request_{request}, ceiling_bytes_{ceiling_bytes} {}
 
   /// Null if there is no room now. If the driver fails it throws, and holds no more than before.

@@ -119,7 +119,8 @@ void Store::sweep_lanes() {
   for (std::size_t index = lanes.all().size() - 1; index > 0; --index) {
     Lane& lane = *lanes.all()[index];
     const bool is_idle = std::exchange(lane.activity.swept_operations, lane.operations) == lane.operations;
-    if (is_idle && !lane.timeline->is_anchored() && lane.timeline->is_finished(lane.newest_stamp)) retire(lane);
+    if (is_idle && !lane.timeline->is_anchored() && lane.timeline->is_finished(lane.newest_stamp))
+      retire(lane);
   }
   lanes.note_sweep();
 }
@@ -145,7 +146,8 @@ std::size_t Store::release_pages_of(Lane& lane, SizeClass size_class, std::size_
     if (released >= bytes) break;
     Range whole = pages.whole_pages_in(node->range);
     if (whole.bytes == 0 || !lane.is_finished(*node)) continue;
-    if (whole.bytes > bytes - released) whole = between(pages.floor(whole.end() - (bytes - released)), whole.end());
+    if (whole.bytes > bytes - released)
+      whole = between(pages.floor(whole.end() - (bytes - released)), whole.end());
     remove_free(lane, size_class, node, whole);
     backing->release(whole);
     released += whole.bytes;

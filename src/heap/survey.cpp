@@ -76,7 +76,8 @@ std::size_t Outlook::held_bytes_for(const Request& request) const {
     return least_held_bytes() + backing.plan_growth(request, nullptr).needed_bytes;
   }
   const std::size_t page_bytes = store_.driver.info().page_bytes;
-  const std::size_t missing_bytes = plan_stitch(free_.large, backing.pages(), request, page_bytes).missing_bytes;
+  const std::size_t missing_bytes =
+      plan_stitch(free_.large, backing.pages(), request, page_bytes).missing_bytes;
   if (missing_bytes == 0) return 0;
   return store_.account.balance().held_bytes - releasable_bytes_.small + round_up(missing_bytes, page_bytes);
 }
@@ -122,7 +123,8 @@ Statistics take_statistics(const Store& store) {
   }
   for (const Range run : joined(std::move(finished), backing)) {
     // An arena gives no page back, so all that is free in it counts as cache.
-    const std::size_t cached_bytes = backing.is_frozen() ? run.bytes : backing.pages().whole_pages_in(run).bytes;
+    const std::size_t cached_bytes =
+        backing.is_frozen() ? run.bytes : backing.pages().whole_pages_in(run).bytes;
     statistics.cached_bytes += cached_bytes;
     statistics.stranded_bytes += run.bytes - cached_bytes;
   }
@@ -146,7 +148,8 @@ void validate_store(const Store& store) {
   std::vector<Range> ranges;
   const auto add = [&](Range range, SizeClass size_class) {
     const auto page = pages.find(range.address);
-    require(page != pages.end() && page->second.size_class == size_class, "a range lies in pages of its class");
+    require(page != pages.end() && page->second.size_class == size_class,
+            "a range lies in pages of its class");
     ranges.push_back(range);
   };
   for (const Parcel& parcel : store.parcels) add(parcel.range, parcel.size_class);

@@ -43,7 +43,8 @@ std::vector<Range> View::pieces_for(std::size_t bytes) const {
 }
 
 View* ViewCache::find(std::span<const Range> free, const Request& request) {
-  const auto found = std::ranges::find_if(views_, [&](const View& view) { return serves(view, free, request); });
+  const auto found =
+      std::ranges::find_if(views_, [&](const View& view) { return serves(view, free, request); });
   return found == views_.end() ? nullptr : &*found;
 }
 
@@ -118,7 +119,9 @@ void ViewCache::forget(Range pages) noexcept {
   // A block uses a view from its start. So whatever reached a later page of the view also owned one of
   // these, and has finished.
   for (View& view : views_) {
-    const auto overlaps = [&](Range piece) { return piece.address < pages.end() && pages.address < piece.end(); };
+    const auto overlaps = [&](Range piece) {
+      return piece.address < pages.end() && pages.address < piece.end();
+    };
     if (std::ranges::none_of(view.pieces, overlaps)) continue;
     const auto first = std::ranges::find_if(
         view.mappings, [&](const View::Mapping& mapping) { return pages.contains(mapping.home); });

@@ -26,7 +26,7 @@ class LifetimePredictor {
   }
 
   void note_free(const Node& node) noexcept {
-    was_brief_[node.context] = clock_ - node.birth < brief_events;
+    was_brief_[node.context] = static_cast<std::uint16_t>(clock_ - node.birth) < brief_events;
     advance(0);
   }
 
@@ -38,7 +38,8 @@ class LifetimePredictor {
     ++clock_;
   }
 
-  std::uint32_t clock_ = 0;
+  /// It wraps, so one lasting block in 500 is taken for a brief one.
+  std::uint16_t clock_ = 0;
   /// The last 16 events: one for an allocation, zero for a free.
   std::uint16_t history_ = 0;
   std::bitset<std::size_t{1} << 16U> was_brief_;

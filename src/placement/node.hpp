@@ -28,11 +28,13 @@ struct Node {
   // The owner's notes on a taken range. The index never reads them.
   std::uint32_t label = 0;
   std::uint32_t padding_bytes = 0;
-  std::uint32_t birth = 0;
+  std::uint16_t birth = 0;
   std::uint16_t context = 0;
   std::uint8_t flags = 0;
 
   State state = State::edge;
+  /// Of a free node.
+  std::uint16_t bin = 0;
 
   [[nodiscard]] bool is_free() const noexcept { return state == State::free; }
 };

@@ -6,6 +6,23 @@
 
 namespace plimsoll::detail {
 
+Node* RangeIndex::carve(Node* node, Range part) {
+  const Range whole = node->range;
+  Node* lower = part.address != whole.address ? nodes_.get() : nullptr;
+  Node* upper = part.end() != whole.end() ? nodes_.get() : nullptr;
+  const auto keep_free = [&](Node* rest, Range range, Node* below) {
+    *rest = Node{.range = range, .stamp = node->stamp, .state = Node::State::free};
+    link_after(below, rest);
+    bins_.insert(rest);
+  };
+  bins_.remove(node);
+  node->range = part;
+  node->state = Node::State::taken;
+  if (lower != nullptr) keep_free(lower, between(whole.address, part.address), node->before);
+  if (upper != nullptr) keep_free(upper, between(part.end(), whole.end()), node);
+  return node;
+}
+
 Node* RangeIndex::attach(Range range, Seams seams) {
   Node* node = nodes_.get();
   *node = Node{.range = range, .state = Node::State::taken};
@@ -103,7 +120,8 @@ std::vector<const Node*> RangeIndex::validate() const {
   for (unsigned bin = bins_.first_from(0); bin != SizeBins::none; bin = bins_.first_from(bin + 1)) {
     require(bins_.head(bin) != nullptr, "a marked bin is not empty");
     for (const Node* node = bins_.head(bin); node != nullptr; node = node->next) {
-      require(SizeBins::bin_of(node->range.bytes) == bin, "a node is in the bin of its size");
+      require(SizeBins::bin_of(node->range.bytes) == bin && node->bin == bin,
+              "a node is in the bin of its size");
       binned.push_back(node);
     }
   }

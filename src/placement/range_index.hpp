@@ -65,34 +65,51 @@ class RangeIndex {
   Node* take(std::size_t bytes, std::size_t alignment, End end) {
     Node* node = find(bytes + alignment - granule_bytes);
     if (node == nullptr) return nullptr;
-    const Address address = end == End::low ? align_up(node->range.address, alignment)
-                                            : (node->range.end() - bytes) & ~(alignment - 1);
-    return carve(node, {address, bytes});
+    if (alignment != granule_bytes) [[unlikely]] {
+      const Address highest = (node->range.end() - bytes) & ~(alignment - 1);
+      return carve(node, {end == End::low ? align_up(node->range.address, alignment) : highest, bytes});
+    }
+    if (node->range.bytes == bytes) {
+      bins_.remove(node);
+      node->state = Node::State::taken;
+      return node;
+    }
+
+    Node* block = nodes_.get();
+    block->stamp = node->stamp;
+    block->state = Node::State::taken;
+    node->range.bytes -= bytes;
+    block->range = {
+        end == End::low ? std::exchange(node->range.address, node->range.address + bytes) : node->range.end(),
+        bytes};
+    link_after(end == End::low ? node->before : node, block);
+    bins_.update(node);
+    return block;
   }
 
   /// Takes `part` of a free node. The node itself becomes the taken one.
-  Node* carve(Node* node, Range part) {
-    const Range whole = node->range;
-    Node* lower = part.address != whole.address ? nodes_.get() : nullptr;
-    Node* upper = part.end() != whole.end() ? nodes_.get() : nullptr;
-    bins_.remove(node);
-    node->range = part;
-    node->state = Node::State::taken;
-    if (lower != nullptr) add_free(lower, between(whole.address, part.address), node->stamp, node->before);
-    if (upper != nullptr) add_free(upper, between(part.end(), whole.end()), node->stamp, node);
-    return node;
-  }
+  Node* carve(Node* node, Range part);
 
   /// Frees a taken node and merges it with its free neighbours.
   void give(Node* node, std::uint64_t stamp) noexcept {
+    Node* lower = node->before;
+    Node* upper = node->after;
     node->stamp = stamp;
-    if (node->before->is_free()) {
-      node->range.address = node->before->range.address;
-      absorb(node, node->before);
+    if (lower->is_free()) {
+      absorb(lower, node);
+      if (upper->is_free()) {
+        bins_.remove(upper);
+        absorb(lower, upper);
+      }
+      bins_.update(lower);
+    } else if (upper->is_free()) {
+      upper->range.address = node->range.address;
+      absorb(upper, node);
+      bins_.update(upper);
+    } else {
+      node->state = Node::State::free;
+      bins_.insert(node);
     }
-    if (node->after->is_free()) absorb(node, node->after);
-    node->state = Node::State::free;
-    bins_.insert(node);
   }
 
   /// Brings offsets that the index does not own into it, as a taken node.
@@ -127,17 +144,12 @@ class RangeIndex {
     upper->before = lower;
   }
 
-  void add_free(Node* node, Range range, std::uint64_t stamp, Node* lower) noexcept {
-    node->range = range;
-    node->stamp = stamp;
-    node->state = Node::State::free;
+  static void link_after(Node* lower, Node* node) noexcept {
     link(node, lower->after);
     link(lower, node);
-    bins_.insert(node);
   }
 
   void absorb(Node* node, Node* neighbour) noexcept {
-    bins_.remove(neighbour);
     node->range.bytes += neighbour->range.bytes;
     node->stamp = std::max(node->stamp, neighbour->stamp);
     link(neighbour->before, neighbour->after);

@@ -22,15 +22,14 @@ class SizeBins {
     return (shift * steps) + static_cast<unsigned>(granules >> shift);
   }
 
-  void insert(Node* node) noexcept {
+  void insert(Node* node) noexcept { insert(node, bin_of(node->range.bytes)); }
+
+  /// The node's size has changed. A small block rarely takes a large range out of its bin.
+  void update(Node* node) noexcept {
     const unsigned bin = bin_of(node->range.bytes);
-    Node*& head = heads_[bin];
-    node->previous = nullptr;
-    node->next = head;
-    if (head != nullptr) head->previous = node;
-    head = node;
-    words_[bin / 64] |= bit(bin % 64);
-    summary_ |= bit(bin / 64);
+    if (bin == node->bin) return;
+    remove(node);
+    insert(node, bin);
   }
 
   void remove(Node* node) noexcept {
@@ -39,7 +38,7 @@ class SizeBins {
       node->previous->next = node->next;
       return;
     }
-    const unsigned bin = bin_of(node->range.bytes);
+    const unsigned bin = node->bin;
     heads_[bin] = node->next;
     const std::uint64_t word = words_[bin / 64] &= ~bit(bin % 64, node->next == nullptr);
     summary_ &= ~bit(bin / 64, word == 0);
@@ -67,6 +66,17 @@ class SizeBins {
 
   static constexpr std::uint64_t bit(unsigned index, bool value = true) noexcept {
     return static_cast<std::uint64_t>(value) << index;
+  }
+
+  void insert(Node* node, unsigned bin) noexcept {
+    node->bin = static_cast<std::uint16_t>(bin);
+    Node*& head = heads_[bin];
+    node->previous = nullptr;
+    node->next = head;
+    if (head != nullptr) head->previous = node;
+    head = node;
+    words_[bin / 64] |= bit(bin % 64);
+    summary_ |= bit(bin / 64);
   }
 
   std::uint64_t summary_ = 0;

@@ -44,8 +44,15 @@ bool is_known(Event::Kind kind) { return kind >= Event::Kind::device && kind <= 
 }  // namespace
 
 void TraceCodec::encode(const Event& event, std::string& record) {
-  const Fields fields{event.time_ns - time_ns_, event.thread,    event.device, event.stream,
-                      zigzag(event.address - address_), event.bytes, event.alignment, event.label, event.arena};
+  const Fields fields{event.time_ns - time_ns_,
+                      event.thread,
+                      event.device,
+                      event.stream,
+                      zigzag(event.address - address_),
+                      event.bytes,
+                      event.alignment,
+                      event.label,
+                      event.arena};
   time_ns_ = event.time_ns;
   address_ = event.address;
   std::size_t count = fields.size();
@@ -85,7 +92,8 @@ TraceCodec::Decoded TraceCodec::decode(std::string_view bytes, Event& event) {
   const auto [time, thread, device, stream, address, size, alignment, label, arena] = fields;
   time_ns_ += time;
   address_ += unzigzag(address);
-  event = {kind, time_ns_, thread, device, stream, address_, size, alignment, label, arena, std::string{payload}};
+  event = {
+      kind, time_ns_, thread, device, stream, address_, size, alignment, label, arena, std::string{payload}};
   return {Status::event, checked_bytes + checksum_bytes};
 }
 

@@ -38,13 +38,16 @@ class CsvReader final : public TraceReader {
  private:
   /// Whether more characters could have made the row a sound one.
   [[nodiscard]] bool is_stump() const {
-    const std::string_view last = table_.cell(std::max({action_, pointer_, size_, stream_ == CsvInput::absent ? 0 : stream_}));
-    return table_.compare_width() < 0 || last.empty() || last == "0x" || std::string_view{"(nil)"}.starts_with(last);
+    const std::string_view last =
+        table_.cell(std::max({action_, pointer_, size_, stream_ == CsvInput::absent ? 0 : stream_}));
+    return table_.compare_width() < 0 || last.empty() || last == "0x" ||
+           std::string_view{"(nil)"}.starts_with(last);
   }
 
   [[nodiscard]] Event parse_row() const {
     if (const int width = table_.compare_width(); width != 0) {
-      fail(ErrorCode::bad_file, "{}: the row has {} cells than the header", place(), width < 0 ? "fewer" : "more");
+      fail(ErrorCode::bad_file, "{}: the row has {} cells than the header", place(),
+           width < 0 ? "fewer" : "more");
     }
     const Event::Kind kind = action();
     return {.kind = kind,
@@ -80,7 +83,8 @@ class CsvReader final : public TraceReader {
     }
     if (const auto bytes = to_unsigned(text)) return *bytes;
     fail(ErrorCode::bad_file,
-         "{}: the size {} is not a whole number of bytes; write plain digits, without separators or an exponent",
+         "{}: the size {} is not a whole number of bytes; write plain digits, without separators or an "
+         "exponent",
          place(), in_quotes(table_.cell(size_)));
   }
 

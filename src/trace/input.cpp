@@ -25,7 +25,8 @@ std::string_view Input::peek(std::size_t count) {
     const int got = gzread(file_.get(), &buffer_[kept], read_bytes);
     int status = Z_OK;
     const char* message = gzerror(file_.get(), &status);
-    if (got < 0) fail(ErrorCode::bad_file, "{} {}", status == Z_ERRNO ? "cannot read" : "damaged gzip in", message);
+    if (got < 0)
+      fail(ErrorCode::bad_file, "{} {}", status == Z_ERRNO ? "cannot read" : "damaged gzip in", message);
     buffer_.resize(kept + static_cast<std::size_t>(got));
     is_cut_off_ = status == Z_BUF_ERROR;
     has_ended_ = got == 0 || is_cut_off_;

@@ -13,7 +13,8 @@ class BinaryReader final : public TraceReader {
     if (header.size() <= trace_magic.size()) {
       fail(ErrorCode::bad_file, "{}: the trace is cut off inside its header", input_.path());
     }
-    if (const auto version = static_cast<std::uint8_t>(header[trace_magic.size()]); version != trace_version) {
+    if (const auto version = static_cast<std::uint8_t>(header[trace_magic.size()]);
+        version != trace_version) {
       fail(ErrorCode::bad_file, "{}: the trace has format version {}, and this Plimsoll reads version {}",
            input_.path(), version, trace_version);
     }
@@ -67,7 +68,8 @@ class BinaryReader final : public TraceReader {
   void refuse_if_records_follow(std::string_view bytes) const {
     const auto sound_bytes = [](std::string_view rest) -> std::size_t {
       Event event;
-      const auto decoded = rest.empty() ? TraceCodec::Decoded{} : TraceCodec{}.decode(rest.substr(0, 256), event);
+      const auto decoded =
+          rest.empty() ? TraceCodec::Decoded{} : TraceCodec{}.decode(rest.substr(0, 256), event);
       return decoded.status == TraceCodec::Status::event ? decoded.record_bytes : 0;
     };
     for (std::size_t start = 1; start < bytes.size(); ++start) {

@@ -67,8 +67,8 @@ void TraceWriter::move_window() {
   if (const int error = posix_fallocate(file_.get(), static_cast<off_t>(offset), window_bytes); error != 0) {
     fail_to_write(path_, error);
   }
-  void* pointer =
-      mmap(nullptr, window_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file_.get(), static_cast<off_t>(offset));
+  void* pointer = mmap(nullptr, window_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file_.get(),
+                       static_cast<off_t>(offset));
   if (pointer == MAP_FAILED) fail_to_write(path_);
   if (!window_.empty()) munmap(window_.data(), window_.size());
   window_ = {static_cast<char*>(pointer), window_bytes};

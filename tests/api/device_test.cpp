@@ -13,8 +13,10 @@ TEST(Open, JoinsTheDeviceAndRefusesAConflictingBudget) {
   EXPECT_EQ(Device::open("HOST:10"), first);
   EXPECT_EQ(Device::open("host:10", {.budget = 64_MiB}).budget_bytes(), 64_MiB);
   EXPECT_NE(Device::open("host:11"), first);
-  EXPECT_THAT([] { Device::open("host:10", {.budget = 128_MiB}); }, throws_error(ErrorCode::budget_conflict, "64 MiB"));
-  EXPECT_THAT([] { Device::open("host:10", {.debug = true}); }, throws_error(ErrorCode::budget_conflict, "debug"));
+  EXPECT_THAT([] { Device::open("host:10", {.budget = 128_MiB}); },
+              throws_error(ErrorCode::budget_conflict, "64 MiB"));
+  EXPECT_THAT([] { Device::open("host:10", {.debug = true}); },
+              throws_error(ErrorCode::budget_conflict, "debug"));
   EXPECT_EQ(first.budget_bytes(), 64_MiB);
 }
 
@@ -59,7 +61,8 @@ TEST(Open, SaysWhatThereIsInsteadOfAnUnknownDevice) {
 }
 
 TEST(Handles, ThatAreEmptyThrow) {
-  EXPECT_THAT([] { std::ignore = Device{}.make_stream(); }, throws_error(ErrorCode::invalid_argument, "empty"));
+  EXPECT_THAT([] { std::ignore = Device{}.make_stream(); },
+              throws_error(ErrorCode::invalid_argument, "empty"));
   EXPECT_THAT([] { Stream{}.synchronize(); }, throws_error(ErrorCode::invalid_argument, "empty"));
   EXPECT_THAT([] { std::ignore = Arena{}.statistics(); }, throws_error(ErrorCode::invalid_argument, "empty"));
 }

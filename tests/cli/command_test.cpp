@@ -8,7 +8,8 @@ namespace {
 
 using Json = nlohmann::json;
 
-Finished plimsoll(std::vector<std::string> arguments, const std::vector<std::string>& environment = {"PLIMSOLL_DEVICE=host"}) {
+Finished plimsoll(std::vector<std::string> arguments,
+                  const std::vector<std::string>& environment = {"PLIMSOLL_DEVICE=host"}) {
   arguments.insert(arguments.begin(), COMMAND_PATH);
   return run_program(arguments, environment);
 }
@@ -42,7 +43,8 @@ TEST_F(Replay, FindsTheLeastBudgetAlsoWhenTheGivenOneIsTooSmall) {
   EXPECT_EQ(alone.status, 0);
   EXPECT_EQ(Json::parse(alone.out)["least_budget_bytes"], 12_MiB);
 
-  const Finished both = plimsoll({"replay", trace_, "--least", "--json", "--device", "host"}, {"PLIMSOLL_BUDGET=11MiB"});
+  const Finished both =
+      plimsoll({"replay", trace_, "--least", "--json", "--device", "host"}, {"PLIMSOLL_BUDGET=11MiB"});
   EXPECT_EQ(both.status, 1);
   const Json report = Json::parse(both.out);
   EXPECT_EQ(report["fits"], false);
@@ -51,7 +53,8 @@ TEST_F(Replay, FindsTheLeastBudgetAlsoWhenTheGivenOneIsTooSmall) {
 }
 
 TEST_F(Replay, SaysThatAnAbsurdRequestDoesNotFit) {
-  const std::string huge = scratch_.write("huge.csv", "Action,Pointer,Size\nallocate,a,18446744073709551615\nallocate,b,9\n");
+  const std::string huge =
+      scratch_.write("huge.csv", "Action,Pointer,Size\nallocate,a,18446744073709551615\nallocate,b,9\n");
   const Finished finished = plimsoll({"replay", huge, "--least", "--json"});
   EXPECT_EQ(finished.status, 1);
   EXPECT_EQ(Json::parse(finished.out)["least_budget_bytes"], nullptr);
@@ -67,7 +70,8 @@ TEST_F(Replay, RecordsAndReadsItsOwnFormat) {
   EXPECT_EQ(plimsoll({"replay", recorded, "--recorded-device", "cuda:0"}).status, 2);
 
   const std::string whole = read_file(recorded);
-  const Finished cut = plimsoll({"replay", scratch_.write("cut", whole.substr(0, whole.size() - 20)), "--json"});
+  const Finished cut =
+      plimsoll({"replay", scratch_.write("cut", whole.substr(0, whole.size() - 20)), "--json"});
   EXPECT_EQ(cut.status, 0);
   EXPECT_THAT(cut.err, HasSubstr("cut off"));
   EXPECT_EQ(Json::parse(cut.out)["events"], 5);
@@ -83,7 +87,8 @@ TEST_F(Replay, RefusesBadUsageAndInputWithStatus2) {
            {{"replay", trace_, "--device", "tpu"}, "no device"},
            {{"replay", scratch_.path("absent")}, "No such file"},
            {{"replay", scratch_.path("")}, "Is a directory"},
-           {{"replay", scratch_.write("bad.csv", "Action,Pointer,Size\nfree,a,1\n"), "--json"}, "bad.csv:2"}}) {
+           {{"replay", scratch_.write("bad.csv", "Action,Pointer,Size\nfree,a,1\n"), "--json"},
+            "bad.csv:2"}}) {
     const Finished finished = plimsoll(arguments);
     EXPECT_EQ(finished.status, 2) << cause;
     EXPECT_EQ(finished.out, "");
@@ -92,7 +97,8 @@ TEST_F(Replay, RefusesBadUsageAndInputWithStatus2) {
 }
 
 TEST(Devices, AreListedAndChecked) {
-  const Finished finished = plimsoll({"devices", "--check", "--json"}, {"LD_LIBRARY_PATH=" STAND_IN_DIRECTORY});
+  const Finished finished =
+      plimsoll({"devices", "--check", "--json"}, {"LD_LIBRARY_PATH=" STAND_IN_DIRECTORY});
   EXPECT_EQ(finished.status, 0) << finished.out;
   const Json devices = Json::parse(finished.out)["devices"];
   ASSERT_EQ(devices.size(), 3U);
@@ -108,7 +114,8 @@ TEST(Devices, ABrokenDriverCostsOnlyItsOwn) {
   std::ignore = scratch.write("libcuda.so.1", "not a library");
   const Finished finished = plimsoll({"devices"}, {"LD_LIBRARY_PATH=" + scratch.path("")});
   EXPECT_EQ(finished.status, 0);
-  EXPECT_THAT(finished.out, testing::AllOf(HasSubstr("host:0"), testing::ContainsRegex("cuda +unavailable: .*libcuda")));
+  EXPECT_THAT(finished.out,
+              testing::AllOf(HasSubstr("host:0"), testing::ContainsRegex("cuda +unavailable: .*libcuda")));
 }
 
 }  // namespace

@@ -17,7 +17,8 @@ TEST_P(Arenas, AReservationIsKeptFromOthersAndFillsToTheLastByte) {
   EXPECT_THROW(device.set_budget(62_MiB), OutOfMemory);
 
   const AllocateOptions inside{.arena = &arena};
-  const std::array blocks{Array<char>{device, 256, stream, inside}, Array<char>{device, 20_MiB, stream, inside},
+  const std::array blocks{Array<char>{device, 256, stream, inside},
+                          Array<char>{device, 20_MiB, stream, inside},
                           Array<char>{device, 12_MiB - 256, device.default_stream(), inside}};
   EXPECT_EQ(arena.statistics().live_bytes, 32_MiB);
   EXPECT_FALSE(device.would_fit(1, inside));
@@ -53,7 +54,8 @@ TEST_P(Arenas, WrappedMemoryServesBlocksOutsideTheBudget) {
     EXPECT_EQ(device.statistics().held_bytes, 0U);
   }
   driver_->free_chunk(own, 2_MiB);  // A violation unless the arena waited for the write.
-  EXPECT_THAT([&] { std::ignore = device.wrap_memory(nullptr, 1_MiB); }, throws_error(ErrorCode::invalid_argument));
+  EXPECT_THAT([&] { std::ignore = device.wrap_memory(nullptr, 1_MiB); },
+              throws_error(ErrorCode::invalid_argument));
   EXPECT_THAT([&] { std::ignore = device.reserve(0); }, throws_error(ErrorCode::invalid_argument));
 }
 

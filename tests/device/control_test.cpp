@@ -16,7 +16,9 @@ TEST_P(Control, TheErrorGivesTheRequestTheBudgetTheHoldersAndTheCure) {
     std::ignore = device.allocate(30_MiB, stream, {.label = "workspace"});
     FAIL() << "it fit";
   } catch (const OutOfMemory& error) {
-    EXPECT_THAT(error.what(), HasSubstr("cannot allocate 30 MiB for \"workspace\". The budget is 64 MiB; a budget of 78 MiB"));
+    EXPECT_THAT(
+        error.what(),
+        HasSubstr("cannot allocate 30 MiB for \"workspace\". The budget is 64 MiB; a budget of 78 MiB"));
     EXPECT_THAT(error.what(), HasSubstr("Largest holders: \"matrix\" 40 MiB, \"line\\nbreak\" 8 MiB"));
     EXPECT_EQ(error.shortage().budget_bytes, 64_MiB);
     device.set_budget(error.shortage().needed_budget_bytes - 1);
@@ -24,9 +26,9 @@ TEST_P(Control, TheErrorGivesTheRequestTheBudgetTheHoldersAndTheCure) {
     device.set_budget(error.shortage().needed_budget_bytes);
   }
   EXPECT_NE(device.allocate(30_MiB, stream), nullptr);
-  EXPECT_THAT(device.holders(), testing::ElementsAre(testing::FieldsAre("matrix", 40_MiB, 1),
-                                                     testing::FieldsAre("", 30_MiB, 1),
-                                                     testing::FieldsAre("line\nbreak", 8_MiB, 2)));
+  EXPECT_THAT(device.holders(),
+              testing::ElementsAre(testing::FieldsAre("matrix", 40_MiB, 1), testing::FieldsAre("", 30_MiB, 1),
+                                   testing::FieldsAre("line\nbreak", 8_MiB, 2)));
 }
 
 TEST_P(Control, LoweringTheBudgetReleasesWhatItCanAndOtherwiseFails) {
@@ -44,7 +46,8 @@ TEST_P(Control, LoweringTheBudgetReleasesWhatItCanAndOtherwiseFails) {
   device.set_budget(Budget::percent(25));
   EXPECT_EQ(device.budget_bytes(), device.info().total_bytes / 4);
   device.set_budget(Budget::free_now());
-  EXPECT_THAT(device.budget_bytes(), testing::AllOf(testing::Gt(16_MiB), testing::Le(device.info().total_bytes)));
+  EXPECT_THAT(device.budget_bytes(),
+              testing::AllOf(testing::Gt(16_MiB), testing::Le(device.info().total_bytes)));
 }
 
 TEST_P(Control, StatisticsPutEachByteInItsPart) {
@@ -87,7 +90,8 @@ TEST_P(Control, TheCallbackCanFreeBeforeARequestFails) {
   for (auto& entry : cache) entry = {device, 4_MiB, stream};
   device.set_pressure_callback([&](const Shortage& shortage) {
     EXPECT_EQ(shortage.requested_bytes, 12_MiB);
-    EXPECT_THROW(std::ignore = device.allocate(32_MiB, stream), OutOfMemory);  // It is not called again for this.
+    EXPECT_THROW(std::ignore = device.allocate(32_MiB, stream),
+                 OutOfMemory);  // It is not called again for this.
     cache.pop_back();
     return true;
   });

@@ -10,7 +10,8 @@ using detail::Debugger;
 TEST_P(Debug, AWritePastEitherEndIsCaughtWithLabelAndCallSite) {
   const Device device = open(64_MiB, true);
   const Stream stream = device.make_stream();
-  for (const auto& [offset, text] : std::map<long, std::string>{{1000, "overrun: byte 1000"}, {-1, "underrun: byte -1"}}) {
+  for (const auto& [offset, text] :
+       std::map<long, std::string>{{1000, "overrun: byte 1000"}, {-1, "underrun: byte -1"}}) {
     const std::string site = "debug_test.cpp:" + std::to_string(__LINE__ + 1);
     Array<char> block{device, 1000, stream, {.alignment = 4096, .label = "halo"}};
     EXPECT_EQ(detail::address_of(block.data()) % 4096, 0U);
@@ -20,7 +21,8 @@ TEST_P(Debug, AWritePastEitherEndIsCaughtWithLabelAndCallSite) {
     block.reset();
     ASSERT_EQ(misuses_.size(), 1U);
     EXPECT_EQ(misuses_[0].code(), ErrorCode::corruption);
-    EXPECT_THAT(std::exchange(misuses_, {})[0].what(), testing::AllOf(HasSubstr(text), HasSubstr("\"halo\""), HasSubstr(site)));
+    EXPECT_THAT(std::exchange(misuses_, {})[0].what(),
+                testing::AllOf(HasSubstr(text), HasSubstr("\"halo\""), HasSubstr(site)));
     EXPECT_EQ(device.statistics().live_bytes, 0U);
   }
 }
@@ -55,8 +57,10 @@ TEST_P(Debug, LeaksAreGroupedByCallSite) {
   const Device device = open(64_MiB, true);
   const Debugger& debugger = *detail::Access::core(device).debugger();
   EXPECT_EQ(debugger.describe_leaks(), "");
-  for (int count = 0; count < 3; ++count) std::ignore = device.allocate(1_KiB, device.default_stream(), {.label = "row"});
-  EXPECT_THAT(debugger.describe_leaks(), HasSubstr("\n  3 KiB in 3 blocks, labelled \"row\" and allocated at "));
+  for (int count = 0; count < 3; ++count)
+    std::ignore = device.allocate(1_KiB, device.default_stream(), {.label = "row"});
+  EXPECT_THAT(debugger.describe_leaks(),
+              HasSubstr("\n  3 KiB in 3 blocks, labelled \"row\" and allocated at "));
 }
 
 PLIMSOLL_RUN_ON(Debug, std::vector<std::string>{"manual", "host", "host_plain", "cuda"});

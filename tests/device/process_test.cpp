@@ -36,13 +36,15 @@ TEST_P(Processes, LeaveSilentlyWithBlocksInGlobals) {
   }
 }
 
-TEST_P(Processes, AForkedChildIsRefusedAndHarmless) { EXPECT_THAT(run("fork", {device()}), IsSilentSuccess()); }
+TEST_P(Processes, AForkedChildIsRefusedAndHarmless) {
+  EXPECT_THAT(run("fork", {device()}), IsSilentSuccess());
+}
 
 TEST_P(Processes, DebugModeListsOnlyRealLeaksAtExit) {
   const Finished finished = run("leak", {device(), "PLIMSOLL_DEBUG=on"});
   EXPECT_EQ(finished.status, 0);
-  EXPECT_THAT(finished.err, testing::AllOf(HasSubstr("never freed: 3 KiB in 1 block\n"), HasSubstr("\"forgotten\""),
-                                           HasSubstr("test_program.cpp:")));
+  EXPECT_THAT(finished.err, testing::AllOf(HasSubstr("never freed: 3 KiB in 1 block\n"),
+                                           HasSubstr("\"forgotten\""), HasSubstr("test_program.cpp:")));
 }
 
 PLIMSOLL_RUN_ON(Processes, std::vector<std::string>{"host", "cuda"});
@@ -70,15 +72,17 @@ TEST(StandInProcess, TheEnvironmentSelectsAndConfiguresTheDevice) {
   EXPECT_THAT(opened({"PLIMSOLL_DEVICE=cuda:2"}), HasSubstr("no device \"cuda:2\"; cuda:0 is Stand-in A"));
   EXPECT_THAT(opened({"PLIMSOLL_BUDGET=lots"}), HasSubstr("PLIMSOLL_BUDGET: \"lots\" is not a size"));
   EXPECT_THAT(opened({"PLIMSOLL_DEBUG=maybe"}), HasSubstr("PLIMSOLL_DEBUG"));
-  EXPECT_THAT(opened({"PLIMSOLL_TRACE=/no/such/folder"}), HasSubstr("cannot write the trace /no/such/folder"));
+  EXPECT_THAT(opened({"PLIMSOLL_TRACE=/no/such/folder"}),
+              HasSubstr("cannot write the trace /no/such/folder"));
 }
 
 TEST(Recording, OfTwoThreadsReplaysAndSurvivesKill9) {
   for (const bool is_killed : {false, true}) {
     const Scratch scratch;
     const std::string path = scratch.path("run.trace");
-    EXPECT_EQ(run(is_killed ? "record_and_die" : "record_threads", {on_host, "PLIMSOLL_TRACE=" + path}).status,
-              is_killed ? 137 : 0);
+    EXPECT_EQ(
+        run(is_killed ? "record_and_die" : "record_threads", {on_host, "PLIMSOLL_TRACE=" + path}).status,
+        is_killed ? 137 : 0);
     const detail::Workload workload = detail::load_workload(path);
     EXPECT_EQ(workload.event_count, 100'000U);
     EXPECT_EQ(detail::label_text(workload.steps.at(0).label), "shared");
@@ -105,7 +109,8 @@ TEST(Recording, ThatRunsOutOfRoomStopsWithAWarningAndTheProgramGoesOn) {
 
 TEST(DebugProcess, StrayHostWritesAreCaught) {
   EXPECT_THAT(run("write_inside", {}), IsSilentSuccess());
-  EXPECT_THAT(run("write_past_end", {}).err, HasSubstr(has_address_sanitizer ? "use-after-poison" : "overrun"));
+  EXPECT_THAT(run("write_past_end", {}).err,
+              HasSubstr(has_address_sanitizer ? "use-after-poison" : "overrun"));
   if (has_address_sanitizer) {
     EXPECT_THAT(run("write_after_free", {}).err, HasSubstr("use-after-poison"));
   }

@@ -39,7 +39,8 @@ void fill_globals() {
   global_block.declare_use(global_device.make_stream());
   global_arena = global_device.reserve(2_MiB);
   thread_block = {global_device, 100, global_device.make_stream()};
-  static const pl::Array<char> late_block{global_device, 100, global_device.make_stream(), {.arena = &global_arena}};
+  static const pl::Array<char> late_block{
+      global_device, 100, global_device.make_stream(), {.arena = &global_arena}};
   std::thread{[] { thread_block = {global_device, 100, global_device.make_stream()}; }}.join();
 }
 
@@ -65,7 +66,8 @@ void expect_fork_error(Body body) {
     body();
     expect(false, "the child is refused");
   } catch (const pl::Error& error) {
-    expect(error.code() == pl::ErrorCode::forked && std::strstr(error.what(), "fork") != nullptr, "it names fork");
+    expect(error.code() == pl::ErrorCode::forked && std::strstr(error.what(), "fork") != nullptr,
+           "it names fork");
   }
 }
 
@@ -117,7 +119,8 @@ void use_second_device() {
   unsigned flags = 0;
   int is_active = 1;
   expect(pl::Device::list().devices.size() == 3, "both GPUs and the host are listed");
-  expect(cuda.context_state(0, &flags, &is_active) == 0 && is_active == 0, "the unused device has no context");
+  expect(cuda.context_state(0, &flags, &is_active) == 0 && is_active == 0,
+         "the unused device has no context");
   std::thread{[&] {
     void* first = nullptr;
     void* after = nullptr;
@@ -138,7 +141,8 @@ void use_second_device() {
 
 void print_device() {
   const pl::Device device = pl::Device::open();
-  std::printf("%s %zu %d\n", device.info().name.c_str(), device.budget_bytes(), device.info().maps_pages ? 1 : 0);
+  std::printf("%s %zu %d\n", device.info().name.c_str(), device.budget_bytes(),
+              device.info().maps_pages ? 1 : 0);
 }
 
 void record() {

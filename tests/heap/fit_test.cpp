@@ -213,7 +213,8 @@ using BuffersOnly = Rig;
 TEST_P(BuffersOnly, BlocksAreABufferAndAnOffset) {
   const Device device = open(8_MiB);
   const Stream stream = device.make_stream();
-  EXPECT_THAT([&] { std::ignore = device.allocate(1, stream); }, throws_error(ErrorCode::unsupported, "allocate_block"));
+  EXPECT_THAT([&] { std::ignore = device.allocate(1, stream); },
+              throws_error(ErrorCode::unsupported, "allocate_block"));
   EXPECT_EQ(device.allocate(0, stream), nullptr);
   const Block first = device.allocate_block(1000, stream);
   const Block second = device.allocate_block(1000, stream);

@@ -42,7 +42,8 @@ class Graphs : public Rig {
     native_.emplace(*driver_);
     const CudaExtras cuda;
     cu::Handle context = nullptr;
-    reinterpret_cast<cu::Result (*)(cu::Handle*, cu::Device)>(dlsym(cuda.library, "cuDevicePrimaryCtxRetain"))(&context, 0);
+    reinterpret_cast<cu::Result (*)(cu::Handle*, cu::Device)>(
+        dlsym(cuda.library, "cuDevicePrimaryCtxRetain"))(&context, 0);
     cuda.context_set(context);
   }
 
@@ -76,7 +77,8 @@ TEST_P(Graphs, ReplaysNeverTouchLaterBlocksAndTheMemoryReturns) {
   const Stream stream = stream_of(device);
   {
     const Graph graph{stream, [&] {
-                        for (const std::size_t bytes : {16_MiB, 16_MiB, 64_KiB}) scribble(device, stream, bytes);
+                        for (const std::size_t bytes : {16_MiB, 16_MiB, 64_KiB})
+                          scribble(device, stream, bytes);
                       }};
     EXPECT_EQ(device.statistics().graph_bytes, 16_MiB + 64_KiB);
     EXPECT_FALSE(device.would_fit(64_MiB));

@@ -24,8 +24,8 @@ class Walk {
     const std::size_t budget_before = device_.budget_bytes();
     is_faulty_ = one_in(12);
     if (is_faulty_) {
-      gpu_.fail_call({Call::reserve, Call::create, Call::map, Call::grant, Call::chunk, Call::make_event, Call::record,
-                      Call::wait},
+      gpu_.fail_call({Call::reserve, Call::create, Call::map, Call::grant, Call::chunk, Call::make_event,
+                      Call::record, Call::wait},
                      1 + static_cast<unsigned>(below(6)), {one_in(2)});
     }
     const std::size_t choice = below(100);
@@ -119,13 +119,15 @@ class Walk {
     const bool is_in_arena = arena_ && one_in(4);
     const auto most = static_cast<double>(is_in_arena ? arena_.capacity_bytes() : device_.budget_bytes() / 2);
     const double least = one_in(3) ? 1 : most / 32;
-    auto bytes = static_cast<std::size_t>(std::exp(std::uniform_real_distribution{std::log(least), std::log(most)}(random_)));
+    auto bytes = static_cast<std::size_t>(
+        std::exp(std::uniform_real_distribution{std::log(least), std::log(most)}(random_)));
     if (one_in(4)) bytes = detail::round_up(bytes, 1_MiB);
     const AllocateOptions options{.alignment = one_in(6) ? std::size_t{1} << below(24) : 256,
                                   .arena = is_in_arena ? &arena_ : nullptr};
     const std::size_t lane = below(lanes_.size());
     // Looking makes the heap fence its streams, so most requests go without.
-    const std::optional<bool> foretold = !is_faulty_ && one_in(3) ? std::optional{device_.would_fit(bytes, options)} : std::nullopt;
+    const std::optional<bool> foretold =
+        !is_faulty_ && one_in(3) ? std::optional{device_.would_fit(bytes, options)} : std::nullopt;
 
     void* pointer = nullptr;
     try {
@@ -212,12 +214,13 @@ class Walk {
       live_bytes += block.is_in_arena ? 0 : block.range.bytes;
     }
     std::ranges::sort(pieces, {}, &Range::address);
-    ASSERT_EQ(std::ranges::adjacent_find(pieces, [](Range a, Range b) { return a.end() > b.address; }), pieces.end())
+    ASSERT_EQ(std::ranges::adjacent_find(pieces, [](Range a, Range b) { return a.end() > b.address; }),
+              pieces.end())
         << "two live blocks share memory";
     peak_live_bytes_ = std::max(peak_live_bytes_, live_bytes);
 
-    // Taking statistics fences the streams, which would hide faults in the lazy fencing. Half the walks do it at
-    // every step, the others seldom.
+    // Taking statistics fences the streams, which would hide faults in the lazy fencing. Half the walks do it
+    // at every step, the others seldom.
     if (!looks_often_ && !one_in(25)) return;
     validate(device_);
     const Statistics statistics = device_.statistics();

@@ -202,7 +202,8 @@ TEST_P(MovedPages, TheNewOwnersDataSurvivesWorkAtTheOldAddress) {
   }
   // Without aliases the host has to wait.
   const bool can_alias = driver_->capabilities().aliases_pages;
-  const auto opener = std::async(can_alias ? std::launch::deferred : std::launch::async, [&] { gate.open(); });
+  const auto opener =
+      std::async(can_alias ? std::launch::deferred : std::launch::async, [&] { gate.open(); });
   void* moved = device.allocate(32_MiB, b);
   write(b, moved, 32_MiB, 2);
   opener.wait();

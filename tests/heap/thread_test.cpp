@@ -14,7 +14,8 @@ template <class Body>
 void on_threads(unsigned count, Body body) {
   std::vector<std::future<void>> threads;
   threads.reserve(count);
-  for (unsigned index = 0; index < count; ++index) threads.push_back(std::async(std::launch::async, body, index));
+  for (unsigned index = 0; index < count; ++index)
+    threads.push_back(std::async(std::launch::async, body, index));
   for (auto& thread : threads) thread.get();
 }
 
@@ -53,7 +54,8 @@ TEST_P(Threads, ManyShareATightBudgetWithoutSharingBytes) {
   });
 
   driver_->synchronize_device();
-  for (std::size_t slot = 0; slot < 2 * thread_count * rounds; ++slot) ASSERT_EQ(seen[slot], slot / (2 * rounds));
+  for (std::size_t slot = 0; slot < 2 * thread_count * rounds; ++slot)
+    ASSERT_EQ(seen[slot], slot / (2 * rounds));
   EXPECT_NE(device.allocate(device.budget_bytes(), shared), nullptr);
 }
 

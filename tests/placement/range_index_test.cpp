@@ -61,7 +61,8 @@ TEST(RangeIndex, AgreesWithAnArrayOfGranules) {
   Model model;
   std::vector<Node*> blocks;
   for (int step = 0; step < 10'000 && !HasFailure(); ++step) {
-    const Range range{random() % Model::size * granule_bytes, (1 + (random() % 80 >> random() % 4)) * granule_bytes};
+    const Range range{random() % Model::size * granule_bytes,
+                      (1 + (random() % 80 >> random() % 4)) * granule_bytes};
     const std::size_t alignment = granule_bytes << (random() % 4 == 0 ? random() % 5 : 0);
     const auto choice = random() % 10;
     if (choice < 2 && model.is_all(range, foreign)) {

@@ -68,8 +68,8 @@ cu::Result cuStreamGetCaptureInfo_v2(cu::Handle handle, int* status, std::uint64
   });
 }
 
-cu::Result cuUserObjectCreate(cu::Handle* object, void* data, cu::HostFunction destroy, unsigned /*references*/,
-                              unsigned flags) {
+cu::Result cuUserObjectCreate(cu::Handle* object, void* data, cu::HostFunction destroy,
+                              unsigned /*references*/, unsigned flags) {
   return entry([&] {
     if (flags != cu::user_object_no_destructor_sync) throw Failure{invalid_value};
     *object = new ObjectHandle{data, [destroy](void* owned) { run_as_callback(destroy, owned); }};
@@ -80,7 +80,8 @@ cu::Result cuUserObjectRelease(cu::Handle object, unsigned /*references*/) {
   return entry([&] { delete static_cast<ObjectHandle*>(object); });
 }
 
-cu::Result cuGraphRetainUserObject(cu::Handle graph, cu::Handle object, unsigned /*references*/, unsigned flags) {
+cu::Result cuGraphRetainUserObject(cu::Handle graph, cu::Handle object, unsigned /*references*/,
+                                   unsigned flags) {
   return entry([&] {
     auto* handle = static_cast<ObjectHandle*>(object);
     (*static_cast<GraphHandle*>(graph))->user_objects.push_back(*handle);

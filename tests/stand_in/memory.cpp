@@ -37,8 +37,8 @@ cu::Result cuMemGetAllocationGranularity(std::size_t* bytes, const cu::Allocatio
   return entry([&] { *bytes = SimulatedGpu::page_bytes; });
 }
 
-cu::Result cuMemAddressReserve(cu::Pointer* address, std::size_t bytes, std::size_t alignment, cu::Pointer /*hint*/,
-                               std::uint64_t flags) {
+cu::Result cuMemAddressReserve(cu::Pointer* address, std::size_t bytes, std::size_t alignment,
+                               cu::Pointer /*hint*/, std::uint64_t flags) {
   return memory_call([&](SimulatedGpu& gpu) {
     expect(flags == 0 && bytes % 4096 == 0 && (alignment & (alignment - 1)) == 0);
     *address = gpu.reserve(bytes, alignment);

@@ -21,7 +21,8 @@ Event& uncaptured_event(cu::Handle handle) {
 }
 
 void block_on(SimulatedGpu& gpu, const SimulatedGpu::Point& point, StateLock& lock) {
-  const SimulatedGpu::Point copy = point;  // NOLINT(performance-unnecessary-copy-initialization): the lock goes.
+  const SimulatedGpu::Point copy =
+      point;  // NOLINT(performance-unnecessary-copy-initialization): the lock goes.
   lock.unlock();
   gpu.run_to(copy);
 }
@@ -69,13 +70,15 @@ cu::Result cuStreamWaitEvent(cu::Handle stream_handle, cu::Handle event_handle, 
     const Event& event = event_of(event_handle);
     SimulatedGpu& gpu = stream.context->gpu;
     gpu.admit(Call::wait);
-    if (stream.capture() != nullptr && stream.joined != event.capture) ruin(*stream.joined, capture_isolation);
+    if (stream.capture() != nullptr && stream.joined != event.capture)
+      ruin(*stream.joined, capture_isolation);
     if (event.capture) {
       stream.joined = event.capture;
     } else if (event.context == stream.context) {
       gpu.order_after(*stream.queue, event.point);
     } else {
-      gpu.enqueue(*stream.queue, [other = &event.context->gpu, point = event.point] { other->run_to(point); });
+      gpu.enqueue(*stream.queue,
+                  [other = &event.context->gpu, point = event.point] { other->run_to(point); });
     }
   });
 }

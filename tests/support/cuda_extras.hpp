@@ -6,16 +6,16 @@
 #include "support/simulated_gpu.hpp"
 
 // What a user's program calls in libcuda, and Plimsoll does not. The last two exist only in the stand-in.
-#define PLIMSOLL_CUDA_EXTRAS(X)                                                             \
-  X(context_set, cuCtxSetCurrent, (cu::Handle))                                             \
-  X(context_state, cuDevicePrimaryCtxGetState, (cu::Device, unsigned*, int*))               \
-  X(begin_capture, cuStreamBeginCapture_v2, (cu::Handle, int))                              \
-  X(end_capture, cuStreamEndCapture, (cu::Handle, cu::Handle*))                             \
-  X(instantiate, cuGraphInstantiateWithFlags, (cu::Handle*, cu::Handle, std::uint64_t))     \
-  X(launch, cuGraphLaunch, (cu::Handle, cu::Handle))                                        \
-  X(destroy_executable, cuGraphExecDestroy, (cu::Handle))                                   \
-  X(destroy_graph, cuGraphDestroy, (cu::Handle))                                            \
-  X(stand_in_reset, cuStandInReset, (cu::Device))                                           \
+#define PLIMSOLL_CUDA_EXTRAS(X)                                                         \
+  X(context_set, cuCtxSetCurrent, (cu::Handle))                                         \
+  X(context_state, cuDevicePrimaryCtxGetState, (cu::Device, unsigned*, int*))           \
+  X(begin_capture, cuStreamBeginCapture_v2, (cu::Handle, int))                          \
+  X(end_capture, cuStreamEndCapture, (cu::Handle, cu::Handle*))                         \
+  X(instantiate, cuGraphInstantiateWithFlags, (cu::Handle*, cu::Handle, std::uint64_t)) \
+  X(launch, cuGraphLaunch, (cu::Handle, cu::Handle))                                    \
+  X(destroy_executable, cuGraphExecDestroy, (cu::Handle))                               \
+  X(destroy_graph, cuGraphDestroy, (cu::Handle))                                        \
+  X(stand_in_reset, cuStandInReset, (cu::Device))                                       \
   X(stand_in_gpu, cuStandInGpu, (cu::Device, plimsoll::test::SimulatedGpu**))
 
 namespace plimsoll::test {

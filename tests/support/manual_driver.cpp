@@ -78,7 +78,8 @@ void ManualDriver::grant_access(Range range) {
 
 detail::Chunk ManualDriver::allocate_chunk(std::size_t bytes) {
   const Address address = translated([&] { return gpu_.allocate_chunk(bytes); });
-  return info().has_pointers ? detail::Chunk{.address = address} : detail::Chunk{.buffer = detail::pointer_to(address)};
+  return info().has_pointers ? detail::Chunk{.address = address}
+                             : detail::Chunk{.buffer = detail::pointer_to(address)};
 }
 
 void ManualDriver::free_chunk(detail::Chunk chunk, std::size_t /*bytes*/) noexcept {

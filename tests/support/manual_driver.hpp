@@ -20,7 +20,9 @@ class ManualDriver final : public detail::Driver {
   Address reserve_addresses(std::size_t bytes, std::size_t alignment) override;
   void free_addresses(Range range) noexcept override { gpu_.unreserve(range); }
   detail::PageHandle create_page(std::size_t bytes, detail::PageKind kind) override;
-  void release_page(detail::PageHandle page, std::size_t /*bytes*/) noexcept override { gpu_.release_page(page); }
+  void release_page(detail::PageHandle page, std::size_t /*bytes*/) noexcept override {
+    gpu_.release_page(page);
+  }
   void map(Range range, detail::PageHandle page) override;
   void grant_access(Range range) override;
   void unmap(Range range) noexcept override { gpu_.unmap(range); }

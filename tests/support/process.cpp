@@ -48,14 +48,17 @@ Finished run_program(std::vector<std::string> command, const std::vector<std::st
   const Scratch scratch;
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, scratch.path("out").c_str(), O_WRONLY | O_CREAT, 0600);
-  posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, scratch.path("err").c_str(), O_WRONLY | O_CREAT, 0600);
+  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, scratch.path("out").c_str(), O_WRONLY | O_CREAT,
+                                   0600);
+  posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, scratch.path("err").c_str(), O_WRONLY | O_CREAT,
+                                   0600);
   pid_t child = 0;
   const int error = posix_spawnp(&child, "env", &actions, nullptr, arguments.data(), environ);
   posix_spawn_file_actions_destroy(&actions);
   int status = 0;
   rusage usage{};
-  if (error != 0 || wait4(child, &status, 0, &usage) != child) throw std::runtime_error{"cannot run a program"};
+  if (error != 0 || wait4(child, &status, 0, &usage) != child)
+    throw std::runtime_error{"cannot run a program"};
   return {WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status), read_file(scratch.path("out")),
           read_file(scratch.path("err")), static_cast<std::size_t>(usage.ru_maxrss) * 1024};
 }

@@ -58,8 +58,8 @@ void Rig::TearDown() {
 }
 
 Device Rig::open(std::optional<std::size_t> budget_bytes, bool debug) {
-  return devices_.emplace_back(
-      detail::Access::device(std::make_shared<detail::DeviceCore>(driver_, detail::DeviceCore::Settings{budget_bytes, debug})));
+  return devices_.emplace_back(detail::Access::device(
+      std::make_shared<detail::DeviceCore>(driver_, detail::DeviceCore::Settings{budget_bytes, debug})));
 }
 
 void Rig::write(const Stream& stream, void* pointer, std::size_t bytes, std::uint8_t value) {
@@ -72,7 +72,8 @@ const std::uint8_t& Rig::read_later(const Stream& stream, const void* pointer) {
   return byte;
 }
 
-testing::AssertionResult Rig::holds(const Stream& stream, const void* pointer, std::size_t bytes, std::uint8_t value) {
+testing::AssertionResult Rig::holds(const Stream& stream, const void* pointer, std::size_t bytes,
+                                    std::uint8_t value) {
   std::map<std::size_t, const std::uint8_t*> samples{{bytes - 1, nullptr}};
   for (std::size_t offset = 0; offset < bytes; offset += 1_MiB) samples[offset] = nullptr;
   for (auto& [offset, byte] : samples) byte = &read_later(stream, static_cast<const char*>(pointer) + offset);
@@ -84,8 +85,8 @@ testing::AssertionResult Rig::holds(const Stream& stream, const void* pointer, s
 }
 
 std::size_t sum_of_parts(const Statistics& statistics) {
-  return statistics.live_bytes + statistics.cached_bytes + statistics.waiting_bytes + statistics.stranded_bytes +
-         statistics.graph_bytes + statistics.reserved_bytes;
+  return statistics.live_bytes + statistics.cached_bytes + statistics.waiting_bytes +
+         statistics.stranded_bytes + statistics.graph_bytes + statistics.reserved_bytes;
 }
 
 void validate(const Device& device) {

@@ -4,8 +4,8 @@
 #include <gtest/gtest.h>
 
 #include <future>
-#include <thread>
 #include <plimsoll/plimsoll.hpp>
+#include <thread>
 
 #include "base/range.hpp"
 #include "driver/driver.hpp"
@@ -30,7 +30,8 @@ class Rig : public testing::TestWithParam<std::string> {
   /// Queues a read of one byte, which can be looked at once the stream has run.
   const std::uint8_t& read_later(const Stream& stream, const void* pointer);
   /// Waits for the stream, and samples both ends and every MiB.
-  testing::AssertionResult holds(const Stream& stream, const void* pointer, std::size_t bytes, std::uint8_t value);
+  testing::AssertionResult holds(const Stream& stream, const void* pointer, std::size_t bytes,
+                                 std::uint8_t value);
 
   std::shared_ptr<detail::Driver> driver_;
   /// Null on real hardware and on the host.
@@ -68,15 +69,18 @@ bool eventually(const std::function<bool()>& condition);
 MATCHER_P(HasCode, code, "") { return arg.code() == code; }
 
 inline auto throws_error(ErrorCode code, const std::string& text = "") {
-  return testing::Throws<Error>(testing::AllOf(HasCode(code), testing::Property(&Error::what, HasSubstr(text))));
+  return testing::Throws<Error>(
+      testing::AllOf(HasCode(code), testing::Property(&Error::what, HasSubstr(text))));
 }
 
 inline const std::vector<std::string> mapping_rigs{"manual", "manual_no_aliases", "host", "cuda"};
-inline const std::vector<std::string> pointer_rigs{"manual", "manual_no_aliases", "manual_plain", "host",
-                                                   "host_plain", "cuda", "cuda_plain"};
-inline const std::vector<std::string> simulated_rigs{"manual", "manual_no_aliases", "manual_plain", "cuda_stand_in"};
+inline const std::vector<std::string> pointer_rigs{
+    "manual", "manual_no_aliases", "manual_plain", "host", "host_plain", "cuda", "cuda_plain"};
+inline const std::vector<std::string> simulated_rigs{"manual", "manual_no_aliases", "manual_plain",
+                                                     "cuda_stand_in"};
 
 }  // namespace plimsoll::test
 
-#define PLIMSOLL_RUN_ON(suite, ...) \
-  INSTANTIATE_TEST_SUITE_P(On, suite, testing::ValuesIn(__VA_ARGS__), [](const auto& rig) { return rig.param; })
+#define PLIMSOLL_RUN_ON(suite, ...)                                   \
+  INSTANTIATE_TEST_SUITE_P(On, suite, testing::ValuesIn(__VA_ARGS__), \
+                           [](const auto& rig) { return rig.param; })

@@ -25,8 +25,8 @@ inline Work copy_work(const detail::Copy& copy) {
   }
   work.run = [rows = work.accesses] {
     for (std::size_t index = 0; index < rows.size(); index += 2) {
-      std::memcpy(detail::pointer_to(rows[index].range.address), detail::pointer_to(rows[index + 1].range.address),
-                  rows[index].range.bytes);
+      std::memcpy(detail::pointer_to(rows[index].range.address),
+                  detail::pointer_to(rows[index + 1].range.address), rows[index].range.bytes);
     }
   };
   return work;

@@ -89,10 +89,13 @@ void SimulatedGpu::map(Range range, std::uint64_t page) {
   const Lock lock{mutex_};
   admit(Call::map);
   const auto found = pages_.find(page);
-  const bool is_whole = found != pages_.end() && found->second == range.bytes && range.address % page_bytes == 0;
-  if (!is_whole || !is_reserved(range.address) || !is_reserved(range.end() - 1) || !pages_under(range).empty() ||
-      (!allows_aliases_ && is_mapped(page))) {
-    violate("a page must be mapped whole, aligned, into reserved and unmapped addresses, and twice only if allowed");
+  const bool is_whole =
+      found != pages_.end() && found->second == range.bytes && range.address % page_bytes == 0;
+  if (!is_whole || !is_reserved(range.address) || !is_reserved(range.end() - 1) ||
+      !pages_under(range).empty() || (!allows_aliases_ && is_mapped(page))) {
+    violate(
+        "a page must be mapped whole, aligned, into reserved and unmapped addresses, and twice only if "
+        "allowed");
     throw Refusal{};
   }
   if (mmap(pointer_to(range.address), range.bytes, PROT_NONE, MAP_SHARED | MAP_FIXED, file_.get(),

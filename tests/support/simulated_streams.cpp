@@ -14,7 +14,8 @@ bool overlap(Range a, Range b) { return a.address < b.end() && b.address < a.end
 
 bool overlap(const std::vector<SimulatedGpu::Access>& these, const std::vector<SimulatedGpu::Access>& those) {
   return std::ranges::any_of(these, [&](const auto& a) {
-    return std::ranges::any_of(those, [&](const auto& b) { return (a.writes || b.writes) && overlap(a.range, b.range); });
+    return std::ranges::any_of(
+        those, [&](const auto& b) { return (a.writes || b.writes) && overlap(a.range, b.range); });
   });
 }
 
@@ -165,7 +166,8 @@ void SimulatedGpu::run_to(const Point& point) {
 void SimulatedGpu::advance(std::size_t choice, std::size_t count) {
   Lock lock{mutex_};
   if (busy_streams_.empty()) return;
-  const auto stream = std::next(busy_streams_.begin(), static_cast<long>(choice % busy_streams_.size()))->second;
+  const auto stream =
+      std::next(busy_streams_.begin(), static_cast<long>(choice % busy_streams_.size()))->second;
   run_to(*stream, std::min(stream->end(), stream->done + count), lock);
 }
 

@@ -16,14 +16,18 @@ using Ordered = mr::resource_ref<mr::device_accessible>;
 void* take(Synchronous resource) { return resource.allocate_sync(1000, 4096); }
 void* take(Ordered resource, cudaStream_t stream) { return resource.allocate(stream, 1000, 4096); }
 void give(Synchronous resource, void* block) { resource.deallocate_sync(block, 1000, 4096); }
-void give(Ordered resource, cudaStream_t stream, void* block) { resource.deallocate(stream, block, 1000, 4096); }
+void give(Ordered resource, cudaStream_t stream, void* block) {
+  resource.deallocate(stream, block, 1000, 4096);
+}
 #else
 using Synchronous = mr::resource_ref<mr::device_accessible>;
 using Ordered = mr::async_resource_ref<mr::device_accessible>;
 void* take(Synchronous resource) { return resource.allocate(1000, 4096); }
 void* take(Ordered resource, cudaStream_t stream) { return resource.allocate_async(1000, 4096, stream); }
 void give(Synchronous resource, void* block) { resource.deallocate(block, 1000, 4096); }
-void give(Ordered resource, cudaStream_t stream, void* block) { resource.deallocate_async(block, 1000, 4096, stream); }
+void give(Ordered resource, cudaStream_t stream, void* block) {
+  resource.deallocate_async(block, 1000, 4096, stream);
+}
 #endif
 
 TEST(CcclResource, AllocatesInBothWays) {
@@ -32,7 +36,8 @@ TEST(CcclResource, AllocatesInBothWays) {
   MemoryResource resource{device};
   EXPECT_EQ(resource, MemoryResource{device});
 
-  const std::array blocks{take(resource), take(resource, native(stream)), take(resource, cudaStreamPerThread)};
+  const std::array blocks{take(resource), take(resource, native(stream)),
+                          take(resource, cudaStreamPerThread)};
   EXPECT_EQ(device.statistics().live_bytes, 3000U);
   for (void* block : blocks) EXPECT_EQ(reinterpret_cast<std::uintptr_t>(block) % 4096, 0U);
   give(resource, blocks[0]);

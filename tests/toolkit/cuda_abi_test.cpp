@@ -9,7 +9,8 @@
 
 // cuda.h hides the older forms of these behind newer ones. The driver exports them all.
 using CaptureInfo = std::remove_pointer_t<PFN_cuStreamGetCaptureInfo_v11030>;
-extern "C" CaptureInfo cuStreamGetCaptureInfo_v2;  // NOLINT(readability-identifier-naming,readability-redundant-declaration)
+extern "C" CaptureInfo
+    cuStreamGetCaptureInfo_v2;  // NOLINT(readability-identifier-naming,readability-redundant-declaration)
 
 namespace plimsoll::detail {
 namespace {
@@ -22,7 +23,8 @@ constexpr bool is_alike() {
   } else if constexpr (std::is_same_v<Ours, cu::Handle> || std::is_same_v<Ours, cu::HostFunction>) {
     return true;
   } else {
-    return is_alike<std::remove_cv_t<std::remove_pointer_t<Ours>>, std::remove_cv_t<std::remove_pointer_t<Theirs>>>();
+    return is_alike<std::remove_cv_t<std::remove_pointer_t<Ours>>,
+                    std::remove_cv_t<std::remove_pointer_t<Theirs>>>();
   }
 }
 
@@ -33,7 +35,8 @@ constexpr bool matches(cu::Result (* /*ours*/)(Ours...), CUresult (* /*theirs*/)
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define PLIMSOLL_CHECK(member, symbol, parameters) \
-  static_assert(matches(static_cast<cu::Result(*) parameters>(nullptr), static_cast<decltype(&symbol)>(nullptr)));
+  static_assert(                                   \
+      matches(static_cast<cu::Result(*) parameters>(nullptr), static_cast<decltype(&symbol)>(nullptr)));
 // NOLINTEND(bugprone-macro-parentheses)
 PLIMSOLL_CUDA_FUNCTIONS(PLIMSOLL_CHECK)
 
@@ -45,7 +48,8 @@ static_assert(cu::not_ready == CUDA_ERROR_NOT_READY);
 static_assert(cu::context_is_destroyed == CUDA_ERROR_CONTEXT_IS_DESTROYED);
 static_assert(cu::capture_implicit == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT);
 static_assert(cu::attribute_virtual_memory == CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED);
-static_assert(cu::attribute_descriptor_export == CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED);
+static_assert(cu::attribute_descriptor_export ==
+              CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED);
 static_assert(cu::allocation_pinned == CU_MEM_ALLOCATION_TYPE_PINNED);
 static_assert(cu::handle_type_descriptor == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
 static_assert(cu::location_device == CU_MEM_LOCATION_TYPE_DEVICE);
@@ -61,11 +65,13 @@ static_assert(cu::user_object_no_destructor_sync == CU_USER_OBJECT_NO_DESTRUCTOR
 static_assert(cu::graph_user_object_move == CU_GRAPH_USER_OBJECT_MOVE);
 #if CUDA_VERSION >= 12090
 static_assert(cu::attribute_host_numa_id == CU_DEVICE_ATTRIBUTE_HOST_NUMA_ID);
-static_assert(cu::attribute_host_numa_virtual_memory == CU_DEVICE_ATTRIBUTE_HOST_NUMA_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED);
+static_assert(cu::attribute_host_numa_virtual_memory ==
+              CU_DEVICE_ATTRIBUTE_HOST_NUMA_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED);
 static_assert(cu::location_host_numa == CU_MEM_LOCATION_TYPE_HOST_NUMA);
 #endif
 
-static_assert(offsetof(cu::AllocationProperties, handle_types) == offsetof(CUmemAllocationProp, requestedHandleTypes));
+static_assert(offsetof(cu::AllocationProperties, handle_types) ==
+              offsetof(CUmemAllocationProp, requestedHandleTypes));
 static_assert(offsetof(cu::AllocationProperties, location) == offsetof(CUmemAllocationProp, location));
 static_assert(offsetof(cu::AllocationProperties, flags) == offsetof(CUmemAllocationProp, allocFlags));
 static_assert(offsetof(cu::Location, id) == offsetof(CUmemLocation, id));

@@ -30,8 +30,17 @@ std::vector<Event> random_events(std::size_t count) {
   const auto number = [&] { return random() % 3 == 0 ? 0 : random() >> (random() % 64); };
   std::vector<Event> events(count);
   for (Event& event : events) {
-    event = {static_cast<Event::Kind>(1 + (random() % 6)), number(), number(), number(), number(), number(), number(),
-             number(), number(), number(), std::string(random() % 8 == 0 ? random() % 200 : 0, 't')};
+    event = {static_cast<Event::Kind>(1 + (random() % 6)),
+             number(),
+             number(),
+             number(),
+             number(),
+             number(),
+             number(),
+             number(),
+             number(),
+             number(),
+             std::string(random() % 8 == 0 ? random() % 200 : 0, 't')};
   }
   events.back().kind = Event::Kind::end;
   return events;
@@ -107,7 +116,8 @@ TEST_F(BinaryTrace, KindsAndFieldsOfLaterWritersAreSkipped) {
     const auto sum = crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
     return bytes + static_cast<char>(sum) + static_cast<char>(sum >> 8U);
   };
-  const Read read = read_bytes(bytes_of({}) + record(40, "a launch") + record(3, "\x0b\1\2\3\4\6\7\1\1\1\x7f\x7f"));
+  const Read read =
+      read_bytes(bytes_of({}) + record(40, "a launch") + record(3, "\x0b\1\2\3\4\6\7\1\1\1\x7f\x7f"));
   ASSERT_EQ(read.events.size(), 1U);
   EXPECT_EQ(read.events[0], (Event{Event::Kind::allocate, 1, 2, 3, 4, 3, 7, 1, 1, 1}));
 }

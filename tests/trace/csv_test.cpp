@@ -61,24 +61,26 @@ TEST_F(CsvTrace, GivesOneResultHoweverItWasSaved) {
 
 TEST_F(CsvTrace, TakesNullPointersAndFailuresAsRmmWritesThem) {
   const detail::Workload workload =
-      load(header + "1,0,allocate,(nil),0,(nil)\n1,0,allocate failure,(nil),99,0x0\n1,0,free,(nil),0,0x0\n" + rows);
+      load(header + "1,0,allocate,(nil),0,(nil)\n1,0,allocate failure,(nil),99,0x0\n1,0,free,(nil),0,0x0\n" +
+           rows);
   EXPECT_EQ(workload.event_count, 6U);
   EXPECT_EQ(workload.steps.size(), 4U);
   EXPECT_THAT(workload.warnings, testing::ElementsAre(HasSubstr("failed")));
 }
 
 TEST_F(CsvTrace, NamesTheLineAndTheCauseOfDamage) {
-  for (const auto& [row, cause] : std::map<std::string, std::string>{{"1,0,realloc,0x1,8,0x0", "action \"realloc\""},
-                                                                     {"1,0,allocate,0xZZ,8,0x0", "pointer \"0xZZ\""},
-                                                                     {"1,0,allocate,0x1,-8,0x0", "size \"-8\""},
-                                                                     {"1,0,allocate,0x1,1.000,0x0", "size \"1.000\""},
-                                                                     {"1,0,allocate,0x1,1E+09,0x0", "exponent"},
-                                                                     {"1,0,allocate,0x1,1,024,0x0", "more cells"},
-                                                                     {"1,0,allocate,0x1", "fewer cells"},
-                                                                     {"1,0,allocate,0x0,8,0x0", "null pointer"},
-                                                                     {"1,0,allocate,0x7fab,8,0x0", "still live"},
-                                                                     {"1,0,free,0x1,8,0x0", "double free"},
-                                                                     {std::string(70'000, 'x'), "longer than"}}) {
+  for (const auto& [row, cause] :
+       std::map<std::string, std::string>{{"1,0,realloc,0x1,8,0x0", "action \"realloc\""},
+                                          {"1,0,allocate,0xZZ,8,0x0", "pointer \"0xZZ\""},
+                                          {"1,0,allocate,0x1,-8,0x0", "size \"-8\""},
+                                          {"1,0,allocate,0x1,1.000,0x0", "size \"1.000\""},
+                                          {"1,0,allocate,0x1,1E+09,0x0", "exponent"},
+                                          {"1,0,allocate,0x1,1,024,0x0", "more cells"},
+                                          {"1,0,allocate,0x1", "fewer cells"},
+                                          {"1,0,allocate,0x0,8,0x0", "null pointer"},
+                                          {"1,0,allocate,0x7fab,8,0x0", "still live"},
+                                          {"1,0,free,0x1,8,0x0", "double free"},
+                                          {std::string(70'000, 'x'), "longer than"}}) {
     const auto read = [&, text = header + rows + row + "\n"] { load(text); };
     EXPECT_THAT(read, throws_error(ErrorCode::bad_file, "log.csv:6: "));
     EXPECT_THAT(read, throws_error(ErrorCode::bad_file, cause));

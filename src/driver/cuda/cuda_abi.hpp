@@ -84,54 +84,54 @@ struct Copy2D {
 }  // namespace plimsoll::detail::cu
 
 // X(member of CudaApi, exported symbol, parameters). All return cu::Result and exist since CUDA 12.0.
-#define PLIMSOLL_CUDA_FUNCTIONS(X)                                                                          \
-  X(init, cuInit, (unsigned))                                                                               \
-  X(error_name, cuGetErrorName, (cu::Result, const char**))                                                 \
-  X(error_string, cuGetErrorString, (cu::Result, const char**))                                             \
-  X(device_count, cuDeviceGetCount, (int*))                                                                 \
-  X(device_get, cuDeviceGet, (cu::Device*, int))                                                            \
-  X(device_name, cuDeviceGetName, (char*, int, cu::Device))                                                 \
-  X(device_total, cuDeviceTotalMem_v2, (std::size_t*, cu::Device))                                          \
-  X(device_attribute, cuDeviceGetAttribute, (int*, int, cu::Device))                                        \
-  X(context_retain, cuDevicePrimaryCtxRetain, (cu::Handle*, cu::Device))                                    \
-  X(context_id, cuCtxGetId, (cu::Handle, std::uint64_t*))                                                   \
-  X(context_current, cuCtxGetCurrent, (cu::Handle*))                                                        \
-  X(context_push, cuCtxPushCurrent_v2, (cu::Handle))                                                        \
-  X(context_pop, cuCtxPopCurrent_v2, (cu::Handle*))                                                         \
-  X(context_synchronize, cuCtxSynchronize, ())                                                              \
-  X(memory_info, cuMemGetInfo_v2, (std::size_t*, std::size_t*))                                             \
-  X(granularity, cuMemGetAllocationGranularity, (std::size_t*, const cu::AllocationProperties*, int))       \
-  X(address_reserve, cuMemAddressReserve,                                                                   \
-    (cu::Pointer*, std::size_t, std::size_t, cu::Pointer, std::uint64_t))                                   \
-  X(address_free, cuMemAddressFree, (cu::Pointer, std::size_t))                                             \
+#define PLIMSOLL_CUDA_FUNCTIONS(X)                                                                           \
+  X(init, cuInit, (unsigned))                                                                                \
+  X(error_name, cuGetErrorName, (cu::Result, const char**))                                                  \
+  X(error_string, cuGetErrorString, (cu::Result, const char**))                                              \
+  X(device_count, cuDeviceGetCount, (int*))                                                                  \
+  X(device_get, cuDeviceGet, (cu::Device*, int))                                                             \
+  X(device_name, cuDeviceGetName, (char*, int, cu::Device))                                                  \
+  X(device_total, cuDeviceTotalMem_v2, (std::size_t*, cu::Device))                                           \
+  X(device_attribute, cuDeviceGetAttribute, (int*, int, cu::Device))                                         \
+  X(context_retain, cuDevicePrimaryCtxRetain, (cu::Handle*, cu::Device))                                     \
+  X(context_id, cuCtxGetId, (cu::Handle, std::uint64_t*))                                                    \
+  X(context_current, cuCtxGetCurrent, (cu::Handle*))                                                         \
+  X(context_push, cuCtxPushCurrent_v2, (cu::Handle))                                                         \
+  X(context_pop, cuCtxPopCurrent_v2, (cu::Handle*))                                                          \
+  X(context_synchronize, cuCtxSynchronize, ())                                                               \
+  X(memory_info, cuMemGetInfo_v2, (std::size_t*, std::size_t*))                                              \
+  X(granularity, cuMemGetAllocationGranularity, (std::size_t*, const cu::AllocationProperties*, int))        \
+  X(address_reserve, cuMemAddressReserve,                                                                    \
+    (cu::Pointer*, std::size_t, std::size_t, cu::Pointer, std::uint64_t))                                    \
+  X(address_free, cuMemAddressFree, (cu::Pointer, std::size_t))                                              \
   X(page_create, cuMemCreate, (std::uint64_t*, std::size_t, const cu::AllocationProperties*, std::uint64_t)) \
-  X(page_release, cuMemRelease, (std::uint64_t))                                                            \
-  X(map, cuMemMap, (cu::Pointer, std::size_t, std::size_t, std::uint64_t, std::uint64_t))                   \
-  X(unmap, cuMemUnmap, (cu::Pointer, std::size_t))                                                          \
-  X(set_access, cuMemSetAccess, (cu::Pointer, std::size_t, const cu::AccessDescription*, std::size_t))      \
-  X(allocate, cuMemAlloc_v2, (cu::Pointer*, std::size_t))                                                   \
-  X(free, cuMemFree_v2, (cu::Pointer))                                                                      \
-  X(host_allocate, cuMemAllocHost_v2, (void**, std::size_t))                                                \
-  X(host_free, cuMemFreeHost, (void*))                                                                      \
-  X(stream_create, cuStreamCreate, (cu::Handle*, unsigned))                                                 \
-  X(stream_destroy, cuStreamDestroy_v2, (cu::Handle))                                                       \
-  X(stream_id, cuStreamGetId, (cu::Handle, std::uint64_t*))                                                 \
-  X(stream_context, cuStreamGetCtx, (cu::Handle, cu::Handle*))                                              \
-  X(stream_synchronize, cuStreamSynchronize, (cu::Handle))                                                  \
-  X(stream_wait, cuStreamWaitEvent, (cu::Handle, cu::Handle, unsigned))                                     \
-  X(event_create, cuEventCreate, (cu::Handle*, unsigned))                                                   \
-  X(event_destroy, cuEventDestroy_v2, (cu::Handle))                                                         \
-  X(event_record, cuEventRecord, (cu::Handle, cu::Handle))                                                  \
-  X(event_query, cuEventQuery, (cu::Handle))                                                                \
-  X(event_synchronize, cuEventSynchronize, (cu::Handle))                                                    \
-  X(launch_host_function, cuLaunchHostFunc, (cu::Handle, cu::HostFunction, void*))                          \
-  X(fill, cuMemsetD8Async, (cu::Pointer, unsigned char, std::size_t, cu::Handle))                           \
-  X(copy, cuMemcpyAsync, (cu::Pointer, cu::Pointer, std::size_t, cu::Handle))                               \
-  X(copy_2d, cuMemcpy2DAsync_v2, (const cu::Copy2D*, cu::Handle))                                           \
-  X(is_capturing, cuStreamIsCapturing, (cu::Handle, int*))                                                  \
-  X(capture_info, cuStreamGetCaptureInfo_v2,                                                                \
-    (cu::Handle, int*, std::uint64_t*, cu::Handle*, const cu::Handle**, std::size_t*))                      \
-  X(exchange_capture_mode, cuThreadExchangeStreamCaptureMode, (int*))                                       \
-  X(user_object_create, cuUserObjectCreate, (cu::Handle*, void*, cu::HostFunction, unsigned, unsigned))     \
-  X(user_object_release, cuUserObjectRelease, (cu::Handle, unsigned))                                       \
+  X(page_release, cuMemRelease, (std::uint64_t))                                                             \
+  X(map, cuMemMap, (cu::Pointer, std::size_t, std::size_t, std::uint64_t, std::uint64_t))                    \
+  X(unmap, cuMemUnmap, (cu::Pointer, std::size_t))                                                           \
+  X(set_access, cuMemSetAccess, (cu::Pointer, std::size_t, const cu::AccessDescription*, std::size_t))       \
+  X(allocate, cuMemAlloc_v2, (cu::Pointer*, std::size_t))                                                    \
+  X(free, cuMemFree_v2, (cu::Pointer))                                                                       \
+  X(host_allocate, cuMemAllocHost_v2, (void**, std::size_t))                                                 \
+  X(host_free, cuMemFreeHost, (void*))                                                                       \
+  X(stream_create, cuStreamCreate, (cu::Handle*, unsigned))                                                  \
+  X(stream_destroy, cuStreamDestroy_v2, (cu::Handle))                                                        \
+  X(stream_id, cuStreamGetId, (cu::Handle, std::uint64_t*))                                                  \
+  X(stream_context, cuStreamGetCtx, (cu::Handle, cu::Handle*))                                               \
+  X(stream_synchronize, cuStreamSynchronize, (cu::Handle))                                                   \
+  X(stream_wait, cuStreamWaitEvent, (cu::Handle, cu::Handle, unsigned))                                      \
+  X(event_create, cuEventCreate, (cu::Handle*, unsigned))                                                    \
+  X(event_destroy, cuEventDestroy_v2, (cu::Handle))                                                          \
+  X(event_record, cuEventRecord, (cu::Handle, cu::Handle))                                                   \
+  X(event_query, cuEventQuery, (cu::Handle))                                                                 \
+  X(event_synchronize, cuEventSynchronize, (cu::Handle))                                                     \
+  X(launch_host_function, cuLaunchHostFunc, (cu::Handle, cu::HostFunction, void*))                           \
+  X(fill, cuMemsetD8Async, (cu::Pointer, unsigned char, std::size_t, cu::Handle))                            \
+  X(copy, cuMemcpyAsync, (cu::Pointer, cu::Pointer, std::size_t, cu::Handle))                                \
+  X(copy_2d, cuMemcpy2DAsync_v2, (const cu::Copy2D*, cu::Handle))                                            \
+  X(is_capturing, cuStreamIsCapturing, (cu::Handle, int*))                                                   \
+  X(capture_info, cuStreamGetCaptureInfo_v2,                                                                 \
+    (cu::Handle, int*, std::uint64_t*, cu::Handle*, const cu::Handle**, std::size_t*))                       \
+  X(exchange_capture_mode, cuThreadExchangeStreamCaptureMode, (int*))                                        \
+  X(user_object_create, cuUserObjectCreate, (cu::Handle*, void*, cu::HostFunction, unsigned, unsigned))      \
+  X(user_object_release, cuUserObjectRelease, (cu::Handle, unsigned))                                        \
   X(graph_retain, cuGraphRetainUserObject, (cu::Handle, cu::Handle, unsigned, unsigned))

@@ -35,7 +35,8 @@ class CudaApi {
   }
 
 // NOLINTNEXTLINE(bugprone-macro-parentheses)
-#define PLIMSOLL_DECLARE(member, symbol, parameters) CudaFunction<cu::Result parameters> member{.name = #symbol};
+#define PLIMSOLL_DECLARE(member, symbol, parameters) \
+  CudaFunction<cu::Result parameters> member{.name = #symbol};
   PLIMSOLL_CUDA_FUNCTIONS(PLIMSOLL_DECLARE)
 #undef PLIMSOLL_DECLARE
 

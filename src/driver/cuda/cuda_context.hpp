@@ -22,9 +22,10 @@ class CudaContext {
     std::uint64_t id = 0;
     const cu::Result result = api_.context_id.call(handle_, &id);
     // Other errors are those of failed kernels, which leave the handles valid.
-    const bool gone = result == cu::success ? id != id_
-                                            : result == cu::context_is_destroyed ||
-                                                  result == cu::invalid_context || result == cu::deinitialized;
+    const bool gone = result == cu::success
+                          ? id != id_
+                          : result == cu::context_is_destroyed || result == cu::invalid_context ||
+                                result == cu::deinitialized;
     if (gone) gone_ = true;
     return gone;
   }

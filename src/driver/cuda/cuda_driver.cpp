@@ -20,7 +20,8 @@ class CudaFence final : public Fence {
   ~CudaFence() override { context_->quietly(api().event_destroy, event_); }
 
   void record(NativeStream stream) override {
-    api().check(context_->call_for_stream(stream, api().event_record, event_, stream), api().event_record.name);
+    api().check(context_->call_for_stream(stream, api().event_record, event_, stream),
+                api().event_record.name);
   }
 
   [[nodiscard]] bool is_done() const override {
@@ -182,15 +183,18 @@ class CudaDriver final : public Driver {
   std::shared_ptr<void> allocate_staging(std::size_t bytes) override {
     void* pointer = nullptr;
     context_->checked(api_.host_allocate, &pointer, bytes);
-    return {pointer, [context = context_](void* owned) { context->quietly(context->api().host_free, owned); }};
+    return {pointer,
+            [context = context_](void* owned) { context->quietly(context->api().host_free, owned); }};
   }
 
   bool is_capturing(NativeStream stream) noexcept override {
+    // Every allocation and free asks, so the usual answer comes first.
     int status = cu::capture_status_none;
-    cu::Result result = cu::success;
-    attempt([&] { result = context_->call_for_stream(stream, api_.is_capturing, stream, &status); });
-    // While a blocking stream captures, the legacy stream is as unusable as if it did too.
-    return result == cu::success ? status != cu::capture_status_none : result == cu::capture_implicit;
+    if (address_of(stream) > cu::per_thread_stream && !context_->is_known_gone() &&
+        api_.is_capturing.call(stream, &status) == cu::success) [[likely]] {
+      return status != cu::capture_status_none;
+    }
+    return is_capturing_in_context(stream);
   }
 
   std::optional<Capture> capture_of(NativeStream stream) override {
@@ -206,7 +210,8 @@ class CudaDriver final : public Driver {
     context_->checked(api_.user_object_create, &object, owned.get(), &run_and_delete, 1U,
                       cu::user_object_no_destructor_sync);
     Task* task = owned.release();
-    const cu::Result result = context_->call(api_.graph_retain, graph, object, 1U, cu::graph_user_object_move);
+    const cu::Result result =
+        context_->call(api_.graph_retain, graph, object, 1U, cu::graph_user_object_move);
     if (result != cu::success) {
       *task = [] {};
       context_->quietly(api_.user_object_release, object, 1U);
@@ -215,6 +220,14 @@ class CudaDriver final : public Driver {
   }
 
  private:
+  [[gnu::noinline]] bool is_capturing_in_context(NativeStream stream) noexcept {
+    int status = cu::capture_status_none;
+    cu::Result result = cu::success;
+    attempt([&] { result = context_->call_for_stream(stream, api_.is_capturing, stream, &status); });
+    // While a blocking stream captures, the legacy stream is as unusable as if it did too.
+    return result == cu::success ? status != cu::capture_status_none : result == cu::capture_implicit;
+  }
+
   /// The id and graph of an active capture. The graph is null for any other stream.
   std::pair<std::uint64_t, cu::Handle> capture_info(NativeStream stream) {
     int status = cu::capture_status_none;

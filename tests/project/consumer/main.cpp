@@ -13,7 +13,8 @@ int main() try {
     const plimsoll::Array<double> too_large{device, 1'000'000, device.make_stream()};
     return 1;
   } catch (const plimsoll::OutOfMemory& error) {
-    return error.shortage().requested_bytes == 8'000'000 && plimsoll_free(nullptr) == PLIMSOLL_SUCCESS ? 0 : 1;
+    return error.shortage().requested_bytes == 8'000'000 && plimsoll_free(nullptr) == PLIMSOLL_SUCCESS ? 0
+                                                                                                       : 1;
   }
 } catch (const std::exception& error) {
   std::puts(error.what());

@@ -1,0 +1,39 @@
+# Shortcuts over CMake. Each installs the Debian or Ubuntu packages that it lacks, and says so.
+
+BUILD ?= build
+JOBS ?= $(shell nproc)
+CMAKE_ARGS ?=
+
+configure = cmake -S . -B $(BUILD) -G Ninja --log-level=NOTICE $(1) $(CMAKE_ARGS)
+# 1.01 times the most that the trace ever has live.
+replay = $(BUILD)/bin/plimsoll replay bench/traces/llama_lora.csv.gz --budget 6052MiB --verify
+
+.PHONY: build run test bench lint clean
+
+build:
+	@scripts/install-packages build
+	@$(call configure,)
+	@cmake --build $(BUILD) -j $(JOBS) --target plimsoll plimsoll_cli
+
+run: build
+	$(replay) || { test $$? = 1 && echo "The GPU has too little free; on the host:" && $(replay) --device host; }
+
+test:
+	@scripts/install-packages build test
+	@$(call configure,-DPLIMSOLL_BUILD_TESTS=ON)
+	@cmake --build $(BUILD) -j $(JOBS)
+	ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure --no-tests=error
+
+bench:
+	@scripts/install-packages build bench
+	@$(call configure,-DPLIMSOLL_BUILD_BENCHMARKS=ON)
+	@cmake --build $(BUILD) -j $(JOBS)
+	bench/heap.py --build $(BUILD) bench/traces/*.csv.gz
+
+lint:
+	@scripts/install-packages build test lint
+	@$(call configure,-DPLIMSOLL_BUILD_TESTS=ON -DPLIMSOLL_BUILD_BENCHMARKS=ON)
+	scripts/lint $(BUILD)
+
+clean:
+	rm -rf $(BUILD)
