@@ -16,7 +16,8 @@ build:
 	@cmake --build $(BUILD) -j $(JOBS) --target plimsoll plimsoll_cli
 
 run: build
-	$(replay) || { test $$? = 1 && echo "The GPU has too little free; on the host:" && $(replay) --device host; }
+	@echo $(replay)
+	@$(replay) || { test $$? = 1 && echo "The GPU has too little free; on the host:" && $(replay) --device host; }
 
 test:
 	@scripts/install-packages build test

@@ -65,8 +65,9 @@ void CsvInput::split(char separator) {
 
 bool CsvInput::next_row() {
   while (next_line()) {
-    if (trimmed(line_).starts_with('#')) continue;
     split(separator_);
+    // A full row is no comment, even if a spreadsheet has put #N/A in its first cell.
+    if (cell(0).starts_with('#') && compare_width() < 0) continue;
     const auto is_name = [](const std::string& cell, const std::string& name) {
       return cell.size() == name.size() && lowered(cell) == name;
     };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <regex>
 
 #include "base/error.hpp"
 #include "base/text.hpp"
@@ -12,6 +13,18 @@ namespace plimsoll::detail {
 namespace {
 
 constexpr std::array<std::string_view, 3> required_columns{"action", "pointer", "size"};
+
+/// Digits in groups of three, such as 37,632 or 1.048.576. Bytes have no fraction, so only the likes of 1.000
+/// could mean two things.
+std::optional<std::uint64_t> to_grouped(std::string_view text) {
+  static const std::regex grouped{R"([1-9]\d{0,2}(,|\.| |'|\xC2\xA0|\xE2\x80\xAF)\d{3}(\1\d{3}){0,5})"};
+  static const std::regex ambiguous{R"(\d{1,3}[.,]000)"};
+  constexpr std::size_t longest_bytes = 64;
+  std::string digits{text.substr(0, longest_bytes)};
+  if (!std::regex_match(digits, grouped) || std::regex_match(digits, ambiguous)) return std::nullopt;
+  std::erase_if(digits, [](char c) { return c < '0' || c > '9'; });
+  return to_unsigned(digits);
+}
 
 class CsvReader final : public TraceReader {
  public:
@@ -77,11 +90,12 @@ class CsvReader final : public TraceReader {
 
   [[nodiscard]] std::uint64_t size() const {
     std::string_view text = table_.cell(size_);
-    // Spreadsheets write 256.0 or 256,00. Three zeros could as well be a thousands group.
+    // Spreadsheets write 256.0 or 256,00. 
     for (const std::string_view zeros : {".0", ",0", ".00", ",00"}) {
       if (text.ends_with(zeros)) text.remove_suffix(zeros.size());
     }
     if (const auto bytes = to_unsigned(text)) return *bytes;
+    if (const auto bytes = to_grouped(text)) return *bytes;
     fail(ErrorCode::bad_file,
          "{}: the size {} is not a whole number of bytes; write plain digits, without separators or an "
          "exponent",

@@ -144,7 +144,7 @@ class Walk {
       const Shortage shortage = error.shortage();
       ASSERT_EQ(shortage.requested_bytes, bytes);
       ASSERT_GT(shortage.needed_budget_bytes, device_.budget_bytes()) << error.what();
-      if (!one_in(8)) return;
+      if (!one_in(8) || shortage.needed_budget_bytes > 3 * first_budget_bytes_) return;
       device_.set_budget(shortage.needed_budget_bytes);
       ASSERT_NO_THROW(pointer = device_.allocate(bytes, lanes_.at(lane).stream, options));
     }

@@ -46,6 +46,8 @@ TEST_F(CsvTrace, GivesOneResultHoweverItWasSaved) {
            replaced(clean, "([^,\n]+)", "\"$1\""),
            replaced(clean, "00:00:00.00000", "12:01 PM "),
            replaced(clean, "0x", ""),
+ replaced(clean, "\n1,", "\n#N/A,"),
+ replaced(clean, "1000", "1\u00A0000"),
            replaced(clean, "0,0x", "0.0,0x"),
            replaced(clean, "([^,\n]*),([^,\n]*),([^,\n]*),([^,\n]*),([^,\n]*),([^,\n]*)", "$5,$6,$4,$3"),
            replaced(clean, "\n2,00:00:00.000003", ("\n# a note\n" + header + "2,0").c_str()),
@@ -56,6 +58,12 @@ TEST_F(CsvTrace, GivesOneResultHoweverItWasSaved) {
     EXPECT_EQ(workload.peak_live_bytes, 1500U) << text;
     EXPECT_EQ(workload.stream_count, 2U) << text;
     EXPECT_THAT(workload.warnings, testing::IsEmpty()) << text;
+  }
+}
+
+TEST_F(CsvTrace, ReadsSizesWithGroupedDigits) {
+  for (const char* size : {"1,048,576", "1.048.576", "1 048 576", "1'048'576", "1,048,576.00"}) {
+    EXPECT_EQ(load(std::string{"Action;Pointer;Size\nallocate;a;"} + size).peak_live_bytes, 1_MiB) << size;
   }
 }
 
