@@ -16,6 +16,13 @@ function(plimsoll_use_stand_in)
   set_property(TEST ${ARGN} PROPERTY ENVIRONMENT_MODIFICATION LD_LIBRARY_PATH=path_list_prepend:${stand_in_directory})
 endfunction()
 
+# A test that is skipped where the driver has no device.
+function(plimsoll_test_on driver name)
+  add_test(NAME ${name} COMMAND ${PROJECT_SOURCE_DIR}/tests/project/run_if_device $<TARGET_FILE:plimsoll_cli>
+                                ${driver} ${ARGN})
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77)
+endfunction()
+
 add_executable(test_program device/test_program.cpp)
 target_link_libraries(test_program PRIVATE plimsoll simulated_gpu ${CMAKE_DL_LIBS})
 

@@ -28,9 +28,9 @@ class MemoryResource {
 
   /// The memory is ready for any stream on return.
   void* allocate_sync(std::size_t bytes, std::size_t alignment = default_alignment) {
-    Array<std::byte> block{device_, bytes, own_stream_, aligned(alignment)};
-    own_stream_.synchronize();
-    return block.release();
+    AllocateOptions options = aligned(alignment);
+    options.avoid_stream_waits = true;  // The stream then never has work, so its memory is always ready.
+    return device_.allocate(bytes, own_stream_, options);
   }
   /// No queued work may still use the memory.
   void deallocate_sync(void* pointer, std::size_t /*bytes*/,

@@ -55,6 +55,7 @@ class PLIMSOLL_API Device {
   /// On CUDA, the legacy stream.
   [[nodiscard]] Stream default_stream() const;
   /// The caller's stream, which must outlive every copy of the result. As fast as an own stream.
+  /// CUDA's per-thread stream is another one in each thread, so it is always raw.
   [[nodiscard]] Stream wrap_stream(void* native) const;
   /// The caller's stream, which need only be alive during each call. Every free records an event.
   [[nodiscard]] Stream raw_stream(void* native) const;
@@ -74,7 +75,7 @@ class PLIMSOLL_API Device {
   void deallocate(const Block& block, const Stream& stream) const noexcept;
 
   /// Says that `stream` uses the block too. This covers all that the stream is given until the block is
-  /// freed; for a raw stream, only what it has been given so far.
+  /// freed; for a raw or per-thread stream, only what it has been given so far.
   void declare_use(const void* pointer, const Stream& stream) const;
   void declare_use(const Block& block, const Stream& stream) const;
 

@@ -10,16 +10,34 @@ namespace detail {
 class Timeline;
 }  // namespace detail
 
-/// Lets graphs that are captured on one stream, and never run at the same time, share their temporaries.
-/// A capture without a pool gets one of its own. The memory goes back when the pool's last graph and
-/// its launches have ended, whether or not a handle remains. Copies name the same pool.
+/// Lets graphs that are captured on one stream share memory. What one capture frees, later ones may use, for
+/// their results too. So the graphs must never run at the same time, and a launch may overwrite the results
+/// of the graphs that were captured after it.
+///
+/// A capture without a pool gets one of its own. The memory goes back when the pool's last graph and its
+/// launches have ended, whether or not a handle remains. Copies name the same pool.
 class PLIMSOLL_API GraphPool {
  public:
-  GraphPool();
+  /// While it lives, the captures of one stream draw on the pool. A raw stream must outlive it.
+  class PLIMSOLL_API Attachment {
+   public:
+    Attachment(const Attachment&) = delete;
+    Attachment& operator=(const Attachment&) = delete;
+    ~Attachment();
 
-  /// Call just before a capture begins on `stream`: that capture draws on this pool. It also lets the
-  /// capture use the memory that `stream` has cached.
-  void use_for_next_capture(const Stream& stream) const;
+   private:
+    friend class GraphPool;
+    Attachment(const GraphPool& pool, const Stream& stream);
+    Stream stream_;
+  };
+
+  GraphPool();
+  GraphPool(const GraphPool&) noexcept = default;
+  GraphPool& operator=(const GraphPool&) noexcept = default;
+  ~GraphPool() = default;
+
+  /// Call before the capture begins. It also lets the capture use the memory that `stream` has cached so far.
+  [[nodiscard]] Attachment attach(const Stream& stream) const { return {*this, stream}; }
 
  private:
   std::shared_ptr<detail::Timeline> timeline_;

@@ -32,6 +32,8 @@ struct AllocateOptions {
   const Arena* arena = nullptr;
   /// How long to wait for other threads to free memory before failing.
   std::chrono::nanoseconds timeout{0};
+  /// Never make the stream wait for another's work: take new pages, and at the budget wait on the host.
+  bool avoid_stream_waits = false;
 };
 
 struct TrimOptions {

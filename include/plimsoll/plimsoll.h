@@ -59,8 +59,10 @@ typedef struct plimsoll_allocate_options {
   const char* label;
   const plimsoll_arena* arena;
   uint64_t timeout_ns;
+  /* An int would leave padding that a later member could not be told from. */
+  size_t avoid_stream_waits;
 } plimsoll_allocate_options;
-#define PLIMSOLL_ALLOCATE_OPTIONS_INIT {sizeof(plimsoll_allocate_options), 0, NULL, NULL, 0}
+#define PLIMSOLL_ALLOCATE_OPTIONS_INIT {sizeof(plimsoll_allocate_options), 0, NULL, NULL, 0, 0}
 
 /* The strings live as long as the process. */
 typedef struct plimsoll_device_info {
@@ -177,8 +179,11 @@ PLIMSOLL_API plimsoll_status plimsoll_arena_get_statistics(const plimsoll_arena*
 
 PLIMSOLL_API plimsoll_status plimsoll_graph_pool_create(plimsoll_graph_pool** pool);
 PLIMSOLL_API void plimsoll_graph_pool_destroy(plimsoll_graph_pool* pool);
-PLIMSOLL_API plimsoll_status plimsoll_graph_pool_use_for_next_capture(const plimsoll_graph_pool* pool,
-                                                                      const plimsoll_stream* stream);
+/* Until the pool is detached, attached again or destroyed, the stream's captures draw on it. One thread at a
+ * time may call these two for one pool. */
+PLIMSOLL_API plimsoll_status plimsoll_graph_pool_attach(plimsoll_graph_pool* pool,
+                                                        const plimsoll_stream* stream);
+PLIMSOLL_API void plimsoll_graph_pool_detach(plimsoll_graph_pool* pool);
 
 #ifdef __cplusplus
 }

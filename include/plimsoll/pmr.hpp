@@ -27,10 +27,9 @@ class PmrResource final : public std::pmr::memory_resource {
     AllocateOptions options;
     options.alignment = alignment;
     options.label = label_;
+    options.avoid_stream_waits = true;  // The stream then never has work, so its memory is always ready.
     // The standard forbids null, even for zero bytes.
-    void* pointer = device_.allocate(std::max<std::size_t>(bytes, 1), stream_, options);
-    stream_.synchronize();  // The memory may come from a stream that is still using it.
-    return pointer;
+    return device_.allocate(std::max<std::size_t>(bytes, 1), stream_, options);
   }
 
   void do_deallocate(void* pointer, std::size_t /*bytes*/, std::size_t /*alignment*/) override {

@@ -38,19 +38,24 @@ void Stream::enqueue(std::function<void()> task) const {
 
 GraphPool::GraphPool() : timeline_{std::make_shared<detail::Timeline>()} {}
 
-void GraphPool::use_for_next_capture(const Stream& stream) const {
+GraphPool::Attachment::Attachment(const GraphPool& pool, const Stream& stream) : stream_{stream} {
   detail::DeviceCore& core = Access::core(stream);
   if (!core.driver().info().captures_graphs) {
     detail::fail(ErrorCode::unsupported, "{} does not capture graphs", core.driver().info().name);
   }
   const detail::ActiveStream active = core.activate(Access::ref(stream));
-  if (active.is_capturing || !timeline_) {
-    detail::fail(ErrorCode::invalid_argument,
-                 "choose a graph pool, not moved from, before the capture begins");
-  }
+  if (active.is_capturing)
+    detail::fail(ErrorCode::invalid_argument, "attach a graph pool before the capture begins");
   // Once the capture has begun, the stream's cache could no longer get a fence.
   active.timeline->refresh(active.timeline->latest_epoch());
-  core.streams().set_pool_for_next_capture(stream.native(), timeline_);
+  core.streams().attach(this, stream.native(), pool.timeline_);
+}
+
+GraphPool::Attachment::~Attachment() {
+  detail::attempt([&] {
+    Access::core(stream_).refuse_after_fork();
+    Access::core(stream_).streams().detach(this);
+  });
 }
 
 }  // namespace plimsoll

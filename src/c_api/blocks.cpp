@@ -26,6 +26,7 @@ plimsoll::AllocateOptions convert(const plimsoll_allocate_options* given) {
   if (theirs.label != nullptr) options.label = theirs.label;
   if (theirs.arena != nullptr) options.arena = &theirs.arena->value;
   options.timeout = std::chrono::nanoseconds{std::min<std::uint64_t>(theirs.timeout_ns, INT64_MAX)};
+  options.avoid_stream_waits = theirs.avoid_stream_waits != 0;
   return options;
 }
 

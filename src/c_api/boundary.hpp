@@ -20,6 +20,7 @@ struct plimsoll_arena {
 };
 struct plimsoll_graph_pool {
   plimsoll::GraphPool value;
+  std::unique_ptr<plimsoll::GraphPool::Attachment> attachment{};
 };
 // NOLINTEND(readability-identifier-naming)
 

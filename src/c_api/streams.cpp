@@ -42,8 +42,14 @@ plimsoll_status plimsoll_graph_pool_create(plimsoll_graph_pool** pool) {
 
 void plimsoll_graph_pool_destroy(plimsoll_graph_pool* pool) { delete pool; }
 
-plimsoll_status plimsoll_graph_pool_use_for_next_capture(const plimsoll_graph_pool* pool,
-                                                         const plimsoll_stream* stream) {
-  return guarded(
-      [&] { required(pool, "pool").value.use_for_next_capture(required(stream, "stream").value); });
+plimsoll_status plimsoll_graph_pool_attach(plimsoll_graph_pool* pool, const plimsoll_stream* stream) {
+  return guarded([&] {
+    auto& [value, attachment] = required(pool, "pool");
+    // NOLINTNEXTLINE(modernize-make-unique): an attachment cannot be moved.
+    attachment.reset(new auto{value.attach(required(stream, "stream").value)});
+  });
+}
+
+void plimsoll_graph_pool_detach(plimsoll_graph_pool* pool) {
+  if (pool != nullptr) pool->attachment.reset();
 }

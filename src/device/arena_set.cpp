@@ -1,6 +1,7 @@
 #include "device/arena_set.hpp"
 
 #include <algorithm>
+#include <plimsoll/size.hpp>
 
 #include "base/error.hpp"
 
@@ -15,9 +16,7 @@ ArenaHeap::ArenaHeap(Driver& driver, std::size_t bytes, Range borrowed)
                                : make_borrowed_backing(driver, account, borrowed),
            nullptr},
       memory{heap.become_arena()},
-      is_reservation{borrowed.bytes == 0} {
-  if (is_reservation && driver.info().has_pointers) driver.commit(memory);
-}
+      is_reservation{borrowed.bytes == 0} {}
 
 std::shared_ptr<ArenaHeap> ArenaSet::reserve(std::size_t bytes) {
   if (bytes == 0) fail(ErrorCode::invalid_argument, "cannot reserve zero bytes");
@@ -26,6 +25,14 @@ std::shared_ptr<ArenaHeap> ArenaSet::reserve(std::size_t bytes) {
   reap(false);
   std::shared_ptr<ArenaHeap> arena;
   device_heap_.reserve(bytes, [&] { arena = std::make_shared<ArenaHeap>(driver_, bytes, Range{}); });
+  try {
+    if (driver_.info().has_pointers) driver_.commit(arena->memory);  // It takes long, so no lock is held.
+  } catch (const Error& error) {
+    give_back(*arena);
+    throw OutOfMemory{{bytes, device_heap_.statistics().budget_bytes, bytes},
+                      fmt::format("out of memory on {}: cannot reserve {}. The device itself has no more: {}",
+                                  driver_.info().name, format_size(bytes), error.what())};
+  }
   add(arena);
   return arena;
 }
@@ -43,6 +50,22 @@ std::shared_ptr<ArenaHeap> ArenaSet::wrap(Range memory) {
   auto arena = std::make_shared<ArenaHeap>(driver_, usable.bytes, usable);
   add(arena);
   return arena;
+}
+
+void ArenaSet::give_back(ArenaHeap& reservation) {
+  // The pages go back before the budget hears of it, whoever still holds the object.
+  reservation.heap.dissolve();
+  device_heap_.refund_reservation(reservation.memory.bytes);
+}
+
+std::size_t ArenaSet::leaving_bytes() const {
+  std::size_t bytes = 0;
+  for (const auto& arena : all()) {
+    if (arena->has_handle || !arena->is_reservation) continue;
+    const Statistics statistics = arena->heap.statistics();
+    if (statistics.live_blocks == 0 && statistics.graph_bytes == 0) bytes += arena->memory.bytes;
+  }
+  return bytes;
 }
 
 void ArenaSet::add(const std::shared_ptr<ArenaHeap>& arena) {
@@ -85,9 +108,7 @@ std::size_t ArenaSet::reap(bool wait_for_work) {
       if (!arena->is_reservation) --wrapped_count_;
     }
     if (!arena->is_reservation) continue;
-    // The pages go back before the budget hears of it, whoever still holds the object.
-    arena->heap.dissolve();
-    device_heap_.refund_reservation(arena->memory.bytes);
+    give_back(*arena);
     bytes += arena->memory.bytes;
   }
   return bytes;

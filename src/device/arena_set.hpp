@@ -35,6 +35,9 @@ class ArenaSet {
   /// Gives back the closed arenas that nothing uses any more, and returns their reserved bytes.
   std::size_t reap(bool wait_for_work);
 
+  /// What reap would return if it waited.
+  [[nodiscard]] std::size_t leaving_bytes() const;
+
   /// Newest first, so that an arena inside another's block comes before it.
   [[nodiscard]] std::vector<std::shared_ptr<ArenaHeap>> all() const;
   [[nodiscard]] bool empty() const noexcept { return count_.load(std::memory_order_relaxed) == 0; }
@@ -52,6 +55,7 @@ class ArenaSet {
   }
 
  private:
+  void give_back(ArenaHeap& reservation);
   void add(const std::shared_ptr<ArenaHeap>& arena);
 
   Driver& driver_;

@@ -32,6 +32,7 @@ Request DeviceCore::request_for(std::size_t bytes, const AllocateOptions& option
                   intern_label(options.label)};
   if (debugger_) request.bytes = debugger_->padded_bytes(request);
   request.size_class = heap.class_for(request.bytes);
+  request.may_wait_on_device = !options.avoid_stream_waits;
   return request;
 }
 
@@ -182,8 +183,7 @@ Block DeviceCore::describe_block(Address address, std::size_t bytes, const Alloc
 bool DeviceCore::would_fit(std::size_t bytes, const AllocateOptions& options) {
   Heap& heap = heap_for(options);
   if (bytes == 0 || bytes > largest_block_bytes) return bytes == 0;
-  arenas_.reap(false);
-  return heap.would_fit(request_for(bytes, options, heap));
+  return heap.would_fit(request_for(bytes, options, heap), &heap == &heap_ ? arenas_.leaving_bytes() : 0);
 }
 
 }  // namespace plimsoll::detail

@@ -134,7 +134,6 @@ void DeviceCore::set_pressure_callback(PressureCallback callback) {
 }
 
 bool DeviceCore::reclaim(const Shortage& shortage) {
-  if (arenas_.reap(true) != 0) return true;
   std::unique_lock lock{mutex_};
   const PressureCallback callback = pressure_callback_;
   lock.unlock();

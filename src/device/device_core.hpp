@@ -53,8 +53,9 @@ class DeviceCore final : public std::enable_shared_from_this<DeviceCore>, privat
     if (bytes - 1 < largest_block_bytes && options.alignment == granule_bytes && options.label.empty() &&
         options.arena == nullptr && is_plain()) [[likely]] {
       const std::size_t rounded = align_up(bytes, granule_bytes);
-      return place(heap_, {bytes, rounded, granule_bytes, 0, heap_.class_for(rounded)}, stream,
-                   options.timeout);
+      return place(heap_,
+                   {bytes, rounded, granule_bytes, 0, heap_.class_for(rounded), !options.avoid_stream_waits},
+                   stream, options.timeout);
     }
     return allocate_with_care(bytes, stream, options, site);
   }
@@ -155,6 +156,7 @@ class DeviceCore final : public std::enable_shared_from_this<DeviceCore>, privat
   [[nodiscard]] std::optional<NativeStream> if_usable(const StreamRef& stream) const;
   [[nodiscard]] Event event(Event::Kind kind, Address address, const StreamRef& stream) const;
 
+  bool collect() override { return arenas_.reap(true) != 0; }
   bool reclaim(const Shortage& shortage) override;
 
   Origin origin_;

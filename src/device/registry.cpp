@@ -13,6 +13,8 @@ namespace {
 struct Entry {
   std::shared_ptr<DeviceCore> core;
   bool map_pages = true;
+  /// Guards the choice of a budget at opening, and the member below.
+  std::mutex budget_mutex;
   /// The budget was "all that is free". That is another figure at each call, and yet no conflict.
   bool takes_what_is_free = false;
   /// Another core has taken over the device.
@@ -32,81 +34,80 @@ std::list<Entry>* entries = nullptr;
   });
 }
 
-Entry make_entry(const std::string& name, const DeviceOptions& options) {
+/// Nothing is left but `own_handles`, so nobody can tell if the device starts afresh.
+bool is_unused(const Entry& entry, long own_handles) {
+  if (entry.core.use_count() != own_handles) return false;
+  const Statistics statistics = entry.core->statistics();
+  const auto is_leaving = [](const auto& arena) { return arena->heap.statistics().live_blocks == 0; };
+  return statistics.live_blocks == 0 && statistics.graph_bytes == 0 &&
+         std::ranges::all_of(entry.core->arenas().all(), is_leaving);
+}
+
+/// May wait for queued work, so the process's mutex is not held.
+void apply_budget(Entry& entry, Budget budget) {
+  const std::lock_guard lock{entry.budget_mutex};
+  DeviceCore& core = *entry.core;
+  const std::size_t bytes = core.resolve(budget);
+  if (bytes != core.budget_bytes() && !(budget.is_free_now() && entry.takes_what_is_free)) {
+    const bool is_fresh = is_unused(entry, 2);
+    if (is_fresh) core.trim({.wait = true});
+    if ((!is_fresh && core.has_chosen_budget()) || !attempt([&] { core.set_budget(bytes); })) {
+      fail(ErrorCode::budget_conflict,
+           "{} is in use with a budget of {}, and cannot be opened with {}: open it without one, or call "
+           "set_budget",
+           core.driver().info().name, format_size(core.budget_bytes()), format_size(bytes));
+    }
+    if (is_fresh) {
+      core.heap().reset_peaks();
+      core.set_pressure_callback({});
+    }
+    entry.takes_what_is_free = budget.is_free_now();
+  }
+  core.note_chosen_budget();
+}
+
+Entry& find_or_add(const std::string& name, const DeviceOptions& options) {
+  if (entries == nullptr) entries = new std::list<Entry>;
+  const auto known = std::ranges::find_if(*entries, [&](const Entry& entry) {
+    return !entry.is_replaced && !entry.core->is_inherited() && entry.core->driver().info().name == name;
+  });
+  if (known != entries->end()) {
+    const bool debug = known->core->debugger() != nullptr;
+    if (options.map_pages.value_or(known->map_pages) == known->map_pages &&
+        options.debug.value_or(debug) == debug) {
+      return *known;
+    }
+    if (is_unused(*known, 1)) known->core->trim({});
+    if (!is_unused(*known, 1) || known->core->statistics().held_bytes != 0) {
+      fail(ErrorCode::budget_conflict, "{} is in use with another setting of debug or map_pages", name);
+    }
+  }
+
   const bool map_pages = options.map_pages ? *options.map_pages : settings::map_pages().value_or(true);
   const bool debug = options.debug ? *options.debug : settings::debug().value_or(false);
-  const std::optional<Budget> budget = options.budget ? options.budget : settings::budget();
+  const std::optional<Budget> default_budget = options.budget ? std::nullopt : settings::budget();
   auto core = std::make_shared<DeviceCore>(
       open_driver(name, map_pages),
       DeviceCore::Settings{.debug = debug, .recorder = Recorder::from_environment()});
-  if (budget) core->set_budget(core->resolve(*budget));
-  return {std::move(core), map_pages, budget && budget->is_free_now()};
-}
-
-/// No handle and no block is left, so nobody can tell if the device starts afresh.
-bool is_unused(const Entry& entry) {
-  if (entry.core.use_count() != 1) return false;
-  const Statistics statistics = entry.core->statistics();
-  return statistics.live_blocks == 0 && statistics.graph_bytes == 0 && statistics.waiting_bytes == 0 &&
-         entry.core->arenas().empty();
-}
-
-/// Without waiting for queued work, which must not happen under the process's mutex.
-std::size_t least_budget_now(DeviceCore& core) {
-  const Statistics statistics = core.statistics();
-  return statistics.held_bytes - statistics.cached_bytes;
-}
-
-void apply_budget(Entry& entry, Budget budget) {
-  DeviceCore& core = *entry.core;
-  const std::size_t bytes = core.resolve(budget);
-  if (bytes == core.budget_bytes() || (budget.is_free_now() && entry.takes_what_is_free)) return;
-  if (is_unused(entry)) {
-    core.trim({});
-    core.heap().reset_peaks();
-  } else if (core.has_chosen_budget() || bytes < least_budget_now(core)) {
-    fail(ErrorCode::budget_conflict,
-         "{} is in use with a budget of {}, and cannot be opened with {}: open it without one, or call "
-         "set_budget",
-         core.driver().info().name, format_size(core.budget_bytes()), format_size(bytes));
-  }
-  core.set_budget(bytes);
-  entry.takes_what_is_free = budget.is_free_now();
+  if (default_budget) core->set_budget(core->resolve(*default_budget));
+  if (known != entries->end()) known->is_replaced = true;
+  Entry& entry = entries->emplace_back();
+  entry.core = std::move(core);
+  entry.map_pages = map_pages;
+  return entry;
 }
 
 }  // namespace
 
 std::shared_ptr<DeviceCore> open_device(std::string_view name, const DeviceOptions& options) {
   const std::string resolved = resolve_device(name);
-  const std::lock_guard lock{process_mutex()};
-  if (entries == nullptr) entries = new std::list<Entry>;
-  auto entry = std::ranges::find_if(*entries, [&](const Entry& known) {
-    return !known.is_replaced && !known.core->is_inherited() && known.core->driver().info().name == resolved;
-  });
-
-  const auto differs = [](std::optional<bool> wanted, bool actual) {
-    return wanted.value_or(actual) != actual;
-  };
-  if (entry != entries->end() && (differs(options.map_pages, entry->map_pages) ||
-                                  differs(options.debug, entry->core->debugger() != nullptr))) {
-    if (!is_unused(*entry)) {
-      fail(ErrorCode::budget_conflict, "{} is in use with another setting of debug or map_pages", resolved);
-    }
-    entry->core->trim({});
-    entry->is_replaced = true;
-    entry = entries->end();
-  }
-
-  if (entry == entries->end()) {
-    Entry made = make_entry(resolved, options);
-    if (options.initial_bytes != 0) made.core->heap().take_up_front(options.initial_bytes);
-    entry = entries->insert(entry, std::move(made));
-  } else {
-    if (options.budget) apply_budget(*entry, *options.budget);
-    if (options.initial_bytes != 0) entry->core->heap().take_up_front(options.initial_bytes);
-  }
-  if (options.budget) entry->core->note_chosen_budget();
-  return entry->core;
+  std::unique_lock lock{process_mutex()};
+  Entry& entry = find_or_add(resolved, options);
+  std::shared_ptr<DeviceCore> core = entry.core;
+  lock.unlock();
+  if (options.budget) apply_budget(entry, *options.budget);
+  if (options.initial_bytes != 0) core->heap().take_up_front(options.initial_bytes);
+  return core;
 }
 
 std::vector<DeviceCore*> open_devices(bool inherited) {

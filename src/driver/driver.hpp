@@ -1,11 +1,13 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <memory>
 #include <optional>
 #include <plimsoll/device_info.hpp>
+#include <thread>
 
 #include "base/range.hpp"
 
@@ -130,6 +132,9 @@ class Driver {
   virtual void synchronize(NativeStream stream) = 0;
   /// Waits for every stream, destroyed ones included. It ruins any capture in progress.
   virtual void synchronize_device() = 0;
+
+  /// Lets time pass between two polls of fences.
+  virtual void pause(std::chrono::microseconds duration) { std::this_thread::sleep_for(duration); }
 
   virtual void enqueue(NativeStream stream, std::function<void()> task) = 0;
   virtual void fill(NativeStream stream, Range range, std::uint8_t value) = 0;

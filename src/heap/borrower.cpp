@@ -39,9 +39,29 @@ Epoch Borrower::order_after(const Marks& marks) {
 void Borrower::take_common() {
   Lane& common = store_.lanes.common();
   if (&lane_ == &common) return;
-  for (Node* node : store_.notable_nodes(common, size_class_)) {
+  for (Node* node : common.ranges[size_class_].free_nodes()) {
     store_.move_free(common, size_class_, node, node->range, lane_, 0);
   }
+}
+
+void Borrower::take_parcels_from(std::vector<Parcel>::iterator first) {
+  // A miss looks at every parcel, so where there are many it takes enough of them to pay for that.
+  constexpr std::size_t share = 8;
+  std::size_t wanted = store_.parcels.size() < share * share ? 1 : store_.parcels.size() / share;
+  std::vector<bool> is_taken(store_.parcels.size());
+  Marks marks;
+  for (auto parcel = first; parcel != store_.parcels.end() && wanted != 0; ++parcel) {
+    if (!can_reach(*parcel, Reach::fenced)) continue;
+    is_taken[static_cast<std::size_t>(parcel - store_.parcels.begin())] = true;
+    marks.add(parcel->marks);
+    --wanted;
+  }
+  const Epoch stamp = order_after(marks);
+  std::erase_if(store_.parcels, [&](const Parcel& parcel) {
+    if (!is_taken[static_cast<std::size_t>(&parcel - store_.parcels.data())]) return false;
+    store_.add_free(lane_, size_class_, parcel.range, stamp);
+    return true;
+  });
 }
 
 bool Borrower::take_one(const Request& request, Reach reach) {
@@ -62,8 +82,7 @@ bool Borrower::take_one(const Request& request, Reach reach) {
     return can_reach(free, reach) && place_in(free.range, request.bytes, request.alignment).bytes != 0;
   });
   if (parcel != store_.parcels.end() && (best == nullptr || parcel->range.bytes <= best->range.bytes)) {
-    store_.add_free(lane_, size_class_, parcel->range, order_after(parcel->marks));
-    store_.parcels.erase(parcel);
+    take_parcels_from(parcel);
     return true;
   }
   if (best == nullptr) return false;

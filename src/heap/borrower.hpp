@@ -14,7 +14,7 @@ enum class Reach : std::uint8_t {
 /// Brings free ranges from other lanes, and parcels, into one lane. Every lane is locked.
 class Borrower {
  public:
-  /// `stream` is null for the common lane, which can take only what has finished.
+  /// Without a `stream` to hold back, it can take only what has finished.
   Borrower(Store& store, Lane& lane, NativeStream stream, SizeClass size_class, bool is_polite) noexcept
       : store_{store}, lane_{lane}, stream_{stream}, size_class_{size_class}, is_polite_{is_polite} {}
 
@@ -28,6 +28,7 @@ class Borrower {
  private:
   [[nodiscard]] bool can_reach(const Lane& lane, const Node& node, Reach reach) const noexcept;
   [[nodiscard]] bool can_reach(const Parcel& parcel, Reach reach) const noexcept;
+  void take_parcels_from(std::vector<Parcel>::iterator first);
   /// Makes the stream wait for `marks`, and returns the stamp for the memory that they guarded.
   Epoch order_after(const Marks& marks);
 

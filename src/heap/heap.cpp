@@ -42,26 +42,18 @@ bool Heap::deallocate(Address address, const ActiveStream* stream) {
     // The block's bytes were ready only in the order of the stream that allocated them.
     Marks marks;
     marks.add(owner->timeline, link->stamp);
-    const auto extras = owner->extras.find(link);
-    const bool has_uses = extras != owner->extras.end() && !extras->second.uses.empty();
-    if (has_uses) {
-      for (const auto& [timeline, epoch] : extras->second.uses) {
-        marks.add(timeline, epoch != 0 ? epoch : timeline->latest_epoch());
-      }
-    }
+    const Extras& extras = owner->extras_of(link);
+    for (const auto& [timeline, epoch] : extras.uses)
+      marks.add(timeline, epoch != 0 ? epoch : timeline->latest_epoch());
 
-    bool is_in_branch = false;
-    if (stream != nullptr) {
-      const auto& pool = stream->graph_pool;
-      if (pool) marks.add(pool, pool->open_epoch());
-      is_in_branch = pool && owner->timeline == pool && owner->branch == stream->branch;
-      // A block from this capture, or from one that has just failed, is younger than the stream's real work.
-      const bool is_captured = stream->is_capturing && owner->serves_graph() &&
-                               (pool ? owner->timeline == pool : !stream->is_anchored);
-      if (!is_captured) marks.add(stream->timeline, stream->mark());
-    }
-    const bool stays = owner->serves_graph() ? is_in_branch && !has_uses
-                                             : marks.empty() || marks.is_only(owner->timeline.get());
+    // A block from this very capture is younger than all the real work of the stream.
+    const bool is_captured = stream != nullptr && stream->is_in_capture(extras.capture_id);
+    if (stream != nullptr && stream->graph_pool)
+      marks.add(stream->graph_pool, stream->graph_pool->open_epoch());
+    if (stream != nullptr && !is_captured) marks.add(stream->timeline, stream->mark());
+    const bool stays = owner->serves_graph()
+                           ? is_captured && owner->branch == stream->branch && extras.uses.empty()
+                           : marks.empty() || marks.is_only(owner->timeline.get());
     store_.free_block(*owner, link, marks, stays);
   }
   wake_waiters();
@@ -76,12 +68,12 @@ bool Heap::declare_use(Address address, const ActiveStream& stream) {
   Node* block = owner->blocks.find(address);
   if (block == nullptr) return false;
 
-  std::vector<Use>& uses = owner->extras[block].uses;
-  block->flags |= Lane::has_extras;
+  Extras& extras = owner->extras_of(block);
+  std::vector<Use>& uses = extras.uses;
   if (stream.graph_pool) note_use(uses, stream.graph_pool, stream.graph_pool->open_epoch());
   if (stream.is_anchored) {
     note_use(uses, stream.timeline, 0);
-  } else if (!stream.is_capturing || !owner->serves_graph()) {
+  } else if (!stream.is_in_capture(extras.capture_id)) {
     note_use(uses, stream.timeline, stream.mark());
   }
   return true;
@@ -146,15 +138,6 @@ Marks Heap::pending_work() {
   return store_.pending_work(false);
 }
 
-void Heap::let_fences_land(std::chrono::microseconds patience) {
-  const Marks pending = pending_work();
-  const auto may_land = [](const Mark& mark) { return mark.is_fenced() && !mark.is_finished(); };
-  const auto deadline = std::chrono::steady_clock::now() + patience;
-  do {
-    pending.refresh();
-  } while (std::ranges::any_of(pending, may_land) && std::chrono::steady_clock::now() < deadline);
-}
-
 void Heap::drain() {
   const Marks pending = pending_work();
   pending.refresh();
@@ -173,7 +156,7 @@ std::size_t Heap::trim(std::size_t keep_bytes, bool wait) {
   if (wait) {
     drain();
   } else {
-    let_fences_land(trim_patience);
+    pending_work().let_land(trim_patience);
   }
   const std::lock_guard lock{mutex_};
   const LaneSet::Lock lanes{store_.lanes};
@@ -191,7 +174,7 @@ void Heap::refund_reservation(std::size_t bytes) noexcept {
 }
 
 Statistics Heap::statistics() {
-  let_fences_land(statistics_patience);
+  pending_work().let_land(statistics_patience);
   const std::lock_guard lock{mutex_};
   const LaneSet::Lock lanes{store_.lanes};
   store_.catch_up(store_.lanes.common(), false);

@@ -68,7 +68,8 @@ class Heap {
   /// The chunk that holds an address, and the address's offset in it.
   [[nodiscard]] std::pair<Chunk, std::size_t> locate(Address address);
 
-  [[nodiscard]] bool would_fit(Request request);
+  /// `leaving_bytes` are reserved now, and would be collected before a failure.
+  [[nodiscard]] bool would_fit(Request request, std::size_t leaving_bytes);
   /// Fails at once, as allocate would for a size past largest_block_bytes.
   [[noreturn]] void refuse(std::size_t bytes);
 
@@ -111,19 +112,22 @@ class Heap {
   /// Repeats `step`, with the mutex held, until it succeeds: after queued work, reclaimers and other threads.
   template <class Step>
   void insist(const Demand& demand, Step step);
+  /// Sleeps until something may have been freed. False once the time is up. The first call sets `deadline`
+  /// and enters the caller among the waiters.
+  bool await_free(std::chrono::nanoseconds timeout,
+                  std::optional<std::chrono::steady_clock::time_point>& deadline, std::uint64_t seen_wakes);
+  [[nodiscard]] std::size_t live_bytes() const;
   [[noreturn]] void explain(const Demand& demand, const Shortage& shortage,
                             const std::string& driver_message);
 
   /// Once nothing is live, `lane` takes back all that it has lent.
-  void start_over(Lane& lane, NativeStream stream);
-  Verdict place(const Request& request, const ActiveStream& stream, std::size_t ceiling_bytes,
+  void start_over(Lane& lane);
+  Verdict place(const Demand& demand, const ActiveStream& stream, std::size_t ceiling_bytes,
                 Address& address);
   /// Releases free pages until `more_bytes` on top of what is held fit `budget_bytes`.
   Verdict shrink_for(std::size_t more_bytes, std::size_t budget_bytes);
   Range add_pages(std::size_t bytes);
   Marks pending_work();
-  /// Gives the fences of idle streams the few microseconds that they need, so that they read as done.
-  void let_fences_land(std::chrono::microseconds patience);
   std::size_t release_pages(std::size_t bytes);
 
   Store store_;

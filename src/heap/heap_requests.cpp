@@ -1,15 +1,14 @@
 // The calls that ask for room, and what they do when there is none: wait, reclaim, explain.
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <limits>
-#include <plimsoll/size.hpp>
+
 #include <thread>
 
 #include "base/error.hpp"
 #include "base/scope_exit.hpp"
 #include "heap/heap.hpp"
+#include "heap/refusal.hpp"
 #include "heap/search.hpp"
 #include "heap/survey.hpp"
 
@@ -20,10 +19,16 @@ struct Heap::Demand {
   /// Completes "cannot ...".
   std::string_view action;
   std::size_t bytes = 0;
-  LabelId label = 0;
+  /// Null unless the room is for a block.
+  const Request* request = nullptr;
   std::chrono::nanoseconds timeout{0};
   bool may_reclaim = true;
-  bool may_wait_for_device = true;
+  bool is_capturing = false;
+  bool is_new_budget = false;
+
+  [[nodiscard]] Outlook::Means means() const noexcept {
+    return {!is_capturing && (request == nullptr || request->may_wait_on_device), !is_capturing};
+  }
 };
 
 /// The outcome of one try.
@@ -42,151 +47,140 @@ using Clock = std::chrono::steady_clock;
 
 constexpr std::size_t no_ceiling = std::numeric_limits<std::size_t>::max();
 /// After this many waits for queued work, a request claims the memory that it is waiting for.
-constexpr unsigned waits_before_claiming = 2;
+constexpr unsigned waits_before_claiming = 8;
 constexpr unsigned most_driver_refusals = 4;
 /// With no work to wait for, the memory is claimed by another request that is about to wake up.
 constexpr std::chrono::microseconds empty_wait{200};
 constexpr unsigned most_empty_waits = 10000;
-/// A reclaimer that asks for this many tries in a row without easing the shortage is not asked again.
+/// A reclaimer that asks for this many tries in a row without freeing anything is not asked again.
 constexpr unsigned most_idle_reclaims = 16;
 /// Graphs end, and other processes free, without waking anybody.
 constexpr std::chrono::milliseconds longest_sleep{5};
-
-Clock::time_point deadline_after(std::chrono::nanoseconds timeout) {
-  return Clock::now() + std::min<std::chrono::nanoseconds>(timeout, std::chrono::years{100});
-}
+constexpr std::chrono::microseconds start_over_patience{200};
 
 /// Calls a reclaimer for one request: never from within itself, and not for ever.
 class ReclaimGuard {
  public:
   explicit ReclaimGuard(Reclaimer* reclaimer) noexcept : reclaimer_{reclaimer} {}
 
-  bool reclaim(const Shortage& shortage) {
+  /// `used_bytes` are live or reserved.
+  bool reclaim(const Shortage& shortage, std::size_t used_bytes) {
     thread_local bool is_running = false;
-    if (reclaimer_ == nullptr || is_running) return false;
-    const std::size_t lacking = excess(shortage.needed_budget_bytes, shortage.budget_bytes);
-    idle_count_ = lacking < least_lacking_ ? 0 : idle_count_ + 1;
-    least_lacking_ = std::min(least_lacking_, lacking);
+    if (reclaimer_ == nullptr) return false;
+    if (reclaimer_->collect()) return true;
+    if (is_running || has_given_up_) return false;
+    const bool has_helped = used_bytes < used_bytes_ || shortage.budget_bytes > budget_bytes_;
+    idle_count_ = has_helped ? 0 : idle_count_ + 1;
+    used_bytes_ = std::min(used_bytes_, used_bytes);
+    budget_bytes_ = std::max(budget_bytes_, shortage.budget_bytes);
     is_running = true;
     const ScopeExit done{[] { is_running = false; }};
-    if (idle_count_ < most_idle_reclaims && reclaimer_->reclaim(shortage)) return true;
-    reclaimer_ = nullptr;
-    return false;
+    has_given_up_ = idle_count_ == most_idle_reclaims || !reclaimer_->reclaim(shortage);
+    return !has_given_up_;
   }
 
  private:
   Reclaimer* reclaimer_;
-  std::size_t least_lacking_ = no_ceiling;
+  std::size_t used_bytes_ = no_ceiling;
+  std::size_t budget_bytes_ = 0;
   unsigned idle_count_ = 0;
+  bool has_given_up_ = false;
+};
+
+/// What the driver has shown of its own limit during one request.
+struct DriverLimit {
+  std::size_t ceiling_bytes = no_ceiling;
+  unsigned refusals = 0;
+  std::string message;
 };
 
 }  // namespace
 
 template <class Step>
 void Heap::insist(const Demand& demand, Step step) {
-  const bool may_sleep = demand.timeout.count() > 0;
-  const auto deadline = may_sleep ? deadline_after(demand.timeout) : Clock::time_point{};
   ReclaimGuard reclaimer{demand.may_reclaim ? reclaimer_ : nullptr};
-  bool is_waiter = false;
+  std::optional<Clock::time_point> deadline;
   bool has_claim = false;
   const ScopeExit leave{[&] {
-    if (is_waiter) --waiters_;
+    if (deadline) --waiters_;
     if (!has_claim) return;
     const std::lock_guard lock{mutex_};
     store_.drop_claim(&demand);
   }};
 
-  std::size_t driver_ceiling_bytes = no_ceiling;
-  unsigned driver_refusals = 0;
-  unsigned empty_waits = 0;
-  std::string driver_message;
-  for (unsigned waits = 0;;) {
+  DriverLimit driver;
+  for (unsigned waits = 0, empty_waits = 0;;) {
     const std::uint64_t seen_wakes = wake_count_;
     std::unique_lock lock{mutex_};
     if (std::exchange(has_claim, false)) store_.drop_claim(&demand);
     Verdict verdict;
     try {
-      verdict = step(driver_ceiling_bytes);
+      verdict = step(driver.ceiling_bytes);
     } catch (const DriverOutOfMemory& error) {
       // Try again within what the driver says that it has, and then within what is held already.
-      driver_message = error.what();
-      const std::size_t held_bytes = store_.account.balance().held_bytes;
-      driver_ceiling_bytes = held_bytes + (++driver_refusals == 1 ? store_.driver.free_bytes() : 0);
-      if (driver_refusals < most_driver_refusals) continue;
-      verdict = {Verdict::Kind::refused, {}, held_bytes + demand.bytes};
+      driver.message = error.what();
+      driver.ceiling_bytes =
+          store_.account.balance().held_bytes + (driver.refusals == 0 ? store_.driver.free_bytes() : 0);
+      if (++driver.refusals < most_driver_refusals) continue;
+      verdict.kind = Verdict::Kind::refused;
     }
     if (verdict.kind == Verdict::Kind::granted) return;
-    if (verdict.kind == Verdict::Kind::after_work && verdict.pending.empty() &&
-        ++empty_waits > most_empty_waits) {
-      verdict = {Verdict::Kind::refused, {}, store_.account.balance().held_bytes + demand.bytes};
-    }
 
-    if (verdict.kind == Verdict::Kind::after_work) {
-      if (++waits > waits_before_claiming) {
-        const LaneSet::Lock lanes{store_.lanes};
-        has_claim = true;
-        store_.claim_unfinished(&demand);
-        store_.catch_up(store_.lanes.common(), false);
-        verdict.pending = Outlook{store_, demand.may_wait_for_device}.pending();
-      }
+    if (verdict.kind == Verdict::Kind::after_work && empty_waits < most_empty_waits) {
+      has_claim = !verdict.pending.empty() && ++waits > waits_before_claiming;
+      if (has_claim) store_.claim_unfinished(&demand, verdict.pending);
       lock.unlock();
-      if (verdict.pending.empty() && empty_waits > 1) std::this_thread::sleep_for(empty_wait);
-      for (const auto& [timeline, epoch] : verdict.pending) {
-        timeline->wait(epoch);
-        if (waits == 1) break;  // One stream's memory is often enough.
-      }
+      if (verdict.pending.empty() && ++empty_waits > 1) std::this_thread::sleep_for(empty_wait);
+      verdict.pending.wait_for_any(store_.driver);
       continue;
     }
 
+    const auto balance = store_.account.balance();
+    const Shortage shortage{
+        demand.bytes, balance.budget_bytes,
+        verdict.needed_bytes != 0 ? verdict.needed_bytes : balance.held_bytes + demand.bytes};
+    const std::size_t used_bytes = reserved_bytes_ + live_bytes();
     lock.unlock();
-    const Shortage shortage{demand.bytes, store_.account.balance().budget_bytes, verdict.needed_bytes};
-    if (!reclaimer.reclaim(shortage)) {
-      if (!may_sleep || Clock::now() >= deadline) explain(demand, shortage, driver_message);
-      if (std::exchange(is_waiter, true)) {
-        std::unique_lock wake_lock{wake_mutex_};
-        woken_.wait_until(wake_lock, std::min(deadline, Clock::now() + longest_sleep),
-                          [&] { return wake_count_ != seen_wakes; });
-      } else {
-        ++waiters_;  // Frees wake this thread from now on. One more try covers those before.
-      }
+    if (!reclaimer.reclaim(shortage, used_bytes) && !await_free(demand.timeout, deadline, seen_wakes)) {
+      explain(demand, shortage, driver.message);
     }
-    driver_ceiling_bytes = no_ceiling;
-    driver_refusals = 0;
-    driver_message.clear();
+    driver = {};
   }
 }
 
-void Heap::explain(const Demand& demand, const Shortage& shortage, const std::string& driver_message) {
-  constexpr std::size_t holders_shown = 5;
-  const Statistics now = statistics();
-  const std::string_view limit = store_.backing->is_frozen() ? "capacity" : "budget";
-  std::string text =
-      fmt::format("out of memory on {}: cannot {} {}", name_, demand.action, format_size(demand.bytes));
-  const auto out = std::back_inserter(text);
-  if (demand.label != 0) fmt::format_to(out, " for {}", in_quotes(label_text(demand.label)));
-  fmt::format_to(out, ". The {} is {}", limit, format_size(shortage.budget_bytes));
-  if (shortage.needed_budget_bytes > shortage.budget_bytes) {
-    fmt::format_to(out, "; a {} of {} ({} bytes) would have been enough", limit,
-                   format_size(shortage.needed_budget_bytes), shortage.needed_budget_bytes);
-  }
-  if (!driver_message.empty()) fmt::format_to(out, ". The device itself has no more: {}", driver_message);
+std::size_t Heap::live_bytes() const {
+  const LaneSet::Lock lanes{store_.lanes};
+  return store_.lanes.live_bytes();
+}
 
-  fmt::format_to(out, ". Held {}: {} live in {} block{}", format_size(now.held_bytes),
-                 format_size(now.live_bytes), now.live_blocks, now.live_blocks == 1 ? "" : "s");
-  for (const auto& [bytes, part] :
-       {std::pair{now.reserved_bytes, "reserved"}, std::pair{now.graph_bytes, "held for graphs"},
-        std::pair{now.waiting_bytes, "waiting for streams"}, std::pair{now.cached_bytes, "cached"},
-        std::pair{now.stranded_bytes, "stranded in part-used pages"}}) {
-    if (bytes != 0) fmt::format_to(out, ", {} {}", format_size(bytes), part);
+bool Heap::await_free(std::chrono::nanoseconds timeout, std::optional<Clock::time_point>& deadline,
+                      std::uint64_t seen_wakes) {
+  if (timeout.count() <= 0) return false;
+  const auto now = Clock::now();
+  if (!deadline) {
+    deadline = now + std::min<std::chrono::nanoseconds>(timeout, std::chrono::years{100});
+    ++waiters_;  // Frees wake this thread from now on. One more try covers those before.
+    return true;
   }
-  std::string_view separator = ". Largest holders: ";
-  for (const std::vector<Holder> all = holders();
-       const Holder& holder : all | std::views::take(holders_shown)) {
-    fmt::format_to(out, "{}{} {}", std::exchange(separator, ", "),
-                   holder.label.empty() ? "unlabelled" : in_quotes(holder.label),
-                   format_size(holder.live_bytes));
-  }
-  throw OutOfMemory{shortage, text};
+  if (now >= *deadline) return false;
+  std::unique_lock lock{wake_mutex_};
+  woken_.wait_until(lock, std::min(*deadline, now + longest_sleep),
+                    [&] { return wake_count_ != seen_wakes; });
+  return true;
+}
+
+void Heap::explain(const Demand& demand, const Shortage& shortage, const std::string& driver_message) {
+  const LabelId label = demand.request != nullptr ? demand.request->label : 0;
+  throw OutOfMemory{shortage, describe({.heap = name_,
+                                        .action = demand.action,
+                                        .label = label_text(label),
+                                        .shortage = shortage,
+                                        .is_arena = store_.backing->is_frozen(),
+                                        .is_new_budget = demand.is_new_budget,
+                                        .is_capturing = demand.is_capturing,
+                                        .driver_message = driver_message,
+                                        .statistics = statistics(),
+                                        .holders = holders()})};
 }
 
 void Heap::refuse(std::size_t bytes) {
@@ -201,24 +195,30 @@ Address Heap::allocate(const Request& request, const ActiveStream& stream, std::
   Address address = 0;
   const Demand demand{.action = "allocate",
                       .bytes = request.live_bytes,
-                      .label = request.label,
+                      .request = &request,
                       .timeout = timeout,
-                      .may_wait_for_device = !stream.is_capturing};
-  insist(demand, [&](std::size_t ceiling_bytes) { return place(request, stream, ceiling_bytes, address); });
+                      .is_capturing = stream.is_capturing};
+  insist(demand, [&](std::size_t ceiling_bytes) { return place(demand, stream, ceiling_bytes, address); });
   return address;
 }
 
-void Heap::start_over(Lane& lane, NativeStream stream) {
+void Heap::start_over(Lane& lane) {
   const LaneSet::Lock lanes{store_.lanes};
   lane.has_lent = false;
   lane.started_over_at = lane.operations;
   if (store_.lanes.live_bytes() != 0 || store_.lanes.any_is_busy()) return;
+  Marks others;
+  for (const Mark& mark : store_.pending_work(true)) {
+    if (mark.timeline != lane.timeline) others.add(mark.timeline, mark.epoch);
+  }
+  others.let_land(start_over_patience);
   store_.catch_up(lane, true);
-  Borrower{store_, lane, stream, SizeClass::large, true}.take_all(Reach::fenced);
+  Borrower{store_, lane, nullptr, SizeClass::large, true}.take_all(Reach::finished);
 }
 
-Heap::Verdict Heap::place(const Request& request, const ActiveStream& stream, std::size_t ceiling_bytes,
+Heap::Verdict Heap::place(const Demand& demand, const ActiveStream& stream, std::size_t ceiling_bytes,
                           Address& address) {
+  const Request& request = *demand.request;
   if (store_.lanes.is_sweep_due()) {
     const LaneSet::Lock lanes{store_.lanes};
     store_.sweep_lanes();
@@ -226,7 +226,10 @@ Heap::Verdict Heap::place(const Request& request, const ActiveStream& stream, st
   Lane& lane = store_.lanes.lane_for(stream);
   store_.lanes.observe(lane);
   const auto grant = [&](Node* block) {
-    if (stream.is_capturing) lane.newest_stamp = block->stamp = stream.graph_pool->open_epoch();
+    if (stream.is_capturing) {
+      lane.newest_stamp = block->stamp = stream.graph_pool->open_epoch();
+      lane.extras_of(block).capture_id = stream.capture_id;
+    }
     address = block->range.address;
     return Verdict{};
   };
@@ -235,7 +238,7 @@ Heap::Verdict Heap::place(const Request& request, const ActiveStream& stream, st
     std::unique_lock lock{lane.lock};
     if (lane.is_starting_over() && !stream.is_capturing) {
       lock.unlock();
-      start_over(lane, stream.handle);
+      start_over(lane);
       lock.lock();
     }
     if (Node* block = lane.take(request)) {
@@ -252,8 +255,9 @@ Heap::Verdict Heap::place(const Request& request, const ActiveStream& stream, st
   Verdict refusal{Verdict::Kind::refused, {}, no_ceiling};
   // When no page can be had, a small block may still fit between large ones.
   for (Request variant = request;; variant.size_class = SizeClass::large) {
-    Node* block =
-        Search{store_, searcher, stream.is_capturing ? nullptr : stream.handle, variant, ceiling_bytes}.run();
+    Node* block = Search{store_, searcher, demand.means().can_wait_on_device ? stream.handle : nullptr,
+                         variant, ceiling_bytes}
+                      .run();
     if (block != nullptr) {
       if (stream.is_capturing) block = store_.move_block(searcher, block, lane, 0);
       store_.extend_credit(lane, true);
@@ -261,22 +265,22 @@ Heap::Verdict Heap::place(const Request& request, const ActiveStream& stream, st
       return grant(block);
     }
     store_.pending_work(false).refresh();
-    const Outlook outlook{store_, !stream.is_capturing};
+    const Outlook outlook{store_, demand.means()};
     const std::size_t needed_bytes = outlook.held_bytes_for(variant);
-    if (needed_bytes <= ceiling_bytes) return {Verdict::Kind::after_work, outlook.pending()};
+    if (needed_bytes <= ceiling_bytes) return {Verdict::Kind::after_work, outlook.pending(&variant)};
     refusal.needed_bytes = std::min(refusal.needed_bytes, needed_bytes);
     if (variant.size_class == SizeClass::large) return refusal;
   }
 }
 
-bool Heap::would_fit(Request request) {
+bool Heap::would_fit(Request request, std::size_t leaving_bytes) {
   const std::lock_guard lock{mutex_};
   const LaneSet::Lock lanes{store_.lanes};
   store_.catch_up(store_.lanes.common(), false);
-  const Outlook outlook{store_, true};
+  const Outlook outlook{store_, {}};
   std::size_t needed_bytes = outlook.held_bytes_for(request);
   request.size_class = SizeClass::large;
-  needed_bytes = std::min(needed_bytes, outlook.held_bytes_for(request));
+  needed_bytes = excess(std::min(needed_bytes, outlook.held_bytes_for(request)), leaving_bytes);
 
   const auto balance = store_.account.balance();
   return needed_bytes <= balance.budget_bytes &&
@@ -291,7 +295,7 @@ Heap::Verdict Heap::shrink_for(std::size_t more_bytes, std::size_t budget_bytes)
   };
   if (over_bytes() == 0) return {};
   store_.catch_up(store_.lanes.common(), false);
-  const Outlook outlook{store_, true};
+  const Outlook outlook{store_, {}};
   const std::size_t needed_bytes = outlook.least_held_bytes() + more_bytes;
   if (needed_bytes > budget_bytes) return {Verdict::Kind::refused, {}, needed_bytes};
   release_pages(over_bytes());
@@ -299,7 +303,8 @@ Heap::Verdict Heap::shrink_for(std::size_t more_bytes, std::size_t budget_bytes)
 }
 
 void Heap::set_budget(std::size_t bytes) {
-  const Demand demand{.action = "lower the budget to", .bytes = bytes, .may_reclaim = false};
+  const Demand demand{
+      .action = "lower the budget to", .bytes = bytes, .may_reclaim = false, .is_new_budget = true};
   insist(demand, [&](std::size_t /*ceiling_bytes*/) {
     Verdict verdict = shrink_for(0, bytes);
     const bool is_set = verdict.kind == Verdict::Kind::granted && store_.account.try_set_budget(bytes);

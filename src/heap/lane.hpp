@@ -27,6 +27,8 @@ struct Use {
 /// What few blocks need. A block that has any is freed on the slow path.
 struct Extras {
   std::vector<Use> uses;
+  /// The capture during which it was allocated, or zero.
+  std::uint64_t capture_id = 0;
   /// The block lives in this view. Its own node is then in no index, and these stand for its bytes there.
   View* view = nullptr;
   std::vector<Node*> pieces;
@@ -146,9 +148,10 @@ struct alignas(64) Lane {
     return block;
   }
 
-  void set_extras(Node* block, Extras more) {
-    extras[block] = std::move(more);
+  Extras& extras_of(Node* block) {
+    Extras& found = extras[block];
     block->flags |= has_extras;
+    return found;
   }
 
   Extras take_extras(const Node* block) {

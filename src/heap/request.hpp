@@ -37,6 +37,8 @@ struct Request {
   std::size_t alignment = granule_bytes;
   LabelId label = 0;
   SizeClass size_class = SizeClass::large;
+  /// Its stream may be made to wait for others.
+  bool may_wait_on_device = true;
 };
 
 }  // namespace plimsoll::detail

@@ -177,7 +177,7 @@ void Search::place_in_view(View& view) {
   block_ = lane_.nodes.get();
   *block_ = Node{.range = {view.address, request_.bytes}, .stamp = stamp, .state = Node::State::taken};
   lane_.admit(block_, request_);
-  lane_.set_extras(block_, std::move(extras));
+  lane_.extras_of(block_) = std::move(extras);
   views()->occupy(view);
 }
 

@@ -48,7 +48,7 @@ Node* Store::move_block(Lane& from, Node* block, Lane& to, Epoch stamp) const {
   moved->stamp = stamp;
   to.newest_stamp = std::max(to.newest_stamp, stamp);
   to.enter(moved);
-  if ((old.flags & Lane::has_extras) != 0) to.set_extras(moved, std::move(extras));
+  if ((old.flags & Lane::has_extras) != 0) to.extras_of(moved) = std::move(extras);
 
   const std::size_t credit_bytes = std::min(from.credit_bytes, Lane::live_bytes_of(old));
   from.credit_bytes -= credit_bytes;
@@ -174,13 +174,17 @@ std::size_t Store::release_pages(SizeClass size_class, std::size_t bytes, bool i
   return released + release_pages_of(common, size_class, bytes - released);
 }
 
-void Store::claim_unfinished(const void* claim) {
+void Store::claim_unfinished(const void* claim, const Marks& awaited) {
+  const LaneSet::Lock lock{lanes};
+  const auto is_awaited = [&](const std::shared_ptr<Timeline>& timeline, Epoch epoch) {
+    return std::ranges::any_of(
+        awaited, [&](const Mark& mark) { return mark.timeline == timeline && epoch <= mark.epoch; });
+  };
   for (Lane* lane : lanes.all()) {
     for (const SizeClass size_class : size_classes) {
       for (Node* node : notable_nodes(*lane, size_class)) {
-        if (lane->is_finished(*node) || lane->serves_graph()) continue;
-        parcels.push_back({node->range, size_class, {}});
-        parcels.back().marks.add(lane->timeline, node->stamp);
+        if (!is_awaited(lane->timeline, node->stamp)) continue;
+        parcels.emplace_back(Parcel{node->range, size_class, {}}).marks.add(lane->timeline, node->stamp);
         remove_free(*lane, size_class, node, node->range);
       }
     }

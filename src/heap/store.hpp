@@ -66,9 +66,9 @@ struct Store {
   /// Gives finished, wholly free pages of a class back until `bytes` have gone. Returns how many did.
   std::size_t release_pages(SizeClass size_class, std::size_t bytes, bool is_polite);
 
-  /// Takes the unfinished free ranges out of all lanes and claims them, so that later frees cannot keep
-  /// making them unfinished again.
-  void claim_unfinished(const void* claim);
+  /// Takes the free ranges that wait for `awaited` out of their lanes and claims them, so that later frees
+  /// cannot keep making them unfinished again. It locks the lanes itself.
+  void claim_unfinished(const void* claim, const Marks& awaited);
   /// Needs no lane.
   void drop_claim(const void* claim) noexcept;
 

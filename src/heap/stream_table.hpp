@@ -3,6 +3,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <thread>
 #include <unordered_map>
 
 #include "heap/timeline.hpp"
@@ -28,7 +29,13 @@ struct ActiveStream {
   bool is_capturing = false;
   /// Of an active capture. Null once that capture has failed.
   std::shared_ptr<Timeline> graph_pool;
+  /// Not zero in an active capture. In one that has failed, that of the last seen on this handle.
+  std::uint64_t capture_id = 0;
   std::uint64_t branch = 0;
+
+  [[nodiscard]] bool is_in_capture(std::uint64_t capture) const noexcept {
+    return capture != 0 && capture == capture_id;
+  }
 
   /// The epoch of the work queued so far, outside any capture.
   [[nodiscard]] Epoch mark() const noexcept { return timeline->mark(is_capturing ? nullptr : handle); }
@@ -44,15 +51,30 @@ class StreamTable {
 
   ActiveStream activate(const StreamRef& stream);
 
-  void set_pool_for_next_capture(NativeStream handle, std::shared_ptr<Timeline> pool);
+  /// Until `detach`, captures in which the stream takes part draw on `pool`. The stream stays alive so long.
+  void attach(const void* key, NativeStream handle, std::shared_ptr<Timeline> pool);
+  void detach(const void* key) noexcept;
 
   [[nodiscard]] std::size_t entry_count() const;
 
  private:
-  std::shared_ptr<Timeline> pool_of(const Capture& capture, NativeStream handle);
+  struct Attachment {
+    NativeStream handle = nullptr;
+    std::thread::id thread;
+    std::shared_ptr<Timeline> pool;
+  };
+
+  /// What was last known of a handle.
+  struct Sighting {
+    std::weak_ptr<Timeline> timeline;
+    std::uint64_t capture_id = 0;
+  };
+
+  void join_capture(ActiveStream& active);
+  std::shared_ptr<Timeline> pool_of(std::uint64_t capture_id, NativeStream handle);
 
   std::shared_ptr<Driver> driver_;
-  /// Stands for the earlier work of any raw stream that is capturing, whose id cannot be asked for.
+  /// Stands for the earlier work of any raw stream that is capturing, and that was not seen before.
   std::shared_ptr<Timeline> unknown_stream_;
 
   mutable std::mutex mutex_;
@@ -60,7 +82,8 @@ class StreamTable {
   std::size_t sweep_at_ = 0;
   /// By capture id. A graph keeps its entry from expiring.
   std::map<std::uint64_t, std::weak_ptr<std::shared_ptr<Timeline>>> pools_;
-  std::map<NativeStream, std::weak_ptr<Timeline>> next_pools_;
+  std::unordered_map<NativeStream, Sighting> sightings_;
+  std::map<const void*, Attachment> attachments_;
 };
 
 }  // namespace plimsoll::detail

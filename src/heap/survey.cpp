@@ -28,20 +28,21 @@ bool is_held_by_graph(const Mark& mark) { return mark.timeline->is_graph_pool() 
 
 }  // namespace
 
-Outlook::Outlook(const Store& store, bool may_wait_for_device)
-    : store_{store}, may_wait_for_device_{may_wait_for_device} {
+Outlook::Outlook(const Store& store, Means means) : store_{store}, means_{means} {
   for (const Parcel& parcel : store.parcels) {
     const auto can_wait = [&](const Mark& mark) { return can_wait_for(*mark.timeline, mark.epoch); };
     if (!std::ranges::all_of(parcel.marks, can_wait)) continue;
     free_[parcel.size_class].push_back(parcel.range);
-    pending_.add(parcel.marks);
+    unfinished_.push_back({parcel.range, parcel.size_class, parcel.marks});
   }
   for (const SizeClass size_class : size_classes) {
     for (const Lane* lane : store.lanes.all()) {
       for (const Node* node : store.notable_nodes(*lane, size_class)) {
         if (lane->timeline && !can_wait_for(*lane->timeline, node->stamp)) continue;
         free_[size_class].push_back(node->range);
-        pending_.add(lane->timeline, node->stamp);
+        if (lane->is_finished(*node)) continue;
+        unfinished_.emplace_back(Unfinished{node->range, size_class, {}})
+            .marks.add(lane->timeline, node->stamp);
       }
     }
     free_[size_class] = joined(std::move(free_[size_class]), *store.backing);
@@ -53,7 +54,7 @@ Outlook::Outlook(const Store& store, bool may_wait_for_device)
 }
 
 bool Outlook::can_wait_for(const Timeline& timeline, Epoch epoch) const noexcept {
-  return timeline.is_fenced(epoch) || (may_wait_for_device_ && timeline.is_orphaned(epoch));
+  return timeline.is_fenced(epoch) || (means_.can_wait_for_whole_device && timeline.is_orphaned(epoch));
 }
 
 bool Outlook::has_room(const Request& request) const {
@@ -61,7 +62,7 @@ bool Outlook::has_room(const Request& request) const {
   const auto has_finished_or_fenced_room = [&](const Lane* lane) {
     const auto is_usable = [&](const Node& node) {
       // What must be waited for on the host counts only where `pending` has it.
-      return lane->is_finished(node) || (may_wait_for_device_ && lane->timeline->is_fenced(node.stamp));
+      return lane->is_finished(node) || (means_.can_wait_on_device && lane->timeline->is_fenced(node.stamp));
     };
     return lane->ranges[request.size_class].search(request.bytes, request.alignment, is_usable) != nullptr;
   };
@@ -80,6 +81,23 @@ std::size_t Outlook::held_bytes_for(const Request& request) const {
       plan_stitch(free_.large, backing.pages(), request, page_bytes).missing_bytes;
   if (missing_bytes == 0) return 0;
   return store_.account.balance().held_bytes - releasable_bytes_.small + round_up(missing_bytes, page_bytes);
+}
+
+Marks Outlook::pending(const Request* request) const {
+  const bool can_stitch =
+      request != nullptr && request->size_class == SizeClass::large && store_.backing->views() != nullptr;
+  Marks marks;
+  for (const auto& [range, size_class, its_marks] : unfinished_) {
+    const Range run =
+        *std::prev(std::ranges::upper_bound(free_[size_class], range.address, {}, &Range::address));
+    const Range whole = store_.backing->pages().whole_pages_in(run);
+    const bool holds_page = whole.bytes != 0 && whole.address < range.end() && range.address < whole.end();
+    const bool is_wanted = request != nullptr && size_class == request->size_class &&
+                           (place_in(run, request->bytes, request->alignment).bytes != 0 ||
+                            (can_stitch && run.bytes >= store_.driver.info().page_bytes / 2));
+    if (holds_page || is_wanted) marks.add(its_marks);
+  }
+  return marks;
 }
 
 std::size_t Outlook::least_held_bytes() const {

@@ -13,26 +13,38 @@ namespace plimsoll::detail {
 /// What a heap could do once the queued work that can be waited for has finished.
 class Outlook {
  public:
-  /// During a capture the whole device must not be waited for.
-  Outlook(const Store& store, bool may_wait_for_device);
+  /// What the one who asks can do about unfinished work, beyond blocking on its fence.
+  struct Means {
+    bool can_wait_on_device = true;
+    /// Not during a capture.
+    bool can_wait_for_whole_device = true;
+  };
+
+  Outlook(const Store& store, Means means);
 
   /// The least that must be held for the request to be granted. Zero if no page has to be added.
   [[nodiscard]] std::size_t held_bytes_for(const Request& request) const;
   /// What is still held when every free page has gone back.
   [[nodiscard]] std::size_t least_held_bytes() const;
 
-  /// The work that this outlook counts on.
-  [[nodiscard]] const Marks& pending() const noexcept { return pending_; }
+  /// The work that keeps whole pages, or room for `request`, from being used.
+  [[nodiscard]] Marks pending(const Request* request = nullptr) const;
 
  private:
+  struct Unfinished {
+    Range range;
+    SizeClass size_class = SizeClass::large;
+    Marks marks;
+  };
+
   [[nodiscard]] bool can_wait_for(const Timeline& timeline, Epoch epoch) const noexcept;
   [[nodiscard]] bool has_room(const Request& request) const;
 
   const Store& store_;
-  bool may_wait_for_device_;
+  Means means_;
   PerClass<std::vector<Range>> free_;
   PerClass<std::size_t> releasable_bytes_{0, 0};
-  Marks pending_;
+  std::vector<Unfinished> unfinished_;
 };
 
 /// All but reserved_bytes and outside_bytes.

@@ -88,12 +88,12 @@ void Timeline::finish(Epoch epoch) noexcept {
   while (!seals_.empty() && seals_.front().epoch <= epoch) seals_.pop_front();
 }
 
-void Timeline::refresh(Epoch epoch) noexcept {
-  if (is_finished(epoch) || is_graph_pool()) return;
+bool Timeline::refresh(Epoch epoch) noexcept {
+  if (is_finished(epoch) || is_graph_pool()) return true;
   const std::lock_guard lock{lock_};
   // A failure leaves the epoch unfinished, which is safe. A wait for it then reports the cause.
   if (!is_fenced(epoch)) attempt([&] { seal(); });
-  attempt([&] {
+  return attempt([&] {
     while (!seals_.empty() && seals_.front().fence->is_done()) finish(seals_.front().epoch);
   });
 }
@@ -148,6 +148,31 @@ void Marks::add(const Marks& marks) {
 
 void Marks::refresh() const noexcept {
   for (const Mark& mark : marks_) mark.timeline->refresh(mark.epoch);
+}
+
+void Marks::let_land(std::chrono::microseconds patience) const noexcept {
+  const auto may_land = [](const Mark& mark) { return mark.is_fenced() && !mark.is_finished(); };
+  const auto deadline = std::chrono::steady_clock::now() + patience;
+  do {
+    refresh();
+  } while (std::ranges::any_of(marks_, may_land) && std::chrono::steady_clock::now() < deadline);
+}
+
+void Marks::wait_for_any(Driver& driver) const {
+  if (marks_.empty()) return;
+  // No driver can block on several fences at once, and to pick one could mean waiting for a stream that in
+  // turn waits for the caller.
+  constexpr std::chrono::microseconds longest_pause{200};
+  std::chrono::microseconds pause{5};
+  for (; std::ranges::count_if(marks_, &Mark::is_fenced) > 1; pause = std::min(2 * pause, longest_pause)) {
+    for (const auto& [timeline, epoch] : marks_) {
+      if (!timeline->refresh(epoch)) timeline->wait(epoch);  // Throws the driver's error.
+      if (timeline->is_finished(epoch)) return;
+    }
+    driver.pause(pause);
+  }
+  const Mark& mark = *std::ranges::max_element(marks_, {}, &Mark::is_fenced);
+  mark.timeline->wait(mark.epoch);
 }
 
 void Marks::drop_finished() noexcept {

@@ -59,7 +59,8 @@ class Timeline {
   }
 
   /// Seals `epoch` if that is needed and possible, and asks the driver which fences are done.
-  void refresh(Epoch epoch) noexcept;
+  /// False if the driver would not say.
+  bool refresh(Epoch epoch) noexcept;
   /// Holds `stream` back until a fenced epoch has finished.
   void order_after(Epoch epoch, Driver& driver, NativeStream stream);
   /// Blocks until a fenced or orphaned epoch has finished.
@@ -113,6 +114,11 @@ class Marks {
   void add(const std::shared_ptr<Timeline>& timeline, Epoch epoch);
   void add(const Marks& marks);
   void refresh() const noexcept;
+  /// Refreshes until all that have a fence are finished, but no longer than `patience`. A new fence on an
+  /// idle stream needs a few microseconds to read as done.
+  void let_land(std::chrono::microseconds patience) const noexcept;
+  /// Blocks until one has finished. Each is fenced or orphaned.
+  void wait_for_any(Driver& driver) const;
   void drop_finished() noexcept;
 
   [[nodiscard]] bool empty() const noexcept { return marks_.empty(); }

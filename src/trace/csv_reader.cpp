@@ -90,7 +90,7 @@ class CsvReader final : public TraceReader {
 
   [[nodiscard]] std::uint64_t size() const {
     std::string_view text = table_.cell(size_);
-    // Spreadsheets write 256.0 or 256,00. 
+    // Spreadsheets write 256.0 or 256,00.
     for (const std::string_view zeros : {".0", ",0", ".00", ",00"}) {
       if (text.ends_with(zeros)) text.remove_suffix(zeros.size());
     }

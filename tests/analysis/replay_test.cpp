@@ -45,8 +45,7 @@ PLIMSOLL_RUN_ON(Verification, std::vector<std::string>{"manual", "host", "cuda"}
 TEST_P(RecordedWorkloads, KeepTheirContentsWithinOnePercentOfTheirLiveBytes) {
   if (gpu_ != nullptr) GTEST_SKIP() << "too slow for the stand-in's checks";
   std::size_t count = 0;
-  for (const auto& file :
-       std::filesystem::directory_iterator{SOURCE_DIRECTORY "/bench/traces"}) {
+  for (const auto& file : std::filesystem::directory_iterator{SOURCE_DIRECTORY "/bench/traces"}) {
     if (file.path().extension() != ".gz") continue;
     const detail::Workload workload = detail::load_workload(file.path());
     const std::size_t budget_bytes = workload.peak_live_bytes + (workload.peak_live_bytes / 100);

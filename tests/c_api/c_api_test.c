@@ -126,8 +126,9 @@ static void test_streams(const plimsoll_device* device, const plimsoll_stream* s
 
   OK(plimsoll_device_get_info(device, &info));
   OK(plimsoll_graph_pool_create(&pool));
-  EXPECT(plimsoll_graph_pool_use_for_next_capture(pool, stream) ==
+  EXPECT(plimsoll_graph_pool_attach(pool, stream) ==
          (info.captures_graphs ? PLIMSOLL_SUCCESS : PLIMSOLL_UNSUPPORTED));
+  plimsoll_graph_pool_detach(pool);
   plimsoll_graph_pool_destroy(pool);
 }
 

@@ -39,7 +39,8 @@ TEST_P(Control, LoweringTheBudgetReleasesWhatItCanAndOtherwiseFails) {
     Array<char> busy{device, 48_MiB, stream};
     write(stream, busy.data(), 48_MiB, 1);
   }
-  EXPECT_THAT([&] { device.set_budget(14_MiB); }, testing::ThrowsMessage<OutOfMemory>(HasSubstr("16 MiB")));
+  EXPECT_THAT([&] { device.set_budget(14_MiB); },
+              testing::ThrowsMessage<OutOfMemory>(HasSubstr("a budget of 16 MiB")));
   EXPECT_EQ(device.budget_bytes(), 64_MiB);
   device.set_budget(17_MiB);
   EXPECT_EQ(device.statistics().held_bytes, 16_MiB);
@@ -97,6 +98,34 @@ TEST_P(Control, TheCallbackCanFreeBeforeARequestFails) {
   });
   EXPECT_NE(device.allocate(12_MiB, stream), nullptr);
   EXPECT_EQ(cache.size(), 5U);
+}
+
+TEST_P(Control, TheCallbackIsAskedForAsLongAsItFreesAnything) {
+  const Device device = open(8_MiB);
+  const Stream stream = device.make_stream();
+  std::vector<Array<char>> cache(512);
+  for (auto& entry : cache) entry = {device, 16_KiB, stream};
+  device.set_pressure_callback([&](const Shortage& /*shortage*/) {
+    cache.pop_back();
+    return true;
+  });
+  EXPECT_NE(device.allocate(2_MiB, stream), nullptr);
+  EXPECT_EQ(cache.size(), 384U);
+}
+
+TEST_P(Control, AWaitingRequestSeesAReservationGo) {
+  const Device device = open(16_MiB);
+  const Stream stream = device.make_stream();
+  Arena arena = device.reserve(16_MiB);
+  auto waiter = std::async(std::launch::async,
+                           [&] { return device.allocate(16_MiB, device.make_stream(), {.timeout = 30s}); });
+  EXPECT_EQ(waiter.wait_for(20ms), std::future_status::timeout);
+  Gate gate{stream};
+  device.deallocate(device.allocate(16_MiB, stream, {.arena = &arena}), stream);
+  arena = {};
+  EXPECT_TRUE(device.would_fit(16_MiB));
+  gate.open();
+  EXPECT_NE(waiter.get(), nullptr);
 }
 
 TEST_P(Control, ACallbackThatDoesNotHelpCannotHangARequest) {

@@ -178,7 +178,7 @@ TEST_P(Graphs, GraphsShareAPoolAndTheStreamsCache) {
   const GraphPool pool;
   std::array<std::optional<Graph>, 2> graphs;
   for (auto& graph : graphs) {
-    pool.use_for_next_capture(stream);
+    const auto attachment = pool.attach(stream);
     graph.emplace(stream, [&] { scribble(device, stream, 32_MiB); }).launch(stream);
   }
   stream.synchronize();
@@ -186,6 +186,50 @@ TEST_P(Graphs, GraphsShareAPoolAndTheStreamsCache) {
   EXPECT_EQ(device.trim({.wait = true}), 0U);
   graphs[1].reset();
   EXPECT_TRUE(gives_all_back(device));
+}
+
+TEST_P(Graphs, APoolServesSideStreamsAndOnlyWhileAttached) {
+  const Device device = open(64_MiB);
+  const Stream stream = stream_of(device);
+  const Stream side = device.make_stream();
+  const auto on_side = [&] {
+    side.wait_for(stream);
+    scribble(device, side, 8_MiB);
+    stream.wait_for(side);
+  };
+  const GraphPool pool;
+  {
+    std::array<std::optional<Graph>, 3> graphs;
+    {
+      const auto attachment = pool.attach(stream);
+      graphs[0].emplace(stream, on_side);
+      graphs[1].emplace(stream, on_side);
+      EXPECT_EQ(device.statistics().graph_bytes, 8_MiB);
+    }
+    graphs[2].emplace(stream, on_side);
+    EXPECT_EQ(device.statistics().graph_bytes, 16_MiB);
+  }
+  EXPECT_TRUE(gives_all_back(device));
+}
+
+TEST_P(Graphs, AFreeInALaterCaptureStillFollowsTheStreamsRealWork) {
+  const Device device = open(64_MiB);
+  const Stream stream = stream_of(device);
+  const Array<char> known{device, 1, stream};
+  const GraphPool pool;
+  const auto attachment = pool.attach(stream);
+  Array<char> block;
+  std::optional<Graph> first{std::in_place, stream, [&] { block = {device, 8_MiB, stream}; }};
+  Gate gate{stream};
+  write(stream, block.data(), 8_MiB, 1);
+  std::optional<Graph> second{std::in_place, stream, [&] { block.reset(); }};
+  first.reset();
+  second.reset();
+  EXPECT_TRUE(eventually([&] { return device.statistics().graph_bytes == 0; }));
+  EXPECT_EQ(device.trim(), 0U);
+  gate.open();
+  stream.synchronize();
+  EXPECT_EQ(device.trim(), 8_MiB);
 }
 
 TEST_P(Graphs, OtherWorkOnTheHeapDoesNotRuinACapture) {

@@ -123,7 +123,8 @@ class Walk {
         std::exp(std::uniform_real_distribution{std::log(least), std::log(most)}(random_)));
     if (one_in(4)) bytes = detail::round_up(bytes, 1_MiB);
     const AllocateOptions options{.alignment = one_in(6) ? std::size_t{1} << below(24) : 256,
-                                  .arena = is_in_arena ? &arena_ : nullptr};
+                                  .arena = is_in_arena ? &arena_ : nullptr,
+                                  .avoid_stream_waits = one_in(8)};
     const std::size_t lane = below(lanes_.size());
     // Looking makes the heap fence its streams, so most requests go without.
     const std::optional<bool> foretold =

@@ -7,6 +7,7 @@ namespace {
 
 using StreamOrder = Rig;
 using MovedPages = Rig;
+using WaitingHost = Rig;
 using detail::OwnedStream;
 
 TEST_P(StreamOrder, AnotherStreamReusesABlockOnlyAfterItsWork) {
@@ -188,6 +189,44 @@ TEST_P(StreamOrder, ARawHandleAndItsWrapperAreOneStream) {
   EXPECT_EQ(device.allocate(16_MiB, device.wrap_stream(native.get())), block);
 }
 
+TEST_P(StreamOrder, ARequestCanChooseNewPagesOverAWait) {
+  const Device device = open();
+  const Stream a = device.make_stream();
+  const Stream b = device.make_stream();
+  const Gate gate{a};
+  device.deallocate(device.allocate(100_MiB, a), a);
+  EXPECT_NE(device.allocate(100_MiB, b, {.avoid_stream_waits = true}), nullptr);
+  b.synchronize();
+  EXPECT_EQ(device.statistics().held_bytes, 200_MiB);
+}
+
+TEST_P(StreamOrder, TheHostDoesNotWaitForAStreamThatCannotHelp) {
+  const Device device = open(32_MiB);
+  const Stream stuck = device.make_stream();
+  const Stream busy = device.make_stream();
+  const Array<char> pin{device, 256, stuck};
+  device.deallocate(device.allocate(256, stuck), stuck);
+  const Gate gate{stuck};
+  {
+    Array<char> large{device, 30_MiB, busy};
+    write(busy, large.data(), 30_MiB, 1);
+  }
+  device.set_budget(2_MiB);
+  EXPECT_EQ(device.statistics().held_bytes, 2_MiB);
+}
+
+TEST_P(WaitingHost, TakesWhicheverStreamFinishesFirst) {
+  for (const std::size_t stuck : {0UL, 1UL}) {
+    const Device device = open(32_MiB);
+    const std::array streams{device.make_stream(), device.make_stream()};
+    std::array blocks{Array<char>{device, 16_MiB, streams[0]}, Array<char>{device, 16_MiB, streams[1]}};
+    std::array gates{Gate{streams[0]}, Gate{streams[1]}};
+    for (auto& block : blocks) block.reset();
+    const auto opener = std::async(std::launch::async, [&] { gates.at(1 - stuck).open(); });
+    EXPECT_NE(device.allocate(1, device.default_stream()), nullptr);
+  }
+}
+
 TEST_P(MovedPages, TheNewOwnersDataSurvivesWorkAtTheOldAddress) {
   const Device device = open(48_MiB);
   const Stream a = device.make_stream();
@@ -214,6 +253,8 @@ TEST_P(MovedPages, TheNewOwnersDataSurvivesWorkAtTheOldAddress) {
 
 PLIMSOLL_RUN_ON(StreamOrder, pointer_rigs);
 PLIMSOLL_RUN_ON(MovedPages, mapping_rigs);
+// CUDA may run all host tasks on one thread, so it cannot hold two gates apart.
+PLIMSOLL_RUN_ON(WaitingHost, std::vector<std::string>{"host", "cuda_stand_in"});
 
 using Simulation = Rig;
 

@@ -65,6 +65,7 @@ struct Event {
   std::uint64_t context_id = 0;
   SimulatedGpu::Point point{};
   std::shared_ptr<Capture> capture{};
+  std::optional<std::chrono::steady_clock::time_point> first_query{};
 };
 
 struct Context {

@@ -105,13 +105,23 @@ cu::Result cuEventRecord(cu::Handle event_handle, cu::Handle stream_handle) {
     stream.context->gpu.admit(Call::record);
     event.capture = stream.capture() != nullptr ? stream.joined : nullptr;
     event.point = stream.context->gpu.end_of(stream.queue);
+    event.first_query.reset();
   });
 }
 
 cu::Result cuEventQuery(cu::Handle handle) {
   return entry([&] {
-    const Event& event = uncaptured_event(handle);
-    if (!event.context->gpu.has_reached(event.point)) throw Failure{cu::not_ready};
+    Event& event = uncaptured_event(handle);
+    SimulatedGpu& gpu = event.context->gpu;
+    if (gpu.has_reached(event.point)) return;
+    // To keep polling is to wait, and the device then gets there by itself.
+    const auto now = std::chrono::steady_clock::now();
+    if (!event.first_query) event.first_query = now;
+    if (now > *event.first_query && now - *event.first_query > std::chrono::milliseconds{5}) {
+      event.first_query = std::chrono::steady_clock::time_point::max();
+      std::thread{[&gpu, point = event.point] { gpu.run_to(point); }}.detach();
+    }
+    throw Failure{cu::not_ready};
   });
 }
 

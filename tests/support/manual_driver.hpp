@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+
 #include "driver/driver.hpp"
 #include "support/simulated_gpu.hpp"
 
@@ -39,6 +41,7 @@ class ManualDriver final : public detail::Driver {
   void order_after(detail::NativeStream stream, const std::shared_ptr<const detail::Fence>& fence) override;
   void synchronize(detail::NativeStream stream) override { gpu_.run_to(gpu_.end_of(find(stream))); }
   void synchronize_device() override { gpu_.run_all(); }
+  void pause(std::chrono::microseconds /*duration*/) override { gpu_.advance(pauses_++, 1); }
   void enqueue(detail::NativeStream stream, std::function<void()> task) override;
   void fill(detail::NativeStream stream, Range range, std::uint8_t value) override;
   void copy(detail::NativeStream stream, const detail::Copy& copy) override;
@@ -50,6 +53,7 @@ class ManualDriver final : public detail::Driver {
   std::shared_ptr<SimulatedGpu::Stream> find(detail::NativeStream stream);
 
   SimulatedGpu gpu_;
+  std::atomic<std::size_t> pauses_{0};
   std::mutex mutex_;
   /// A handle is an index plus one.
   std::vector<std::shared_ptr<SimulatedGpu::Stream>> streams_;

@@ -35,7 +35,9 @@ void map_usable(Range range, int flags, int file, std::uint64_t offset) {
            static_cast<off_t>(offset)) == MAP_FAILED) {
     fail_call("mmap");
   }
-  if (madvise(pointer_to(range.address), range.bytes, MADV_DONTFORK) != 0) fail_call("madvise");
+  // Where it can, a child keeps the addresses as zeros, so that none of its own blocks ever gets one of them.
+  const int advice = (flags & MAP_SHARED) != 0 ? MADV_DONTFORK : MADV_WIPEONFORK;
+  if (madvise(pointer_to(range.address), range.bytes, advice) != 0) fail_call("madvise");
 }
 
 }  // namespace

@@ -9,7 +9,7 @@
 namespace plimsoll::detail {
 
 /// Pages that are pieces of one memory file, so that mmap can show them at any address. They commit on
-/// touch. No mapping reaches a forked child, which would otherwise share them with its parent.
+/// touch. No page reaches a forked child, which would otherwise share them with its parent.
 class HostMemory {
  public:
   static constexpr std::size_t page_bytes = std::size_t{2} << 20U;

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <plimsoll/error.hpp>
+#include <plimsoll/statistics.hpp>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace plimsoll::detail {
+
+/// All that is known of a request that does not fit.
+struct Refusal {
+  std::string_view heap;
+  /// Completes "cannot ...".
+  std::string_view action;
+  std::string_view label;
+  Shortage shortage;
+  bool is_arena = false;
+  /// The request was for a lower budget.
+  bool is_new_budget = false;
+  bool is_capturing = false;
+  /// Empty unless the driver ran out.
+  std::string_view driver_message;
+  Statistics statistics;
+  std::vector<Holder> holders;
+};
+
+/// The message of OutOfMemory.
+std::string describe(const Refusal& refusal);
+
+}  // namespace plimsoll::detail
