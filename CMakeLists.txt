@@ -33,6 +33,23 @@ if(PLIMSOLL_SANITIZE)
   add_link_options(-fsanitize=${PLIMSOLL_SANITIZE})
 endif()
 
+# The sources of a folder compile as one file. Most of the time goes into headers, so this is several times faster.
+option(PLIMSOLL_UNITY_BUILD "Compile each folder as one file" ON)
+function(plimsoll_unite target)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source IN LISTS sources)
+    cmake_path(ABSOLUTE_PATH source)
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME group)
+    # Clang's analyser looks into included sources only if the file's name has this word.
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP UnifiedSource_${group})
+  endforeach()
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${PLIMSOLL_UNITY_BUILD} UNITY_BUILD_MODE GROUP)
+endfunction()
+
+# clang-tidy looks for its settings beside the file that it is given.
+configure_file(.clang-tidy .clang-tidy COPYONLY)
+
 include(GNUInstallDirs)
 add_subdirectory(src)
 include(cmake/install.cmake)

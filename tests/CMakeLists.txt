@@ -1,5 +1,6 @@
 find_package(GTest CONFIG REQUIRED)
 find_package(nlohmann_json REQUIRED)
+configure_file(.clang-tidy .clang-tidy COPYONLY)
 
 add_library(simulated_gpu STATIC support/simulated_memory.cpp support/simulated_streams.cpp)
 target_include_directories(simulated_gpu PUBLIC . ../src ../include)
@@ -35,6 +36,9 @@ target_compile_options(plimsoll_tests PRIVATE -O0) # Compiling them takes longer
 target_compile_definitions(plimsoll_tests PRIVATE
   COMMAND_PATH="$<TARGET_FILE:plimsoll_cli>" TEST_PROGRAM_PATH="$<TARGET_FILE:test_program>"
   STAND_IN_DIRECTORY="${stand_in_directory}" SOURCE_DIRECTORY="${PROJECT_SOURCE_DIR}")
+foreach(target simulated_gpu cuda_stand_in plimsoll_tests)
+  plimsoll_unite(${target})
+endforeach()
 add_dependencies(plimsoll_tests plimsoll_cli test_program cuda_stand_in)
 
 # Tests whose name has "cuda" run twice: on the stand-in, where none may be skipped, and on the real driver.

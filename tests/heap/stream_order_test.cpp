@@ -200,7 +200,7 @@ TEST_P(StreamOrder, ARequestCanChooseNewPagesOverAWait) {
   EXPECT_EQ(device.statistics().held_bytes, 200_MiB);
 }
 
-TEST_P(StreamOrder, TheHostDoesNotWaitForAStreamThatCannotHelp) {
+TEST_P(MovedPages, TheHostDoesNotWaitForAStreamThatCannotHelp) {
   const Device device = open(32_MiB);
   const Stream stuck = device.make_stream();
   const Stream busy = device.make_stream();

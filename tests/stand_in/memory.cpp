@@ -86,7 +86,13 @@ cu::Result cuMemAlloc_v2(cu::Pointer* address, std::size_t bytes) {
 }
 
 cu::Result cuMemFree_v2(cu::Pointer address) {
-  return memory_call([&](SimulatedGpu& gpu) { gpu.free_chunk(address); });
+  return entry([&](StateLock& lock) {
+    note_unsafe_call();
+    SimulatedGpu& gpu = current_context().gpu;
+    lock.unlock();
+    gpu.free_chunk(address);  // First, so that work which is still queued on it counts as a violation.
+    gpu.run_all();            // The driver waits for the whole device.
+  });
 }
 
 cu::Result cuMemAllocHost_v2(void** pointer, std::size_t bytes) {
