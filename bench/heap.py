@@ -69,10 +69,14 @@ def print_summary(results: Mapping[str, Traces], scaling: Mapping[str, Any]) -> 
     warm_calls = max(max(trace["mapping_calls"][4:]) for trace in results[OURS].values())
     rows.append(["Mapping calls in any of passes 5 to 8 at 1.05, worst trace", str(warm_calls)])
     live = scaling["live_blocks"]
-    rows.append(["Churn time with 100,000 live blocks over none", f"{live['crowded_ns'] / live['alone_ns']:.2f}x"])
+    rows.append(
+        ["Churn time with 100,000 live blocks over none", f"{live['crowded_ns'] / live['alone_ns']:.2f}x"]
+    )
     rows.append(["Metadata per block", f"{live['metadata_bytes_per_block']:.0f} bytes"])
     for size, rate in scaling["threads"].items():
-        rows.append([f"Throughput of 8 threads over 1, blocks up to {size}", f"{rate['eight'] / rate['one']:.2f}x"])
+        rows.append(
+            [f"Throughput of 8 threads over 1, blocks up to {size}", f"{rate['eight'] / rate['one']:.2f}x"]
+        )
     print_table(f"Summary on {scaling['device']}", ["Measure", "Result"], rows)
 
 

@@ -108,7 +108,7 @@ double events_per_second(const pl::Device& device, unsigned thread_count, std::s
     });
   };
   bench::median_of(warm_rounds, round);
-  return thread_count * Churn::round_events / bench::median_of(timed_rounds, round);
+  return static_cast<double>(thread_count * Churn::round_events) / bench::median_of(timed_rounds, round);
 }
 
 bench::Json measure() {

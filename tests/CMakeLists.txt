@@ -42,12 +42,12 @@ endforeach()
 add_dependencies(plimsoll_tests plimsoll_cli test_program cuda_stand_in)
 
 # Tests whose name has "cuda" run twice: on the stand-in, where none may be skipped, and on the real driver.
-add_test(NAME core COMMAND plimsoll_tests --gtest_brief=1 --gtest_filter=-*cuda*)
+add_test(NAME core COMMAND plimsoll_tests --gtest_brief=1 --gtest_filter=-*cuda*:*/hip*:*/opencl*:*/sycl*)
 add_test(NAME cuda_stand_in COMMAND plimsoll_tests --gtest_brief=1 --gtest_filter=*cuda*)
 add_test(NAME cuda_hardware COMMAND plimsoll_tests --gtest_filter=*cuda*-*stand_in*)
-set_tests_properties(core cuda_stand_in PROPERTIES FAIL_REGULAR_EXPRESSION "no CUDA device|needs the stand-in")
+set_tests_properties(core cuda_stand_in PROPERTIES FAIL_REGULAR_EXPRESSION "lacks its device|needs the stand-in")
 plimsoll_use_stand_in(cuda_stand_in)
-set_tests_properties(cuda_hardware PROPERTIES SKIP_REGULAR_EXPRESSION "no CUDA device")
+set_tests_properties(cuda_hardware PROPERTIES SKIP_REGULAR_EXPRESSION "lacks its device")
 set_tests_properties(core cuda_stand_in cuda_hardware PROPERTIES TIMEOUT 900)
 
 add_executable(c_api_test c_api/c_api_test.c)

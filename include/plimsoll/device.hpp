@@ -6,29 +6,20 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <plimsoll/arena.hpp>
 #include <plimsoll/call_site.hpp>
 #include <plimsoll/device_info.hpp>
 #include <plimsoll/error.hpp>
+#include <plimsoll/memory.hpp>
 #include <plimsoll/options.hpp>
 #include <plimsoll/statistics.hpp>
 #include <plimsoll/stream.hpp>
+#include <string>
 #include <string_view>
 #include <vector>
 
 namespace plimsoll {
-
-/// An allocation on any device, with or without pointers. It does not own the memory.
-struct Block {
-  /// Null on a device without pointers.
-  void* pointer = nullptr;
-  /// On a device without pointers: the driver's buffer, and the block's place in it.
-  void* buffer = nullptr;
-  std::size_t offset = 0;
-  std::size_t bytes = 0;
-  /// Identifies the block to Device::deallocate. Zero for an empty block.
-  std::uint64_t id = 0;
-};
 
 /// Called before a request fails, on the requesting thread and with no lock held. It may free, trim or
 /// raise the budget. Return true to have the request tried again.
@@ -41,9 +32,15 @@ class PLIMSOLL_API Device {
   /// An empty handle, to be assigned later.
   Device() noexcept = default;
 
-  /// `name` is "auto", "host", "host:1", "cuda:0", or part of a vendor or product name. Options that
-  /// differ from those of a device in use are an Error with ErrorCode::budget_conflict.
+  /// `name` is "auto", "host", "cuda:0", "sycl:0", "opencl:1", "hip:0", or part of a vendor or product name.
+  /// "system" is the host memory that all devices' pinned and overflowed blocks draw on. Options that differ
+  /// from those of a device in use are an Error with ErrorCode::budget_conflict.
   static Device open(std::string_view name = "auto", const DeviceOptions& options = {});
+
+  /// The device of the caller's queue, in that queue's context: a `sycl::queue*` for the driver "sycl", a
+  /// `cl_command_queue` for "opencl". sycl.hpp and opencl.hpp have typed forms. All contexts on one card
+  /// share its budget.
+  static Device open_for_queue(std::string_view driver, void* queue, const DeviceOptions& options = {});
 
   /// Opens no device and creates no context.
   static DeviceList list();
@@ -58,6 +55,7 @@ class PLIMSOLL_API Device {
   /// CUDA's per-thread stream is another one in each thread, so it is always raw.
   [[nodiscard]] Stream wrap_stream(void* native) const;
   /// The caller's stream, which need only be alive during each call. Every free records an event.
+  /// On SYCL and OpenCL both calls take a reference to the queue, and are the same.
   [[nodiscard]] Stream raw_stream(void* native) const;
 
   /// Memory for work queued on `stream` from now on. Zero bytes give null. Near the budget it may wait
@@ -69,15 +67,31 @@ class PLIMSOLL_API Device {
                                      const AllocateOptions& options = {},
                                      CallSite site = CallSite::here()) const;
 
+  /// Rows that each start at a multiple of the alignment. Free its `block`.
+  [[nodiscard]] PitchedBlock allocate_pitched(const Extent& extent, const Stream& stream,
+                                              const AllocateOptions& options = {},
+                                              CallSite site = CallSite::here()) const;
+
   /// Returns at once. The memory is reused only after the work queued so far on `stream` and on declared
   /// streams. Null does nothing. Misuse goes to the misuse handler.
   void deallocate(void* pointer, const Stream& stream) const noexcept;
   void deallocate(const Block& block, const Stream& stream) const noexcept;
 
+  /// Frees in the order of an event, a `sycl::event*` or a `cl_event`, in place of a stream.
+  void deallocate_after(void* pointer, void* event) const noexcept;
+  void deallocate_after(const Block& block, void* event) const noexcept;
+
   /// Says that `stream` uses the block too. This covers all that the stream is given until the block is
   /// freed; for a raw or per-thread stream, only what it has been given so far.
   void declare_use(const void* pointer, const Stream& stream) const;
   void declare_use(const Block& block, const Stream& stream) const;
+
+  /// For a block of MemoryKind::shareable. The importer can reach its neighbours in the same allocation too.
+  [[nodiscard]] ExportedBlock export_block(const void* pointer) const;
+  [[nodiscard]] ImportedBlock import_block(const ExportedBlock& exported) const;
+
+  /// See opencl::set_argument.
+  [[nodiscard]] std::shared_ptr<void> bind_argument(void* kernel, unsigned index, Source place) const;
 
   /// Whether such a request would be granted now, perhaps after waiting for queued work.
   [[nodiscard]] bool would_fit(std::size_t bytes, const AllocateOptions& options = {}) const;
@@ -87,7 +101,8 @@ class PLIMSOLL_API Device {
   /// budget stays.
   void set_budget(Budget budget) const;
 
-  /// Gives free pages back to the driver and returns their bytes.
+  /// Gives free pages back to the driver and returns their bytes. Unless some are to be kept, this device's
+  /// free pinned memory goes too.
   std::size_t trim(const TrimOptions& options = {}) const;
 
   /// Maps `bytes`, rounded up to a page, now, and keeps them from other threads and processes.
@@ -101,6 +116,8 @@ class PLIMSOLL_API Device {
   [[nodiscard]] Statistics statistics() const;
   /// Live blocks by label, largest first.
   [[nodiscard]] std::vector<Holder> holders() const;
+  /// Of the copies that were queued on this device's streams.
+  [[nodiscard]] TransferCount transfers(Route route) const;
   /// Starts the peaks again from the present values.
   void reset_peaks() const;
 
@@ -112,6 +129,19 @@ class PLIMSOLL_API Device {
   friend struct detail::Access;
   std::shared_ptr<detail::DeviceCore> core_;
 };
+
+struct PointerInfo {
+  Device device;
+  MemoryKind kind = MemoryKind::device;
+  /// The whole block, or the whole SharedRange.
+  Block block;
+  std::string label;
+  /// Device memory was asked for, and pinned memory was given past the budget.
+  bool has_overflowed = false;
+};
+
+/// The live block or SharedRange, on any device, that a pointer points into. Nothing for other memory.
+PLIMSOLL_API std::optional<PointerInfo> find_pointer(const void* pointer);
 
 /// The library's version, such as "0.1.0".
 PLIMSOLL_API const char* version() noexcept;

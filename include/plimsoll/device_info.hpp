@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
+#include <plimsoll/memory.hpp>
 #include <string>
 #include <vector>
 
@@ -23,9 +25,25 @@ struct DeviceInfo {
   bool host_accessible = false;
   /// Streams can capture their work into graphs.
   bool captures_graphs = false;
+  /// False for a processor that poses as a device. "auto" chooses only among GPUs.
+  bool is_gpu = false;
+  /// Its memory is the host's, as on an integrated GPU.
+  bool shares_host_memory = false;
+  /// Its kernels can use any host pointer, so ordinary host data needs no copy.
+  bool uses_host_pointers = false;
+  /// The driver's cap on one allocation, or zero for none.
+  std::size_t largest_block_bytes = 0;
+  /// What Plimsoll builds on, for people to read, such as "coarse SVM".
+  std::string memory_model{};
+  /// What Device::allocate can give.
+  std::vector<MemoryKind> kinds{MemoryKind::device};
+
+  [[nodiscard]] bool has(MemoryKind kind) const noexcept {
+    return std::find(kinds.begin(), kinds.end(), kind) != kinds.end();
+  }
 };
 
-/// A driver that gave no device, and why.
+/// A driver, platform or device that cannot be used, and why.
 struct UnavailableDriver {
   std::string name;
   std::string reason;

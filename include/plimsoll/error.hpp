@@ -49,7 +49,7 @@ struct Shortage {
 class PLIMSOLL_API OutOfMemory : public std::bad_alloc {
  public:
   OutOfMemory(const Shortage& shortage, const std::string& message)
-      : shortage_{shortage}, message_{message} {}
+      : shortage_{shortage}, message_{message} {}  // NOLINT(bugprone-throw-keyword-missing)
   [[nodiscard]] const char* what() const noexcept override { return message_.what(); }
   [[nodiscard]] const Shortage& shortage() const noexcept { return shortage_; }
 

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstddef>
 #include <optional>
+#include <plimsoll/memory.hpp>
 #include <plimsoll/size.hpp>
 #include <string_view>
 
@@ -34,6 +35,14 @@ struct AllocateOptions {
   std::chrono::nanoseconds timeout{0};
   /// Never make the stream wait for another's work: take new pages, and at the budget wait on the host.
   bool avoid_stream_waits = false;
+  /// One that the device lacks is an Error with ErrorCode::unsupported.
+  MemoryKind kind = MemoryKind::device;
+  /// For managed memory. With Affinity::host it draws on the budget of "system".
+  Affinity affinity = Affinity::device;
+  /// For managed memory: let each reader keep a copy.
+  bool read_mostly = false;
+  /// For device memory: past the budget, give pinned memory and count it, in place of failing.
+  bool overflow = false;
 };
 
 struct TrimOptions {

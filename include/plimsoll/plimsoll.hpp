@@ -1,12 +1,14 @@
 #pragma once
 
-// The C++ interface. The adaptors have headers of their own: pmr.hpp, cuda.hpp, thrust.hpp and cccl.hpp.
+// The C++ interface. The adaptors have headers of their own: cuda.hpp, hip.hpp, opencl.hpp, sycl.hpp,
+// pmr.hpp, thrust.hpp and cccl.hpp.
 
 #include <plimsoll/arena.hpp>
 #include <plimsoll/array.hpp>
 #include <plimsoll/device.hpp>
 #include <plimsoll/error.hpp>
 #include <plimsoll/graph_pool.hpp>
+#include <plimsoll/shared_range.hpp>
 #include <plimsoll/size.hpp>
 #include <plimsoll/statistics.hpp>
 #include <plimsoll/stream.hpp>

@@ -9,15 +9,16 @@
 
 namespace plimsoll {
 
-/// A thread-safe std::pmr resource on a device whose memory the host can reach. Memory is ready for the
+/// A thread-safe std::pmr resource on a kind of memory that the host can reach. Memory is ready for the
 /// host on return. Blocks are multiples of 256 bytes: for many tiny nodes, put a pool resource on top.
 class PmrResource final : public std::pmr::memory_resource {
  public:
-  explicit PmrResource(Device device, std::string label = {})
-      : device_{std::move(device)}, label_{std::move(label)} {
-    if (!device_.info().host_accessible) {
+  explicit PmrResource(Device device, std::string label = {}, MemoryKind kind = MemoryKind::device)
+      : device_{std::move(device)}, label_{std::move(label)}, kind_{kind} {
+    if (!device_.info().host_accessible && kind != MemoryKind::pinned && kind != MemoryKind::managed) {
       throw Error{ErrorCode::unsupported, "std::pmr needs memory that the host can reach, and that of " +
-                                              device_.info().name + " is not"};
+                                              device_.info().name +
+                                              " is not: ask for pinned or managed memory"};
     }
     stream_ = device_.make_stream();
   }
@@ -27,6 +28,7 @@ class PmrResource final : public std::pmr::memory_resource {
     AllocateOptions options;
     options.alignment = alignment;
     options.label = label_;
+    options.kind = kind_;
     options.avoid_stream_waits = true;  // The stream then never has work, so its memory is always ready.
     // The standard forbids null, even for zero bytes.
     return device_.allocate(std::max<std::size_t>(bytes, 1), stream_, options);
@@ -43,6 +45,7 @@ class PmrResource final : public std::pmr::memory_resource {
 
   Device device_;
   std::string label_;
+  MemoryKind kind_;
   Stream stream_;
 };
 

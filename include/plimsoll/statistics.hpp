@@ -6,7 +6,7 @@
 
 namespace plimsoll {
 
-/// One consistent picture of a device or an arena. The parts add up:
+/// A picture of all that draws on the budget of a device, or of an arena. The parts add up:
 /// held = live + cached + waiting + stranded + graph + reserved.
 struct Statistics {
   /// The device's total memory when no budget is set. For an arena, its capacity.
@@ -30,7 +30,8 @@ struct Statistics {
   /// Beside the budget: device memory used by the driver's context, other libraries and other processes.
   std::size_t outside_bytes = 0;
 
-  /// Exact, unless several threads keep allocating at once: then it adds their separate peaks.
+  /// Exact for one kind of memory, unless several threads keep allocating at once. Otherwise it adds their
+  /// separate peaks.
   std::size_t peak_live_bytes = 0;
   std::size_t peak_held_bytes = 0;
 
@@ -41,6 +42,10 @@ struct Statistics {
   std::uint64_t pages_moved = 0;
   /// Driver calls that took, mapped, unmapped or released memory or addresses.
   std::uint64_t mapping_calls = 0;
+
+  /// Beside the budget: the live blocks that overflowed to host memory, and how many ever did.
+  std::size_t overflow_bytes = 0;
+  std::uint64_t overflows = 0;
 };
 
 /// The live blocks that carry one label.

@@ -5,15 +5,21 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <plimsoll/transfer.hpp>
+#include <type_traits>
+#include <utility>
+#include <vector>
 
 namespace plimsoll {
+class Device;
 namespace detail {
 class DeviceCore;
 class StreamAnchor;
 struct Access;
 }  // namespace detail
 
-/// A copyable handle to an in-order queue of work on one device. Device makes them.
+/// A copyable handle to a queue of work on one device. Device makes them. Plimsoll's own work keeps its place
+/// in the stream even where a wrapped queue is out of order.
 /// Any thread may use it. Dropping the last handle never waits for queued work.
 class PLIMSOLL_API Stream {
  public:
@@ -32,10 +38,45 @@ class PLIMSOLL_API Stream {
   void wait_for(const Stream& other) const;
 
   /// Runs `task` on a host thread, in stream order. This is how the host device is given work.
-  /// The task must not throw. On CUDA it must not call CUDA, nor Plimsoll on a CUDA device.
+  /// The task must not throw. On CUDA and HIP it must not call the driver, nor Plimsoll on such a device.
   void enqueue(std::function<void()> task) const;
 
-  /// The driver's own handle: a cudaStream_t on CUDA.
+  /// Copies between any two places, which must not overlap unless they are the same. Both are touched in
+  /// stream order and must stay valid until then, ordinary host memory too. As for a kernel, declare the use
+  /// of a block that is to be freed on another stream.
+  void copy(Target to, Source from, std::size_t bytes) const;
+  void copy(Target to, Pitch to_pitch, Source from, Pitch from_pitch, const Extent& extent) const;
+  /// The pieces run in no order among themselves. The list itself is not needed after the call.
+  void copy(const Piece* pieces, std::size_t count) const;
+  void copy(const std::vector<Piece>& pieces) const { copy(pieces.data(), pieces.size()); }
+
+  /// Writes `count` copies of a pattern of up to 128 bytes.
+  void fill(Target to, const void* pattern, std::size_t pattern_bytes, std::size_t count) const;
+  template <class T>
+  void fill(T* to, const std::common_type_t<T>& value, std::size_t count) const {
+    static_assert(std::is_trivially_copyable_v<T>, "a fill copies bytes");
+    fill(to, &value, sizeof(T), count);
+  }
+
+  /// Moves managed memory ahead of its use.
+  void prefetch(const void* pointer, std::size_t bytes, Affinity to = Affinity::device) const;
+
+  /// The most submissions that may be unfinished: 2048 at first, zero for no limit. Plimsoll's own count, and
+  /// block when the stream is that far behind. A raw stream has no limit.
+  void limit_backlog(std::size_t submissions) const;
+  /// Counts submissions of the caller's, such as one round of a loop, and blocks if the stream is too far
+  /// behind. It never blocks inside a task or a graph capture.
+  void pace(std::size_t submissions = 1) const;
+  /// Paces the stream, and returns what `launch` returns.
+  template <class Launch>
+  decltype(auto) submit(Launch&& launch) const {
+    pace();
+    return std::forward<Launch>(launch)();
+  }
+
+  [[nodiscard]] Device device() const;
+
+  /// The driver's own handle: a cudaStream_t, hipStream_t, cl_command_queue or sycl::queue*.
   [[nodiscard]] void* native() const noexcept { return handle_; }
 
   explicit operator bool() const noexcept { return device_ != nullptr; }

@@ -71,8 +71,7 @@ Stream Device::raw_stream(void* native) const {
 Block Device::allocate_block(std::size_t bytes, const Stream& stream, const AllocateOptions& options,
                              CallSite site) const {
   DeviceCore& core = Access::core(*this);
-  return core.describe_block(core.allocate(bytes, Access::ref(stream, core), options, {site}), bytes,
-                             options);
+  return core.describe_block(core.allocate(bytes, Access::ref(stream, core), options, {site}), bytes);
 }
 
 void Device::deallocate(void* pointer, const Stream& stream) const noexcept {

@@ -23,6 +23,16 @@ std::optional<bool> flag(const char* name) {
   fail(ErrorCode::invalid_argument, "{}: {} is neither 1 nor 0", name, in_quotes(*value));
 }
 
+std::optional<Budget> budget_in(const char* name) {
+  const auto value = variable(name);
+  if (!value) return std::nullopt;
+  try {
+    return Budget::parse(*value);
+  } catch (const Error& error) {
+    fail(error.code(), "{}: {}", name, error.what());
+  }
+}
+
 }  // namespace
 
 std::optional<std::string> device() { return variable("PLIMSOLL_DEVICE"); }
@@ -30,14 +40,26 @@ std::optional<std::string> trace_path() { return variable("PLIMSOLL_TRACE"); }
 std::optional<bool> debug() { return flag("PLIMSOLL_DEBUG"); }
 std::optional<bool> map_pages() { return flag("PLIMSOLL_MAP_PAGES"); }
 
-std::optional<Budget> budget() {
-  const auto value = variable("PLIMSOLL_BUDGET");
+std::optional<Budget> budget() { return budget_in("PLIMSOLL_BUDGET"); }
+std::optional<Budget> system_budget() { return budget_in("PLIMSOLL_SYSTEM_BUDGET"); }
+
+std::optional<std::vector<std::string>> drivers() {
+  const auto value = variable("PLIMSOLL_DRIVERS");
   if (!value) return std::nullopt;
-  try {
-    return Budget::parse(*value);
-  } catch (const Error& error) {
-    fail(error.code(), "PLIMSOLL_BUDGET: {}", error.what());
+  std::vector<std::string> names;
+  const std::string text = lowered(*value);
+  constexpr std::string_view separators = ",;: \t\r\n";
+  for (auto start = text.find_first_not_of(separators); start != std::string::npos;) {
+    const auto end = text.find_first_of(separators, start);
+    names.push_back(text.substr(start, end - start));
+    start = text.find_first_not_of(separators, end);
   }
+  return names;
+}
+
+std::optional<std::string> opencl_memory() {
+  const auto value = variable("PLIMSOLL_OPENCL_MEMORY");
+  return value ? std::optional{lowered(trimmed(*value))} : std::nullopt;
 }
 
 std::size_t local_rank() {

@@ -4,6 +4,7 @@
 #include <optional>
 #include <plimsoll/size.hpp>
 #include <string>
+#include <vector>
 
 /// Defaults from the environment. An empty variable counts as unset; a malformed one throws an Error
 /// that names it.
@@ -11,6 +12,11 @@ namespace plimsoll::detail::settings {
 
 std::optional<std::string> device();
 std::optional<Budget> budget();
+std::optional<Budget> system_budget();
+/// In lower case. Without a value, all may be started.
+std::optional<std::vector<std::string>> drivers();
+/// In lower case.
+std::optional<std::string> opencl_memory();
 std::optional<std::string> trace_path();
 std::optional<bool> debug();
 std::optional<bool> map_pages();

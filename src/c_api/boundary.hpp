@@ -78,7 +78,7 @@ template <class Handle, class Make>
 plimsoll_status create(Handle** out, const char* name, Make make) noexcept {
   return guarded([&] {
     Handle*& result = required(out, name);
-    result = new Handle{make()};
+    result = new Handle{make()};  // NOLINT(bugprone-unhandled-exception-at-new)
   });
 }
 

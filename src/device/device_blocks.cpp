@@ -173,11 +173,11 @@ void DeviceCore::declare_use(Address address, const ActiveStream& stream) {
   }
 }
 
-Block DeviceCore::describe_block(Address address, std::size_t bytes, const AllocateOptions& options) {
+Block DeviceCore::describe_block(Address address, std::size_t bytes) const {
   if (address == 0) return {};
   if (driver_->info().has_pointers) return {.pointer = pointer_to(address), .bytes = bytes, .id = address};
-  const auto [chunk, offset] = heap_for(options).locate(address);
-  return {.buffer = chunk.buffer, .offset = offset, .bytes = bytes, .id = address};
+  const Chunk chunk = driver_->territory().find(address).value_or(Chunk{});
+  return {.buffer = chunk.handle, .offset = address - chunk.range.address, .bytes = bytes, .id = address};
 }
 
 bool DeviceCore::would_fit(std::size_t bytes, const AllocateOptions& options) {

@@ -82,7 +82,7 @@ class DeviceCore final : public std::enable_shared_from_this<DeviceCore>, privat
   [[nodiscard]] Error describe_misuse(Address address);
 
   void declare_use(Address address, const ActiveStream& stream);
-  [[nodiscard]] Block describe_block(Address address, std::size_t bytes, const AllocateOptions& options);
+  [[nodiscard]] Block describe_block(Address address, std::size_t bytes) const;
   [[nodiscard]] bool would_fit(std::size_t bytes, const AllocateOptions& options);
 
   std::shared_ptr<StreamAnchor> make_stream();

@@ -15,16 +15,12 @@
 namespace plimsoll::detail {
 namespace {
 
-struct Family {
-  std::string_view name;
-  /// Throws, with the reason, when there is no device.
-  std::vector<DeviceInfo> (*list)();
-  std::shared_ptr<Driver> (*open)(unsigned index, bool map_pages);
-};
+/// A card that several of them show is best used through the first.
+constexpr std::array families{
+    Family{"cuda", list_cuda_devices, open_cuda_device},
 
-constexpr std::array families{Family{"cuda", list_cuda_devices, open_cuda_device},
-                              Family{"host", list_host_devices, open_host_device}};
-constexpr std::string_view host_name = "host:0";
+    Family{"host", list_host_devices, open_host_device},
+};
 constexpr unsigned most_host_devices = 1024;
 
 const Family* family_of(std::string_view name) {
@@ -35,6 +31,30 @@ const Family* family_of(std::string_view name) {
 std::optional<std::uint64_t> index_of(std::string_view name) {
   const auto colon = name.find(':');
   return colon == std::string_view::npos ? 0 : to_unsigned(trimmed(name.substr(colon + 1)));
+}
+
+void refuse_if_left_out(const Family& family) {
+  const auto allowed = settings::drivers();
+  if (!allowed) return;
+  for (const std::string& name : *allowed) {
+    if (std::ranges::find(families, name, &Family::name) == families.end()) {
+      fail(ErrorCode::invalid_argument, "PLIMSOLL_DRIVERS: there is no driver {}", in_quotes(name));
+    }
+  }
+  if (family.name != "host" && std::ranges::find(*allowed, family.name) == allowed->end()) {
+    fail(ErrorCode::no_device, "PLIMSOLL_DRIVERS leaves it out");
+  }
+}
+
+void add_devices(const Family& family, DeviceList& list) {
+  try {
+    refuse_if_left_out(family);
+    family.list(list);
+  } catch (const Error& error) {
+    // Neither a forked child nor a mistyped setting may fall back to the host without a word.
+    if (error.code() == ErrorCode::forked || error.code() == ErrorCode::invalid_argument) throw;
+    list.unavailable.push_back({std::string{family.name}, error.what()});
+  }
 }
 
 [[noreturn]] void refuse(std::string_view name, const DeviceList& list) {
@@ -49,51 +69,60 @@ std::optional<std::uint64_t> index_of(std::string_view name) {
   fail(ErrorCode::no_device, "there is no device {}; {}", in_quotes(name), fmt::join(notes, "; "));
 }
 
+bool answers_to(const DeviceInfo& device, const std::string& wanted) {
+  if (wanted == "auto") return device.is_gpu && device.has_pointers;
+  if (family_of(wanted) != nullptr) return device.name == wanted || device.name.starts_with(wanted + ":");
+  return !wanted.empty() && lowered(device.vendor + " " + device.product).find(wanted) != std::string::npos;
+}
+
 }  // namespace
 
 DeviceList list_devices() {
   DeviceList list;
-  for (const Family& family : families) {
-    try {
-      std::ranges::move(family.list(), std::back_inserter(list.devices));
-    } catch (const Error& error) {
-      // A forked child must not fall back to the host without a word.
-      if (error.code() == ErrorCode::forked) throw;
-      list.unavailable.push_back({std::string{family.name}, error.what()});
-    }
-  }
+  for (const Family& family : families) add_devices(family, list);
   return list;
 }
 
 std::string resolve_device(std::string_view name) {
   std::string wanted = lowered(trimmed(name));
   if (wanted == "auto") wanted = lowered(trimmed(settings::device().value_or(wanted)));
+  if (wanted == system_name) return wanted;
 
-  const Family* family = family_of(wanted);
+  const Family* named = family_of(wanted);
   const auto index = index_of(wanted);
-  if (family != nullptr && index && wanted.find(':') != std::string::npos) {
-    wanted = fmt::format("{}:{}", family->name, *index);
+  if (named != nullptr && index && wanted.find(':') != std::string::npos) {
+    wanted = fmt::format("{}:{}", named->name, *index);
   }
-  if (family == family_of(host_name) && index && *index < most_host_devices) {
+  if (named == family_of("host") && index && *index < most_host_devices)
     return fmt::format("host:{}", *index);
-  }
 
-  const DeviceList list = list_devices();
-  std::vector<std::string> matches;
-  for (const DeviceInfo& device : list.devices) {
-    const bool matched =
-        wanted == "auto"    ? device.name != host_name
-        : family != nullptr ? device.name == wanted || device.name.starts_with(wanted + ":")
-                            : lowered(device.vendor + " " + device.product).find(wanted) != std::string::npos;
-    if (matched && !wanted.empty()) matches.push_back(device.name);
+  DeviceList list;
+  for (const Family& family : families) {
+    if (named != nullptr && named != &family) continue;
+    add_devices(family, list);
+    std::vector<std::string> matches;
+    for (const DeviceInfo& device : list.devices) {
+      if (answers_to(device, wanted)) matches.push_back(device.name);
+    }
+    if (!matches.empty()) return matches[settings::local_rank() % matches.size()];
   }
-  if (!matches.empty()) return matches[settings::local_rank() % matches.size()];
-  if (wanted == "auto") return std::string{host_name};
+  if (wanted == "auto") return "host:0";
   refuse(wanted, list);
 }
 
 std::shared_ptr<Driver> open_driver(const std::string& name, bool map_pages) {
+  if (name == system_name) return open_system_device();
   return family_of(name)->open(static_cast<unsigned>(index_of(name).value_or(0)), map_pages);
+}
+
+QueueHome home_of_queue(std::string_view driver, void* queue) {
+  const auto* family = std::ranges::find(families, driver, &Family::name);
+  if (family == families.end() || family->home_of == nullptr) {
+    fail(ErrorCode::invalid_argument, "a queue names its device only on \"sycl\" and \"opencl\", not on {}",
+         in_quotes(driver));
+  }
+  if (queue == nullptr) fail(ErrorCode::invalid_argument, "the queue is null");
+  return family->home_of(queue);
 }
 
 }  // namespace plimsoll::detail

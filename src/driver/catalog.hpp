@@ -5,18 +5,21 @@
 #include <string>
 #include <string_view>
 
-#include "driver/driver.hpp"
+#include "driver/family.hpp"
 
 namespace plimsoll::detail {
 
-/// Every driver's devices, GPUs first. It creates no context.
+/// Every driver's devices, and why the others have none. It creates no context.
 DeviceList list_devices();
 
 /// Turns what a user may write ("auto", "host", "CUDA:1", "h100") into a name such as "cuda:1".
-/// Naming the host starts no other driver.
+/// It starts no more drivers than it must.
 std::string resolve_device(std::string_view name);
 
 /// `name` comes from resolve_device. Without `map_pages` the driver offers only plain allocations.
 std::shared_ptr<Driver> open_driver(const std::string& name, bool map_pages);
+
+/// Throws if that driver has no queues of its own kind.
+QueueHome home_of_queue(std::string_view driver, void* queue);
 
 }  // namespace plimsoll::detail

@@ -30,7 +30,7 @@ class Bench {
   ~Bench() {
     open_gate();
     attempt([&] { driver_.synchronize_device(); });
-    std::for_each(undo_.rbegin(), undo_.rend(), [](const auto& step) { step(); });
+    for (; !undo_.empty(); undo_.pop_back()) undo_.back()();
   }
 
   [[nodiscard]] NativeStream stream() const { return stream_.get(); }
@@ -39,10 +39,10 @@ class Bench {
     return {static_cast<std::uint8_t*>(staging_.get()), 4096};
   }
 
-  Range chunk(std::size_t bytes) {
-    const Chunk chunk = driver_.allocate_chunk(bytes);
-    undo_.emplace_back([=, this] { driver_.free_chunk(chunk, bytes); });
-    return {chunk.address, bytes};
+  Range chunk(std::size_t bytes, MemoryKind kind = MemoryKind::device) {
+    const Range range = driver_.allocate_chunk(bytes, {kind}).range;
+    undo_.emplace_back([=, this] { driver_.free_chunk(range.address); });
+    return range;
   }
 
   PageHandle page(std::size_t bytes, PageKind kind = {}) {
@@ -116,6 +116,104 @@ void copies_rows(Driver& driver) {
   driver.copy(bench.stream(), {address_of(&host[64]), chunk.address + 3, 2, 3, 2, 1024});
   driver.synchronize(bench.stream());
   expect(std::ranges::equal(host.subspan(64, 6), std::array{4, 0, 8, 0, 12, 0}), "rows land at their pitch");
+}
+
+void copies_within_and_between_chunks(Driver& driver) {
+  Bench bench{driver};
+  const Range first = bench.chunk(bench.page_bytes());
+  const Range second = bench.chunk(bench.page_bytes());
+  driver.fill(bench.stream(), first, 0);
+  driver.fill(bench.stream(), second, 0);
+  driver.fill(bench.stream(), {first.address + 1, 3}, 9);
+  driver.copy(bench.stream(), {first.address + 1001, first.address + 1, 3});
+  driver.copy(bench.stream(), {second.address + 7, first.address + 1, 3, 2, 50, 1000});
+  expect(bench.holds({second.address + 7, 3}, 9) && bench.holds({second.address + 57, 3}, 9),
+         "the bytes arrive");
+  expect(bench.holds({second.address + 10, 47}, 0) && bench.read(second.address + 60) == 0,
+         "no others change");
+}
+
+void pinned_chunks_are_the_hosts_too(Driver& driver) {
+  Bench bench{driver};
+  const Range pinned = bench.chunk(bench.page_bytes(), MemoryKind::pinned);
+  const Range chunk = bench.chunk(bench.page_bytes());
+  auto* bytes = static_cast<std::uint8_t*>(pointer_to(pinned.address));
+  bench.close_gate(bench.stream());
+  driver.copy(bench.stream(), {chunk.address, pinned.address, 256});
+  driver.copy(bench.stream(), {pinned.address + 512, chunk.address, 256});
+  driver.fill(bench.stream(), {pinned.address + 1024, 256}, 11);
+  std::fill_n(bytes, 256, 10);
+  bench.open_gate();
+  driver.synchronize(bench.stream());
+  expect(bytes[512] == 10 && bytes[767] == 10, "copies touch pinned memory in stream order");
+  expect(bytes[1024] == 11 && bytes[1279] == 11, "the host sees a fill");
+}
+
+void shareable_chunks_hold_data(Driver& driver) {
+  Bench bench{driver};
+  const Range chunk = bench.chunk(bench.page_bytes(), MemoryKind::shareable);
+  driver.fill(bench.stream(), chunk, 12);
+  expect(bench.holds(chunk, 12), "the chunk keeps what was written");
+}
+
+void gathers_pieces(Driver& driver) {
+  Bench bench{driver};
+  const Range from = bench.chunk(bench.page_bytes());
+  const Range to = bench.chunk(bench.page_bytes());
+  driver.fill(bench.stream(), from, 13);
+  driver.fill(bench.stream(), to, 0);
+  std::vector<Copy> pieces;
+  for (std::size_t index = 0; index < 400; ++index) {
+    pieces.push_back(
+        {to.address + (index * 4096) + 1 + (index % 32), from.address + (index % 48), 1 + (index * 9)});
+  }
+  if (!driver.gather(bench.stream(), pieces)) {
+    for (const Copy& piece : pieces) driver.copy(bench.stream(), piece);
+  }
+  for (std::size_t index = 0; index < pieces.size(); index += 21) {
+    const Range piece{pieces[index].to, pieces[index].bytes};
+    expect(bench.holds(piece, 13) && bench.holds({piece.address - 1, piece.bytes + 2}, 0),
+           "each piece lands exactly");
+  }
+}
+
+/// Stands for another vendor's.
+class PromisedFence final : public Fence {
+ public:
+  explicit PromisedFence(std::promise<void>& promise) : future_{promise.get_future()} {}
+  void record(NativeStream /*stream*/) override {}
+  [[nodiscard]] bool is_done() const override {
+    return future_.wait_for(std::chrono::seconds{0}) == std::future_status::ready;
+  }
+  void wait() const override { future_.wait(); }
+
+ private:
+  std::shared_future<void> future_;
+};
+
+void a_stream_waits_for_another_vendor(Driver& driver) {
+  const Bench bench{driver};
+  const OwnedStream other{driver};
+  const auto fence = driver.make_fence();
+  {
+    std::promise<void> promise;
+    driver.order_after(bench.stream(), std::make_shared<PromisedFence>(promise));
+    fence->record(bench.stream());
+    // The other vendor may in turn be waiting for a task of this device.
+    driver.enqueue(other.get(), [] {});
+    driver.synchronize(other.get());
+    expect(!fence->is_done() && !driver.is_idle(bench.stream()), "the stream is held back");
+  }
+  fence->wait();
+}
+
+void tasks_run_in_order(Driver& driver) {
+  const Bench bench{driver};
+  const auto order = std::make_shared<std::vector<int>>();
+  for (int task = 0; task < 4; ++task)
+    driver.enqueue(bench.stream(), [order, task] { order->push_back(task); });
+  driver.synchronize(bench.stream());
+  expect(*order == std::vector{0, 1, 2, 3}, "each task has run, after the one before");
 }
 
 void pages_of_mixed_sizes_join(Driver& driver) {
@@ -217,7 +315,12 @@ void works_from_a_new_thread(Driver& driver) {
 }
 
 std::string_view always(const Driver& /*driver*/) { return {}; }
-std::string_view pointers(const Driver& driver) { return driver.info().has_pointers ? "" : "pointers"; }
+std::string_view pinned(const Driver& driver) {
+  return driver.info().has(MemoryKind::pinned) ? "" : "pinned memory";
+}
+std::string_view shareable(const Driver& driver) {
+  return driver.info().has(MemoryKind::shareable) ? "" : "shareable memory";
+}
 std::string_view pages(const Driver& driver) { return driver.info().maps_pages ? "" : "page mapping"; }
 std::string_view aliases(const Driver& driver) {
   return driver.capabilities().aliases_pages ? "" : "page aliasing";
@@ -231,8 +334,12 @@ std::string_view exports(const Driver& driver) {
 
 constexpr std::array checks{
     ConformanceCheck{"reports_its_memory", always, reports_its_memory},
-    ConformanceCheck{"chunks_hold_data", pointers, chunks_hold_data},
-    ConformanceCheck{"copies_rows", pointers, copies_rows},
+    ConformanceCheck{"chunks_hold_data", always, chunks_hold_data},
+    ConformanceCheck{"copies_rows", always, copies_rows},
+    ConformanceCheck{"copies_within_and_between_chunks", always, copies_within_and_between_chunks},
+    ConformanceCheck{"gathers_pieces", always, gathers_pieces},
+    ConformanceCheck{"pinned_chunks_are_the_hosts_too", pinned, pinned_chunks_are_the_hosts_too},
+    ConformanceCheck{"shareable_chunks_hold_data", shareable, shareable_chunks_hold_data},
     ConformanceCheck{"pages_of_mixed_sizes_join", pages, pages_of_mixed_sizes_join},
     ConformanceCheck{"a_page_keeps_its_data_when_moved", pages, a_page_keeps_its_data_when_moved},
     ConformanceCheck{"a_page_shows_at_two_addresses", aliases, a_page_shows_at_two_addresses},
@@ -241,7 +348,9 @@ constexpr std::array checks{
     ConformanceCheck{"exportable_pages_hold_data", exports,
                      [](Driver& driver) { check_page_kind(driver, {.exportable = true}); }},
     ConformanceCheck{"a_fence_follows_its_stream", always, a_fence_follows_its_stream},
-    ConformanceCheck{"a_stream_waits_for_a_destroyed_one", pointers, a_stream_waits_for_a_destroyed_one},
+    ConformanceCheck{"a_stream_waits_for_a_destroyed_one", always, a_stream_waits_for_a_destroyed_one},
+    ConformanceCheck{"a_stream_waits_for_another_vendor", always, a_stream_waits_for_another_vendor},
+    ConformanceCheck{"tasks_run_in_order", always, tasks_run_in_order},
     ConformanceCheck{"stream_ids_are_never_reissued", always, stream_ids_are_never_reissued},
     ConformanceCheck{"works_from_a_new_thread", always, works_from_a_new_thread},
 };

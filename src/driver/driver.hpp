@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
@@ -7,9 +8,12 @@
 #include <memory>
 #include <optional>
 #include <plimsoll/device_info.hpp>
+#include <span>
+#include <string>
 #include <thread>
 
 #include "base/range.hpp"
+#include "driver/territory.hpp"
 
 namespace plimsoll::detail {
 
@@ -26,6 +30,16 @@ struct Capabilities {
   bool exports_pages = false;
   /// Memory is granted beyond what is free, and becomes real when it is touched or committed.
   bool overcommits = false;
+  /// Copies touch ordinary host memory in stream order. Otherwise they may touch it during the call.
+  bool orders_pageable_copies = true;
+  /// One command copies many rows.
+  bool copies_rows_at_once = true;
+  /// adopt_stream keeps a stream alive, so there is no need for raw ones.
+  bool holds_streams = false;
+  /// The host can map memory of its own over addresses that reserve_addresses gave.
+  bool allows_overlay = false;
+  /// The same for all drivers and contexts on one physical device. Empty if there is no telling.
+  std::string card{};
 };
 
 struct PageKind {
@@ -34,11 +48,10 @@ struct PageKind {
   bool exportable = false;
 };
 
-/// A plain allocation: an address or, on a device without pointers, a buffer.
-struct Chunk {
-  Address address = 0;
-  void* buffer = nullptr;
-};
+/// What a driver says of an address that Plimsoll did not allocate.
+enum class ForeignMemory : std::uint8_t { unknown, pinned, device };
+
+using IpcHandle = std::array<unsigned char, 64>;
 
 /// `count` rows of `bytes` each.
 struct Copy {
@@ -48,6 +61,11 @@ struct Copy {
   std::size_t count = 1;
   std::size_t to_pitch = 0;
   std::size_t from_pitch = 0;
+
+  [[nodiscard]] std::size_t total_bytes() const noexcept { return bytes * count; }
+  [[nodiscard]] Copy rows(std::size_t first, std::size_t row_count) const noexcept {
+    return {to + (first * to_pitch), from + (first * from_pitch), bytes, row_count, to_pitch, from_pitch};
+  }
 };
 
 enum class StreamKind : std::uint8_t {
@@ -56,6 +74,8 @@ enum class StreamKind : std::uint8_t {
   shared_default,
   /// One handle that names another stream in each thread.
   per_thread,
+  /// A queue whose commands may overtake each other.
+  unordered,
 };
 
 struct Capture {
@@ -84,13 +104,20 @@ class Fence {
 /// throw. driver/conformance.hpp checks the rest of the contract.
 class Driver {
  public:
-  Driver(DeviceInfo info, Capabilities capabilities) : info_{std::move(info)}, capabilities_{capabilities} {}
+  Driver(DeviceInfo info, Capabilities capabilities)
+      : info_{std::move(info)}, capabilities_{std::move(capabilities)} {}
   Driver(const Driver&) = delete;
   Driver& operator=(const Driver&) = delete;
   virtual ~Driver() = default;
 
   [[nodiscard]] const DeviceInfo& info() const noexcept { return info_; }
   [[nodiscard]] const Capabilities& capabilities() const noexcept { return capabilities_; }
+  /// Such as "cuda".
+  [[nodiscard]] std::string_view family() const noexcept {
+    return std::string_view{info_.name}.substr(0, info_.name.find(':'));
+  }
+  /// The addresses that this driver has handed out.
+  [[nodiscard]] Territory& territory() noexcept { return territory_; }
   [[nodiscard]] virtual std::size_t free_bytes() = 0;
 
   /// The process is exiting or the device was reset. All handles are then dead and all work is over.
@@ -98,18 +125,30 @@ class Driver {
 
   // Pages, where info().maps_pages. Sizes and addresses are multiples of info().page_bytes. A page maps
   // only whole. Unmapping and releasing do not wait for queued work.
-  [[nodiscard]] virtual Address reserve_addresses(std::size_t bytes, std::size_t alignment) = 0;
-  virtual void free_addresses(Range range) noexcept = 0;
-  [[nodiscard]] virtual PageHandle create_page(std::size_t bytes, PageKind kind) = 0;
-  virtual void release_page(PageHandle page, std::size_t bytes) noexcept = 0;
-  virtual void map(Range range, PageHandle page) = 0;
+  [[nodiscard]] Address reserve_addresses(std::size_t bytes, std::size_t alignment);
+  void free_addresses(Range range) noexcept;
+  [[nodiscard]] virtual PageHandle create_page(std::size_t bytes, PageKind kind);
+  virtual void release_page(PageHandle /*page*/, std::size_t /*bytes*/) noexcept {}
+  virtual void map(Range range, PageHandle page);
   /// Makes a range of whole mappings usable.
-  virtual void grant_access(Range range) = 0;
-  virtual void unmap(Range range) noexcept = 0;
+  virtual void grant_access(Range /*range*/) {}
+  virtual void unmap(Range /*range*/) noexcept {}
 
-  // Plain allocations, aligned to 256 bytes at least.
-  [[nodiscard]] virtual Chunk allocate_chunk(std::size_t bytes) = 0;
-  virtual void free_chunk(Chunk chunk, std::size_t bytes) noexcept = 0;
+  // Plain allocations of one of info().kinds, aligned to 256 bytes at least. Freeing may wait for the device.
+  [[nodiscard]] Chunk allocate_chunk(std::size_t bytes, ChunkKind kind = {});
+  void free_chunk(Address start) noexcept;
+
+  /// Throws, with the reason, if other processes cannot have the chunk.
+  [[nodiscard]] virtual IpcHandle export_chunk(const Chunk& chunk);
+  [[nodiscard]] virtual std::shared_ptr<void> import_chunk(const IpcHandle& handle, std::size_t bytes);
+
+  [[nodiscard]] virtual ForeignMemory classify(Address /*address*/) { return ForeignMemory::unknown; }
+  /// Lets kernels use host pages at their own address for as long as the result lives, or throws the reason
+  /// why they cannot. The pages are zeros before and after the call.
+  [[nodiscard]] virtual std::shared_ptr<void> reach_host_pages(Range range);
+  /// Sets an argument of an OpenCL kernel, for as long as the result lives. It reaches `room_bytes` at most.
+  [[nodiscard]] virtual std::shared_ptr<void> bind_argument(void* kernel, unsigned index, Address address,
+                                                            std::size_t room_bytes);
 
   /// Makes memory real now, on a driver that overcommits.
   virtual void commit(Range /*range*/) {}
@@ -119,14 +158,22 @@ class Driver {
   [[nodiscard]] virtual NativeStream create_stream() = 0;
   /// Returns at once. Queued work still runs, and the handle's value may be issued again.
   virtual void destroy_stream(NativeStream stream) noexcept = 0;
+  /// Begins and ends the use of a caller's stream. The result is the handle for all other calls.
+  [[nodiscard]] virtual NativeStream adopt_stream(void* theirs) { return theirs; }
+  virtual void release_stream(NativeStream /*stream*/) noexcept {}
   [[nodiscard]] virtual NativeStream default_stream() = 0;
   [[nodiscard]] virtual StreamKind kind_of(NativeStream stream) const noexcept = 0;
-  /// Never zero and never issued twice. The stream must not be capturing.
+  /// Never issued twice. Zero only for a stream that was neither created nor adopted. It must not be
+  /// capturing.
   [[nodiscard]] virtual std::uint64_t stream_id(NativeStream stream) = 0;
   /// Throws if the stream is another device's. It must not be capturing.
   virtual void check_stream(NativeStream stream) = 0;
 
   [[nodiscard]] virtual std::shared_ptr<Fence> make_fence() = 0;
+  /// A fence for an event of the caller's, which may be dropped afterwards.
+  [[nodiscard]] virtual std::shared_ptr<Fence> wrap_event(void* event);
+  /// False also if the driver cannot tell.
+  [[nodiscard]] virtual bool is_idle(NativeStream /*stream*/) { return false; }
   /// Holds the stream's later work back until `fence`, which may come from any driver.
   virtual void order_after(NativeStream stream, const std::shared_ptr<const Fence>& fence) = 0;
   virtual void synchronize(NativeStream stream) = 0;
@@ -140,8 +187,18 @@ class Driver {
   virtual void fill(NativeStream stream, Range range, std::uint8_t value) = 0;
   /// Either side is this device's memory or the host's.
   virtual void copy(NativeStream stream, const Copy& copy) = 0;
+  /// Does many small copies, of memory that kernels reach, in a few commands. False if the driver has no such
+  /// way.
+  virtual bool gather(NativeStream /*stream*/, std::span<const Copy> /*copies*/) { return false; }
+  /// Tries to let copy_with_peer reach the memory of another device, now and from now on.
+  [[nodiscard]] virtual bool connect(Driver& /*peer*/) { return false; }
+  virtual void copy_with_peer(NativeStream stream, const Copy& rows, Driver& /*to*/, Driver& /*from*/) {
+    copy(stream, rows);
+  }
+  /// A hint, for managed memory.
+  virtual void prefetch(NativeStream /*stream*/, Range /*range*/, Affinity /*to*/) {}
   /// Host memory that copies reach without blocking the caller.
-  [[nodiscard]] virtual std::shared_ptr<void> allocate_staging(std::size_t bytes) = 0;
+  [[nodiscard]] virtual std::shared_ptr<void> allocate_staging(std::size_t bytes);
 
   // Graphs, where info().captures_graphs.
   /// True while the stream can be neither fenced nor asked for its id.
@@ -152,9 +209,18 @@ class Driver {
   /// It must not call the driver.
   virtual void when_graph_ends(NativeStream /*stream*/, const std::function<void()>& /*ended*/) {}
 
+ protected:
+  // What the members of similar names do, before the territory hears of it.
+  [[nodiscard]] virtual Address take_addresses(std::size_t bytes, std::size_t alignment);
+  virtual void return_addresses(Range /*range*/) noexcept {}
+  /// Fills in the address and, as needed, the handle.
+  virtual void take_chunk(Chunk& chunk) = 0;
+  virtual void return_chunk(const Chunk& chunk) noexcept = 0;
+
  private:
   DeviceInfo info_;
   Capabilities capabilities_;
+  Territory territory_;
 };
 
 }  // namespace plimsoll::detail

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <atomic>
 
 #include "base/scope_exit.hpp"
 #include "heap/backing.hpp"
@@ -32,7 +31,7 @@ class ChunkBacking final : public WholeChunks {
   ChunkBacking& operator=(const ChunkBacking&) = delete;
 
   ~ChunkBacking() override {
-    for (const auto& [address, page] : pages_) driver_.free_chunk(page.chunk, page.bytes);
+    for (const auto& [address, page] : pages_) driver_.free_chunk(address);
     account_.refund(pages_.bytes());
   }
 
@@ -46,8 +45,7 @@ class ChunkBacking final : public WholeChunks {
     charge(page.bytes);
     ScopeExit refund{[&] { account_.refund(page.bytes); }};
     ++driver_calls_;
-    page.chunk = driver_.allocate_chunk(page.bytes);
-    const Address address = driver_.info().has_pointers ? page.chunk.address : invent_address(page.bytes);
+    const Address address = driver_.allocate_chunk(page.bytes).range.address;
     pages_.insert(address, page);
     refund.dismiss();
     return {address, page.bytes};
@@ -56,15 +54,8 @@ class ChunkBacking final : public WholeChunks {
   void release(Range range) noexcept override {
     const Page page = pages_.remove(range.address);
     ++driver_calls_;
-    driver_.free_chunk(page.chunk, page.bytes);
+    driver_.free_chunk(range.address);
     account_.refund(page.bytes);
-  }
-
- private:
-  /// Buffers have no address, so they get one that no other buffer in the process has.
-  static Address invent_address(std::size_t bytes) noexcept {
-    static std::atomic<Address> next{largest_alignment};
-    return next.fetch_add(round_up(bytes, largest_alignment));
   }
 };
 

@@ -101,12 +101,6 @@ bool Heap::covers(Address address) {
   return store_.backing->covers(address);
 }
 
-std::pair<Chunk, std::size_t> Heap::locate(Address address) {
-  const std::lock_guard lock{mutex_};
-  const auto& [start, page] = *store_.backing->pages().find(address);
-  return {page.chunk, address - start};
-}
-
 Range Heap::add_pages(std::size_t bytes) {
   const LaneSet::Lock lanes{store_.lanes};
   const Growth growth = store_.backing->plan_growth({.bytes = bytes}, nullptr);

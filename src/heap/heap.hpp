@@ -65,8 +65,6 @@ class Heap {
   /// The live block around an address.
   [[nodiscard]] std::optional<Range> block_around(Address address);
   [[nodiscard]] bool covers(Address address);
-  /// The chunk that holds an address, and the address's offset in it.
-  [[nodiscard]] std::pair<Chunk, std::size_t> locate(Address address);
 
   /// `leaving_bytes` are reserved now, and would be collected before a failure.
   [[nodiscard]] bool would_fit(Request request, std::size_t leaving_bytes);

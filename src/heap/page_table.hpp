@@ -14,7 +14,6 @@ struct Page {
   SizeClass size_class = SizeClass::large;
   PageHandle handle = 0;
   PageKind kind{};
-  Chunk chunk{};
 };
 
 /// A heap's pages by their home address: the only one at which their bytes are ever free to be allocated.

@@ -60,7 +60,7 @@ void ManualDriver::touch(NativeStream stream, Range range, bool writes) {
   gpu_.enqueue(*find(stream), nullptr, {{range, writes}});
 }
 
-Address ManualDriver::reserve_addresses(std::size_t bytes, std::size_t alignment) {
+Address ManualDriver::take_addresses(std::size_t bytes, std::size_t alignment) {
   return translated([&] { return gpu_.reserve(bytes, alignment); });
 }
 
@@ -76,14 +76,9 @@ void ManualDriver::grant_access(Range range) {
   translated([&] { gpu_.grant(range); });
 }
 
-detail::Chunk ManualDriver::allocate_chunk(std::size_t bytes) {
-  const Address address = translated([&] { return gpu_.allocate_chunk(bytes); });
-  return info().has_pointers ? detail::Chunk{.address = address}
-                             : detail::Chunk{.buffer = detail::pointer_to(address)};
-}
-
-void ManualDriver::free_chunk(detail::Chunk chunk, std::size_t /*bytes*/) noexcept {
-  gpu_.free_chunk(info().has_pointers ? chunk.address : detail::address_of(chunk.buffer));
+void ManualDriver::take_chunk(detail::Chunk& chunk) {
+  chunk.range.address = translated([&] { return gpu_.allocate_chunk(chunk.range.bytes); });
+  if (!info().has_pointers) chunk.handle = detail::pointer_to(chunk.range.address);
 }
 
 NativeStream ManualDriver::create_stream() {
@@ -139,11 +134,6 @@ void ManualDriver::fill(NativeStream stream, Range range, std::uint8_t value) {
 void ManualDriver::copy(NativeStream stream, const detail::Copy& copy) {
   const Work work = copy_work(copy);
   gpu_.enqueue(*find(stream), work.run, work.accesses);
-}
-
-std::shared_ptr<void> ManualDriver::allocate_staging(std::size_t bytes) {
-  const auto owner = std::make_shared<std::vector<std::byte>>(bytes);
-  return {owner, owner->data()};
 }
 
 }  // namespace plimsoll::test

@@ -19,8 +19,8 @@ class ManualDriver final : public detail::Driver {
   void touch(detail::NativeStream stream, Range range, bool writes);
 
   std::size_t free_bytes() override { return gpu_.free_bytes(); }
-  Address reserve_addresses(std::size_t bytes, std::size_t alignment) override;
-  void free_addresses(Range range) noexcept override { gpu_.unreserve(range); }
+  Address take_addresses(std::size_t bytes, std::size_t alignment) override;
+  void return_addresses(Range range) noexcept override { gpu_.unreserve(range); }
   detail::PageHandle create_page(std::size_t bytes, detail::PageKind kind) override;
   void release_page(detail::PageHandle page, std::size_t /*bytes*/) noexcept override {
     gpu_.release_page(page);
@@ -28,8 +28,8 @@ class ManualDriver final : public detail::Driver {
   void map(Range range, detail::PageHandle page) override;
   void grant_access(Range range) override;
   void unmap(Range range) noexcept override { gpu_.unmap(range); }
-  detail::Chunk allocate_chunk(std::size_t bytes) override;
-  void free_chunk(detail::Chunk chunk, std::size_t bytes) noexcept override;
+  void take_chunk(detail::Chunk& chunk) override;
+  void return_chunk(const detail::Chunk& chunk) noexcept override { gpu_.free_chunk(chunk.range.address); }
 
   detail::NativeStream create_stream() override;
   void destroy_stream(detail::NativeStream stream) noexcept override;
@@ -45,7 +45,6 @@ class ManualDriver final : public detail::Driver {
   void enqueue(detail::NativeStream stream, std::function<void()> task) override;
   void fill(detail::NativeStream stream, Range range, std::uint8_t value) override;
   void copy(detail::NativeStream stream, const detail::Copy& copy) override;
-  std::shared_ptr<void> allocate_staging(std::size_t bytes) override;
 
  private:
   class ManualFence;

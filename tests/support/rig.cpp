@@ -24,15 +24,16 @@ void Rig::SetUp() {
     const auto manual = std::make_shared<ManualDriver>(ability_of(rig));
     gpu_ = &manual->gpu();
     driver_ = manual;
-  } else if (rig.starts_with("host")) {
-    driver_ = detail::open_driver("host:0", !rig.ends_with("plain"));
   } else {
+    const std::string family = rig.substr(0, rig.find('_'));
+    std::string name;
     try {
-      driver_ = detail::open_driver("cuda:0", !rig.ends_with("plain"));
+      name = detail::resolve_device(family + ":0");
     } catch (const Error& error) {
-      GTEST_SKIP() << "no CUDA device: " << error.what();
+      GTEST_SKIP() << "lacks its device: " << error.what();
     }
-    if (const CudaExtras cuda; cuda.stand_in_gpu != nullptr) cuda.stand_in_gpu(0, &gpu_);
+    driver_ = detail::open_driver(name, !rig.ends_with("plain"));
+    if (const CudaExtras cuda; family == "cuda" && cuda.stand_in_gpu != nullptr) cuda.stand_in_gpu(0, &gpu_);
     if (rig.ends_with("stand_in") && gpu_ == nullptr) GTEST_SKIP() << "needs the stand-in for libcuda";
   }
   staging_ = driver_->allocate_staging(staging_bytes);

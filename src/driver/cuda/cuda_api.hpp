@@ -34,9 +34,10 @@ class CudaApi {
     }
   }
 
-// NOLINTNEXTLINE(bugprone-macro-parentheses)
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define PLIMSOLL_DECLARE(member, symbol, parameters) \
   CudaFunction<cu::Result parameters> member{.name = #symbol};
+  // NOLINTEND(bugprone-macro-parentheses)
   PLIMSOLL_CUDA_FUNCTIONS(PLIMSOLL_DECLARE)
 #undef PLIMSOLL_DECLARE
 

@@ -28,7 +28,8 @@ CudaDevice describe(const CudaApi& api, int index, bool map_pages) {
                  .product = product.data(),
                  .page_bytes = std::size_t{2} << 20U,
                  .maps_pages = map_pages,
-                 .captures_graphs = true};
+                 .captures_graphs = true,
+                 .is_gpu = true};
   api.checked(api.device_total, &device.info.total_bytes, device.handle);
   if (map_pages) {
     const cu::AllocationProperties properties{.location = {cu::location_device, device.handle}};
@@ -43,15 +44,13 @@ CudaDevice describe(const CudaApi& api, int index, bool map_pages) {
 
 }  // namespace
 
-std::vector<DeviceInfo> list_cuda_devices() {
+void list_cuda_devices(DeviceList& list) {
   const CudaApi& api = CudaApi::get();
   int count = 0;
   api.checked(api.device_count, &count);
   if (count == 0) fail(ErrorCode::no_device, "the NVIDIA driver shows no device");
-  std::vector<DeviceInfo> devices;
-  devices.reserve(static_cast<std::size_t>(count));
-  for (int index = 0; index < count; ++index) devices.push_back(describe(api, index, true).info);
-  return devices;
+
+  for (int index = 0; index < count; ++index) list.devices.push_back(describe(api, index, true).info);
 }
 
 std::shared_ptr<Driver> open_cuda_device(unsigned index, bool map_pages) {

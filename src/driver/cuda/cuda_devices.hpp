@@ -7,7 +7,7 @@
 
 namespace plimsoll::detail {
 
-std::vector<DeviceInfo> list_cuda_devices();
+void list_cuda_devices(DeviceList& list);
 std::shared_ptr<Driver> open_cuda_device(unsigned index, bool map_pages);
 
 }  // namespace plimsoll::detail

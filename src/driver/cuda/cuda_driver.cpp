@@ -64,12 +64,12 @@ class CudaDriver final : public Driver {
 
   bool is_gone() noexcept override { return context_->is_gone(); }
 
-  Address reserve_addresses(std::size_t bytes, std::size_t alignment) override {
+  Address take_addresses(std::size_t bytes, std::size_t alignment) override {
     cu::Pointer address = 0;
     context_->checked(api_.address_reserve, &address, bytes, alignment, 0U, 0U);
     return address;
   }
-  void free_addresses(Range range) noexcept override {
+  void return_addresses(Range range) noexcept override {
     context_->quietly(api_.address_free, range.address, range.bytes);
   }
 
@@ -94,13 +94,11 @@ class CudaDriver final : public Driver {
   }
   void unmap(Range range) noexcept override { context_->quietly(api_.unmap, range.address, range.bytes); }
 
-  Chunk allocate_chunk(std::size_t bytes) override {
-    Chunk chunk;
-    context_->checked(api_.allocate, &chunk.address, bytes);
-    return chunk;
+  void take_chunk(Chunk& chunk) override {
+    context_->checked(api_.allocate, &chunk.range.address, chunk.range.bytes);
   }
-  void free_chunk(Chunk chunk, std::size_t /*bytes*/) noexcept override {
-    context_->quietly(api_.free, chunk.address);
+  void return_chunk(const Chunk& chunk) noexcept override {
+    context_->quietly(api_.free, chunk.range.address);
   }
 
   NativeStream create_stream() override {

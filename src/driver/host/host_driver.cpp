@@ -5,6 +5,7 @@
 #include <map>
 
 #include "base/error.hpp"
+#include "driver/host/host_copy.hpp"
 #include "driver/host/host_memory.hpp"
 #include "driver/host/host_queue.hpp"
 
@@ -50,37 +51,65 @@ class HostFence final : public Fence {
   QueuePoint point_;
 };
 
-DeviceInfo describe(unsigned index, bool map_pages) {
-  return {.name = fmt::format("host:{}", index),
+DeviceInfo describe(std::string name, bool map_pages) {
+  return {.name = std::move(name),
           .vendor = "host",
           .product = "system memory",
           .total_bytes = HostMemory::total_bytes(),
           .page_bytes = HostMemory::page_bytes,
           .maps_pages = map_pages,
-          .host_accessible = true};
+          .host_accessible = true,
+          .shares_host_memory = true,
+          .uses_host_pointers = true,
+          .memory_model = "host pages",
+          // Here the processor is the device, so any page keeps the promises of pinned and of managed memory.
+          .kinds = {MemoryKind::device, MemoryKind::pinned, MemoryKind::managed, MemoryKind::shareable}};
 }
 
 class HostDriver final : public Driver {
  public:
-  HostDriver(unsigned index, bool map_pages)
-      : Driver{describe(index, map_pages), {.aliases_pages = map_pages, .overcommits = true}} {}
+  HostDriver(std::string name, bool map_pages)
+      : Driver{describe(std::move(name), map_pages), {.aliases_pages = map_pages, .overcommits = true}} {}
 
   std::size_t free_bytes() override { return HostMemory::available_bytes(); }
 
-  Address reserve_addresses(std::size_t bytes, std::size_t alignment) override {
+  Address take_addresses(std::size_t bytes, std::size_t alignment) override {
     return HostMemory::reserve(bytes, alignment);
   }
-  void free_addresses(Range range) noexcept override { HostMemory::unreserve(range); }
+  void return_addresses(Range range) noexcept override { HostMemory::unreserve(range); }
   PageHandle create_page(std::size_t bytes, PageKind /*kind*/) override { return memory_.create_page(bytes); }
   void release_page(PageHandle page, std::size_t bytes) noexcept override {
     memory_.release_page(page, bytes);
   }
   void map(Range range, PageHandle page) override { memory_.map(range, page); }
-  void grant_access(Range /*range*/) override {}
+
   void unmap(Range range) noexcept override { memory_.unmap(range); }
 
-  Chunk allocate_chunk(std::size_t bytes) override { return {.address = HostMemory::allocate(bytes)}; }
-  void free_chunk(Chunk chunk, std::size_t bytes) noexcept override { memory_.free({chunk.address, bytes}); }
+  void take_chunk(Chunk& chunk) override {
+    if (chunk.kind.memory != MemoryKind::shareable) {
+      chunk.range.address = HostMemory::allocate(chunk.range.bytes);
+      return;
+    }
+    auto file = std::make_unique<MemoryFile>(chunk.range.bytes);
+    chunk.range.address = file->map();
+    chunk.handle = file.release();
+  }
+  void return_chunk(const Chunk& chunk) noexcept override {
+    memory_.free(chunk.range);
+    delete static_cast<MemoryFile*>(chunk.handle);
+  }
+
+  IpcHandle export_chunk(const Chunk& chunk) override {
+    if (chunk.handle == nullptr) {
+      fail(ErrorCode::unsupported, "the block is private memory of {}: allocate it as MemoryKind::shareable",
+           info().name);
+    }
+    return static_cast<const MemoryFile*>(chunk.handle)->name();
+  }
+  std::shared_ptr<void> import_chunk(const IpcHandle& handle, std::size_t bytes) override {
+    return {pointer_to(MemoryFile{handle, bytes}.map()),
+            [bytes](void* pointer) { HostMemory::unreserve({address_of(pointer), bytes}); }};
+  }
 
   void commit(Range range) override { HostMemory::commit(range); }
   void set_poisoned(Range range, bool poisoned) noexcept override { memory_.set_poisoned(range, poisoned); }
@@ -144,10 +173,11 @@ class HostDriver final : public Driver {
     enqueue(stream, [=] { std::memset(pointer_to(range.address), value, range.bytes); });
   }
   void copy(NativeStream stream, const Copy& copy) override {
-    enqueue(stream, [=] { copy_rows(copy); });
+    enqueue(stream, [=] { copy_on_host({&copy, 1}); });
   }
-  std::shared_ptr<void> allocate_staging(std::size_t bytes) override {
-    return std::make_shared_for_overwrite<std::byte[]>(bytes);  // NOLINT(modernize-avoid-c-arrays)
+  bool gather(NativeStream stream, std::span<const Copy> copies) override {
+    enqueue(stream, [list = std::vector(copies.begin(), copies.end())] { copy_on_host(list); });
+    return true;
   }
 
  private:
@@ -161,17 +191,14 @@ class HostDriver final : public Driver {
 
 }  // namespace
 
-std::vector<DeviceInfo> list_host_devices() { return {describe(0, true)}; }
+void list_host_devices(DeviceList& list) { list.devices.push_back(describe("host:0", true)); }
 
 std::shared_ptr<Driver> open_host_device(unsigned index, bool map_pages) {
-  return std::make_shared<HostDriver>(index, map_pages);
+  return std::make_shared<HostDriver>(fmt::format("host:{}", index), map_pages);
 }
 
-void copy_rows(const Copy& copy) noexcept {
-  for (std::size_t row = 0; row < copy.count; ++row) {
-    std::memcpy(pointer_to(copy.to + (row * copy.to_pitch)), pointer_to(copy.from + (row * copy.from_pitch)),
-                copy.bytes);
-  }
+std::shared_ptr<Driver> open_system_device() {
+  return std::make_shared<HostDriver>(std::string{system_name}, true);
 }
 
 }  // namespace plimsoll::detail

@@ -1,17 +1,18 @@
 #pragma once
 
 #include <memory>
-#include <vector>
+#include <string_view>
 
 #include "driver/driver.hpp"
 
 namespace plimsoll::detail {
 
 /// Lists host:0. Any other index opens too, as a separate memory space.
-std::vector<DeviceInfo> list_host_devices();
+void list_host_devices(DeviceList& list);
 std::shared_ptr<Driver> open_host_device(unsigned index, bool map_pages);
 
-/// Does a copy on the calling thread.
-void copy_rows(const Copy& copy) noexcept;
+/// The host device that stands for system memory as a whole.
+constexpr std::string_view system_name = "system";
+std::shared_ptr<Driver> open_system_device();
 
 }  // namespace plimsoll::detail

@@ -3,12 +3,15 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 
 #include <cerrno>
+#include <cstring>
 #include <fstream>
 #include <limits>
 
 #include "base/error.hpp"
+#include "base/scope_exit.hpp"
 
 // Present when the program runs under AddressSanitizer, however this library was built.
 // NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
@@ -40,7 +43,71 @@ void map_usable(Range range, int flags, int file, std::uint64_t offset) {
   if (madvise(pointer_to(range.address), range.bytes, advice) != 0) fail_call("madvise");
 }
 
+void resize(const FileDescriptor& file, std::size_t bytes) {
+  rlimit limit{};
+  // Past this limit ftruncate would kill the process with SIGXFSZ.
+  if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && bytes > limit.rlim_cur) {
+    fail(ErrorCode::driver_failure, "the host device's pages exceed the file size limit (ulimit -f)");
+  }
+  if (ftruncate(file.get(), static_cast<off_t>(bytes)) != 0) fail_call("ftruncate");
+}
+
+/// The inode tells the file from a later one with the same descriptor.
+struct FileName {
+  std::uint64_t process = 0;
+  std::uint64_t descriptor = 0;
+  std::uint64_t device = 0;
+  std::uint64_t inode = 0;
+};
+
+FileDescriptor open_named(const IpcHandle& handle, std::size_t bytes) {
+  FileName name;
+  std::memcpy(static_cast<void*>(&name), handle.data(), sizeof(name));
+  const std::string path = fmt::format("/proc/{}/fd/{}", name.process, name.descriptor);
+  const auto is_the_one = [&](const struct stat& status) {
+    return status.st_dev == name.device && status.st_ino == name.inode && S_ISREG(status.st_mode) &&
+           static_cast<std::size_t>(status.st_size) == bytes;
+  };
+  struct stat status{};
+  if (stat(path.c_str(), &status) == 0 && is_the_one(status)) {
+    FileDescriptor file{open(path.c_str(), O_RDWR | O_CLOEXEC)};
+    if (file && fstat(file.get(), &status) == 0 && is_the_one(status)) return file;
+  }
+  fail(ErrorCode::invalid_argument, "the exported block is gone, or process {} is another user's",
+       name.process);
+}
+
 }  // namespace
+
+MemoryFile::MemoryFile(std::size_t bytes) : file_{memfd_create("plimsoll", MFD_CLOEXEC)}, bytes_{bytes} {
+  if (!file_) fail_call("memfd_create");
+  resize(file_, bytes);
+}
+
+MemoryFile::MemoryFile(const IpcHandle& name, std::size_t bytes)
+    : file_{open_named(name, bytes)}, bytes_{bytes} {}
+
+IpcHandle MemoryFile::name() const {
+  struct stat status{};
+  if (fstat(file_.get(), &status) != 0) fail_call("fstat");
+  const FileName name{static_cast<std::uint64_t>(getpid()), static_cast<std::uint64_t>(file_.get()),
+                      status.st_dev, status.st_ino};
+  IpcHandle handle{};
+  std::memcpy(handle.data(), &name, sizeof(name));
+  return handle;
+}
+
+Address MemoryFile::map() const {
+  const Range range{HostMemory::reserve(bytes_, HostMemory::page_bytes), bytes_};
+  ScopeExit undo{[&] { HostMemory::unreserve(range); }};
+  map_over(range.address);
+  undo.dismiss();
+  return range.address;
+}
+
+void MemoryFile::map_over(Address address) const {
+  map_usable({address, bytes_}, MAP_SHARED, file_.get(), 0);
+}
 
 HostMemory::HostMemory() : file_{memfd_create("plimsoll", MFD_CLOEXEC)} {
   if (!file_) fail_call("memfd_create");
@@ -74,12 +141,7 @@ void HostMemory::unreserve(Range range) noexcept { munmap(pointer_to(range.addre
 
 PageHandle HostMemory::create_page(std::size_t bytes) {
   const std::lock_guard lock{mutex_};
-  rlimit limit{};
-  // Past this limit ftruncate would kill the process with SIGXFSZ.
-  if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && file_bytes_ + bytes > limit.rlim_cur) {
-    fail(ErrorCode::driver_failure, "the host device's pages exceed the file size limit (ulimit -f)");
-  }
-  if (ftruncate(file_.get(), static_cast<off_t>(file_bytes_ + bytes)) != 0) fail_call("ftruncate");
+  resize(file_, file_bytes_ + bytes);
   return std::exchange(file_bytes_, file_bytes_ + bytes);
 }
 
@@ -92,7 +154,10 @@ void HostMemory::map(Range range, PageHandle page) const { map_usable(range, MAP
 
 void HostMemory::unmap(Range range) noexcept {
   clear_poison(range);
-  // Unlike munmap, this keeps the addresses reserved.
+  blank(range);
+}
+
+void HostMemory::blank(Range range) noexcept {
   static_cast<void>(mmap(pointer_to(range.address), range.bytes, PROT_NONE, unbacked | MAP_FIXED, -1, 0));
 }
 

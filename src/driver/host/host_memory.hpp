@@ -26,6 +26,8 @@ class HostMemory {
   void release_page(PageHandle page, std::size_t bytes) const noexcept;
   void map(Range range, PageHandle page) const;
   void unmap(Range range) noexcept;
+  /// Takes the pages away, and keeps the addresses reserved.
+  static void blank(Range range) noexcept;
 
   static Address allocate(std::size_t bytes);
   void free(Range range) noexcept;
@@ -41,6 +43,23 @@ class HostMemory {
   /// Offsets are never reused: the file is sparse, and may be 2^63 bytes long.
   std::uint64_t file_bytes_ = 0;
   std::atomic<bool> has_poisoned_{false};
+};
+
+/// Memory that can be mapped several times, and by other processes of the same user.
+class MemoryFile {
+ public:
+  explicit MemoryFile(std::size_t bytes);
+  /// Opens what `name` gave in another process, which must still have it.
+  MemoryFile(const IpcHandle& name, std::size_t bytes);
+
+  [[nodiscard]] IpcHandle name() const;
+  /// HostMemory::unreserve undoes it.
+  [[nodiscard]] Address map() const;
+  void map_over(Address address) const;
+
+ private:
+  FileDescriptor file_;
+  std::size_t bytes_;
 };
 
 }  // namespace plimsoll::detail

@@ -1,0 +1,32 @@
+#pragma once
+
+// These are in namespace plimsoll itself: a namespace plimsoll::sycl would hide ::sycl from those who use
+// ours.
+
+#include <plimsoll/plimsoll.hpp>
+#include <sycl/sycl.hpp>
+
+namespace plimsoll {
+
+/// The queue's device, in the queue's context.
+inline Device open_device(sycl::queue queue, const DeviceOptions& options = {}) {
+  return Device::open_for_queue("sycl", &queue, options);
+}
+
+/// The result holds a copy of the queue, which may be out of order.
+inline Stream wrap_queue(const Device& device, sycl::queue queue) { return device.wrap_stream(&queue); }
+
+/// The queue behind a stream of a SYCL device.
+inline sycl::queue queue_of(const Stream& stream) {
+  if (stream.device().info().name.rfind("sycl:", 0) != 0) {
+    throw Error{ErrorCode::invalid_argument, stream.device().info().name + " is not a SYCL device"};
+  }
+  return *static_cast<const sycl::queue*>(stream.native());
+}
+
+/// See Device::deallocate_after.
+inline void deallocate(const Device& device, void* pointer, sycl::event event) noexcept {
+  device.deallocate_after(pointer, &event);
+}
+
+}  // namespace plimsoll

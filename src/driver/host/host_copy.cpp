@@ -1,0 +1,165 @@
+#include "driver/host/host_copy.hpp"
+
+#include <algorithm>
+#include <condition_variable>
+#include <cstring>
+#include <vector>
+
+#include "base/error.hpp"
+#include "base/process.hpp"
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
+namespace plimsoll::detail {
+namespace {
+
+inline std::size_t tune(const char* name, std::size_t value) {
+  return getenv(name) ? std::stoul(getenv(name)) : value;
+}  // TUNE
+const std::size_t share_bytes = tune("T_SHARE", 256) << 10U;
+const unsigned most_copiers = unsigned(tune("T_THREADS", 12));
+const bool streams = tune("T_NT", 1);
+
+void copy_rows(const Copy& copy) noexcept {
+  for (std::size_t row = 0; row < copy.count; ++row) {
+    const Copy one = copy.rows(row, 1);
+    std::memcpy(pointer_to(one.to), pointer_to(one.from), copy.bytes);
+  }
+}
+
+/// For a part of a job that is larger than any cache. memcpy sees only the part, and would read each line of
+/// the target before overwriting it.
+void copy_past_cache(const Copy& copy) noexcept {
+#ifdef __SSE2__
+  constexpr std::size_t line_bytes = 64;
+  if (copy.count == 1 && copy.bytes >= 16 * line_bytes && streams) {
+    const std::size_t head = align_up(copy.to, line_bytes) - copy.to;
+    const std::size_t tail = head + round_down(copy.bytes - head, line_bytes);
+    auto* to = static_cast<__m128i*>(pointer_to(copy.to + head));
+    const auto* from = static_cast<const __m128i*>(pointer_to(copy.from + head));
+    for (const auto* end = to + ((tail - head) / sizeof(*to)); to != end; to += 4, from += 4) {
+      for (int part = 0; part < 4; ++part) _mm_stream_si128(to + part, _mm_loadu_si128(from + part));
+    }
+    copy_rows({copy.to, copy.from, head});
+    copy_rows({copy.to + tail, copy.from + tail, copy.bytes - tail});
+    return;
+  }
+#endif
+  copy_rows(copy);
+}
+
+/// Parts of copies, in shares of about equal size that threads take one by one.
+class CopyJob {
+ public:
+  explicit CopyJob(std::span<const Copy> copies) {
+    for (const Copy& copy : copies) {
+      const std::size_t rows = std::max<std::size_t>(1, share_bytes / std::max<std::size_t>(1, copy.bytes));
+      for (std::size_t row = 0; row < copy.count; row += rows) {
+        const Copy part = copy.rows(row, std::min(rows, copy.count - row));
+        for (std::size_t offset = 0; offset < part.bytes; offset += share_bytes) {
+          add({part.to + offset, part.from + offset, std::min(share_bytes, part.bytes - offset), part.count,
+               part.to_pitch, part.from_pitch});
+        }
+      }
+    }
+    starts_.push_back(parts_.size());
+  }
+
+  void help() noexcept {
+    for (std::size_t share = next_++; share + 1 < starts_.size(); share = next_++) {
+      for (std::size_t part = starts_[share]; part < starts_[share + 1]; ++part)
+        copy_past_cache(parts_[part]);
+#ifdef __SSE2__
+      _mm_sfence();
+#endif
+      ++done_;
+    }
+  }
+
+  [[nodiscard]] bool is_done() const noexcept { return done_ + 1 == starts_.size(); }
+
+ private:
+  void add(const Copy& part) {
+    if (open_bytes_ >= share_bytes) {
+      starts_.push_back(parts_.size());
+      open_bytes_ = 0;
+    }
+    open_bytes_ += part.total_bytes();
+    parts_.push_back(part);
+  }
+
+  std::vector<Copy> parts_;
+  std::vector<std::size_t> starts_{0};
+  std::size_t open_bytes_ = 0;
+  std::atomic<std::size_t> next_{0};
+  std::atomic<std::size_t> done_{0};
+};
+
+/// The process's helper threads. They join the newest job; its owner finishes it with or without them.
+class Crew {
+ public:
+  /// Null in a child that was forked after the threads had started.
+  static Crew* get() {
+    static Crew* const crew = new Crew;
+    return crew->origin_.is_inherited() ? nullptr : crew;
+  }
+
+  void offer(std::shared_ptr<CopyJob> job) {
+    const std::lock_guard lock{mutex_};
+    job_ = std::move(job);
+    ++serial_;
+    offered_.notify_all();
+  }
+
+ private:
+  Crew() {
+    for (unsigned count = 1; count < std::min(most_copiers, std::thread::hardware_concurrency()); ++count) {
+      attempt([&] { std::thread{[this] { work(); }}.detach(); });
+    }
+  }
+
+  [[noreturn]] void work() {
+    // The slabs of one transfer follow each other faster than a sleeping thread wakes.
+    constexpr std::chrono::microseconds vigil{300};
+    for (std::uint64_t seen = 0;;) {
+      const auto deadline = std::chrono::steady_clock::now() + vigil;
+      while (serial_ == seen && std::chrono::steady_clock::now() < deadline) std::this_thread::yield();
+      std::unique_lock lock{mutex_};
+      offered_.wait(lock, [&] { return serial_ != seen; });
+      seen = serial_;
+      const std::shared_ptr<CopyJob> job = job_;
+      lock.unlock();
+      job->help();
+    }
+  }
+
+  Origin origin_;
+  std::mutex mutex_;
+  std::condition_variable offered_;
+  std::shared_ptr<CopyJob> job_;
+  std::atomic<std::uint64_t> serial_{0};
+};
+
+}  // namespace
+
+void copy_on_host(std::span<const Copy> copies) noexcept {
+  constexpr std::size_t least_shared_bytes = std::size_t{1} << 20U;
+  std::size_t bytes = 0;
+  for (const Copy& copy : copies) bytes += copy.total_bytes();
+  std::shared_ptr<CopyJob> job;
+  attempt([&] {
+    if (Crew* crew = bytes >= least_shared_bytes ? Crew::get() : nullptr) {
+      job = std::make_shared<CopyJob>(copies);
+      crew->offer(job);
+    }
+  });
+  if (!job) {
+    std::ranges::for_each(copies, copy_rows);
+    return;
+  }
+  job->help();
+  while (!job->is_done()) std::this_thread::yield();
+}
+
+}  // namespace plimsoll::detail
