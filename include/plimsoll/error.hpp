@@ -41,7 +41,8 @@ struct Shortage {
   std::size_t requested_bytes = 0;
   /// The device's budget, or the capacity of the arena that was asked.
   std::size_t budget_bytes = 0;
-  /// The smallest budget under which the request would have been granted.
+  /// The smallest budget under which the request would have been granted. SIZE_MAX if the request is past the
+  /// device's cap on one allocation.
   std::size_t needed_budget_bytes = 0;
 };
 

@@ -37,6 +37,70 @@ typedef struct plimsoll_device plimsoll_device;
 typedef struct plimsoll_stream plimsoll_stream;
 typedef struct plimsoll_arena plimsoll_arena;
 typedef struct plimsoll_graph_pool plimsoll_graph_pool;
+typedef struct plimsoll_shared_range plimsoll_shared_range;
+/* Keeps an imported block mapped, or a kernel's argument valid. */
+typedef struct plimsoll_hold plimsoll_hold;
+
+typedef enum plimsoll_kind {
+  PLIMSOLL_KIND_DEVICE = 0,
+  PLIMSOLL_KIND_PINNED = 1,
+  PLIMSOLL_KIND_MANAGED = 2,
+  PLIMSOLL_KIND_SHAREABLE = 3,
+  PLIMSOLL_KIND_SHARED_ADDRESS = 4,
+  PLIMSOLL_KIND_MAX_ENUM = 0x7FFFFFFF
+} plimsoll_kind;
+
+typedef enum plimsoll_affinity {
+  PLIMSOLL_AFFINITY_DEVICE = 0,
+  PLIMSOLL_AFFINITY_HOST = 1,
+  PLIMSOLL_AFFINITY_MAX_ENUM = 0x7FFFFFFF
+} plimsoll_affinity;
+
+typedef enum plimsoll_route {
+  PLIMSOLL_ROUTE_NONE = 0,
+  PLIMSOLL_ROUTE_HOST = 1,
+  PLIMSOLL_ROUTE_WITHIN_DEVICE = 2,
+  PLIMSOLL_ROUTE_TO_DEVICE = 3,
+  PLIMSOLL_ROUTE_FROM_DEVICE = 4,
+  PLIMSOLL_ROUTE_STAGED_TO_DEVICE = 5,
+  PLIMSOLL_ROUTE_STAGED_FROM_DEVICE = 6,
+  PLIMSOLL_ROUTE_PEER = 7,
+  PLIMSOLL_ROUTE_RELAYED = 8,
+  PLIMSOLL_ROUTE_MAX_ENUM = 0x7FFFFFFF
+} plimsoll_route;
+
+/* These six never grow. */
+typedef struct plimsoll_block {
+  /* What stands for the block, at any offset, in every call that takes a pointer. On a device without
+   * pointers only Plimsoll can follow it. */
+  void* place;
+  /* On a device without pointers: the driver's buffer, and the block's place in it. */
+  void* buffer;
+  size_t offset;
+  size_t bytes;
+} plimsoll_block;
+typedef struct plimsoll_extent {
+  size_t row_bytes;
+  size_t rows;
+  size_t slices;
+} plimsoll_extent;
+/* Zero means without a gap. */
+typedef struct plimsoll_pitch {
+  size_t row_bytes;
+  size_t slice_bytes;
+} plimsoll_pitch;
+typedef struct plimsoll_piece {
+  void* to;
+  const void* from;
+  size_t bytes;
+} plimsoll_piece;
+typedef struct plimsoll_transfer_count {
+  uint64_t transfers;
+  uint64_t bytes;
+} plimsoll_transfer_count;
+typedef struct plimsoll_exported_block {
+  unsigned char bytes[128];
+} plimsoll_exported_block;
 
 typedef enum plimsoll_switch { PLIMSOLL_DEFAULT = 0, PLIMSOLL_ON = 1, PLIMSOLL_OFF = 2 } plimsoll_switch;
 
@@ -61,8 +125,34 @@ typedef struct plimsoll_allocate_options {
   uint64_t timeout_ns;
   /* An int would leave padding that a later member could not be told from. */
   size_t avoid_stream_waits;
+  plimsoll_kind kind;
+  plimsoll_affinity affinity;
+  int read_mostly;
+  int overflow;
 } plimsoll_allocate_options;
-#define PLIMSOLL_ALLOCATE_OPTIONS_INIT {sizeof(plimsoll_allocate_options), 0, NULL, NULL, 0, 0}
+#define PLIMSOLL_ALLOCATE_OPTIONS_INIT                                           \
+  {sizeof(plimsoll_allocate_options), 0, NULL, NULL, 0, 0, PLIMSOLL_KIND_DEVICE, \
+   PLIMSOLL_AFFINITY_DEVICE,          0, 0}
+
+typedef struct plimsoll_shared_range_options {
+  size_t struct_size;
+  const plimsoll_device* own_pages;
+  const char* label;
+} plimsoll_shared_range_options;
+#define PLIMSOLL_SHARED_RANGE_OPTIONS_INIT {sizeof(plimsoll_shared_range_options), NULL, NULL}
+
+typedef struct plimsoll_pointer_info {
+  size_t struct_size;
+  /* Lives as long as the process. */
+  const char* device_name;
+  /* Valid until this thread's next plimsoll_find_pointer. */
+  const char* label;
+  plimsoll_block block;
+  plimsoll_kind kind;
+  int has_overflowed;
+} plimsoll_pointer_info;
+#define PLIMSOLL_POINTER_INFO_INIT \
+  {sizeof(plimsoll_pointer_info), NULL, NULL, {NULL, NULL, 0, 0}, PLIMSOLL_KIND_DEVICE, 0}
 
 /* The strings live as long as the process. */
 typedef struct plimsoll_device_info {
@@ -76,8 +166,16 @@ typedef struct plimsoll_device_info {
   int has_pointers;
   int host_accessible;
   int captures_graphs;
+  int is_gpu;
+  int shares_host_memory;
+  int uses_host_pointers;
+  /* Has the bit 1 << kind for each kind that it can allocate. */
+  unsigned kinds;
+  size_t largest_block_bytes;
+  const char* memory_model;
 } plimsoll_device_info;
-#define PLIMSOLL_DEVICE_INFO_INIT {sizeof(plimsoll_device_info), NULL, NULL, NULL, 0, 0, 0, 0, 0, 0}
+#define PLIMSOLL_DEVICE_INFO_INIT \
+  {sizeof(plimsoll_device_info), NULL, NULL, NULL, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, NULL}
 
 typedef struct plimsoll_statistics {
   size_t struct_size;
@@ -96,8 +194,11 @@ typedef struct plimsoll_statistics {
   size_t metadata_bytes;
   uint64_t pages_moved;
   uint64_t mapping_calls;
+  size_t overflow_bytes;
+  uint64_t overflows;
 } plimsoll_statistics;
-#define PLIMSOLL_STATISTICS_INIT {sizeof(plimsoll_statistics), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
+#define PLIMSOLL_STATISTICS_INIT \
+  {sizeof(plimsoll_statistics), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
 
 /* Returns non-zero to have the request tried again. */
 typedef int (*plimsoll_pressure_callback)(size_t requested_bytes, size_t budget_bytes,
@@ -116,6 +217,10 @@ PLIMSOLL_API const char* plimsoll_last_error(void);
 /* A null name is "auto". Options may be null. Each handle is closed once; blocks outlive it. */
 PLIMSOLL_API plimsoll_status plimsoll_device_open(const char* name, const plimsoll_device_options* options,
                                                   plimsoll_device** device);
+/* `driver` is "opencl" for a cl_command_queue, or "sycl" for a pointer to a sycl::queue. */
+PLIMSOLL_API plimsoll_status plimsoll_device_open_for_queue(const char* driver, void* queue,
+                                                            const plimsoll_device_options* options,
+                                                            plimsoll_device** device);
 PLIMSOLL_API void plimsoll_device_close(plimsoll_device* device);
 PLIMSOLL_API plimsoll_status plimsoll_device_get_info(const plimsoll_device* device,
                                                       plimsoll_device_info* info);
@@ -128,18 +233,44 @@ PLIMSOLL_API plimsoll_status plimsoll_stream_wrap(const plimsoll_device* device,
 PLIMSOLL_API plimsoll_status plimsoll_stream_raw(const plimsoll_device* device, void* native,
                                                  plimsoll_stream** stream);
 PLIMSOLL_API void plimsoll_stream_destroy(plimsoll_stream* stream);
-/* These four need a stream that is not null. plimsoll_stream_wrap gives one for the default stream. */
+/* The calls in this group need a stream that is not null. plimsoll_stream_wrap gives one for the default
+ * stream. */
 PLIMSOLL_API void* plimsoll_stream_native(const plimsoll_stream* stream);
 PLIMSOLL_API plimsoll_status plimsoll_stream_synchronize(const plimsoll_stream* stream);
 PLIMSOLL_API plimsoll_status plimsoll_stream_wait_for(const plimsoll_stream* stream,
                                                       const plimsoll_stream* other);
 PLIMSOLL_API plimsoll_status plimsoll_stream_enqueue(const plimsoll_stream* stream, plimsoll_task task,
                                                      void* user_data);
+PLIMSOLL_API plimsoll_status plimsoll_stream_limit_backlog(const plimsoll_stream* stream, size_t submissions);
+PLIMSOLL_API plimsoll_status plimsoll_stream_pace(const plimsoll_stream* stream, size_t submissions);
+PLIMSOLL_API plimsoll_status plimsoll_copy(const plimsoll_stream* stream, void* to, const void* from,
+                                           size_t bytes);
+PLIMSOLL_API plimsoll_status plimsoll_copy_box(const plimsoll_stream* stream, void* to,
+                                               plimsoll_pitch to_pitch, const void* from,
+                                               plimsoll_pitch from_pitch, plimsoll_extent extent);
+PLIMSOLL_API plimsoll_status plimsoll_copy_pieces(const plimsoll_stream* stream, const plimsoll_piece* pieces,
+                                                  size_t count);
+PLIMSOLL_API plimsoll_status plimsoll_fill(const plimsoll_stream* stream, void* to, const void* pattern,
+                                           size_t pattern_bytes, size_t count);
+PLIMSOLL_API plimsoll_status plimsoll_prefetch(const plimsoll_stream* stream, const void* pointer,
+                                               size_t bytes, plimsoll_affinity to);
 
 /* Options may be null. On failure *pointer is null. */
 PLIMSOLL_API plimsoll_status plimsoll_allocate(const plimsoll_device* device, size_t bytes,
                                                const plimsoll_stream* stream,
                                                const plimsoll_allocate_options* options, void** pointer);
+/* These two work on devices without pointers too. */
+PLIMSOLL_API plimsoll_status plimsoll_allocate_block(const plimsoll_device* device, size_t bytes,
+                                                     const plimsoll_stream* stream,
+                                                     const plimsoll_allocate_options* options,
+                                                     plimsoll_block* block);
+PLIMSOLL_API plimsoll_status plimsoll_allocate_pitched(const plimsoll_device* device, plimsoll_extent extent,
+                                                       const plimsoll_stream* stream,
+                                                       const plimsoll_allocate_options* options,
+                                                       plimsoll_block* block, plimsoll_pitch* pitch);
+/* `event` is a cl_event, or a pointer to a sycl::event. */
+PLIMSOLL_API plimsoll_status plimsoll_deallocate_after(const plimsoll_device* device, void* pointer,
+                                                       void* event);
 /* With PLIMSOLL_CORRUPTION the block is freed all the same. */
 PLIMSOLL_API plimsoll_status plimsoll_deallocate(const plimsoll_device* device, void* pointer,
                                                  const plimsoll_stream* stream);
@@ -150,6 +281,34 @@ PLIMSOLL_API plimsoll_status plimsoll_declare_use(const plimsoll_device* device,
                                                   const plimsoll_stream* stream);
 PLIMSOLL_API plimsoll_status plimsoll_would_fit(const plimsoll_device* device, size_t bytes,
                                                 const plimsoll_allocate_options* options, int* fits);
+
+/* PLIMSOLL_FOREIGN_POINTER if it points into no live block or shared range. `device` may be null; otherwise
+ * it receives a new handle. */
+PLIMSOLL_API plimsoll_status plimsoll_find_pointer(const void* pointer, plimsoll_pointer_info* info,
+                                                   plimsoll_device** device);
+
+PLIMSOLL_API plimsoll_status plimsoll_export_block(const plimsoll_device* device, const void* pointer,
+                                                   plimsoll_exported_block* exported);
+PLIMSOLL_API plimsoll_status plimsoll_import_block(const plimsoll_device* device,
+                                                   const plimsoll_exported_block* exported,
+                                                   plimsoll_block* block, plimsoll_hold** hold);
+/* Sets an argument of a cl_kernel. Release `hold` once the kernel is enqueued. */
+PLIMSOLL_API plimsoll_status plimsoll_set_opencl_argument(const plimsoll_device* device, void* kernel,
+                                                          unsigned index, const void* pointer,
+                                                          plimsoll_hold** hold);
+PLIMSOLL_API void plimsoll_hold_release(plimsoll_hold* hold);
+
+/* Options may be null. */
+PLIMSOLL_API plimsoll_status plimsoll_shared_range_create(size_t bytes, const plimsoll_device* const* devices,
+                                                          size_t device_count,
+                                                          const plimsoll_shared_range_options* options,
+                                                          plimsoll_shared_range** range);
+PLIMSOLL_API void plimsoll_shared_range_destroy(plimsoll_shared_range* range);
+PLIMSOLL_API void* plimsoll_shared_range_data(const plimsoll_shared_range* range);
+/* SIZE_MAX bytes are all from `offset` on. The stream is not null. */
+PLIMSOLL_API plimsoll_status plimsoll_shared_range_move(const plimsoll_shared_range* range,
+                                                        const plimsoll_stream* stream, size_t offset,
+                                                        size_t bytes, plimsoll_affinity to);
 
 PLIMSOLL_API plimsoll_status plimsoll_set_budget(const plimsoll_device* device, size_t bytes);
 /* The bytes that text such as "8GiB", "80%" or "free" means on this device. */
@@ -167,6 +326,8 @@ PLIMSOLL_API plimsoll_status plimsoll_get_statistics(const plimsoll_device* devi
 /* Largest first. */
 PLIMSOLL_API plimsoll_status plimsoll_visit_holders(const plimsoll_device* device,
                                                     plimsoll_holder_visitor visitor, void* user_data);
+PLIMSOLL_API plimsoll_status plimsoll_get_transfers(const plimsoll_device* device, plimsoll_route route,
+                                                    plimsoll_transfer_count* count);
 PLIMSOLL_API plimsoll_status plimsoll_reset_peaks(const plimsoll_device* device);
 
 PLIMSOLL_API plimsoll_status plimsoll_arena_reserve(const plimsoll_device* device, size_t bytes,

@@ -88,6 +88,7 @@ class PLIMSOLL_API Stream {
   void* handle_ = nullptr;
   std::uint64_t id_ = 0;
   bool can_capture_ = false;
+  bool is_unordered_ = false;
 };
 
 }  // namespace plimsoll

@@ -72,12 +72,9 @@ class Player {
 
 ReplayResult replay(const Workload& workload, const std::shared_ptr<Driver>& driver,
                     const ReplayOptions& options) {
-  if (options.verify && !driver->info().has_pointers) {
-    fail(ErrorCode::unsupported, "{} has no pointers, which verification needs", driver->info().name);
-  }
   DeviceCore::Settings settings = options.device;
   if (!settings.budget_bytes) settings.budget_bytes = most_bytes_on(*driver);
-  const Device device = Access::device(std::make_shared<DeviceCore>(driver, settings));
+  const Device device = Access::device(DeviceCore::create(driver, settings));
   Player player{workload, device, options.verify};
 
   ReplayResult result;

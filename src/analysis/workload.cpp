@@ -27,9 +27,9 @@ class Builder {
   void name_label(const Event& event) { labels_[event.label] = intern_label(event.text); }
 
   void allocate(const Event& event) {
-    if (event.arena != 0) {
-      // Its reservation is in the trace as one block, and wrapped memory is not the heap's.
-      arena_blocks_.insert(event.address);
+    if (event.arena != 0 || event.on_host != 0) {
+      // A reservation is in the trace as one block. Wrapped and host memory are not on the device's budget.
+      other_blocks_.insert(event.address);
       return;
     }
     ++workload_.event_count;
@@ -62,7 +62,7 @@ class Builder {
   }
 
   void free(const Event& event) {
-    if (arena_blocks_.erase(event.address) != 0) return;
+    if (other_blocks_.erase(event.address) != 0) return;
     ++workload_.event_count;
     if (event.address == 0) return;
     const auto block = live_.extract(event.address);
@@ -78,7 +78,7 @@ class Builder {
 
   void use(const Event& event) {
     const auto block = live_.find(event.address);
-    if (block != live_.end() && !arena_blocks_.contains(event.address)) {
+    if (block != live_.end() && !other_blocks_.contains(event.address)) {
       add({.slot = block->second.slot, .action = Action::use}, event);
     }
   }
@@ -111,7 +111,7 @@ class Builder {
   const TraceReader& reader_;
   Workload workload_;
   std::unordered_map<Address, Live> live_;
-  std::set<Address> arena_blocks_;
+  std::set<Address> other_blocks_;
   std::unordered_map<std::uint64_t, std::size_t> streams_;
   std::unordered_map<std::uint64_t, LabelId> labels_;
   std::vector<std::uint32_t> spare_slots_;

@@ -2,7 +2,10 @@
 
 #include "device/access.hpp"
 #include "device/registry.hpp"
+#include "device/sharing.hpp"
 #include "driver/catalog.hpp"
+#include "transfer/shared_memory.hpp"
+#include "transfer/transfer.hpp"
 
 namespace plimsoll {
 namespace {
@@ -11,11 +14,10 @@ using detail::Access;
 using detail::Address;
 using detail::DeviceCore;
 
-[[gnu::flatten]] void free_or_report(const Device& device, Address address, const Stream& stream) noexcept {
-  if (address == 0) return;
+template <class Free>
+void report_failure(Free free) noexcept {
   try {
-    DeviceCore& core = Access::core(device);
-    core.deallocate(address, Access::ref(stream, core));
+    free();
   } catch (const Error& error) {
     detail::report_misuse(error);
   } catch (const std::exception& error) {
@@ -23,9 +25,23 @@ using detail::DeviceCore;
   }
 }
 
+[[gnu::flatten]] void free_or_report(const Device& device, Address address, const Stream& stream) noexcept {
+  if (address == 0) return;
+  report_failure([&] {
+    DeviceCore& core = Access::core(device);
+    core.deallocate(address, Access::ref(stream, core));
+  });
+}
+
+void free_after(const Device& device, Address address, void* event) noexcept {
+  if (address != 0) report_failure([&] { Access::core(device).deallocate_after(address, event); });
+}
+
 void declare(const Device& device, Address address, const Stream& stream) {
-  if (address != 0)
-    Access::core(device).declare_use(address, Access::core(stream).activate(Access::ref(stream)));
+  if (address == 0) return;
+  DeviceCore& user = Access::core(stream);
+  user.refuse_after_fork();
+  Access::core(device).declare_use(address, user.streams().activate_for_use(Access::ref(stream)));
 }
 
 }  // namespace
@@ -34,6 +50,10 @@ const char* version() noexcept { return PLIMSOLL_VERSION; }
 
 Device Device::open(std::string_view name, const DeviceOptions& options) {
   return Access::device(detail::open_device(name, options));
+}
+
+Device Device::open_for_queue(std::string_view driver, void* queue, const DeviceOptions& options) {
+  return Access::device(detail::open_device_of_queue(driver, queue, options));
 }
 
 DeviceList Device::list() { return detail::list_devices(); }
@@ -52,12 +72,18 @@ Stream Device::default_stream() const {
 
 Stream Device::wrap_stream(void* native) const {
   DeviceCore& core = Access::core(*this);
-  if (core.driver().kind_of(native) != detail::StreamKind::ordinary) return raw_stream(native);
-  return Access::stream(core, core.wrap_stream(native));
+  if (native == nullptr) return default_stream();
+  if (!core.driver().capabilities().holds_streams &&
+      core.driver().kind_of(native) != detail::StreamKind::ordinary) {
+    return raw_stream(native);
+  }
+  auto anchor = core.wrap_stream(native);
+  return anchor ? Access::stream(core, std::move(anchor)) : default_stream();
 }
 
 Stream Device::raw_stream(void* native) const {
   DeviceCore& core = Access::core(*this);
+  if (core.driver().capabilities().holds_streams) return wrap_stream(native);
   if (core.driver().kind_of(native) == detail::StreamKind::shared_default) return default_stream();
   return Access::stream(core, {native, 0, core.driver().info().captures_graphs});
 }
@@ -74,6 +100,12 @@ Block Device::allocate_block(std::size_t bytes, const Stream& stream, const Allo
   return core.describe_block(core.allocate(bytes, Access::ref(stream, core), options, {site}), bytes);
 }
 
+PitchedBlock Device::allocate_pitched(const Extent& extent, const Stream& stream,
+                                      const AllocateOptions& options, CallSite site) const {
+  const auto [pitch, bytes] = detail::lay_out(extent, options.alignment);
+  return {allocate_block(bytes, stream, options, site), pitch};
+}
+
 void Device::deallocate(void* pointer, const Stream& stream) const noexcept {
   free_or_report(*this, detail::address_of(pointer), stream);
 }
@@ -82,11 +114,35 @@ void Device::deallocate(const Block& block, const Stream& stream) const noexcept
   free_or_report(*this, block.id, stream);
 }
 
+void Device::deallocate_after(void* pointer, void* event) const noexcept {
+  free_after(*this, detail::address_of(pointer), event);
+}
+
+void Device::deallocate_after(const Block& block, void* event) const noexcept {
+  free_after(*this, block.id, event);
+}
+
 void Device::declare_use(const void* pointer, const Stream& stream) const {
   declare(*this, detail::address_of(pointer), stream);
 }
 
 void Device::declare_use(const Block& block, const Stream& stream) const { declare(*this, block.id, stream); }
+
+ExportedBlock Device::export_block(const void* pointer) const {
+  return detail::export_block(Access::core(*this), detail::address_of(pointer));
+}
+
+ImportedBlock Device::import_block(const ExportedBlock& exported) const {
+  return detail::import_block(Access::core(*this), exported);
+}
+
+std::shared_ptr<void> Device::bind_argument(void* kernel, unsigned index, Source place) const {
+  DeviceCore& core = Access::core(*this);
+  core.refuse_after_fork();
+  if (kernel == nullptr) detail::fail(ErrorCode::invalid_argument, "the kernel is null");
+  const auto [address, room_bytes] = Access::room(place);
+  return core.driver().bind_argument(kernel, index, address, room_bytes);
+}
 
 bool Device::would_fit(std::size_t bytes, const AllocateOptions& options) const {
   return Access::core(*this).would_fit(bytes, options);
@@ -100,7 +156,7 @@ std::size_t Device::budget_bytes() const {
 void Device::set_budget(Budget budget) const {
   DeviceCore& core = Access::core(*this);
   core.set_budget(core.resolve(budget));
-  core.note_chosen_budget();
+  core.account()->note_chosen();
 }
 
 std::size_t Device::trim(const TrimOptions& options) const { return Access::core(*this).trim(options); }
@@ -123,9 +179,30 @@ Statistics Device::statistics() const { return Access::core(*this).statistics();
 
 std::vector<Holder> Device::holders() const { return Access::core(*this).holders(); }
 
+TransferCount Device::transfers(Route route) const { return Access::core(*this).transfers(route); }
+
 void Device::reset_peaks() const {
   Access::core(*this).refuse_after_fork();
   core_->heap().reset_peaks();
+}
+
+std::optional<PointerInfo> find_pointer(const void* pointer) {
+  const Address address = detail::address_of(pointer);
+  if (const auto shared = detail::SharedMemory::find(address)) {
+    const auto [start, bytes] = shared->range();
+    return PointerInfo{Access::device(shared->device()),
+                       MemoryKind::shared_address,
+                       {.pointer = detail::pointer_to(start), .bytes = bytes, .id = start},
+                       shared->label()};
+  }
+  for (const auto& core : DeviceCore::all()) {
+    if (const auto found = core->find_block(address)) {
+      return PointerInfo{Access::device(core), found->kind,
+                         core->describe_block(found->range.address, found->range.bytes),
+                         std::string{detail::label_text(found->label)}, found->has_overflowed};
+    }
+  }
+  return std::nullopt;
 }
 
 std::size_t Arena::capacity_bytes() const { return Access::handle(*this).arena().memory.bytes; }

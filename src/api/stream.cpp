@@ -1,7 +1,8 @@
 #include <plimsoll/graph_pool.hpp>
 #include <plimsoll/stream.hpp>
 
-#include "device/access.hpp"
+#include "api/paced.hpp"
+#include "transfer/transfer.hpp"
 
 namespace plimsoll {
 
@@ -15,26 +16,73 @@ void Stream::synchronize() const {
   if (active.is_capturing) {
     detail::fail(ErrorCode::invalid_argument, "a stream cannot be synchronised while it captures a graph");
   }
-  active.timeline->synchronize(handle_);
+  if (active.timeline) {
+    active.timeline->synchronize(handle_);
+  } else {
+    core.driver().synchronize(handle_);
+  }
 }
 
 void Stream::wait_for(const Stream& other) const {
   detail::DeviceCore& core = Access::core(*this);
   detail::DeviceCore& other_core = Access::core(other);
-  core.refuse_after_fork();
   other_core.refuse_after_fork();
   if (&core == &other_core && handle_ == other.handle_) return;
-  const auto fence = other_core.driver().make_fence();
-  fence->record(other.handle_);
-  core.driver().order_after(handle_, fence);
+  detail::paced(*this).wait_for({other_core, Access::ref(other)});
 }
 
 void Stream::enqueue(std::function<void()> task) const {
-  detail::DeviceCore& core = Access::core(*this);
-  core.refuse_after_fork();
   if (!task) detail::fail(ErrorCode::invalid_argument, "the task is empty");
-  core.driver().enqueue(handle_, std::move(task));
+  detail::paced(*this).driver().enqueue(handle_, [run = std::move(task)] {
+    const detail::Backlog::TaskScope scope;
+    run();
+  });
 }
+
+void Stream::copy(Target to, Source from, std::size_t bytes) const {
+  const Piece piece{to, from, bytes};
+  copy(&piece, 1);
+}
+
+void Stream::copy(Target to, Pitch to_pitch, Source from, Pitch from_pitch, const Extent& extent) const {
+  detail::copy_box(detail::paced(*this), to, to_pitch, from, from_pitch, extent);
+}
+
+void Stream::copy(const Piece* pieces, std::size_t count) const {
+  if (pieces == nullptr && count != 0)
+    detail::fail(ErrorCode::invalid_argument, "the list of pieces is null");
+  // A list is one submission: to count its pieces would make a long one wait for all earlier work.
+  detail::copy_pieces(detail::paced(*this), {pieces, count});
+}
+
+void Stream::fill(Target to, const void* pattern, std::size_t pattern_bytes, std::size_t count) const {
+  detail::fill_pattern(detail::paced(*this), to, {static_cast<const std::uint8_t*>(pattern), pattern_bytes},
+                       count);
+}
+
+void Stream::prefetch(const void* pointer, std::size_t bytes, Affinity to) const {
+  if (bytes == 0) return;
+  detail::Driver& driver = detail::paced(*this).driver();
+  const detail::Range range{detail::address_of(pointer), bytes};
+  const auto chunk = driver.territory().find(range.address);
+  if (!chunk || chunk->kind.memory != MemoryKind::managed || bytes > chunk->range.end() - range.address) {
+    detail::fail(ErrorCode::invalid_argument, "the {} bytes at {:#x} are not managed memory of {}", bytes,
+                 range.address, driver.info().name);
+  }
+  driver.prefetch(handle_, range, to);
+}
+
+void Stream::limit_backlog(std::size_t submissions) const {
+  Access::core(*this).refuse_after_fork();
+  detail::Backlog* backlog = Access::backlog(*this);
+  if (backlog == nullptr)
+    detail::fail(ErrorCode::invalid_argument, "a raw stream cannot have a limit: wrap it");
+  backlog->set_limit(submissions);
+}
+
+void Stream::pace(std::size_t submissions) const { detail::paced(*this, submissions); }
+
+Device Stream::device() const { return Access::device(Access::core(*this).shared_from_this()); }
 
 GraphPool::GraphPool() : timeline_{std::make_shared<detail::Timeline>()} {}
 
@@ -47,7 +95,7 @@ GraphPool::Attachment::Attachment(const GraphPool& pool, const Stream& stream) :
   if (active.is_capturing)
     detail::fail(ErrorCode::invalid_argument, "attach a graph pool before the capture begins");
   // Once the capture has begun, the stream's cache could no longer get a fence.
-  active.timeline->refresh(active.timeline->latest_epoch());
+  if (active.timeline) active.timeline->refresh(active.timeline->latest_epoch());
   core.streams().attach(this, stream.native(), pool.timeline_);
 }
 

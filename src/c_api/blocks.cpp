@@ -1,8 +1,10 @@
+#include <bit>
 #include <chrono>
 
 #include "c_api/boundary.hpp"
 #include "device/access.hpp"
 #include "device/registry.hpp"
+#include "transfer/transfer.hpp"
 
 namespace {
 
@@ -27,7 +29,22 @@ plimsoll::AllocateOptions convert(const plimsoll_allocate_options* given) {
   if (theirs.arena != nullptr) options.arena = &theirs.arena->value;
   options.timeout = std::chrono::nanoseconds{std::min<std::uint64_t>(theirs.timeout_ns, INT64_MAX)};
   options.avoid_stream_waits = theirs.avoid_stream_waits != 0;
+  options.kind = plimsoll::c_api::enumerator(theirs.kind, plimsoll::MemoryKind::shared_address, "kind");
+  options.affinity = plimsoll::c_api::enumerator(theirs.affinity, plimsoll::Affinity::host, "affinity");
+  options.read_mostly = theirs.read_mostly != 0;
+  options.overflow = theirs.overflow != 0;
   return options;
+}
+
+plimsoll_block convert(const plimsoll::Block& ours) {
+  return {plimsoll::detail::pointer_to(ours.id), ours.buffer, ours.offset, ours.bytes};
+}
+
+plimsoll_block allocate_block(const plimsoll_device* device, size_t bytes, const plimsoll_stream* stream,
+                              const plimsoll::AllocateOptions& options, const void* caller) {
+  DeviceCore& core = core_of(device);
+  return convert(
+      core.describe_block(core.allocate(bytes, ref_of(stream, core), options, {.caller = caller}), bytes));
 }
 
 void free_anywhere(plimsoll::detail::Address address) {
@@ -65,6 +82,39 @@ void free_anywhere(plimsoll::detail::Address address) {
   });
 }
 
+plimsoll_status plimsoll_allocate_block(const plimsoll_device* device, size_t bytes,
+                                        const plimsoll_stream* stream,
+                                        const plimsoll_allocate_options* options, plimsoll_block* block) {
+  const void* caller = __builtin_return_address(0);
+  return guarded([&] {
+    plimsoll_block& result = required(block, "block");
+    result = allocate_block(device, bytes, stream, convert(options), caller);
+  });
+}
+
+plimsoll_status plimsoll_allocate_pitched(const plimsoll_device* device, plimsoll_extent extent,
+                                          const plimsoll_stream* stream,
+                                          const plimsoll_allocate_options* options, plimsoll_block* block,
+                                          plimsoll_pitch* pitch) {
+  const void* caller = __builtin_return_address(0);
+  return guarded([&] {
+    plimsoll_block& result = required(block, "block");
+    plimsoll_pitch& result_pitch = required(pitch, "pitch");
+    const plimsoll::AllocateOptions ours = convert(options);
+    const auto [chosen, bytes] =
+        plimsoll::detail::lay_out({extent.row_bytes, extent.rows, extent.slices}, ours.alignment);
+    result = allocate_block(device, bytes, stream, ours, caller);
+    result_pitch = {chosen.row_bytes, chosen.slice_bytes};
+  });
+}
+
+plimsoll_status plimsoll_deallocate_after(const plimsoll_device* device, void* pointer, void* event) {
+  return guarded([&] {
+    DeviceCore& core = core_of(device);
+    if (pointer != nullptr) core.deallocate_after(address_of(pointer), event);
+  });
+}
+
 plimsoll_status plimsoll_free(void* pointer) {
   return guarded([&] {
     if (pointer != nullptr) free_anywhere(address_of(pointer));
@@ -84,3 +134,48 @@ plimsoll_status plimsoll_would_fit(const plimsoll_device* device, size_t bytes,
   return guarded(
       [&] { required(fits, "fits") = core_of(device).would_fit(bytes, convert(options)) ? 1 : 0; });
 }
+
+plimsoll_status plimsoll_find_pointer(const void* pointer, plimsoll_pointer_info* info,
+                                      plimsoll_device** device) {
+  return guarded([&] {
+    thread_local std::string label;
+    const auto found = plimsoll::find_pointer(pointer);
+    if (!found)
+      plimsoll::detail::fail(plimsoll::ErrorCode::foreign_pointer, "{} points into no live block", pointer);
+    auto handle = std::make_unique<plimsoll_device>(plimsoll_device{found->device});
+    label = found->label;
+    plimsoll::c_api::write_struct<plimsoll_pointer_info>(
+        {0, found->device.info().name.c_str(), label.c_str(), convert(found->block),
+         static_cast<plimsoll_kind>(found->kind), static_cast<int>(found->has_overflowed)},
+        required(info, "info"));
+    if (device != nullptr) *device = handle.release();
+  });
+}
+
+plimsoll_status plimsoll_export_block(const plimsoll_device* device, const void* pointer,
+                                      plimsoll_exported_block* exported) {
+  return guarded([&] {
+    required(exported, "exported") =
+        std::bit_cast<plimsoll_exported_block>(required(device, "device").value.export_block(pointer));
+  });
+}
+
+plimsoll_status plimsoll_import_block(const plimsoll_device* device, const plimsoll_exported_block* exported,
+                                      plimsoll_block* block, plimsoll_hold** hold) {
+  return plimsoll::c_api::create(hold, "hold", [&] {
+    plimsoll_block& result = required(block, "block");
+    auto imported = std::make_shared<plimsoll::ImportedBlock>(
+        required(device, "device")
+            .value.import_block(std::bit_cast<plimsoll::ExportedBlock>(required(exported, "exported"))));
+    result = {imported->data(), nullptr, 0, imported->size_bytes()};
+    return imported;
+  });
+}
+
+plimsoll_status plimsoll_set_opencl_argument(const plimsoll_device* device, void* kernel, unsigned index,
+                                             const void* pointer, plimsoll_hold** hold) {
+  return plimsoll::c_api::create(
+      hold, "hold", [&] { return required(device, "device").value.bind_argument(kernel, index, pointer); });
+}
+
+void plimsoll_hold_release(plimsoll_hold* hold) { delete hold; }

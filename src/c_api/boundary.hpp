@@ -18,6 +18,12 @@ struct plimsoll_stream {
 struct plimsoll_arena {
   plimsoll::Arena value;
 };
+struct plimsoll_shared_range {
+  plimsoll::SharedRange value;
+};
+struct plimsoll_hold {
+  std::shared_ptr<void> value;
+};
 struct plimsoll_graph_pool {
   plimsoll::GraphPool value;
   std::unique_ptr<plimsoll::GraphPool::Attachment> attachment{};
@@ -46,6 +52,14 @@ T& required(T* pointer, const char* name) {
     detail::fail(ErrorCode::invalid_argument, "the argument {} is null", name);
   }
   return *pointer;
+}
+
+/// `last` is the highest value of the C++ enum.
+template <class Enum>
+Enum enumerator(unsigned value, Enum last, const char* name) {
+  if (value > static_cast<unsigned>(last))
+    detail::fail(ErrorCode::invalid_argument, "there is no {} {}", name, value);
+  return static_cast<Enum>(value);
 }
 
 /// The bytes of a struct that both the caller and this release know.

@@ -42,10 +42,14 @@ plimsoll_statistics convert(const plimsoll::Statistics& ours) {
           .live_blocks = ours.live_blocks,
           .metadata_bytes = ours.metadata_bytes,
           .pages_moved = ours.pages_moved,
-          .mapping_calls = ours.mapping_calls};
+          .mapping_calls = ours.mapping_calls,
+          .overflow_bytes = ours.overflow_bytes,
+          .overflows = ours.overflows};
 }
 
 plimsoll_device_info convert(const plimsoll::DeviceInfo& ours) {
+  unsigned kinds = 0;
+  for (const plimsoll::MemoryKind kind : ours.kinds) kinds |= 1U << static_cast<unsigned>(kind);
   return {.struct_size = 0,
           .name = ours.name.c_str(),
           .vendor = ours.vendor.c_str(),
@@ -55,7 +59,13 @@ plimsoll_device_info convert(const plimsoll::DeviceInfo& ours) {
           .maps_pages = static_cast<int>(ours.maps_pages),
           .has_pointers = static_cast<int>(ours.has_pointers),
           .host_accessible = static_cast<int>(ours.host_accessible),
-          .captures_graphs = static_cast<int>(ours.captures_graphs)};
+          .captures_graphs = static_cast<int>(ours.captures_graphs),
+          .is_gpu = static_cast<int>(ours.is_gpu),
+          .shares_host_memory = static_cast<int>(ours.shares_host_memory),
+          .uses_host_pointers = static_cast<int>(ours.uses_host_pointers),
+          .kinds = kinds,
+          .largest_block_bytes = ours.largest_block_bytes,
+          .memory_model = ours.memory_model.c_str()};
 }
 
 }  // namespace
@@ -65,6 +75,15 @@ plimsoll_status plimsoll_device_open(const char* name, const plimsoll_device_opt
   return create(device, "device", [&] {
     return plimsoll::Device::open(name != nullptr ? name : "auto",
                                   convert(plimsoll::c_api::read_struct(options)));
+  });
+}
+
+plimsoll_status plimsoll_device_open_for_queue(const char* driver, void* queue,
+                                               const plimsoll_device_options* options,
+                                               plimsoll_device** device) {
+  return create(device, "device", [&] {
+    return plimsoll::Device::open_for_queue(&required(driver, "driver"), queue,
+                                            convert(plimsoll::c_api::read_struct(options)));
   });
 }
 

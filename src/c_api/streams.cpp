@@ -36,6 +36,14 @@ plimsoll_status plimsoll_stream_enqueue(const plimsoll_stream* stream, plimsoll_
   });
 }
 
+plimsoll_status plimsoll_stream_limit_backlog(const plimsoll_stream* stream, size_t submissions) {
+  return guarded([&] { required(stream, "stream").value.limit_backlog(submissions); });
+}
+
+plimsoll_status plimsoll_stream_pace(const plimsoll_stream* stream, size_t submissions) {
+  return guarded([&] { required(stream, "stream").value.pace(submissions); });
+}
+
 plimsoll_status plimsoll_graph_pool_create(plimsoll_graph_pool** pool) {
   return create(pool, "pool", [] { return plimsoll::GraphPool{}; });
 }

@@ -27,9 +27,8 @@ detail::Workload fragmenting_workload(std::size_t block_bytes, std::uint32_t blo
 void check_heap(const std::shared_ptr<detail::Driver>& driver) {
   constexpr std::uint32_t block_count = 8;
   const std::size_t block_bytes = 2 * driver->info().page_bytes;
-  const auto result =
-      detail::replay(fragmenting_workload(block_bytes, block_count), driver,
-                     {.device = {block_bytes * block_count}, .verify = driver->info().has_pointers});
+  const auto result = detail::replay(fragmenting_workload(block_bytes, block_count), driver,
+                                     {.device = {block_bytes * block_count}, .verify = true});
   if (result.failure) throw Error{ErrorCode::driver_failure, *result.failure};
 }
 
@@ -66,12 +65,22 @@ std::ptrdiff_t count_of(const Json& outcomes, std::string_view result) {
       outcomes, [&](const Json& outcome) { return outcome["result"].get<std::string>() == result; });
 }
 
+std::vector<std::string_view> kinds_of(const DeviceInfo& info) {
+  std::vector<std::string_view> names(info.kinds.size());
+  std::ranges::transform(info.kinds, names.begin(), detail::name_of);
+  return names;
+}
+
 void print_device(const DeviceInfo& info, const Json& outcomes) {
   fmt::print("{:<8} {}, {}\n", info.name, info.product, format_size(info.total_bytes));
   const auto line = [](const std::string& text) { fmt::print("{:<8} {}\n", "", text); };
   line(info.maps_pages ? fmt::format("maps pages of {} and up: what fits the budget is granted",
                                      format_size(info.page_bytes))
                        : "cannot map pages: fragmentation can make a request fail below the budget");
+  line(fmt::format("kinds: {}; built on {}", fmt::join(kinds_of(info), ", "), info.memory_model));
+  if (info.largest_block_bytes != 0)
+    line(fmt::format("one allocation has {} at most", format_size(info.largest_block_bytes)));
+  if (info.uses_host_pointers) line("its kernels use any host pointer");
   if (info.host_accessible) line("the host can reach its memory");
   if (info.captures_graphs) line("captures graphs");
   if (!info.has_pointers) line("has buffers and offsets, no pointers");
@@ -104,7 +113,13 @@ ExitStatus run_devices(const DevicesArguments& arguments) {
                                                        {"maps_pages", info.maps_pages},
                                                        {"has_pointers", info.has_pointers},
                                                        {"host_accessible", info.host_accessible},
-                                                       {"captures_graphs", info.captures_graphs}});
+                                                       {"captures_graphs", info.captures_graphs},
+                                                       {"is_gpu", info.is_gpu},
+                                                       {"shares_host_memory", info.shares_host_memory},
+                                                       {"uses_host_pointers", info.uses_host_pointers},
+                                                       {"largest_block_bytes", info.largest_block_bytes},
+                                                       {"memory_model", info.memory_model},
+                                                       {"kinds", kinds_of(info)}});
     if (arguments.check) device["checks"] = outcomes;
     if (!arguments.json) print_device(info, outcomes);
   }

@@ -28,6 +28,7 @@ struct Access {
     stream.handle_ = ref.handle;
     stream.id_ = ref.id;
     stream.can_capture_ = ref.can_capture;
+    stream.is_unordered_ = ref.is_unordered;
     return stream;
   }
 
@@ -43,7 +44,7 @@ struct Access {
   }
 
   static StreamRef ref(const Stream& stream) noexcept {
-    return {stream.handle_, stream.id_, stream.can_capture_};
+    return {stream.handle_, stream.id_, stream.can_capture_, stream.is_unordered_};
   }
 
   /// For a stream that must be this device's.
@@ -52,6 +53,23 @@ struct Access {
       refuse_foreign(stream, core);
     }
     return ref(stream);
+  }
+
+  /// Null for a raw stream.
+  static Backlog* backlog(const Stream& stream) {
+    DeviceCore& device = core(stream);
+    if (stream.anchor_) return &stream.anchor_->backlog();
+    return stream.id_ != 0 ? &device.default_backlog() : nullptr;
+  }
+
+  /// The place's address, and the bytes from there to the end of its block if that is known.
+  static Range room(const Source& place) noexcept { return {place.address_, place.room_bytes_}; }
+
+  static ImportedBlock imported(std::shared_ptr<void> data, std::size_t bytes) noexcept {
+    ImportedBlock block;
+    block.data_ = std::move(data);
+    block.bytes_ = bytes;
+    return block;
   }
 
   static Arena arena(std::shared_ptr<ArenaHandle> handle) noexcept {

@@ -77,7 +77,7 @@ void ArenaSet::add(const std::shared_ptr<ArenaHeap>& arena) {
 
 void ArenaSet::close(std::shared_ptr<ArenaHeap> arena) noexcept {
   if (!arena->is_reservation) {
-    attempt([&] { arena->heap.drain(); });
+    attempt([&] { arena->heap.drain(Heap::Scope::own); });
     driver_.set_poisoned(arena->memory, false);
   }
   arena->has_handle = false;
@@ -97,7 +97,7 @@ std::size_t ArenaSet::reap(bool wait_for_work) {
     if (arena->has_handle) continue;
     Statistics statistics = arena->heap.statistics();
     if (statistics.live_blocks == 0 && wait_for_work) {
-      arena->heap.drain();
+      arena->heap.drain(Heap::Scope::own);
       statistics = arena->heap.statistics();
     }
     if (statistics.cached_bytes != statistics.held_bytes) continue;

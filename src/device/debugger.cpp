@@ -113,6 +113,14 @@ std::optional<Address> Debugger::outer_address(Address address, bool for_other_s
   return found->second.outer.address;
 }
 
+Range Debugger::inner_range(Address address) const {
+  const std::lock_guard lock{mutex_};
+  const auto above = entries_.upper_bound(address);
+  return above != entries_.begin() && std::prev(above)->second.inner.contains(address)
+             ? std::prev(above)->second.inner
+             : Range{};
+}
+
 std::optional<std::string> Debugger::describe_around(Address address) const {
   std::unique_lock lock{mutex_};
   const auto found =

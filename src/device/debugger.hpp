@@ -52,6 +52,8 @@ class Debugger {
 
   /// The heap's address for a block of the program.
   std::optional<Address> outer_address(Address address, bool for_other_stream);
+  /// The program's block that holds `address`. Empty if there is none.
+  [[nodiscard]] Range inner_range(Address address) const;
   /// The block, with its label and call site, whose bytes or guards hold `address`.
   [[nodiscard]] std::optional<std::string> describe_around(Address address) const;
   /// Empty if no block is live.

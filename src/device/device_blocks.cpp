@@ -1,4 +1,4 @@
-// A device's blocks off the fast path: options, arenas, debug mode, tracing and misuse.
+// A device's blocks off the fast path: options, kinds, arenas, debug mode and tracing.
 
 #include <bit>
 
@@ -18,6 +18,19 @@ Heap& DeviceCore::heap_for(const AllocateOptions& options) {
     fail(ErrorCode::invalid_argument, "the alignment {} is not a power of two up to {}", options.alignment,
          format_size(largest_alignment));
   }
+  if (options.kind != MemoryKind::managed && (options.affinity != Affinity::device || options.read_mostly)) {
+    fail(ErrorCode::invalid_argument, "affinity and read_mostly are for managed memory, not for {} memory",
+         name_of(options.kind));
+  }
+  if (options.affinity > Affinity::host)
+    fail(ErrorCode::invalid_argument, "the affinity is neither device nor host");
+  if (options.kind != MemoryKind::device) {
+    if (options.overflow || options.arena != nullptr) {
+      fail(ErrorCode::invalid_argument, "overflow and arenas are for device memory, not for {} memory",
+           name_of(options.kind));
+    }
+    return pools_.for_options(options).heap;
+  }
   if (options.arena == nullptr) return heap_;
   const ArenaHandle& handle = Access::handle(*options.arena);
   if (&handle.device() != this) {
@@ -28,7 +41,8 @@ Heap& DeviceCore::heap_for(const AllocateOptions& options) {
 }
 
 Request DeviceCore::request_for(std::size_t bytes, const AllocateOptions& options, const Heap& heap) const {
-  Request request{bytes, align_up(bytes, granule_bytes), std::max(options.alignment, granule_bytes),
+  Request request{bytes, align_up(bytes, granule_bytes),
+                  std::max({options.alignment, granule_bytes, driver_->capabilities().least_alignment}),
                   intern_label(options.label)};
   if (debugger_) request.bytes = debugger_->padded_bytes(request);
   request.size_class = heap.class_for(request.bytes);
@@ -44,36 +58,65 @@ std::optional<NativeStream> DeviceCore::if_usable(const StreamRef& stream) const
 Event DeviceCore::event(Event::Kind kind, Address address, const StreamRef& stream) const {
   // A raw stream that is capturing cannot be asked for its id, so its handle stands in.
   std::uint64_t id = stream.id;
-  if (id == 0 && !(if_usable(stream) && attempt([&] { id = driver_->stream_id(stream.handle); }))) {
-    id = address_of(stream.handle);
-  }
-  return {.kind = kind, .device = trace_number_, .stream = id, .address = address};
+  if (id == 0 && if_usable(stream)) attempt([&] { id = driver_->stream_id(stream.handle); });
+  return {.kind = kind,
+          .device = trace_number_,
+          .stream = id != 0 ? id : address_of(stream.handle),
+          .address = address};
 }
 
 Address DeviceCore::place_slowly(Heap& heap, const Request& request, const StreamRef& stream,
                                  std::chrono::nanoseconds timeout) {
-  return heap.allocate(request, streams_.activate(stream), timeout);
+  const ActiveStream active = streams_.activate(stream);
+  if (active.timeline) return heap.allocate(request, active, timeout);
+  // Nothing is known of the stream's earlier work, so it gets memory that no work can touch.
+  Request unhurried = request;
+  unhurried.may_wait_on_device = false;
+  return place(heap, unhurried, idle_stream(), timeout);
+}
+
+Address DeviceCore::place_or_overflow(Heap*& heap, Request request, const StreamRef& stream,
+                                      const AllocateOptions& options) {
+  request.has_fallback = options.overflow && driver_->info().has(MemoryKind::pinned);
+  try {
+    if (const Address address = place(*heap, request, stream, options.timeout)) return address;
+  } catch (const OutOfMemory& error) {
+    if (!options.overflow || request.has_fallback) throw;
+    throw OutOfMemory{error.shortage(), fmt::format("{}. It cannot overflow: {} has no pinned memory",
+                                                    error.what(), driver_->info().name)};
+  }
+  heap = &pools_.overflow().heap;
+  request.has_fallback = false;
+  request.size_class = heap->class_for(request.bytes);
+  const Address address = place(*heap, request, stream, {});
+  ++overflows_;
+  return address;
 }
 
 Address DeviceCore::allocate_with_care(std::size_t bytes, const StreamRef& stream,
                                        const AllocateOptions& options, const Site& site) {
-  Heap& heap = heap_for(options);
+  Heap* heap = &heap_for(options);
   if (bytes == 0) return 0;
-  if (bytes > largest_block_bytes) heap.refuse(bytes);
-  const Request request = request_for(bytes, options, heap);
+  if (bytes > largest_block_bytes) heap->refuse(bytes);
+  const Request request = request_for(bytes, options, *heap);
   const auto record = [&](Event::Kind kind, Address address) {
     if (recorder_ == nullptr) return;
     Event made = event(kind, address, stream);
     made.bytes = bytes;
     made.alignment = request.alignment == granule_bytes ? 0 : request.alignment;
     made.label = request.label;
-    made.arena = &heap != &heap_ ? 1 : 0;
+    if (const Pools::Pool* pool = pools_.find([&](const Pools::Pool& each) { return &each.heap == heap; })) {
+      made.memory = static_cast<std::uint64_t>(pool->kind.memory);
+      made.on_host = pool->kind.is_on_host() ? 1 : 0;
+    } else {
+      made.arena = heap != &heap_ ? 1 : 0;
+    }
     recorder_->record(made);
   };
 
   Address address = 0;
   try {
-    address = place(heap, request, stream, options.timeout);
+    address = place_or_overflow(heap, request, stream, options);
   } catch (const OutOfMemory&) {
     record(Event::Kind::failure, 0);
     throw;
@@ -83,11 +126,25 @@ Address DeviceCore::allocate_with_care(std::size_t bytes, const StreamRef& strea
   return address;
 }
 
-bool DeviceCore::free_in_any_heap(Address address, const StreamRef& stream) {
-  std::optional<ActiveStream> active;
+Address DeviceCore::take_staging(std::size_t bytes, const std::optional<StreamRef>& stream) {
+  Heap& heap = pools_.staging().heap;
+  const std::size_t rounded = align_up(bytes, granule_bytes);
+  const Request request{bytes, rounded, granule_bytes, intern_label("staging"), heap.class_for(rounded),
+                        false};
+  return place(heap, request, stream ? *stream : idle_stream(), {});
+}
+
+void DeviceCore::return_staging(Address address, const StreamRef& stream) noexcept {
+  attempt([&] { free_in_any_heap(address, stream, {}); });
+}
+
+bool DeviceCore::free_in_any_heap(Address address, const StreamRef& stream,
+                                  std::optional<ActiveStream> active) {
+  const bool may_hurry = !active && !stream.is_unordered;
+  const auto free_quickly = [&](Heap& heap) { return may_hurry && try_deallocate(heap, address, stream); };
   const auto free_in = [&](Heap& heap) {
-    if (try_deallocate(heap, address, stream)) return true;
-    if (!active && !driver_->is_gone()) active = streams_.activate(stream);
+    if (free_quickly(heap)) return true;
+    if (!active && !driver_->is_gone()) active = streams_.activate_for_use(stream);
     return heap.deallocate(address, active ? &*active : nullptr);
   };
   bool is_closed = false;
@@ -96,10 +153,12 @@ bool DeviceCore::free_in_any_heap(Address address, const StreamRef& stream) {
     return (arena.is_reservation || arena.memory.contains(address)) && free_in(arena.heap);
   });
   if (was_in_arena && is_closed) arenas_.reap(false);
-  return was_in_arena || free_in(heap_);
+  return was_in_arena || pools_.find([&](Pools::Pool& pool) { return free_quickly(pool.heap); }) != nullptr ||
+         free_in(heap_) || pools_.find([&](Pools::Pool& pool) { return free_in(pool.heap); }) != nullptr;
 }
 
-void DeviceCore::deallocate_with_care(Address address, const StreamRef& stream) {
+void DeviceCore::deallocate_with_care(Address address, const StreamRef& stream,
+                                      const std::optional<ActiveStream>& active) {
   if (is_inherited()) return;
   Address outer = address;
   std::optional<Error> corruption;
@@ -109,7 +168,7 @@ void DeviceCore::deallocate_with_care(Address address, const StreamRef& stream) 
     outer = entry->outer.address;
     corruption = debugger_->check_and_scrub(*entry, if_usable(stream));
   }
-  const auto free = [&] { return free_in_any_heap(outer, stream); };
+  const auto free = [&] { return free_in_any_heap(outer, stream, active); };
   if (!(recorder_ != nullptr ? recorder_->record_free(event(Event::Kind::free, address, stream), free)
                              : free())) {
     throw describe_misuse(address);
@@ -117,12 +176,24 @@ void DeviceCore::deallocate_with_care(Address address, const StreamRef& stream) 
   if (corruption) throw std::move(*corruption);
 }
 
+void DeviceCore::deallocate_after(Address address, void* event) {
+  if (is_inherited()) return;
+  if (driver_->is_gone()) {
+    deallocate_with_care(address, default_stream_);
+    return;
+  }
+  if (event == nullptr)
+    fail(ErrorCode::invalid_argument, "the event is null, so {:#x} stays allocated", address);
+  const auto fence = driver_->wrap_event(event);
+  if (debugger_) fence->wait();
+  deallocate_with_care(address, idle_stream(), streams_.point(fence));
+}
+
 bool DeviceCore::deallocate_anywhere(Address address) {
   const std::optional<Address> outer = debugger_ ? debugger_->outer_address(address, false) : address;
   if (!outer) return false;
   std::optional<std::uint64_t> id;
-  const auto find_in = [&](Heap& heap) { return (id = heap.stream_of(*outer)).has_value(); };
-  if (!arenas_.any_of([&](ArenaHeap& arena) { return find_in(arena.heap); }) && !find_in(heap_)) return false;
+  if (!any_heap([&](Heap& heap) { return (id = heap.stream_of(*outer)).has_value(); })) return false;
 
   std::shared_ptr<StreamAnchor> anchor;
   {
@@ -135,36 +206,10 @@ bool DeviceCore::deallocate_anywhere(Address address) {
   return true;
 }
 
-Error DeviceCore::describe_misuse(Address address) {
-  std::optional<std::string> block = debugger_ ? debugger_->describe_around(address) : std::nullopt;
-  bool is_covered = false;
-  const auto look_in = [&](Heap& heap) {
-    if (const auto range = block || is_covered ? std::nullopt : heap.block_around(address)) {
-      block = fmt::format("the block of {} bytes at {:#x}", range->bytes, range->address);
-    }
-    is_covered = is_covered || heap.covers(address);
-  };
-  for (const auto& arena : arenas_.all()) look_in(arena->heap);
-  look_in(heap_);
-
-  const std::string& name = driver_->info().name;
-  if (block) {
-    return {ErrorCode::interior_pointer,
-            fmt::format("interior pointer: {:#x} on {} lies inside {}", address, name, *block)};
-  }
-  if (is_covered) {
-    return {ErrorCode::double_free,
-            fmt::format("double free or use after free: {:#x} on {} is not a live block", address, name)};
-  }
-  return {ErrorCode::foreign_pointer,
-          fmt::format("foreign pointer: {:#x} was not allocated by Plimsoll on {}", address, name)};
-}
-
 void DeviceCore::declare_use(Address address, const ActiveStream& stream) {
   refuse_after_fork();
   const std::optional<Address> outer = debugger_ ? debugger_->outer_address(address, true) : address;
-  if (!outer || !(arenas_.any_of([&](ArenaHeap& arena) { return arena.heap.declare_use(*outer, stream); }) ||
-                  heap_.declare_use(*outer, stream))) {
+  if (!outer || !any_heap([&](Heap& heap) { return heap.declare_use(*outer, stream); })) {
     throw describe_misuse(address);
   }
   if (recorder_ != nullptr) {
@@ -173,17 +218,15 @@ void DeviceCore::declare_use(Address address, const ActiveStream& stream) {
   }
 }
 
-Block DeviceCore::describe_block(Address address, std::size_t bytes) const {
-  if (address == 0) return {};
-  if (driver_->info().has_pointers) return {.pointer = pointer_to(address), .bytes = bytes, .id = address};
-  const Chunk chunk = driver_->territory().find(address).value_or(Chunk{});
-  return {.buffer = chunk.handle, .offset = address - chunk.range.address, .bytes = bytes, .id = address};
-}
-
 bool DeviceCore::would_fit(std::size_t bytes, const AllocateOptions& options) {
   Heap& heap = heap_for(options);
   if (bytes == 0 || bytes > largest_block_bytes) return bytes == 0;
-  return heap.would_fit(request_for(bytes, options, heap), &heap == &heap_ ? arenas_.leaving_bytes() : 0);
+  const auto fits_in = [&](Heap& candidate) {
+    return candidate.would_fit(request_for(bytes, options, candidate),
+                               &candidate == &heap_ ? arenas_.leaving_bytes() : 0);
+  };
+  return fits_in(heap) ||
+         (options.overflow && driver_->info().has(MemoryKind::pinned) && fits_in(pools_.overflow().heap));
 }
 
 }  // namespace plimsoll::detail

@@ -9,34 +9,57 @@
 
 namespace plimsoll::detail {
 
-StreamAnchor::StreamAnchor(std::shared_ptr<DeviceCore> device, NativeStream handle, std::uint64_t id,
-                           bool owns_stream)
-    : device_{std::move(device)},
-      ref_{handle, id, device_->driver().info().captures_graphs},
-      timeline_{device_->streams().timeline(id, handle)},
-      owns_stream_{owns_stream} {
-  timeline_->anchor(handle);
+namespace {
+
+/// Never destroyed. The process's mutex guards it.
+std::vector<std::weak_ptr<DeviceCore>>& known_cores() {
+  static auto* const cores = new std::vector<std::weak_ptr<DeviceCore>>;
+  return *cores;
 }
 
-StreamAnchor::~StreamAnchor() {
-  if (device_->is_inherited()) {
-    // Destroying the timeline would destroy the parent's fences.
-    static_cast<void>(new (std::nothrow) std::shared_ptr<Timeline>{std::move(timeline_)});
-    return;
+std::string_view advice_for(const DeviceInfo& info) {
+  return info.has(MemoryKind::pinned) && !info.shares_host_memory
+             ? "With the option overflow, the block would go to host memory"
+             : "";
+}
+
+}  // namespace
+
+std::shared_ptr<DeviceCore> DeviceCore::create(std::shared_ptr<Driver> driver, const Settings& settings) {
+  std::shared_ptr<DeviceCore> core{new DeviceCore{std::move(driver), settings}};
+  const std::lock_guard lock{process_mutex()};
+  std::erase_if(known_cores(), [](const auto& known) { return known.expired(); });
+  known_cores().push_back(core);
+  return core;
+}
+
+std::vector<std::shared_ptr<DeviceCore>> DeviceCore::all() {
+  std::vector<std::shared_ptr<DeviceCore>> cores;
+  const std::lock_guard lock{process_mutex()};
+  for (const auto& known : known_cores()) {
+    if (auto core = known.lock(); core && !core->is_inherited()) cores.push_back(std::move(core));
   }
-  timeline_->drop_anchor();
-  device_->release_stream(ref_.id);
-  if (owns_stream_) device_->driver().destroy_stream(ref_.handle);
+  return cores;
 }
 
 DeviceCore::DeviceCore(std::shared_ptr<Driver> driver, const Settings& settings)
     : is_instrumented_{settings.debug || settings.recorder != nullptr},
       has_pointers_{driver->info().has_pointers},
+      has_fast_path_{!is_instrumented_ && driver->capabilities().least_alignment <= granule_bytes},
       driver_{std::move(driver)},
-      account_{settings.budget_bytes.value_or(driver_->info().total_bytes)},
+      account_{settings.account ? settings.account
+                                : std::make_shared<BudgetAccount>(
+                                      settings.budget_bytes.value_or(driver_->info().total_bytes))},
+      system_{settings.system},
       streams_{driver_},
-      heap_{driver_->info().name, *driver_, account_, make_backing(*driver_, account_), this},
+      heap_{driver_->info().name,       *driver_, *account_, make_backing(*driver_, *account_), this,
+            advice_for(driver_->info())},
       arenas_{*driver_, heap_},
+      pools_{*driver_,
+             [this](bool is_on_host) {
+               const auto payer = is_on_host ? system() : shared_from_this();
+               return Pools::Payer{*payer->account_, *payer, payer.get() != this ? payer : nullptr};
+             }},
       debugger_{settings.debug ? std::make_unique<Debugger>(*driver_) : nullptr},
       recorder_{settings.recorder},
       default_stream_{driver_->default_stream(), driver_->stream_id(driver_->default_stream())},
@@ -59,26 +82,42 @@ std::shared_ptr<StreamAnchor> DeviceCore::make_stream() {
   refuse_after_fork();
   NativeStream handle = driver_->create_stream();
   ScopeExit undo{[&] { driver_->destroy_stream(handle); }};
-  auto anchor = std::make_shared<StreamAnchor>(shared_from_this(), handle, driver_->stream_id(handle), true);
+  auto anchor = std::make_shared<StreamAnchor>(shared_from_this(), handle, true);
   undo.dismiss();
   const std::lock_guard lock{mutex_};
   anchors_[anchor->ref().id] = anchor;
   return anchor;
 }
 
-std::shared_ptr<StreamAnchor> DeviceCore::wrap_stream(NativeStream handle) {
+std::shared_ptr<StreamAnchor> DeviceCore::wrap_stream(void* theirs) {
   refuse_after_fork();
-  if (driver_->is_capturing(handle)) {
+  if (driver_->is_capturing(theirs)) {
     fail(ErrorCode::invalid_argument,
          "a stream cannot be wrapped while it captures: wrap it before, or use it raw");
   }
+  NativeStream handle = driver_->adopt_stream(theirs);
+  ScopeExit release{[&] { driver_->release_stream(handle); }};
+  if (driver_->kind_of(handle) == StreamKind::shared_default) return nullptr;
   driver_->check_stream(handle);
   const std::uint64_t id = driver_->stream_id(handle);
   const std::lock_guard lock{mutex_};
   std::weak_ptr<StreamAnchor>& known = anchors_[id];
   auto anchor = known.lock();
-  if (!anchor) known = anchor = std::make_shared<StreamAnchor>(shared_from_this(), handle, id, false);
+  if (anchor) return anchor;
+  known = anchor = std::make_shared<StreamAnchor>(shared_from_this(), handle, false);
+  release.dismiss();
   return anchor;
+}
+
+StreamRef DeviceCore::idle_stream() {
+  const std::lock_guard lock{mutex_};
+  if (!idle_timeline_) {
+    NativeStream handle = idle_stream_.emplace(*driver_).get();
+    idle_ref_ = {handle, driver_->stream_id(handle)};
+    idle_timeline_ = streams_.timeline(idle_ref_.id, handle);
+    idle_timeline_->anchor(handle);
+  }
+  return idle_ref_;
 }
 
 void DeviceCore::release_stream(std::uint64_t id) noexcept {
@@ -111,20 +150,24 @@ void DeviceCore::close_arena(std::shared_ptr<ArenaHeap> arena) noexcept {
 std::size_t DeviceCore::resolve(Budget budget) {
   refuse_after_fork();
   const std::size_t available_bytes =
-      budget.is_free_now() ? driver_->free_bytes() + account_.balance().held_bytes : 0;
+      budget.is_free_now() ? driver_->free_bytes() + account_->balance().held_bytes : 0;
   return budget.bytes(driver_->info().total_bytes, std::min(available_bytes, driver_->info().total_bytes));
 }
 
 void DeviceCore::set_budget(std::size_t bytes) {
   refuse_after_fork();
-  arenas_.reap(bytes < account_.balance().held_bytes);
+  arenas_.reap(bytes < account_->balance().held_bytes);
   heap_.set_budget(bytes);
 }
 
 std::size_t DeviceCore::trim(const TrimOptions& options) {
   refuse_after_fork();
-  const std::size_t bytes = arenas_.reap(options.wait);
-  return bytes + heap_.trim(options.keep_bytes, options.wait);
+  std::size_t bytes = arenas_.reap(options.wait);
+  bytes += heap_.trim(options.keep_bytes, options.wait, Heap::Scope::account);
+  pools_.for_each([&](Pools::Pool& pool) {
+    if (pool.payer && options.keep_bytes == 0) bytes += pool.heap.trim(0, options.wait, Heap::Scope::own);
+  });
+  return bytes;
 }
 
 void DeviceCore::set_pressure_callback(PressureCallback callback) {
@@ -144,6 +187,8 @@ Statistics DeviceCore::statistics() {
   refuse_after_fork();
   arenas_.reap(false);
   Statistics statistics = heap_.statistics();
+  statistics.overflows = overflows_;
+  if (statistics.overflows != 0) statistics.overflow_bytes = pools_.overflow().heap.own_live_bytes();
   attempt([&] {
     statistics.outside_bytes =
         excess(driver_->info().total_bytes, driver_->free_bytes() + statistics.held_bytes);
@@ -154,6 +199,18 @@ Statistics DeviceCore::statistics() {
 std::vector<Holder> DeviceCore::holders() {
   refuse_after_fork();
   return heap_.holders();
+}
+
+void DeviceCore::count_transfers(Route route, TransferCount count) noexcept {
+  Tally& tally = tallies_[static_cast<std::size_t>(route)];
+  tally.transfers += count.transfers;
+  tally.bytes += count.bytes;
+}
+
+TransferCount DeviceCore::transfers(Route route) const {
+  const auto index = static_cast<std::size_t>(route);
+  if (index >= tallies_.size()) fail(ErrorCode::invalid_argument, "there is no route {}", index);
+  return {tallies_[index].transfers, tallies_[index].bytes};
 }
 
 }  // namespace plimsoll::detail

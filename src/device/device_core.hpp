@@ -9,29 +9,13 @@
 #include "base/process.hpp"
 #include "device/arena_set.hpp"
 #include "device/debugger.hpp"
+#include "device/pools.hpp"
 #include "device/recorder.hpp"
+#include "device/stream_anchor.hpp"
+#include "driver/owned.hpp"
 #include "heap/heap.hpp"
 
 namespace plimsoll::detail {
-
-class DeviceCore;
-
-/// Shared by the copies of a Stream that Plimsoll owns or wraps. While it lives, so does the stream.
-class StreamAnchor {
- public:
-  StreamAnchor(std::shared_ptr<DeviceCore> device, NativeStream handle, std::uint64_t id, bool owns_stream);
-  StreamAnchor(const StreamAnchor&) = delete;
-  StreamAnchor& operator=(const StreamAnchor&) = delete;
-  ~StreamAnchor();
-
-  [[nodiscard]] StreamRef ref() const noexcept { return ref_; }
-
- private:
-  std::shared_ptr<DeviceCore> device_;
-  StreamRef ref_;
-  std::shared_ptr<Timeline> timeline_;
-  bool owns_stream_;
-};
 
 /// Everything that the process has on one device: what a Device is a handle to. Thread-safe.
 class DeviceCore final : public std::enable_shared_from_this<DeviceCore>, private Reclaimer {
@@ -40,9 +24,20 @@ class DeviceCore final : public std::enable_shared_from_this<DeviceCore>, privat
     std::optional<std::size_t> budget_bytes{};
     bool debug = false;
     Recorder* recorder = nullptr;
+    /// That of another context or driver on the same card. Without one the device gets its own.
+    std::shared_ptr<BudgetAccount> account{};
+    /// Gives the device whose budget host memory draws on. Without one, this device's own budget serves.
+    std::function<std::shared_ptr<DeviceCore>()> system{};
   };
 
-  DeviceCore(std::shared_ptr<Driver> driver, const Settings& settings);
+  struct FoundBlock : Heap::LiveBlock {
+    MemoryKind kind = MemoryKind::device;
+    bool has_overflowed = false;
+  };
+
+  static std::shared_ptr<DeviceCore> create(std::shared_ptr<Driver> driver, const Settings& settings);
+  /// Every core that this process has made and not destroyed.
+  static std::vector<std::shared_ptr<DeviceCore>> all();
   DeviceCore(const DeviceCore&) = delete;
   DeviceCore& operator=(const DeviceCore&) = delete;
   /// Waits for queued work and gives all memory back. The devices that users open are never destroyed.
@@ -51,7 +46,8 @@ class DeviceCore final : public std::enable_shared_from_this<DeviceCore>, privat
   Address allocate(std::size_t bytes, const StreamRef& stream, const AllocateOptions& options,
                    const Site& site) {
     if (bytes - 1 < largest_block_bytes && options.alignment == granule_bytes && options.label.empty() &&
-        options.arena == nullptr && is_plain()) [[likely]] {
+        options.arena == nullptr && asks_for_device_memory(options) && has_fast_path_ && !is_inherited())
+        [[likely]] {
       const std::size_t rounded = align_up(bytes, granule_bytes);
       return place(heap_,
                    {bytes, rounded, granule_bytes, 0, heap_.class_for(rounded), !options.avoid_stream_waits},
@@ -70,10 +66,19 @@ class DeviceCore final : public std::enable_shared_from_this<DeviceCore>, privat
 
   /// Throws on misuse. A block whose guards were overwritten is freed all the same.
   void deallocate(Address address, const StreamRef& stream) {
-    if (!is_plain() || arenas_.may_shadow_blocks() || !try_deallocate(heap_, address, stream)) [[unlikely]] {
+    if (!is_plain() || stream.is_unordered || arenas_.may_shadow_blocks() ||
+        !try_deallocate(heap_, address, stream)) [[unlikely]] {
       deallocate_with_care(address, stream);
     }
   }
+
+  /// Frees in the order of the caller's event.
+  void deallocate_after(Address address, void* event);
+
+  /// Host memory for a transfer, outside debug mode and the trace. Without a stream, the host may write it at
+  /// once.
+  Address take_staging(std::size_t bytes, const std::optional<StreamRef>& stream);
+  void return_staging(Address address, const StreamRef& stream) noexcept;
 
   /// Frees on the stream that allocated, or after all work if that stream is not known to be alive.
   /// False if the block is not this device's.
@@ -81,14 +86,20 @@ class DeviceCore final : public std::enable_shared_from_this<DeviceCore>, privat
   /// Why `address` cannot be freed.
   [[nodiscard]] Error describe_misuse(Address address);
 
+  /// The live block that holds an address.
+  [[nodiscard]] std::optional<FoundBlock> find_block(Address address);
+
+  /// `stream` comes from the activate_for_use of any device.
   void declare_use(Address address, const ActiveStream& stream);
   [[nodiscard]] Block describe_block(Address address, std::size_t bytes) const;
   [[nodiscard]] bool would_fit(std::size_t bytes, const AllocateOptions& options);
 
   std::shared_ptr<StreamAnchor> make_stream();
-  std::shared_ptr<StreamAnchor> wrap_stream(NativeStream handle);
+  /// Null if `theirs` turns out to be the default stream.
+  std::shared_ptr<StreamAnchor> wrap_stream(void* theirs);
   void release_stream(std::uint64_t id) noexcept;
   [[nodiscard]] StreamRef default_stream() const noexcept { return default_stream_; }
+  [[nodiscard]] Backlog& default_backlog() noexcept { return default_backlog_; }
   [[nodiscard]] ActiveStream activate(const StreamRef& stream) {
     refuse_after_fork();
     return streams_.activate(stream);
@@ -99,26 +110,37 @@ class DeviceCore final : public std::enable_shared_from_this<DeviceCore>, privat
 
   [[nodiscard]] std::size_t resolve(Budget budget);
   void set_budget(std::size_t bytes);
-  /// The program has set a budget. One from the environment is only a default.
-  [[nodiscard]] bool has_chosen_budget() const noexcept { return has_chosen_budget_; }
-  void note_chosen_budget() noexcept { has_chosen_budget_ = true; }
+
   std::size_t trim(const TrimOptions& options);
   void set_pressure_callback(PressureCallback callback);
   [[nodiscard]] Statistics statistics();
   [[nodiscard]] std::vector<Holder> holders();
+
+  void count_transfers(Route route, TransferCount count) noexcept;
+  [[nodiscard]] TransferCount transfers(Route route) const;
 
   void refuse_after_fork() const;
   [[nodiscard]] bool is_inherited() const noexcept { return origin_.is_inherited(); }
 
   [[nodiscard]] Driver& driver() const noexcept { return *driver_; }
   [[nodiscard]] Heap& heap() noexcept { return heap_; }
+  [[nodiscard]] Pools& pools() noexcept { return pools_; }
+  [[nodiscard]] const std::shared_ptr<BudgetAccount>& account() const noexcept { return account_; }
+  /// The device whose budget host memory draws on.
+  [[nodiscard]] std::shared_ptr<DeviceCore> system() { return system_ ? system_() : shared_from_this(); }
   [[nodiscard]] ArenaSet& arenas() noexcept { return arenas_; }
   [[nodiscard]] StreamTable& streams() noexcept { return streams_; }
-  [[nodiscard]] std::size_t budget_bytes() const { return account_.balance().budget_bytes; }
+  [[nodiscard]] std::size_t budget_bytes() const { return account_->balance().budget_bytes; }
   /// Null outside debug mode.
   [[nodiscard]] const Debugger* debugger() const noexcept { return debugger_.get(); }
 
  private:
+  DeviceCore(std::shared_ptr<Driver> driver, const Settings& settings);
+
+  static bool asks_for_device_memory(const AllocateOptions& options) noexcept {
+    return options.kind == MemoryKind::device && options.affinity == Affinity::device &&
+           !options.read_mostly && !options.overflow;
+  }
   [[nodiscard]] bool is_plain() const noexcept { return !is_instrumented_ && !origin_.is_inherited(); }
 
   /// The id under which the fast paths may serve a stream now, or zero.
@@ -145,8 +167,23 @@ class DeviceCore final : public std::enable_shared_from_this<DeviceCore>, privat
                        std::chrono::nanoseconds timeout);
   Address allocate_with_care(std::size_t bytes, const StreamRef& stream, const AllocateOptions& options,
                              const Site& site);
-  void deallocate_with_care(Address address, const StreamRef& stream);
-  bool free_in_any_heap(Address address, const StreamRef& stream);
+  /// Turns to the overflow pool if the options allow it and the heap has no room. `heap` is where it ended.
+  Address place_or_overflow(Heap*& heap, Request request, const StreamRef& stream,
+                            const AllocateOptions& options);
+  /// With `active`, `stream` only stands for it in the trace.
+  void deallocate_with_care(Address address, const StreamRef& stream,
+                            const std::optional<ActiveStream>& active = {});
+  bool free_in_any_heap(Address address, const StreamRef& stream, std::optional<ActiveStream> active);
+
+  /// Visits the arenas, the ordinary heap and the pools, until `visit` is true.
+  template <class Visit>
+  bool any_heap(Visit visit) {
+    return arenas_.any_of([&](ArenaHeap& arena) { return visit(arena.heap); }) || visit(heap_) ||
+           pools_.find([&](Pools::Pool& pool) { return visit(pool.heap); }) != nullptr;
+  }
+  [[nodiscard]] std::optional<FoundBlock> find_in_heaps(Address address);
+  /// A stream that is never given work, so that what is allocated on it without waits is ready at once.
+  [[nodiscard]] StreamRef idle_stream();
 
   [[noreturn]] void refuse_pointers() const;
   Heap& heap_for(const AllocateOptions& options);
@@ -162,18 +199,31 @@ class DeviceCore final : public std::enable_shared_from_this<DeviceCore>, privat
   Origin origin_;
   bool is_instrumented_;
   bool has_pointers_;
+  bool has_fast_path_;
   std::shared_ptr<Driver> driver_;
-  BudgetAccount account_;
+  std::shared_ptr<BudgetAccount> account_;
+  std::function<std::shared_ptr<DeviceCore>()> system_;
   StreamTable streams_;
   Heap heap_;
   ArenaSet arenas_;
+  Pools pools_;
   std::unique_ptr<Debugger> debugger_;
   Recorder* recorder_;
   std::uint64_t trace_number_ = 0;
   StreamRef default_stream_;
   std::shared_ptr<Timeline> default_timeline_;
 
-  std::atomic<bool> has_chosen_budget_{false};
+  Backlog default_backlog_;
+  std::optional<OwnedStream> idle_stream_;
+  StreamRef idle_ref_;
+  std::shared_ptr<Timeline> idle_timeline_;
+
+  std::atomic<std::uint64_t> overflows_{0};
+  struct Tally {
+    std::atomic<std::uint64_t> transfers{0};
+    std::atomic<std::uint64_t> bytes{0};
+  };
+  std::array<Tally, static_cast<std::size_t>(Route::relayed) + 1> tallies_;
   std::mutex mutex_;
   std::unordered_map<std::uint64_t, std::weak_ptr<StreamAnchor>> anchors_;
   PressureCallback pressure_callback_;

@@ -6,12 +6,15 @@
 #include "base/error.hpp"
 #include "base/settings.hpp"
 #include "driver/catalog.hpp"
+#include "driver/host/host_driver.hpp"
 
 namespace plimsoll::detail {
 namespace {
 
 struct Entry {
   std::shared_ptr<DeviceCore> core;
+  /// See QueueHome.
+  std::string context;
   bool map_pages = true;
   /// Guards the choice of a budget at opening, and the member below.
   std::mutex budget_mutex;
@@ -36,7 +39,7 @@ std::list<Entry>* entries = nullptr;
 
 /// Nothing is left but `own_handles`, so nobody can tell if the device starts afresh.
 bool is_unused(const Entry& entry, long own_handles) {
-  if (entry.core.use_count() != own_handles) return false;
+  if (entry.core.use_count() != own_handles || entry.core->account().use_count() != 1) return false;
   const Statistics statistics = entry.core->statistics();
   const auto is_leaving = [](const auto& arena) { return arena->heap.statistics().live_blocks == 0; };
   return statistics.live_blocks == 0 && statistics.graph_bytes == 0 &&
@@ -51,7 +54,7 @@ void apply_budget(Entry& entry, Budget budget) {
   if (bytes != core.budget_bytes() && !(budget.is_free_now() && entry.takes_what_is_free)) {
     const bool is_fresh = is_unused(entry, 2);
     if (is_fresh) core.trim({.wait = true});
-    if ((!is_fresh && core.has_chosen_budget()) || !attempt([&] { core.set_budget(bytes); })) {
+    if ((!is_fresh && core.account()->is_chosen()) || !attempt([&] { core.set_budget(bytes); })) {
       fail(ErrorCode::budget_conflict,
            "{} is in use with a budget of {}, and cannot be opened with {}: open it without one, or call "
            "set_budget",
@@ -63,13 +66,29 @@ void apply_budget(Entry& entry, Budget budget) {
     }
     entry.takes_what_is_free = budget.is_free_now();
   }
-  core.note_chosen_budget();
+  core.account()->note_chosen();
 }
 
-Entry& find_or_add(const std::string& name, const DeviceOptions& options) {
+bool is_current(const Entry& entry) { return !entry.is_replaced && !entry.core->is_inherited(); }
+
+/// The account that another context or driver has for the same card, or null.
+std::shared_ptr<BudgetAccount> account_of_card(const Driver& driver, const std::string& context) {
+  for (const Entry& entry : *entries) {
+    if (!is_current(entry)) continue;
+    const Driver& other = entry.core->driver();
+    const std::string& card = driver.capabilities().card;
+    if (other.info().name == driver.info().name ? entry.context != context
+                                                : !card.empty() && other.capabilities().card == card) {
+      return entry.core->account();
+    }
+  }
+  return nullptr;
+}
+
+Entry& find_or_add(const std::string& name, const QueueHome& home, const DeviceOptions& options) {
   if (entries == nullptr) entries = new std::list<Entry>;
   const auto known = std::ranges::find_if(*entries, [&](const Entry& entry) {
-    return !entry.is_replaced && !entry.core->is_inherited() && entry.core->driver().info().name == name;
+    return is_current(entry) && entry.core->driver().info().name == name && entry.context == home.context;
   });
   if (known != entries->end()) {
     const bool debug = known->core->debugger() != nullptr;
@@ -85,30 +104,48 @@ Entry& find_or_add(const std::string& name, const DeviceOptions& options) {
 
   const bool map_pages = options.map_pages ? *options.map_pages : settings::map_pages().value_or(true);
   const bool debug = options.debug ? *options.debug : settings::debug().value_or(false);
-  const std::optional<Budget> default_budget = options.budget ? std::nullopt : settings::budget();
-  auto core = std::make_shared<DeviceCore>(
-      open_driver(name, map_pages),
-      DeviceCore::Settings{.debug = debug, .recorder = Recorder::from_environment()});
-  if (default_budget) core->set_budget(core->resolve(*default_budget));
+  const std::optional<Budget> default_budget = options.budget        ? std::nullopt
+                                               : name == system_name ? settings::system_budget()
+                                                                     : settings::budget();
+  const auto driver = home.open ? home.open(map_pages) : open_driver(name, map_pages);
+  const auto account = account_of_card(*driver, home.context);
+  auto core = DeviceCore::create(driver, {.debug = debug,
+                                          .recorder = Recorder::from_environment(),
+                                          .account = account,
+                                          .system = system_device});
+  if (default_budget && !account) core->set_budget(core->resolve(*default_budget));
   if (known != entries->end()) known->is_replaced = true;
   Entry& entry = entries->emplace_back();
   entry.core = std::move(core);
+  entry.context = home.context;
   entry.map_pages = map_pages;
   return entry;
 }
 
-}  // namespace
-
-std::shared_ptr<DeviceCore> open_device(std::string_view name, const DeviceOptions& options) {
-  const std::string resolved = resolve_device(name);
+std::shared_ptr<DeviceCore> open_at(const std::string& name, const QueueHome& home,
+                                    const DeviceOptions& options) {
   std::unique_lock lock{process_mutex()};
-  Entry& entry = find_or_add(resolved, options);
+  Entry& entry = find_or_add(name, home, options);
   std::shared_ptr<DeviceCore> core = entry.core;
   lock.unlock();
   if (options.budget) apply_budget(entry, *options.budget);
   if (options.initial_bytes != 0) core->heap().take_up_front(options.initial_bytes);
   return core;
 }
+
+}  // namespace
+
+std::shared_ptr<DeviceCore> open_device(std::string_view name, const DeviceOptions& options) {
+  return open_at(resolve_device(name), {}, options);
+}
+
+std::shared_ptr<DeviceCore> open_device_of_queue(std::string_view driver, void* queue,
+                                                 const DeviceOptions& options) {
+  const QueueHome home = home_of_queue(driver, queue);
+  return open_at(fmt::format("{}:{}", driver, home.index), home, options);
+}
+
+std::shared_ptr<DeviceCore> system_device() { return open_at(std::string{system_name}, {}, {}); }
 
 std::vector<DeviceCore*> open_devices(bool inherited) {
   const std::lock_guard lock{process_mutex()};

@@ -12,6 +12,11 @@ namespace plimsoll::detail {
 /// The process's one core for a device. Cores are never destroyed, so handles stay safe during exit.
 std::shared_ptr<DeviceCore> open_device(std::string_view name, const DeviceOptions& options);
 
+/// The same, in the context of the caller's queue.
+std::shared_ptr<DeviceCore> open_device_of_queue(std::string_view driver, void* queue,
+                                                 const DeviceOptions& options);
+std::shared_ptr<DeviceCore> system_device();
+
 /// The devices that this process has opened. Those of a parent before fork come only with `inherited`.
 std::vector<DeviceCore*> open_devices(bool inherited = false);
 

@@ -32,12 +32,13 @@ struct Capabilities {
   bool overcommits = false;
   /// Copies touch ordinary host memory in stream order. Otherwise they may touch it during the call.
   bool orders_pageable_copies = true;
-  /// One command copies many rows.
-  bool copies_rows_at_once = true;
+
   /// adopt_stream keeps a stream alive, so there is no need for raw ones.
   bool holds_streams = false;
   /// The host can map memory of its own over addresses that reserve_addresses gave.
   bool allows_overlay = false;
+  /// What every block needs, such as to become a sub-buffer. A power of two.
+  std::size_t least_alignment = 1;
   /// The same for all drivers and contexts on one physical device. Empty if there is no telling.
   std::string card{};
 };
@@ -49,7 +50,7 @@ struct PageKind {
 };
 
 /// What a driver says of an address that Plimsoll did not allocate.
-enum class ForeignMemory : std::uint8_t { unknown, pinned, device };
+enum class ForeignMemory : std::uint8_t { unknown, pinned, device, other_device };
 
 using IpcHandle = std::array<unsigned char, 64>;
 

@@ -15,6 +15,8 @@ struct ChunkKind {
   Affinity affinity = Affinity::device;
   bool is_read_mostly = false;
 
+  friend bool operator==(const ChunkKind&, const ChunkKind&) = default;
+
   /// It lives in the host's memory, and so draws on the budget of "system".
   [[nodiscard]] bool is_on_host() const noexcept {
     return memory == MemoryKind::pinned || (memory == MemoryKind::managed && affinity == Affinity::host);

@@ -51,6 +51,12 @@ class Backing {
   [[nodiscard]] virtual bool covers(Address address) const noexcept {
     return pages_.find(address) != pages_.end();
   }
+  /// Giving a page back does not stall the device.
+  [[nodiscard]] virtual bool releases_cheaply() const noexcept { return false; }
+  /// The most that one growth can take.
+  [[nodiscard]] virtual std::size_t largest_growth_bytes() const noexcept { return largest_block_bytes; }
+  /// What is left where the memory comes from, whatever the budget.
+  [[nodiscard]] virtual std::size_t available_bytes() const { return driver_.free_bytes(); }
   /// Null where pages cannot be shown at a second address.
   [[nodiscard]] virtual ViewCache* views() noexcept { return nullptr; }
 
@@ -79,8 +85,9 @@ class Backing {
 
 /// Pages of mixed sizes, mapped on demand into large ranges of addresses.
 std::unique_ptr<Backing> make_mapped_backing(Driver& driver, BudgetAccount& account);
-/// Plain allocations, for a driver that cannot map.
-std::unique_ptr<Backing> make_chunk_backing(Driver& driver, BudgetAccount& account);
+/// Plain allocations: for a driver that cannot map, and for every other kind of memory. Where the driver
+/// lacks pinned memory, that kind stands for its staging memory, which only copies reach.
+std::unique_ptr<Backing> make_chunk_backing(Driver& driver, BudgetAccount& account, ChunkKind kind = {});
 /// Memory that the caller owns. Its one growth takes all of it.
 std::unique_ptr<Backing> make_borrowed_backing(Driver& driver, BudgetAccount& account, Range memory);
 

@@ -1,10 +1,14 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <cstddef>
 #include <mutex>
+#include <vector>
 
 namespace plimsoll::detail {
+
+class Heap;
 
 /// The physical bytes held against a budget. Memory is charged before it is taken from the driver and
 /// refunded after it has gone back, so the budget holds at every instant.
@@ -16,7 +20,19 @@ class BudgetAccount {
     std::size_t peak_held_bytes = 0;
   };
 
+  /// The heaps that draw on the budget. They take turns off their fast paths, so that what one has found room
+  /// for is still there when it charges, and so that one can release the free pages of another.
+  struct Tenants {
+    std::mutex mutex;
+    std::vector<Heap*> heaps;
+  };
+
   explicit BudgetAccount(std::size_t budget_bytes) noexcept : balance_{.budget_bytes = budget_bytes} {}
+
+  [[nodiscard]] Tenants& tenants() noexcept { return tenants_; }
+  /// The program has set the budget. One from the environment is only a default.
+  [[nodiscard]] bool is_chosen() const noexcept { return is_chosen_; }
+  void note_chosen() noexcept { is_chosen_ = true; }
 
   [[nodiscard]] Balance balance() const {
     const std::lock_guard lock{mutex_};
@@ -56,6 +72,8 @@ class BudgetAccount {
  private:
   mutable std::mutex mutex_;
   Balance balance_;
+  Tenants tenants_;
+  std::atomic<bool> is_chosen_{false};
 };
 
 }  // namespace plimsoll::detail

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "base/scope_exit.hpp"
+#include "driver/host/host_memory.hpp"
 #include "heap/backing.hpp"
 
 namespace plimsoll::detail {
@@ -26,37 +27,65 @@ class WholeChunks : public Backing {
 
 class ChunkBacking final : public WholeChunks {
  public:
-  using WholeChunks::WholeChunks;
+  ChunkBacking(Driver& driver, BudgetAccount& account, ChunkKind kind) noexcept
+      : WholeChunks{driver, account}, kind_{kind} {}
   ChunkBacking(const ChunkBacking&) = delete;
   ChunkBacking& operator=(const ChunkBacking&) = delete;
 
   ~ChunkBacking() override {
-    for (const auto& [address, page] : pages_) driver_.free_chunk(address);
+    for (const auto& [address, page] : pages_) give_back(address);
     account_.refund(pages_.bytes());
   }
 
   Range grow(const Growth& growth, const GrowthLimits& limits) override {
+    // Pinning costs by the byte and takes memory from the whole machine, so there is nothing to gain by
+    // taking more.
     const std::size_t shared_bytes =
-        growth.size_class == SizeClass::small
+        growth.size_class == SizeClass::small || kind_.is_on_host()
             ? 0
-            : std::min({limits.scale_bytes / chunks_at_scale, largest_shared_chunk_bytes, limits.most_bytes});
-    Page page{.bytes = std::max(growth.needed_bytes, round_down(shared_bytes, smallest_page_bytes())),
-              .size_class = growth.size_class};
+            : std::min({limits.scale_bytes / chunks_at_scale, largest_shared_chunk_bytes, limits.most_bytes,
+                        largest_growth_bytes()});
+    const Page page{.bytes = std::max(growth.needed_bytes, round_down(shared_bytes, smallest_page_bytes())),
+                    .size_class = growth.size_class};
     charge(page.bytes);
     ScopeExit refund{[&] { account_.refund(page.bytes); }};
     ++driver_calls_;
-    const Address address = driver_.allocate_chunk(page.bytes).range.address;
+    const Address address = take(page.bytes);
     pages_.insert(address, page);
     refund.dismiss();
     return {address, page.bytes};
   }
 
   void release(Range range) noexcept override {
-    const Page page = pages_.remove(range.address);
-    ++driver_calls_;
-    driver_.free_chunk(range.address);
-    account_.refund(page.bytes);
+    for (Address address = range.address; address != range.end();) {
+      const Page page = pages_.remove(address);
+      ++driver_calls_;
+      give_back(address);
+      account_.refund(page.bytes);
+      address += page.bytes;
+    }
   }
+
+  [[nodiscard]] std::size_t largest_growth_bytes() const noexcept override {
+    const std::size_t cap_bytes = driver_.info().largest_block_bytes;
+    return cap_bytes != 0 ? round_down(cap_bytes, smallest_page_bytes()) : largest_block_bytes;
+  }
+  [[nodiscard]] std::size_t available_bytes() const override {
+    return kind_.is_on_host() ? HostMemory::available_bytes() : driver_.free_bytes();
+  }
+
+ private:
+  Address take(std::size_t bytes) {
+    if (driver_.info().has(kind_.memory)) return driver_.allocate_chunk(bytes, kind_).range.address;
+    auto memory = driver_.allocate_staging(bytes + granule_bytes);
+    return staging_.emplace(align_up(address_of(memory.get()), granule_bytes), memory).first->first;
+  }
+  void give_back(Address address) noexcept {
+    if (staging_.erase(address) == 0) driver_.free_chunk(address);
+  }
+
+  ChunkKind kind_;
+  std::map<Address, std::shared_ptr<void>> staging_;
 };
 
 class BorrowedBacking final : public WholeChunks {
@@ -78,8 +107,8 @@ class BorrowedBacking final : public WholeChunks {
 
 }  // namespace
 
-std::unique_ptr<Backing> make_chunk_backing(Driver& driver, BudgetAccount& account) {
-  return std::make_unique<ChunkBacking>(driver, account);
+std::unique_ptr<Backing> make_chunk_backing(Driver& driver, BudgetAccount& account, ChunkKind kind) {
+  return std::make_unique<ChunkBacking>(driver, account, kind);
 }
 
 std::unique_ptr<Backing> make_borrowed_backing(Driver& driver, BudgetAccount& account, Range memory) {

@@ -27,8 +27,21 @@ void note_use(std::vector<Use>& uses, const std::shared_ptr<Timeline>& timeline,
 }  // namespace
 
 Heap::Heap(std::string name, Driver& driver, BudgetAccount& account, std::unique_ptr<Backing> backing,
-           Reclaimer* reclaimer)
-    : store_{driver, account, std::move(backing)}, name_{std::move(name)}, reclaimer_{reclaimer} {}
+           Reclaimer* reclaimer, std::string_view advice)
+    : store_{driver, account, std::move(backing)},
+      mutex_{account.tenants().mutex},
+      name_{std::move(name)},
+      advice_{advice},
+      reclaimer_{reclaimer} {
+  const std::lock_guard lock{mutex_};
+  account.tenants().heaps.push_back(this);
+}
+
+Heap::~Heap() {
+  const std::lock_guard lock{mutex_};
+  std::erase(store_.account.tenants().heaps, this);
+  store_.backing = nullptr;
+}
 
 bool Heap::deallocate(Address address, const ActiveStream* stream) {
   {
@@ -85,12 +98,14 @@ std::optional<std::uint64_t> Heap::stream_of(Address address) {
   return owner != nullptr ? std::optional{owner->stream_id} : std::nullopt;
 }
 
-std::optional<Range> Heap::block_around(Address address) {
+std::optional<Heap::LiveBlock> Heap::block_around(Address address) {
   const std::lock_guard lock{mutex_};
-  const LaneSet::Lock lanes{store_.lanes};
-  for (const Lane* lane : store_.lanes.all()) {
-    for (const Node* block : lane->blocks.all()) {
-      if (block->range.contains(address)) return Range{block->range.address, Lane::live_bytes_of(*block)};
+  if (!store_.backing->covers(address)) return std::nullopt;
+  Lane* const owner = store_.lanes.owner_of(address);
+  for (Lane* lane : owner != nullptr ? std::span{&owner, 1} : store_.lanes.all()) {
+    const std::lock_guard lane_lock{lane->lock};
+    if (const Node* block = lane->block_around(address)) {
+      return LiveBlock{{block->range.address, Lane::live_bytes_of(*block)}, block->label};
     }
   }
   return std::nullopt;
@@ -126,14 +141,15 @@ void Heap::dissolve() {
   release_pages(largest_block_bytes);
 }
 
-Marks Heap::pending_work() {
+Marks Heap::pending_work(Scope scope) {
   const std::lock_guard lock{mutex_};
-  const LaneSet::Lock lanes{store_.lanes};
-  return store_.pending_work(false);
+  Marks pending;
+  for_each_heap(scope, [&](const Heap& heap) { pending.add(heap.store_.pending_work(false)); });
+  return pending;
 }
 
-void Heap::drain() {
-  const Marks pending = pending_work();
+void Heap::drain(Scope scope) {
+  const Marks pending = pending_work(scope);
   pending.refresh();
   for (const auto& [timeline, epoch] : pending) {
     if (timeline->is_fenced(epoch) || timeline->is_orphaned(epoch)) timeline->wait(epoch);
@@ -146,16 +162,19 @@ std::size_t Heap::release_pages(std::size_t bytes) {
   return released + store_.release_pages(SizeClass::small, excess(bytes, released), false);
 }
 
-std::size_t Heap::trim(std::size_t keep_bytes, bool wait) {
+std::size_t Heap::trim(std::size_t keep_bytes, bool wait, Scope scope) {
   if (wait) {
-    drain();
+    drain(scope);
   } else {
-    pending_work().let_land(trim_patience);
+    pending_work(scope).let_land(trim_patience);
   }
   const std::lock_guard lock{mutex_};
-  const LaneSet::Lock lanes{store_.lanes};
-  store_.footprint.restart(store_.lanes.live_bytes());
-  return release_pages(excess(store_.account.balance().held_bytes, keep_bytes));
+  std::size_t released = 0;
+  for_each_heap(scope, [&](Heap& heap) {
+    heap.store_.footprint.restart(heap.store_.lanes.live_bytes());
+    released += heap.release_pages(excess(store_.account.balance().held_bytes, keep_bytes));
+  });
+  return released;
 }
 
 void Heap::refund_reservation(std::size_t bytes) noexcept {
@@ -167,13 +186,25 @@ void Heap::refund_reservation(std::size_t bytes) noexcept {
   wake_waiters();
 }
 
-Statistics Heap::statistics() {
-  pending_work().let_land(statistics_patience);
+std::size_t Heap::own_live_bytes() {
   const std::lock_guard lock{mutex_};
   const LaneSet::Lock lanes{store_.lanes};
-  store_.catch_up(store_.lanes.common(), false);
-  Statistics statistics = take_statistics(store_);
-  statistics.reserved_bytes = reserved_bytes_;
+  return store_.lanes.live_bytes();
+}
+
+Statistics Heap::statistics() {
+  pending_work(Scope::account).let_land(statistics_patience);
+  const std::lock_guard lock{mutex_};
+  const auto balance = store_.account.balance();
+  Statistics statistics{.budget_bytes = balance.budget_bytes,
+                        .held_bytes = balance.held_bytes,
+                        .peak_held_bytes = balance.peak_held_bytes};
+  for_each_heap(Scope::account, [&](Heap& heap) {
+    heap.store_.catch_up(heap.store_.lanes.common(), false);
+    add_statistics(heap.store_, statistics);
+    statistics.reserved_bytes += heap.reserved_bytes_;
+  });
+  statistics.peak_live_bytes = std::min(statistics.peak_live_bytes, balance.peak_held_bytes);
   return statistics;
 }
 
@@ -181,8 +212,7 @@ std::vector<Holder> Heap::holders() {
   std::map<LabelId, Holder> by_label;
   {
     const std::lock_guard lock{mutex_};
-    const LaneSet::Lock lanes{store_.lanes};
-    by_label = sum_by_label(store_);
+    for_each_heap(Scope::account, [&](const Heap& heap) { add_by_label(heap.store_, by_label); });
   }
   std::vector<Holder> holders;
   for (auto& [label, holder] : by_label) {
@@ -195,8 +225,7 @@ std::vector<Holder> Heap::holders() {
 
 void Heap::reset_peaks() {
   const std::lock_guard lock{mutex_};
-  const LaneSet::Lock lanes{store_.lanes};
-  store_.lanes.reset_peak();
+  for_each_heap(Scope::account, [](Heap& heap) { heap.store_.lanes.reset_peak(); });
   store_.account.reset_peak();
 }
 

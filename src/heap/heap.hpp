@@ -17,13 +17,25 @@ namespace plimsoll::detail {
 
 /// Stream-ordered blocks in the memory of one backing. docs/architecture.md walks through it.
 ///
-/// Thread-safe. Locks are taken in this order: the heap's mutex, lanes, timelines. None is held while the
-/// heap waits for queued work or calls a reclaimer.
+/// Thread-safe. Locks are taken in this order: the heap's mutex, which all heaps of one account share, lanes,
+/// timelines. None is held while the heap waits for queued work or calls a reclaimer.
 class Heap {
  public:
-  /// `name` is for messages. `reclaimer` may be null.
+  /// Whether a call is about this heap, or about all that draw on its account.
+  enum class Scope : std::uint8_t { own, account };
+
+  struct LiveBlock {
+    /// The bytes that were asked for.
+    Range range;
+    LabelId label = 0;
+  };
+
+  /// `name` and `advice` are for the messages of refused blocks. `reclaimer` may be null.
   Heap(std::string name, Driver& driver, BudgetAccount& account, std::unique_ptr<Backing> backing,
-       Reclaimer* reclaimer);
+       Reclaimer* reclaimer, std::string_view advice = {});
+  Heap(const Heap&) = delete;
+  Heap& operator=(const Heap&) = delete;
+  ~Heap();
 
   /// The fast path: a hit in the stream's lane. Zero is a miss.
   Address try_allocate(const Request& request, std::uint64_t stream_id) {
@@ -63,7 +75,7 @@ class Heap {
   /// block.
   [[nodiscard]] std::optional<std::uint64_t> stream_of(Address address);
   /// The live block around an address.
-  [[nodiscard]] std::optional<Range> block_around(Address address);
+  [[nodiscard]] std::optional<LiveBlock> block_around(Address address);
   [[nodiscard]] bool covers(Address address);
 
   /// `leaving_bytes` are reserved now, and would be collected before a failure.
@@ -82,18 +94,21 @@ class Heap {
     return bytes <= largest_small_bytes_ ? SizeClass::small : SizeClass::large;
   }
 
-  std::size_t trim(std::size_t keep_bytes, bool wait);
+  std::size_t trim(std::size_t keep_bytes, bool wait, Scope scope);
   /// Blocks until all queued work that can be waited for has left the free memory.
-  void drain();
+  void drain(Scope scope);
   /// These release free pages as needed, and throw OutOfMemory if that is not enough.
   void set_budget(std::size_t bytes);
   /// Charges the budget, and calls `take` to get the memory. That may throw DriverOutOfMemory.
   void reserve(std::size_t bytes, const std::function<void()>& take);
   void refund_reservation(std::size_t bytes) noexcept;
 
+  [[nodiscard]] std::size_t own_live_bytes();
+  // Of the whole account.
   [[nodiscard]] Statistics statistics();
   [[nodiscard]] std::vector<Holder> holders();
   void reset_peaks();
+
   void validate();
 
  private:
@@ -108,13 +123,30 @@ class Heap {
   void notify_waiters() noexcept;
 
   /// Repeats `step`, with the mutex held, until it succeeds: after queued work, reclaimers and other threads.
+  /// False if the request has a fallback and there is no room.
   template <class Step>
-  void insist(const Demand& demand, Step step);
+  bool insist(const Demand& demand, Step step);
+  /// Has the account's other heaps release the free pages that a refused demand lacks.
+  Verdict ask_tenants(const Demand& demand, Verdict refusal, std::size_t limit_bytes);
+  /// Calls `visit` for each heap of the scope, with its lanes locked. The caller holds the mutex and no lane.
+  template <class Visit>
+  void for_each_heap(Scope scope, Visit visit) {
+    for (Heap* heap : store_.account.tenants().heaps) {
+      if (scope == Scope::own && heap != this) continue;
+      const LaneSet::Lock lanes{heap->store_.lanes};
+      visit(*heap);
+    }
+  }
+  /// What the account's other heaps could release, once the work that can be waited for has finished.
+  std::size_t spare_bytes_of_others(const Demand& demand);
+  /// Throws if no one allocation of the driver's can be that large.
+  void check_cap(const Demand& demand, std::size_t bytes);
   /// Sleeps until something may have been freed. False once the time is up. The first call sets `deadline`
   /// and enters the caller among the waiters.
   bool await_free(std::chrono::nanoseconds timeout,
                   std::optional<std::chrono::steady_clock::time_point>& deadline, std::uint64_t seen_wakes);
-  [[nodiscard]] std::size_t live_bytes() const;
+  /// Live or reserved, in the whole account.
+  [[nodiscard]] std::size_t used_bytes();
   [[noreturn]] void explain(const Demand& demand, const Shortage& shortage,
                             const std::string& driver_message);
 
@@ -125,15 +157,16 @@ class Heap {
   /// Releases free pages until `more_bytes` on top of what is held fit `budget_bytes`.
   Verdict shrink_for(std::size_t more_bytes, std::size_t budget_bytes);
   Range add_pages(std::size_t bytes);
-  Marks pending_work();
+  Marks pending_work(Scope scope);
   std::size_t release_pages(std::size_t bytes);
 
   Store store_;
   std::size_t largest_small_bytes_ = largest_small_bytes;
   std::atomic<unsigned> waiters_{0};
 
-  alignas(64) std::mutex mutex_;
+  alignas(64) std::mutex& mutex_;
   std::string name_;
+  std::string_view advice_;
   Reclaimer* reclaimer_;
   std::size_t reserved_bytes_ = 0;
 

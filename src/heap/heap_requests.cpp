@@ -23,6 +23,7 @@ struct Heap::Demand {
   const Request* request = nullptr;
   std::chrono::nanoseconds timeout{0};
   bool may_reclaim = true;
+  bool may_ask_tenants = true;
   bool is_capturing = false;
   bool is_new_budget = false;
 
@@ -97,7 +98,7 @@ struct DriverLimit {
 }  // namespace
 
 template <class Step>
-void Heap::insist(const Demand& demand, Step step) {
+bool Heap::insist(const Demand& demand, Step step) {
   ReclaimGuard reclaimer{demand.may_reclaim ? reclaimer_ : nullptr};
   std::optional<Clock::time_point> deadline;
   bool has_claim = false;
@@ -116,15 +117,21 @@ void Heap::insist(const Demand& demand, Step step) {
     Verdict verdict;
     try {
       verdict = step(driver.ceiling_bytes);
+      if (verdict.kind == Verdict::Kind::refused) {
+        const std::size_t limit_bytes =
+            demand.is_new_budget ? demand.bytes
+                                 : std::min(driver.ceiling_bytes, store_.account.balance().budget_bytes);
+        verdict = ask_tenants(demand, std::move(verdict), limit_bytes);
+      }
     } catch (const DriverOutOfMemory& error) {
       // Try again within what the driver says that it has, and then within what is held already.
       driver.message = error.what();
-      driver.ceiling_bytes =
-          store_.account.balance().held_bytes + (driver.refusals == 0 ? store_.driver.free_bytes() : 0);
+      driver.ceiling_bytes = store_.account.balance().held_bytes +
+                             (driver.refusals == 0 ? store_.backing->available_bytes() : 0);
       if (++driver.refusals < most_driver_refusals) continue;
       verdict.kind = Verdict::Kind::refused;
     }
-    if (verdict.kind == Verdict::Kind::granted) return;
+    if (verdict.kind == Verdict::Kind::granted) return true;
 
     if (verdict.kind == Verdict::Kind::after_work && empty_waits < most_empty_waits) {
       has_claim = !verdict.pending.empty() && ++waits > waits_before_claiming;
@@ -139,18 +146,60 @@ void Heap::insist(const Demand& demand, Step step) {
     const Shortage shortage{
         demand.bytes, balance.budget_bytes,
         verdict.needed_bytes != 0 ? verdict.needed_bytes : balance.held_bytes + demand.bytes};
-    const std::size_t used_bytes = reserved_bytes_ + live_bytes();
+    const std::size_t in_use_bytes = used_bytes();
     lock.unlock();
-    if (!reclaimer.reclaim(shortage, used_bytes) && !await_free(demand.timeout, deadline, seen_wakes)) {
+    if (!reclaimer.reclaim(shortage, in_use_bytes) && !await_free(demand.timeout, deadline, seen_wakes)) {
+      if (demand.request != nullptr && demand.request->has_fallback) return false;
       explain(demand, shortage, driver.message);
     }
     driver = {};
   }
 }
 
-std::size_t Heap::live_bytes() const {
-  const LaneSet::Lock lanes{store_.lanes};
-  return store_.lanes.live_bytes();
+std::size_t Heap::used_bytes() {
+  std::size_t bytes = 0;
+  for_each_heap(Scope::account,
+                [&](const Heap& heap) { bytes += heap.reserved_bytes_ + heap.store_.lanes.live_bytes(); });
+  return bytes;
+}
+
+std::size_t Heap::spare_bytes_of_others(const Demand& demand) {
+  std::size_t bytes = 0;
+  for_each_heap(Scope::account, [&](Heap& heap) {
+    if (&heap == this) return;
+    heap.store_.catch_up(heap.store_.lanes.common(), false);
+    bytes += Outlook{heap.store_, demand.means()}.releasable_bytes();
+  });
+  return bytes;
+}
+
+Heap::Verdict Heap::ask_tenants(const Demand& demand, Verdict refusal, std::size_t limit_bytes) {
+  std::size_t lacking_bytes = excess(refusal.needed_bytes, limit_bytes);
+  if (lacking_bytes == 0 || !demand.may_ask_tenants) return refusal;
+  if (const std::size_t spare_bytes = spare_bytes_of_others(demand); spare_bytes < lacking_bytes) {
+    refusal.needed_bytes -= spare_bytes;
+    return refusal;
+  }
+  Verdict verdict{Verdict::Kind::after_work};
+  for_each_heap(Scope::account, [&](Heap& heap) {
+    if (&heap == this || lacking_bytes == 0) return;
+    lacking_bytes = excess(lacking_bytes, heap.release_pages(lacking_bytes));
+    verdict.pending.add(Outlook{heap.store_, demand.means()}.pending());
+  });
+  if (lacking_bytes == 0) verdict.pending = {};
+  return verdict;
+}
+
+void Heap::check_cap(const Demand& demand, std::size_t bytes) {
+  const std::size_t cap_bytes = store_.backing->largest_growth_bytes();
+  if (bytes <= cap_bytes || cap_bytes == largest_block_bytes) return;
+  const Shortage shortage{demand.bytes, store_.account.balance().budget_bytes, SIZE_MAX};
+  throw OutOfMemory{shortage,
+                    describe({.heap = name_,
+                              .action = demand.action,
+                              .label = label_text(demand.request != nullptr ? demand.request->label : 0),
+                              .shortage = shortage,
+                              .cap_bytes = cap_bytes})};
 }
 
 bool Heap::await_free(std::chrono::nanoseconds timeout, std::optional<Clock::time_point>& deadline,
@@ -179,6 +228,7 @@ void Heap::explain(const Demand& demand, const Shortage& shortage, const std::st
                                         .is_new_budget = demand.is_new_budget,
                                         .is_capturing = demand.is_capturing,
                                         .driver_message = driver_message,
+                                        .advice = demand.request != nullptr ? advice_ : "",
                                         .statistics = statistics(),
                                         .holders = holders()})};
 }
@@ -198,6 +248,7 @@ Address Heap::allocate(const Request& request, const ActiveStream& stream, std::
                       .request = &request,
                       .timeout = timeout,
                       .is_capturing = stream.is_capturing};
+  if (!store_.backing->is_frozen()) check_cap(demand, request.bytes + request.alignment - granule_bytes);
   insist(demand, [&](std::size_t ceiling_bytes) { return place(demand, stream, ceiling_bytes, address); });
   return address;
 }
@@ -275,6 +326,9 @@ Heap::Verdict Heap::place(const Demand& demand, const ActiveStream& stream, std:
 
 bool Heap::would_fit(Request request, std::size_t leaving_bytes) {
   const std::lock_guard lock{mutex_};
+  if (request.bytes + request.alignment - granule_bytes > store_.backing->largest_growth_bytes())
+    return false;
+  leaving_bytes += spare_bytes_of_others({});
   const LaneSet::Lock lanes{store_.lanes};
   store_.catch_up(store_.lanes.common(), false);
   const Outlook outlook{store_, {}};
@@ -285,7 +339,7 @@ bool Heap::would_fit(Request request, std::size_t leaving_bytes) {
   const auto balance = store_.account.balance();
   return needed_bytes <= balance.budget_bytes &&
          (needed_bytes <= balance.held_bytes || store_.driver.capabilities().overcommits ||
-          needed_bytes - balance.held_bytes <= store_.driver.free_bytes());
+          needed_bytes - balance.held_bytes <= store_.backing->available_bytes());
 }
 
 Heap::Verdict Heap::shrink_for(std::size_t more_bytes, std::size_t budget_bytes) {
@@ -315,7 +369,9 @@ void Heap::set_budget(std::size_t bytes) {
 }
 
 void Heap::reserve(std::size_t bytes, const std::function<void()>& take) {
-  insist({.action = "reserve", .bytes = bytes}, [&](std::size_t ceiling_bytes) {
+  const Demand demand{.action = "reserve", .bytes = bytes};
+  check_cap(demand, bytes);
+  insist(demand, [&](std::size_t ceiling_bytes) {
     Verdict verdict = shrink_for(bytes, std::min(ceiling_bytes, store_.account.balance().budget_bytes));
     if (verdict.kind != Verdict::Kind::granted) return verdict;
     if (!store_.account.try_charge(bytes)) return Verdict{Verdict::Kind::after_work};
@@ -330,15 +386,18 @@ void Heap::reserve(std::size_t bytes, const std::function<void()>& take) {
 
 void Heap::take_up_front(std::size_t bytes) {
   if (bytes > largest_block_bytes) refuse(bytes);
-  insist({.action = "take an initial", .bytes = bytes, .may_reclaim = false}, [&](std::size_t ceiling_bytes) {
-    const auto balance = store_.account.balance();
-    const std::size_t needed_bytes = round_up(bytes, store_.driver.info().page_bytes);
-    if (needed_bytes > std::min(ceiling_bytes, balance.budget_bytes)) {
-      return Verdict{Verdict::Kind::refused, {}, needed_bytes};
-    }
-    if (needed_bytes > balance.held_bytes) add_pages(needed_bytes - balance.held_bytes);
-    return Verdict{};
-  });
+  insist({.action = "take an initial", .bytes = bytes, .may_reclaim = false, .may_ask_tenants = false},
+         [&](std::size_t ceiling_bytes) {
+           const auto balance = store_.account.balance();
+           const std::size_t needed_bytes = round_up(bytes, store_.driver.info().page_bytes);
+           if (needed_bytes > std::min(ceiling_bytes, balance.budget_bytes)) {
+             return Verdict{Verdict::Kind::refused, {}, needed_bytes};
+           }
+           for (std::size_t rest = excess(needed_bytes, balance.held_bytes); rest != 0;) {
+             rest -= std::min(rest, add_pages(std::min(rest, store_.backing->largest_growth_bytes())).bytes);
+           }
+           return Verdict{};
+         });
 }
 
 }  // namespace plimsoll::detail

@@ -148,6 +148,22 @@ struct alignas(64) Lane {
     return block;
   }
 
+  /// The live block that holds an address, or null. Small blocks may be millions, so they are never walked:
+  /// one that holds the address starts shortly before it.
+  [[nodiscard]] const Node* block_around(Address address) {
+    if (blocks.size() == 0) return nullptr;
+    const Address highest = round_down(address, granule_bytes);
+    for (std::size_t back = 0; back < largest_small_bytes; back += granule_bytes) {
+      if (const Node* block = blocks.find(highest - back))
+        return block->range.contains(address) ? block : nullptr;
+    }
+    for (const auto& [block, its] : extras) {
+      if (block->range.contains(address)) return block;
+    }
+    const Node* node = ranges.large.node_at(address);
+    return node != nullptr ? blocks.find(node->range.address) : nullptr;
+  }
+
   Extras& extras_of(Node* block) {
     Extras& found = extras[block];
     block->flags |= has_extras;

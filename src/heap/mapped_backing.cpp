@@ -105,6 +105,8 @@ class MappedBacking final : public Backing {
            std::ranges::any_of(regions_, [&](Range region) { return region.contains(address); });
   }
 
+  [[nodiscard]] bool releases_cheaply() const noexcept override { return true; }
+
   [[nodiscard]] ViewCache* views() noexcept override {
     return driver_.capabilities().aliases_pages ? &views_ : nullptr;
   }

@@ -19,6 +19,11 @@ std::string describe(const Refusal& refusal) {
                                  format_size(requested_bytes));
   const auto out = std::back_inserter(text);
   if (!refusal.label.empty()) fmt::format_to(out, " for {}", in_quotes(refusal.label));
+  if (refusal.cap_bytes != 0) {
+    fmt::format_to(out, ". The device has a cap of {} on one allocation: split the request",
+                   format_size(refusal.cap_bytes));
+    return text;
+  }
   fmt::format_to(out, ". The {} is {}", limit, format_size(budget_bytes));
   if (refusal.is_new_budget || needed_bytes > budget_bytes) {
     fmt::format_to(out, "; a {} of {} ({} bytes) would have been enough", limit, format_size(needed_bytes),
@@ -46,6 +51,7 @@ std::string describe(const Refusal& refusal) {
     text +=
         ". A capture can use what its stream has cached only after Stream::synchronize or GraphPool::attach";
   }
+  if (!refusal.advice.empty()) fmt::format_to(out, ". {}", refusal.advice);
   return text;
 }
 

@@ -19,8 +19,12 @@ struct Refusal {
   /// The request was for a lower budget.
   bool is_new_budget = false;
   bool is_capturing = false;
+  /// The driver's cap on one allocation, if that is the cause.
+  std::size_t cap_bytes = 0;
   /// Empty unless the driver ran out.
   std::string_view driver_message;
+  /// A sentence on what else could be done, or empty.
+  std::string_view advice;
   Statistics statistics;
   std::vector<Holder> holders;
 };

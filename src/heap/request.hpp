@@ -39,6 +39,8 @@ struct Request {
   SizeClass size_class = SizeClass::large;
   /// Its stream may be made to wait for others.
   bool may_wait_on_device = true;
+  /// If there is no room, the answer is zero and not OutOfMemory, whose message takes long to make.
+  bool has_fallback = false;
 };
 
 }  // namespace plimsoll::detail

@@ -62,7 +62,7 @@ bool Search::try_all_ways(bool is_polite) {
   if (grow_or_stitch(limits_.hard_bytes)) return true;
 
   // Freeing a chunk would stall the device, so only the budget is reason enough for that.
-  const bool is_thrifty = store_.driver.info().maps_pages;
+  const bool is_thrifty = store_.backing->releases_cheaply();
   if (is_thrifty && trade(limits_.hard_bytes, is_polite) && grow_or_stitch(no_limit)) return true;
   while (!grow_or_stitch(no_limit)) {
     if (!trade(no_limit, is_polite)) {

@@ -43,6 +43,15 @@ ActiveStream StreamTable::activate(const StreamRef& stream) {
   return active;
 }
 
+ActiveStream StreamTable::activate_for_use(StreamRef stream) {
+  stream.id = stream.id_for_uses();
+  ActiveStream active = activate(stream);
+  if (active.timeline) return active;
+  const auto fence = driver_->make_fence();
+  fence->record(stream.handle);
+  return point(fence);
+}
+
 void StreamTable::join_capture(ActiveStream& active) {
   const std::lock_guard lock{mutex_};
   const bool is_per_thread = driver_->kind_of(active.handle) == StreamKind::per_thread;

@@ -16,14 +16,21 @@ struct StreamRef {
   /// Zero for a raw handle, whose identity must be asked of the driver at each call.
   std::uint64_t id = 0;
   bool can_capture = false;
+  bool is_unordered = false;
+
+  /// Later work on an unordered queue may overtake earlier work. So its frees and uses count as those of a
+  /// twin, and it gets their memory back as it would another stream's: once that work has finished, or behind
+  /// a barrier.
+  [[nodiscard]] std::uint64_t id_for_uses() const noexcept { return is_unordered ? ~id : id; }
 };
 
 /// A stream for the length of one call.
 struct ActiveStream {
   NativeStream handle = nullptr;
-  /// Zero for a raw stream that is capturing.
+  /// Zero for a raw stream that is capturing, or that the driver cannot identify.
   std::uint64_t id = 0;
-  /// Outside a capture, the stream's work. Inside one, the work that it was given before.
+  /// Outside a capture, the stream's work: null if it has no id. Inside one, the work that it was given
+  /// before.
   std::shared_ptr<Timeline> timeline;
   bool is_anchored = false;
   bool is_capturing = false;
@@ -50,6 +57,12 @@ class StreamTable {
   std::shared_ptr<Timeline> timeline(std::uint64_t id, NativeStream handle);
 
   ActiveStream activate(const StreamRef& stream);
+  /// For a free or a declared use. The result always has a timeline.
+  ActiveStream activate_for_use(StreamRef stream);
+  /// Stands for a stream whose work ends at `fence`.
+  [[nodiscard]] ActiveStream point(std::shared_ptr<const Fence> fence) const {
+    return {.timeline = std::make_shared<Timeline>(driver_, std::move(fence))};
+  }
 
   /// Until `detach`, captures in which the stream takes part draw on `pool`. The stream stays alive so long.
   void attach(const void* key, NativeStream handle, std::shared_ptr<Timeline> pool);

@@ -101,22 +101,17 @@ Marks Outlook::pending(const Request* request) const {
 }
 
 std::size_t Outlook::least_held_bytes() const {
-  return store_.account.balance().held_bytes - releasable_bytes_.small - releasable_bytes_.large;
+  return store_.account.balance().held_bytes - releasable_bytes();
 }
 
-Statistics take_statistics(const Store& store) {
+void add_statistics(const Store& store, Statistics& statistics) {
   Backing& backing = *store.backing;
-  const auto balance = store.account.balance();
-  Statistics statistics{.budget_bytes = balance.budget_bytes,
-                        .held_bytes = balance.held_bytes,
-                        .peak_live_bytes = std::min(store.lanes.peak_live_bytes(), balance.peak_held_bytes),
-                        .peak_held_bytes = balance.peak_held_bytes,
-                        .metadata_bytes = store.lanes.metadata_bytes() +
-                                          (store.parcels.capacity() * sizeof(Parcel)) +
-                                          (backing.pages().size() * 2 * sizeof(Page)),
-                        .mapping_calls = backing.driver_calls()};
+  statistics.peak_live_bytes += store.lanes.peak_live_bytes();
+  statistics.metadata_bytes += store.lanes.metadata_bytes() + (store.parcels.capacity() * sizeof(Parcel)) +
+                               (backing.pages().size() * 2 * sizeof(Page));
+  statistics.mapping_calls += backing.driver_calls();
   if (const ViewCache* views = backing.views()) {
-    statistics.pages_moved = views->pages_moved();
+    statistics.pages_moved += views->pages_moved();
     statistics.metadata_bytes += views->metadata_bytes();
   }
 
@@ -146,11 +141,9 @@ Statistics take_statistics(const Store& store) {
     statistics.cached_bytes += cached_bytes;
     statistics.stranded_bytes += run.bytes - cached_bytes;
   }
-  return statistics;
 }
 
-std::map<LabelId, Holder> sum_by_label(const Store& store) {
-  std::map<LabelId, Holder> by_label;
+void add_by_label(const Store& store, std::map<LabelId, Holder>& by_label) {
   for (const Lane* lane : store.lanes.all()) {
     for (const Node* block : lane->blocks.all()) {
       Holder& holder = by_label[block->label];
@@ -158,7 +151,6 @@ std::map<LabelId, Holder> sum_by_label(const Store& store) {
       ++holder.live_blocks;
     }
   }
-  return by_label;
 }
 
 void validate_store(const Store& store) {

@@ -24,6 +24,9 @@ class Outlook {
 
   /// The least that must be held for the request to be granted. Zero if no page has to be added.
   [[nodiscard]] std::size_t held_bytes_for(const Request& request) const;
+  [[nodiscard]] std::size_t releasable_bytes() const {
+    return releasable_bytes_.small + releasable_bytes_.large;
+  }
   /// What is still held when every free page has gone back.
   [[nodiscard]] std::size_t least_held_bytes() const;
 
@@ -47,11 +50,11 @@ class Outlook {
   std::vector<Unfinished> unfinished_;
 };
 
-/// All but reserved_bytes and outside_bytes.
-Statistics take_statistics(const Store& store);
+/// Adds the figures that a store knows, which are not those of its account.
+void add_statistics(const Store& store, Statistics& statistics);
 
 /// The holders' texts are left empty.
-std::map<LabelId, Holder> sum_by_label(const Store& store);
+void add_by_label(const Store& store, std::map<LabelId, Holder>& by_label);
 
 /// Checks that every byte of every page is in exactly one place. Throws std::logic_error.
 void validate_store(const Store& store);

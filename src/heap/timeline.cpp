@@ -12,6 +12,11 @@ constexpr std::size_t most_seals = 32;
 
 }  // namespace
 
+Timeline::Timeline(std::shared_ptr<Driver> driver, std::shared_ptr<const Fence> fence)
+    : driver_{std::move(driver)}, last_mark_{open_++}, is_single_point_{true} {
+  push_seal(last_mark_, std::move(fence));
+}
+
 void Timeline::anchor(NativeStream stream) noexcept {
   const std::lock_guard lock{lock_};
   stream_ = stream;
@@ -40,6 +45,7 @@ void Timeline::prepare_for_raw_use() {
 }
 
 Epoch Timeline::mark(NativeStream stream) noexcept {
+  if (is_single_point_) return last_mark_;
   const std::lock_guard lock{lock_};
   const Epoch epoch = open_.load(std::memory_order_relaxed);
   if (is_anchored()) return epoch;
@@ -85,7 +91,7 @@ void Timeline::push_seal(Epoch epoch, std::shared_ptr<const Fence> fence) {
 void Timeline::finish(Epoch epoch) noexcept {
   finished_ = std::max(finished_.load(), epoch);
   fenced_ = std::max(fenced_.load(), epoch);
-  while (!seals_.empty() && seals_.front().epoch <= epoch) seals_.pop_front();
+  seals_.erase(seals_.begin(), std::ranges::upper_bound(seals_, epoch, {}, &Seal::epoch));
 }
 
 bool Timeline::refresh(Epoch epoch) noexcept {
@@ -134,9 +140,12 @@ void Timeline::synchronize(NativeStream stream) {
 
 void Marks::add(const std::shared_ptr<Timeline>& timeline, Epoch epoch) {
   if (!timeline || timeline->is_finished(epoch)) return;
-  const auto same = std::ranges::find(marks_, timeline, &Mark::timeline);
-  if (same == marks_.end()) {
-    marks_.push_back({timeline, epoch});
+  const auto same =
+      timeline->is_single_point() ? marks_.end() : std::ranges::find_if(marks_, [&](const Mark& mark) {
+        return mark.timeline == timeline || mark.timeline->is_single_point();
+      });
+  if (same == marks_.end() || same->timeline != timeline) {
+    marks_.insert(same, {timeline, epoch});
   } else {
     same->epoch = std::max(same->epoch, epoch);
   }

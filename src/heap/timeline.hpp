@@ -3,9 +3,10 @@
 #include <atomic>
 #include <boost/container/small_vector.hpp>
 #include <cstdint>
-#include <deque>
+
 #include <memory>
 #include <mutex>
+#include <vector>
 
 #include "base/spin_lock.hpp"
 #include "driver/driver.hpp"
@@ -33,6 +34,10 @@ class Timeline {
   Timeline() noexcept = default;
   explicit Timeline(std::shared_ptr<Driver> driver) noexcept : driver_{std::move(driver)} {}
 
+  /// For one point in work that has no stream, or none that could be recognised again.
+  Timeline(std::shared_ptr<Driver> driver, std::shared_ptr<const Fence> fence);
+
+  [[nodiscard]] bool is_single_point() const noexcept { return is_single_point_; }
   [[nodiscard]] bool is_graph_pool() const noexcept { return driver_ == nullptr; }
 
   void anchor(NativeStream stream = nullptr) noexcept;
@@ -95,7 +100,8 @@ class Timeline {
   std::shared_ptr<Fence> raw_fence_;
   /// raw_fence_ was recorded after every free of the open epoch.
   bool raw_fence_covers_ = false;
-  std::deque<Seal> seals_;
+  bool is_single_point_ = false;
+  std::vector<Seal> seals_;
 };
 
 /// Work that may still touch some memory.
@@ -107,7 +113,8 @@ struct Mark {
   [[nodiscard]] bool is_fenced() const noexcept { return timeline->is_fenced(epoch); }
 };
 
-/// At most one mark for each timeline.
+/// At most one mark for each timeline, apart from single points. There may be very many of those, so they
+/// come last and are not searched.
 class Marks {
  public:
   /// Keeps the later of two marks on one timeline, and none that has finished.

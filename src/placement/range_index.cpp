@@ -59,6 +59,14 @@ void RangeIndex::detach(Node* node) {
   nodes_.put(node);
 }
 
+const Node* RangeIndex::node_at(Address address) const {
+  const auto upper = spans_.upper_bound(address);
+  if (upper == spans_.begin() || std::prev(upper)->second.end() <= address) return nullptr;
+  const Node* node = std::prev(upper)->second.head.after;
+  while (!node->range.contains(address)) node = node->after;
+  return node;
+}
+
 std::size_t RangeIndex::free_bytes_below(Address address) const {
   const auto upper = spans_.lower_bound(address);
   if (upper == spans_.begin()) return 0;

@@ -117,6 +117,9 @@ class RangeIndex {
   /// Removes a taken node and its offsets.
   void detach(Node* node);
 
+  /// The node that holds an address, or null. It walks that address's span.
+  [[nodiscard]] const Node* node_at(Address address) const;
+
   /// The free bytes that end where a span ends at `address`, or start where one starts there.
   [[nodiscard]] std::size_t free_bytes_below(Address address) const;
   [[nodiscard]] std::size_t free_bytes_above(Address address) const;

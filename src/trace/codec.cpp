@@ -11,7 +11,7 @@ namespace {
 constexpr std::size_t checksum_bytes = 2;
 constexpr std::size_t longest_text_bytes = 4096;
 constexpr std::size_t longest_number_bytes = 10;
-using Fields = std::array<std::uint64_t, 9>;
+using Fields = std::array<std::uint64_t, 11>;
 
 void put_number(std::string& out, std::uint64_t value) {
   for (; value >= 0x80; value >>= 7U) out.push_back(static_cast<char>(value | 0x80U));
@@ -52,7 +52,9 @@ void TraceCodec::encode(const Event& event, std::string& record) {
                       event.bytes,
                       event.alignment,
                       event.label,
-                      event.arena};
+                      event.arena,
+                      event.memory,
+                      event.on_host};
   time_ns_ = event.time_ns;
   address_ = event.address;
   std::size_t count = fields.size();
@@ -89,11 +91,22 @@ TraceCodec::Decoded TraceCodec::decode(std::string_view bytes, Event& event) {
     if (!value) return {};
     if (index < fields.size()) fields.at(index) = *value;
   }
-  const auto [time, thread, device, stream, address, size, alignment, label, arena] = fields;
+  const auto [time, thread, device, stream, address, size, alignment, label, arena, memory, on_host] = fields;
   time_ns_ += time;
   address_ += unzigzag(address);
-  event = {
-      kind, time_ns_, thread, device, stream, address_, size, alignment, label, arena, std::string{payload}};
+  event = {kind,
+           time_ns_,
+           thread,
+           device,
+           stream,
+           address_,
+           size,
+           alignment,
+           label,
+           arena,
+           memory,
+           on_host,
+           std::string{payload}};
   return {Status::event, checked_bytes + checksum_bytes};
 }
 

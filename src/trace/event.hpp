@@ -38,6 +38,10 @@ struct Event {
   std::uint64_t label = 0;
   /// Not zero for a block inside a reservation or wrapped memory.
   std::uint64_t arena = 0;
+  /// The MemoryKind of an allocation.
+  std::uint64_t memory = 0;
+  /// Not zero for a block that draws on the budget of "system" and not on its device's.
+  std::uint64_t on_host = 0;
   std::string text{};
 
   friend bool operator==(const Event&, const Event&) = default;

@@ -53,7 +53,7 @@ TEST_P(Arenas, WrappedMemoryServesBlocksOutsideTheBudget) {
     write(stream, block.data(), block.size(), 1);
     EXPECT_EQ(device.statistics().held_bytes, 0U);
   }
-  driver_->free_chunk(own, 2_MiB);  // A violation unless the arena waited for the write.
+  driver_->free_chunk(own.range.address);  // A violation unless the arena waited for the write.
   EXPECT_THAT([&] { std::ignore = device.wrap_memory(nullptr, 1_MiB); },
               throws_error(ErrorCode::invalid_argument));
   EXPECT_THAT([&] { std::ignore = device.reserve(0); }, throws_error(ErrorCode::invalid_argument));

@@ -263,13 +263,13 @@ TEST_P(Simulation, NoticesRacesAndEarlyUnmapping) {
   const OwnedStream a{*driver_};
   const OwnedStream b{*driver_};
   const detail::Chunk chunk = driver_->allocate_chunk(2_MiB);
-  driver_->fill(a.get(), {chunk.address, 8}, 1);
-  driver_->fill(b.get(), {chunk.address + 8, 8}, 1);
+  driver_->fill(a.get(), {chunk.range.address, 8}, 1);
+  driver_->fill(b.get(), {chunk.range.address + 8, 8}, 1);
   EXPECT_THAT(gpu_->take_violations(), testing::IsEmpty());
-  driver_->fill(b.get(), {chunk.address + 7, 1}, 1);
+  driver_->fill(b.get(), {chunk.range.address + 7, 1}, 1);
   EXPECT_THAT(gpu_->take_violations(), testing::ElementsAre(HasSubstr("races")));
   driver_->synchronize(b.get());
-  driver_->free_chunk(chunk, 2_MiB);
+  driver_->free_chunk(chunk.range.address);
   EXPECT_THAT(gpu_->take_violations(), testing::ElementsAre(HasSubstr("under queued work")));
   driver_->synchronize(a.get());
 }

@@ -51,7 +51,11 @@ void Rig::TearDown() {
     validate(device);
     device.set_pressure_callback({});
   }
+  if (system_) validate(system_);
   devices_.clear();
+  if (system_) {
+    EXPECT_EQ(system_.statistics().reserved_bytes, 0U);
+  }
   for (const Error& error : misuses_) ADD_FAILURE() << "unexpected misuse: " << error.what();
   if (gpu_ == nullptr) return;
   EXPECT_THAT(gpu_->take_violations(), testing::IsEmpty());
@@ -59,8 +63,15 @@ void Rig::TearDown() {
 }
 
 Device Rig::open(std::optional<std::size_t> budget_bytes, bool debug) {
-  return devices_.emplace_back(detail::Access::device(
-      std::make_shared<detail::DeviceCore>(driver_, detail::DeviceCore::Settings{budget_bytes, debug})));
+  const auto core = detail::Access::core(system()).shared_from_this();
+  return devices_.emplace_back(detail::Access::device(detail::DeviceCore::create(
+      driver_, {.budget_bytes = budget_bytes, .debug = debug, .system = [core] { return core; }})));
+}
+
+const Device& Rig::system() {
+  if (!system_)
+    system_ = detail::Access::device(detail::DeviceCore::create(detail::open_driver("system", true), {}));
+  return system_;
 }
 
 void Rig::write(const Stream& stream, void* pointer, std::size_t bytes, std::uint8_t value) {
@@ -93,6 +104,7 @@ std::size_t sum_of_parts(const Statistics& statistics) {
 void validate(const Device& device) {
   detail::DeviceCore& core = detail::Access::core(device);
   EXPECT_NO_THROW(core.heap().validate());
+  core.pools().for_each([](auto& pool) { EXPECT_NO_THROW(pool.heap.validate()); });
   for (const auto& arena : core.arenas().all()) EXPECT_NO_THROW(arena->heap.validate());
   const Statistics statistics = device.statistics();
   EXPECT_EQ(sum_of_parts(statistics), statistics.held_bytes);

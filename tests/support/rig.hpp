@@ -26,6 +26,9 @@ class Rig : public testing::TestWithParam<std::string> {
   /// A heap that the test has to itself.
   Device open(std::optional<std::size_t> budget_bytes = std::nullopt, bool debug = false);
 
+  /// What the host memory of those heaps draws on.
+  const Device& system();
+
   void write(const Stream& stream, void* pointer, std::size_t bytes, std::uint8_t value);
   /// Queues a read of one byte, which can be looked at once the stream has run.
   const std::uint8_t& read_later(const Stream& stream, const void* pointer);
@@ -40,6 +43,7 @@ class Rig : public testing::TestWithParam<std::string> {
   std::vector<Error> misuses_;
 
  private:
+  Device system_;
   std::vector<Device> devices_;
   std::shared_ptr<void> staging_;
   std::size_t staged_bytes_ = 0;

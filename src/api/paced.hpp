@@ -1,0 +1,17 @@
+#pragma once
+
+#include "device/access.hpp"
+#include "transfer/track.hpp"
+
+namespace plimsoll::detail {
+
+/// The stream, once its backlog has room for that many submissions.
+inline Track paced(const Stream& stream, std::size_t submissions = 1) {
+  DeviceCore& device = Access::core(stream);
+  device.refuse_after_fork();
+  if (Backlog* backlog = Access::backlog(stream))
+    backlog->pace(device.driver(), stream.native(), submissions);
+  return {device, Access::ref(stream)};
+}
+
+}  // namespace plimsoll::detail

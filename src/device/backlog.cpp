@@ -1,0 +1,37 @@
+#include "device/backlog.hpp"
+
+namespace plimsoll::detail {
+namespace {
+
+thread_local unsigned running_tasks = 0;
+
+}  // namespace
+
+Backlog::TaskScope::TaskScope() noexcept { ++running_tasks; }
+Backlog::TaskScope::~TaskScope() { --running_tasks; }
+
+void Backlog::set_limit(std::size_t submissions) {
+  const std::lock_guard lock{mutex_};
+  limit_ = submissions;
+}
+
+void Backlog::pace(Driver& driver, NativeStream stream, std::size_t submissions) {
+  if (running_tasks != 0 || submissions == 0) return;
+  std::unique_lock lock{mutex_};
+  if (limit_ == 0) return;
+  submissions = std::min(submissions, limit_);
+  if (submissions <= excess(limit_ / 2, count_)) {
+    count_ += submissions;
+    return;
+  }
+  if (driver.is_gone() || driver.is_capturing(stream)) return;
+  const auto fence = driver.make_fence();
+  fence->record(stream);
+  const bool is_half_enough =
+      std::exchange(count_, submissions) <= limit_ - submissions && submissions <= limit_ / 2;
+  const auto older = std::exchange(fence_, fence);
+  lock.unlock();
+  if (const auto& awaited = is_half_enough ? older : fence) awaited->wait();
+}
+
+}  // namespace plimsoll::detail

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+
+#include "driver/driver.hpp"
+
+namespace plimsoll::detail {
+
+/// Bounds the unfinished submissions of one stream. It records a fence after each half of the limit and then
+/// waits for the one before, so the device has work left while the host sleeps. Thread-safe.
+class Backlog {
+ public:
+  void set_limit(std::size_t submissions);
+  /// Comes before the submissions that it counts.
+  void pace(Driver& driver, NativeStream stream, std::size_t submissions);
+
+  /// Marks the calling thread as running a stream's task, where a wait could be a wait for that very task.
+  class TaskScope {
+   public:
+    TaskScope() noexcept;
+    TaskScope(const TaskScope&) = delete;
+    TaskScope& operator=(const TaskScope&) = delete;
+    ~TaskScope();
+  };
+
+ private:
+  std::mutex mutex_;
+  std::size_t limit_ = 2048;
+  /// Since `fence_`.
+  std::size_t count_ = 0;
+  std::shared_ptr<const Fence> fence_;
+};
+
+}  // namespace plimsoll::detail

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <plimsoll/transfer.hpp>
+#include <span>
+
+#include "transfer/track.hpp"
+
+// What Stream::copy and Stream::fill do. Arguments are checked before anything is queued.
+
+namespace plimsoll::detail {
+
+void copy_pieces(const Track& track, std::span<const Piece> pieces);
+void copy_box(const Track& track, Target to, Pitch to_pitch, Source from, Pitch from_pitch,
+              const Extent& extent);
+void fill_pattern(const Track& track, Target to, std::span<const std::uint8_t> pattern, std::size_t count);
+
+/// The pitch at which each row of a box is aligned, and the bytes that it then takes.
+std::pair<Pitch, std::size_t> lay_out(const Extent& extent, std::size_t alignment);
+
+}  // namespace plimsoll::detail
