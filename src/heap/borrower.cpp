@@ -69,8 +69,9 @@ bool Borrower::take_one(const Request& request, Reach reach) {
   Node* best = nullptr;
   for (Lane* lane : store_.lanes.all()) {
     if (lane == &lane_) continue;
-    Node* node = lane->ranges[size_class_].search(
-        request.bytes, request.alignment, [&](const Node& free) { return can_reach(*lane, free, reach); });
+    Node* node = lane->ranges[size_class_].search(request.bytes, request.alignment, [&](const Node& free) {
+      return can_reach(*lane, free, reach) && store_.may_cut(free.range, request);
+    });
     if (node != nullptr && (best == nullptr || node->range.bytes < best->range.bytes)) {
       lender = lane;
       best = node;
@@ -79,7 +80,8 @@ bool Borrower::take_one(const Request& request, Reach reach) {
 
   // The oldest parcel is the likeliest to finish first.
   const auto parcel = std::ranges::find_if(store_.parcels, [&](const Parcel& free) {
-    return can_reach(free, reach) && place_in(free.range, request.bytes, request.alignment).bytes != 0;
+    return can_reach(free, reach) && place_in(free.range, request.bytes, request.alignment).bytes != 0 &&
+           store_.may_cut(free.range, request);
   });
   if (parcel != store_.parcels.end() && (best == nullptr || parcel->range.bytes <= best->range.bytes)) {
     take_parcels_from(parcel);
@@ -91,6 +93,7 @@ bool Borrower::take_one(const Request& request, Reach reach) {
   marks.add(lender->timeline, best->stamp);
   Range loan = place_in(best->range, request.bytes, request.alignment);
   loan.bytes = std::min(std::max(loan.bytes, least_loan_bytes), best->range.end() - loan.address);
+  if (store_.split_rule.gives_whole(best->range, request)) loan = best->range;
   store_.move_free(*lender, size_class_, best, loan, lane_, order_after(marks));
   return true;
 }

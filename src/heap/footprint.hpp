@@ -27,6 +27,7 @@ class Footprint {
     return {soft, soft + std::max(peak / 80, 16 * mib), 8 * peak};
   }
 
+  [[nodiscard]] std::size_t peak_demand_bytes() const noexcept { return peak_demand_bytes_; }
   void note_demand(std::size_t bytes) noexcept { peak_demand_bytes_ = std::max(peak_demand_bytes_, bytes); }
 
   /// Mapping work was thrown away. A program whose sizes never repeat earns more room this way, and so

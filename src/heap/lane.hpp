@@ -9,6 +9,7 @@
 #include "base/spin_lock.hpp"
 #include "heap/block_table.hpp"
 #include "heap/request.hpp"
+#include "heap/split_rule.hpp"
 #include "heap/timeline.hpp"
 #include "placement/lifetime_predictor.hpp"
 #include "placement/range_index.hpp"
@@ -73,6 +74,9 @@ struct alignas(64) Lane {
   bool has_lent = false;
   std::uint32_t started_over_at = 0;
 
+  /// A copy of the store's.
+  SplitRule split_rule;
+
   BlockTable blocks;
   NodePool nodes;
   PerClass<RangeIndex> ranges{RangeIndex{nodes}, RangeIndex{nodes}};
@@ -110,13 +114,24 @@ struct alignas(64) Lane {
   /// Cuts room for a block from the free ranges, or returns null. admit must follow.
   Node* take(const Request& request) {
     blocks.prepare();
+    if (split_rule.is_strict()) [[unlikely]] {
+      return take_sparingly(request);
+    }
     return ranges[request.size_class].take(request.bytes, request.alignment, end_for(request));
+  }
+
+  [[gnu::noinline]] Node* take_sparingly(const Request& request) {
+    RangeIndex& index = ranges[request.size_class];
+    Node* node = index.find(request.bytes + request.alignment - granule_bytes);
+    if (node == nullptr || !split_rule.protects(node->range))
+      return index.take(request.bytes, request.alignment, end_for(request));
+    return split_rule.gives_whole(node->range, request) ? index.carve(node, node->range) : nullptr;
   }
 
   /// Makes a taken node a live block.
   void admit(Node* block, const Request& request) noexcept {
     block->label = request.label;
-    block->padding_bytes = static_cast<std::uint32_t>(request.bytes - request.live_bytes);
+    block->padding_bytes = static_cast<std::uint32_t>(block->range.bytes - request.live_bytes);
     block->flags = request.size_class == SizeClass::large ? in_large_class : 0;
     if (request.bytes > largest_small_bytes) predictor.note_allocation(*block);
     enter(block);

@@ -40,6 +40,7 @@ Node* Search::run() {
   const std::size_t demand_bytes = store_.lanes.demand_bytes() + request_.live_bytes;
   const bool is_shared = store_.lanes.any_is_busy();
   limits_ = store_.footprint.limits(demand_bytes, is_shared);
+  store_.update_split_rule(demand_bytes);
   if (fit() || try_all_ways(true) || (is_shared && try_all_ways(false)))
     store_.footprint.note_demand(demand_bytes);
   return block_;
@@ -77,9 +78,12 @@ bool Search::fit() {
   Node* node = lane_.take(request_);
   if (node == nullptr) {
     RangeIndex& ranges = lane_.ranges[request_.size_class];
-    node = ranges.search(request_.bytes, request_.alignment, [](const Node& /*node*/) { return true; });
+    node = ranges.search(request_.bytes, request_.alignment,
+                         [&](const Node& free) { return store_.may_cut(free.range, request_); });
     if (node == nullptr) return false;
-    ranges.carve(node, place_in(node->range, request_.bytes, request_.alignment));
+    ranges.carve(node, store_.split_rule.gives_whole(node->range, request_)
+                           ? node->range
+                           : place_in(node->range, request_.bytes, request_.alignment));
   }
   lane_.admit(node, request_);
   block_ = node;
@@ -95,9 +99,11 @@ std::size_t Search::headroom_bytes(std::size_t limit_bytes) const {
 
 Range Search::take_pages(const Growth& growth, std::size_t limit_bytes) {
   const std::size_t budget_bytes = store_.account.balance().budget_bytes;
-  return store_.backing->grow(growth, {.most_bytes = headroom_bytes(limit_bytes),
-                                       .request_bytes = request_.bytes,
-                                       .scale_bytes = std::min(limits_.scale_bytes, budget_bytes)});
+  return store_.backing->grow(
+      growth,
+      {.most_bytes = headroom_bytes(limit_bytes),
+       .request_bytes = request_.bytes,
+       .scale_bytes = store_.split_rule.is_strict() ? 0 : std::min(limits_.scale_bytes, budget_bytes)});
 }
 
 bool Search::grow(std::size_t limit_bytes) {

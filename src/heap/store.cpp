@@ -6,6 +6,13 @@
 
 namespace plimsoll::detail {
 
+void Store::update_split_rule(std::size_t demand_bytes) {
+  if (backing->releases_cheaply() || backing->is_frozen()) return;
+  split_rule = {account.balance().budget_bytes, std::max(demand_bytes, footprint.peak_demand_bytes()),
+                driver.info().page_bytes};
+  for (Lane* lane : lanes.all()) lane->split_rule = split_rule;
+}
+
 void Store::remove_free(Lane& lane, SizeClass size_class, Node* node, Range part) {
   RangeIndex& ranges = lane.ranges[size_class];
   ranges.detach(ranges.carve(node, part));
@@ -139,8 +146,11 @@ void Store::retire(Lane& lane) {
 std::size_t Store::release_pages_of(Lane& lane, SizeClass size_class, std::size_t bytes) const {
   const PageTable& pages = backing->pages();
   std::vector<Node*> nodes = notable_nodes(lane, size_class);
-  // From the top down, which leaves the fewest holes.
-  std::ranges::sort(nodes, std::greater{}, [](const Node* node) { return node->range.address; });
+  // Pages from the top down, which leaves the fewest holes. Chunks largest first, which takes the fewest
+  // calls.
+  std::ranges::sort(nodes, std::greater{}, [&](const Node* node) {
+    return backing->releases_cheaply() ? node->range.address : node->range.bytes;
+  });
   std::size_t released = 0;
   for (Node* node : nodes) {
     if (released >= bytes) break;

@@ -33,6 +33,16 @@ struct Store {
   LaneSet lanes;
   std::vector<Parcel> parcels;
   Footprint footprint;
+  SplitRule split_rule;
+
+  /// Whether a request that has room in a free range may be placed there.
+  [[nodiscard]] bool may_cut(Range free, const Request& request) const {
+    if (!split_rule.protects(free) || split_rule.is_snug(free, request)) return true;
+    const Seams seams = backing->seams_of(free);
+    return !seams.below || !seams.above;
+  }
+  /// Follows the budget and the demand.
+  void update_split_rule(std::size_t demand_bytes);
 
   /// A lane's free nodes that can be part of a whole page or of a stitch.
   [[nodiscard]] std::vector<Node*> notable_nodes(const Lane& lane, SizeClass size_class) const {

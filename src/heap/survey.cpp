@@ -58,11 +58,15 @@ bool Outlook::can_wait_for(const Timeline& timeline, Epoch epoch) const noexcept
 }
 
 bool Outlook::has_room(const Request& request) const {
-  const auto fits = [&](Range run) { return place_in(run, request.bytes, request.alignment).bytes != 0; };
+  const auto fits = [&](Range run) {
+    return place_in(run, request.bytes, request.alignment).bytes != 0 && store_.may_cut(run, request);
+  };
   const auto has_finished_or_fenced_room = [&](const Lane* lane) {
     const auto is_usable = [&](const Node& node) {
       // What must be waited for on the host counts only where `pending` has it.
-      return lane->is_finished(node) || (means_.can_wait_on_device && lane->timeline->is_fenced(node.stamp));
+      return store_.may_cut(node.range, request) &&
+             (lane->is_finished(node) ||
+              (means_.can_wait_on_device && lane->timeline->is_fenced(node.stamp)));
     };
     return lane->ranges[request.size_class].search(request.bytes, request.alignment, is_usable) != nullptr;
   };

@@ -147,6 +147,76 @@ static void test_boundary(const plimsoll_device* device) {
   EXPECT(strchr(plimsoll_version(), '.') != NULL);
 }
 
+static void test_kinds_and_copies(const plimsoll_device* device, const plimsoll_stream* stream) {
+  plimsoll_allocate_options options = PLIMSOLL_ALLOCATE_OPTIONS_INIT;
+  plimsoll_pointer_info info = PLIMSOLL_POINTER_INFO_INIT;
+  const plimsoll_extent extent = {3 * sizeof(int), 2, 1};
+  const plimsoll_pitch dense = {0, 0};
+  const int seven = 7;
+  const int rows[6] = {1, 2, 3, 4, 5, 6};
+  plimsoll_transfer_count count;
+  plimsoll_block box;
+  plimsoll_pitch pitch;
+  plimsoll_piece pieces[2];
+  int* pinned = NULL;
+  options.kind = PLIMSOLL_KIND_PINNED;
+  options.label = "landing";
+  OK(plimsoll_allocate(device, 64, stream, &options, (void**)&pinned));
+  OK(plimsoll_find_pointer(pinned + 3, &info, NULL));
+  EXPECT(info.kind == PLIMSOLL_KIND_PINNED && info.block.place == pinned && info.block.bytes == 64);
+  EXPECT(strcmp(info.label, "landing") == 0);
+  EXPECT(plimsoll_find_pointer(rows, &info, NULL) == PLIMSOLL_FOREIGN_POINTER);
+
+  OK(plimsoll_allocate_pitched(device, extent, stream, NULL, &box, &pitch));
+  EXPECT(pitch.row_bytes == 256 && box.bytes == 512);
+  OK(plimsoll_stream_limit_backlog(stream, 2));
+  OK(plimsoll_fill(stream, box.place, &seven, sizeof(seven), 128));
+  OK(plimsoll_copy_box(stream, box.place, pitch, rows, dense, extent));
+  pieces[0].to = pinned;
+  pieces[0].from = (char*)box.place + pitch.row_bytes;
+  pieces[1].to = pinned + 4;
+  pieces[1].from = box.place;
+  pieces[0].bytes = pieces[1].bytes = 4 * sizeof(int);
+  OK(plimsoll_copy_pieces(stream, pieces, 2));
+  OK(plimsoll_copy(stream, pinned, pinned, 4));
+  OK(plimsoll_stream_pace(stream, 1));
+  OK(plimsoll_stream_synchronize(stream));
+  EXPECT(pinned[0] == 4 && pinned[3] == 7 && pinned[4] == 1 && pinned[6] == 3);
+  OK(plimsoll_get_transfers(device, PLIMSOLL_ROUTE_NONE, &count));
+  EXPECT(count.transfers == 1 && count.bytes == 4);
+  EXPECT(plimsoll_prefetch(stream, pinned, 4, PLIMSOLL_AFFINITY_HOST) == PLIMSOLL_INVALID_ARGUMENT);
+  OK(plimsoll_free(pinned));
+  OK(plimsoll_deallocate(device, box.place, stream));
+
+  options.kind = (plimsoll_kind)257;
+  EXPECT(plimsoll_allocate_block(device, 64, stream, &options, &box) == PLIMSOLL_INVALID_ARGUMENT);
+  options.kind = PLIMSOLL_KIND_DEVICE;
+  options.overflow = 1;
+  OK(plimsoll_allocate_block(device, 80 * MIB, stream, &options, &box));
+  EXPECT(statistics_of(device).overflow_bytes == 80 * MIB);
+  OK(plimsoll_free(box.place));
+}
+
+static void test_sharing(const plimsoll_device* device, const plimsoll_stream* stream) {
+  plimsoll_shared_range_options options = PLIMSOLL_SHARED_RANGE_OPTIONS_INIT;
+  plimsoll_pointer_info info = PLIMSOLL_POINTER_INFO_INIT;
+  plimsoll_exported_block exported = {{0}};
+  plimsoll_shared_range* range = NULL;
+  plimsoll_hold* hold = NULL;
+  plimsoll_block block;
+  options.label = "list";
+  OK(plimsoll_shared_range_create(100, &device, 1, &options, &range));
+  OK(plimsoll_find_pointer(plimsoll_shared_range_data(range), &info, NULL));
+  EXPECT(info.kind == PLIMSOLL_KIND_SHARED_ADDRESS && strcmp(info.label, "list") == 0);
+  OK(plimsoll_shared_range_move(range, stream, 0, SIZE_MAX, PLIMSOLL_AFFINITY_DEVICE));
+  EXPECT(plimsoll_shared_range_move(range, stream, 99, 2, PLIMSOLL_AFFINITY_HOST) ==
+         PLIMSOLL_INVALID_ARGUMENT);
+  plimsoll_shared_range_destroy(range);
+  EXPECT(plimsoll_import_block(device, &exported, &block, &hold) == PLIMSOLL_INVALID_ARGUMENT &&
+         hold == NULL);
+  EXPECT(plimsoll_export_block(device, &exported, &exported) == PLIMSOLL_FOREIGN_POINTER);
+}
+
 int main(void) {
   plimsoll_device_options options = PLIMSOLL_DEVICE_OPTIONS_INIT;
   plimsoll_device* device = NULL;
@@ -164,6 +234,8 @@ int main(void) {
   test_arenas(device);
   test_streams(device, stream);
   test_boundary(device);
+  test_kinds_and_copies(device, stream);
+  test_sharing(device, stream);
 
   plimsoll_stream_destroy(stream);
   plimsoll_device_close(device);

@@ -46,10 +46,10 @@ TEST_P(Arenas, WrappedMemoryServesBlocksOutsideTheBudget) {
   const Stream stream = device.make_stream();
   const detail::Chunk own = driver_->allocate_chunk(2_MiB);
   {
-    const Arena arena = device.wrap_memory(detail::pointer_to(own.address + 1), 1_MiB);
+    const Arena arena = device.wrap_memory(detail::pointer_to(own.range.address + 1), 1_MiB);
     EXPECT_EQ(arena.capacity_bytes(), 1_MiB - 256);
     Array<char> block{device, 1_MiB - 256, stream, {.arena = &arena}};
-    EXPECT_EQ(detail::address_of(block.data()), own.address + 256);
+    EXPECT_EQ(detail::address_of(block.data()), own.range.address + 256);
     write(stream, block.data(), block.size(), 1);
     EXPECT_EQ(device.statistics().held_bytes, 0U);
   }

@@ -47,6 +47,11 @@ TEST_P(Processes, DebugModeListsOnlyRealLeaksAtExit) {
                                            HasSubstr("\"forgotten\""), HasSubstr("test_program.cpp:")));
 }
 
+TEST_P(Processes, ShareABlockFromAFragmentedHeap) {
+  if (gpu_ != nullptr) GTEST_SKIP() << "a stand-in's memory does not reach other processes";
+  EXPECT_THAT(run("export", {device()}), IsSilentSuccess());
+}
+
 PLIMSOLL_RUN_ON(Processes, std::vector<std::string>{"host", "cuda"});
 
 TEST(StandInProcess, LeavesSilentlyAfterADeviceReset) {

@@ -175,6 +175,48 @@ void record_and_die() {
   raise(SIGKILL);
 }
 
+std::vector<unsigned char> shared_contents() {
+  std::vector<unsigned char> bytes(100_MiB);
+  for (std::size_t index = 0; index < bytes.size(); index += 4093)
+    bytes[index] = static_cast<unsigned char>(index / 4093);
+  return bytes;
+}
+
+/// The exported block comes on standard input.
+void import_and_answer() {
+  const pl::Device device = pl::Device::open();
+  pl::ExportedBlock exported;
+  expect(std::fread(&exported, sizeof(exported), 1, stdin) == 1, "the parent sends the block");
+  const pl::ImportedBlock block = device.import_block(exported);
+  std::vector<unsigned char> bytes(block.size_bytes());
+  const pl::Stream stream = device.make_stream();
+  stream.copy(bytes.data(), block.data(), bytes.size());
+  stream.fill(static_cast<char*>(block.data()), 'c', 1);
+  stream.synchronize();
+  expect(bytes == shared_contents(), "the child reads the same bytes");
+}
+
+void export_from_fragments() {
+  const pl::Device device = pl::Device::open("auto", {.budget = 256_MiB});
+  const pl::Stream stream = device.make_stream();
+  std::vector<pl::Array<char>> blocks;
+  while (blocks.size() < 64) blocks.emplace_back(device, 4_MiB, stream);
+  for (std::size_t index = 0; index < blocks.size(); index += 2) blocks[index].reset();
+
+  const pl::Array<char> block{device, 100_MiB, stream, {.kind = pl::MemoryKind::shareable}};
+  const auto bytes = shared_contents();
+  stream.copy(block.data(), bytes.data(), bytes.size());
+  stream.synchronize();
+  const pl::ExportedBlock exported = device.export_block(block.data());
+  FILE* child = popen("exec /proc/$PPID/exe import", "w");
+  expect(child != nullptr && std::fwrite(&exported, sizeof(exported), 1, child) == 1 && pclose(child) == 0,
+         "the child succeeds");
+  char first = 0;
+  stream.copy(&first, block.data(), 1);
+  stream.synchronize();
+  expect(first == 'c', "the parent sees the child's write");
+}
+
 void leak() {
   fill_globals();
   std::ignore = global_device.allocate(3_KiB, global_device.default_stream(), {.label = "forgotten"});
@@ -202,6 +244,8 @@ int main(int argc, char** argv) try {
       {"record_threads", record_threads},
       {"record_and_die", record_and_die},
       {"leak", leak},
+      {"export", export_from_fragments},
+      {"import", import_and_answer},
       {"write_inside", [] { touch(99, false); }},
       {"write_past_end", [] { touch(100, false); }},
       {"write_after_free", [] { touch(0, true); }},

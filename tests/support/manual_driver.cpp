@@ -43,17 +43,32 @@ class ManualDriver::ManualFence final : public detail::Fence {
   SimulatedGpu::Point point_;
 };
 
-ManualDriver::ManualDriver(Ability ability)
-    : Driver{{.name = "manual:0",
-              .vendor = "test",
-              .product = "simulated GPU",
-              .total_bytes = 16_GiB,
-              .page_bytes = SimulatedGpu::page_bytes,
-              .maps_pages = ability <= Ability::maps_pages,
-              .has_pointers = ability != Ability::buffers_only},
-             {.aliases_pages = ability == Ability::aliases_pages}},
-      gpu_{info().total_bytes} {
+ManualDriver::ManualDriver(Ability ability,
+                           const std::function<void(DeviceInfo&, detail::Capabilities&)>& adjust)
+    : ManualDriver{[&] {
+        Description description{{.name = "manual:0",
+                                 .vendor = "test",
+                                 .product = "simulated GPU",
+                                 .total_bytes = 16_GiB,
+                                 .page_bytes = SimulatedGpu::page_bytes,
+                                 .maps_pages = ability <= Ability::maps_pages,
+                                 .has_pointers = ability != Ability::buffers_only},
+                                {.aliases_pages = ability == Ability::aliases_pages}};
+        if (ability != Ability::buffers_only)
+          description.first.kinds = {MemoryKind::device, MemoryKind::pinned, MemoryKind::shareable};
+        if (adjust) adjust(description.first, description.second);
+        return description;
+      }()} {}
+
+ManualDriver::ManualDriver(Description description)
+    : Driver{std::move(description.first), std::move(description.second)}, gpu_{info().total_bytes} {
   gpu_.allow_aliases(capabilities().aliases_pages);
+}
+
+std::shared_ptr<detail::Fence> ManualDriver::make_event(NativeStream stream) {
+  event_ = make_fence();
+  event_->record(stream);
+  return event_;
 }
 
 void ManualDriver::touch(NativeStream stream, Range range, bool writes) {
@@ -81,6 +96,8 @@ void ManualDriver::take_chunk(detail::Chunk& chunk) {
   if (!info().has_pointers) chunk.handle = detail::pointer_to(chunk.range.address);
 }
 
+void ManualDriver::return_chunk(const detail::Chunk& chunk) noexcept { gpu_.free_chunk(chunk.range.address); }
+
 NativeStream ManualDriver::create_stream() {
   const std::lock_guard lock{mutex_};
   auto slot = std::ranges::find(streams_, nullptr);
@@ -103,8 +120,8 @@ std::shared_ptr<SimulatedGpu::Stream> ManualDriver::find(NativeStream stream) {
 }
 
 detail::StreamKind ManualDriver::kind_of(NativeStream stream) const noexcept {
-  return stream == nullptr || stream == default_stream_ ? detail::StreamKind::shared_default
-                                                        : detail::StreamKind::ordinary;
+  if (stream == nullptr || stream == default_stream_) return detail::StreamKind::shared_default;
+  return is_unordered_ ? detail::StreamKind::unordered : detail::StreamKind::ordinary;
 }
 
 std::shared_ptr<detail::Fence> ManualDriver::make_fence() {

@@ -12,7 +12,14 @@ enum class Ability : std::uint8_t { aliases_pages, maps_pages, plain_allocations
 /// A driver on a SimulatedGpu. Like CUDA, it gives a destroyed stream's handle to the next new one.
 class ManualDriver final : public detail::Driver {
  public:
-  explicit ManualDriver(Ability ability);
+  /// `adjust` turns it into another sort of device.
+  explicit ManualDriver(Ability ability,
+                        const std::function<void(DeviceInfo&, detail::Capabilities&)>& adjust = {});
+
+  /// Stands for an event at the stream's present end.
+  std::shared_ptr<detail::Fence> make_event(detail::NativeStream stream);
+  /// Its streams pass for out-of-order queues from now on, though they still run in order.
+  void pose_as_unordered() noexcept { is_unordered_ = true; }
 
   SimulatedGpu& gpu() noexcept { return gpu_; }
   /// Queues an access that is checked like any other but moves no data.
@@ -29,7 +36,7 @@ class ManualDriver final : public detail::Driver {
   void grant_access(Range range) override;
   void unmap(Range range) noexcept override { gpu_.unmap(range); }
   void take_chunk(detail::Chunk& chunk) override;
-  void return_chunk(const detail::Chunk& chunk) noexcept override { gpu_.free_chunk(chunk.range.address); }
+  void return_chunk(const detail::Chunk& chunk) noexcept override;
 
   detail::NativeStream create_stream() override;
   void destroy_stream(detail::NativeStream stream) noexcept override;
@@ -38,6 +45,9 @@ class ManualDriver final : public detail::Driver {
   std::uint64_t stream_id(detail::NativeStream stream) override { return SimulatedGpu::id_of(*find(stream)); }
   void check_stream(detail::NativeStream stream) override { find(stream); }
   std::shared_ptr<detail::Fence> make_fence() override;
+  std::shared_ptr<detail::Fence> wrap_event(void* event) override {
+    return static_cast<detail::Fence*>(event) == event_.get() ? event_ : nullptr;
+  }
   void order_after(detail::NativeStream stream, const std::shared_ptr<const detail::Fence>& fence) override;
   void synchronize(detail::NativeStream stream) override { gpu_.run_to(gpu_.end_of(find(stream))); }
   void synchronize_device() override { gpu_.run_all(); }
@@ -48,10 +58,15 @@ class ManualDriver final : public detail::Driver {
 
  private:
   class ManualFence;
+  using Description = std::pair<DeviceInfo, detail::Capabilities>;
+
+  explicit ManualDriver(Description description);
 
   std::shared_ptr<SimulatedGpu::Stream> find(detail::NativeStream stream);
 
   SimulatedGpu gpu_;
+  std::shared_ptr<detail::Fence> event_;
+  bool is_unordered_ = false;
   std::atomic<std::size_t> pauses_{0};
   std::mutex mutex_;
   /// A handle is an index plus one.

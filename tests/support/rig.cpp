@@ -62,10 +62,11 @@ void Rig::TearDown() {
   EXPECT_EQ(gpu_->object_count(), 0U) << "a destroyed heap left something in the driver";
 }
 
-Device Rig::open(std::optional<std::size_t> budget_bytes, bool debug) {
+Device Rig::open_on(std::shared_ptr<detail::Driver> driver, std::optional<std::size_t> budget_bytes,
+                    bool debug) {
   const auto core = detail::Access::core(system()).shared_from_this();
   return devices_.emplace_back(detail::Access::device(detail::DeviceCore::create(
-      driver_, {.budget_bytes = budget_bytes, .debug = debug, .system = [core] { return core; }})));
+      std::move(driver), {.budget_bytes = budget_bytes, .debug = debug, .system = [core] { return core; }})));
 }
 
 const Device& Rig::system() {

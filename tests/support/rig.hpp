@@ -24,8 +24,12 @@ class Rig : public testing::TestWithParam<std::string> {
   void TearDown() override;
 
   /// A heap that the test has to itself.
-  Device open(std::optional<std::size_t> budget_bytes = std::nullopt, bool debug = false);
-
+  Device open(std::optional<std::size_t> budget_bytes = std::nullopt, bool debug = false) {
+    return open_on(driver_, budget_bytes, debug);
+  }
+  /// The same, on another driver.
+  Device open_on(std::shared_ptr<detail::Driver> driver,
+                 std::optional<std::size_t> budget_bytes = std::nullopt, bool debug = false);
   /// What the host memory of those heaps draws on.
   const Device& system();
 
@@ -80,6 +84,9 @@ inline auto throws_error(ErrorCode code, const std::string& text = "") {
 inline const std::vector<std::string> mapping_rigs{"manual", "manual_no_aliases", "host", "cuda"};
 inline const std::vector<std::string> pointer_rigs{
     "manual", "manual_no_aliases", "manual_plain", "host", "host_plain", "cuda", "cuda_plain"};
+/// Every driver, with or without pointers.
+inline const std::vector<std::string> all_rigs{"manual",     "manual_plain", "manual_buffers", "host", "cuda",
+                                               "cuda_plain", "hip",          "opencl",         "sycl"};
 inline const std::vector<std::string> simulated_rigs{"manual", "manual_no_aliases", "manual_plain",
                                                      "cuda_stand_in"};
 
