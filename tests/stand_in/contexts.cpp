@@ -56,6 +56,10 @@ Context& context_of(cu::Device device) {
   return state().contexts.at(static_cast<std::size_t>(device));
 }
 
+cu::Device device_of(const Context& context) {
+  return static_cast<cu::Device>(&context - state().contexts.data());
+}
+
 Context& current_context() {
   if (context_depth == 0) throw Failure{cu::invalid_context};
   Context& context = *context_stack.at(context_depth - 1);
@@ -126,7 +130,36 @@ cu::Result cuDeviceTotalMem_v2(std::size_t* bytes, cu::Device device) {
 }
 
 cu::Result cuDeviceGetAttribute(int* value, int attribute, cu::Device /*device*/) {
-  return entry([&] { *value = attribute == cu::attribute_host_numa_id ? -1 : 1; });
+  return entry([&] {
+    switch (attribute) {
+      case cu::attribute_host_numa_id: *value = -1; break;
+      case cu::attribute_max_pitch: *value = max_pitch_bytes; break;
+      case cu::attribute_integrated:
+      case cu::attribute_host_page_tables: *value = 0; break;
+      default: *value = 1;
+    }
+  });
+}
+
+cu::Result cuDeviceGetUuid_v2(cu::Uuid* uuid, cu::Device device) {
+  return entry([&] { *uuid = {0x0a, 0xbc, static_cast<unsigned char>(device_of(context_of(device)))}; });
+}
+
+cu::Result cuDeviceCanAccessPeer(int* is_possible, cu::Device device, cu::Device peer) {
+  return entry([&] { *is_possible = &context_of(device) != &context_of(peer) ? 1 : 0; });
+}
+
+cu::Result cuCtxEnablePeerAccess(cu::Handle peer, unsigned flags) {
+  return memory_call([&](SimulatedGpu& /*gpu*/) {
+    require(flags == 0);
+    if (peer == &current_context()) throw Failure{cu::invalid_context};
+    if (!current_context().peers.insert(static_cast<Context*>(peer)).second)
+      throw Failure{cu::peer_access_already_enabled};
+  });
+}
+
+cu::Result cuStandInCounts(StandInCounts* counts) {
+  return entry([&] { *counts = state().counts; });
 }
 
 cu::Result cuDevicePrimaryCtxRetain(cu::Handle* handle, cu::Device device) {

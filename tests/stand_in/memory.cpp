@@ -1,22 +1,9 @@
-#include <cstdlib>
+#include <sys/mman.h>
 
 #include "stand_in/state.hpp"
 
 namespace plimsoll::test {
 namespace {
-
-/// The documents do not say which of these calls a capture forbids, so the stand-in forbids all.
-template <class Body>
-cu::Result memory_call(Body body) {
-  return entry([&] {
-    note_unsafe_call();
-    body(current_context().gpu);
-  });
-}
-
-void expect(bool is_valid) {
-  if (!is_valid) throw Failure{invalid_value};
-}
 
 bool is_here(const cu::Location& location) {
   return location.type == cu::location_device ? &context_of(location.id) == &current_context()
@@ -24,6 +11,31 @@ bool is_here(const cu::Location& location) {
 }
 
 }  // namespace
+
+Region* region_at(Address address) {
+  const auto above = state().regions.upper_bound(address);
+  if (above == state().regions.begin() || !std::prev(above)->second.range.contains(address)) return nullptr;
+  return &std::prev(above)->second;
+}
+
+Region& region_of(Address address, Region::Kind kind) {
+  Region* region = region_at(address);
+  require(region != nullptr && region->range.address == address && region->kind == kind);
+  return *region;
+}
+
+void add_region(Region::Kind kind, Range range) {
+  state().regions[range.address] = {kind, range, &current_context()};
+}
+
+void unmap_when_idle(const Region& region, StateLock& lock) {
+  const Range range = region.range;
+  SimulatedGpu& gpu = current_context().gpu;
+  state().regions.erase(range.address);
+  lock.unlock();
+  gpu.run_all();
+  munmap(detail::pointer_to(range.address), range.bytes);
+}
 
 cu::Result cuMemGetInfo_v2(std::size_t* free, std::size_t* total) {
   return memory_call([&](SimulatedGpu& gpu) {
@@ -40,7 +52,7 @@ cu::Result cuMemGetAllocationGranularity(std::size_t* bytes, const cu::Allocatio
 cu::Result cuMemAddressReserve(cu::Pointer* address, std::size_t bytes, std::size_t alignment,
                                cu::Pointer /*hint*/, std::uint64_t flags) {
   return memory_call([&](SimulatedGpu& gpu) {
-    expect(flags == 0 && bytes % 4096 == 0 && (alignment & (alignment - 1)) == 0);
+    require(flags == 0 && bytes % 4096 == 0 && (alignment & (alignment - 1)) == 0);
     *address = gpu.reserve(bytes, alignment);
   });
 }
@@ -52,7 +64,7 @@ cu::Result cuMemAddressFree(cu::Pointer address, std::size_t bytes) {
 cu::Result cuMemCreate(std::uint64_t* page, std::size_t bytes, const cu::AllocationProperties* properties,
                        std::uint64_t flags) {
   return memory_call([&](SimulatedGpu& gpu) {
-    expect(flags == 0 && properties->type == cu::allocation_pinned && is_here(properties->location));
+    require(flags == 0 && properties->type == cu::allocation_pinned && is_here(properties->location));
     *page = gpu.create_page(bytes);
   });
 }
@@ -64,58 +76,78 @@ cu::Result cuMemRelease(std::uint64_t page) {
 cu::Result cuMemMap(cu::Pointer address, std::size_t bytes, std::size_t offset, std::uint64_t page,
                     std::uint64_t flags) {
   return memory_call([&](SimulatedGpu& gpu) {
-    expect(offset == 0 && flags == 0);
+    require(offset == 0 && flags == 0);
     gpu.map({address, bytes}, page);
+    add_region(Region::Kind::mapping, {address, bytes});
   });
 }
 
 cu::Result cuMemUnmap(cu::Pointer address, std::size_t bytes) {
-  return memory_call([&](SimulatedGpu& gpu) { gpu.unmap({address, bytes}); });
+  return memory_call([&](SimulatedGpu& gpu) {
+    gpu.unmap({address, bytes});
+    auto& regions = state().regions;
+    regions.erase(regions.lower_bound(address), regions.lower_bound(address + bytes));
+  });
 }
 
 cu::Result cuMemSetAccess(cu::Pointer address, std::size_t bytes, const cu::AccessDescription* access,
                           std::size_t count) {
   return memory_call([&](SimulatedGpu& gpu) {
-    expect(count == 1 && access->flags == cu::access_read_write && is_here(access->location));
-    gpu.grant({address, bytes});
+    require(count != 0);
+    for (const auto& [location, flags] : std::span{access, count}) {
+      require(flags == cu::access_read_write && location.type == cu::location_device);
+      if (is_here(location)) gpu.grant({address, bytes});
+      for (Address next = address; next != address + bytes;) {
+        Region& mapping = region_of(next, Region::Kind::mapping);
+        mapping.users.insert(&context_of(location.id));
+        next = mapping.range.end();
+      }
+    }
   });
 }
 
 cu::Result cuMemAlloc_v2(cu::Pointer* address, std::size_t bytes) {
-  return memory_call([&](SimulatedGpu& gpu) { *address = gpu.allocate_chunk(bytes); });
+  return memory_call([&](SimulatedGpu& gpu) {
+    *address = gpu.allocate_chunk(bytes);
+    add_region(Region::Kind::chunk, {*address, bytes});
+  });
 }
 
 cu::Result cuMemFree_v2(cu::Pointer address) {
   return entry([&](StateLock& lock) {
     note_unsafe_call();
     SimulatedGpu& gpu = current_context().gpu;
+    if (const Region* region = region_at(address);
+        region != nullptr && region->kind == Region::Kind::managed) {
+      unmap_when_idle(region_of(address, Region::Kind::managed), lock);
+      return;
+    }
+    state().regions.erase(region_of(address, Region::Kind::chunk).range.address);
     lock.unlock();
     gpu.free_chunk(address);  // First, so that work which is still queued on it counts as a violation.
     gpu.run_all();            // The driver waits for the whole device.
   });
 }
 
-cu::Result cuMemAllocHost_v2(void** pointer, std::size_t bytes) {
-  return memory_call([&](SimulatedGpu& /*gpu*/) { *pointer = std::malloc(bytes); });
-}
-
-cu::Result cuMemFreeHost(void* pointer) {
-  return memory_call([&](SimulatedGpu& /*gpu*/) { std::free(pointer); });
-}
-
-cu::Result cuMemsetD8Async(cu::Pointer address, unsigned char value, std::size_t bytes, cu::Handle stream) {
-  return entry([&] { submit(stream_of(stream), fill_work({address, bytes}, value)); });
-}
-
-cu::Result cuMemcpyAsync(cu::Pointer to, cu::Pointer from, std::size_t bytes, cu::Handle stream) {
-  return entry([&] { submit(stream_of(stream), copy_work({to, from, bytes})); });
-}
-
-cu::Result cuMemcpy2DAsync_v2(const cu::Copy2D* copy, cu::Handle stream) {
+cu::Result cuPointerGetAttributes(unsigned count, int* which, void** answers,
+                                  cu::Pointer address) {  // NOLINT(readability-non-const-parameter)
   return entry([&] {
-    expect(copy->to.pitch >= copy->width_bytes && copy->from.pitch >= copy->width_bytes);
-    submit(stream_of(stream), copy_work({copy->to.device, copy->from.device, copy->width_bytes, copy->height,
-                                         copy->to.pitch, copy->from.pitch}));
+    const Region* region = region_at(address);
+    const bool is_known = region != nullptr;
+    const bool is_on_host = is_known && region->is_on_host();
+    const bool is_managed = is_known && region->kind == Region::Kind::managed;
+    const int type = is_on_host ? cu::memory_type_host : cu::memory_type_device;
+    for (unsigned index = 0; index < count; ++index) {
+      const auto answer = [&](auto value) { std::memcpy(answers[index], &value, sizeof value); };
+      switch (which[index]) {
+        case cu::pointer_memory_type: answer(is_known ? type : 0); break;
+        case cu::pointer_on_device: answer(is_known ? address : 0); break;
+        case cu::pointer_on_host: answer(is_on_host || is_managed ? address : 0); break;
+        case cu::pointer_is_managed: answer(is_managed); break;
+        case cu::pointer_device_ordinal: answer(is_known ? device_of(*region->owner) : -2); break;
+        default: throw Failure{invalid_value};
+      }
+    }
   });
 }
 

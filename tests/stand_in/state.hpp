@@ -7,6 +7,7 @@
 #include <array>
 #include <list>
 #include <set>
+#include <span>
 
 #include "support/cuda_extras.hpp"
 #include "support/simulated_commands.hpp"
@@ -21,19 +22,29 @@ namespace plimsoll::test {
 PLIMSOLL_CUDA_FUNCTIONS(PLIMSOLL_EXPORT)
 PLIMSOLL_CUDA_EXTRAS(PLIMSOLL_EXPORT)
 
-constexpr cu::Result invalid_value = 1;
+using cu::invalid_value;
 constexpr cu::Result invalid_device = 101;
+constexpr cu::Result compilation_disabled = 223;
 constexpr cu::Result invalid_handle = 400;
+constexpr cu::Result not_found = 500;
+constexpr cu::Result already_registered = 712;
+constexpr cu::Result not_registered = 713;
 constexpr cu::Result capture_unsupported = 900;
 constexpr cu::Result capture_invalidated = 901;
 constexpr cu::Result capture_isolation = 905;
 constexpr cu::Result captured_event = 907;
 constexpr cu::Result unknown_error = 999;
 
+constexpr int max_pitch_bytes = 0x7fffffff;
+
 /// Thrown to leave an entry point with a result.
 struct Failure {
   cu::Result result;
 };
+
+inline void require(bool is_valid) {
+  if (!is_valid) throw Failure{invalid_value};
+}
 
 struct Graph {
   std::vector<Work> nodes;
@@ -73,6 +84,21 @@ struct Context {
   /// Zero until it is retained, and after a reset.
   std::uint64_t id = 0;
   Stream legacy;
+  /// Those whose plain allocations it can use.
+  std::set<const Context*> peers;
+};
+
+/// Memory that the driver knows.
+struct Region {
+  enum class Kind : std::uint8_t { chunk, mapping, imported, pinned, registered, managed };
+  Kind kind = Kind::chunk;
+  Range range{};
+  Context* owner = nullptr;
+  /// Of a mapping.
+  std::set<const Context*> users{};
+  ManagedAdvice advice{};
+
+  [[nodiscard]] bool is_on_host() const { return kind == Kind::pinned || kind == Kind::registered; }
 };
 
 struct State {
@@ -83,6 +109,8 @@ struct State {
   std::vector<Stream*> destroyed_streams;
   std::map<cu::Handle, std::unique_ptr<Event>> events;
   std::set<Capture*> captures;
+  std::map<Address, Region> regions;
+  StandInCounts counts;
 };
 
 State& state();
@@ -97,12 +125,21 @@ Context& context_of(cu::Device device);
 Context& current_context();
 Stream& stream_of(cu::Handle handle);
 Event& event_of(cu::Handle handle);
+cu::Device device_of(const Context& context);
+/// Null for ordinary host memory.
+Region* region_at(Address address);
+/// The region that starts at `address`, which must be of this kind.
+Region& region_of(Address address, Region::Kind kind);
+void add_region(Region::Kind kind, Range range);
 /// For the calls that a capture in progress forbids, unless the thread's mode is relaxed.
 void note_unsafe_call();
 [[noreturn]] void ruin(Capture& capture, cu::Result result);
 void submit(Stream& stream, const Work& work);
 
 using StateLock = std::unique_lock<std::mutex>;
+
+/// Frees a region that mmap gave. Like the driver, it waits for the whole device.
+void unmap_when_idle(const Region& region, StateLock& lock);
 
 /// Runs the body of an entry point. It may take the lock as an argument, to release it before it blocks.
 template <class Body>
@@ -121,6 +158,15 @@ cu::Result entry(Body body) {
   } catch (const Refusal& refusal) {
     return refusal.is_out_of_memory ? cu::out_of_memory : unknown_error;
   }
+}
+
+/// The documents do not say which of these calls a capture forbids, so the stand-in forbids all.
+template <class Body>
+cu::Result memory_call(Body body) {
+  return entry([&] {
+    note_unsafe_call();
+    body(current_context().gpu);
+  });
 }
 
 }  // namespace plimsoll::test

@@ -1,3 +1,5 @@
+#include <atomic>
+
 #include "stand_in/state.hpp"
 
 namespace plimsoll::test {
@@ -54,6 +56,29 @@ cu::Result cuStreamGetId(cu::Handle handle, std::uint64_t* id) {
 
 cu::Result cuStreamGetCtx(cu::Handle handle, cu::Handle* context) {
   return entry([&] { *context = uncaptured_stream(handle).context; });
+}
+
+cu::Result cuStreamQuery(cu::Handle handle) {
+  return entry([&] {
+    const Stream& stream = uncaptured_stream(handle);
+    note_unsafe_call();
+    SimulatedGpu& gpu = stream.context->gpu;
+    if (!gpu.has_reached(gpu.end_of(stream.queue))) throw Failure{cu::not_ready};
+  });
+}
+
+cu::Result cuStreamWaitValue32_v2(cu::Handle stream, cu::Pointer address, std::uint32_t value,
+                                  unsigned flags) {
+  return entry([&] {
+    const Region* region = region_at(address);
+    require(region != nullptr && region->is_on_host() && address % 4 == 0 &&
+            flags == cu::wait_until_at_least);
+    submit(stream_of(stream), {[=] {
+             const std::atomic_ref word{*static_cast<std::uint32_t*>(detail::pointer_to(address))};
+             while (static_cast<std::int32_t>(word.load() - value) < 0)
+               std::this_thread::sleep_for(std::chrono::microseconds{50});
+           }});
+  });
 }
 
 cu::Result cuStreamSynchronize(cu::Handle handle) {
@@ -133,7 +158,10 @@ cu::Result cuEventSynchronize(cu::Handle handle) {
 }
 
 cu::Result cuLaunchHostFunc(cu::Handle stream, cu::HostFunction function, void* data) {
-  return entry([&] { submit(stream_of(stream), {[=] { run_as_callback(function, data); }}); });
+  return entry([&] {
+    submit(stream_of(stream), {[=] { run_as_callback(function, data); }});
+    ++state().counts.host_functions;
+  });
 }
 
 }  // namespace plimsoll::test

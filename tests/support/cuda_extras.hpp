@@ -5,7 +5,7 @@
 #include "driver/cuda/cuda_abi.hpp"
 #include "support/simulated_gpu.hpp"
 
-// What a user's program calls in libcuda, and Plimsoll does not. The last two exist only in the stand-in.
+// What a user's program calls in libcuda, and Plimsoll does not. Those named so exist only in the stand-in.
 #define PLIMSOLL_CUDA_EXTRAS(X)                                                         \
   X(context_set, cuCtxSetCurrent, (cu::Handle))                                         \
   X(context_state, cuDevicePrimaryCtxGetState, (cu::Device, unsigned*, int*))           \
@@ -16,6 +16,8 @@
   X(destroy_executable, cuGraphExecDestroy, (cu::Handle))                               \
   X(destroy_graph, cuGraphDestroy, (cu::Handle))                                        \
   X(stand_in_reset, cuStandInReset, (cu::Device))                                       \
+  X(stand_in_counts, cuStandInCounts, (plimsoll::test::StandInCounts*))                 \
+  X(stand_in_advice, cuStandInAdvice, (cu::Pointer, plimsoll::test::ManagedAdvice*))    \
   X(stand_in_gpu, cuStandInGpu, (cu::Device, plimsoll::test::SimulatedGpu**))
 
 namespace plimsoll::test {
@@ -23,6 +25,21 @@ namespace plimsoll::test {
 namespace cu = detail::cu;
 
 constexpr int capture_mode_global = 0;
+
+/// Since the process began.
+struct StandInCounts {
+  std::size_t kernels = 0;
+  std::size_t host_functions = 0;
+  std::size_t peer_copies = 0;
+  std::size_t registrations = 0;
+};
+
+struct ManagedAdvice {
+  std::optional<cu::Device> preferred;
+  std::optional<cu::Device> accessed_by;
+  std::optional<cu::Device> prefetched_to;
+  bool is_read_mostly = false;
+};
 
 /// Those functions, from whichever libcuda is loaded. Null where it lacks one.
 struct CudaExtras {

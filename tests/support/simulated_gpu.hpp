@@ -91,6 +91,10 @@ class SimulatedGpu {
   std::uint64_t call_count(Call call);
   /// Reservations, pages and mappings that are outstanding.
   std::size_t object_count();
+  /// Whether the address is one of the device's, mapped or not.
+  bool owns(Address address);
+  /// The file that holds all pages. `physical` gives offsets in it.
+  [[nodiscard]] int file() const { return file_.get(); }
   /// Where the bytes of a range really are. Empty unless all of it is accessible.
   std::vector<Range> physical(Range range);
   /// The whole pages that a range touches.

@@ -53,6 +53,11 @@ bool SimulatedGpu::is_reserved(Address address) const {
   return above != reservations_.begin() && address - std::prev(above)->first < std::prev(above)->second;
 }
 
+bool SimulatedGpu::owns(Address address) {
+  const Lock lock{mutex_};
+  return is_reserved(address);
+}
+
 bool SimulatedGpu::is_mapped(std::uint64_t page) const {
   return std::ranges::any_of(mappings_, [&](const auto& entry) { return entry.second.page.address == page; });
 }

@@ -8,9 +8,13 @@
 #include <type_traits>
 
 // cuda.h hides the older forms of these behind newer ones. The driver exports them all.
-using CaptureInfo = std::remove_pointer_t<PFN_cuStreamGetCaptureInfo_v11030>;
-extern "C" CaptureInfo
-    cuStreamGetCaptureInfo_v2;  // NOLINT(readability-identifier-naming,readability-redundant-declaration)
+#undef cuMemAdvise
+#undef cuMemPrefetchAsync
+// NOLINTBEGIN(readability-identifier-naming,readability-redundant-declaration)
+extern "C" std::remove_pointer_t<PFN_cuStreamGetCaptureInfo_v11030> cuStreamGetCaptureInfo_v2;
+extern "C" std::remove_pointer_t<PFN_cuMemAdvise_v8000> cuMemAdvise;
+extern "C" std::remove_pointer_t<PFN_cuMemPrefetchAsync_v8000> cuMemPrefetchAsync;
+// NOLINTEND(readability-identifier-naming,readability-redundant-declaration)
 
 namespace plimsoll::detail {
 namespace {
@@ -18,7 +22,9 @@ namespace {
 /// Passed the same way, and pointing to things of the same size.
 template <class Ours, class Theirs>
 constexpr bool is_alike() {
-  if constexpr (!std::is_pointer_v<Ours> || !std::is_pointer_v<Theirs>) {
+  if constexpr (std::is_same_v<Ours, Theirs>) {
+    return true;
+  } else if constexpr (!std::is_pointer_v<Ours> || !std::is_pointer_v<Theirs>) {
     return sizeof(Ours) == sizeof(Theirs) && std::is_pointer_v<Ours> == std::is_pointer_v<Theirs>;
   } else if constexpr (std::is_same_v<Ours, cu::Handle> || std::is_same_v<Ours, cu::HostFunction>) {
     return true;
@@ -63,6 +69,32 @@ static_assert(cu::capture_status_active == CU_STREAM_CAPTURE_STATUS_ACTIVE);
 static_assert(cu::capture_mode_relaxed == CU_STREAM_CAPTURE_MODE_RELAXED);
 static_assert(cu::user_object_no_destructor_sync == CU_USER_OBJECT_NO_DESTRUCTOR_SYNC);
 static_assert(cu::graph_user_object_move == CU_GRAPH_USER_OBJECT_MOVE);
+static_assert(cu::invalid_value == CUDA_ERROR_INVALID_VALUE);
+static_assert(cu::peer_access_already_enabled == CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED);
+static_assert(cu::host_device == CU_DEVICE_CPU);
+static_assert(cu::attribute_max_pitch == CU_DEVICE_ATTRIBUTE_MAX_PITCH);
+static_assert(cu::attribute_integrated == CU_DEVICE_ATTRIBUTE_INTEGRATED);
+static_assert(cu::attribute_maps_host_memory == CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY);
+static_assert(cu::attribute_managed_memory == CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY);
+static_assert(cu::attribute_pageable_access == CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS);
+static_assert(cu::attribute_concurrent_managed_access == CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS);
+static_assert(cu::attribute_host_page_tables ==
+              CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES);
+static_assert(cu::pointer_memory_type == CU_POINTER_ATTRIBUTE_MEMORY_TYPE);
+static_assert(cu::pointer_on_device == CU_POINTER_ATTRIBUTE_DEVICE_POINTER);
+static_assert(cu::pointer_on_host == CU_POINTER_ATTRIBUTE_HOST_POINTER);
+static_assert(cu::pointer_is_managed == CU_POINTER_ATTRIBUTE_IS_MANAGED);
+static_assert(cu::pointer_device_ordinal == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL);
+static_assert(cu::advice_read_mostly == CU_MEM_ADVISE_SET_READ_MOSTLY);
+static_assert(cu::advice_preferred_location == CU_MEM_ADVISE_SET_PREFERRED_LOCATION);
+static_assert(cu::advice_accessed_by == CU_MEM_ADVISE_SET_ACCESSED_BY);
+static_assert(cu::memory_type_host == CU_MEMORYTYPE_HOST);
+static_assert(cu::memory_type_device == CU_MEMORYTYPE_DEVICE);
+static_assert(cu::host_portable_and_mapped == (CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP));
+static_assert(cu::host_portable_and_mapped == (CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP));
+static_assert(cu::attach_global == CU_MEM_ATTACH_GLOBAL);
+static_assert(cu::ipc_lazy_peer_access == CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
+static_assert(cu::wait_until_at_least == CU_STREAM_WAIT_VALUE_GEQ);
 #if CUDA_VERSION >= 12090
 static_assert(cu::attribute_host_numa_id == CU_DEVICE_ATTRIBUTE_HOST_NUMA_ID);
 static_assert(cu::attribute_host_numa_virtual_memory ==

@@ -2,10 +2,7 @@
 
 #include <dlfcn.h>
 
-#include <cstdlib>
-
 #include "base/error.hpp"
-#include "base/process.hpp"
 
 namespace plimsoll::detail {
 namespace {
@@ -21,26 +18,26 @@ void load(void* library, CudaFunction<Signature>& function) {
 
 }  // namespace
 
-CudaApi::CudaApi() {
+CudaApi load_cuda() {
   void* library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);  // Never closed: it starts threads.
   if (library == nullptr) fail(ErrorCode::no_device, "no NVIDIA driver was found ({})", dlerror());
-#define PLIMSOLL_LOAD(member, symbol, parameters) load(library, member);
+  CudaFunctions functions;
+#define PLIMSOLL_LOAD(member, symbol, parameters) load(library, functions.member);
   PLIMSOLL_CUDA_FUNCTIONS(PLIMSOLL_LOAD)
 #undef PLIMSOLL_LOAD
-  checked(init, 0U);
-  // Registered after the driver's own handlers, so it runs before them.
-  std::atexit([] { exiting = true; });
+  return {functions,
+          {.family = "cuda",
+           .title = "CUDA",
+           .vendor = "NVIDIA",
+           .spans_mappings = true,
+           .aliases_pages = true,
+           .allows_overlay = true}};
 }
 
-const CudaApi& CudaApi::get() {
-  const std::lock_guard lock{process_mutex()};
-  static const CudaApi api;
-  static const Origin origin;
-  if (origin.is_inherited()) {
-    fail(ErrorCode::forked, "CUDA cannot be used after fork: start the child with exec or spawn instead");
-  }
-  if (is_exiting()) fail(ErrorCode::driver_failure, "CUDA cannot be used while the process exits");
-  return api;
+CudaApi::CudaApi(const CudaFunctions& functions, const CudaDialect& library)
+    : CudaFunctions{functions}, dialect{library} {
+  checked(init, 0U);
+  ExitWatch<CudaApi>::start();
 }
 
 void CudaApi::raise(cu::Result result, const char* function) const {
@@ -48,9 +45,10 @@ void CudaApi::raise(cu::Result result, const char* function) const {
   const char* text = nullptr;
   error_name.call(result, &name);
   error_string.call(result, &text);
-  const std::string message = name != nullptr && text != nullptr
-                                  ? fmt::format("{} failed: {} ({})", function, text, name)
-                                  : fmt::format("{} failed with CUDA error {}", function, result);
+  const std::string message =
+      name != nullptr && text != nullptr
+          ? fmt::format("{} failed: {} ({})", function, text, name)
+          : fmt::format("{} failed with {} error {}", function, dialect.title, result);
   if (result == cu::out_of_memory) throw DriverOutOfMemory{message};
   throw Error{ErrorCode::driver_failure, message};
 }

@@ -1,8 +1,10 @@
 #pragma once
 
-#include <atomic>
+#include <string_view>
 
+#include "base/process.hpp"
 #include "driver/cuda/cuda_abi.hpp"
+#include "driver/lifetime.hpp"
 
 namespace plimsoll::detail {
 
@@ -10,17 +12,58 @@ template <class Signature>
 struct CudaFunction {
   Signature* call = nullptr;
   const char* name = nullptr;
+
+  explicit operator bool() const noexcept { return call != nullptr; }
 };
 
-/// The functions of libcuda, loaded at run time.
-class CudaApi {
+/// libcuda has them all. Another library may lack stream_wait_value, those for kernels and those for user
+/// objects.
+struct CudaFunctions {
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define PLIMSOLL_DECLARE(member, symbol, parameters) \
+  CudaFunction<cu::Result parameters> member{.name = #symbol};
+  // NOLINTEND(bugprone-macro-parentheses)
+  PLIMSOLL_CUDA_FUNCTIONS(PLIMSOLL_DECLARE)
+#undef PLIMSOLL_DECLARE
+};
+
+/// What CudaFunctions::stream_id gives for a stream that the library cannot identify.
+constexpr std::uint64_t no_stream_id = ~std::uint64_t{0};
+
+/// Where the libraries behind CudaFunctions differ.
+struct CudaDialect {
+  std::string_view family;
+  std::string_view title;
+  std::string_view vendor;
+  /// One call can unmap many mappings, or grant access to them.
+  bool spans_mappings = false;
+  bool aliases_pages = false;
+  bool allows_overlay = false;
+  /// Null where every stream has an id without being told.
+  void (*adopt_stream)(cu::Handle stream) = nullptr;
+  void (*release_stream)(cu::Handle stream) noexcept = nullptr;
+};
+
+/// The functions of libcuda, or of a library that is made to look like it, loaded at run time.
+class CudaApi : public CudaFunctions {
  public:
-  /// Loads and initialises the driver on first use. Throws if there is none, or if this process was forked
-  /// from one that had started it.
-  static const CudaApi& get();
+  /// Initialises the library.
+  CudaApi(const CudaFunctions& functions, const CudaDialect& library);
+
+  /// Loads the library on first use. Throws if there is none, or if this process was forked from one that
+  /// had started it.
+  template <CudaApi (*Load)()>
+  static const CudaApi& get() {
+    const std::lock_guard lock{process_mutex()};
+    static const CudaApi api = Load();
+    static const Origin origin;
+    if (origin.is_inherited()) refuse_inherited(api.dialect.title);
+    ExitWatch<CudaApi>::refuse_if_exiting(api.dialect.title);
+    return api;
+  }
 
   /// Set once exit handlers run. From then on the driver must not be called.
-  static bool is_exiting() noexcept { return exiting.load(std::memory_order_relaxed); }
+  static bool is_exiting() noexcept { return ExitWatch<CudaApi>::is_exiting(); }
 
   /// Calls a function and throws if it fails.
   template <class Signature, class... Args>
@@ -34,18 +77,13 @@ class CudaApi {
     }
   }
 
-// NOLINTBEGIN(bugprone-macro-parentheses)
-#define PLIMSOLL_DECLARE(member, symbol, parameters) \
-  CudaFunction<cu::Result parameters> member{.name = #symbol};
-  // NOLINTEND(bugprone-macro-parentheses)
-  PLIMSOLL_CUDA_FUNCTIONS(PLIMSOLL_DECLARE)
-#undef PLIMSOLL_DECLARE
+  CudaDialect dialect;
 
  private:
-  CudaApi();
   [[noreturn]] void raise(cu::Result result, const char* function) const;
-
-  static inline std::atomic<bool> exiting{false};
 };
+
+/// For CudaApi::get.
+CudaApi load_cuda();
 
 }  // namespace plimsoll::detail

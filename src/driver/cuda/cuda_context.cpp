@@ -20,8 +20,8 @@ CudaContext::Current::~Current() {
   if (pushed_) api_.context_pop.call(&popped);
 }
 
-void CudaContext::raise_gone() {
-  fail(ErrorCode::driver_failure, "the CUDA context is gone: {}",
+void CudaContext::raise_gone() const {
+  fail(ErrorCode::driver_failure, "the {} context is gone: {}", api_.dialect.title,
        CudaApi::is_exiting() ? "the process is exiting" : "the device was reset");
 }
 

@@ -15,6 +15,8 @@ class CudaContext {
 
   [[nodiscard]] const CudaApi& api() const noexcept { return api_; }
   [[nodiscard]] cu::Handle handle() const noexcept { return handle_; }
+  /// Changes when the device is reset.
+  [[nodiscard]] std::uint64_t id() const noexcept { return id_; }
 
   /// Asks the driver. A reset destroys streams and events, and to pass one afterwards is undefined.
   [[nodiscard]] bool is_gone() const noexcept {
@@ -86,7 +88,7 @@ class CudaContext {
     bool pushed_ = false;
   };
 
-  [[noreturn]] static void raise_gone();
+  [[noreturn]] void raise_gone() const;
 
   const CudaApi& api_;
   cu::Handle handle_ = nullptr;
