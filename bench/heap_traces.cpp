@@ -4,51 +4,14 @@
 #include <plimsoll/cuda.hpp>
 
 #include "cuda_streams.hpp"
-#include "harness.hpp"
+#include "plimsoll_heap.hpp"
 
 namespace {
 
 namespace pl = plimsoll;
 
-/// An empty heap under the setup's budget.
-class Heap {
- public:
-  explicit Heap(const bench::Setup& setup) : device_{pl::Device::open()} {
-    device_.trim({.wait = true});
-    device_.set_budget(setup.budget_bytes.value_or(device_.info().total_bytes));
-    device_.reset_peaks();
-  }
-
-  [[nodiscard]] std::optional<std::size_t> peak_held_bytes() const {
-    return device_.statistics().peak_held_bytes;
-  }
-  [[nodiscard]] std::uint64_t mapping_calls() const { return device_.statistics().mapping_calls; }
-
- protected:
-  [[nodiscard]] void* allocate_on(std::size_t bytes, const pl::Stream& stream) const {
-    try {
-      return device_.allocate(bytes, stream);
-    } catch (const pl::OutOfMemory&) {
-      return nullptr;
-    }
-  }
-
-  pl::Device device_;
-};
-
-class OwnStreams : public Heap {
- public:
-  explicit OwnStreams(const bench::Setup& setup) : Heap{setup}, streams_(setup.stream_count) {
-    std::ranges::generate(streams_, [&] { return device_.make_stream(); });
-  }
-  void* allocate(std::size_t bytes, std::size_t stream) { return allocate_on(bytes, streams_[stream]); }
-  void deallocate(void* pointer, std::size_t /*bytes*/, std::size_t stream) {
-    device_.deallocate(pointer, streams_[stream]);
-  }
-
- private:
-  std::vector<pl::Stream> streams_;
-};
+using bench::Heap;
+using bench::OwnStreams;
 
 class RawStreams : public Heap {
  public:

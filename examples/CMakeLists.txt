@@ -15,6 +15,23 @@ endfunction()
 
 plimsoll_example(example_thrust_streams thrust_streams.cu)
 
+find_package(OpenCL QUIET)
+if(OpenCL_FOUND AND NOT PLIMSOLL_SANITIZE)
+  add_executable(example_linked_list linked_list/main.cpp)
+  target_link_libraries(example_linked_list PRIVATE plimsoll::plimsoll OpenCL::OpenCL)
+  target_compile_definitions(example_linked_list PRIVATE CL_TARGET_OPENCL_VERSION=300)
+  plimsoll_test_with(two_vendors example_linked_list example_linked_list opencl:0 opencl:1 opencl:0)
+  if(PLIMSOLL_HAS_NVCC)
+    target_sources(example_linked_list PRIVATE linked_list/walk.cu)
+    target_compile_definitions(example_linked_list PRIVATE WITH_CUDA)
+    plimsoll_test_with(pocl example_linked_list_cuda ${PROJECT_SOURCE_DIR}/tests/project/run_if_device
+                       $<TARGET_FILE:plimsoll_cli> cuda $<TARGET_FILE:example_linked_list> cuda:0 opencl:0 cuda:0)
+    if(TEST example_linked_list_cuda)
+      set_tests_properties(example_linked_list_cuda PROPERTIES SKIP_RETURN_CODE 77)
+    endif()
+  endif()
+endif()
+
 set(extension_cpp cpp)
 set(extension_c c)
 set(extension_cuda cu)

@@ -203,7 +203,7 @@ void export_from_fragments() {
   while (blocks.size() < 64) blocks.emplace_back(device, 4_MiB, stream);
   for (std::size_t index = 0; index < blocks.size(); index += 2) blocks[index].reset();
 
-  const pl::Array<char> block{device, 100_MiB, stream, {.kind = pl::MemoryKind::shareable}};
+  pl::Array<char> block{device, 100_MiB, stream, {.kind = pl::MemoryKind::shareable}};
   const auto bytes = shared_contents();
   stream.copy(block.data(), bytes.data(), bytes.size());
   stream.synchronize();
