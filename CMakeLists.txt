@@ -51,6 +51,7 @@ endfunction()
 configure_file(.clang-tidy .clang-tidy COPYONLY)
 
 include(GNUInstallDirs)
+include(cmake/sycl.cmake)
 add_subdirectory(src)
 include(cmake/install.cmake)
 

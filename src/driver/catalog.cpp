@@ -11,6 +11,7 @@
 #include "base/text.hpp"
 #include "driver/cuda/cuda_devices.hpp"
 #include "driver/host/host_driver.hpp"
+#include "driver/sycl/sycl_loader.hpp"
 
 namespace plimsoll::detail {
 namespace {
@@ -18,6 +19,7 @@ namespace {
 /// A card that several of them show is best used through the first.
 constexpr std::array families{
     Family{"cuda", list_cuda_devices, open_cuda_device},
+    Family{"sycl", list_sycl_devices, open_sycl_device, home_of_sycl_queue},
 
     Family{"host", list_host_devices, open_host_device},
 };

@@ -16,7 +16,7 @@ run(${scratch}/build/consumer)
 run(${scratch}/prefix/bin/plimsoll devices)
 
 run(${READELF} --wide --dynamic --dyn-syms --demangle ${BUILD}/lib/libplimsoll.so)
-if(output MATCHES "NEEDED[^\n]*(cuda|nvidia)")
+if(output MATCHES "NEEDED[^\n]*(cuda|nvidia|sycl)")
   message(FATAL_ERROR "libplimsoll.so links to a vendor's library")
 endif()
 if(output MATCHES "DEFAULT +[0-9]+ plimsoll::detail::[^\n]*")

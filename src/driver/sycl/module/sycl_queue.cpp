@@ -1,0 +1,102 @@
+#include "driver/sycl/module/sycl_queue.hpp"
+
+#include <atomic>
+#include <sycl/properties/queue_properties.hpp>
+
+#include "driver/sycl/module/sycl_opencl.hpp"
+
+namespace plimsoll::detail {
+namespace {
+
+std::atomic<std::uint64_t> last_queue_id{0};
+
+std::string message_of(const std::exception_ptr& error) {
+  try {
+    std::rethrow_exception(error);
+  } catch (const std::exception& known) {
+    return known.what();
+  } catch (...) {
+    return "an exception of unknown type";
+  }
+}
+
+}  // namespace
+
+bool has_happened(const SyclEvent& event) {
+  if (!event || sycl_runtime::is_gone()) return true;
+  return sycl_runtime::checked("query an event", [&] {
+    using Status = sycl::info::event_command_status;
+    const Status status = event->get_info<sycl::info::event::command_execution_status>();
+    if (status == Status::submitted || status == Status::running) return false;
+    if (status != Status::complete) event->wait();  // The command has failed, and the wait says how.
+    return true;
+  });
+}
+
+void wait_for(const SyclEvent& event) {
+  if (event && !sycl_runtime::is_gone()) sycl_runtime::checked("wait for work", [&] { event->wait(); });
+}
+
+std::shared_ptr<SyclQueue> SyclQueue::create(const SyclPlace& place) {
+  const auto failure = std::make_shared<Failure>();
+  // It must not throw, as the runtime also calls it from destructors.
+  const sycl::async_handler keep_first = [failure](const sycl::exception_list& errors) {
+    const std::lock_guard lock{failure->mutex};
+    if (!failure->message && errors.size() != 0) failure->message = message_of(*errors.begin());
+  };
+  auto created = sycl_runtime::checked("create a queue", [&] {
+    return sycl_runtime::own<SyclQueue>(
+        sycl::queue{place.context, place.device, keep_first, {sycl::property::queue::in_order{}}});
+  });
+  created->failure_ = failure;
+  return created;
+}
+
+SyclQueue::SyclQueue(const sycl::queue& theirs)
+    : sycl::queue{theirs}, id_{++last_queue_id}, is_ordered_{theirs.is_in_order()} {}
+
+SyclEvent SyclQueue::mark() {
+  return sycl_runtime::checked("queue a barrier", [&] {
+    auto event = sycl_runtime::own<sycl::event>(ext_oneapi_submit_barrier());
+    // A backend may batch commands, and asking for a status need not send them off.
+    if (get_backend() == sycl::backend::opencl) {
+      sycl_opencl::flush(*this);
+    } else {
+      ext_oneapi_prod();
+    }
+    return event;
+  });
+}
+
+void SyclQueue::hold_until(const sycl::event& event) {
+  sycl_runtime::checked("queue a wait", [&] {
+    // A barrier's own wait list would block the caller while the event is held up behind a host_task.
+    submit([&](sycl::handler& group) {
+      group.depends_on(event);
+      group.ext_oneapi_barrier();
+    });
+  });
+}
+
+void SyclQueue::report_failure() {
+  if (!failure_ || sycl_runtime::is_gone()) return;
+  sycl_runtime::checked("collect errors", [&] { throw_asynchronous(); });
+  const std::lock_guard lock{failure_->mutex};
+  if (const auto message = std::exchange(failure_->message, std::nullopt)) {
+    fail(ErrorCode::driver_failure, "work on a SYCL queue failed: {}", *message);
+  }
+}
+
+void SyclFence::record(NativeStream stream) {
+  SyclEvent event = sycl_runtime::is_gone() ? nullptr : queue_behind(stream, *default_queue_).mark();
+  const std::lock_guard lock{mutex_};
+  event_.swap(event);
+}
+
+SyclEvent SyclFence::event() const {
+  if (sycl_runtime::is_gone()) return nullptr;
+  const std::lock_guard lock{mutex_};
+  return event_;
+}
+
+}  // namespace plimsoll::detail

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <mutex>
+#include <optional>
+#include <sycl/queue.hpp>
+
+#include "driver/driver.hpp"
+#include "driver/sycl/module/sycl_place.hpp"
+#include "driver/sycl/module/sycl_runtime.hpp"
+
+namespace plimsoll::detail {
+
+/// A point in a queue's work.
+using SyclEvent = std::shared_ptr<sycl::event>;
+
+[[nodiscard]] bool has_happened(const SyclEvent& event);
+void wait_for(const SyclEvent& event);
+
+/// What a NativeStream points to: a queue, to those who use it. Thread-safe.
+class SyclQueue : public sycl::queue {
+ public:
+  /// A new in-order queue.
+  static std::shared_ptr<SyclQueue> create(const SyclPlace& place);
+  /// A copy of the caller's. Its asynchronous errors stay with the caller's handler.
+  explicit SyclQueue(const sycl::queue& theirs);
+
+  [[nodiscard]] NativeStream handle() noexcept { return static_cast<sycl::queue*>(this); }
+  [[nodiscard]] std::uint64_t id() const noexcept { return id_; }
+  [[nodiscard]] bool is_ordered() const noexcept { return is_ordered_; }
+
+  /// Comes after all earlier work and before all later work, and happens without anyone waiting for it.
+  [[nodiscard]] SyclEvent mark();
+  /// Holds all later work back.
+  void hold_until(const sycl::event& event);
+
+  /// Gives the commands that `submit` queues a place in the stream, even if the queue is out of order.
+  template <class Submit>
+  void in_order(std::string_view action, Submit submit) {
+    sycl_runtime::checked(action, [&] {
+      if (!is_ordered_) ext_oneapi_submit_barrier();
+      submit(static_cast<sycl::queue&>(*this));
+      if (!is_ordered_) ext_oneapi_submit_barrier();
+    });
+  }
+
+  /// Throws the first asynchronous error since the last call.
+  void report_failure();
+
+  /// Held while host work is queued, so that it runs in the order of its places in the queue.
+  [[nodiscard]] std::mutex& host_work_mutex() noexcept { return host_work_mutex_; }
+
+ private:
+  struct Failure {
+    std::mutex mutex;
+    std::optional<std::string> message;
+  };
+
+  std::uint64_t id_;
+  bool is_ordered_;
+  std::shared_ptr<Failure> failure_;
+  std::mutex host_work_mutex_;
+};
+
+class SyclFence final : public Fence {
+ public:
+  SyclFence(SharedPlace place, std::shared_ptr<SyclQueue> default_queue, SyclEvent event = nullptr)
+      : place_{std::move(place)}, default_queue_{std::move(default_queue)}, event_{std::move(event)} {}
+
+  void record(NativeStream stream) override;
+  [[nodiscard]] bool is_done() const override { return has_happened(event()); }
+  void wait() const override { wait_for(event()); }
+
+  [[nodiscard]] const sycl::context& context() const noexcept { return place_->context; }
+  /// Null before the first record.
+  [[nodiscard]] SyclEvent event() const;
+
+ private:
+  SharedPlace place_;
+  std::shared_ptr<SyclQueue> default_queue_;
+  mutable std::mutex mutex_;
+  SyclEvent event_;
+};
+
+/// The null stream stands for the default one.
+inline SyclQueue& queue_behind(NativeStream stream, SyclQueue& default_queue) noexcept {
+  return stream == nullptr ? default_queue : static_cast<SyclQueue&>(*static_cast<sycl::queue*>(stream));
+}
+
+}  // namespace plimsoll::detail
