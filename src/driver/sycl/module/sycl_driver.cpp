@@ -142,16 +142,17 @@ class SyclDriver final : public Driver {
   }
 
   void fill(NativeStream stream, Range range, std::uint8_t value) override {
-    queue(stream).in_order(
-        "queue a fill", [&](sycl::queue& on) { on.memset(pointer_to(range.address), value, range.bytes); });
+    queue(stream).in_order("queue a fill", [&](sycl::queue& on, const auto& after) {
+      on.memset(pointer_to(range.address), value, range.bytes, after);
+    });
   }
 
   // On some backends ext_oneapi_memcpy2d is a kernel, and this module is built without a device compiler.
   void copy(NativeStream stream, const Copy& copy) override {
-    queue(stream).in_order("queue a copy", [&](sycl::queue& on) {
+    queue(stream).in_order("queue a copy", [&](sycl::queue& on, const auto& after) {
       for (std::size_t index = 0; index < copy.count; ++index) {
         const Copy row = copy.rows(index, 1);
-        on.memcpy(pointer_to(row.to), pointer_to(row.from), row.bytes);
+        on.memcpy(pointer_to(row.to), pointer_to(row.from), row.bytes, after);
       }
     });
   }
@@ -172,8 +173,9 @@ class SyclDriver final : public Driver {
 
   void prefetch(NativeStream stream, Range range, Affinity to) override {
     if (to != Affinity::device) return;  // SYCL 2020 prefetches in this direction only.
-    queue(stream).in_order("queue a prefetch",
-                           [&](sycl::queue& on) { on.prefetch(pointer_to(range.address), range.bytes); });
+    queue(stream).in_order("queue a prefetch", [&](sycl::queue& on, const auto& after) {
+      on.prefetch(pointer_to(range.address), range.bytes, after);
+    });
   }
 
  private:

@@ -33,8 +33,19 @@ bool has_happened(const SyclEvent& event) {
   });
 }
 
+// It polls. While event::wait waits for a command that is held up behind a host_task, DPC++ keeps its
+// scheduler locked, and no thread can submit anything.
 void wait_for(const SyclEvent& event) {
-  if (event && !sycl_runtime::is_gone()) sycl_runtime::checked("wait for work", [&] { event->wait(); });
+  using namespace std::chrono_literals;
+  const auto start = std::chrono::steady_clock::now();
+  while (!has_happened(event)) {
+    const std::chrono::nanoseconds waited = std::chrono::steady_clock::now() - start;
+    if (waited < 200us) {
+      std::this_thread::yield();
+    } else {
+      std::this_thread::sleep_for(std::min<std::chrono::nanoseconds>(waited / 16, 1ms));
+    }
+  }
 }
 
 std::shared_ptr<SyclQueue> SyclQueue::create(const SyclPlace& place) {

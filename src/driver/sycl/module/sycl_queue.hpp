@@ -3,6 +3,7 @@
 #include <mutex>
 #include <optional>
 #include <sycl/queue.hpp>
+#include <vector>
 
 #include "driver/driver.hpp"
 #include "driver/sycl/module/sycl_place.hpp"
@@ -33,12 +34,15 @@ class SyclQueue : public sycl::queue {
   /// Holds all later work back.
   void hold_until(const sycl::event& event);
 
-  /// Gives the commands that `submit` queues a place in the stream, even if the queue is out of order.
+  /// Gives the commands that `submit` queues a place in the stream, even if the queue is out of order. They
+  /// must depend on the events that it is given: DPC++ lets copies and fills pass a barrier that waits for a
+  /// host_task.
   template <class Submit>
   void in_order(std::string_view action, Submit submit) {
     sycl_runtime::checked(action, [&] {
-      if (!is_ordered_) ext_oneapi_submit_barrier();
-      submit(static_cast<sycl::queue&>(*this));
+      std::vector<sycl::event> after;
+      if (!is_ordered_) after.push_back(ext_oneapi_submit_barrier());
+      submit(static_cast<sycl::queue&>(*this), after);
       if (!is_ordered_) ext_oneapi_submit_barrier();
     });
   }
