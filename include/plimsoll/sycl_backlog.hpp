@@ -5,6 +5,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <stdexcept>
 #include <sycl/sycl.hpp>
 #include <utility>
@@ -26,23 +27,45 @@ class BacklogLimiter {
   /// Counts a command, or a library call, by its event. Returns that event.
   sycl::event track(sycl::event event) {
     newer_.push_back(event);
-    if (newer_.size() >= (limit_ + 1) / 2) {
-      // The last one first: in an in-order queue the host then sleeps once and not for each.
-      for (; !older_.empty(); older_.pop_back()) older_.back().wait();
-      std::swap(older_, newer_);
+    ordered_queue_.reset();
+    count_one();
+    return event;
+  }
+
+  /// The same for an event of `queue`. It is faster if that is in order, as only its last event is kept.
+  sycl::event track(const sycl::queue& queue, sycl::event event) {
+    if (ordered_queue_ == queue) {
+      newer_.back() = event;
+    } else {
+      newer_.push_back(event);
+      ordered_queue_ = queue.is_in_order() ? std::optional{queue} : std::nullopt;
     }
+    count_one();
     return event;
   }
 
   template <class CommandGroup>
   sycl::event submit(sycl::queue& queue, CommandGroup&& group) {
-    return track(queue.submit(std::forward<CommandGroup>(group)));
+    return track(queue, queue.submit(std::forward<CommandGroup>(group)));
   }
 
  private:
+  void count_one() {
+    if (++newer_count_ < limit_ - (limit_ / 2)) return;
+    // The last one first: in an in-order queue the host then sleeps once and not for each.
+    for (; !older_.empty(); older_.pop_back()) older_.back().wait();
+    std::swap(older_, newer_);
+    newer_count_ = 0;
+    ordered_queue_.reset();
+  }
+
   std::size_t limit_;
   std::vector<sycl::event> older_;
   std::vector<sycl::event> newer_;
+  /// The commands that newer_ stands for.
+  std::size_t newer_count_ = 0;
+  /// Where the last of newer_ came from, if that is known to be in order.
+  std::optional<sycl::queue> ordered_queue_;
 };
 
 }  // namespace plimsoll
