@@ -50,6 +50,8 @@ plimsoll_use_stand_in(cuda_stand_in)
 set_tests_properties(cuda_hardware PROPERTIES SKIP_REGULAR_EXPRESSION "lacks its device")
 set_tests_properties(core cuda_stand_in cuda_hardware PROPERTIES TIMEOUT 900)
 
+add_subdirectory(sycl)
+
 add_executable(c_api_test c_api/c_api_test.c)
 target_link_libraries(c_api_test PRIVATE plimsoll)
 set_target_properties(c_api_test PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF LINKER_LANGUAGE CXX)

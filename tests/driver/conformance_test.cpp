@@ -17,6 +17,8 @@ TEST_P(Conformance, EveryCheckThatAppliesPasses) {
   EXPECT_GE(applied, driver_->info().maps_pages ? 9U : 4U);
 }
 
+INSTANTIATE_TEST_SUITE_P(Sycl, Conformance, testing::Values("sycl"),
+                         [](const auto& rig) { return rig.param; });
 PLIMSOLL_RUN_ON(Conformance, pointer_rigs);
 INSTANTIATE_TEST_SUITE_P(Without, Conformance, testing::Values("manual_buffers"));
 

@@ -1,0 +1,241 @@
+// The public SYCL interface, with real kernels. It is one file because each takes long to compile.
+
+#include <gtest/gtest.h>
+
+#include <atomic>
+#include <chrono>
+#include <cstdio>
+#include <future>
+#include <plimsoll/shared_range.hpp>
+#include <plimsoll/sycl.hpp>
+#include <plimsoll/sycl_backlog.hpp>
+#include <thread>
+
+namespace {
+
+namespace pl = plimsoll;
+using namespace pl::literals;
+using namespace std::chrono_literals;
+
+constexpr std::size_t count = 4096;
+const sycl::property_list in_order{sycl::property::queue::in_order{}};
+
+sycl::device test_device() { return pl::queue_of(pl::Device::open("sycl:0").default_stream()).get_device(); }
+
+/// In a context of its own, and so with a heap of its own.
+sycl::queue private_queue(const sycl::property_list& properties = {}) {
+  return {sycl::context{test_device()}, test_device(), properties};
+}
+
+sycl::event add_index(sycl::queue queue, int* values, const std::vector<sycl::event>& after = {}) {
+  return queue.parallel_for(sycl::range{count}, after,
+                            [=](sycl::id<1> index) { values[index] += static_cast<int>(index); });
+}
+
+bool has_finished(const sycl::event& event) {
+  return event.get_info<sycl::info::event::command_execution_status>() ==
+         sycl::info::event_command_status::complete;
+}
+
+/// An event that happens when the gate is opened or destroyed.
+class Gate {
+ public:
+  explicit Gate(sycl::queue queue)
+      : event_{queue.submit([&](sycl::handler& group) {
+          group.host_task([opened = promise_->get_future().share()] { opened.wait(); });
+        })} {}
+  [[nodiscard]] const sycl::event& event() const { return event_; }
+  /// First gives work that wrongly does not wait the time to run.
+  void open() {
+    std::this_thread::sleep_for(100ms);
+    promise_.reset();
+  }
+
+ private:
+  std::optional<std::promise<void>> promise_{std::in_place};
+  sycl::event event_;
+};
+
+/// How many kernels `submit` takes while none can run. It must take all of them once they can.
+template <class Submit>
+std::size_t backlog_behind_gate(sycl::queue& queue, Submit submit) {
+  const auto launch = [&] { return queue.single_task([] {}); };
+  launch().wait();  // Compiles it.
+  Gate gate{queue};
+  std::atomic<std::size_t> submitted{0};
+  const std::jthread loop{[&] {
+    for (; submitted < 100; ++submitted) submit(launch);
+    queue.wait();
+  }};
+  for (std::size_t seen = 0; seen == 0 || seen != submitted; std::this_thread::sleep_for(200ms))
+    seen = submitted;
+  const std::size_t backlog = submitted;
+  gate.open();
+  return backlog;
+}
+
+TEST(BacklogLimiter, BlocksALoopThatRunsAhead) {
+  sycl::queue queue = private_queue(in_order);
+  for (const bool names_queue : {false, true}) {
+    pl::BacklogLimiter limiter{16};
+    const std::size_t backlog = backlog_behind_gate(queue, [&](auto launch) {
+      return names_queue ? limiter.track(queue, launch()) : limiter.track(launch());
+    });
+    EXPECT_GE(backlog, 8U);
+    EXPECT_LT(backlog, 16U);
+  }
+  EXPECT_THROW(pl::BacklogLimiter{0}, std::invalid_argument);
+}
+
+TEST(BacklogLimiter, ALimitOfOneLeavesNoOlderCommandUnfinished) {
+  sycl::queue queue = private_queue();
+  pl::BacklogLimiter limiter{1};
+  const auto nap = [](sycl::handler& group) { group.host_task([] { std::this_thread::sleep_for(20ms); }); };
+  const sycl::event first = limiter.submit(queue, nap);
+  limiter.submit(queue, nap);
+  EXPECT_TRUE(has_finished(first));
+  queue.wait();
+}
+
+TEST(Stream, PacesTheCallersKernels) {
+  sycl::queue queue = private_queue(in_order);
+  const pl::Stream stream = pl::wrap_queue(pl::open_device(queue), queue);
+  stream.limit_backlog(16);
+  const std::size_t backlog = backlog_behind_gate(queue, [&](auto launch) { stream.submit(launch); });
+  EXPECT_GE(backlog, 8U);
+  EXPECT_LE(backlog, 16U);
+}
+
+TEST(Queues, APlainOneBelongsToTheNamedDeviceAndAPrivateOneDoesNot) {
+  const pl::Device named = pl::Device::open("sycl:0");
+  const sycl::queue plain{test_device()};
+  EXPECT_EQ(pl::open_device(plain), named);
+  const pl::Stream stream = pl::wrap_queue(named, plain);
+  EXPECT_EQ(pl::queue_of(stream), plain);
+  EXPECT_EQ(pl::wrap_queue(named, plain).native(), stream.native());
+
+  const sycl::queue own = private_queue();
+  EXPECT_NE(pl::open_device(own), named);
+  EXPECT_EQ(pl::open_device(own), pl::open_device(sycl::queue{own.get_context(), own.get_device()}));
+  EXPECT_THROW(pl::wrap_queue(named, own), pl::Error);
+}
+
+TEST(Queues, AnAsynchronousErrorSurfacesOnce) {
+  const pl::Stream stream = pl::Device::open("sycl:0").make_stream();
+  pl::queue_of(stream).submit(
+      [](sycl::handler& group) { group.host_task([] { throw std::runtime_error{"broken"}; }); });
+  EXPECT_THROW(stream.synchronize(), pl::Error);
+  EXPECT_NO_THROW(stream.synchronize());
+}
+
+TEST(Queues, OneWaitsForAnotherInAnyContext) {
+  const sycl::queue first = private_queue();
+  const pl::Stream ahead = pl::wrap_queue(pl::open_device(first), first);
+  for (const pl::Stream& behind : {ahead.device().make_stream(), pl::Device::open("sycl:0").make_stream()}) {
+    std::atomic<bool> has_run{false};
+    Gate gate{first};
+    behind.wait_for(ahead);
+    behind.enqueue([&] { has_run = true; });
+    std::this_thread::sleep_for(50ms);
+    EXPECT_FALSE(has_run);
+    gate.open();
+    behind.synchronize();
+    EXPECT_TRUE(has_run);
+  }
+}
+
+TEST(Kernels, UseEveryKindInTheCallersContextAndQueue) {
+  using sycl::usm::alloc;
+  for (const sycl::queue& queue : {private_queue(in_order), private_queue()}) {
+    const pl::Device device = pl::open_device(queue);
+    const pl::Stream stream = pl::wrap_queue(device, queue);
+    for (const auto& [kind, usm] : {std::pair{pl::MemoryKind::device, alloc::device},
+                                    {pl::MemoryKind::pinned, alloc::host},
+                                    {pl::MemoryKind::managed, alloc::shared},
+                                    {pl::MemoryKind::shareable, alloc::device}}) {
+      SCOPED_TRACE(testing::Message{} << "kind " << static_cast<int>(kind) << ", order "
+                                      << queue.is_in_order());
+      auto* values = static_cast<int*>(device.allocate(count * sizeof(int), stream, {.kind = kind}));
+      if (kind != pl::MemoryKind::device || !device.info().maps_pages) {
+        EXPECT_EQ(sycl::get_pointer_type(values, queue.get_context()), usm);
+      }
+      std::vector<int> result(count);
+      // The kernel names no event of Plimsoll's, and the copy none of the kernel's.
+      Gate gate{queue};
+      stream.fill(values, 7, count);
+      if (kind == pl::MemoryKind::managed) stream.prefetch(values, count * sizeof(int));
+      add_index(queue, values);
+      stream.copy(result.data(), values, count * sizeof(int));
+      gate.open();
+      stream.synchronize();
+      EXPECT_EQ(result.front(), 7);
+      EXPECT_EQ(result.back(), 7 + static_cast<int>(count) - 1);
+      device.deallocate(values, stream);
+    }
+  }
+}
+
+TEST(Kernels, FollowPointersInASharedRange) {
+  struct Node {
+    Node* next;
+    int value;
+  };
+  const pl::Device device = pl::Device::open("sycl:0");
+  if (!device.info().uses_host_pointers) {
+    EXPECT_THROW(pl::SharedRange(2_MiB, {device}), pl::Error);
+    return;
+  }
+  const pl::SharedRange range{2_MiB, {device}};
+  auto* nodes = static_cast<Node*>(range.data());
+  nodes[0] = {&nodes[1000], 1};
+  nodes[1000] = {nullptr, 2};
+  pl::queue_of(device.default_stream())
+      .single_task([=] {
+        for (Node* node = nodes; node != nullptr; node = node->next) node->value *= 10;
+      })
+      .wait();
+  EXPECT_EQ(nodes[0].value, 10);
+  EXPECT_EQ(nodes[1000].value, 20);
+}
+
+TEST(Kernels, ABlockFreedOnAGatedEventIsNotReusedBeforeTheGateOpens) {
+  sycl::queue queue = private_queue();
+  const pl::Device device = pl::open_device(queue);
+  const pl::Stream stream = pl::wrap_queue(device, queue);
+  const pl::Stream other = device.make_stream();
+  auto* block = static_cast<int*>(device.allocate(4_MiB, stream));
+  stream.synchronize();
+
+  Gate gate{queue};
+  const sycl::event kernel = add_index(queue, block, {gate.event()});
+  pl::deallocate(device, block, kernel);
+  device.trim();
+  EXPECT_GE(device.statistics().held_bytes, 4_MiB);
+  auto* next = static_cast<int*>(device.allocate(4_MiB, other));
+  other.fill(next, 0, count);
+  EXPECT_FALSE(has_finished(kernel));
+
+  // Had the fill run early in the same memory, the kernel would now add to its zeros.
+  gate.open();
+  queue.wait();
+  std::vector<int> result(count, -1);
+  other.copy(result.data(), next, count * sizeof(int));
+  other.synchronize();
+  EXPECT_EQ(result, std::vector<int>(count));
+  device.deallocate(next, other);
+  device.trim({.wait = true});
+  EXPECT_EQ(device.statistics().held_bytes, 0U);
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  testing::InitGoogleTest(&argc, argv);
+  try {
+    pl::Device::open("sycl:0");
+  } catch (const pl::Error& error) {
+    std::printf("lacks its device: %s\n", error.what());
+    return 1;
+  }
+  return RUN_ALL_TESTS();
+}
