@@ -152,7 +152,6 @@ std::shared_ptr<Driver> open_place(const SharedPlace& place, unsigned index, boo
     // GPU drivers may stage ordinary host memory during the call.
     return make_sycl_driver(place, std::move(info),
                             {.orders_pageable_copies = place->device.is_cpu(),
-                             .copies_rows_at_once = false,
                              .holds_streams = true,
                              .card = card_of(inventory().devices[index])});
   });

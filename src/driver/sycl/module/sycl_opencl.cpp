@@ -12,23 +12,29 @@ namespace plimsoll::detail::sycl_opencl {
 namespace {
 
 /// From the loader that the runtime uses. Linking one would make the other backends depend on it.
-void* find_function(const char* name) {
+template <class Function>
+void load(Function*& function, const char* name) {
   static void* const loader = dlopen("libOpenCL.so.1", RTLD_NOW | RTLD_NOLOAD);
-  void* function = loader != nullptr ? dlsym(loader, name) : nullptr;
+  if (loader != nullptr) function = reinterpret_cast<Function*>(dlsym(loader, name));
   if (function == nullptr) fail(ErrorCode::driver_failure, "SYCL's OpenCL backend does not offer {}", name);
-  return function;
 }
 
 struct Api {
-#define PLIMSOLL_FIND(member, function) \
-  decltype(function)* member = reinterpret_cast<decltype(function)*>(find_function(#function))
-  PLIMSOLL_FIND(flush, clFlush);
-  PLIMSOLL_FIND(release_queue, clReleaseCommandQueue);
-  PLIMSOLL_FIND(release_context, clReleaseContext);
-  PLIMSOLL_FIND(create_event, clCreateUserEvent);
-  PLIMSOLL_FIND(set_status, clSetUserEventStatus);
-  PLIMSOLL_FIND(release_event, clReleaseEvent);
-#undef PLIMSOLL_FIND
+  Api() {
+    load(flush, "clFlush");
+    load(release_queue, "clReleaseCommandQueue");
+    load(release_context, "clReleaseContext");
+    load(create_event, "clCreateUserEvent");
+    load(set_status, "clSetUserEventStatus");
+    load(release_event, "clReleaseEvent");
+  }
+
+  decltype(&clFlush) flush = nullptr;
+  decltype(&clReleaseCommandQueue) release_queue = nullptr;
+  decltype(&clReleaseContext) release_context = nullptr;
+  decltype(&clCreateUserEvent) create_event = nullptr;
+  decltype(&clSetUserEventStatus) set_status = nullptr;
+  decltype(&clReleaseEvent) release_event = nullptr;
 };
 
 const Api& api() {

@@ -65,10 +65,13 @@ std::size_t SyclUsm::free_bytes() const {
 }
 
 ForeignMemory SyclUsm::classify(Address address) const {
-  const sycl::usm::alloc kind = sycl_runtime::checked(
-      "look a pointer up", [&] { return sycl::get_pointer_type(pointer_to(address), place_->context); });
-  if (kind == sycl::usm::alloc::unknown) return ForeignMemory::unknown;
-  return kind == sycl::usm::alloc::host ? ForeignMemory::pinned : ForeignMemory::device;
+  return sycl_runtime::checked("look a pointer up", [&] {
+    const sycl::usm::alloc kind = sycl::get_pointer_type(pointer_to(address), place_->context);
+    if (kind == sycl::usm::alloc::unknown) return ForeignMemory::unknown;
+    if (kind == sycl::usm::alloc::host) return ForeignMemory::pinned;
+    const bool is_ours = sycl::get_pointer_device(pointer_to(address), place_->context) == place_->device;
+    return is_ours ? ForeignMemory::device : ForeignMemory::other_device;
+  });
 }
 
 }  // namespace plimsoll::detail
