@@ -97,8 +97,8 @@ TEST_F(Replay, RefusesBadUsageAndInputWithStatus2) {
 }
 
 TEST(Devices, AreListedAndChecked) {
-  const Finished finished =
-      plimsoll({"devices", "--check", "--json"}, {"LD_LIBRARY_PATH=" STAND_IN_DIRECTORY});
+  const Finished finished = plimsoll({"devices", "--check", "--json"},
+                                     {"LD_LIBRARY_PATH=" STAND_IN_DIRECTORY, "PLIMSOLL_DRIVERS=cuda"});
   EXPECT_EQ(finished.status, 0) << finished.out;
   const Json devices = Json::parse(finished.out)["devices"];
   ASSERT_EQ(devices.size(), 3U);

@@ -1,0 +1,96 @@
+#include "driver/opencl/opencl_api.hpp"
+
+#include <dlfcn.h>
+
+#include "base/process.hpp"
+#include "base/text.hpp"
+#include "driver/lifetime.hpp"
+
+namespace plimsoll::detail::ocl {
+namespace {
+
+using Exit = ExitWatch<Functions>;
+
+template <class Signature>
+void point(Function<Signature>& function, void* address) {
+  function.call = reinterpret_cast<Signature*>(address);
+}
+
+template <class Signature>
+void require(void* library, Function<Signature>& function) {
+  point(function, dlsym(library, function.name));
+  if (function.call == nullptr) {
+    fail(ErrorCode::no_device, "libOpenCL.so.1 lacks {}: OpenCL 1.2 or later is needed", function.name);
+  }
+}
+
+Functions load_functions() {
+  void* library = dlopen("libOpenCL.so.1", RTLD_NOW | RTLD_LOCAL);  // Never closed: runtimes start threads.
+  if (library == nullptr) fail(ErrorCode::no_device, "no OpenCL loader was found ({})", dlerror());
+  Functions functions;
+#define PLIMSOLL_LOAD(member, symbol, result, parameters) require(library, functions.member);
+  PLIMSOLL_OPENCL_FUNCTIONS(PLIMSOLL_LOAD)
+#undef PLIMSOLL_LOAD
+#define PLIMSOLL_LOAD(member, symbol, result, parameters) point(functions.member, dlsym(library, #symbol));
+  PLIMSOLL_OPENCL_LATER_FUNCTIONS(PLIMSOLL_LOAD)
+#undef PLIMSOLL_LOAD
+  return functions;
+}
+
+/// Of the process that first called OpenCL.
+const Origin& origin() {
+  static const Origin first;
+  return first;
+}
+
+std::string name_of(Int status) {
+  switch (status) {
+#define PLIMSOLL_NAME(name, value, theirs) \
+  case name: return #theirs;
+    PLIMSOLL_OPENCL_ERRORS(PLIMSOLL_NAME)
+#undef PLIMSOLL_NAME
+    default: return fmt::format("OpenCL error {}", status);
+  }
+}
+
+}  // namespace
+
+const Functions& api() {
+  static const Functions functions = load_functions();
+  return functions;
+}
+
+Extensions extensions_of(Handle platform) {
+  Extensions extensions;
+#define PLIMSOLL_LOAD(member, symbol, result, parameters) \
+  point(extensions.member, call(api().find_extension, platform, #symbol));
+  PLIMSOLL_OPENCL_EXTENSION_FUNCTIONS(PLIMSOLL_LOAD)
+#undef PLIMSOLL_LOAD
+  return extensions;
+}
+
+bool is_gone() noexcept { return Exit::is_exiting() || origin().is_inherited(); }
+
+void refuse_if_gone() {
+  if (origin().is_inherited()) refuse_inherited("OpenCL");
+  Exit::refuse_if_exiting("OpenCL");
+}
+
+void watch_exit() { Exit::start(); }
+
+void raise(Int status, const char* function) {
+  const std::string message = fmt::format("{} failed with {}", function, name_of(status));
+  if (status == allocation_failure || status == out_of_host_memory) throw DriverOutOfMemory{message};
+  const bool is_callers = status == invalid_queue || status == invalid_event || status == invalid_kernel ||
+                          status == invalid_argument_index || status == invalid_argument_value ||
+                          status == invalid_argument_size;
+  throw Error{is_callers ? ErrorCode::invalid_argument : ErrorCode::driver_failure, message};
+}
+
+std::string ask_text(const Query& query, Handle object, Uint what) {
+  auto letters = ask_list<char>(query, object, what);
+  letters.push_back('\0');
+  return std::string{trimmed(letters.data())};
+}
+
+}  // namespace plimsoll::detail::ocl

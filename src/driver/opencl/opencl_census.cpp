@@ -1,0 +1,117 @@
+#include "driver/opencl/opencl_census.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <tuple>
+
+#include "base/process.hpp"
+#include "driver/opencl/opencl_icd.hpp"
+
+namespace plimsoll::detail::ocl {
+namespace {
+
+/// Calls a function that lists handles, and takes the status `none` for an empty list.
+template <class Signature, class... Args>
+std::vector<Handle> handles(Int none, const Function<Signature>& function, Args... args) {
+  Uint count = 0;
+  const Int status = call(function, args..., 0U, nullptr, &count);
+  if (status == none) return {};
+  check(status, function.name);
+  std::vector<Handle> found(count);
+  if (count != 0) checked(function, args..., count, found.data(), nullptr);
+  return found;
+}
+
+/// Zero where the device does not know the question.
+template <class Value>
+Value ask_if_known(Handle device, Uint what) {
+  Value value{};
+  return call(api().device_info, device, what, sizeof value, &value, nullptr) == success ? value : Value{};
+}
+
+void add_extensions(Facts& facts) {
+  const std::string names = " " + ask_text(api().device_info, facts.device, device_extensions) + " ";
+  const auto has = [&](const std::string& name) { return names.find(" " + name + " ") != std::string::npos; };
+  if (has("cl_intel_unified_shared_memory")) {
+    const auto allows = [&](Uint what) { return (ask_if_known<Bits>(facts.device, what) & usm_access) != 0; };
+    facts.has_device_usm = allows(device_own_usm);
+    facts.has_host_usm = allows(device_host_usm);
+    facts.has_shared_usm = allows(device_shared_usm);
+  }
+  facts.has_buffer_addresses =
+      has("cl_ext_buffer_device_address") && api().buffer_create_with.call != nullptr;
+  if (facts.is_gpu && has("cl_khr_device_uuid")) {
+    using Uuid = std::array<unsigned char, 16>;
+    const auto uuid = ask_if_known<Uuid>(facts.device, device_uuid);
+    if (uuid != Uuid{}) facts.uuid = fmt::format("{:02x}", fmt::join(uuid, ""));
+  }
+}
+
+void examine(Facts& facts) {
+  const Query& info = api().device_info;
+  facts.product = ask_text(info, facts.device, device_name);
+  if (ask<Uint>(info, facts.device, device_available) == 0) {
+    fail(ErrorCode::no_device, "it says that it is not available");
+  }
+  const std::string version = ask_text(info, facts.device, device_version);
+  if (version.starts_with("OpenCL 1.0") || version.starts_with("OpenCL 1.1")) {
+    fail(ErrorCode::no_device, "it has {}, and 1.2 is needed", in_quotes(version));
+  }
+  const auto type = ask<Bits>(info, facts.device, device_type);
+  facts.vendor = ask_text(info, facts.device, device_vendor);
+  facts.is_gpu = (type & type_gpu) != 0;
+  facts.shares_host_memory =
+      (type & type_cpu) != 0 || ask_if_known<Uint>(facts.device, device_unified_memory) != 0;
+  facts.total_bytes = ask<Bits>(info, facts.device, device_total_bytes);
+  facts.most_bytes = ask<Bits>(info, facts.device, device_most_bytes);
+  facts.sub_buffer_alignment = std::max(1U, ask<Uint>(info, facts.device, device_alignment_bits) / 8);
+  if (api().svm_allocate.call != nullptr) facts.svm = ask_if_known<Bits>(facts.device, device_svm);
+  add_extensions(facts);
+}
+
+void add_platform(Handle platform, Census& found) {
+  std::string name;
+  try {
+    name = ask_text(api().platform_info, platform, platform_name);
+    const auto devices = handles(device_not_found, api().devices, platform, type_all);
+    if (devices.empty())
+      found.problems.push_back(fmt::format("the platform {} has no device", in_quotes(name)));
+    for (Handle device : devices) {
+      Facts facts{.platform = platform, .device = device, .platform_name = name};
+      try {
+        examine(facts);
+        found.devices.push_back(facts);
+      } catch (const Error& error) {
+        found.problems.push_back(fmt::format("the device {} of the platform {} is left out: {}",
+                                             in_quotes(facts.product), in_quotes(name), error.what()));
+      }
+    }
+  } catch (const Error& error) {
+    found.problems.push_back(fmt::format("the platform {} is left out: {}", in_quotes(name), error.what()));
+  }
+}
+
+Census take_census() {
+  const auto platforms = handles(platform_not_found, api().platforms);
+  Census found{.problems = broken_runtimes()};
+  for (Handle platform : platforms) add_platform(platform, found);
+  watch_exit();
+  if (platforms.empty() && found.problems.empty()) found.problems.emplace_back("no platform is installed");
+  std::ranges::stable_sort(found.devices, {}, [](const Facts& facts) {
+    return std::tuple{!facts.is_gpu, facts.platform_name, facts.product, facts.uuid};
+  });
+  std::ranges::sort(found.problems);
+  return found;
+}
+
+}  // namespace
+
+const Census& census() {
+  const std::lock_guard lock{process_mutex()};
+  static const Census* const taken = new Census{take_census()};  // Exit handlers may still ask.
+  return *taken;
+}
+
+}  // namespace plimsoll::detail::ocl

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "driver/opencl/opencl_api.hpp"
+
+namespace plimsoll::detail::ocl {
+
+/// What a device says of itself, less what the loader is too old to reach.
+struct Facts {
+  Handle platform = nullptr;
+  Handle device = nullptr;
+  std::string platform_name{};
+  std::string vendor{};
+  std::string product{};
+  /// In hexadecimal. Empty unless it is a GPU that tells.
+  std::string uuid{};
+  bool is_gpu = false;
+  bool shares_host_memory = false;
+  std::size_t total_bytes = 0;
+  /// The cap on one allocation.
+  std::size_t most_bytes = 0;
+  std::size_t sub_buffer_alignment = 1;
+  Bits svm = 0;
+  bool has_device_usm = false;
+  bool has_host_usm = false;
+  bool has_shared_usm = false;
+  bool has_buffer_addresses = false;
+};
+
+struct Census {
+  /// In an order that does not depend on the loader's.
+  std::vector<Facts> devices;
+  /// Why runtimes, platforms and devices were left out.
+  std::vector<std::string> problems;
+};
+
+/// Taken once, as the loader too looks only once. So a forked child can list devices, though not open them.
+const Census& census();
+
+}  // namespace plimsoll::detail::ocl
