@@ -28,6 +28,7 @@ add_executable(test_program device/test_program.cpp)
 target_link_libraries(test_program PRIVATE plimsoll simulated_gpu ${CMAKE_DL_LIBS})
 
 file(GLOB test_sources CONFIGURE_DEPENDS */*_test.cpp)
+list(FILTER test_sources EXCLUDE REGEX "/opencl/[^/]*$")
 list(FILTER test_sources EXCLUDE REGEX "/toolkit/[^/]*$")
 add_executable(plimsoll_tests ${test_sources} support/manual_driver.cpp support/process.cpp support/rig.cpp)
 target_link_libraries(plimsoll_tests PRIVATE plimsoll_internal simulated_gpu GTest::gmock_main
@@ -51,6 +52,7 @@ set_tests_properties(cuda_hardware PROPERTIES SKIP_REGULAR_EXPRESSION "lacks its
 set_tests_properties(core cuda_stand_in cuda_hardware PROPERTIES TIMEOUT 900)
 
 add_subdirectory(sycl)
+add_subdirectory(opencl)
 
 add_executable(c_api_test c_api/c_api_test.c)
 target_link_libraries(c_api_test PRIVATE plimsoll)

@@ -18,6 +18,7 @@ TEST_P(Conformance, EveryCheckThatAppliesPasses) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Sycl, Conformance, testing::Values("sycl"),
+INSTANTIATE_TEST_SUITE_P(OpenCl, Conformance, testing::Values("opencl"),
                          [](const auto& rig) { return rig.param; });
 PLIMSOLL_RUN_ON(Conformance, pointer_rigs);
 INSTANTIATE_TEST_SUITE_P(Without, Conformance, testing::Values("manual_buffers"));
