@@ -64,3 +64,9 @@ function(plimsoll_test_with runtime name)
   set_tests_properties(${name} PROPERTIES ENVIRONMENT "${arg_ENVIRONMENT}" ENVIRONMENT_MODIFICATION "${environment}"
                                           ${lack} "lacks its device" TIMEOUT 300)
 endfunction()
+
+# For tests that list devices but are not about OpenCL. Mesa's runtimes leak as they load, which sanitizers report.
+function(plimsoll_hide_opencl)
+  file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/vendors/none)
+  set_property(TEST ${ARGN} APPEND PROPERTY ENVIRONMENT OCL_ICD_VENDORS=${PROJECT_BINARY_DIR}/vendors/none/)
+endfunction()

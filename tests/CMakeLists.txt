@@ -61,6 +61,9 @@ add_test(NAME c_api COMMAND c_api_test)
 add_test(NAME c_api_stand_in COMMAND c_api_test)
 plimsoll_use_stand_in(c_api_stand_in)
 
+add_subdirectory(opencl)
+plimsoll_hide_opencl(core cuda_stand_in cuda_hardware c_api c_api_stand_in)
+
 add_test(NAME layers COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR}
                              -P ${CMAKE_CURRENT_SOURCE_DIR}/project/layers.cmake)
 if(NOT PLIMSOLL_SANITIZE)

@@ -60,7 +60,7 @@ TEST(StandInProcess, LeavesSilentlyAfterADeviceReset) {
 }
 
 TEST(StandInProcess, ASecondDeviceLeavesTheFirstAlone) {
-  EXPECT_THAT(run("second_device", {with_stand_in}), IsSilentSuccess());
+  EXPECT_THAT(run("second_device", {with_stand_in, "PLIMSOLL_DRIVERS=cuda"}), IsSilentSuccess());
 }
 
 TEST(StandInProcess, TheEnvironmentSelectsAndConfiguresTheDevice) {
