@@ -51,9 +51,6 @@ plimsoll_use_stand_in(cuda_stand_in)
 set_tests_properties(cuda_hardware PROPERTIES SKIP_REGULAR_EXPRESSION "lacks its device")
 set_tests_properties(core cuda_stand_in cuda_hardware PROPERTIES TIMEOUT 900)
 
-add_subdirectory(sycl)
-add_subdirectory(opencl)
-
 add_executable(c_api_test c_api/c_api_test.c)
 target_link_libraries(c_api_test PRIVATE plimsoll)
 set_target_properties(c_api_test PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF LINKER_LANGUAGE CXX)
@@ -62,6 +59,7 @@ add_test(NAME c_api_stand_in COMMAND c_api_test)
 plimsoll_use_stand_in(c_api_stand_in)
 
 add_subdirectory(opencl)
+add_subdirectory(sycl)
 plimsoll_hide_opencl(core cuda_stand_in cuda_hardware c_api c_api_stand_in)
 
 add_test(NAME layers COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR}

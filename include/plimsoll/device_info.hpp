@@ -39,6 +39,7 @@ struct DeviceInfo {
   std::vector<MemoryKind> kinds{MemoryKind::device};
 
   [[nodiscard]] bool has(MemoryKind kind) const noexcept {
+    // NOLINTNEXTLINE(modernize-use-ranges): this header is C++17.
     return std::find(kinds.begin(), kinds.end(), kind) != kinds.end();
   }
 };

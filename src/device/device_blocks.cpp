@@ -41,8 +41,8 @@ Heap& DeviceCore::heap_for(const AllocateOptions& options) {
 }
 
 Request DeviceCore::request_for(std::size_t bytes, const AllocateOptions& options, const Heap& heap) const {
-  Request request{bytes, align_up(bytes, granule_bytes),
-                  std::max({options.alignment, granule_bytes, driver_->capabilities().least_alignment}),
+  const std::size_t unit_bytes = std::max(granule_bytes, driver_->capabilities().least_alignment);
+  Request request{bytes, align_up(bytes, unit_bytes), std::max(options.alignment, unit_bytes),
                   intern_label(options.label)};
   if (debugger_) request.bytes = debugger_->padded_bytes(request);
   request.size_class = heap.class_for(request.bytes);

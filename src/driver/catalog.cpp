@@ -11,8 +11,8 @@
 #include "base/text.hpp"
 #include "driver/cuda/cuda_devices.hpp"
 #include "driver/host/host_driver.hpp"
-#include "driver/sycl/sycl_loader.hpp"
 #include "driver/opencl/opencl_devices.hpp"
+#include "driver/sycl/sycl_loader.hpp"
 
 namespace plimsoll::detail {
 namespace {
@@ -21,7 +21,6 @@ namespace {
 constexpr std::array families{
     Family{"cuda", list_cuda_devices, open_cuda_device},
     Family{"sycl", list_sycl_devices, open_sycl_device, home_of_sycl_queue},
-
     Family{"opencl", list_opencl_devices, open_opencl_device, home_of_opencl_queue},
     Family{"host", list_host_devices, open_host_device},
 };

@@ -200,8 +200,10 @@ void a_stream_waits_for_another_vendor(Driver& driver) {
     driver.order_after(bench.stream(), std::make_shared<PromisedFence>(promise));
     fence->record(bench.stream());
     // The other vendor may in turn be waiting for a task of this device.
-    driver.enqueue(other.get(), [] {});
-    driver.synchronize(other.get());
+    if (driver.capabilities().waits_side_by_side) {
+      driver.enqueue(other.get(), [] {});
+      driver.synchronize(other.get());
+    }
     expect(!fence->is_done() && !driver.is_idle(bench.stream()), "the stream is held back");
   }
   fence->wait();

@@ -33,6 +33,8 @@ struct Capabilities {
   /// Copies touch ordinary host memory in stream order. Otherwise they may touch it during the call.
   bool orders_pageable_copies = true;
 
+  /// A stream that waits for another vendor does not hold up the tasks of other streams.
+  bool waits_side_by_side = true;
   /// adopt_stream keeps a stream alive, so there is no need for raw ones.
   bool holds_streams = false;
   /// The host can map memory of its own over addresses that reserve_addresses gave.

@@ -16,7 +16,9 @@ class WholeChunks : public Backing {
   using Backing::Backing;
 
   [[nodiscard]] Growth plan_growth(const Request& request, const RangeIndex* /*own*/) const override {
-    const std::size_t bytes = request.bytes + request.alignment - granule_bytes;
+    // Invented addresses start at the largest alignment.
+    const std::size_t bytes =
+        request.bytes + (driver_.info().has_pointers ? request.alignment - granule_bytes : 0);
     return {request.size_class, round_up(bytes, smallest_page_bytes())};
   }
 

@@ -139,8 +139,9 @@ class Heap {
   }
   /// What the account's other heaps could release, once the work that can be waited for has finished.
   std::size_t spare_bytes_of_others(const Demand& demand);
-  /// Throws if no one allocation of the driver's can be that large.
-  void check_cap(const Demand& demand, std::size_t bytes);
+  /// No one allocation of the driver's can hold the request.
+  [[nodiscard]] bool is_past_cap(const Request& request) const;
+  [[noreturn]] void explain_cap(const Demand& demand) const;
   /// Sleeps until something may have been freed. False once the time is up. The first call sets `deadline`
   /// and enters the caller among the waiters.
   bool await_free(std::chrono::nanoseconds timeout,

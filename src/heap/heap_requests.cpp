@@ -190,16 +190,21 @@ Heap::Verdict Heap::ask_tenants(const Demand& demand, Verdict refusal, std::size
   return verdict;
 }
 
-void Heap::check_cap(const Demand& demand, std::size_t bytes) {
-  const std::size_t cap_bytes = store_.backing->largest_growth_bytes();
-  if (bytes <= cap_bytes || cap_bytes == largest_block_bytes) return;
+bool Heap::is_past_cap(const Request& request) const {
+  // Only chunks have a cap, and their plans need no lock.
+  const Backing& backing = *store_.backing;
+  return backing.largest_growth_bytes() != largest_block_bytes && !backing.is_frozen() &&
+         backing.plan_growth(request, nullptr).needed_bytes > backing.largest_growth_bytes();
+}
+
+void Heap::explain_cap(const Demand& demand) const {
   const Shortage shortage{demand.bytes, store_.account.balance().budget_bytes, SIZE_MAX};
   throw OutOfMemory{shortage,
                     describe({.heap = name_,
                               .action = demand.action,
                               .label = label_text(demand.request != nullptr ? demand.request->label : 0),
                               .shortage = shortage,
-                              .cap_bytes = cap_bytes})};
+                              .cap_bytes = store_.backing->largest_growth_bytes()})};
 }
 
 bool Heap::await_free(std::chrono::nanoseconds timeout, std::optional<Clock::time_point>& deadline,
@@ -248,7 +253,7 @@ Address Heap::allocate(const Request& request, const ActiveStream& stream, std::
                       .request = &request,
                       .timeout = timeout,
                       .is_capturing = stream.is_capturing};
-  if (!store_.backing->is_frozen()) check_cap(demand, request.bytes + request.alignment - granule_bytes);
+  if (is_past_cap(request)) explain_cap(demand);
   insist(demand, [&](std::size_t ceiling_bytes) { return place(demand, stream, ceiling_bytes, address); });
   return address;
 }
@@ -326,8 +331,7 @@ Heap::Verdict Heap::place(const Demand& demand, const ActiveStream& stream, std:
 
 bool Heap::would_fit(Request request, std::size_t leaving_bytes) {
   const std::lock_guard lock{mutex_};
-  if (request.bytes + request.alignment - granule_bytes > store_.backing->largest_growth_bytes())
-    return false;
+  if (is_past_cap(request)) return false;
   leaving_bytes += spare_bytes_of_others({});
   const LaneSet::Lock lanes{store_.lanes};
   store_.catch_up(store_.lanes.common(), false);
@@ -370,7 +374,7 @@ void Heap::set_budget(std::size_t bytes) {
 
 void Heap::reserve(std::size_t bytes, const std::function<void()>& take) {
   const Demand demand{.action = "reserve", .bytes = bytes};
-  check_cap(demand, bytes);
+  if (is_past_cap({.bytes = bytes})) explain_cap(demand);
   insist(demand, [&](std::size_t ceiling_bytes) {
     Verdict verdict = shrink_for(bytes, std::min(ceiling_bytes, store_.account.balance().budget_bytes));
     if (verdict.kind != Verdict::Kind::granted) return verdict;

@@ -17,11 +17,9 @@ TEST_P(Conformance, EveryCheckThatAppliesPasses) {
   EXPECT_GE(applied, driver_->info().maps_pages ? 9U : 4U);
 }
 
-INSTANTIATE_TEST_SUITE_P(Sycl, Conformance, testing::Values("sycl"),
-INSTANTIATE_TEST_SUITE_P(OpenCl, Conformance, testing::Values("opencl"),
-                         [](const auto& rig) { return rig.param; });
 PLIMSOLL_RUN_ON(Conformance, pointer_rigs);
-INSTANTIATE_TEST_SUITE_P(Without, Conformance, testing::Values("manual_buffers"));
+INSTANTIATE_TEST_SUITE_P(AlsoOn, Conformance, testing::Values("manual_buffers", "opencl", "sycl"),
+                         [](const auto& rig) { return rig.param; });
 
 }  // namespace
 }  // namespace plimsoll::test

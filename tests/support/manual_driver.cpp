@@ -56,6 +56,7 @@ ManualDriver::ManualDriver(Ability ability,
                                 {.aliases_pages = ability == Ability::aliases_pages}};
         if (ability != Ability::buffers_only)
           description.first.kinds = {MemoryKind::device, MemoryKind::pinned, MemoryKind::shareable};
+
         if (adjust) adjust(description.first, description.second);
         return description;
       }()} {}

@@ -88,8 +88,9 @@ Description describe(const Facts& facts, unsigned index, std::optional<Model> fo
           model,
           std::move(info),
           {.orders_pageable_copies = facts.shares_host_memory && !facts.is_gpu,
-           .copies_rows_at_once = uses_buffers(model),
+
            .holds_streams = true,
+           .least_alignment = model == Model::buffers ? facts.sub_buffer_alignment : 1,
            .card = facts.uuid}};
 }
 

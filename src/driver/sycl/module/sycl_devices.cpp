@@ -152,6 +152,7 @@ std::shared_ptr<Driver> open_place(const SharedPlace& place, unsigned index, boo
     // GPU drivers may stage ordinary host memory during the call.
     return make_sycl_driver(place, std::move(info),
                             {.orders_pageable_copies = place->device.is_cpu(),
+                             .waits_side_by_side = place->device.get_backend() == sycl::backend::opencl,
                              .holds_streams = true,
                              .card = card_of(inventory().devices[index])});
   });
