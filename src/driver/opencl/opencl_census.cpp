@@ -32,8 +32,10 @@ Value ask_if_known(Handle device, Uint what) {
 }
 
 void add_extensions(Facts& facts) {
-  const std::string names = " " + ask_text(api().device_info, facts.device, device_extensions) + " ";
-  const auto has = [&](const std::string& name) { return names.find(" " + name + " ") != std::string::npos; };
+  const std::string names = fmt::format(" {} ", ask_text(api().device_info, facts.device, device_extensions));
+  const auto has = [&](const std::string& name) {
+    return names.find(fmt::format(" {} ", name)) != std::string::npos;
+  };
   if (has("cl_intel_unified_shared_memory")) {
     const auto allows = [&](Uint what) { return (ask_if_known<Bits>(facts.device, what) & usm_access) != 0; };
     facts.has_device_usm = allows(device_own_usm);
