@@ -8,8 +8,10 @@ target_include_directories(simulated_gpu PUBLIC . ../src ../include)
 # In a folder of its own, so that only the tests that ask for it find it.
 set(stand_in_directory ${PROJECT_BINARY_DIR}/stand_in)
 file(GLOB stand_in_sources CONFIGURE_DEPENDS stand_in/*.cpp)
-add_library(cuda_stand_in SHARED ${stand_in_sources})
-target_link_libraries(cuda_stand_in PRIVATE simulated_gpu)
+add_library(stand_in_core OBJECT ${stand_in_sources})
+target_link_libraries(stand_in_core PUBLIC simulated_gpu)
+add_library(cuda_stand_in SHARED)
+target_link_libraries(cuda_stand_in PRIVATE stand_in_core)
 set_target_properties(cuda_stand_in PROPERTIES OUTPUT_NAME cuda SOVERSION 1
                                                LIBRARY_OUTPUT_DIRECTORY ${stand_in_directory})
 
@@ -37,7 +39,7 @@ target_compile_options(plimsoll_tests PRIVATE -O0) # Compiling them takes longer
 target_compile_definitions(plimsoll_tests PRIVATE
   COMMAND_PATH="$<TARGET_FILE:plimsoll_cli>" TEST_PROGRAM_PATH="$<TARGET_FILE:test_program>"
   STAND_IN_DIRECTORY="${stand_in_directory}" SOURCE_DIRECTORY="${PROJECT_SOURCE_DIR}")
-foreach(target simulated_gpu cuda_stand_in plimsoll_tests)
+foreach(target simulated_gpu stand_in_core plimsoll_tests)
   plimsoll_unite(${target})
 endforeach()
 add_dependencies(plimsoll_tests plimsoll_cli test_program cuda_stand_in)
@@ -50,6 +52,8 @@ set_tests_properties(core cuda_stand_in PROPERTIES FAIL_REGULAR_EXPRESSION "lack
 plimsoll_use_stand_in(cuda_stand_in)
 set_tests_properties(cuda_hardware PROPERTIES SKIP_REGULAR_EXPRESSION "lacks its device")
 set_tests_properties(core cuda_stand_in cuda_hardware PROPERTIES TIMEOUT 900)
+
+include(hip_stand_in/hip.cmake)
 
 add_executable(c_api_test c_api/c_api_test.c)
 target_link_libraries(c_api_test PRIVATE plimsoll)

@@ -2,6 +2,7 @@
 
 #include <hip/hip_runtime_api.h>
 
+#include <cstdint>
 #include <plimsoll/plimsoll.hpp>
 
 // Stream 0 means the null or the per-thread stream, depending on how the caller was compiled. The namespace
@@ -16,7 +17,11 @@
 
 namespace plimsoll::hip {
 
-inline hipStream_t native(const Stream& stream) noexcept { return static_cast<hipStream_t>(stream.native()); }
+/// Use this, not a cast: Stream::native gives 1 for the null stream, which older releases of HIP do not know.
+inline hipStream_t native(const Stream& stream) noexcept {
+  return reinterpret_cast<std::uintptr_t>(stream.native()) == 1 ? nullptr
+                                                                : static_cast<hipStream_t>(stream.native());
+}
 
 inline namespace PLIMSOLL_HIP_STREAM_MODE {
 

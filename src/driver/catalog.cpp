@@ -10,6 +10,7 @@
 #include "base/settings.hpp"
 #include "base/text.hpp"
 #include "driver/cuda/cuda_devices.hpp"
+#include "driver/hip/hip_devices.hpp"
 #include "driver/host/host_driver.hpp"
 #include "driver/opencl/opencl_devices.hpp"
 #include "driver/sycl/sycl_loader.hpp"
@@ -20,6 +21,7 @@ namespace {
 /// A card that several of them show is best used through the first.
 constexpr std::array families{
     Family{"cuda", list_cuda_devices, open_cuda_device},
+    Family{"hip", list_hip_devices, open_hip_device},
     Family{"sycl", list_sycl_devices, open_sycl_device, home_of_sycl_queue},
     Family{"opencl", list_opencl_devices, open_opencl_device, home_of_opencl_queue},
     Family{"host", list_host_devices, open_host_device},

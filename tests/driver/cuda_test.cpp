@@ -241,7 +241,7 @@ TEST_P(GpuDriver, AnotherProcessWritesToAnExportedChunk) {
   EXPECT_EQ(get(shared.range.address, 3), (Bytes{1, 8, 3}));
 }
 
-PLIMSOLL_RUN_ON(GpuDriver, std::vector<std::string>{"cuda"});
+PLIMSOLL_RUN_ON(GpuDriver, std::vector<std::string>{"cuda", "hip"});
 
 using NvidiaDriver = GpuDriver;
 
@@ -348,7 +348,7 @@ TEST_P(TwoGpus, ShareARegistration) {
   EXPECT_EQ(peer->classify(range.address), ForeignMemory::unknown);
 }
 
-PLIMSOLL_RUN_ON(TwoGpus, std::vector<std::string>{"cuda_stand_in"});
+PLIMSOLL_RUN_ON(TwoGpus, std::vector<std::string>{"cuda_stand_in", "hip_stand_in"});
 
 class ObservedDriver : public GpuDriver {
  protected:

@@ -3,6 +3,7 @@
 #include "device/access.hpp"
 #include "driver/catalog.hpp"
 #include "support/cuda_extras.hpp"
+#include "support/hip_extras.hpp"
 #include "support/manual_driver.hpp"
 
 namespace plimsoll::test {
@@ -34,7 +35,8 @@ void Rig::SetUp() {
     }
     driver_ = detail::open_driver(name, !rig.ends_with("plain"));
     if (const CudaExtras cuda; family == "cuda" && cuda.stand_in_gpu != nullptr) cuda.stand_in_gpu(0, &gpu_);
-    if (rig.ends_with("stand_in") && gpu_ == nullptr) GTEST_SKIP() << "needs the stand-in for libcuda";
+    if (family == "hip") gpu_ = simulated_hip_gpu();
+    if (rig.ends_with("stand_in") && gpu_ == nullptr) GTEST_SKIP() << "needs the stand-in for its library";
   }
   staging_ = driver_->allocate_staging(staging_bytes);
   set_misuse_handler([this](const Error& error) { misuses_.push_back(error); });

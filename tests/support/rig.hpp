@@ -16,8 +16,8 @@ namespace plimsoll::test {
 using testing::HasSubstr;
 
 /// Runs a test on one kind of driver, which the parameter names. "cuda" is whichever libcuda the process
-/// finds: the stand-in or the real one. After the test it checks the heaps' structure, that the statistics
-/// add up and that a simulated device saw no violation.
+/// finds: the stand-in or the real one. So is "hip". After the test it checks the heaps' structure, that the
+/// statistics add up and that a simulated device saw no violation.
 class Rig : public testing::TestWithParam<std::string> {
  protected:
   void SetUp() override;
@@ -81,12 +81,11 @@ inline auto throws_error(ErrorCode code, const std::string& text = "") {
       testing::AllOf(HasCode(code), testing::Property(&Error::what, HasSubstr(text))));
 }
 
-inline const std::vector<std::string> mapping_rigs{"manual", "manual_no_aliases", "host", "cuda"};
+inline const std::vector<std::string> mapping_rigs{"manual", "manual_no_aliases", "host", "cuda", "hip"};
 inline const std::vector<std::string> pointer_rigs{
-    "manual", "manual_no_aliases", "manual_plain", "host", "host_plain", "cuda", "cuda_plain"};
+    "manual", "manual_no_aliases", "manual_plain", "host", "host_plain", "cuda", "cuda_plain", "hip", "opencl_pointers", "sycl"};
 /// Every driver, with or without pointers.
-inline const std::vector<std::string> all_rigs{"manual",     "manual_plain", "manual_buffers", "host", "cuda",
-                                               "cuda_plain", "hip",          "opencl",         "sycl"};
+inline const std::vector<std::string> all_rigs{"manual", "manual_plain", "manual_buffers", "host", "cuda", "cuda_plain", "hip", "opencl", "sycl"};
 inline const std::vector<std::string> simulated_rigs{"manual", "manual_no_aliases", "manual_plain",
                                                      "cuda_stand_in"};
 

@@ -1,0 +1,245 @@
+// Makes HIP look like CUDA's driver, so that CudaDriver serves both.
+
+#include "driver/hip/hip_devices.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <tuple>
+
+#include "driver/cuda/cuda_devices.hpp"
+#include "driver/hip/hip_library.hpp"
+#include "driver/hip/hip_streams.hpp"
+
+namespace plimsoll::detail {
+namespace {
+
+const HipLibrary& hip() { return HipLibrary::get(); }
+
+bool is_before(int major, int minor) {
+  static const int version = [] {
+    int value = 0;
+    hip().call(hip().runtime_version, &value);
+    return value;
+  }();
+  return version < rocm::version_of(major, minor);
+}
+
+template <auto Member, int StreamAt, class... Args>
+cu::Result pass_on(Args... args) {
+  std::tuple all{args...};
+  if constexpr (StreamAt >= 0) std::get<StreamAt>(all) = HipLibrary::native(std::get<StreamAt>(all));
+  return hip().without_trace(std::apply((hip().alike.*Member).call, all));
+}
+
+// HIP has a current device where CUDA has a stack of contexts. A context is the device's number plus one.
+cu::Handle context_for(int device) { return pointer_to(static_cast<Address>(device) + 1); }
+int device_in(cu::Handle context) { return static_cast<int>(address_of(context)) - 1; }
+/// Plimsoll never pushes twice without a pop.
+thread_local int callers_device = 0;
+
+void adapt_contexts(CudaFunctions& api) {
+  api.context_retain.call = [](cu::Handle* context, cu::Device device) {
+    *context = context_for(device);
+    return cu::success;
+  };
+  api.context_id.call = [](cu::Handle context, std::uint64_t* id) {
+    *id = address_of(context);
+    return cu::success;
+  };
+  api.context_current = {[](cu::Handle* context) {
+                           int device = 0;
+                           const cu::Result result = hip().call(hip().get_device, &device);
+                           *context = context_for(device);
+                           return result;
+                         },
+                         hip().get_device.name};
+  api.context_push = {[](cu::Handle context) {
+                        const cu::Result result = hip().call(hip().get_device, &callers_device);
+                        return result != cu::success ? result
+                                                     : hip().call(hip().set_device, device_in(context));
+                      },
+                      hip().set_device.name};
+  api.context_pop.call = [](cu::Handle* /*context*/) { return hip().call(hip().set_device, callers_device); };
+  api.enable_peer = {
+      [](cu::Handle peer, unsigned flags) { return hip().call(hip().enable_peer, device_in(peer), flags); },
+      hip().enable_peer.name};
+}
+
+/// The layout changed at some point during HIP 5. Each is invalid when it is read as the other.
+bool takes_early_properties() {
+  static const bool takes = [] {
+    const cu::AllocationProperties later{.location = {cu::location_device, 0}};
+    std::size_t bytes = 0;
+    return is_before(5, 3) || (is_before(6, 0) && hip().call(hip().alike.granularity, &bytes, &later,
+                                                             cu::granularity_minimum) != cu::success);
+  }();
+  return takes;
+}
+
+template <class Call>
+cu::Result with_properties(const cu::AllocationProperties* ours, Call call) {
+  const rocm::EarlyAllocationProperties early{.location = ours->location, .handle_types = ours->handle_types};
+  return call(takes_early_properties() ? reinterpret_cast<const cu::AllocationProperties*>(&early) : ours);
+}
+
+/// For releases that have the calls, working or not, and no attribute that tells.
+bool reserves_addresses() {
+  constexpr std::size_t bytes = std::size_t{2} << 20U;
+  cu::Pointer address = 0;
+  if (hip().call(hip().alike.address_reserve, &address, bytes, 0U, 0U, 0U) != cu::success || address == 0)
+    return false;
+  hip().call(hip().alike.address_free, address, bytes);
+  return true;
+}
+
+cu::Result get_attribute(int* value, int which, cu::Device device) {
+  constexpr std::array twins{
+      std::pair{cu::attribute_maps_host_memory, rocm::attribute_maps_host_memory},
+      std::pair{cu::attribute_concurrent_managed_access, rocm::attribute_concurrent_managed_access},
+      std::pair{cu::attribute_integrated, rocm::attribute_integrated},
+      std::pair{cu::attribute_managed_memory, rocm::attribute_managed_memory},
+      std::pair{cu::attribute_max_pitch, rocm::attribute_max_pitch},
+      std::pair{cu::attribute_pageable_access, rocm::attribute_pageable_access},
+      std::pair{cu::attribute_host_page_tables, rocm::attribute_host_page_tables},
+      std::pair{cu::attribute_virtual_memory, rocm::attribute_virtual_memory},
+  };
+  const auto* twin = std::ranges::find(twins, which, &std::pair<int, int>::first);
+  if (twin == twins.end()) return cu::invalid_value;
+  const cu::Result result = hip().call(hip().alike.device_attribute, value, twin->second, device);
+  if (result == cu::success || which != cu::attribute_virtual_memory) return result;
+  *value = reserves_addresses() ? 1 : 0;
+  return cu::success;
+}
+
+// NOLINTNEXTLINE(readability-non-const-parameter): CUDA's signature.
+cu::Result describe_pointer(unsigned count, int* which, void** answers, cu::Pointer address) {
+  rocm::PointerAttributes found;
+  const cu::Result result = hip().call(hip().pointer_attributes, &found, address);
+  if (result != cu::success) return result;
+  if (is_before(6, 0)) {
+    const int on_device = found.memory_type == rocm::early_memory_type_device ? cu::memory_type_device : 0;
+    found.memory_type = found.memory_type == rocm::early_memory_type_host ? cu::memory_type_host : on_device;
+  }
+  for (unsigned index = 0; index < count; ++index) {
+    const auto answer = [&](auto value) { std::memcpy(answers[index], &value, sizeof value); };
+    switch (which[index]) {
+      case cu::pointer_memory_type: answer(found.memory_type); break;
+      case cu::pointer_on_device: answer(found.on_device); break;
+      case cu::pointer_on_host: answer(found.on_host); break;
+      case cu::pointer_is_managed: answer(found.is_managed); break;
+      case cu::pointer_device_ordinal: answer(found.device); break;
+      default: return cu::invalid_value;
+    }
+  }
+  return cu::success;
+}
+
+void adapt_memory(CudaFunctions& api) {
+  api.device_attribute.call = get_attribute;
+  api.pointer_attributes = {describe_pointer, hip().pointer_attributes.name};
+  api.granularity.call = [](std::size_t* bytes, const cu::AllocationProperties* ours, int option) {
+    return with_properties(
+        ours, [&](auto* theirs) { return hip().call(hip().alike.granularity, bytes, theirs, option); });
+  };
+  api.page_create.call = [](std::uint64_t* page, std::size_t bytes, const cu::AllocationProperties* ours,
+                            std::uint64_t flags) {
+    return with_properties(
+        ours, [&](auto* theirs) { return hip().call(hip().alike.page_create, page, bytes, theirs, flags); });
+  };
+  api.ipc_open.call = [](cu::Pointer* address, cu::IpcHandle handle, unsigned flags) {
+    const cu::Result result = hip().call(hip().alike.ipc_open, address, handle, flags);
+    if (result != cu::invalid_value || !is_before(6, 0)) return result;
+    return hip().call(hip().alike.ipc_open, address, handle, rocm::early_ipc_lazy_peer_access);
+  };
+}
+
+void adapt_copies(CudaFunctions& api) {
+  api.copy = {[](cu::Pointer to, cu::Pointer from, std::size_t bytes, cu::Handle stream) {
+                return hip().call(hip().copy, to, from, bytes, rocm::copy_by_address,
+                                  HipLibrary::native(stream));
+              },
+              hip().copy.name};
+  api.copy_2d = {[](const cu::Copy2D* rows, cu::Handle stream) {
+                   return hip().call(hip().copy_2d, rows->to.device, rows->to.pitch, rows->from.device,
+                                     rows->from.pitch, rows->width_bytes, rows->height, rocm::copy_by_address,
+                                     HipLibrary::native(stream));
+                 },
+                 hip().copy_2d.name};
+  api.copy_peer = {[](cu::Pointer to, cu::Handle target, cu::Pointer from, cu::Handle source,
+                      std::size_t bytes, cu::Handle stream) {
+                     return hip().call(hip().copy_peer, to, device_in(target), from, device_in(source), bytes,
+                                       HipLibrary::native(stream));
+                   },
+                   hip().copy_peer.name};
+}
+
+cu::Result launch_as_callback(cu::Handle stream, cu::HostFunction function, void* data) {
+  using Launch = std::pair<cu::HostFunction, void*>;
+  const rocm::StreamCallback run = [](cu::Handle /*stream*/, cu::Result /*status*/, void* owned) {
+    const std::unique_ptr<Launch> launch{static_cast<Launch*>(owned)};
+    launch->first(launch->second);
+  };
+  auto launch = std::make_unique<Launch>(function, data);
+  const cu::Result result = hip().call(hip().add_callback, HipLibrary::native(stream), run, launch.get(), 0U);
+  if (result == cu::success) static_cast<void>(launch.release());  // NOLINT(bugprone-unused-return-value)
+  return result;
+}
+
+void adapt_streams(CudaFunctions& api) {
+  api.stream_create.call = [](cu::Handle* stream, unsigned flags) {
+    return HipStreams::get().create(stream, flags);
+  };
+  api.stream_destroy.call = [](cu::Handle stream) { return HipStreams::get().destroy(stream); };
+  api.stream_id = {
+      [](cu::Handle stream, std::uint64_t* id) { return HipStreams::get().identify(stream, id); },
+      hip().get_device.name};
+  api.stream_context = {[](cu::Handle stream, cu::Handle* context) {
+                          const int device = hip().stream_device.call(HipLibrary::native(stream));
+                          if (device < 0) hip().take_error.call();
+                          *context = device < 0 ? nullptr : context_for(device);
+                          return cu::success;
+                        },
+                        hip().stream_device.name};
+  if (!api.launch_host_function) api.launch_host_function = {launch_as_callback, hip().add_callback.name};
+}
+
+CudaApi load_hip() {
+  if (const cu::Result result = hip().call(hip().alike.init, 0U);
+      result == rocm::no_device || result == rocm::invalid_device) {
+    fail(ErrorCode::no_device, "the HIP runtime finds no AMD GPU ({})", hip().error_name.call(result));
+  }
+  CudaFunctions api;
+#define PLIMSOLL_PASS_ON(member, symbol, stream) \
+  if (hip().alike.member) api.member = {pass_on<&CudaFunctions::member, (stream)>, #symbol};
+  PLIMSOLL_HIP_ALIKE_FUNCTIONS(PLIMSOLL_PASS_ON)
+  PLIMSOLL_HIP_LATER_FUNCTIONS(PLIMSOLL_PASS_ON)
+#undef PLIMSOLL_PASS_ON
+  api.error_name.call = [](cu::Result result, const char** name) {
+    *name = hip().error_name.call(result);
+    return cu::success;
+  };
+  api.error_string.call = [](cu::Result result, const char** text) {
+    *text = hip().error_string.call(result);
+    return cu::success;
+  };
+  adapt_contexts(api);
+  adapt_memory(api);
+  adapt_copies(api);
+  adapt_streams(api);
+  return {api,
+          {.family = "hip",
+           .title = "HIP",
+           .vendor = "AMD",
+           .adopt_stream = [](cu::Handle stream) { HipStreams::get().adopt(stream); },
+           .release_stream = [](cu::Handle stream) noexcept { HipStreams::get().release(stream); }}};
+}
+
+}  // namespace
+
+void list_hip_devices(DeviceList& list) { list_devices_of(CudaApi::get<load_hip>(), list); }
+
+std::shared_ptr<Driver> open_hip_device(unsigned index, bool map_pages) {
+  return open_device_of(CudaApi::get<load_hip>(), index, map_pages);
+}
+
+}  // namespace plimsoll::detail

@@ -1,0 +1,58 @@
+#include "driver/hip/hip_library.hpp"
+
+#include <dlfcn.h>
+
+#include "base/error.hpp"
+
+namespace plimsoll::detail {
+namespace {
+
+/// Never closed: it starts threads.
+void* open_library() {
+  // The program's streams mean nothing to another release than its own.
+  for (const char* name : rocm::library_names) {
+    if (void* library = dlopen(name, RTLD_NOW | RTLD_NOLOAD)) return library;
+  }
+  std::string reasons;
+  for (const char* name : rocm::library_names) {
+    if (void* library = dlopen(name, RTLD_NOW | RTLD_LOCAL)) return library;
+    reasons += fmt::format("{}{}", reasons.empty() ? "" : "; ", dlerror());
+  }
+  fail(ErrorCode::no_device, "no HIP runtime was found ({})", reasons);
+}
+
+template <class Signature>
+bool find(void* library, CudaFunction<Signature>& function, const char* symbol) {
+  function = {reinterpret_cast<Signature*>(dlsym(library, symbol)), symbol};
+  return static_cast<bool>(function);
+}
+
+template <class Signature>
+void require(void* library, CudaFunction<Signature>& function, const char* symbol) {
+  if (!find(library, function, symbol))
+    fail(ErrorCode::no_device, "libamdhip64 lacks {}: HIP 5.2 or later is needed", symbol);
+}
+
+HipLibrary load_library() {
+  void* library = open_library();
+  HipLibrary hip;
+#define PLIMSOLL_REQUIRE_OWN(member, symbol, type) require(library, hip.member, #symbol);
+#define PLIMSOLL_REQUIRE(member, symbol, stream) require(library, hip.alike.member, #symbol);
+#define PLIMSOLL_FIND(member, symbol, stream) find(library, hip.alike.member, #symbol);
+  PLIMSOLL_HIP_OWN_FUNCTIONS(PLIMSOLL_REQUIRE_OWN)
+  PLIMSOLL_HIP_ALIKE_FUNCTIONS(PLIMSOLL_REQUIRE)
+  PLIMSOLL_HIP_LATER_FUNCTIONS(PLIMSOLL_FIND)
+#undef PLIMSOLL_REQUIRE_OWN
+#undef PLIMSOLL_REQUIRE
+#undef PLIMSOLL_FIND
+  return hip;
+}
+
+}  // namespace
+
+const HipLibrary& HipLibrary::get() {
+  static const HipLibrary library = load_library();
+  return library;
+}
+
+}  // namespace plimsoll::detail

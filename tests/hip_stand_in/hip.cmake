@@ -1,0 +1,40 @@
+# The tests of the HIP driver. The stand-in and the check of the interface need AMD's headers.
+
+add_test(NAME hip_hardware COMMAND plimsoll_tests --gtest_filter=*/hip*-*stand_in*)
+set_tests_properties(hip_hardware PROPERTIES SKIP_REGULAR_EXPRESSION "lacks its device" TIMEOUT 900)
+
+find_path(PLIMSOLL_HIP_HEADERS hip/hip_runtime_api.h HINTS ENV ROCM_PATH PATHS /opt/rocm PATH_SUFFIXES include)
+find_library(PLIMSOLL_HIP_LIBRARY amdhip64 HINTS ENV ROCM_PATH PATHS /opt/rocm PATH_SUFFIXES lib)
+if(NOT PLIMSOLL_HIP_HEADERS OR NOT PLIMSOLL_HIP_LIBRARY)
+  message(STATUS "Left out, as they need HIP's headers and library: the tests on the stand-in for HIP")
+  return()
+endif()
+
+add_library(hip_headers INTERFACE)
+target_include_directories(hip_headers SYSTEM INTERFACE ${PLIMSOLL_HIP_HEADERS})
+target_compile_definitions(hip_headers INTERFACE __HIP_PLATFORM_AMD__)
+file(STRINGS ${PLIMSOLL_HIP_HEADERS}/hip/hip_version.h hip_major REGEX "define HIP_VERSION_MAJOR ")
+string(REGEX MATCH "[0-9]+" hip_major "${hip_major}")
+
+set(hip_directory ${PROJECT_BINARY_DIR}/hip_stand_in)
+file(GLOB hip_sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/*.cpp)
+add_library(hip_stand_in SHARED ${hip_sources})
+target_link_libraries(hip_stand_in PRIVATE stand_in_core hip_headers)
+target_link_options(hip_stand_in PRIVATE LINKER:--version-script=${CMAKE_CURRENT_LIST_DIR}/exports.map)
+set_target_properties(hip_stand_in PROPERTIES OUTPUT_NAME amdhip64 SOVERSION ${hip_major}
+                                              LIBRARY_OUTPUT_DIRECTORY ${hip_directory})
+plimsoll_unite(hip_stand_in)
+add_dependencies(plimsoll_tests hip_stand_in)
+
+add_executable(hip_abi_test toolkit/hip_abi_test.cpp)
+target_link_libraries(hip_abi_test PRIVATE plimsoll_internal hip_headers GTest::gtest_main ${CMAKE_DL_LIBS})
+# The second hides templates of the same names as the functions.
+target_compile_definitions(hip_abi_test PRIVATE HIP_LIBRARY_PATH="${PLIMSOLL_HIP_LIBRARY}" __HIP_DISABLE_CPP_FUNCTIONS__)
+
+add_test(NAME hip_stand_in COMMAND plimsoll_tests --gtest_brief=1 --gtest_filter=*/hip*)
+# In two processes, as the first loads the real library under the stand-in's name.
+add_test(NAME hip_library COMMAND hip_abi_test --gtest_filter=HipLibrary.*)
+add_test(NAME hip_header COMMAND hip_abi_test --gtest_filter=HipHeader.*)
+set_tests_properties(hip_stand_in hip_header PROPERTIES
+  ENVIRONMENT_MODIFICATION LD_LIBRARY_PATH=path_list_prepend:${hip_directory}
+  FAIL_REGULAR_EXPRESSION "lacks its device|needs the stand-in" TIMEOUT 900)

@@ -1,0 +1,43 @@
+#pragma once
+
+// A stand-in for libamdhip64, compiled against AMD's header, over a private copy of the stand-in for libcuda.
+// Where HIP promises less than CUDA, it does no more than it must.
+
+#pragma GCC visibility push(default)
+#include <hip/hip_runtime_api.h>
+#pragma GCC visibility pop
+
+#include "stand_in/state.hpp"
+
+namespace plimsoll::test {
+
+int& current_device();
+/// Keeps a failure for hipGetLastError.
+hipError_t noted(cu::Result result);
+cu::Handle context_for(int device);
+
+/// Calls the CUDA twin of a function on the thread's current device.
+template <class... Parameters, class... Args>
+hipError_t as_cuda(cu::Result (*twin)(Parameters...), Args... args) {
+  cuCtxSetCurrent(context_for(current_device()));
+  return noted(twin(args...));
+}
+
+/// The same, for a function whose first parameter receives a value of another type.
+template <class Theirs, class Ours, class... Parameters, class... Args>
+hipError_t as_cuda_into(Theirs* result, cu::Result (*twin)(Ours*, Parameters...), Args... args) {
+  Ours value{};
+  const hipError_t error = as_cuda(twin, &value, args...);
+  static_assert(sizeof(Theirs) == sizeof(Ours));
+  if (error == hipSuccess)
+    std::memcpy(static_cast<void*>(result), static_cast<const void*>(&value), sizeof(Ours));
+  return error;
+}
+
+/// HIP 5 would take CUDA's handle for the legacy stream for an address.
+inline cu::Handle twin_of(hipStream_t stream) {
+  if (detail::address_of(stream) == cu::legacy_stream) std::abort();
+  return stream;
+}
+
+}  // namespace plimsoll::test
