@@ -95,7 +95,8 @@ TEST_P(StreamOrder, ANewStreamWithADeadStreamsHandleWaitsForItsWork) {
   device.deallocate(block, old);
 
   native.emplace(*driver_);
-  if (gpu_ != nullptr) {
+  // The HIP driver keeps a stream, and so its handle, until its work has finished.
+  if (gpu_ != nullptr && driver_->family() != "hip") {
     ASSERT_EQ(native->get(), old.native());
   }
   const Stream reborn = device.raw_stream(native->get());

@@ -7,6 +7,8 @@
 #include <hip/hip_runtime_api.h>
 #pragma GCC visibility pop
 
+#include <bit>
+
 #include "stand_in/state.hpp"
 
 namespace plimsoll::test {
@@ -28,9 +30,7 @@ template <class Theirs, class Ours, class... Parameters, class... Args>
 hipError_t as_cuda_into(Theirs* result, cu::Result (*twin)(Ours*, Parameters...), Args... args) {
   Ours value{};
   const hipError_t error = as_cuda(twin, &value, args...);
-  static_assert(sizeof(Theirs) == sizeof(Ours));
-  if (error == hipSuccess)
-    std::memcpy(static_cast<void*>(result), static_cast<const void*>(&value), sizeof(Ours));
+  if (error == hipSuccess) *result = std::bit_cast<Theirs>(value);
   return error;
 }
 

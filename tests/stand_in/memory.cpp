@@ -129,8 +129,8 @@ cu::Result cuMemFree_v2(cu::Pointer address) {
   });
 }
 
-cu::Result cuPointerGetAttributes(unsigned count, int* which, void** answers,
-                                  cu::Pointer address) {  // NOLINT(readability-non-const-parameter)
+// NOLINTNEXTLINE(readability-non-const-parameter): CUDA's signature.
+cu::Result cuPointerGetAttributes(unsigned count, int* which, void** answers, cu::Pointer address) {
   return entry([&] {
     const Region* region = region_at(address);
     const bool is_known = region != nullptr;

@@ -23,8 +23,8 @@ Event& uncaptured_event(cu::Handle handle) {
 }
 
 void block_on(SimulatedGpu& gpu, const SimulatedGpu::Point& point, StateLock& lock) {
-  const SimulatedGpu::Point copy =
-      point;  // NOLINT(performance-unnecessary-copy-initialization): the lock goes.
+  // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): the lock goes.
+  const SimulatedGpu::Point copy = point;
   lock.unlock();
   gpu.run_to(copy);
 }
