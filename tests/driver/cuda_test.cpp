@@ -290,7 +290,7 @@ TEST_P(NvidiaDriver, ACaptureSurvivesQuestionsTakesAGatherAndRefusesAForeignWait
 
   ASSERT_EQ(cuda.begin_capture(stream(), capture_mode_global), cu::success);
   EXPECT_EQ(driver_->classify(memory), ForeignMemory::device);
-  EXPECT_EQ(driver_->classify(address_of(&context)), ForeignMemory::unknown);
+  EXPECT_EQ(driver_->classify(address_of(&cuda)), ForeignMemory::unknown);
   EXPECT_FALSE(driver_->is_idle(stream()));
   EXPECT_THAT([&] { driver_->order_after(stream(), foreign_fence()); },
               throws_error(ErrorCode::invalid_argument, "while it captures"));
