@@ -249,7 +249,7 @@ TEST_P(OtherDevices, ABlockFreedOnAnEventWaitsForIt) {
   device.deallocate_after(block, event.get());
   EXPECT_EQ(device.trim(), 0U);
   EXPECT_EQ(device.statistics().waiting_bytes, 8_MiB);
-  const Array<char> next{device, 8_MiB, other};
+  Array<char> next{device, 8_MiB, other};
   write(other, next.data(), 8_MiB, 2);
   EXPECT_FALSE(event->is_done());
   EXPECT_EQ(device.trim({.wait = true}), 8_MiB);

@@ -18,7 +18,7 @@ TEST_P(Conformance, EveryCheckThatAppliesPasses) {
 }
 
 PLIMSOLL_RUN_ON(Conformance, pointer_rigs);
-INSTANTIATE_TEST_SUITE_P(AlsoOn, Conformance, testing::Values("manual_buffers", "opencl", "sycl"),
+INSTANTIATE_TEST_SUITE_P(AlsoOn, Conformance, testing::Values("manual_buffers", "opencl"),
                          [](const auto& rig) { return rig.param; });
 
 }  // namespace

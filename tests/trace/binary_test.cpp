@@ -40,6 +40,8 @@ std::vector<Event> random_events(std::size_t count) {
              number(),
              number(),
              number(),
+             number(),
+             number(),
              std::string(random() % 8 == 0 ? random() % 200 : 0, 't')};
   }
   events.back().kind = Event::Kind::end;

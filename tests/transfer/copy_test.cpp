@@ -1,4 +1,5 @@
-#include <numeric>
+#include <cstring>
+#include <deque>
 #include <random>
 
 #include "driver/catalog.hpp"

@@ -54,6 +54,7 @@ CudaDevice describe(const CudaApi& api, int index, bool map_pages) {
                          .host_pages = map_pages && has(cu::attribute_host_numa_virtual_memory),
                          .exports_pages = map_pages && has(cu::attribute_descriptor_export),
                          .orders_pageable_copies = false,
+                         .waits_side_by_side = static_cast<bool>(api.stream_wait_value),
                          .allows_overlay = map_pages && api.dialect.allows_overlay,
                          .card = card_of(api, device.handle)};
   if (map_pages) {
