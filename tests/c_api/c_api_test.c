@@ -192,6 +192,7 @@ static void test_kinds_and_copies(const plimsoll_device* device, const plimsoll_
   EXPECT(plimsoll_allocate_block(device, 64, stream, &options, &box) == PLIMSOLL_INVALID_ARGUMENT);
   options.kind = PLIMSOLL_KIND_DEVICE;
   options.overflow = 1;
+  OK(plimsoll_set_budget(device, 64 * MIB));
   OK(plimsoll_allocate_block(device, 80 * MIB, stream, &options, &box));
   EXPECT(statistics_of(device).overflow_bytes == 80 * MIB);
   OK(plimsoll_free(box.place));

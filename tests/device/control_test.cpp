@@ -81,7 +81,12 @@ TEST_P(Control, TrimSeesThatAStreamWasSynchronisedBehindItsBack) {
     write(stream, block.data(), 16_MiB, 1);
   }
   driver_->synchronize(stream.native());
-  EXPECT_EQ(device.trim(), 16_MiB);
+  // A runtime on the processor needs one of its threads to finish even a fence on an idle queue.
+  if (driver_->capabilities().holds_streams) {
+    EXPECT_TRUE(eventually([&] { return device.trim() == 16_MiB; }));
+  } else {
+    EXPECT_EQ(device.trim(), 16_MiB);
+  }
 }
 
 TEST_P(Control, TheCallbackCanFreeBeforeARequestFails) {

@@ -1,4 +1,5 @@
 #include "device/access.hpp"
+#include "driver/owned.hpp"
 #include "support/manual_driver.hpp"
 #include "support/rig.hpp"
 
@@ -269,6 +270,23 @@ TEST_P(OtherDevices, AnUnorderedQueueReusesItsOwnFreesOnlyBehindABarrier) {
   EXPECT_EQ(gpu_->call_count(Call::wait), 0U);
   use_a_block();
   EXPECT_EQ(gpu_->call_count(Call::wait), 1U);
+}
+
+TEST_P(OtherDevices, AStreamWithoutAnIdGetsOnlyFinishedMemory) {
+  const detail::OwnedStream native{*driver_};
+  static_cast<ManualDriver&>(*driver_).hide_id_of(native.get());
+  const Device device = open(16_MiB);
+  const Stream stream = device.raw_stream(native.get());
+  const auto first_work = driver_->make_fence();
+  for (int round = 0; round < 3; ++round) {
+    void* block = device.allocate(8_MiB, stream);
+    EXPECT_EQ(first_work->is_done(), round != 1);
+    write(stream, block, 8_MiB, 1);
+    if (round == 0) first_work->record(native.get());
+    device.deallocate(block, stream);
+  }
+  stream.synchronize();
+  EXPECT_EQ(device.trim(), 16_MiB);
 }
 
 PLIMSOLL_RUN_ON(OtherDevices, std::vector<std::string>{"manual"});

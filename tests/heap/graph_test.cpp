@@ -262,6 +262,27 @@ TEST_P(Graphs, ACapturedTaskRunsAtEveryLaunch) {
   EXPECT_EQ(runs, 3);
 }
 
+TEST_P(Graphs, CaptureStagedCopiesAndFills) {
+  const Device device = open();
+  const Stream stream = stream_of(device);
+  Array<int> block{device, 3_MiB, stream};
+  std::vector<int> source(block.size());
+  std::vector<int> result(block.size());
+  const Graph graph{stream, [&] {
+                      stream.copy(block.data(), source.data(), 12_MiB);
+                      stream.fill(block.data() + 1, 0x01020304, 5000);
+                      stream.copy(result.data(), block.data(), 12_MiB);
+                    }};
+  for (const int value : {1, 2}) {
+    std::ranges::fill(source, value);
+    stream.fill(block.data(), 0x05060708, 5000);  // It must not take the memory of the graph's own pattern.
+    graph.launch(stream);
+    stream.synchronize();
+    EXPECT_THAT((std::array{result[0], result[1], result[5000], result.back()}),
+                testing::ElementsAre(value, 0x01020304, 0x01020304, value));
+  }
+}
+
 PLIMSOLL_RUN_ON(Graphs, std::vector<std::string>{"cuda", "cuda_raw"});
 
 }  // namespace

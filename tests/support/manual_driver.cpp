@@ -1,6 +1,7 @@
 #include "support/manual_driver.hpp"
 
 #include <algorithm>
+
 #include <plimsoll/size.hpp>
 
 #include "base/error.hpp"
@@ -136,7 +137,10 @@ void ManualDriver::order_after(NativeStream stream, const std::shared_ptr<const 
   if (const auto* point = manual != nullptr ? manual->point_on(*this) : nullptr) {
     gpu_.order_after(*find(stream), *point);
   } else {
-    enqueue(stream, [fence] { fence->wait(); });
+    // This device runs on whichever thread waits for it, and that may be inside a callback of the fence's
+    // driver.
+    enqueue(stream,
+            [kept = fence]() mutable { std::thread{[&] { std::exchange(kept, nullptr)->wait(); }}.join(); });
   }
 }
 

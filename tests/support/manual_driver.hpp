@@ -20,6 +20,8 @@ class ManualDriver final : public detail::Driver {
   std::shared_ptr<detail::Fence> make_event(detail::NativeStream stream);
   /// Its streams pass for out-of-order queues from now on, though they still run in order.
   void pose_as_unordered() noexcept { is_unordered_ = true; }
+  /// As on HIP, for a stream that the caller made.
+  void hide_id_of(detail::NativeStream stream) noexcept { nameless_ = stream; }
 
   SimulatedGpu& gpu() noexcept { return gpu_; }
   /// Queues an access that is checked like any other but moves no data.
@@ -42,7 +44,9 @@ class ManualDriver final : public detail::Driver {
   void destroy_stream(detail::NativeStream stream) noexcept override;
   detail::NativeStream default_stream() override { return default_stream_; }
   detail::StreamKind kind_of(detail::NativeStream stream) const noexcept override;
-  std::uint64_t stream_id(detail::NativeStream stream) override { return SimulatedGpu::id_of(*find(stream)); }
+  std::uint64_t stream_id(detail::NativeStream stream) override {
+    return stream != nameless_ ? SimulatedGpu::id_of(*find(stream)) : 0;
+  }
   void check_stream(detail::NativeStream stream) override { find(stream); }
   std::shared_ptr<detail::Fence> make_fence() override;
   std::shared_ptr<detail::Fence> wrap_event(void* event) override {
@@ -67,6 +71,7 @@ class ManualDriver final : public detail::Driver {
   SimulatedGpu gpu_;
   std::shared_ptr<detail::Fence> event_;
   bool is_unordered_ = false;
+  detail::NativeStream nameless_ = nullptr;
   std::atomic<std::size_t> pauses_{0};
   std::mutex mutex_;
   /// A handle is an index plus one.

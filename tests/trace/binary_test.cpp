@@ -119,9 +119,9 @@ TEST_F(BinaryTrace, KindsAndFieldsOfLaterWritersAreSkipped) {
     return bytes + static_cast<char>(sum) + static_cast<char>(sum >> 8U);
   };
   const Read read =
-      read_bytes(bytes_of({}) + record(40, "a launch") + record(3, "\x0b\1\2\3\4\6\7\1\1\1\x7f\x7f"));
+      read_bytes(bytes_of({}) + record(40, "a launch") + record(3, "\x0d\1\2\3\4\6\7\1\1\1\2\1\x7f\x7f"));
   ASSERT_EQ(read.events.size(), 1U);
-  EXPECT_EQ(read.events[0], (Event{Event::Kind::allocate, 1, 2, 3, 4, 3, 7, 1, 1, 1}));
+  EXPECT_EQ(read.events[0], (Event{Event::Kind::allocate, 1, 2, 3, 4, 3, 7, 1, 1, 1, 2, 1}));
 }
 
 TEST_F(BinaryTrace, ALaterVersionIsRefusedByName) {

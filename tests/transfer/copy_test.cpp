@@ -43,6 +43,12 @@ class Copies : public Rig {
       space.stream.device().deallocate(space.block, space.stream);
     }
     spaces_.clear();
+    // A simulated device cannot see an order that passes through another vendor. As it runs nothing before it
+    // must, a missing order shows in the data.
+    for (const std::string& violation :
+         gpu_ != nullptr && has_stranger_ ? gpu_->take_violations() : std::vector<std::string>{}) {
+      EXPECT_THAT(violation, HasSubstr("races"));
+    }
     Rig::TearDown();
   }
 
@@ -71,6 +77,7 @@ class Copies : public Rig {
 
   /// Another vendor's device, which like CUDA needs pinned memory to keep copies in order.
   Device open_stranger() {
+    has_stranger_ = true;
     return open_on(std::make_shared<ManualDriver>(Ability::plain_allocations,
                                                   [](DeviceInfo& info, detail::Capabilities& capabilities) {
                                                     info.name = "stranger:0";
@@ -79,6 +86,7 @@ class Copies : public Rig {
   }
 
   std::deque<Space> spaces_;
+  bool has_stranger_ = false;
 };
 
 TEST_P(Copies, AnyMixOfShapesAndPlacesMatchesAModel) {
@@ -169,6 +177,25 @@ TEST_P(Copies, LargeOnesCrossVendorsInStreamOrder) {
   EXPECT_TRUE(has_arrived);
   EXPECT_EQ(device.transfers(Route::relayed).bytes, device.info().host_accessible ? 0 : 2 * bytes);
   EXPECT_EQ(system().statistics().live_bytes, 0U) << "staging memory was left behind";
+}
+
+TEST_P(Copies, LargeOnesNeitherWaitNorTouchOrdinaryMemoryEarly) {
+  constexpr std::size_t bytes = 21_MiB + 1;
+  const Device device = open();
+  const Stream stream = device.make_stream();
+  Space& space = add_space(bytes, device);
+  const Bytes contents = noise(bytes, 98);
+  Bytes source(bytes);
+  Bytes result(bytes);
+  Gate gate{stream};
+  for (int round = 0; round < 2; ++round) {
+    stream.copy(space.block, source.data(), bytes);
+    stream.copy(result.data(), space.block, bytes);
+  }
+  std::ranges::copy(contents, source.begin());
+  gate.open();
+  stream.synchronize();
+  EXPECT_TRUE(result == contents);
 }
 
 TEST_P(Copies, EachIsCountedByItsRoute) {
