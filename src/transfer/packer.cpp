@@ -6,15 +6,12 @@
 namespace plimsoll::detail {
 namespace {
 
-inline std::size_t tune2(const char* name, std::size_t value) {
-  return getenv(name) ? std::stoul(getenv(name)) : value;
-}  // TUNE
 constexpr std::size_t word_bytes = 16;
 /// Each load costs a hand-over between device and host, of tens of microseconds.
-const std::size_t least_pipelined_slab_bytes = tune2("T_LEAST", 2) << 20U;
-const std::size_t largest_slab_bytes = tune2("T_SLAB", 16) << 20U;
+constexpr std::size_t least_pipelined_slab_bytes = std::size_t{2} << 20U;
+constexpr std::size_t largest_slab_bytes = std::size_t{16} << 20U;
 /// One for the host, one for the device and one for the hand-overs.
-const std::size_t most_slabs = tune2("T_LANES", 3);
+constexpr std::size_t most_slabs = 3;
 /// The first load and the last overlap with nothing.
 constexpr std::size_t wanted_loads = 12;
 

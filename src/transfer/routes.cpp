@@ -15,7 +15,7 @@ enum class Direction : std::uint8_t { to_device, from_device };
 constexpr std::size_t largest_gathered_bytes = std::size_t{256} << 10U;
 constexpr std::size_t fewest_gathered = 4;
 /// Up to here the driver's own staging is faster than a hand-over to the host.
-constexpr std::size_t largest_unstaged_bytes = std::size_t{256} << 10U;
+constexpr std::size_t largest_unstaged_bytes = std::size_t{1} << 20U;
 
 /// The driver reaches both ends in stream order.
 void copy_directly(const Track& track, std::span<const Copy> copies) {
@@ -31,8 +31,9 @@ void copy_directly(const Track& track, std::span<const Copy> copies) {
   }
 }
 
-void copy_in_task(const Track& track, std::vector<Copy> copies) {
-  track.driver().enqueue(track.stream.handle, [list = std::move(copies)] { copy_on_host(list); });
+void copy_in_task(const Track& track, std::vector<Copy> copies, Cache cache = Cache::bypass) {
+  track.driver().enqueue(track.stream.handle,
+                         [list = std::move(copies), cache] { copy_on_host(list, cache); });
 }
 
 /// Each slab has a stream, on which the host and the device take turns. So the host fills or empties one slab
@@ -48,7 +49,7 @@ void copy_through_slabs(const Track& track, std::span<const Copy> copies, Direct
     const Track& its = slab == 0 ? track : sidings[slab - 1].track();
     auto [into_slab, out_of_slab] = packer.next(slabs.address() + (slab * packer.slab_bytes()));
     if (direction == Direction::to_device) {
-      copy_in_task(its, std::move(into_slab));
+      copy_in_task(its, std::move(into_slab), Cache::keep);
       copy_directly(its, out_of_slab);
     } else {
       copy_directly(its, into_slab);

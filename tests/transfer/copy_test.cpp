@@ -201,19 +201,19 @@ TEST_P(Copies, LargeOnesNeitherWaitNorTouchOrdinaryMemoryEarly) {
 TEST_P(Copies, EachIsCountedByItsRoute) {
   const Device device = open();
   const Stream stream = device.make_stream();
-  Space& host = add_space(2_MiB);
-  Space& first = add_space(2_MiB, device);
+  Space& host = add_space(4_MiB);
+  Space& first = add_space(4_MiB, device);
   const auto route_of = [&](Target to, Source from) {
     std::array<TransferCount, 9> before;
     for (std::size_t route = 0; route < before.size(); ++route)
       before[route] = device.transfers(static_cast<Route>(route));
-    stream.copy(to, from, 1_MiB);
+    stream.copy(to, from, 2_MiB);
     stream.synchronize();
     std::vector<Route> routes;
     for (std::size_t route = 0; route < before.size(); ++route) {
       const TransferCount now = device.transfers(static_cast<Route>(route));
       if (now.transfers == before[route].transfers) continue;
-      EXPECT_EQ(now.bytes, before[route].bytes + 1_MiB);
+      EXPECT_EQ(now.bytes, before[route].bytes + 2_MiB);
       routes.push_back(static_cast<Route>(route));
     }
     return routes;
@@ -222,15 +222,15 @@ TEST_P(Copies, EachIsCountedByItsRoute) {
   const bool is_shared = device.info().host_accessible;
   const bool is_direct = driver_->capabilities().orders_pageable_copies;
   EXPECT_THAT(route_of(first.block, first.block), ElementsAre(Route::none));
-  EXPECT_THAT(route_of(host.at(1_MiB), host.at(0)), ElementsAre(Route::host));
-  EXPECT_THAT(route_of(first.at(1_MiB), first.block), ElementsAre(Route::within_device));
+  EXPECT_THAT(route_of(host.at(2_MiB), host.at(0)), ElementsAre(Route::host));
+  EXPECT_THAT(route_of(first.at(2_MiB), first.block), ElementsAre(Route::within_device));
   const Route upload = is_shared ? Route::host : Route::to_device;
   const Route download = is_shared ? Route::host : Route::from_device;
   EXPECT_THAT(route_of(first.block, host.at(0)), ElementsAre(is_direct ? upload : Route::staged_to_device));
   EXPECT_THAT(route_of(host.at(0), first.block),
               ElementsAre(is_direct ? download : Route::staged_from_device));
   if (!device.info().has(MemoryKind::pinned)) return;
-  Space& pinned = add_space(1_MiB, device, MemoryKind::pinned);
+  Space& pinned = add_space(2_MiB, device, MemoryKind::pinned);
   EXPECT_THAT(route_of(first.block, pinned.block), ElementsAre(upload));
   EXPECT_THAT(route_of(pinned.block, first.block), ElementsAre(download));
 }

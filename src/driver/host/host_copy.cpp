@@ -14,12 +14,8 @@
 namespace plimsoll::detail {
 namespace {
 
-inline std::size_t tune(const char* name, std::size_t value) {
-  return getenv(name) ? std::stoul(getenv(name)) : value;
-}  // TUNE
-const std::size_t share_bytes = tune("T_SHARE", 256) << 10U;
-const unsigned most_copiers = unsigned(tune("T_THREADS", 12));
-const bool streams = tune("T_NT", 1);
+constexpr std::size_t share_bytes = std::size_t{256} << 10U;
+constexpr unsigned most_copiers = 12;
 
 void copy_rows(const Copy& copy) noexcept {
   for (std::size_t row = 0; row < copy.count; ++row) {
@@ -33,7 +29,7 @@ void copy_rows(const Copy& copy) noexcept {
 void copy_past_cache(const Copy& copy) noexcept {
 #ifdef __SSE2__
   constexpr std::size_t line_bytes = 64;
-  if (copy.count == 1 && copy.bytes >= 16 * line_bytes && streams) {
+  if (copy.count == 1 && copy.bytes >= 16 * line_bytes) {
     const std::size_t head = align_up(copy.to, line_bytes) - copy.to;
     const std::size_t tail = head + round_down(copy.bytes - head, line_bytes);
     auto* to = static_cast<__m128i*>(pointer_to(copy.to + head));
@@ -52,7 +48,8 @@ void copy_past_cache(const Copy& copy) noexcept {
 /// Parts of copies, in shares of about equal size that threads take one by one.
 class CopyJob {
  public:
-  explicit CopyJob(std::span<const Copy> copies) {
+  CopyJob(std::span<const Copy> copies, Cache cache)
+      : copy_part_{cache == Cache::keep ? copy_rows : copy_past_cache} {
     for (const Copy& copy : copies) {
       const std::size_t rows = std::max<std::size_t>(1, share_bytes / std::max<std::size_t>(1, copy.bytes));
       for (std::size_t row = 0; row < copy.count; row += rows) {
@@ -68,8 +65,7 @@ class CopyJob {
 
   void help() noexcept {
     for (std::size_t share = next_++; share + 1 < starts_.size(); share = next_++) {
-      for (std::size_t part = starts_[share]; part < starts_[share + 1]; ++part)
-        copy_past_cache(parts_[part]);
+      for (std::size_t part = starts_[share]; part < starts_[share + 1]; ++part) copy_part_(parts_[part]);
 #ifdef __SSE2__
       _mm_sfence();
 #endif
@@ -89,6 +85,7 @@ class CopyJob {
     parts_.push_back(part);
   }
 
+  void (*copy_part_)(const Copy&) noexcept;
   std::vector<Copy> parts_;
   std::vector<std::size_t> starts_{0};
   std::size_t open_bytes_ = 0;
@@ -143,14 +140,14 @@ class Crew {
 
 }  // namespace
 
-void copy_on_host(std::span<const Copy> copies) noexcept {
+void copy_on_host(std::span<const Copy> copies, Cache cache) noexcept {
   constexpr std::size_t least_shared_bytes = std::size_t{1} << 20U;
   std::size_t bytes = 0;
   for (const Copy& copy : copies) bytes += copy.total_bytes();
   std::shared_ptr<CopyJob> job;
   attempt([&] {
     if (Crew* crew = bytes >= least_shared_bytes ? Crew::get() : nullptr) {
-      job = std::make_shared<CopyJob>(copies);
+      job = std::make_shared<CopyJob>(copies, cache);
       crew->offer(job);
     }
   });

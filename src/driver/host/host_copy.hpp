@@ -6,8 +6,12 @@
 
 namespace plimsoll::detail {
 
+/// Whether the target of a large copy is to stay in the processor's cache, as a slab that a device reads
+/// next.
+enum class Cache : std::uint8_t { bypass, keep };
+
 /// Copies host memory and returns when it is done. One core cannot fill the memory bus or a GPU's link, so
 /// large jobs are shared with helper threads.
-void copy_on_host(std::span<const Copy> copies) noexcept;
+void copy_on_host(std::span<const Copy> copies, Cache cache = Cache::bypass) noexcept;
 
 }  // namespace plimsoll::detail
