@@ -19,7 +19,7 @@ class SplitRule {
   SplitRule(std::size_t budget_bytes, std::size_t peak_demand_bytes, std::size_t page_bytes) noexcept
       : page_bytes_{page_bytes} {
     constexpr std::size_t least_bytes = std::size_t{32} << 20U;
-    if (peak_demand_bytes > budget_bytes / 4) largest_bytes_ = std::max(budget_bytes / 64, least_bytes);
+    if (peak_demand_bytes > budget_bytes / 8) largest_bytes_ = std::max(budget_bytes / 64, least_bytes);
   }
 
   [[nodiscard]] bool is_strict() const noexcept { return largest_bytes_ != unlimited; }
