@@ -35,12 +35,16 @@ endif()
 
 # The sources of a folder compile as one file. Most of the time goes into headers, so this is several times faster.
 option(PLIMSOLL_UNITY_BUILD "Compile each folder as one file" ON)
+option(PLIMSOLL_UNITE_FOLDERS "Compile each target as one file, which suits a build that is made only once" OFF)
 function(plimsoll_unite target)
   get_target_property(sources ${target} SOURCES)
   foreach(source IN LISTS sources)
     cmake_path(ABSOLUTE_PATH source)
     cmake_path(GET source PARENT_PATH folder)
     cmake_path(GET folder FILENAME group)
+    if(PLIMSOLL_UNITE_FOLDERS)
+      set(group all)
+    endif()
     # Clang's analyser looks into included sources only if the file's name has this word.
     set_source_files_properties(${source} PROPERTIES UNITY_GROUP UnifiedSource_${group})
   endforeach()

@@ -31,9 +31,10 @@ bench:
 	@cmake --build $(BUILD) -j $(JOBS)
 	bench/heap.py --build $(BUILD) bench/traces/*.csv.gz
 
+lint: BUILD = build-lint
 lint:
 	@scripts/install-packages build test lint
-	@$(call configure,-DPLIMSOLL_BUILD_TESTS=ON -DPLIMSOLL_BUILD_BENCHMARKS=ON)
+	@$(call configure,-DPLIMSOLL_BUILD_TESTS=ON -DPLIMSOLL_BUILD_BENCHMARKS=ON -DPLIMSOLL_UNITE_FOLDERS=ON)
 	scripts/lint $(BUILD)
 
 clean:

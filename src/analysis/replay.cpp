@@ -19,6 +19,7 @@ class Player {
   Player(const Workload& workload, Device device, bool verify)
       : device_{std::move(device)}, slots_(workload.slot_count) {
     std::vector<NativeStream> handles;
+    handles.reserve(workload.stream_count);
     for (std::size_t index = 0; index < workload.stream_count; ++index) {
       handles.push_back(streams_.emplace_back(device_.make_stream()).native());
     }

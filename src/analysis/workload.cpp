@@ -83,6 +83,12 @@ class Builder {
     }
   }
 
+  void follow(const Event& event) {
+    if (event.kind == Event::Kind::allocate) allocate(event);
+    if (event.kind == Event::Kind::free) free(event);
+    if (event.kind == Event::Kind::use) use(event);
+  }
+
   Workload finish() {
     workload_.stream_count = std::min(streams_.size(), Workload::most_streams);
     if (streams_.size() > Workload::most_streams) {
@@ -145,9 +151,7 @@ Workload load_workload(const std::string& path, const std::optional<std::string>
       left_out.insert(in_quotes(device));
       continue;
     }
-    if (event.kind == Event::Kind::allocate) builder.allocate(event);
-    if (event.kind == Event::Kind::free) builder.free(event);
-    if (event.kind == Event::Kind::use) builder.use(event);
+    builder.follow(event);
     if (event.kind == Event::Kind::failure) ++failures;
   }
 

@@ -24,6 +24,7 @@ plimsoll_status plimsoll_copy_pieces(const plimsoll_stream* stream, const plimso
                                      size_t count) {
   return guarded([&] {
     std::vector<plimsoll::Piece> list;
+    list.reserve(count);
     for (std::size_t index = 0; index < count; ++index) {
       const plimsoll_piece& piece = (&required(pieces, "pieces"))[index];
       list.push_back({piece.to, piece.from, piece.bytes});
@@ -62,6 +63,7 @@ plimsoll_status plimsoll_shared_range_create(size_t bytes, const plimsoll_device
                                              plimsoll_shared_range** range) {
   return create(range, "range", [&] {
     std::vector<plimsoll::Device> list;
+    list.reserve(device_count);
     for (std::size_t index = 0; index < device_count; ++index) {
       list.push_back(required((&required(devices, "devices"))[index], "devices[i]").value);
     }

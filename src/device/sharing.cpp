@@ -41,7 +41,7 @@ class Import {
   Import& operator=(const Import&) = delete;
   ~Import() {
     if (device_->is_inherited()) {
-      static_cast<void>(mapping_.release());  // NOLINT(bugprone-unused-return-value)
+      static_cast<void>(mapping_.release());
       return;
     }
     attempt([&] { device_->driver().synchronize_device(); });

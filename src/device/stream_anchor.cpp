@@ -16,7 +16,7 @@ StreamAnchor::StreamAnchor(std::shared_ptr<DeviceCore> device, NativeStream hand
 
 StreamAnchor::~StreamAnchor() {
   if (device_->is_inherited()) {
-    static_cast<void>(state_.release());  // NOLINT(bugprone-unused-return-value)
+    static_cast<void>(state_.release());
     return;
   }
   for (const auto& timeline : state_->timelines) timeline->drop_anchor();

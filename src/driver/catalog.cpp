@@ -123,7 +123,7 @@ std::shared_ptr<Driver> open_driver(const std::string& name, bool map_pages) {
 QueueHome home_of_queue(std::string_view driver, void* queue) {
   const auto* family = std::ranges::find(families, driver, &Family::name);
   if (family == families.end() || family->home_of == nullptr) {
-    fail(ErrorCode::invalid_argument, "a queue names its device only on \"sycl\" and \"opencl\", not on {}",
+    fail(ErrorCode::invalid_argument, "a queue names its device only on sycl and opencl, not on {}",
          in_quotes(driver));
   }
   if (queue == nullptr) fail(ErrorCode::invalid_argument, "the queue is null");

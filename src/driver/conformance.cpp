@@ -162,10 +162,10 @@ void gathers_pieces(Driver& driver) {
   const Range to = bench.chunk(bench.page_bytes());
   driver.fill(bench.stream(), from, 13);
   driver.fill(bench.stream(), to, 0);
-  std::vector<Copy> pieces;
-  for (std::size_t index = 0; index < 400; ++index) {
-    pieces.push_back(
-        {to.address + (index * 4096) + 1 + (index % 32), from.address + (index % 48), 1 + (index * 9)});
+  std::vector<Copy> pieces(400);
+  for (std::size_t index = 0; index < pieces.size(); ++index) {
+    pieces[index] = {to.address + (index * 4096) + 1 + (index % 32), from.address + (index % 48),
+                     1 + (index * 9)};
   }
   if (!driver.gather(bench.stream(), pieces)) {
     for (const Copy& piece : pieces) driver.copy(bench.stream(), piece);

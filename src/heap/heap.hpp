@@ -114,6 +114,7 @@ class Heap {
  private:
   struct Demand;
   struct Verdict;
+  struct DriverLimit;
 
   void wake_waiters() noexcept {
     if (waiters_.load(std::memory_order_relaxed) != 0) [[unlikely]] {
@@ -126,6 +127,8 @@ class Heap {
   /// False if the request has a fallback and there is no room.
   template <class Step>
   bool insist(const Demand& demand, Step step);
+  template <class Step>
+  Verdict try_once(const Demand& demand, DriverLimit& driver, Step& step);
   /// Has the account's other heaps release the free pages that a refused demand lacks.
   Verdict ask_tenants(const Demand& demand, Verdict refusal, std::size_t limit_bytes);
   /// Calls `visit` for each heap of the scope, with its lanes locked. The caller holds the mutex and no lane.

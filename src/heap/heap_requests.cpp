@@ -88,14 +88,33 @@ class ReclaimGuard {
   bool has_given_up_ = false;
 };
 
+}  // namespace
+
 /// What the driver has shown of its own limit during one request.
-struct DriverLimit {
+struct Heap::DriverLimit {
   std::size_t ceiling_bytes = no_ceiling;
   unsigned refusals = 0;
   std::string message;
 };
 
-}  // namespace
+template <class Step>
+Heap::Verdict Heap::try_once(const Demand& demand, DriverLimit& driver, Step& step) {
+  while (driver.refusals < most_driver_refusals) {
+    try {
+      Verdict verdict = step(driver.ceiling_bytes);
+      if (verdict.kind != Verdict::Kind::refused) return verdict;
+      const std::size_t budget_bytes = store_.account.balance().budget_bytes;
+      return ask_tenants(demand, std::move(verdict),
+                         demand.is_new_budget ? demand.bytes : std::min(driver.ceiling_bytes, budget_bytes));
+    } catch (const DriverOutOfMemory& error) {
+      // Try again within what the driver says that it has, and then within what is held already.
+      driver.message = error.what();
+      driver.ceiling_bytes = store_.account.balance().held_bytes +
+                             (driver.refusals++ == 0 ? store_.backing->available_bytes() : 0);
+    }
+  }
+  return {Verdict::Kind::refused};
+}
 
 template <class Step>
 bool Heap::insist(const Demand& demand, Step step) {
@@ -114,23 +133,7 @@ bool Heap::insist(const Demand& demand, Step step) {
     const std::uint64_t seen_wakes = wake_count_;
     std::unique_lock lock{mutex_};
     if (std::exchange(has_claim, false)) store_.drop_claim(&demand);
-    Verdict verdict;
-    try {
-      verdict = step(driver.ceiling_bytes);
-      if (verdict.kind == Verdict::Kind::refused) {
-        const std::size_t limit_bytes =
-            demand.is_new_budget ? demand.bytes
-                                 : std::min(driver.ceiling_bytes, store_.account.balance().budget_bytes);
-        verdict = ask_tenants(demand, std::move(verdict), limit_bytes);
-      }
-    } catch (const DriverOutOfMemory& error) {
-      // Try again within what the driver says that it has, and then within what is held already.
-      driver.message = error.what();
-      driver.ceiling_bytes = store_.account.balance().held_bytes +
-                             (driver.refusals == 0 ? store_.backing->available_bytes() : 0);
-      if (++driver.refusals < most_driver_refusals) continue;
-      verdict.kind = Verdict::Kind::refused;
-    }
+    const Verdict verdict = try_once(demand, driver, step);
     if (verdict.kind == Verdict::Kind::granted) return true;
 
     if (verdict.kind == Verdict::Kind::after_work && empty_waits < most_empty_waits) {

@@ -80,7 +80,7 @@ std::shared_ptr<SharedMemory> SharedMemory::find(Address address) {
 
 SharedMemory::~SharedMemory() {
   if (origin_.is_inherited()) {
-    static_cast<void>(undo_.release());  // NOLINT(bugprone-unused-return-value)
+    static_cast<void>(undo_.release());
     return;
   }
   for (const auto& device : devices_) attempt([&] { device->driver().synchronize_device(); });

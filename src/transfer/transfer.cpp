@@ -159,7 +159,8 @@ void fill_pattern(const Track& main, Target to, std::span<const std::uint8_t> pa
   const auto [address, place] = resolve(locator, to, bytes);
   const Range range{address, bytes};
   const bool is_one_byte = std::ranges::count(pattern, pattern.front()) == std::ssize(pattern);
-  if (place.host_reaches() && !(is_one_byte && place.is_on_device() && place.device == &main.device)) {
+  const bool is_one_command = is_one_byte && place.is_on_device() && place.device == &main.device;
+  if (place.host_reaches() && !is_one_command) {
     main.driver().enqueue(main.stream.handle, [range, kept = std::vector(pattern.begin(), pattern.end())] {
       fill_on_host(range, kept);
     });

@@ -12,7 +12,7 @@ namespace plimsoll::detail {
 void copy_pieces(const Track& track, std::span<const Piece> pieces);
 void copy_box(const Track& track, Target to, Pitch to_pitch, Source from, Pitch from_pitch,
               const Extent& extent);
-void fill_pattern(const Track& track, Target to, std::span<const std::uint8_t> pattern, std::size_t count);
+void fill_pattern(const Track& main, Target to, std::span<const std::uint8_t> pattern, std::size_t count);
 
 /// The pitch at which each row of a box is aligned, and the bytes that it then takes.
 std::pair<Pitch, std::size_t> lay_out(const Extent& extent, std::size_t alignment);

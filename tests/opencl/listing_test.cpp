@@ -59,7 +59,9 @@ TEST_P(OpenClListing, AForcedModelMustExistAndBeOffered) {
   EXPECT_NE(mistyped.status, 0);
   EXPECT_THAT(mistyped.err, AllOf(HasSubstr("PLIMSOLL_OPENCL_MEMORY"), HasSubstr("coarse_svm")));
 
-  const Finished lacking = devices({"PLIMSOLL_OPENCL_MEMORY=USM", "OCL_ICD_VENDORS=" FAULTY_RUNTIME_PATH});
+  const Scratch folder;
+  std::ignore = folder.write("faulty.icd", FAULTY_RUNTIME_PATH "\n");
+  const Finished lacking = devices({"PLIMSOLL_OPENCL_MEMORY=USM", "OCL_ICD_VENDORS=" + folder.path("")});
   EXPECT_EQ(lacking.status, 0);
   EXPECT_THAT(lacking.out, ContainsRegex("opencl:0 unavailable: .*asks for Intel USM, which .Sound. lacks"));
 }

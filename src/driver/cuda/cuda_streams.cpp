@@ -92,7 +92,7 @@ void CudaDriver::enqueue(NativeStream stream, Task task) {
   auto owned = std::make_unique<Task>(std::move(task));
   if (is_gone() || !is_capturing(stream)) {
     context_->checked(api_.launch_host_function, stream, &run_and_delete, owned.get());
-    static_cast<void>(owned.release());  // NOLINT(bugprone-unused-return-value)
+    static_cast<void>(owned.release());
     return;
   }
   // A captured task runs at every launch, so the graph owns it.

@@ -181,7 +181,7 @@ cu::Result launch_as_callback(cu::Handle stream, cu::HostFunction function, void
   };
   auto launch = std::make_unique<Launch>(function, data);
   const cu::Result result = hip().call(hip().add_callback, HipLibrary::native(stream), run, launch.get(), 0U);
-  if (result == cu::success) static_cast<void>(launch.release());  // NOLINT(bugprone-unused-return-value)
+  if (result == cu::success) static_cast<void>(launch.release());
   return result;
 }
 

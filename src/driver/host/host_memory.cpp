@@ -9,18 +9,19 @@
 #include <cstring>
 #include <fstream>
 #include <limits>
+#include <tuple>
 
 #include "base/error.hpp"
 #include "base/scope_exit.hpp"
 
 // Present when the program runs under AddressSanitizer, however this library was built.
-// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
+// NOLINTBEGIN(readability-identifier-naming)
 extern "C" {
 [[gnu::weak, gnu::visibility("default")]] void __asan_poison_memory_region(const volatile void*, std::size_t);
 [[gnu::weak, gnu::visibility("default")]] void __asan_unpoison_memory_region(const volatile void*,
                                                                              std::size_t);
 }
-// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
+// NOLINTEND(readability-identifier-naming)
 
 namespace plimsoll::detail {
 namespace {
@@ -158,7 +159,7 @@ void HostMemory::unmap(Range range) noexcept {
 }
 
 void HostMemory::blank(Range range) noexcept {
-  static_cast<void>(mmap(pointer_to(range.address), range.bytes, PROT_NONE, unbacked | MAP_FIXED, -1, 0));
+  std::ignore = mmap(pointer_to(range.address), range.bytes, PROT_NONE, unbacked | MAP_FIXED, -1, 0);
 }
 
 Address HostMemory::allocate(std::size_t bytes) {
