@@ -46,6 +46,14 @@ double median_of(int count, Measure measure) {
   return values[values.size() / 2];
 }
 
+/// Other work on the machine only ever adds time.
+template <class Measure>
+double least_of(int count, Measure measure) {
+  double least = measure();
+  while (--count != 0) least = std::min(least, measure());
+  return least;
+}
+
 template <class Allocator>
 class Player {
  public:
@@ -120,7 +128,7 @@ double least_ratio(const Workload& workload) {
 template <class Allocator>
 Json measure_warm(const Workload& workload) {
   Json result{{"held", nullptr}};
-  const double seconds = median_of(5, [&] {
+  const double seconds = least_of(5, [&] {
     Player<Allocator> player{workload, 0};
     const auto four_passes = [&] {
       for (int pass = 0; pass < 4; ++pass) player.must_pass();

@@ -46,7 +46,8 @@ class PLIMSOLL_API Stream {
   /// of a block that is to be freed on another stream.
   void copy(Target to, Source from, std::size_t bytes) const;
   void copy(Target to, Pitch to_pitch, Source from, Pitch from_pitch, const Extent& extent) const;
-  /// The pieces run in no order among themselves. The list itself is not needed after the call.
+  /// The pieces run in no order among themselves. A bad one refuses them all, but if staging memory or a
+  /// driver fails, some may have been queued. The list itself is not needed after the call.
   void copy(const Piece* pieces, std::size_t count) const;
   void copy(const std::vector<Piece>& pieces) const { copy(pieces.data(), pieces.size()); }
 
@@ -61,8 +62,8 @@ class PLIMSOLL_API Stream {
   /// Moves managed memory ahead of its use.
   void prefetch(const void* pointer, std::size_t bytes, Affinity to = Affinity::device) const;
 
-  /// The most submissions that may be unfinished: 2048 at first, zero for no limit. Plimsoll's own count, and
-  /// block when the stream is that far behind. A raw stream has no limit.
+  /// The most submissions that may be unfinished: 2048 at first, zero for no limit. Plimsoll's own count. A
+  /// submission may block once half as many are unfinished. A raw stream has no limit.
   void limit_backlog(std::size_t submissions) const;
   /// Counts submissions of the caller's, such as one round of a loop, and blocks if the stream is too far
   /// behind. It never blocks inside a task or a graph capture.

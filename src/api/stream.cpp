@@ -2,6 +2,7 @@
 #include <plimsoll/stream.hpp>
 
 #include "api/paced.hpp"
+#include "device/user_task.hpp"
 #include "transfer/transfer.hpp"
 
 namespace plimsoll {
@@ -33,10 +34,8 @@ void Stream::wait_for(const Stream& other) const {
 
 void Stream::enqueue(std::function<void()> task) const {
   if (!task) detail::fail(ErrorCode::invalid_argument, "the task is empty");
-  detail::paced(*this).driver().enqueue(handle_, [run = std::move(task)] {
-    const detail::Backlog::TaskScope scope;
-    run();
-  });
+  detail::paced(*this).driver().enqueue(
+      handle_, [run = std::make_shared<detail::UserTask>(std::move(task))] { (*run)(); });
 }
 
 void Stream::copy(Target to, Source from, std::size_t bytes) const {

@@ -1,14 +1,8 @@
 #include "device/backlog.hpp"
 
+#include "device/user_task.hpp"
+
 namespace plimsoll::detail {
-namespace {
-
-thread_local unsigned running_tasks = 0;
-
-}  // namespace
-
-Backlog::TaskScope::TaskScope() noexcept { ++running_tasks; }
-Backlog::TaskScope::~TaskScope() { --running_tasks; }
 
 void Backlog::set_limit(std::size_t submissions) {
   const std::lock_guard lock{mutex_};
@@ -16,7 +10,7 @@ void Backlog::set_limit(std::size_t submissions) {
 }
 
 void Backlog::pace(Driver& driver, NativeStream stream, std::size_t submissions) {
-  if (running_tasks != 0 || submissions == 0) return;
+  if (UserTask::is_on_this_thread() || submissions == 0) return;
   std::unique_lock lock{mutex_};
   if (limit_ == 0) return;
   submissions = std::min(submissions, limit_);

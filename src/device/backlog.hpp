@@ -15,15 +15,6 @@ class Backlog {
   /// Comes before the submissions that it counts.
   void pace(Driver& driver, NativeStream stream, std::size_t submissions);
 
-  /// Marks the calling thread as running a stream's task, where a wait could be a wait for that very task.
-  class TaskScope {
-   public:
-    TaskScope() noexcept;
-    TaskScope(const TaskScope&) = delete;
-    TaskScope& operator=(const TaskScope&) = delete;
-    ~TaskScope();
-  };
-
  private:
   std::mutex mutex_;
   std::size_t limit_ = 2048;

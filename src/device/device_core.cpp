@@ -188,7 +188,7 @@ Statistics DeviceCore::statistics() {
   arenas_.reap(false);
   Statistics statistics = heap_.statistics();
   statistics.overflows = overflows_;
-  if (statistics.overflows != 0) statistics.overflow_bytes = pools_.overflow().heap.own_live_bytes();
+  if (statistics.overflows != 0) statistics.overflow_bytes = pools_.overflow().heap.own_usage().live_bytes;
   attempt([&] {
     statistics.outside_bytes =
         excess(driver_->info().total_bytes, driver_->free_bytes() + statistics.held_bytes);

@@ -42,8 +42,9 @@ bool is_unused(const Entry& entry, long own_handles) {
   if (entry.core.use_count() != own_handles || entry.core->account().use_count() != 1) return false;
   const Statistics statistics = entry.core->statistics();
   const auto is_leaving = [](const auto& arena) { return arena->heap.statistics().live_blocks == 0; };
-  return statistics.live_blocks == 0 && statistics.graph_bytes == 0 &&
-         std::ranges::all_of(entry.core->arenas().all(), is_leaving);
+  const auto has_blocks = [](Pools::Pool& pool) { return pool.heap.own_usage().live_bytes != 0; };
+  return entry.core->pools().find(has_blocks) == nullptr && statistics.live_blocks == 0 &&
+         statistics.graph_bytes == 0 && std::ranges::all_of(entry.core->arenas().all(), is_leaving);
 }
 
 /// May wait for queued work, so the process's mutex is not held.

@@ -6,6 +6,7 @@
 
 #include "base/error.hpp"
 #include "device/access.hpp"
+#include "device/user_task.hpp"
 
 namespace plimsoll::detail {
 namespace {
@@ -40,11 +41,10 @@ class Import {
   Import(const Import&) = delete;
   Import& operator=(const Import&) = delete;
   ~Import() {
-    if (device_->is_inherited()) {
+    if (device_->is_inherited() || !attempt([&] { device_->driver().synchronize_device(); })) {
       static_cast<void>(mapping_.release());
       return;
     }
-    attempt([&] { device_->driver().synchronize_device(); });
     device_->driver().territory().remove(address());
   }
 
@@ -76,19 +76,20 @@ ExportedBlock export_block(DeviceCore& device, Address address) {
 ImportedBlock import_block(DeviceCore& device, const ExportedBlock& exported) {
   device.refuse_after_fork();
   const auto ticket = std::bit_cast<Ticket>(exported);
+  if (ticket.checksum == ticket.sum() && ticket.version != Ticket::current_version) {
+    fail(ErrorCode::unsupported, "the block was exported by a later release of Plimsoll");
+  }
   if (ticket.checksum != ticket.sum() || ticket.family.back() != 0 || ticket.bytes == 0 ||
       ticket.bytes > excess(ticket.chunk_bytes, ticket.offset)) {
     fail(ErrorCode::invalid_argument,
          "these bytes did not come from export_block, or were damaged on the way");
   }
-  if (ticket.version != Ticket::current_version) {
-    fail(ErrorCode::unsupported, "the block was exported by a later release of Plimsoll");
-  }
+
   if (device.driver().family() != ticket.family.data()) {
     fail(ErrorCode::invalid_argument, "the block was exported by the driver {}, so {} cannot import it",
          in_quotes(ticket.family.data()), device.driver().info().name);
   }
-  const auto held = std::make_shared<Import>(device, ticket);
+  const auto held = share_outside_tasks(new Import{device, ticket});
   return Access::imported({held, pointer_to(held->address() + ticket.offset)}, ticket.bytes);
 }
 

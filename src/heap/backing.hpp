@@ -53,6 +53,8 @@ class Backing {
   }
   /// Giving a page back does not stall the device.
   [[nodiscard]] virtual bool releases_cheaply() const noexcept { return false; }
+  /// It is memory of the host that cannot be paged out, and its budget may be the whole machine.
+  [[nodiscard]] virtual bool is_on_host() const noexcept { return false; }
   /// The most that one growth can take.
   [[nodiscard]] virtual std::size_t largest_growth_bytes() const noexcept { return largest_block_bytes; }
   /// What is left where the memory comes from, whatever the budget.

@@ -68,6 +68,7 @@ class ChunkBacking final : public WholeChunks {
     }
   }
 
+  [[nodiscard]] bool is_on_host() const noexcept override { return kind_.is_on_host(); }
   [[nodiscard]] std::size_t largest_growth_bytes() const noexcept override {
     const std::size_t cap_bytes = driver_.info().largest_block_bytes;
     return cap_bytes != 0 ? round_down(cap_bytes, smallest_page_bytes()) : largest_block_bytes;

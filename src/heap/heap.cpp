@@ -172,6 +172,7 @@ std::size_t Heap::trim(std::size_t keep_bytes, bool wait, Scope scope) {
   std::size_t released = 0;
   for_each_heap(scope, [&](Heap& heap) {
     heap.store_.footprint.restart(heap.store_.lanes.live_bytes());
+    heap.store_.has_initial_bytes = heap.store_.has_initial_bytes && keep_bytes != 0;
     released += heap.release_pages(excess(store_.account.balance().held_bytes, keep_bytes));
   });
   return released;
@@ -186,10 +187,10 @@ void Heap::refund_reservation(std::size_t bytes) noexcept {
   wake_waiters();
 }
 
-std::size_t Heap::own_live_bytes() {
+Heap::Usage Heap::own_usage() {
   const std::lock_guard lock{mutex_};
   const LaneSet::Lock lanes{store_.lanes};
-  return store_.lanes.live_bytes();
+  return {store_.backing->pages().bytes(), store_.lanes.live_bytes()};
 }
 
 Statistics Heap::statistics() {

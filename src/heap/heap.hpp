@@ -103,7 +103,11 @@ class Heap {
   void reserve(std::size_t bytes, const std::function<void()>& take);
   void refund_reservation(std::size_t bytes) noexcept;
 
-  [[nodiscard]] std::size_t own_live_bytes();
+  struct Usage {
+    std::size_t held_bytes = 0;
+    std::size_t live_bytes = 0;
+  };
+  [[nodiscard]] Usage own_usage();
   // Of the whole account.
   [[nodiscard]] Statistics statistics();
   [[nodiscard]] std::vector<Holder> holders();

@@ -400,6 +400,7 @@ void Heap::take_up_front(std::size_t bytes) {
            if (needed_bytes > std::min(ceiling_bytes, balance.budget_bytes)) {
              return Verdict{Verdict::Kind::refused, {}, needed_bytes};
            }
+           store_.has_initial_bytes = true;
            for (std::size_t rest = excess(needed_bytes, balance.held_bytes); rest != 0;) {
              rest -= std::min(rest, add_pages(std::min(rest, store_.backing->largest_growth_bytes())).bytes);
            }

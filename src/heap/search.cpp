@@ -12,6 +12,8 @@ namespace {
 
 constexpr std::size_t no_limit = std::numeric_limits<std::size_t>::max();
 
+constexpr std::size_t host_cache_bytes = std::size_t{256} << 20U;
+
 std::vector<Range> ranges_of(const std::vector<Node*>& nodes) {
   std::vector<Range> ranges(nodes.size());
   std::ranges::transform(nodes, ranges.begin(), &Node::range);
@@ -62,9 +64,11 @@ bool Search::try_all_ways(bool is_polite) {
   if (take_all(Reach::fenced) && (fit() || grow_or_stitch(soft_bytes))) return true;
   if (grow_or_stitch(limits_.hard_bytes)) return true;
 
-  // Freeing a chunk would stall the device, so only the budget is reason enough for that.
+  // Freeing a chunk would stall the device, so only the budget, or a hoard of host memory, is reason enough.
   const bool is_thrifty = store_.backing->releases_cheaply();
   if (is_thrifty && trade(limits_.hard_bytes, is_polite) && grow_or_stitch(no_limit)) return true;
+  if (store_.backing->is_on_host())
+    trade((2 * store_.footprint.peak_demand_bytes()) + host_cache_bytes, is_polite);
   while (!grow_or_stitch(no_limit)) {
     if (!trade(no_limit, is_polite)) {
       borrower.take_common();

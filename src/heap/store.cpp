@@ -8,8 +8,10 @@ namespace plimsoll::detail {
 
 void Store::update_split_rule(std::size_t demand_bytes) {
   if (backing->releases_cheaply() || backing->is_frozen()) return;
-  split_rule = {account.balance().budget_bytes, std::max(demand_bytes, footprint.peak_demand_bytes()),
-                driver.info().page_bytes};
+  split_rule = has_initial_bytes ? SplitRule{}
+                                 : SplitRule{account.balance().budget_bytes,
+                                             std::max(demand_bytes, footprint.peak_demand_bytes()),
+                                             driver.info().page_bytes};
   for (Lane* lane : lanes.all()) lane->split_rule = split_rule;
 }
 

@@ -34,6 +34,8 @@ struct Store {
   std::vector<Parcel> parcels;
   Footprint footprint;
   SplitRule split_rule;
+  /// The program took memory up front, in order to have blocks cut from it.
+  bool has_initial_bytes = false;
 
   /// Whether a request that has room in a free range may be placed there.
   [[nodiscard]] bool may_cut(Range free, const Request& request) const {

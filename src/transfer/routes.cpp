@@ -84,7 +84,12 @@ void relay(const Track& main, DeviceCore& to, DeviceCore& from, std::span<const 
   if (main.is_capturing())
     fail(ErrorCode::unsupported, "a graph cannot capture a copy from {} to {}", from.driver().info().name,
          to.driver().info().name);
-  DeviceCore& host = to.driver().capabilities().orders_pageable_copies ? from : to;
+  // The slabs are of a device that needs pinned memory, and if possible of the stream's, which reuses them at
+  // once.
+  const auto rank = [&](const DeviceCore& end) {
+    return std::pair{!end.driver().capabilities().orders_pageable_copies, &end == &main.device};
+  };
+  DeviceCore& host = rank(to) > rank(from) ? to : from;
   work_on(host, main, [&](const Track& track) {
     Packer packer{copies, Packer::AlignWith::target};
     const Staging slabs{track, packer.slab_count() * packer.slab_bytes()};

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/error.hpp"
+#include "device/user_task.hpp"
 #include "driver/host/host_memory.hpp"
 #include "driver/owned.hpp"
 #include "transfer/routes.hpp"
@@ -33,7 +34,7 @@ std::shared_ptr<SharedMemory> SharedMemory::create(std::size_t bytes,
   for (const auto& device : devices) device->refuse_after_fork();
   if (owner && owner->driver().info().shares_host_memory) owner = nullptr;
 
-  std::shared_ptr<SharedMemory> memory{new SharedMemory};
+  auto memory = share_outside_tasks(new SharedMemory);
   memory->label_ = label;
   memory->system_ = devices.back()->system();
   memory->owner_ = owner;
@@ -60,6 +61,9 @@ std::shared_ptr<SharedMemory> SharedMemory::create(std::size_t bytes,
   }
 
   const std::lock_guard lock{process_mutex()};
+  // A forked child finds its parent's entries, at addresses that are free again.
+  shared_ranges().erase(shared_ranges().lower_bound(shared.address),
+                        shared_ranges().lower_bound(shared.end()));
   shared_ranges()[shared.address] = memory;
   memory->undo_->emplace_back([shared] {
     const std::lock_guard again{process_mutex()};
@@ -79,11 +83,13 @@ std::shared_ptr<SharedMemory> SharedMemory::find(Address address) {
 }
 
 SharedMemory::~SharedMemory() {
-  if (origin_.is_inherited()) {
+  const auto has_stopped = [](const auto& device) {
+    return attempt([&] { device->driver().synchronize_device(); });
+  };
+  if (origin_.is_inherited() || !std::ranges::all_of(devices_, has_stopped)) {
     static_cast<void>(undo_.release());
     return;
   }
-  for (const auto& device : devices_) attempt([&] { device->driver().synchronize_device(); });
   for (; !undo_->empty(); undo_->pop_back()) attempt(undo_->back());
 }
 

@@ -159,9 +159,9 @@ TEST_P(Kinds, PointersAreFoundInDebugModeAndAmongManyBlocks) {
   for (const bool debug : {false, true}) {
     const Device device = open(64_MiB, debug);
     const Stream stream = device.make_stream();
-    std::vector<Block> blocks;
-    for (std::size_t index = 0; index < 24; ++index)
-      blocks.push_back(device.allocate_block(100 + (index * index * 4001), stream));
+    std::vector<Block> blocks(24);
+    for (std::size_t index = 0; index < blocks.size(); ++index)
+      blocks[index] = device.allocate_block(100 + (index * index * 4001), stream);
     for (const Block& block : blocks) {
       const auto found = find_pointer(detail::pointer_to(block.id + block.bytes - 1));
       EXPECT_TRUE(found && found->block.id == block.id && found->block.bytes == block.bytes);
@@ -172,6 +172,20 @@ TEST_P(Kinds, PointersAreFoundInDebugModeAndAmongManyBlocks) {
 }
 
 PLIMSOLL_RUN_ON(Kinds, all_rigs);
+
+TEST(OpenedKinds, PlainAllocationsTakenUpFrontAreCutUp) {
+  const Device device =
+      Device::open("host:21", {.budget = 1_GiB, .initial_bytes = 1_GiB, .map_pages = false});
+  const Array<char> block{device, 8_MiB, device.default_stream()};
+  EXPECT_EQ(device.statistics().mapping_calls, 1U);
+}
+
+TEST(OpenedKinds, APinnedBlockKeepsItsDeviceInUse) {
+  const auto open = [] { return Device::open("host:22"); };
+  void* block = open().allocate(1, open().default_stream(), {.kind = MemoryKind::pinned});
+  EXPECT_THAT([] { Device::open("host:22", {.debug = true}); }, throws_error(ErrorCode::budget_conflict));
+  open().deallocate(block, open().default_stream());
+}
 
 using Sharing = Rig;
 
@@ -224,6 +238,14 @@ TEST_P(OtherDevices, ASmallBlockDoesNotPinALargeChunk) {
   device.deallocate(device.allocate(900_MiB, stream), stream);
   const Array<char> lasting{device, 8_MiB, stream};
   EXPECT_NO_THROW(device.deallocate(device.allocate(1000_MiB, stream), stream));
+}
+
+TEST_P(OtherDevices, AGrowingPinnedBufferLeavesNoHoard) {
+  const Device device = open();
+  for (std::size_t bytes = 2_MiB; bytes <= 200_MiB; bytes += 2_MiB) {
+    const Array<char> buffer{device, bytes, device.default_stream(), {.kind = MemoryKind::pinned}};
+  }
+  EXPECT_LE(system().statistics().peak_held_bytes, 800_MiB);
 }
 
 TEST_P(OtherDevices, TwoContextsOfOneCardShareItsBudget) {

@@ -258,6 +258,18 @@ TEST_P(Copies, ABadOneIsRefusedWholeAndByName) {
 
 PLIMSOLL_RUN_ON(Copies, all_rigs);
 
+using DeepQueues = Copies;
+
+TEST_P(DeepQueues, OfAnotherDeviceHoldBoundedStaging) {
+  const Stream stream = open().make_stream();
+  Space& far = add_space(8_MiB, open_stranger());
+  for (int round = 0; round < 60; ++round) stream.copy(far.block, far.expected.data(), 8_MiB);
+  EXPECT_LE(system().statistics().held_bytes, 200_MiB);
+  EXPECT_TRUE(is_as_expected(far, stream));
+}
+
+PLIMSOLL_RUN_ON(DeepQueues, std::vector<std::string>{"manual"});
+
 using Peers = Copies;
 
 TEST_P(Peers, CopyStraightToEachOther) {

@@ -84,6 +84,25 @@ TEST_P(OwnPages, AreChargedToTheGpuAndMoveOnRequest) {
 
 PLIMSOLL_RUN_ON(OwnPages, std::vector<std::string>{"cuda"});
 
+TEST(SharedRangeInATask, OutlivesTheWorkOfOtherStreams) {
+  const Device device = Device::open("host:8");
+  const Stream holder = device.make_stream();
+  const Stream user = device.make_stream();
+  std::array gates{Gate{holder}, Gate{user}};
+  const std::size_t reserved_bytes = Device::open("system").statistics().reserved_bytes;
+  {
+    const SharedRange range{1_MiB, {device}};
+    holder.enqueue([range] {});
+    user.fill(range.data(), "x", 1, 1_MiB);
+  }
+  gates[0].open();
+  holder.synchronize();
+  gates[1].open();
+  user.synchronize();
+  EXPECT_TRUE(
+      eventually([&] { return Device::open("system").statistics().reserved_bytes == reserved_bytes; }));
+}
+
 TEST(IntegratedGpu, WorksOnTheHostsPagesEvenIfAskedForItsOwn) {
   const Device device = Device::open("host:7");
   const SharedRange range{1_MiB, {}, {.own_pages = device}};

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <thread>
+
+#include "base/error.hpp"
+
+namespace plimsoll::detail {
+
+/// A user's task, which marks the thread that runs or destroys it. A wait there could be one for that very
+/// task.
+class UserTask {
+ public:
+  explicit UserTask(std::function<void()> run) noexcept : run_{std::move(run)} {}
+  UserTask(const UserTask&) = delete;
+  UserTask& operator=(const UserTask&) = delete;
+  ~UserTask() {
+    ++depth;
+    run_ = nullptr;
+    --depth;
+  }
+
+  void operator()() const noexcept {
+    ++depth;
+    run_();
+    --depth;
+  }
+
+  static bool is_on_this_thread() noexcept { return depth != 0; }
+
+ private:
+  static inline thread_local unsigned depth = 0;
+  std::function<void()> run_;
+};
+
+/// Owns an object whose destructor waits for devices. If a task drops it, another thread does that.
+template <class T>
+std::shared_ptr<T> share_outside_tasks(T* object) {
+  return {object, [](T* owned) {
+            if (UserTask::is_on_this_thread()) {
+              attempt([&] { std::thread{[owned] { delete owned; }}.detach(); });
+            } else {
+              delete owned;
+            }
+          }};
+}
+
+}  // namespace plimsoll::detail
