@@ -35,7 +35,7 @@ endif()
 
 # The sources of a folder compile as one file. Most of the time goes into headers, so this is several times faster.
 option(PLIMSOLL_UNITY_BUILD "Compile each folder as one file" ON)
-option(PLIMSOLL_UNITE_FOLDERS "Compile each target as one file, which suits a build that is made only once" OFF)
+option(PLIMSOLL_UNITE_FOLDERS "Make each target one file. That suits the linter, but not an optimiser" OFF)
 function(plimsoll_unite target)
   get_target_property(sources ${target} SOURCES)
   foreach(source IN LISTS sources)
