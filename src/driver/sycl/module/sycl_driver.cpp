@@ -102,13 +102,6 @@ class SyclDriver final : public Driver {
     return std::make_shared<SyclFence>(place_, default_queue_, std::move(copy));
   }
 
-  bool is_idle(NativeStream stream) override {
-    if (is_gone()) return true;
-    // Of a queue that is out of order, the runtime knows only the commands that have events.
-    return queue(stream).is_ordered() &&
-           sycl_runtime::checked("query a queue", [&] { return queue(stream).ext_oneapi_empty(); });
-  }
-
   void order_after(NativeStream stream, const std::shared_ptr<const Fence>& fence) override {
     if (is_gone() || fence->is_done()) return;
     const auto* ours = dynamic_cast<const SyclFence*>(fence.get());

@@ -66,9 +66,16 @@ std::shared_ptr<SyclQueue> SyclQueue::create(const SyclPlace& place) {
 SyclQueue::SyclQueue(const sycl::queue& theirs)
     : sycl::queue{theirs}, id_{++last_queue_id}, is_ordered_{theirs.is_in_order()} {}
 
+// The shortcut ext_oneapi_submit_barrier first asks whether the queue is empty. In DPC++ 2025.3 that
+// question, which is why the driver has no is_idle either, reads an event that another thread's submission
+// may be freeing.
+sycl::event SyclQueue::barrier() {
+  return submit([](sycl::handler& group) { group.ext_oneapi_barrier(); });
+}
+
 SyclEvent SyclQueue::mark() {
   return sycl_runtime::checked("queue a barrier", [&] {
-    auto event = sycl_runtime::own<sycl::event>(ext_oneapi_submit_barrier());
+    auto event = sycl_runtime::own<sycl::event>(barrier());
     // A backend may batch commands, and asking for a status need not send them off.
     if (get_backend() == sycl::backend::opencl) {
       sycl_opencl::flush(*this);

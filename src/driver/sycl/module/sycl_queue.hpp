@@ -41,9 +41,9 @@ class SyclQueue : public sycl::queue {
   void in_order(std::string_view action, Submit submit) {
     sycl_runtime::checked(action, [&] {
       std::vector<sycl::event> after;
-      if (!is_ordered_) after.push_back(ext_oneapi_submit_barrier());
+      if (!is_ordered_) after.push_back(barrier());
       submit(static_cast<sycl::queue&>(*this), after);
-      if (!is_ordered_) ext_oneapi_submit_barrier();
+      if (!is_ordered_) barrier();
     });
   }
 
@@ -58,6 +58,8 @@ class SyclQueue : public sycl::queue {
     std::mutex mutex;
     std::optional<std::string> message;
   };
+
+  sycl::event barrier();
 
   std::uint64_t id_;
   bool is_ordered_;
