@@ -62,6 +62,13 @@ def print_backlog(results: Mapping[str, Any]) -> None:
     print_table("Small kernels on an in-order queue", header, rows)
 
 
+def print_buffers(result: Mapping[str, float]) -> None:
+    ours, theirs = result["view_us"], result["accessor_us"]
+    header = ["`Buffer` and views", "`sycl::buffer` and accessors", "Ratio (target 1)"]
+    row = [f"{ours:.1f}", f"{theirs:.1f}", f"{ours / theirs:.2f}"]
+    print_table("Microseconds per iteration of a small kernel", header, [row])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("traces", nargs="*", type=Path, help="without any, there is no replay")
@@ -83,6 +90,7 @@ def main() -> None:
         counts = dict.fromkeys(WAYS, options.kernels) | {"unbounded": options.unbounded}
         program = programs / "bench_sycl_backlog"
         print_backlog({way: run(program, [way, str(n)], environment) for way, n in counts.items() if n})
+        print_buffers(run(programs / "bench_sycl_buffers", [], environment))
 
 
 if __name__ == "__main__":

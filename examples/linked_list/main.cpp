@@ -7,12 +7,11 @@
 #include <algorithm>
 #include <iostream>
 #include <numeric>
-#include <plimsoll/opencl.hpp>
 #include <random>
 #include <stdexcept>
-#include <string>
 #include <vector>
 
+#include "../opencl_kernel.hpp"
 #include "node.hpp"
 
 namespace {
@@ -21,33 +20,11 @@ namespace pl = plimsoll;
 
 constexpr std::size_t node_count = 10'000;
 
-void check(cl_int status, const char* call) {
-  if (status != CL_SUCCESS)
-    throw std::runtime_error{std::string{call} + " failed with " + std::to_string(status)};
-}
-
-void append_digit_with_opencl(const pl::Stream& stream, Node* head, int digit) {
-  const char* source = R"(
+const char* const walk_source = R"(
     typedef struct Node { global struct Node* next; long value; } Node;
-    kernel void walk(global void* head, int digit) {
+    kernel void run(global void* head, int digit) {
       for (global Node* node = head; node; node = node->next) node->value = 10 * node->value + digit;
     })";
-  cl_command_queue queue = pl::opencl::native(stream);
-  cl_context context = nullptr;
-  check(clGetCommandQueueInfo(queue, CL_QUEUE_CONTEXT, sizeof(cl_context), static_cast<void*>(&context),
-                              nullptr),
-        "clGetCommandQueueInfo");
-  const std::shared_ptr<_cl_program> program{clCreateProgramWithSource(context, 1, &source, nullptr, nullptr),
-                                             clReleaseProgram};
-  check(clBuildProgram(program.get(), 0, nullptr, "", nullptr, nullptr), "clBuildProgram");
-  const std::shared_ptr<_cl_kernel> kernel{clCreateKernel(program.get(), "walk", nullptr), clReleaseKernel};
-
-  const auto argument = pl::opencl::set_argument(stream.device(), kernel.get(), 0, head);
-  check(clSetKernelArg(kernel.get(), 1, sizeof(digit), &digit), "clSetKernelArg");
-  const std::size_t one = 1;
-  check(clEnqueueNDRangeKernel(queue, kernel.get(), 1, nullptr, &one, nullptr, 0, nullptr, nullptr),
-        "clEnqueueNDRangeKernel");
-}
 
 /// The first node is the head. The others follow in a random order.
 Node* build_list(void* memory) {
@@ -92,7 +69,7 @@ int main(int argc, char** argv) try {
       throw std::runtime_error{"this example was built without nvcc"};
 #endif
     } else {
-      append_digit_with_opencl(stream, head, digit);
+      OpenClKernel{stream, walk_source}.launch(1, head, digit);
     }
     std::cout << device.info().name << " (" << device.info().vendor << ") appends " << digit << '\n';
     last = stream;

@@ -13,4 +13,13 @@ struct CallSite {
   }
 };
 
+namespace detail {
+
+/// Where something was asked for: a line of C++, or the return address of a C call.
+struct Site {
+  CallSite source{};
+  const void* caller = nullptr;
+};
+
+}  // namespace detail
 }  // namespace plimsoll

@@ -93,7 +93,8 @@ class PLIMSOLL_API Device {
   /// See opencl::set_argument.
   [[nodiscard]] std::shared_ptr<void> bind_argument(void* kernel, unsigned index, Source place) const;
 
-  /// Whether such a request would be granted now, perhaps after waiting for queued work.
+  /// Whether such a request would be granted now, perhaps after waiting for queued work, but without
+  /// spilling.
   [[nodiscard]] bool would_fit(std::size_t bytes, const AllocateOptions& options = {}) const;
 
   [[nodiscard]] std::size_t budget_bytes() const;
@@ -109,6 +110,13 @@ class PLIMSOLL_API Device {
   [[nodiscard]] Arena reserve(std::size_t bytes) const;
   /// An arena in memory on this device that the caller owns. It is not charged to the budget.
   [[nodiscard]] Arena wrap_memory(void* pointer, std::size_t bytes) const;
+
+  /// Counts memory that another library takes on this device as reserved, for as long as the result lives.
+  [[nodiscard]] std::shared_ptr<void> charge(std::size_t bytes) const;
+
+  /// Lets idle buffers leave for the host when any request on this budget would fail, after the pressure
+  /// callback. Until it is called: PLIMSOLL_SPILL.
+  void set_spilling(bool is_on, const SpillOptions& options = {}) const;
 
   /// Replaces the device's callback. An empty one removes it.
   void set_pressure_callback(PressureCallback callback) const;

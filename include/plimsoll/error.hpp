@@ -24,6 +24,8 @@ enum class ErrorCode : std::uint8_t {
   interior_pointer = 10,
   corruption = 11,
   bad_file = 12,
+  view_conflict = 13,
+  implicit_move = 14,
 };
 
 /// Every failure other than running out of memory. Live blocks and their contents are unchanged.

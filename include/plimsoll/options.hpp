@@ -45,6 +45,14 @@ struct AllocateOptions {
   bool overflow = false;
 };
 
+struct SpillOptions {
+  /// Spilled data goes to pinned memory while the device has less than this of it, and then to ordinary
+  /// memory. Without a value: a quarter of the machine's. The limit on both is the budget of "system".
+  std::optional<std::size_t> pinned_bytes{};
+  /// Say so on standard error at the first spill.
+  bool notice = true;
+};
+
 struct TrimOptions {
   /// Stop once no more than this is held.
   std::size_t keep_bytes = 0;

@@ -30,6 +30,8 @@ typedef enum plimsoll_status {
   PLIMSOLL_INTERIOR_POINTER = 10,
   PLIMSOLL_CORRUPTION = 11,
   PLIMSOLL_BAD_FILE = 12,
+  PLIMSOLL_VIEW_CONFLICT = 13,
+  PLIMSOLL_IMPLICIT_MOVE = 14,
   PLIMSOLL_INTERNAL_ERROR = 127
 } plimsoll_status;
 
@@ -38,6 +40,8 @@ typedef struct plimsoll_stream plimsoll_stream;
 typedef struct plimsoll_arena plimsoll_arena;
 typedef struct plimsoll_graph_pool plimsoll_graph_pool;
 typedef struct plimsoll_shared_range plimsoll_shared_range;
+typedef struct plimsoll_buffer plimsoll_buffer;
+typedef struct plimsoll_view plimsoll_view;
 /* Keeps an imported block mapped, or a kernel's argument valid. */
 typedef struct plimsoll_hold plimsoll_hold;
 
@@ -196,9 +200,42 @@ typedef struct plimsoll_statistics {
   uint64_t mapping_calls;
   size_t overflow_bytes;
   uint64_t overflows;
+  uint64_t spills;
+  uint64_t spilled_bytes;
 } plimsoll_statistics;
 #define PLIMSOLL_STATISTICS_INIT \
-  {sizeof(plimsoll_statistics), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
+  {sizeof(plimsoll_statistics), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
+
+typedef enum plimsoll_access {
+  PLIMSOLL_READ = 1,
+  PLIMSOLL_WRITE = 2,
+  PLIMSOLL_READ_WRITE = 3,
+  PLIMSOLL_ACCESS_MAX_ENUM = 0x7FFFFFFF
+} plimsoll_access;
+
+typedef struct plimsoll_buffer_options {
+  size_t struct_size;
+  const char* label;
+  /* A plimsoll_switch. */
+  size_t strict;
+} plimsoll_buffer_options;
+#define PLIMSOLL_BUFFER_OPTIONS_INIT {sizeof(plimsoll_buffer_options), NULL, PLIMSOLL_DEFAULT}
+
+typedef struct plimsoll_spill_options {
+  size_t struct_size;
+  size_t pinned_bytes;
+  int has_pinned_bytes;
+  int no_notice;
+} plimsoll_spill_options;
+#define PLIMSOLL_SPILL_OPTIONS_INIT {sizeof(plimsoll_spill_options), 0, 0, 0}
+
+typedef struct plimsoll_buffer_statistics {
+  size_t struct_size;
+  uint64_t moves;
+  uint64_t moved_bytes;
+  uint64_t spills;
+} plimsoll_buffer_statistics;
+#define PLIMSOLL_BUFFER_STATISTICS_INIT {sizeof(plimsoll_buffer_statistics), 0, 0, 0}
 
 /* Returns non-zero to have the request tried again. */
 typedef int (*plimsoll_pressure_callback)(size_t requested_bytes, size_t budget_bytes,
@@ -309,6 +346,46 @@ PLIMSOLL_API void* plimsoll_shared_range_data(const plimsoll_shared_range* range
 PLIMSOLL_API plimsoll_status plimsoll_shared_range_move(const plimsoll_shared_range* range,
                                                         const plimsoll_stream* stream, size_t offset,
                                                         size_t bytes, plimsoll_affinity to);
+
+/* Buffers of bytes. Options may be null. `release` is called with the pointer, on any thread, once no work
+ * touches that memory. */
+PLIMSOLL_API plimsoll_status plimsoll_buffer_take(void* data, size_t bytes, plimsoll_task release,
+                                                  const plimsoll_buffer_options* options,
+                                                  plimsoll_buffer** buffer);
+PLIMSOLL_API plimsoll_status plimsoll_buffer_copy_of(const void* data, size_t bytes,
+                                                     const plimsoll_buffer_options* options,
+                                                     plimsoll_buffer** buffer);
+PLIMSOLL_API plimsoll_status plimsoll_buffer_borrow(const void* data, size_t bytes,
+                                                    const plimsoll_buffer_options* options,
+                                                    plimsoll_buffer** buffer);
+PLIMSOLL_API plimsoll_status plimsoll_buffer_borrow_with_write_back(void* data, size_t bytes,
+                                                                    const plimsoll_buffer_options* options,
+                                                                    plimsoll_buffer** buffer);
+/* These two need a stream that is not null. Without `release`, `pointer` is a block of its device. */
+PLIMSOLL_API plimsoll_status plimsoll_buffer_adopt(void* pointer, size_t bytes, const plimsoll_stream* stream,
+                                                   plimsoll_task release,
+                                                   const plimsoll_buffer_options* options,
+                                                   plimsoll_buffer** buffer);
+PLIMSOLL_API plimsoll_status plimsoll_buffer_uninitialized(size_t bytes, const plimsoll_stream* stream,
+                                                           const plimsoll_buffer_options* options,
+                                                           plimsoll_buffer** buffer);
+PLIMSOLL_API void plimsoll_buffer_destroy(plimsoll_buffer* buffer);
+/* For these two a null stream is the host, and SIZE_MAX bytes are all from `offset` on. */
+PLIMSOLL_API plimsoll_status plimsoll_view_open(const plimsoll_buffer* buffer, const plimsoll_stream* stream,
+                                                plimsoll_access access, size_t offset, size_t bytes,
+                                                plimsoll_block* block, plimsoll_view** view);
+PLIMSOLL_API plimsoll_status plimsoll_buffer_prefetch(const plimsoll_buffer* buffer,
+                                                      const plimsoll_stream* stream, size_t offset,
+                                                      size_t bytes);
+PLIMSOLL_API void plimsoll_view_close(plimsoll_view* view);
+PLIMSOLL_API plimsoll_status plimsoll_buffer_evict(const plimsoll_buffer* buffer,
+                                                   const plimsoll_device* device);
+PLIMSOLL_API plimsoll_status plimsoll_buffer_set_pinned(const plimsoll_buffer* buffer, int is_pinned);
+PLIMSOLL_API plimsoll_status plimsoll_buffer_set_priority(const plimsoll_buffer* buffer, int priority);
+PLIMSOLL_API plimsoll_status plimsoll_buffer_get_statistics(const plimsoll_buffer* buffer,
+                                                            plimsoll_buffer_statistics* statistics);
+PLIMSOLL_API plimsoll_status plimsoll_set_spilling(const plimsoll_device* device, int is_on,
+                                                   const plimsoll_spill_options* options);
 
 PLIMSOLL_API plimsoll_status plimsoll_set_budget(const plimsoll_device* device, size_t bytes);
 /* The bytes that text such as "8GiB", "80%" or "free" means on this device. */

@@ -46,6 +46,9 @@ struct Statistics {
   /// Beside the budget: the live blocks that overflowed to host memory, and how many ever did.
   std::size_t overflow_bytes = 0;
   std::uint64_t overflows = 0;
+  /// How often a buffer has left under pressure, and the sum of their sizes.
+  std::uint64_t spills = 0;
+  std::uint64_t spilled_bytes = 0;
 };
 
 /// The live blocks that carry one label.

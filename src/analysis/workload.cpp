@@ -142,7 +142,7 @@ Workload load_workload(const std::string& path, const std::optional<std::string>
     if (event.kind == Event::Kind::device) device_names[event.device] = event.text;
     if (event.kind == Event::Kind::label) builder.name_label(event);
     if (event.kind == Event::Kind::device || event.kind == Event::Kind::label ||
-        event.kind == Event::Kind::end) {
+        event.kind >= Event::Kind::end) {
       continue;
     }
     const std::string& device = device_names[event.device];

@@ -171,6 +171,16 @@ Arena Device::wrap_memory(void* pointer, std::size_t bytes) const {
   return Access::arena(std::make_shared<detail::ArenaHandle>(core_, std::move(arena)));
 }
 
+std::shared_ptr<void> Device::charge(std::size_t bytes) const {
+  DeviceCore& core = Access::core(*this);
+  core.refuse_after_fork();
+  if (bytes > detail::largest_block_bytes) core.heap().refuse(bytes);
+  core.heap().reserve(bytes, [] {});
+  return {&core, [device = core_, bytes](void* /*core*/) {
+            if (!device->is_inherited()) device->heap().refund_reservation(bytes);
+          }};
+}
+
 void Device::set_pressure_callback(PressureCallback callback) const {
   Access::core(*this).set_pressure_callback(std::move(callback));
 }

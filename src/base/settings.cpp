@@ -37,6 +37,8 @@ std::optional<Budget> budget_in(const char* name) {
 
 std::optional<std::string> device() { return variable("PLIMSOLL_DEVICE"); }
 std::optional<std::string> trace_path() { return variable("PLIMSOLL_TRACE"); }
+std::optional<bool> spill() { return flag("PLIMSOLL_SPILL"); }
+std::optional<bool> strict() { return flag("PLIMSOLL_STRICT"); }
 std::optional<bool> debug() { return flag("PLIMSOLL_DEBUG"); }
 std::optional<bool> map_pages() { return flag("PLIMSOLL_MAP_PAGES"); }
 

@@ -20,6 +20,8 @@ std::optional<std::string> opencl_memory();
 std::optional<std::string> trace_path();
 std::optional<bool> debug();
 std::optional<bool> map_pages();
+std::optional<bool> spill();
+std::optional<bool> strict();
 
 /// This process's rank on its machine, as MPI launchers, Slurm and torchrun give it. Zero without one.
 std::size_t local_rank();

@@ -8,6 +8,7 @@
 
 namespace {
 
+using plimsoll::c_api::block_for_c;
 using plimsoll::c_api::guarded;
 using plimsoll::c_api::required;
 using plimsoll::detail::Access;
@@ -36,14 +37,10 @@ plimsoll::AllocateOptions convert(const plimsoll_allocate_options* given) {
   return options;
 }
 
-plimsoll_block convert(const plimsoll::Block& ours) {
-  return {plimsoll::detail::pointer_to(ours.id), ours.buffer, ours.offset, ours.bytes};
-}
-
 plimsoll_block allocate_block(const plimsoll_device* device, size_t bytes, const plimsoll_stream* stream,
                               const plimsoll::AllocateOptions& options, const void* caller) {
   DeviceCore& core = core_of(device);
-  return convert(
+  return block_for_c(
       core.describe_block(core.allocate(bytes, ref_of(stream, core), options, {.caller = caller}), bytes));
 }
 
@@ -145,7 +142,7 @@ plimsoll_status plimsoll_find_pointer(const void* pointer, plimsoll_pointer_info
     auto handle = std::make_unique<plimsoll_device>(plimsoll_device{found->device});
     label = found->label;
     plimsoll::c_api::write_struct<plimsoll_pointer_info>(
-        {0, found->device.info().name.c_str(), label.c_str(), convert(found->block),
+        {0, found->device.info().name.c_str(), label.c_str(), block_for_c(found->block),
          static_cast<plimsoll_kind>(found->kind), static_cast<int>(found->has_overflowed)},
         required(info, "info"));
     if (device != nullptr) *device = handle.release();

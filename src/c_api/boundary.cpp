@@ -48,6 +48,8 @@ const char* plimsoll_status_name(plimsoll_status status) {
     case PLIMSOLL_INTERIOR_POINTER: return "PLIMSOLL_INTERIOR_POINTER";
     case PLIMSOLL_CORRUPTION: return "PLIMSOLL_CORRUPTION";
     case PLIMSOLL_BAD_FILE: return "PLIMSOLL_BAD_FILE";
+    case PLIMSOLL_VIEW_CONFLICT: return "PLIMSOLL_VIEW_CONFLICT";
+    case PLIMSOLL_IMPLICIT_MOVE: return "PLIMSOLL_IMPLICIT_MOVE";
     case PLIMSOLL_INTERNAL_ERROR: return "PLIMSOLL_INTERNAL_ERROR";
   }
   return "an unknown status";

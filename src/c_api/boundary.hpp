@@ -7,6 +7,7 @@
 #include <plimsoll/plimsoll.hpp>
 
 #include "base/error.hpp"
+#include "base/range.hpp"
 
 // NOLINTBEGIN(readability-identifier-naming)
 struct plimsoll_device {
@@ -52,6 +53,10 @@ T& required(T* pointer, const char* name) {
     detail::fail(ErrorCode::invalid_argument, "the argument {} is null", name);
   }
   return *pointer;
+}
+
+inline plimsoll_block block_for_c(const Block& ours) {
+  return {detail::pointer_to(ours.id), ours.buffer, ours.offset, ours.bytes};
 }
 
 /// `last` is the highest value of the C++ enum.

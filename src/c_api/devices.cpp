@@ -44,7 +44,9 @@ plimsoll_statistics convert(const plimsoll::Statistics& ours) {
           .pages_moved = ours.pages_moved,
           .mapping_calls = ours.mapping_calls,
           .overflow_bytes = ours.overflow_bytes,
-          .overflows = ours.overflows};
+          .overflows = ours.overflows,
+          .spills = ours.spills,
+          .spilled_bytes = ours.spilled_bytes};
 }
 
 plimsoll_device_info convert(const plimsoll::DeviceInfo& ours) {

@@ -1,6 +1,5 @@
 #include "device/debugger.hpp"
 
-#include <dlfcn.h>
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -12,15 +11,6 @@
 
 namespace plimsoll::detail {
 namespace {
-
-std::string describe_site(const Site& site) {
-  if (site.source.file != nullptr) return fmt::format("{}:{}", site.source.file, site.source.line);
-  Dl_info module{};
-  if (dladdr(site.caller, &module) == 0) return "an unknown place";
-  // A return address lies just past its call. This form is what addr2line takes.
-  return fmt::format("{}+{:#x}", module.dli_fname,
-                     address_of(site.caller) - address_of(module.dli_fbase) - 1);
-}
 
 std::string describe_origin(LabelId label, const std::string& site) {
   return label != 0 ? fmt::format("labelled {} and allocated at {}", in_quotes(label_text(label)), site)

@@ -3,20 +3,14 @@
 #include <map>
 #include <mutex>
 #include <optional>
-#include <plimsoll/call_site.hpp>
 #include <plimsoll/error.hpp>
 #include <string>
 
+#include "base/site.hpp"
 #include "driver/driver.hpp"
 #include "heap/request.hpp"
 
 namespace plimsoll::detail {
-
-/// Where a block was asked for: a line of C++, or the return address of a C call.
-struct Site {
-  CallSite source{};
-  const void* caller = nullptr;
-};
 
 /// Debug mode: guards around each block, patterns in new and freed ones, and a list of those that are live.
 /// It waits for the stream at each step, so that the host may touch a block as soon as it has it and a fault

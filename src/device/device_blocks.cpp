@@ -99,7 +99,7 @@ Address DeviceCore::allocate_with_care(std::size_t bytes, const StreamRef& strea
   if (bytes == 0) return 0;
   if (bytes > largest_block_bytes) heap->refuse(bytes);
   const Request request = request_for(bytes, options, *heap);
-  const auto record = [&](Event::Kind kind, Address address) {
+  const auto note = [&](Event::Kind kind, Address address) {
     if (recorder_ == nullptr) return;
     Event made = event(kind, address, stream);
     made.bytes = bytes;
@@ -118,11 +118,11 @@ Address DeviceCore::allocate_with_care(std::size_t bytes, const StreamRef& strea
   try {
     address = place_or_overflow(heap, request, stream, options);
   } catch (const OutOfMemory&) {
-    record(Event::Kind::failure, 0);
+    note(Event::Kind::failure, 0);
     throw;
   }
   if (debugger_) address = debugger_->adopt(address, request, if_usable(stream), site);
-  record(Event::Kind::allocate, address);
+  note(Event::Kind::allocate, address);
   return address;
 }
 
@@ -194,6 +194,21 @@ void DeviceCore::deallocate_after(Address address, void* event) {
   const auto fence = driver_->wrap_event(event);
   if (debugger_) fence->wait();
   deallocate_with_care(address, idle_stream(), streams_.point(fence));
+}
+
+void DeviceCore::deallocate_after(Address address, const Marks& work) {
+  if (debugger_) {
+    // It checks and scrubs the block at once.
+    work.refresh();
+    for (const auto& [timeline, epoch] : work) timeline->wait(epoch);
+  }
+  deallocate_with_care(address, driver_->is_gone() ? default_stream_ : idle_stream(),
+                       ActiveStream{.other_work = work});
+}
+
+Address DeviceCore::allocate_at_once(std::size_t bytes, AllocateOptions options) {
+  options.avoid_stream_waits = true;
+  return allocate(bytes, idle_stream(), options, {});
 }
 
 bool DeviceCore::deallocate_anywhere(Address address) {

@@ -201,6 +201,11 @@ std::vector<Holder> DeviceCore::holders() {
   return heap_.holders();
 }
 
+void DeviceCore::record(Event event) const noexcept {
+  event.device = trace_number_;
+  if (recorder_ != nullptr) recorder_->record(std::move(event));
+}
+
 void DeviceCore::count_transfers(Route route, TransferCount count) noexcept {
   Tally& tally = tallies_[static_cast<std::size_t>(route)];
   tally.transfers += count.transfers;

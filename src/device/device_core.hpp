@@ -75,6 +75,11 @@ class DeviceCore final : public std::enable_shared_from_this<DeviceCore>, privat
   /// Frees in the order of the caller's event.
   void deallocate_after(Address address, void* event);
 
+  /// Frees once `work` has finished.
+  void deallocate_after(Address address, const Marks& work);
+  /// A block that no queued work can touch.
+  Address allocate_at_once(std::size_t bytes, AllocateOptions options);
+
   /// Host memory for a transfer, outside debug mode and the trace. Without a stream, the host may write it at
   /// once.
   Address take_staging(std::size_t bytes, const std::optional<StreamRef>& stream);
@@ -116,6 +121,8 @@ class DeviceCore final : public std::enable_shared_from_this<DeviceCore>, privat
   [[nodiscard]] Statistics statistics();
   [[nodiscard]] std::vector<Holder> holders();
 
+  /// Adds an event of this device to the trace, if there is one.
+  void record(Event event) const noexcept;
   void count_transfers(Route route, TransferCount count) noexcept;
   [[nodiscard]] TransferCount transfers(Route route) const;
 

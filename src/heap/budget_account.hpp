@@ -3,8 +3,11 @@
 #include <algorithm>
 #include <atomic>
 #include <cstddef>
+#include <memory>
 #include <mutex>
 #include <vector>
+
+#include "heap/reclaimer.hpp"
 
 namespace plimsoll::detail {
 
@@ -30,6 +33,15 @@ class BudgetAccount {
   explicit BudgetAccount(std::size_t budget_bytes) noexcept : balance_{.budget_bytes = budget_bytes} {}
 
   [[nodiscard]] Tenants& tenants() noexcept { return tenants_; }
+  /// Null until a buffer comes. It is set once.
+  [[nodiscard]] Spiller* spiller() const {
+    const std::lock_guard lock{mutex_};
+    return spiller_.get();
+  }
+  void set_spiller(std::unique_ptr<Spiller> spiller) {
+    const std::lock_guard lock{mutex_};
+    spiller_ = std::move(spiller);
+  }
   /// The program has set the budget. One from the environment is only a default.
   [[nodiscard]] bool is_chosen() const noexcept { return is_chosen_; }
   void note_chosen() noexcept { is_chosen_ = true; }
@@ -73,6 +85,7 @@ class BudgetAccount {
   mutable std::mutex mutex_;
   Balance balance_;
   Tenants tenants_;
+  std::unique_ptr<Spiller> spiller_;
   std::atomic<bool> is_chosen_{false};
 };
 

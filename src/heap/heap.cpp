@@ -63,7 +63,8 @@ bool Heap::deallocate(Address address, const ActiveStream* stream) {
     const bool is_captured = stream != nullptr && stream->is_in_capture(extras.capture_id);
     if (stream != nullptr && stream->graph_pool)
       marks.add(stream->graph_pool, stream->graph_pool->open_epoch());
-    if (stream != nullptr && !is_captured) marks.add(stream->timeline, stream->mark());
+    if (stream != nullptr && stream->timeline && !is_captured) marks.add(stream->timeline, stream->mark());
+    if (stream != nullptr) marks.add(stream->other_work);
     const bool stays = owner->serves_graph()
                            ? is_captured && owner->branch == stream->branch && extras.uses.empty()
                            : marks.empty() || marks.is_only(owner->timeline.get());
@@ -205,6 +206,7 @@ Statistics Heap::statistics() {
     add_statistics(heap.store_, statistics);
     statistics.reserved_bytes += heap.reserved_bytes_;
   });
+  if (const Spiller* spiller = store_.account.spiller()) spiller->add_statistics(statistics);
   statistics.peak_live_bytes = std::min(statistics.peak_live_bytes, balance.peak_held_bytes);
   return statistics;
 }

@@ -151,7 +151,8 @@ bool Heap::insist(const Demand& demand, Step step) {
         verdict.needed_bytes != 0 ? verdict.needed_bytes : balance.held_bytes + demand.bytes};
     const std::size_t in_use_bytes = used_bytes();
     lock.unlock();
-    if (!reclaimer.reclaim(shortage, in_use_bytes) && !await_free(demand.timeout, deadline, seen_wakes)) {
+    if (!reclaimer.reclaim(shortage, in_use_bytes) && !spill_for(demand, shortage, in_use_bytes) &&
+        !await_free(demand.timeout, deadline, seen_wakes)) {
       if (demand.request != nullptr && demand.request->has_fallback) return false;
       explain(demand, shortage, driver.message);
     }
@@ -164,6 +165,18 @@ std::size_t Heap::used_bytes() {
   for_each_heap(Scope::account,
                 [&](const Heap& heap) { bytes += heap.reserved_bytes_ + heap.store_.lanes.live_bytes(); });
   return bytes;
+}
+
+bool Heap::spill_for(const Demand& demand, const Shortage& shortage, std::size_t in_use_bytes) {
+  Spiller* spiller = demand.may_ask_tenants ? store_.account.spiller() : nullptr;
+  if (spiller == nullptr) return false;
+  // If the budget is not the limit, the device is.
+  const std::size_t lacking_bytes =
+      excess(shortage.needed_budget_bytes, demand.is_new_budget ? demand.bytes : shortage.budget_bytes);
+  if (spiller->spill(lacking_bytes != 0 ? lacking_bytes : demand.bytes)) return true;
+  // Another thread may have spilled the last buffers meanwhile.
+  const std::lock_guard lock{mutex_};
+  return used_bytes() < in_use_bytes;
 }
 
 std::size_t Heap::spare_bytes_of_others(const Demand& demand) {
@@ -228,6 +241,9 @@ bool Heap::await_free(std::chrono::nanoseconds timeout, std::optional<Clock::tim
 
 void Heap::explain(const Demand& demand, const Shortage& shortage, const std::string& driver_message) {
   const LabelId label = demand.request != nullptr ? demand.request->label : 0;
+  Spiller* spiller = store_.account.spiller();
+  const std::string on_spilling = spiller != nullptr ? spiller->advice() : "";
+  const std::string_view on_blocks = demand.request != nullptr ? advice_ : "";
   throw OutOfMemory{shortage, describe({.heap = name_,
                                         .action = demand.action,
                                         .label = label_text(label),
@@ -236,7 +252,7 @@ void Heap::explain(const Demand& demand, const Shortage& shortage, const std::st
                                         .is_new_budget = demand.is_new_budget,
                                         .is_capturing = demand.is_capturing,
                                         .driver_message = driver_message,
-                                        .advice = demand.request != nullptr ? advice_ : "",
+                                        .advice = on_spilling.empty() ? on_blocks : on_spilling,
                                         .statistics = statistics(),
                                         .holders = holders()})};
 }

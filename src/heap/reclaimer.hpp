@@ -1,6 +1,8 @@
 #pragma once
 
 #include <plimsoll/error.hpp>
+#include <plimsoll/statistics.hpp>
+#include <string>
 
 namespace plimsoll::detail {
 
@@ -18,6 +20,21 @@ class Reclaimer {
   virtual bool collect() = 0;
   /// Gives up what is still in use. After one false it is not asked again for that request.
   virtual bool reclaim(const Shortage& shortage) = 0;
+};
+
+/// What can move data off the devices of one budget. It is asked after the reclaimer, and with no lock held.
+class Spiller {
+ public:
+  Spiller() = default;
+  Spiller(const Spiller&) = delete;
+  Spiller& operator=(const Spiller&) = delete;
+  virtual ~Spiller() = default;
+
+  /// Frees about `bytes`. False if it freed nothing.
+  virtual bool spill(std::size_t bytes) = 0;
+  /// A sentence for the message of a refusal, or nothing.
+  [[nodiscard]] virtual std::string advice() = 0;
+  virtual void add_statistics(Statistics& statistics) const = 0;
 };
 
 }  // namespace plimsoll::detail

@@ -39,6 +39,8 @@ struct ActiveStream {
   /// Not zero in an active capture. In one that has failed, that of the last seen on this handle.
   std::uint64_t capture_id = 0;
   std::uint64_t branch = 0;
+  /// For a free: work elsewhere that it must also wait for.
+  Marks other_work{};
 
   [[nodiscard]] bool is_in_capture(std::uint64_t capture) const noexcept {
     return capture != 0 && capture == capture_id;

@@ -39,7 +39,7 @@ std::string checksum_of(std::string_view bytes) {
   return {static_cast<char>(sum), static_cast<char>(sum >> 8U)};
 }
 
-bool is_known(Event::Kind kind) { return kind >= Event::Kind::device && kind <= Event::Kind::end; }
+bool is_known(Event::Kind kind) { return kind >= Event::Kind::device && kind <= Event::Kind::advice; }
 
 }  // namespace
 

@@ -23,6 +23,13 @@ struct Event {
     use = 6,
     /// The program ended in order.
     end = 7,
+    /// `bytes` of a buffer whose block is at `address` came to the device or, with `on_host`, went from it to
+    /// the host.
+    move = 8,
+    /// That buffer left the device under pressure.
+    spill = 9,
+    /// `memory` is an Advice::Kind, `text` the call site, and `bytes` all that the buffer had moved.
+    advice = 10,
   };
 
   Kind kind = Kind::end;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <memory>
 #include <string>
@@ -38,6 +39,12 @@ class SharedMemory {
   /// The GPU with its own pages, else "system".
   [[nodiscard]] const std::shared_ptr<DeviceCore>& device() const noexcept {
     return owner_ ? owner_ : system_;
+  }
+
+  [[nodiscard]] bool has_own_pages() const noexcept { return owner_ != nullptr; }
+  [[nodiscard]] bool is_joined_by(const DeviceCore& device) const noexcept {
+    return &device == system_.get() ||
+           std::ranges::any_of(devices_, [&](const auto& each) { return each.get() == &device; });
   }
 
   void move(const Track& track, Side to, std::size_t offset, std::size_t bytes) const;

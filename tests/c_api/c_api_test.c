@@ -218,6 +218,52 @@ static void test_sharing(const plimsoll_device* device, const plimsoll_stream* s
   EXPECT(plimsoll_export_block(device, &exported, &exported) == PLIMSOLL_FOREIGN_POINTER);
 }
 
+static void test_buffers(const plimsoll_device* device, const plimsoll_stream* stream) {
+  plimsoll_buffer_options options = PLIMSOLL_BUFFER_OPTIONS_INIT;
+  plimsoll_spill_options spilling = PLIMSOLL_SPILL_OPTIONS_INIT;
+  plimsoll_buffer_statistics counts = PLIMSOLL_BUFFER_STATISTICS_INIT;
+  int values[4] = {1, 2, 3, 4};
+  const int nine = 9;
+  int is_released = 0;
+  plimsoll_buffer* buffer = NULL;
+  plimsoll_view* view = NULL;
+  plimsoll_view* second = NULL;
+  plimsoll_block block;
+  void* large = NULL;
+  OK(plimsoll_buffer_borrow_with_write_back(values, sizeof(values), NULL, &buffer));
+  OK(plimsoll_view_open(buffer, stream, PLIMSOLL_WRITE, sizeof(int), 2 * sizeof(int), &block, &view));
+  OK(plimsoll_fill(stream, block.place, &nine, sizeof(nine), 2));
+  EXPECT(plimsoll_view_open(buffer, NULL, PLIMSOLL_READ, 0, SIZE_MAX, &block, &second) ==
+         PLIMSOLL_VIEW_CONFLICT);
+  plimsoll_view_close(view);
+  plimsoll_buffer_destroy(buffer);
+  EXPECT(values[0] == 1 && values[1] == 9 && values[2] == 9 && values[3] == 4);
+
+  options.strict = PLIMSOLL_ON;
+  OK(plimsoll_buffer_copy_of(values, sizeof(values), &options, &buffer));
+  EXPECT(plimsoll_view_open(buffer, stream, PLIMSOLL_READ, 0, SIZE_MAX, &block, &view) ==
+         PLIMSOLL_IMPLICIT_MOVE);
+  OK(plimsoll_buffer_prefetch(buffer, stream, 0, SIZE_MAX));
+  OK(plimsoll_buffer_evict(buffer, device));
+  plimsoll_buffer_destroy(buffer);
+
+  OK(plimsoll_buffer_take(&is_released, sizeof(is_released), set_flag, NULL, &buffer));
+  plimsoll_buffer_destroy(buffer);
+  EXPECT(is_released);
+
+  spilling.no_notice = 1;
+  OK(plimsoll_set_spilling(device, 1, &spilling));
+  OK(plimsoll_buffer_uninitialized(40 * MIB, stream, NULL, &buffer));
+  OK(plimsoll_buffer_set_pinned(buffer, 1));
+  EXPECT(plimsoll_allocate(device, 40 * MIB, stream, NULL, &large) == PLIMSOLL_OUT_OF_MEMORY);
+  OK(plimsoll_buffer_set_pinned(buffer, 0));
+  OK(plimsoll_allocate(device, 40 * MIB, stream, NULL, &large));
+  OK(plimsoll_buffer_get_statistics(buffer, &counts));
+  EXPECT(counts.spills == 1 && counts.moves == 0 && statistics_of(device).spilled_bytes == 40 * MIB);
+  plimsoll_buffer_destroy(buffer);
+  OK(plimsoll_free(large));
+}
+
 int main(void) {
   plimsoll_device_options options = PLIMSOLL_DEVICE_OPTIONS_INIT;
   plimsoll_device* device = NULL;
@@ -237,6 +283,7 @@ int main(void) {
   test_boundary(device);
   test_kinds_and_copies(device, stream);
   test_sharing(device, stream);
+  test_buffers(device, stream);
 
   plimsoll_stream_destroy(stream);
   plimsoll_device_close(device);

@@ -6,9 +6,12 @@
 #include <chrono>
 #include <cstdio>
 #include <future>
+#include <plimsoll/kernel_arena.hpp>
 #include <plimsoll/shared_range.hpp>
 #include <plimsoll/sycl.hpp>
 #include <plimsoll/sycl_backlog.hpp>
+#include <plimsoll/sycl_buffer.hpp>
+#include <set>
 #include <thread>
 
 namespace {
@@ -225,6 +228,62 @@ TEST(Kernels, ABlockFreedOnAGatedEventIsNotReusedBeforeTheGateOpens) {
   device.deallocate(next, other);
   device.trim({.wait = true});
   EXPECT_EQ(device.statistics().held_bytes, 0U);
+}
+
+TEST(SyclBuffers, OneThatTookAVectorOwnsItAndIsCharged) {
+  sycl::queue queue = private_queue();
+  const pl::Device device = pl::open_device(queue);
+  const std::size_t before = device.statistics().reserved_bytes;
+  {
+    auto grid = [&] {
+      return pl::make_sycl_buffer(std::vector<int>(count, 3), queue, sycl::range{16, 16, 16});
+    }();
+    EXPECT_EQ(device.statistics().reserved_bytes, before + (count * sizeof(int)));
+    queue.submit([&](sycl::handler& group) {
+      const sycl::accessor data{grid, group};
+      group.parallel_for(grid.get_range(),
+                         [=](sycl::id<3> index) { data[index] += static_cast<int>(index[0]); });
+    });
+    EXPECT_EQ(grid.get_host_access()[15][0][1], 18);
+  }
+  EXPECT_EQ(device.statistics().reserved_bytes, before);
+  std::vector<int> kept(count);
+  EXPECT_THROW(pl::make_sycl_buffer(std::move(kept), queue, sycl::range{3, 3}), pl::Error);
+  EXPECT_EQ(kept.size(), count);  // NOLINT(bugprone-use-after-move)
+}
+
+TEST(SyclBuffers, AreLentBothWays) {
+  sycl::queue queue = private_queue();
+  const pl::Stream stream = pl::wrap_queue(pl::open_device(queue), queue);
+  pl::Buffer ours{std::vector<int>(count, 1)};
+  add_index(queue, ours.read_write(stream).data());
+  add_index(queue, ours.read_write(stream).data());
+  {
+    auto theirs = pl::lend_as_sycl_buffer(ours);
+    EXPECT_THROW(std::ignore = ours.read_host(), pl::Error);
+    queue.submit([&](sycl::handler& group) {
+      const sycl::accessor data{theirs, group};
+      group.parallel_for(sycl::range{count}, [=](sycl::id<1> index) { data[index] *= 10; });
+    });
+    pl::Buffer<int> again = pl::borrow_sycl_buffer(theirs);
+    add_index(queue, again.read_write(stream).data());
+  }
+  EXPECT_EQ(ours.read_host()[100], 2110);
+}
+
+TEST(KernelArena, ServesEveryWorkItemOnce) {
+  const pl::Stream stream = pl::Device::open("sycl:0").make_stream();
+  pl::Array<char> memory{stream.device(), (count + 1) * 16, stream};
+  const pl::KernelArena arena{memory.data(), memory.size(), stream};
+  auto places = pl::Buffer<int*>::uninitialized(count + 5, stream);
+  pl::queue_of(stream).parallel_for(sycl::range{places.size()},
+                                    [arena, found = places.write(stream).data()](sycl::id<1> index) {
+                                      found[index] = arena.allocate<int>(4);
+                                    });
+  const auto view = places.read_host();
+  EXPECT_EQ(std::count(view.begin(), view.end(), nullptr), 5);
+  EXPECT_EQ(std::set<int*>(view.begin(), view.end()).size(), count + 1);
+  EXPECT_EQ(arena.needed_bytes(stream), (count + 6) * 16);
 }
 
 }  // namespace

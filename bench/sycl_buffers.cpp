@@ -1,0 +1,56 @@
+// A small kernel for each iteration on sycl:0: through a Buffer's views, and through sycl::buffer's
+// accessors.
+
+#include <algorithm>
+#include <chrono>
+#include <cstdio>
+#include <plimsoll/sycl.hpp>
+
+namespace {
+
+namespace pl = plimsoll;
+
+constexpr std::size_t count = 1024;
+constexpr int iterations = 10'000;
+
+template <class Step>
+double microseconds_of(sycl::queue& queue, Step step) {
+  const auto start = std::chrono::steady_clock::now();
+  for (int iteration = 1; iteration <= iterations; ++iteration) {
+    step();
+    if (iteration % 1000 == 0) queue.wait();
+  }
+  return std::chrono::duration<double, std::micro>{std::chrono::steady_clock::now() - start}.count() /
+         iterations;
+}
+
+}  // namespace
+
+int main() try {
+  const pl::Stream stream = pl::Device::open("sycl:0").make_stream();
+  sycl::queue queue = pl::queue_of(stream);
+  pl::Buffer ours{std::vector<int>(count)};
+  std::vector<int> zeros(count);
+  sycl::buffer theirs{zeros};
+  double view_us = 1e9;
+  double accessor_us = 1e9;
+  for (int turn = 0; turn < 5; ++turn) {
+    view_us = std::min(view_us, microseconds_of(queue, [&] {
+                         const auto view = ours.read_write(stream);
+                         queue.parallel_for(sycl::range{count},
+                                            [data = view.data()](sycl::id<1> index) { ++data[index]; });
+                       }));
+    accessor_us =
+        std::min(accessor_us, microseconds_of(queue, [&] {
+                   queue.submit([&](sycl::handler& group) {
+                     const sycl::accessor data{theirs, group};
+                     group.parallel_for(sycl::range{count}, [=](sycl::id<1> index) { ++data[index]; });
+                   });
+                 }));
+  }
+  if (ours.read_host()[0] != theirs.get_host_access()[0]) throw std::runtime_error{"the results differ"};
+  std::printf("{\"view_us\":%f,\"accessor_us\":%f}\n", view_us, accessor_us);
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  return 1;
+}

@@ -1,0 +1,166 @@
+// How a buffer starts and ends. buffer_views.cpp and buffer_moves.cpp have its life in between.
+
+#include "buffer/buffer_core.hpp"
+
+#include "base/error.hpp"
+#include "base/settings.hpp"
+#include "device/user_task.hpp"
+
+namespace plimsoll::detail {
+namespace {
+
+/// Drops `owner` once `work` has finished, without waiting for it.
+void drop_after(Marks work, std::shared_ptr<void> owner) {
+  work.refresh();
+  work.drop_finished();
+  if (work.empty()) return;
+  // If no thread can be had, the memory is better lost than freed early.
+  auto* kept = new std::pair{std::move(work), std::move(owner)};
+  std::thread{[kept] {
+    if (attempt([&] { wait_on_host(kept->first); })) delete kept;
+  }}.detach();
+}
+
+}  // namespace
+
+BufferCore::BufferCore(RawBuffer::Shape shape, const BufferOptions& options)
+    : shape_{shape},
+      label_{intern_label(options.label)},
+      is_strict_{options.strict ? *options.strict : settings::strict().value_or(false)} {
+  if (shape.element_bytes == 0 || shape.count > largest_block_bytes / shape.element_bytes) {
+    fail(ErrorCode::invalid_argument, "a buffer cannot hold {} elements of {} bytes", shape.count,
+         shape.element_bytes);
+  }
+}
+
+std::shared_ptr<BufferCore> BufferCore::create(RawBuffer::Shape shape, const BufferOptions& options) {
+  // The program's handles have a count of their own. A thread that is choosing what to spill may hold the
+  // object a little longer, and must not delay a write-back.
+  auto* kept = new std::shared_ptr<BufferCore>{new BufferCore{shape, options}};
+  return {kept->get(), [kept](BufferCore* core) {
+            if (core->origin_.is_inherited()) return;
+            const auto end = [kept] {
+              (*kept)->finish();
+              delete kept;
+            };
+            // A task may neither wait nor, on some drivers, call them.
+            if (UserTask::is_on_this_thread()) {
+              attempt([&] { std::thread{end}.detach(); });
+            } else {
+              end();
+            }
+          }};
+}
+
+BufferCore::Lock BufferCore::lock() {
+  if (origin_.is_inherited())
+    fail(ErrorCode::forked, "the buffer was made before fork, and the child cannot use it");
+  return Lock{mutex_};
+}
+
+std::string BufferCore::name() const {
+  return label_ != 0 ? fmt::format("the buffer {}", in_quotes(label_text(label_))) : "the buffer";
+}
+
+void BufferCore::start_on_host(Address address, HostData how, std::shared_ptr<void> owner) {
+  if (address == 0 && bytes() != 0) fail(ErrorCode::invalid_argument, "the data of {} is null", name());
+  Replica& replica =
+      how == HostData::borrowed ? replicas_.emplace_back(Replica{.is_read_only = true}) : replicas_.front();
+  replica.address = address;
+  replica.valid.add({0, bytes()});
+  host_data_ = how;
+  owner_ = std::move(owner);
+}
+
+void BufferCore::start_uninitialized(const Track& track, const Site& site) {
+  if (bytes() == 0) return;
+  Lock held = lock();
+  Carrier carrier{&track};
+  give_memory(replica_for(&track, Intent::write, {}), carrier, site, held);
+}
+
+void BufferCore::start_on_device(const Track& track, Address address, std::function<void()> release) {
+  DeviceCore& device = track.device;
+  if (address == 0 && bytes() != 0) fail(ErrorCode::invalid_argument, "the data of {} is null", name());
+  if (address != 0 && !release) {
+    const auto block = device.find_block(address);
+    if (!block || block->range.address != address || block->range.bytes < bytes()) {
+      fail(ErrorCode::invalid_argument,
+           "{:#x} does not start a block of {} bytes on {}: adopt other memory as foreign", address, bytes(),
+           device.driver().info().name);
+    }
+  }
+  const Lock held = lock();
+  Replica& replica = replica_on(device);
+  mark(track, replica.writes);
+  replica.valid.add({0, bytes()});
+  replica.address = address;
+  if (release) {
+    owner_ = {nullptr, [run = std::move(release)](void* /*nothing*/) { run(); }};
+  } else if (address != 0) {
+    replica.allocator = device.shared_from_this();
+  }
+}
+
+void BufferCore::start_in(std::shared_ptr<SharedMemory> memory) {
+  replicas_.front().address = memory->host_pages();
+  if (memory->has_own_pages()) replica_on(*memory->device()).address = memory->range().address;
+  shared_ = std::move(memory);
+}
+
+void BufferCore::settle() {
+  Lock held = lock();
+  if (!views_.empty()) {
+    fail(ErrorCode::view_conflict, "{} cannot give up its data: the view from {} is open", name(),
+         describe_site(views_.front().site));
+  }
+  Replica& host = replicas_.front();
+  Carrier carrier{nullptr};
+  bring(host, stale_in(host, {0, bytes()}), carrier, nullptr);
+  const Marks work = host.all_work();
+  // What is on the devices is then clean, so a spill cannot write to the host any more.
+  held.unlock();
+  wait_on_host(work);
+}
+
+void BufferCore::finish() noexcept {
+  try {
+    if (host_data_ == HostData::borrowed_with_write_back) settle();
+  } catch (const std::exception& error) {
+    report_misuse(
+        {ErrorCode::driver_failure, fmt::format("{} could not be written back: {}", name(), error.what())});
+  }
+  Marks on_owners_memory;
+  Lock held{mutex_};
+  is_pinned_ = true;
+  for (Replica& replica : replicas_) {
+    attempt([&] { replica.allocator ? free_memory(replica) : on_owners_memory.add(replica.all_work()); });
+  }
+  held.unlock();
+  attempt([&] {
+    if (host_data_ != HostData::owned) {
+      wait_on_host(on_owners_memory);
+    } else if (owner_.use_count() != 0) {
+      drop_after(std::move(on_owners_memory), std::move(owner_));
+    }
+  });
+  owner_ = nullptr;
+  shared_ = nullptr;
+}
+
+void BufferCore::set_pinned(bool is_pinned) {
+  const Lock held = lock();
+  is_pinned_ = is_pinned;
+}
+
+void BufferCore::set_priority(int priority) {
+  const Lock held = lock();
+  priority_ = priority;
+}
+
+BufferStatistics BufferCore::statistics() {
+  const Lock held = lock();
+  return statistics_;
+}
+
+}  // namespace plimsoll::detail

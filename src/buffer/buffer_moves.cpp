@@ -1,0 +1,193 @@
+// A buffer's memory, and the moves between its replicas.
+
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "base/scope_exit.hpp"
+#include "buffer/buffer_core.hpp"
+#include "buffer/residents.hpp"
+#include "device/registry.hpp"
+#include "transfer/transfer.hpp"
+
+namespace plimsoll::detail {
+
+Stretches BufferCore::stale_in(const Replica& replica, Stretch stretch) const {
+  Stretches stale;
+  for (const Replica& other : replicas_) {
+    if (&other != &replica) stale += other.valid & stretch;
+  }
+  return stale -= replica.valid & stretch;
+}
+
+Stretches BufferCore::only_in(const Replica& replica) const {
+  Stretches only = replica.valid;
+  for (const Replica& other : replicas_) {
+    if (&other != &replica) only -= other.valid;
+  }
+  return only;
+}
+
+void BufferCore::give_memory(Replica& replica, Carrier& carrier, const Site& site, Lock& lock) {
+  if (replica.address != 0) return;
+  if (!replica.device) {
+    give_host_memory();
+    return;
+  }
+  DeviceCore& device = *replica.device;
+  lock.unlock();
+  const Track track = carrier.on(device, bytes());
+  const AllocateOptions options{.alignment = std::max(shape_.alignment, granule_bytes),
+                                .label = label_text(label_)};
+  const Address address = device.allocate(bytes(), track.stream, options, site);
+  ScopeExit undo{[&] { attempt([&] { device.deallocate(address, track.stream); }); }};
+  lock.lock();
+  if (replica.address != 0) return;  // Another thread was faster.
+  mark(track, replica.writes);
+  replica.address = address;
+  replica.allocator = replica.device;
+  undo.dismiss();
+}
+
+void BufferCore::give_host_memory() {
+  Replica& host = replicas_.front();
+  if (host.address != 0) return;
+  AllocateOptions options{.alignment = std::max(shape_.alignment, granule_bytes),
+                          .label = label_text(label_)};
+  const auto take_from = [&](std::shared_ptr<DeviceCore> device, MemoryKind kind) {
+    options.kind = kind;
+    host.address = device->allocate_at_once(bytes(), options);
+    host.allocator = std::move(device);
+  };
+  const auto home =
+      std::ranges::find_if(replicas_, [](const Replica& each) { return each.device != nullptr; });
+  if (home == replicas_.end()) {
+    take_from(system_device(), MemoryKind::device);
+    return;
+  }
+  DeviceCore& device = *home->device;
+  const bool may_pin =
+      device.driver().info().has(MemoryKind::pinned) &&
+      device.pools().staging().heap.own_usage().live_bytes + bytes() <= home->residents->most_pinned_bytes();
+  if (!may_pin || !attempt([&] { take_from(home->device, MemoryKind::pinned); }))
+    take_from(device.system(), MemoryKind::device);
+}
+
+void BufferCore::record(Event event, const Replica& replica) const {
+  event.label = label_;
+  replica.device->record(std::move(event));
+}
+
+void BufferCore::move(Replica& to, Replica& from, const Stretches& stretches, Carrier& carrier) {
+  const std::size_t moved_bytes = boost::icl::length(stretches);
+  std::vector<Piece> pieces;
+  pieces.reserve(stretches.iterative_size());
+  for (const Stretch& each : stretches) {
+    pieces.push_back({pointer_to(to.address + each.lower()), pointer_to(from.address + each.lower()),
+                      boost::icl::length(each)});
+  }
+  const Replica& mover = to.device ? to : from;
+  // From borrowed memory to the buffer's own there may be no device to ask.
+  const std::shared_ptr<DeviceCore> device = mover.device ? mover.device : to.allocator;
+  const Track track = carrier.on(*device, moved_bytes);
+  for (Marks* marks : {&from.writes, &to.writes, &to.reads}) order_after(track, nullptr, *marks);
+  {
+    // A copy that fails half way touches only stale bytes, but later work must still wait for it.
+    const ScopeExit note{[&] {
+      const bool is_marked = attempt([&] {
+        mark(track, to.writes);
+        mark(track, from.reads);
+      });
+      if (!is_marked) attempt([&] { track.driver().synchronize(track.stream.handle); });
+    }};
+    copy_pieces(track, pieces);
+  }
+  to.valid += stretches;
+  statistics_.moves += pieces.size();
+  statistics_.moved_bytes += moved_bytes;
+  if (mover.device)
+    record({.kind = Event::Kind::move,
+            .address = mover.address,
+            .bytes = moved_bytes,
+            .on_host = to.device ? 0U : 1U},
+           mover);
+}
+
+std::optional<Advice> BufferCore::bring(Replica& to, Stretches wanted, Carrier& carrier, const Site* site) {
+  std::optional<Advice> advice;
+  // The host's replicas come first, and are one hop from anywhere.
+  for (Replica& from : replicas_) {
+    const Stretches part = &from != &to ? wanted & from.valid : Stretches{};
+    if (part.empty()) continue;
+    move(to, from, part, carrier);
+    wanted -= part;
+    const auto kind =
+        site != nullptr && (to.device || from.device) ? advisor_.note_move(to, from, part) : std::nullopt;
+    if (!kind) continue;
+    advice = Advisor::describe(*kind, label_text(label_), *site);
+    record({.kind = Event::Kind::advice,
+            .bytes = statistics_.moved_bytes,
+            .memory = static_cast<std::uint64_t>(*kind),
+            .text = advice->site},
+           to.device ? to : from);
+  }
+  return advice;
+}
+
+void BufferCore::save(Replica& replica) {
+  const Stretches dirty = only_in(replica);
+  if (dirty.empty()) return;
+  give_host_memory();
+  Carrier carrier{nullptr};
+  move(replicas_.front(), replica, dirty, carrier);
+}
+
+void BufferCore::free_memory(Replica& replica) {
+  replica.allocator->deallocate_after(replica.address, replica.all_work());
+  replica.allocator = nullptr;
+  replica.address = 0;
+  replica.valid.clear();
+  replica.writes = {};
+  replica.reads = {};
+}
+
+void BufferCore::evict(const DeviceCore& device) {
+  const Lock held = lock();
+  const auto replica =
+      std::ranges::find_if(replicas_, [&](const Replica& each) { return each.device.get() == &device; });
+  if (replica == replicas_.end() || replica->address == 0) return;
+  const std::string& place = device.driver().info().name;
+  if (is_viewed(*replica))
+    fail(ErrorCode::view_conflict, "{} cannot leave {} while a view is open there", name(), place);
+  if (!replica->allocator)
+    fail(ErrorCode::unsupported, "{} cannot leave {}: its memory there is foreign", name(), place);
+  save(*replica);
+  free_memory(*replica);
+}
+
+bool BufferCore::can_leave(const Replica& replica) const noexcept {
+  return replica.allocator && !is_pinned_ && !is_strict_ && !is_viewed(replica);
+}
+
+std::optional<BufferCore::Standing> BufferCore::standing_of(const Replica& replica, std::uint64_t now) {
+  const Lock held = lock();
+  if (!can_leave(replica)) return std::nullopt;
+  return Standing{priority_, replica.history.time_to_next_use(now), only_in(replica).empty()};
+}
+
+bool BufferCore::spill(Replica& replica) {
+  const Lock held = lock();
+  if (!can_leave(replica)) return false;
+  save(replica);
+  record({.kind = Event::Kind::spill, .address = replica.address, .bytes = bytes()}, replica);
+  free_memory(replica);
+  replica.was_spilled = true;
+  ++statistics_.spills;
+  return true;
+}
+
+void BufferCore::write_back(Replica& replica) {
+  const Lock held = lock();
+  if (can_leave(replica)) save(replica);
+}
+
+}  // namespace plimsoll::detail

@@ -1,0 +1,191 @@
+// Opening and closing a buffer's views.
+
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "base/scope_exit.hpp"
+#include "buffer/buffer_core.hpp"
+#include "buffer/residents.hpp"
+#include "driver/host/host_driver.hpp"
+
+namespace plimsoll::detail {
+namespace {
+
+bool does_read(Intent intent) { return intent != Intent::write; }
+bool does_write(Intent intent) { return intent != Intent::read; }
+
+/// Processors that pose as devices keep their own copies, so that they show what a GPU would do.
+bool works_on_host_memory(const DeviceInfo& info) {
+  return info.is_gpu ? info.shares_host_memory && info.uses_host_pointers : info.name == system_name;
+}
+
+std::string_view place_of(const Replica& replica) {
+  return replica.device ? std::string_view{replica.device->driver().info().name} : "the host";
+}
+
+ActiveStream activate_outside_capture(const Track* track) {
+  if (track == nullptr) return {};
+  ActiveStream active = track->device.streams().activate_for_use(track->stream);
+  if (active.is_capturing) {
+    fail(ErrorCode::invalid_argument,
+         "a buffer cannot be used while its stream captures a graph: open the view before, and keep it open "
+         "until the last launch");
+  }
+  return active;
+}
+
+}  // namespace
+
+Stretch BufferCore::stretch_of(Part part) const {
+  if (part.count == SIZE_MAX) part.count = excess(count(), part.first);
+  if (part.first > count() || part.count > count() - part.first) {
+    fail(ErrorCode::invalid_argument, "{} elements from {} on are out of the bounds of {}, which has {}",
+         part.count, part.first, name(), count());
+  }
+  return {part.first * shape_.element_bytes, (part.first + part.count) * shape_.element_bytes};
+}
+
+Replica& BufferCore::replica_on(DeviceCore& device) {
+  Residents& residents = Residents::of(device);
+  Replica& replica =
+      replicas_.emplace_back(Replica{.device = device.shared_from_this(), .residents = &residents});
+  residents.add(weak_from_this(), replica);
+  return replica;
+}
+
+Replica& BufferCore::replica_for(const Track* track, Intent intent, Stretch stretch) {
+  if (track != nullptr) {
+    const auto known = std::ranges::find_if(
+        replicas_, [&](const Replica& each) { return each.device.get() == &track->device; });
+    if (known != replicas_.end()) return *known;
+    const DeviceInfo& info = track->driver().info();
+    if (shared_ && !shared_->is_joined_by(track->device))
+      fail(ErrorCode::invalid_argument, "{} has not joined the region", info.name);
+    if (!shared_ && !works_on_host_memory(info)) return replica_on(track->device);
+  }
+  const bool borrowed_serves = host_data_ == HostData::borrowed && !does_write(intent) &&
+                               boost::icl::contains(replicas_[1].valid, stretch);
+  return replicas_[borrowed_serves ? 1 : 0];
+}
+
+std::uint64_t BufferCore::enter(OpenView view) {
+  for (const OpenView& other : views_) {
+    if ((does_write(view.intent) || does_write(other.intent)) &&
+        boost::icl::intersects(view.stretch, other.stretch)) {
+      fail(ErrorCode::view_conflict,
+           "{} cannot be {} at {}: a view from {} that {} the same elements on {} is open", name(),
+           does_write(view.intent) ? "written" : "read", describe_site(view.site), describe_site(other.site),
+           does_write(other.intent) ? "writes" : "reads", place_of(*other.replica));
+    }
+  }
+  view.ticket = ++last_ticket_;
+  return views_.emplace_back(std::move(view)).ticket;
+}
+
+BufferCore::OpenView BufferCore::leave(std::uint64_t ticket) noexcept {
+  std::swap(*std::ranges::find(views_, ticket, &OpenView::ticket), views_.back());
+  OpenView view = std::move(views_.back());
+  views_.pop_back();
+  return view;
+}
+
+bool BufferCore::is_viewed(const Replica& replica) const noexcept {
+  return std::ranges::find(views_, &replica, &OpenView::replica) != views_.end();
+}
+
+Block BufferCore::block_of(const Replica& replica, Stretch stretch) const {
+  const Address address = (shared_ ? shared_->range().address : replica.address) + stretch.lower();
+  const std::size_t length = boost::icl::length(stretch);
+  return replica.device ? replica.device->describe_block(address, length)
+                        : Block{.pointer = pointer_to(address), .bytes = length, .id = address};
+}
+
+BufferCore::Opened BufferCore::open(const Track* track, Intent intent, Part part, const Site& site) {
+  const Stretch stretch = stretch_of(part);
+  if (boost::icl::is_empty(stretch)) return {};
+  const ActiveStream active = activate_outside_capture(track);
+  std::optional<Advice> advice;
+  const ScopeExit advise{[&] {
+    if (advice) give_advice(*advice);
+  }};
+
+  Lock held = lock();
+  Replica& replica = replica_for(track, intent, stretch);
+  const std::uint64_t ticket =
+      enter({0, &replica, stretch, intent, site, active.is_anchored ? active.timeline : nullptr});
+  ScopeExit undo{[&] {
+    if (!held) held.lock();
+    leave(ticket);
+  }};
+  if (replica.residents != nullptr) replica.history.note_use(replica.residents->tick());
+
+  const bool is_current = boost::icl::contains(replica.valid, stretch);
+  if (!is_current) {
+    const auto stale = [&] { return does_read(intent) ? stale_in(replica, stretch) : Stretches{}; };
+    if (const Stretches needed = is_strict_ ? stale() : Stretches{}; !needed.empty()) {
+      fail(ErrorCode::implicit_move,
+           "strict mode: the view at {} would move {} of {} to {}: prefetch it first", describe_site(site),
+           format_size(boost::icl::length(needed)), name(), place_of(replica));
+    }
+    Carrier carrier{track};
+    give_memory(replica, carrier, site, held);
+    advice = bring(replica, stale(), carrier, std::exchange(replica.was_spilled, false) ? nullptr : &site);
+  }
+
+  if (track != nullptr) {
+    order_after(*track, active.timeline.get(), replica.writes);
+    if (does_write(intent)) order_after(*track, active.timeline.get(), replica.reads);
+  } else if (const Marks work = does_write(intent) ? replica.all_work() : replica.writes; !work.empty()) {
+    held.unlock();
+    wait_on_host(work);
+    held.lock();
+    replica.writes.drop_finished();
+    replica.reads.drop_finished();
+  }
+
+  const Opened opened{ticket, block_of(replica, stretch)};
+  if (does_write(intent)) {
+    if (!is_current) replica.valid.add(stretch);
+    for (Replica& other : replicas_) {
+      if (&other != &replica && !other.valid.empty()) other.valid.subtract(stretch);
+    }
+  }
+  undo.dismiss();
+  return opened;
+}
+
+void BufferCore::close(std::uint64_t ticket, const Track* track) noexcept {
+  if (origin_.is_inherited()) return;
+  const std::lock_guard held{mutex_};
+  const OpenView view = leave(ticket);
+  if (track == nullptr) return;
+  Marks& marks = does_write(view.intent) ? view.replica->writes : view.replica->reads;
+  const bool is_marked = attempt([&] {
+    // Nothing else shortens the list of a buffer that is only ever read.
+    if (constexpr std::ptrdiff_t many = 16; marks.end() - marks.begin() >= many) {
+      marks.refresh();
+      marks.drop_finished();
+    }
+    view.timeline ? marks.add(view.timeline, view.timeline->open_epoch()) : mark(*track, marks);
+  });
+  if (!is_marked) attempt([&] { track->driver().synchronize(track->stream.handle); });
+}
+
+void BufferCore::prefetch(const Track* track, Part part, const Site& site) {
+  const Stretch stretch = stretch_of(part);
+  if (boost::icl::is_empty(stretch)) return;
+  activate_outside_capture(track);
+  Lock held = lock();
+  Replica& replica = replica_for(track, Intent::read, stretch);
+  const std::uint64_t ticket = enter({0, &replica, stretch, Intent::read, site});
+  const ScopeExit done{[&] {
+    if (!held) held.lock();
+    leave(ticket);
+  }};
+  if (replica.residents != nullptr) replica.history.note_use(replica.residents->tick());
+  Carrier carrier{track};
+  give_memory(replica, carrier, site, held);
+  bring(replica, stale_in(replica, stretch), carrier, nullptr);
+}
+
+}  // namespace plimsoll::detail

@@ -1,0 +1,54 @@
+#include "buffer/ordering.hpp"
+
+#include <algorithm>
+
+#include "base/error.hpp"
+
+namespace plimsoll::detail {
+namespace {
+
+/// False once the mark has finished. Otherwise it has a fence.
+bool is_pending(const Mark& mark) {
+  if (mark.is_finished()) return false;
+  mark.timeline->refresh(mark.epoch);
+  if (!mark.is_fenced()) {
+    if (!mark.timeline->is_orphaned(mark.epoch)) {
+      fail(ErrorCode::driver_failure,
+           "the buffer's last use is on a stream that cannot be fenced: it captures a graph, or its driver "
+           "failed");
+    }
+    mark.timeline->wait(mark.epoch);
+  }
+  return !mark.is_finished();
+}
+
+}  // namespace
+
+void mark(const Track& track, Marks& marks) {
+  const ActiveStream active = track.device.streams().activate_for_use(track.stream);
+  marks.add(active.timeline, active.mark());
+}
+
+void order_after(const Track& track, const Timeline* own, Marks& marks) {
+  for (const Mark& each : marks) {
+    if (each.timeline.get() == own && !track.stream.is_unordered) continue;
+    if (is_pending(each)) each.timeline->order_after(each.epoch, track.driver(), track.stream.handle);
+  }
+  marks.drop_finished();
+}
+
+void wait_on_host(const Marks& marks) {
+  for (const Mark& each : marks) {
+    if (is_pending(each)) each.timeline->wait(each.epoch);
+  }
+}
+
+Track Carrier::on(DeviceCore& device, std::size_t bytes) {
+  constexpr std::size_t least_overlapped_bytes = std::size_t{1} << 20U;
+  if (caller_ != nullptr && &caller_->device == &device && bytes < least_overlapped_bytes) return *caller_;
+  auto known = std::ranges::find(streams_, &device, &decltype(streams_)::value_type::first);
+  if (known == streams_.end()) known = streams_.emplace(known, &device, device.make_stream());
+  return {device, known->second->ref()};
+}
+
+}  // namespace plimsoll::detail

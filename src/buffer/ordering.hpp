@@ -1,0 +1,33 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "transfer/track.hpp"
+
+// How views and moves wait for each other.
+
+namespace plimsoll::detail {
+
+/// Adds the work that the stream has been given so far.
+void mark(const Track& track, Marks& marks);
+/// Holds the stream back until `marks` have finished, and forgets those that have. `own` is the stream's
+/// timeline.
+void order_after(const Track& track, const Timeline* own, Marks& marks);
+void wait_on_host(const Marks& marks);
+
+/// Gives the streams for the moves of one call. A small move runs on the caller's stream. Any other gets a
+/// new stream that waits only for what it must, so that uploads, kernels and downloads overlap.
+class Carrier {
+ public:
+  /// `caller` may be null.
+  explicit Carrier(const Track* caller) noexcept : caller_{caller} {}
+
+  Track on(DeviceCore& device, std::size_t bytes);
+
+ private:
+  const Track* caller_;
+  std::vector<std::pair<DeviceCore*, std::shared_ptr<StreamAnchor>>> streams_;
+};
+
+}  // namespace plimsoll::detail
