@@ -29,6 +29,7 @@ endif()
 add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:${warnings}>")
 if(PLIMSOLL_SANITIZE)
   add_compile_options(-fsanitize=${PLIMSOLL_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_compile_options(-Wno-maybe-uninitialized) # With sanitizers, g++ misjudges <regex>.
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=${PLIMSOLL_SANITIZE})
 endif()

@@ -52,16 +52,18 @@ void measure_views(const pl::Stream& stream) {
 
 void measure_first_read(const pl::Stream& stream) {
   std::vector<float> values(1_GiB / sizeof(float), 1.0F);
-  const double ours = bench::median_of(5, [&] {
-    stream.device().trim({.wait = true});
-    pl::Buffer<float> buffer;
-    const double seconds = timed(stream, [&] {
-      buffer = pl::Buffer{std::move(values)};
-      check(bench::increment_all(buffer.read_write(stream).data(), 4_KiB, pl::cuda::native(stream)));
+  const auto ours = [&](bool keeps_staging) {
+    return bench::median_of(5, [&] {
+      stream.device().trim({.keep_bytes = keeps_staging ? 1U : 0U, .wait = true});
+      pl::Buffer<float> buffer;
+      const double seconds = timed(stream, [&] {
+        buffer = pl::Buffer{std::move(values)};
+        check(bench::increment_all(buffer.read_write(stream).data(), 4_KiB, pl::cuda::native(stream)));
+      });
+      values = buffer.take_vector();
+      return seconds;
     });
-    values = buffer.take_vector();
-    return seconds;
-  });
+  };
   const double theirs = bench::median_of(5, [&] {
     std::shared_ptr<void> vector;
     return timed(stream, [&] {
@@ -69,8 +71,10 @@ void measure_first_read(const pl::Stream& stream) {
       check(bench::increment_all(vector.get(), 4_KiB, pl::cuda::native(stream)));
     });
   });
-  print("From a 1 GiB vector to a kernel's first read, nothing cached, ms", ours * 1e3,
+  print("From a 1 GiB vector to a kernel's first read, no device memory cached, ms", ours(true) * 1e3,
         "`thrust::device_vector`", theirs * 1e3, "≤ 0.333");
+  print("The same, with no pinned staging memory cached either, ms", ours(false) * 1e3, "The same",
+        theirs * 1e3, "≤ 0.333");
 }
 
 /// Belady's rule on the same sweeps, the first of which are not counted.

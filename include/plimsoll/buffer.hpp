@@ -87,8 +87,9 @@ class PLIMSOLL_API RawBuffer {
   /// A null stream is the host.
   [[nodiscard]] RawView open(const Stream* stream, Intent intent, Part part, Site site) const;
   void prefetch(const Stream* stream, Part part, Site site) const;
+  void copy_from(Source from, const Stream& stream, Part part, Site site) const;
   void evict(const Device& device) const;
-  /// Brings all data to the host memory that it was made with, and waits. Throws if a view is open.
+  /// Brings all data to the host, and waits. Throws if a view is open.
   void settle() const;
   void set_pinned(bool is_pinned) const;
   void set_priority(int priority) const;
@@ -194,15 +195,17 @@ class Buffer {
   /// Frees its memory on a device, after saving what is only there. No view may be open on that device.
   void evict(const Device& device) const { raw_.evict(device); }
   /// See Stream::copy.
-  void copy_from(Source from, const Stream& stream, Part part = {}) {
-    const View<T> view = write(stream, part);
-    stream.copy(view, from, view.block().bytes);
+  void copy_from(Source from, const Stream& stream, Part part = {}, CallSite site = CallSite::here()) {
+    raw_.copy_from(from, stream, part, {site});
   }
   void copy_to(Target to, const Stream& stream, Part part = {}) const {
     prefetch(stream, part);
     const View<const T> view = read(stream, part);
     stream.copy(to, view, view.block().bytes);
   }
+
+  /// Does now, and waits for, the write-back that destruction would do, so that a failure can be caught.
+  void write_back() const { raw_.settle(); }
 
   /// Waits, and leaves the buffer holding nothing. A vector that it took over comes back without a copy.
   [[nodiscard]] std::vector<T> take_vector() {

@@ -370,13 +370,19 @@ PLIMSOLL_API plimsoll_status plimsoll_buffer_uninitialized(size_t bytes, const p
                                                            const plimsoll_buffer_options* options,
                                                            plimsoll_buffer** buffer);
 PLIMSOLL_API void plimsoll_buffer_destroy(plimsoll_buffer* buffer);
-/* For these two a null stream is the host, and SIZE_MAX bytes are all from `offset` on. */
+/* SIZE_MAX bytes are all from `offset` on. A stream is not null. */
 PLIMSOLL_API plimsoll_status plimsoll_view_open(const plimsoll_buffer* buffer, const plimsoll_stream* stream,
                                                 plimsoll_access access, size_t offset, size_t bytes,
                                                 plimsoll_block* block, plimsoll_view** view);
 PLIMSOLL_API plimsoll_status plimsoll_buffer_prefetch(const plimsoll_buffer* buffer,
                                                       const plimsoll_stream* stream, size_t offset,
                                                       size_t bytes);
+PLIMSOLL_API plimsoll_status plimsoll_view_open_host(const plimsoll_buffer* buffer, plimsoll_access access,
+                                                     size_t offset, size_t bytes, plimsoll_block* block,
+                                                     plimsoll_view** view);
+PLIMSOLL_API plimsoll_status plimsoll_buffer_prefetch_host(const plimsoll_buffer* buffer, size_t offset,
+                                                           size_t bytes);
+PLIMSOLL_API plimsoll_status plimsoll_buffer_write_back(const plimsoll_buffer* buffer);
 PLIMSOLL_API void plimsoll_view_close(plimsoll_view* view);
 PLIMSOLL_API plimsoll_status plimsoll_buffer_evict(const plimsoll_buffer* buffer,
                                                    const plimsoll_device* device);

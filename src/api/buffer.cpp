@@ -28,7 +28,8 @@ auto with_track(const Stream* stream, Work work) {
 RawView::~RawView() {
   if (ticket_ == 0) return;
   std::optional<Track> track;
-  if (stream_) track.emplace(Track{Access::core(stream_), Access::ref(stream_)});
+  if (stream_)
+    track.emplace(Track{Access::core(stream_), Access::ref(stream_), Access::timeline_for_uses(stream_)});
   core_->close(ticket_, track ? &*track : nullptr);
 }
 
@@ -77,6 +78,12 @@ RawView RawBuffer::open(const Stream* stream, Intent intent, Part part, Site sit
 
 void RawBuffer::prefetch(const Stream* stream, Part part, Site site) const {
   with_track(stream, [&](const Track* track) { core().prefetch(track, part, site); });
+}
+
+void RawBuffer::copy_from(Source from, const Stream& stream, Part part, Site site) const {
+  const Track track = paced(stream);
+  if (const std::uint64_t ticket = core().open(&track, Intent::write, part, site, &from).ticket)
+    core_->close(ticket, &track);
 }
 
 void RawBuffer::evict(const Device& device) const { core().evict(Access::core(device)); }

@@ -11,7 +11,7 @@ inline Track paced(const Stream& stream, std::size_t submissions = 1) {
   device.refuse_after_fork();
   if (Backlog* backlog = Access::backlog(stream))
     backlog->pace(device.driver(), stream.native(), submissions);
-  return {device, Access::ref(stream)};
+  return {device, Access::ref(stream), Access::timeline_for_uses(stream)};
 }
 
 }  // namespace plimsoll::detail

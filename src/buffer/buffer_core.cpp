@@ -2,9 +2,12 @@
 
 #include "buffer/buffer_core.hpp"
 
+#include <unistd.h>
+
 #include "base/error.hpp"
 #include "base/settings.hpp"
 #include "device/user_task.hpp"
+#include "driver/errands.hpp"
 
 namespace plimsoll::detail {
 namespace {
@@ -14,11 +17,20 @@ void drop_after(Marks work, std::shared_ptr<void> owner) {
   work.refresh();
   work.drop_finished();
   if (work.empty()) return;
-  // If no thread can be had, the memory is better lost than freed early.
+  // If the wait cannot be done, the memory is better lost than freed early.
   auto* kept = new std::pair{std::move(work), std::move(owner)};
-  std::thread{[kept] {
-    if (attempt([&] { wait_on_host(kept->first); })) delete kept;
-  }}.detach();
+  static const auto& errands = *new std::shared_ptr{std::make_shared<Errands>()};
+  // One thread serves all buffers, and a forked child needs its own.
+  errands->push(static_cast<std::uint64_t>(getpid()), [kept] {
+    // A stream cannot be fenced until its capture has ended.
+    for (int patience = 1000; patience != 0; --patience) {
+      if (attempt([&] { wait_on_host(kept->first); })) {
+        delete kept;
+        return;
+      }
+      std::this_thread::sleep_for(std::chrono::milliseconds{10});
+    }
+  });
 }
 
 }  // namespace
@@ -92,7 +104,7 @@ void BufferCore::start_on_device(const Track& track, Address address, std::funct
   }
   const Lock held = lock();
   Replica& replica = replica_on(device);
-  mark(track, replica.writes);
+  mark_or_wait(track, replica.writes);
   replica.valid.add({0, bytes()});
   replica.address = address;
   if (release) {
@@ -116,6 +128,7 @@ void BufferCore::settle() {
   }
   Replica& host = replicas_.front();
   Carrier carrier{nullptr};
+  if (bytes() != 0) give_host_memory();
   bring(host, stale_in(host, {0, bytes()}), carrier, nullptr);
   const Marks work = host.all_work();
   // What is on the devices is then clean, so a spill cannot write to the host any more.
@@ -137,13 +150,13 @@ void BufferCore::finish() noexcept {
     attempt([&] { replica.allocator ? free_memory(replica) : on_owners_memory.add(replica.all_work()); });
   }
   held.unlock();
-  attempt([&] {
-    if (host_data_ != HostData::owned) {
-      wait_on_host(on_owners_memory);
-    } else if (owner_.use_count() != 0) {
-      drop_after(std::move(on_owners_memory), std::move(owner_));
-    }
-  });
+  if (host_data_ == HostData::owned) {
+    if (owner_.use_count() != 0) attempt([&] { drop_after(std::move(on_owners_memory), std::move(owner_)); });
+  } else if (!attempt([&] { wait_on_host(on_owners_memory); })) {
+    report_misuse(
+        {ErrorCode::driver_failure,
+         fmt::format("{} is gone, but queued work may still touch the memory that it borrowed", name())});
+  }
   owner_ = nullptr;
   shared_ = nullptr;
 }

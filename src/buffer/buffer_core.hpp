@@ -36,8 +36,9 @@ class BufferCore : public std::enable_shared_from_this<BufferCore> {
     std::uint64_t ticket = 0;
     Block block{};
   };
-  /// A null track is the host.
-  Opened open(const Track* track, Intent intent, Part part, const Site& site);
+  /// A null track is the host. `contents` are copied in before the other replicas count as stale.
+  Opened open(const Track* track, Intent intent, Part part, const Site& site,
+              const Source* contents = nullptr);
   void close(std::uint64_t ticket, const Track* track) noexcept;
   void prefetch(const Track* track, Part part, const Site& site);
   void evict(const DeviceCore& device);
@@ -66,8 +67,6 @@ class BufferCore : public std::enable_shared_from_this<BufferCore> {
     Stretch stretch;
     Intent intent = Intent::read;
     Site site;
-    /// Of an own or wrapped stream, so that closing needs no look-up.
-    std::shared_ptr<Timeline> timeline{};
   };
 
   BufferCore(RawBuffer::Shape shape, const BufferOptions& options);
@@ -82,6 +81,10 @@ class BufferCore : public std::enable_shared_from_this<BufferCore> {
   /// Throws on a conflict. The caller removes the view again with `leave`.
   std::uint64_t enter(OpenView view);
   OpenView leave(std::uint64_t ticket) noexcept;
+  void refuse_implicit_move(const Replica& replica, Stretch stretch, const Site& site) const;
+  void make_others_stale(const Replica& replica, Stretch stretch);
+  /// Waits, unlocked, until no work is left that the intent must follow.
+  static void await_on_host(Replica& replica, Intent intent, Lock& lock);
   [[nodiscard]] bool is_viewed(const Replica& replica) const noexcept;
   [[nodiscard]] Block block_of(const Replica& replica, Stretch stretch) const;
 

@@ -38,11 +38,18 @@ void BufferCore::give_memory(Replica& replica, Carrier& carrier, const Site& sit
   const Track track = carrier.on(device, bytes());
   const AllocateOptions options{.alignment = std::max(shape_.alignment, granule_bytes),
                                 .label = label_text(label_)};
-  const Address address = device.allocate(bytes(), track.stream, options, site);
+  Address address = 0;
+  try {
+    address = device.allocate(bytes(), track.stream, options, site);
+  } catch (const OutOfMemory&) {
+    lock.lock();
+    if (replica.address == 0) throw;
+    return;  // Another thread took the room for this very replica.
+  }
   ScopeExit undo{[&] { attempt([&] { device.deallocate(address, track.stream); }); }};
   lock.lock();
   if (replica.address != 0) return;  // Another thread was faster.
-  mark(track, replica.writes);
+  mark_or_wait(track, replica.writes);
   replica.address = address;
   replica.allocator = replica.device;
   undo.dismiss();
@@ -89,15 +96,14 @@ void BufferCore::move(Replica& to, Replica& from, const Stretches& stretches, Ca
   // From borrowed memory to the buffer's own there may be no device to ask.
   const std::shared_ptr<DeviceCore> device = mover.device ? mover.device : to.allocator;
   const Track track = carrier.on(*device, moved_bytes);
-  for (Marks* marks : {&from.writes, &to.writes, &to.reads}) order_after(track, nullptr, *marks);
+  for (Marks* marks : {&from.writes, &to.writes, &to.reads}) order_after(track, *marks);
   {
     // A copy that fails half way touches only stale bytes, but later work must still wait for it.
     const ScopeExit note{[&] {
-      const bool is_marked = attempt([&] {
-        mark(track, to.writes);
-        mark(track, from.reads);
-      });
-      if (!is_marked) attempt([&] { track.driver().synchronize(track.stream.handle); });
+      mark_or_wait(track, to.writes);
+      mark_or_wait(track, from.reads);
+      // Destruction must be able to wait for this, even if the stream captures by then.
+      if (host_data_ != HostData::owned && !from.device) from.reads.refresh();
     }};
     copy_pieces(track, pieces);
   }
@@ -142,7 +148,12 @@ void BufferCore::save(Replica& replica) {
 }
 
 void BufferCore::free_memory(Replica& replica) {
-  replica.allocator->deallocate_after(replica.address, replica.all_work());
+  try {
+    replica.allocator->deallocate_after(replica.address, replica.all_work());
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::corruption) throw;
+    warn(error.what());  // The block is gone all the same. The misuse handler may not run with the lock held.
+  }
   replica.allocator = nullptr;
   replica.address = 0;
   replica.valid.clear();

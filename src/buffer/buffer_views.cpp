@@ -7,6 +7,7 @@
 #include "buffer/buffer_core.hpp"
 #include "buffer/residents.hpp"
 #include "driver/host/host_driver.hpp"
+#include "transfer/transfer.hpp"
 
 namespace plimsoll::detail {
 namespace {
@@ -23,15 +24,12 @@ std::string_view place_of(const Replica& replica) {
   return replica.device ? std::string_view{replica.device->driver().info().name} : "the host";
 }
 
-ActiveStream activate_outside_capture(const Track* track) {
-  if (track == nullptr) return {};
-  ActiveStream active = track->device.streams().activate_for_use(track->stream);
-  if (active.is_capturing) {
+void refuse_capture(const Track* track) {
+  if (track != nullptr && track->is_capturing()) {
     fail(ErrorCode::invalid_argument,
          "a buffer cannot be used while its stream captures a graph: open the view before, and keep it open "
          "until the last launch");
   }
-  return active;
 }
 
 }  // namespace
@@ -49,7 +47,8 @@ Replica& BufferCore::replica_on(DeviceCore& device) {
   Residents& residents = Residents::of(device);
   Replica& replica =
       replicas_.emplace_back(Replica{.device = device.shared_from_this(), .residents = &residents});
-  residents.add(weak_from_this(), replica);
+  // Host memory is taken with the lock held, so the spiller of "system" must never ask for that lock.
+  if (device.driver().info().name != system_name) residents.add(weak_from_this(), replica);
   return replica;
 }
 
@@ -100,10 +99,39 @@ Block BufferCore::block_of(const Replica& replica, Stretch stretch) const {
                         : Block{.pointer = pointer_to(address), .bytes = length, .id = address};
 }
 
-BufferCore::Opened BufferCore::open(const Track* track, Intent intent, Part part, const Site& site) {
+void BufferCore::refuse_implicit_move(const Replica& replica, Stretch stretch, const Site& site) const {
+  Stretches needed = stale_in(replica, stretch);
+  // To take a private copy of borrowed memory is not to leave the host.
+  if (!replica.device && host_data_ == HostData::borrowed) needed -= replicas_[1].valid;
+  if (needed.empty()) return;
+  fail(ErrorCode::implicit_move, "strict mode: the view at {} would move {} of {} to {}: prefetch it first",
+       describe_site(site), format_size(boost::icl::length(needed)), name(), place_of(replica));
+}
+
+void BufferCore::make_others_stale(const Replica& replica, Stretch stretch) {
+  for (Replica& other : replicas_) {
+    if (&other != &replica && !other.valid.empty()) other.valid.subtract(stretch);
+  }
+}
+
+void BufferCore::await_on_host(Replica& replica, Intent intent, Lock& lock) {
+  // While it waits, another thread's spill may queue a new write.
+  while (true) {
+    replica.writes.drop_finished();
+    replica.reads.drop_finished();
+    const Marks work = does_write(intent) ? replica.all_work() : replica.writes;
+    if (work.empty()) return;
+    lock.unlock();
+    wait_on_host(work);
+    lock.lock();
+  }
+}
+
+BufferCore::Opened BufferCore::open(const Track* track, Intent intent, Part part, const Site& site,
+                                    const Source* contents) {
   const Stretch stretch = stretch_of(part);
   if (boost::icl::is_empty(stretch)) return {};
-  const ActiveStream active = activate_outside_capture(track);
+  refuse_capture(track);
   std::optional<Advice> advice;
   const ScopeExit advise{[&] {
     if (advice) give_advice(*advice);
@@ -111,8 +139,7 @@ BufferCore::Opened BufferCore::open(const Track* track, Intent intent, Part part
 
   Lock held = lock();
   Replica& replica = replica_for(track, intent, stretch);
-  const std::uint64_t ticket =
-      enter({0, &replica, stretch, intent, site, active.is_anchored ? active.timeline : nullptr});
+  const std::uint64_t ticket = enter({0, &replica, stretch, intent, site});
   ScopeExit undo{[&] {
     if (!held) held.lock();
     leave(ticket);
@@ -121,34 +148,29 @@ BufferCore::Opened BufferCore::open(const Track* track, Intent intent, Part part
 
   const bool is_current = boost::icl::contains(replica.valid, stretch);
   if (!is_current) {
-    const auto stale = [&] { return does_read(intent) ? stale_in(replica, stretch) : Stretches{}; };
-    if (const Stretches needed = is_strict_ ? stale() : Stretches{}; !needed.empty()) {
-      fail(ErrorCode::implicit_move,
-           "strict mode: the view at {} would move {} of {} to {}: prefetch it first", describe_site(site),
-           format_size(boost::icl::length(needed)), name(), place_of(replica));
-    }
+    if (is_strict_ && does_read(intent)) refuse_implicit_move(replica, stretch, site);
     Carrier carrier{track};
     give_memory(replica, carrier, site, held);
-    advice = bring(replica, stale(), carrier, std::exchange(replica.was_spilled, false) ? nullptr : &site);
+    advice = bring(replica, does_read(intent) ? stale_in(replica, stretch) : Stretches{}, carrier,
+                   std::exchange(replica.was_spilled, false) ? nullptr : &site);
   }
 
   if (track != nullptr) {
-    order_after(*track, active.timeline.get(), replica.writes);
-    if (does_write(intent)) order_after(*track, active.timeline.get(), replica.reads);
-  } else if (const Marks work = does_write(intent) ? replica.all_work() : replica.writes; !work.empty()) {
-    held.unlock();
-    wait_on_host(work);
-    held.lock();
-    replica.writes.drop_finished();
-    replica.reads.drop_finished();
+    order_after(*track, replica.writes);
+    if (does_write(intent)) order_after(*track, replica.reads);
+  } else {
+    await_on_host(replica, intent, held);
   }
 
   const Opened opened{ticket, block_of(replica, stretch)};
+  if (track != nullptr && contents != nullptr) {
+    const ScopeExit note{[&] { mark_or_wait(*track, replica.writes); }};
+    const Piece piece{opened.block, *contents, opened.block.bytes};
+    copy_pieces(*track, {&piece, 1});
+  }
   if (does_write(intent)) {
     if (!is_current) replica.valid.add(stretch);
-    for (Replica& other : replicas_) {
-      if (&other != &replica && !other.valid.empty()) other.valid.subtract(stretch);
-    }
+    make_others_stale(replica, stretch);
   }
   undo.dismiss();
   return opened;
@@ -160,21 +182,13 @@ void BufferCore::close(std::uint64_t ticket, const Track* track) noexcept {
   const OpenView view = leave(ticket);
   if (track == nullptr) return;
   Marks& marks = does_write(view.intent) ? view.replica->writes : view.replica->reads;
-  const bool is_marked = attempt([&] {
-    // Nothing else shortens the list of a buffer that is only ever read.
-    if (constexpr std::ptrdiff_t many = 16; marks.end() - marks.begin() >= many) {
-      marks.refresh();
-      marks.drop_finished();
-    }
-    view.timeline ? marks.add(view.timeline, view.timeline->open_epoch()) : mark(*track, marks);
-  });
-  if (!is_marked) attempt([&] { track->driver().synchronize(track->stream.handle); });
+  mark_or_wait(*track, marks);
 }
 
 void BufferCore::prefetch(const Track* track, Part part, const Site& site) {
   const Stretch stretch = stretch_of(part);
   if (boost::icl::is_empty(stretch)) return;
-  activate_outside_capture(track);
+  refuse_capture(track);
   Lock held = lock();
   Replica& replica = replica_for(track, Intent::read, stretch);
   const std::uint64_t ticket = enter({0, &replica, stretch, Intent::read, site});

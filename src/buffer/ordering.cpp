@@ -22,14 +22,36 @@ bool is_pending(const Mark& mark) {
   return !mark.is_finished();
 }
 
-}  // namespace
-
-void mark(const Track& track, Marks& marks) {
-  const ActiveStream active = track.device.streams().activate_for_use(track.stream);
-  marks.add(active.timeline, active.mark());
+/// Also forgets finished marks once there are many, as nothing else does for a replica that is only ever
+/// read.
+void add_mark(Marks& marks, const std::shared_ptr<Timeline>& timeline, Epoch epoch) {
+  constexpr std::ptrdiff_t many = 16;
+  const auto count = marks.end() - marks.begin();
+  marks.add(timeline, epoch);
+  if (count < many || marks.end() - marks.begin() == count) return;
+  marks.refresh();
+  marks.drop_finished();
 }
 
-void order_after(const Track& track, const Timeline* own, Marks& marks) {
+}  // namespace
+
+void mark_or_wait(const Track& track, Marks& marks) noexcept {
+  const bool is_marked = attempt([&] {
+    if (track.timeline != nullptr) {
+      add_mark(marks, *track.timeline, (*track.timeline)->open_epoch());
+      return;
+    }
+    const ActiveStream active = track.device.streams().activate_for_use(track.stream);
+    add_mark(marks, active.timeline, active.mark());
+  });
+  if (!is_marked) attempt([&] { track.driver().synchronize(track.stream.handle); });
+}
+
+void order_after(const Track& track, Marks& marks) {
+  if (marks.empty()) return;
+  const Timeline* own = track.timeline != nullptr
+                            ? track.timeline->get()
+                            : track.device.streams().activate(track.stream).timeline.get();
   for (const Mark& each : marks) {
     if (each.timeline.get() == own && !track.stream.is_unordered) continue;
     if (is_pending(each)) each.timeline->order_after(each.epoch, track.driver(), track.stream.handle);

@@ -9,11 +9,10 @@
 
 namespace plimsoll::detail {
 
-/// Adds the work that the stream has been given so far.
-void mark(const Track& track, Marks& marks);
-/// Holds the stream back until `marks` have finished, and forgets those that have. `own` is the stream's
-/// timeline.
-void order_after(const Track& track, const Timeline* own, Marks& marks);
+/// Adds the work that the stream has been given so far. If that fails, it waits for that work.
+void mark_or_wait(const Track& track, Marks& marks) noexcept;
+/// Holds the stream back until `marks` have finished, and forgets those that have.
+void order_after(const Track& track, Marks& marks);
 void wait_on_host(const Marks& marks);
 
 /// Gives the streams for the moves of one call. A small move runs on the caller's stream. Any other gets a

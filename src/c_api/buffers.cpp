@@ -23,8 +23,16 @@ plimsoll::BufferOptions convert(const plimsoll_buffer_options* given) {
           theirs.strict == PLIMSOLL_DEFAULT ? std::nullopt : std::optional{theirs.strict == PLIMSOLL_ON}};
 }
 
-const plimsoll::Stream* or_host(const plimsoll_stream* stream) {
-  return stream != nullptr ? &stream->value : nullptr;
+plimsoll::detail::RawView open_view(const plimsoll_buffer* buffer, const plimsoll::Stream* stream,
+                                    plimsoll_access access, plimsoll::Part part, plimsoll_block* block,
+                                    const void* caller) {
+  plimsoll_block& result = required(block, "block");
+  if (access < PLIMSOLL_READ)
+    plimsoll::detail::fail(plimsoll::ErrorCode::invalid_argument, "the access is not set");
+  const auto intent = plimsoll::c_api::enumerator(access, plimsoll::detail::Intent::read_write, "access");
+  auto raw = required(buffer, "buffer").value.open(stream, intent, part, {.caller = caller});
+  result = plimsoll::c_api::block_for_c(raw.block());
+  return raw;
 }
 
 }  // namespace
@@ -87,16 +95,17 @@ void plimsoll_buffer_destroy(plimsoll_buffer* buffer) { delete buffer; }
 plimsoll_status plimsoll_view_open(const plimsoll_buffer* buffer, const plimsoll_stream* stream,
                                    plimsoll_access access, size_t offset, size_t bytes, plimsoll_block* block,
                                    plimsoll_view** view) {
-  const plimsoll::detail::Site site{.caller = __builtin_return_address(0)};
+  const void* caller = __builtin_return_address(0);
   return create(view, "view", [&] {
-    plimsoll_block& result = required(block, "block");
-    if (access < PLIMSOLL_READ)
-      plimsoll::detail::fail(plimsoll::ErrorCode::invalid_argument, "the access is not set");
-    const auto intent = plimsoll::c_api::enumerator(access, plimsoll::detail::Intent::read_write, "access");
-    auto raw = required(buffer, "buffer").value.open(or_host(stream), intent, {offset, bytes}, site);
-    result = plimsoll::c_api::block_for_c(raw.block());
-    return raw;
+    return open_view(buffer, &required(stream, "stream").value, access, {offset, bytes}, block, caller);
   });
+}
+
+plimsoll_status plimsoll_view_open_host(const plimsoll_buffer* buffer, plimsoll_access access, size_t offset,
+                                        size_t bytes, plimsoll_block* block, plimsoll_view** view) {
+  const void* caller = __builtin_return_address(0);
+  return create(view, "view",
+                [&] { return open_view(buffer, nullptr, access, {offset, bytes}, block, caller); });
 }
 
 void plimsoll_view_close(plimsoll_view* view) { delete view; }
@@ -104,7 +113,18 @@ void plimsoll_view_close(plimsoll_view* view) { delete view; }
 plimsoll_status plimsoll_buffer_prefetch(const plimsoll_buffer* buffer, const plimsoll_stream* stream,
                                          size_t offset, size_t bytes) {
   const plimsoll::detail::Site site{.caller = __builtin_return_address(0)};
-  return guarded([&] { required(buffer, "buffer").value.prefetch(or_host(stream), {offset, bytes}, site); });
+  return guarded([&] {
+    required(buffer, "buffer").value.prefetch(&required(stream, "stream").value, {offset, bytes}, site);
+  });
+}
+
+plimsoll_status plimsoll_buffer_prefetch_host(const plimsoll_buffer* buffer, size_t offset, size_t bytes) {
+  const plimsoll::detail::Site site{.caller = __builtin_return_address(0)};
+  return guarded([&] { required(buffer, "buffer").value.prefetch(nullptr, {offset, bytes}, site); });
+}
+
+plimsoll_status plimsoll_buffer_write_back(const plimsoll_buffer* buffer) {
+  return guarded([&] { required(buffer, "buffer").value.settle(); });
 }
 
 plimsoll_status plimsoll_buffer_evict(const plimsoll_buffer* buffer, const plimsoll_device* device) {

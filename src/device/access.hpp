@@ -55,6 +55,11 @@ struct Access {
     return ref(stream);
   }
 
+  /// Null for a raw or default stream.
+  static const std::shared_ptr<Timeline>* timeline_for_uses(const Stream& stream) noexcept {
+    return stream.anchor_ ? &stream.anchor_->timeline_for_uses() : nullptr;
+  }
+
   /// Null for a raw stream.
   static Backlog* backlog(const Stream& stream) {
     DeviceCore& device = core(stream);

@@ -19,6 +19,9 @@ class StreamAnchor {
   ~StreamAnchor();
 
   [[nodiscard]] StreamRef ref() const noexcept { return ref_; }
+  [[nodiscard]] const std::shared_ptr<Timeline>& timeline_for_uses() const noexcept {
+    return state_->timelines.back();
+  }
   [[nodiscard]] Backlog& backlog() noexcept { return state_->backlog; }
 
  private:

@@ -150,7 +150,7 @@ class Heap {
   [[nodiscard]] bool is_past_cap(const Request& request) const;
   [[noreturn]] void explain_cap(const Demand& demand) const;
   /// True if the request should be tried again. `in_use_bytes` are from when it was refused.
-  bool spill_for(const Demand& demand, const Shortage& shortage, std::size_t in_use_bytes);
+  bool spill_for(const Demand& demand, std::size_t lacking_bytes, std::size_t in_use_bytes);
   /// Sleeps until something may have been freed. False once the time is up. The first call sets `deadline`
   /// and enters the caller among the waiters.
   bool await_free(std::chrono::nanoseconds timeout,

@@ -95,6 +95,11 @@ struct Heap::DriverLimit {
   std::size_t ceiling_bytes = no_ceiling;
   unsigned refusals = 0;
   std::string message;
+
+  /// The most that may be held.
+  [[nodiscard]] std::size_t limit_for(const Demand& demand, std::size_t budget_bytes) const noexcept {
+    return demand.is_new_budget ? demand.bytes : std::min(ceiling_bytes, budget_bytes);
+  }
 };
 
 template <class Step>
@@ -104,8 +109,7 @@ Heap::Verdict Heap::try_once(const Demand& demand, DriverLimit& driver, Step& st
       Verdict verdict = step(driver.ceiling_bytes);
       if (verdict.kind != Verdict::Kind::refused) return verdict;
       const std::size_t budget_bytes = store_.account.balance().budget_bytes;
-      return ask_tenants(demand, std::move(verdict),
-                         demand.is_new_budget ? demand.bytes : std::min(driver.ceiling_bytes, budget_bytes));
+      return ask_tenants(demand, std::move(verdict), driver.limit_for(demand, budget_bytes));
     } catch (const DriverOutOfMemory& error) {
       // Try again within what the driver says that it has, and then within what is held already.
       driver.message = error.what();
@@ -150,8 +154,10 @@ bool Heap::insist(const Demand& demand, Step step) {
         demand.bytes, balance.budget_bytes,
         verdict.needed_bytes != 0 ? verdict.needed_bytes : balance.held_bytes + demand.bytes};
     const std::size_t in_use_bytes = used_bytes();
+    const std::size_t lacking_bytes =
+        excess(shortage.needed_budget_bytes, driver.limit_for(demand, balance.budget_bytes));
     lock.unlock();
-    if (!reclaimer.reclaim(shortage, in_use_bytes) && !spill_for(demand, shortage, in_use_bytes) &&
+    if (!reclaimer.reclaim(shortage, in_use_bytes) && !spill_for(demand, lacking_bytes, in_use_bytes) &&
         !await_free(demand.timeout, deadline, seen_wakes)) {
       if (demand.request != nullptr && demand.request->has_fallback) return false;
       explain(demand, shortage, driver.message);
@@ -167,12 +173,11 @@ std::size_t Heap::used_bytes() {
   return bytes;
 }
 
-bool Heap::spill_for(const Demand& demand, const Shortage& shortage, std::size_t in_use_bytes) {
-  Spiller* spiller = demand.may_ask_tenants ? store_.account.spiller() : nullptr;
+bool Heap::spill_for(const Demand& demand, std::size_t lacking_bytes, std::size_t in_use_bytes) {
+  // A capture cannot wait for what a spill frees.
+  Spiller* spiller = demand.may_ask_tenants && !demand.is_capturing ? store_.account.spiller() : nullptr;
   if (spiller == nullptr) return false;
-  // If the budget is not the limit, the device is.
-  const std::size_t lacking_bytes =
-      excess(shortage.needed_budget_bytes, demand.is_new_budget ? demand.bytes : shortage.budget_bytes);
+
   if (spiller->spill(lacking_bytes != 0 ? lacking_bytes : demand.bytes)) return true;
   // Another thread may have spilled the last buffers meanwhile.
   const std::lock_guard lock{mutex_};

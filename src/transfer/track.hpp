@@ -13,6 +13,8 @@ namespace plimsoll::detail {
 struct Track {
   DeviceCore& device;
   StreamRef stream;
+  /// For frees and uses, where a handle that outlives the track has it at hand.
+  const std::shared_ptr<Timeline>* timeline = nullptr;
 
   [[nodiscard]] Driver& driver() const noexcept { return device.driver(); }
   [[nodiscard]] bool is_capturing() const noexcept {

@@ -121,6 +121,19 @@ TEST_P(Spills, PinsPrioritiesAndCleanlinessSteerTheChoice) {
 
 PLIMSOLL_RUN_ON(Spills, all_rigs);
 
+using CrowdedCards = BufferRig;
+
+TEST_P(CrowdedCards, SpillOnlyWhatTheDeviceLacks) {
+  const Device device = open_spilling(1_GiB);
+  const Stream stream = device.make_stream();
+  const auto buffers = blank_buffers(4, 4_MiB, stream);
+  gpu_->set_taken_by_others(gpu_->free_bytes() - 24_MiB);
+  const Array<char> block{device, 32_MiB, stream};
+  EXPECT_EQ(device.statistics().spills, 2U);
+}
+
+PLIMSOLL_RUN_ON(CrowdedCards, std::vector<std::string>{"cuda_stand_in"});
+
 using Sweeps = BufferRig;
 
 TEST_P(Sweeps, DoNotCollapseEvenWithHalos) {

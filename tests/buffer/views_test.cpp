@@ -16,8 +16,8 @@ TEST_P(Buffers, HostDataChangesOnlyUnderWriteBack) {
   const Device device = open();
   const Stream stream = device.make_stream();
   const Values original = counting(300'000);
-  Values copied = original;
-  Values borrowed = original;
+  Values copied = counting(original.size());
+  Values borrowed = counting(original.size());
   Values lent = original;
   const auto scribble = [&](Numbers buffer) {
     EXPECT_EQ(on_device(buffer, stream), original);
@@ -113,6 +113,7 @@ TEST_P(Buffers, BadViewsAreRefusedAndChangeNothing) {
   EXPECT_THAT([&] { std::ignore = buffer.write(stream, {99, 2}); },
               throws_error(ErrorCode::invalid_argument, "out of the bounds"));
   EXPECT_TRUE(buffer.write(stream, {100}).empty());
+  EXPECT_THAT([&] { buffer.copy_from(nullptr, stream); }, throws_error(ErrorCode::invalid_argument, "null"));
   {
     const auto low = buffer.read(stream, {0, 50});
     const auto again = buffer.read_host({0, 50});
@@ -139,6 +140,11 @@ TEST_P(Buffers, StrictModeAllowsOnlyMovesOnRequest) {
   EXPECT_THAT([&] { on_host(buffer); }, throws_error(ErrorCode::implicit_move, "to the host"));
   buffer.prefetch_host();
   EXPECT_EQ(on_host(buffer), Values(100, 1));
+
+  const Values lent = counting(100);
+  buffer.copy_from(lent.data(), stream);
+  EXPECT_EQ(on_device(buffer, stream), lent);
+  EXPECT_EQ(Numbers::borrow(lent.data(), 100, {.strict = true}).read_write_host()[99], 99U);
 }
 
 TEST_P(Buffers, AdoptedMemoryIsFreedAfterItsWork) {
@@ -180,6 +186,25 @@ TEST_P(Buffers, CostlyHabitsAreNamedOnce) {
 }
 
 PLIMSOLL_RUN_ON(Buffers, all_rigs);
+
+TEST(HostViews, WaitForASpillThatStartsMeanwhile) {
+  const Device device = Device::open("host:9");
+  const Stream stream = device.make_stream();
+  Values lent = counting(100);
+  Numbers buffer = Numbers::borrow_with_write_back(lent.data(), lent.size());
+  Gate upload{stream};
+  auto view = buffer.read_write(stream);
+  Gate kernel{stream};
+  assign(stream, view, 1);
+  view.close();
+  auto writer = std::async(std::launch::async, [&] { std::ranges::fill(buffer.write_host(), 2); });
+  std::this_thread::sleep_for(std::chrono::milliseconds{20});
+  buffer.evict(device);
+  upload.open();
+  kernel.open();
+  writer.get();
+  EXPECT_EQ(on_host(buffer), Values(100, 2));
+}
 
 using IntegratedBuffers = BufferRig;
 

@@ -233,9 +233,11 @@ static void test_buffers(const plimsoll_device* device, const plimsoll_stream* s
   OK(plimsoll_buffer_borrow_with_write_back(values, sizeof(values), NULL, &buffer));
   OK(plimsoll_view_open(buffer, stream, PLIMSOLL_WRITE, sizeof(int), 2 * sizeof(int), &block, &view));
   OK(plimsoll_fill(stream, block.place, &nine, sizeof(nine), 2));
-  EXPECT(plimsoll_view_open(buffer, NULL, PLIMSOLL_READ, 0, SIZE_MAX, &block, &second) ==
+  EXPECT(plimsoll_view_open_host(buffer, PLIMSOLL_READ, 0, SIZE_MAX, &block, &second) ==
          PLIMSOLL_VIEW_CONFLICT);
   plimsoll_view_close(view);
+  OK(plimsoll_buffer_write_back(buffer));
+  EXPECT(values[1] == 9);
   plimsoll_buffer_destroy(buffer);
   EXPECT(values[0] == 1 && values[1] == 9 && values[2] == 9 && values[3] == 4);
 
@@ -244,6 +246,7 @@ static void test_buffers(const plimsoll_device* device, const plimsoll_stream* s
   EXPECT(plimsoll_view_open(buffer, stream, PLIMSOLL_READ, 0, SIZE_MAX, &block, &view) ==
          PLIMSOLL_IMPLICIT_MOVE);
   OK(plimsoll_buffer_prefetch(buffer, stream, 0, SIZE_MAX));
+  OK(plimsoll_buffer_prefetch_host(buffer, 0, 4));
   OK(plimsoll_buffer_evict(buffer, device));
   plimsoll_buffer_destroy(buffer);
 

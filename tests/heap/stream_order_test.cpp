@@ -223,7 +223,7 @@ TEST_P(WaitingHost, TakesWhicheverStreamFinishesFirst) {
     std::array blocks{Array<char>{device, 16_MiB, streams[0]}, Array<char>{device, 16_MiB, streams[1]}};
     std::array gates{Gate{streams[0]}, Gate{streams[1]}};
     for (auto& block : blocks) block.reset();
-    const auto opener = std::async(std::launch::async, [&] { gates.at(1 - stuck).open(); });
+    const std::jthread opener{[&] { gates.at(1 - stuck).open(); }};
     EXPECT_NE(device.allocate(1, device.default_stream()), nullptr);
   }
 }

@@ -25,7 +25,7 @@ TEST_P(Threads, ManyShareATightBudgetWithoutSharingBytes) {
   // Each thread has one block at a time, which touches five pages at most.
   const Device device = open(thread_count * 10_MiB);
   const Stream shared = device.make_stream();
-  const auto staging = driver_->allocate_staging(2 * thread_count * rounds);
+  const auto staging = driver_->allocate_staging(2 * rounds * thread_count);
   auto* seen = static_cast<std::uint8_t*>(staging.get());
 
   on_threads(thread_count, [&](unsigned index) {
@@ -54,7 +54,7 @@ TEST_P(Threads, ManyShareATightBudgetWithoutSharingBytes) {
   });
 
   driver_->synchronize_device();
-  for (std::size_t slot = 0; slot < 2 * thread_count * rounds; ++slot)
+  for (std::size_t slot = 0; slot < 2 * rounds * thread_count; ++slot)
     ASSERT_EQ(seen[slot], slot / (2 * rounds));
   EXPECT_NE(device.allocate(device.budget_bytes(), shared), nullptr);
 }

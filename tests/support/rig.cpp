@@ -68,9 +68,11 @@ void Rig::TearDown() {
 
 Device Rig::open_on(std::shared_ptr<detail::Driver> driver, std::optional<std::size_t> budget_bytes,
                     bool debug) {
-  const auto core = detail::Access::core(system()).shared_from_this();
+  auto core = detail::Access::core(system()).shared_from_this();
   return devices_.emplace_back(detail::Access::device(detail::DeviceCore::create(
-      std::move(driver), {.budget_bytes = budget_bytes, .debug = debug, .system = [core] { return core; }})));
+      std::move(driver), {.budget_bytes = budget_bytes,
+                          .debug = debug,
+                          .system = [kept = std::move(core)]() mutable { return kept; }})));
 }
 
 const Device& Rig::system() {

@@ -23,10 +23,10 @@ inline Work copy_work(const detail::Copy& copy) {
     work.accesses.push_back({{copy.to + (row * copy.to_pitch), copy.bytes}, true});
     work.accesses.push_back({{copy.from + (row * copy.from_pitch), copy.bytes}, false});
   }
-  work.run = [rows = work.accesses] {
-    for (std::size_t index = 0; index < rows.size(); index += 2) {
-      std::memcpy(detail::pointer_to(rows[index].range.address),
-                  detail::pointer_to(rows[index + 1].range.address), rows[index].range.bytes);
+  work.run = [sides = work.accesses] {
+    for (std::size_t index = 0; index < sides.size(); index += 2) {
+      std::memcpy(detail::pointer_to(sides[index].range.address),
+                  detail::pointer_to(sides[index + 1].range.address), sides[index].range.bytes);
     }
   };
   return work;

@@ -179,9 +179,8 @@ void SimulatedGpu::admit(Call call) {
   const Lock lock{mutex_};
   ++call_counts_[call];
   if (refuses_everything_) throw Refusal{true};
-  if (calls_to_failure_ != 0 && std::ranges::count(failing_calls_, call) != 0 && --calls_to_failure_ == 0) {
-    throw Refusal{refusal_};
-  }
+  if (calls_to_failure_ == 0 || std::ranges::count(failing_calls_, call) == 0) return;
+  if (--calls_to_failure_ == 0) throw Refusal{refusal_};
 }
 
 void SimulatedGpu::fail_call(std::vector<Call> calls, unsigned k, Refusal refusal) {

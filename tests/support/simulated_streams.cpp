@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <ranges>
 
 #include "support/simulated_gpu.hpp"
 
@@ -175,8 +176,7 @@ void SimulatedGpu::run_all() {
   Lock lock{mutex_};
   // The newest first, which is the order that a missing wait likes least.
   const auto streams = busy_streams_;
-  std::for_each(streams.rbegin(), streams.rend(),
-                [&](const auto& entry) { run_to(*entry.second, entry.second->end(), lock); });
+  for (const auto& [id, stream] : streams | std::views::reverse) run_to(*stream, stream->end(), lock);
 }
 
 }  // namespace plimsoll::test

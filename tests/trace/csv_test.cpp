@@ -89,7 +89,7 @@ TEST_F(CsvTrace, NamesTheLineAndTheCauseOfDamage) {
                                           {"1,0,allocate,0x7fab,8,0x0", "still live"},
                                           {"1,0,free,0x1,8,0x0", "double free"},
                                           {std::string(70'000, 'x'), "longer than"}}) {
-    const auto read = [&, text = header + rows + row + "\n"] { load(text); };
+    const auto read = [&, text = (header + rows).append(row).append("\n")] { load(text); };
     EXPECT_THAT(read, throws_error(ErrorCode::bad_file, "log.csv:6: "));
     EXPECT_THAT(read, throws_error(ErrorCode::bad_file, cause));
   }
