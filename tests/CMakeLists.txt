@@ -44,14 +44,24 @@ foreach(target simulated_gpu stand_in_core plimsoll_tests)
 endforeach()
 add_dependencies(plimsoll_tests plimsoll_cli test_program cuda_stand_in)
 
+# These have one thread at work, and would take ThreadSanitizer minutes.
+set(unthreaded "")
+if(PLIMSOLL_SANITIZE MATCHES thread)
+  set(unthreaded :*Promises.*:*Faults.*:*RecordedWorkloads.*:BinaryTrace.*:Packing.*:*TenThousand*:*Sweeps.*)
+endif()
+
 # Tests whose name has "cuda" run twice: on the stand-in, where none may be skipped, and on the real driver.
-add_test(NAME core COMMAND plimsoll_tests --gtest_brief=1 --gtest_filter=-*cuda*:*/hip*:*/opencl*:*/sycl*)
-add_test(NAME cuda_stand_in COMMAND plimsoll_tests --gtest_brief=1 --gtest_filter=*cuda*)
+add_test(NAME core COMMAND plimsoll_tests --gtest_brief=1 --gtest_filter=-*cuda*:*/hip*:*/opencl*:*/sycl*${unthreaded})
+add_test(NAME cuda_stand_in COMMAND plimsoll_tests --gtest_brief=1 --gtest_filter=*cuda*-${unthreaded})
 add_test(NAME cuda_hardware COMMAND plimsoll_tests --gtest_filter=*cuda*-*stand_in*)
 set_tests_properties(core cuda_stand_in PROPERTIES FAIL_REGULAR_EXPRESSION "lacks its device|needs the stand-in")
 plimsoll_use_stand_in(cuda_stand_in)
 set_tests_properties(cuda_hardware PROPERTIES SKIP_REGULAR_EXPRESSION "lacks its device")
 set_tests_properties(core cuda_stand_in cuda_hardware PROPERTIES TIMEOUT 900)
+
+if(PLIMSOLL_SANITIZE)
+  set_property(TEST core APPEND PROPERTY ENVIRONMENT PLIMSOLL_TEST_SEEDS=3)
+endif()
 
 include(hip_stand_in/hip.cmake)
 

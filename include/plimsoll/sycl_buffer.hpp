@@ -70,7 +70,7 @@ sycl::buffer<T> lend_as_sycl_buffer(Buffer<T>& lender, CallSite site = CallSite:
 
 /// Borrows a sycl::buffer, by way of the host, and writes back. Its accessors wait until the result is gone.
 template <class T, int Dimensions, class Allocator>
-Buffer<T> borrow_sycl_buffer(sycl::buffer<T, Dimensions, Allocator> lender,
+Buffer<T> borrow_sycl_buffer(const sycl::buffer<T, Dimensions, Allocator>& lender,
                              const BufferOptions& options = {}) {
   struct Loan {
     explicit Loan(const sycl::buffer<T, Dimensions, Allocator>& lent) : buffer{lent} {}

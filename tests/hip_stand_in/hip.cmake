@@ -31,7 +31,7 @@ target_link_libraries(hip_abi_test PRIVATE plimsoll_internal hip_headers GTest::
 # The second hides templates of the same names as the functions.
 target_compile_definitions(hip_abi_test PRIVATE HIP_LIBRARY_PATH="${PLIMSOLL_HIP_LIBRARY}" __HIP_DISABLE_CPP_FUNCTIONS__)
 
-add_test(NAME hip_stand_in COMMAND plimsoll_tests --gtest_brief=1 --gtest_filter=*/hip*)
+add_test(NAME hip_stand_in COMMAND plimsoll_tests --gtest_brief=1 --gtest_filter=*/hip*-${unthreaded})
 # In two processes, as the first loads the real library under the stand-in's name.
 add_test(NAME hip_library COMMAND hip_abi_test --gtest_filter=HipLibrary.*)
 add_test(NAME hip_header COMMAND hip_abi_test --gtest_filter=HipHeader.*)

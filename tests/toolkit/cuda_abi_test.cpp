@@ -22,7 +22,7 @@ namespace {
 /// Passed the same way, and pointing to things of the same size.
 template <class Ours, class Theirs>
 constexpr bool is_alike() {
-  if constexpr (std::is_same_v<Ours, Theirs>) {
+  if constexpr (std::is_same_v<Ours, Theirs>) {  // NOLINT(bugprone-branch-clone)
     return true;
   } else if constexpr (!std::is_pointer_v<Ours> || !std::is_pointer_v<Theirs>) {
     return sizeof(Ours) == sizeof(Theirs) && std::is_pointer_v<Ours> == std::is_pointer_v<Theirs>;
