@@ -44,10 +44,14 @@ foreach(target simulated_gpu stand_in_core plimsoll_tests)
 endforeach()
 add_dependencies(plimsoll_tests plimsoll_cli test_program cuda_stand_in)
 
-# These have one thread at work, and would take ThreadSanitizer minutes.
+# These have one thread at work, or repeat another rig's threads, and would take ThreadSanitizer minutes.
 set(unthreaded "")
 if(PLIMSOLL_SANITIZE MATCHES thread)
   set(unthreaded :*Promises.*:*Faults.*:*RecordedWorkloads.*:BinaryTrace.*:Packing.*:*TenThousand*:*Sweeps.*)
+  string(APPEND unthreaded :*DeepQueues.*:*FaultyBufferModel.*)
+  foreach(rig manual* cuda_plain hip)
+    string(APPEND unthreaded :*Copies.*/${rig}:*Buffer*/${rig}:*Spills.*/${rig})
+  endforeach()
 endif()
 
 # Tests whose name has "cuda" run twice: on the stand-in, where none may be skipped, and on the real driver.
