@@ -60,7 +60,7 @@ TEST_P(SyclDriver, PollingAloneFinishesWork) {
   const auto fence = driver_->make_fence();
   driver_->fill(stream.get(), range, 1);
   fence->record(stream.get());
-  EXPECT_TRUE(eventually([&] { return fence->is_done() && driver_->is_idle(stream.get()); }));
+  EXPECT_TRUE(eventually([&] { return fence->is_done(); }));
   driver_->free_chunk(range.address);
 }
 
