@@ -64,8 +64,8 @@ def print_backlog(results: Mapping[str, Any]) -> None:
 
 def print_buffers(result: Mapping[str, float]) -> None:
     ours, theirs = result["view_us"], result["accessor_us"]
-    header = ["`Buffer` and views", "`sycl::buffer` and accessors", "Ratio (target 1)"]
-    row = [f"{ours:.1f}", f"{theirs:.1f}", f"{ours / theirs:.2f}"]
+    header = ["`Buffer` and views", "`sycl::buffer` and accessors", "Ratio (target 1)", "A raw pointer"]
+    row = [f"{ours:.1f}", f"{theirs:.1f}", f"{ours / theirs:.2f}", f"{result['pointer_us']:.1f}"]
     print_table("Microseconds per iteration of a small kernel", header, [row])
 
 

@@ -46,8 +46,16 @@ void measure(const std::string& way, std::size_t count) {
   const pl::Device device = pl::Device::open("sycl:0");
   const pl::Stream stream = device.make_stream();
   sycl::queue queue = pl::queue_of(stream);
-  auto* counter = static_cast<std::size_t*>(device.allocate(sizeof(std::size_t), stream));
-  const auto launch = [&] { return queue.single_task([=] { ++*counter; }); };
+  auto* counter = static_cast<std::size_t*>(device.allocate(2 * sizeof(std::size_t), stream));
+  // A backlog builds up only if a kernel takes longer to run than to submit.
+  const auto launch = [&] {
+    return queue.single_task([=] {
+      std::size_t noise = counter[1];
+      for (int round = 0; round < 12'000; ++round) noise = (noise * noise) + 1;
+      counter[1] = noise;
+      ++*counter;
+    });
+  };
   launch();  // Compiles it.
   queue.memset(counter, 0, sizeof *counter).wait();
 

@@ -1,5 +1,5 @@
-// A small kernel for each iteration on sycl:0: through a Buffer's views, and through sycl::buffer's
-// accessors.
+// A small kernel for each iteration on sycl:0: through a raw pointer, through a Buffer's views, and through
+// sycl::buffer's accessors.
 
 #include <algorithm>
 #include <chrono>
@@ -11,7 +11,7 @@ namespace {
 namespace pl = plimsoll;
 
 constexpr std::size_t count = 1024;
-constexpr int iterations = 10'000;
+constexpr int iterations = 5000;
 
 template <class Step>
 double microseconds_of(sycl::queue& queue, Step step) {
@@ -32,14 +32,22 @@ int main() try {
   pl::Buffer ours{std::vector<int>(count)};
   std::vector<int> zeros(count);
   sycl::buffer theirs{zeros};
+  pl::Array<int> raw{stream.device(), count, stream};
+  stream.fill(raw.data(), 0, count);
+  const auto launch = [&](int* data) {
+    queue.submit([&](sycl::handler& group) {
+      group.parallel_for(sycl::range{count}, [=](sycl::id<1> index) { ++data[index]; });
+    });
+  };
   double view_us = 1e9;
+  double pointer_us = 1e9;
   double accessor_us = 1e9;
-  for (int turn = 0; turn < 5; ++turn) {
+  for (int turn = 0; turn < 21; ++turn) {
     view_us = std::min(view_us, microseconds_of(queue, [&] {
                          const auto view = ours.read_write(stream);
-                         queue.parallel_for(sycl::range{count},
-                                            [data = view.data()](sycl::id<1> index) { ++data[index]; });
+                         launch(view.data());
                        }));
+    pointer_us = std::min(pointer_us, microseconds_of(queue, [&] { launch(raw.data()); }));
     accessor_us =
         std::min(accessor_us, microseconds_of(queue, [&] {
                    queue.submit([&](sycl::handler& group) {
@@ -49,7 +57,7 @@ int main() try {
                  }));
   }
   if (ours.read_host()[0] != theirs.get_host_access()[0]) throw std::runtime_error{"the results differ"};
-  std::printf("{\"view_us\":%f,\"accessor_us\":%f}\n", view_us, accessor_us);
+  std::printf("{\"view_us\":%f,\"accessor_us\":%f,\"pointer_us\":%f}\n", view_us, accessor_us, pointer_us);
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());
   return 1;
