@@ -78,12 +78,12 @@ std::uint64_t BufferCore::enter(OpenView view) {
     }
   }
   view.ticket = ++last_ticket_;
-  return views_.emplace_back(std::move(view)).ticket;
+  return views_.emplace_back(view).ticket;
 }
 
 BufferCore::OpenView BufferCore::leave(std::uint64_t ticket) noexcept {
   std::swap(*std::ranges::find(views_, ticket, &OpenView::ticket), views_.back());
-  OpenView view = std::move(views_.back());
+  const OpenView view = views_.back();
   views_.pop_back();
   return view;
 }
