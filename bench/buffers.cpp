@@ -5,6 +5,7 @@
 #include <plimsoll/cuda.hpp>
 #include <set>
 
+#include "cuda_streams.hpp"
 #include "harness.hpp"
 #include "stream_kernel.hpp"
 
@@ -12,14 +13,11 @@ namespace {
 
 namespace pl = plimsoll;
 using namespace pl::literals;
+using bench::check;
 
 constexpr std::size_t tile_bytes = 64_MiB;
 constexpr std::size_t tile_count = 64;
 constexpr std::size_t passes = 4;
-
-void check(cudaError_t error) {
-  if (error != cudaSuccess) throw std::runtime_error{cudaGetErrorString(error)};
-}
 
 void print(const char* measure, double ours, const char* peer, double theirs, const char* target) {
   std::printf("| %s | %.4g | %s | %.4g | %.3f | %s |\n", measure, ours, peer, theirs, ours / theirs, target);

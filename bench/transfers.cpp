@@ -7,6 +7,7 @@
 #include <plimsoll/cuda.hpp>
 #include <random>
 
+#include "cuda_streams.hpp"
 #include "harness.hpp"
 #include "stream_kernel.hpp"
 
@@ -14,12 +15,9 @@ namespace {
 
 namespace pl = plimsoll;
 using namespace pl::literals;
+using bench::check;
 
 constexpr std::size_t large_bytes = 1_GiB;
-
-void check(cudaError_t error) {
-  if (error != cudaSuccess) throw std::runtime_error{cudaGetErrorString(error)};
-}
 
 class Contest {
  public:

@@ -51,16 +51,10 @@ std::shared_ptr<BufferCore> BufferCore::create(RawBuffer::Shape shape, const Buf
   auto* kept = new std::shared_ptr<BufferCore>{new BufferCore{shape, options}};
   return {kept->get(), [kept](BufferCore* core) {
             if (core->origin_.is_inherited()) return;
-            const auto end = [kept] {
+            run_outside_tasks([kept] {
               (*kept)->finish();
               delete kept;
-            };
-            // A task may neither wait nor, on some drivers, call them.
-            if (UserTask::is_on_this_thread()) {
-              attempt([&] { std::thread{end}.detach(); });
-            } else {
-              end();
-            }
+            });
           }};
 }
 
@@ -76,8 +70,7 @@ std::string BufferCore::name() const {
 
 void BufferCore::start_on_host(Address address, HostData how, std::shared_ptr<void> owner) {
   if (address == 0 && bytes() != 0) fail(ErrorCode::invalid_argument, "the data of {} is null", name());
-  Replica& replica =
-      how == HostData::borrowed ? replicas_.emplace_back(Replica{.is_read_only = true}) : replicas_.front();
+  Replica& replica = how == HostData::borrowed ? replicas_.emplace_back() : replicas_.front();
   replica.address = address;
   replica.valid.add({0, bytes()});
   host_data_ = how;

@@ -118,7 +118,8 @@ class BufferCore : public std::enable_shared_from_this<BufferCore> {
   std::shared_ptr<SharedMemory> shared_;
 
   std::mutex mutex_;
-  /// The first is the host's that can be written. None is ever removed.
+  /// The first is the host's that can be written. Borrowed memory that may only be read is the second. None
+  /// is ever removed.
   std::deque<Replica> replicas_{1};
   std::vector<OpenView> views_;
   std::uint64_t last_ticket_ = 0;

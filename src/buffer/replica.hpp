@@ -22,8 +22,6 @@ struct Replica {
   Address address = 0;
   /// The device whose block that is. Null if the memory is not the buffer's to free.
   std::shared_ptr<DeviceCore> allocator{};
-  /// Borrowed memory, which is only ever a source.
-  bool is_read_only = false;
 
   /// Where it has the newest data.
   Stretches valid{};

@@ -34,16 +34,21 @@ class UserTask {
   std::function<void()> run_;
 };
 
-/// Owns an object whose destructor waits for devices. If a task drops it, another thread does that.
+/// Runs `step` now or, inside a task, on another thread. A task may neither wait nor, on some drivers, call
+/// them.
+template <class Step>
+void run_outside_tasks(Step step) {
+  if (UserTask::is_on_this_thread()) {
+    attempt([&] { std::thread{step}.detach(); });
+  } else {
+    step();
+  }
+}
+
+/// Owns an object whose destructor waits for devices.
 template <class T>
 std::shared_ptr<T> share_outside_tasks(T* object) {
-  return {object, [](T* owned) {
-            if (UserTask::is_on_this_thread()) {
-              attempt([&] { std::thread{[owned] { delete owned; }}.detach(); });
-            } else {
-              delete owned;
-            }
-          }};
+  return {object, [](T* owned) { run_outside_tasks([owned] { delete owned; }); }};
 }
 
 }  // namespace plimsoll::detail
