@@ -9,6 +9,7 @@
 #include <plimsoll/device.hpp>
 #include <plimsoll/error.hpp>
 #include <plimsoll/graph_pool.hpp>
+#include <plimsoll/planner.hpp>
 #include <plimsoll/shared_range.hpp>
 #include <plimsoll/size.hpp>
 #include <plimsoll/statistics.hpp>
