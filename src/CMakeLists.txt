@@ -12,8 +12,8 @@ function(plimsoll_sources variable)
 endfunction()
 
 
-plimsoll_sources(core_sources base placement trace driver heap device transfer buffer api c_api)
-list(FILTER core_sources EXCLUDE REGEX "/driver/sycl/module/[^/]*$")
+plimsoll_sources(core_sources base placement trace driver heap device transfer buffer api math c_api)
+list(FILTER core_sources EXCLUDE REGEX "/(driver/sycl/module|math/cuda|math/sycl)/[^/]*$")
 add_library(plimsoll_core OBJECT ${core_sources})
 target_include_directories(plimsoll_core PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(plimsoll_core PUBLIC fmt::fmt Boost::headers ZLIB::ZLIB Threads::Threads ${CMAKE_DL_LIBS})
@@ -21,9 +21,9 @@ target_compile_options(plimsoll_core PRIVATE -fno-semantic-interposition -fno-pl
 target_compile_definitions(plimsoll_core PRIVATE PLIMSOLL_VERSION="${PROJECT_VERSION}")
 plimsoll_unite(plimsoll_core)
 
-# The SYCL module is found from the binary that holds the core, so that a prefix can be moved.
+# Modules are found from the binary that holds the core, so that a prefix can be moved.
 file(RELATIVE_PATH libraries_from_programs ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-set_property(SOURCE driver/sycl/sycl_loader.cpp
+set_property(SOURCE base/module.cpp
              PROPERTY COMPILE_DEFINITIONS PLIMSOLL_LIBRARIES_FROM_PROGRAMS="${libraries_from_programs}")
 if(PLIMSOLL_HAS_SYCL)
   add_subdirectory(driver/sycl/module)

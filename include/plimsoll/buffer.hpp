@@ -19,6 +19,9 @@
 namespace plimsoll {
 
 class SharedRange;
+namespace math {
+class Operand;
+}  // namespace math
 
 /// Later releases add members at the end.
 struct BufferOptions {
@@ -231,6 +234,7 @@ class Buffer {
   [[nodiscard]] BufferStatistics statistics() const { return raw_.statistics(); }
 
  private:
+  friend class math::Operand;
   explicit Buffer(detail::RawBuffer raw) noexcept : raw_{std::move(raw)} {}
   static detail::RawBuffer::Shape shape(std::size_t count) noexcept { return {count, sizeof(T), alignof(T)}; }
 

@@ -112,7 +112,8 @@ class PLIMSOLL_API Device {
   [[nodiscard]] Arena wrap_memory(void* pointer, std::size_t bytes) const;
 
   /// Counts memory that another library takes on this device as reserved, for as long as the result lives.
-  [[nodiscard]] std::shared_ptr<void> charge(std::size_t bytes) const;
+  /// With a label it is among the holders.
+  [[nodiscard]] std::shared_ptr<void> charge(std::size_t bytes, std::string_view label = {}) const;
 
   /// Lets idle buffers leave for the host when any request on this budget would fail, after the pressure
   /// callback. Until it is called: PLIMSOLL_SPILL.
@@ -122,7 +123,7 @@ class PLIMSOLL_API Device {
   void set_pressure_callback(PressureCallback callback) const;
 
   [[nodiscard]] Statistics statistics() const;
-  /// Live blocks by label, largest first.
+  /// Live blocks and charges by label, largest first.
   [[nodiscard]] std::vector<Holder> holders() const;
   /// Of the copies that were queued on this device's streams.
   [[nodiscard]] TransferCount transfers(Route route) const;

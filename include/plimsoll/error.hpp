@@ -26,6 +26,7 @@ enum class ErrorCode : std::uint8_t {
   bad_file = 12,
   view_conflict = 13,
   implicit_move = 14,
+  singular = 15,
 };
 
 /// Every failure other than running out of memory. Live blocks and their contents are unchanged.

@@ -32,6 +32,7 @@ typedef enum plimsoll_status {
   PLIMSOLL_BAD_FILE = 12,
   PLIMSOLL_VIEW_CONFLICT = 13,
   PLIMSOLL_IMPLICIT_MOVE = 14,
+  PLIMSOLL_SINGULAR = 15,
   PLIMSOLL_INTERNAL_ERROR = 127
 } plimsoll_status;
 

@@ -171,14 +171,10 @@ Arena Device::wrap_memory(void* pointer, std::size_t bytes) const {
   return Access::arena(std::make_shared<detail::ArenaHandle>(core_, std::move(arena)));
 }
 
-std::shared_ptr<void> Device::charge(std::size_t bytes) const {
+std::shared_ptr<void> Device::charge(std::size_t bytes, std::string_view label) const {
   DeviceCore& core = Access::core(*this);
-  core.refuse_after_fork();
-  if (bytes > detail::largest_block_bytes) core.heap().refuse(bytes);
-  core.heap().reserve(bytes, [] {});
-  return {&core, [device = core_, bytes](void* /*core*/) {
-            if (!device->is_inherited()) device->heap().refund_reservation(bytes);
-          }};
+  return {&core,
+          [device = core_, charge = core.charge(bytes, label)](void* /*core*/) mutable { charge.reset(); }};
 }
 
 void Device::set_pressure_callback(PressureCallback callback) const {

@@ -14,7 +14,7 @@ bool is_pending(const Mark& mark) {
   if (!mark.is_fenced()) {
     if (!mark.timeline->is_orphaned(mark.epoch)) {
       fail(ErrorCode::driver_failure,
-           "the buffer's last use is on a stream that cannot be fenced: it captures a graph, or its driver "
+           "the data's last use is on a stream that cannot be fenced: it captures a graph, or its driver "
            "failed");
     }
     mark.timeline->wait(mark.epoch);

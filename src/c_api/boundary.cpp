@@ -50,6 +50,7 @@ const char* plimsoll_status_name(plimsoll_status status) {
     case PLIMSOLL_BAD_FILE: return "PLIMSOLL_BAD_FILE";
     case PLIMSOLL_VIEW_CONFLICT: return "PLIMSOLL_VIEW_CONFLICT";
     case PLIMSOLL_IMPLICIT_MOVE: return "PLIMSOLL_IMPLICIT_MOVE";
+    case PLIMSOLL_SINGULAR: return "PLIMSOLL_SINGULAR";
     case PLIMSOLL_INTERNAL_ERROR: return "PLIMSOLL_INTERNAL_ERROR";
   }
   return "an unknown status";

@@ -196,6 +196,15 @@ Statistics DeviceCore::statistics() {
   return statistics;
 }
 
+std::shared_ptr<void> DeviceCore::charge(std::size_t bytes, std::string_view label) {
+  refuse_after_fork();
+  const LabelId id = intern_label(label);
+  heap_.charge(bytes, id);
+  return {this, [bytes, id](DeviceCore* device) {
+            if (!device->is_inherited()) device->heap_.refund_charge(bytes, id);
+          }};
+}
+
 std::vector<Holder> DeviceCore::holders() {
   refuse_after_fork();
   return heap_.holders();

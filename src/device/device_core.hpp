@@ -112,6 +112,8 @@ class DeviceCore final : public std::enable_shared_from_this<DeviceCore>, privat
 
   std::shared_ptr<ArenaHeap> reserve(std::size_t bytes);
   void close_arena(std::shared_ptr<ArenaHeap> arena) noexcept;
+  /// The result must not outlive the device.
+  [[nodiscard]] std::shared_ptr<void> charge(std::size_t bytes, std::string_view label);
 
   [[nodiscard]] std::size_t resolve(Budget budget);
   void set_budget(std::size_t bytes);
@@ -138,6 +140,8 @@ class DeviceCore final : public std::enable_shared_from_this<DeviceCore>, privat
   [[nodiscard]] ArenaSet& arenas() noexcept { return arenas_; }
   [[nodiscard]] StreamTable& streams() noexcept { return streams_; }
   [[nodiscard]] std::size_t budget_bytes() const { return account_->balance().budget_bytes; }
+  /// What the math layer keeps for the device, under the process's mutex.
+  [[nodiscard]] std::shared_ptr<void>& math() noexcept { return math_; }
   /// Null outside debug mode.
   [[nodiscard]] const Debugger* debugger() const noexcept { return debugger_.get(); }
 
@@ -234,6 +238,7 @@ class DeviceCore final : public std::enable_shared_from_this<DeviceCore>, privat
   std::mutex mutex_;
   std::unordered_map<std::uint64_t, std::weak_ptr<StreamAnchor>> anchors_;
   PressureCallback pressure_callback_;
+  std::shared_ptr<void> math_;
 };
 
 /// Shared by the copies of an Arena.

@@ -211,11 +211,36 @@ Statistics Heap::statistics() {
   return statistics;
 }
 
+std::size_t Heap::physical_bytes() {
+  const std::lock_guard lock{mutex_};
+  std::size_t bytes = store_.account.balance().held_bytes;
+  for (const Heap* heap : store_.account.tenants().heaps) {
+    for (const auto& [label, charged_bytes] : heap->charges_) bytes -= charged_bytes;
+  }
+  return bytes;
+}
+
+void Heap::refund_charge(std::size_t bytes, LabelId label) noexcept {
+  {
+    const std::lock_guard lock{mutex_};
+    const auto found = charges_.find(label);
+    if (found != charges_.end() && (found->second -= bytes) == 0) charges_.erase(found);
+    reserved_bytes_ -= bytes;
+    store_.account.refund(bytes);
+  }
+  wake_waiters();
+}
+
 std::vector<Holder> Heap::holders() {
   std::map<LabelId, Holder> by_label;
   {
     const std::lock_guard lock{mutex_};
-    for_each_heap(Scope::account, [&](const Heap& heap) { add_by_label(heap.store_, by_label); });
+    for_each_heap(Scope::account, [&](const Heap& heap) {
+      add_by_label(heap.store_, by_label);
+      for (const auto& [label, bytes] : heap.charges_) {
+        if (label != 0) by_label[label].live_bytes += bytes;
+      }
+    });
   }
   std::vector<Holder> holders;
   for (auto& [label, holder] : by_label) {

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <condition_variable>
 #include <functional>
+#include <map>
 #include <mutex>
 #include <optional>
 #include <plimsoll/statistics.hpp>
@@ -102,6 +103,9 @@ class Heap {
   /// Charges the budget, and calls `take` to get the memory. That may throw DriverOutOfMemory.
   void reserve(std::size_t bytes, const std::function<void()>& take);
   void refund_reservation(std::size_t bytes) noexcept;
+  /// A reservation for memory that someone else takes. With a label it is among the holders.
+  void charge(std::size_t bytes, LabelId label);
+  void refund_charge(std::size_t bytes, LabelId label) noexcept;
 
   struct Usage {
     std::size_t held_bytes = 0;
@@ -110,6 +114,8 @@ class Heap {
   [[nodiscard]] Usage own_usage();
   // Of the whole account.
   [[nodiscard]] Statistics statistics();
+  /// What is held, less the charges.
+  [[nodiscard]] std::size_t physical_bytes();
   [[nodiscard]] std::vector<Holder> holders();
   void reset_peaks();
 
@@ -166,6 +172,7 @@ class Heap {
                 Address& address);
   /// Releases free pages until `more_bytes` on top of what is held fit `budget_bytes`.
   Verdict shrink_for(std::size_t more_bytes, std::size_t budget_bytes);
+  void set_aside(const Demand& demand, const std::function<void()>& take);
   Range add_pages(std::size_t bytes);
   Marks pending_work(Scope scope);
   std::size_t release_pages(std::size_t bytes);
@@ -179,6 +186,8 @@ class Heap {
   std::string_view advice_;
   Reclaimer* reclaimer_;
   std::size_t reserved_bytes_ = 0;
+  /// The part of it that others have taken.
+  std::map<LabelId, std::size_t> charges_;
 
   std::mutex wake_mutex_;
   std::condition_variable woken_;

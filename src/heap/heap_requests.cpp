@@ -21,6 +21,8 @@ struct Heap::Demand {
   std::size_t bytes = 0;
   /// Null unless the room is for a block.
   const Request* request = nullptr;
+  /// Of a charge.
+  LabelId label = 0;
   std::chrono::nanoseconds timeout{0};
   bool may_reclaim = true;
   bool may_ask_tenants = true;
@@ -245,7 +247,7 @@ bool Heap::await_free(std::chrono::nanoseconds timeout, std::optional<Clock::tim
 }
 
 void Heap::explain(const Demand& demand, const Shortage& shortage, const std::string& driver_message) {
-  const LabelId label = demand.request != nullptr ? demand.request->label : 0;
+  const LabelId label = demand.request != nullptr ? demand.request->label : demand.label;
   Spiller* spiller = store_.account.spiller();
   const std::string on_spilling = spiller != nullptr ? spiller->advice() : "";
   const std::string_view on_blocks = demand.request != nullptr ? advice_ : "";
@@ -399,6 +401,18 @@ void Heap::set_budget(std::size_t bytes) {
 void Heap::reserve(std::size_t bytes, const std::function<void()>& take) {
   const Demand demand{.action = "reserve", .bytes = bytes};
   if (is_past_cap({.bytes = bytes})) explain_cap(demand);
+  set_aside(demand, take);
+}
+
+void Heap::charge(std::size_t bytes, LabelId label) {
+  if (bytes > largest_block_bytes) refuse(bytes);
+  set_aside({.action = "charge", .bytes = bytes, .label = label}, [&] {
+    if (bytes != 0) charges_[label] += bytes;
+  });
+}
+
+void Heap::set_aside(const Demand& demand, const std::function<void()>& take) {
+  const std::size_t bytes = demand.bytes;
   insist(demand, [&](std::size_t ceiling_bytes) {
     Verdict verdict = shrink_for(bytes, std::min(ceiling_bytes, store_.account.balance().budget_bytes));
     if (verdict.kind != Verdict::Kind::granted) return verdict;

@@ -102,7 +102,7 @@ TEST_P(SyclDriver, TheModuleMovesWithItsPrefixAndIsOptional) {
   const std::string name = "lib/plimsoll/libplimsoll_sycl.so";
   const fs::path build = fs::path{COMMAND_PATH}.parent_path().parent_path();
   const std::string module = prefix.write(name, "damaged");
-  EXPECT_THAT(devices(), HasSubstr("the SYCL module cannot be loaded"));
+  EXPECT_THAT(devices(), HasSubstr("libplimsoll_sycl.so cannot be loaded"));
   fs::copy(build / "lib/libplimsoll.so", module, fs::copy_options::overwrite_existing);
   EXPECT_THAT(devices(), HasSubstr("install both from one build"));
   fs::copy(build / name, module, fs::copy_options::overwrite_existing);

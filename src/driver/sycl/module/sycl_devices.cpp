@@ -202,7 +202,7 @@ constexpr Family sycl_family{"sycl", list_devices, open_device, home_of};
 }  // namespace
 }  // namespace plimsoll::detail
 
-const char* plimsoll_sycl_version() noexcept { return PLIMSOLL_VERSION; }
+const char* plimsoll_module_version() noexcept { return PLIMSOLL_VERSION; }
 
 const plimsoll::detail::Family* plimsoll_sycl_start(bool (*is_inherited)()) {
   plimsoll::detail::sycl_runtime::watch_forks(is_inherited);

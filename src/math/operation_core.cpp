@@ -1,0 +1,334 @@
+#include "math/operation_core.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <plimsoll/size.hpp>
+
+#include "api/paced.hpp"
+#include "base/scope_exit.hpp"
+#include "buffer/ordering.hpp"
+#include "math/composition.hpp"
+#include "math/data_checks.hpp"
+#include "math/normal_form.hpp"
+
+namespace plimsoll::detail {
+namespace {
+
+std::size_t total_bytes(const math::Needs& needs) { return needs.scratch_bytes + needs.state_bytes; }
+
+bool fits(const math::Needs& needs, const math::Options& options) {
+  return total_bytes(needs) <= options.limit_bytes && needs.state_bytes <= options.state_limit_bytes;
+}
+
+std::byte* bytes_at(void* pointer) { return static_cast<std::byte*>(pointer); }
+
+}  // namespace
+
+/// Heap memory for one call.
+class OperationCore::Scratch {
+ public:
+  explicit Scratch(const Track& track) noexcept : track_{track} {}
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+  ~Scratch() {
+    if (address_ == 0) return;
+    try {
+      track_.device.deallocate(address_, track_.stream);
+    } catch (const Error& error) {
+      report_misuse(error);
+    } catch (const std::exception& error) {
+      warn(error.what());
+    }
+  }
+
+  std::byte* take(std::size_t bytes, std::string_view label) {
+    address_ = track_.device.allocate(bytes, track_.stream, {.label = label}, {});
+    return bytes_at(pointer_to(address_));
+  }
+  [[nodiscard]] bool is_taken() const noexcept { return address_ != 0; }
+
+ private:
+  Track track_;
+  Address address_ = 0;
+};
+
+OperationCore::OperationCore(const Device& device, const math::Description& description,
+                             const math::Options& options)
+    : device_{Access::core(device).shared_from_this()},
+      description_{normal_form(description)},
+      workshop_{Workshop::of(*device_)},
+      signature_{signature_of(description_)} {
+  choose(options);
+}
+
+OperationCore::~OperationCore() { forget_state(); }
+
+std::unique_lock<std::mutex> OperationCore::lock() {
+  device_->refuse_after_fork();
+  return std::unique_lock{mutex_};
+}
+
+Track OperationCore::track_of(const Stream& stream) const {
+  (void)Access::ref(stream, *device_);
+  return paced(stream);
+}
+
+math::Needs OperationCore::needs() {
+  const auto locked = lock();
+  return chosen();
+}
+
+std::vector<math::Needs> OperationCore::algorithms() {
+  const auto locked = lock();
+  return plan_->algorithms();
+}
+
+std::size_t OperationCore::pick(const Plan& plan, const Wishes& wishes) const {
+  const auto& all = plan.algorithms();
+  const math::Needs* leanest = nullptr;
+  for (const math::Needs& needs : all) {
+    if (!wishes.algorithm.empty() && needs.algorithm != wishes.algorithm) continue;
+    if (fits(needs, wishes.options)) return static_cast<std::size_t>(&needs - all.data());
+    if (leanest == nullptr || total_bytes(needs) < total_bytes(*leanest)) leanest = &needs;
+  }
+  if (leanest == nullptr) {
+    std::vector<std::string_view> names;
+    for (const math::Needs& needs : all) names.emplace_back(needs.algorithm);
+    refuse(description_, "there is no algorithm {}: {} has {}", in_quotes(wishes.algorithm),
+           device_->driver().info().name, fmt::join(names, ", "));
+  }
+  const bool is_state = total_bytes(*leanest) <= wishes.options.limit_bytes;
+  const std::size_t needed = is_state ? leanest->state_bytes : total_bytes(*leanest);
+  const std::size_t limit = is_state ? wishes.options.state_limit_bytes : wishes.options.limit_bytes;
+  throw OutOfMemory{
+      {needed, limit, needed},
+      fmt::format("{}: no algorithm fits the limit of {} bytes{}. The leanest, {}, needs {} bytes of "
+                  "scratch and {} of state",
+                  name_of(description_.kind), limit, is_state ? " of state" : "", leanest->algorithm,
+                  leanest->scratch_bytes, leanest->state_bytes)};
+}
+
+void OperationCore::choose(const math::Options& options) {
+  if (options.checks > math::Checks::indices) refuse(description_, "the checks have no such value");
+  const std::string_view label = options.label.empty() ? name_of(description_.kind) : options.label;
+  Wishes wishes{options, std::string{options.algorithm}, fmt::format("{} scratch", label),
+                fmt::format("{} state", label)};
+  wishes.options.algorithm = wishes.options.label = {};
+
+  const auto locked = lock();
+  const bool is_same_plan = plan_ && options.use_once == wishes_.options.use_once;
+  auto plan = is_same_plan ? nullptr : compose(*workshop_, description_, options.use_once);
+  const std::size_t algorithm = pick(is_same_plan ? *plan_ : *plan, wishes);
+  forget_state();
+  if (options.checks > wishes_.options.checks) checked_ = {};
+  if (plan) plan_ = std::move(plan);
+  chosen_ = algorithm;
+  wishes_ = std::move(wishes);
+}
+
+bool OperationCore::economise() {
+  const auto& all = plan_->algorithms();
+  for (std::size_t next = chosen_ + 1; wishes_.algorithm.empty() && next < all.size(); ++next) {
+    if (total_bytes(all[next]) >= total_bytes(chosen()) || !fits(all[next], wishes_.options)) continue;
+    forget_state();
+    chosen_ = next;
+    return true;
+  }
+  return false;
+}
+
+OperationCore::Source OperationCore::source_of(const Call& call) const noexcept {
+  return {call.a, has_stages(description_.kind) ? call.b : MatrixArrays{}, call.pivots, Kept::everything};
+}
+
+Kept OperationCore::compare(const Source& before, const Source& now) noexcept {
+  const auto pattern = [](const Source& s) {
+    return std::array{s.a.row_offsets, s.a.columns, s.b.row_offsets, s.b.columns, s.pivots};
+  };
+  if (pattern(before) != pattern(now)) return Kept::nothing;
+  const bool has_values = before.a.values == now.a.values && before.b.values == now.b.values;
+  return has_values ? before.kept : std::min(before.kept, Kept::pattern);
+}
+
+void OperationCore::check(const Track& track, const Call& call) {
+  const math::Checks checks = wishes_.options.checks;
+  if (!has_data_checks(description_, checks)) return;
+  const Source source = source_of(call);
+  const Kept kept = compare(checked_, source);
+  const bool reads_values = has_data_checks(description_, math::Checks::diagonal);
+  if (kept == Kept::everything || (kept == Kept::pattern && !reads_values) || track.is_capturing()) return;
+  check_data(*workshop_, description_, checks, call);
+  checked_ = source;
+}
+
+void OperationCore::furnish(const Track& track, Binding& binding, const math::Workspace& workspace,
+                            Scratch& scratch, bool may_economise) {
+  const auto& [given_scratch, given_state] = workspace;
+  if (given_scratch)
+    binding.check_memory("scratch", *given_scratch, chosen().scratch_bytes, chosen().algorithm);
+  if (given_state) binding.check_memory("state", *given_state, chosen().state_bytes, chosen().algorithm);
+  if (given_scratch && given_state && chosen().scratch_bytes != 0 && chosen().state_bytes != 0) {
+    const Range first{address_of(given_scratch->pointer), chosen().scratch_bytes};
+    const Range second{address_of(given_state->pointer), chosen().state_bytes};
+    if (first.contains(second.address) || second.contains(first.address)) {
+      refuse(description_, "the scratch and the state overlap");
+    }
+  }
+  Call& call = binding.call();
+  check(track, call);
+
+  for (;;) try {
+      const math::Needs& needs = chosen();
+      if (needs.state_bytes != 0 && (given_state ? given_state->pointer != state_ : !owns_state_)) {
+        if (track.is_capturing()) refuse(description_, "a graph cannot capture the run that makes the state");
+        forget_state();
+        state_ = bytes_at(given_state ? given_state->pointer
+                                      : device_->allocate_pointer(needs.state_bytes, track.stream,
+                                                                  {.label = wishes_.state_label}, {}));
+        owns_state_ = !given_state;
+        if (owns_state_) mark_or_wait(track, state_users_);
+      }
+      if (needs.scratch_bytes != 0) {
+        call.scratch = given_scratch ? bytes_at(given_scratch->pointer)
+                                     : scratch.take(needs.scratch_bytes, wishes_.scratch_label);
+      }
+      break;
+    } catch (const OutOfMemory&) {
+      if (given_scratch || given_state || !may_economise || !economise()) throw;
+    }
+  call.state = state_;
+  binding.open_outputs();
+  call.is_in_order = call.events == nullptr || scratch.is_taken() || owns_state_ || binding.has_buffers();
+}
+
+template <class Work>
+void OperationCore::with_state(const Track& track, const Call& call, Work work) {
+  // With events and their own memory, callers order the runs.
+  if (state_ == nullptr || !call.is_in_order || track.is_capturing()) {
+    work();
+    return;
+  }
+  order_after(track, state_users_);
+  const ScopeExit mark{[&] { mark_or_wait(track, state_users_); }};
+  work();
+}
+
+void OperationCore::run(const Stream& stream, const math::Arguments& arguments,
+                        const math::Workspace& workspace, void* events) {
+  const Track track = track_of(stream);
+  const auto locked = lock();
+  const bool is_staged = has_stages(description_.kind);
+  if (is_staged) {
+    if (!nonzeros_) refuse(description_, "count must come before run");
+    if (state_ != nullptr && (workspace.state ? workspace.state->pointer != state_ : !owns_state_)) {
+      refuse(description_, "run must be given the state that count was given");
+    }
+  }
+  Binding binding{description_, signature_, arguments, stream};
+  Call& call = binding.call();
+  call.events = events;
+  Scratch scratch{track};
+  furnish(track, binding, workspace, scratch, !is_staged);
+
+  // Only sparse operands have a say in the state.
+  const Source source = description_.a.is_sparse ? source_of(call) : Source{.kept = Kept::everything};
+  call.kept = compare(of_state_, source);
+  if (is_staged) {
+    call.kept = std::max(call.kept, Kept::pattern);
+    call.nonzeros = *nonzeros_;
+    call.has_columns = call.c.columns == std::exchange(written_columns_, nullptr);
+  }
+  of_state_ = {};
+  with_state(track, call, [&] { plan_->run(chosen_, call); });
+  of_state_ = source;
+  if (!is_staged) return;
+  written_columns_ = call.c.columns;
+  // Whoever runs a product again has new values.
+  of_state_.kept = Kept::pattern;
+  if (wishes_.options.use_once) forget_state();
+}
+
+void OperationCore::require_stages(std::string_view stage) const {
+  if (!has_stages(description_.kind)) refuse(description_, "only spgemm and spadd have the stage {}", stage);
+}
+
+void OperationCore::inspect(const Stream& stream, const math::Arguments& arguments) {
+  require_stages("inspect");
+  const Track track = track_of(stream);
+  if (track.is_capturing()) refuse(description_, "inspect waits, so a graph cannot capture it");
+  const auto locked = lock();
+  const Signature signature = signature_of(description_, Stage::inspect);
+  Binding binding{description_, signature, arguments, stream};
+  check(track, binding.call());
+  forget_state();
+
+  std::size_t lent_bytes = 0;
+  const Lender lend = [&](std::size_t bytes) -> std::shared_ptr<void> {
+    if (bytes > wishes_.options.limit_bytes - lent_bytes || !device_->would_fit(bytes, {})) return nullptr;
+    const std::shared_ptr<Scratch> loan{new Scratch{track}, [&lent_bytes, bytes](const Scratch* ended) {
+                                          delete ended;
+                                          lent_bytes -= bytes;
+                                        }};
+    lent_bytes += bytes;
+    return {loan, loan->take(std::max<std::size_t>(bytes, 1), wishes_.scratch_label)};
+  };
+  const ScopeExit stay_valid{[&] { chosen_ = std::min(chosen_, plan_->algorithms().size() - 1); }};
+  plan_->inspect(binding.call(), lend);
+  chosen_ = pick(*plan_, wishes_);
+}
+
+std::int64_t OperationCore::count(const Stream& stream, const math::Arguments& arguments,
+                                  const math::Workspace& workspace) {
+  require_stages("count");
+  const Track track = track_of(stream);
+  if (track.is_capturing()) refuse(description_, "count waits, so a graph cannot capture it");
+  const auto locked = lock();
+  const Signature signature = signature_of(description_, Stage::count);
+  Binding binding{description_, signature, arguments, stream};
+  Call& call = binding.call();
+  Scratch scratch{track};
+  checked_ = {};
+  furnish(track, binding, workspace, scratch, true);
+
+  nonzeros_.reset();
+  written_columns_ = nullptr;
+  std::int64_t nonzeros = 0;
+  with_state(track, call, [&] { nonzeros = plan_->count(chosen_, call); });
+  if (description_.c.index == math::Index::int32 && nonzeros > INT32_MAX) {
+    refuse(description_, "the result has {} nonzeros, too many for 32-bit indices", nonzeros);
+  }
+  of_state_ = source_of(call);
+  signature_ = signature_of(description_, Stage::run, nonzeros);
+  nonzeros_ = nonzeros;
+  return nonzeros;
+}
+
+std::size_t OperationCore::state_bytes() {
+  const auto locked = lock();
+  return state_ != nullptr ? chosen().state_bytes : 0;
+}
+
+void OperationCore::values_changed() {
+  const auto locked = lock();
+  if (description_.a.is_sparse) of_state_.kept = std::min(of_state_.kept, Kept::pattern);
+  checked_.kept = std::min(checked_.kept, Kept::pattern);
+}
+
+void OperationCore::drop_state() {
+  const auto locked = lock();
+  forget_state();
+  checked_ = {};
+}
+
+void OperationCore::forget_state() noexcept {
+  if (owns_state_) attempt([&] { device_->deallocate_after(address_of(state_), state_users_); });
+  // The marks of the caller's memory stay: it may come back.
+  if (std::exchange(owns_state_, false)) state_users_.drop_finished();
+  state_ = nullptr;
+  of_state_ = {};
+  nonzeros_.reset();
+  written_columns_ = nullptr;
+}
+
+}  // namespace plimsoll::detail

@@ -1,0 +1,96 @@
+#include "math/workshop.hpp"
+
+#include <malloc.h>
+
+#include "base/error.hpp"
+#include "base/process.hpp"
+#include "math/host/host_backend.hpp"
+
+namespace plimsoll::detail {
+namespace {
+
+std::unique_ptr<Backend> start_backend(Quarters& quarters) {
+  constexpr Module cuda{"libplimsoll_math_cuda.so", "build with the CUDA toolkit's nvcc on the PATH",
+                        "it needs the C++ library that it was built with", ErrorCode::unsupported};
+  constexpr Module sycl{"libplimsoll_math_sycl.so", "build with DPC++ and oneMKL: see PLIMSOLL_MKL_ROOT",
+                        "it needs the DPC++ runtime and the oneMKL that it was built for",
+                        ErrorCode::unsupported};
+  const Driver& driver = quarters.driver();
+  if (driver.family() == "host") return make_host_backend(quarters);
+  if (driver.family() != "cuda" && driver.family() != "sycl") {
+    fail(ErrorCode::unsupported,
+         "math is not supported on this device, {}: it runs on CUDA, SYCL and the host", driver.info().name);
+  }
+  auto* start = reinterpret_cast<decltype(&plimsoll_math_start)>(
+      load_module(driver.family() == "cuda" ? cuda : sycl, "plimsoll_math_start"));
+  return std::unique_ptr<Backend>{start(&quarters)};
+}
+
+}  // namespace
+
+std::int64_t foreign_bytes(DeviceCore& device) {
+  const DeviceInfo& info = device.driver().info();
+  const auto held_bytes = [&] { return static_cast<std::int64_t>(device.heap().physical_bytes()); };
+  if (!info.is_gpu) {
+    // A processor's libraries take their memory from malloc, and so do its runtimes for Plimsoll.
+    const auto usage = mallinfo2();
+    return static_cast<std::int64_t>(usage.uordblks + usage.hblkhd) - (info.maps_pages ? 0 : held_bytes());
+  }
+  return -static_cast<std::int64_t>(device.driver().free_bytes()) - held_bytes();
+}
+
+std::shared_ptr<Workshop> Workshop::of(DeviceCore& device) {
+  device.refuse_after_fork();
+  std::shared_ptr<Workshop> workshop;
+  {
+    const std::lock_guard lock{process_mutex()};
+    if (!device.math()) device.math() = std::make_shared<Workshop>(device);
+    workshop = std::static_pointer_cast<Workshop>(device.math());
+  }
+  std::call_once(workshop->is_started_, [&] { workshop->backend_ = start_backend(*workshop); });
+  return workshop;
+}
+
+VendorObject Workshop::set_up(std::string_view name, const std::function<std::shared_ptr<void>()>& make) {
+  // Not every library recovers from a failed start, so the heap gives way before the card is quite full.
+  constexpr std::size_t comfortable_bytes = std::size_t{512} << 20U;
+  static std::mutex one_at_a_time;
+
+  struct Charged {
+    std::shared_ptr<void> charge;
+    std::shared_ptr<void> object;
+  };
+  const auto charged = std::make_shared<Charged>();
+  std::size_t bytes = 0;
+  const auto measure = [&] {
+    const std::lock_guard lock{one_at_a_time};
+    const std::int64_t before = foreign_bytes(device_);
+    charged->object = make();
+    bytes = static_cast<std::size_t>(std::max<std::int64_t>(0, foreign_bytes(device_) - before));
+  };
+  if (driver().info().is_gpu && driver().free_bytes() < comfortable_bytes) device_.trim({});
+  try {
+    measure();
+  } catch (const DriverOutOfMemory&) {
+    device_.trim({.wait = true});
+    try {
+      measure();
+    } catch (const DriverOutOfMemory& error) {
+      const std::size_t budget_bytes = device_.budget_bytes();
+      throw OutOfMemory{{0, budget_bytes, budget_bytes},
+                        fmt::format("out of memory on {}: the device has too little left for {}: {}",
+                                    driver().info().name, name, error.what())};
+    }
+  }
+  if (bytes != 0) charged->charge = device_.charge(bytes, name);
+  return {{charged, charged->object.get()}, bytes};
+}
+
+void Workshop::download(const Call& call, const Copy& copy) const {
+  if (copy.total_bytes() == 0) return;
+  backend_->await_events(call);
+  driver().copy(call.stream, copy);
+  driver().synchronize(call.stream);
+}
+
+}  // namespace plimsoll::detail
