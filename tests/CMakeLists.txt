@@ -32,6 +32,7 @@ target_link_libraries(test_program PRIVATE plimsoll simulated_gpu ${CMAKE_DL_LIB
 file(GLOB test_sources CONFIGURE_DEPENDS */*_test.cpp)
 list(FILTER test_sources EXCLUDE REGEX "/opencl/[^/]*$")
 list(FILTER test_sources EXCLUDE REGEX "/toolkit/[^/]*$")
+list(FILTER test_sources EXCLUDE REGEX "/math/[^/]*$")
 add_executable(plimsoll_tests ${test_sources} support/manual_driver.cpp support/process.cpp support/rig.cpp)
 target_link_libraries(plimsoll_tests PRIVATE plimsoll_internal simulated_gpu GTest::gmock_main
                                              nlohmann_json::nlohmann_json)
@@ -77,6 +78,7 @@ add_test(NAME c_api_stand_in COMMAND c_api_test)
 plimsoll_use_stand_in(c_api_stand_in)
 
 add_subdirectory(opencl)
+add_subdirectory(math)
 add_subdirectory(sycl)
 plimsoll_hide_opencl(core cuda_stand_in cuda_hardware c_api c_api_stand_in)
 

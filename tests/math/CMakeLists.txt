@@ -1,0 +1,29 @@
+# The reference arithmetic is the only part that is worth optimising.
+file(GLOB harness_sources CONFIGURE_DEPENDS harness/*.cpp)
+add_library(math_harness STATIC ${harness_sources})
+target_include_directories(math_harness PUBLIC ..)
+target_link_libraries(math_harness PUBLIC plimsoll_internal)
+target_compile_options(math_harness PRIVATE -O1)
+
+file(GLOB math_test_sources CONFIGURE_DEPENDS *_test.cpp)
+add_executable(math_tests ${math_test_sources})
+target_link_libraries(math_tests PRIVATE math_harness GTest::gmock_main)
+target_compile_options(math_tests PRIVATE -O0)
+target_compile_definitions(math_tests PRIVATE SOURCE_DIRECTORY="${PROJECT_SOURCE_DIR}")
+foreach(target math_harness math_tests)
+  target_compile_options(${target} PRIVATE -Wno-sign-conversion) # Sizes and indices are signed, as in the API.
+  plimsoll_unite(${target})
+endforeach()
+
+add_test(NAME math_host COMMAND math_tests --gtest_brief=1 --gtest_filter=-*/cuda:*/sycl)
+set_tests_properties(math_host PROPERTIES FAIL_REGULAR_EXPRESSION "lacks its device" TIMEOUT 900)
+plimsoll_hide_opencl(math_host)
+if(PLIMSOLL_SANITIZE)
+  set_property(TEST math_host APPEND PROPERTY ENVIRONMENT PLIMSOLL_TEST_SEEDS=3)
+endif()
+
+# The stand-in for the driver cannot run NVIDIA's libraries.
+if(PLIMSOLL_HAS_NVCC)
+  plimsoll_test_on(cuda math_cuda_hardware $<TARGET_FILE:math_tests> --gtest_filter=*/cuda)
+  set_tests_properties(math_cuda_hardware PROPERTIES TIMEOUT 900)
+endif()
