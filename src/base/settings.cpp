@@ -64,6 +64,16 @@ std::optional<std::string> opencl_memory() {
   return value ? std::optional{lowered(trimmed(*value))} : std::nullopt;
 }
 
+std::optional<std::size_t> threads() {
+  const auto value = variable("PLIMSOLL_THREADS");
+  if (!value) return std::nullopt;
+  const auto count = to_unsigned(trimmed(*value));
+  if (!count || *count == 0) {
+    fail(ErrorCode::invalid_argument, "PLIMSOLL_THREADS: {} is not a number from 1", in_quotes(*value));
+  }
+  return count;
+}
+
 std::size_t local_rank() {
   // Slurm comes last: the other launchers often run inside one of its tasks.
   for (const char* name : {"LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", "MV2_COMM_WORLD_LOCAL_RANK",

@@ -22,6 +22,8 @@ std::optional<bool> debug();
 std::optional<bool> map_pages();
 std::optional<bool> spill();
 std::optional<bool> strict();
+/// At least 1.
+std::optional<std::size_t> threads();
 
 /// This process's rank on its machine, as MPI launchers, Slurm and torchrun give it. Zero without one.
 std::size_t local_rank();

@@ -1,12 +1,12 @@
 #include "driver/host/host_copy.hpp"
 
 #include <algorithm>
-#include <condition_variable>
 #include <cstring>
+#include <optional>
 #include <vector>
 
 #include "base/error.hpp"
-#include "base/process.hpp"
+#include "driver/host/crew.hpp"
 #ifdef __SSE2__
 #include <emmintrin.h>
 #endif
@@ -15,7 +15,7 @@ namespace plimsoll::detail {
 namespace {
 
 constexpr std::size_t share_bytes = std::size_t{256} << 10U;
-constexpr unsigned most_copiers = 12;
+constexpr std::size_t most_copiers = 12;
 
 void copy_rows(const Copy& copy) noexcept {
   for (std::size_t row = 0; row < copy.count; ++row) {
@@ -63,17 +63,14 @@ class CopyJob {
     starts_.push_back(parts_.size());
   }
 
-  void help() noexcept {
-    for (std::size_t share = next_++; share + 1 < starts_.size(); share = next_++) {
+  void run() const noexcept {
+    share_out(starts_.size() - 1, most_copiers, [this](std::size_t share, std::size_t /*seat*/) {
       for (std::size_t part = starts_[share]; part < starts_[share + 1]; ++part) copy_part_(parts_[part]);
 #ifdef __SSE2__
       _mm_sfence();
 #endif
-      ++done_;
-    }
+    });
   }
-
-  [[nodiscard]] bool is_done() const noexcept { return done_ + 1 == starts_.size(); }
 
  private:
   void add(const Copy& part) {
@@ -89,53 +86,6 @@ class CopyJob {
   std::vector<Copy> parts_;
   std::vector<std::size_t> starts_{0};
   std::size_t open_bytes_ = 0;
-  std::atomic<std::size_t> next_{0};
-  std::atomic<std::size_t> done_{0};
-};
-
-/// The process's helper threads. They join the newest job; its owner finishes it with or without them.
-class Crew {
- public:
-  /// Null in a child that was forked after the threads had started.
-  static Crew* get() {
-    static Crew* const crew = new Crew;
-    return crew->origin_.is_inherited() ? nullptr : crew;
-  }
-
-  void offer(std::shared_ptr<CopyJob> job) {
-    const std::lock_guard lock{mutex_};
-    job_ = std::move(job);
-    ++serial_;
-    offered_.notify_all();
-  }
-
- private:
-  Crew() {
-    for (unsigned count = 1; count < std::min(most_copiers, std::thread::hardware_concurrency()); ++count) {
-      attempt([&] { std::thread{[this] { work(); }}.detach(); });
-    }
-  }
-
-  [[noreturn]] void work() {
-    // The slabs of one transfer follow each other faster than a sleeping thread wakes.
-    constexpr std::chrono::microseconds vigil{300};
-    for (std::uint64_t seen = 0;;) {
-      const auto deadline = std::chrono::steady_clock::now() + vigil;
-      while (serial_ == seen && std::chrono::steady_clock::now() < deadline) std::this_thread::yield();
-      std::unique_lock lock{mutex_};
-      offered_.wait(lock, [&] { return serial_ != seen; });
-      seen = serial_;
-      const std::shared_ptr<CopyJob> job = job_;
-      lock.unlock();
-      job->help();
-    }
-  }
-
-  Origin origin_;
-  std::mutex mutex_;
-  std::condition_variable offered_;
-  std::shared_ptr<CopyJob> job_;
-  std::atomic<std::uint64_t> serial_{0};
 };
 
 }  // namespace
@@ -144,19 +94,13 @@ void copy_on_host(std::span<const Copy> copies, Cache cache) noexcept {
   constexpr std::size_t least_shared_bytes = std::size_t{1} << 20U;
   std::size_t bytes = 0;
   for (const Copy& copy : copies) bytes += copy.total_bytes();
-  std::shared_ptr<CopyJob> job;
-  attempt([&] {
-    if (Crew* crew = bytes >= least_shared_bytes ? Crew::get() : nullptr) {
-      job = std::make_shared<CopyJob>(copies, cache);
-      crew->offer(job);
-    }
-  });
-  if (!job) {
+  std::optional<CopyJob> job;
+  if (bytes >= least_shared_bytes) attempt([&] { job.emplace(copies, cache); });
+  if (job) {
+    job->run();
+  } else {
     std::ranges::for_each(copies, copy_rows);
-    return;
   }
-  job->help();
-  while (!job->is_done()) std::this_thread::yield();
 }
 
 }  // namespace plimsoll::detail
