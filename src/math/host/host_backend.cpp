@@ -1,11 +1,58 @@
 #include "math/host/host_backend.hpp"
 
-#include "base/error.hpp"
+#include "math/host/plans.hpp"
+#include "math/host/steps.hpp"
 
 namespace plimsoll::detail {
+namespace host_math {
+namespace {
+
+class HostBackend final : public Backend {
+ public:
+  explicit HostBackend(Quarters& quarters) noexcept : driver_{quarters.driver()}, transforms_{quarters} {}
+
+  std::unique_ptr<Plan> plan(const math::Description& description, bool /*use_once*/) override {
+    using enum math::Kind;
+    auto made = std::make_unique<TaskPlan>(driver_);
+    switch (description.kind) {
+      case gemv_batch:
+      case symv_batch: plan_batch(*made, description); break;
+      case spmv:
+      case spmm: plan_sparse_product(*made, description); break;
+      case sptrsv:
+      case sptrsm: plan_sparse_solve(*made, description); break;
+      case spgemm: plan_spgemm(*made, description); break;
+      case spadd: plan_spadd(*made, description); break;
+      case sptranspose: plan_sptranspose(*made, description); break;
+      case fft: transforms_.plan(*made, description); break;
+      default: plan_dense(*made, description);
+    }
+    return made;
+  }
+
+  void scale(math::Scalar scalar, const math::Matrix& c, const Call& call) override {
+    driver_.enqueue(call.stream, [=] { scale_matrix(scalar, c, call.c.values, call.beta); });
+  }
+  void swap_rows(math::Scalar scalar, const math::Matrix& b, math::Direction direction,
+                 const Call& call) override {
+    driver_.enqueue(call.stream, [=] {
+      exchange_rows(scalar, b, call.b.values, static_cast<const std::int64_t*>(call.pivots), direction);
+    });
+  }
+  void transpose_square(math::Scalar scalar, const math::Matrix& a, const Call& call) override {
+    driver_.enqueue(call.stream, [=] { transpose_in_place(scalar, a, call.a.values); });
+  }
+
+ private:
+  Driver& driver_;
+  FftPlanner transforms_;
+};
+
+}  // namespace
+}  // namespace host_math
 
 std::unique_ptr<Backend> make_host_backend(Quarters& quarters) {
-  fail(ErrorCode::unsupported, "math is not supported on this device, {}", quarters.driver().info().name);
+  return std::make_unique<host_math::HostBackend>(quarters);
 }
 
 }  // namespace plimsoll::detail

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <algorithm>
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "driver/host/crew.hpp"
+#include "math/backend.hpp"
+
+namespace plimsoll::detail::host_math {
+
+/// The work of a run, on its stream's thread. It does not throw, and owns all that it uses but the arrays.
+using Kernel = std::function<void(const Call&)>;
+using Counter = std::function<std::int64_t(const Call&)>;
+
+/// A plan whose runs are one task each.
+class TaskPlan final : public Plan {
+ public:
+  explicit TaskPlan(Driver& driver) noexcept : driver_{driver} {}
+
+  void add(math::Needs needs, Kernel kernel, Counter counter = {});
+  void run(std::size_t algorithm, const Call& call) override;
+  std::int64_t count(std::size_t algorithm, const Call& call) override;
+
+ private:
+  struct Stages {
+    Kernel kernel;
+    Counter counter;
+  };
+
+  Driver& driver_;
+  std::vector<std::shared_ptr<const Stages>> stages_;
+};
+
+struct Interval {
+  std::int64_t begin = 0;
+  std::int64_t end = 0;
+};
+
+/// The threads that so many multiplications of sparse entries keep busy for longer than a hand-over takes.
+[[nodiscard]] std::size_t threads_for(std::int64_t work);
+/// More parts than threads, so that a slow thread or a heavy row holds nobody up.
+[[nodiscard]] constexpr std::size_t parts_for(std::size_t threads) noexcept {
+  return threads == 1 ? 1 : 8 * threads;
+}
+[[nodiscard]] Interval even_share(std::int64_t size, std::size_t part, std::size_t parts) noexcept;
+/// Rows of a CSR matrix. Each share has about as many rows and nonzeros together.
+[[nodiscard]] Interval row_share(const math::Matrix& m, const void* row_offsets, std::size_t part,
+                                 std::size_t parts) noexcept;
+
+}  // namespace plimsoll::detail::host_math
