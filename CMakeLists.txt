@@ -4,7 +4,7 @@ project(plimsoll VERSION 0.1.0 DESCRIPTION "A GPU memory manager that knows what
 option(PLIMSOLL_BUILD_TESTS "Build the tests and examples" OFF)
 option(PLIMSOLL_BUILD_BENCHMARKS "Build the benchmarks" OFF)
 option(PLIMSOLL_WARNINGS_AS_ERRORS "Fail the build on a warning" OFF)
-option(PLIMSOLL_USE_CUDA_TOOLKIT "Build the tests, examples and benchmarks that need nvcc, if it is found" ON)
+option(PLIMSOLL_USE_CUDA_TOOLKIT "Build math on CUDA, and the programs that need nvcc, if it is found" ON)
 set(PLIMSOLL_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined or thread")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -56,13 +56,12 @@ endfunction()
 configure_file(.clang-tidy .clang-tidy COPYONLY)
 
 include(GNUInstallDirs)
+include(cmake/cuda_toolkit.cmake)
 include(cmake/sycl.cmake)
 add_subdirectory(src)
 include(cmake/install.cmake)
 
-if(PLIMSOLL_BUILD_TESTS OR PLIMSOLL_BUILD_BENCHMARKS)
-  include(cmake/cuda_toolkit.cmake)
-endif()
+
 if(PLIMSOLL_BUILD_TESTS)
   enable_testing()
   include(cmake/runtimes.cmake)

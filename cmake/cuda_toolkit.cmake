@@ -1,4 +1,4 @@
-# The library needs no toolkit. Only the code that has kernels or includes NVIDIA's headers does.
+# The core needs no toolkit. Only the code that has kernels or includes NVIDIA's headers does.
 set(PLIMSOLL_HAS_NVCC OFF)
 if(PLIMSOLL_USE_CUDA_TOOLKIT AND NOT PLIMSOLL_SANITIZE)
   include(CheckLanguage)
@@ -14,5 +14,5 @@ if(PLIMSOLL_USE_CUDA_TOOLKIT AND NOT PLIMSOLL_SANITIZE)
   endif()
 endif()
 if(NOT PLIMSOLL_HAS_NVCC)
-  message(STATUS "Left out, as they need a CUDA toolkit: the Thrust and CCCL tests, and the GPU benchmarks")
+  message(STATUS "Left out, as they need a CUDA toolkit: math on CUDA, the Thrust and CCCL tests, and the GPU benchmarks")
 endif()

@@ -52,3 +52,7 @@ add_executable(plimsoll_cli ${cli_sources})
 target_link_libraries(plimsoll_cli PRIVATE plimsoll_internal CLI11::CLI11 nlohmann_json::nlohmann_json)
 set_target_properties(plimsoll_cli PROPERTIES OUTPUT_NAME plimsoll EXPORT_NAME command)
 plimsoll_unite(plimsoll_cli)
+
+if(PLIMSOLL_HAS_NVCC)
+  add_subdirectory(math/cuda)
+endif()

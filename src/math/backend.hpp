@@ -16,12 +16,6 @@
 
 namespace plimsoll::detail {
 
-struct MatrixArrays {
-  void* row_offsets = nullptr;
-  void* columns = nullptr;
-  void* values = nullptr;
-};
-
 /// How much of what an earlier call left in the state still holds.
 enum class Kept : std::uint8_t { nothing, pattern, everything };
 

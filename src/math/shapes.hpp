@@ -10,6 +10,12 @@ namespace plimsoll::detail {
 
 constexpr std::size_t workspace_alignment = 256;
 
+struct MatrixArrays {
+  void* row_offsets = nullptr;
+  void* columns = nullptr;
+  void* values = nullptr;
+};
+
 constexpr bool is_complex(math::Scalar scalar) noexcept {
   return scalar == math::Scalar::complex64 || scalar == math::Scalar::complex128;
 }
