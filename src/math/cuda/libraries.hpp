@@ -92,10 +92,10 @@ constexpr cublasFillMode_t fill_mode(const math::Matrix& m) noexcept {
 #define PLIMSOLL_NVIDIA_NAME(function) #function
 #define PLIMSOLL_NVIDIA(library, function)                                                  \
   ([] {                                                                                     \
-    static auto* const found =                                                              \
+    static auto* const looked_up =                                                          \
         reinterpret_cast<decltype(&(function))>(::plimsoll::detail::nvidia::find_function(  \
             ::plimsoll::detail::nvidia::Library::library, PLIMSOLL_NVIDIA_NAME(function))); \
-    return found;                                                                           \
+    return looked_up;                                                                       \
   }())
 #define PLIMSOLL_CHECKED(library, function, ...) \
   ::plimsoll::detail::nvidia::check(PLIMSOLL_NVIDIA(library, function)(__VA_ARGS__), #function)
