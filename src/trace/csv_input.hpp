@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "trace/input.hpp"
+#include "trace/line_input.hpp"
 
 namespace plimsoll::detail {
 
@@ -13,7 +13,6 @@ namespace plimsoll::detail {
 /// without quotes, with any line ending, and with titles, comments and empty rows in between.
 class CsvInput {
  public:
-  static constexpr std::size_t longest_line_bytes = std::size_t{1} << 16U;
   static constexpr std::size_t most_lines_before_header = 100;
   static constexpr std::size_t absent = ~std::size_t{0};
 
@@ -32,17 +31,13 @@ class CsvInput {
   /// Negative if the row has fewer cells than the header, positive if it has content past the last column.
   [[nodiscard]] int compare_width() const;
   /// The row is the last, and no line ending follows it.
-  [[nodiscard]] bool is_unterminated() const noexcept { return is_unterminated_; }
-  [[nodiscard]] std::string place() const;
+  [[nodiscard]] bool is_unterminated() const noexcept { return lines_.is_unterminated(); }
+  [[nodiscard]] std::string place() const { return lines_.place(); }
 
  private:
-  bool next_line();
   void split(char separator);
 
-  Input& input_;
-  std::string_view line_;
-  std::uint64_t line_number_ = 0;
-  bool is_unterminated_ = false;
+  LineInput lines_;
   char separator_ = ',';
   std::vector<std::string> header_;
   std::vector<std::string> cells_;
