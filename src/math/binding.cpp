@@ -76,8 +76,8 @@ void Binding::bind(Slot slot, const OperandAccess::Plain& operand) {
   if (parameter.bytes == 0) return;
 
   if (operand.buffer == nullptr) {
-    // Only a real transform in place has no one type.
-    const Element element = parameter.element != Element::unknown
+    // cuFFT reads reals in pairs. The rule holds everywhere, so that programs carry over.
+    const Element element = description_.kind != math::Kind::fft
                                 ? parameter.element
                                 : static_cast<Element>(complex_of(description_.scalar));
     const std::size_t alignment = facts_of(element).alignment;

@@ -192,7 +192,7 @@ Description sptranspose(const Matrix& a) {
   return {Kind::sptranspose, scalar_of<T>(), a};
 }
 
-/// y = the transform of x. In place there is no y.
+/// y = the transform of x. In place there is no y. Real arrays must be aligned as complex ones.
 template <class T>
 Description fft(const Fft& transform) {
   return {Kind::fft, scalar_of<T>(), {}, {}, {}, 0, 1, 1, Side::left, false, {}, transform};

@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <optional>
 
-#include "base/error.hpp"
 #include "math/cuda/card.hpp"
 #include "math/cuda/kernels.hpp"
 
@@ -107,12 +106,6 @@ class FftPlan final : public CardPlan {
   void launch(std::size_t /*algorithm*/, const Call& call) override {
     void* input = is_packed_[0] ? call.scratch + offsets_[0] : call.x;
     void* output = is_packed_[1] ? call.scratch + offsets_[1] : call.y;
-    const std::size_t alignment = bytes_of(complex_of(d_.scalar));
-    for (const void* array : {input, output}) {
-      if (address_of(array) % alignment == 0) continue;
-      fail(ErrorCode::invalid_argument, "fft: cuFFT needs the real array at {} to be aligned to {} bytes",
-           array, alignment);
-    }
     if (is_packed_[0]) copy(call, packed(sides_[0]), input, sides_[0], call.x, 1);
     {
       const std::lock_guard lock{tables_->mutex};
