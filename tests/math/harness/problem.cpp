@@ -7,7 +7,7 @@ namespace {
 
 /// Where a dense matrix or a vector lies.
 struct Site {
-  Part part;
+  Field part;
   math::Matrix marks;
   std::int64_t offset = 0;
 
@@ -21,7 +21,7 @@ struct Site {
   [[nodiscard]] bool is_empty() const { return marks.rows == 0 || marks.columns == 0; }
 };
 
-Site vector_site(Part part, std::int64_t size, std::int64_t stride = 1, std::int64_t offset = 0) {
+Site vector_site(Field part, std::int64_t size, std::int64_t stride = 1, std::int64_t offset = 0) {
   return {part, math::dense(size, 1, math::Layout::row_major, stride), offset};
 }
 
@@ -34,15 +34,17 @@ class Poser {
     using enum math::Kind;
     switch (d_.kind) {
       case gemm:
-      case spmm: pick_coefficients(), blend({Part::c, d_.c}, product_of(a(), input({Part::b, d_.b}))); break;
+      case spmm:
+        pick_coefficients(), blend({Field::c, d_.c}, product_of(a(), input({Field::b, d_.b})));
+        break;
       case gemv:
       case symv:
       case spmv: pick_coefficients(), times_vector(a(), 0, 0); break;
       case trmv: expect(x(d_.a.rows), product_of(a(), input(x(d_.a.rows)))); break;
       case trsv: solve(tame_a(), x(d_.a.rows), x(d_.a.rows)); break;
-      case trsm: pick_alpha(false), solve(tame_a(), {Part::b, d_.b}, {Part::b, d_.b}); break;
-      case sptrsv: pick_alpha(false), solve(tame_a(), x(d_.a.rows), vector_site(Part::y, d_.a.rows)); break;
-      case sptrsm: pick_alpha(false), solve(tame_a(), {Part::b, d_.b}, {Part::c, d_.c}); break;
+      case trsm: pick_alpha(false), solve(tame_a(), {Field::b, d_.b}, {Field::b, d_.b}); break;
+      case sptrsv: pick_alpha(false), solve(tame_a(), x(d_.a.rows), vector_site(Field::y, d_.a.rows)); break;
+      case sptrsm: pick_alpha(false), solve(tame_a(), {Field::b, d_.b}, {Field::c, d_.c}); break;
       case syrk: rank_update(); break;
       case axpy: pick_alpha(true), expect(y(), sum_of(alpha(), input(x(d_.size)), 1, input(y()))); break;
       case dot:
@@ -58,15 +60,15 @@ class Poser {
       case sptranspose: transposition(); break;
       case fft: pose_fft(problem_, dice_); break;
     }
-    if (sketch_.has_result) problem_.image(Part::result, Type::int32).expect(0, 0);
+    if (sketch_.has_result) problem_.image(Field::result, Type::int32).expect(0, 0);
     return std::move(problem_);
   }
 
  private:
   [[nodiscard]] Number alpha() const { return problem_.alpha.value_or(1); }
-  [[nodiscard]] Site x(std::int64_t size) const { return vector_site(Part::x, size, d_.x_stride); }
-  [[nodiscard]] Site y() const { return vector_site(Part::y, d_.size, d_.y_stride); }
-  Image& scalars(Part part) { return problem_.image(part, type_of(d_.scalar)); }
+  [[nodiscard]] Site x(std::int64_t size) const { return vector_site(Field::x, size, d_.x_stride); }
+  [[nodiscard]] Site y() const { return vector_site(Field::y, d_.size, d_.y_stride); }
+  Image& scalars(Field part) { return problem_.image(part, type_of(d_.scalar)); }
 
   Number coefficient() {
     const bool is_real = d_.kind == math::Kind::syrk && d_.c.structure == math::Structure::hermitian;
@@ -129,10 +131,10 @@ class Poser {
     return as_marked(std::move(table), site.marks);
   }
 
-  void store_pattern(Part values, math::Index index, const Table& table) {
-    const bool is_output = values == Part::c;
+  void store_pattern(Field values, math::Index index, const Table& table) {
+    const bool is_output = values == Field::c;
     const auto part = [&](int step) {
-      return static_cast<Part>(static_cast<int>(values) + step + (is_output ? 1 : -2));
+      return static_cast<Field>(static_cast<int>(values) + step + (is_output ? 1 : -2));
     };
     Image& offsets = problem_.image(part(0), type_of(index));
     Image& columns = problem_.image(part(1), type_of(index));
@@ -151,8 +153,8 @@ class Poser {
   }
 
   Table input(const Site& site) { return store(site, random(site.marks)); }
-  Table a() { return store({Part::a, d_.a}, values_of(d_.a, sketch_.a)); }
-  Table tame_a() { return store({Part::a, d_.a}, tamed(values_of(d_.a, sketch_.a))); }
+  Table a() { return store({Field::a, d_.a}, values_of(d_.a, sketch_.a)); }
+  Table tame_a() { return store({Field::a, d_.a}, tamed(values_of(d_.a, sketch_.a))); }
 
   void expect(const Site& site, Table table, double slack = 0) {
     Image& image = scalars(site.part);
@@ -164,8 +166,8 @@ class Poser {
   }
 
   void expect_sparse(Table table) {
-    store_pattern(Part::c, d_.a.index, table);
-    Image& image = scalars(Part::c);
+    store_pattern(Field::c, d_.a.index, table);
+    Image& image = scalars(Field::c);
     image.reach(table.nonzeros());
     std::int64_t next = 0;
     table.for_each([&](std::int64_t, const Entry& entry) { image.expect(next++, entry.value, entry.slack); });
@@ -179,8 +181,8 @@ class Poser {
   }
 
   void times_vector(const Table& matrix, std::int64_t x_offset, std::int64_t y_offset) {
-    blend(vector_site(Part::y, matrix.height(), d_.y_stride, y_offset),
-          product_of(matrix, input(vector_site(Part::x, matrix.columns, d_.x_stride, x_offset))));
+    blend(vector_site(Field::y, matrix.height(), d_.y_stride, y_offset),
+          product_of(matrix, input(vector_site(Field::x, matrix.columns, d_.x_stride, x_offset))));
   }
 
   void solve(const Table& matrix, const Site& given, const Site& sought) {
@@ -195,7 +197,7 @@ class Poser {
     const Table factor = a();
     const bool is_hermitian = d_.c.structure == math::Structure::hermitian;
     const auto how = is_hermitian ? math::Transpose::adjoint : math::Transpose::transpose;
-    blend({Part::c, d_.c}, product_of(factor, turned(factor, how)));
+    blend({Field::c, d_.c}, product_of(factor, turned(factor, how)));
   }
 
   void reduce() {
@@ -206,9 +208,9 @@ class Poser {
     const Entry sum = d_.size == 0 ? Entry{} : all.rows[0][0];
     if (is_norm) {
       const double norm = std::sqrt(sum.value.real());
-      problem_.image(Part::result, real_type_of(d_.scalar)).expect(0, norm, norm * slack_of_sum(d_.size));
+      problem_.image(Field::result, real_type_of(d_.scalar)).expect(0, norm, norm * slack_of_sum(d_.size));
     } else {
-      scalars(Part::result).expect(0, sum.value, sum.slack);
+      scalars(Field::result).expect(0, sum.value, sum.slack);
     }
   }
 
@@ -216,7 +218,7 @@ class Poser {
     pick_coefficients();
     std::array<std::int64_t, 3> next{};
     for (const math::BatchItem& item : d_.batch) {
-      const Site site{Part::a, item.a, item.a_offset.value_or(next[0])};
+      const Site site{Field::a, item.a, item.a_offset.value_or(next[0])};
       const Table matrix = input(site);
       next = {site.offset, item.x_offset.value_or(next[1]), item.y_offset.value_or(next[2])};
       times_vector(matrix, next[1], next[2]);
@@ -227,11 +229,11 @@ class Poser {
   }
 
   void factor_or_solve(bool is_factoring, const Table& whole, const Table& factors) {
-    store({Part::a, d_.a}, is_factoring ? whole : factors);
+    store({Field::a, d_.a}, is_factoring ? whole : factors);
     if (is_factoring) {
-      expect({Part::a, d_.a}, factors, 8 * slack_of_sum(d_.a.rows));
+      expect({Field::a, d_.a}, factors, 8 * slack_of_sum(d_.a.rows));
     } else {
-      solve(turned(whole, d_.a.transpose), {Part::b, d_.b}, {Part::b, d_.b});
+      solve(turned(whole, d_.a.transpose), {Field::b, d_.b}, {Field::b, d_.b});
     }
   }
 
@@ -240,7 +242,7 @@ class Poser {
     const Table factors = tamed(random(d_.a));
     Table whole = product_of(as_marked(factors, math::Matrix{}.unit_triangular(math::Triangle::lower)),
                              as_marked(factors, math::Matrix{}.triangular(math::Triangle::upper)));
-    Image& pivots = problem_.image(Part::pivots, Type::int64);
+    Image& pivots = problem_.image(Field::pivots, Type::int64);
     for (std::int64_t row = d_.a.rows; row-- != 0;) {
       const std::int64_t other = dice_.between(row, d_.a.rows - 1);
       std::swap(whole.rows[row], whole.rows[other]);
@@ -266,10 +268,10 @@ class Poser {
     const bool is_sum = d_.kind == math::Kind::spadd;
     is_sum ? pick_coefficients() : pick_alpha(true);
     const Table first = a();
-    const Table second = store({Part::b, d_.b}, values_of(d_.b, sketch_.b));
+    const Table second = store({Field::b, d_.b}, values_of(d_.b, sketch_.b));
     Table result = is_sum ? sum_of(alpha(), first, problem_.beta.value_or(1), second)
                           : times(alpha(), product_of(first, second));
-    problem_.nonzeros = result.nonzeros();
+    problem_.nonzeros = sketch_.known_nonzeros.value_or(result.nonzeros());
     expect_sparse(std::move(result));
   }
 

@@ -8,7 +8,7 @@
 namespace plimsoll::test {
 
 /// The arrays of math::Arguments. The pattern of a sparse result comes last.
-enum class Part : std::uint8_t {
+enum class Field : std::uint8_t {
   a_offsets,
   a_columns,
   a,
@@ -29,12 +29,12 @@ struct Problem {
   math::Description description{};
   std::optional<Number> alpha{};
   std::optional<Number> beta{};
-  std::map<Part, Image> images{};
+  std::map<Field, Image> images{};
   /// Of the result of spgemm or spadd.
   std::optional<std::int64_t> nonzeros{};
   bool is_shifted = false;
 
-  Image& image(Part part, Type type) { return images.try_emplace(part, type).first->second; }
+  Image& image(Field part, Type type) { return images.try_emplace(part, type).first->second; }
 };
 
 /// The seed gives the values, alpha and beta. The arrays' sizes and the patterns do not depend on it.

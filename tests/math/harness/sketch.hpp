@@ -18,6 +18,8 @@ struct Sketch {
   bool is_shifted = false;
   /// Of a factorisation.
   bool has_result = false;
+  /// What count must give, where another source than the reference knows it.
+  std::optional<std::int64_t> known_nonzeros{};
 };
 
 /// Reads a number as a series of choices, so that counting up goes through all their combinations.

@@ -73,7 +73,7 @@ Grid grid_of(Problem& problem, bool is_input) {
   const bool is_mixed = d.fft.in_place && !has_two_parts(d.scalar);
   const bool is_real = is_real_side(d, is_input);
   const Type type = is_real || is_mixed ? real_type_of(d.scalar) : complex_type_of(d.scalar);
-  Grid grid{problem.image(is_input || d.fft.in_place ? Part::x : Part::y, type), counts_of(d, is_input),
+  Grid grid{problem.image(is_input || d.fft.in_place ? Field::x : Field::y, type), counts_of(d, is_input),
             is_input ? d.fft.input : d.fft.output, is_mixed && !is_real};
   if (grid.strides.dimensions[0] != 0) return grid;
   std::int64_t next = 1;

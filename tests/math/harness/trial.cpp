@@ -36,7 +36,7 @@ Trial::Trial(const Stream& stream, const Problem& problem) : stream_{stream}, pr
 void Trial::load(const Problem& problem) { upload(problem, block_.size()); }
 
 void Trial::load_values(const Problem& problem) {
-  upload(problem, problem.nonzeros ? offsets_.at(Part::c_offsets) : block_.size());
+  upload(problem, problem.nonzeros ? offsets_.at(Field::c_offsets) : block_.size());
 }
 
 void Trial::upload(const Problem& problem, std::size_t bytes) {

@@ -18,7 +18,7 @@ class Trial {
   void load_values(const Problem& problem);
 
   [[nodiscard]] math::Arguments arguments();
-  [[nodiscard]] void* pointer(Part part) { return block_.data() + offsets_.at(part); }
+  [[nodiscard]] void* pointer(Field part) { return block_.data() + offsets_.at(part); }
   /// Counts first, if the operation has stages. Does not wait for the run.
   void run(math::Operation& operation, const math::Workspace& workspace = {});
 
@@ -32,7 +32,7 @@ class Trial {
 
   Stream stream_;
   const Problem* problem_;
-  std::map<Part, std::size_t> offsets_;
+  std::map<Field, std::size_t> offsets_;
   std::vector<std::uint32_t> before_;
   Array<std::byte> block_;
 };
