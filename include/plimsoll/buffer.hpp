@@ -87,6 +87,8 @@ class PLIMSOLL_API RawBuffer {
   RawBuffer(const SharedRange& range, const BufferOptions& options);
 
   [[nodiscard]] std::size_t size() const noexcept;
+  /// Differs between buffers, and changes when a view that writes is opened.
+  [[nodiscard]] std::uint64_t version() const;
   /// A null stream is the host.
   [[nodiscard]] RawView open(const Stream* stream, Intent intent, Part part, Site site) const;
   void prefetch(const Stream* stream, Part part, Site site) const;

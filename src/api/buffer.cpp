@@ -65,6 +65,8 @@ BufferCore& RawBuffer::core() const {
 
 std::size_t RawBuffer::size() const noexcept { return core_ ? core_->count() : 0; }
 
+std::uint64_t RawBuffer::version() const { return core().version(); }
+
 RawView RawBuffer::open(const Stream* stream, Intent intent, Part part, Site site) const {
   const auto [ticket, block] =
       with_track(stream, [&](const Track* track) { return core().open(track, intent, part, site); });

@@ -33,12 +33,19 @@ void drop_after(Marks work, std::shared_ptr<void> owner) {
   });
 }
 
+/// Buffers start far apart, so that each can count its own writes.
+std::uint64_t first_version() noexcept {
+  static std::atomic<std::uint64_t> buffer_count{0};
+  return ++buffer_count << 32U;
+}
+
 }  // namespace
 
 BufferCore::BufferCore(RawBuffer::Shape shape, const BufferOptions& options)
     : shape_{shape},
       label_{intern_label(options.label)},
-      is_strict_{options.strict ? *options.strict : settings::strict().value_or(false)} {
+      is_strict_{options.strict ? *options.strict : settings::strict().value_or(false)},
+      version_{first_version()} {
   if (shape.element_bytes == 0 || shape.count > largest_block_bytes / shape.element_bytes) {
     fail(ErrorCode::invalid_argument, "a buffer cannot hold {} elements of {} bytes", shape.count,
          shape.element_bytes);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <deque>
 #include <memory>
 #include <mutex>
@@ -30,6 +31,7 @@ class BufferCore : public std::enable_shared_from_this<BufferCore> {
 
   [[nodiscard]] std::size_t count() const noexcept { return shape_.count; }
   [[nodiscard]] std::size_t bytes() const noexcept { return shape_.count * shape_.element_bytes; }
+  [[nodiscard]] std::uint64_t version() const noexcept { return version_.load(std::memory_order_relaxed); }
 
   struct Opened {
     /// Zero for an empty view, which need not be closed.
@@ -111,6 +113,7 @@ class BufferCore : public std::enable_shared_from_this<BufferCore> {
   RawBuffer::Shape shape_;
   LabelId label_;
   bool is_strict_;
+  std::atomic<std::uint64_t> version_;
   HostData host_data_ = HostData::owned;
   /// Keeps the memory that the buffer started with.
   std::shared_ptr<void> owner_;

@@ -169,6 +169,7 @@ BufferCore::Opened BufferCore::open(const Track* track, Intent intent, Part part
     copy_pieces(*track, {&piece, 1});
   }
   if (does_write(intent)) {
+    version_.fetch_add(1, std::memory_order_relaxed);
     if (!is_current) replica.valid.add(stretch);
     make_others_stale(replica, stretch);
   }

@@ -147,6 +147,7 @@ void Binding::open_outputs() {
 
 void Binding::open(Slot slot, const RawBuffer& buffer, Intent intent) {
   point(slot, views_.emplace_back(buffer.open(&stream_, intent, {}, {})).block().pointer);
+  versions_[static_cast<std::size_t>(slot)] = buffer.version();
 }
 
 void Binding::point(Slot slot, const void* pointer) noexcept {

@@ -22,6 +22,13 @@ struct OperandAccess {
   static OperationCore& core(const math::Operation& operation);
 };
 
+/// What tells one array from another. The version is a Buffer's, and otherwise zero.
+struct ArrayIdentity {
+  Address address = 0;
+  std::uint64_t version = 0;
+  friend bool operator==(const ArrayIdentity&, const ArrayIdentity&) = default;
+};
+
 /// Turns the arguments of one call into addresses, and keeps the views of buffers open.
 class Binding {
  public:
@@ -37,6 +44,10 @@ class Binding {
 
   [[nodiscard]] Call& call() noexcept { return call_; }
   [[nodiscard]] bool has_buffers() const noexcept { return !views_.empty(); }
+  [[nodiscard]] ArrayIdentity identity(Slot slot) const noexcept {
+    const auto index = static_cast<std::size_t>(slot);
+    return {addresses_[index], versions_[index]};
+  }
 
  private:
   void bind(Slot slot, const OperandAccess::Plain& operand);
@@ -52,6 +63,7 @@ class Binding {
   const Stream& stream_;
   Call call_;
   std::array<Address, slot_count> addresses_{};
+  std::array<std::uint64_t, slot_count> versions_{};
   boost::container::small_vector<RawView, 4> views_;
   boost::container::small_vector<std::pair<Slot, const RawBuffer*>, 3> outputs_;
 };

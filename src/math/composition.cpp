@@ -16,7 +16,7 @@ Plans list_of(Each... each) {
   return plans;
 }
 
-/// Runs plans without state one after another, in one scratch. A vector among their operands is `b`.
+/// Runs plans without state one after another, in one scratch.
 class Sequence final : public Plan {
  public:
   explicit Sequence(Plans steps) : steps_{std::move(steps)} {
@@ -33,9 +33,7 @@ class Sequence final : public Plan {
   }
 
   void run(std::size_t algorithm, const Call& call) override {
-    Call each = call;
-    each.x = call.b.values;
-    for (const auto& step : steps_) step->run(nearest(*step, algorithm), each);
+    for (const auto& step : steps_) step->run(nearest(*step, algorithm), call);
   }
 
  private:
@@ -130,14 +128,42 @@ class Supervised final : public Plan {
   std::unique_ptr<Plan> inner_;
 };
 
+/// Runs a plan without state on each column of `b`, as its `x`.
+class EachColumn final : public Plan {
+ public:
+  EachColumn(const math::Description& whole, std::unique_ptr<Plan> inner)
+      : columns_{whole.b.columns},
+        step_bytes_{bytes_of(whole.scalar, column_step(whole.b))},
+        inner_{std::move(inner)} {
+    algorithms_ = inner_->algorithms();
+  }
+
+  void run(std::size_t algorithm, const Call& call) override {
+    Call each = call;
+    for (std::int64_t column = 0; column < columns_; ++column) {
+      each.x = static_cast<std::byte*>(call.b.values) + (static_cast<std::size_t>(column) * step_bytes_);
+      inner_->run(algorithm, each);
+    }
+  }
+
+ private:
+  std::int64_t columns_;
+  std::size_t step_bytes_;
+  std::unique_ptr<Plan> inner_;
+};
+
 /// b = inverse(triangle) b
 std::unique_ptr<Plan> triangular_step(Backend& backend, const math::Description& whole,
                                       const math::Matrix& triangle) {
-  math::Description step{math::Kind::trsm, whole.scalar, triangle, whole.b};
-  if (whole.b.columns == 1) {
-    step = {.kind = math::Kind::trsv, .scalar = whole.scalar, .a = triangle, .x_stride = row_step(whole.b)};
+  // Across layouts trsm would have to conjugate without transposing.
+  const bool is_crossed =
+      is_complex(whole.scalar) && is_adjoint(triangle) && triangle.layout != whole.b.layout;
+  if (whole.b.columns != 1 && !is_crossed) {
+    return backend.plan(normal_form({math::Kind::trsm, whole.scalar, triangle, whole.b}), false);
   }
-  return backend.plan(normal_form(step), false);
+  const math::Description step{
+      .kind = math::Kind::trsv, .scalar = whole.scalar, .a = triangle, .x_stride = row_step(whole.b)};
+  return std::make_unique<EachColumn>(whole, backend.plan(normal_form(step), false));
 }
 
 std::unique_ptr<Plan> lu_solve_plan(Backend& backend, const math::Description& d) {

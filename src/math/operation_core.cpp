@@ -11,6 +11,7 @@
 #include "math/composition.hpp"
 #include "math/data_checks.hpp"
 #include "math/normal_form.hpp"
+#include "math/operation_guards.hpp"
 
 namespace plimsoll::detail {
 namespace {
@@ -25,34 +26,6 @@ std::byte* bytes_at(void* pointer) { return static_cast<std::byte*>(pointer); }
 
 }  // namespace
 
-/// Heap memory for one call.
-class OperationCore::Scratch {
- public:
-  explicit Scratch(const Track& track) noexcept : track_{track} {}
-  Scratch(const Scratch&) = delete;
-  Scratch& operator=(const Scratch&) = delete;
-  ~Scratch() {
-    if (address_ == 0) return;
-    try {
-      track_.device.deallocate(address_, track_.stream);
-    } catch (const Error& error) {
-      report_misuse(error);
-    } catch (const std::exception& error) {
-      warn(error.what());
-    }
-  }
-
-  std::byte* take(std::size_t bytes, std::string_view label) {
-    address_ = track_.device.allocate(bytes, track_.stream, {.label = label}, {});
-    return bytes_at(pointer_to(address_));
-  }
-  [[nodiscard]] bool is_taken() const noexcept { return address_ != 0; }
-
- private:
-  Track track_;
-  Address address_ = 0;
-};
-
 OperationCore::OperationCore(const Device& device, const math::Description& description,
                              const math::Options& options)
     : device_{Access::core(device).shared_from_this()},
@@ -64,23 +37,18 @@ OperationCore::OperationCore(const Device& device, const math::Description& desc
 
 OperationCore::~OperationCore() { forget_state(); }
 
-std::unique_lock<std::mutex> OperationCore::lock() {
-  device_->refuse_after_fork();
-  return std::unique_lock{mutex_};
-}
-
 Track OperationCore::track_of(const Stream& stream) const {
   (void)Access::ref(stream, *device_);
   return paced(stream);
 }
 
 math::Needs OperationCore::needs() {
-  const auto locked = lock();
+  const Turn turn{*this};
   return chosen();
 }
 
 std::vector<math::Needs> OperationCore::algorithms() {
-  const auto locked = lock();
+  const Turn turn{*this};
   return plan_->algorithms();
 }
 
@@ -116,7 +84,7 @@ void OperationCore::choose(const math::Options& options) {
                 fmt::format("{} state", label)};
   wishes.options.algorithm = wishes.options.label = {};
 
-  const auto locked = lock();
+  const Turn turn{*this};
   const bool is_same_plan = plan_ && options.use_once == wishes_.options.use_once;
   auto plan = is_same_plan ? nullptr : compose(*workshop_, description_, options.use_once);
   const std::size_t algorithm = pick(is_same_plan ? *plan_ : *plan, wishes);
@@ -138,28 +106,46 @@ bool OperationCore::economise() {
   return false;
 }
 
-OperationCore::Source OperationCore::source_of(const Call& call) const noexcept {
-  return {call.a, has_stages(description_.kind) ? call.b : MatrixArrays{}, call.pivots, Kept::everything};
+OperationCore::Source OperationCore::source_of(const Binding& binding) const noexcept {
+  const auto of = [&](Slot slot) { return binding.identity(slot); };
+  return {
+      {of(Slot::a_offsets), of(Slot::a_columns), of(Slot::b_offsets), of(Slot::b_columns), of(Slot::pivots)},
+      {of(Slot::a_values), has_stages(description_.kind) ? of(Slot::b_values) : ArrayIdentity{}},
+      Kept::everything};
 }
 
 Kept OperationCore::compare(const Source& before, const Source& now) noexcept {
-  const auto pattern = [](const Source& s) {
-    return std::array{s.a.row_offsets, s.a.columns, s.b.row_offsets, s.b.columns, s.pivots};
-  };
-  if (pattern(before) != pattern(now)) return Kept::nothing;
-  const bool has_values = before.a.values == now.a.values && before.b.values == now.b.values;
-  return has_values ? before.kept : std::min(before.kept, Kept::pattern);
+  if (before.pattern != now.pattern) return Kept::nothing;
+  return before.values == now.values ? before.kept : std::min(before.kept, Kept::pattern);
 }
 
-void OperationCore::check(const Track& track, const Call& call) {
+void OperationCore::check(const Track& track, Binding& binding) {
   const math::Checks checks = wishes_.options.checks;
   if (!has_data_checks(description_, checks)) return;
-  const Source source = source_of(call);
+  const Source source = source_of(binding);
   const Kept kept = compare(checked_, source);
   const bool reads_values = has_data_checks(description_, math::Checks::diagonal);
   if (kept == Kept::everything || (kept == Kept::pattern && !reads_values) || track.is_capturing()) return;
-  check_data(*workshop_, description_, checks, call);
+  check_data(*workshop_, description_, checks, binding.call());
   checked_ = source;
+}
+
+void OperationCore::take_workspace(const Track& track, Call& call, const math::Workspace& workspace,
+                                   Scratch& scratch) {
+  const auto& [given_scratch, given_state] = workspace;
+  const math::Needs& needs = chosen();
+  if (needs.state_bytes != 0 && (given_state ? given_state->pointer != state_ : !owns_state_)) {
+    if (track.is_capturing()) refuse(description_, "a graph cannot capture the run that makes the state");
+    forget_state();
+    state_ = bytes_at(given_state ? given_state->pointer
+                                  : device_->allocate_pointer(needs.state_bytes, track.stream,
+                                                              {.label = wishes_.state_label}, {}));
+    owns_state_ = !given_state;
+    if (owns_state_) mark_or_wait(track, state_users_);
+  }
+  if (needs.scratch_bytes == 0) return;
+  call.scratch = given_scratch ? bytes_at(given_scratch->pointer)
+                               : scratch.take(needs.scratch_bytes, wishes_.scratch_label);
 }
 
 void OperationCore::furnish(const Track& track, Binding& binding, const math::Workspace& workspace,
@@ -176,27 +162,19 @@ void OperationCore::furnish(const Track& track, Binding& binding, const math::Wo
     }
   }
   Call& call = binding.call();
-  check(track, call);
+  check(track, binding);
 
-  for (;;) try {
-      const math::Needs& needs = chosen();
-      if (needs.state_bytes != 0 && (given_state ? given_state->pointer != state_ : !owns_state_)) {
-        if (track.is_capturing()) refuse(description_, "a graph cannot capture the run that makes the state");
-        forget_state();
-        state_ = bytes_at(given_state ? given_state->pointer
-                                      : device_->allocate_pointer(needs.state_bytes, track.stream,
-                                                                  {.label = wishes_.state_label}, {}));
-        owns_state_ = !given_state;
-        if (owns_state_) mark_or_wait(track, state_users_);
-      }
-      if (needs.scratch_bytes != 0) {
-        call.scratch = given_scratch ? bytes_at(given_scratch->pointer)
-                                     : scratch.take(needs.scratch_bytes, wishes_.scratch_label);
-      }
+  for (const std::size_t wanted = chosen_;;) {
+    try {
+      take_workspace(track, call, workspace, scratch);
       break;
     } catch (const OutOfMemory&) {
-      if (given_scratch || given_state || !may_economise || !economise()) throw;
+      if (!given_scratch && !given_state && may_economise && economise()) continue;
+      // A shortage that stops the run does not slow the later ones.
+      if (std::exchange(chosen_, wanted) != wanted) forget_state();
+      throw;
     }
+  }
   call.state = state_;
   binding.open_outputs();
   call.is_in_order = call.events == nullptr || scratch.is_taken() || owns_state_ || binding.has_buffers();
@@ -217,7 +195,7 @@ void OperationCore::with_state(const Track& track, const Call& call, Work work) 
 void OperationCore::run(const Stream& stream, const math::Arguments& arguments,
                         const math::Workspace& workspace, void* events) {
   const Track track = track_of(stream);
-  const auto locked = lock();
+  const Turn turn{*this};
   const bool is_staged = has_stages(description_.kind);
   if (is_staged) {
     if (!nonzeros_) refuse(description_, "count must come before run");
@@ -232,7 +210,7 @@ void OperationCore::run(const Stream& stream, const math::Arguments& arguments,
   furnish(track, binding, workspace, scratch, !is_staged);
 
   // Only sparse operands have a say in the state.
-  const Source source = description_.a.is_sparse ? source_of(call) : Source{.kept = Kept::everything};
+  const Source source = description_.a.is_sparse ? source_of(binding) : Source{.kept = Kept::everything};
   call.kept = compare(of_state_, source);
   if (is_staged) {
     call.kept = std::max(call.kept, Kept::pattern);
@@ -257,10 +235,10 @@ void OperationCore::inspect(const Stream& stream, const math::Arguments& argumen
   require_stages("inspect");
   const Track track = track_of(stream);
   if (track.is_capturing()) refuse(description_, "inspect waits, so a graph cannot capture it");
-  const auto locked = lock();
+  const Turn turn{*this};
   const Signature signature = signature_of(description_, Stage::inspect);
   Binding binding{description_, signature, arguments, stream};
-  check(track, binding.call());
+  check(track, binding);
   forget_state();
 
   std::size_t lent_bytes = 0;
@@ -283,7 +261,7 @@ std::int64_t OperationCore::count(const Stream& stream, const math::Arguments& a
   require_stages("count");
   const Track track = track_of(stream);
   if (track.is_capturing()) refuse(description_, "count waits, so a graph cannot capture it");
-  const auto locked = lock();
+  const Turn turn{*this};
   const Signature signature = signature_of(description_, Stage::count);
   Binding binding{description_, signature, arguments, stream};
   Call& call = binding.call();
@@ -298,25 +276,26 @@ std::int64_t OperationCore::count(const Stream& stream, const math::Arguments& a
   if (description_.c.index == math::Index::int32 && nonzeros > INT32_MAX) {
     refuse(description_, "the result has {} nonzeros, too many for 32-bit indices", nonzeros);
   }
-  of_state_ = source_of(call);
+  of_state_ = source_of(binding);
   signature_ = signature_of(description_, Stage::run, nonzeros);
   nonzeros_ = nonzeros;
   return nonzeros;
 }
 
 std::size_t OperationCore::state_bytes() {
-  const auto locked = lock();
-  return state_ != nullptr ? chosen().state_bytes : 0;
+  const Turn turn{*this, Turn::IfNested::give_up};
+  return turn && state_ != nullptr ? chosen().state_bytes : 0;
 }
 
 void OperationCore::values_changed() {
-  const auto locked = lock();
+  const Turn turn{*this};
   if (description_.a.is_sparse) of_state_.kept = std::min(of_state_.kept, Kept::pattern);
   checked_.kept = std::min(checked_.kept, Kept::pattern);
 }
 
 void OperationCore::drop_state() {
-  const auto locked = lock();
+  const Turn turn{*this, Turn::IfNested::give_up};
+  if (!turn) return;
   forget_state();
   checked_ = {};
 }

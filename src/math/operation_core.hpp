@@ -47,15 +47,14 @@ class OperationCore {
 
   /// The arrays that something was derived from.
   struct Source {
-    MatrixArrays a{};
-    MatrixArrays b{};
-    void* pivots = nullptr;
+    std::array<ArrayIdentity, 5> pattern{};
+    std::array<ArrayIdentity, 2> values{};
     Kept kept = Kept::nothing;
   };
 
   class Scratch;
+  class Turn;
 
-  [[nodiscard]] std::unique_lock<std::mutex> lock();
   [[nodiscard]] Track track_of(const Stream& stream) const;
   [[nodiscard]] const math::Needs& chosen() const noexcept { return plan_->algorithms()[chosen_]; }
   [[nodiscard]] std::size_t pick(const Plan& plan, const Wishes& wishes) const;
@@ -63,9 +62,11 @@ class OperationCore {
   bool economise();
   void require_stages(std::string_view stage) const;
 
-  [[nodiscard]] Source source_of(const Call& call) const noexcept;
+  [[nodiscard]] Source source_of(const Binding& binding) const noexcept;
   [[nodiscard]] static Kept compare(const Source& before, const Source& now) noexcept;
-  void check(const Track& track, const Call& call);
+  void check(const Track& track, Binding& binding);
+  /// Takes the chosen algorithm's workspace.
+  void take_workspace(const Track& track, Call& call, const math::Workspace& workspace, Scratch& scratch);
   /// Takes what the caller has not given, and fills the call's workspace in.
   void furnish(const Track& track, Binding& binding, const math::Workspace& workspace, Scratch& scratch,
                bool may_economise);

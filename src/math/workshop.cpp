@@ -47,7 +47,8 @@ std::shared_ptr<Workshop> Workshop::of(DeviceCore& device) {
     if (!device.math()) device.math() = std::make_shared<Workshop>(device);
     workshop = std::static_pointer_cast<Workshop>(device.math());
   }
-  std::call_once(workshop->is_started_, [&] { workshop->backend_ = start_backend(*workshop); });
+  const std::lock_guard lock{workshop->start_mutex_};
+  if (!workshop->backend_) workshop->backend_ = start_backend(*workshop);
   return workshop;
 }
 

@@ -24,7 +24,8 @@ class Workshop final : public Quarters {
 
  private:
   DeviceCore& device_;
-  std::once_flag is_started_;
+  /// Not a once_flag: after a start that throws, some libraries leave the next caller of one waiting.
+  std::mutex start_mutex_;
   std::unique_ptr<Backend> backend_;
 };
 

@@ -35,6 +35,7 @@ namespace math {
 
 /// One array of the caller's: anyone's pointer that the device can use, an Array, an open View, or a Buffer,
 /// which is brought to the device. Its type and its size are checked where they are known. It owns nothing.
+/// It is aligned to the size of its element, a complex one too.
 class Operand {
  public:
   Operand() noexcept = default;

@@ -59,8 +59,9 @@ struct Options {
 /// A Description, set up for one device. Every member but assignment is thread-safe. Runs that share state
 /// follow each other, on whichever streams.
 ///
-/// State belongs to the arrays of `a` and `b`. It is made again when a run names other ones. If they change
-/// in place, say so with values_changed or drop_state.
+/// State belongs to the arrays of `a` and `b`. It is made again when a run names other ones, or a Buffer that
+/// has been written. Any other array is known only by its address: if it changes in place, or is freed and
+/// another takes its place, say so with values_changed or drop_state.
 class PLIMSOLL_API Operation {
  public:
   /// An empty handle, to be assigned later.
@@ -100,7 +101,8 @@ class PLIMSOLL_API Operation {
   [[nodiscard]] std::size_t state_bytes() const;
   /// The values of `a` or `b` have changed in place, and their patterns have not.
   void values_changed();
-  /// Forgets the data. State in the heap is freed in stream order.
+  /// Forgets the data. State in the heap is freed in stream order. The pressure callback may call this and
+  /// state_bytes. When an operation's own request has called it, they pass over those that are at work.
   void drop_state();
 
   /// The form of run behind math::run in sycl_math.hpp. `events` is a `std::vector<sycl::event>*`: those

@@ -1,0 +1,71 @@
+#pragma once
+
+#include "math/normal_form.hpp"
+#include "math/operation_core.hpp"
+
+// What one call of an operation holds for as long as it lasts.
+
+namespace plimsoll::detail {
+
+/// Heap memory for one call.
+class OperationCore::Scratch {
+ public:
+  explicit Scratch(const Track& track) noexcept : track_{track} {}
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+  ~Scratch() {
+    if (address_ == 0) return;
+    try {
+      track_.device.deallocate(address_, track_.stream);
+    } catch (const Error& error) {
+      report_misuse(error);
+    } catch (const std::exception& error) {
+      warn(error.what());
+    }
+  }
+
+  std::byte* take(std::size_t bytes, std::string_view label) {
+    address_ = track_.device.allocate(bytes, track_.stream, {.label = label}, {});
+    return static_cast<std::byte*>(pointer_to(address_));
+  }
+  [[nodiscard]] bool is_taken() const noexcept { return address_ != 0; }
+
+ private:
+  Track track_;
+  Address address_ = 0;
+};
+
+/// Holds an operation's lock. The pressure callback can run under it, when the operation allocates.
+class OperationCore::Turn {
+ public:
+  enum class IfNested : std::uint8_t { wait, give_up };
+
+  explicit Turn(OperationCore& core, IfNested if_nested = IfNested::wait)
+      : lock_{core.mutex_, std::defer_lock} {
+    core.device_->refuse_after_fork();
+    for (const Turn* outer = outer_; outer != nullptr; outer = outer->outer_) {
+      if (outer->lock_.mutex() != lock_.mutex()) continue;
+      if (if_nested == IfNested::give_up) return;
+      refuse(core.description_, "the pressure callback cannot use the operation that is short of memory");
+    }
+    // The thread that has this lock may be in the callback too, and want the one that we have.
+    if (outer_ != nullptr && if_nested == IfNested::give_up) {
+      if (!lock_.try_lock()) return;
+    } else {
+      lock_.lock();
+    }
+    innermost = this;
+  }
+  Turn(const Turn&) = delete;
+  Turn& operator=(const Turn&) = delete;
+  ~Turn() { innermost = outer_; }
+
+  explicit operator bool() const noexcept { return lock_.owns_lock(); }
+
+ private:
+  static inline thread_local const Turn* innermost = nullptr;
+  const Turn* outer_ = innermost;
+  std::unique_lock<std::mutex> lock_;
+};
+
+}  // namespace plimsoll::detail
