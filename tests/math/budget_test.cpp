@@ -153,6 +153,8 @@ TEST_P(MathBudget, ThePressureCallbackMayDropTheStateOfEveryOperation) {
     const std::size_t bytes = idle.operation.state_bytes() + busy.operation.state_bytes();
     idle.operation.drop_state();
     busy.operation.drop_state();
+    EXPECT_THAT([&] { busy.operation.values_changed(); },
+                throws_error(ErrorCode::invalid_argument, "short of memory"));
     return bytes != 0;
   });
   EXPECT_NO_THROW(EXPECT_EQ(busy.fault(), ""));

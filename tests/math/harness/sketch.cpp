@@ -126,9 +126,7 @@ struct Sketcher {
 
   void factor_solve(std::int64_t m, std::int64_t n) {
     d.b = dense(m, choices.pick(2) == 0 ? n : 1);
-    const Matrix* partner = d.b.columns == 1 ? nullptr : &d.b;
-    d.a = d.kind == Kind::lu_solve ? dense(m, m, transposition(), partner) : definite(m);
-    if (d.kind == Kind::cholesky_solve && is_complex && partner != nullptr) d.a.layout = d.b.layout;
+    d.a = d.kind == Kind::lu_solve ? dense(m, m, transposition()) : definite(m);
   }
 
   /// The entries that are not read stay in half of the patterns.
