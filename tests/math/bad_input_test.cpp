@@ -115,6 +115,10 @@ TEST_P(MathBadInput, TransformsThatCannotBe) {
                  "4 does not step over 5");
   expect_refused(math::fft<float>({.lengths = {8}, .batch = 2, .in_place = true, .input = {{1}, 8}}),
                  "in place");
+
+  Job job{stream_, {math::fft<float>({{8}})}};
+  auto* x = static_cast<float*>(job.trial.pointer(Field::x));
+  expect_refused(job, "not aligned to 8", [&](math::Arguments& arguments) { arguments.x = x + 1; });
 }
 
 TEST_P(MathBadInput, SizesThatOverflow) {

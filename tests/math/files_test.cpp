@@ -78,6 +78,8 @@ TEST_P(MathFiles, Squares) {
       examine_file(math::Kind::spgemm, scalar, a, turned(a, math::Transpose::transpose));
       return;
     }
+    // Under a sanitizer the largest would take gigabytes.
+    if (file.squared_nonzeros > 1'000'000 && seed_count() < usual_seeds) return;
     examine_case([&](Dice& dice) {
       Choices plain{0};
       Sketch sketch = sketch_on(math::Kind::spgemm, scalar, a, a, 0, plain, dice);

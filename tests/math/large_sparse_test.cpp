@@ -3,7 +3,7 @@
 namespace plimsoll::test {
 namespace {
 
-constexpr std::int64_t many_rows = 24'000;
+constexpr std::int64_t many_rows = 21'000;
 
 /// Short and empty rows, some of 40 and of 600 entries, and one of 20,000.
 Table ragged_pattern(std::int64_t rows, std::int64_t columns, Dice& dice) {

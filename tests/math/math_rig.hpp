@@ -56,6 +56,11 @@ class MathRig : public testing::TestWithParam<std::string> {
   /// With this many seeds each case runs once. With fewer a share of them does, and with more they repeat.
   static constexpr std::int64_t usual_seeds = 12;
 
+  static std::int64_t seed_count() {
+    const char* given = std::getenv("PLIMSOLL_TEST_SEEDS");
+    return given != nullptr ? std::stol(given) : usual_seeds;
+  }
+
   void SetUp() override {
     try {
       device_ = Device::open(GetParam() == "host" ? "host" : GetParam() + ":0");
@@ -76,8 +81,7 @@ class MathRig : public testing::TestWithParam<std::string> {
   /// Examines what `make` sketches, as often as the seeds say. Only the first failures of each scalar and
   /// algorithm are told in full. PLIMSOLL_TEST_VERBOSE names each case before it runs, to find a crash.
   void examine_case(const std::function<Sketch(Dice&)>& make) {
-    const char* given = std::getenv("PLIMSOLL_TEST_SEEDS");
-    const std::int64_t seeds = given != nullptr ? std::stol(given) : usual_seeds;
+    const std::int64_t seeds = seed_count();
     const std::uint64_t number = ++case_count_ << 20U;
     for (std::int64_t seed = Dice{number}.between(0, usual_seeds - 1); seed < seeds; seed += usual_seeds) {
       Dice dice{number + seed + 1};

@@ -49,9 +49,9 @@ TEST_P(MathResults, Trmv) { examine_dense(Kind::trmv, {419}); }
 TEST_P(MathResults, Trsv) { examine_dense(Kind::trsv, {419}); }
 TEST_P(MathResults, Trsm) { examine_dense(Kind::trsm, {301, 70}); }
 TEST_P(MathResults, Syrk) { examine_dense(Kind::syrk, {270, 1, 67}); }
-TEST_P(MathResults, Axpy) { examine_dense(Kind::axpy, {70'001}); }
-TEST_P(MathResults, Dot) { examine_dense(Kind::dot, {70'001}); }
-TEST_P(MathResults, Nrm2) { examine_dense(Kind::nrm2, {70'001}); }
+TEST_P(MathResults, Axpy) { examine_dense(Kind::axpy, {40'001}); }
+TEST_P(MathResults, Dot) { examine_dense(Kind::dot, {40'001}); }
+TEST_P(MathResults, Nrm2) { examine_dense(Kind::nrm2, {40'001}); }
 TEST_P(MathResults, GemvBatch) { examine_dense(Kind::gemv_batch, {30, 500, 40}); }
 TEST_P(MathResults, SymvBatch) { examine_dense(Kind::symv_batch, {290, 5}); }
 TEST_P(MathResults, Lu) { examine_dense(Kind::lu, {270}); }

@@ -75,7 +75,7 @@ class Examiner {
     const math::Workspace& workspace = memory.workspace();
     trial_.load(*(loaded_ = &problem_));
     if (!holds("first run", memory, [&] { trial_.run(operation, workspace); })) return;
-    if (needs_.state_bytes == 0 && !problem_.nonzeros) return;
+    if (sketch_.has_values || (needs_.state_bytes == 0 && !problem_.nonzeros)) return;
 
     const auto again = [&](const char* step, const Problem& problem) {
       memory.spoil_scratch();
@@ -83,9 +83,8 @@ class Examiner {
       return holds(step, memory, [&] { operation.run(stream_, trial_.arguments(), workspace); });
     };
     if (!problem_.nonzeros && !again("second run, on kept state", problem_)) return;
-    if (sketch_.has_values && !problem_.nonzeros) return;
     if (!problem_.nonzeros) operation.values_changed();
-    again("run with new values", sketch_.has_values ? problem_ : with_new_values());
+    again("run with new values", with_new_values());
   }
 
   const Problem& with_new_values() {

@@ -39,6 +39,7 @@ class Image {
   /// `slack` is in units of the type's epsilon. With an infinite one anything will do.
   void expect(std::int64_t place, Number value, double slack = 0);
 
+  [[nodiscard]] Type type() const { return type_; }
   [[nodiscard]] std::size_t element_bytes() const;
   [[nodiscard]] const std::vector<std::byte>& before() const { return before_; }
   /// Typed and sized.

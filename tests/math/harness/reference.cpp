@@ -105,6 +105,7 @@ bool is_read(const math::Matrix& marks, std::int64_t row, std::int64_t column) {
 
 Table as_marked(Table stored, const math::Matrix& marks) {
   using enum math::Structure;
+  if (marks.structure == general && marks.transpose == math::Transpose::none) return stored;
   if (marks.structure == general) return turned(stored, marks.transpose);
   Table whole = full_table(stored.height(), 0);
   whole.columns = stored.columns;
@@ -118,11 +119,12 @@ Table as_marked(Table stored, const math::Matrix& marks) {
   for (std::int64_t row = 0; marks.structure == unit_triangular && row < whole.height(); ++row) {
     whole.rows[row].push_back({row, 1});
   }
-  return turned(whole, marks.transpose);
+  return as_marked(std::move(whole), math::Matrix{}.with(marks.transpose));
 }
 
 Table product_of(const Table& a, const Table& b) {
   Table result{b.columns};
+  result.rows.reserve(a.rows.size());
   RowSum sum{b.columns};
   for (const auto& row : a.rows) {
     for (const Entry& entry : row) sum.add(entry.value, b.rows[entry.column]);
@@ -133,6 +135,7 @@ Table product_of(const Table& a, const Table& b) {
 
 Table sum_of(Number alpha, const Table& a, Number beta, const Table& b) {
   Table result{a.columns};
+  result.rows.reserve(a.rows.size());
   RowSum sum{a.columns};
   for (std::int64_t row = 0; row < a.height(); ++row) {
     sum.add(alpha, a.rows[row]);

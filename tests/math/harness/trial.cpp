@@ -21,10 +21,9 @@ Trial::Trial(const Stream& stream, const Problem& problem) : stream_{stream}, pr
   std::size_t end = 0;
   for (const auto& [part, image] : problem.images) {
     const math::Description& d = problem.description;
-    const bool holds_pairs = d.kind == math::Kind::fft &&
-                             image.element_bytes() == (d.scalar == math::Scalar::float32 ? 4 : 8) &&
-                             !has_two_parts(d.scalar);
-    const std::size_t shift = problem.is_shifted ? image.element_bytes() * (holds_pairs ? 2 : 1) : 0;
+    // A transform's reals are aligned as its complex numbers are.
+    const Image unit{d.kind == math::Kind::fft ? complex_type_of(d.scalar) : image.type()};
+    const std::size_t shift = problem.is_shifted ? unit.element_bytes() : 0;
     offsets_[part] = past_guard(end) + shift;
     end = offsets_[part] + image.before().size();
   }
