@@ -1,8 +1,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <optional>
 
 #include "math/cuda/card.hpp"
+#include "math/cuda/tuned_gemm.hpp"
 
 // cuBLAS has no query for a call's workspace, but for gemm through cuBLASLt. The sizes here are what version
 // 13 writes to, as bench/math_cuda.cpp shows. With less it takes a slower way or refuses, and only trmv
@@ -13,44 +15,10 @@ namespace {
 
 using math::Kind;
 
-cublasOperation_t blas_operation(const math::Matrix& m) {
-  return std::array{CUBLAS_OP_N, CUBLAS_OP_T, CUBLAS_OP_C}[static_cast<std::size_t>(m.transpose)];
-}
 cublasDiagType_t diagonal_of(const math::Matrix& m) {
   return is_unit(m) ? CUBLAS_DIAG_UNIT : CUBLAS_DIAG_NON_UNIT;
 }
 int narrow(std::int64_t value) { return static_cast<int>(value); }
-
-/// What cuBLASLt's first choice needs, within the 32 MiB that NVIDIA advises.
-std::size_t gemm_workspace_bytes(Card& card, const math::Description& d) {
-  const cudaDataType type = data_type(d.scalar);
-  cublasLtMatmulDescOpaque_t product{};
-  PLIMSOLL_CHECKED(blas_lt, cublasLtMatmulDescInit_internal, &product, sizeof product,
-                   is_double(d.scalar) ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F, type);
-  for (const auto& [attribute, operation] : {std::pair{CUBLASLT_MATMUL_DESC_TRANSA, blas_operation(d.a)},
-                                             std::pair{CUBLASLT_MATMUL_DESC_TRANSB, blas_operation(d.b)}}) {
-    PLIMSOLL_CHECKED(blas_lt, cublasLtMatmulDescSetAttribute, &product, attribute, &operation,
-                     sizeof operation);
-  }
-  const auto layout_of = [&](const math::Matrix& m) {
-    cublasLtMatrixLayoutOpaque_t layout{};
-    PLIMSOLL_CHECKED(blas_lt, cublasLtMatrixLayoutInit_internal, &layout, sizeof layout, type,
-                     static_cast<std::uint64_t>(m.rows), static_cast<std::uint64_t>(m.columns), m.leading);
-    return layout;
-  };
-  std::array layouts{layout_of(d.a), layout_of(d.b), layout_of(d.c)};
-  cublasLtMatmulPreferenceOpaque_t preference{};
-  const std::uint64_t most_bytes = std::uint64_t{32} << 20U;
-  PLIMSOLL_CHECKED(blas_lt, cublasLtMatmulPreferenceInit_internal, &preference, sizeof preference);
-  PLIMSOLL_CHECKED(blas_lt, cublasLtMatmulPreferenceSetAttribute, &preference,
-                   CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, &most_bytes, sizeof most_bytes);
-  cublasLtMatmulHeuristicResult_t best{};
-  int found = 0;
-  auto& [a, b, c] = layouts;
-  PLIMSOLL_NVIDIA(blas_lt, cublasLtMatmulAlgoGetHeuristic)(card.blas_lt(), &product, &a, &b, &c, &c,
-                                                           &preference, 1, &best, &found);
-  return found != 0 ? best.workspaceSize : 0;
-}
 
 /// A dense operation as cuBLAS wants it: column-major. A row-major one becomes that of the transposes.
 class BlasPlan final : public CardPlan {
@@ -58,6 +26,7 @@ class BlasPlan final : public CardPlan {
   BlasPlan(Card& card, const math::Description& description) : CardPlan{card, description} {
     card.prepare_blas();
     if (is_row_major(d_.a)) transpose_all();
+    if (d_.kind == Kind::gemm) tuned_.emplace(card.blas_lt(), d_);
     const std::size_t least_bytes = bind();
     const std::size_t useful_bytes = std::max(least_bytes, useful_workspace_bytes());
     algorithms_.push_back({"cublas", useful_bytes});
@@ -111,10 +80,10 @@ class BlasPlan final : public CardPlan {
 
   [[nodiscard]] std::size_t useful_workspace_bytes() const {
     const std::int64_t size = d_.a.rows;
-    if (d_.kind == Kind::gemm) return gemm_workspace_bytes(card_, d_);
+    if (tuned_) return tuned_->workspace_bytes();
     // Partial sums, where a short result would leave the card idle.
     if (d_.kind == Kind::gemv && (is_by_rows_ || width_of(d_.a) >= 4 * height_of(d_.a))) {
-      return bytes_of(d_.scalar, card_.resident_threads() / 128);
+      return bytes_of(d_.scalar, card_.resident_threads() / 64);
     }
     // Partial sums for each strip of 64 columns and each half.
     if (d_.kind == Kind::symv && !is_complex(d_.scalar) && size >= 2048) {
@@ -216,12 +185,18 @@ class BlasPlan final : public CardPlan {
   }
 
   void launch(std::size_t algorithm, const Call& call) override {
+    if (tuned_ && algorithm == 0 &&
+        tuned_->try_run(call, (has_swapped_ ? call.b : call.a).values,
+                        (has_swapped_ ? call.a : call.b).values)) {
+      return;
+    }
     call_(card_.blas(call, algorithms_[algorithm].scratch_bytes), call);
   }
 
   /// A vector counts as a matrix of one row.
   bool is_by_rows_ = false;
   bool has_swapped_ = false;
+  std::optional<TunedGemm> tuned_;
   std::function<void(cublasHandle_t, const Call&)> call_;
 };
 

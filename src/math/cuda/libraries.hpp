@@ -82,6 +82,10 @@ constexpr cudaDataType data_type(math::Scalar scalar) noexcept {
   return std::array{CUDA_R_32F, CUDA_R_64F, CUDA_C_32F, CUDA_C_64F}[static_cast<std::size_t>(scalar)];
 }
 
+constexpr cublasOperation_t blas_operation(const math::Matrix& m) noexcept {
+  return std::array{CUBLAS_OP_N, CUBLAS_OP_T, CUBLAS_OP_C}[static_cast<std::size_t>(m.transpose)];
+}
+
 constexpr cublasFillMode_t fill_mode(const math::Matrix& m) noexcept {
   return is_lower(m) ? CUBLAS_FILL_MODE_LOWER : CUBLAS_FILL_MODE_UPPER;
 }

@@ -1,4 +1,4 @@
-#include "math/cuda/kernel_tools.hpp"
+#include "math/cuda/teams.hpp"
 
 // Sums and transposes of sparse matrices, and the scan that makes row offsets.
 
@@ -46,11 +46,6 @@ __device__ void for_rows_by_length(std::int64_t rows, Length length, Alone alone
       together(row - lane_number() + __ffs(static_cast<int>(left)) - 1);
     }
   }
-}
-
-template <class T, class I>
-__device__ std::int64_t length_of(const Csr<T, I>& m, std::int64_t row) {
-  return m.row_offsets[row + 1] - m.row_offsets[row];
 }
 
 /// A warp calls `visit(place in the union, place in own, place in other or -1)` for each entry of a row of
@@ -138,24 +133,32 @@ __global__ void deal_kernel(Csr<void, I> a, std::int64_t rows, I* counters, I* r
   });
 }
 
+constexpr std::int64_t longest_sort_of_lanes = 512;
+
 template <class I>
-__global__ void sort_rows_kernel(Csr<void, I> m, std::int64_t rows) {
-  for_row_panels(
-      rows,
+__global__ void sort_short_rows_kernel(Csr<void, I> m, std::int64_t rows, int lanes) {
+  const Lanes team{lanes};
+  team.for_rows(
+      rows, [&](std::int64_t row) { return length_of(m, row) <= longest_sort_of_lanes; },
       [&](std::int64_t row) {
-        if (length_of(m, row) > 512) return false;
-        sort_keys<Warp>(m.columns + m.row_offsets[row], static_cast<int>(length_of(m, row)));
-        return true;
-      },
-      [&](std::int64_t row) { sort_keys<WholeBlock>(m.columns + m.row_offsets[row], length_of(m, row)); });
+        sort_keys(team, m.columns + m.row_offsets[row], static_cast<int>(length_of(m, row)));
+      });
+}
+
+template <class I>
+__global__ __launch_bounds__(WideBlock::size) void sort_long_rows_kernel(Csr<void, I> m, std::int64_t rows) {
+  const WideBlock team;
+  team.for_rows(
+      rows, [&](std::int64_t row) { return length_of(m, row) > longest_sort_of_lanes; },
+      [&](std::int64_t row) { sort_keys(team, m.columns + m.row_offsets[row], length_of(m, row)); });
 }
 
 template <class T, class I>
 __global__ void transposed_values_kernel(Csr<T, I> a, Csr<T, I> c, std::int64_t rows, bool conjugates) {
-  for_entries(c, rows, [&](I row, std::int64_t place) {
-    const I source = c.columns[place];
-    const I found = find_column(a.columns, a.row_offsets[source], a.row_offsets[source + 1], row);
-    c.values[place] = conjugate_if(conjugates, a.values[found]);
+  for_entries(a, rows, [&](I row, std::int64_t place) {
+    const I target = a.columns[place];
+    const I found = find_column(c.columns, c.row_offsets[target], c.row_offsets[target + 1], row);
+    c.values[found] = conjugate_if(conjugates, a.values[place]);
   });
 }
 
@@ -214,9 +217,14 @@ void sparse_transpose(cudaStream_t stream, const math::Description& d, const Spa
     scan_lengths(stream, d.c.index, c.row_offsets, d.c.rows, true, scratch);
     deal_kernel<<<blocks_for(d.a.rows), block_threads, 0, stream>>>(a, d.a.rows, c.row_offsets + 1,
                                                                     c.columns);
-    sort_rows_kernel<<<blocks_for(d.c.rows, block_warps), block_threads, 0, stream>>>(c, d.c.rows);
-    transposed_values_kernel<<<blocks_for(d.c.rows), block_threads, 0, stream>>>(
-        csr_of<T, I>(operands.a), csr_of<T, I>(operands.c), d.c.rows, is_adjoint(d.a));
+    const int lanes = threads_for_rows(d.c.nonzeros / 2, d.c.rows, warp_threads);
+    sort_short_rows_kernel<<<blocks_for_lanes(d.c.rows, lanes), block_threads, 0, stream>>>(c, d.c.rows,
+                                                                                            lanes);
+    if (d.c.columns > longest_sort_of_lanes) {
+      sort_long_rows_kernel<<<wide_blocks_for(d.c.rows), WideBlock::size, 0, stream>>>(c, d.c.rows);
+    }
+    transposed_values_kernel<<<blocks_for(d.a.rows), block_threads, 0, stream>>>(
+        csr_of<T, I>(operands.a), csr_of<T, I>(operands.c), d.a.rows, is_adjoint(d.a));
   });
 }
 

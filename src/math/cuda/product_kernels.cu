@@ -1,142 +1,202 @@
-#include "math/cuda/kernel_tools.hpp"
+#include "math/cuda/teams.hpp"
 
-// Sparse times sparse in panels of rows, with all working memory on the chip.
+// Sparse times sparse, a panel of rows to a block, with all working memory on the chip.
 //
-// A row's columns are found first: by a warp in a hash table or, if they are too many, by a block in a bitmap
-// that moves along the row. Its values are then summed at the places of those columns.
+// A row's columns are found first: in a hash table or, if they are too many, in a bitmap that moves along the
+// row. Its values are then summed at the places of those columns. Each pass has up to three tiers: a few
+// lanes for each short row, a warp for each longer one, and a block for each of the rest.
 
 namespace plimsoll::detail::kernels {
 namespace {
 
-constexpr int warp_bytes = 4096;
-constexpr int panel_bytes = warp_bytes * block_warps;
+/// Of shared memory, for each lane of a team within a warp.
+constexpr int lane_bytes = 128;
 
-/// How a team walks the products of one row: groups of `width` threads each take a row of b.
-template <class I>
-struct Walk {
-  I begin;
-  I end;
-  std::int64_t products;
-  int width;
+/// The rows that a team of lanes can take.
+struct Reach {
+  std::int64_t entries = -1;
+  std::int64_t results = -1;
+
+  template <class T, class I>
+  __device__ bool covers(const Csr<T, I>& a, const Csr<T, I>& c, std::int64_t row) const {
+    return length_of(a, row) <= entries && length_of(c, row) <= results;
+  }
 };
 
-template <class Crew, class T, class I>
-__device__ Walk<I> plan_walk(const Csr<T, I>& a, const Csr<T, I>& b, std::int64_t row) {
-  Walk<I> walk{a.row_offsets[row], a.row_offsets[row + 1], 0, 1};
-  std::int64_t own = 0;
-  for (std::int64_t place = std::int64_t{walk.begin} + Crew::member(); place < walk.end;
-       place += Crew::size) {
-    own += b.row_offsets[a.columns[place] + 1] - b.row_offsets[a.columns[place]];
-  }
-  if constexpr (Crew::size == warp_threads) {
-    walk.products = sum_of_lanes(own);
-  } else {
-    sum_before_in_block(own, walk.products);
-  }
-  walk.width = threads_for_rows(walk.products, walk.end - walk.begin, Crew::size);
-  // A few long rows among short ones would be left to narrow groups.
-  if (walk.products > 4 * Crew::size) walk.width = max(walk.width, Crew::size / block_warps);
-  return walk;
-}
+struct Tier {
+  int lanes;
+  Reach reach;
+  /// Of the tier before.
+  Reach taken;
+};
 
-/// Calls `visit(place in a, place in b)` from the column `least` on, and leaves a row of b once it is false.
-template <class Crew, class T, class I, class Visit>
-__device__ void for_products(const Csr<T, I>& a, const Csr<T, I>& b, const Walk<I>& walk, I least,
+/// Deals a row's products out evenly, however long the rows of b are. The whole team calls
+/// `visit(has one, place in a, place in b)` together, until that is false.
+template <class T, class I, class Visit>
+__device__ bool for_products(const Lanes& team, const Csr<T, I>& a, const Csr<T, I>& b, std::int64_t row,
                              Visit visit) {
-  const int shift = __ffs(walk.width) - 1;
-  for (std::int64_t in_a = std::int64_t{walk.begin} + (Crew::member() >> shift); in_a < walk.end;
-       in_a += Crew::size >> shift) {
-    I begin = b.row_offsets[a.columns[in_a]];
-    const I end = b.row_offsets[a.columns[in_a] + 1];
-    if (least != 0) begin = find_column(b.columns, begin, end, least);
-    for (std::int64_t in_b = std::int64_t{begin} + (Crew::member() & (walk.width - 1)); in_b < end;
-         in_b += walk.width) {
-      if (!visit(in_a, in_b)) break;
+  const I end = a.row_offsets[row + 1];
+  for (I first = a.row_offsets[row]; first < end; first += min(end - first, I{team.size})) {
+    const bool has_entry = team.member < end - first;
+    const I middle = has_entry ? a.columns[first + team.member] : 0;
+    const I b_end = has_entry ? b.row_offsets[middle + 1] : 0;
+    const I ends = team.sum_up_to_here(has_entry ? b_end - b.row_offsets[middle] : 0);
+    const I total = team.from(team.size - 1, ends);
+    for (I done = 0; done < total; done += min(total - done, I{team.size})) {
+      const I product = done + min(I{team.member}, total - done - 1);
+      int owner = 0;
+      for (int step = team.size / 2; step != 0; step /= 2)
+        owner += team.from(owner + step - 1, ends) <= product ? step : 0;
+      if (!visit(team.member < total - done, first + owner, team.from(owner, b_end - ends) + product))
+        return false;
     }
+  }
+  return true;
+}
+
+/// The same for a block, and only for the columns from `least` up to `limit`. It returns each thread's least
+/// column beyond those, or `width`.
+template <class T, class I, class Visit>
+__device__ I for_products(const WideBlock& team, const Csr<T, I>& a, const Csr<T, I>& b, std::int64_t row,
+                          I least, I limit, I width, Visit visit) {
+  __shared__ I starts[WideBlock::size];
+  __shared__ I places[WideBlock::size];
+  I beyond = width;
+  const I end = a.row_offsets[row + 1];
+  for (std::int64_t first = a.row_offsets[row]; first < end; first += team.size) {
+    I begin = 0;
+    I stop = 0;
+    if (first + team.member < end) {
+      const I middle = a.columns[first + team.member];
+      const I whole = b.row_offsets[middle + 1];
+      begin =
+          least == 0 ? b.row_offsets[middle] : find_column(b.columns, b.row_offsets[middle], whole, least);
+      stop = limit == width ? whole : find_column(b.columns, begin, whole, limit);
+      if (stop < whole) beyond = min(beyond, b.columns[stop]);
+    }
+    I total = 0;
+    const I start = sum_before_in_block<WideBlock::size>(stop - begin, total);
+    starts[team.member] = start;
+    places[team.member] = begin - start;
+    team.meet();
+    for (std::int64_t product = team.member; product < total; product += team.size) {
+      int owner = 0;
+      for (int step = team.size / 2; step != 0; step /= 2)
+        owner += starts[owner + step] <= product ? step : 0;
+      visit(first + owner, places[owner] + product);
+    }
+  }
+  team.meet();
+  return beyond;
+}
+
+/// True if the column is new. The table, of a power of two slots, must not be full.
+template <class I>
+__device__ bool insert(I* table, int slots, I column) {
+  unsigned slot = (static_cast<unsigned>(column) * 0x9E3779B1U) >> (__clz(slots) + 1);
+  for (unsigned probe = 1;; slot = (slot + probe++) & (slots - 1)) {
+    I old = static_cast<volatile I*>(table)[slot];
+    if (old == -1) {
+      old = static_cast<I>(
+          atomicCAS(reinterpret_cast<Word<I>*>(table + slot), ~Word<I>{0}, static_cast<Word<I>>(column)));
+    }
+    if (old == -1 || old == column) return old == -1;
   }
 }
 
-/// Returns the row's length, or -1 if the table is too small. With `columns` it writes them there.
-template <class I>
-__device__ int hash_columns(const Csr<void, I>& a, const Csr<void, I>& b, std::int64_t row, I* table,
-                            I* columns) {
-  constexpr int most_slots = warp_bytes / sizeof(I);
-  constexpr int most_probes = 48;
-  const Walk<I> walk = plan_walk<Warp>(a, b, row);
-  const int slots = max(warp_threads, threads_for_rows(walk.products * 2, 1, most_slots));
-  for (int slot = lane_number(); slot < slots; slot += warp_threads) table[slot] = -1;
-  __syncwarp();
+template <class Team, class I>
+__device__ void clear_table(const Team& team, I* table, int slots) {
+  auto* wide = reinterpret_cast<int4*>(table);
+  for (int i = team.member; i < slots * static_cast<int>(sizeof(I)) / 16; i += team.size)
+    wide[i] = {-1, -1, -1, -1};
+  team.meet();
+}
 
-  int found = 0;
-  bool is_full = false;
-  for_products<Warp>(a, b, walk, I{0}, [&](std::int64_t, std::int64_t in_b) {
-    if (is_full) return false;
-    const I column = b.columns[in_b];
-    unsigned slot = (static_cast<unsigned>(column) * 0x9E3779B1U) >> (__clz(slots) + 1);
-    for (int probe = 1; probe <= most_probes; slot = (slot + probe++) & (slots - 1)) {
-      I old = static_cast<volatile I*>(table)[slot];
-      if (old == -1) {
-        old = static_cast<I>(
-            atomicCAS(reinterpret_cast<Word<I>*>(table + slot), ~Word<I>{0}, static_cast<Word<I>>(column)));
-      }
-      found += old == -1 ? 1 : 0;
-      if (old == -1 || old == column) return true;
+__device__ int power_of_two_from(int count) { return 1 << (32 - __clz(count - 1)); }
+
+template <class I>
+__device__ void write_in_order(const Lanes& team, I* table, int slots, I* columns) {
+  int length = 0;
+  for (int first = 0; first < slots; first += team.size) {
+    const I column = table[first + team.member];
+    team.meet();
+    const unsigned taken = team.vote(column != -1);
+    if (column != -1) table[length + __popc(taken & ((1U << team.member) - 1))] = column;
+    length += __popc(taken);
+  }
+  team.meet();
+  const bool is_short = length <= 4 * team.size;
+  if (!is_short) sort_keys(team, table, length);
+  for (int i = team.member; i < length; i += team.size) {
+    const I column = table[i];
+    int rank = is_short ? 0 : i;
+    for (int other = 0; is_short && other < length; ++other) rank += table[other] < column ? 1 : 0;
+    columns[rank] = column;
+  }
+}
+
+/// With `c.columns` it writes those. Otherwise it writes each row's length after its offset, or -1 for the
+/// next tier.
+template <class I>
+__global__ void short_patterns_kernel(Csr<void, I> a, Csr<void, I> b, std::int64_t rows, Csr<void, I> c,
+                                      Tier tier) {
+  __shared__ int4 room[block_threads * lane_bytes / 16];
+  const Lanes team{tier.lanes};
+  const int most_slots = team.size * lane_bytes / static_cast<int>(sizeof(I));
+  I* table = reinterpret_cast<I*>(room) + (team.number_in_block() * most_slots);
+  const bool counts = c.columns == nullptr;
+  const auto wanted = [&](std::int64_t row) {
+    if (counts) return tier.taken.entries < 0 || c.row_offsets[row + 1] < 0;
+    return tier.reach.covers(a, c, row) && !tier.taken.covers(a, c, row);
+  };
+  team.for_rows(rows, wanted, [&](std::int64_t row) {
+    const int slots =
+        counts ? most_slots
+               : min(most_slots, power_of_two_from(max(team.size, 2 * static_cast<int>(length_of(c, row)))));
+    clear_table(team, table, slots);
+    int found = 0;
+    const bool fits = length_of(a, row) <= tier.reach.entries &&
+                      for_products(team, a, b, row, [&](bool has_one, I, I in_b) {
+                        found += __popc(team.vote(has_one && insert(table, slots, b.columns[in_b])));
+                        return found <= tier.reach.results;
+                      });
+    team.meet();
+    if (!counts) {
+      write_in_order(team, table, slots, c.columns + c.row_offsets[row]);
+    } else if (team.member == 0) {
+      c.row_offsets[row + 1] = fits ? found : -1;
     }
-    is_full = true;
-    return false;
   });
-  if (__any_sync(all_lanes, is_full)) return -1;
-  found = sum_of_lanes(found);
-  if (columns == nullptr) return found;
-
-  __syncwarp();
-  for (int first = 0, kept = 0; first < slots; first += warp_threads) {
-    const I column = table[first + lane_number()];
-    __syncwarp();
-    const unsigned taken = __ballot_sync(all_lanes, column != -1);
-    if (column != -1) table[kept + __popc(taken & ((1U << lane_number()) - 1))] = column;
-    kept += __popc(taken);
-    __syncwarp();
-  }
-  sort_keys<Warp>(table, found);
-  for (int i = lane_number(); i < found; i += warp_threads) columns[i] = table[i];
-  return found;
 }
 
-/// The same for a row of any length. Each window begins at the least column that is left.
+/// Returns the row's length, and with `columns` writes them. Each window begins at the least column that is
+/// left.
 template <class I>
-__device__ std::int64_t mark_columns(const Csr<void, I>& a, const Csr<void, I>& b, std::int64_t row, I width,
-                                     unsigned* bits, I* columns) {
+__device__ std::int64_t mark_columns(const WideBlock& team, const Csr<void, I>& a, const Csr<void, I>& b,
+                                     std::int64_t row, I width, unsigned* bits, int room_bytes, I* columns) {
   __shared__ Word<I> next_least;
-  const Walk<I> walk = plan_walk<WholeBlock>(a, b, row);
   std::int64_t found = 0;
   for (I least = 0; least < width;) {
-    const auto window = static_cast<int>(min(std::int64_t{panel_bytes} * 8, std::int64_t{width - least}));
+    const auto window = static_cast<int>(min(I{room_bytes * 8}, width - least));
     const int words = (window + 31) / 32;
-    for (int word = threadIdx.x; word < words; word += block_threads) bits[word] = 0;
-    if (threadIdx.x == 0) next_least = static_cast<Word<I>>(width);
-    __syncthreads();
-    I beyond = width;
-    for_products<WholeBlock>(a, b, walk, least, [&](std::int64_t, std::int64_t in_b) {
-      const I bit = b.columns[in_b] - least;
-      if (bit < window) {
-        atomicOr(&bits[bit / 32], 1U << (bit % 32));
-        return true;
-      }
-      beyond = min(beyond, bit + least);
-      return false;
-    });
+    for (int word = team.member; word < words; word += team.size) bits[word] = 0;
+    if (team.member == 0) next_least = static_cast<Word<I>>(width);
+    team.meet();
+    const I beyond =
+        for_products(team, a, b, row, least, least + window, width, [&](std::int64_t, std::int64_t in_b) {
+          const auto bit = static_cast<unsigned>(b.columns[in_b] - least);
+          atomicOr(&bits[bit / 32], 1U << (bit % 32));
+        });
     if (beyond < width) atomicMin(&next_least, static_cast<Word<I>>(beyond));
-    __syncthreads();
 
     // Each thread has a run of words. An odd length keeps the lanes in different banks.
-    const int share = ((words + block_threads - 1) / block_threads) | 1;
-    const int first = static_cast<int>(threadIdx.x) * share;
+    const int share = ((words + team.size - 1) / team.size) | 1;
+    const int first = team.member * share;
     const int last = min(words, first + share);
     int own = 0;
     for (int word = first; word < last; ++word) own += __popc(bits[word]);
     int total = 0;
-    std::int64_t place = found + sum_before_in_block(own, total);
+    std::int64_t place = found + sum_before_in_block<WideBlock::size>(own, total);
     for (int word = first; columns != nullptr && own != 0 && word < last; ++word) {
       for (unsigned left = bits[word]; left != 0; left &= left - 1) {
         columns[place++] = least + (word * 32) + (__ffs(static_cast<int>(left)) - 1);
@@ -144,91 +204,187 @@ __device__ std::int64_t mark_columns(const Csr<void, I>& a, const Csr<void, I>& 
     }
     found += total;
     least = static_cast<I>(next_least);
-    __syncthreads();
+    team.meet();
   }
   return found;
 }
 
-/// With `c.columns` it writes those. Otherwise it writes each row's length after its offset.
+/// The same through a hash table, which has room for all products.
 template <class I>
-__global__ void product_pattern_kernel(Csr<void, I> a, Csr<void, I> b, std::int64_t rows, I width,
-                                       Csr<void, I> c) {
-  __shared__ I tables[block_warps][warp_bytes / sizeof(I)];
-  const auto columns_of = [&](std::int64_t row) {
-    return c.columns != nullptr ? c.columns + c.row_offsets[row] : nullptr;
-  };
-  for_row_panels(
-      rows,
-      [&](std::int64_t row) {
-        if (c.columns != nullptr && (c.row_offsets[row + 1] - c.row_offsets[row]) * sizeof(I) > warp_bytes)
-          return false;
-        const int length = hash_columns(a, b, row, tables[warp_number()], columns_of(row));
-        if (c.columns == nullptr && lane_number() == 0) c.row_offsets[row + 1] = length;
-        return length >= 0;
-      },
-      [&](std::int64_t row) {
-        const std::int64_t length =
-            mark_columns(a, b, row, width, reinterpret_cast<unsigned*>(tables), columns_of(row));
-        if (c.columns == nullptr && threadIdx.x == 0) c.row_offsets[row + 1] = static_cast<I>(length);
-      });
+__device__ std::int64_t hash_columns(const WideBlock& team, const Csr<void, I>& a, const Csr<void, I>& b,
+                                     std::int64_t row, I width, I* table, int slots, I* columns) {
+  clear_table(team, table, slots);
+  for_products(team, a, b, row, I{0}, width, width,
+               [&](std::int64_t, std::int64_t in_b) { insert(table, slots, b.columns[in_b]); });
+  int length = 0;
+  for (int first = 0; first < slots; first += team.size) {
+    const I column = table[first + team.member];
+    int total = 0;
+    const int place = length + sum_before_in_block<WideBlock::size>(column != -1 ? 1 : 0, total);
+    if (column != -1) table[place] = column;
+    length += total;
+  }
+  if (columns == nullptr) return length;
+  team.meet();
+  sort_keys(team, table, length);
+  for (int i = team.member; i < length; i += team.size) columns[i] = table[i];
+  return length;
 }
 
-/// Sums a row in pieces that fit `room`, which has space for `capacity` values and as many columns.
-template <class Crew, class T, class I>
-__device__ void sum_products(T alpha, const Csr<T, I>& a, const Csr<T, I>& b, const Csr<T, I>& c,
-                             std::int64_t row, T* room, int capacity) {
-  const Walk<I> walk = plan_walk<Crew>(a, b, row);
-  I* columns = reinterpret_cast<I*>(room + capacity);
-  const I begin = c.row_offsets[row];
-  const I end = c.row_offsets[row + 1];
-  for (std::int64_t first = begin; first < end; first += capacity) {
-    const auto length = static_cast<int>(min(std::int64_t{capacity}, end - first));
-    for (int i = Crew::member(); i < length; i += Crew::size) {
-      columns[i] = c.columns[first + i];
-      room[i] = T{};
+template <class I>
+__global__ __launch_bounds__(WideBlock::size) void long_patterns_kernel(Csr<void, I> a, Csr<void, I> b,
+                                                                        std::int64_t rows, I width,
+                                                                        Csr<void, I> c, Reach taken,
+                                                                        int room_bytes) {
+  extern __shared__ int4 wide_room[];
+  const WideBlock team;
+  const bool counts = c.columns == nullptr;
+  const auto wanted = [&](std::int64_t row) {
+    return counts ? c.row_offsets[row + 1] < 0 : !taken.covers(a, c, row);
+  };
+  team.for_rows(rows, wanted, [&](std::int64_t row) {
+    I* columns = counts ? nullptr : c.columns + c.row_offsets[row];
+    // A bitmap is faster, unless it takes many windows for few products.
+    std::int64_t products = INT32_MAX;
+    if (width / 16 > room_bytes) {
+      std::int64_t own = 0;
+      for (std::int64_t place = std::int64_t{a.row_offsets[row]} + team.member;
+           place < a.row_offsets[row + 1]; place += team.size) {
+        own += length_of(b, a.columns[place]);
+      }
+      sum_before_in_block<WideBlock::size>(own, products);
     }
-    Crew::meet();
-    const I greatest = columns[length - 1];
-    for_products<Crew>(a, b, walk, first == begin ? I{0} : columns[0],
-                       [&](std::int64_t in_a, std::int64_t in_b) {
-                         const I column = b.columns[in_b];
-                         if (column > greatest) return false;
-                         int place = 0;
-                         for (int span = length; span > 1; span -= span / 2)
-                           place += columns[place + (span / 2)] <= column ? span / 2 : 0;
-                         add_atomically(room + place, a.values[in_a] * b.values[in_b]);
-                         return true;
-                       });
-    Crew::meet();
-    for (int i = Crew::member(); i < length; i += Crew::size) c.values[first + i] = alpha * room[i];
-    Crew::meet();
+    const int slots = power_of_two_from(static_cast<int>(
+        min(max(products + (products / 2), std::int64_t{team.size}), std::int64_t{room_bytes})));
+    const std::int64_t length =
+        slots * static_cast<int>(sizeof(I)) <= room_bytes
+            ? hash_columns(team, a, b, row, width, reinterpret_cast<I*>(wide_room), slots, columns)
+            : mark_columns(team, a, b, row, width, reinterpret_cast<unsigned*>(wide_room), room_bytes,
+                           columns);
+    if (counts && team.member == 0) c.row_offsets[row + 1] = static_cast<I>(length);
+  });
+}
+
+/// The sums of one row: on the chip, or in the result itself if they do not fit there.
+template <class T, class I>
+struct RowSums {
+  T* sums;
+  const I* columns;
+  I length;
+
+  template <class Team>
+  __device__ static RowSums start(const Team& team, const Csr<T, I>& c, std::int64_t row, T* room,
+                                  int capacity) {
+    const I begin = c.row_offsets[row];
+    const I length = c.row_offsets[row + 1] - begin;
+    const bool is_on_chip = std::is_same_v<Team, Lanes> || length <= capacity;
+    I* copy = reinterpret_cast<I*>(room + capacity);
+    const RowSums made{is_on_chip ? room : c.values + begin, is_on_chip ? copy : c.columns + begin, length};
+    for (std::int64_t i = team.member; i < length; i += team.size) {
+      if (is_on_chip) copy[i] = c.columns[begin + i];
+      made.sums[i] = T{};
+    }
+    team.meet();
+    return made;
   }
+
+  __device__ void add(I column, T value) const {
+    I place = 0;
+    for (I span = length; span > 1; span -= span / 2)
+      place += columns[place + (span / 2)] <= column ? span / 2 : 0;
+    add_atomically(sums + place, value);
+  }
+
+  template <class Team>
+  __device__ void finish(const Team& team, T alpha, T* values) const {
+    team.meet();
+    for (std::int64_t i = team.member; i < length; i += team.size) values[i] = alpha * sums[i];
+  }
+};
+
+/// Even, so that the columns behind the values are aligned.
+PLIMSOLL_ANYWHERE int capacity_of(int bytes, std::size_t entry_bytes) {
+  return bytes / static_cast<int>(entry_bytes) / 2 * 2;
 }
 
 template <class T, class I>
-__global__ void product_values_kernel(T alpha, Csr<T, I> a, Csr<T, I> b, std::int64_t rows, Csr<T, I> c) {
-  constexpr int capacity = warp_bytes / (sizeof(T) + sizeof(I)) / 2 * 2;
-  __shared__ double rooms[block_warps][warp_bytes / sizeof(double)];
-  for_row_panels(
-      rows,
+__global__ void short_values_kernel(T alpha, Csr<T, I> a, Csr<T, I> b, std::int64_t rows, Csr<T, I> c,
+                                    Tier tier) {
+  __shared__ int4 room[block_threads * lane_bytes / 16];
+  const Lanes team{tier.lanes};
+  T* own_room = reinterpret_cast<T*>(room + (team.number_in_block() * team.size * lane_bytes / 16));
+  const auto wanted = [&](std::int64_t row) {
+    return tier.reach.covers(a, c, row) && !tier.taken.covers(a, c, row);
+  };
+  team.for_rows(rows, wanted, [&](std::int64_t row) {
+    const auto sums = RowSums<T, I>::start(team, c, row, own_room, static_cast<int>(tier.reach.results));
+    for_products(team, a, b, row, [&](bool has_one, I in_a, I in_b) {
+      if (has_one) sums.add(b.columns[in_b], a.values[in_a] * b.values[in_b]);
+      return true;
+    });
+    sums.finish(team, alpha, c.values + c.row_offsets[row]);
+  });
+}
+
+template <class T, class I>
+__global__ __launch_bounds__(WideBlock::size) void long_values_kernel(T alpha, Csr<T, I> a, Csr<T, I> b,
+                                                                      std::int64_t rows, I width, Csr<T, I> c,
+                                                                      Reach taken, int room_bytes) {
+  extern __shared__ int4 wide_room[];
+  const WideBlock team;
+  team.for_rows(
+      rows, [&](std::int64_t row) { return !taken.covers(a, c, row); },
       [&](std::int64_t row) {
-        const bool is_long = a.row_offsets[row + 1] - a.row_offsets[row] > 1024;
-        if (is_long || c.row_offsets[row + 1] - c.row_offsets[row] > capacity) return false;
-        sum_products<Warp>(alpha, a, b, c, row, reinterpret_cast<T*>(rooms[warp_number()]), capacity);
-        return true;
-      },
-      [&](std::int64_t row) {
-        sum_products<WholeBlock>(alpha, a, b, c, row, reinterpret_cast<T*>(rooms), capacity * block_warps);
+        const auto sums = RowSums<T, I>::start(team, c, row, reinterpret_cast<T*>(wide_room),
+                                               capacity_of(room_bytes, sizeof(T) + sizeof(I)));
+        for_products(team, a, b, row, I{0}, width, width, [&](std::int64_t in_a, std::int64_t in_b) {
+          sums.add(b.columns[in_b], a.values[in_a] * b.values[in_b]);
+        });
+        sums.finish(team, alpha, c.values + c.row_offsets[row]);
       });
+}
+
+/// Launches the tiers that the matrices can need. `results_of(lanes)` is the longest row of such a team.
+template <class Results, class Short, class Kernel, class Long>
+void launch_tiers(const math::Description& d, Results results_of, Short launch_short, Kernel long_kernel,
+                  Long launch_long) {
+  const double usual_products = static_cast<double>(d.a.nonzeros) / static_cast<double>(d.a.rows) *
+                                static_cast<double>(d.b.nonzeros) / static_cast<double>(d.b.rows);
+  Reach taken;
+  for (const int lanes : {8, warp_threads}) {
+    if (lanes != warp_threads && (usual_products > 100 || d.c.rows < 4096)) continue;
+    const Reach reach{lanes * lanes, results_of(lanes)};
+    launch_short(blocks_for_lanes(d.c.rows, lanes), Tier{lanes, reach, taken});
+    taken = reach;
+    if (d.a.columns <= taken.entries && d.c.columns <= taken.results) return;
+  }
+  // Two blocks fit a multiprocessor of the large cards, beside the 17 KiB that each declares.
+  int device = 0;
+  int most_bytes = 0;
+  cudaGetDevice(&device);
+  cudaDeviceGetAttribute(&most_bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, device);
+  const int room_bytes = std::min(most_bytes - (17 << 10), 96 << 10);
+  cudaFuncSetAttribute(long_kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, room_bytes);
+  launch_long(wide_blocks_for(d.c.rows), taken, room_bytes);
 }
 
 void find_pattern(cudaStream_t stream, const math::Description& d, const SparseOperands& operands,
                   void* columns) {
   with_type(d.c.index, [&](auto zero) {
     using I = decltype(zero);
-    product_pattern_kernel<<<blocks_for(d.c.rows, block_warps), block_threads, 0, stream>>>(
-        csr_of<void, I>(operands.a), csr_of<void, I>(operands.b), d.c.rows, static_cast<I>(d.c.columns),
-        csr_of<void, I>(MatrixArrays{operands.c.row_offsets, columns}));
+    const auto a = csr_of<void, I>(operands.a);
+    const auto b = csr_of<void, I>(operands.b);
+    const auto c = csr_of<void, I>(MatrixArrays{operands.c.row_offsets, columns});
+    launch_tiers(
+        d, [](int lanes) { return lanes * lane_bytes / static_cast<int>(sizeof(I)) * 3 / 4; },
+        [&](unsigned blocks, Tier tier) {
+          short_patterns_kernel<<<blocks, block_threads, 0, stream>>>(a, b, d.c.rows, c, tier);
+        },
+        long_patterns_kernel<I>,
+        [&](unsigned blocks, Reach taken, int room_bytes) {
+          long_patterns_kernel<<<blocks, WideBlock::size, room_bytes, stream>>>(
+              a, b, d.c.rows, static_cast<I>(d.c.columns), c, taken, room_bytes);
+        });
   });
 }
 
@@ -244,9 +400,20 @@ void compute_product(cudaStream_t stream, const math::Description& d, const Spar
   with_types(d.scalar, d.c.index, [&](auto zero, auto index) {
     using T = decltype(zero);
     using I = decltype(index);
-    product_values_kernel<<<blocks_for(d.c.rows, block_warps), block_threads, 0, stream>>>(
-        number_from<T>(operands.alpha), csr_of<T, I>(operands.a), csr_of<T, I>(operands.b), d.c.rows,
-        csr_of<T, I>(operands.c));
+    const T alpha = number_from<T>(operands.alpha);
+    const auto a = csr_of<T, I>(operands.a);
+    const auto b = csr_of<T, I>(operands.b);
+    const auto c = csr_of<T, I>(operands.c);
+    launch_tiers(
+        d, [](int lanes) { return capacity_of(lanes * lane_bytes, sizeof(T) + sizeof(I)); },
+        [&](unsigned blocks, Tier tier) {
+          short_values_kernel<<<blocks, block_threads, 0, stream>>>(alpha, a, b, d.c.rows, c, tier);
+        },
+        long_values_kernel<T, I>,
+        [&](unsigned blocks, Reach taken, int room_bytes) {
+          long_values_kernel<<<blocks, WideBlock::size, room_bytes, stream>>>(
+              alpha, a, b, d.c.rows, static_cast<I>(d.c.columns), c, taken, room_bytes);
+        });
   });
 }
 

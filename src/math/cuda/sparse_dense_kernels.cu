@@ -1,4 +1,4 @@
-#include "math/cuda/kernel_tools.hpp"
+#include "math/cuda/teams.hpp"
 
 namespace plimsoll::detail::kernels {
 namespace {
@@ -89,20 +89,19 @@ __device__ T load_fresh(const T& place) {
   }
 }
 
-/// A warp has a row. Blocks draw their rows in order, so a row waits only for warps that are running.
+/// `width` lanes share a row. Warps draw their rows in order, so a row waits only for warps that are running.
+/// They poll together, as one row of a warp may need another.
 template <class T, class I>
-__global__ void sparse_solve_kernel(Csr<T, I> a, std::int64_t rows, Reading reading, T alpha, Strided<T> x,
-                                    Strided<T> y, std::int64_t columns, std::int64_t* tickets,
+__global__ void sparse_solve_kernel(Csr<T, I> a, std::int64_t rows, Reading reading, int width, T alpha,
+                                    Strided<T> x, Strided<T> y, std::int64_t columns, std::int64_t* tickets,
                                     volatile unsigned char* is_solved) {
-  __shared__ std::int64_t panel;
+  const Lanes team{width};
   for (;;) {
-    __syncthreads();
-    if (threadIdx.x == 0) panel = take_next(tickets);
-    __syncthreads();
-    if (panel * block_warps >= rows) return;
-    const std::int64_t turn = (panel * block_warps) + warp_number();
-    if (turn >= rows) continue;
-    const auto row = static_cast<I>(reading.is_lower ? turn : rows - 1 - turn);
+    const std::int64_t ticket = __shfl_sync(all_lanes, lane_number() == 0 ? take_next(tickets) : 0, 0);
+    if (ticket * (warp_threads / width) >= rows) return;
+    const std::int64_t turn = (ticket * (warp_threads / width)) + (lane_number() / width);
+    bool is_done = turn >= rows;
+    const auto row = static_cast<I>(is_done ? 0 : (reading.is_lower ? turn : rows - 1 - turn));
     I begin = a.row_offsets[row];
     I end = a.row_offsets[row + 1];
     const I diagonal = find_column(a.columns, begin, end, row);
@@ -110,22 +109,23 @@ __global__ void sparse_solve_kernel(Csr<T, I> a, std::int64_t rows, Reading read
     const T divisor = has_diagonal ? a.values[diagonal] : T{};
     (reading.is_lower ? end : begin) = reading.is_lower || !has_diagonal ? diagonal : diagonal + 1;
 
-    for (std::int64_t place = std::int64_t{begin} + lane_number(); place < end; place += warp_threads) {
-      const I needed = a.columns[place];
-      while (is_solved[needed] == 0) {
+    for (std::int64_t awaited = std::int64_t{begin} + team.member; !__all_sync(all_lanes, is_done);) {
+      if (is_done) continue;
+      while (awaited < end && is_solved[a.columns[awaited]] != 0) awaited += width;
+      if (team.vote(awaited < end) != 0) continue;
+      __threadfence();
+      for (std::int64_t k = 0; k < columns; ++k) {
+        T sum{};
+        for (std::int64_t place = std::int64_t{begin} + team.member; place < end; place += width) {
+          sum += a.values[place] * load_fresh(y(a.columns[place], k));
+        }
+        sum = (alpha * x(row, k)) - sum_of_lanes(sum, width, team.mask);
+        if (team.member == 0) y(row, k) = reading.is_unit ? sum : sum / divisor;
       }
+      __threadfence();
+      if (team.member == 0) is_solved[row] = 1;
+      is_done = true;
     }
-    __threadfence();
-    for (std::int64_t k = 0; k < columns; ++k) {
-      T sum{};
-      for (std::int64_t place = std::int64_t{begin} + lane_number(); place < end; place += warp_threads) {
-        sum += a.values[place] * load_fresh(y(a.columns[place], k));
-      }
-      sum = (alpha * x(row, k)) - sum_of_lanes(sum);
-      if (lane_number() == 0) y(row, k) = reading.is_unit ? sum : sum / divisor;
-    }
-    __threadfence();
-    if (lane_number() == 0) is_solved[row] = 1;
   }
 }
 
@@ -153,10 +153,11 @@ void sparse_solve(cudaStream_t stream, math::Scalar scalar, const math::Matrix& 
                   const math::Matrix& c, const Operands& operands, void* scratch) {
   cudaMemsetAsync(scratch, 0, sparse_solve_bytes(a.rows), stream);
   auto* tickets = static_cast<std::int64_t*>(scratch);
+  const int width = threads_for_rows(a.nonzeros / 4, a.rows, warp_threads);
   with_types(scalar, a.index, [&](auto zero, auto index) {
     using T = decltype(zero);
-    sparse_solve_kernel<<<std::min(blocks_for(a.rows, block_warps), 2048U), block_threads, 0, stream>>>(
-        csr_of<T, decltype(index)>(operands.a), a.rows, Reading{a}, number_from<T>(operands.alpha),
+    sparse_solve_kernel<<<std::min(blocks_for(a.rows * width), 2048U), block_threads, 0, stream>>>(
+        csr_of<T, decltype(index)>(operands.a), a.rows, Reading{a}, width, number_from<T>(operands.alpha),
         strided<T>(b, operands.x), strided<T>(c, operands.y), c.columns, tickets,
         reinterpret_cast<unsigned char*>(tickets + 1));
   });

@@ -73,7 +73,7 @@ class SparseProductPlan final : public SparseDensePlan {
     // cuSPARSE multiplies only general matrices.
     if (d_.a.structure == math::Structure::general) {
       const std::size_t bytes = query();
-      has_preprocessed_ = has_vectors_ && !use_once && !is_transposed(d_.a);
+      has_preprocessed_ = !use_once && !is_transposed(d_.a);
       if (has_preprocessed_)
         algorithms_.push_back({"cusparse_preprocessed", 0, std::max<std::size_t>(bytes, 1)});
       algorithms_.push_back({"cusparse", bytes});
@@ -115,20 +115,24 @@ class SparseProductPlan final : public SparseDensePlan {
     describe(dense_, input_of(call), output_of(call));
     const Coefficient alpha = coefficient(call.alpha);
     const Coefficient beta = coefficient(call.beta);
-    if (!has_vectors_) {
-      PLIMSOLL_CHECKED(sparse, cusparseSpMM, handle, sparse_operation(d_.a), sparse_operation(vendor_b_),
-                       alpha.get(), a_.get(), dense_.b.get(), beta.get(), dense_.c.get(), type_,
-                       CUSPARSE_SPMM_ALG_DEFAULT, call.scratch);
-      return;
-    }
+    const auto step = [&](auto for_vectors, auto for_matrices) {
+      void* buffer = has_state ? call.state : call.scratch;
+      if (has_vectors_) {
+        check(for_vectors(handle, sparse_operation(d_.a), alpha.get(), a_.get(), dense_.x.get(), beta.get(),
+                          dense_.y.get(), type_, CUSPARSE_SPMV_ALG_DEFAULT, buffer),
+              "cusparseSpMV");
+      } else {
+        check(for_matrices(handle, sparse_operation(d_.a), sparse_operation(vendor_b_), alpha.get(), a_.get(),
+                           dense_.b.get(), beta.get(), dense_.c.get(), type_, CUSPARSE_SPMM_ALG_DEFAULT,
+                           buffer),
+              "cusparseSpMM");
+      }
+    };
     if (has_state && call.kept == Kept::nothing) {
-      PLIMSOLL_CHECKED(sparse, cusparseSpMV_preprocess, handle, sparse_operation(d_.a), alpha.get(), a_.get(),
-                       dense_.x.get(), beta.get(), dense_.y.get(), type_, CUSPARSE_SPMV_ALG_DEFAULT,
-                       call.state);
+      step(PLIMSOLL_NVIDIA(sparse, cusparseSpMV_preprocess),
+           PLIMSOLL_NVIDIA(sparse, cusparseSpMM_preprocess));
     }
-    PLIMSOLL_CHECKED(sparse, cusparseSpMV, handle, sparse_operation(d_.a), alpha.get(), a_.get(),
-                     dense_.x.get(), beta.get(), dense_.y.get(), type_, CUSPARSE_SPMV_ALG_DEFAULT,
-                     has_state ? call.state : call.scratch);
+    step(PLIMSOLL_NVIDIA(sparse, cusparseSpMV), PLIMSOLL_NVIDIA(sparse, cusparseSpMM));
   }
 
   bool has_preprocessed_ = false;

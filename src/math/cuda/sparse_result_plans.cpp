@@ -193,6 +193,8 @@ class SpaddPlan final : public StagedPlan {
       algorithms_.push_back({"cusparse", 0, std::max<std::size_t>(bytes, 1)});
     }
     algorithms_.push_back({"merged_rows", kernels::scan_bytes(d_.c.rows)});
+    // cuSPARSE gives even a short row a whole warp.
+    if (d_.a.nonzeros + d_.b.nonzeros <= 32 * d_.c.rows) std::ranges::reverse(algorithms_);
   }
 
  private:
@@ -231,7 +233,7 @@ class SptransposePlan final : public CardPlan {
       std::size_t bytes = 0;
       call_vendor(PLIMSOLL_NVIDIA(sparse, cusparseCsr2cscEx2_bufferSize),
                   {.a = any_arrays(), .c = any_arrays()}, &bytes);
-      algorithms_.push_back({"cusparse", bytes});
+      algorithms_.push_back({"cusparse", std::max(bytes, kernels::scan_bytes(d_.c.rows))});
     }
     algorithms_.push_back({"sorted_rows", kernels::scan_bytes(d_.c.rows)});
   }
@@ -248,7 +250,12 @@ class SptransposePlan final : public CardPlan {
   }
 
   void launch(std::size_t algorithm, const Call& call) override {
-    if (algorithm + 1 == algorithms_.size()) {
+    // cuSPARSE loads 16 bytes at a time here, and faults on arrays that are aligned to less.
+    Address addresses = 0;
+    for (const MatrixArrays& m : {call.a, call.c}) {
+      addresses |= address_of(m.row_offsets) | address_of(m.columns) | address_of(m.values);
+    }
+    if (algorithm + 1 == algorithms_.size() || addresses % 16 != 0) {
       kernels::sparse_transpose(stream_of(call), d_, sparse_operands(call), call.scratch);
       return;
     }
