@@ -11,6 +11,17 @@ find_package(nlohmann_json REQUIRED)
 plimsoll_benchmark(plain_fit)
 plimsoll_benchmark(heap_scaling)
 
+find_package(Eigen3 3.4 CONFIG QUIET)
+find_package(OpenMP QUIET COMPONENTS CXX)
+if(Eigen3_FOUND AND OpenMP_CXX_FOUND)
+  plimsoll_benchmark(math_host Eigen3::Eigen)
+  if(NOT PLIMSOLL_UNITE_FOLDERS) # The linter cannot read g++'s omp.h.
+    target_link_libraries(bench_math_host PRIVATE OpenMP::OpenMP_CXX)
+  endif()
+else()
+  message(STATUS "Left out, as it needs Eigen and OpenMP: the benchmark of math on the host")
+endif()
+
 if(PLIMSOLL_HAS_SYCL)
   plimsoll_sycl_program(bench_sycl_backlog sycl_backlog.cpp OPTIONS -O2)
   plimsoll_sycl_program(bench_sycl_buffers sycl_buffers.cpp OPTIONS -O2)

@@ -8,18 +8,11 @@
 #include <plimsoll/sycl_backlog.hpp>
 #include <string>
 
+#include "process_status.hpp"
+
 namespace {
 
 namespace pl = plimsoll;
-
-/// A figure of /proc/self/status, such as "VmRSS:".
-std::size_t status_bytes(const std::string& key) {
-  std::ifstream status{"/proc/self/status"};
-  for (std::string word; status >> word;) {
-    if (std::size_t kibibytes = 0; word == key && status >> kibibytes) return kibibytes * 1024;
-  }
-  throw std::runtime_error{"/proc/self/status has no " + key};
-}
 
 template <class Launch>
 void run_loop(const std::string& way, std::size_t count, const pl::Stream& stream, Launch launch) {
@@ -60,11 +53,11 @@ void measure(const std::string& way, std::size_t count) {
   queue.memset(counter, 0, sizeof *counter).wait();
 
   std::ofstream{"/proc/self/clear_refs"} << 5;  // Forgets the compiler's peak.
-  const std::size_t resident_before = status_bytes("VmRSS:");
+  const std::size_t resident_before = bench::status_bytes("VmRSS:");
   const auto start = std::chrono::steady_clock::now();
   run_loop(way, count, stream, launch);
   const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
-  const std::size_t growth = std::max(status_bytes("VmHWM:"), resident_before) - resident_before;
+  const std::size_t growth = std::max(bench::status_bytes("VmHWM:"), resident_before) - resident_before;
 
   std::size_t kernels_run = 0;
   queue.memcpy(&kernels_run, counter, sizeof *counter).wait();

@@ -22,6 +22,15 @@ if(PLIMSOLL_SANITIZE)
   set_property(TEST math_host APPEND PROPERTY ENVIRONMENT PLIMSOLL_TEST_SEEDS=3)
 endif()
 
+include(CheckIncludeFiles)
+check_include_files("cblas.h;lapacke.h;fftw3.h" PLIMSOLL_HAS_HOST_MATH_HEADERS)
+if(PLIMSOLL_HAS_HOST_MATH_HEADERS)
+  add_library(host_math_abi_test OBJECT ../toolkit/host_math_abi_test.cpp)
+  target_include_directories(host_math_abi_test PRIVATE ../../src ../../include)
+else()
+  message(STATUS "Left out, as it needs their headers: the check of the declarations of CBLAS, LAPACKE and FFTW")
+endif()
+
 # The stand-in for the driver cannot run NVIDIA's libraries.
 if(PLIMSOLL_HAS_NVCC)
   plimsoll_test_on(cuda math_cuda_hardware $<TARGET_FILE:math_tests> --gtest_filter=*/cuda)
