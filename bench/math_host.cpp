@@ -1,6 +1,7 @@
 // The host's own sparse kernels against Eigen's, and the growth of a loop of transforms that never waits.
 //
-// Usage: bench_math_host [ROWS [OPERATION]]
+// Usage: bench_math_host [ROWS [OPERATIONS]]
+// OPERATIONS is a list such as "spmv,sptrsv,fft".
 // PLIMSOLL_THREADS and OMP_NUM_THREADS set the threads of each side. With one each, it counts processor time,
 // which other programs disturb less.
 
@@ -29,11 +30,15 @@ using ByRows = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowM
 using Work = std::function<void()>;
 constexpr auto lower = math::Triangle::lower;
 
+bool is_listed(const std::string& operation, const std::string& list) {
+  return list.empty() || list.find(operation) != std::string::npos;
+}
+
 double best_seconds(const Work& work) {
   static const bool is_serial = Eigen::nbThreads() == 1 && pl::detail::crew_threads() == 1;
   // Until the other side's threads have stopped spinning.
   std::this_thread::sleep_for(std::chrono::milliseconds{is_serial ? 0 : 20});
-  return bench::least_of(3, [&] {
+  return bench::least_of(2, [&] {
     const std::clock_t start = std::clock();
     const double seconds = bench::seconds_of(work);
     return is_serial ? static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC : seconds;
@@ -74,12 +79,14 @@ class Contest {
   }
 
  private:
-  [[nodiscard]] bool is_left_out(const std::string& name) const { return !name.starts_with(only_); }
+  [[nodiscard]] bool is_left_out(const std::string& name) const {
+    return !is_listed(name.substr(0, name.find_first_of(", ")), only_);
+  }
 
   void race(const std::string& name, const Work& ours, const Work& theirs) {
     double our_seconds = HUGE_VAL;
     double their_seconds = HUGE_VAL;
-    for (int round = 0; round < 2 || (round < 8 && their_seconds < 0.02); ++round) {
+    for (int round = 0; round == 0 || (round < 8 && round * their_seconds < 0.3); ++round) {
       our_seconds = std::min(our_seconds, best_seconds([&] { ours(), stream_.synchronize(); }));
       their_seconds = std::min(their_seconds, best_seconds(theirs));
     }
@@ -208,7 +215,7 @@ int main(int argc, char** argv) try {
   if (rows < 1000) throw std::runtime_error{"it takes at least 1000 rows"};
   const std::string only = argc > 2 ? argv[2] : "";
   const pl::Stream stream = pl::Device::open("host").make_stream();
-  if (only.empty() || only == "fft") print_growth_of_transforms(stream);
+  if (is_listed("fft", only)) print_growth_of_transforms(stream);
   if (only == "fft") return 0;
 
   // Then Eigen's results reuse their pages, as those in Plimsoll's heap do.

@@ -18,7 +18,13 @@ class HostBackend final : public Backend {
       case gemv_batch:
       case symv_batch: plan_batch(*made, description); break;
       case spmv:
-      case spmm: plan_sparse_product(*made, description); break;
+      case spmm:
+        if (is_transposed(description.a) || is_mirrored(description.a)) {
+          plan_scattering_product(*made, description);
+        } else {
+          plan_gathering_product(*made, description);
+        }
+        break;
       case sptrsv:
       case sptrsm: plan_sparse_solve(*made, description); break;
       case spgemm: plan_spgemm(*made, description); break;

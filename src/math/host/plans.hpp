@@ -13,8 +13,9 @@ namespace plimsoll::detail::host_math {
 /// From gemm to nrm2, lu and cholesky.
 void plan_dense(TaskPlan& plan, const math::Description& d);
 void plan_batch(TaskPlan& plan, const math::Description& d);
-/// spmv and spmm.
-void plan_sparse_product(TaskPlan& plan, const math::Description& d);
+/// spmv and spmm, where `a` is neither transposed nor mirrored, and where it is.
+void plan_gathering_product(TaskPlan& plan, const math::Description& d);
+void plan_scattering_product(TaskPlan& plan, const math::Description& d);
 /// sptrsv and sptrsm.
 void plan_sparse_solve(TaskPlan& plan, const math::Description& d);
 void plan_spgemm(TaskPlan& plan, const math::Description& d);

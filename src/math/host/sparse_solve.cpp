@@ -1,4 +1,5 @@
 #include "math/host/plans.hpp"
+#include "math/host/steps.hpp"
 #include "math/host/strips.hpp"
 
 // Substitution needs no analysis. Threads share the right-hand sides.
@@ -17,6 +18,7 @@ template <class T, class I, std::int64_t Width>
   const std::int64_t step = is_forward ? 1 : -1;
   const std::int64_t stop = is_forward ? shapes.a.rows : -1;
   for (std::int64_t row = is_forward ? 0 : shapes.a.rows - 1; row != stop; row += step) {
+    fetch_next_rows(a, row, step);
     const auto [begin, end, diagonal] = triangle_row(a, row, is_forward);
     std::array<T, Width> room{};
     T* const sums = room.data();
@@ -44,6 +46,7 @@ template <class T, class I, std::int64_t Width>
   const std::int64_t step = is_forward ? 1 : -1;
   const std::int64_t stop = is_forward ? shapes.a.rows : -1;
   for (std::int64_t row = is_forward ? 0 : shapes.a.rows - 1; row != stop; row += step) {
+    fetch_next_rows(a, row, step);
     const auto [begin, end, diagonal] = triangle_row(a, row, !is_forward);
     const T divisor = diagonal != nullptr ? conjugate_if(is_conjugated, *diagonal) : T{};
     std::array<T, Width> room{};
@@ -58,25 +61,13 @@ template <class T, class I, std::int64_t Width>
   }
 }
 
-/// c = alpha b
-template <class T>
-[[gnu::noinline]] void copy_right_sides(const MixedShapes& shapes, const Call& call, Interval columns) {
-  const Strip<T> b{shapes.b, call.b.values, columns.begin};
-  const Strip<T> c{shapes.c, call.c.values, columns.begin};
-  const T alpha = number_from<T>(call.alpha);
-  constexpr std::int64_t block = 256;
-  for (std::int64_t top = 0; top < shapes.c.rows; top += block) {
-    const std::int64_t bottom = std::min(top + block, shapes.c.rows);
-    for (std::int64_t j = 0; j < columns.end - columns.begin; ++j) {
-      for (std::int64_t row = top; row < bottom; ++row) c(row, j) = alpha * b(row, j);
-    }
-  }
-}
-
 template <class T, class I>
 void solve_columns(const MixedShapes& shapes, const Call& call, Interval columns) {
   const bool is_across = is_transposed(shapes.a);
-  if (is_across) copy_right_sides<T>(shapes, call, columns);
+  if (is_across) {
+    copy_scaled(shapes.scalar, block_of(shapes.scalar, shapes.b, call.b.values, {0, shapes.b.rows}, columns),
+                block_of(shapes.scalar, shapes.c, call.c.values, {0, shapes.c.rows}, columns), call.alpha);
+  }
   std::int64_t column = columns.begin;
   for (; column + strip_width <= columns.end; column += strip_width) {
     (is_across ? eliminate<T, I, strip_width> : substitute<T, I, strip_width>)(shapes, call, column);

@@ -14,8 +14,13 @@ template <class T, class I>
 void place_entries(const Call& call, Interval rows, bool is_conjugated, I* next_places) {
   const auto a = csr_of<T, I>(call.a);
   const auto c = csr_of<T, I>(call.c);
+  const std::int64_t last = a.row_offsets[rows.end] - 1;
   for (std::int64_t row = rows.begin; row < rows.end; ++row) {
+    fetch_next_rows(a, row);
     for (std::int64_t k = a.row_offsets[row], end = a.row_offsets[row + 1]; k < end; ++k) {
+      const I later = next_places[a.columns[std::min(k + 16, last)]];
+      __builtin_prefetch(c.columns + later, 1);
+      __builtin_prefetch(c.values + later, 1);
       const I place = next_places[a.columns[k]]++;
       c.columns[place] = static_cast<I>(row);
       c.values[place] = conjugate_if(is_conjugated, a.values[k]);

@@ -7,6 +7,32 @@
 
 namespace plimsoll::detail::host_math {
 
+DenseBlock block_of(math::Scalar scalar, math::Matrix m, void* values, Interval rows,
+                    Interval columns) noexcept {
+  m.rows = rows.end - rows.begin;
+  m.columns = columns.end - columns.begin;
+  return {m, element_at(scalar, values, (rows.begin * row_step(m)) + (columns.begin * column_step(m)))};
+}
+
+void copy_scaled(math::Scalar scalar, const DenseBlock& from, const DenseBlock& to,
+                 std::complex<double> factor) noexcept {
+  constexpr std::int64_t height = 128;
+  const std::int64_t from_step = row_step(from.shape);
+  const std::int64_t to_step = row_step(to.shape);
+  with_type(scalar, [&]<class T>(T) {
+    const T alpha = number_from<T>(factor);
+    for (std::int64_t top = 0; top < to.shape.rows; top += height) {
+      const std::int64_t bottom = std::min(top + height, to.shape.rows);
+      for (std::int64_t column = 0; column < to.shape.columns; ++column) {
+        const T* const source = static_cast<const T*>(from.values) + (column * column_step(from.shape));
+        T* const target = static_cast<T*>(to.values) + (column * column_step(to.shape));
+        for (std::int64_t row = top; row < bottom; ++row)
+          target[row * to_step] = alpha * source[row * from_step];
+      }
+    }
+  });
+}
+
 void scale_vector(math::Scalar scalar, void* values, std::int64_t size, std::int64_t stride,
                   std::complex<double> factor) noexcept {
   if (factor == 1.0 || size == 0) return;

@@ -20,8 +20,7 @@ Call MixedShapes::with_matrices(Call call) const noexcept {
   return call;
 }
 
-void MixedShapes::share_columns(const Call& call,
-                                void (*kernel)(const MixedShapes&, const Call&, Interval)) const {
+void MixedShapes::share_columns(const Call& call, MixedKernel kernel) const {
   constexpr std::size_t line_bytes = 64;
   const std::int64_t width =
       is_row_major(c) ? static_cast<std::int64_t>(line_bytes / bytes_of(scalar))

@@ -9,13 +9,17 @@
 
 namespace plimsoll::detail::host_math {
 
+struct MixedShapes;
+/// Works on some rows of a, or on some columns of c.
+using MixedKernel = void (*)(const MixedShapes&, const Call&, Interval);
+
 struct MixedShapes {
   explicit MixedShapes(const math::Description& d);
 
   /// Moves x and y to b and c.
   [[nodiscard]] Call with_matrices(Call call) const noexcept;
   /// Spreads the columns of c over threads, in strips that share no cache line.
-  void share_columns(const Call& call, void (*kernel)(const MixedShapes&, const Call&, Interval)) const;
+  void share_columns(const Call& call, MixedKernel kernel) const;
 
   math::Scalar scalar;
   bool has_vectors;
@@ -54,20 +58,28 @@ struct TriangleRow {
   const T* diagonal;
 };
 
-/// It searches only if the other triangle is stored too.
+/// The places of a row's entries in a triangle, with the diagonal. It searches only if the other triangle is
+/// stored too.
 template <class T, class I>
-inline TriangleRow<T> triangle_row(const Csr<T, I>& a, std::int64_t row, bool is_lower_triangle) noexcept {
-  I begin = a.row_offsets[row];
-  I end = a.row_offsets[row + 1];
-  const auto own = static_cast<I>(row);
-  if (is_lower_triangle) {
-    if (begin != end && a.columns[end - 1] > own) end = find_column<I>(a.columns, begin, end, own + 1);
-    if (begin != end && a.columns[end - 1] == own) return {begin, end - 1, a.values + end - 1};
-  } else {
-    if (begin != end && a.columns[begin] < own) begin = find_column(a.columns, begin, end, own);
-    if (begin != end && a.columns[begin] == own) return {begin + 1, end, a.values + begin};
+[[gnu::always_inline]] inline Interval places_in_triangle(const Csr<T, I>& a, std::int64_t row,
+                                                          bool is_lower_triangle) noexcept {
+  const std::int64_t begin = a.row_offsets[row];
+  const std::int64_t end = a.row_offsets[row + 1];
+  if (begin == end || (is_lower_triangle ? a.columns[end - 1] <= row : a.columns[begin] >= row)) [[likely]] {
+    return {begin, end};
   }
-  return {begin, end, nullptr};
+  const std::int64_t border = find_column(a.columns, static_cast<I>(begin), static_cast<I>(end),
+                                          static_cast<I>(is_lower_triangle ? row + 1 : row));
+  return is_lower_triangle ? Interval{begin, border} : Interval{border, end};
+}
+
+template <class T, class I>
+[[gnu::always_inline]] inline TriangleRow<T> triangle_row(const Csr<T, I>& a, std::int64_t row,
+                                                          bool is_lower_triangle) noexcept {
+  const auto [begin, end] = places_in_triangle(a, row, is_lower_triangle);
+  const std::int64_t edge = is_lower_triangle ? end - 1 : begin;
+  if (begin == end || a.columns[edge] != row) return {begin, end, nullptr};
+  return {is_lower_triangle ? begin : begin + 1, is_lower_triangle ? edge : end, a.values + edge};
 }
 
 }  // namespace plimsoll::detail::host_math

@@ -1,7 +1,5 @@
 #include "math/host/task_plan.hpp"
 
-#include "math/rows.hpp"
-
 namespace plimsoll::detail::host_math {
 
 void TaskPlan::add(math::Needs needs, Kernel kernel, Counter counter) {

@@ -7,6 +7,7 @@
 
 #include "driver/host/crew.hpp"
 #include "math/backend.hpp"
+#include "math/rows.hpp"
 
 namespace plimsoll::detail::host_math {
 
@@ -48,5 +49,18 @@ struct Interval {
 /// Rows of a CSR matrix. Each share has about as many rows and nonzeros together.
 [[nodiscard]] Interval row_share(const math::Matrix& m, const void* row_offsets, std::size_t part,
                                  std::size_t parts) noexcept;
+
+/// Asks for the entries that a pass over the rows will soon reach: with loops as short as rows, the processor
+/// does not look far enough ahead by itself. `step` is 1, or -1 for a pass from the last row.
+template <class T, class I>
+[[gnu::always_inline]] inline void fetch_next_rows(const Csr<T, I>& a, std::int64_t row,
+                                                   std::int64_t step = 1) {
+  constexpr std::int64_t distance = 256;
+  // The place may lie outside the arrays, where no pointer may be formed.
+  const auto place = static_cast<Address>(a.row_offsets[row] + (step * distance));
+  __builtin_prefetch(pointer_to(address_of(a.columns) + (place * sizeof(I))));
+  if constexpr (!std::is_void_v<T>)
+    __builtin_prefetch(pointer_to(address_of(a.values) + (place * sizeof(T))));
+}
 
 }  // namespace plimsoll::detail::host_math

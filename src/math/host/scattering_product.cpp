@@ -2,94 +2,10 @@
 #include "math/host/steps.hpp"
 #include "math/host/strips.hpp"
 
-// A product gathers along the rows of a, or, if a is transposed or mirrored, scatters from them.
+// A row of a transposed or mirrored a reaches many rows of the result. The kernels add to what is there.
 
 namespace plimsoll::detail::host_math {
 namespace {
-
-using RowsKernel = void (*)(const MixedShapes&, const Call&, Interval rows);
-
-template <class T, class I>
-[[gnu::always_inline]] inline T row_times_vector(const Csr<T, I>& a, std::int64_t begin, std::int64_t end,
-                                                 const T* x) {
-  T sum{};
-  for (std::int64_t k = begin; k < end; ++k) sum += a.values[k] * x[a.columns[k]];
-  return sum;
-}
-
-template <class T, class I>
-void gather_vector(const MixedShapes& /*shapes*/, const Call& call, Interval rows) {
-  const auto a = csr_of<T, I>(call.a);
-  const T* const x = static_cast<const T*>(call.b.values);
-  T* const y = static_cast<T*>(call.c.values);
-  const T alpha = number_from<T>(call.alpha);
-  const T beta = number_from<T>(call.beta);
-  for (std::int64_t row = rows.begin; row < rows.end; ++row) {
-    y[row] = blend(alpha * row_times_vector(a, a.row_offsets[row], a.row_offsets[row + 1], x), beta, y[row]);
-  }
-}
-
-template <class T, class I>
-void gather_triangle(const MixedShapes& shapes, const Call& call, Interval rows) {
-  const auto a = csr_of<T, I>(call.a);
-  const T* const x = static_cast<const T*>(call.b.values);
-  T* const y = static_cast<T*>(call.c.values);
-  const T alpha = number_from<T>(call.alpha);
-  const T beta = number_from<T>(call.beta);
-  for (std::int64_t row = rows.begin; row < rows.end; ++row) {
-    const auto [begin, end, diagonal] = triangle_row(a, row, is_lower(shapes.a));
-    T sum = row_times_vector(a, begin, end, x);
-    if (is_unit(shapes.a)) {
-      sum += x[row];
-    } else if (diagonal != nullptr) {
-      sum += *diagonal * x[row];
-    }
-    y[row] = blend(alpha * sum, beta, y[row]);
-  }
-}
-
-/// With IsPacked the columns of b lie side by side.
-template <class T, class I, std::int64_t Width, bool IsPacked>
-[[gnu::noinline]] void gather_strip(const MixedShapes& shapes, const Call& call, Interval rows,
-                                    std::int64_t column) {
-  const auto a = csr_of<T, I>(call.a);
-  const Strip<T> b{shapes.b, call.b.values, column};
-  const Strip<T> c{shapes.c, call.c.values, column};
-  const T alpha = number_from<T>(call.alpha);
-  const T beta = number_from<T>(call.beta);
-  for (std::int64_t row = rows.begin; row < rows.end; ++row) {
-    std::array<T, Width> room{};
-    T* const sums = room.data();
-    for (std::int64_t k = a.row_offsets[row], end = a.row_offsets[row + 1]; k < end; ++k) {
-      const T value = a.values[k];
-      const T* const from = &b(a.columns[k], 0);
-      for (std::int64_t j = 0; j < Width; ++j) sums[j] += value * from[IsPacked ? j : j * b.across];
-    }
-    for (std::int64_t j = 0; j < Width; ++j) c(row, j) = blend(alpha * sums[j], beta, c(row, j));
-  }
-}
-
-template <class T, class I>
-void gather_matrix(const MixedShapes& shapes, const Call& call, Interval rows) {
-  constexpr std::int64_t packed_width = is_complex_number<T> ? 4 : 8;
-  const std::int64_t columns = shapes.c.columns;
-  const bool is_packed = is_row_major(shapes.b);
-  // The strips of a row-major b share cache lines and pages, so a few rows go through all of them.
-  const std::int64_t height = is_packed ? 32 : rows.end - rows.begin;
-  for (std::int64_t top = rows.begin; top < rows.end; top += height) {
-    const Interval block{top, std::min(top + height, rows.end)};
-    std::int64_t column = 0;
-    for (; is_packed && column + packed_width <= columns; column += packed_width) {
-      gather_strip<T, I, packed_width, true>(shapes, call, block, column);
-    }
-    for (; column + strip_width <= columns; column += strip_width) {
-      gather_strip<T, I, strip_width, false>(shapes, call, block, column);
-    }
-    for (; column < columns; ++column) gather_strip<T, I, 1, false>(shapes, call, block, column);
-  }
-}
-
-// The kernels that scatter add to c.
 
 template <class T, class I>
 void scatter_triangle(const MixedShapes& shapes, const Call& call, Interval rows) {
@@ -99,6 +15,7 @@ void scatter_triangle(const MixedShapes& shapes, const Call& call, Interval rows
   const T alpha = number_from<T>(call.alpha);
   const bool is_conjugated = is_adjoint(shapes.a);
   for (std::int64_t row = rows.begin; row < rows.end; ++row) {
+    fetch_next_rows(a, row);
     const auto [begin, end, diagonal] = triangle_row(a, row, is_lower(shapes.a));
     const T factor = alpha * x[row];
     for (std::int64_t k = begin; k < end; ++k) {
@@ -120,6 +37,7 @@ void scatter_mirrored(const MixedShapes& shapes, const Call& call, Interval rows
   const T alpha = number_from<T>(call.alpha);
   const bool is_conjugated = is_hermitian(shapes.a);
   for (std::int64_t row = rows.begin; row < rows.end; ++row) {
+    fetch_next_rows(a, row);
     const auto [begin, end, diagonal] = triangle_row(a, row, is_lower(shapes.a));
     const T factor = alpha * x[row];
     T sum = diagonal != nullptr ? real_part_if(is_conjugated, *diagonal) * x[row] : T{};
@@ -142,6 +60,7 @@ template <class T, class I, std::int64_t Width>
   const T alpha = number_from<T>(call.alpha);
   const bool is_conjugated = is_adjoint(shapes.a);
   for (std::int64_t row = rows.begin; row < rows.end; ++row) {
+    fetch_next_rows(a, row);
     std::array<T, Width> room{};
     T* const factors = room.data();
     for (std::int64_t j = 0; j < Width; ++j) factors[j] = alpha * b(row, j);
@@ -168,15 +87,6 @@ void scatter_columns(const MixedShapes& shapes, const Call& call, Interval colum
   for (; column < columns.end; ++column) scatter_strip<T, I, 1>(shapes, call, rows, column);
 }
 
-template <class T, class I>
-RowsKernel product_kernel(const MixedShapes& shapes) {
-  if (!shapes.has_vectors) return is_transposed(shapes.a) ? scatter_columns<T, I> : gather_matrix<T, I>;
-  if (is_mirrored(shapes.a)) return scatter_mirrored<T, I>;
-  if (is_triangular(shapes.a))
-    return is_transposed(shapes.a) ? scatter_triangle<T, I> : gather_triangle<T, I>;
-  return is_transposed(shapes.a) ? scatter_vector<T, I> : gather_vector<T, I>;
-}
-
 /// The elements of y that some rows can scatter to.
 template <class I>
 Interval reach_of(const math::Matrix& shape, const MatrixArrays& arrays, Interval rows) {
@@ -197,7 +107,7 @@ void add_reals(const void* from, void* to, std::int64_t count) {
 }
 
 /// Each part scatters into a vector of its own, of which a banded matrix touches little.
-void scatter_in_parts(const MixedShapes& shapes, RowsKernel kernel, std::size_t parts, const Call& call) {
+void scatter_in_parts(const MixedShapes& shapes, MixedKernel kernel, std::size_t parts, const Call& call) {
   const math::Scalar scalar = shapes.scalar;
   const auto partial = [&](std::size_t part, std::int64_t index) {
     return element_at(scalar, call.scratch, (static_cast<std::int64_t>(part) * shapes.c.rows) + index);
@@ -231,21 +141,13 @@ void scatter_in_parts(const MixedShapes& shapes, RowsKernel kernel, std::size_t 
 
 }  // namespace
 
-void plan_sparse_product(TaskPlan& plan, const math::Description& d) {
+void plan_scattering_product(TaskPlan& plan, const math::Description& d) {
   const MixedShapes shapes{d};
-  const RowsKernel kernel =
-      with_types(d.scalar, d.a.index, [&]<class T, class I>(T, I) { return product_kernel<T, I>(shapes); });
-  if (!is_transposed(d.a) && !is_mirrored(d.a)) {
-    plan.add({"gather"}, [shapes, kernel](const Call& given) {
-      const Call call = shapes.with_matrices(given);
-      const std::size_t parts = parts_for(shapes.threads);
-      share_out(parts, shapes.threads, [&](std::size_t part, std::size_t /*seat*/) {
-        kernel(shapes, call, row_share(shapes.a, call.a.row_offsets, part, parts));
-      });
-    });
-    return;
-  }
-
+  const MixedKernel kernel = with_types(d.scalar, d.a.index, [&]<class T, class I>(T, I) {
+    if (!shapes.has_vectors) return &scatter_columns<T, I>;
+    if (is_mirrored(d.a)) return &scatter_mirrored<T, I>;
+    return is_triangular(d.a) ? &scatter_triangle<T, I> : &scatter_vector<T, I>;
+  });
   // More vectors than this cost more to clear and to add than their threads gain.
   const std::size_t parts =
       std::min(shapes.threads, static_cast<std::size_t>(2 * d.a.nonzeros / shapes.c.rows));
