@@ -18,6 +18,8 @@ endforeach()
 add_test(NAME math_host COMMAND math_tests --gtest_brief=1 --gtest_filter=-*/cuda:*/sycl)
 set_tests_properties(math_host PROPERTIES FAIL_REGULAR_EXPRESSION "lacks its device" TIMEOUT 900)
 plimsoll_hide_opencl(math_host)
+# Work is then split in the same uneven way on every machine.
+set_property(TEST math_host APPEND PROPERTY ENVIRONMENT PLIMSOLL_THREADS=5)
 if(PLIMSOLL_SANITIZE)
   set_property(TEST math_host APPEND PROPERTY ENVIRONMENT PLIMSOLL_TEST_SEEDS=3)
 endif()
