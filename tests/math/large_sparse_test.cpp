@@ -90,6 +90,14 @@ TEST_P(MathLargeSparse, Spgemm) {
     return random_pattern(400, 400, dice, [](std::int64_t) { return 45; });
   };
   examine_on(math::Kind::spgemm, 0, thick, thick);
+  // Rows of a few thousand entries, thinly spread over millions of columns.
+  const Maker wide = [](Dice& dice) {
+    return random_pattern(100, 4'000'000, dice, [](std::int64_t row) { return row == 0 ? 30'000 : 50; });
+  };
+  const Maker few = [](Dice& dice) {
+    return random_pattern(12, 100, dice, [](std::int64_t row) { return 6 * row; });
+  };
+  for (const int number : {0, 1}) examine_on(math::Kind::spgemm, number, few, wide);
 }
 
 TEST_P(MathLargeSparse, Spadd) {
