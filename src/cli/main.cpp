@@ -4,6 +4,7 @@
 
 #include "base/error.hpp"
 #include "cli/commands.hpp"
+#include "cli/workspace_arguments.hpp"
 
 namespace plimsoll::cli {
 namespace {
@@ -12,7 +13,8 @@ constexpr const char* json_help = "Print one JSON object";
 
 ExitStatus status_of(ErrorCode code) {
   const bool is_input = code == ErrorCode::invalid_argument || code == ErrorCode::no_device ||
-                        code == ErrorCode::unsupported || code == ErrorCode::bad_file;
+                        code == ErrorCode::unsupported || code == ErrorCode::bad_file ||
+                        code == ErrorCode::singular;
   return is_input ? ExitStatus::bad_input : ExitStatus::run_time_failure;
 }
 
@@ -46,6 +48,10 @@ ExitStatus run(int argc, char** argv) {
       ->type_name("D");
   replay_command->add_flag("--json", replay.json, json_help);
 
+  WorkspaceArguments workspace;
+  CLI::App* workspace_command = add_workspace_command(app, workspace);
+  workspace_command->add_flag("--json", json, json_help);
+
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
@@ -55,6 +61,7 @@ ExitStatus run(int argc, char** argv) {
   replay.json = replay.json || json;
   if (devices_command->parsed()) return run_devices(devices);
   if (replay_command->parsed()) return run_replay(replay);
+  if (workspace_command->parsed()) return run_workspace(workspace, json);
   std::fputs(app.help().c_str(), stderr);
   return ExitStatus::bad_input;
 }

@@ -23,11 +23,6 @@ struct Report {
   detail::ReplayResult result{};
 };
 
-template <class T>
-Json value_or_null(const std::optional<T>& value) {
-  return value ? Json(*value) : Json();
-}
-
 void print_as_json(const Report& report) {
   const auto& [arguments, workload, device, budget_bytes, least_budget_bytes, result] = report;
   Json object{{"fits", result.fits()},

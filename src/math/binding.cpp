@@ -35,10 +35,7 @@ Binding::Binding(const math::Description& description, const Signature& signatur
   call_.alpha = coefficient("alpha", signature.has_alpha, arguments.alpha, 1);
   call_.beta =
       coefficient("beta", signature.has_beta, arguments.beta, description.kind == math::Kind::spadd ? 1 : 0);
-  const auto& [alpha, a, b, x, beta, c, y, pivots, result] = arguments;
-  const std::array<const math::Operand*, slot_count> operands{
-      &a.row_offsets, &a.columns, &a.values, &b.row_offsets, &b.columns, &b.values, &x, &c.row_offsets,
-      &c.columns,     &c.values,  &y,        &pivots,        &result};
+  const auto operands = operands_of(arguments);
   for (std::size_t slot = 0; slot < slot_count; ++slot) {
     bind(static_cast<Slot>(slot), OperandAccess::plain(*operands[slot]));
   }

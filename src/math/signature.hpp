@@ -25,6 +25,15 @@ enum class Slot : std::uint8_t {
 };
 constexpr std::size_t slot_count = 13;
 
+/// The addresses of the operands, by slot.
+template <class Arguments>
+[[nodiscard]] auto operands_of(Arguments& arguments) noexcept {
+  auto& [alpha, a, b, x, beta, c, y, pivots, result] = arguments;
+  return std::array{
+      &a.row_offsets, &a.columns, &a.values, &b.row_offsets, &b.columns, &b.values, &x, &c.row_offsets,
+      &c.columns,     &c.values,  &y,        &pivots,        &result};
+}
+
 /// Such as "a.columns".
 [[nodiscard]] std::string_view name_of(Slot slot) noexcept;
 

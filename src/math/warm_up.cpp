@@ -42,10 +42,7 @@ class SampleData {
  public:
   SampleData(const Stream& stream, const math::Description& description) : stream_{stream} {
     const Signature signature = signature_of(description, Stage::run, sample_size);
-    auto& [alpha, a, b, x, beta, c, y, pivots, result] = arguments;
-    const std::array<math::Operand*, slot_count> operands{
-        &a.row_offsets, &a.columns, &a.values, &b.row_offsets, &b.columns, &b.values, &x, &c.row_offsets,
-        &c.columns,     &c.values,  &y,        &pivots,        &result};
+    const auto operands = operands_of(arguments);
     for (std::size_t slot = 0; slot < slot_count; ++slot) {
       const Parameter& parameter = signature.parameters[slot];
       if (parameter.bytes == 0) continue;
@@ -54,8 +51,8 @@ class SampleData {
                                is_dense_matrix ? sample_size + 1 : 1);
     }
     // This takes the paths that read and scale as well.
-    if (signature.has_alpha) alpha = 0.5;
-    if (signature.has_beta) beta = 0.5;
+    if (signature.has_alpha) arguments.alpha = 0.5;
+    if (signature.has_beta) arguments.beta = 0.5;
   }
 
   math::Arguments arguments;
