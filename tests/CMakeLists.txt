@@ -76,6 +76,10 @@ set_target_properties(c_api_test PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF LINKE
 add_test(NAME c_api COMMAND c_api_test)
 add_test(NAME c_api_stand_in COMMAND c_api_test)
 plimsoll_use_stand_in(c_api_stand_in)
+add_executable(c_math_test c_api/math_test.c)
+target_link_libraries(c_math_test PRIVATE plimsoll)
+set_target_properties(c_math_test PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF LINKER_LANGUAGE CXX)
+add_test(NAME c_math COMMAND c_math_test)
 
 add_subdirectory(opencl)
 add_subdirectory(math)

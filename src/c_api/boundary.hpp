@@ -22,6 +22,9 @@ struct plimsoll_arena {
 struct plimsoll_shared_range {
   plimsoll::SharedRange value;
 };
+struct plimsoll_buffer {
+  plimsoll::detail::RawBuffer value;
+};
 struct plimsoll_hold {
   std::shared_ptr<void> value;
 };

@@ -1,9 +1,6 @@
 #include "c_api/boundary.hpp"
 
 // NOLINTBEGIN(readability-identifier-naming)
-struct plimsoll_buffer {
-  plimsoll::detail::RawBuffer value;
-};
 struct plimsoll_view {
   plimsoll::detail::RawView value;
 };

@@ -19,6 +19,14 @@ struct OperandAccess {
   static Plain plain(const math::Operand& operand) noexcept {
     return {operand.pointer_, operand.buffer_, operand.bytes_, operand.element_, operand.is_const_};
   }
+  /// For C, whose arrays and buffers have no type.
+  static math::Operand untyped(const void* pointer, const RawBuffer* buffer, std::size_t bytes) noexcept {
+    math::Operand operand;
+    operand.pointer_ = pointer;
+    operand.buffer_ = buffer;
+    operand.bytes_ = bytes;
+    return operand;
+  }
   static OperationCore& core(const math::Operation& operation);
 };
 

@@ -6,15 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define MIB ((size_t)1 << 20)
-#define EXPECT(condition) expect((condition), #condition, __LINE__)
-#define OK(call) EXPECT((call) == PLIMSOLL_SUCCESS)
+#include "expect.h"
 
-static void expect(int holds, const char* text, int line) {
-  if (holds) return;
-  fprintf(stderr, "line %d: %s (last error: %s)\n", line, text, plimsoll_last_error());
-  exit(1);
-}
+#define MIB ((size_t)1 << 20)
 
 static plimsoll_statistics statistics_of(const plimsoll_device* device) {
   plimsoll_statistics statistics = PLIMSOLL_STATISTICS_INIT;

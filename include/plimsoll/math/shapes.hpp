@@ -7,7 +7,7 @@
 #include <type_traits>
 
 // What an operation knows of its arrays before there are any. Later releases add members at the end of these
-// structs, and values at the end of these lists. The values equal those of the C interface.
+// structs, and values at the end of these lists. The C interface relies on their order.
 
 namespace plimsoll::math {
 
