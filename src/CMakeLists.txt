@@ -12,7 +12,7 @@ function(plimsoll_sources variable)
 endfunction()
 
 
-plimsoll_sources(core_sources base placement trace driver heap device transfer buffer api math c_api)
+plimsoll_sources(core_sources base placement trace driver heap device transfer buffer api math job c_api)
 list(FILTER core_sources EXCLUDE REGEX "/(driver/sycl/module|math/cuda|math/sycl)/[^/]*$")
 add_library(plimsoll_core OBJECT ${core_sources})
 target_include_directories(plimsoll_core PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
