@@ -27,6 +27,12 @@ class BlasPlan final : public CardPlan {
     card.prepare_blas();
     if (is_row_major(d_.a)) transpose_all();
     if (d_.kind == Kind::gemm) tuned_.emplace(card.blas_lt(), d_);
+    if (is_deep_gemv() && !is_by_rows_ && d_.x_stride == 1 && d_.y_stride == 1) {
+      tuned_.emplace(card.blas_lt(),
+                     math::Description{Kind::gemm, d_.scalar, d_.a,
+                                       math::dense(width_of(d_.a), 1, d_.a.layout, width_of(d_.a)),
+                                       math::dense(height_of(d_.a), 1, d_.a.layout, height_of(d_.a))});
+    }
     const std::size_t least_bytes = bind();
     const std::size_t useful_bytes = std::max(least_bytes, useful_workspace_bytes());
     algorithms_.push_back({"cublas", useful_bytes});
@@ -78,13 +84,15 @@ class BlasPlan final : public CardPlan {
     }
   }
 
+  /// A short result would leave the card idle, so cuBLAS keeps partial sums.
+  [[nodiscard]] bool is_deep_gemv() const {
+    return d_.kind == Kind::gemv && (is_by_rows_ || width_of(d_.a) >= 4 * height_of(d_.a));
+  }
+
   [[nodiscard]] std::size_t useful_workspace_bytes() const {
     const std::int64_t size = d_.a.rows;
     if (tuned_) return tuned_->workspace_bytes();
-    // Partial sums, where a short result would leave the card idle.
-    if (d_.kind == Kind::gemv && (is_by_rows_ || width_of(d_.a) >= 4 * height_of(d_.a))) {
-      return bytes_of(d_.scalar, card_.resident_threads() / 64);
-    }
+    if (is_deep_gemv()) return bytes_of(d_.scalar, card_.resident_threads() / 128);
     // Partial sums for each strip of 64 columns and each half.
     if (d_.kind == Kind::symv && !is_complex(d_.scalar) && size >= 2048) {
       return bytes_of(d_.scalar, 2 * size * ((size + 63) / 64));
@@ -185,10 +193,11 @@ class BlasPlan final : public CardPlan {
   }
 
   void launch(std::size_t algorithm, const Call& call) override {
-    if (tuned_ && algorithm == 0 &&
-        tuned_->try_run(call, (has_swapped_ ? call.b : call.a).values,
-                        (has_swapped_ ? call.a : call.b).values)) {
-      return;
+    if (tuned_ && algorithm == 0) {
+      const auto [left, right, result] = d_.kind == Kind::gemv
+                                             ? std::array{call.a.values, call.x, call.y}
+                                             : std::array{call.a.values, call.b.values, call.c.values};
+      if (tuned_->try_run(call, has_swapped_ ? right : left, has_swapped_ ? left : right, result)) return;
     }
     call_(card_.blas(call, algorithms_[algorithm].scratch_bytes), call);
   }

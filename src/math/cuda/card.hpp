@@ -122,7 +122,7 @@ std::unique_ptr<Plan> plan_reduction(Card& card, const math::Description& descri
 std::unique_ptr<Plan> plan_batch(Card& card, const math::Description& description);
 std::unique_ptr<Plan> plan_factorisation(Card& card, const math::Description& description);
 std::unique_ptr<Plan> plan_sparse_product(Card& card, const math::Description& description, bool use_once);
-std::unique_ptr<Plan> plan_sparse_solve(Card& card, const math::Description& description, bool use_once);
+std::unique_ptr<Plan> plan_sparse_solve(Card& card, const math::Description& description);
 std::unique_ptr<Plan> plan_spgemm(Card& card, const math::Description& description);
 std::unique_ptr<Plan> plan_spadd(Card& card, const math::Description& description);
 std::unique_ptr<Plan> plan_sptranspose(Card& card, const math::Description& description);

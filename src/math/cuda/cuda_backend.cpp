@@ -21,7 +21,7 @@ class CudaBackend final : public Backend {
       case spmv:
       case spmm: return plan_sparse_product(card_, d, use_once);
       case sptrsv:
-      case sptrsm: return plan_sparse_solve(card_, d, use_once);
+      case sptrsm: return plan_sparse_solve(card_, d);
       case spgemm: return plan_spgemm(card_, d);
       case spadd: return plan_spadd(card_, d);
       case sptranspose: return plan_sptranspose(card_, d);

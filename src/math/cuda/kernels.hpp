@@ -68,6 +68,14 @@ constexpr std::size_t scan_bytes(std::int64_t rows) {
   return 8 * static_cast<std::size_t>(scan_parts(rows) + 1);
 }
 
+/// A usual row of this spgemm is too little work for a warp, and there are enough rows to fill a card.
+constexpr bool has_few_products(const math::Description& d) {
+  const auto usual_length = [](const math::Matrix& m) {
+    return static_cast<double>(m.nonzeros) / static_cast<double>(m.rows);
+  };
+  return usual_length(d.a) * usual_length(d.b) <= 100 && d.a.rows >= 4096;
+}
+
 /// Writes the row offsets of spgemm or spadd, and their total as a std::int64_t to the start of the scratch.
 void count_result(cudaStream_t stream, const math::Description& description, const SparseOperands& operands,
                   void* scratch);

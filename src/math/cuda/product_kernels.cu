@@ -348,11 +348,9 @@ __global__ __launch_bounds__(WideBlock::size) void long_values_kernel(T alpha, C
 template <class Results, class Short, class Kernel, class Long>
 void launch_tiers(const math::Description& d, Results results_of, Short launch_short, Kernel long_kernel,
                   Long launch_long) {
-  const double usual_products = static_cast<double>(d.a.nonzeros) / static_cast<double>(d.a.rows) *
-                                static_cast<double>(d.b.nonzeros) / static_cast<double>(d.b.rows);
   Reach taken;
   for (const int lanes : {8, warp_threads}) {
-    if (lanes != warp_threads && (usual_products > 100 || d.c.rows < 4096)) continue;
+    if (lanes != warp_threads && !has_few_products(d)) continue;
     const Reach reach{lanes * lanes, results_of(lanes)};
     launch_short(blocks_for_lanes(d.c.rows, lanes), Tier{lanes, reach, taken});
     taken = reach;

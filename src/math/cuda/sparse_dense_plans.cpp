@@ -141,8 +141,7 @@ class SparseProductPlan final : public SparseDensePlan {
 
 class SparseSolvePlan final : public SparseDensePlan {
  public:
-  SparseSolvePlan(Card& card, const math::Description& description, bool use_once)
-      : SparseDensePlan{card, description} {
+  SparseSolvePlan(Card& card, const math::Description& description) : SparseDensePlan{card, description} {
     if (d_.a.nonzeros != 0) {
       describe(dense_, any_array(), any_array());
       algorithms_.push_back({"cusparse", 0, start(card.sparse(), any_arrays())});
@@ -151,8 +150,6 @@ class SparseSolvePlan final : public SparseDensePlan {
     }
     if (is_transposed(d_.a)) return;
     algorithms_.push_back({"waiting_rows", kernels::sparse_solve_bytes(d_.a.rows)});
-    // The analysis alone takes longer than a solve without it.
-    if (use_once) std::ranges::reverse(algorithms_);
   }
 
  private:
@@ -238,8 +235,8 @@ std::unique_ptr<Plan> plan_sparse_product(Card& card, const math::Description& d
   return std::make_unique<SparseProductPlan>(card, description, use_once);
 }
 
-std::unique_ptr<Plan> plan_sparse_solve(Card& card, const math::Description& description, bool use_once) {
-  return std::make_unique<SparseSolvePlan>(card, description, use_once);
+std::unique_ptr<Plan> plan_sparse_solve(Card& card, const math::Description& description) {
+  return std::make_unique<SparseSolvePlan>(card, description);
 }
 
 }  // namespace plimsoll::detail::nvidia

@@ -57,13 +57,13 @@ class StagedPlan : public CardPlan {
 class SpgemmPlan final : public StagedPlan {
  public:
   SpgemmPlan(Card& card, const math::Description& description) : StagedPlan{card, description} {
-    algorithms_ = {{"row_panels", kernels::scan_bytes(d_.c.rows)}};
+    algorithms_ = {own_needs()};
   }
 
   void inspect(const Call& call, const Lender& lend) override {
     const Card::Visit visit{card_};
-    algorithms_.resize(1);
-    vendors_.clear();
+    std::vector<math::Needs> algorithms{own_needs()};
+    std::vector<Vendor> vendors(1);
     for (const auto& [name, kind] :
          {std::pair{"cusparse", CUSPARSE_SPGEMM_ALG1}, std::pair{"cusparse_lean", CUSPARSE_SPGEMM_ALG2},
           std::pair{"cusparse_chunks", CUSPARSE_SPGEMM_ALG3}}) {
@@ -82,12 +82,18 @@ class SpgemmPlan final : public StagedPlan {
         if (error.code() != ErrorCode::unsupported) throw;
         continue;
       }
-      vendors_.push_back(vendor);
-      algorithms_.push_back({name, 0, std::max<std::size_t>(1, vendor.first_bytes + vendor.second_bytes)});
+      // Only cuSPARSE's default is ever the faster, and only where rows have few products.
+      const bool is_fastest = kind == CUSPARSE_SPGEMM_ALG1 && kernels::has_few_products(d_);
+      vendors.insert(is_fastest ? vendors.begin() : vendors.end(), vendor);
+      algorithms.insert(is_fastest ? algorithms.begin() : algorithms.end(),
+                        {name, 0, std::max<std::size_t>(1, vendor.first_bytes + vendor.second_bytes)});
     }
+    algorithms_ = std::move(algorithms);
+    vendors_ = std::move(vendors);
   }
 
  private:
+  [[nodiscard]] math::Needs own_needs() const { return {"row_panels", kernels::scan_bytes(d_.c.rows)}; }
   /// Its state has two parts. The second serves the estimate first, and then the product.
   struct Vendor {
     cusparseSpGEMMAlg_t kind;
@@ -131,7 +137,7 @@ class SpgemmPlan final : public StagedPlan {
   }
 
   std::int64_t count_by_vendor(std::size_t algorithm, const Call& call) override {
-    const Vendor& vendor = vendors_[algorithm - 1];
+    const Vendor& vendor = vendors_[algorithm];
     const auto handle = card_.sparse(call.stream);
     const auto part = [&](bool is_first, std::size_t bytes) -> void* {
       const std::size_t room = is_first ? vendor.first_bytes : vendor.second_bytes;
@@ -164,11 +170,11 @@ class SpgemmPlan final : public StagedPlan {
     }
     PLIMSOLL_CHECKED(sparse, cusparseCsrSetPointers, c_.get(), call.c.row_offsets, call.c.columns,
                      call.c.values);
-    step(PLIMSOLL_NVIDIA(sparse, cusparseSpGEMM_copy), card_.sparse(call.stream),
-         vendors_[algorithm - 1].kind);
+    step(PLIMSOLL_NVIDIA(sparse, cusparseSpGEMM_copy), card_.sparse(call.stream), vendors_[algorithm].kind);
     if (call.alpha != 1.0) scale_values(call, d_.scalar, call.nonzeros, call.alpha);
   }
 
+  /// One for each algorithm.
   std::vector<Vendor> vendors_;
   DataDescriptor<cusparseSpMatDescr> a_{nullptr, nullptr};
   DataDescriptor<cusparseSpMatDescr> b_{nullptr, nullptr};
@@ -236,6 +242,8 @@ class SptransposePlan final : public CardPlan {
       algorithms_.push_back({"cusparse", std::max(bytes, kernels::scan_bytes(d_.c.rows))});
     }
     algorithms_.push_back({"sorted_rows", kernels::scan_bytes(d_.c.rows)});
+    // Short rows are sorted as fast as cuSPARSE sorts the whole, which takes it 16 bytes an entry.
+    if (d_.c.nonzeros <= 16 * d_.c.rows) std::ranges::reverse(algorithms_);
   }
 
  private:
@@ -255,7 +263,7 @@ class SptransposePlan final : public CardPlan {
     for (const MatrixArrays& m : {call.a, call.c}) {
       addresses |= address_of(m.row_offsets) | address_of(m.columns) | address_of(m.values);
     }
-    if (algorithm + 1 == algorithms_.size() || addresses % 16 != 0) {
+    if (algorithms_[algorithm].algorithm != "cusparse" || addresses % 16 != 0) {
       kernels::sparse_transpose(stream_of(call), d_, sparse_operands(call), call.scratch);
       return;
     }

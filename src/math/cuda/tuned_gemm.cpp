@@ -28,11 +28,11 @@ TunedGemm::TunedGemm(cublasLtHandle_t handle, const math::Description& d)
   is_found_ = status == CUBLAS_STATUS_SUCCESS && count != 0;
 }
 
-bool TunedGemm::try_run(const Call& call, const void* a, const void* b) {
-  if (!is_found_ || (address_of(a) | address_of(b) | address_of(call.c.values)) % 256 != 0) return false;
+bool TunedGemm::try_run(const Call& call, const void* a, const void* b, void* c) {
+  if (!is_found_ || (address_of(a) | address_of(b) | address_of(c)) % 256 != 0) return false;
   PLIMSOLL_CHECKED(blas_lt, cublasLtMatmul, handle_, &product_, Coefficient{scalar_, call.alpha}.get(), a,
-                   &a_, b, &b_, Coefficient{scalar_, call.beta}.get(), call.c.values, &c_, call.c.values, &c_,
-                   &best_.algo, call.scratch, best_.workspaceSize, static_cast<cudaStream_t>(call.stream));
+                   &a_, b, &b_, Coefficient{scalar_, call.beta}.get(), c, &c_, c, &c_, &best_.algo,
+                   call.scratch, best_.workspaceSize, static_cast<cudaStream_t>(call.stream));
   return true;
 }
 

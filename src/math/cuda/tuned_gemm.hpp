@@ -12,7 +12,7 @@ class TunedGemm {
 
   [[nodiscard]] std::size_t workspace_bytes() const noexcept { return is_found_ ? best_.workspaceSize : 0; }
   /// False, having done nothing, if the arrays are less aligned than the ranking assumed.
-  bool try_run(const Call& call, const void* a, const void* b);
+  bool try_run(const Call& call, const void* a, const void* b, void* c);
 
  private:
   cublasLtHandle_t handle_;
