@@ -37,7 +37,13 @@ Binding::Binding(const math::Description& description, const Signature& signatur
       coefficient("beta", signature.has_beta, arguments.beta, description.kind == math::Kind::spadd ? 1 : 0);
   const auto operands = operands_of(arguments);
   for (std::size_t slot = 0; slot < slot_count; ++slot) {
-    bind(static_cast<Slot>(slot), OperandAccess::plain(*operands[slot]));
+    const OperandAccess::Plain operand = OperandAccess::plain(*operands[slot]);
+    const Parameter& parameter = signature.parameters[slot];
+    if (operand.pointer != nullptr || operand.buffer != nullptr) {
+      bind(static_cast<Slot>(slot), operand);
+    } else if (parameter.bytes != 0 && !parameter.is_optional) {
+      refuse(description_, "{} is missing", name_of(static_cast<Slot>(slot)));
+    }
   }
   check_aliases();
 }
@@ -55,10 +61,7 @@ std::complex<double> Binding::coefficient(std::string_view name, bool is_taken,
 
 void Binding::bind(Slot slot, const OperandAccess::Plain& operand) {
   const Parameter& parameter = signature_[slot];
-  if (operand.pointer == nullptr && operand.buffer == nullptr) {
-    if (parameter.bytes != 0 && !parameter.is_optional) refuse(description_, "{} is missing", name_of(slot));
-    return;
-  }
+
   const std::string_view name = name_of(slot);
   if (parameter.role == Parameter::Role::none) refuse(description_, "it takes no {}", name);
   const bool are_typed = operand.element != Element::unknown && parameter.element != Element::unknown;

@@ -208,6 +208,10 @@ void OperationCore::run(const Stream& stream, const math::Arguments& arguments,
   call.events = events;
   Scratch scratch{track};
   furnish(track, binding, workspace, scratch, !is_staged);
+  if (state_ == nullptr && !is_staged) {
+    plan_->run(chosen_, call);
+    return;
+  }
 
   // Only sparse operands have a say in the state.
   const Source source = description_.a.is_sparse ? source_of(binding) : Source{.kept = Kept::everything};

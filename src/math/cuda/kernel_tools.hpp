@@ -94,7 +94,9 @@ __device__ std::int64_t length_of(const Csr<T, I>& m, std::int64_t row) {
 void scan_lengths(cudaStream_t stream, math::Index index, void* offsets, std::int64_t rows, bool gives_starts,
                   void* scratch);
 
-void count_product(cudaStream_t stream, const math::Description& description, const SparseOperands& operands);
+/// Writes the columns of a product or, without any, the lengths of its rows.
+void find_product_pattern(cudaStream_t stream, const math::Description& description,
+                          const SparseOperands& operands, void* columns);
 void compute_product(cudaStream_t stream, const math::Description& description,
                      const SparseOperands& operands, bool has_columns);
 

@@ -179,7 +179,7 @@ void scan_lengths(cudaStream_t stream, math::Index index, void* offsets, std::in
 void count_result(cudaStream_t stream, const math::Description& d, const SparseOperands& operands,
                   void* scratch) {
   if (d.kind == math::Kind::spgemm) {
-    count_product(stream, d, operands);
+    find_product_pattern(stream, d, operands, nullptr);
   } else {
     with_type(d.c.index, [&](auto zero) {
       using I = decltype(zero);
