@@ -62,6 +62,7 @@ std::size_t OperationCore::pick(const Plan& plan, const Wishes& wishes) const {
   }
   if (leanest == nullptr) {
     std::vector<std::string_view> names;
+    names.reserve(all.size());
     for (const math::Needs& needs : all) names.emplace_back(needs.algorithm);
     refuse(description_, "there is no algorithm {}: {} has {}", in_quotes(wishes.algorithm),
            device_->driver().info().name, fmt::join(names, ", "));

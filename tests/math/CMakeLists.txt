@@ -3,7 +3,7 @@ file(GLOB harness_sources CONFIGURE_DEPENDS harness/*.cpp)
 add_library(math_harness STATIC ${harness_sources})
 target_include_directories(math_harness PUBLIC ..)
 target_link_libraries(math_harness PUBLIC plimsoll_internal)
-target_compile_options(math_harness PRIVATE -O2)
+target_compile_options(math_harness PRIVATE $<IF:$<BOOL:${PLIMSOLL_SANITIZE}>,-O1,-O2>)
 
 file(GLOB math_test_sources CONFIGURE_DEPENDS *_test.cpp)
 add_executable(math_tests ${math_test_sources})

@@ -40,9 +40,9 @@ class MathBadInput : public MathRig {
     return {description, triangle, triangle};
   }
 
-  static constexpr math::Matrix six_ = math::csr(3, 3, 6);
-  static constexpr math::Matrix square_ = math::dense(5, 5);
-  static constexpr math::Triangle lower_ = math::Triangle::lower;
+  static constexpr math::Matrix six = math::csr(3, 3, 6);
+  static constexpr math::Matrix square = math::dense(5, 5);
+  static constexpr math::Triangle lower = math::Triangle::lower;
 };
 
 TEST_P(MathBadInput, AWorkspaceThatIsSmallMisalignedOrInUse) {
@@ -59,7 +59,7 @@ TEST_P(MathBadInput, AWorkspaceThatIsSmallMisalignedOrInUse) {
                  {.state = math::Memory{job.trial.pointer(Field::a), needed}});
   EXPECT_EQ(job.fault({.state = room}), "");
 
-  Job factoring{stream_, {math::lu<double>(square_)}};
+  Job factoring{stream_, {math::lu<double>(square)}};
   expect_refused(factoring, "the scratch has 3 bytes", as_it_is, {.scratch = math::Memory{room.data(), 3}});
 }
 
@@ -77,31 +77,30 @@ TEST_P(MathBadInput, ShapesThatDoNotMatch) {
                  "a counts as 2 x 3, and b as 4 x 5");
   expect_refused(math::gemm<float>(dense(2, 3), dense(3, 5), dense(5, 2)),
                  "the result is 2 x 5, and c is 5 x 2");
-  expect_refused(math::trsm<float>(square_.triangular(lower_), dense(5, 2), math::Side::right), "b as 5 x 2");
-  expect_refused(math::syrk<float>(dense(5, 2).transposed(), square_.symmetric(lower_)), "a counts as 2 x 5");
-  expect_refused(math::spadd<float>(six_, math::csr(3, 4, 6)), "b as 3 x 4");
-  expect_refused(math::spgemm<float>(six_, math::csr(4, 3, 6)), "b as 4 x 3");
+  expect_refused(math::trsm<float>(square.triangular(lower), dense(5, 2), math::Side::right), "b as 5 x 2");
+  expect_refused(math::syrk<float>(dense(5, 2).transposed(), square.symmetric(lower)), "a counts as 2 x 5");
+  expect_refused(math::spadd<float>(six, math::csr(3, 4, 6)), "b as 3 x 4");
+  expect_refused(math::spgemm<float>(six, math::csr(4, 3, 6)), "b as 4 x 3");
   expect_refused(math::lu<float>(dense(2, 3)), "square, not 2 x 3");
   expect_refused(math::gemv<float>(dense(7, 2, math::Layout::column_major, 6)),
                  "from 7 to 2147483647, not 6");
   expect_refused(math::gemv<float>(dense(-1, 2)), "not -1");
   expect_refused(math::spmv<float>(math::csr(2, 2, 5)), "from 0 to 4, not 5");
   expect_refused(math::axpy<float>(4, 0), "the stride of x must be from 1");
-  expect_refused(math::gemv_batch<float>({{square_}, {square_, {}, {}, 4}}),
-                 "two items write element 4 of y");
+  expect_refused(math::gemv_batch<float>({{square}, {square, {}, {}, 4}}), "two items write element 4 of y");
 }
 
 TEST_P(MathBadInput, MarksThatDoNotSuit) {
   using Complex = std::complex<double>;
-  expect_refused(math::symv<float>(square_), "marked symmetric or Hermitian");
-  expect_refused(math::trsv<float>(square_), "marked triangular");
-  expect_refused(math::gemv<float>(six_), "a must be dense");
-  expect_refused(math::spmv<float>(square_), "a must be CSR");
-  expect_refused(math::gemm<float>(square_, square_, square_.transposed()), "cannot be transposed");
-  expect_refused(math::cholesky<Complex>(square_.symmetric(lower_)), "marked Hermitian");
-  expect_refused(math::symv<Complex>(square_.hermitian(lower_).transposed()),
+  expect_refused(math::symv<float>(square), "marked symmetric or Hermitian");
+  expect_refused(math::trsv<float>(square), "marked triangular");
+  expect_refused(math::gemv<float>(six), "a must be dense");
+  expect_refused(math::spmv<float>(square), "a must be CSR");
+  expect_refused(math::gemm<float>(square, square, square.transposed()), "cannot be transposed");
+  expect_refused(math::cholesky<Complex>(square.symmetric(lower)), "marked Hermitian");
+  expect_refused(math::symv<Complex>(square.hermitian(lower).transposed()),
                  "conjugated without being transposed");
-  expect_refused(math::spadd<float>(six_, math::csr<std::int64_t>(3, 3, 6)), "one index type");
+  expect_refused(math::spadd<float>(six, math::csr<std::int64_t>(3, 3, 6)), "one index type");
   expect_refused({static_cast<math::Kind>(99)}, "there is no operation 99");
   EXPECT_THAT(([&] { math::Operation{device_, math::dot<float>(4), {.algorithm = "guess"}}; }),
               throws_error(invalid, "guess"));
@@ -126,13 +125,13 @@ TEST_P(MathBadInput, SizesThatOverflow) {
   expect_refused(math::gemv<float>(math::dense(INT32_MAX, INT32_MAX)), "the extent of a");
   expect_refused(math::spmv<float>(math::csr(100'000, 100'000, 3'000'000'000)), "2147483647, not 3000000000");
   expect_refused(math::dot<float>(std::int64_t{1} << 47, INT32_MAX), "the extent of x");
-  expect_refused(math::gemv_batch<float>({{square_, INT64_MAX}}), "the offsets of item 0");
+  expect_refused(math::gemv_batch<float>({{square, INT64_MAX}}), "the offsets of item 0");
   expect_refused(math::fft<float>({{INT32_MAX, INT32_MAX, INT32_MAX}}), "must be from 1 to");
   expect_refused(math::fft<float>({{1024}, INT64_MAX}), "spans more than");
 }
 
 TEST_P(MathBadInput, ArgumentsThatAreWrongMissingOrSurplus) {
-  Job job{stream_, {math::gemv<double>(square_)}};
+  Job job{stream_, {math::gemv<double>(square)}};
   auto* y = static_cast<double*>(job.trial.pointer(Field::y));
   using A = math::Arguments;
   expect_refused(job, "x is missing", [](A& a) { a.x = {}; });
@@ -148,7 +147,7 @@ TEST_P(MathBadInput, ArgumentsThatAreWrongMissingOrSurplus) {
   expect_refused(job, "x has 0 bytes", [&](A& a) { a.x = empty; });
   EXPECT_EQ(job.fault(), "");
 
-  Job sparse{stream_, on_triangle(math::sptrsv<double>(six_.triangular(lower_)))};
+  Job sparse{stream_, on_triangle(math::sptrsv<double>(six.triangular(lower)))};
   expect_refused(sparse, "it takes no beta", [](A& a) { a.beta = 0; });
   expect_refused(sparse, "a.columns is missing", [](A& a) { a.a.columns = {}; });
   expect_refused(sparse, "must be one of 32-bit",
@@ -161,7 +160,7 @@ TEST_P(MathBadInput, ARefusedRunLeavesAnOutputBufferAsItWas) {
   const Buffer<int> offsets{{0, 1, 2}};
   const Buffer<int> columns{{0, 1}};
   Buffer<float> y{{7, 8}};
-  math::Operation solve{device_, math::sptrsv<float>(math::csr(2, 2, 2).triangular(lower_))};
+  math::Operation solve{device_, math::sptrsv<float>(math::csr(2, 2, 2).triangular(lower))};
   EXPECT_THAT([&] { solve.run(stream_, {.a = {offsets, columns, triangle}, .x = triangle, .y = y}); },
               throws_error(ErrorCode::singular, "row 1 of 2"));
   EXPECT_THAT(y.take_vector(), testing::ElementsAre(7, 8));
@@ -188,24 +187,24 @@ TEST_P(MathBadInput, StagesOutOfOrder) {
 TEST_P(MathBadInput, SingularTriangles) {
   const math::Matrix b = math::dense(5, 2);
   for (const math::Description& description :
-       {math::trsv<float>(square_.triangular(lower_)),
-        math::trsm<std::complex<float>>(square_.triangular(lower_), b), math::lu_solve<double>(square_, b),
-        math::cholesky_solve<double>(square_.symmetric(lower_), b)}) {
+       {math::trsv<float>(square.triangular(lower)),
+        math::trsm<std::complex<float>>(square.triangular(lower), b), math::lu_solve<double>(square, b),
+        math::cholesky_solve<double>(square.symmetric(lower), b)}) {
     expect_found({description}, Field::a, 18, 0, ErrorCode::singular, "row 3 of 5");
   }
-  const math::Matrix triangle = six_.triangular(lower_);
+  const math::Matrix triangle = six.triangular(lower);
   const Sketch solve = on_triangle(math::sptrsv<double>(triangle));
   expect_found(solve, Field::a, 2, 0, ErrorCode::singular, "row 1 of 3, counted from 0, has a zero");
   expect_found(solve, Field::a_columns, 2, 2, ErrorCode::singular,
                "row 1 of 3, counted from 0, has no entry");
   expect_found(on_triangle(math::sptrsm<float>(triangle.transposed(), math::dense(3, 2), math::dense(3, 2))),
                Field::a, 5, 0, ErrorCode::singular, "row 2 of 3");
-  expect_refused(math::sptrsv<float>(math::csr(3, 3, 2).triangular(lower_)), "3 rows and only 2",
+  expect_refused(math::sptrsv<float>(math::csr(3, 3, 2).triangular(lower)), "3 rows and only 2",
                  ErrorCode::singular);
 }
 
 TEST_P(MathBadInput, NewValuesAreCheckedAgain) {
-  Job job{stream_, {math::trsv<double>(square_.triangular(lower_))}};
+  Job job{stream_, {math::trsv<double>(square.triangular(lower))}};
   EXPECT_EQ(job.fault(), "");
   job.problem.images.at(Field::a).set(0, 0);
   job.operation.values_changed();
@@ -218,7 +217,7 @@ TEST_P(MathBadInput, FactorisationsThatBreakDown) {
     for (const auto& [description, values, text] :
          {std::tuple{math::lu<double>(shape), std::vector<double>{4, 2, 0, 2, 1, 0, 0, 0, 1},
                      "singular: pivot 2 of 3"},
-          {math::cholesky<double>(shape.symmetric(lower_)),
+          {math::cholesky<double>(shape.symmetric(lower)),
            {4, 2, 0, 2, -1, 0, 0, 0, 1},
            "definite: pivot 2 of 3"}}) {
       math::Operation operation{device_, description};
@@ -237,7 +236,7 @@ TEST_P(MathBadInput, FactorisationsThatBreakDown) {
 }
 
 TEST_P(MathBadInput, BadIndicesAreFoundOnRequest) {
-  const Sketch product = on_triangle(math::spmv<double>(six_));
+  const Sketch product = on_triangle(math::spmv<double>(six));
   expect_found(product, Field::a_offsets, 0, 1, invalid, "a.row_offsets begins with 1");
   expect_found(product, Field::a_offsets, 2, 0, invalid, "a.row_offsets[2] is 0, and must be from 1 to 6");
   expect_found(product, Field::a_offsets, 3, 7, invalid, "a.row_offsets[3] is 7");
@@ -248,7 +247,7 @@ TEST_P(MathBadInput, BadIndicesAreFoundOnRequest) {
   const math::Matrix wide = math::csr<std::int64_t>(3, 3, 6);
   expect_found(on_triangle(math::spgemm<float>(wide, wide)), Field::b_columns, 5, 1, invalid,
                "b.columns[5], in row 2, is 1 and follows 1");
-  expect_found({math::lu_solve<float>(square_, square_)}, Field::pivots, 2, 6, invalid, "pivots[2] is 6");
+  expect_found({math::lu_solve<float>(square, square)}, Field::pivots, 2, 6, invalid, "pivots[2] is 6");
 }
 
 PLIMSOLL_RUN_ON(MathBadInput, math_devices);

@@ -88,7 +88,7 @@ TEST_P(MathBudget, FiftyTransformsShareOneScratch) {
 
 TEST_P(MathBudget, TransformsOnTwoStreamsDoNotShareScratch) {
   const Stream other = device_.make_stream();
-  const Sketch sketch{math::fft<std::complex<double>>({{127 * 16}, 16})};
+  const Sketch sketch{math::fft<std::complex<double>>({{2032}, 16})};
   Job first{stream_, sketch};
   Job second{other, sketch, {}, 2};
   for (int round = 0; round < 3; ++round) {

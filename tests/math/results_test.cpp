@@ -78,9 +78,9 @@ TEST_P(MathResults, BatchesOfOtherProportions) {
 }
 
 TEST_P(MathResults, LargeTransforms) {
-  const std::vector<math::Fft> transforms{
-      {{1024}, 33},      {{32'768}, 1},    {{1031}, 2}, {{2 * 3 * 5 * 7 * 11}, 3}, {{262}, 5}, {{96, 131}, 1},
-      {{16, 24, 32}, 2}, {{17, 1, 37}, 2}, {{8}, 2001}};
+  const std::vector<math::Fft> transforms{{{1024}, 33},      {{32'768}, 1},    {{1031}, 2},
+                                          {{2310}, 3},       {{262}, 5},       {{96, 131}, 1},
+                                          {{16, 24, 32}, 2}, {{17, 1, 37}, 2}, {{8}, 2001}};
   for (const math::Fft& fft : transforms) {
     for (const math::Scalar scalar : all_scalars) {
       examine_case([&](Dice& dice) {

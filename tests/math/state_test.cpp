@@ -144,6 +144,7 @@ TEST_P(MathState, OneOperationServesSeveralThreads) {
         Sketch{math::lu<double>(math::dense(50, 50))}, Sketch{math::fft<float>({{30, 14}})}}) {
     math::Operation operation{device_, sketch.description};
     std::vector<std::jthread> threads;
+    threads.reserve(4);
     for (std::uint64_t seed = 0; seed < 4; ++seed) {
       threads.emplace_back(
           [&, seed, problem = std::make_shared<Problem>(pose(sketch, seed)), stream = device_.make_stream()] {

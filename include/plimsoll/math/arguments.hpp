@@ -77,6 +77,7 @@ class Operand {
 /// The one array of a dense matrix, or the three of a CSR matrix.
 struct MatrixOperand {
   MatrixOperand() noexcept = default;
+  // NOLINTNEXTLINE(modernize-use-constraints): the public headers are C++17.
   template <class Values, class = std::enable_if_t<std::is_convertible_v<Values, Operand>>>
   MatrixOperand(Values&& dense) : values{dense} {}
   MatrixOperand(Operand offsets, Operand indices, Operand entries) noexcept

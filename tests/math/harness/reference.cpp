@@ -23,7 +23,7 @@ class RowSum {
   }
 
   std::vector<Entry> take() {
-    if (!std::is_sorted(used_.begin(), used_.end())) std::sort(used_.begin(), used_.end());
+    if (!std::ranges::is_sorted(used_)) std::ranges::sort(used_);
     std::vector<Entry> row;
     row.reserve(used_.size());
     for (const std::int64_t column : used_) {

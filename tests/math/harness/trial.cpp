@@ -89,8 +89,12 @@ std::string Trial::fault() const {
   const auto check_guard = [&](std::size_t until, const std::string& next) {
     for (std::size_t offset = end; offset < until; offset += sizeof junk_word) {
       if (words[offset / sizeof junk_word] == junk_word) continue;
-      faults += "\n  a guard was overwritten " + std::to_string(offset - end) + " bytes after " + last +
-                " and " + std::to_string(until - offset) + " before " + next;
+      faults += "\n  a guard was overwritten " + std::to_string(offset - end) + " bytes after ";
+      faults.append(last)
+          .append(" and ")
+          .append(std::to_string(until - offset))
+          .append(" before ")
+          .append(next);
       return;
     }
   };
