@@ -38,6 +38,17 @@ if(PLIMSOLL_HAS_SYCL)
   endif()
 endif()
 
+if(PLIMSOLL_HAS_MKL AND mkl_sparse_library)
+  add_library(opencl_allocations MODULE opencl_allocations.cpp)
+  target_include_directories(opencl_allocations SYSTEM PRIVATE ${sycl_root}/include)
+  add_executable(bench_math_sycl math_sycl.cpp math_sycl_sparse.cpp)
+  target_link_libraries(bench_math_sycl PRIVATE plimsoll ${mkl_sparse_library} onemkl ${CMAKE_DL_LIBS})
+  target_compile_definitions(bench_math_sycl PRIVATE LAYER_PATH="$<TARGET_FILE:opencl_allocations>")
+  target_compile_options(bench_math_sycl PRIVATE -O1) # The libraries do all that is timed.
+  plimsoll_unite(bench_math_sycl)
+  add_dependencies(bench_math_sycl opencl_allocations plimsoll_math_sycl)
+endif()
+
 if(NOT PLIMSOLL_HAS_NVCC)
   return()
 endif()

@@ -1,6 +1,8 @@
 # Finds DPC++. The core never needs it: only the SYCL module and the programs that have kernels do.
 set(PLIMSOLL_SYCL_ROOT "" CACHE PATH "The prefix of DPC++, with bin/icpx. Without it: CMPLR_ROOT, or icpx on the PATH")
+set(PLIMSOLL_MKL_ROOT "" CACHE PATH "The prefix of oneMKL for that DPC++, with include/oneapi/mkl. Without it: MKLROOT")
 set(PLIMSOLL_HAS_SYCL OFF)
+set(PLIMSOLL_HAS_MKL OFF)
 
 # Intel's runtimes are not instrumented: the sanitizers would report their threads' races and their leaks.
 if(PLIMSOLL_SANITIZE)
@@ -37,6 +39,47 @@ add_library(sycl_runtime INTERFACE IMPORTED)
 target_include_directories(sycl_runtime INTERFACE ${sycl_root}/include)
 target_link_libraries(sycl_runtime INTERFACE ${sycl_root}/lib/libsycl.so)
 target_compile_definitions(sycl_runtime INTERFACE SYCL_DISABLE_FSYCL_SYCLHPP_WARNING)
+
+# Intel's wheels have the libraries only under their versioned names.
+function(plimsoll_find_mkl_libraries variable)
+  set(libraries "")
+  foreach(name IN LISTS ARGN)
+    file(GLOB found ${mkl_root}/lib/libmkl_${name}.so*)
+    if(NOT found)
+      set(${variable} "" PARENT_SCOPE)
+      return()
+    endif()
+    list(GET found 0 found)
+    list(APPEND libraries ${found})
+  endforeach()
+  set(${variable} ${libraries} PARENT_SCOPE)
+endfunction()
+
+set(mkl_root ${PLIMSOLL_MKL_ROOT})
+if(NOT mkl_root)
+  set(mkl_root $ENV{MKLROOT})
+endif()
+if(mkl_root AND EXISTS ${mkl_root}/include/oneapi/mkl/dft.hpp)
+  plimsoll_find_mkl_libraries(mkl_libraries sycl_blas sycl_lapack sycl_dft intel_ilp64 tbb_thread core)
+  plimsoll_find_mkl_libraries(mkl_sparse_library sycl_sparse) # Only a peer, for tests and benchmarks.
+  # conda-forge has TBB in the compiler's prefix, and Intel's installer beside it.
+  find_library(tbb_library NAMES libtbb.so.12 HINTS ${sycl_root} ${mkl_root} ENV TBBROOT ${mkl_root}/../../tbb/latest
+               PATH_SUFFIXES lib NO_CACHE)
+endif()
+if(mkl_libraries AND tbb_library)
+  set(PLIMSOLL_HAS_MKL ON)
+  add_library(onemkl INTERFACE IMPORTED)
+  target_include_directories(onemkl INTERFACE ${mkl_root}/include)
+  target_compile_definitions(onemkl INTERFACE MKL_ILP64)
+  # Its libraries do not name each other, and TBB may want the newer libstdc++ that lies beside it.
+  target_link_libraries(onemkl INTERFACE -Wl,--push-state,--no-as-needed ${mkl_libraries} ${tbb_library}
+                                         -Wl,--pop-state sycl_runtime)
+  target_link_options(onemkl INTERFACE LINKER:--allow-shlib-undefined)
+elseif(PLIMSOLL_MKL_ROOT)
+  message(FATAL_ERROR "PLIMSOLL_MKL_ROOT: ${mkl_root} lacks oneMKL's SYCL libraries or headers, or TBB. 2025.3 works")
+else()
+  message(STATUS "Left out, as they need oneMKL (see PLIMSOLL_MKL_ROOT): dense operations and FFTs on SYCL")
+endif()
 
 # Builds bin/`name` from one source with kernels, against the public headers and libplimsoll.so.
 function(plimsoll_sycl_program name source)

@@ -27,6 +27,7 @@ set_property(SOURCE base/module.cpp
              PROPERTY COMPILE_DEFINITIONS PLIMSOLL_LIBRARIES_FROM_PROGRAMS="${libraries_from_programs}")
 if(PLIMSOLL_HAS_SYCL)
   add_subdirectory(driver/sycl/module)
+  add_subdirectory(math/sycl)
 endif()
 
 add_library(plimsoll SHARED)

@@ -1,0 +1,110 @@
+#include <deque>
+#include <plimsoll/onemkl.hpp>
+
+#include "driver/sycl/module/sycl_queue.hpp"
+#include "math/sycl/mkl_errors.hpp"
+#include "math/sycl/plans.hpp"
+
+namespace plimsoll::detail::sycl_math {
+namespace {
+
+namespace dft = oneapi::mkl::dft;
+
+std::vector<std::int64_t> first_of(const std::array<std::int64_t, 3>& values, std::size_t count) {
+  return {values.begin(), values.begin() + static_cast<std::ptrdiff_t>(count)};
+}
+
+/// A descriptor, committed to the machine's own queue. It waits for its runs before it goes.
+template <class Real, dft::domain Domain>
+class Transform {
+ public:
+  Transform(sycl::queue& queue, const math::Fft& fft)
+      : descriptor_{first_of(fft.lengths, rank_of(fft))},
+        is_forward_{fft.direction == math::Direction::forward},
+        is_in_place_{fft.in_place} {
+    using enum dft::config_param;
+    descriptor_.set_value(PLACEMENT,
+                          is_in_place_ ? dft::config_value::INPLACE : dft::config_value::NOT_INPLACE);
+    descriptor_.set_value(NUMBER_OF_TRANSFORMS, fft.batch);
+    descriptor_.set_value(is_forward_ ? FORWARD_SCALE : BACKWARD_SCALE, fft.scale);
+    const auto describe = [&](const math::FftStrides& side, dft::config_param strides,
+                              dft::config_param distance) {
+      std::vector<std::int64_t> offset_and_strides = first_of(side.dimensions, rank_of(fft));
+      offset_and_strides.insert(offset_and_strides.begin(), 0);
+      descriptor_.set_value(strides, offset_and_strides);
+      descriptor_.set_value(distance, side.batch);
+    };
+    describe(is_forward_ ? fft.input : fft.output, FWD_STRIDES, FWD_DISTANCE);
+    describe(is_forward_ ? fft.output : fft.input, BWD_STRIDES, BWD_DISTANCE);
+    scratch_bytes_ = commit_without_workspace(descriptor_, queue);
+  }
+
+  Transform(const Transform&) = delete;
+  Transform& operator=(const Transform&) = delete;
+  ~Transform() {
+    for (const SyclEvent& run : runs_) attempt([&] { wait_for(run); });
+  }
+
+  [[nodiscard]] std::size_t scratch_bytes() const noexcept { return scratch_bytes_; }
+
+  sycl::event submit(const Call& call, const Events& after) {
+    while (!runs_.empty() && has_happened(runs_.front())) runs_.pop_front();
+    if (scratch_bytes_ != 0) descriptor_.set_workspace(reinterpret_cast<Real*>(call.scratch));
+    return *runs_.emplace_back(std::make_shared<sycl::event>(compute(call, after)));
+  }
+
+ private:
+  using Spectrum = std::complex<Real>;
+  using Signal = std::conditional_t<Domain == dft::domain::REAL, Real, Spectrum>;
+
+  sycl::event compute(const Call& call, const Events& after) {
+    auto* const signal = static_cast<Signal*>(is_forward_ ? call.x : call.y);
+    auto* const spectrum = static_cast<Spectrum*>(is_forward_ ? call.y : call.x);
+    if (is_in_place_) {
+      return is_forward_ ? dft::compute_forward(descriptor_, signal, after)
+                         : dft::compute_backward(descriptor_, signal, after);
+    }
+    return is_forward_ ? dft::compute_forward(descriptor_, signal, spectrum, after)
+                       : dft::compute_backward(descriptor_, spectrum, signal, after);
+  }
+
+  dft::descriptor<std::is_same_v<Real, float> ? dft::precision::SINGLE : dft::precision::DOUBLE, Domain>
+      descriptor_;
+  bool is_forward_;
+  bool is_in_place_;
+  std::size_t scratch_bytes_ = 0;
+  std::deque<SyclEvent> runs_;
+};
+
+template <class Real, dft::domain Domain>
+void add_transform(ChainedPlan& plan, const Machine& machine, const math::Fft& fft) {
+  using Made = Transform<Real, Domain>;
+  const VendorObject made = machine.quarters.set_up("oneMKL FFT tables", [&] {
+    return sycl_runtime::checked("set an FFT up", [&] {
+      return in_mkl([&] { return sycl_runtime::own<Made>(*machine.own_queue, fft); });
+    });
+  });
+  const auto transform = std::static_pointer_cast<Made>(made.object);
+  plan.add({.algorithm = "onemkl", .scratch_bytes = transform->scratch_bytes(), .vendor_bytes = made.bytes},
+           [transform, &machine](Chain& chain, const Call& call) {
+             machine.report_failure();
+             chain.spell_out();
+             chain.then(
+                 [&](const Events& after) { return in_mkl([&] { return transform->submit(call, after); }); });
+             chain.rejoin();
+           });
+}
+
+}  // namespace
+
+void plan_fft(ChainedPlan& plan, const Machine& machine, const math::Description& d) {
+  with_type(d.scalar, [&]<class T>(T) {
+    if constexpr (is_complex_number<T>) {
+      add_transform<decltype(T::re), dft::domain::COMPLEX>(plan, machine, d.fft);
+    } else {
+      add_transform<T, dft::domain::REAL>(plan, machine, d.fft);
+    }
+  });
+}
+
+}  // namespace plimsoll::detail::sycl_math

@@ -1,0 +1,157 @@
+#include <pthread.h>
+
+#include <atomic>
+#include <mutex>
+
+#include "math/sycl/dense_kernels.hpp"
+#include "math/sycl/plans.hpp"
+
+namespace plimsoll::detail::sycl_math {
+namespace {
+
+const sycl::queue& default_queue_of(const Quarters& quarters) {
+  return *static_cast<const sycl::queue*>(quarters.driver().default_stream());
+}
+
+Words words_of(math::Scalar scalar, const math::Matrix& shape, void* values) {
+  const auto words = static_cast<std::int64_t>(bytes_of(scalar) / sizeof(std::uint32_t));
+  return {{static_cast<std::uint32_t*>(values), row_step(shape) * words, column_step(shape) * words},
+          shape.rows,
+          shape.columns,
+          words};
+}
+
+class SyclBackend final : public Backend {
+ public:
+  explicit SyclBackend(Quarters& quarters) : machine_{quarters} {}
+
+  std::unique_ptr<Plan> plan(const math::Description& d, bool /*use_once*/) override {
+    require(d.scalar);
+    auto made = std::make_unique<ChainedPlan>(machine_);
+    sycl_runtime::checked("set an operation up", [&] { add_algorithms(*made, d); });
+    return made->algorithms().empty() ? nullptr : std::move(made);
+  }
+
+  void scale(math::Scalar scalar, const math::Matrix& c, const Call& call) override {
+    if (call.beta != 0.0) require(scalar);
+    Chain::of(driver(), call,
+              [&](Chain& chain) { scale_matrix(chain, machine_, scalar, c, call.c.values, call.beta); });
+  }
+
+  void swap_rows(math::Scalar scalar, const math::Matrix& b, math::Direction direction,
+                 const Call& call) override {
+    const SwapRows kernel{words_of(scalar, b, call.b.values), static_cast<const std::int64_t*>(call.pivots),
+                          direction == math::Direction::forward};
+    const Grid grid = machine_.is_cpu ? machine_.parts(b.rows * b.columns) : machine_.items(b.columns);
+    Chain::of(driver(), call, [&](Chain& chain) { chain.launch(grid, kernel); });
+  }
+
+  void transpose_square(math::Scalar scalar, const math::Matrix& a, const Call& call) override {
+    const TransposeSquare kernel{words_of(scalar, a, call.a.values)};
+    Chain::of(driver(), call, [&](Chain& chain) { chain.launch(machine_.items(a.rows * a.rows), kernel); });
+  }
+
+  void await_events(const Call& call) override {
+    if (call.events != nullptr) Chain::of(driver(), call, [](Chain& chain) { chain.wait(); });
+  }
+
+ private:
+  [[nodiscard]] Driver& driver() const noexcept { return machine_.quarters.driver(); }
+
+  void require(math::Scalar scalar) const {
+    if (is_double(scalar) && !machine_.has_double) {
+      fail(ErrorCode::unsupported, "double precision is not supported on this device, {}: use float",
+           driver().info().name);
+    }
+  }
+
+  void add_algorithms(ChainedPlan& made, const math::Description& d) const {
+    using enum math::Kind;
+    switch (d.kind) {
+      case gemv_batch:
+      case symv_batch: return plan_batch(made, machine_, d);
+      case spmv:
+      case spmm: return plan_product(made, machine_, d);
+      case sptrsv:
+      case sptrsm: return plan_solve(made, machine_, d);
+      case spgemm: return plan_spgemm(made, machine_, d);
+      case spadd: return plan_spadd(made, machine_, d);
+      case sptranspose: return plan_transpose(made, machine_, d);
+#ifdef PLIMSOLL_HAS_MKL
+      case lu:
+      case cholesky: return plan_factorisation(made, machine_, d);
+      case fft: return plan_fft(made, machine_, d);
+      default: return plan_blas(made, d);
+#else
+      default:
+        fail(
+            ErrorCode::unsupported,
+            "dense operations and FFTs on {} need oneMKL, which this build lacks: see PLIMSOLL_MKL_ROOT. The "
+            "sparse and batched operations do not",
+            driver().info().name);
+#endif
+    }
+  }
+
+  Machine machine_;
+};
+
+/// The module has its own copy of sycl_runtime, which must be told of forks and of the exit.
+void watch_process() {
+  static std::atomic<bool> is_child{false};
+  pthread_atfork(nullptr, nullptr, [] { is_child = true; });
+  sycl_runtime::watch_forks([] { return is_child.load(std::memory_order_relaxed); });
+  sycl_runtime::watch_exit();
+}
+
+}  // namespace
+
+Machine::Machine(Quarters& home) : quarters{home} {
+  const sycl::device device = default_queue_of(home).get_device();
+  is_cpu = device.is_cpu();
+  has_double = device.has(sycl::aspect::fp64);
+  has_wide_atomics = device.has(sycl::aspect::atomic64);
+  units = device.get_info<sycl::info::device::max_compute_units>();
+  const std::size_t largest_group = device.get_info<sycl::info::device::max_work_group_size>();
+  group_size = static_cast<std::int64_t>(std::bit_floor(std::min<std::size_t>(largest_group, 128)));
+
+  // A handler must not throw, as the runtime also calls it from destructors.
+  const auto has_failed = std::make_shared<std::atomic<bool>>(false);
+  own_queue =
+      sycl_runtime::own<sycl::queue>(default_queue_of(home).get_context(), device,
+                                     sycl::async_handler{[has_failed](const sycl::exception_list& errors) {
+                                       if (errors.size() != 0) *has_failed = true;
+                                     }});
+  report_failure = [has_failed, queue = own_queue] {
+    queue->throw_asynchronous();
+    if (has_failed->exchange(false)) fail(ErrorCode::driver_failure, "an earlier FFT failed in oneMKL");
+  };
+}
+
+void scale_matrix(Chain& chain, const Machine& machine, math::Scalar scalar, math::Matrix shape, void* values,
+                  std::complex<double> factor) {
+  if (is_row_major(shape)) shape = flipped(shape);
+  if (factor == 0.0) {
+    // The core also clears integers in this way, on devices that may have no doubles.
+    const auto floats = static_cast<std::int64_t>(bytes_of(scalar) / sizeof(float));
+    shape.rows *= floats;
+    shape.leading *= floats;
+    scalar = math::Scalar::float32;
+  }
+  with_type(scalar, [&]<class T>(T) {
+    chain.launch(
+        machine.items(shape.rows * shape.columns),
+        Scale<T>{static_cast<T*>(values), shape.rows, shape.columns, shape.leading, number_from<T>(factor)});
+  });
+}
+
+}  // namespace plimsoll::detail::sycl_math
+
+const char* plimsoll_module_version() noexcept { return PLIMSOLL_VERSION; }
+
+plimsoll::detail::Backend* plimsoll_math_start(plimsoll::detail::Quarters* quarters) {
+  using namespace plimsoll::detail;
+  static std::once_flag is_watched;
+  std::call_once(is_watched, sycl_math::watch_process);
+  return sycl_runtime::checked("start its math", [&] { return new sycl_math::SyclBackend{*quarters}; });
+}
