@@ -1,19 +1,22 @@
 #include "job/layout.hpp"
 
 #include <algorithm>
+#include <map>
 #include <plimsoll/planner.hpp>
 
 #include "math/shapes.hpp"
 
-// The planner knows one line of time. On several streams a tenant is therefore shown to it as live until every
-// stream has caught up with its last use. That is safe, and close where the streams often meet. Where they run
-// apart it would forbid all reuse, so first fits on the true order compete with it.
+// The planner knows one line of time. On several streams a tenant is therefore shown to it as live until
+// every stream has caught up with its last use. That is safe, and close where the streams often meet. Where
+// they run apart it would forbid all reuse, so first fits on the true order compete with it.
 
 namespace plimsoll::detail::job {
 namespace {
 
+using Indices = std::vector<std::size_t>;
+
 /// The moment of the order of declaration at which most bytes of `candidates` are live.
-Moment fullest_moment(std::span<const Tenant> tenants, const std::vector<std::size_t>& candidates) {
+Moment fullest_moment(std::span<const Tenant> tenants, const Indices& candidates) {
   std::vector<std::pair<std::uint64_t, std::int64_t>> changes;
   for (const std::size_t index : candidates) {
     const Lifetime& life = *tenants[index].lifetime;
@@ -39,6 +42,30 @@ bool is_live_at(const Lifetime& life, Moment moment) {
   return moment == 0 ? life.is_there_between_runs() : life.first <= moment && moment <= life.last;
 }
 
+/// Adds the candidates that can be live beside the members and each other, a fullest moment at a time.
+Indices joined_by(Indices members, std::span<const Tenant> tenants, Indices candidates) {
+  for (std::size_t compared = 0;;) {
+    const auto newcomers = std::span{members}.subspan(std::exchange(compared, members.size()));
+    std::erase_if(candidates, [&](std::size_t index) {
+      return !std::ranges::all_of(newcomers, [&](std::size_t member) {
+        return tenants[index].lifetime->meets(*tenants[member].lifetime);
+      });
+    });
+    if (candidates.empty()) return members;
+    const Moment moment = fullest_moment(tenants, candidates);
+    const auto live = std::ranges::stable_partition(
+        candidates, [&](std::size_t index) { return !is_live_at(*tenants[index].lifetime, moment); });
+    members.insert(members.end(), live.begin(), live.end());
+    candidates.erase(live.begin(), live.end());
+  }
+}
+
+std::size_t bytes_in(const Indices& members, std::span<const Tenant> tenants) {
+  std::size_t bytes = 0;
+  for (const std::size_t index : members) bytes += tenants[index].bytes;
+  return bytes;
+}
+
 /// With the tenants of one stream together, each stream gets a band of its own.
 std::size_t band_of(const Lifetime& life) {
   return life.starts.size() == 1 && !life.is_there_between_runs() ? life.starts[0].stream + 1 : 0;
@@ -52,6 +79,23 @@ std::vector<Tenant> first_fits(std::vector<Tenant> tenants, Key key) {
   std::ranges::stable_sort(order, {}, [&](const Tenant* tenant) { return key(*tenant); });
   Floor floor;
   for (Tenant* tenant : order) floor.place(*tenant);
+  return tenants;
+}
+
+/// Gives each tenant the offset that it would have if its band were alone in the arena, and had one stream.
+std::vector<Tenant> planned_by_band(std::vector<Tenant> tenants, std::uint64_t work_limit) {
+  std::map<std::size_t, std::vector<Tenant*>> bands;
+  for (Tenant& tenant : tenants) bands[band_of(*tenant.lifetime)].push_back(&tenant);
+  for (const auto& [band, members] : bands) {
+    std::vector<PlanBuffer> buffers;
+    buffers.reserve(members.size());
+    for (const Tenant* tenant : members) {
+      const Lifetime& life = *tenant->lifetime;
+      buffers.push_back({{life.first, std::int64_t{life.last} + 1}, tenant->bytes, workspace_alignment});
+    }
+    const plimsoll::Plan plan = make_plan(buffers, {.work_limit = 1 + (work_limit / bands.size())});
+    for (std::size_t index = 0; index < members.size(); ++index) members[index]->offset = plan.offsets[index];
+  }
   return tenants;
 }
 
@@ -84,7 +128,8 @@ void pack_passing(std::vector<Tenant>& tenants, std::size_t room_bytes, std::uin
   if (!std::ranges::all_of(tenants, is_exact)) {
     consider(first_fits(tenants, [](const Tenant& t) { return ~t.bytes; }));
     if (best_bytes == least_bytes) return;
-    consider(first_fits(tenants, [](const Tenant& t) { return std::pair{band_of(*t.lifetime), ~t.bytes}; }));
+    consider(first_fits(planned_by_band(tenants, work_limit),
+                        [](const Tenant& t) { return std::pair{band_of(*t.lifetime), t.offset}; }));
     if (best_bytes == least_bytes) return;
   }
 
@@ -114,27 +159,33 @@ std::size_t top_of(std::span<const Tenant> tenants) noexcept {
 }
 
 Peak find_peak(std::span<const Tenant> tenants) {
-  Peak peak;
-  std::vector<std::size_t> candidates;
+  Indices permanent;
+  Indices passing;
+  std::map<std::size_t, Indices> by_stream;
   for (std::size_t index = 0; index < tenants.size(); ++index) {
+    const Lifetime& life = *tenants[index].lifetime;
     if (tenants[index].bytes == 0) continue;
-    (tenants[index].lifetime->is_permanent() ? peak.members : candidates).push_back(index);
+    (life.is_permanent() ? permanent : passing).push_back(index);
+    if (!life.starts.empty()) by_stream[life.starts[0].stream].push_back(index);
   }
-  // What is live at one moment, then the most that other streams can add to that, and so on.
-  while (!candidates.empty()) {
-    const Moment moment = fullest_moment(tenants, candidates);
-    const auto live = std::ranges::stable_partition(
-        candidates, [&](std::size_t index) { return !is_live_at(*tenants[index].lifetime, moment); });
-    const std::vector<std::size_t> joined{live.begin(), live.end()};
-    peak.members.insert(peak.members.end(), live.begin(), live.end());
-    candidates.erase(live.begin(), live.end());
-    std::erase_if(candidates, [&](std::size_t index) {
-      return !std::ranges::all_of(
-          joined, [&](std::size_t member) { return tenants[index].lifetime->meets(*tenants[member].lifetime); });
-    });
+  Indices members = joined_by({}, tenants, passing);
+
+  // Streams need not keep in step, so each in turn moves to its own fullest moment.
+  constexpr int most_rounds = 3;
+  bool has_risen = by_stream.size() > 1;
+  for (int round = 0; round < most_rounds && std::exchange(has_risen, false); ++round) {
+    for (const auto& entry : by_stream) {
+      const Indices& own = entry.second;
+      Indices others = members;
+      std::erase_if(others, [&](std::size_t index) { return std::ranges::binary_search(own, index); });
+      Indices moved = joined_by(std::move(others), tenants, own);
+      if (bytes_in(moved, tenants) <= bytes_in(members, tenants)) continue;
+      members = std::move(moved);
+      has_risen = true;
+    }
   }
-  for (const std::size_t index : peak.members) peak.bytes += tenants[index].bytes;
-  return peak;
+  members.insert(members.end(), permanent.begin(), permanent.end());
+  return {members, bytes_in(members, tenants)};
 }
 
 void lay_out(std::span<Tenant> tenants, std::size_t room_bytes, std::uint64_t work_limit) {
@@ -156,18 +207,28 @@ void lay_out(std::span<Tenant> tenants, std::size_t room_bytes, std::uint64_t wo
   }
 }
 
+Floor::Plot::Plot(const Tenant& placed) noexcept
+    : offset{placed.offset},
+      end{placed.offset + placed.bytes},
+      tenant{&placed},
+      lifetime{placed.lifetime},
+      first{lifetime->is_there_between_runs() ? 0 : lifetime->first},
+      release{lifetime->release} {}
+
 Floor::Floor(std::span<const Tenant> placed) {
   for (const Tenant& tenant : placed) {
-    if (tenant.bytes != 0) plots_.push_back({tenant.offset, tenant.offset + tenant.bytes, &tenant});
+    if (tenant.bytes != 0) plots_.emplace_back(tenant);
   }
   std::ranges::stable_sort(plots_, {}, &Plot::offset);
 }
 
 void Floor::place(Tenant& tenant) {
+  const Plot own{tenant};
   std::size_t offset = 0;
   for (const Plot& plot : plots_) {
     if (plot.offset >= offset + tenant.bytes) break;
-    if (plot.end > offset && tenant.lifetime->meets(*plot.tenant->lifetime)) offset = plot.end;
+    if (plot.end <= offset || plot.release <= own.first || own.release <= plot.first) continue;
+    if (tenant.lifetime->meets(*plot.lifetime)) offset = plot.end;
   }
   tenant.offset = offset;
   add(tenant);
@@ -175,8 +236,7 @@ void Floor::place(Tenant& tenant) {
 
 void Floor::add(const Tenant& tenant) {
   if (tenant.bytes == 0) return;
-  plots_.insert(std::ranges::upper_bound(plots_, tenant.offset, {}, &Plot::offset),
-                {tenant.offset, tenant.offset + tenant.bytes, &tenant});
+  plots_.insert(std::ranges::upper_bound(plots_, tenant.offset, {}, &Plot::offset), Plot{tenant});
 }
 
 void Floor::remove(const Tenant& tenant) {

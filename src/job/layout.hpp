@@ -43,9 +43,15 @@ class Floor {
 
  private:
   struct Plot {
+    explicit Plot(const Tenant& placed) noexcept;
+
     std::size_t offset;
     std::size_t end;
     const Tenant* tenant;
+    const Lifetime* lifetime;
+    /// It meets nothing that lies outside these, which settles most pairs without a look at the lifetime.
+    Moment first;
+    Moment release;
   };
   std::vector<Plot> plots_;
 };

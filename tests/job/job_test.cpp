@@ -27,6 +27,17 @@ TEST_P(Jobs, StreamsThatNeverMeetReuseOnlyTheirOwnBytes) {
   EXPECT_EQ(device_.statistics().peak_held_bytes, 0U);
 }
 
+TEST_P(Jobs, ThePeakHasEachStreamAtItsFullest) {
+  const auto small = job_.temporary<char>("small", 256);
+  job_.fill(two_, small, 0);
+  job_.fill(one_, job_.temporary<char>("first", 3_MiB), 0);
+  job_.fill(two_, small, 0);
+  job_.fill(two_, job_.temporary<char>("second", 1_MiB), 0);
+  const JobPlan plan = job_.plan();
+  EXPECT_EQ(plan.peak_live_bytes, 4_MiB);
+  EXPECT_EQ(plan.peak.back().name, "second");
+}
+
 TEST_P(Jobs, AnOrderLetsStreamsShareBytes) {
   const JobStep end = add_chain(job_, one_, 9, 3_MiB).second;
   job_.order(end, add_chain(job_, two_, 9, 1_MiB).first);
