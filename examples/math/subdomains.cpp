@@ -119,16 +119,16 @@ int main(int argc, char** argv) try {
   const pl::Stream first = device.make_stream();
   for (Subdomain& subdomain : subdomains) subdomain.place(first, arena);
 
-  std::vector<std::future<void>> threads;
+  std::array<std::future<void>, thread_count> threads;
   for (std::size_t thread = 0; thread < thread_count; ++thread) {
-    threads.push_back(std::async(std::launch::async, [&, thread] {
+    threads[thread] = std::async(std::launch::async, [&, thread] {
       const pl::Stream stream = device.make_stream();
       stream.wait_for(first);
       for (int round = 0; round < 4; ++round) {
         for (std::size_t i = thread; i < subdomain_count; i += thread_count) subdomains[i].sweep(stream);
       }
       stream.synchronize();
-    }));
+    });
   }
   for (auto& thread : threads) thread.get();
   return verdict(device, budget_bytes, std::ranges::all_of(subdomains, &Subdomain::is_solved));

@@ -89,9 +89,10 @@ JobStep Core::add(const Stream& stream, const math::Description& description, co
   // The operation's own checks, on addresses that are invented far apart.
   const Signature signature = signature_of(normal);
   const auto invented = [&](const Stretch& stretch) {
-    const auto first =
-        std::ranges::find_if(operands, [&](auto& o) { return o && o->array == stretch.array; });
-    return (static_cast<Address>(first - operands.begin() + 1) << 52U) + stretch.offset;
+    const auto slot =
+        std::ranges::find_if(operands, [&](auto& o) { return o && o->array == stretch.array; }) -
+        operands.begin();
+    return (static_cast<Address>(slot + 1) << 52U) + stretch.offset;
   };
   (void)Binding{normal, signature, arguments_of(*step.call, invented), stream};
 
