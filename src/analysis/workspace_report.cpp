@@ -17,11 +17,16 @@ class WorkspaceExaminer {
         question_{question},
         device_{Device::open(question.device, {.budget = Budget::percent(100)})},
         stream_{device_.make_stream()},
-        operation_{device_, d_, {.use_once = question.options.use_once}},
         report_{device_.info()} {}
 
   WorkspaceReport examine() {
+    try {
+      operation_ = math::Operation{device_, d_, {.use_once = question_.options.use_once}};
+    } catch (const OutOfMemory& error) {
+      report_.failure = error.what();
+    }
     apply_budget();
+    if (!operation_) return std::move(report_);
     if (d_.c.is_sparse) report_.result_nonzeros = operation_.most_nonzeros();
     report_.is_result_bound = has_stages(d_.kind);
     try {

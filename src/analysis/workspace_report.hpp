@@ -34,7 +34,7 @@ struct WorkspaceReport {
   std::size_t budget_bytes = 0;
   std::vector<Operand> operands{};
   std::vector<Holder> vendors{};
-  /// Fastest first.
+  /// Fastest first. None if the device has no room for what the vendor's library keeps.
   std::vector<Algorithm> algorithms{};
   /// Among those that the question allows: the fastest that fits, or else the leanest.
   std::size_t choice = 0;

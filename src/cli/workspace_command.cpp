@@ -15,14 +15,14 @@ namespace {
 using detail::WorkspaceReport;
 
 Json workspace_json(const math::Description& description, const WorkspaceReport& report, bool was_run) {
-  const WorkspaceReport::Algorithm& choice = report.algorithms[report.choice];
+  const auto* choice = report.algorithms.empty() ? nullptr : &report.algorithms[report.choice];
   Json object{{"fits", !report.failure},
               {"operation", math::name_of(description.kind)},
               {"type", name_of(description.scalar)},
               {"device", report.device.name},
               {"budget_bytes", report.budget_bytes},
-              {"needed_bytes", choice.needed_bytes},
-              {"algorithm", report.failure ? Json() : Json(choice.needs.algorithm)},
+              {"needed_bytes", choice != nullptr ? Json(choice->needed_bytes) : Json()},
+              {"algorithm", choice != nullptr && !report.failure ? Json(choice->needs.algorithm) : Json()},
               {"failure", value_or_null(report.failure)}};
   for (const char* list : {"algorithms", "operands", "vendors"}) object[list] = Json::array();
   for (const auto& [needs, needed_bytes, is_within_limit, fits] : report.algorithms) {
@@ -95,6 +95,7 @@ void print_workspace(const math::Description& description, const WorkspaceReport
   row("operation", fmt::format("{} in {}: {}", math::name_of(description.kind), name_of(description.scalar),
                                shapes_in(description)));
   row("device", fmt::format("{} ({})", report.device.name, report.device.product));
+  if (report.algorithms.empty()) return row("result", "does not fit: " + report.failure.value_or(""));
   row("operands", operands);
   if (report.result_nonzeros) {
     row("nonzeros of c",

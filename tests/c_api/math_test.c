@@ -291,7 +291,7 @@ static void test_vendors(void) {
   void* hidden = NULL;
   plimsoll_hold* hold = NULL;
   plimsoll_headroom headroom = PLIMSOLL_HEADROOM_INIT;
-  OK(plimsoll_keep_headroom(device, stream, "their solver", take_memory, &hidden, &headroom, &hold));
+  OK(plimsoll_keep_headroom(device, stream, "their solver", take_memory, (void*)&hidden, &headroom, &hold));
   EXPECT(hidden != NULL && statistics().reserved_bytes == headroom.peak_bytes);
 #if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__) /* Their malloc keeps no statistics. */
   EXPECT(headroom.kept_bytes >= (size_t)7 << 20 && headroom.peak_bytes >= headroom.kept_bytes);

@@ -118,6 +118,7 @@ TEST_F(WorkspaceCommand, FitsAtTheLeastBudgetAndNotAByteBelow) {
                 HasSubstr(refused.at("needed_bytes").dump() + " bytes"));
   }
   EXPECT_FALSE(report("fft --size 1009 --budget 1", 1).at("algorithms").empty());
+  EXPECT_TRUE(report("fft --size 1e13 --budget 1g", 1).at("algorithm").is_null());
 }
 
 TEST_F(WorkspaceCommand, TakesALeanerAlgorithmWhenTheFastestDoesNotFit) {
