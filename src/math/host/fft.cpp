@@ -102,7 +102,7 @@ class Transform {
     for (const auto& [plans, size] : {std::pair{&whole_, piece_}, std::pair{&last_, batch_ % piece_}}) {
       if (size == 0) continue;
       plans->aligned = make_fftw_plan(functions, d, size, 0);
-      plans->unaligned = make_fftw_plan(functions, d, size, fftw::unaligned);
+      if (!is_always_aligned()) plans->unaligned = make_fftw_plan(functions, d, size, fftw::unaligned);
     }
   }
 
@@ -125,6 +125,17 @@ class Transform {
     FftwPlan aligned;
     FftwPlan unaligned;
   };
+
+  /// Then there is no need for a second set of tables. The core holds arrays to the alignment of a complex
+  /// number.
+  [[nodiscard]] bool is_always_aligned() const {
+    const auto keeps_alignment = [&](std::size_t bytes) {
+      return functions_.alignment_of(pointer_to(bytes)) == 0;
+    };
+    return keeps_alignment(bytes_of(complex_of(input_.scalar))) &&
+           (piece_ == batch_ || (keeps_alignment(bytes_of(input_.scalar, piece_ * input_.strides.batch)) &&
+                                 keeps_alignment(bytes_of(output_.scalar, piece_ * output_.strides.batch))));
+  }
 
   void scale_output(void* y, std::int64_t batch, double scale) const {
     // Strides and counts, with the smallest stride innermost.
