@@ -46,6 +46,10 @@ std::atomic<bool> has_openblas{false};
 const SharedLibrary& openblas() {
   static const SharedLibrary library = [] {
     const SharedLibrary loaded{"libopenblas.so.0", "dense operations", "libopenblas0"};
+#ifdef __SANITIZE_THREAD__
+    // ThreadSanitizer cannot see how OpenBLAS's threads take turns, and would report their copies as races.
+    reinterpret_cast<void (*)(int)>(loaded.find("openblas_set_num_threads"))(1);
+#endif
     // OpenBLAS stops its threads for a fork, even in the middle of a call. The later handler runs first.
     close_during_forks<blas_gate>();
     has_openblas = true;
