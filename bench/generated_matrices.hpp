@@ -30,7 +30,7 @@ GeneratedMatrix generate_matrix(std::string name, int rows, Neighbours neighbour
     neighbours(row, list);
     std::erase_if(list, [&](int column) { return column < 0 || column >= rows; });
     std::ranges::sort(list);
-    list.erase(std::unique(list.begin(), list.end()), list.end());
+    list.erase(std::ranges::unique(list).begin(), list.end());
     for (const int column : list) {
       matrix.columns.push_back(column);
       matrix.values.push_back(column == row ? static_cast<double>(list.size()) : -0.5 - (column % 7 / 16.0));

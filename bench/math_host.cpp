@@ -40,7 +40,7 @@ double best_seconds(const Work& work) {
   std::this_thread::sleep_for(std::chrono::milliseconds{is_serial ? 0 : 20});
   return bench::least_of(2, [&] {
     const std::clock_t start = std::clock();
-    const double seconds = bench::seconds_of(work);
+    const double seconds = bench::seconds_of(std::cref(work));
     return is_serial ? static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC : seconds;
   });
 }
@@ -57,7 +57,7 @@ math::MatrixOperand arrays_of(const Sparse& m) {
 /// Both sides read the same arrays, and must give the same result.
 class Contest {
  public:
-  Contest(pl::Stream stream, std::string only) : stream_{std::move(stream)}, only_{std::move(only)} {}
+  Contest(const pl::Stream& stream, std::string only) : stream_{stream}, only_{std::move(only)} {}
 
   void enter(const bench::GeneratedMatrix& matrix, const bench::GeneratedMatrix& other) {
     heading_ += fmt::format(" {} |", matrix.name);

@@ -4,6 +4,8 @@
 #include <fftw3.h>
 #include <lapacke.h>
 
+#include <algorithm>
+
 #include "math/host/library_abi.hpp"
 
 namespace plimsoll::detail::host_math {
@@ -31,7 +33,7 @@ template <class Ours, class Theirs>
 constexpr bool is_signature = false;
 template <class OurResult, class... Ours, class TheirResult, class... Theirs>
 constexpr bool is_signature<OurResult(Ours...), TheirResult (*)(Theirs...)> =
-    is_passed_alike<OurResult, TheirResult>() && (is_passed_alike<Ours, Theirs>() && ...);
+    std::min({is_passed_alike<OurResult, TheirResult>(), is_passed_alike<Ours, Theirs>()...});
 
 template <class Ours, class... Theirs>
 constexpr bool declares(Theirs... /*functions*/) {

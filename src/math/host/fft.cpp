@@ -178,7 +178,7 @@ std::shared_ptr<const VendorObject> FftPlanner::tables_for(const math::Descripti
           fft.output.batch};
   auto* next = key.begin() + 6;
   for (const auto& each : {fft.lengths, fft.input.dimensions, fft.output.dimensions}) {
-    next = std::copy(each.begin(), each.end(), next);
+    next = std::ranges::copy(each, next).out;
   }
 
   std::unique_lock lock{mutex_};

@@ -46,7 +46,7 @@ void gather_triangle(const MixedShapes& shapes, const Call& call, Interval rows)
     fetch_next_rows(a, row);
     T sum;
     if (has_unit_diagonal) {
-      const TriangleRow<T> strict = triangle_row(a, row, is_lower_triangle);
+      const TriangleRow strict = triangle_row(a, row, is_lower_triangle);
       sum = row_times_vector(a, strict.begin, strict.end, x) + x[row];
     } else {
       const Interval places = places_in_triangle(a, row, is_lower_triangle);

@@ -102,7 +102,10 @@ void Gate::reopen() noexcept {
   admitted_.notify_all();
 }
 
-void Gate::renew() noexcept { std::construct_at(this, std::size_t{places_}); }
+void Gate::renew() noexcept {
+  const std::size_t places = places_;
+  std::construct_at(this, places);
+}
 
 Gate& blas_gate() {
   // OpenBLAS has a table of at least 50 buffers for its callers and its own threads, and may end the process

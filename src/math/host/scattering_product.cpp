@@ -23,8 +23,8 @@ void scatter_triangle(const MixedShapes& shapes, const Call& call, Interval rows
     }
     if (is_unit(shapes.a)) {
       y[row] += factor;
-    } else if (diagonal != nullptr) {
-      y[row] += conjugate_if(is_conjugated, *diagonal) * factor;
+    } else if (diagonal >= 0) {
+      y[row] += conjugate_if(is_conjugated, a.values[diagonal]) * factor;
     }
   }
 }
@@ -40,7 +40,7 @@ void scatter_mirrored(const MixedShapes& shapes, const Call& call, Interval rows
     fetch_next_rows(a, row);
     const auto [begin, end, diagonal] = triangle_row(a, row, is_lower(shapes.a));
     const T factor = alpha * x[row];
-    T sum = diagonal != nullptr ? real_part_if(is_conjugated, *diagonal) * x[row] : T{};
+    T sum = diagonal >= 0 ? real_part_if(is_conjugated, a.values[diagonal]) * x[row] : T{};
     for (std::int64_t k = begin; k < end; ++k) {
       const T value = a.values[k];
       const std::int64_t column = a.columns[k];

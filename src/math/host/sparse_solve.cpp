@@ -30,7 +30,7 @@ template <class T, class I, std::int64_t Width>
       const std::int64_t from = a.columns[k];
       for (std::int64_t j = 0; j < Width; ++j) sums[j] -= value * c(from, j);
     }
-    const T divisor = diagonal != nullptr ? *diagonal : T{};
+    const T divisor = diagonal >= 0 ? a.values[diagonal] : T{};
     for (std::int64_t j = 0; j < Width; ++j) c(row, j) = divides ? sums[j] / divisor : sums[j];
   }
 }
@@ -48,7 +48,7 @@ template <class T, class I, std::int64_t Width>
   for (std::int64_t row = is_forward ? 0 : shapes.a.rows - 1; row != stop; row += step) {
     fetch_next_rows(a, row, step);
     const auto [begin, end, diagonal] = triangle_row(a, row, !is_forward);
-    const T divisor = diagonal != nullptr ? conjugate_if(is_conjugated, *diagonal) : T{};
+    const T divisor = diagonal >= 0 ? conjugate_if(is_conjugated, a.values[diagonal]) : T{};
     std::array<T, Width> room{};
     T* const unknowns = room.data();
     for (std::int64_t j = 0; j < Width; ++j)

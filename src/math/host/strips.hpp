@@ -49,13 +49,12 @@ struct Strip {
 };
 
 /// One row of a triangle.
-template <class T>
 struct TriangleRow {
   /// The places of the entries off the diagonal.
   std::int64_t begin;
   std::int64_t end;
-  /// Null if it is not stored.
-  const T* diagonal;
+  /// Its place, or -1 if it is not stored.
+  std::int64_t diagonal;
 };
 
 /// The places of a row's entries in a triangle, with the diagonal. It searches only if the other triangle is
@@ -74,12 +73,12 @@ template <class T, class I>
 }
 
 template <class T, class I>
-[[gnu::always_inline]] inline TriangleRow<T> triangle_row(const Csr<T, I>& a, std::int64_t row,
-                                                          bool is_lower_triangle) noexcept {
+[[gnu::always_inline]] inline TriangleRow triangle_row(const Csr<T, I>& a, std::int64_t row,
+                                                       bool is_lower_triangle) noexcept {
   const auto [begin, end] = places_in_triangle(a, row, is_lower_triangle);
   const std::int64_t edge = is_lower_triangle ? end - 1 : begin;
-  if (begin == end || a.columns[edge] != row) return {begin, end, nullptr};
-  return {is_lower_triangle ? begin : begin + 1, is_lower_triangle ? edge : end, a.values + edge};
+  if (begin == end || a.columns[edge] != row) return {begin, end, -1};
+  return {is_lower_triangle ? begin : begin + 1, is_lower_triangle ? edge : end, edge};
 }
 
 }  // namespace plimsoll::detail::host_math
