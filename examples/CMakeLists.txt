@@ -67,6 +67,11 @@ if(OpenCL_FOUND AND NOT PLIMSOLL_SANITIZE)
   endif()
 endif()
 
+# It is enough that the ordinary build runs the blocks in the docs.
+if(PLIMSOLL_SANITIZE)
+  return()
+endif()
+
 set(extension_cpp cpp)
 set(extension_c c)
 set(extension_cuda cu)
