@@ -140,6 +140,8 @@ TEST_F(SyclMath, OperationsKeepTheirPlaceBetweenCopies) {
       SCOPED_TRACE(std::string{name_of(description.kind)} + " of scalar " +
                    std::to_string(static_cast<int>(scalar)));
       math::Operation operation{device_, description, {.checks = math::Checks::none}};
+      const std::string last = operation.algorithms().back().algorithm;
+      operation.choose({.algorithm = last, .checks = math::Checks::none});
       stream_.copy(data.data(), source.data(), data.size());
       stream_.synchronize();
       operation.run(stream_, arguments);
@@ -188,6 +190,18 @@ TEST_F(SyclMath, ARunWithEventsWaitsForThoseAndNothingElse) {
   EXPECT_TRUE(finishes(first));
   EXPECT_EQ(download(held), (std::vector<float>{2, 43}));
   EXPECT_EQ(download(passing), (std::vector<float>{2, 43}));
+}
+
+TEST_F(SyclMath, ASmallFactorisationDoesNotWait) {
+  auto a = upload<float>({1, 2, 3, 6});
+  auto pivots = upload<std::int64_t>({0, 0});
+  auto status = upload<std::int32_t>({-1});
+  math::Operation lu{device_, math::lu<float>(math::dense(2, 2))};
+  Gate gate{pl::queue_of(stream_)};
+  EXPECT_FALSE(has_finished(math::run(lu, stream_, {.a = a, .pivots = pivots, .result = status})));
+  gate.open();
+  EXPECT_EQ(download(a), (std::vector<float>{2, 0.5, 6, 0}));
+  EXPECT_EQ(download(status)[0], 2);
 }
 
 TEST_F(SyclMath, ARunWithNothingToDoPassesItsEventsOn) {

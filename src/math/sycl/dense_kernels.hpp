@@ -27,7 +27,7 @@ struct Batch {
 /// For a processor.
 template <class T>
 struct BatchByParts : Batch<T> {
-  PLIMSOLL_ALONE void operator()(Item item) const {
+  void operator()(Item item) const {
     const auto tasks = share_of(this->count * this->slices, place_of(item), items_of(item));
     for (std::int64_t task = tasks.begin; task < tasks.end; ++task) {
       const BatchEntry entry = this->table[task / this->slices];
@@ -140,14 +140,6 @@ struct TransposeSquare : Words {
       if (i < j) swap(matrix(i, j), matrix(j, i));
     }
   }
-};
-
-/// Leaves a factorisation's status.
-struct StoreStatus {
-  std::int32_t* result;
-  std::int32_t status;
-
-  PLIMSOLL_ALONE void operator()(Item /*item*/) const { *result = status; }
 };
 
 }  // namespace plimsoll::detail::sycl_math

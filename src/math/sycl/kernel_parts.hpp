@@ -15,12 +15,8 @@
 
 #ifdef __SYCL_DEVICE_ONLY__
 #define PLIMSOLL_UNROLL _Pragma("unroll")
-// Told that a work-group is one item, a processor's compiler does not spend seconds on vectorising across
-// items.
-#define PLIMSOLL_ALONE [[sycl::reqd_work_group_size(1)]]
 #else
 #define PLIMSOLL_UNROLL
-#define PLIMSOLL_ALONE
 #endif
 
 namespace plimsoll::detail::sycl_math {

@@ -1,6 +1,7 @@
 // All that the device compiler builds. It does not see the system's headers, so it includes none of the core.
 
 #include "math/sycl/dense_kernels.hpp"
+#include "math/sycl/factor_kernels.hpp"
 #include "math/sycl/pattern_kernels.hpp"
 #include "math/sycl/product_kernels.hpp"
 #include "math/sycl/solve_kernels.hpp"
@@ -44,6 +45,7 @@ PLIMSOLL_EACH_INDEX(RunningSums);
 PLIMSOLL_EACH_SCALAR(PLIMSOLL_WITH_SCALAR, AddPartialSums);
 PLIMSOLL_EACH_SCALAR(PLIMSOLL_WITH_SCALAR, BatchByParts);
 PLIMSOLL_EACH_SCALAR(PLIMSOLL_WITH_SCALAR, BatchByTeams);
+PLIMSOLL_EACH_SCALAR(PLIMSOLL_WITH_SCALAR, FactoriseSmall);
 PLIMSOLL_EACH_SCALAR(PLIMSOLL_WITH_SCALAR, Scale);
 
 PLIMSOLL_EACH_SCALAR(PLIMSOLL_EACH_INDEX, FillDenseRows);

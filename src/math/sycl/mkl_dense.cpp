@@ -1,7 +1,7 @@
 #include <oneapi/mkl/blas.hpp>
 #include <oneapi/mkl/lapack.hpp>
 
-#include "math/sycl/dense_kernels.hpp"
+#include "math/sycl/factor_kernels.hpp"
 #include "math/sycl/mkl_errors.hpp"
 #include "math/sycl/plans.hpp"
 
@@ -142,6 +142,20 @@ void factorise(Chain& chain, const math::Matrix& a, const Call& call, std::int64
   chain.launch({}, StoreStatus{static_cast<std::int32_t*>(call.result), status});
 }
 
+/// Unlike oneMKL's, it neither waits nor allocates a place for its status.
+void add_one_group(ChainedPlan& plan, const Machine& machine, const math::Description& d) {
+  // The factor of the transpose is the transpose of the factor.
+  const math::Matrix a = is_mirrored(d.a) && !is_lower(d.a) ? flipped(d.a) : d.a;
+  const Grid grid{1, std::min<std::int64_t>(machine.group_size, machine.is_cpu ? 8 : 64)};
+  plan.add({"one_group"}, [=, scalar = d.scalar](Chain& chain, const Call& call) {
+    with_type(scalar, [&]<class T>(T) {
+      chain.launch(grid, FactoriseSmall<T>{dense_of<T>(call.a.values, a), a.rows,
+                                           static_cast<std::int64_t*>(call.pivots),
+                                           static_cast<std::int32_t*>(call.result)});
+    });
+  });
+}
+
 }  // namespace
 
 void plan_blas(ChainedPlan& plan, const math::Description& d) {
@@ -157,6 +171,7 @@ void plan_blas(ChainedPlan& plan, const math::Description& d) {
 }
 
 void plan_factorisation(ChainedPlan& plan, const Machine& machine, const math::Description& d) {
+  if (d.a.rows <= 64) add_one_group(plan, machine, d);
   with_mkl_type(d.scalar, [&]<class T>(T) {
     const math::Matrix a = d.a;
     sycl::queue& queue = *machine.own_queue;

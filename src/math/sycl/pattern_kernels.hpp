@@ -103,7 +103,7 @@ struct TransposeByParts : Transposition<T, I> {
   std::int64_t parts;
   TransposeStep step;
 
-  PLIMSOLL_ALONE void operator()(Item item) const {
+  void operator()(Item item) const {
     const auto is_due = [&](TransposeStep due) { return step == due || step == TransposeStep::all; };
     const I* offsets = this->a.row_offsets;
     const auto mine = share_of_rows(offsets, this->rows, place_of(item), parts);

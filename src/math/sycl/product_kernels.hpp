@@ -45,7 +45,7 @@ template <class T, class I>
 struct VectorByParts : Product<T, I> {
   T* partial_sums;
 
-  PLIMSOLL_ALONE void operator()(Item item) const {
+  void operator()(Item item) const {
     const auto mine = share_of_rows(this->a.row_offsets, this->rows, place_of(item), items_of(item));
     if (this->scatters) {
       scatter(mine, place_of(item));
@@ -117,7 +117,7 @@ struct AddPartialSums {
   std::int64_t height;
   std::int64_t count;
 
-  PLIMSOLL_ALONE void operator()(Item item) const {
+  void operator()(Item item) const {
     const auto mine = share_of(height, place_of(item), items_of(item));
     for (const T* sums = partial_sums; sums != partial_sums + (count * height); sums += height) {
       for (std::int64_t row = mine.begin; row < mine.end; ++row) y[row] += sums[row];
@@ -128,24 +128,54 @@ struct AddPartialSums {
 /// For a processor and a general matrix that gathers.
 template <class T, class I>
 struct MatrixByParts : Product<T, I> {
-  PLIMSOLL_ALONE void operator()(Item item) const {
+  void operator()(Item item) const {
     // A block of rows stays in the cache for all tiles.
     constexpr std::int64_t block_rows = 128;
     const I* offsets = this->a.row_offsets;
     const auto mine = share_of_rows(offsets, this->rows, place_of(item), items_of(item));
     for (std::int64_t first = mine.begin; first < mine.end; first += block_rows) {
       const std::int64_t end = std::min(mine.end, first + block_rows);
-      for_each_tile({0, this->columns}, this->x, [&](auto width, std::int64_t column, const Dense<T>& tile) {
-        for (std::int64_t row = first; row < end; ++row) {
-          const auto sums =
-              multiply_tile<decltype(width)::value>(this->a, {offsets[row], offsets[row + 1]}, tile);
-          PLIMSOLL_UNROLL
-          for (std::size_t i = 0; i < width; ++i) {
-            T& result = this->y(row, column + static_cast<std::int64_t>(i));
-            result = blend(this->alpha * sums[i], this->beta, result);
+      const std::int64_t done = multiply_vectors({first, end});
+      for_each_tile(
+          {done, this->columns}, this->x, [&](auto width, std::int64_t column, const Dense<T>& tile) {
+            for (std::int64_t row = first; row < end; ++row) {
+              const auto sums =
+                  multiply_tile<decltype(width)::value>(this->a, {offsets[row], offsets[row + 1]}, tile);
+              PLIMSOLL_UNROLL
+              for (std::size_t i = 0; i < width; ++i) {
+                T& result = this->y(row, column + static_cast<std::int64_t>(i));
+                result = blend(this->alpha * sums[i], this->beta, result);
+              }
+            }
+          });
+    }
+  }
+
+ private:
+  /// Takes real rows without gaps 16 columns at a time, and returns how many columns that was.
+  [[nodiscard]] std::int64_t multiply_vectors(Span<std::int64_t> block) const {
+    if constexpr (is_complex_number<T>) {
+      return 0;
+    } else {
+      // Unlike sycl::vec, it needs no more alignment than its elements.
+      using Vector [[gnu::vector_size(16 * sizeof(T)), gnu::aligned(sizeof(T)), gnu::may_alias]] = T;
+      const std::int64_t width =
+          this->x.column_step == 1 && this->y.column_step == 1 ? this->columns / 16 * 16 : 0;
+      for (std::int64_t row = block.begin; row < block.end; ++row) {
+        const Span<I> entries{this->a.row_offsets[row], this->a.row_offsets[row + 1]};
+        for (std::int64_t column = 0; column < width; column += 16) {
+          Vector sums{};
+          for (std::int64_t place = entries.begin; place < entries.end; ++place) {
+            sums += this->a.values[place] *
+                    *reinterpret_cast<const Vector*>(&this->x(this->a.columns[place], column));
           }
+          sums *= this->alpha;
+          auto* const result = reinterpret_cast<Vector*>(&this->y(row, column));
+          if (this->beta != 0) sums += this->beta * *result;
+          *result = sums;
         }
-      });
+      }
+      return width;
     }
   }
 };

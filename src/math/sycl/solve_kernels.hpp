@@ -26,7 +26,7 @@ struct Substitution : Solve<T, I> {
   bool is_transposed;
   bool is_conjugated;
 
-  PLIMSOLL_ALONE void operator()(Item item) const {
+  void operator()(Item item) const {
     const auto mine = share_of(this->columns, place_of(item), items_of(item));
     if (is_transposed) {
       for (std::int64_t column = mine.begin; column < mine.end; ++column) scatter(column);

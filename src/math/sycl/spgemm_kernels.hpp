@@ -65,7 +65,7 @@ template <class I>
 struct CountDenseRows : SparseProduct<void, I> {
   DenseRow scratch;
 
-  PLIMSOLL_ALONE void operator()(Item item) const {
+  void operator()(Item item) const {
     if (place_of(item) == 0) this->c.row_offsets[0] = 0;
     I* const stamps = scratch.fresh_stamps<I>(item, this->width);
     this->for_each_row(item, [&](std::int64_t index) {
@@ -85,7 +85,7 @@ struct FillDenseRows : SparseProduct<T, I> {
   T alpha;
   bool has_columns;
 
-  PLIMSOLL_ALONE void operator()(Item item) const {
+  void operator()(Item item) const {
     T* const sums = scratch.at<T>(item, scratch.sums_offset);
     auto* const bits = scratch.at<std::uint64_t>(item, scratch.bits_offset);
     I* const stamps = has_columns ? nullptr : scratch.fresh_stamps<I>(item, this->width);
