@@ -118,12 +118,14 @@ int main(int argc, char** argv) try {
   const pl::Arena arena = device.reserve(lasting_bytes);
   const pl::Stream first = device.make_stream();
   for (Subdomain& subdomain : subdomains) subdomain.place(first, arena);
+  first.synchronize();
 
   std::array<std::future<void>, thread_count> threads;
   for (std::size_t thread = 0; thread < thread_count; ++thread) {
     threads[thread] = std::async(std::launch::async, [&, thread] {
       const pl::Stream stream = device.make_stream();
-      stream.wait_for(first);
+      // On a processor oneMKL queues host tasks, and DPC++ slows to a crawl with a deep queue behind them.
+      stream.limit_backlog(16);
       for (int round = 0; round < 4; ++round) {
         for (std::size_t i = thread; i < subdomain_count; i += thread_count) subdomains[i].sweep(stream);
       }
