@@ -61,7 +61,7 @@ void compare_dense(const pl::Stream& stream, std::int64_t n) {
   const auto compare = [&](const math::Description& description, const math::Arguments& arguments,
                            const std::function<void()>& direct) {
     math::Operation operation{stream.device(), description};
-    const auto repeated = [&](auto work) {
+    const auto repeated = [&](const auto& work) {
       return [=] {
         for (int call = 0; call < calls; ++call) work();
       };

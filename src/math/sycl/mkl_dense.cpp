@@ -174,7 +174,7 @@ void plan_factorisation(ChainedPlan& plan, const Machine& machine, const math::D
   if (d.a.rows <= 64) add_one_group(plan, machine, d);
   with_mkl_type(d.scalar, [&]<class T>(T) {
     const math::Matrix a = d.a;
-    sycl::queue& queue = *machine.own_queue;
+    sycl::queue& queue = machine.default_queue();
     const std::int64_t size = in_mkl([&] {
       return is_mirrored(a) ? mkl::lapack::potrf_scratchpad_size<T>(queue, triangle_of(a), a.rows, a.leading)
                             : mkl::lapack::getrf_scratchpad_size<T>(queue, a.rows, a.rows, a.leading);

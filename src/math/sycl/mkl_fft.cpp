@@ -1,4 +1,3 @@
-#include <deque>
 #include <plimsoll/onemkl.hpp>
 
 #include "driver/sycl/module/sycl_queue.hpp"
@@ -14,12 +13,14 @@ std::vector<std::int64_t> first_of(const std::array<std::int64_t, 3>& values, st
   return {values.begin(), values.begin() + static_cast<std::ptrdiff_t>(count)};
 }
 
-/// A descriptor, committed to the machine's own queue. It waits for its runs before it goes.
+/// oneMKL ties a descriptor to one queue, and an operation may run on any, so each has a queue of its own.
+/// That is in order: an out-of-order queue remembers every host_task until someone waits for all of it.
 template <class Real, dft::domain Domain>
 class Transform {
  public:
-  Transform(sycl::queue& queue, const math::Fft& fft)
-      : descriptor_{first_of(fft.lengths, rank_of(fft))},
+  Transform(const sycl::queue& like, const math::Fft& fft)
+      : queue_{SyclQueue::create({like.get_device(), like.get_context()})},
+        descriptor_{first_of(fft.lengths, rank_of(fft))},
         is_forward_{fft.direction == math::Direction::forward},
         is_in_place_{fft.in_place} {
     using enum dft::config_param;
@@ -36,21 +37,22 @@ class Transform {
     };
     describe(is_forward_ ? fft.input : fft.output, FWD_STRIDES, FWD_DISTANCE);
     describe(is_forward_ ? fft.output : fft.input, BWD_STRIDES, BWD_DISTANCE);
-    scratch_bytes_ = commit_without_workspace(descriptor_, queue);
+    scratch_bytes_ = commit_without_workspace(descriptor_, *queue_);
   }
 
   Transform(const Transform&) = delete;
   Transform& operator=(const Transform&) = delete;
   ~Transform() {
-    for (const SyclEvent& run : runs_) attempt([&] { wait_for(run); });
+    attempt([&] { wait_for(last_run_); });
   }
 
   [[nodiscard]] std::size_t scratch_bytes() const noexcept { return scratch_bytes_; }
 
   sycl::event submit(const Call& call, const Events& after) {
-    while (!runs_.empty() && has_happened(runs_.front())) runs_.pop_front();
+    queue_->report_failure();
     if (scratch_bytes_ != 0) descriptor_.set_workspace(reinterpret_cast<Real*>(call.scratch));
-    return *runs_.emplace_back(std::make_shared<sycl::event>(compute(call, after)));
+    last_run_ = std::make_shared<sycl::event>(compute(call, after));
+    return *last_run_;
   }
 
  private:
@@ -68,12 +70,13 @@ class Transform {
                        : dft::compute_backward(descriptor_, spectrum, signal, after);
   }
 
+  std::shared_ptr<SyclQueue> queue_;
   dft::descriptor<std::is_same_v<Real, float> ? dft::precision::SINGLE : dft::precision::DOUBLE, Domain>
       descriptor_;
   bool is_forward_;
   bool is_in_place_;
   std::size_t scratch_bytes_ = 0;
-  std::deque<SyclEvent> runs_;
+  SyclEvent last_run_;
 };
 
 template <class Real, dft::domain Domain>
@@ -81,13 +84,12 @@ void add_transform(ChainedPlan& plan, const Machine& machine, const math::Fft& f
   using Made = Transform<Real, Domain>;
   const VendorObject made = machine.quarters.set_up("oneMKL FFT tables", [&] {
     return sycl_runtime::checked("set an FFT up", [&] {
-      return in_mkl([&] { return sycl_runtime::own<Made>(*machine.own_queue, fft); });
+      return in_mkl([&] { return sycl_runtime::own<Made>(machine.default_queue(), fft); });
     });
   });
   const auto transform = std::static_pointer_cast<Made>(made.object);
   plan.add({.algorithm = "onemkl", .scratch_bytes = transform->scratch_bytes(), .vendor_bytes = made.bytes},
-           [transform, &machine](Chain& chain, const Call& call) {
-             machine.report_failure();
+           [transform](Chain& chain, const Call& call) {
              chain.spell_out();
              chain.then(
                  [&](const Events& after) { return in_mkl([&] { return transform->submit(call, after); }); });

@@ -12,6 +12,10 @@ class Machine {
  public:
   explicit Machine(Quarters& home);
 
+  [[nodiscard]] sycl::queue& default_queue() const {
+    return *static_cast<sycl::queue*>(quarters.driver().default_stream());
+  }
+
   /// How many of `most` parts are worth their start, for about `work` multiplications on a processor.
   [[nodiscard]] static std::int64_t parts_for(std::int64_t work, std::int64_t most) {
     return std::clamp<std::int64_t>(work / 32768, 1, std::max<std::int64_t>(most, 1));
@@ -40,10 +44,6 @@ class Machine {
   bool has_wide_atomics;
   std::int64_t units;
   std::int64_t group_size;
-  /// Out of order. oneMKL ties a transform to one queue, and an operation may run on any.
-  std::shared_ptr<sycl::queue> own_queue;
-  /// Throws what has failed in that queue since the last call.
-  std::function<void()> report_failure;
 };
 
 /// A plan whose algorithms are functions.

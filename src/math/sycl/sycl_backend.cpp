@@ -9,10 +9,6 @@
 namespace plimsoll::detail::sycl_math {
 namespace {
 
-const sycl::queue& default_queue_of(const Quarters& quarters) {
-  return *static_cast<const sycl::queue*>(quarters.driver().default_stream());
-}
-
 Words words_of(math::Scalar scalar, const math::Matrix& shape, void* values) {
   const auto words = static_cast<std::int64_t>(bytes_of(scalar) / sizeof(std::uint32_t));
   return {{static_cast<std::uint32_t*>(values), row_step(shape) * words, column_step(shape) * words},
@@ -107,25 +103,13 @@ void watch_process() {
 }  // namespace
 
 Machine::Machine(Quarters& home) : quarters{home} {
-  const sycl::device device = default_queue_of(home).get_device();
+  const sycl::device device = default_queue().get_device();
   is_cpu = device.is_cpu();
   has_double = device.has(sycl::aspect::fp64);
   has_wide_atomics = device.has(sycl::aspect::atomic64);
   units = device.get_info<sycl::info::device::max_compute_units>();
   const std::size_t largest_group = device.get_info<sycl::info::device::max_work_group_size>();
   group_size = static_cast<std::int64_t>(std::bit_floor(std::min<std::size_t>(largest_group, 128)));
-
-  // A handler must not throw, as the runtime also calls it from destructors.
-  const auto has_failed = std::make_shared<std::atomic<bool>>(false);
-  own_queue =
-      sycl_runtime::own<sycl::queue>(default_queue_of(home).get_context(), device,
-                                     sycl::async_handler{[has_failed](const sycl::exception_list& errors) {
-                                       if (errors.size() != 0) *has_failed = true;
-                                     }});
-  report_failure = [has_failed, queue = own_queue] {
-    queue->throw_asynchronous();
-    if (has_failed->exchange(false)) fail(ErrorCode::driver_failure, "an earlier FFT failed in oneMKL");
-  };
 }
 
 void scale_matrix(Chain& chain, const Machine& machine, math::Scalar scalar, math::Matrix shape, void* values,
