@@ -8,10 +8,12 @@ namespace plimsoll::detail::planner {
 Occupancy::Occupancy(const Problem& problem) : problem_{problem} {
   // An item pays for each block that it crosses and for each piece that ends in its outer two, so the best
   // width is near the root of the mean length.
-  std::uint64_t total_length = 0;
-  for (const Span piece : problem.pieces) total_length += piece.length();
+  const std::uint64_t total_length = problem.total_length();
   const std::uint64_t mean_length = total_length / std::max<std::size_t>(problem.pieces.size(), 1);
   block_bits_ = (static_cast<unsigned>(std::bit_width(mean_length)) / 2) + 2;
+  // Wider blocks are slower, but bound the memory.
+  constexpr std::uint64_t most_crossings = 2'000'000;
+  while (total_length >> block_bits_ > most_crossings) ++block_bits_;
   blocks_.resize((problem.section_count() >> block_bits_) + 1);
   clear();
 }

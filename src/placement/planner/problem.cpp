@@ -43,44 +43,58 @@ std::vector<Span> sections_of(const std::vector<TimeSpan>& stays, std::vector<st
   return spans;
 }
 
-/// Adds the item with those of `spans` that meet `window`, counted from the window's start.
-void add_item(Problem& problem, Item item, std::span<const Span> spans, Span window) {
-  auto& pieces = problem.pieces;
-  item.first_piece = static_cast<Index>(pieces.size());
-  for (const Span span : spans) {
-    if (!span.meets(window)) continue;
-    const Span cut{std::max(span.begin, window.begin) - window.begin,
-                   std::min(span.end, window.end) - window.begin};
-    if (pieces.size() > item.first_piece && pieces.back().end == cut.begin) {
-      pieces.back().end = cut.end;
-    } else {
-      pieces.push_back(cut);
+/// The items' pieces index `stays` at first.
+Problem assemble(std::vector<Item> items, const std::vector<TimeSpan>& stays,
+                 std::vector<std::int64_t>& moments) {
+  const std::vector<Span> spans = sections_of(stays, moments);
+  Problem problem{.items = std::move(items), .loads = std::vector<Bytes>(moments.size() + 1)};
+  auto& [sorted, pieces, loads] = problem;
+  std::ranges::sort(sorted, {},
+                    [&](const Item& item) { return std::pair{spans[item.first_piece].begin, item.origin}; });
+  pieces.reserve(spans.size());
+  for (Item& item : sorted) {
+    const auto own = std::span{spans}.subspan(item.first_piece, item.piece_count);
+    item.first_piece = static_cast<Index>(pieces.size());
+    for (const Span span : own) {
+      loads[span.begin] += item.padded_bytes;
+      loads[span.end] -= item.padded_bytes;
+      if (pieces.size() > item.first_piece && pieces.back().end == span.begin) {
+        pieces.back().end = span.end;
+      } else {
+        pieces.push_back(span);
+      }
     }
-  }
-  item.piece_count = static_cast<Index>(pieces.size()) - item.first_piece;
-  if (item.piece_count == 0) return;
-  item.hull = {pieces[item.first_piece].begin, pieces.back().end};
-  problem.items.push_back(item);
-}
-
-void finish_problem(Problem& problem, Index section_count) {
-  const auto start_of = [](const Item& item) { return item.hull.begin; };
-  if (!std::ranges::is_sorted(problem.items, {}, start_of)) {
-    std::ranges::stable_sort(problem.items, {}, start_of);
-  }
-  auto& loads = problem.loads;
-  loads.assign(section_count + 1, 0);
-  for (const Item& item : problem.items) {
-    for (const Span piece : problem.pieces_of(item)) {
-      loads[piece.begin] += item.padded_bytes;
-      loads[piece.end] -= item.padded_bytes;
-    }
+    item.piece_count = static_cast<Index>(pieces.size()) - item.first_piece;
+    item.hull = {own.front().begin, own.back().end};
   }
   loads.pop_back();
   std::partial_sum(loads.begin(), loads.end(), loads.begin());
+  return problem;
 }
 
 }  // namespace
+
+std::uint64_t Problem::total_length() const noexcept {
+  std::uint64_t total = 0;
+  for (const Span piece : pieces) total += piece.length();
+  return total;
+}
+
+std::vector<Bytes> Problem::largest_loads() const {
+  std::vector<Bytes> largest(items.size());
+  // The sections from here on that are fuller than all before them, the nearest last.
+  std::vector<Index> records;
+  Index section = section_count();
+  for (Index index = item_count(); index-- > 0;) {
+    while (section > items[index].hull.begin) {
+      --section;
+      while (!records.empty() && loads[records.back()] <= loads[section]) records.pop_back();
+      records.push_back(section);
+    }
+    largest[index] = loads[*std::ranges::upper_bound(records, items[index].hull.end, std::greater{})];
+  }
+  return largest;
+}
 
 Bytes Problem::peak_of(const Offsets& offsets) const noexcept {
   Bytes peak = 0;
@@ -91,51 +105,46 @@ Bytes Problem::peak_of(const Offsets& offsets) const noexcept {
 }
 
 Problem make_problem(std::span<const PlanBuffer> buffers, std::vector<std::int64_t>& moments) {
+  std::vector<Item> items;
+  items.reserve(buffers.size());
   std::vector<TimeSpan> stays;
-  std::vector<std::size_t> first_stays{0};
-  std::size_t common_alignment = 0;
-  for (const PlanBuffer& buffer : buffers) {
-    if (buffer.bytes != 0) {
-      add_stays(buffer, stays);
-      common_alignment = std::gcd(common_alignment, buffer.alignment);
-    }
-    first_stays.push_back(stays.size());
-  }
-  const std::vector<Span> spans = sections_of(stays, moments);
-  const Span everything{0, static_cast<Index>(moments.size())};
-
-  Problem problem;
-  problem.items.reserve(buffers.size());
+  Bytes common_alignment = 0;
   for (Index index = 0; index < buffers.size(); ++index) {
     const PlanBuffer& buffer = buffers[index];
-    if (buffer.bytes == 0) continue;
-    const auto bytes = static_cast<Bytes>(buffer.bytes);
-    add_item(problem,
-             {.bytes = bytes,
-              .padded_bytes = aligned(bytes, static_cast<Bytes>(common_alignment)),
-              .alignment = static_cast<Bytes>(buffer.alignment),
-              .pin = buffer.pinned_offset ? static_cast<Bytes>(*buffer.pinned_offset) : Item::unpinned,
-              .origin = index},
-             std::span{spans}.subspan(first_stays[index], first_stays[index + 1] - first_stays[index]),
-             everything);
+    const std::size_t first = stays.size();
+    if (buffer.bytes != 0) add_stays(buffer, stays);
+    if (stays.size() == first) continue;
+    items.push_back({.bytes = static_cast<Bytes>(buffer.bytes),
+                     .alignment = static_cast<Bytes>(buffer.alignment),
+                     .pin = buffer.pinned_offset ? static_cast<Bytes>(*buffer.pinned_offset) : Item::unpinned,
+                     .first_piece = static_cast<Index>(first),
+                     .piece_count = static_cast<Index>(stays.size() - first),
+                     .origin = index});
+    common_alignment = std::gcd(common_alignment, items.back().alignment);
   }
-  finish_problem(problem, everything.end);
-  return problem;
+  for (Item& item : items) item.padded_bytes = aligned(item.bytes, common_alignment);
+  return assemble(std::move(items), stays, moments);
 }
 
-Problem part_of(const Problem& whole, std::span<const Index> chosen, Span window) {
-  Problem part;
-  part.items.reserve(chosen.size());
-  for (const Index index : chosen) {
-    Item item = whole.items[index];
-    item.origin = index;
-    add_item(part, item, whole.pieces_of(item), window);
+Problem make_problem(std::vector<Item> items, std::span<const Span> pieces) {
+  std::vector<TimeSpan> stays;
+  for (Item& item : items) {
+    const auto own = pieces.subspan(item.first_piece, item.piece_count);
+    item.first_piece = static_cast<Index>(stays.size());
+    for (const Span piece : own) stays.push_back({piece.begin, piece.end});
   }
-  finish_problem(part, window.length());
-  return part;
+  std::vector<std::int64_t> moments;
+  return assemble(std::move(items), stays, moments);
 }
 
-SectionBound fullest_section(const Problem& problem) {
+Problem part_of(const Problem& whole, std::span<const Index> chosen) {
+  std::vector<Item> items;
+  items.reserve(chosen.size());
+  for (const Index index : chosen) items.emplace_back(whole.items[index]).origin = index;
+  return make_problem(std::move(items), whole.pieces);
+}
+
+SectionBound fullest_section(const Problem& problem, Span among) {
   // The topmost item of a section needs no padding, and it may be the one that has most.
   std::vector<std::pair<Span, Bytes>> paddings;
   for (const Item& item : problem.items) {
@@ -148,8 +157,8 @@ SectionBound fullest_section(const Problem& problem) {
   std::priority_queue<std::pair<Bytes, Index>> present;
   auto next = paddings.begin();
   SectionBound fullest;
-  for (Index section = 0; section < problem.section_count(); ++section) {
-    for (; next != paddings.end() && next->first.begin == section; ++next) {
+  for (Index section = among.begin; section < among.end; ++section) {
+    for (; next != paddings.end() && next->first.begin <= section; ++next) {
       present.emplace(next->second, next->first.end);
     }
     while (!present.empty() && present.top().second <= section) present.pop();

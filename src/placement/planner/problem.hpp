@@ -22,6 +22,12 @@ constexpr Bytes aligned(Bytes offset, Bytes alignment) noexcept {
   return (offset + alignment - 1) / alignment * alignment;
 }
 
+/// The highest multiple of `alignment` that is at most `offset`, which may be negative.
+constexpr Bytes aligned_down(Bytes offset, Bytes alignment) noexcept {
+  if ((alignment & (alignment - 1)) == 0) return offset & -alignment;
+  return offset - (((offset % alignment) + alignment) % alignment);
+}
+
 /// The sections from `begin` up to, but not including, `end`.
 struct Span {
   Index begin = 0;
@@ -71,21 +77,27 @@ struct Problem {
   [[nodiscard]] std::span<const Span> pieces_of(const Item& item) const noexcept {
     return {pieces.data() + item.first_piece, item.piece_count};
   }
+  /// How many sections the items take space in, together.
+  [[nodiscard]] std::uint64_t total_length() const noexcept;
+  /// For each item, the largest load of the sections from its first to its last.
+  [[nodiscard]] std::vector<Bytes> largest_loads() const;
   [[nodiscard]] Bytes peak_of(const Offsets& offsets) const noexcept;
 };
 
 /// Also gives a moment of each section. The buffers must have no flaw.
 Problem make_problem(std::span<const PlanBuffer> buffers, std::vector<std::int64_t>& moments);
 
-/// The items `chosen`, in rising order, cut to `window`, which each must meet.
-Problem part_of(const Problem& whole, std::span<const Index> chosen, Span window);
+/// A problem of its own, with sections of its own, from items whose pieces are in `pieces`.
+Problem make_problem(std::vector<Item> items, std::span<const Span> pieces);
+
+Problem part_of(const Problem& whole, std::span<const Index> chosen);
 
 struct SectionBound {
   Bytes bytes = 0;
   Index section = 0;
 };
 
-/// The section that needs most, given its items' sizes and alignments.
-SectionBound fullest_section(const Problem& problem);
+/// The section of `among` that needs most, given its items' sizes and alignments.
+SectionBound fullest_section(const Problem& problem, Span among);
 
 }  // namespace plimsoll::detail::planner

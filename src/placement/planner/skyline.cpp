@@ -103,7 +103,7 @@ void Skyline::refresh(std::size_t node) noexcept {
 }
 
 void Skyline::find_first_within(Span valley, std::size_t node, Index& rank) noexcept {
-  ++steps_;
+  ++visits_;
   const Node& here = nodes_[node];
   if (here.rank >= rank || !valley.contains(here.innermost)) return;
   if (valley.contains(here.hull)) {
@@ -115,9 +115,8 @@ void Skyline::find_first_within(Span valley, std::size_t node, Index& rank) noex
   find_first_within(valley, better ^ 1U, rank);
 }
 
-std::uint64_t Skyline::place(std::span<const Index> order, Offsets& offsets) {
+bool Skyline::place(std::span<const Index> order, Offsets& offsets, Meter& meter) {
   offsets.resize(order.size());
-  steps_ = 0;
   for (Index rank = 0; rank < order.size(); ++rank) {
     const Item& item = problem_.items[order[rank]];
     offsets[order[rank]] = item.pin;
@@ -127,6 +126,8 @@ std::uint64_t Skyline::place(std::span<const Index> order, Offsets& offsets) {
 
   Terraces terraces{problem_};
   while (nodes_[1].rank != no_index) {
+    meter.add(9 * std::exchange(visits_, 0));
+    if (meter.is_spent()) return false;
     const auto [valley, height] = terraces.take_valley();
     Index rank = no_index;
     find_first_within(valley, 1, rank);
@@ -141,9 +142,9 @@ std::uint64_t Skyline::place(std::span<const Index> order, Offsets& offsets) {
     terraces.put_back({item.hull, offsets[index] + item.padded_bytes});
     terraces.put_back({{valley.begin, item.hull.begin}, height});
     nodes_[leaf_of_[index]] = {};
-    for (std::size_t node = leaf_of_[index] / 2; node >= 1; node /= 2, ++steps_) refresh(node);
+    for (std::size_t node = leaf_of_[index] / 2; node >= 1; node /= 2, ++visits_) refresh(node);
   }
-  return steps_;
+  return true;
 }
 
 }  // namespace plimsoll::detail::planner

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "placement/planner/effort.hpp"
 #include "placement/planner/problem.hpp"
 
 namespace plimsoll::detail::planner {
@@ -11,8 +12,8 @@ class Skyline {
  public:
   explicit Skyline(const Problem& problem);
 
-  /// `order` holds every item. Returns the number of steps that it took.
-  std::uint64_t place(std::span<const Index> order, Offsets& offsets);
+  /// `order` holds every item. False if the meter ran out first.
+  bool place(std::span<const Index> order, Offsets& offsets, Meter& meter);
 
  private:
   /// Of a k-d tree over the items' first and last sections. Nodes count from 1, as in a binary heap.
@@ -31,7 +32,7 @@ class Skyline {
   const Problem& problem_;
   std::vector<Node> nodes_;
   std::vector<Index> leaf_of_;
-  std::uint64_t steps_ = 0;
+  std::uint64_t visits_ = 0;
 };
 
 }  // namespace plimsoll::detail::planner

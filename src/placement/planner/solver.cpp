@@ -1,56 +1,75 @@
 #include "placement/planner/solver.hpp"
 
 #include <algorithm>
-#include <numeric>
 
-#include "placement/planner/occupancy.hpp"
+#include "placement/planner/crew.hpp"
+#include "placement/planner/gravity.hpp"
 #include "placement/planner/skyline.hpp"
 
 namespace plimsoll::detail::planner {
+namespace {
+
+Offsets first_plan(const Problem& problem) {
+  const auto longest_first = [&](Index index) {
+    return std::pair{~problem.items[index].hull.length(), -problem.items[index].bytes};
+  };
+  Offsets offsets;
+  Meter unlimited;
+  Skyline{problem}.place(order_by(problem, longest_first), offsets, unlimited);
+  return offsets;
+}
+
+/// The buffers that take space in a section, largest first.
+std::vector<std::size_t> buffers_in(const Problem& problem, Index section,
+                                    std::span<const PlanBuffer> buffers) {
+  std::vector<std::size_t> found;
+  for (const Item& item : problem.items) {
+    const auto is_there = [&](Span piece) { return piece.meets({section, section + 1}); };
+    if (std::ranges::any_of(problem.pieces_of(item), is_there)) found.push_back(item.origin);
+  }
+  std::ranges::sort(found, {}, [&](std::size_t index) { return std::pair{~buffers[index].bytes, index}; });
+  return found;
+}
+
+}  // namespace
 
 Plan solve(std::span<const PlanBuffer> buffers, const PlanOptions& options) {
+  const auto start = std::chrono::steady_clock::now();
   std::vector<std::int64_t> moments;
   const Problem problem = make_problem(buffers, moments);
-  std::vector<Index> order(problem.items.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater{}, [&](Index i) { return problem.items[i].hull.length(); });
-  Offsets best;
-  Skyline{problem}.place(order, best);
+  const SectionBound fullest = fullest_section(problem, {0, problem.section_count()});
 
-  std::ranges::stable_sort(order, std::greater{}, [&](Index i) {
-    return std::pair{problem.items[i].is_pinned(), problem.items[i].bytes};
-  });
-  Offsets by_size(order.size());
-  Occupancy occupancy{problem};
-  for (const Index index : order) {
-    const Item& item = problem.items[index];
-    by_size[index] = item.is_pinned() ? item.pin : occupancy.lowest_fit(item);
-    occupancy.add(item, by_size[index]);
+  // One buffer may need more than any moment: through its pin, or because it is never live.
+  const auto least_end = [](const PlanBuffer& buffer) {
+    return static_cast<Bytes>(buffer.pinned_offset.value_or(0) + buffer.bytes);
+  };
+  const auto highest = std::ranges::max_element(buffers, {}, least_end);
+  const Bytes lower_bound = std::max(fullest.bytes, buffers.empty() ? 0 : least_end(*highest));
+  std::optional<Bytes> capacity;
+  if (options.capacity_bytes) {
+    capacity = static_cast<Bytes>(std::min<std::size_t>(*options.capacity_bytes, unbounded));
   }
-  if (problem.peak_of(by_size) < problem.peak_of(best)) best = by_size;
 
-  Plan plan;
-  const SectionBound fullest = fullest_section(problem);
-  plan.lower_bound_bytes = static_cast<std::size_t>(fullest.bytes);
-  for (const PlanBuffer& buffer : buffers) {
-    plan.offsets.push_back(buffer.pinned_offset.value_or(0));
-    plan.lower_bound_bytes = std::max(plan.lower_bound_bytes, plan.offsets.back() + buffer.bytes);
-  }
-  plan.peak_bytes = std::max(plan.lower_bound_bytes, static_cast<std::size_t>(problem.peak_of(best)));
+  Board board{problem, first_plan(problem), lower_bound, capacity};
+  Plan plan{.work_done = improve(board, options, start)};
+  plan.peak_bytes = static_cast<std::size_t>(board.peak());
+  plan.lower_bound_bytes = static_cast<std::size_t>(board.lower_bound());
+  if (!capacity || board.is_settled()) plan.fits = board.peak() <= capacity.value_or(unbounded);
+  plan.offsets.reserve(buffers.size());
+  for (const PlanBuffer& buffer : buffers) plan.offsets.push_back(buffer.pinned_offset.value_or(0));
   for (Index index = 0; index < problem.item_count(); ++index) {
-    plan.offsets[problem.items[index].origin] = static_cast<std::size_t>(best[index]);
+    plan.offsets[problem.items[index].origin] = static_cast<std::size_t>(board.offsets()[index]);
   }
-  for (const Index index : order) {
-    for (const Span piece : problem.pieces_of(problem.items[index])) {
-      if (piece.meets({fullest.section, fullest.section + 1})) {
-        plan.tightest_buffers.push_back(problem.items[index].origin);
-      }
-    }
+
+  const std::optional<Span> hardest = board.hardest_sections();
+  if (!hardest && lower_bound > fullest.bytes) {
+    plan.tightest_moment = highest->lifetime.lower;
+    plan.tightest_buffers = {static_cast<std::size_t>(highest - buffers.begin())};
+  } else if (!moments.empty()) {
+    const Index section = hardest ? fullest_section(problem, *hardest).section : fullest.section;
+    plan.tightest_moment = moments[section];
+    plan.tightest_buffers = buffers_in(problem, section, buffers);
   }
-  if (!moments.empty()) plan.tightest_moment = moments[fullest.section];
-  const std::size_t capacity_bytes = options.capacity_bytes.value_or(plan.peak_bytes);
-  if (plan.peak_bytes <= capacity_bytes) plan.fits = true;
-  if (plan.lower_bound_bytes > capacity_bytes) plan.fits = false;
   return plan;
 }
 
