@@ -10,6 +10,7 @@ endfunction()
 find_package(nlohmann_json REQUIRED)
 plimsoll_benchmark(plain_fit)
 plimsoll_benchmark(heap_scaling)
+plimsoll_benchmark(planner)
 
 find_package(Eigen3 3.4 CONFIG QUIET)
 find_package(OpenMP QUIET COMPONENTS CXX)

@@ -128,7 +128,13 @@ class Builder {
 
 Workload load_workload(const std::string& path, const std::optional<std::string>& recorded_device,
                        const Progress& progress) {
-  const auto reader = open_trace(path);
+  return load_workload(Input{path}, recorded_device, progress);
+}
+
+Workload load_workload(Input input, const std::optional<std::string>& recorded_device,
+                       const Progress& progress) {
+  const std::string path = input.path();
+  const auto reader = open_trace(std::move(input));
   Builder builder{*reader};
   std::map<std::uint64_t, std::string> device_names;
   std::optional<std::string> chosen;

@@ -7,6 +7,7 @@
 
 #include "analysis/progress.hpp"
 #include "base/labels.hpp"
+#include "trace/input.hpp"
 
 namespace plimsoll::detail {
 
@@ -41,5 +42,7 @@ struct Workload {
 Workload load_workload(const std::string& path,
                        const std::optional<std::string>& recorded_device = std::nullopt,
                        const Progress& progress = {});
+Workload load_workload(Input input, const std::optional<std::string>& recorded_device,
+                       const Progress& progress);
 
 }  // namespace plimsoll::detail

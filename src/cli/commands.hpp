@@ -7,7 +7,13 @@
 namespace plimsoll::cli {
 
 /// The command's exit statuses. Programs rely on the numbers.
-enum class ExitStatus : std::uint8_t { success = 0, does_not_fit = 1, bad_input = 2, run_time_failure = 3 };
+enum class ExitStatus : std::uint8_t {
+  success = 0,
+  does_not_fit = 1,
+  bad_input = 2,
+  run_time_failure = 3,
+  undecided = 4
+};
 
 struct DevicesArguments {
   bool check = false;

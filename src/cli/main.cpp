@@ -4,6 +4,7 @@
 
 #include "base/error.hpp"
 #include "cli/commands.hpp"
+#include "cli/plan_arguments.hpp"
 #include "cli/workspace_arguments.hpp"
 
 namespace plimsoll::cli {
@@ -21,7 +22,8 @@ ExitStatus status_of(ErrorCode code) {
 ExitStatus run(int argc, char** argv) {
   CLI::App app{"Plimsoll fills a GPU to a budget and knows that it fits.", "plimsoll"};
   app.set_version_flag("--version", std::string{"plimsoll "} + version());
-  app.footer("Exit status: 0 success, 1 does not fit, 2 bad usage or input, 3 failure at run time.");
+  app.footer(
+      "Exit status: 0 success, 1 does not fit, 2 bad usage or input, 3 failure at run time, 4 undecided.");
   app.require_subcommand(0, 1);
   bool json = false;
   app.add_flag("--json", json, json_help);
@@ -52,6 +54,10 @@ ExitStatus run(int argc, char** argv) {
   CLI::App* workspace_command = add_workspace_command(app, workspace);
   workspace_command->add_flag("--json", json, json_help);
 
+  PlanArguments plan;
+  CLI::App* plan_command = add_plan_command(app, plan);
+  plan_command->add_flag("--json", json, json_help);
+
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
@@ -62,6 +68,7 @@ ExitStatus run(int argc, char** argv) {
   if (devices_command->parsed()) return run_devices(devices);
   if (replay_command->parsed()) return run_replay(replay);
   if (workspace_command->parsed()) return run_workspace(workspace, json);
+  if (plan_command->parsed()) return run_plan(plan, json);
   std::fputs(app.help().c_str(), stderr);
   return ExitStatus::bad_input;
 }

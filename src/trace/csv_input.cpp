@@ -3,12 +3,22 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <boost/tokenizer.hpp>
+#include <regex>
 
 #include "base/error.hpp"
 #include "base/text.hpp"
 
 namespace plimsoll::detail {
+
+std::optional<std::uint64_t> to_grouped(std::string_view text) {
+  static const std::regex grouped{R"([1-9]\d{0,2}(,|\.| |'|\xC2\xA0|\xE2\x80\xAF)\d{3}(\1\d{3}){0,5})"};
+  static const std::regex ambiguous{R"(\d{1,3}[.,]000)"};
+  constexpr std::size_t longest_bytes = 64;
+  std::string digits{text.substr(0, longest_bytes)};
+  if (!std::regex_match(digits, grouped) || std::regex_match(digits, ambiguous)) return std::nullopt;
+  std::erase_if(digits, [](char c) { return c < '0' || c > '9'; });
+  return to_unsigned(digits);
+}
 
 CsvInput::CsvInput(Input& input, std::span<const std::string_view> required) : lines_{input} {
   while (lines_.number() < most_lines_before_header && lines_.next()) {
@@ -37,13 +47,22 @@ std::size_t CsvInput::column(std::string_view name) const {
 }
 
 void CsvInput::split(char separator) {
-  using Separator = boost::escaped_list_separator<char>;
   const std::string_view line = lines_.line();
-  cells_.clear();
-  for (const std::string& cell : boost::tokenizer<Separator, std::string_view::const_iterator>{
-           line, Separator{"", std::string(1, separator), "\""}}) {
-    cells_.emplace_back(trimmed(cell));
+  cells_.assign(1, {});
+  bool is_quoted = false;
+  for (std::size_t at = 0; at < line.size(); ++at) {
+    const char next = line[at];
+    if (is_quoted && line.substr(at, 2) == R"("")") {
+      cells_.back() += line[++at];
+    } else if (next == '"' && (is_quoted || trimmed(cells_.back()).empty())) {
+      is_quoted = !is_quoted;
+    } else if (next == separator && !is_quoted) {
+      cells_.emplace_back();
+    } else {
+      cells_.back() += next;
+    }
   }
+  for (std::string& cell : cells_) cell = std::string{trimmed(cell)};
 }
 
 bool CsvInput::next_row() {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -8,6 +9,10 @@
 #include "trace/line_input.hpp"
 
 namespace plimsoll::detail {
+
+/// Digits in groups of three, such as 37,632 or 1.048.576. Bytes have no fraction, so only the likes of 1.000
+/// could mean two things.
+std::optional<std::uint64_t> to_grouped(std::string_view text);
 
 /// The rows of a table as people and spreadsheets save it: with commas, semicolons, tabs or bars, with or
 /// without quotes, with any line ending, and with titles, comments and empty rows in between.
@@ -21,6 +26,8 @@ class CsvInput {
 
   /// The place of a column, named in lower case, or `absent`.
   [[nodiscard]] std::size_t column(std::string_view name) const;
+  /// In lower case.
+  [[nodiscard]] const std::vector<std::string>& header() const noexcept { return header_; }
 
   /// Moves to the next row that has content and does not repeat the header. False at the end.
   bool next_row();
@@ -32,6 +39,7 @@ class CsvInput {
   [[nodiscard]] int compare_width() const;
   /// The row is the last, and no line ending follows it.
   [[nodiscard]] bool is_unterminated() const noexcept { return lines_.is_unterminated(); }
+  [[nodiscard]] std::uint64_t line_number() const noexcept { return lines_.number(); }
   [[nodiscard]] std::string place() const { return lines_.place(); }
 
  private:

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <regex>
 
 #include "base/error.hpp"
 #include "base/text.hpp"
@@ -13,18 +12,6 @@ namespace plimsoll::detail {
 namespace {
 
 constexpr std::array<std::string_view, 3> required_columns{"action", "pointer", "size"};
-
-/// Digits in groups of three, such as 37,632 or 1.048.576. Bytes have no fraction, so only the likes of 1.000
-/// could mean two things.
-std::optional<std::uint64_t> to_grouped(std::string_view text) {
-  static const std::regex grouped{R"([1-9]\d{0,2}(,|\.| |'|\xC2\xA0|\xE2\x80\xAF)\d{3}(\1\d{3}){0,5})"};
-  static const std::regex ambiguous{R"(\d{1,3}[.,]000)"};
-  constexpr std::size_t longest_bytes = 64;
-  std::string digits{text.substr(0, longest_bytes)};
-  if (!std::regex_match(digits, grouped) || std::regex_match(digits, ambiguous)) return std::nullopt;
-  std::erase_if(digits, [](char c) { return c < '0' || c > '9'; });
-  return to_unsigned(digits);
-}
 
 class CsvReader final : public TraceReader {
  public:

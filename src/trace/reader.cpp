@@ -86,10 +86,11 @@ class BinaryReader final : public TraceReader {
 
 }  // namespace
 
-std::unique_ptr<TraceReader> open_trace(const std::string& path) {
-  Input input{path};
+std::unique_ptr<TraceReader> open_trace(const std::string& path) { return open_trace(Input{path}); }
+
+std::unique_ptr<TraceReader> open_trace(Input input) {
   const std::string_view start = input.peek(trace_magic.size()).substr(0, trace_magic.size());
-  if (start.empty()) fail(ErrorCode::bad_file, "{}: the file is empty", path);
+  if (start.empty()) fail(ErrorCode::bad_file, "{}: the file is empty", input.path());
   if (trace_magic.starts_with(start)) return std::make_unique<BinaryReader>(std::move(input));
   return make_csv_reader(std::move(input));
 }

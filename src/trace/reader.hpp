@@ -32,6 +32,7 @@ class TraceReader {
 
 /// Reads Plimsoll's own format or RMM's CSV log, plain or gzip, whatever the file is called.
 std::unique_ptr<TraceReader> open_trace(const std::string& path);
+std::unique_ptr<TraceReader> open_trace(Input input);
 
 std::unique_ptr<TraceReader> make_csv_reader(Input input);
 

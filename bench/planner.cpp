@@ -1,0 +1,146 @@
+// The static planner, with default settings on all cores.
+//
+// Usage: bench_planner million | perfect [SEED] | fit CAPACITY FILE... | least SECONDS FILE...
+
+#include <fmt/core.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <ctime>
+#include <filesystem>
+#include <plimsoll/size.hpp>
+
+#include "analysis/plan_table.hpp"
+#include "placement/planner/effort.hpp"
+
+namespace {
+
+namespace pl = plimsoll;
+using namespace std::chrono_literals;
+using Buffers = std::vector<pl::PlanBuffer>;
+using pl::detail::planner::Dice;
+
+constexpr std::size_t perfect_count = 500;
+
+/// Prints a row, and returns the seconds that it took.
+double measure(const std::string& name, const Buffers& buffers, const pl::PlanOptions& options) {
+  const auto over = [](const pl::Plan& plan, std::size_t bound) {
+    return 100 * static_cast<double>(plan.peak_bytes - bound) / static_cast<double>(bound);
+  };
+  const std::clock_t cpu_start = std::clock();
+  const auto start = std::chrono::steady_clock::now();
+  const pl::Plan plan = pl::make_plan(buffers, options);
+  const double seconds = std::chrono::duration<double>{std::chrono::steady_clock::now() - start}.count();
+  const char* verdict = plan.is_optimal() ? "optimal" : "";
+  if (options.capacity_bytes) verdict = plan.fits == true ? "fits" : "DOES NOT FIT";
+  fmt::print("{:<26} {:>8} buffers {:9.5f}% over the bound {:7.3f} s {:7.3f} CPU s  {}\n", name,
+             buffers.size(), over(plan, plan.lower_bound_bytes), seconds,
+             static_cast<double>(std::clock() - cpu_start) / CLOCKS_PER_SEC, verdict);
+  std::fflush(stdout);
+  return seconds;
+}
+
+/// Cuts a rectangle again and again, in time or in address. The larger of several pieces is cut next.
+Buffers cut_rectangle(Dice& dice, std::int64_t duration, std::size_t bytes) {
+  Buffers pieces{{{0, duration}, bytes}};
+  const auto length_of = [](const pl::PlanBuffer& piece) {
+    return piece.lifetime.upper - piece.lifetime.lower;
+  };
+  const auto area_of = [&](std::size_t index) {
+    return static_cast<std::size_t>(length_of(pieces[index])) * pieces[index].bytes;
+  };
+  while (pieces.size() < perfect_count) {
+    const auto any = [&] { return dice.below(pieces.size()); };
+    pl::PlanBuffer& piece = pieces[std::ranges::max({any(), any(), any(), any()}, {}, area_of)];
+    pl::PlanBuffer rest = piece;
+    if (dice.chance(0.5)) {
+      if (length_of(piece) < 2) continue;
+      piece.lifetime.upper = rest.lifetime.lower += 1 + dice.below(length_of(piece) - 1);
+    } else {
+      if (piece.bytes < 2) continue;
+      piece.bytes = 1 + dice.below(piece.bytes - 1);
+      rest.bytes -= piece.bytes;
+    }
+    pieces.push_back(rest);
+  }
+  return pieces;
+}
+
+/// Fills a rectangle from the bottom up, so that no straight cut takes it apart.
+Buffers lay_bricks(Dice& dice) {
+  constexpr std::size_t top = 1600;
+  std::vector<std::size_t> heights(150);
+  Buffers bricks;
+  for (auto low = heights.begin(); *low < top; low = std::ranges::min_element(heights)) {
+    const auto wall = std::find_if(low, heights.end(), [&](std::size_t height) { return height != *low; });
+    const auto end = low + std::min<std::ptrdiff_t>(wall - low, 1 + dice.below(30));
+    std::size_t height = std::min(top, *low + 1 + dice.below(100U));
+    if (low != heights.begin() && low[-1] <= *low + 100 && dice.chance(0.6)) height = low[-1];
+    bricks.push_back({{low - heights.begin(), end - heights.begin()}, height - *low});
+    std::fill(low, end, height);
+  }
+  return bricks;
+}
+
+void measure_perfect(std::uint64_t seed) {
+  Dice dice{seed};
+  const auto run = [&](const char* name, Buffers buffers) {
+    dice.shuffle(buffers);
+    measure(name, buffers, {.time_limit = 5s});
+  };
+  run("cuts of 10,000 x 1,048,576", cut_rectangle(dice, 10'000, 1U << 20U));
+  run("cuts of 1,000 x 4,096", cut_rectangle(dice, 1000, 4096));
+  run("cuts of 100 x 256", cut_rectangle(dice, 100, 256));
+  run("bricks", lay_bricks(dice));
+}
+
+/// Lifetimes of up to 2^17 arrivals and sizes of up to 16 MiB, both spread evenly over their orders of
+/// magnitude.
+void measure_million() {
+  Dice dice{1};
+  Buffers buffers(1'000'000);
+  std::int64_t moment = 0;
+  for (pl::PlanBuffer& buffer : buffers) {
+    buffer.lifetime = {moment, moment + 1 + dice.below(std::int64_t{2} << dice.below(17))};
+    buffer.bytes = 1 + dice.below(std::size_t{256} << dice.below(17));
+    ++moment;
+  }
+  measure("first plan", buffers, {.time_limit = 0s});
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  fmt::print("peak resident memory: {} MiB\n", usage.ru_maxrss / 1024);
+}
+
+void measure_files(std::span<const std::string> paths, const pl::PlanOptions& options) {
+  double seconds = 0;
+  for (const std::string& path : paths) {
+    seconds +=
+        measure(std::filesystem::path{path}.filename(), pl::detail::load_plan_table(path).buffers, options);
+  }
+  fmt::print("together: {:.3f} s\n", seconds);
+}
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  const std::vector<std::string> words(argv + 1, argv + argc);
+  const std::string mode = words.empty() ? "" : words[0];
+  if (mode == "million") {
+    measure_million();
+  } else if (mode == "perfect") {
+    measure_perfect(words.size() > 1 ? std::stoull(words[1]) : 1);
+  } else if (mode == "fit" && words.size() > 2) {
+    measure_files(std::span{words}.subspan(2), {.capacity_bytes = pl::parse_size(words[1])});
+  } else if (mode == "least" && words.size() > 2) {
+    measure_files(std::span{words}.subspan(2), {.time_limit = std::stoi(words[1]) * 1s});
+  } else {
+    std::fputs(
+        "usage: bench_planner million | perfect [SEED] | fit CAPACITY FILE... | least SECONDS FILE...\n",
+        stderr);
+    return 2;
+  }
+  return 0;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  return 1;
+}
