@@ -45,6 +45,7 @@ class BandRepair final : public Method {
     lift(capacity);
     double& band_size = band_sizes_[improves ? 1 : 0];
     const auto [below, band, above] = cut(choose_centre(dice), static_cast<std::size_t>(band_size), dice);
+    if (!improves) capacity -= keep_slack(band);
     const Problem part = part_of(problem_, band);
     auto outcome = ExactSearch::Outcome::undecided;
     if (ExactSearch::suits(part)) {
@@ -90,6 +91,14 @@ class BandRepair final : public Method {
       pile_.raise(problem_.items[index], -highest_[index]);
     }
     order_ = order_by(problem_, [&](Index index) { return level_of(index); });
+  }
+
+  /// Lowers everything by the least slack in the band, so that stirring cannot use up what was won there.
+  Bytes keep_slack(const std::vector<Index>& band) noexcept {
+    Bytes slack = unbounded;
+    for (const Index index : band) slack = std::min(slack, highest_[index] - lowest_[index]);
+    for (Bytes& highest : highest_) highest -= slack;
+    return slack;
   }
 
   /// Of two items that meet, the upper has the higher level.

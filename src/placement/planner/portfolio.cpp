@@ -41,9 +41,9 @@ std::unique_ptr<Method> make_portfolio(const Problem& problem, RecipeShare recip
   if (is_small) portfolio->add(make_restarts(problem), 2);
   if (!is_small && seeks_core) portfolio->add(make_core_first(problem), 4);
   if (problem.items.size() <= 8 * ExactSearch::most_items) {
-    portfolio->add(make_coalescing(problem), is_small ? 3 : 1);
+    portfolio->add(make_coalescing(problem), is_small ? 6 : 1);
   }
-  portfolio->add(make_band_repair(problem), is_small ? 3 : 2);
+  portfolio->add(make_band_repair(problem), is_small ? 4 : 2);
   return portfolio;
 }
 
