@@ -86,15 +86,14 @@ struct PlanReport {
   }
 
   void print_as_json() const {
-    const auto or_null = [](const auto& value) { return value ? Json(*value) : Json(); };
     Json blamed = Json::array();
     for (const std::size_t index : plan.tightest_buffers) blamed.push_back(table.ids[index]);
     Json object{
-        {"fits", or_null(plan.fits)},
+        {"fits", value_or_null(plan.fits)},
         {"peak_bytes", plan.peak_bytes},
         {"lower_bound_bytes", plan.lower_bound_bytes},
         {"optimal", plan.is_optimal()},
-        {"capacity_bytes", or_null(capacity_bytes)},
+        {"capacity_bytes", value_or_null(capacity_bytes)},
         {"buffers", table.buffers.size()},
         {"blame", plan.fits == false ? Json{{"moment", plan.tightest_moment}, {"buffers", blamed}} : Json()},
         {"seconds", seconds},
