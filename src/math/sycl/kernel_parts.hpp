@@ -168,9 +168,25 @@ SplitRow<I> split_row(const Csr<T, I>& a, std::int64_t index, bool is_lower) {
   return {{is_stored ? place + 1 : place, end}, diagonal};
 }
 
+/// Four products at a time are summed apart from the rest, which keeps the adder busy.
+template <class T, class I>
+T multiply_row(const Csr<T, I>& a, Span<I> entries, const T* x) {
+  const auto term = [&](std::int64_t at) { return a.values[at] * x[a.columns[at]]; };
+  T sum{};
+  std::int64_t place = entries.begin;
+  for (; place + 4 <= entries.end; place += 4)
+    sum += (term(place) + term(place + 1)) + (term(place + 2) + term(place + 3));
+  if (place + 2 <= entries.end) {
+    sum = (sum + term(place)) + term(place + 1);
+    place += 2;
+  }
+  return place < entries.end ? sum + term(place) : sum;
+}
+
 /// The products of some entries of `a` with `Width` columns of `x`, which begins at the first of them.
 template <std::size_t Width, class T, class I>
 std::array<T, Width> multiply_tile(const Csr<T, I>& a, Span<I> entries, const Dense<T>& x) {
+  if (Width == 1 && x.row_step == 1) return {multiply_row(a, entries, x.values)};
   std::array<T, Width> sums{};
   for (I place = entries.begin; place < entries.end; ++place) {
     const T value = a.values[place];

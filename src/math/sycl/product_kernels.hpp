@@ -53,13 +53,13 @@ struct VectorByParts : Product<T, I> {
       I begin = this->a.row_offsets[mine.begin];
       for (std::int64_t row = mine.begin; row < mine.end; ++row) {
         const I end = this->a.row_offsets[row + 1];
-        store(row, dot({begin, end}));
+        store(row, multiply_row(this->a, {begin, end}, this->x.values));
         begin = end;
       }
     } else {
       for (std::int64_t row = mine.begin; row < mine.end; ++row) {
         const auto [others, diagonal] = split_row(this->a, row, this->is_lower);
-        store(row, dot(others) + this->diagonal_term(diagonal, row, 0));
+        store(row, multiply_row(this->a, others, this->x.values) + this->diagonal_term(diagonal, row, 0));
       }
     }
   }
@@ -67,22 +67,6 @@ struct VectorByParts : Product<T, I> {
  private:
   void store(std::int64_t row, T sum) const {
     this->y.values[row] = blend(this->alpha * sum, this->beta, this->y.values[row]);
-  }
-
-  /// Two sums keep the adder busy.
-  [[nodiscard]] T dot(Span<I> entries) const {
-    const auto term = [&](std::int64_t at) {
-      return this->a.values[at] * this->x.values[this->a.columns[at]];
-    };
-    T even{};
-    T odd{};
-    std::int64_t place = entries.begin;
-    for (; place + 1 < entries.end; place += 2) {
-      even += term(place);
-      odd += term(place + 1);
-    }
-    if (place < entries.end) even += term(place);
-    return even + odd;
   }
 
   void scatter(Span<std::int64_t> mine, std::int64_t part) const {
