@@ -38,7 +38,8 @@ std::unique_ptr<Method> make_portfolio(const Problem& problem, RecipeShare recip
   auto portfolio = std::make_unique<Portfolio>();
   const bool is_small = ExactSearch::suits(problem);
   portfolio->add(make_reordering(problem, recipes), is_small ? 1 : 4);
-  if (is_small) portfolio->add(make_restarts(problem), 2);
+  // With few items the best plan is soon found, and what remains is its proof.
+  if (is_small) portfolio->add(make_restarts(problem), problem.items.size() <= 64 ? 30 : 2);
   if (!is_small && seeks_core) portfolio->add(make_core_first(problem), 4);
   if (problem.items.size() <= 8 * ExactSearch::most_items) {
     portfolio->add(make_coalescing(problem), is_small ? 6 : 1);

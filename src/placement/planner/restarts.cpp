@@ -19,13 +19,18 @@ class Restarts final : public Method {
   explicit Restarts(const Problem& problem) : problem_{problem}, search_{problem} {}
 
   void step(Standing& standing, Dice& dice, Meter& meter) override {
-    // The lower bound is often the easiest aim, as a search without slack sees its mistakes at once. Just
-    // under the best plan is where a proof of optimality comes from.
+    // A plan comes soonest from short runs, and often at the lower bound, as a search without slack sees its
+    // mistakes at once. A proof takes one long run just under the best plan. Each kind gets half of the work.
+    const bool is_long = long_steps_ < short_steps_;
     Bytes capacity = standing.enough;
-    if (!standing.has_capacity && dice.chance(0.4)) {
-      capacity = standing.peak - 1 - (dice.chance(0.5) ? dice.part_of(standing.peak - 1 - capacity) : 0);
+    if (!standing.has_capacity && (is_long || dice.chance(0.3))) {
+      capacity = standing.peak - 1 - (is_long ? 0 : dice.part_of(standing.peak - 1 - capacity));
     }
-    const auto outcome = search_.run(capacity, 100 * luby(++run_count_), dice, meter);
+    const std::uint64_t steps_before = meter.steps();
+    const auto outcome =
+        search_.run(capacity, is_long ? long_failures_ : 100 * luby(++run_count_), dice, meter);
+    (is_long ? long_steps_ : short_steps_) += meter.steps() - steps_before;
+    if (is_long && outcome == ExactSearch::Outcome::undecided && !meter.is_spent()) long_failures_ *= 2;
     if (outcome == ExactSearch::Outcome::impossible) standing.raise_lower_bound(capacity + 1);
     if (outcome == ExactSearch::Outcome::found) offer_compacted(problem_, search_.offsets(), standing);
   }
@@ -34,6 +39,9 @@ class Restarts final : public Method {
   const Problem& problem_;
   ExactSearch search_;
   std::uint64_t run_count_ = 0;
+  std::uint64_t long_failures_ = 200;
+  std::uint64_t long_steps_ = 0;
+  std::uint64_t short_steps_ = 0;
 };
 
 }  // namespace
