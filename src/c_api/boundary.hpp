@@ -50,6 +50,10 @@ plimsoll_status guarded(Body body) noexcept {
   }
 }
 
+inline std::optional<bool> choice_of(plimsoll_switch value) {
+  return value == PLIMSOLL_DEFAULT ? std::nullopt : std::optional{value == PLIMSOLL_ON};
+}
+
 template <class T>
 T& required(T* pointer, const char* name) {
   if (pointer == nullptr) [[unlikely]] {

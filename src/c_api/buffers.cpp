@@ -17,7 +17,7 @@ using plimsoll::detail::RawBuffer;
 plimsoll::BufferOptions convert(const plimsoll_buffer_options* given) {
   const auto theirs = plimsoll::c_api::read_struct(given);
   return {theirs.label != nullptr ? theirs.label : "",
-          theirs.strict == PLIMSOLL_DEFAULT ? std::nullopt : std::optional{theirs.strict == PLIMSOLL_ON}};
+          plimsoll::c_api::choice_of(static_cast<plimsoll_switch>(theirs.strict))};
 }
 
 plimsoll::detail::RawView open_view(const plimsoll_buffer* buffer, const plimsoll::Stream* stream,

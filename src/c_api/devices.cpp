@@ -10,14 +10,10 @@ using plimsoll::c_api::write_struct;
 
 const plimsoll::Device& device_of(const plimsoll_device* device) { return required(device, "device").value; }
 
-std::optional<bool> convert(plimsoll_switch value) {
-  return value == PLIMSOLL_DEFAULT ? std::nullopt : std::optional{value == PLIMSOLL_ON};
-}
-
 plimsoll::DeviceOptions convert(const plimsoll_device_options& theirs) {
   plimsoll::DeviceOptions options{.initial_bytes = theirs.initial_bytes,
-                                  .debug = convert(theirs.debug),
-                                  .map_pages = convert(theirs.map_pages)};
+                                  .debug = plimsoll::c_api::choice_of(theirs.debug),
+                                  .map_pages = plimsoll::c_api::choice_of(theirs.map_pages)};
   if (theirs.budget != nullptr && theirs.budget_bytes != 0) {
     plimsoll::detail::fail(plimsoll::ErrorCode::invalid_argument, "set budget or budget_bytes, not both");
   }

@@ -65,19 +65,14 @@ std::ptrdiff_t count_of(const Json& outcomes, std::string_view result) {
       outcomes, [&](const Json& outcome) { return outcome["result"].get<std::string>() == result; });
 }
 
-std::vector<std::string_view> kinds_of(const DeviceInfo& info) {
-  std::vector<std::string_view> names(info.kinds.size());
-  std::ranges::transform(info.kinds, names.begin(), detail::name_of);
-  return names;
-}
-
 void print_device(const DeviceInfo& info, const Json& outcomes) {
   fmt::print("{:<8} {}, {}\n", info.name, info.product, format_size(info.total_bytes));
   const auto line = [](const std::string& text) { fmt::print("{:<8} {}\n", "", text); };
   line(info.maps_pages ? fmt::format("maps pages of {} and up: what fits the budget is granted",
                                      format_size(info.page_bytes))
                        : "cannot map pages: fragmentation can make a request fail below the budget");
-  line(fmt::format("kinds: {}; built on {}", fmt::join(kinds_of(info), ", "), info.memory_model));
+  line(fmt::format("kinds: {}; built on {}", fmt::join(detail::names_of_kinds(info), ", "),
+                   info.memory_model));
   if (info.largest_block_bytes != 0)
     line(fmt::format("one allocation has {} at most", format_size(info.largest_block_bytes)));
   if (info.uses_host_pointers) line("its kernels use any host pointer");
@@ -119,7 +114,7 @@ ExitStatus run_devices(const DevicesArguments& arguments) {
                                                        {"uses_host_pointers", info.uses_host_pointers},
                                                        {"largest_block_bytes", info.largest_block_bytes},
                                                        {"memory_model", info.memory_model},
-                                                       {"kinds", kinds_of(info)}});
+                                                       {"kinds", detail::names_of_kinds(info)}});
     if (arguments.check) device["checks"] = outcomes;
     if (!arguments.json) print_device(info, outcomes);
   }

@@ -8,6 +8,13 @@
 
 namespace plimsoll::detail {
 
+std::vector<std::string_view> names_of_kinds(const DeviceInfo& info) {
+  std::vector<std::string_view> names;
+  names.reserve(info.kinds.size());
+  for (const MemoryKind kind : info.kinds) names.push_back(name_of(kind));
+  return names;
+}
+
 std::string_view name_of(MemoryKind kind) noexcept {
   switch (kind) {
     case MemoryKind::device: return "device";
@@ -29,10 +36,8 @@ Pools::Pool& Pools::for_options(const AllocateOptions& options) {
     fail(ErrorCode::invalid_argument, "shared-address memory comes from a SharedRange, not from allocate");
   }
   if (!info.has(options.kind)) {
-    std::vector<std::string_view> names(info.kinds.size());
-    std::ranges::transform(info.kinds, names.begin(), name_of);
     fail(ErrorCode::unsupported, "{} has no {} memory; its kinds are: {}", info.name, name_of(options.kind),
-         fmt::join(names, ", "));
+         fmt::join(names_of_kinds(info), ", "));
   }
   return get({options.kind, options.affinity, options.read_mostly}, false);
 }

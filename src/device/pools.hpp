@@ -71,5 +71,6 @@ class Pools {
 };
 
 std::string_view name_of(MemoryKind kind) noexcept;
+std::vector<std::string_view> names_of_kinds(const DeviceInfo& info);
 
 }  // namespace plimsoll::detail

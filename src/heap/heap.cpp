@@ -55,7 +55,8 @@ bool Heap::deallocate(Address address, const ActiveStream* stream) {
     // The block's bytes were ready only in the order of the stream that allocated them.
     Marks marks;
     marks.add(owner->timeline, link->stamp);
-    const Extras& extras = owner->extras_of(link);
+    static const Extras none;
+    const Extras& extras = (link->flags & Lane::has_extras) != 0 ? owner->extras_of(link) : none;
     for (const auto& [timeline, epoch] : extras.uses)
       marks.add(timeline, epoch != 0 ? epoch : timeline->latest_epoch());
 

@@ -125,6 +125,8 @@ class Heap {
   struct Demand;
   struct Verdict;
   struct DriverLimit;
+  /// One try, within the most that the driver has shown it will give.
+  using Step = std::function<Verdict(std::size_t ceiling_bytes)>;
 
   void wake_waiters() noexcept {
     if (waiters_.load(std::memory_order_relaxed) != 0) [[unlikely]] {
@@ -135,10 +137,8 @@ class Heap {
 
   /// Repeats `step`, with the mutex held, until it succeeds: after queued work, reclaimers and other threads.
   /// False if the request has a fallback and there is no room.
-  template <class Step>
-  bool insist(const Demand& demand, Step step);
-  template <class Step>
-  Verdict try_once(const Demand& demand, DriverLimit& driver, Step& step);
+  bool insist(const Demand& demand, const Step& step);
+  Verdict try_once(const Demand& demand, DriverLimit& driver, const Step& step);
   /// Has the account's other heaps release the free pages that a refused demand lacks.
   Verdict ask_tenants(const Demand& demand, Verdict refusal, std::size_t limit_bytes);
   /// Calls `visit` for each heap of the scope, with its lanes locked. The caller holds the mutex and no lane.

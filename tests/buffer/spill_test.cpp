@@ -17,16 +17,6 @@ std::vector<Buffer<std::uint32_t>> blank_buffers(std::size_t count, std::size_t 
   return buffers;
 }
 
-template <class Request>
-std::string shortage_of(Request request) {
-  try {
-    request();
-  } catch (const OutOfMemory& error) {
-    return error.what();
-  }
-  return "granted";
-}
-
 TEST_P(Spills, TwelveBuffersTakeTurnsInTheRoomOfFour) {
   const Device device = open_spilling(64_MiB);
   const Stream stream = device.make_stream();

@@ -6,16 +6,6 @@
 namespace plimsoll::test {
 namespace {
 
-template <class Request>
-std::string refusal_of(Request request) {
-  try {
-    std::ignore = request();
-  } catch (const OutOfMemory& error) {
-    return error.what();
-  }
-  return "granted";
-}
-
 class Kinds : public Rig {
  protected:
   /// Managed memory is left to simulated devices and processors.
@@ -87,7 +77,7 @@ TEST_P(Kinds, FourPinnedBlocksFitTightlyAndAreReturned) {
   };
   const std::array blocks{allocate(), allocate(), allocate(), allocate()};
   EXPECT_EQ(system().statistics().held_bytes, 520_MiB);
-  EXPECT_THAT(refusal_of(allocate), testing::AllOf(HasSubstr("\"system\""), HasSubstr("650 MiB")));
+  EXPECT_THAT(shortage_of(allocate), testing::AllOf(HasSubstr("\"system\""), HasSubstr("650 MiB")));
   for (void* block : blocks) device.deallocate(block, stream);
   EXPECT_EQ(device.trim({.wait = true}), 520_MiB);
   EXPECT_EQ(system().statistics().held_bytes, 0U);
@@ -126,15 +116,15 @@ TEST_P(Kinds, OverflowGoesToTheHostOnRequestAndIsCounted) {
     EXPECT_EQ(device.statistics().overflow_bytes, 6_MiB);
     EXPECT_EQ(system().statistics().live_bytes, 6_MiB);
     system().set_budget(8_MiB);
-    EXPECT_THAT(refusal_of(allocate), HasSubstr("overflow memory"));
+    EXPECT_THAT(shortage_of(allocate), HasSubstr("overflow memory"));
     device.deallocate(outside, stream);
     EXPECT_EQ(device.statistics().overflow_bytes, 0U);
     EXPECT_EQ(device.statistics().overflows, 1U);
   } else {
-    EXPECT_THAT(refusal_of(allocate), HasSubstr("cannot overflow"));
+    EXPECT_THAT(shortage_of(allocate), HasSubstr("cannot overflow"));
   }
   // Where the device's memory is the host's, more of the same is no cure.
-  const std::string refusal = refusal_of([&] { return device.allocate_block(6_MiB, stream); });
+  const std::string refusal = shortage_of([&] { return device.allocate_block(6_MiB, stream); });
   EXPECT_EQ(refusal.find("overflow") != std::string::npos,
             device.info().has(MemoryKind::pinned) && !device.info().shares_host_memory)
       << refusal;
@@ -222,13 +212,13 @@ TEST_P(OtherDevices, TheCapOnOneAllocationIsNamed) {
         info.largest_block_bytes = 256_MiB;
       }));
   const Stream stream = device.make_stream();
-  EXPECT_THAT(refusal_of([&] { return device.allocate_block(300_MiB, stream); }),
+  EXPECT_THAT(shortage_of([&] { return device.allocate_block(300_MiB, stream); }),
               HasSubstr("cap of 256 MiB"));
-  EXPECT_THAT(refusal_of([&] { return device.reserve(300_MiB); }), HasSubstr("cap of 256 MiB"));
+  EXPECT_THAT(shortage_of([&] { return device.reserve(300_MiB); }), HasSubstr("cap of 256 MiB"));
   EXPECT_FALSE(device.would_fit(300_MiB));
   const auto allocate = [&] { return device.allocate_block(250_MiB, stream); };
   const std::array blocks{allocate(), allocate(), allocate(), allocate()};
-  EXPECT_THAT(refusal_of(allocate), HasSubstr("The budget is 1 GiB"));
+  EXPECT_THAT(shortage_of(allocate), HasSubstr("The budget is 1 GiB"));
   for (const Block& block : blocks) device.deallocate(block, stream);
 }
 
@@ -255,9 +245,9 @@ TEST_P(OtherDevices, TwoContextsOfOneCardShareItsBudget) {
                                  {.account = detail::Access::core(first).account()}));
   std::optional<Array<char>> block{std::in_place, first, 24_MiB, first.default_stream()};
   const auto allocate = [&] { return Array<char>{second, 24_MiB, second.default_stream()}; };
-  EXPECT_THAT(refusal_of(allocate), HasSubstr("24 MiB live"));
+  EXPECT_THAT(shortage_of(allocate), HasSubstr("24 MiB live"));
   block.reset();
-  EXPECT_EQ(refusal_of(allocate), "granted");
+  EXPECT_EQ(shortage_of(allocate), "granted");
   EXPECT_LE(first.statistics().peak_held_bytes, 32_MiB);
 }
 

@@ -74,6 +74,17 @@ void validate(const Device& device);
 /// For what a driver does in the background.
 bool eventually(const std::function<bool()>& condition);
 
+/// The message of the request's OutOfMemory.
+template <class Request>
+std::string shortage_of(Request request) {
+  try {
+    (void)request();
+  } catch (const OutOfMemory& error) {
+    return error.what();
+  }
+  return "granted";
+}
+
 MATCHER_P(HasCode, code, "") { return arg.code() == code; }
 
 inline auto throws_error(ErrorCode code, const std::string& text = "") {
