@@ -62,7 +62,7 @@ void add_devices(const Family& family, DeviceList& list) {
   }
 }
 
-[[noreturn]] void refuse(std::string_view name, const DeviceList& list) {
+[[noreturn]] void refuse_name(std::string_view name, const DeviceList& list) {
   std::vector<std::string> notes;
   notes.reserve(list.devices.size() + list.unavailable.size());
   for (const DeviceInfo& device : list.devices) {
@@ -112,7 +112,7 @@ std::string resolve_device(std::string_view name) {
     if (!matches.empty()) return matches[settings::local_rank() % matches.size()];
   }
   if (wanted == "auto") return "host:0";
-  refuse(wanted, list);
+  refuse_name(wanted, list);
 }
 
 std::shared_ptr<Driver> open_driver(const std::string& name, bool map_pages) {

@@ -264,7 +264,7 @@ std::string_view exports(const Driver& driver) {
   return driver.capabilities().exports_pages ? "" : "page export";
 }
 
-constexpr std::array checks{
+constexpr std::array all_conformance_checks{
     ConformanceCheck{"reports_its_memory", always, reports_its_memory},
     ConformanceCheck{"chunks_hold_data", always, chunks_hold_data},
     ConformanceCheck{"copies_rows", always, copies_rows},
@@ -289,6 +289,6 @@ constexpr std::array checks{
 
 }  // namespace
 
-std::span<const ConformanceCheck> conformance_checks() { return checks; }
+std::span<const ConformanceCheck> conformance_checks() { return all_conformance_checks; }
 
 }  // namespace plimsoll::detail
