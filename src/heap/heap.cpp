@@ -225,7 +225,10 @@ void Heap::refund_charge(std::size_t bytes, LabelId label) noexcept {
   {
     const std::lock_guard lock{mutex_};
     const auto found = charges_.find(label);
-    if (found != charges_.end() && (found->second -= bytes) == 0) charges_.erase(found);
+    if (found != charges_.end()) {
+      found->second -= bytes;
+      if (found->second == 0) charges_.erase(found);
+    }
     reserved_bytes_ -= bytes;
     store_.account.refund(bytes);
   }
