@@ -5,7 +5,7 @@ if(PLIMSOLL_USE_CUDA_TOOLKIT AND NOT PLIMSOLL_SANITIZE)
   check_language(CUDA)
   if(CMAKE_CUDA_COMPILER)
     if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
-      set(CMAKE_CUDA_ARCHITECTURES 75) # Newer cards compile its PTX when they load it.
+      set(CMAKE_CUDA_ARCHITECTURES 75-virtual) # Each card compiles this PTX when it first loads it.
     endif()
     set(CMAKE_CUDA_STANDARD 17)
     enable_language(CUDA)

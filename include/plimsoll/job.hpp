@@ -195,8 +195,9 @@ class PLIMSOLL_API Job {
   JobArray<T> declare(Role role, std::string_view name, std::size_t count, const void* pointer = nullptr) {
     static_assert(std::is_trivially_copyable_v<T>, "a job runs no constructors or destructors");
     static_assert(alignof(T) <= 256, "a job aligns to 256 bytes");
-    return JobArray<T>{declare_any({role, name, count, sizeof(T), detail::element_of<std::remove_const_t<T>>(),
-                                    std::is_const_v<T>, pointer})};
+    return JobArray<T>{
+        declare_any({role, name, count, sizeof(T), detail::element_of<std::remove_const_t<T>>(),
+                     std::is_const_v<T>, pointer})};
   }
   [[nodiscard]] AnyJobArray declare_any(const detail::job::Declaration& declaration);
   JobStep copy_bytes(const Stream& stream, const AnyJobArray& to, const AnyJobArray& from);
@@ -209,8 +210,8 @@ class PLIMSOLL_API Job {
 /// The largest size from `least` to `most` for which the job that `describe` declares meets the limit in
 /// `options`, or nothing. It plans about 2 log2(size) jobs, none of more than twice that size, and reserves
 /// none. If a larger job can need less than a smaller one, the result fits but may not be the largest.
-PLIMSOLL_API std::optional<std::size_t> largest_job_size(const Device& device, std::size_t least,
-                                                         std::size_t most, const JobOptions& options,
-                                                         const std::function<void(Job&, std::size_t)>& describe);
+PLIMSOLL_API std::optional<std::size_t> largest_job_size(
+    const Device& device, std::size_t least, std::size_t most, const JobOptions& options,
+    const std::function<void(Job&, std::size_t)>& describe);
 
 }  // namespace plimsoll

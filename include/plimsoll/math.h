@@ -230,6 +230,8 @@ typedef struct plimsoll_operation_options {
   const char* label;
   plimsoll_checks checks;
   int use_once;
+  /* Later runs of spgemm find the columns of c as the first left them. A size_t leaves no padding. */
+  size_t reuses_columns;
 } plimsoll_operation_options;
 #define PLIMSOLL_OPERATION_OPTIONS_INIT PLIMSOLL_ZEROED(plimsoll_operation_options)
 

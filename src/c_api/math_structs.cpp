@@ -110,7 +110,8 @@ math::Options options_from(const plimsoll_operation_options* given) {
           theirs.use_once != 0,
           theirs.algorithm != nullptr ? theirs.algorithm : "",
           checks[enumerator(theirs.checks, PLIMSOLL_CHECK_INDICES, "level of checks")],
-          theirs.label != nullptr ? theirs.label : ""};
+          theirs.label != nullptr ? theirs.label : "",
+          theirs.reuses_columns != 0};
 }
 
 math::Arguments arguments_from(const plimsoll_arguments* given) {

@@ -180,6 +180,8 @@ bool DeviceCore::reclaim(const Shortage& shortage) {
   std::unique_lock lock{mutex_};
   const PressureCallback callback = pressure_callback_;
   lock.unlock();
+  ++callback_depth;
+  const ScopeExit leave{[] { --callback_depth; }};
   return callback && callback(shortage);
 }
 

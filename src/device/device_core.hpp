@@ -120,6 +120,8 @@ class DeviceCore final : public std::enable_shared_from_this<DeviceCore>, privat
 
   std::size_t trim(const TrimOptions& options);
   void set_pressure_callback(PressureCallback callback);
+  /// Of this thread, and of any device.
+  [[nodiscard]] static bool is_in_pressure_callback() noexcept { return callback_depth != 0; }
   [[nodiscard]] Statistics statistics();
   [[nodiscard]] std::vector<Holder> holders();
 
@@ -206,6 +208,8 @@ class DeviceCore final : public std::enable_shared_from_this<DeviceCore>, privat
 
   bool collect() override { return arenas_.reap(true) != 0; }
   bool reclaim(const Shortage& shortage) override;
+
+  static inline thread_local unsigned callback_depth = 0;
 
   Origin origin_;
   bool is_instrumented_;

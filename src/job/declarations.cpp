@@ -144,8 +144,8 @@ JobStep Core::copy(const Stream& stream, const AnyJobArray& to, const AnyJobArra
   const Stretch target = stretch_of(to);
   const Stretch source = stretch_of(from);
   if (target.bytes != source.bytes) {
-    reject("cannot copy {} bytes of {} to {} bytes of {}", source.bytes, in_quotes(arrays_[source.array].name),
-           target.bytes, in_quotes(arrays_[target.array].name));
+    reject("cannot copy {} bytes of {} to {} bytes of {}", source.bytes,
+           in_quotes(arrays_[source.array].name), target.bytes, in_quotes(arrays_[target.array].name));
   }
   if (target.array == source.array && target.offset < source.offset + source.bytes &&
       source.offset < target.offset + target.bytes) {

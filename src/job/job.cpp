@@ -19,15 +19,17 @@ AnyJobArray AnyJobArray::part(std::size_t first, std::size_t count, std::size_t 
 }
 
 const Stream& JobContext::stream() const noexcept { return core_.stream_of(step_); }
-void* JobContext::reach(const AnyJobArray& array, bool writes) const { return core_.reach(step_, array, writes); }
+void* JobContext::reach(const AnyJobArray& array, bool writes) const {
+  return core_.reach(step_, array, writes);
+}
 
 void* JobContext::carve(std::size_t count, std::size_t element_bytes, std::size_t alignment) {
   if (count == 0) return nullptr;
   const auto& step = core_.step_at(step_);
   const std::size_t offset = detail::align_up(carved_bytes_, alignment);
   if (count > detail::excess(step.scratch_bytes, offset) / element_bytes) {
-    reject("{} asks for {} elements of {} bytes as scratch. It declared {} bytes, and has taken {}", step.name,
-           count, element_bytes, step.scratch_bytes, offset);
+    reject("{} asks for {} elements of {} bytes as scratch. It declared {} bytes, and has taken {}",
+           step.name, count, element_bytes, step.scratch_bytes, offset);
   }
   carved_bytes_ = offset + (count * element_bytes);
   return core_.in_arena(step.scratch_offset + offset);
@@ -53,7 +55,9 @@ detail::job::Core& Job::core() const {
   return *core_;
 }
 
-AnyJobArray Job::declare_any(const detail::job::Declaration& declaration) { return core().declare(declaration); }
+AnyJobArray Job::declare_any(const detail::job::Declaration& declaration) {
+  return core().declare(declaration);
+}
 
 JobStep Job::add(const Stream& stream, const math::Description& description, const JobArguments& arguments,
                  const math::Options& options) {
@@ -95,7 +99,8 @@ std::optional<std::size_t> largest_job_size(const Device& device, std::size_t le
   // It doubles before it halves: to plan a job far too large would have vendors make tables to match.
   for (bool is_doubling = true; least < most;) {
     const std::size_t span = most - least;
-    const std::size_t size = least + (is_doubling ? std::clamp<std::size_t>(least, 1, span) : span - (span / 2));
+    const std::size_t size =
+        least + (is_doubling ? std::clamp<std::size_t>(least, 1, span) : span - (span / 2));
     if (fits(size)) {
       least = size;
     } else {

@@ -31,7 +31,8 @@ class Drafter {
       blank_.tenants.push_back({&lifetimes_.emplace_back(std::move(life)), padded(bytes)});
     };
     for (const ArrayRecord& array : arrays) {
-      const bool is_idle = array.role == Role::external || (array.role == Role::temporary && array.uses.empty());
+      const bool is_idle =
+          array.role == Role::external || (array.role == Role::temporary && array.uses.empty());
       add(array.outlasts_runs()
               ? Lifetime{}
               : schedule.lifetime_of(array.uses, array.role == Role::input, array.role == Role::output),
@@ -88,7 +89,8 @@ class Drafter {
       if (is_fitting) found = std::move(draft);
     }
     Floor floor{found.tenants};
-    for (std::size_t routine = 0; routine < routines_.size(); ++routine) promote(found, floor, routine, room_bytes);
+    for (std::size_t routine = 0; routine < routines_.size(); ++routine)
+      promote(found, floor, routine, room_bytes);
     return found;
   }
 
@@ -99,8 +101,9 @@ class Drafter {
     for (const Moment moment : routines_[routine].steps) {
       draft.tenants[scratch_index(moment - 1)].bytes = padded(choice.needs.scratch_bytes);
     }
-    draft.tenants[state_index(routine)] = {choice.keeps_state ? &permanent_ : &lifetimes_[state_index(routine)],
-                                           padded(choice.needs.state_bytes)};
+    draft.tenants[state_index(routine)] = {
+        choice.keeps_state ? &permanent_ : &lifetimes_[state_index(routine)],
+        padded(choice.needs.state_bytes)};
   }
 
   [[nodiscard]] Draft within(std::size_t cap) const {
@@ -112,7 +115,8 @@ class Drafter {
     std::size_t bytes = 0;
     for (const Tenant& tenant : draft.tenants) {
       bytes += std::min(tenant.bytes, most_bytes + 1);
-      if (bytes > most_bytes) reject("the job's arrays and workspaces add up to more than {} bytes", most_bytes);
+      if (bytes > most_bytes)
+        reject("the job's arrays and workspaces add up to more than {} bytes", most_bytes);
     }
     return draft;
   }
@@ -159,7 +163,8 @@ std::size_t charged_bytes(const Device& device) {
 [[noreturn]] void refuse_limit(const JobPlan& plan, std::size_t limit_bytes) {
   constexpr std::size_t most_named = 8;
   std::string message = fmt::format(
-      "the job does not fit the limit of {} bytes. With its leanest algorithms it needs {} ({}): an arena of {} "
+      "the job does not fit the limit of {} bytes. With its leanest algorithms it needs {} ({}): an arena of "
+      "{} "
       "in whole pages, and {} for vendors' libraries. Live at its peak:",
       limit_bytes, plan.total_bytes, format_size(plan.total_bytes), format_size(plan.arena_bytes),
       format_size(plan.vendor_bytes));
@@ -198,8 +203,8 @@ JobPlan Core::plan(const JobOptions& options) {
   const Draft draft = drafter.best(room_bytes, options.work_limit);
 
   plan.arena_bytes = top_of(draft.tenants);
-  plan.total_bytes =
-      plan.vendor_bytes + (plan.arena_bytes == 0 ? 0 : round_up(plan.arena_bytes + guard_bytes(), page_bytes));
+  plan.total_bytes = plan.vendor_bytes +
+                     (plan.arena_bytes == 0 ? 0 : round_up(plan.arena_bytes + guard_bytes(), page_bytes));
   const Peak peak = find_peak(draft.tenants);
   plan.peak_live_bytes = peak.bytes;
   for (const std::size_t index : peak.members) plan.peak.push_back(drafter.part(draft, index));
@@ -221,7 +226,8 @@ JobPlan Core::plan(const JobOptions& options) {
       plan.algorithms[moment - 1] = needs.algorithm;
     }
   }
-  for (std::size_t index = 0; index < arrays_.size(); ++index) arrays_[index].offset = draft.tenants[index].offset;
+  for (std::size_t index = 0; index < arrays_.size(); ++index)
+    arrays_[index].offset = draft.tenants[index].offset;
   for (Moment moment = 1; moment <= steps_.size(); ++moment) {
     steps_[moment - 1].scratch_offset = draft.tenants[drafter.scratch_index(moment - 1)].offset;
     steps_[moment - 1].waits = schedule.waits_of(moment);

@@ -26,6 +26,8 @@ void Routine::set_up(const Device& device, bool is_pattern_steady, bool are_valu
   choices_.clear();
   const bool may_keep = !wishes_.use_once && (is_pattern_steady || !description_.a.is_sparse);
   options_ = wishes_;
+  // It counts again whenever the pattern of its result has not been kept.
+  options_.reuses_columns = true;
   options_.use_once = !may_keep && has_one_step;
   is_steady_ = is_pattern_steady && are_values_steady;
   operation_ = {device, description_, options_for(wished_algorithm_)};

@@ -125,8 +125,9 @@ void* Core::reach(std::size_t step, const AnyJobArray& array, bool writes) const
            Range{declared.offset, declared.bytes}.contains(Range{asked.offset, asked.bytes});
   };
   if (std::ranges::none_of(writes ? record.writes : record.reads, covers)) {
-    reject("{} asks to {} bytes {} to {} of {}, and did not declare that", record.name, writes ? "write" : "read",
-           asked.offset, asked.offset + asked.bytes, in_quotes(arrays_[asked.array].name));
+    reject("{} asks to {} bytes {} to {} of {}, and did not declare that", record.name,
+           writes ? "write" : "read", asked.offset, asked.offset + asked.bytes,
+           in_quotes(arrays_[asked.array].name));
   }
   return pointer_to(arrays_[asked.array].address + asked.offset);
 }

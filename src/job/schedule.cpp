@@ -26,7 +26,8 @@ void Schedule::find_waits(std::span<const Turn> turns) {
     const Turn& turn = turns[moment - 1];
     const auto clock = clock_in(clocks, moment, queues_.size());
     const auto learn_from = [&](Moment earlier) {
-      std::ranges::transform(clock, clock_in(clocks, earlier, queues_.size()), clock.begin(), std::ranges::max);
+      std::ranges::transform(clock, clock_in(clocks, earlier, queues_.size()), clock.begin(),
+                             std::ranges::max);
     };
     std::vector<Moment>& queue = queues_[turn.stream];
     if (!queue.empty()) learn_from(queue.back());
@@ -79,7 +80,8 @@ Lifetime Schedule::lifetime_of(std::span<const Moment> uses, bool is_from_start,
   life.release = life.last + 1;
   for (std::size_t stream = 0; stream < queues_.size(); ++stream) {
     const auto first_free = std::ranges::lower_bound(queues_[stream], life.free_from[stream]);
-    if (first_free != queues_[stream].begin()) life.release = std::max(life.release, *std::prev(first_free) + 1);
+    if (first_free != queues_[stream].begin())
+      life.release = std::max(life.release, *std::prev(first_free) + 1);
   }
   return life;
 }

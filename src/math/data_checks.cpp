@@ -69,6 +69,7 @@ struct Inspector {
         m.structure == math::Structure::general && (d.kind == math::Kind::spmv || d.kind == math::Kind::spmm);
     Window<I> offsets{workshop, call, arrays.row_offsets, m.rows + 1};
     Window<I> columns{workshop, call, arrays.columns, m.nonzeros};
+    std::vector<std::int64_t> unsorted;
     std::int64_t place = offsets[0];
     if (place != 0) refuse(d, "{}.row_offsets begins with {}: indices start at 0", name, place);
     for (std::int64_t row = 0; row < m.rows; ++row) {
@@ -78,6 +79,7 @@ struct Inspector {
                m.nonzeros);
       }
       std::int64_t diagonal = -1;
+      unsorted.clear();
       for (std::int64_t before = -1; place < end; ++place) {
         const std::int64_t column = columns[place];
         if (column < 0 || column >= m.columns) {
@@ -88,8 +90,13 @@ struct Inspector {
           refuse(d, "{}.columns[{}], in row {}, is {} and follows {}: columns must ascend", name, place, row,
                  column, before);
         }
+        if (may_be_unsorted) unsorted.push_back(column);
         if (column == row) diagonal = place;
         before = column;
+      }
+      std::ranges::sort(unsorted);
+      if (const auto twice = std::ranges::adjacent_find(unsorted); twice != unsorted.end()) {
+        refuse(d, "row {} of {} has column {} twice", row, name, *twice);
       }
       if (found) found(row, diagonal);
     }

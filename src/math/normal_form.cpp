@@ -102,7 +102,7 @@ class Normaliser {
 
   void matrix(std::string_view name, Matrix& m, Storage storage, Form form) const {
     if (m.layout > math::Layout::row_major || m.index > math::Index::int64 ||
-        m.transpose > Transpose::adjoint || m.structure > Structure::unit_triangular ||
+        m.transpose > Transpose::conjugate || m.structure > Structure::unit_triangular ||
         m.triangle > math::Triangle::upper) {
       refuse(d_, "the layout, index type, transposition, structure or triangle of {} has no such value",
              name);
@@ -112,6 +112,10 @@ class Normaliser {
     }
     check_sizes(name, m);
     check_form(name, m, form);
+    if (m.transpose == Transpose::conjugate) {
+      if (is_complex(d_.scalar)) refuse_conjugate(name);
+      m.transpose = Transpose::none;
+    }
     if (!is_complex(d_.scalar)) {
       if (is_adjoint(m)) m.transpose = Transpose::transpose;
       if (is_hermitian(m)) m.structure = Structure::symmetric;

@@ -92,7 +92,7 @@ void OperationCore::choose(const math::Options& options) {
   forget_state();
   if (options.checks > wishes_.options.checks) checked_ = {};
   if (plan) plan_ = std::move(plan);
-  chosen_ = algorithm;
+  chosen_ = wanted_ = algorithm;
   wishes_ = std::move(wishes);
 }
 
@@ -113,6 +113,17 @@ OperationCore::Source OperationCore::source_of(const Binding& binding) const noe
       {of(Slot::a_offsets), of(Slot::a_columns), of(Slot::b_offsets), of(Slot::b_columns), of(Slot::pivots)},
       {of(Slot::a_values), has_stages(description_.kind) ? of(Slot::b_values) : ArrayIdentity{}},
       Kept::everything};
+}
+
+OperationCore::Pattern OperationCore::pattern_of(const Binding& binding) noexcept {
+  const auto of = [&](Slot slot) {
+    ArrayIdentity identity = binding.identity(slot);
+    if (identity.version == 0) return identity;
+    // A Buffer may move. Each run writes that of the result, which changes the lower half of its version.
+    return ArrayIdentity{0, slot == Slot::c_offsets ? identity.version >> 32U : identity.version};
+  };
+  return {of(Slot::a_offsets), of(Slot::a_columns), of(Slot::b_offsets), of(Slot::b_columns),
+          of(Slot::c_offsets)};
 }
 
 Kept OperationCore::compare(const Source& before, const Source& now) noexcept {
@@ -152,6 +163,11 @@ void OperationCore::take_workspace(const Track& track, Call& call, const math::W
 void OperationCore::furnish(const Track& track, Binding& binding, const math::Workspace& workspace,
                             Scratch& scratch, bool may_economise) {
   const auto& [given_scratch, given_state] = workspace;
+  // A shortage that has passed does not slow this run. A leaner algorithm that has made state stays.
+  if (chosen_ != wanted_ && may_economise && state_ == nullptr && !given_scratch && !given_state &&
+      device_->would_fit(total_bytes(plan_->algorithms()[wanted_]), {})) {
+    chosen_ = wanted_;
+  }
   if (given_scratch)
     binding.check_memory("scratch", *given_scratch, chosen().scratch_bytes, chosen().algorithm);
   if (given_state) binding.check_memory("state", *given_state, chosen().state_bytes, chosen().algorithm);
@@ -207,6 +223,9 @@ void OperationCore::run(const Stream& stream, const math::Arguments& arguments,
   Binding binding{description_, signature_, arguments, stream};
   Call& call = binding.call();
   call.events = events;
+  if (is_staged && pattern_of(binding) != counted_) {
+    refuse(description_, "run must be given the patterns and the row offsets that count was given");
+  }
   Scratch scratch{track};
   furnish(track, binding, workspace, scratch, !is_staged);
   if (state_ == nullptr && !is_staged) {
@@ -220,13 +239,19 @@ void OperationCore::run(const Stream& stream, const math::Arguments& arguments,
   if (is_staged) {
     call.kept = std::max(call.kept, Kept::pattern);
     call.nonzeros = *nonzeros_;
-    call.has_columns = call.c.columns == std::exchange(written_columns_, nullptr);
+    call.has_columns =
+        call.c.columns == std::exchange(written_columns_, nullptr) && wishes_.options.reuses_columns;
+  }
+  // Nothing runs until the graph does, so the state would not be what it is taken for.
+  if (state_ != nullptr && call.kept != Kept::everything && track.is_capturing()) {
+    refuse(description_, "a graph cannot capture the run that makes the state, or gives it new values");
   }
   of_state_ = {};
   with_state(track, call, [&] { plan_->run(chosen_, call); });
   of_state_ = source;
   if (!is_staged) return;
   written_columns_ = call.c.columns;
+  awaits_run_ = false;
   // Whoever runs a product again has new values.
   of_state_.kept = Kept::pattern;
   if (wishes_.options.use_once) forget_state();
@@ -256,9 +281,9 @@ void OperationCore::inspect(const Stream& stream, const math::Arguments& argumen
     lent_bytes += bytes;
     return {loan, loan->take(std::max<std::size_t>(bytes, 1), wishes_.scratch_label)};
   };
-  const ScopeExit stay_valid{[&] { chosen_ = std::min(chosen_, plan_->algorithms().size() - 1); }};
+  const ScopeExit stay_valid{[&] { chosen_ = wanted_ = std::min(chosen_, plan_->algorithms().size() - 1); }};
   plan_->inspect(binding.call(), lend);
-  chosen_ = pick(*plan_, wishes_);
+  chosen_ = wanted_ = pick(*plan_, wishes_);
 }
 
 std::int64_t OperationCore::count(const Stream& stream, const math::Arguments& arguments,
@@ -282,6 +307,8 @@ std::int64_t OperationCore::count(const Stream& stream, const math::Arguments& a
     refuse(description_, "the result has {} nonzeros, too many for 32-bit indices", nonzeros);
   }
   of_state_ = source_of(binding);
+  counted_ = pattern_of(binding);
+  awaits_run_ = true;
   signature_ = signature_of(description_, Stage::run, nonzeros);
   nonzeros_ = nonzeros;
   return nonzeros;
@@ -301,6 +328,8 @@ void OperationCore::values_changed() {
 void OperationCore::drop_state() {
   const Turn turn{*this, Turn::IfNested::give_up};
   if (!turn) return;
+  // The caller allocates the result between count and run, and that is when memory runs short.
+  if (DeviceCore::is_in_pressure_callback() && nonzeros_ && (awaits_run_ || !owns_state_)) return;
   forget_state();
   checked_ = {};
 }

@@ -52,6 +52,9 @@ class OperationCore {
     Kept kept = Kept::nothing;
   };
 
+  /// What a count holds for.
+  using Pattern = std::array<ArrayIdentity, 5>;
+
   class Scratch;
   class Turn;
 
@@ -63,6 +66,7 @@ class OperationCore {
   void require_stages(std::string_view stage) const;
 
   [[nodiscard]] Source source_of(const Binding& binding) const noexcept;
+  [[nodiscard]] static Pattern pattern_of(const Binding& binding) noexcept;
   [[nodiscard]] static Kept compare(const Source& before, const Source& now) noexcept;
   void check(const Track& track, Binding& binding);
   /// Takes the chosen algorithm's workspace.
@@ -83,6 +87,8 @@ class OperationCore {
   Signature signature_;
   Wishes wishes_;
   std::unique_ptr<Plan> plan_;
+  /// They differ after a shortage.
+  std::size_t wanted_ = 0;
   std::size_t chosen_ = 0;
 
   std::byte* state_ = nullptr;
@@ -92,6 +98,8 @@ class OperationCore {
   Source checked_;
   /// With stages.
   std::optional<std::int64_t> nonzeros_;
+  Pattern counted_{};
+  bool awaits_run_ = false;
   void* written_columns_ = nullptr;
 };
 

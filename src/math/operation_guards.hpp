@@ -49,7 +49,7 @@ class OperationCore::Turn {
       refuse(core.description_, "the pressure callback cannot use the operation that is short of memory");
     }
     // The thread that has this lock may be in the callback too, and want the one that we have.
-    if (outer_ != nullptr && if_nested == IfNested::give_up) {
+    if (if_nested == IfNested::give_up && (outer_ != nullptr || DeviceCore::is_in_pressure_callback())) {
       if (!lock_.try_lock()) return;
     } else {
       lock_.lock();

@@ -11,12 +11,16 @@
 namespace plimsoll::detail {
 namespace {
 
-/// Large enough to get past the vendors' special cases for tiny sizes.
-constexpr std::int64_t sample_size = 160;
+/// Large enough to get past the special cases for tiny sizes. A sparse result takes kernels for long rows
+/// only if there can be any.
+std::int64_t sample_size_of(math::Kind kind) {
+  return has_stages(kind) || kind == math::Kind::sptranspose ? 4100 : 160;
+}
 
 /// The same operation on square matrices of the sample size. The sparse ones are diagonal.
 math::Description sample_of(math::Description d) {
-  const auto shrink = [](math::Matrix& m, bool is_vector) {
+  const std::int64_t sample_size = sample_size_of(d.kind);
+  const auto shrink = [&](math::Matrix& m, bool is_vector) {
     m.rows = sample_size;
     m.columns = is_vector ? 1 : sample_size;
     m.leading = 0;
@@ -41,6 +45,7 @@ math::Description sample_of(math::Description d) {
 class SampleData {
  public:
   SampleData(const Stream& stream, const math::Description& description) : stream_{stream} {
+    const std::int64_t sample_size = sample_size_of(description.kind);
     const Signature signature = signature_of(description, Stage::run, sample_size);
     const auto operands = operands_of(arguments);
     for (std::size_t slot = 0; slot < slot_count; ++slot) {
@@ -48,7 +53,7 @@ class SampleData {
       if (parameter.bytes == 0) continue;
       const bool is_dense_matrix = static_cast<Slot>(slot) == Slot::a_values && !description.a.is_sparse;
       *operands[slot] = upload(parameter, static_cast<Slot>(slot) == Slot::pivots ? 1 : 0,
-                               is_dense_matrix ? sample_size + 1 : 1);
+                               is_dense_matrix ? static_cast<std::size_t>(sample_size) + 1 : 1);
     }
     // This takes the paths that read and scale as well.
     if (signature.has_alpha) arguments.alpha = 0.5;

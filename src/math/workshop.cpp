@@ -72,6 +72,13 @@ VendorObject Workshop::set_up(std::string_view name, const std::function<std::sh
   if (driver().info().is_gpu && driver().free_bytes() < comfortable_bytes) device_.trim({});
   try {
     measure();
+    // So much may be the context of a process that has just started, which a second try leaves out.
+    constexpr std::size_t suspect_bytes = std::size_t{128} << 20U;
+    if (const std::size_t first = bytes; first > suspect_bytes && driver().info().is_gpu) {
+      charged->object.reset();
+      measure();
+      bytes = std::min(bytes, first);
+    }
   } catch (const DriverOutOfMemory&) {
     device_.trim({.wait = true});
     try {

@@ -132,6 +132,7 @@ Description symv_batch(std::vector<BatchItem> items) {
 // Factorisations of square matrices, in place and as LAPACK leaves them. Without `result` a factorisation
 // waits, and one that breaks down is an Error with ErrorCode::singular. With it, one std::int32_t in the
 // device's memory, it does not wait, and leaves there zero or the number of the bad pivot, from 1.
+// On SYCL one of more than 64 rows waits in any case, as oneMKL does.
 
 /// P a = L U. `pivots` has one std::int64_t for each row: the row it was exchanged with, from 1.
 template <class T>
@@ -186,7 +187,8 @@ template <class T>
 Description spadd(const Matrix& a, const Matrix& b) {
   return {Kind::spadd, scalar_of<T>(), a, b};
 }
-/// c = transpose(a), or with `a.adjoint()` the adjoint. `c` is CSR with as many nonzeros.
+/// c = the transpose of `a` as it is stored, or with `a.adjoint()` the adjoint. `c` is CSR with as many
+/// nonzeros.
 template <class T>
 Description sptranspose(const Matrix& a) {
   return {Kind::sptranspose, scalar_of<T>(), a};

@@ -54,6 +54,9 @@ struct Options {
   Checks checks = Checks::diagonal;
   /// For the workspace that it takes from the heap. It is copied.
   std::string_view label{};
+  /// A promise that each later run of spgemm finds the columns of `c` as the first left them, which saves
+  /// writing them again.
+  bool reuses_columns = false;
 };
 
 /// A Description, set up for one device. Every member but assignment is thread-safe. Runs that share state
@@ -93,7 +96,7 @@ class PLIMSOLL_API Operation {
   /// chooses again. It borrows memory from the heap, within the limit.
   void inspect(const Stream& stream, const Arguments& arguments);
   /// Waits, and returns the nonzeros of `c`, of which it takes only the row offsets. Give run the same ones,
-  /// and the same state. The first run writes the columns; later ones expect to find them there.
+  /// the same patterns of `a` and `b`, and the same state.
   [[nodiscard]] std::int64_t count(const Stream& stream, const Arguments& arguments,
                                    const Workspace& workspace = {});
 
@@ -101,8 +104,8 @@ class PLIMSOLL_API Operation {
   [[nodiscard]] std::size_t state_bytes() const;
   /// The values of `a` or `b` have changed in place, and their patterns have not.
   void values_changed();
-  /// Forgets the data. State in the heap is freed in stream order. The pressure callback may call this and
-  /// state_bytes. When an operation's own request has called it, they pass over those that are at work.
+  /// Forgets the data. State in the heap is freed in stream order, so no graph may still use it. The pressure
+  /// callback may call this and state_bytes: there they pass over operations that are at work.
   void drop_state();
 
   /// The form of run behind math::run in sycl_math.hpp. `events` is a `std::vector<sycl::event>*`: those

@@ -14,8 +14,8 @@ namespace plimsoll::math {
 enum class Scalar : std::uint8_t { float32 = 0, float64 = 1, complex64 = 2, complex128 = 3 };
 enum class Index : std::uint8_t { int32 = 0, int64 = 1 };
 enum class Layout : std::uint8_t { column_major = 0, row_major = 1 };
-/// The adjoint is the conjugate transpose.
-enum class Transpose : std::uint8_t { none = 0, transpose = 1, adjoint = 2 };
+/// The adjoint is the conjugate transpose. A complex matrix that is only conjugated is refused.
+enum class Transpose : std::uint8_t { none = 0, transpose = 1, adjoint = 2, conjugate = 3 };
 /// Of all but a general matrix only one triangle is read, and of a unit triangular one not the diagonal. The
 /// rest may be stored or not.
 enum class Structure : std::uint8_t {
@@ -53,7 +53,7 @@ struct Matrix {
   Layout layout = Layout::column_major;
 
   /// CSR: indices start at zero, and the columns of a row ascend. Only spmv and spmm of a general matrix take
-  /// them in any order.
+  /// them in any order, but none twice.
   bool is_sparse = false;
   std::int64_t nonzeros = 0;
   Index index = Index::int32;
@@ -63,8 +63,8 @@ struct Matrix {
   /// Of the matrix as it is stored.
   Triangle triangle = Triangle::lower;
 
-  [[nodiscard]] constexpr Matrix transposed() const noexcept { return with(Transpose::transpose); }
-  [[nodiscard]] constexpr Matrix adjoint() const noexcept { return with(Transpose::adjoint); }
+  [[nodiscard]] constexpr Matrix transposed() const noexcept { return then(Transpose::transpose); }
+  [[nodiscard]] constexpr Matrix adjoint() const noexcept { return then(Transpose::adjoint); }
   [[nodiscard]] constexpr Matrix symmetric(Triangle stored) const noexcept {
     return with(Structure::symmetric, stored);
   }
@@ -88,6 +88,12 @@ struct Matrix {
     changed.structure = how;
     changed.triangle = stored;
     return changed;
+  }
+
+ private:
+  /// Each of the three undoes itself, and any two make the third.
+  [[nodiscard]] constexpr Matrix then(Transpose how) const noexcept {
+    return with(static_cast<Transpose>(static_cast<unsigned>(transpose) ^ static_cast<unsigned>(how)));
   }
 };
 

@@ -15,7 +15,8 @@
 namespace plimsoll::math {
 
 /// Makes the handles and loads the kernels that operations like these need, by running small ones, and waits.
-/// Sizes do not matter. Without a list it does so for every operation and type.
+/// Without a list it does so for every operation and type. Vendors choose some kernels by size, and those
+/// still load later, so leave the card 64 MiB.
 PLIMSOLL_API void warm_up(const Stream& stream, const std::vector<Description>& like = {});
 
 /// Gives the shared handles of a device back, once the operations that use them are gone.

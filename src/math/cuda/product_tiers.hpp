@@ -55,13 +55,20 @@ __device__ bool for_products(const Lanes& team, const Csr<T, I>& a, const Csr<T,
   return true;
 }
 
+/// One for all of a kernel's walks: each instance of a template would declare its own.
+template <class I>
+__device__ I* walk_room() {
+  __shared__ I room[2 * WideBlock::size];
+  return room;
+}
+
 /// The same for a block, and only for the columns from `least` up to `limit`. It returns each thread's least
 /// column beyond those, or `width`.
 template <class T, class I, class Visit>
 __device__ I for_products(const WideBlock& team, const Csr<T, I>& a, const Csr<T, I>& b, std::int64_t row,
                           I least, I limit, I width, Visit visit) {
-  __shared__ I starts[WideBlock::size];
-  __shared__ I places[WideBlock::size];
+  I* starts = walk_room<I>();
+  I* places = starts + WideBlock::size;
   I beyond = width;
   const I end = a.row_offsets[row + 1];
   for (std::int64_t first = a.row_offsets[row]; first < end; first += team.size) {
@@ -103,12 +110,15 @@ void launch_tiers(const math::Description& d, Results results_of, Short launch_s
     taken = reach;
     if (d.a.columns <= taken.entries && d.c.columns <= taken.results) return;
   }
-  // Two blocks fit a multiprocessor of the large cards, beside the 17 KiB that each declares.
+  // Two blocks fit a multiprocessor of the large cards.
   int device = 0;
   int most_bytes = 0;
   cudaGetDevice(&device);
   cudaDeviceGetAttribute(&most_bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, device);
-  const int room_bytes = std::min(most_bytes - (17 << 10), 96 << 10);
+  cudaFuncAttributes declared{};
+  cudaFuncGetAttributes(&declared, long_kernel);
+  const int room_bytes =
+      std::min((most_bytes - static_cast<int>(declared.sharedSizeBytes)) / 1024, 96) * 1024;
   cudaFuncSetAttribute(long_kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, room_bytes);
   launch_long(wide_blocks_for(d.c.rows), taken, room_bytes);
 }

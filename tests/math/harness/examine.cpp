@@ -63,7 +63,8 @@ class Examiner {
       if (std::ranges::count(tried_, key) != 0 || !can_spare(needs)) continue;
       tried_.push_back(key);
       attempt(needs.algorithm, [&] {
-        operation.choose({.algorithm = needs.algorithm, .checks = math::Checks::indices});
+        operation.choose(
+            {.algorithm = needs.algorithm, .checks = math::Checks::indices, .reuses_columns = true});
         try_chosen(operation);
       });
     }
