@@ -57,3 +57,10 @@ plimsoll_unite(plimsoll_cli)
 if(PLIMSOLL_HAS_NVCC)
   add_subdirectory(math/cuda)
 endif()
+
+# Nothing links to a module, but whoever builds the library needs them.
+foreach(module plimsoll_sycl plimsoll_math_sycl plimsoll_math_cuda)
+  if(TARGET ${module})
+    add_dependencies(plimsoll ${module})
+  endif()
+endforeach()

@@ -9,5 +9,4 @@ set_target_properties(plimsoll_math_cuda PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${C
                       BUILD_RPATH ${CUDAToolkit_LIBRARY_DIR} INSTALL_RPATH ${CUDAToolkit_LIBRARY_DIR}
                       CUDA_VISIBILITY_PRESET hidden)
 plimsoll_unite(plimsoll_math_cuda)
-add_dependencies(plimsoll plimsoll_math_cuda)
 install(TARGETS plimsoll_math_cuda LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/plimsoll)
