@@ -356,9 +356,8 @@ inline MathCase fft_case(CudaWorkbench& on, const std::string& name, std::vector
   for (const int length : lengths) count *= static_cast<std::size_t>(length);
   auto* x = reinterpret_cast<cufftDoubleComplex*>(on.noise(count));
   auto* y = reinterpret_cast<cufftDoubleComplex*>(on.noise(count));
-  const cufftHandle plan =
-      on.make_as<cufftHandle>(cufftPlanMany, cufftDestroy, static_cast<int>(lengths.size()), lengths.data(),
-                              nullptr, 1, 0, nullptr, 1, 0, CUFFT_Z2Z, batch);
+  const auto plan = on.make_as<cufftHandle>(cufftPlanMany, cufftDestroy, static_cast<int>(lengths.size()),
+                                            lengths.data(), nullptr, 1, 0, nullptr, 1, 0, CUFFT_Z2Z, batch);
   check_vendor(cufftSetStream(plan, on.native));
   return {name, math::fft<std::complex<double>>(fft), {.x = x, .y = y}, [=] {
             check_vendor(cufftExecZ2Z(plan, x, y, CUFFT_FORWARD));

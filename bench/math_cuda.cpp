@@ -70,8 +70,9 @@ std::size_t touched_bytes(Ready& ready) {
     std::vector<std::byte> copy(part->size());
     ready.stream.copy(copy.data(), part->data(), copy.size());
     ready.stream.synchronize();
-    bytes += static_cast<std::size_t>(
-        copy.rend() - std::find_if(copy.rbegin(), copy.rend(), [&](std::byte b) { return b != junk; }));
+    bytes +=
+        static_cast<std::size_t>(copy.rend() - std::ranges::find_if(copy.rbegin(), copy.rend(),
+                                                                    [&](std::byte b) { return b != junk; }));
   }
   return bytes;
 }

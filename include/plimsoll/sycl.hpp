@@ -18,6 +18,7 @@ inline Stream wrap_queue(const Device& device, sycl::queue queue) { return devic
 
 /// The queue behind a stream of a SYCL device.
 inline sycl::queue queue_of(const Stream& stream) {
+  // NOLINTNEXTLINE(modernize-use-starts-ends-with): this header is C++17.
   if (stream.device().info().name.substr(0, 5) != "sycl:") {
     throw Error{ErrorCode::invalid_argument, stream.device().info().name + " is not a SYCL device"};
   }

@@ -40,7 +40,7 @@ void Operation::run(const Stream& stream, const Arguments& arguments, const Work
 
 void Operation::run_with_events(const Stream& stream, const Arguments& arguments, const Workspace& workspace,
                                 void* events) {
-  if (events == nullptr || stream.device().info().name.substr(0, 5) != "sycl:") {
+  if (events == nullptr || !stream.device().info().name.starts_with("sycl:")) {
     detail::fail(ErrorCode::invalid_argument, "a run with events needs a list of them, and a SYCL stream");
   }
   OperandAccess::core(*this).run(stream, arguments, workspace, events);

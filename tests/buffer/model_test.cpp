@@ -51,8 +51,8 @@ class BufferWalk {
         const auto view = buffer.read(stream, part);
         opened();
         const std::size_t count = std::min<std::size_t>(part.count, 5000);
-        auto& [seen, expected] =
-            readings_.emplace_back(Values(count), Values(model.end() - std::ptrdiff_t(count), model.end()));
+        auto& [seen, expected] = readings_.emplace_back(
+            Values(count), Values(model.end() - static_cast<std::ptrdiff_t>(count), model.end()));
         stream.copy(seen.data(), {view.block(), 4 * (part.count - count)}, 4 * count);
         break;
       }

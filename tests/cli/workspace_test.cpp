@@ -105,7 +105,10 @@ TEST_F(WorkspaceCommand, AnswersForSizesThatItCouldNotHold) {
 TEST_F(WorkspaceCommand, FitsAtTheLeastBudgetAndNotAByteBelow) {
   for (const std::string line : {"gemv --size 700x600", "spgemm --size 20000 --nonzeros 180000 --limit 1g",
                                  "fft --size 1009", "spadd s.mtx"}) {
-    const std::size_t least = report(line + " --run").at("needed_bytes");
+    const Report unlimited = report(line + " --run");
+    std::size_t least = SIZE_MAX;
+    for (const Report& each : unlimited.at("algorithms"))
+      least = std::min(least, each.at("needed_bytes").get<std::size_t>());
     // What malloc gives an FFT library varies a little.
     const std::size_t margin = line.starts_with("fft") ? 64_KiB : 0;
     const Report ran = report(line + " --run --budget " + std::to_string(least + margin));

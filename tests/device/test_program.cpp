@@ -208,6 +208,7 @@ void export_from_fragments() {
   stream.copy(block.data(), bytes.data(), bytes.size());
   stream.synchronize();
   const pl::ExportedBlock exported = device.export_block(block.data());
+  // NOLINTNEXTLINE(bugprone-command-processor): the command is fixed.
   FILE* child = popen("exec /proc/$PPID/exe import", "w");
   expect(child != nullptr && std::fwrite(&exported, sizeof(exported), 1, child) == 1 && pclose(child) == 0,
          "the child succeeds");

@@ -30,6 +30,7 @@ template <class Theirs, class Ours, class... Parameters, class... Args>
 hipError_t as_cuda_into(Theirs* result, cu::Result (*twin)(Ours*, Parameters...), Args... args) {
   Ours value{};
   const hipError_t error = as_cuda(twin, &value, args...);
+  // NOLINTNEXTLINE(bugprone-bitwise-pointer-cast): a handle is a pointer on one side, or on both.
   if (error == hipSuccess) *result = std::bit_cast<Theirs>(value);
   return error;
 }

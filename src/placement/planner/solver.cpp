@@ -33,7 +33,7 @@ std::vector<std::size_t> buffers_in(const Problem& problem, Index section,
 
 }  // namespace
 
-Plan solve(std::span<const PlanBuffer> buffers, const PlanOptions& options) {
+plimsoll::Plan solve(std::span<const PlanBuffer> buffers, const PlanOptions& options) {
   const auto start = std::chrono::steady_clock::now();
   std::vector<std::int64_t> moments;
   const Problem problem = make_problem(buffers, moments);
@@ -51,7 +51,7 @@ Plan solve(std::span<const PlanBuffer> buffers, const PlanOptions& options) {
   }
 
   Board board{problem, first_plan(problem), lower_bound, capacity};
-  Plan plan{.work_done = improve(board, options, start)};
+  plimsoll::Plan plan{.work_done = improve(board, options, start)};
   plan.peak_bytes = static_cast<std::size_t>(board.peak());
   plan.lower_bound_bytes = static_cast<std::size_t>(board.lower_bound());
   if (!capacity || board.is_settled()) plan.fits = board.peak() <= capacity.value_or(unbounded);

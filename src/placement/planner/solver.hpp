@@ -6,6 +6,6 @@
 namespace plimsoll::detail::planner {
 
 /// The buffers must have no flaw. The plan is not checked.
-Plan solve(std::span<const PlanBuffer> buffers, const PlanOptions& options);
+plimsoll::Plan solve(std::span<const PlanBuffer> buffers, const PlanOptions& options);
 
 }  // namespace plimsoll::detail::planner
