@@ -1,7 +1,7 @@
 #pragma once
 
-// The C++ interface. The adaptors have headers of their own: cuda.hpp, hip.hpp, opencl.hpp, sycl.hpp,
-// pmr.hpp, thrust.hpp and cccl.hpp.
+// The C++ interface, without math.hpp and job.hpp. The adaptors have headers of their own too: cuda.hpp,
+// hip.hpp, opencl.hpp, sycl.hpp, pmr.hpp, thrust.hpp and cccl.hpp.
 
 #include <plimsoll/arena.hpp>
 #include <plimsoll/array.hpp>
