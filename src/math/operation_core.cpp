@@ -238,7 +238,7 @@ void OperationCore::run(const Stream& stream, const math::Arguments& arguments,
   call.kept = compare(of_state_, source);
   if (is_staged) {
     call.kept = std::max(call.kept, Kept::pattern);
-    call.nonzeros = *nonzeros_;
+    call.nonzeros = nonzeros_.value_or(0);
     call.has_columns =
         call.c.columns == std::exchange(written_columns_, nullptr) && wishes_.options.reuses_columns;
   }
