@@ -1,5 +1,6 @@
 #include <plimsoll/device.hpp>
 
+#include "base/report_failure.hpp"
 #include "device/access.hpp"
 #include "device/registry.hpp"
 #include "device/sharing.hpp"
@@ -13,17 +14,7 @@ namespace {
 using detail::Access;
 using detail::Address;
 using detail::DeviceCore;
-
-template <class Free>
-void report_failure(Free free) noexcept {
-  try {
-    free();
-  } catch (const Error& error) {
-    detail::report_misuse(error);
-  } catch (const std::exception& error) {
-    detail::warn(error.what());
-  }
-}
+using detail::report_failure;
 
 [[gnu::flatten]] void free_or_report(const Device& device, Address address, const Stream& stream) noexcept {
   if (address == 0) return;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "math/needs.hpp"
 #include "math/normal_form.hpp"
 
 namespace plimsoll::detail::job {
@@ -35,9 +36,8 @@ void Routine::set_up(const Device& device, bool is_pattern_steady, bool are_valu
 
   std::vector<Choice> remade;
   for (math::Needs& needs : operation_.algorithms()) {
-    const bool is_allowed = (wished_algorithm_.empty() || needs.algorithm == wished_algorithm_) &&
-                            needs.scratch_bytes + needs.state_bytes <= wishes_.limit_bytes &&
-                            needs.state_bytes <= wishes_.state_limit_bytes;
+    const bool is_allowed =
+        (wished_algorithm_.empty() || needs.algorithm == wished_algorithm_) && meets_limits(needs, wishes_);
     if (!is_allowed) continue;
     if (may_keep && needs.state_bytes != 0) remade.push_back({needs, false});
     choices_.push_back({std::move(needs), may_keep});

@@ -10,17 +10,12 @@
 #include "buffer/ordering.hpp"
 #include "math/composition.hpp"
 #include "math/data_checks.hpp"
+#include "math/needs.hpp"
 #include "math/normal_form.hpp"
 #include "math/operation_guards.hpp"
 
 namespace plimsoll::detail {
 namespace {
-
-std::size_t total_bytes(const math::Needs& needs) { return needs.scratch_bytes + needs.state_bytes; }
-
-bool fits(const math::Needs& needs, const math::Options& options) {
-  return total_bytes(needs) <= options.limit_bytes && needs.state_bytes <= options.state_limit_bytes;
-}
 
 std::byte* bytes_at(void* pointer) { return static_cast<std::byte*>(pointer); }
 
@@ -57,8 +52,8 @@ std::size_t OperationCore::pick(const Plan& plan, const Wishes& wishes) const {
   const math::Needs* leanest = nullptr;
   for (const math::Needs& needs : all) {
     if (!wishes.algorithm.empty() && needs.algorithm != wishes.algorithm) continue;
-    if (fits(needs, wishes.options)) return static_cast<std::size_t>(&needs - all.data());
-    if (leanest == nullptr || total_bytes(needs) < total_bytes(*leanest)) leanest = &needs;
+    if (meets_limits(needs, wishes.options)) return static_cast<std::size_t>(&needs - all.data());
+    if (leanest == nullptr || workspace_bytes_of(needs) < workspace_bytes_of(*leanest)) leanest = &needs;
   }
   if (leanest == nullptr) {
     std::vector<std::string_view> names;
@@ -67,8 +62,8 @@ std::size_t OperationCore::pick(const Plan& plan, const Wishes& wishes) const {
     refuse(description_, "there is no algorithm {}: {} has {}", in_quotes(wishes.algorithm),
            device_->driver().info().name, fmt::join(names, ", "));
   }
-  const bool is_state = total_bytes(*leanest) <= wishes.options.limit_bytes;
-  const std::size_t needed = is_state ? leanest->state_bytes : total_bytes(*leanest);
+  const bool is_state = workspace_bytes_of(*leanest) <= wishes.options.limit_bytes;
+  const std::size_t needed = is_state ? leanest->state_bytes : workspace_bytes_of(*leanest);
   const std::size_t limit = is_state ? wishes.options.state_limit_bytes : wishes.options.limit_bytes;
   throw OutOfMemory{
       {needed, limit, needed},
@@ -99,7 +94,9 @@ void OperationCore::choose(const math::Options& options) {
 bool OperationCore::economise() {
   const auto& all = plan_->algorithms();
   for (std::size_t next = chosen_ + 1; wishes_.algorithm.empty() && next < all.size(); ++next) {
-    if (total_bytes(all[next]) >= total_bytes(chosen()) || !fits(all[next], wishes_.options)) continue;
+    if (workspace_bytes_of(all[next]) >= workspace_bytes_of(chosen()) ||
+        !meets_limits(all[next], wishes_.options))
+      continue;
     forget_state();
     chosen_ = next;
     return true;
@@ -165,7 +162,7 @@ void OperationCore::furnish(const Track& track, Binding& binding, const math::Wo
   const auto& [given_scratch, given_state] = workspace;
   // A shortage that has passed does not slow this run. A leaner algorithm that has made state stays.
   if (chosen_ != wanted_ && may_economise && state_ == nullptr && !given_scratch && !given_state &&
-      device_->would_fit(total_bytes(plan_->algorithms()[wanted_]), {})) {
+      device_->would_fit(workspace_bytes_of(plan_->algorithms()[wanted_]), {})) {
     chosen_ = wanted_;
   }
   if (given_scratch)

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/report_failure.hpp"
 #include "math/normal_form.hpp"
 #include "math/operation_core.hpp"
 
@@ -14,14 +15,7 @@ class OperationCore::Scratch {
   Scratch(const Scratch&) = delete;
   Scratch& operator=(const Scratch&) = delete;
   ~Scratch() {
-    if (address_ == 0) return;
-    try {
-      track_.device.deallocate(address_, track_.stream);
-    } catch (const Error& error) {
-      report_misuse(error);
-    } catch (const std::exception& error) {
-      warn(error.what());
-    }
+    if (address_ != 0) report_failure([&] { track_.device.deallocate(address_, track_.stream); });
   }
 
   std::byte* take(std::size_t bytes, std::string_view label) {

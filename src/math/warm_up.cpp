@@ -4,6 +4,7 @@
 #include <plimsoll/math/vendor.hpp>
 #include <vector>
 
+#include "math/needs.hpp"
 #include "math/normal_form.hpp"
 #include "math/numbers.hpp"
 #include "math/signature.hpp"
@@ -99,7 +100,7 @@ void run_sample(const Stream& stream, const math::Description& like) {
   if (has_stages(sample.kind)) operation.inspect(stream, data.arguments);
   for (const math::Needs& needs : operation.algorithms()) {
     // Under a tight budget the program will not use this algorithm either.
-    if (!stream.device().would_fit(needs.scratch_bytes + needs.state_bytes)) continue;
+    if (!stream.device().would_fit(workspace_bytes_of(needs))) continue;
     operation.choose({.algorithm = needs.algorithm, .label = "warm-up"});
     if (has_stages(sample.kind)) (void)operation.count(stream, data.arguments);
     operation.run(stream, data.arguments);
