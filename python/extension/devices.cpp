@@ -1,0 +1,195 @@
+#include <atomic>
+#include <chrono>
+
+#include "binding.hpp"
+
+namespace plimsoll::python {
+namespace {
+
+std::atomic<bool> callbacks_are_over{false};
+
+nb::dict describe(const DeviceInfo& info) {
+  nb::list kinds;
+  for (const MemoryKind kind : info.kinds) kinds.append(static_cast<int>(kind));
+  nb::dict fields;
+  fields["name"] = info.name;
+  fields["vendor"] = to_text(info.vendor);
+  fields["product"] = to_text(info.product);
+  fields["total_bytes"] = info.total_bytes;
+  fields["page_bytes"] = info.page_bytes;
+  fields["maps_pages"] = info.maps_pages;
+  fields["has_pointers"] = info.has_pointers;
+  fields["host_accessible"] = info.host_accessible;
+  fields["captures_graphs"] = info.captures_graphs;
+  fields["is_gpu"] = info.is_gpu;
+  fields["shares_host_memory"] = info.shares_host_memory;
+  fields["uses_host_pointers"] = info.uses_host_pointers;
+  fields["largest_block_bytes"] = info.largest_block_bytes;
+  fields["memory_model"] = info.memory_model;
+  fields["kinds"] = kinds;
+  return fields;
+}
+
+nb::dict statistics_of(const Device& device) {
+  const Statistics statistics = without_gil([&] { return device.statistics(); });
+  nb::dict fields;
+  fields["budget_bytes"] = statistics.budget_bytes;
+  fields["held_bytes"] = statistics.held_bytes;
+  fields["live_bytes"] = statistics.live_bytes;
+  fields["cached_bytes"] = statistics.cached_bytes;
+  fields["waiting_bytes"] = statistics.waiting_bytes;
+  fields["stranded_bytes"] = statistics.stranded_bytes;
+  fields["graph_bytes"] = statistics.graph_bytes;
+  fields["reserved_bytes"] = statistics.reserved_bytes;
+  fields["outside_bytes"] = statistics.outside_bytes;
+  fields["peak_live_bytes"] = statistics.peak_live_bytes;
+  fields["peak_held_bytes"] = statistics.peak_held_bytes;
+  fields["live_blocks"] = statistics.live_blocks;
+  fields["metadata_bytes"] = statistics.metadata_bytes;
+  fields["pages_moved"] = statistics.pages_moved;
+  fields["mapping_calls"] = statistics.mapping_calls;
+  fields["overflow_bytes"] = statistics.overflow_bytes;
+  fields["overflows"] = statistics.overflows;
+  fields["spills"] = statistics.spills;
+  fields["spilled_bytes"] = statistics.spilled_bytes;
+  return fields;
+}
+
+nb::list holders_of(const Device& device) {
+  nb::list holders;
+  for (const Holder& holder : without_gil([&] { return device.holders(); })) {
+    holders.append(nb::make_tuple(to_text(holder.label), holder.live_bytes, holder.live_blocks));
+  }
+  return holders;
+}
+
+nb::tuple list_devices() {
+  const DeviceList list = without_gil(Device::list);
+  nb::list devices;
+  nb::dict unavailable;
+  for (const DeviceInfo& info : list.devices) devices.append(describe(info));
+  for (const auto& [name, reason] : list.unavailable) unavailable[to_text(name)] = to_text(reason);
+  return nb::make_tuple(devices, unavailable);
+}
+
+Device open_device(std::string_view name, std::optional<std::string_view> budget, std::size_t initial_bytes,
+                   std::optional<bool> debug, std::optional<bool> map_pages) {
+  return Device::open(name, {.budget = budget ? std::optional{Budget::parse(*budget)} : std::nullopt,
+                             .initial_bytes = initial_bytes,
+                             .debug = debug,
+                             .map_pages = map_pages});
+}
+
+std::uintptr_t allocate_on(const Device& device, std::size_t bytes, const HeldStream& stream,
+                           std::size_t alignment, std::string_view label, std::uint8_t kind, bool overflow,
+                           std::int64_t timeout_ns) {
+  return to_address(device.allocate(bytes, *stream,
+                                    {.alignment = alignment,
+                                     .label = label,
+                                     .timeout = std::chrono::nanoseconds{timeout_ns},
+                                     .kind = static_cast<MemoryKind>(kind),
+                                     .overflow = overflow},
+                                    {}));
+}
+
+void deallocate_on(const Device& device, std::uintptr_t pointer, const HeldStream& stream) {
+  const auto free = [&] { device.deallocate(to_pointer(pointer), *stream); };
+  throw_misuse_of(std::cref(free));
+}
+
+/// The callable itself stays on the Python side, so the library never holds or drops a Python object.
+void report_pressure(const Device& device, bool is_on) {
+  const auto ask_python = [name = device.info().name](const Shortage& shortage) {
+    if (callbacks_are_over) return false;
+    const WithGil acquired;
+    try {
+      return nb::cast<bool>(nb::module_::import_("plimsoll._device")
+                                .attr("on_pressure")(name, shortage.requested_bytes, shortage.budget_bytes,
+                                                     shortage.needed_budget_bytes));
+    } catch (nb::python_error& error) {
+      error.discard_as_unraisable("Plimsoll's pressure callback");
+      return false;
+    }
+  };
+  device.set_pressure_callback(is_on ? ask_python : PressureCallback{});
+}
+
+void bind_streams(nb::module_& module) {
+  nb::class_<HeldStream>{module, "Stream"}
+      .def(
+          "synchronize", [](const HeldStream& stream) { stream->synchronize(); }, Unlocked{})
+      .def(
+          "wait_for", [](const HeldStream& stream, const HeldStream& other) { stream->wait_for(*other); },
+          "other"_a, Unlocked{})
+      .def("native", [](const HeldStream& stream) { return to_address(stream->native()); });
+
+  module.def(
+      "make_stream",
+      [](const Device& device) { return HeldStream{without_gil([&] { return device.make_stream(); })}; },
+      "device"_a);
+  module.def(
+      "default_stream",
+      [](const Device& device) { return HeldStream{without_gil([&] { return device.default_stream(); })}; },
+      "device"_a);
+  module.def(
+      "wrap_stream",
+      [](const Device& device, std::uintptr_t native, nb::object owner) {
+        return HeldStream{without_gil([&] { return device.wrap_stream(to_pointer(native)); }),
+                          std::move(owner)};
+      },
+      "device"_a, "native"_a, "owner"_a.none());
+  module.def(
+      "raw_stream",
+      [](const Device& device, std::uintptr_t native) {
+        return HeldStream{without_gil([&] { return device.raw_stream(to_pointer(native)); })};
+      },
+      "device"_a, "native"_a);
+}
+
+}  // namespace
+
+void bind_devices(nb::module_& module) {
+  nb::class_<Device> device_class{module, "Device"};
+  bind_streams(module);
+  device_class.def("info", [](const Device& device) { return describe(device.info()); })
+      .def("allocate", allocate_on, "size_bytes"_a, "stream"_a, "alignment"_a, "label"_a, "kind"_a,
+           "overflow"_a, "timeout_ns"_a, Unlocked{})
+      .def("deallocate", deallocate_on, "pointer"_a, "stream"_a, Unlocked{})
+      .def(
+          "declare_use",
+          [](const Device& device, std::uintptr_t pointer, const HeldStream& stream) {
+            device.declare_use(to_pointer(pointer), *stream);
+          },
+          "pointer"_a, "stream"_a, Unlocked{})
+      .def(
+          "would_fit",
+          [](const Device& device, std::size_t bytes, std::uint8_t kind) {
+            return device.would_fit(bytes, {.kind = static_cast<MemoryKind>(kind)});
+          },
+          "size_bytes"_a, "kind"_a, Unlocked{})
+      .def("budget_bytes", &Device::budget_bytes, Unlocked{})
+      .def(
+          "set_budget",
+          [](const Device& device, std::string_view budget) { device.set_budget(Budget::parse(budget)); },
+          "budget"_a, Unlocked{})
+      .def(
+          "trim",
+          [](const Device& device, std::size_t keep_bytes, bool wait) {
+            return device.trim({.keep_bytes = keep_bytes, .wait = wait});
+          },
+          "keep_bytes"_a, "wait"_a, Unlocked{})
+      .def(
+          "set_spilling", [](const Device& device, bool is_on) { device.set_spilling(is_on); }, "is_on"_a,
+          Unlocked{})
+      .def("report_pressure", report_pressure, "is_on"_a, Unlocked{})
+      .def("statistics", statistics_of)
+      .def("holders", holders_of)
+      .def("reset_peaks", &Device::reset_peaks, Unlocked{});
+
+  module.def("open_device", open_device, "name"_a, "budget"_a.none(), "initial_bytes"_a, "debug"_a.none(),
+             "map_pages"_a.none(), Unlocked{});
+  module.def("list_devices", list_devices);
+  module.def("end_callbacks", [] { callbacks_are_over = true; });
+}
+
+}  // namespace plimsoll::python

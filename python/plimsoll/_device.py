@@ -1,0 +1,245 @@
+"""Devices and their streams."""
+
+import atexit
+import os
+from collections.abc import Callable
+from typing import SupportsIndex
+
+from . import _core
+from ._errors import InvalidArgument, Shortage, shortage
+from ._records import DeviceInfo, DeviceList, Holder, MemoryKind, Statistics, device_info, kind_number
+from ._sizes import Size, budget_text, nanoseconds, parse_size, unsigned
+
+_pressure_callbacks: dict[str, Callable[[Shortage], object]] = {}
+atexit.register(_core.end_callbacks)
+os.register_at_fork(after_in_child=_pressure_callbacks.clear)
+
+
+def on_pressure(name: str, *figures: int) -> bool:
+    """The extension calls this."""
+    callback = _pressure_callbacks.get(name)
+    return callback is not None and bool(callback(shortage(*figures)))
+
+
+class Stream:
+    """A queue of work on one device. Device makes them, and any thread may use one."""
+
+    __slots__ = ("__weakref__", "_core", "_device")
+
+    def __init__(self, device: "Device", core: _core.Stream) -> None:
+        self._device = device
+        self._core = core
+
+    @property
+    def device(self) -> "Device":
+        """The device that made it."""
+        return self._device
+
+    @property
+    def native(self) -> int:
+        """The driver's own handle, such as a cudaStream_t. It is valid while this object lives."""
+        return self._core.native()
+
+    def synchronize(self) -> None:
+        """Blocks until the work queued so far has finished."""
+        self._core.synchronize()
+
+    def wait_for(self, other: "Stream") -> None:
+        """Makes later work wait for what `other`, of any device, has queued so far. It does not block."""
+        self._core.wait_for(core_of(other))
+
+    def __cuda_stream__(self) -> tuple[int, int]:
+        """NVIDIA's protocol for passing a stream between libraries."""
+        if not self._device.name.startswith("cuda:"):
+            raise TypeError(f"a stream of {self._device.name} is not a CUDA stream")
+        return 0, self.native
+
+    def __repr__(self) -> str:
+        return f"<plimsoll.Stream {self.native:#x} on {self._device.name}>"
+
+
+def core_of(stream: Stream) -> _core.Stream:
+    if not isinstance(stream, Stream):
+        raise TypeError(f"expected a plimsoll.Stream, not {type(stream).__name__}: see Device.wrap_stream")
+    return stream._core
+
+
+def _handle_of(stream: object) -> int:
+    if isinstance(stream, SupportsIndex):
+        return unsigned(stream, "a stream's handle")
+    if hasattr(stream, "__cuda_stream__"):
+        return int(stream.__cuda_stream__()[1])
+    for name in ("cuda_stream", "ptr", "int_ptr"):
+        if hasattr(stream, name):
+            return int(getattr(stream, name))
+    raise TypeError(f"{type(stream).__name__} is neither a handle nor a stream of a library that is known")
+
+
+class Device:
+    """One device's heap and budget, which the whole process shares. Every method is thread-safe."""
+
+    __slots__ = ("_core", "_info")
+
+    def __init__(self, core: _core.Device) -> None:
+        if not isinstance(core, _core.Device):
+            raise TypeError("devices are made by Device.open")
+        self._core = core
+        self._info = device_info(core.info())
+
+    @staticmethod
+    def open(
+        name: str = "auto",
+        *,
+        budget: Size | None = None,
+        initial_bytes: Size = 0,
+        debug: bool | None = None,
+        map_pages: bool | None = None,
+    ) -> "Device":
+        """Opens "auto", "host", "cuda:0", "sycl:0", "opencl:1", "hip:0", or part of a product's name.
+
+        `budget` is bytes, or text such as "8GiB", "80%" or "free". Options that are left out come from the
+        PLIMSOLL_* variables, or join the device as it is. Those that differ from a device in use are an Error
+        with ErrorCode.BUDGET_CONFLICT.
+        """
+        text = None if budget is None else budget_text(budget)
+        return Device(_core.open_device(name, text, parse_size(initial_bytes), debug, map_pages))
+
+    @staticmethod
+    def list() -> DeviceList:
+        """What can be opened. This opens nothing and creates no context."""
+        devices, unavailable = _core.list_devices()
+        return DeviceList(tuple(map(device_info, devices)), unavailable)
+
+    @property
+    def info(self) -> DeviceInfo:
+        """What the device is and can do."""
+        return self._info
+
+    @property
+    def name(self) -> str:
+        """Such as "cuda:0"."""
+        return self._info.name
+
+    def make_stream(self) -> Stream:
+        """A new stream. On CUDA it does not synchronise with the legacy stream."""
+        return Stream(self, _core.make_stream(self._core))
+
+    def default_stream(self) -> Stream:
+        """On CUDA, the legacy stream."""
+        return Stream(self, _core.default_stream(self._core))
+
+    def wrap_stream(self, stream: object) -> Stream:
+        """Another library's stream: an object of PyTorch, CuPy, Numba or PyOpenCL, which is kept alive.
+
+        It may also be a bare handle, which must then outlive the result and all that is made with it.
+        """
+        if isinstance(stream, Stream):
+            if stream.device != self:
+                raise InvalidArgument(f"the stream belongs to {stream.device.name}, not to {self.name}")
+            return stream
+        return Stream(self, _core.wrap_stream(self._core, self._foreign_handle(stream), stream))
+
+    def raw_stream(self, handle: int) -> Stream:
+        """A bare handle that need only be valid during each call. Every free on it records an event."""
+        return Stream(self, _core.raw_stream(self._core, self._foreign_handle(handle)))
+
+    def _foreign_handle(self, stream: object) -> int:
+        handle = _handle_of(stream)
+        if handle != 0 and self.name.partition(":")[0] in ("host", "system"):
+            raise InvalidArgument(f"{self.name} cannot use the stream of another device")
+        return handle
+
+    def allocate(
+        self,
+        size: Size,
+        stream: Stream,
+        *,
+        alignment: int = 256,
+        label: str = "",
+        kind: MemoryKind = "device",
+        overflow: bool = False,
+        timeout: float = 0,
+    ) -> int:
+        """The address of memory for work queued on `stream` from now on. Zero bytes give 0.
+
+        Near the budget it may wait for queued work, and `timeout` seconds for other threads to free memory.
+        Then it raises OutOfMemory or, with `overflow`, gives pinned host memory. Nothing frees the block but
+        `deallocate`: an Array frees itself.
+        """
+        return self._core.allocate(
+            parse_size(size),
+            core_of(stream),
+            unsigned(alignment, "an alignment"),
+            label,
+            kind_number(kind),
+            overflow,
+            nanoseconds(timeout, "a timeout") if timeout else 0,
+        )
+
+    def deallocate(self, pointer: int, stream: Stream) -> None:
+        """Returns at once. The memory is reused after the work queued so far on this and declared streams.
+
+        A pointer that is not a live block is an Error.
+        """
+        self._core.deallocate(pointer, core_of(stream))
+
+    def declare_use(self, pointer: int, stream: Stream) -> None:
+        """Says that `stream` uses the block too: until it is freed or, on a raw stream, so far."""
+        self._core.declare_use(pointer, core_of(stream))
+
+    def would_fit(self, size: Size, *, kind: MemoryKind = "device") -> bool:
+        """Whether such a request would be granted now, perhaps after a wait, but without spilling."""
+        return self._core.would_fit(parse_size(size), kind_number(kind))
+
+    @property
+    def budget_bytes(self) -> int:
+        """The most that may be held. Without a budget, the device's total."""
+        return self._core.budget_bytes()
+
+    def set_budget(self, budget: Size) -> None:
+        """Below what cannot be released this raises OutOfMemory, and the old budget stays."""
+        self._core.set_budget(budget_text(budget))
+
+    def trim(self, *, keep_bytes: Size = 0, wait: bool = False) -> int:
+        """Gives free pages back to the driver, with `wait` also those that work holds up. Returns bytes."""
+        return self._core.trim(parse_size(keep_bytes), wait)
+
+    def set_spilling(self, is_on: bool) -> None:
+        """Lets idle buffers leave for the host when a request would fail."""
+        self._core.set_spilling(is_on)
+
+    def set_pressure_callback(self, callback: Callable[[Shortage], object] | None) -> None:
+        """Replaces the function that is called, on the requesting thread, before a request fails.
+
+        It may free, trim or raise the budget. If it returns a true value, the request is tried again. What it
+        raises goes to sys.unraisablehook.
+        """
+        if callback is None:
+            self._core.report_pressure(False)
+            _pressure_callbacks.pop(self.name, None)
+        elif callable(callback):
+            self._core.report_pressure(True)
+            _pressure_callbacks[self.name] = callback
+        else:
+            raise TypeError(f"{type(callback).__name__} is not callable")
+
+    def statistics(self) -> Statistics:
+        """Where every byte is."""
+        return Statistics(**self._core.statistics())
+
+    def holders(self) -> tuple[Holder, ...]:
+        """Live blocks by label, largest first."""
+        return tuple(Holder(*holder) for holder in self._core.holders())
+
+    def reset_peaks(self) -> None:
+        """Starts the peaks again from the present values."""
+        self._core.reset_peaks()
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Device) and self.name == other.name
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+    def __repr__(self) -> str:
+        return f"<plimsoll.Device {self.name} ({self._info.product})>"
