@@ -54,6 +54,9 @@ target_link_libraries(plimsoll_cli PRIVATE plimsoll_internal CLI11::CLI11 nlohma
 set_target_properties(plimsoll_cli PROPERTIES OUTPUT_NAME plimsoll EXPORT_NAME command)
 plimsoll_unite(plimsoll_cli)
 
+add_subdirectory(inject)
+add_dependencies(plimsoll_cli plimsoll_inject)
+
 if(PLIMSOLL_HAS_NVCC)
   add_subdirectory(math/cuda)
 endif()

@@ -145,6 +145,15 @@ void DeviceCore::return_staging(Address address, const StreamRef& stream) noexce
   attempt([&] { free_in_any_heap(address, stream, {}); });
 }
 
+Address DeviceCore::take_untraced(std::size_t bytes, std::size_t alignment, LabelId label) {
+  const std::size_t rounded = align_up(bytes, alignment);
+  return place(heap_, {bytes, rounded, alignment, label, heap_.class_for(rounded), false}, idle_stream(), {});
+}
+
+void DeviceCore::return_untraced(Address address) noexcept {
+  attempt([&] { free_in_any_heap(address, idle_stream(), {}); });
+}
+
 bool DeviceCore::free_in_any_heap(Address address, const StreamRef& stream,
                                   std::optional<ActiveStream> active) {
   const bool may_hurry = !active && !stream.is_unordered;

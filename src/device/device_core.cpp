@@ -52,7 +52,11 @@ DeviceCore::DeviceCore(std::shared_ptr<Driver> driver, const Settings& settings)
                                       settings.budget_bytes.value_or(driver_->info().total_bytes))},
       system_{settings.system},
       streams_{driver_},
-      heap_{driver_->info().name,       *driver_, *account_, make_backing(*driver_, *account_), this,
+      heap_{driver_->info().name,
+            *driver_,
+            *account_,
+            make_backing(*driver_, *account_, settings.pages),
+            this,
             advice_for(driver_->info())},
       arenas_{*driver_, heap_},
       pools_{*driver_,
@@ -151,11 +155,28 @@ std::size_t DeviceCore::resolve(Budget budget) {
   refuse_after_fork();
   const std::size_t available_bytes =
       budget.is_free_now() ? driver_->free_bytes() + account_->balance().held_bytes : 0;
-  return budget.bytes(driver_->info().total_bytes, std::min(available_bytes, driver_->info().total_bytes));
+  const std::size_t total_bytes = driver_->info().total_bytes;
+  return std::min(budget.bytes(total_bytes, std::min(available_bytes, total_bytes)), ceiling_bytes_);
+}
+
+void DeviceCore::join_run() {
+  TracerLink* tracer = recorder_ != nullptr ? recorder_->tracer() : nullptr;
+  if (tracer == nullptr) return;
+  const auto ceiling = tracer->ceiling(trace_number_, driver_->info().total_bytes, driver_->free_bytes());
+  ceiling_bytes_ = ceiling.value_or(SIZE_MAX);
+  if (budget_bytes() > ceiling_bytes_) set_budget(ceiling_bytes_);
+  const auto read = [](void* heap, TracerLink::HeapReading& reading) noexcept {
+    return attempt([&] {
+      const Statistics now = static_cast<Heap*>(heap)->statistics();
+      reading = {now.held_bytes, now.live_bytes, now.reserved_bytes};
+    });
+  };
+  tracer->watch_heap(trace_number_, read, &heap_);
 }
 
 void DeviceCore::set_budget(std::size_t bytes) {
   refuse_after_fork();
+  bytes = std::min(bytes, ceiling_bytes_);
   arenas_.reap(bytes < account_->balance().held_bytes);
   heap_.set_budget(bytes);
 }

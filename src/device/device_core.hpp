@@ -28,6 +28,8 @@ class DeviceCore final : public std::enable_shared_from_this<DeviceCore>, privat
     std::shared_ptr<BudgetAccount> account{};
     /// Gives the device whose budget host memory draws on. Without one, this device's own budget serves.
     std::function<std::shared_ptr<DeviceCore>()> system{};
+    /// Where the driver maps pages, what the heap is made of.
+    PageKind pages{};
   };
 
   struct FoundBlock : Heap::LiveBlock {
@@ -84,6 +86,9 @@ class DeviceCore final : public std::enable_shared_from_this<DeviceCore>, privat
   /// once.
   Address take_staging(std::size_t bytes, const std::optional<StreamRef>& stream);
   void return_staging(Address address, const StreamRef& stream) noexcept;
+  /// Device memory outside debug mode and the trace, which no queued work touches when it comes or goes.
+  Address take_untraced(std::size_t bytes, std::size_t alignment, LabelId label);
+  void return_untraced(Address address) noexcept;
 
   /// Frees on the stream that allocated, or after all work if that stream is not known to be alive.
   /// False if the block is not this device's.
@@ -117,6 +122,9 @@ class DeviceCore final : public std::enable_shared_from_this<DeviceCore>, privat
 
   [[nodiscard]] std::size_t resolve(Budget budget);
   void set_budget(std::size_t bytes);
+  /// Under `plimsoll run`: makes the run's budget the most that can be set, and lets the tracer sample the
+  /// heap.
+  void join_run();
 
   std::size_t trim(const TrimOptions& options);
   void set_pressure_callback(PressureCallback callback);
@@ -225,6 +233,7 @@ class DeviceCore final : public std::enable_shared_from_this<DeviceCore>, privat
   std::unique_ptr<Debugger> debugger_;
   Recorder* recorder_;
   std::uint64_t trace_number_ = 0;
+  std::size_t ceiling_bytes_ = SIZE_MAX;
   StreamRef default_stream_;
   std::shared_ptr<Timeline> default_timeline_;
 

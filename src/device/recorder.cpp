@@ -27,6 +27,7 @@ Recorder* Recorder::from_environment() {
   const std::lock_guard lock{process_mutex()};
   Recorder* recorder = process_recorder;
   if (recorder != nullptr && !recorder->origin_.is_inherited()) return recorder;
+  if (TracerLink* tracer = tracer_link()) return process_recorder = new Recorder{*tracer};
   auto path = settings::trace_path();
   if (!path) return nullptr;
   const std::string process = std::to_string(getpid());
@@ -39,12 +40,24 @@ Recorder* Recorder::from_environment() {
 }
 
 std::uint64_t Recorder::add_device(const DeviceInfo& info) {
+  if (tracer_ != nullptr) return tracer_->add_device(info);
   const std::lock_guard lock{mutex_};
   write({.kind = Event::Kind::device, .device = device_count_, .bytes = info.total_bytes, .text = info.name});
   return device_count_++;
 }
 
 void Recorder::record(Event event) noexcept {
+  if (tracer_ != nullptr) {
+    attempt([&] {
+      const std::string_view label = event.label != 0 ? label_text(static_cast<LabelId>(event.label)) : "";
+      // The free of the block before this one may still be on its way into the trace.
+      {
+        const std::lock_guard lock{mutex_};
+      }
+      tracer_->record(event, label);
+    });
+    return;
+  }
   Event naming{.kind = Event::Kind::label, .label = event.label};
   std::unique_lock lock{mutex_};
   if (event.label != 0 && (event.label >= written_labels_.size() || !written_labels_[event.label])) {
@@ -61,6 +74,7 @@ void Recorder::record(Event event) noexcept {
 }
 
 void Recorder::write(Event event) noexcept {
+  if (tracer_ != nullptr) tracer_->record(event, {});
   if (!writer_) return;
   event.time_ns = static_cast<std::uint64_t>((std::chrono::steady_clock::now() - start_).count());
   event.thread = thread_number();
@@ -74,7 +88,7 @@ void Recorder::write(Event event) noexcept {
 }
 
 void Recorder::close() noexcept {
-  if (origin_.is_inherited()) return;
+  if (origin_.is_inherited() || tracer_ != nullptr) return;
   const std::lock_guard lock{mutex_};
   write({.kind = Event::Kind::end});
   writer_.reset();

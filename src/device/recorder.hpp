@@ -8,18 +8,23 @@
 
 #include "base/labels.hpp"
 #include "base/process.hpp"
+#include "trace/tracer_link.hpp"
 #include "trace/writer.hpp"
 
 namespace plimsoll::detail {
 
-/// Writes the events of all devices and threads to one trace. A trace that cannot be written any further
-/// ends with a warning; the program goes on.
+/// Writes the events of all devices and threads to one trace, which under `plimsoll run` is the run's. A
+/// trace that cannot be written any further ends with a warning; the program goes on.
 class Recorder {
  public:
-  /// The process's recorder, or null without PLIMSOLL_TRACE. Throws if the file cannot be created.
+  /// The process's recorder, or null without PLIMSOLL_TRACE or a run. Throws if the file cannot be created.
   static Recorder* from_environment();
 
   explicit Recorder(const std::string& path) : writer_{std::in_place, path} {}
+  explicit Recorder(TracerLink& tracer) noexcept : tracer_{&tracer} {}
+
+  /// Null unless the events go to a run's trace.
+  [[nodiscard]] TracerLink* tracer() const noexcept { return tracer_; }
 
   /// Returns the number by which events name the device.
   std::uint64_t add_device(const DeviceInfo& info);
@@ -46,6 +51,7 @@ class Recorder {
   Origin origin_;
   std::mutex mutex_;
   std::optional<TraceWriter> writer_;
+  TracerLink* tracer_ = nullptr;
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   std::uint64_t device_count_ = 0;
   std::vector<bool> written_labels_;

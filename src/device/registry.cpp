@@ -120,6 +120,7 @@ Entry& find_or_add(const std::string& name, const QueueHome& home, const DeviceO
   entry.core = std::move(core);
   entry.context = home.context;
   entry.map_pages = map_pages;
+  if (name != system_name) entry.core->join_run();
   return entry;
 }
 

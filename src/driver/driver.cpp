@@ -4,6 +4,7 @@
 
 #include "base/error.hpp"
 #include "base/scope_exit.hpp"
+#include "trace/tracer_link.hpp"
 
 namespace plimsoll::detail {
 
@@ -21,6 +22,7 @@ void Driver::free_addresses(Range range) noexcept {
 }
 
 Chunk Driver::allocate_chunk(std::size_t bytes, ChunkKind kind) {
+  const HeapCall own;
   Chunk chunk{{0, bytes}, kind};
   take_chunk(chunk);
   ScopeExit undo{[&] { return_chunk(chunk); }};
@@ -30,6 +32,7 @@ Chunk Driver::allocate_chunk(std::size_t bytes, ChunkKind kind) {
 }
 
 void Driver::free_chunk(Address start) noexcept {
+  const HeapCall own;
   if (const auto chunk = territory_.remove(start)) return_chunk(*chunk);
 }
 

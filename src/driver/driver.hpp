@@ -195,6 +195,8 @@ class Driver {
   virtual bool gather(NativeStream /*stream*/, std::span<const Copy> /*copies*/) { return false; }
   /// Tries to let copy_with_peer reach the memory of another device, now and from now on.
   [[nodiscard]] virtual bool connect(Driver& /*peer*/) { return false; }
+  /// Tries to let another device use this one's mapped pages, now and from now on, and changes nothing else.
+  [[nodiscard]] virtual bool share_pages_with(Driver& /*peer*/) { return false; }
   virtual void copy_with_peer(NativeStream stream, const Copy& rows, Driver& /*to*/, Driver& /*from*/) {
     copy(stream, rows);
   }

@@ -86,15 +86,15 @@ class Backing {
 };
 
 /// Pages of mixed sizes, mapped on demand into large ranges of addresses.
-std::unique_ptr<Backing> make_mapped_backing(Driver& driver, BudgetAccount& account);
+std::unique_ptr<Backing> make_mapped_backing(Driver& driver, BudgetAccount& account, PageKind kind = {});
 /// Plain allocations: for a driver that cannot map, and for every other kind of memory. Where the driver
 /// lacks pinned memory, that kind stands for its staging memory, which only copies reach.
 std::unique_ptr<Backing> make_chunk_backing(Driver& driver, BudgetAccount& account, ChunkKind kind = {});
 /// Memory that the caller owns. Its one growth takes all of it.
 std::unique_ptr<Backing> make_borrowed_backing(Driver& driver, BudgetAccount& account, Range memory);
 
-inline std::unique_ptr<Backing> make_backing(Driver& driver, BudgetAccount& account) {
-  return driver.info().maps_pages ? make_mapped_backing(driver, account)
+inline std::unique_ptr<Backing> make_backing(Driver& driver, BudgetAccount& account, PageKind kind = {}) {
+  return driver.info().maps_pages ? make_mapped_backing(driver, account, kind)
                                   : make_chunk_backing(driver, account);
 }
 

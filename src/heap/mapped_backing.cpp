@@ -4,8 +4,10 @@
 
 #include "base/error.hpp"
 #include "base/scope_exit.hpp"
+#include "driver/host/host_memory.hpp"
 #include "heap/backing.hpp"
 #include "heap/view_cache.hpp"
+#include "trace/tracer_link.hpp"
 
 namespace plimsoll::detail {
 namespace {
@@ -24,12 +26,13 @@ constexpr std::size_t largest_page_bytes = std::size_t{32} << 20U;
 
 class MappedBacking final : public Backing {
  public:
-  MappedBacking(Driver& driver, BudgetAccount& account)
-      : Backing{driver, account}, views_{driver, pages_, driver_calls_} {}
+  MappedBacking(Driver& driver, BudgetAccount& account, PageKind kind)
+      : Backing{driver, account}, kind_{kind}, views_{driver, pages_, driver_calls_} {}
   MappedBacking(const MappedBacking&) = delete;
   MappedBacking& operator=(const MappedBacking&) = delete;
 
   ~MappedBacking() override {
+    const HeapCall own;
     views_.clear();
     for (const auto& [address, page] : pages_) {
       driver_.unmap({address, page.bytes});
@@ -85,6 +88,7 @@ class MappedBacking final : public Backing {
   }
 
   void release(Range range) noexcept override {
+    const HeapCall own;
     views_.forget(range);
     ++driver_calls_;
     driver_.unmap(range);
@@ -106,6 +110,13 @@ class MappedBacking final : public Backing {
   }
 
   [[nodiscard]] bool releases_cheaply() const noexcept override { return true; }
+
+  [[nodiscard]] bool is_on_host() const noexcept override {
+    return kind_.location == PageKind::Location::host;
+  }
+  [[nodiscard]] std::size_t available_bytes() const override {
+    return is_on_host() ? HostMemory::available_bytes() : driver_.free_bytes();
+  }
 
   [[nodiscard]] ViewCache* views() noexcept override {
     return driver_.capabilities().aliases_pages ? &views_ : nullptr;
@@ -141,8 +152,10 @@ class MappedBacking final : public Backing {
   }
 
   void add_page(Range place, SizeClass size_class) {
+    const HeapCall own;
     driver_calls_ += 2;
     Page page{.bytes = place.bytes, .size_class = size_class};
+    page.kind = kind_;
     page.handle = driver_.create_page(place.bytes, page.kind);
     ScopeExit undo{[&] { driver_.release_page(page.handle, place.bytes); }};
     driver_.map(place, page.handle);
@@ -150,6 +163,7 @@ class MappedBacking final : public Backing {
     undo.dismiss();
   }
 
+  PageKind kind_;
   std::vector<Range> regions_;
   PerClass<Holes> holes_;
   ViewCache views_;
@@ -157,8 +171,8 @@ class MappedBacking final : public Backing {
 
 }  // namespace
 
-std::unique_ptr<Backing> make_mapped_backing(Driver& driver, BudgetAccount& account) {
-  return std::make_unique<MappedBacking>(driver, account);
+std::unique_ptr<Backing> make_mapped_backing(Driver& driver, BudgetAccount& account, PageKind kind) {
+  return std::make_unique<MappedBacking>(driver, account, kind);
 }
 
 }  // namespace plimsoll::detail

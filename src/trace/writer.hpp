@@ -1,10 +1,10 @@
 #pragma once
 
-#include <span>
 #include <string>
 
 #include "base/file_descriptor.hpp"
 #include "trace/codec.hpp"
+#include "trace/window.hpp"
 
 namespace plimsoll::detail {
 
@@ -27,7 +27,6 @@ class TraceWriter {
  private:
   bool try_to_open();
   void append(std::string_view bytes);
-  void move_window();
 
   std::string path_;
   FileDescriptor file_;
@@ -35,7 +34,7 @@ class TraceWriter {
   std::string record_;
   std::uint64_t written_bytes_ = 0;
   std::uint64_t window_offset_ = 0;
-  std::span<char> window_;
+  TraceWindow window_;
 };
 
 }  // namespace plimsoll::detail

@@ -118,16 +118,16 @@ TEST_F(BinaryTrace, KindsAndFieldsOfLaterWritersAreSkipped) {
     const auto sum = crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
     return bytes + static_cast<char>(sum) + static_cast<char>(sum >> 8U);
   };
-  const Read read =
-      read_bytes(bytes_of({}) + record(40, "a launch") + record(3, "\x0d\1\2\3\4\6\7\1\1\1\2\1\x7f\x7f"));
+  const Read read = read_bytes(bytes_of({}) + record(40, "a launch") +
+                               record(3, "\x10\1\2\3\4\6\7\1\1\1\2\1\5\6\7\x7f\x7f"));
   ASSERT_EQ(read.events.size(), 1U);
-  EXPECT_EQ(read.events[0], (Event{Event::Kind::allocate, 1, 2, 3, 4, 3, 7, 1, 1, 1, 2, 1}));
+  EXPECT_EQ(read.events[0], (Event{Event::Kind::allocate, 1, 2, 3, 4, 3, 7, 1, 1, 1, 2, 1, 5, 6, 7}));
 }
 
 TEST_F(BinaryTrace, ALaterVersionIsRefusedByName) {
   std::string bytes = bytes_of({});
-  bytes.back() = 2;
-  EXPECT_THAT([&] { read_bytes(bytes); }, throws_error(ErrorCode::bad_file, "format version 2"));
+  bytes.back() = 3;
+  EXPECT_THAT([&] { read_bytes(bytes); }, throws_error(ErrorCode::bad_file, "format version 3"));
 }
 
 TEST_F(BinaryTrace, ASecondWriterTakesAnotherName) {

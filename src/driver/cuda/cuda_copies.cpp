@@ -76,14 +76,24 @@ bool CudaDriver::gather(NativeStream stream, std::span<const Copy> copies) {
   return tools_.gather.run(stream, copies);
 }
 
-bool CudaDriver::reach(CudaDriver& owner) {
-  if (owner.mappings_.has_user(device_.handle)) return true;
+bool CudaDriver::can_reach(const CudaDriver& owner) const {
   int is_possible = 0;
   context_->checked(api_.can_access_peer, &is_possible, device_.handle, owner.device_.handle);
-  if (is_possible == 0) return false;
+  return is_possible != 0;
+}
+
+bool CudaDriver::reach(CudaDriver& owner) {
+  if (owner.mappings_.has_user(device_.handle)) return true;
+  if (!can_reach(owner)) return false;
   const cu::Result result = context_->call(api_.enable_peer, owner.context_->handle(), 0U);
   return (result == cu::success || result == cu::peer_access_already_enabled) &&
          owner.mappings_.add_user(device_.handle);
+}
+
+bool CudaDriver::share_pages_with(Driver& peer) {
+  const auto* other = dynamic_cast<const CudaDriver*>(&peer);
+  return other != nullptr && &other->api_ == &api_ && other->can_reach(*this) &&
+         mappings_.add_user(other->device_.handle);
 }
 
 bool CudaDriver::connect(Driver& peer) {

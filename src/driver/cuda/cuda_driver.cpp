@@ -3,6 +3,7 @@
 #include <map>
 
 #include "base/process.hpp"
+#include "trace/tracer_link.hpp"
 
 namespace plimsoll::detail {
 
@@ -21,6 +22,7 @@ CudaDriver::Tools& CudaDriver::tools_of(const std::shared_ptr<const CudaContext>
 }
 
 std::size_t CudaDriver::free_bytes() {
+  const HeapCall own;
   std::size_t free = 0;
   std::size_t total = 0;
   context_->checked(api_.memory_info, &free, &total);

@@ -57,6 +57,7 @@ class CudaDriver final : public Driver {
   void copy(NativeStream stream, const Copy& copy) override;
   bool gather(NativeStream stream, std::span<const Copy> copies) override;
   bool connect(Driver& peer) override;
+  bool share_pages_with(Driver& peer) override;
   void copy_with_peer(NativeStream stream, const Copy& rows, Driver& to, Driver& from) override;
 
  private:
@@ -88,6 +89,7 @@ class CudaDriver final : public Driver {
   void copy_rows(NativeStream stream, const Copy& rows, CopyRun copy_run);
   /// Lets this device use all of `owner`'s memory, now and from now on.
   bool reach(CudaDriver& owner);
+  [[nodiscard]] bool can_reach(const CudaDriver& owner) const;
 
   const CudaApi& api_;
   std::shared_ptr<const CudaContext> context_;

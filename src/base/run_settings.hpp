@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <plimsoll/size.hpp>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace plimsoll::detail {
+
+/// What `plimsoll run` tells the processes below it, through their environment.
+struct RunSettings {
+  /// Absolute. Empty outside a run.
+  std::string trace_path;
+  /// The steady clock's reading from which the trace's times count.
+  std::uint64_t start_ns = 0;
+  /// For each device in each process, as the user wrote it.
+  std::string budget;
+  /// Past the budget or the card, give host memory, up to `host_limit` in each process.
+  bool overflows = false;
+  /// Empty for the default, half of the machine's memory.
+  std::string host_limit;
+  /// Commands in flight on each stream. Zero for no limit.
+  std::uint64_t max_in_flight = 0;
+  /// A free under a budget does not wait for pending work.
+  bool frees_at_once = false;
+  /// Under a budget, CUDA allocations stay the driver's own, so that cuIpcGetMemHandle takes them.
+  bool keeps_legacy_ipc = false;
+
+  static RunSettings from_environment();
+  /// Names and values of the variables.
+  [[nodiscard]] std::vector<std::pair<std::string, std::string>> to_environment() const;
+
+  /// These two throw if the text is malformed.
+  [[nodiscard]] std::optional<Budget> parsed_budget() const;
+  [[nodiscard]] std::size_t host_limit_bytes() const;
+};
+
+}  // namespace plimsoll::detail
