@@ -31,7 +31,9 @@ fs::path own_binary() {
   return folder.data() / fs::path{binary->l_name}.filename();
 }
 
-fs::path find_module(const Module& module) {
+}  // namespace
+
+std::string find_module(const Module& module) {
   std::error_code error;
   const fs::path folder = fs::canonical(own_binary(), error).parent_path();
   if (error) fail(module.failure, "the folder of {} is unknown: {}", module.file, error.message());
@@ -42,8 +44,6 @@ fs::path find_module(const Module& module) {
   }
   fail(module.failure, "plimsoll/{} is not among Plimsoll's libraries: {}", module.file, module.how_to_build);
 }
-
-}  // namespace
 
 void* load_module(const Module& module, const char* function) {
   const std::string path = find_module(module);

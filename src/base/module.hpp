@@ -1,6 +1,7 @@
 #pragma once
 
 #include <plimsoll/error.hpp>
+#include <string>
 #include <string_view>
 
 namespace plimsoll::detail {
@@ -16,6 +17,9 @@ struct Module {
   std::string_view what_it_needs;
   ErrorCode failure;
 };
+
+/// Its path, wherever the prefix is. Throws Error.
+std::string find_module(const Module& module);
 
 /// Loads the module for good, and returns one of its functions.
 void* load_module(const Module& module, const char* function);

@@ -5,6 +5,7 @@
 #include "base/error.hpp"
 #include "cli/commands.hpp"
 #include "cli/plan_arguments.hpp"
+#include "cli/run_arguments.hpp"
 #include "cli/workspace_arguments.hpp"
 
 namespace plimsoll::cli {
@@ -58,13 +59,19 @@ ExitStatus run(int argc, char** argv) {
   CLI::App* plan_command = add_plan_command(app, plan);
   plan_command->add_flag("--json", json, json_help);
 
+  RunArguments traced;
+  const CLI::App* run_command = add_run_command(app, traced);
+
   try {
-    app.parse(argc, argv);
+    const int own_words = count_own_words({argv, argv + argc});
+    app.parse(own_words, argv);
+    traced.command = command_words(*run_command, {argv + own_words, argv + argc});
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? ExitStatus::success : ExitStatus::bad_input;
   }
   devices.json = devices.json || json;
   replay.json = replay.json || json;
+  if (run_command->parsed()) run_traced(traced);
   if (devices_command->parsed()) return run_devices(devices);
   if (replay_command->parsed()) return run_replay(replay);
   if (workspace_command->parsed()) return run_workspace(workspace, json);

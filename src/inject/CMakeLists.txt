@@ -1,7 +1,8 @@
 # It is loaded into every process of a run, before that process's own libraries. So it brings none that the
 # program might have in another version: no shared libstdc++, fmt or zlib.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-foreach(shared base/error base/process base/run_settings base/size trace/codec trace/run_writer trace/window)
+foreach(shared base/command_line base/error base/process base/run_settings base/size
+               trace/codec trace/run_writer trace/window)
   list(APPEND sources ../${shared}.cpp)
 endforeach()
 add_library(plimsoll_inject MODULE ${sources})

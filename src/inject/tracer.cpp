@@ -13,6 +13,7 @@
 #include <mutex>
 #include <optional>
 
+#include "base/command_line.hpp"
 #include "base/error.hpp"
 #include "base/spin_lock.hpp"
 #include "inject/sampler.hpp"
@@ -33,10 +34,9 @@ std::atomic<bool> is_forked_child{false};
 
 std::string command_line() {
   std::ifstream file{"/proc/self/cmdline"};
-  std::string line;
-  for (std::string argument; std::getline(file, argument, '\0');)
-    line += (line.empty() ? "" : " ") + argument;
-  return line;
+  std::vector<std::string> words;
+  for (std::string word; std::getline(file, word, '\0');) words.push_back(word);
+  return detail::masked_command_line(words);
 }
 
 /// The process's part of the trace.

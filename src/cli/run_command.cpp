@@ -1,0 +1,119 @@
+#include "cli/run_command.hpp"
+
+#include <fmt/format.h>
+
+#include <filesystem>
+
+#include "analysis/symbols/symbols.hpp"
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "cli/run_environment.hpp"
+#include "cli/run_process.hpp"
+#include "cli/run_program.hpp"
+#include "cli/run_trace.hpp"
+
+namespace plimsoll::cli {
+namespace {
+
+std::string checked_size_option(std::string_view option, const std::string& text) {
+  try {
+    Budget::parse(text);
+  } catch (const Error& error) {
+    detail::fail(ErrorCode::invalid_argument, "{}: {}", option, error.what());
+  }
+  return text;
+}
+
+/// A run within a run keeps the outer one's limits, but for those that it sets itself.
+detail::RunSettings limits_of_run(const RunArguments& arguments) {
+  const auto require = [](bool holds, std::string_view complaint) {
+    if (!holds) detail::fail(ErrorCode::invalid_argument, "{}", complaint);
+  };
+  require(!arguments.command.empty(), "name a command: plimsoll run [OPTIONS] -- COMMAND...");
+  auto settings = detail::RunSettings::from_environment();
+  if (arguments.budget) settings.budget = checked_size_option("--budget", *arguments.budget);
+  if (arguments.host_limit) settings.host_limit = checked_size_option("--host-limit", *arguments.host_limit);
+  if (arguments.overflow) {
+    require(*arguments.overflow == "host",
+            "--overflow takes only \"host\", not " + detail::in_quotes(*arguments.overflow));
+    settings.overflows = true;
+  }
+  if (arguments.max_in_flight) {
+    settings.max_in_flight = detail::to_unsigned(*arguments.max_in_flight).value_or(0);
+    require(settings.max_in_flight != 0,
+            "--max-in-flight takes a whole number from 1, not " + detail::in_quotes(*arguments.max_in_flight));
+  }
+  settings.frees_at_once |= arguments.frees_at_once;
+  settings.keeps_legacy_ipc |= arguments.keeps_legacy_ipc;
+  require(!arguments.host_limit || settings.overflows, "--host-limit needs --overflow host");
+  const bool is_managed = !settings.budget.empty() || settings.overflows;
+  require(!arguments.frees_at_once || is_managed, "--no-free-wait needs --budget or --overflow");
+  require(!arguments.keeps_legacy_ipc || is_managed, "--legacy-ipc needs --budget or --overflow");
+  return settings;
+}
+
+detail::Event blind_spot_notice(std::string text) {
+  return {.kind = detail::Event::Kind::notice,
+          .memory = detail::number_of(detail::Event::Notice::blind),
+          .text = std::move(text)};
+}
+
+void tell_outer_run(const std::string& trace) {
+  const auto outer = detail::RunSettings::from_environment();
+  if (outer.trace_path.empty()) return;
+  if (std::error_code error; std::filesystem::equivalent(outer.trace_path, trace, error)) {
+    detail::fail(ErrorCode::invalid_argument, "an outer run is writing {}: choose another --output", trace);
+  }
+  detail::Event notice = blind_spot_notice("another plimsoll run within this one recorded its command in " + trace);
+  notice.time_ns = steady_now_ns() - outer.start_ns;
+  detail::attempt([&] { detail::RunWriter::join(outer.trace_path).write(notice); });
+}
+
+void conclude_run(const RunArguments& arguments, const std::string& trace, RunRecords& records) {
+  try {
+    for (detail::Event& symbol : detail::symbol_events(trace)) records.write(std::move(symbol));
+  } catch (const std::exception& error) {
+    detail::warn(fmt::format("no summary: {}", error.what()));
+  }
+  if (!arguments.is_quiet || !arguments.output) detail::warn("the trace is in " + trace);
+}
+
+}  // namespace
+
+void run_traced(const RunArguments& arguments) {
+  detail::RunSettings settings = limits_of_run(arguments);
+  const std::string trace = choose_trace_path(arguments);
+  const std::string& name = arguments.command.front();
+  const FoundProgram program = find_program(name);
+  if (program.error != 0) Supervisor::end_as(refuse_command(name, program.error));
+  if (std::error_code error; std::filesystem::equivalent(program.path, trace, error)) {
+    detail::fail(ErrorCode::invalid_argument, "--output names the command itself");
+  }
+  const std::string tracer = find_tracer();
+  settings.trace_path = std::filesystem::absolute(trace);
+  tell_outer_run(settings.trace_path);
+
+  settings.start_ns = steady_now_ns();
+  RunRecords records{settings, arguments.command};
+  const auto obstacle = find_obstacle(program.path);
+  if (obstacle) {
+    const std::string text =
+        fmt::format("{} cannot be traced or limited: {}", detail::in_quotes(name), obstacle->reason);
+    detail::warn(text);
+    records.write(blind_spot_notice(text));
+  }
+
+  Supervisor supervisor;
+  const Ending ending =
+      supervisor.run(program.path, arguments.command,
+                     obstacle && obstacle->rejects_tracer ? own_environment() : traced_environment(tracer, settings));
+  records.write({.kind = detail::Event::Kind::exit,
+                 .count = static_cast<std::uint64_t>(ending.status),
+                 .other = static_cast<std::uint64_t>(ending.signal)});
+  if (records.exists()) {
+    detail::attempt([&] { supervisor.run_aside([&] { conclude_run(arguments, trace, records); }); });
+  }
+  Supervisor::end_as(ending);
+}
+
+}  // namespace plimsoll::cli
