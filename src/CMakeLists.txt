@@ -1,22 +1,14 @@
-find_package(Threads REQUIRED)
-find_package(ZLIB REQUIRED)
-find_package(fmt 9 REQUIRED)
-find_package(Boost 1.74 CONFIG REQUIRED)
-find_package(CLI11 2 REQUIRED)
-find_package(nlohmann_json 3.9 REQUIRED)
-
 function(plimsoll_sources variable)
   list(TRANSFORM ARGN APPEND "/*.cpp")
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${ARGN})
   set(${variable} ${sources} PARENT_SCOPE)
 endfunction()
 
-
 plimsoll_sources(core_sources base placement trace driver heap device transfer buffer api math job c_api)
 list(FILTER core_sources EXCLUDE REGEX "/(driver/sycl/module|math/cuda|math/sycl)/[^/]*$")
 add_library(plimsoll_core OBJECT ${core_sources})
 target_include_directories(plimsoll_core PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(plimsoll_core PUBLIC fmt::fmt Boost::headers ZLIB::ZLIB Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(plimsoll_core PUBLIC ${plimsoll_fmt} Boost::headers ZLIB::ZLIB Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_options(plimsoll_core PRIVATE -fno-semantic-interposition -fno-plt)
 target_compile_definitions(plimsoll_core PRIVATE PLIMSOLL_VERSION="${PROJECT_VERSION}")
 plimsoll_unite(plimsoll_core)
@@ -42,21 +34,6 @@ target_link_options(plimsoll PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOU
 set_target_properties(plimsoll PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0
                                           LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 
-# All of the above and the analyses, for the command and the tests, which need more than is exported.
-plimsoll_sources(analysis_sources analysis)
-add_library(plimsoll_internal STATIC ${analysis_sources})
-target_link_libraries(plimsoll_internal PUBLIC plimsoll_core)
-plimsoll_unite(plimsoll_internal)
-
-plimsoll_sources(cli_sources cli)
-add_executable(plimsoll_cli ${cli_sources})
-target_link_libraries(plimsoll_cli PRIVATE plimsoll_internal CLI11::CLI11 nlohmann_json::nlohmann_json)
-set_target_properties(plimsoll_cli PROPERTIES OUTPUT_NAME plimsoll EXPORT_NAME command)
-plimsoll_unite(plimsoll_cli)
-
-add_subdirectory(inject)
-add_dependencies(plimsoll_cli plimsoll_inject)
-
 if(PLIMSOLL_HAS_NVCC)
   add_subdirectory(math/cuda)
 endif()
@@ -67,3 +44,23 @@ foreach(module plimsoll_sycl plimsoll_math_sycl plimsoll_math_cuda)
     add_dependencies(plimsoll ${module})
   endif()
 endforeach()
+
+if(NOT PLIMSOLL_BUILD_COMMAND)
+  return()
+endif()
+
+# All of the above and the analyses, for the command and the tests, which need more than is exported.
+plimsoll_sources(analysis_sources analysis)
+add_library(plimsoll_internal STATIC ${analysis_sources})
+target_link_libraries(plimsoll_internal PUBLIC plimsoll_core)
+plimsoll_unite(plimsoll_internal)
+
+plimsoll_sources(cli_sources cli)
+add_executable(plimsoll_cli ${cli_sources})
+add_executable(plimsoll::command ALIAS plimsoll_cli)
+target_link_libraries(plimsoll_cli PRIVATE plimsoll_internal CLI11::CLI11 nlohmann_json::nlohmann_json)
+set_target_properties(plimsoll_cli PROPERTIES OUTPUT_NAME plimsoll EXPORT_NAME command)
+plimsoll_unite(plimsoll_cli)
+
+add_subdirectory(inject)
+add_dependencies(plimsoll_cli plimsoll_inject)

@@ -1,0 +1,36 @@
+# Finds what the build cannot do without, and names all that is missing in one message.
+
+set(missing_libraries "")
+set(missing_packages "")
+
+macro(plimsoll_require name version debian_package)
+  find_package(${name} ${version} ${ARGN} QUIET)
+  if(NOT ${name}_FOUND)
+    list(APPEND missing_libraries "${name} ${version}")
+    string(APPEND missing_packages " ${debian_package}")
+  endif()
+endmacro()
+
+find_package(Threads REQUIRED)
+plimsoll_require(ZLIB 1.2 zlib1g-dev)
+plimsoll_require(fmt 9 libfmt-dev)
+plimsoll_require(Boost 1.74 libboost-dev CONFIG)
+if(PLIMSOLL_BUILD_COMMAND)
+  plimsoll_require(CLI11 2 libcli11-dev)
+  plimsoll_require(nlohmann_json 3.9 nlohmann-json3-dev)
+endif()
+if(PLIMSOLL_BUILD_PYTHON)
+  plimsoll_require(Python 3.11 python3-dev COMPONENTS Interpreter Development.Module)
+endif()
+
+if(missing_libraries)
+  list(JOIN missing_libraries ", " missing_libraries)
+  message(FATAL_ERROR "Plimsoll needs the headers of these, or of later versions: ${missing_libraries}. "
+                      "On Debian or Ubuntu:\n sudo apt-get install${missing_packages}\n"
+                      "If they are installed elsewhere, name their prefix in CMAKE_PREFIX_PATH.")
+endif()
+
+set(plimsoll_fmt fmt::fmt)
+if(PLIMSOLL_EMBED_FMT)
+  set(plimsoll_fmt fmt::fmt-header-only)
+endif()
