@@ -55,6 +55,15 @@ add_library(plimsoll_internal STATIC ${analysis_sources})
 target_link_libraries(plimsoll_internal PUBLIC plimsoll_core)
 plimsoll_unite(plimsoll_internal)
 
+set(page_folder ${CMAKE_CURRENT_SOURCE_DIR}/analysis/render/page)
+set(page_shell ${CMAKE_CURRENT_BINARY_DIR}/page_shell.cpp)
+set(embed_page ${PROJECT_SOURCE_DIR}/cmake/embed_page.cmake)
+file(GLOB page_files CONFIGURE_DEPENDS ${page_folder}/*)
+add_custom_command(OUTPUT ${page_shell} DEPENDS ${page_files} ${embed_page}
+                   COMMAND ${CMAKE_COMMAND} -DFOLDER=${page_folder} -DOUTPUT=${page_shell} -P ${embed_page})
+target_sources(plimsoll_internal PRIVATE ${page_shell})
+target_link_libraries(plimsoll_internal PRIVATE nlohmann_json::nlohmann_json)
+
 plimsoll_sources(cli_sources cli)
 add_executable(plimsoll_cli ${cli_sources})
 add_executable(plimsoll::command ALIAS plimsoll_cli)

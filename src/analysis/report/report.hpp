@@ -218,6 +218,8 @@ struct Device {
 struct Process {
   /// An index of Report::traces.
   std::size_t trace = 0;
+  /// The Event::process of its events there.
+  std::uint64_t number = 0;
   /// Unique in the report, such as "rank 2" or "python (pid 4711)".
   std::string name;
   std::uint64_t id = 0;

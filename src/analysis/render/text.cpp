@@ -1,0 +1,307 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <plimsoll/device.hpp>
+#include <plimsoll/size.hpp>
+#include <set>
+
+#include "analysis/render/render.hpp"
+#include "analysis/render/wording.hpp"
+
+namespace plimsoll::detail::report {
+namespace {
+
+/// All text passes through `line` or `table`, which escape it.
+class TextReport {
+ public:
+  using Row = std::vector<std::string>;
+
+  explicit TextReport(const Report& report) : report_{report} {}
+
+  std::string whole(const Comparison* comparison) && {
+    write_overview();
+    write_findings();
+    if (comparison != nullptr) write_comparison(*comparison);
+    write_balance();
+    write_processes();
+    write_routes();
+    write_environment(false);
+    return std::move(text_);
+  }
+
+  std::string for_vendor() && {
+    field("Reported by", fmt::format("Plimsoll {}", version()));
+    for (const Trace& trace : report_.traces) {
+      field("Program", wording::file_name(std::string_view{trace.command}.substr(0, trace.command.find(' '))));
+      write_ending(trace);
+    }
+    write_totals();
+    write_findings();
+    write_environment(true);
+    return std::move(text_);
+  }
+
+ private:
+  void line(std::size_t indent, std::string_view text) {
+    text_ += wording::paragraph(std::string(indent, ' '), indent, text);
+  }
+
+  void field(std::string_view name, std::string_view value, std::size_t indent = 0) {
+    const std::string lead = fmt::format("{:{}}{:<15} ", "", indent, wording::printable(name));
+    if (!value.empty()) text_ += wording::paragraph(lead, indent + 16, value);
+  }
+
+  void heading(std::string_view title) {
+    const std::string shown = wording::printable(title);
+    text_ += fmt::format("\n{}\n{:-<{}}\n", shown, "", std::min<std::size_t>(wording::width_of(shown), 100));
+  }
+
+  /// `alignments` has < or > for each column. The last column takes the rest of the line.
+  void table(std::string_view alignments, std::vector<Row> rows) {
+    std::vector<std::size_t> widths(alignments.size());
+    for (Row& row : rows) {
+      for (std::size_t column = 0; column + 1 < row.size(); ++column) {
+        row[column] = wording::printable(wording::shortened(row[column], 32));
+        widths[column] = std::max(widths[column], wording::width_of(row[column]));
+      }
+    }
+    for (const Row& row : rows) {
+      std::string lead = "  ";
+      for (std::size_t column = 0; column + 1 < row.size(); ++column) {
+        const std::string padding(widths[column] - wording::width_of(row[column]), ' ');
+        lead += (alignments[column] == '<' ? row[column] + padding : padding + row[column]) + "  ";
+      }
+      const std::size_t room = 100 - std::min<std::size_t>(wording::width_of(lead), 70);
+      text_ += lead + wording::shortened(wording::printable(row.back()), room);
+      text_.erase(text_.find_last_not_of(' ') + 1) += '\n';
+    }
+  }
+
+  void write_ending(const Trace& trace) {
+    if (trace.duration_ns == 0) return field("Ended", trace.ending);
+    field("Ran for", wording::duration(trace.duration_ns) + (trace.ending.empty() ? "" : ", and " + trace.ending));
+  }
+
+  void write_overview() {
+    for (const Trace& trace : report_.traces) {
+      field("Trace", trace.path);
+      if (report_.traces.size() > 2 && trace.exit_status.value_or(0) == 0 && !trace.signal) continue;
+      field("Command", wording::shortened(trace.command, 400));
+      write_ending(trace);
+    }
+    write_totals();
+  }
+
+  void write_totals() {
+    using wording::counted;
+    const Totals& totals = report_.totals;
+    if (wording::has_seen_nothing(report_)) return;
+    field("Peak", format_size(totals.peak_live_bytes) + " of device memory");
+    if (report_.least_budget_bytes != 0) {
+      field("Least budget", wording::least_budget(report_.least_budget_bytes, report_.is_least_budget_a_floor));
+    }
+    field("Allocations", fmt::format("{} of {} in all, {} freed, {} refused", wording::grouped(totals.allocations),
+                                     format_size(totals.allocated_bytes), wording::grouped(totals.frees),
+                                     wording::grouped(totals.failures)));
+    if (totals.submissions == 0 && totals.copies == 0 && totals.waits == 0) return;
+    field("Work", fmt::format("{}, {} of {}, {} of {}", counted(totals.submissions, "submission"),
+                              counted(totals.copies, "copy", "copies"), format_size(totals.copied_bytes),
+                              counted(totals.waits, "wait"), wording::duration(totals.waited_ns)));
+  }
+
+  void write_findings() {
+    heading("Findings");
+    const bool has_alarm = std::ranges::any_of(report_.findings, &Finding::is_alarm);
+    if (!has_alarm && !wording::has_seen_nothing(report_)) line(0, "No problem found.");
+    for (std::size_t index = 0; index < report_.findings.size(); ++index) {
+      const Finding& finding = report_.findings[index];
+      const std::string place = wording::place_of(report_, finding);
+      if (!text_.ends_with("-\n")) text_ += '\n';
+      text_ += wording::paragraph(fmt::format("{}. {}", index + 1, finding.is_alarm ? "" : "(note) "), 3,
+                                  wording::headline(finding) + (place.empty() ? "" : " [" + place + "]"));
+      line(3, finding.evidence);
+      if (!finding.remedy.empty()) line(3, "Remedy: " + finding.remedy);
+      write_stack(finding.stack);
+    }
+  }
+
+  /// The user's own frames matter most, so a long stack loses others first.
+  void write_stack(const std::vector<Frame>& stack) {
+    constexpr std::size_t most_foreign = 8;
+    std::size_t foreign = 0;
+    for (const Frame& frame : stack) {
+      foreign = frame.is_users ? 0 : foreign + 1;
+      if (foreign == most_foreign + 1) line(5, "...");
+      if (foreign > most_foreign) continue;
+      const std::string shown = wording::shortened(wording::printable(wording::describe(frame)), 90);
+      line(5, (&frame == &stack.front() ? "in   " : "from ") + shown);
+    }
+  }
+
+  static Row changed_row(Comparison::Amounts amounts, std::string (*format)(std::uint64_t), std::string name) {
+    const auto [before, after] = amounts;
+    std::string change = after > before ? '+' + format(after - before) : '-' + format(before - after);
+    if (after == before) change.clear();
+    return {format(before), format(after), change, std::move(name)};
+  }
+
+  void write_comparison(const Comparison& comparison) {
+    constexpr auto size = +[](std::uint64_t bytes) { return format_size(bytes); };
+    constexpr std::array formats{size, wording::grouped, wording::duration};
+    heading("Compared with the baseline");
+    for (const std::string& path : comparison.baseline_paths) field("Baseline", path);
+    std::vector<Row> rows;
+    for (const auto& change : comparison.findings) {
+      const bool is_counted = change.bytes.before == 0 && change.bytes.after == 0;
+      const Row row = is_counted ? changed_row(change.count, wording::grouped, "") : changed_row(change.bytes, size, "");
+      rows.push_back({std::string{name_of(change.status)}, std::string{name_of(change.kind)}, row[0], "->", row[1],
+                      change.site});
+    }
+    line(0, rows.empty() ? "Neither run has a finding." : "Findings:");
+    table("<<><><", rows);
+
+    const Row titles{"before", "after", "change", ""};
+    rows = {titles};
+    for (const auto& measure : comparison.measures) {
+      rows.push_back(changed_row(measure.amounts, formats.at(static_cast<std::size_t>(measure.unit)),
+                                 std::string{measure.label}));
+    }
+    for (const auto& route : comparison.routes) {
+      rows.push_back(changed_row(route.bytes, size, fmt::format("Copied from {} to {}", route.from, route.to)));
+    }
+    line(0, "Totals:");
+    table(">>><", rows);
+
+    if (comparison.grown_sites.empty()) return line(0, "No site holds more at the peak.");
+    rows = {titles};
+    for (const auto& site : comparison.grown_sites) rows.push_back(changed_row(site.bytes, size, site.site));
+    line(0, "Sites that hold more at the peak:");
+    table(">>><", rows);
+  }
+
+  void write_balance() {
+    if (!report_.balance) return;
+    const Balance& balance = *report_.balance;
+    heading("Balance");
+    line(0, wording::imbalance(balance));
+    const auto most = static_cast<double>(std::max<std::uint64_t>(balance.members.at(balance.largest).peak_live_bytes, 1));
+    std::vector<Row> rows;
+    for (const Balance::Member& member : balance.members) {
+      const auto length = static_cast<std::size_t>(40 * static_cast<double>(member.peak_live_bytes) / most);
+      rows.push_back({member.name, format_size(member.peak_live_bytes), std::string(length, '#')});
+    }
+    table("<><", rows);
+  }
+
+  /// Those with the highest peaks.
+  void write_processes() {
+    constexpr std::size_t most_shown = 8;
+    std::vector<const Process*> shown;
+    for (const Process& process : report_.processes) {
+      if (!process.devices.empty() || !process.notices.empty()) shown.push_back(&process);
+    }
+    const std::size_t count = shown.size();
+    if (count > most_shown) {
+      std::ranges::stable_sort(shown, std::greater{}, [](const Process* one) { return one->totals.peak_live_bytes; });
+      shown.resize(most_shown);
+    }
+    for (const Process* process : shown) {
+      heading(report_.processes.size() > 1 ? "Memory of " + process->name : "Memory");
+      for (const std::string& notice : process->notices) field("Notice", notice);
+      size_field("Host memory", process->peak_host_resident_bytes, " resident at most", 0);
+      if (process->peak_in_flight != 0) field("In flight", wording::counted(process->peak_in_flight, "command") + " at most");
+      if (process->held_back_ns != 0) field("Held back", wording::duration(process->held_back_ns) + ", by --max-in-flight");
+      for (const Device& device : process->devices) write_device(device);
+    }
+    if (count > most_shown) text_ += fmt::format("\n--html and --json have the other {}.\n", count - most_shown);
+  }
+
+  void size_field(std::string_view name, std::uint64_t bytes, std::string_view remark = "", std::size_t indent = 2) {
+    if (bytes != 0) field(name, fmt::format("{}{}", format_size(bytes), remark), indent);
+  }
+
+  static std::string describe_device(const Device& device) {
+    return device.name + (device.product.empty() ? "" : ", " + device.product) +
+           (device.total_bytes == 0 ? "" : ", " + format_size(device.total_bytes));
+  }
+
+  void write_device(const Device& device) {
+    line(0, describe_device(device));
+    field("Peak live", format_size(device.peak_live_bytes), 2);
+    if (device.peak_held_bytes > device.peak_live_bytes) size_field("Peak held", device.peak_held_bytes, ", with caches");
+    size_field("Driver's peak", device.peak_driver_bytes.value_or(0));
+    size_field("Peak pinned", device.peak_pinned_bytes);
+    size_field("Budget", device.budget_bytes.value_or(0));
+    field("Overflow", wording::overflow_cost(device), 2);
+    size_field("Spilled", device.spilled_bytes, " in " + wording::counted(device.spills, "buffer"));
+    size_field("Kept to the end", device.live_at_end_bytes, " in " + wording::counted(device.live_at_end_blocks, "block"));
+    if (device.parts.parts.size() > 1) {
+      line(2, fmt::format("The parts of {} {}:", device.parts.is_drivers_figure ? "the driver's" : "the traced",
+                          format_size(device.parts.total_bytes)));
+      std::vector<Row> rows;
+      for (const Parts::Part& part : device.parts.parts) {
+        const auto bytes = static_cast<std::uint64_t>(part.bytes);
+        rows.push_back({"", part.bytes < 0 ? '-' + format_size(0 - bytes) : format_size(bytes), part.label});
+      }
+      table("<><", rows);
+    }
+    write_holders("at the peak", device.at_peak);
+    for (const auto* failure : {&device.first_failure, &device.last_failure}) {
+      if (!*failure) continue;
+      write_holders(fmt::format("when the {} refused {}", (*failure)->is_by_budget ? "budget" : "driver",
+                                format_size((*failure)->requested_bytes)),
+                    (*failure)->holders);
+    }
+  }
+
+  void write_holders(std::string_view when, const Holders& holders) {
+    if (holders.sites.empty()) return;
+    line(2, fmt::format("Held {}{}:", when, holders.time_ns == 0 ? "" : ", after " + wording::duration(holders.time_ns)));
+    std::vector<Row> rows;
+    for (const Holders::Site& site : holders.sites) {
+      rows.push_back({"", format_size(site.bytes), wording::counted(site.blocks, "block"),
+                      site.site.empty() ? "no call site" : site.site});
+    }
+    table("<>><", rows);
+  }
+
+  void write_routes() {
+    if (report_.routes.empty()) return;
+    heading("Transfers");
+    std::vector<Row> rows{{"bytes", "copies", "small", "route"}};
+    for (const Route& route : report_.routes) {
+      rows.push_back({format_size(route.bytes), wording::grouped(route.copies), wording::grouped(route.small_copies),
+                      route.from + " -> " + route.to});
+    }
+    table(">>><", rows);
+  }
+
+  void write_environment(bool is_for_vendor) {
+    std::set<std::pair<std::string, std::string>> written;
+    const auto write = [&](const std::string& name, const std::string& value) {
+      if (is_for_vendor && name == "host") return;
+      if (written.empty()) heading("Environment");
+      if (written.emplace(name, value).second) field(name, value);
+    };
+    for (const Process& process : report_.processes) {
+      for (const Device& device : process.devices) write("device", describe_device(device));
+      for (const Fact& fact : process.facts) write(fact.name, fact.value);
+    }
+    for (const Trace& trace : report_.traces) {
+      for (const Fact& fact : trace.facts) write(fact.name, fact.value);
+    }
+  }
+
+  const Report& report_;
+  std::string text_;
+};
+
+}  // namespace
+
+std::string render_text(const Report& report, const Comparison* comparison) {
+  return TextReport{report}.whole(comparison);
+}
+
+std::string render_bug_report(const Report& report) { return TextReport{report}.for_vendor(); }
+
+}  // namespace plimsoll::detail::report

@@ -1,0 +1,122 @@
+#include "analysis/render/wording.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <plimsoll/size.hpp>
+
+namespace plimsoll::detail::report::wording {
+namespace {
+
+bool continues_character(char byte) { return (static_cast<unsigned char>(byte) & 0xc0U) == 0x80U; }
+
+}  // namespace
+
+std::string printable(std::string_view text) {
+  const std::string literal = fmt::format("{:?}", text);
+  std::string result;
+  // Outside a literal, quotes and backslashes need no escape.
+  for (std::size_t index = 1; index + 1 < literal.size(); ++index) {
+    if (literal[index] == '\\' && (literal[index + 1] == '"' || literal[index + 1] == '\\')) ++index;
+    result += literal[index];
+  }
+  return result;
+}
+
+std::string shortened(std::string_view text, std::size_t most_bytes) {
+  if (text.size() <= most_bytes) return std::string{text};
+  std::size_t head_end = most_bytes / 2;
+  std::size_t tail_start = text.size() - (most_bytes - head_end - 3);
+  while (head_end > 0 && continues_character(text[head_end])) --head_end;
+  while (tail_start < text.size() && continues_character(text[tail_start])) ++tail_start;
+  return fmt::format("{}...{}", text.substr(0, head_end), text.substr(tail_start));
+}
+
+std::size_t width_of(std::string_view text) {
+  return text.size() - static_cast<std::size_t>(std::ranges::count_if(text, continues_character));
+}
+
+std::string paragraph(std::string_view lead, std::size_t indent, std::string_view text) {
+  constexpr std::size_t columns = 100;
+  const std::string words = printable(text);
+  std::string lines{lead};
+  std::size_t column = width_of(lead);
+  for (std::size_t start = 0; start < words.size();) {
+    const std::size_t end = std::min(words.find(' ', start), words.size());
+    const std::string_view word = std::string_view{words}.substr(start, end - start);
+    if (start != 0) {
+      const bool fits = column + 1 + width_of(word) <= columns;
+      lines += fits ? " " : '\n' + std::string(indent, ' ');
+      column = fits ? column + 1 : indent;
+    }
+    lines += word;
+    column += width_of(word);
+    start = end + 1;
+  }
+  return lines + '\n';
+}
+
+std::string grouped(std::uint64_t count) { return fmt::format("{}", fmt::group_digits(count)); }
+
+std::string counted(std::uint64_t count, std::string_view one, std::string_view many) {
+  if (count == 1) return fmt::format("1 {}", one);
+  return many.empty() ? fmt::format("{} {}s", grouped(count), one) : fmt::format("{} {}", grouped(count), many);
+}
+
+std::string duration(std::uint64_t time_ns) {
+  if (time_ns < 1000) return time_ns == 0 ? "0 s" : fmt::format("{} ns", time_ns);
+  const char* unit = "us";
+  double value = static_cast<double>(time_ns) / 1000;
+  for (const char* larger : {"ms", "s"}) {
+    if (value < 1000) break;
+    value /= 1000;
+    unit = larger;
+  }
+  return fmt::format("{:.{}f} {}", value, value < 100 ? 2 : 0, unit);
+}
+
+std::string_view file_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
+
+std::string describe(const Frame& frame) {
+  std::string place{file_name(frame.file.empty() ? frame.module : frame.file)};
+  if (place.empty() || frame.function.starts_with(place + '+')) return frame.function;
+  if (!frame.file.empty() && frame.line != 0) place += fmt::format(":{}", frame.line);
+  return fmt::format("{} ({})", frame.function, place);
+}
+
+std::string headline(const Finding& finding) {
+  std::string text{finding.kind == Finding::Kind::nothing_seen ? "nothing seen" : name_of(finding.kind)};
+  if (finding.bytes != 0) text += ": " + format_size(finding.bytes);
+  if (!finding.site.empty()) text += " at " + shortened(finding.site, 160);
+  return text;
+}
+
+std::string place_of(const Report& report, const Finding& finding) {
+  if (!finding.process || report.processes.size() < 2) return finding.device;
+  return report.processes.at(*finding.process).name + (finding.device.empty() ? "" : ", ") + finding.device;
+}
+
+std::string least_budget(std::uint64_t bytes, bool is_floor) {
+  return fmt::format("--budget {}MiB{}", bytes >> 20U, is_floor ? " or more, as a request was refused" : "");
+}
+
+std::string overflow_cost(const Device& device) {
+  if (device.overflowed_blocks == 0) return {};
+  return fmt::format("{} in {} went to host memory, at most {} at once, for {}", format_size(device.overflowed_bytes),
+                     counted(device.overflowed_blocks, "block"), format_size(device.peak_overflowed_bytes),
+                     duration(device.overflowed_ns));
+}
+
+std::string imbalance(const Balance& balance) {
+  const Balance::Member& largest = balance.members.at(balance.largest);
+  return fmt::format("imbalance {:.2f}: {} peaks at {}, and the mean of {} is {}", balance.imbalance, largest.name,
+                     format_size(largest.peak_live_bytes), balance.members.size(), format_size(balance.mean_bytes));
+}
+
+bool has_seen_nothing(const Report& report) {
+  return report.totals.allocations == 0 && std::ranges::any_of(report.findings, [](const Finding& finding) {
+           return finding.kind == Finding::Kind::nothing_seen;
+         });
+}
+
+}  // namespace plimsoll::detail::report::wording

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "analysis/report/report.hpp"
+
+namespace plimsoll::detail::report::wording {
+
+/// With escapes for invalid bytes and for all that a terminal would obey or hide.
+std::string printable(std::string_view text);
+/// At most `most_bytes`: the middle gives way to dots, between whole characters.
+std::string shortened(std::string_view text, std::size_t most_bytes);
+/// In characters.
+std::size_t width_of(std::string_view text);
+/// Printable lines of at most 100 columns, unless one word is longer. `lead` starts the first, and `indent`
+/// spaces the others.
+std::string paragraph(std::string_view lead, std::size_t indent, std::string_view text);
+
+/// Such as "1,024".
+std::string grouped(std::uint64_t count);
+/// Such as "1 block" or "1,024 blocks". `many` is for a plural that takes more than an s.
+std::string counted(std::uint64_t count, std::string_view one, std::string_view many = {});
+std::string duration(std::uint64_t time_ns);
+std::string_view file_name(std::string_view path);
+
+/// Such as "solve (main.cpp:12)".
+std::string describe(const Frame& frame);
+/// Such as "leak: 64 MiB at solve (main.cpp:12)".
+std::string headline(const Finding& finding);
+/// The process if there are several, and the device.
+std::string place_of(const Report& report, const Finding& finding);
+std::string least_budget(std::uint64_t bytes, bool is_floor);
+/// Empty if nothing overflowed.
+std::string overflow_cost(const Device& device);
+std::string imbalance(const Balance& balance);
+
+bool has_seen_nothing(const Report& report);
+
+}  // namespace plimsoll::detail::report::wording
