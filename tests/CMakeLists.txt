@@ -12,6 +12,7 @@ add_library(stand_in_core OBJECT ${stand_in_sources})
 target_link_libraries(stand_in_core PUBLIC simulated_gpu)
 add_library(cuda_stand_in SHARED)
 target_link_libraries(cuda_stand_in PRIVATE stand_in_core)
+target_link_options(cuda_stand_in PRIVATE LINKER:-Bsymbolic-functions) # Like the driver, it ignores interposers.
 set_target_properties(cuda_stand_in PROPERTIES OUTPUT_NAME cuda SOVERSION 1
                                                LIBRARY_OUTPUT_DIRECTORY ${stand_in_directory})
 

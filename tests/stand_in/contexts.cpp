@@ -169,6 +169,7 @@ cu::Result cuDevicePrimaryCtxRetain(cu::Handle* handle, cu::Device device) {
       context.id = ++state().last_id;
       context.legacy = {&context, context.gpu.create_stream(), context.id};
     }
+    ++context.references;
     *handle = &context;
   });
 }

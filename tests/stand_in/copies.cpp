@@ -56,6 +56,13 @@ void submit_copy(Stream& stream, const detail::Copy& copy, StateLock& lock) {
   gpu.run_to(end);
 }
 
+cu::Handle add_text(std::map<cu::Handle, std::unique_ptr<std::string>>& table, std::string_view text) {
+  auto owned = std::make_unique<std::string>(text);
+  cu::Handle handle = owned.get();
+  table[handle] = std::move(owned);
+  return handle;
+}
+
 }  // namespace
 
 cu::Result cuMemsetD8Async(cu::Pointer address, unsigned char value, std::size_t bytes, cu::Handle stream) {
@@ -101,9 +108,9 @@ cu::Result cuModuleLoadData(cu::Handle* module, const void* image) {
   return entry([&](StateLock& lock) {
     note_unsafe_call();
     if (std::getenv("CUDA_DISABLE_PTX_JIT") != nullptr) throw Failure{compilation_disabled};
-    require(std::string_view{static_cast<const char*>(image)} == gather_kernel::source);
+    const std::string_view text{static_cast<const char*>(image)};
     Context& context = current_context();
-    *module = &context;
+    *module = text == gather_kernel::source ? &context : add_text(state().modules, text);
     lock.unlock();
     context.gpu.run_all();  // Loading may wait for the whole device.
   });
@@ -111,10 +118,11 @@ cu::Result cuModuleLoadData(cu::Handle* module, const void* image) {
 
 cu::Result cuModuleGetFunction(cu::Handle* kernel, cu::Handle module, const char* name) {
   return entry([&] {
-    if (std::string_view{gather_kernel::source}.find(std::string{".entry "} + name + "(") ==
-        std::string_view::npos)
-      throw Failure{not_found};
-    *kernel = module;
+    const auto own = state().modules.find(module);
+    const bool is_gather = own == state().modules.end();
+    const std::string_view text = is_gather ? std::string_view{gather_kernel::source} : *own->second;
+    if (text.find(std::string{".entry "} + name + "(") == std::string_view::npos) throw Failure{not_found};
+    *kernel = is_gather ? module : add_text(state().kernels, name);
   });
 }
 
@@ -123,6 +131,11 @@ cu::Result cuLaunchKernel(cu::Handle kernel, unsigned grid_x, unsigned grid_y, u
                           cu::Handle handle, void** parameters, void** extra) {
   return entry([&] {
     Stream& stream = stream_of(handle);
+    if (state().kernels.contains(kernel)) {
+      require(grid_x != 0 && block_x != 0);
+      launch_idle_kernel(stream);
+      return;
+    }
     if (kernel != stream.context || kernel != &current_context()) throw Failure{invalid_handle};
     require(grid_x != 0 && grid_y != 0 && grid_y <= std::tuple_size_v<gather_kernel::Pieces> && grid_z == 1);
     require(block_x != 0 && block_x <= 1024 && block_y == 1 && block_z == 1 && extra == nullptr);

@@ -5,11 +5,13 @@
 // from before a reset aborts the process.
 
 #include <array>
+#include <atomic>
 #include <list>
 #include <set>
 #include <span>
 
 #include "support/cuda_extras.hpp"
+#include "support/cuda_programs.hpp"
 #include "support/simulated_commands.hpp"
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
@@ -21,6 +23,7 @@ namespace plimsoll::test {
 
 PLIMSOLL_CUDA_FUNCTIONS(PLIMSOLL_EXPORT)
 PLIMSOLL_CUDA_EXTRAS(PLIMSOLL_EXPORT)
+PLIMSOLL_CUDA_PROGRAM_FUNCTIONS(PLIMSOLL_EXPORT)
 
 using cu::invalid_value;
 constexpr cu::Result invalid_device = 101;
@@ -83,6 +86,7 @@ struct Context {
   SimulatedGpu gpu{std::size_t{16} << 30U};
   /// Zero until it is retained, and after a reset.
   std::uint64_t id = 0;
+  std::size_t references = 0;
   Stream legacy;
   /// Those whose plain allocations it can use.
   std::set<const Context*> peers;
@@ -110,6 +114,10 @@ struct State {
   std::map<cu::Handle, std::unique_ptr<Event>> events;
   std::set<Capture*> captures;
   std::map<Address, Region> regions;
+  /// The text of programs' modules, and the names of their kernels.
+  std::map<cu::Handle, std::unique_ptr<std::string>> modules;
+  std::map<cu::Handle, std::unique_ptr<std::string>> kernels;
+  std::atomic<std::size_t> unfinished_kernels{0};
   StandInCounts counts;
 };
 
@@ -135,6 +143,7 @@ void add_region(Region::Kind kind, Range range);
 void note_unsafe_call();
 [[noreturn]] void ruin(Capture& capture, cu::Result result);
 void submit(Stream& stream, const Work& work);
+void launch_idle_kernel(Stream& stream);
 
 using StateLock = std::unique_lock<std::mutex>;
 

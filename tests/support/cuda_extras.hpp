@@ -32,6 +32,8 @@ struct StandInCounts {
   std::size_t host_functions = 0;
   std::size_t peer_copies = 0;
   std::size_t registrations = 0;
+  /// Of those from programs' own modules.
+  std::size_t most_unfinished_kernels = 0;
 };
 
 struct ManagedAdvice {

@@ -1,6 +1,6 @@
 // CUDA's launches and other commands, the order between streams, and waits.
 
-#include "inject/cuda/tracker.hpp"
+#include "inject/cuda/handlers.hpp"
 #include "inject/cuda/work_abi.hpp"
 
 namespace plimsoll::inject::cuda {
@@ -15,42 +15,10 @@ const char* name_of_kernel(const void* kernel) {
   return is_known ? name : nullptr;
 }
 
-template <class... Arguments>
-Status launch_kernel(const Next& next, cu::Handle kernel, unsigned /*grid_x*/, unsigned /*grid_y*/,
-                     unsigned /*grid_z*/, unsigned /*block_x*/, unsigned /*block_y*/, unsigned /*block_z*/,
-                     unsigned /*shared_bytes*/, cu::Handle stream, Arguments... /*arguments*/) {
-  return tracker().launch(next, stream, kernel, name_of_kernel);
-}
-
-template <class... Rest>
-Status command_on(const Next& next, cu::Handle stream, Rest... /*rest*/) {
-  return tracker().submit_named(next, stream);
-}
-
-template <class... First>
-struct CommandAfter {
-  static Status on(const Next& next, First... /*first*/, cu::Handle stream) {
-    return tracker().submit_named(next, stream);
-  }
-};
-
-template <class... Rest>
-Status record_on(const Next& next, cu::Handle event, cu::Handle stream, Rest... /*rest*/) {
-  return tracker().record_event(next, event, stream);
-}
-
-template <class... Rest>
-Status begin_capture_on(const Next& next, cu::Handle /*stream*/, Rest... /*rest*/) {
-  return tracker().begin_capture(next);
-}
-
-Status await_stream(const Next& next, cu::Handle stream) { return tracker().wait_for_stream(next, stream); }
-Status await_event(const Next& next, cu::Handle event) { return tracker().wait_for_event(next, event); }
-
 }  // namespace
 
-PLIMSOLL_CUDA_STREAM_HOOK(cuLaunchKernel, , _ptsz, 4000, launch_kernel<void**, void**>);
-PLIMSOLL_CUDA_STREAM_HOOK(cuLaunchCooperativeKernel, , _ptsz, 9000, launch_kernel<void**>);
+PLIMSOLL_CUDA_STREAM_HOOK(cuLaunchKernel, , _ptsz, 4000, On::launch<name_of_kernel, void**, void**>);
+PLIMSOLL_CUDA_STREAM_HOOK(cuLaunchCooperativeKernel, , _ptsz, 9000, On::launch<name_of_kernel, void**>);
 PLIMSOLL_CUDA_STREAM_HOOK(cuLaunchKernelEx, , _ptsz, 11060,
                           [](const Next& next, const cu::LaunchConfig* config, cu::Handle kernel, void**,
                              void**) {
@@ -67,46 +35,40 @@ PLIMSOLL_CUDA_HOOK(cuLaunchGridAsync, , 2000,
                    [](const Next& next, cu::Handle kernel, int, int, cu::Handle stream) {
                      return tracker().launch(next, stream, kernel, name_of_kernel);
                    });
-PLIMSOLL_CUDA_STREAM_HOOK(cuGraphLaunch, , _ptsz, 10000, CommandAfter<cu::Handle>::on);
-PLIMSOLL_CUDA_STREAM_HOOK(cuLaunchHostFunc, , _ptsz, 10000, command_on<cu::HostFunction, void*>);
-PLIMSOLL_CUDA_STREAM_HOOK(cuStreamAddCallback, , _ptsz, 5000, command_on<cu::HostFunction, void*, unsigned>);
+PLIMSOLL_CUDA_STREAM_HOOK(cuGraphLaunch, , _ptsz, 10000, On::Command<cu::Handle>::async);
+PLIMSOLL_CUDA_STREAM_HOOK(cuLaunchHostFunc, , _ptsz, 10000, On::stream_first<cu::HostFunction, void*>);
+PLIMSOLL_CUDA_STREAM_HOOK(cuStreamAddCallback, , _ptsz, 5000,
+                          On::stream_first<cu::HostFunction, void*, unsigned>);
 PLIMSOLL_CUDA_STREAM_HOOK(cuStreamWaitValue32, _v2, _ptsz, 11070,
-                          command_on<cu::Pointer, std::uint32_t, unsigned>);
+                          On::stream_first<cu::Pointer, std::uint32_t, unsigned>);
 PLIMSOLL_CUDA_STREAM_HOOK(cuStreamWaitValue64, _v2, _ptsz, 11070,
-                          command_on<cu::Pointer, std::uint64_t, unsigned>);
+                          On::stream_first<cu::Pointer, std::uint64_t, unsigned>);
 PLIMSOLL_CUDA_STREAM_HOOK(cuStreamWriteValue32, _v2, _ptsz, 11070,
-                          command_on<cu::Pointer, std::uint32_t, unsigned>);
+                          On::stream_first<cu::Pointer, std::uint32_t, unsigned>);
 PLIMSOLL_CUDA_STREAM_HOOK(cuStreamWriteValue64, _v2, _ptsz, 11070,
-                          command_on<cu::Pointer, std::uint64_t, unsigned>);
-PLIMSOLL_CUDA_STREAM_HOOK(cuStreamBatchMemOp, _v2, _ptsz, 11070, command_on<unsigned, void*, unsigned>);
+                          On::stream_first<cu::Pointer, std::uint64_t, unsigned>);
+PLIMSOLL_CUDA_STREAM_HOOK(cuStreamBatchMemOp, _v2, _ptsz, 11070, On::stream_first<unsigned, void*, unsigned>);
 PLIMSOLL_CUDA_STREAM_HOOK(cuMemPrefetchAsync, , _ptsz, 8000,
-                          CommandAfter<cu::Pointer, std::size_t, cu::Device>::on);
+                          On::Command<cu::Pointer, std::size_t, cu::Device>::async);
 PLIMSOLL_CUDA_STREAM_HOOK(cuMemPrefetchAsync, _v2, _ptsz, 12020,
-                          CommandAfter<cu::Pointer, std::size_t, cu::Location, unsigned>::on);
+                          On::Command<cu::Pointer, std::size_t, cu::Location, unsigned>::async);
 
-PLIMSOLL_CUDA_STREAM_HOOK(cuEventRecord, , _ptsz, 2000, record_on<>);
-PLIMSOLL_CUDA_STREAM_HOOK(cuEventRecordWithFlags, , _ptsz, 11010, record_on<unsigned>);
-PLIMSOLL_CUDA_STREAM_HOOK(cuStreamWaitEvent, , _ptsz, 3020,
-                          [](const Next& next, cu::Handle stream, cu::Handle event, unsigned) {
-                            return tracker().order_after(next, stream, event);
-                          });
+PLIMSOLL_CUDA_STREAM_HOOK(cuEventRecord, , _ptsz, 2000, On::record_event<>);
+PLIMSOLL_CUDA_STREAM_HOOK(cuEventRecordWithFlags, , _ptsz, 11010, On::record_event<unsigned>);
+PLIMSOLL_CUDA_STREAM_HOOK(cuStreamWaitEvent, , _ptsz, 3020, On::order_after);
 
-PLIMSOLL_CUDA_STREAM_HOOK(cuStreamSynchronize, , _ptsz, 2000, await_stream);
-PLIMSOLL_CUDA_STREAM_HOOK(cuStreamQuery, , _ptsz, 2000, await_stream);
-PLIMSOLL_CUDA_HOOK(cuEventSynchronize, , 2000, await_event);
-PLIMSOLL_CUDA_HOOK(cuEventQuery, , 2000, await_event);
-PLIMSOLL_CUDA_HOOK(cuCtxSynchronize, , 2000,
-                   [](const Next& next) { return tracker().wait_for_context(next, nullptr); });
+PLIMSOLL_CUDA_STREAM_HOOK(cuStreamSynchronize, , _ptsz, 2000, On::wait_for_stream);
+PLIMSOLL_CUDA_STREAM_HOOK(cuStreamQuery, , _ptsz, 2000, On::wait_for_stream);
+PLIMSOLL_CUDA_HOOK(cuEventSynchronize, , 2000, On::wait_for_event);
+PLIMSOLL_CUDA_HOOK(cuEventQuery, , 2000, On::wait_for_event);
+PLIMSOLL_CUDA_HOOK(cuCtxSynchronize, , 2000, On::wait_for_context);
 PLIMSOLL_CUDA_HOOK(cuCtxSynchronize, _v2, 13000, [](const Next& next, cu::Handle context) {
   return tracker().wait_for_context(next, context);
 });
 
-PLIMSOLL_CUDA_STREAM_HOOK(cuStreamBeginCapture, _v2, _ptsz, 10010, begin_capture_on<int>);
+PLIMSOLL_CUDA_STREAM_HOOK(cuStreamBeginCapture, _v2, _ptsz, 10010, On::begin_capture<int>);
 PLIMSOLL_CUDA_STREAM_HOOK(cuStreamBeginCaptureToGraph, , _ptsz, 12030,
-                          begin_capture_on<cu::Handle, const cu::Handle*, const void*, std::size_t, int>);
-PLIMSOLL_CUDA_STREAM_HOOK(cuStreamEndCapture, , _ptsz, 10000,
-                          [](const Next& next, cu::Handle stream, cu::Handle* graph) {
-                            return tracker().end_capture(next, stream, graph);
-                          });
+                          On::begin_capture<cu::Handle, const cu::Handle*, const void*, std::size_t, int>);
+PLIMSOLL_CUDA_STREAM_HOOK(cuStreamEndCapture, , _ptsz, 10000, On::end_capture);
 
 }  // namespace plimsoll::inject::cuda

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "inject/cuda/tracker.hpp"
+#include "inject/cuda/handlers.hpp"
 
 namespace plimsoll::inject::cuda {
 namespace {
@@ -50,21 +50,6 @@ Status end_primary(const Next& next, cu::Device device) {
 constexpr auto* reset_primary = end_primary<true>;
 constexpr auto* release_primary = end_primary<false>;
 
-template <Event::Object Kind, class... Rest>
-Status create_in_context(const Next& next, cu::Handle* made, Rest... /*rest*/) {
-  return tracker().create(next, Kind, made);
-}
-
-template <Event::Object Kind, class... Rest>
-Status create_in_process(const Next& next, cu::Handle* made, Rest... /*rest*/) {
-  return tracker().create(next, Kind, made, Tracker::Owner::process);
-}
-
-template <Event::Object Kind>
-Status destroy_object(const Next& next, cu::Handle handle) {
-  return tracker().destroy(next, Kind, handle);
-}
-
 using Object = Event::Object;
 using Options = void**;
 
@@ -99,46 +84,41 @@ PLIMSOLL_CUDA_HOOK(cuCtxDestroy, _v2, 4000, [](const Next& next, cu::Handle cont
   return tracker().end_context(next, context, [] { return true; });
 });
 
-PLIMSOLL_CUDA_HOOK(cuStreamCreate, , 2000, [](const Next& next, cu::Handle* made, unsigned flags) {
-  return tracker().create_stream(next, made, flags);
-});
-PLIMSOLL_CUDA_HOOK(cuStreamCreateWithPriority, , 5050,
-                   [](const Next& next, cu::Handle* made, unsigned flags, int) {
-                     return tracker().create_stream(next, made, flags);
-                   });
+PLIMSOLL_CUDA_HOOK(cuStreamCreate, , 2000, On::create_stream<>);
+PLIMSOLL_CUDA_HOOK(cuStreamCreateWithPriority, , 5050, On::create_stream<int>);
 PLIMSOLL_CUDA_HOOK(cuGreenCtxStreamCreate, , 12050,
                    [](const Next& next, cu::Handle* made, cu::Handle, unsigned flags, int) {
                      return tracker().create_stream(next, made, flags);
                    });
-PLIMSOLL_CUDA_HOOK(cuStreamDestroy, _v2, 4000, destroy_object<Object::stream>);
+PLIMSOLL_CUDA_HOOK(cuStreamDestroy, _v2, 4000, On::destroy<Object::stream>);
 
-PLIMSOLL_CUDA_HOOK(cuEventCreate, , 2000, create_in_context<Object::event, unsigned>);
-PLIMSOLL_CUDA_HOOK(cuIpcOpenEventHandle, , 4010, create_in_context<Object::event, cu::IpcHandle>);
-PLIMSOLL_CUDA_HOOK(cuEventDestroy, _v2, 4000, destroy_object<Object::event>);
+PLIMSOLL_CUDA_HOOK(cuEventCreate, , 2000, On::create<Object::event, unsigned>);
+PLIMSOLL_CUDA_HOOK(cuIpcOpenEventHandle, , 4010, On::create<Object::event, cu::IpcHandle>);
+PLIMSOLL_CUDA_HOOK(cuEventDestroy, _v2, 4000, On::destroy<Object::event>);
 
-PLIMSOLL_CUDA_HOOK(cuModuleLoad, , 2000, create_in_context<Object::program, const char*>);
-PLIMSOLL_CUDA_HOOK(cuModuleLoadData, , 2000, create_in_context<Object::program, const void*>);
+PLIMSOLL_CUDA_HOOK(cuModuleLoad, , 2000, On::create<Object::program, const char*>);
+PLIMSOLL_CUDA_HOOK(cuModuleLoadData, , 2000, On::create<Object::program, const void*>);
 PLIMSOLL_CUDA_HOOK(cuModuleLoadDataEx, , 2010,
-                   create_in_context<Object::program, const void*, unsigned, int*, Options>);
-PLIMSOLL_CUDA_HOOK(cuModuleLoadFatBinary, , 2000, create_in_context<Object::program, const void*>);
-PLIMSOLL_CUDA_HOOK(cuModuleUnload, , 2000, destroy_object<Object::program>);
-PLIMSOLL_CUDA_HOOK(
-    cuLibraryLoadData, , 12000,
-    create_in_process<Object::program, const void*, int*, Options, unsigned, int*, Options, unsigned>);
-PLIMSOLL_CUDA_HOOK(
-    cuLibraryLoadFromFile, , 12000,
-    create_in_process<Object::program, const char*, int*, Options, unsigned, int*, Options, unsigned>);
-PLIMSOLL_CUDA_HOOK(cuLibraryUnload, , 12000, destroy_object<Object::program>);
+                   On::create<Object::program, const void*, unsigned, int*, Options>);
+PLIMSOLL_CUDA_HOOK(cuModuleLoadFatBinary, , 2000, On::create<Object::program, const void*>);
+PLIMSOLL_CUDA_HOOK(cuModuleUnload, , 2000, On::destroy<Object::program>);
+PLIMSOLL_CUDA_HOOK(cuLibraryLoadData, , 12000,
+                   On::create_without_context<Object::program, const void*, int*, Options, unsigned, int*,
+                                              Options, unsigned>);
+PLIMSOLL_CUDA_HOOK(cuLibraryLoadFromFile, , 12000,
+                   On::create_without_context<Object::program, const char*, int*, Options, unsigned, int*,
+                                              Options, unsigned>);
+PLIMSOLL_CUDA_HOOK(cuLibraryUnload, , 12000, On::destroy<Object::program>);
 
-PLIMSOLL_CUDA_HOOK(cuGraphCreate, , 10000, create_in_process<Object::graph, unsigned>);
-PLIMSOLL_CUDA_HOOK(cuGraphClone, , 10000, create_in_process<Object::graph, cu::Handle>);
-PLIMSOLL_CUDA_HOOK(cuGraphDestroy, , 10000, destroy_object<Object::graph>);
+PLIMSOLL_CUDA_HOOK(cuGraphCreate, , 10000, On::create_without_context<Object::graph, unsigned>);
+PLIMSOLL_CUDA_HOOK(cuGraphClone, , 10000, On::create_without_context<Object::graph, cu::Handle>);
+PLIMSOLL_CUDA_HOOK(cuGraphDestroy, , 10000, On::destroy<Object::graph>);
 PLIMSOLL_CUDA_HOOK(cuGraphInstantiate, _v2, 11000,
-                   create_in_context<Object::graph, cu::Handle, cu::Handle*, char*, std::size_t>);
+                   On::create<Object::graph, cu::Handle, cu::Handle*, char*, std::size_t>);
 PLIMSOLL_CUDA_HOOK(cuGraphInstantiateWithFlags, , 11040,
-                   create_in_context<Object::graph, cu::Handle, std::uint64_t>);
+                   On::create<Object::graph, cu::Handle, std::uint64_t>);
 PLIMSOLL_CUDA_STREAM_HOOK(cuGraphInstantiateWithParams, , _ptsz, 12000,
-                          create_in_context<Object::graph, cu::Handle, void*>);
-PLIMSOLL_CUDA_HOOK(cuGraphExecDestroy, , 10000, destroy_object<Object::graph>);
+                          On::create<Object::graph, cu::Handle, void*>);
+PLIMSOLL_CUDA_HOOK(cuGraphExecDestroy, , 10000, On::destroy<Object::graph>);
 
 }  // namespace plimsoll::inject::cuda

@@ -1,7 +1,7 @@
 // CUDA's copies and fills.
 
 #include "inject/cuda/copy_ends.hpp"
-#include "inject/cuda/tracker.hpp"
+#include "inject/cuda/handlers.hpp"
 #include "inject/cuda/work_abi.hpp"
 
 namespace plimsoll::inject::cuda {
@@ -78,21 +78,6 @@ Event array_to_array(cu::Handle to, Size /*to_offset*/, cu::Handle from, Size /*
   return copy_event(end_in_array(to), end_in_array(from), bytes);
 }
 
-/// The handlers for the two forms of a copy, which differ by a stream.
-template <auto Describe, class = decltype(Describe)>
-struct CopyForms;
-
-template <auto Describe, class... Parameters>
-struct CopyForms<Describe, Event (*)(Parameters...)> {
-  static Status plain(const Next& next, Parameters... arguments) {
-    return tracker().submit(
-        next, nullptr, [&] { return Describe(arguments...); }, Tracker::Blocks::if_host_copy);
-  }
-  static Status async(const Next& next, Parameters... arguments, cu::Handle stream) {
-    return tracker().submit(next, stream, [&] { return Describe(arguments...); });
-  }
-};
-
 /// A batch is what small copies should become, so it is one command for each direction, at its first
 /// addresses.
 Status submit_batch(const Next& next, cu::Handle stream, Size count,
@@ -134,26 +119,16 @@ struct BatchForms {
 };
 // NOLINTEND(readability-non-const-parameter)
 
-template <class... Parameters>
-struct FillForms {
-  static Status plain(const Next& next, cu::Pointer /*to*/, Parameters... /*arguments*/) {
-    return tracker().submit_named(next, nullptr);
-  }
-  static Status async(const Next& next, cu::Pointer /*to*/, Parameters... /*arguments*/, cu::Handle stream) {
-    return tracker().submit_named(next, stream);
-  }
-};
-
 }  // namespace
 
 #define PLIMSOLL_PLAIN_COPY(name, suffix, version, describe) \
-  PLIMSOLL_CUDA_STREAM_HOOK(name, suffix, _ptds, version, CopyForms<describe>::plain)
+  PLIMSOLL_CUDA_STREAM_HOOK(name, suffix, _ptds, version, On::Copy<describe>::plain)
 #define PLIMSOLL_COPY(name, suffix, version, describe)  \
   PLIMSOLL_PLAIN_COPY(name, suffix, version, describe); \
-  PLIMSOLL_CUDA_STREAM_HOOK(name##Async, suffix, _ptsz, version, CopyForms<describe>::async)
-#define PLIMSOLL_FILL(name, ...)                                                    \
-  PLIMSOLL_CUDA_STREAM_HOOK(name, _v2, _ptds, 3020, FillForms<__VA_ARGS__>::plain); \
-  PLIMSOLL_CUDA_STREAM_HOOK(name##Async, , _ptsz, 3020, FillForms<__VA_ARGS__>::async)
+  PLIMSOLL_CUDA_STREAM_HOOK(name##Async, suffix, _ptsz, version, On::Copy<describe>::async)
+#define PLIMSOLL_FILL(name, ...)                                                                   \
+  PLIMSOLL_CUDA_STREAM_HOOK(name, _v2, _ptds, 3020, On::Command<cu::Pointer, __VA_ARGS__>::plain); \
+  PLIMSOLL_CUDA_STREAM_HOOK(name##Async, , _ptsz, 3020, On::Command<cu::Pointer, __VA_ARGS__>::async)
 
 PLIMSOLL_COPY(cuMemcpy, , 4000, anywhere);
 PLIMSOLL_COPY(cuMemcpyPeer, , 4000, between_peers);
