@@ -40,8 +40,8 @@ detail::RunSettings limits_of_run(const RunArguments& arguments) {
   }
   if (arguments.max_in_flight) {
     settings.max_in_flight = detail::to_unsigned(*arguments.max_in_flight).value_or(0);
-    require(settings.max_in_flight != 0,
-            "--max-in-flight takes a whole number from 1, not " + detail::in_quotes(*arguments.max_in_flight));
+    require(settings.max_in_flight != 0, "--max-in-flight takes a whole number from 1, not " +
+                                             detail::in_quotes(*arguments.max_in_flight));
   }
   settings.frees_at_once |= arguments.frees_at_once;
   settings.keeps_legacy_ipc |= arguments.keeps_legacy_ipc;
@@ -64,18 +64,21 @@ void tell_outer_run(const std::string& trace) {
   if (std::error_code error; std::filesystem::equivalent(outer.trace_path, trace, error)) {
     detail::fail(ErrorCode::invalid_argument, "an outer run is writing {}: choose another --output", trace);
   }
-  detail::Event notice = blind_spot_notice("another plimsoll run within this one recorded its command in " + trace);
+  detail::Event notice =
+      blind_spot_notice("another plimsoll run within this one recorded its command in " + trace);
   notice.time_ns = steady_now_ns() - outer.start_ns;
   detail::attempt([&] { detail::RunWriter::join(outer.trace_path).write(notice); });
 }
 
-void conclude_run(const RunArguments& arguments, const std::string& trace, RunRecords& records) {
+void conclude_run(const std::string& trace, Ending ending, RunRecords& records) {
+  records.write({.kind = detail::Event::Kind::exit,
+                 .count = static_cast<std::uint64_t>(ending.status),
+                 .other = static_cast<std::uint64_t>(ending.signal)});
   try {
     for (detail::Event& symbol : detail::symbol_events(trace)) records.write(std::move(symbol));
   } catch (const std::exception& error) {
     detail::warn(fmt::format("no summary: {}", error.what()));
   }
-  if (!arguments.is_quiet || !arguments.output) detail::warn("the trace is in " + trace);
 }
 
 }  // namespace
@@ -104,14 +107,12 @@ void run_traced(const RunArguments& arguments) {
   }
 
   Supervisor supervisor;
-  const Ending ending =
-      supervisor.run(program.path, arguments.command,
-                     obstacle && obstacle->rejects_tracer ? own_environment() : traced_environment(tracer, settings));
-  records.write({.kind = detail::Event::Kind::exit,
-                 .count = static_cast<std::uint64_t>(ending.status),
-                 .other = static_cast<std::uint64_t>(ending.signal)});
+  const Ending ending = supervisor.run(
+      program.path, arguments.command,
+      obstacle && obstacle->rejects_tracer ? own_environment() : traced_environment(tracer, settings));
   if (records.exists()) {
-    detail::attempt([&] { supervisor.run_aside([&] { conclude_run(arguments, trace, records); }); });
+    detail::attempt([&] { supervisor.run_aside([&] { conclude_run(trace, ending, records); }); });
+    if (!arguments.is_quiet || !arguments.output) detail::warn("the trace is in " + trace);
   }
   Supervisor::end_as(ending);
 }

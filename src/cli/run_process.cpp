@@ -12,6 +12,7 @@
 #include <iterator>
 #include <optional>
 
+#include "analysis/symbols/elf_file.hpp"
 #include "base/error.hpp"
 #include "base/file_descriptor.hpp"
 
@@ -37,7 +38,8 @@ Offspring fork_offspring(const std::function<void(const Offspring& parent)>& lif
   const pid_t id = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) == 0 ? fork() : -1;
   detail::FileDescriptor parents_end{ends[0]};
   detail::FileDescriptor childs_end{ends[1]};
-  if (id < 0) detail::fail(ErrorCode::driver_failure, "cannot start a process: {}", detail::describe_errno(errno));
+  if (id < 0)
+    detail::fail(ErrorCode::driver_failure, "cannot start a process: {}", detail::describe_errno(errno));
   if (id != 0) return {id, std::move(parents_end)};
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   const Offspring line_up{parent, std::move(childs_end)};
@@ -65,8 +67,9 @@ void suffer_signal(int signal) {
   sigprocmask(SIG_BLOCK, &set, nullptr);
 }
 
-/// Nothing tells a signal to this process from one to its whole group, which the command has got already. So a
-/// witness stays in the group, and says whether it got the signal too. Linux signals the youngest member first.
+/// Nothing tells a signal to this process from one to its whole group, which the command has got already. So
+/// a witness stays in the group, and says whether it got the signal too. Linux signals the youngest member
+/// first.
 void be_witness(const Offspring& parent) {
   // Whoever signals `plimsoll` by its name must not reach the witness.
   prctl(PR_SET_NAME, "signal-witness");
@@ -120,8 +123,9 @@ Ending Supervisor::run(const std::string& program, std::vector<std::string> word
     if (parent.hear() == 0) return;
     if (were_children_ignored_) std::signal(SIGCHLD, SIG_IGN);
     sigprocmask(SIG_SETMASK, &inherited_mask_, nullptr);
-    // Unlike execve, it gives a script without "#!" to the shell.
-    execvpe(program.c_str(), as_c_strings(words).data(), as_c_strings(environment).data());
+    // execvpe gives what the kernel cannot run to the shell, which suits only a script without "#!".
+    (detail::ElfFile::open(program) ? execve : execvpe)(program.c_str(), as_c_strings(words).data(),
+                                                        as_c_strings(environment).data());
     parent.tell(errno);
   });
   give_up_input_and_output();

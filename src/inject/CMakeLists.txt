@@ -12,7 +12,11 @@ target_compile_definitions(plimsoll_inject PRIVATE PLIMSOLL_VERSION="${PROJECT_V
 target_link_options(plimsoll_inject PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
                                             LINKER:-z,nodelete LINKER:-z,now)
 if(NOT PLIMSOLL_SANITIZE)
-  target_link_options(plimsoll_inject PRIVATE -static-libstdc++ LINKER:--gc-sections)
+  target_link_options(plimsoll_inject PRIVATE -static-libstdc++ -static-libgcc LINKER:--gc-sections)
+  # Only the static libgcc tells how to unwind one frame.
+  if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+    target_compile_definitions(plimsoll_inject PRIVATE PLIMSOLL_HAS_FRAME_RULES)
+  endif()
 endif()
 set_target_properties(plimsoll_inject PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/plimsoll
                                                  LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

@@ -10,6 +10,7 @@
 #include <array>
 #include <chrono>
 #include <csignal>
+#include <filesystem>
 #include <sstream>
 
 #include "base/file_descriptor.hpp"
@@ -27,14 +28,16 @@ pid_t start_addr2line(std::string path, int channel) {
   posix_spawn_file_actions_adddup2(&actions, channel, STDIN_FILENO);
   posix_spawn_file_actions_adddup2(&actions, channel, STDOUT_FILENO);
   posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
-  // It gets no environment: DEBUGINFOD_URLS would send it to the network, and a locale would change its words.
+  // It gets no environment: DEBUGINFOD_URLS would send it to the network, and a locale would change its
+  // words.
   std::array<char*, 1> environment{};
   path.insert(0, "--exe=");
   std::string options = "-afi";
   for (std::string tool : {"addr2line", "llvm-addr2line"}) {
     std::array<char*, 4> words{tool.data(), options.data(), path.data(), nullptr};
     pid_t child = 0;
-    if (posix_spawnp(&child, tool.c_str(), &actions, nullptr, words.data(), environment.data()) == 0) return child;
+    if (posix_spawnp(&child, tool.c_str(), &actions, nullptr, words.data(), environment.data()) == 0)
+      return child;
   }
   return 0;
 }
@@ -56,7 +59,8 @@ std::string ask_addr2line(const std::string& path, std::string_view questions) {
     pollfd ready{channel.get(), static_cast<short>(questions.empty() ? POLLIN : POLLIN | POLLOUT), 0};
     if (poll(&ready, 1, 1000) <= 0) continue;
     if (!questions.empty()) {
-      const ssize_t sent = send(channel.get(), questions.data(), questions.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
+      const ssize_t sent =
+          send(channel.get(), questions.data(), questions.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
       if (sent > 0) questions.remove_prefix(static_cast<std::size_t>(sent));
       if (questions.empty()) shutdown(channel.get(), SHUT_WR);
     }
@@ -72,7 +76,8 @@ SourcePlace parse_source_place(const std::string& function, std::string_view pla
   place = place.substr(0, place.rfind(" (discriminator "));
   const std::size_t colon = place.rfind(':');
   const std::uint64_t line = to_unsigned(place.substr(colon + 1)).value_or(0);
-  return {function == "??" ? "" : function, line == 0 ? "" : std::string{place.substr(0, colon)}, line};
+  const std::filesystem::path file = line == 0 ? "" : place.substr(0, colon);
+  return {function == "??" ? "" : function, file.lexically_normal(), line};
 }
 
 }  // namespace
