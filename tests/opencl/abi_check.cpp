@@ -1,13 +1,13 @@
 // Holds Plimsoll's own declarations of OpenCL against Khronos's headers. To compile is to pass.
 
 #define CL_TARGET_OPENCL_VERSION 300
+#define CL_USE_DEPRECATED_OPENCL_1_1_APIS
 #define CL_USE_DEPRECATED_OPENCL_1_2_APIS
-#include <CL/cl.h>
-#include <CL/cl_ext.h>
+#include <CL/cl_layer.h>
 
 #include <type_traits>
 
-#include "driver/opencl/opencl_abi.hpp"
+#include "inject/opencl/layer_abi.hpp"
 
 #ifndef cl_ext_buffer_device_address
 #ifdef HAS_NEW_HEADERS
@@ -49,15 +49,20 @@ constexpr bool matches(OurResult (* /*ours*/)(Ours...), TheirResult (* /*theirs*
   static_assert(matches(static_cast<result(*) parameters>(nullptr), static_cast<decltype(&symbol)>(nullptr)));
 #define PLIMSOLL_CHECK_ERROR(name, value, theirs) static_assert(name == theirs);
 #define PLIMSOLL_CHECK_CONSTANT(type, name, value, theirs) static_assert(name == theirs);
+#define PLIMSOLL_CHECK_SLOT(member, symbol, result, parameters) \
+  static_assert(offsetof(cl_icd_dispatch, symbol) == static_cast<Size>(Slot::symbol) * sizeof(void*));
 // NOLINTEND(bugprone-macro-parentheses)
-PLIMSOLL_OPENCL_FUNCTIONS(PLIMSOLL_CHECK_FUNCTION)
-PLIMSOLL_OPENCL_LATER_FUNCTIONS(PLIMSOLL_CHECK_FUNCTION)
+PLIMSOLL_OPENCL_DISPATCHED_FUNCTIONS(PLIMSOLL_CHECK_FUNCTION)
+PLIMSOLL_OPENCL_DISPATCHED_FUNCTIONS(PLIMSOLL_CHECK_SLOT)
+PLIMSOLL_OPENCL_LAYER_EXTENSION_FUNCTIONS(PLIMSOLL_CHECK_FUNCTION)
 PLIMSOLL_OPENCL_EXTENSION_FUNCTIONS(PLIMSOLL_CHECK_FUNCTION)
 PLIMSOLL_OPENCL_ERRORS(PLIMSOLL_CHECK_ERROR)
 PLIMSOLL_OPENCL_CONSTANTS(PLIMSOLL_CHECK_CONSTANT)
+PLIMSOLL_OPENCL_LAYER_CONSTANTS(PLIMSOLL_CHECK_CONSTANT)
 
 static_assert(sizeof(Region) == sizeof(cl_buffer_region));
 static_assert(offsetof(Region, bytes) == offsetof(cl_buffer_region, size));
+static_assert(sizeof(cl_icd_dispatch) >= slot_count * sizeof(void*));
 static_assert(CL_UUID_SIZE_KHR == 16);
 
 }  // namespace

@@ -1,0 +1,173 @@
+#include "inject/mirror/blocks.hpp"
+
+#include <chrono>
+#include <thread>
+
+#include "base/error.hpp"
+
+namespace plimsoll::inject::mirror {
+namespace {
+
+using detail::address_of;
+
+constexpr std::uint64_t patience_for_retired_ns = 1'000'000'000;
+
+Charge charge_to(Ledger& ledger, std::size_t bytes) noexcept {
+  return Charge{ledger.try_take(bytes) ? &ledger : nullptr, GiveBack{bytes}};
+}
+
+bool lies_on_host(const Request& request) noexcept { return request.kind == MemoryKind::pinned; }
+
+}  // namespace
+
+Request request_for_object(const Device* device, Event::Source source, bool is_lent,
+                           bool is_on_host) noexcept {
+  return {.device = device,
+          .kind = is_lent || is_on_host ? MemoryKind::pinned : MemoryKind::device,
+          .source = is_lent ? Event::Source::registered : source,
+          .is_handle = true};
+}
+
+Blocks::Ticket Blocks::reserve(const Request& request) noexcept {
+  if (lies_on_host(request)) return {request, true};
+  Ledger& ledger = request.device->ledger;
+  Charge charge = charge_to(ledger, request.bytes);
+  if (charge || request.bytes > ledger.limit_bytes()) return {request, charge != nullptr, std::move(charge)};
+
+  std::size_t retired = retired_count_;
+  for (std::uint64_t progress_ns = now_ns();
+       retired != 0 && now_ns() - progress_ns < patience_for_retired_ns;) {
+    bool is_busy = false;
+    detail::attempt([&] { is_busy = hurry_(); });
+    // A runtime may destroy a buffer a moment after its last command has finished.
+    std::this_thread::sleep_for(std::chrono::microseconds{is_busy ? 100 : 2000});
+    if (ledger.free_bytes() >= request.bytes) break;
+    const std::size_t before = std::exchange(retired, retired_count_);
+    if (retired < before) {
+      progress_ns = now_ns();
+    } else if (!is_busy) {
+      break;
+    }
+  }
+  charge = charge_to(ledger, request.bytes);
+  return {request, charge != nullptr, std::move(charge)};
+}
+
+void* Blocks::settle(Ticket ticket, Attempt attempt, const std::function<void*()>& on_host) noexcept {
+  Block block{
+      .request = ticket.request, .charge = std::move(ticket.charge), .is_recorded = !is_heap_calling()};
+  void* made = attempt.made;
+  if (made == nullptr && ticket.is_granted && !attempt.is_short) return nullptr;
+
+  if (made == nullptr && on_host && block.is_recorded && !lies_on_host(block.request)) {
+    block.charge = charge_to(Ledger::of_host(), block.request.bytes);
+    if (block.charge) made = on_host();
+    block.has_overflowed = made != nullptr;
+    if (block.has_overflowed) note_overflow(block.request.bytes);
+  }
+  if (made == nullptr) {
+    if (!block.is_recorded) return nullptr;
+    sample_now();
+    Event failure = event_for(Event::Kind::failure, 0, block);
+    failure.count = number_of(ticket.is_granted ? Event::Refuser::driver : Event::Refuser::budget);
+    record_here(std::move(failure));
+    return nullptr;
+  }
+
+  remove(made);  // Its last use may have ended out of sight, as with its context.
+  if (block.is_recorded) record_here(event_for(Event::Kind::allocate, address_of(made), block));
+  const std::lock_guard lock{mutex_};
+  parts_.erase(address_of(made));
+  detail::attempt([&] { blocks_.emplace(address_of(made), std::move(block)); });
+  return made;
+}
+
+void Blocks::add_part(Handle part, Handle whole, std::size_t offset) {
+  const std::lock_guard lock{mutex_};
+  Part added{.whole = address_of(whole), .offset = offset};
+  if (const auto outer = parts_.find(added.whole); outer != parts_.end()) {
+    added = {.whole = outer->second.whole, .offset = outer->second.offset + offset};
+  }
+  const auto block = blocks_.find(added.whole);
+  if (block == blocks_.end()) return;
+  parts_.insert_or_assign(address_of(part), added);
+  ++block->second.references;
+}
+
+void Blocks::retain(Handle handle) noexcept {
+  const std::lock_guard lock{mutex_};
+  if (const auto part = parts_.find(address_of(handle)); part != parts_.end()) {
+    ++part->second.references;
+  } else if (const auto block = blocks_.find(address_of(handle)); block != blocks_.end()) {
+    ++block->second.references;
+  }
+}
+
+Handle Blocks::release(Handle handle) noexcept {
+  const std::lock_guard lock{mutex_};
+  detail::Address address = address_of(handle);
+  if (const auto part = parts_.find(address); part != parts_.end()) {
+    if (--part->second.references != 0) return nullptr;
+    address = part->second.whole;
+    parts_.erase(part);
+  }
+  const auto block = blocks_.find(address);
+  if (block == blocks_.end() || block->second.references == 0) return nullptr;
+  return --block->second.references == 0 ? detail::pointer_to(address) : nullptr;
+}
+
+void Blocks::retire(void* block) noexcept {
+  const std::lock_guard lock{mutex_};
+  const auto found = blocks_.find(address_of(block));
+  if (found == blocks_.end() || std::exchange(found->second.is_retired, true)) return;
+  ++retired_count_;
+  if (found->second.is_recorded) record(event_for(Event::Kind::release, found->first, found->second));
+}
+
+Charge Blocks::remove(void* block) noexcept {
+  std::unique_lock lock{mutex_};
+  auto node = blocks_.extract(address_of(block));
+  lock.unlock();
+  if (node.empty()) return nullptr;
+  if (node.mapped().is_retired) --retired_count_;
+  if (node.mapped().is_recorded) record(event_for(Event::Kind::free, node.key(), node.mapped()));
+  return std::move(node.mapped().charge);
+}
+
+Side Blocks::side_of_pointer(const void* pointer) noexcept {
+  const detail::Address address = address_of(pointer);
+  const std::lock_guard lock{mutex_};
+  auto found = blocks_.upper_bound(address);
+  if (found == blocks_.begin()) return {address};
+  --found;
+  const Request& request = found->second.request;
+  if (request.is_handle || lies_on_host(request) || address - found->first >= request.bytes) return {address};
+  return {address, 0, request.device, request.kind == MemoryKind::managed};
+}
+
+Side Blocks::side_of_buffer(Handle buffer, std::size_t offset, const Device& user) noexcept {
+  Side side{address_of(buffer), offset, &user, false};
+  const std::lock_guard lock{mutex_};
+  if (const auto part = parts_.find(side.address); part != parts_.end()) {
+    side.address = part->second.whole;
+    side.offset += part->second.offset;
+  }
+  if (const auto block = blocks_.find(side.address); block != blocks_.end()) {
+    side.is_coherent = lies_on_host(block->second.request);
+  }
+  return side;
+}
+
+Event Blocks::event_for(Event::Kind kind, detail::Address address, const Block& block) noexcept {
+  const Request& request = block.request;
+  Event event{.kind = kind, .device = request.device->number, .address = address, .bytes = request.bytes};
+  // In a release, `memory` would name an object.
+  if (kind == Event::Kind::release) return event;
+  event.alignment = request.alignment;
+  event.memory = number_of(block.has_overflowed ? MemoryKind::device : request.kind);
+  event.on_host = block.has_overflowed || lies_on_host(request) ? 1 : 0;
+  event.other = number_of(request.source);
+  return event;
+}
+
+}  // namespace plimsoll::inject::mirror

@@ -1,0 +1,112 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <plimsoll/memory.hpp>
+
+#include "inject/mirror/devices.hpp"
+#include "inject/tracer.hpp"
+
+namespace plimsoll::inject::mirror {
+
+struct GiveBack {
+  std::size_t bytes = 0;
+  void operator()(Ledger* ledger) const noexcept { ledger->give_back(bytes); }
+};
+/// Bytes that are taken from a ledger for as long as this lives.
+using Charge = std::unique_ptr<Ledger, GiveBack>;
+
+struct Request {
+  const Device* device = nullptr;
+  std::size_t bytes = 0;
+  std::size_t alignment = 0;
+  /// Pinned memory draws on no budget.
+  MemoryKind kind = MemoryKind::device;
+  Event::Source source = Event::Source::plain;
+  /// Otherwise the result is a pointer.
+  bool is_handle = false;
+};
+
+/// For a buffer or an image, whose size is still to be set.
+Request request_for_object(const Device* device, Event::Source source, bool is_lent,
+                           bool is_on_host) noexcept;
+
+/// What the runtime made of a request.
+struct Attempt {
+  void* made = nullptr;
+  /// Memory was lacking. Any other failure is a mistake of the program's.
+  bool is_short = false;
+};
+
+/// One end of a copy.
+struct Side {
+  /// A pointer, or the handle of a whole buffer.
+  detail::Address address = 0;
+  std::size_t offset = 0;
+  /// Null for the host's memory.
+  const Device* device = nullptr;
+  /// The host uses it in place, so mapping it moves nothing.
+  bool is_coherent = true;
+};
+
+/// The program's memory: it applies the budget, and records each block from its request to its end.
+/// Thread-safe.
+class Blocks {
+ public:
+  /// `hurry` gets queued commands going, and says whether any are left.
+  explicit Blocks(std::function<bool()> hurry) noexcept : hurry_{std::move(hurry)} {}
+
+  struct Ticket {
+    Request request;
+    /// The runtime may be asked for the request as it stands.
+    bool is_granted = false;
+    Charge charge{};
+  };
+  /// It waits for blocks that only queued commands still hold, as long as those make progress.
+  Ticket reserve(const Request& request) noexcept;
+  /// Takes the outcome of a granted request, or nothing. Turns to `on_host`, if there is one and the run
+  /// allows it, and records the block or the failure. Returns the block, or null.
+  void* settle(Ticket ticket, Attempt attempt, const std::function<void*()>& on_host) noexcept;
+
+  /// A sub-buffer, or an image over a buffer. It takes no memory, and keeps the whole alive.
+  void add_part(Handle part, Handle whole, std::size_t offset);
+  void retain(Handle handle) noexcept;
+  /// Returns the whole block if the program has now given it up, and otherwise null.
+  Handle release(Handle handle) noexcept;
+  /// The program has given the block up, and `remove` follows when no command holds it.
+  void retire(void* block) noexcept;
+  /// Call before the runtime can issue the address again, and keep the result until the memory is back.
+  Charge remove(void* block) noexcept;
+
+  [[nodiscard]] Side side_of_pointer(const void* pointer) noexcept;
+  /// A buffer belongs to its context, and is taken to be on the device that uses it.
+  [[nodiscard]] Side side_of_buffer(Handle buffer, std::size_t offset, const Device& user) noexcept;
+
+ private:
+  struct Block {
+    Request request;
+    Charge charge;
+    bool has_overflowed = false;
+    /// Pages of Plimsoll's heap are only counted.
+    bool is_recorded = false;
+    bool is_retired = false;
+    std::size_t references = 1;
+  };
+  struct Part {
+    detail::Address whole = 0;
+    std::size_t offset = 0;
+    std::size_t references = 1;
+  };
+  static Event event_for(Event::Kind kind, detail::Address address, const Block& block) noexcept;
+
+  std::function<bool()> hurry_;
+  std::atomic<std::size_t> retired_count_{0};
+  std::mutex mutex_;
+  std::map<detail::Address, Block> blocks_;
+  std::map<detail::Address, Part> parts_;
+};
+
+}  // namespace plimsoll::inject::mirror

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <mutex>
+#include <optional>
+
+#include "inject/mirror/devices.hpp"
+#include "inject/throttle.hpp"
+#include "inject/work_count.hpp"
+
+namespace plimsoll::inject::mirror {
+
+/// Follows the commands of one queue, in order or not. It holds a reference to the event of each command
+/// until it has seen that command finish, so it keeps nothing alive for long that the runtime would not.
+/// Thread-safe.
+class Queue {
+ public:
+  Queue(const Runtime& runtime, Handle handle, const Device& device) noexcept;
+
+  [[nodiscard]] const Device& device() const noexcept { return device_; }
+  [[nodiscard]] Handle context() const noexcept { return context_; }
+  [[nodiscard]] const WorkCount& count() const noexcept { return count_; }
+  [[nodiscard]] bool is_idle() const noexcept { return count_.finished() >= count_.submitted(); }
+  [[nodiscard]] bool is_closed() const noexcept { return is_closed_; }
+
+  /// Call before each command. It may hold the caller back.
+  void admit();
+  /// Takes over one reference to `event`, and returns the command's number.
+  std::uint64_t add(const Event& command, Handle event);
+
+  /// Looks at a few commands beyond the oldest that is unfinished, or at many.
+  enum class Effort : std::uint8_t { glance = 1, search = 32 };
+  void poll(Effort effort);
+  /// Also makes sure that the commands have been started.
+  void hurry();
+  void sample_device();
+
+  /// The program has waited for the commands `first` to `last`.
+  void waited(std::uint64_t first, std::uint64_t last, std::uint64_t duration_ns);
+
+  [[nodiscard]] bool holds(std::uint64_t command);
+  /// The program gave up the command's event. Records its end, now or when the command has finished.
+  void let_go(std::uint64_t command, Handle event);
+  /// The program is about to give up the queue. Records its end, now or when its commands have finished.
+  void close();
+  /// Drops all events, as their context is about to go.
+  void abandon();
+
+ private:
+  struct Pending {
+    Handle event;
+    std::uint64_t label;
+    bool is_let_go = false;
+  };
+  using Entry = std::pair<std::uint64_t, Pending>;
+
+  std::optional<Entry> first_from(std::uint64_t command);
+  /// These four need `polling_`.
+  void sweep(Effort effort);
+  bool retire_if_finished(const Entry& entry);
+  void retire(std::uint64_t command);
+  void publish();
+  void record_object(Event::Kind kind, Event::Object object, Handle handle) const noexcept;
+
+  const Runtime& runtime_;
+  Handle handle_;
+  Handle context_;
+  const Device& device_;
+  WorkCount count_;
+  Throttle throttle_;
+
+  /// Only its holder takes commands out, so their events stay valid for it. The release of an event can run
+  /// the program's callbacks, which may come back here.
+  std::recursive_mutex polling_;
+  std::uint64_t cursor_ = 0;
+  std::uint64_t retired_count_ = 0;
+  std::uint64_t flushed_count_ = 0;
+  bool awaits_destruction_ = false;
+  std::atomic<bool> is_closed_{false};
+
+  std::mutex pending_mutex_;
+  std::map<std::uint64_t, Pending> pending_;
+};
+
+}  // namespace plimsoll::inject::mirror
