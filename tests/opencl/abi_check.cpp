@@ -22,7 +22,7 @@
 namespace plimsoll::detail::ocl {
 namespace {
 
-/// The same type, but for the names of handles and the parameters of callbacks.
+/// The same type, but for the names of handles and structs, and the parameters of callbacks.
 template <class Ours, class Theirs>
 constexpr bool is_alike() {
   using Our = std::remove_pointer_t<Ours>;
@@ -31,6 +31,8 @@ constexpr bool is_alike() {
     return std::is_same_v<Ours, Theirs>;
   } else if constexpr (std::is_same_v<Ours, Handle>) {
     return std::is_same_v<Their, void> || std::is_class_v<Their>;
+  } else if constexpr (std::is_same_v<Ours, const void*> && std::is_class_v<Their>) {
+    return std::is_const_v<Their>;
   } else if constexpr (std::is_same_v<Ours, Callback>) {
     return std::is_function_v<Their>;
   } else {
