@@ -134,6 +134,8 @@ struct Event {
     limit_passed = 3,
     /// The limit on work in flight has held submissions back for `count` nanoseconds more.
     held_back = 4,
+/// The program relies on something that the driver's memory has and the heap's lacks.
+heap_differs = 5,
   };
 
   Kind kind = Kind::end;

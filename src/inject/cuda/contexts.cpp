@@ -3,6 +3,7 @@
 #include <string>
 
 #include "inject/cuda/handlers.hpp"
+#include "inject/cuda/memory/contexts.hpp"
 
 namespace plimsoll::inject::cuda {
 namespace {
@@ -44,7 +45,8 @@ Status end_primary(const Next& next, cu::Device device) {
   cu::Handle context = nullptr;
   if (!is_primary_active(device) || real::context_retain(&context, device) != cu::success) return next();
   real::context_release(device);
-  return tracker().end_context(next, context, [&] { return AlwaysEnds || !is_primary_active(device); });
+  return end_context(next, context, AlwaysEnds ? Ending::reset : Ending::release,
+                     [&] { return AlwaysEnds || !is_primary_active(device); });
 }
 
 constexpr auto* reset_primary = end_primary<true>;
@@ -62,7 +64,7 @@ Tracker& tracker() {
 
 PLIMSOLL_CUDA_HOOK(cuDevicePrimaryCtxRetain, , 7000,
                    [](const Next& next, cu::Handle* made, cu::Device device) {
-                     return tracker().create_context(next, made, device);
+                     return begin_context(next, made, device);
                    });
 PLIMSOLL_CUDA_HOOK(cuDevicePrimaryCtxRelease, , 7000, release_primary);
 PLIMSOLL_CUDA_HOOK(cuDevicePrimaryCtxRelease, _v2, 11000, release_primary);
@@ -70,18 +72,18 @@ PLIMSOLL_CUDA_HOOK(cuDevicePrimaryCtxReset, , 7000, reset_primary);
 PLIMSOLL_CUDA_HOOK(cuDevicePrimaryCtxReset, _v2, 11000, reset_primary);
 PLIMSOLL_CUDA_HOOK(cuCtxCreate, _v2, 3020,
                    [](const Next& next, cu::Handle* made, unsigned, cu::Device device) {
-                     return tracker().create_context(next, made, device);
+                     return begin_context(next, made, device);
                    });
 PLIMSOLL_CUDA_HOOK(cuCtxCreate, _v3, 11040,
                    [](const Next& next, cu::Handle* made, void*, int, unsigned, cu::Device device) {
-                     return tracker().create_context(next, made, device);
+                     return begin_context(next, made, device);
                    });
 PLIMSOLL_CUDA_HOOK(cuCtxCreate, _v4, 12050,
                    [](const Next& next, cu::Handle* made, void*, unsigned, cu::Device device) {
-                     return tracker().create_context(next, made, device);
+                     return begin_context(next, made, device);
                    });
 PLIMSOLL_CUDA_HOOK(cuCtxDestroy, _v2, 4000, [](const Next& next, cu::Handle context) {
-  return tracker().end_context(next, context, [] { return true; });
+  return end_context(next, context, Ending::destruction, [] { return true; });
 });
 
 PLIMSOLL_CUDA_HOOK(cuStreamCreate, , 2000, On::create_stream<>);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "driver/cuda/cuda_abi.hpp"
+#include "inject/cuda/memory/memory_abi.hpp"
 #include "inject/interpose.hpp"
 
 /// Hooks for libcuda. A hook names a function as cudaTypedefs.h does, by its base name and the version that
@@ -45,6 +45,7 @@ namespace real {
 // NOLINTEND(bugprone-macro-parentheses)
 PLIMSOLL_CUDA_FUNCTIONS(PLIMSOLL_IMPORT)
 PLIMSOLL_CUDA_TRACER_FUNCTIONS(PLIMSOLL_IMPORT)
+PLIMSOLL_CUDA_MEMORY_FUNCTIONS(PLIMSOLL_IMPORT)
 #undef PLIMSOLL_IMPORT
 }  // namespace real
 

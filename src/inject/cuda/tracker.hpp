@@ -78,8 +78,8 @@ class Tracker {
   /// For a call that may end `context`. `has_ended` is asked if it succeeds.
   Status end_context(const Next& next, cu::Handle context, const std::function<bool()>& has_ended);
 
-  /// Has `listener` called whenever a context has been destroyed or reset, with all the memory in it.
-  void on_context_end(std::function<void(cu::Handle context, TracedDevice device)> listener);
+  /// Whether any thread is capturing a graph.
+  [[nodiscard]] bool has_capture() const noexcept { return capture_count_ != 0; }
 
   const Vendor& vendor;
 
@@ -126,13 +126,13 @@ class Tracker {
   /// Those of destroyed streams and ended threads, until their work has been waited for.
   std::deque<std::shared_ptr<Lane>> retired_;
   std::unordered_map<const void*, std::uint64_t> labels_;
-  std::vector<std::function<void(cu::Handle, TracedDevice)>> context_listeners_;
+
   std::once_flag has_probe_;
 
   /// The sampler holds it while it polls, and does not poll during a capture: HIP refuses to query even an
   /// older event of a capturing stream. Taken before the other mutex.
   std::mutex polling_mutex_;
-  int capture_count_ = 0;
+  std::atomic<int> capture_count_{0};
 };
 
 struct Tracker::Lane : TracedStream {

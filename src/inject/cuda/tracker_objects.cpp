@@ -95,11 +95,6 @@ Status Tracker::destroy(const Next& next, Event::Object kind, cu::Handle handle)
   return next();
 }
 
-void Tracker::on_context_end(std::function<void(cu::Handle, TracedDevice)> listener) {
-  const std::lock_guard lock{mutex_};
-  context_listeners_.push_back(std::move(listener));
-}
-
 Status Tracker::end_context(const Next& next, cu::Handle context, const std::function<bool()>& has_ended) {
   if (context == nullptr) return next();
   std::vector<std::shared_ptr<Lane>> lanes;
@@ -118,21 +113,20 @@ Status Tracker::end_context(const Next& next, cu::Handle context, const std::fun
   if (status != cu::success || !has_ended()) return status;
   note_wait(point, start_ns);
 
-  std::optional<TracedDevice> its_device;
   std::vector<std::pair<ObjectKey, Object>> ended;
   std::unique_lock lock{mutex_};
   for (const auto& lane : lanes) lane->after.clear();
   std::erase_if(lanes_, [&](const auto& entry) { return entry.second->context() == context; });
   std::erase_if(objects_, [&](const auto& entry) {
     if (entry.second.context != context) return false;
-    its_device = entry.second.device;
+
     ended.emplace_back(entry);
     return true;
   });
   labels_.clear();
-  const auto listeners = context_listeners_;
+
   lock.unlock();
-  for (const auto& listener : listeners) listener(context, its_device.value_or(TracedDevice{}));
+
   for (const auto& [key, object] : ended) record_object(Event::Kind::destroy, key, object);
   return status;
 }

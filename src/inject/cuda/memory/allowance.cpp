@@ -1,0 +1,255 @@
+#include "inject/cuda/memory/allowance.hpp"
+
+#include <dlfcn.h>
+
+#include <filesystem>
+#include <map>
+
+#include "base/error.hpp"
+
+namespace plimsoll::inject::cuda {
+namespace {
+
+/// More than this, freed without a wait, makes the next free wait: the host can be a thousand commands ahead.
+constexpr std::size_t most_leaving_bytes = 1_GiB;
+
+struct Allowances {
+  std::mutex mutex;
+  std::map<int, Allowance> by_ordinal;
+};
+
+Allowances& allowances() {
+  static auto* const all = new Allowances;
+  return *all;
+}
+
+Ledger& ledger_of(TracedDevice device) {
+  std::size_t total_bytes = 0;
+  real::device_total(&total_bytes, device.ordinal);
+  std::size_t free_bytes = total_bytes;
+  if (const auto current = tracker().current_device(); current && current->ordinal == device.ordinal) {
+    const Unnoticed quiet{tracker().vendor};
+    real::memory_info(&free_bytes, &total_bytes);
+  }
+  return Ledger::of_device(device.number, total_bytes, free_bytes);
+}
+
+/// The copy that the program has, or else the one beside the tracer.
+void* load_library() {
+  constexpr const char* name = "libplimsoll.so.0";
+  if (void* loaded = dlopen(name, RTLD_NOW | RTLD_NOLOAD)) return loaded;
+  Dl_info tracer{};
+  dladdr(reinterpret_cast<void*>(&load_library), &tracer);
+  const auto folder = std::filesystem::canonical(tracer.dli_fname).parent_path().parent_path();
+  void* library = dlopen((folder / name).c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr) detail::warn(dlerror());
+  return library;
+}
+
+detail::RunHeap* open_heap(int ordinal) {
+  void* library = load_library();
+  auto* open = library != nullptr
+                   ? reinterpret_cast<decltype(&plimsoll_run_heap)>(dlsym(library, "plimsoll_run_heap"))
+                   : nullptr;
+  detail::RunHeap* heap =
+      open != nullptr ? open(PLIMSOLL_VERSION, ("cuda:" + std::to_string(ordinal)).c_str()) : nullptr;
+  if (heap == nullptr) {
+    detail::warn("this release's heap is not to be had, so the driver allocates: the budget holds, but nothing "
+                 "overflows");
+  }
+  return heap;
+}
+
+Status wait_for_context(cu::Handle context) {
+  const InContext inside{context};
+  const Tracker::Point point = tracker().context_point(context);
+  const std::uint64_t start_ns = now_ns();
+  const Status status = real::context_synchronize();
+  if (status == cu::success) Tracker::note_wait(point, start_ns);
+  return status;
+}
+
+Charge granted() {
+  static char nothing = 0;
+  return {Charge{}, &nothing};
+}
+
+Charge take_from(Ledger& ledger, std::size_t bytes) {
+  if (!ledger.try_take(bytes)) return nullptr;
+  return {&ledger, [bytes](Ledger* from) { from->give_back(bytes); }};
+}
+
+}  // namespace
+
+Allowance& Allowance::of(TracedDevice device) {
+  const std::lock_guard lock{allowances().mutex};
+  return allowances().by_ordinal.try_emplace(device.ordinal, device).first->second;
+}
+
+Allowance::Allowance(TracedDevice device)
+    : device_{device},
+      ledger_{ledger_of(device)},
+      heap_keeps_budget_{budget_bytes() && !run_settings().keeps_legacy_ipc} {}
+
+detail::RunHeap* Allowance::heap() {
+  if (was_reset_) return nullptr;
+  std::call_once(has_opened_, [&] {
+    const Unnoticed quiet{tracker().vendor};
+    detail::attempt([&] { heap_ = open_heap(device_.ordinal); });
+    if (heap_ == nullptr) heap_keeps_budget_ = false;
+    meet_other_heaps();
+  });
+  return heap_;
+}
+
+/// The driver lets programs copy between devices, and enable peers, only for its own allocations.
+void Allowance::meet_other_heaps() {
+  std::vector<detail::RunHeap*> others;
+  {
+    const std::lock_guard lock{allowances().mutex};
+    for (const auto& [ordinal, other] : allowances().by_ordinal) {
+      if (&other != this && other.heap_ != nullptr && !other.was_reset_) others.push_back(other.heap_);
+    }
+  }
+  detail::RunHeap* own = heap_;
+  for (detail::RunHeap* other : others) {
+    if (own == nullptr || (own->admit(*other) && other->admit(*own))) continue;
+    notify_once(Event::Notice::heap_differs,
+                "two devices cannot reach each other's memory, so a plain copy between them may fail: if it does, "
+                "add --legacy-ipc",
+                true);
+  }
+}
+
+bool Allowance::redirects() { return heap_keeps_budget_ && heap() != nullptr; }
+
+std::size_t Allowance::free_bytes() {
+  if (!redirects()) return ledger_.free_bytes();
+  collect(Patience::none);
+  return heap()->available_bytes();
+}
+
+Charge Allowance::charge(std::size_t bytes) {
+  if (!budget_bytes()) return granted();
+  return redirects() ? charge_anyone(bytes, false) : take_from(ledger_, bytes);
+}
+
+Charge Allowance::charge_host(std::size_t bytes) {
+  if (!run_settings().overflows) return nullptr;
+  return heap() != nullptr ? charge_anyone(bytes, true) : take_from(Ledger::of_host(), bytes);
+}
+
+Charge Allowance::charge_heap_page(std::size_t bytes) {
+  return heap_keeps_budget_ ? granted() : take_from(ledger_, bytes);
+}
+
+Charge Allowance::charge_anyone(std::size_t bytes, bool is_on_host) {
+  detail::RunHeap* payer = heap_;
+  const Unnoticed quiet{tracker().vendor};
+  if (!payer->charge(bytes, is_on_host) && !(collect(Patience::all) && payer->charge(bytes, is_on_host))) {
+    return nullptr;
+  }
+  return {payer, [=](detail::RunHeap* heap) { heap->refund(bytes, is_on_host); }};
+}
+
+HeapBlock Allowance::allocate(std::size_t bytes, bool is_on_host) {
+  detail::RunHeap* from = is_on_host && !run_settings().overflows ? nullptr : heap();
+  if (from == nullptr) return {};
+  collect(Patience::none);
+  Address address = from->allocate(bytes, is_on_host);
+  if (address == 0 && collect(Patience::all)) address = from->allocate(bytes, is_on_host);
+  return {address, bytes, is_on_host};
+}
+
+Status Allowance::free(const HeapBlock& block, cu::Handle context) {
+  // A wait for the context, or an event for it, would ruin the capture.
+  if (tracker().has_capture()) {
+    defer({block, context});
+    return cu::success;
+  }
+  if (run_settings().frees_at_once) {
+    const InContext inside{context};
+    Leaving leaving{block, context};
+    if (real::event_create(&leaving.event, cu::event_disable_timing) == cu::success) {
+      if (real::context_record(context, leaving.event) == cu::success) {
+        defer(leaving);
+        return cu::success;
+      }
+      real::event_destroy(leaving.event);
+    }
+  }
+  Status status = wait_for_context(context);
+  if (const cu::Handle own = tracker().vendor.current_context();
+      status == cu::success && own != context && own != nullptr) {
+    status = wait_for_context(own);
+  }
+  // The errors that remain are those that have ended the context's work.
+  take_back({block});
+  return status;
+}
+
+void Allowance::free_in_order(const HeapBlock& block, cu::Handle context, cu::Handle stream) {
+  Leaving leaving{block, context};
+  if (!tracker().is_capturing(stream) &&
+      real::event_create(&leaving.event, cu::event_disable_timing) == cu::success &&
+      real::event_record(leaving.event, stream) != cu::success) {
+    real::event_destroy(std::exchange(leaving.event, nullptr));
+  }
+  defer(leaving);
+}
+
+void Allowance::defer(const Leaving& leaving) {
+  std::unique_lock lock{mutex_};
+  leaving_.push_back(leaving);
+  leaving_bytes_ += leaving.block.bytes;
+  lock.unlock();
+  collect(run_settings().frees_at_once ? Patience::some : Patience::none);
+}
+
+bool Allowance::collect(Patience patience) {
+  bool has_collected = false;
+  for (std::unique_lock lock{mutex_}; !leaving_.empty(); lock.lock()) {
+    const Leaving oldest = leaving_.front();
+    const Unnoticed quiet{tracker().vendor};
+    // A block that was freed during a capture has missed its wait, and gets it at the first chance.
+    const bool must_wait = patience == Patience::all ||
+                           (patience == Patience::some && leaving_bytes_ > most_leaving_bytes);
+    if (oldest.event == nullptr ? tracker().has_capture()
+                                : !must_wait && real::event_query(oldest.event) == cu::not_ready) {
+      break;
+    }
+    leaving_.pop_front();
+    leaving_bytes_ -= oldest.block.bytes;
+    lock.unlock();
+    if (oldest.event != nullptr) {
+      real::event_synchronize(oldest.event);
+    } else {
+      wait_for_context(oldest.context);
+    }
+    take_back(oldest);
+    has_collected = true;
+  }
+  return has_collected;
+}
+
+void Allowance::take_back(const Leaving& leaving) {
+  if (leaving.event != nullptr) real::event_destroy(leaving.event);
+  heap_.load()->deallocate(leaving.block.address, leaving.block.is_on_host);
+}
+
+bool Allowance::trim() {
+  detail::RunHeap* own = was_reset_ ? nullptr : heap_.load();
+  if (own != nullptr) own->trim();
+  return own != nullptr;
+}
+
+void Allowance::settle() { collect(Patience::all); }
+
+void Allowance::close_heap() {
+  if (trim()) {
+    heap_keeps_budget_ = false;
+    was_reset_ = true;
+  }
+}
+
+}  // namespace plimsoll::inject::cuda

@@ -1,0 +1,136 @@
+#include "inject/cuda/memory/holdings.hpp"
+
+#include <map>
+
+#include "inject/cuda/memory/pools.hpp"
+
+namespace plimsoll::inject::cuda {
+namespace {
+
+/// Any call that frees linear device memory takes all of it. Handles and registered memory are apart, as they may
+/// have the same number as other memory.
+using HoldingKey = std::pair<Event::Source, Address>;
+
+HoldingKey key_of(Address address, Event::Source source) {
+  return {source == Event::Source::pooled ? Event::Source::plain : source, address};
+}
+
+struct HoldingTable {
+  std::mutex mutex;
+  std::map<HoldingKey, Holding> entries;
+};
+
+HoldingTable& holding_table() {
+  static auto* const table = new HoldingTable;
+  return *table;
+}
+
+Event event_of(Event::Kind kind, const Holding& holding) {
+  return {.kind = kind,
+          .device = holding.allowance->device().number,
+          .stream = holding.stream,
+          .address = holding.address,
+          .bytes = holding.bytes,
+          .memory = number_of(holding.kind),
+          .on_host = holding.is_on_host ? 1U : 0U,
+          .other = number_of(holding.source)};
+}
+
+}  // namespace
+
+std::optional<Holding> Holding::here(std::size_t bytes, Event::Source source) {
+  const auto device = tracker().current_device();
+  if (!device) return std::nullopt;
+  return Holding{.allowance = &Allowance::of(*device),
+                 .context = tracker().vendor.current_context(),
+                 .bytes = bytes,
+                 .source = source};
+}
+
+void Holding::record_allocation() const {
+  if (!is_recorded) return;
+  record_here(event_of(Event::Kind::allocate, *this));
+  if (is_on_host && (kind == MemoryKind::device || kind == MemoryKind::managed)) note_overflow(bytes);
+}
+
+void Holding::record_free() const {
+  if (!is_recorded) return;
+  record_here(
+      {.kind = Event::Kind::free, .device = allowance->device().number, .stream = stream, .address = address});
+}
+
+Status Holding::refuse(Event::Refuser refuser) const {
+  if (is_recorded) {
+    sample_now();
+    Event failure = event_of(Event::Kind::failure, *this);
+    failure.address = 0;
+    failure.count = number_of(refuser);
+    record_here(std::move(failure));
+  }
+  return cu::out_of_memory;
+}
+
+Status Holding::take_from_driver(const std::function<Status()>& call, Event::Refuser& refuser) {
+  const auto try_once = [&] {
+    charge = is_recorded ? allowance->charge(bytes) : allowance->charge_heap_page(bytes);
+    refuser = charge ? Event::Refuser::driver : Event::Refuser::budget;
+    const Status status = charge ? call() : cu::out_of_memory;
+    if (status != cu::success) charge.reset();
+    return status;
+  };
+  const Status status = try_once();
+  if (status != cu::out_of_memory || !is_recorded || !allowance->budget_bytes()) return status;
+  pools::give_way(*allowance);
+  allowance->trim();
+  return try_once();
+}
+
+bool Holding::take_from_heap(bool on_host) {
+  address = allowance->allocate(bytes, on_host).address;
+  if (address == 0 && !on_host && pools::give_way(*allowance)) address = allowance->allocate(bytes, false).address;
+  is_redirected = address != 0;
+  is_on_host = is_redirected && on_host;
+  return is_redirected;
+}
+
+void holdings::add(Holding holding) {
+  holding.record_allocation();
+  const std::lock_guard lock{holding_table().mutex};
+  const HoldingKey key = key_of(holding.address, holding.source);
+  holding_table().entries.insert_or_assign(key, std::move(holding));
+}
+
+std::optional<Holding> holdings::remove(Address address, Event::Source source, std::uint64_t stream) {
+  std::unique_lock lock{holding_table().mutex};
+  auto entry = holding_table().entries.extract(key_of(address, source));
+  lock.unlock();
+  if (!entry) return std::nullopt;
+  entry.mapped().stream = stream;
+  entry.mapped().record_free();
+  return std::move(entry.mapped());
+}
+
+std::vector<Holding> holdings::remove_all(cu::Handle context, bool only_redirected) {
+  std::vector<Holding> removed;
+  std::unique_lock lock{holding_table().mutex};
+  std::erase_if(holding_table().entries, [&](const auto& entry) {
+    const bool is_wanted = entry.second.context == context && (entry.second.is_redirected || !only_redirected);
+    if (is_wanted) removed.push_back(entry.second);
+    return is_wanted;
+  });
+  lock.unlock();
+  for (const Holding& holding : removed) holding.record_free();
+  return removed;
+}
+
+std::optional<detail::Range> holdings::redirected_block(Address address) {
+  const std::lock_guard lock{holding_table().mutex};
+  const auto& entries = holding_table().entries;
+  const auto above = entries.upper_bound(key_of(address, Event::Source::plain));
+  if (above == entries.begin()) return std::nullopt;
+  const Holding& holding = std::prev(above)->second;
+  const detail::Range range{holding.address, holding.bytes};
+  return holding.is_redirected && range.contains(address) ? std::optional{range} : std::nullopt;
+}
+
+}  // namespace plimsoll::inject::cuda

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+
+namespace plimsoll::inject::cuda {
+
+/// What the driver says that this process uses of a device. Nothing without NVML, and in a container that hides
+/// which process is which. Not thread-safe.
+std::optional<std::size_t> bytes_of_this_process(int ordinal);
+
+}  // namespace plimsoll::inject::cuda

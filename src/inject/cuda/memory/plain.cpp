@@ -1,0 +1,174 @@
+// cuMemAlloc and its kin, host memory, and the questions that a program asks about them.
+
+#include <cstring>
+#include <span>
+
+#include "inject/cuda/memory/holdings.hpp"
+#include "inject/cuda/memory/pools.hpp"
+
+namespace plimsoll::inject::cuda {
+namespace {
+
+/// What the driver rounds rows to.
+constexpr std::size_t pitch_unit_bytes = 512;
+
+/// `after_call` may correct the holding once the driver has served it.
+Status allocate_plain(const Next& next, cu::Pointer* made, std::size_t bytes,
+                      const std::function<void(Holding&)>& after_call = {}) {
+  auto holding = Holding::here(bytes, Event::Source::plain);
+  if (!holding || made == nullptr || bytes == 0) return next();
+  Event::Refuser refuser = Event::Refuser::budget;
+  if (holding->is_recorded && holding->allowance->redirects()) {
+    holding->take_from_heap(false);
+  } else if (const Status status = holding->take_from_driver(std::cref(next), refuser); status == cu::success) {
+    holding->address = *made;
+    if (after_call) after_call(*holding);
+  } else if (status != cu::out_of_memory) {
+    return status;
+  }
+  if (holding->address == 0 && !(holding->is_recorded && holding->take_from_heap(true))) {
+    return holding->refuse(refuser);
+  }
+  *made = holding->address;
+  holdings::add(std::move(*holding));
+  return cu::success;
+}
+
+Status allocate_pitched(const Next& next, cu::Pointer* made, std::size_t* pitch, std::size_t row_bytes,
+                        std::size_t rows, unsigned element_bytes) {
+  std::size_t used_pitch = detail::round_up(row_bytes, pitch_unit_bytes);
+  std::size_t bytes = 0;
+  const bool is_sound = element_bytes == 4 || element_bytes == 8 || element_bytes == 16;
+  if (!is_sound || pitch == nullptr || __builtin_mul_overflow(used_pitch, rows, &bytes) || bytes == 0) return next();
+  const Status status = allocate_plain(next, made, bytes, [&](Holding& holding) {
+    used_pitch = *pitch;
+    holding.bytes = used_pitch * rows;
+  });
+  if (status == cu::success) *pitch = used_pitch;
+  return status;
+}
+
+/// The driver moves managed pages itself, so past the budget it only has to be let.
+Status allocate_managed(const Next& next, cu::Pointer* made, std::size_t bytes, unsigned /*flags*/) {
+  auto holding = Holding::here(bytes, Event::Source::plain);
+  if (!holding || is_heap_calling()) return next();
+  holding->kind = MemoryKind::managed;
+  Event::Refuser refuser{};
+  Status status = holding->take_from_driver(std::cref(next), refuser);
+  if (status == cu::out_of_memory && refuser == Event::Refuser::budget) {
+    holding->charge = holding->allowance->charge_host(bytes);
+    holding->is_on_host = holding->charge != nullptr;
+    if (holding->is_on_host) status = next();
+  }
+  if (status != cu::success) return status == cu::out_of_memory ? holding->refuse(refuser) : status;
+  holding->address = *made;
+  holdings::add(std::move(*holding));
+  return status;
+}
+
+Status free_plain(const Next& next, cu::Pointer address) {
+  const auto holding = holdings::remove(address, Event::Source::plain);
+  return holding && holding->is_redirected ? holding->allowance->free(holding->block(), holding->context) : next();
+}
+
+Status take_host_memory(const Next& next, void* const* place, std::size_t bytes, Event::Source source) {
+  const Status status = next();
+  auto holding = Holding::here(bytes, source);
+  if (!holding || next.is_from_plimsoll()) return status;
+  holding->kind = MemoryKind::pinned;
+  holding->is_on_host = true;
+  if (status == cu::out_of_memory) return holding->refuse(Event::Refuser::driver);
+  if (status == cu::success && *place != nullptr) {
+    holding->address = detail::address_of(*place);
+    holdings::add(std::move(*holding));
+  }
+  return status;
+}
+
+template <Event::Source TheSource>
+Status return_host_memory(const Next& next, void* pointer) {
+  holdings::remove(detail::address_of(pointer), TheSource);
+  return next();
+}
+
+Status answer_free_memory(const Next& next, std::size_t* free_bytes, std::size_t* total_bytes) {
+  const Status status = next();
+  const auto device = status == cu::success && !is_heap_calling() ? tracker().current_device() : std::nullopt;
+  if (!device) return status;
+  Allowance& allowance = Allowance::of(*device);
+  const auto budget_bytes = allowance.budget_bytes();
+  if (!budget_bytes) return status;
+  pools::recount(allowance);
+  // The heap's own figure has the card's in it, and its free pages too.
+  if (free_bytes != nullptr) *free_bytes = std::min(allowance.free_bytes(), allowance.redirects() ? SIZE_MAX : *free_bytes);
+  if (total_bytes != nullptr) *total_bytes = std::min(*total_bytes, *budget_bytes);
+  return status;
+}
+
+Status answer_range(const Next& next, cu::Pointer* start, std::size_t* bytes, cu::Pointer address) {
+  const auto block = holdings::redirected_block(address);
+  if (!block) return next();
+  if (start != nullptr) *start = block->address;
+  if (bytes != nullptr) *bytes = block->bytes;
+  return cu::success;
+}
+
+/// The driver would describe the heap's whole range of addresses.
+Status answer_attributes(const Next& next, unsigned count, const int* which, void* const* answers,
+                         cu::Pointer address) {
+  const Status status = next();
+  for (unsigned index = 0; status == cu::success && index < count; ++index) {
+    if (which[index] != cu::pointer_range_start && which[index] != cu::pointer_range_size) continue;
+    if (const auto block = holdings::redirected_block(address)) {
+      const std::uint64_t answer = which[index] == cu::pointer_range_start ? block->address : block->bytes;
+      std::memcpy(answers[index], &answer, sizeof answer);
+    }
+  }
+  return status;
+}
+
+Status export_plain(const Next& next, cu::IpcHandle* /*made*/, cu::Pointer address) {
+  if (holdings::redirected_block(address)) {
+    notify_once(Event::Notice::heap_differs,
+                run_settings().keeps_legacy_ipc
+                    ? "the program wants to share memory that has overflowed, which CUDA refuses: raise the budget"
+                    : "the program wants to share the heap's memory through cuIpcGetMemHandle, which CUDA refuses: "
+                      "add --legacy-ipc",
+                true);
+  }
+  return next();
+}
+
+}  // namespace
+
+PLIMSOLL_CUDA_HOOK(cuMemAlloc, _v2, 3020, [](const Next& next, cu::Pointer* made, std::size_t bytes) {
+  return allocate_plain(next, made, bytes);
+});
+PLIMSOLL_CUDA_HOOK(cuMemAllocPitch, _v2, 3020, allocate_pitched);
+PLIMSOLL_CUDA_HOOK(cuMemAllocManaged, , 6000, allocate_managed);
+PLIMSOLL_CUDA_HOOK(cuMemFree, _v2, 3020, free_plain);
+
+PLIMSOLL_CUDA_HOOK(cuMemAllocHost, _v2, 3020, [](const Next& next, void** made, std::size_t bytes) {
+  return take_host_memory(next, made, bytes, Event::Source::plain);
+});
+PLIMSOLL_CUDA_HOOK(cuMemHostAlloc, , 2020, [](const Next& next, void** made, std::size_t bytes, unsigned) {
+  return take_host_memory(next, made, bytes, Event::Source::plain);
+});
+PLIMSOLL_CUDA_HOOK(cuMemFreeHost, , 2000, return_host_memory<Event::Source::plain>);
+PLIMSOLL_CUDA_HOOK(cuMemHostRegister, _v2, 6050, [](const Next& next, void* pointer, std::size_t bytes, unsigned) {
+  return take_host_memory(next, &pointer, bytes, Event::Source::registered);
+});
+PLIMSOLL_CUDA_HOOK(cuMemHostUnregister, , 4000, return_host_memory<Event::Source::registered>);
+
+PLIMSOLL_CUDA_HOOK(cuMemGetInfo, _v2, 3020, answer_free_memory);
+PLIMSOLL_CUDA_HOOK(cuMemGetAddressRange, _v2, 3020, answer_range);
+PLIMSOLL_CUDA_HOOK(cuPointerGetAttribute, , 4000, [](const Next& next, void* answer, int which, cu::Pointer address) {
+  return answer_attributes(next, 1, &which, &answer, address);
+});
+PLIMSOLL_CUDA_HOOK(cuPointerGetAttributes, , 7000,
+                   [](const Next& next, unsigned count, int* which, void** answers, cu::Pointer address) {
+                     return answer_attributes(next, count, which, answers, address);
+                   });
+PLIMSOLL_CUDA_HOOK(cuIpcGetMemHandle, , 4010, export_plain);
+
+}  // namespace plimsoll::inject::cuda

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "inject/cuda/memory/allowance.hpp"
+
+/// The driver's stream-ordered pools, and its memory for graphs. They take and return memory by themselves,
+/// so what they hold is read from the driver and charged in whole.
+namespace plimsoll::inject::cuda::pools {
+
+/// Brings the charge up to date.
+void recount(Allowance& allowance);
+/// Has them return what is free. False if that gave the budget nothing.
+bool give_way(Allowance& allowance);
+/// Nothing if the program has used none on the device, or while a thread is at work on them.
+std::optional<std::size_t> held_bytes(int ordinal);
+
+}  // namespace plimsoll::inject::cuda::pools
