@@ -152,7 +152,7 @@ struct Parts {
 };
 
 struct Route {
-  /// A device's name, "host", "pinned host" or "unknown".
+  /// A device's name, "host", "another device" or "unknown".
   std::string from;
   std::string to;
   std::uint64_t copies = 0;
@@ -286,7 +286,7 @@ struct Report {
   std::vector<Process> processes;
   /// Of all processes, the most bytes first.
   std::vector<Route> routes;
-  /// With two or more members that allocated.
+  /// With two or more ranks, or processes that allocated.
   std::optional<Balance> balance;
   /// About the traces and the analysis, such as a file that is cut off or a limit that was reached.
   std::vector<std::string> warnings;
