@@ -14,6 +14,8 @@ if(PLIMSOLL_BUILD_COMMAND)
   install(TARGETS plimsoll_cli EXPORT plimsoll)
 endif()
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/plimsoll TYPE INCLUDE)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/integrations/petsc/plimsoll ${PROJECT_SOURCE_DIR}/integrations/mpi/plimsoll
+        TYPE INCLUDE)
 install(FILES ${PROJECT_SOURCE_DIR}/LICENSE DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/plimsoll)
 install(EXPORT plimsoll NAMESPACE plimsoll:: FILE plimsoll-config.cmake DESTINATION ${package_directory})
 write_basic_package_version_file(${PROJECT_BINARY_DIR}/plimsoll-config-version.cmake

@@ -4,7 +4,7 @@ function(plimsoll_sources variable)
   set(${variable} ${sources} PARENT_SCOPE)
 endfunction()
 
-plimsoll_sources(core_sources base placement trace driver heap device transfer buffer api math job c_api)
+plimsoll_sources(core_sources base placement trace driver heap device malloc transfer buffer api math job c_api)
 list(FILTER core_sources EXCLUDE REGEX "/(driver/sycl/module|math/cuda|math/sycl)/[^/]*$")
 add_library(plimsoll_core OBJECT ${core_sources})
 target_include_directories(plimsoll_core PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
@@ -27,6 +27,8 @@ add_library(plimsoll::plimsoll ALIAS plimsoll)
 target_link_libraries(plimsoll PRIVATE plimsoll_core)
 target_include_directories(plimsoll INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                               $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_include_directories(plimsoll INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/integrations/petsc>
+                                              $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/integrations/mpi>)
 target_compile_features(plimsoll INTERFACE cxx_std_17)
 # nodelete: worker threads and fork handlers outlive a dlclose.
 target_link_options(plimsoll PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map

@@ -313,7 +313,8 @@ PLIMSOLL_API plimsoll_status plimsoll_deallocate_after(const plimsoll_device* de
 PLIMSOLL_API plimsoll_status plimsoll_deallocate(const plimsoll_device* device, void* pointer,
                                                  const plimsoll_stream* stream);
 /* Finds the device, and frees on the stream that allocated. If that stream was raw or has been destroyed, or
- * the block comes from a capture, it first waits for the whole device, as cudaFree does. */
+ * the block comes from a capture, it first waits for the whole device, as cudaFree does. It also frees the
+ * blocks of plimsoll/malloc.h. */
 PLIMSOLL_API plimsoll_status plimsoll_free(void* pointer);
 PLIMSOLL_API plimsoll_status plimsoll_declare_use(const plimsoll_device* device, const void* pointer,
                                                   const plimsoll_stream* stream);

@@ -20,13 +20,15 @@ inline std::optional<Rank> launched_rank() noexcept {
     const char* value = name != nullptr ? std::getenv(name) : nullptr;
     return to_unsigned(value != nullptr ? value : "");
   };
-  // Slurm comes last: the others often run inside one of its tasks. A batch script has a rank too, but no step.
-  constexpr std::array<std::array<const char*, 2>, 6> launchers{{{"RANK", "WORLD_SIZE"},
-                                                                 {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
-                                                                 {"MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE"},
-                                                                 {"PMI_RANK", "PMI_SIZE"},
-                                                                 {"PALS_RANKID", nullptr},
-                                                                 {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"}}};
+  // Slurm comes last: the others often run inside one of its tasks. A batch script has a rank too, but no
+  // step.
+  constexpr std::array<std::array<const char*, 2>, 6> launchers{
+      {{"RANK", "WORLD_SIZE"},
+       {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
+       {"MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE"},
+       {"PMI_RANK", "PMI_SIZE"},
+       {"PALS_RANKID", nullptr},
+       {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"}}};
   for (const auto& [index_name, count_name] : launchers) {
     const auto index = number_in(index_name);
     const auto count = number_in(count_name);
@@ -34,5 +36,8 @@ inline std::optional<Rank> launched_rank() noexcept {
   }
   return std::nullopt;
 }
+
+/// The pattern with %r, %p and %% replaced. One of several ranks gets its number into the name in any case.
+std::string expand_trace_name(std::string_view pattern);
 
 }  // namespace plimsoll::detail

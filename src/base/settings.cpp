@@ -1,8 +1,10 @@
 #include "base/settings.hpp"
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "base/error.hpp"
+#include "base/rank.hpp"
 #include "base/text.hpp"
 
 namespace plimsoll::detail::settings {
@@ -31,6 +33,52 @@ std::optional<Budget> budget_in(const char* name) {
   } catch (const Error& error) {
     fail(error.code(), "{}: {}", name, error.what());
   }
+}
+
+std::optional<std::size_t> number_in(const char* name, std::size_t least) {
+  const auto value = variable(name);
+  if (!value) return std::nullopt;
+  const auto number = to_unsigned(trimmed(*value));
+  if (!number || *number < least) {
+    fail(ErrorCode::invalid_argument, "{}: {} is not a number from {}", name, in_quotes(*value), least);
+  }
+  return number;
+}
+
+/// Reads a count, or Slurm's list of them by node, in which "4(x2),3" stands for 4, 4 and 3.
+std::size_t count_on_node(std::string_view list, std::size_t node) {
+  if (const auto count = to_unsigned(list)) return *count;
+  while (true) {
+    const std::string_view item = list.substr(0, list.find(','));
+    const std::size_t open = item.find("(x");
+    const std::size_t nodes = open != std::string_view::npos && item.ends_with(')')
+                                  ? to_unsigned(item.substr(open + 2, item.size() - open - 3)).value_or(1)
+                                  : 1;
+    if (node < nodes) return to_unsigned(item.substr(0, open)).value_or(1);
+    if (item.size() == list.size()) return 1;
+    node -= nodes;
+    list.remove_prefix(item.size() + 1);
+  }
+}
+
+Rank place_on_machine() {
+  // Slurm comes last: the other launchers often run inside one of its tasks. Only srun sets the count of a
+  // step, so a batch script's own program is alone.
+  constexpr std::array<std::array<const char*, 2>, 6> launchers{
+      {{"LOCAL_RANK", "LOCAL_WORLD_SIZE"},
+       {"OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_SIZE"},
+       {"MV2_COMM_WORLD_LOCAL_RANK", "MV2_COMM_WORLD_LOCAL_SIZE"},
+       {"MPI_LOCALRANKID", "MPI_LOCALNRANKS"},
+       {"PALS_LOCAL_RANKID", "PALS_LOCAL_SIZE"},
+       {"SLURM_LOCALID", "SLURM_STEP_TASKS_PER_NODE"}}};
+  for (const auto& [index_name, count_name] : launchers) {
+    const auto index = to_unsigned(variable(index_name).value_or(""));
+    if (!index) continue;
+    const std::size_t node = to_unsigned(variable("SLURM_NODEID").value_or("")).value_or(0);
+    const std::size_t count = count_on_node(variable(count_name).value_or(""), node);
+    return {*index, count > *index ? count : 1};
+  }
+  return {0, 1};
 }
 
 }  // namespace
@@ -64,23 +112,22 @@ std::optional<std::string> opencl_memory() {
   return value ? std::optional{lowered(trimmed(*value))} : std::nullopt;
 }
 
-std::optional<std::size_t> threads() {
-  const auto value = variable("PLIMSOLL_THREADS");
-  if (!value) return std::nullopt;
-  const auto count = to_unsigned(trimmed(*value));
-  if (!count || *count == 0) {
-    fail(ErrorCode::invalid_argument, "PLIMSOLL_THREADS: {} is not a number from 1", in_quotes(*value));
-  }
-  return count;
+std::optional<std::size_t> threads() { return number_in("PLIMSOLL_THREADS", 1); }
+std::optional<std::size_t> ranks_per_device() { return number_in("PLIMSOLL_RANKS_PER_DEVICE", 1); }
+
+std::optional<std::chrono::milliseconds> idle_time() {
+  constexpr std::size_t day_ms = 86'400'000;
+  const auto count = number_in("PLIMSOLL_IDLE_MS", 0);
+  return count ? std::optional{std::chrono::milliseconds{std::min(*count, day_ms)}} : std::nullopt;
 }
 
-std::size_t local_rank() {
-  // Slurm comes last: the other launchers often run inside one of its tasks.
-  for (const char* name : {"LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", "MV2_COMM_WORLD_LOCAL_RANK",
-                           "MPI_LOCALRANKID", "PALS_LOCAL_RANKID", "SLURM_LOCALID"}) {
-    if (const auto rank = to_unsigned(variable(name).value_or(""))) return *rank;
-  }
-  return 0;
+bool hides_gpus() {
+  return std::ranges::any_of(std::array{"CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES",
+                                        "GPU_DEVICE_ORDINAL", "ZE_AFFINITY_MASK"},
+                             [](const char* name) { return variable(name).has_value(); });
 }
+
+std::size_t local_rank() { return place_on_machine().index; }
+std::size_t local_rank_count() { return place_on_machine().count; }
 
 }  // namespace plimsoll::detail::settings

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <optional>
 #include <plimsoll/size.hpp>
@@ -27,5 +28,12 @@ std::optional<std::size_t> threads();
 
 /// This process's rank on its machine, as MPI launchers, Slurm and torchrun give it. Zero without one.
 std::size_t local_rank();
+/// How many ranks the same launcher has started on this machine. One if it does not say.
+std::size_t local_rank_count();
+/// At least 1.
+std::optional<std::size_t> ranks_per_device();
+std::optional<std::chrono::milliseconds> idle_time();
+/// A vendor's variable hides some GPUs, and may hide others from other ranks.
+bool hides_gpus();
 
 }  // namespace plimsoll::detail::settings

@@ -4,6 +4,7 @@
 #include "c_api/boundary.hpp"
 #include "device/access.hpp"
 #include "device/registry.hpp"
+#include "malloc/malloc.hpp"
 #include "transfer/transfer.hpp"
 
 namespace {
@@ -44,7 +45,7 @@ plimsoll_block allocate_block(const plimsoll_device* device, size_t bytes, const
       core.describe_block(core.allocate(bytes, ref_of(stream, core), options, {.caller = caller}), bytes));
 }
 
-void free_anywhere(plimsoll::detail::Address address) {
+[[gnu::noinline]] void free_anywhere(plimsoll::detail::Address address) {
   const std::vector<DeviceCore*> cores = plimsoll::detail::open_devices();
   if (std::ranges::any_of(cores, [&](DeviceCore* core) { return core->deallocate_anywhere(address); }))
     return;
@@ -114,7 +115,8 @@ plimsoll_status plimsoll_deallocate_after(const plimsoll_device* device, void* p
 
 plimsoll_status plimsoll_free(void* pointer) {
   return guarded([&] {
-    if (pointer != nullptr) free_anywhere(address_of(pointer));
+    if (pointer != nullptr && !plimsoll::detail::malloc_heap::free(address_of(pointer)))
+      free_anywhere(address_of(pointer));
   });
 }
 

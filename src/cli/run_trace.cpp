@@ -18,38 +18,17 @@
 namespace plimsoll::cli {
 namespace {
 
-/// The pattern with %r, %p and %% replaced. One of several ranks gets its number into the name in any case.
-std::filesystem::path expand_trace_name(std::string_view pattern) {
-  const auto rank = detail::launched_rank();
-  std::string name;
-  bool has_rank = false;
-  while (!pattern.empty()) {
-    const std::string_view field = pattern.substr(0, 2);
-    const bool is_number = field == "%r" || field == "%p";
-    has_rank = has_rank || field == "%r";
-    if (is_number) {
-      name += field == "%p" ? std::to_string(getpid()) : std::to_string(rank.value_or(detail::Rank{}).index);
-    } else {
-      name += pattern.front();
-    }
-    pattern.remove_prefix(is_number || field == "%%" ? 2 : 1);
-  }
-  std::filesystem::path path = name;
-  std::error_code error;
-  const bool is_special = std::filesystem::is_other(path, error) || std::filesystem::is_directory(path, error);
-  if (!rank || rank->count == 1 || has_rank || is_special) return path;
-  return path.replace_extension(fmt::format("rank{}{}", rank->index, path.extension().string()));
-}
-
 std::string unused_trace_path(const std::string& command) {
   constexpr std::size_t longest_name = 40;
   std::string program = std::filesystem::path{command}.filename().string().substr(0, longest_name);
   std::ranges::replace_if(program, [](unsigned char c) { return std::isalnum(c) == 0 && c != '-'; }, '_');
   std::error_code error;
-  const std::filesystem::path folder = eaccess(".", W_OK) == 0 ? "" : std::filesystem::temp_directory_path(error);
+  const std::filesystem::path folder =
+      eaccess(".", W_OK) == 0 ? "" : std::filesystem::temp_directory_path(error);
   for (int attempt = 0;; ++attempt) {
     const std::string suffix = attempt == 0 ? "" : fmt::format("-{}", attempt);
-    const auto path = folder / expand_trace_name(fmt::format("plimsoll-{}-%p{}.trace", program, suffix));
+    const auto path =
+        folder / detail::expand_trace_name(fmt::format("plimsoll-{}-%p{}.trace", program, suffix));
     if (!std::filesystem::exists(std::filesystem::symlink_status(path, error))) return path;
   }
 }
@@ -75,7 +54,7 @@ std::uint64_t steady_now_ns() {
 std::string choose_trace_path(const RunArguments& arguments) {
   if (!arguments.output) return unused_trace_path(arguments.command.front());
   if (arguments.output->empty()) detail::fail(ErrorCode::invalid_argument, "--output needs a file name");
-  const std::filesystem::path path = expand_trace_name(*arguments.output);
+  const std::filesystem::path path = detail::expand_trace_name(*arguments.output);
   std::error_code error;
   if (std::filesystem::is_directory(path, error)) detail::fail_to_write_trace(path, EISDIR);
   if (eaccess(path.c_str(), W_OK) != 0 &&

@@ -6,6 +6,8 @@
 
 #include "base/error.hpp"
 #include "base/scope_exit.hpp"
+#include "device/shared_card.hpp"
+#include "driver/host/host_driver.hpp"
 
 namespace plimsoll::detail {
 
@@ -153,9 +155,10 @@ void DeviceCore::close_arena(std::shared_ptr<ArenaHeap> arena) noexcept {
 
 std::size_t DeviceCore::resolve(Budget budget) {
   refuse_after_fork();
+  const std::size_t ranks = ranks_on_card(*this);
   const std::size_t available_bytes =
-      budget.is_free_now() ? driver_->free_bytes() + account_->balance().held_bytes : 0;
-  const std::size_t total_bytes = driver_->info().total_bytes;
+      budget.is_free_now() ? (driver_->free_bytes() / ranks) + account_->balance().held_bytes : 0;
+  const std::size_t total_bytes = driver_->info().total_bytes / ranks;
   return std::min(budget.bytes(total_bytes, std::min(available_bytes, total_bytes)), ceiling_bytes_);
 }
 
@@ -201,9 +204,13 @@ bool DeviceCore::reclaim(const Shortage& shortage) {
   std::unique_lock lock{mutex_};
   const PressureCallback callback = pressure_callback_;
   lock.unlock();
+  if (!callback && driver_->info().name == system_name) {
+    // Users set it on the first context of "system".
+    if (const auto first = system(); first.get() != this) return first->reclaim(shortage);
+  }
   ++callback_depth;
   const ScopeExit leave{[] { --callback_depth; }};
-  return callback && callback(shortage);
+  return (callback && callback(shortage)) || await_other_ranks(*this, shortage);
 }
 
 Statistics DeviceCore::statistics() {

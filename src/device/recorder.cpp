@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "base/error.hpp"
+#include "base/rank.hpp"
 #include "base/settings.hpp"
 
 namespace plimsoll::detail {
@@ -30,13 +31,13 @@ Recorder* Recorder::from_environment() {
   if (TracerLink* tracer = tracer_link()) return process_recorder = new Recorder{*tracer};
   auto path = settings::trace_path();
   if (!path) return nullptr;
-  const std::string process = std::to_string(getpid());
-  if (const auto place = path->find("%p"); place != std::string::npos) {
-    path->replace(place, 2, process);
-  } else if (recorder != nullptr) {
-    *path += "." + process;  // A forked child leaves its parent's trace alone.
+  // A forked child leaves its parent's trace alone.
+  const bool needs_suffix = recorder != nullptr && path->find("%p") == std::string::npos;
+  recorder = new Recorder{expand_trace_name(*path) + (needs_suffix ? "." + std::to_string(getpid()) : "")};
+  if (const auto rank = launched_rank()) {
+    recorder->record({.kind = Event::Kind::fact, .text = fmt::format("rank\t{}", rank->index)});
   }
-  return process_recorder = new Recorder{*path};
+  return process_recorder = recorder;
 }
 
 std::uint64_t Recorder::add_device(const DeviceInfo& info) {

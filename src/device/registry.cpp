@@ -5,6 +5,7 @@
 
 #include "base/error.hpp"
 #include "base/settings.hpp"
+#include "device/shared_card.hpp"
 #include "driver/catalog.hpp"
 #include "driver/host/host_driver.hpp"
 
@@ -114,6 +115,7 @@ Entry& find_or_add(const std::string& name, const QueueHome& home, const DeviceO
                                           .recorder = Recorder::from_environment(),
                                           .account = account,
                                           .system = system_device});
+  if (!account) note_ranks_on_card(*core, ranks_on_device(name));
   if (default_budget && !account) core->set_budget(core->resolve(*default_budget));
   if (known != entries->end()) known->is_replaced = true;
   Entry& entry = entries->emplace_back();
@@ -148,6 +150,13 @@ std::shared_ptr<DeviceCore> open_device_of_queue(std::string_view driver, void* 
 }
 
 std::shared_ptr<DeviceCore> system_device() { return open_at(std::string{system_name}, {}, {}); }
+
+std::shared_ptr<DeviceCore> private_system_device() {
+  const auto first = system_device();
+  return open_at(
+      std::string{system_name},
+      {.context = "private", .open = [](bool /*map_pages*/) { return open_private_system_device(); }}, {});
+}
 
 std::vector<DeviceCore*> open_devices(bool inherited) {
   const std::lock_guard lock{process_mutex()};

@@ -16,6 +16,8 @@ std::shared_ptr<DeviceCore> open_device(std::string_view name, const DeviceOptio
 std::shared_ptr<DeviceCore> open_device_of_queue(std::string_view driver, void* queue,
                                                  const DeviceOptions& options);
 std::shared_ptr<DeviceCore> system_device();
+/// A second context of "system", on its budget, whose blocks a forked child inherits.
+std::shared_ptr<DeviceCore> private_system_device();
 
 /// The devices that this process has opened. Those of a parent before fork come only with `inherited`.
 std::vector<DeviceCore*> open_devices(bool inherited = false);

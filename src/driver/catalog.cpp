@@ -115,6 +115,30 @@ std::string resolve_device(std::string_view name) {
   refuse_name(wanted, list);
 }
 
+std::size_t ranks_on_device(const std::string& name) {
+  const std::size_t ranks = settings::local_rank_count();
+  const Family* family = family_of(name);
+  if (family == nullptr) return ranks;
+  if (const auto given = settings::ranks_per_device()) return *given;
+  if (ranks == 1 || family->name == "host") return ranks;
+
+  DeviceList list;
+  add_devices(*family, list);
+  // It is usual to show each rank only a GPU of its own.
+  if (list.devices.size() == 1 && settings::hides_gpus()) return 1;
+  // The ranks take turns among the devices that they choose from.
+  for (const std::string& wanted : {lowered(trimmed(settings::device().value_or("auto"))),
+                                    std::string{"auto"}, std::string{family->name}}) {
+    auto choices = list.devices;
+    std::erase_if(choices, [&](const DeviceInfo& device) { return !answers_to(device, wanted); });
+    const auto place =
+        static_cast<std::size_t>(std::ranges::find(choices, name, &DeviceInfo::name) - choices.begin());
+    if (place != choices.size())
+      return std::max<std::size_t>(1, (ranks / choices.size()) + (place < ranks % choices.size() ? 1 : 0));
+  }
+  return 1;
+}
+
 std::shared_ptr<Driver> open_driver(const std::string& name, bool map_pages) {
   if (name == system_name) return open_system_device();
   return family_of(name)->open(static_cast<unsigned>(index_of(name).value_or(0)), map_pages);

@@ -96,6 +96,16 @@ class Heap {
   }
 
   std::size_t trim(std::size_t keep_bytes, bool wait, Scope scope);
+  /// Of the account's heaps that can give pages back without holding up the device. It calls no driver.
+  struct Pulse {
+    std::size_t held_bytes = 0;
+    std::size_t live_bytes = 0;
+    /// Changes with each allocation.
+    std::uint32_t allocations = 0;
+  };
+  [[nodiscard]] Pulse pulse();
+  /// Releases about `bytes` of those heaps' free pages, and waits for nothing.
+  std::size_t trim_quietly(std::size_t bytes);
   /// Blocks until all queued work that can be waited for has left the free memory.
   void drain(Scope scope);
   /// These release free pages as needed, and throw OutOfMemory if that is not enough.

@@ -4,7 +4,7 @@ cmake_minimum_required(VERSION 3.25)
 
 set(allowed "")
 file(GLOB folders RELATIVE ${SOURCE}/src LIST_DIRECTORIES true ${SOURCE}/src/*)
-foreach(layer base placement trace driver heap device transfer buffer api math job analysis inject c_api cli)
+foreach(layer base placement trace driver heap device malloc transfer buffer api math job analysis inject c_api cli)
   list(APPEND allowed ${layer})
   list(REMOVE_ITEM folders ${layer})
   file(GLOB_RECURSE files ${SOURCE}/src/${layer}/*)

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <deque>
 #include <functional>
@@ -78,6 +79,9 @@ class SimulatedGpu {
   void refuse_everything();
   /// Another process holds this much of the card.
   void set_taken_by_others(std::size_t bytes);
+  /// Makes this unused device one card with those of other processes: `used_bytes` is in memory that they
+  /// share.
+  void share_card(std::atomic<std::size_t>& used_bytes) { card_used_bytes_ = &used_bytes; }
 
   void violate(const std::string& what);
   std::vector<std::string> take_violations();
@@ -122,6 +126,7 @@ class SimulatedGpu {
   std::size_t used_bytes_ = 0;
   std::size_t peak_bytes_ = 0;
   std::size_t taken_by_others_ = 0;
+  std::atomic<std::size_t>* card_used_bytes_ = nullptr;
   std::uint64_t file_bytes_ = page_bytes;
   bool allows_aliases_ = true;
   std::map<Address, std::size_t> reservations_;

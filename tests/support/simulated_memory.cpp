@@ -69,6 +69,7 @@ std::uint64_t SimulatedGpu::create_page(std::size_t bytes) {
   if (bytes > free_bytes()) throw Refusal{true};
   if (ftruncate(file_.get(), static_cast<off_t>(file_bytes_ + bytes)) != 0) throw Refusal{};
   used_bytes_ += bytes;
+  if (card_used_bytes_ != nullptr) *card_used_bytes_ += bytes;
   peak_bytes_ = std::max(peak_bytes_, used_bytes_);
   pages_[file_bytes_] = bytes;
   return std::exchange(file_bytes_, file_bytes_ + bytes);
@@ -86,6 +87,7 @@ void SimulatedGpu::release_page(std::uint64_t page) {
 void SimulatedGpu::free_if_unused(Range page) {
   if (pages_.contains(page.address) || is_mapped(page.address)) return;
   used_bytes_ -= page.bytes;
+  if (card_used_bytes_ != nullptr) *card_used_bytes_ -= page.bytes;
   fallocate(file_.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, static_cast<off_t>(page.address),
             static_cast<off_t>(page.bytes));
 }
@@ -218,7 +220,8 @@ std::vector<std::string> SimulatedGpu::take_violations() {
 
 std::size_t SimulatedGpu::free_bytes() {
   const Lock lock{mutex_};
-  return detail::excess(total_bytes_, used_bytes_ + taken_by_others_);
+  const std::size_t used_bytes = card_used_bytes_ != nullptr ? card_used_bytes_->load() : used_bytes_;
+  return detail::excess(total_bytes_, used_bytes + taken_by_others_);
 }
 
 std::size_t SimulatedGpu::used_bytes() {

@@ -66,10 +66,11 @@ DeviceInfo describe(std::string name, bool map_pages) {
           .kinds = {MemoryKind::device, MemoryKind::pinned, MemoryKind::managed, MemoryKind::shareable}};
 }
 
-class HostDriver final : public Driver {
+class HostDriver : public Driver {
  public:
-  HostDriver(std::string name, bool map_pages)
-      : Driver{describe(std::move(name), map_pages), {.aliases_pages = map_pages, .overcommits = true}} {}
+  HostDriver(std::string name, bool map_pages, bool can_alias = true)
+      : Driver{describe(std::move(name), map_pages),
+               {.aliases_pages = map_pages && can_alias, .overcommits = true}} {}
 
   std::size_t free_bytes() override { return HostMemory::available_bytes(); }
 
@@ -189,6 +190,16 @@ class HostDriver final : public Driver {
   std::vector<QueuePoint> draining_;
 };
 
+/// A page is nothing but its mapping, so it can be neither aliased nor moved with its contents.
+class PrivatePageDriver final : public HostDriver {
+ public:
+  PrivatePageDriver() : HostDriver{std::string{system_name}, true, false} {}
+
+  PageHandle create_page(std::size_t /*bytes*/, PageKind /*kind*/) override { return 0; }
+  void release_page(PageHandle /*page*/, std::size_t /*bytes*/) noexcept override {}
+  void map(Range range, PageHandle /*page*/) override { HostMemory::map_private(range); }
+};
+
 }  // namespace
 
 void list_host_devices(DeviceList& list) { list.devices.push_back(describe("host:0", true)); }
@@ -196,6 +207,8 @@ void list_host_devices(DeviceList& list) { list.devices.push_back(describe("host
 std::shared_ptr<Driver> open_host_device(unsigned index, bool map_pages) {
   return std::make_shared<HostDriver>(fmt::format("host:{}", index), map_pages);
 }
+
+std::shared_ptr<Driver> open_private_system_device() { return std::make_shared<PrivatePageDriver>(); }
 
 std::shared_ptr<Driver> open_system_device() {
   return std::make_shared<HostDriver>(std::string{system_name}, true);

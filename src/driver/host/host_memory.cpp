@@ -153,6 +153,14 @@ void HostMemory::release_page(PageHandle page, std::size_t bytes) const noexcept
 
 void HostMemory::map(Range range, PageHandle page) const { map_usable(range, MAP_SHARED, file_.get(), page); }
 
+void HostMemory::map_private(Range range) {
+  void* const start = pointer_to(range.address);
+  if (mmap(start, range.bytes, PROT_READ | PROT_WRITE, unbacked | MAP_FIXED, -1, 0) == MAP_FAILED)
+    fail_call("mmap");
+  // The whole page is charged anyway. This saves 511 faults in 512, where the kernel allows it.
+  madvise(start, range.bytes, MADV_HUGEPAGE);
+}
+
 void HostMemory::unmap(Range range) noexcept {
   clear_poison(range);
   blank(range);

@@ -25,6 +25,8 @@ class HostMemory {
   PageHandle create_page(std::size_t bytes);
   void release_page(PageHandle page, std::size_t bytes) const noexcept;
   void map(Range range, PageHandle page) const;
+  /// Maps ordinary memory in place of a page. A forked child gets a copy of this.
+  static void map_private(Range range);
   void unmap(Range range) noexcept;
   /// Takes the pages away, and keeps the addresses reserved.
   static void blank(Range range) noexcept;

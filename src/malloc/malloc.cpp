@@ -1,0 +1,223 @@
+#include "malloc/malloc.hpp"
+
+#include <pthread.h>
+
+#include <cstring>
+#include <unordered_map>
+
+#include "base/error.hpp"
+#include "base/scope_exit.hpp"
+#include "base/spin_lock.hpp"
+#include "malloc/slab_map.hpp"
+
+namespace plimsoll::detail::malloc_heap {
+namespace {
+
+/// A live object or block, and the bytes that it may use.
+struct Holding {
+  MallocSpace* space = nullptr;
+  std::size_t bytes = 0;
+};
+
+struct Tables {
+  SlabMap slabs;
+  std::unordered_map<Address, Holding> blocks;
+};
+
+/// No heap is called under it. It is held across fork, so that a child can go on with its parent's objects.
+constinit SpinLock table_lock;
+/// Never destroyed, and null until the first allocation.
+std::atomic<Tables*> known_tables{nullptr};
+std::atomic<MallocSpace*> process_space{nullptr};
+
+struct SpaceStack {
+  std::array<MallocSpace*, 32> spaces{};
+  std::size_t depth = 0;
+};
+constinit thread_local SpaceStack pushed;
+/// Of all threads. While there are none, the fast path saves itself the look at thread-local storage.
+std::atomic<std::size_t> push_count{0};
+
+Tables& tables() {
+  const std::lock_guard lock{process_mutex()};
+  if (known_tables == nullptr) {
+    pthread_atfork([] { table_lock.lock(); }, [] { table_lock.unlock(); }, [] { table_lock.unlock(); });
+    known_tables = new Tables;
+  }
+  return *known_tables;
+}
+
+[[gnu::noinline]] MallocSpace& renew(MallocSpace* space) {
+  MallocSpace& own =
+      space != nullptr ? space->in_this_process() : MallocSpace::open(nullptr, MallocKind::host);
+  return process_space.compare_exchange_strong(space, &own) ? own : space->in_this_process();
+}
+
+MallocSpace& current_space() {
+  if (push_count.load(std::memory_order_relaxed) != 0 && pushed.depth != 0) {
+    MallocSpace*& top = pushed.spaces[pushed.depth - 1];
+    return *(top = &top->in_this_process());
+  }
+  MallocSpace* space = process_space.load(std::memory_order_acquire);
+  return space != nullptr && !space->origin.is_inherited() ? *space : renew(space);
+}
+
+Address take_from(MallocSpace& space, MallocSpace::Shelf& shelf) noexcept {
+  Slab& slab = shelf.with_room.front();
+  const Address object = slab.take();
+  if (slab.is_full()) shelf.with_room.pop_front();
+  ++space.live_objects;
+  return object;
+}
+
+[[gnu::noinline]] Address take_from_new_slab(MallocSpace& space, std::size_t size_class) {
+  SlabMap& slabs = tables().slabs;
+  const Address start = space.take_block(Slab::bytes, Slab::bytes, "small mallocs");
+  ScopeExit undo{[&] { attempt([&] { space.return_block(start); }); }};
+  auto slab = std::make_unique<Slab>(space, start, size_class);
+  const std::lock_guard lock{table_lock};
+  space.shelves[size_class].with_room.push_front(slabs.insert(std::move(slab)));
+  undo.dismiss();
+  return take_from(space, space.shelves[size_class]);
+}
+
+[[gnu::noinline]] Address take_large(MallocSpace& space, std::size_t bytes, const char* label) {
+  // Neighbours whose size is a multiple of a page would compete for the same few sets of the host's caches.
+  const bool is_staggered =
+      space.kind == MallocKind::host && space.largest_object_bytes != 0 && bytes % 4096 == 0;
+  auto& blocks = tables().blocks;
+  const Address address = space.take_block(bytes + (is_staggered ? granule_bytes : 0), granule_bytes,
+                                           label != nullptr ? label : "malloc");
+  ScopeExit undo{[&] { attempt([&] { space.return_block(address); }); }};
+  const std::lock_guard lock{table_lock};
+  blocks[address] = {&space, bytes};
+  undo.dismiss();
+  return address;
+}
+
+Address allocate_in(MallocSpace& space, std::size_t bytes, const char* label) {
+  if (bytes > space.largest_object_bytes) return take_large(space, bytes, label);
+  const std::size_t size_class = Slab::class_of(bytes);
+  {
+    const std::lock_guard lock{table_lock};
+    MallocSpace::Shelf& shelf = space.shelves[size_class];
+    if (!shelf.with_room.empty()) [[likely]] {
+      return take_from(space, shelf);
+    }
+  }
+  return take_from_new_slab(space, size_class);
+}
+
+void check_live(const Slab& slab, Address address) {
+  if (!slab.starts_object(address)) [[unlikely]] {
+    fail(ErrorCode::interior_pointer,
+         "interior pointer: {:#x} lies among mallocs of {} bytes, and starts none", address,
+         slab.object_bytes());
+  }
+  if (!slab.is_live(address)) [[unlikely]] {
+    fail(ErrorCode::double_free, "double free or use after free: {:#x} is not a live malloc", address);
+  }
+}
+
+/// Keeps `emptied` as the spare of its class or gives it back. With a space's last object all its slabs go.
+[[gnu::noinline]] void tidy_up(Slab& emptied, std::unique_lock<SpinLock>& lock) {
+  MallocSpace& space = emptied.space();
+  std::array<std::unique_ptr<Slab>, Slab::class_count + 1> leaving;
+  const auto remove = [](MallocSpace::Shelf& shelf, Slab& slab) {
+    shelf.with_room.erase(shelf.with_room.iterator_to(slab));
+    return known_tables.load()->slabs.remove(slab);
+  };
+  MallocSpace::Shelf& own = space.shelves[Slab::class_of(emptied.object_bytes())];
+  Slab* const former = std::exchange(own.spare, &emptied);
+  if (former != nullptr && former != &emptied && former->is_empty()) leaving.back() = remove(own, *former);
+  for (std::size_t index = 0; space.live_objects == 0 && index < Slab::class_count; ++index) {
+    MallocSpace::Shelf& shelf = space.shelves[index];
+    if (Slab* spare = std::exchange(shelf.spare, nullptr)) leaving[index] = remove(shelf, *spare);
+  }
+  lock.unlock();
+  for (const auto& slab : leaving) {
+    if (slab) space.return_block(slab->start());
+  }
+}
+
+[[gnu::noinline]] bool free_large(Tables& all, Address address, std::unique_lock<SpinLock>& lock) {
+  const auto block = all.blocks.extract(address);
+  lock.unlock();
+  if (block) block.mapped().space->return_block(address);
+  return !block.empty();
+}
+
+Holding holding_at(Address address) {
+  Tables& all = tables();
+  const std::lock_guard lock{table_lock};
+  if (const Slab* slab = all.slabs.find(address)) {
+    check_live(*slab, address);
+    return {&slab->space(), slab->object_bytes()};
+  }
+  const auto found = all.blocks.find(address);
+  if (found == all.blocks.end()) {
+    fail(ErrorCode::foreign_pointer, "foreign pointer: {:#x} is no live block of plimsoll_malloc", address);
+  }
+  return found->second;
+}
+
+bool may_stay(const Holding& old, std::size_t bytes) {
+  const std::size_t limit_bytes = old.space->largest_object_bytes;
+  if (limit_bytes == 0 || bytes > old.bytes) return false;
+  return old.bytes <= limit_bytes ? Slab::class_of(bytes) == Slab::class_of(old.bytes)
+                                  : bytes > old.bytes / 2;
+}
+
+}  // namespace
+
+void set_space(MallocSpace& space) noexcept { process_space = &space; }
+
+void push_space(MallocSpace& space) {
+  if (pushed.depth == pushed.spaces.size()) {
+    fail(ErrorCode::invalid_argument, "{} kinds are pushed already: is a pop missing?", pushed.depth);
+  }
+  pushed.spaces[pushed.depth++] = &space;
+  ++push_count;
+}
+
+void pop_space() {
+  if (pushed.depth == 0)
+    fail(ErrorCode::invalid_argument, "this thread has pushed no kind that it could pop");
+  --pushed.depth;
+  --push_count;
+}
+
+[[gnu::flatten]] Address allocate(std::size_t bytes, const char* label) {
+  return bytes != 0 ? allocate_in(current_space(), bytes, label) : 0;
+}
+
+Address reallocate(Address address, std::size_t bytes, const char* label) {
+  const Holding old = holding_at(address);
+  MallocSpace& space = old.space->in_this_process();
+  if (may_stay(old, bytes)) return address;
+  const Address moved = allocate_in(space, bytes, label);
+  ScopeExit undo{[&] { attempt([&] { free(moved); }); }};
+  std::memcpy(pointer_to(moved), pointer_to(address), std::min(bytes, old.bytes));
+  free(address);
+  undo.dismiss();
+  return moved;
+}
+
+[[gnu::flatten]] bool free(Address address) {
+  Tables* const all = known_tables.load(std::memory_order_acquire);
+  if (all == nullptr) return false;
+  std::unique_lock lock{table_lock};
+  Slab* const slab = all->slabs.find(address);
+  if (slab == nullptr) return free_large(*all, address, lock);
+
+  check_live(*slab, address);
+  MallocSpace& space = slab->space();
+  MallocSpace::Shelf& shelf = space.shelves[Slab::class_of(slab->object_bytes())];
+  if (slab->is_full()) shelf.with_room.push_front(*slab);
+  slab->give(address);
+  --space.live_objects;
+  if (slab->is_empty() && (shelf.spare != slab || space.live_objects == 0)) tidy_up(*slab, lock);
+  return true;
+}
+
+}  // namespace plimsoll::detail::malloc_heap
