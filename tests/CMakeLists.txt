@@ -88,6 +88,7 @@ set_target_properties(c_math_test PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF LINK
 add_test(NAME c_math COMMAND c_math_test)
 
 add_subdirectory(run)
+add_subdirectory(analysis/render)
 add_subdirectory(opencl)
 add_subdirectory(math)
 add_subdirectory(sycl)

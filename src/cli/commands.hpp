@@ -12,7 +12,8 @@ enum class ExitStatus : std::uint8_t {
   does_not_fit = 1,
   bad_input = 2,
   run_time_failure = 3,
-  undecided = 4
+  undecided = 4,
+  finding = 5
 };
 
 struct DevicesArguments {

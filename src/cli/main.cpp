@@ -5,6 +5,7 @@
 #include "base/error.hpp"
 #include "cli/commands.hpp"
 #include "cli/plan_arguments.hpp"
+#include "cli/report_arguments.hpp"
 #include "cli/run_arguments.hpp"
 #include "cli/workspace_arguments.hpp"
 
@@ -24,7 +25,8 @@ ExitStatus run(int argc, char** argv) {
   CLI::App app{"Plimsoll fills a GPU to a budget and knows that it fits.", "plimsoll"};
   app.set_version_flag("--version", std::string{"plimsoll "} + version());
   app.footer(
-      "Exit status: 0 success, 1 does not fit, 2 bad usage or input, 3 failure at run time, 4 undecided.");
+      "Exit status: 0 success, 1 does not fit, 2 bad usage or input, 3 failure at run time, 4 undecided,\n"
+      "5 a finding named by --fail-on.");
   app.require_subcommand(0, 1);
   bool json = false;
   app.add_flag("--json", json, json_help);
@@ -59,6 +61,10 @@ ExitStatus run(int argc, char** argv) {
   CLI::App* plan_command = add_plan_command(app, plan);
   plan_command->add_flag("--json", json, json_help);
 
+  ReportArguments report;
+  CLI::App* report_command = add_report_command(app, report);
+  report_command->add_flag("--json", json, json_help);
+
   RunArguments traced;
   const CLI::App* run_command = add_run_command(app, traced);
 
@@ -76,6 +82,7 @@ ExitStatus run(int argc, char** argv) {
   if (replay_command->parsed()) return run_replay(replay);
   if (workspace_command->parsed()) return run_workspace(workspace, json);
   if (plan_command->parsed()) return run_plan(plan, json);
+  if (report_command->parsed()) return run_report(report, json);
   std::fputs(app.help().c_str(), stderr);
   return ExitStatus::bad_input;
 }

@@ -95,6 +95,7 @@ class TraceAnalysis {
       process.rank = to_unsigned(inherited("rank"));
       process.host = inherited("host");
       process.trace = report.traces.size();
+      process.number = number;
       report.processes.push_back(std::move(process));
       states.push_back(&state);
     }

@@ -1,0 +1,267 @@
+"""`plimsoll report` as a user runs it. PLIMSOLL_COMMAND names the program."""
+
+import gzip
+import json
+import os
+import random
+import re
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+from typing import Any
+
+from scenes import HOSTILE, MIB, Process, hostile_run, solver, write_run
+
+
+def report(*arguments: str | Path, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
+    command = [os.environ["PLIMSOLL_COMMAND"], "report", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, input=stdin, timeout=120, check=False)
+
+
+class WithTraces(unittest.TestCase):
+    def setUp(self) -> None:
+        folder = tempfile.TemporaryDirectory()
+        self.addCleanup(folder.cleanup)
+        self.folder = Path(folder.name)
+        self.healthy = write_run(self.folder / "healthy.trace", [solver()])
+        self.leaky = write_run(self.folder / "leaky.trace", [solver(leak_mib=4)])
+
+    def text(self, *arguments: str | Path) -> str:
+        finished = report(*arguments)
+        self.assertEqual(finished.returncode, 0, finished.stderr)
+        return finished.stdout.decode()
+
+    def json(self, *arguments: str | Path) -> Any:
+        return json.loads(self.text(*arguments, "--json"))
+
+    def ranks(self, *grids_mib: int) -> list[str]:
+        return [
+            write_run(self.folder / f"rank{rank}.trace", [solver(grid_mib=mib)], rank=rank)
+            for rank, mib in enumerate(grids_mib)
+        ]
+
+
+class Forms(WithTraces):
+    def test_json_has_the_amounts_and_the_finding(self) -> None:
+        result = self.json(self.leaky)
+        self.assertEqual(result["peak_live_bytes"], (64 + 8 + 160) * MIB)
+        self.assertGreaterEqual(result["least_budget_bytes"], result["peak_live_bytes"])
+        self.assertEqual(
+            [result[key] for key in ("allocations", "frees", "submissions", "waits")], [42, 2, 40, 40]
+        )
+        [leak] = result["findings"]
+        self.assertEqual(
+            (leak["kind"], leak["bytes"], leak["site"]), ("leak", 160 * MIB, "step (model.py:40)")
+        )
+        self.assertEqual([frame["function"] for frame in leak["stack"]], ["step", "main"])
+        [route] = result["transfers"]
+        self.assertEqual((route["to"], route["copies"], route["bytes"]), ("cuda:0", 40, 40 * MIB))
+
+    def test_every_json_key_is_documented(self) -> None:
+        def keys(value: Any) -> set[str]:
+            if isinstance(value, dict):
+                return set(value).union(*map(keys, value.values()))
+            return set().union(*map(keys, value)) if isinstance(value, list) else set()
+
+        refused = write_run(self.folder / "refused.trace", [solver(leak_mib=4, is_refused=True)], rank=2)
+        manual = (Path(__file__).parents[3] / "docs/report.md").read_text()
+        printed = keys(self.json(refused, *self.ranks(64, 128), "--compare", self.healthy))
+        self.assertEqual(printed - set(re.findall(r"`(\w+)`", manual)), set())
+
+    def test_text_tells_the_finding_in_100_columns(self) -> None:
+        text = self.text(self.leaky, "--compare", self.healthy)
+        for part in (
+            "leak: 160 MiB at step (model.py:40)",
+            "Remedy: ",
+            "from main (model.py:5)",
+            "--budget ",
+            "13.0",
+        ):
+            self.assertIn(part, text)
+        self.assertLessEqual(max(map(len, text.splitlines())), 100)
+
+    def test_only_a_run_that_was_seen_is_called_healthy(self) -> None:
+        self.assertIn("No problem found", self.text(self.healthy))
+        text = self.text(write_run(self.folder / "unseen.trace", []))
+        self.assertIn("nothing seen", text)
+        self.assertNotIn("No problem", text)
+
+    def test_ranks_merge_and_show_their_imbalance(self) -> None:
+        traces = self.ranks(56, 56, 248)
+        balance = self.json(*traces)["balance"]
+        self.assertEqual([member["peak_live_bytes"] // MIB for member in balance["members"]], [64, 64, 256])
+        self.assertAlmostEqual(balance["imbalance"], 2)
+        self.assertIn("imbalance 2.00: rank 2 peaks at 256 MiB", self.text(*traces))
+
+    def test_a_terminal_finds_nothing_to_obey(self) -> None:
+        trace = hostile_run(self.folder / "a\x1b[2J.trace")
+        for options in ([], ["--json"], ["--compare", self.healthy], ["--fail-on", "any"]):
+            finished = report(trace, *options)
+            self.assertIn(b"window.hit", finished.stdout)
+            self.assertNotRegex(
+                (finished.stdout + finished.stderr).decode(), "[\0-\t\v-\x1f\x7f-\x9f\u2028\u202e]"
+            )
+        self.assertIn(HOSTILE + "\ufffd", self.json(trace)["findings"][0]["site"])
+
+    def test_random_bytes_in_names_leave_every_form_valid(self) -> None:
+        generator = random.Random(7)
+        alphabet = b'\0\x1b\x7f\x80\x9b\xbf\xc2\xe2\xed\xf0\xf4\xff\\"< a'
+        names = [bytes(generator.choices(alphabet, k=generator.choice([1, 3, 9, 2000]))) for _ in range(12)]
+        processes = [solver(leak_mib=4, name=name, pid=100 + index) for index, name in enumerate(names)]
+        trace = write_run(self.folder / "random.trace", processes)
+        text = self.text(trace, "--html", self.folder / "page", "--perfetto", self.folder / "events")
+        self.assertNotRegex(text, "[\0-\t\v-\x1f\x7f-\x9f]")
+        self.assertEqual(len(self.json(trace)["findings"]), 12)
+        json.loads((self.folder / "events").read_text())
+        self.assertEqual((self.folder / "page").read_text().count("</script>"), 2)
+
+    def test_a_page_stays_small_and_says_what_it_leaves_out(self) -> None:
+        def crowded(pid: int) -> Process:
+            process = solver(pid=pid)
+            for index in range(600):
+                stack = process.stack(1, b"%d" % index + b"<" * 300, index)
+                process.add("allocate", address=(100 + index) << 40, bytes=MIB, stack=stack, other=1)
+            return process
+
+        self.text(
+            write_run(self.folder / "crowd.trace", [*map(crowded, range(100, 112))]),
+            "--html",
+            self.folder / "page",
+        )
+        page = (self.folder / "page").read_text()
+        self.assertLess(len(page), 10_000_000)
+        self.assertRegex(page, r"this page leaves out \d+ devices' charts")
+
+
+class Comparison(WithTraces):
+    def changes(self, trace: str, baseline: str) -> list[tuple[str, str, int, int]]:
+        findings = self.json("--compare", baseline, trace)["comparison"]["findings"]
+        return [
+            (one["status"], one["kind"], one["bytes"]["before"], one["bytes"]["after"]) for one in findings
+        ]
+
+    def test_findings_are_new_cured_changed_or_unchanged(self) -> None:
+        worse = write_run(self.folder / "worse.trace", [solver(leak_mib=8)])
+        self.assertEqual(self.changes(self.leaky, self.healthy), [("new", "leak", 0, 160 * MIB)])
+        self.assertEqual(self.changes(self.healthy, self.leaky), [("cured", "leak", 160 * MIB, 0)])
+        self.assertEqual(self.changes(worse, self.leaky), [("changed", "leak", 160 * MIB, 320 * MIB)])
+        self.assertEqual(self.changes(self.leaky, self.leaky), [("unchanged", "leak", 160 * MIB, 160 * MIB)])
+        self.assertRegex(
+            self.text(self.healthy, "--compare", self.leaky), r"cured +leak +160 MiB +-> +0 B +step"
+        )
+
+    def test_only_the_site_that_grew_is_named_also_after_an_edit(self) -> None:
+        for shift, site in ((0, "make_grid (model.py:20)"), (10, "make_grid (model.py)")):
+            edited = write_run(
+                self.folder / "edited.trace", [solver(leak_mib=4, grid_mib=96, line_shift=shift)]
+            )
+            comparison = self.json(edited, "--compare", self.leaky)["comparison"]
+            self.assertEqual(
+                comparison["grown_sites"], [{"site": site, "bytes": {"before": 64 * MIB, "after": 96 * MIB}}]
+            )
+            self.assertEqual(comparison["peak_live_bytes"], {"before": 232 * MIB, "after": 264 * MIB})
+            self.assertEqual([one["status"] for one in comparison["findings"]], ["unchanged"])
+
+
+class Perfetto(WithTraces):
+    def events(self, *traces: str) -> Any:
+        return json.loads(self.text(*traces, "--perfetto", "/dev/stdout"))["traceEvents"]
+
+    def test_the_tracks_agree_with_the_report(self) -> None:
+        events = self.events(self.leaky)
+
+        def counter(name: str) -> list[int]:
+            return [
+                sum(event["args"].values())
+                for event in events
+                if event["ph"] == "C" and event["name"] == name
+            ]
+
+        self.assertEqual((max(counter("cuda:0 live")), counter("cuda:0 live")[-1]), (232 * MIB, 160 * MIB))
+        self.assertEqual(counter("cuda:0 in flight"), [1, 2, 0] * 40)
+        self.assertEqual(counter("host resident"), [50 * MIB])
+        self.assertEqual([event["dur"] for event in events if event["ph"] == "X"], [2000] * 40)
+        for category, names in (
+            ("submission", ["relax"] * 40),
+            ("copy", ["copy to the device"] * 40),
+            ("finding", ["leak"]),
+        ):
+            self.assertEqual([event["name"] for event in events if event.get("cat") == category], names)
+
+    def test_ranks_with_the_same_id_stay_apart(self) -> None:
+        names = {
+            event["pid"]: event["args"]["name"]
+            for event in self.events(*self.ranks(8, 8))
+            if event["name"] == "process_name"
+        }
+        self.assertEqual(sorted(names.values()), ["rank 0", "rank 1"])
+
+
+class Statuses(WithTraces):
+    def refusal(self, *arguments: str | Path, stdin: bytes = b"") -> str:
+        finished = report(*arguments, stdin=stdin)
+        self.assertEqual((finished.returncode, finished.stdout), (2, b""), finished.stderr)
+        return finished.stderr.decode()
+
+    def test_fail_on_gives_status_5_and_still_one_object(self) -> None:
+        for kinds, status in (
+            (["leak"], 5),
+            (["any"], 5),
+            (["churn,leak"], 5),
+            (["leak", "churn"], 5),
+            (["churn"], 0),
+        ):
+            options = [word for kind in kinds for word in ("--fail-on", kind)]
+            finished = report(*options, self.leaky, "--json")
+            self.assertEqual((finished.returncode, len(json.loads(finished.stdout)["findings"])), (status, 1))
+            self.assertEqual(report(*options, self.healthy).returncode, 0)
+
+    def test_an_unknown_kind_is_refused_with_the_list(self) -> None:
+        for kinds in ("leaks", "leak,", ""):
+            self.assertRegex(
+                self.refusal(self.leaky, "--fail-on", kinds), "no kind of finding.*leak, backlog.* any"
+            )
+
+    def test_no_input_is_written_over(self) -> None:
+        before = Path(self.leaky).read_bytes()
+        (self.folder / "link").symlink_to(self.leaky)
+        self.assertIn("is an input", self.refusal(self.leaky, "--html", self.folder / "link"))
+        self.assertIn(
+            "is an input", self.refusal(self.healthy, "--compare", self.leaky, "--perfetto", self.leaky)
+        )
+        self.assertIn(
+            "both name",
+            self.refusal(self.leaky, "--html", self.folder / "a", "--perfetto", f"{self.folder}/./a"),
+        )
+        self.assertIn("standard output", self.refusal(self.leaky, "--html", "/dev/stdout", "--json"))
+        self.assertEqual(Path(self.leaky).read_bytes(), before)
+
+    def test_bad_files_are_named_and_leave_the_output_as_it_was(self) -> None:
+        damaged = bytearray(Path(self.leaky).read_bytes())
+        damaged[13000] ^= 0x55
+        page = self.folder / "page.html"
+        page.write_text("old")
+        for name, contents in (
+            ("empty", b""),
+            ("damaged", bytes(damaged)),
+            ("prose", b"Dear all,\n"),
+            ("missing", None),
+        ):
+            if contents is not None:
+                (self.folder / name).write_bytes(contents)
+            self.assertIn(name, self.refusal(self.folder / name, "--html", page))
+        self.assertEqual(page.read_text(), "old")
+        self.assertIn("cannot write", self.refusal(self.leaky, "--html", self.folder / "no/page.html"))
+        for option in ("--html", "--perfetto"):
+            self.assertEqual(report(self.leaky, option, "/dev/full").returncode, 3)
+
+    def test_gzip_pipes_and_cut_files_are_read(self) -> None:
+        contents = Path(self.leaky).read_bytes()
+        piped = report("/dev/stdin", "--json", stdin=gzip.compress(contents))
+        self.assertEqual(json.loads(piped.stdout)["peak_live_bytes"], 232 * MIB)
+        self.assertIn("must be a file", self.refusal("/dev/stdin", "--perfetto", self.folder / "out"))
+        (self.folder / "cut").write_bytes(contents[:14000])
+        cut = self.json(self.folder / "cut", "--perfetto", self.folder / "out")
+        self.assertTrue(cut["traces"][0]["cut_off"] and cut["warnings"])
+        self.assertLess(0, cut["peak_live_bytes"])
