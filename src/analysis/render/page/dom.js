@@ -33,7 +33,9 @@ function fill(parent, children) {
  */
 function element(tag, attributes = {}, children = []) {
   const node = document.createElement(tag);
-  for (const [name, value] of Object.entries(typeof attributes === "string" ? { class: attributes } : attributes)) {
+  for (const [name, value] of Object.entries(
+    typeof attributes === "string" ? { class: attributes } : attributes,
+  )) {
     if (value !== "") node.setAttribute(name, visible(value));
   }
   fill(node, children);
@@ -60,7 +62,11 @@ function button(label, act, attributes = "button") {
  */
 function menu(label, options, choose) {
   if (options.length < 2) return null;
-  const node = element("select", { "aria-label": label }, options.map((name) => element("option", {}, [name])));
+  const node = element(
+    "select",
+    { "aria-label": label },
+    options.map((name) => element("option", {}, [name])),
+  );
   node.addEventListener("change", () => choose(node.selectedIndex));
   return node;
 }
@@ -111,15 +117,30 @@ function total(values) {
 function table(rows, columns, shownCount = 10) {
   const body = element("tbody");
   const show = (/** @type {Row[]} */ some) =>
-    fill(body, some.map((row) =>
-      element("tr", {}, columns.map(([, classes, cell]) => element("td", classes, [cell(row)])))));
+    fill(
+      body,
+      some.map((row) =>
+        element(
+          "tr",
+          {},
+          columns.map(([, classes, cell]) => element("td", classes, [cell(row)])),
+        ),
+      ),
+    );
   show(rows.slice(0, shownCount));
-  const more = button([`Show all ${formatCount(rows.length)}`], () => {
-    show(rows);
-    more.remove();
-  }, "link more");
-  const head = element("tr", {}, columns.map(([title, classes]) =>
-    element("th", { scope: "col", class: classes }, [title])));
+  const more = button(
+    [`Show all ${formatCount(rows.length)}`],
+    () => {
+      show(rows);
+      more.remove();
+    },
+    "link more",
+  );
+  const head = element(
+    "tr",
+    {},
+    columns.map(([title, classes]) => element("th", { scope: "col", class: classes }, [title])),
+  );
   return element("div", "table", [
     element("table", {}, [element("thead", {}, [head]), body]),
     rows.length > shownCount && more,
@@ -128,8 +149,13 @@ function table(rows, columns, shownCount = 10) {
 
 /** @param {[name: string, value: Child][]} entries */
 function definitions(entries) {
-  return element("dl", "definitions",
-    entries.flatMap(([name, value]) => (value ? [element("dt", {}, [name]), element("dd", {}, [value])] : [])));
+  return element(
+    "dl",
+    "definitions",
+    entries.flatMap(([name, value]) =>
+      value ? [element("dt", {}, [name]), element("dd", {}, [value])] : [],
+    ),
+  );
 }
 
 /**
@@ -138,16 +164,20 @@ function definitions(entries) {
  * @param {HTMLElement} source
  */
 function copyButton(label, source) {
-  const node = button([label], async () => {
-    try {
-      await navigator.clipboard.writeText(source.textContent ?? "");
-      node.textContent = "Copied";
-    } catch {
-      source.closest("details")?.setAttribute("open", "");
-      getSelection()?.selectAllChildren(source);
-      node.textContent = "Selected: press Ctrl+C";
-    }
-    setTimeout(() => (node.textContent = label), 2500);
-  }, { class: "button copy", "aria-live": "polite" });
+  const node = button(
+    [label],
+    async () => {
+      try {
+        await navigator.clipboard.writeText(source.textContent ?? "");
+        node.textContent = "Copied";
+      } catch {
+        source.closest("details")?.setAttribute("open", "");
+        getSelection()?.selectAllChildren(source);
+        node.textContent = "Selected: press Ctrl+C";
+      }
+      setTimeout(() => (node.textContent = label), 2500);
+    },
+    { class: "button copy", "aria-live": "polite" },
+  );
   return node;
 }

@@ -32,14 +32,18 @@ function placeOf(frame) {
 /** @param {Report} report */
 function overview(report) {
   const alarmCount = report.findings.filter((finding) => finding.alarm).length;
-  const [tone, sign, verdict] = hasSeenNothing(report) ? ["unknown", "?", "Nothing was seen"]
-    : alarmCount > 0 ? ["alarm", "!", `${counted(alarmCount, "problem")} found`]
-    : ["good", "✓", "No problem found"];
+  const [tone, sign, verdict] = hasSeenNothing(report)
+    ? ["unknown", "?", "Nothing was seen"]
+    : alarmCount > 0
+      ? ["alarm", "!", `${counted(alarmCount, "problem")} found`]
+      : ["good", "✓", "No problem found"];
   const [first] = report.traces;
   const duration = largest(report.traces.map((trace) => trace.duration_ns));
   const endings = new Set(report.traces.map((trace) => trace.ending));
   const facts = [
-    report.traces.length === 1 ? first.command && fileName(first.path) : counted(report.traces.length, "trace"),
+    report.traces.length === 1
+      ? first.command && fileName(first.path)
+      : counted(report.traces.length, "trace"),
     duration > 0 && `ran for ${formatDuration(duration)}`,
     ...[...endings].slice(0, 3),
     report.processes.length > 1 && counted(report.processes.length, "process", "processes"),
@@ -58,10 +62,16 @@ function overview(report) {
 function stackView(stack) {
   return element("details", "stack", [
     element("summary", {}, [`Call stack, ${counted(stack.length, "frame")}`]),
-    element("ol", {}, stack.map((frame) => element("li", frame.own ? "users" : "", [
-      element("code", {}, [frame.function]),
-      element("code", "muted", [placeOf(frame)]),
-    ]))),
+    element(
+      "ol",
+      {},
+      stack.map((frame) =>
+        element("li", frame.own ? "users" : "", [
+          element("code", {}, [frame.function]),
+          element("code", "muted", [placeOf(frame)]),
+        ]),
+      ),
+    ),
   ]);
 }
 
@@ -72,25 +82,33 @@ function findingCard(alike, namesProcess, reveal) {
   const place = [namesProcess && finding.process, finding.device].filter(Boolean).join(", ");
   const others = alike.slice(1).map((other) => `${other.process} (${formatSize(other.bytes)})`);
   const show = reveal(finding);
-  return element("article", { class: `card finding ${finding.alarm ? "alarm" : "note"}`, "data-kind": finding.kind }, [
-    element("header", {}, [
-      element("h3", {}, [titleOf(finding.kind)]),
-      !finding.alarm && element("span", "badge", ["Note"]),
-      element("span", "muted", [findingKinds[finding.kind]?.[1]]),
-      finding.bytes > 0 && element("strong", "amount", [formatSize(finding.bytes)]),
-    ]),
-    definitions([
-      ["Where", (finding.site || place) && element("span", "where", [
-        finding.site && element("code", "site", [finding.site]),
-        place && element("span", "muted", [place]),
-        show && button(["Show over time"], show, "link"),
-      ])],
-      ["Evidence", finding.evidence],
-      ["Remedy", finding.remedy && element("span", "remedy", [finding.remedy])],
-      ["Also in", others.join(", ")],
-    ]),
-    finding.stack.length > 0 && stackView(finding.stack),
-  ]);
+  return element(
+    "article",
+    { class: `card finding ${finding.alarm ? "alarm" : "note"}`, "data-kind": finding.kind },
+    [
+      element("header", {}, [
+        element("h3", {}, [titleOf(finding.kind)]),
+        !finding.alarm && element("span", "badge", ["Note"]),
+        element("span", "muted", [findingKinds[finding.kind]?.[1]]),
+        finding.bytes > 0 && element("strong", "amount", [formatSize(finding.bytes)]),
+      ]),
+      definitions([
+        [
+          "Where",
+          (finding.site || place) &&
+            element("span", "where", [
+              finding.site && element("code", "site", [finding.site]),
+              place && element("span", "muted", [place]),
+              show && button(["Show over time"], show, "link"),
+            ]),
+        ],
+        ["Evidence", finding.evidence],
+        ["Remedy", finding.remedy && element("span", "remedy", [finding.remedy])],
+        ["Also in", others.join(", ")],
+      ]),
+      finding.stack.length > 0 && stackView(finding.stack),
+    ],
+  );
 }
 
 /** @param {Report} report @param {(finding: Finding) => (() => void) | null} reveal */
@@ -98,18 +116,28 @@ function findingsSection(report, reveal) {
   /** @type {Finding[][]} */
   const groups = [];
   for (const finding of report.findings) {
-    const group = groups.find(([first]) => first.kind === finding.kind && first.site === finding.site &&
-      first.alarm === finding.alarm && first.process !== finding.process);
+    const group = groups.find(
+      ([first]) =>
+        first.kind === finding.kind &&
+        first.site === finding.site &&
+        first.alarm === finding.alarm &&
+        first.process !== finding.process,
+    );
     if (group) group.push(finding);
     else groups.push([finding]);
   }
   const notices = report.processes.flatMap((process) =>
-    process.notices.map((notice) => (report.processes.length > 1 ? `${process.name}: ${notice}` : notice)));
+    process.notices.map((notice) => (report.processes.length > 1 ? `${process.name}: ${notice}` : notice)),
+  );
   const remarks = [...report.warnings, ...notices];
   return element("section", { id: "findings", "aria-label": "Findings" }, [
     ...groups.map((group) => findingCard(group, report.processes.length > 1, reveal)),
-    remarks.length > 0 && element("ul", { class: "card warnings", "aria-label": "Warnings" },
-      remarks.map((remark) => element("li", {}, [capitalised(remark)]))),
+    remarks.length > 0 &&
+      element(
+        "ul",
+        { class: "card warnings", "aria-label": "Warnings" },
+        remarks.map((remark) => element("li", {}, [capitalised(remark)])),
+      ),
   ]);
 }
 
@@ -117,15 +145,29 @@ function findingsSection(report, reveal) {
 function figures(report) {
   /** @param {string} title @param {string} value @param {Child} remark */
   const figure = (title, value, remark) =>
-    element("div", "card figure", [element("h3", {}, [title]), element("strong", {}, [value]), element("p", "muted", [remark])]);
+    element("div", "card figure", [
+      element("h3", {}, [title]),
+      element("strong", {}, [value]),
+      element("p", "muted", [remark]),
+    ]);
   const budget = report.least_budget_bytes;
   const refused = report.failures > 0 ? `, ${formatCount(report.failures)} refused` : "";
   return element("div", "figures", [
-    figure("Peak device memory", formatSize(report.peak_live_bytes), counted(report.allocations, "allocation") + refused),
-    figure("Least budget that runs", budget === 0 ? "–" : formatSize(budget) + (report.least_budget_is_floor ? " or more" : ""),
-      budget === 0 ? "No device memory was taken" : element("code", {}, [`--budget ${budget / 2 ** 20}MiB`])),
-    figure("Most work in flight", formatCount(largest(report.processes.map((process) => process.peak_in_flight))),
-      `${counted(report.submissions, "submission")}, ${counted(report.waits, "wait")}`),
+    figure(
+      "Peak device memory",
+      formatSize(report.peak_live_bytes),
+      counted(report.allocations, "allocation") + refused,
+    ),
+    figure(
+      "Least budget that runs",
+      budget === 0 ? "–" : formatSize(budget) + (report.least_budget_is_floor ? " or more" : ""),
+      budget === 0 ? "No device memory was taken" : element("code", {}, [`--budget ${budget / 2 ** 20}MiB`]),
+    ),
+    figure(
+      "Most work in flight",
+      formatCount(largest(report.processes.map((process) => process.peak_in_flight))),
+      `${counted(report.submissions, "submission")}, ${counted(report.waits, "wait")}`,
+    ),
     figure("Transferred", formatSize(report.copied_bytes), counted(report.copies, "copy", "copies")),
   ]);
 }

@@ -24,14 +24,21 @@ class FlameGraph {
     this.detail = element("p", "flame-detail");
     this.matches = element("span", { class: "muted matches", "aria-live": "polite" });
     this.resetButton = button(["Reset zoom"], () => this.zoom(this.root));
-    const search = element("input", { type: "search", placeholder: "Search functions and files", "aria-label": "Search" });
+    const search = element("input", {
+      type: "search",
+      placeholder: "Search functions and files",
+      "aria-label": "Search",
+    });
     search.addEventListener("input", () => {
       this.query = search.value.trim().toLowerCase();
       this.draw();
     });
     this.key = element("div", "legend");
     this.node = element("div", "card", [
-      element("div", "toolbar", [this.key, element("div", "tools", [this.matches, search, this.resetButton])]),
+      element("div", "toolbar", [
+        this.key,
+        element("div", "tools", [this.matches, search, this.resetButton]),
+      ]),
       this.area,
       this.detail,
     ]);
@@ -48,8 +55,13 @@ class FlameGraph {
       for (const child of node.children) pending.push(child);
     }
     const names = { own: "The program", python: "Python", library: "Libraries" };
-    fill(this.key, Object.entries(names).map(([origin, name]) =>
-      origins.has(origin) && element("span", "key", [element("span", `swatch ${origin}`), name])));
+    fill(
+      this.key,
+      Object.entries(names).map(
+        ([origin, name]) =>
+          origins.has(origin) && element("span", "key", [element("span", `swatch ${origin}`), name]),
+      ),
+    );
     this.draw();
   }
 
@@ -62,7 +74,11 @@ class FlameGraph {
 
   /** @param {FlameNode} node */
   isMatch(node) {
-    return this.query !== "" && node !== this.root && `${node.name} ${node.place}`.toLowerCase().includes(this.query);
+    return (
+      this.query !== "" &&
+      node !== this.root &&
+      `${node.name} ${node.place}`.toLowerCase().includes(this.query)
+    );
   }
 
   /**
@@ -88,7 +104,9 @@ class FlameGraph {
     const bytes = this.matchedBytes(this.root);
     const found = bytes > 0 ? `${formatSize(bytes)} (${formatShare(bytes / this.root.bytes)})` : "No match";
     fill(this.matches, [this.query && found]);
-    fill(this.detail, [element("span", "muted", ["Click a box to zoom in. Arrow keys move, Enter zooms, Esc resets."])]);
+    fill(this.detail, [
+      element("span", "muted", ["Click a box to zoom in. Arrow keys move, Enter zooms, Esc resets."]),
+    ]);
   }
 
   /**
@@ -113,17 +131,26 @@ class FlameGraph {
   /** @param {FlameNode} node @param {number} row @param {number} left @param {number} width */
   addBox(node, row, left, width) {
     const size = formatSize(node.bytes);
-    const box = button([element("span", "name", [node.name]), element("span", "size", [size])], () => this.zoom(node), {
-      class: `box ${node.origin}${this.isMatch(node) ? " match" : ""}`,
-      tabindex: node === this.top ? "0" : "-1",
-      "aria-label": `${node.name}, ${size}`,
+    const box = button(
+      [element("span", "name", [node.name]), element("span", "size", [size])],
+      () => this.zoom(node),
+      {
+        class: `box ${node.origin}${this.isMatch(node) ? " match" : ""}`,
+        tabindex: node === this.top ? "0" : "-1",
+        "aria-label": `${node.name}, ${size}`,
+      },
+    );
+    Object.assign(box.style, {
+      top: `${row * FlameGraph.rowPixels}px`,
+      left: `${100 * left}%`,
+      width: `${100 * width}%`,
     });
-    Object.assign(box.style, { top: `${row * FlameGraph.rowPixels}px`, left: `${100 * left}%`, width: `${100 * width}%` });
-    const describe = () => fill(this.detail, [
-      element("strong", {}, [`${size} (${formatShare(node.bytes / this.root.bytes)})`]),
-      element("code", {}, [node.name]),
-      element("code", "muted", [node.place]),
-    ]);
+    const describe = () =>
+      fill(this.detail, [
+        element("strong", {}, [`${size} (${formatShare(node.bytes / this.root.bytes)})`]),
+        element("code", {}, [node.name]),
+        element("code", "muted", [node.place]),
+      ]);
     box.addEventListener("pointerenter", describe);
     box.addEventListener("focus", describe);
     box.addEventListener("keydown", (event) => this.onKey(node, event));

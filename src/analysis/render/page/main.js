@@ -15,7 +15,8 @@ function followTheme(redraw) {
 function main() {
   const report = /** @type {Report} */ (JSON.parse(byId("data").textContent ?? ""));
   const [trace] = report.traces;
-  if (trace) document.title = `${visible(fileName(trace.command.split(" ")[0] || trace.path))}: Plimsoll report`;
+  if (trace)
+    document.title = `${visible(fileName(trace.command.split(" ")[0] || trace.path))}: Plimsoll report`;
 
   const memory = new MemoryView(report);
   const hasSeen = !hasSeenNothing(report);
@@ -28,10 +29,16 @@ function main() {
     hasSeen && transfersSection(report),
     report.processes.length > 1 && processesSection(report, memory),
     environmentSection(report),
-    element("footer", "muted", [`Made by Plimsoll ${report.version}. This page is one file, and asks the network for nothing.`]),
+    element("footer", "muted", [
+      `Made by Plimsoll ${report.version}. This page is one file, and asks the network for nothing.`,
+    ]),
   ]);
-  fill(byId("contents"), [...document.querySelectorAll("section")].map(({ id }) =>
-    element("a", { href: `#${id}` }, [capitalised(id)])));
+  fill(
+    byId("contents"),
+    [...document.querySelectorAll("section")].map(({ id }) =>
+      element("a", { href: `#${id}` }, [capitalised(id)]),
+    ),
+  );
 
   followTheme(() => memory.redraw());
   addEventListener("scroll", (event) => (Timeline.scrolledAt = event.timeStamp));

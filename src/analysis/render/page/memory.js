@@ -15,25 +15,32 @@ function makeTimeline(process, device, charts) {
     new Series("In flight", "flight", charts.in_flight, { isFilled: true }),
     new Series("Not waited for", "unwaited", charts.unwaited, { dashes: [2, 2] }),
   ];
-  const limit = device.budget_bytes === null
-    ? { name: "Device", value: device.total_bytes || Infinity }
-    : { name: "Budget", value: device.budget_bytes };
+  const limit =
+    device.budget_bytes === null
+      ? { name: "Device", value: device.total_bytes || Infinity }
+      : { name: "Budget", value: device.budget_bytes };
   /** @type {Panel[]} */
   const panels = [
     { title: "Device memory", isBytes: true, height: 190, series: memory, limit },
     { title: "Host memory of the process", isBytes: true, height: 64, series: host },
     { title: "Commands", isBytes: false, height: 64, series: work },
-  ].map((panel) => ({ ...panel, series: panel.series.filter((series) => series.peak > 0) }))
+  ]
+    .map((panel) => ({ ...panel, series: panel.series.filter((series) => series.peak > 0) }))
     .filter((panel) => panel.series.length > 0);
   if (panels.length === 0) return null;
   panels[0].height = 190;
   /** @type {Mark[]} */
   const marks = [device.first_failure, device.last_failure].flatMap((failure) =>
-    (failure ? [{ time: failure.time_ns, name: "Refused", isAlarm: true }] : []));
+    failure ? [{ time: failure.time_ns, name: "Refused", isAlarm: true }] : [],
+  );
   if (live.peak > 0) marks.push({ time: device.peak_time_ns, name: "Peak", isAlarm: false });
   const series = panels.flatMap((panel) => panel.series);
   const from = Math.min(process.start_ns, ...series.map((one) => one.points[0].time));
-  const to = Math.max(from + 1, process.end_ns, ...series.map((one) => one.points[one.points.length - 1].time));
+  const to = Math.max(
+    from + 1,
+    process.end_ns,
+    ...series.map((one) => one.points[one.points.length - 1].time),
+  );
   return new Timeline(panels, marks, { from, to });
 }
 
@@ -43,9 +50,16 @@ function unpackTree(packed, strings) {
   const nodes = [];
   for (let index = 0; index < packed.length; index += 7) {
     const [above, bytes, name, file, line, module, own] = packed.slice(index, index + 7);
-    const frame = { function: strings[name], file: strings[file], line, module: strings[module], own: own === 1 };
+    const frame = {
+      function: strings[name],
+      file: strings[file],
+      line,
+      module: strings[module],
+      own: own === 1,
+    };
     const parent = index === 0 ? null : nodes[above];
-    const origin = !frame.file && !frame.module ? "none" : frame.own ? "own" : frame.module ? "library" : "python";
+    const origin =
+      !frame.file && !frame.module ? "none" : frame.own ? "own" : frame.module ? "library" : "python";
     nodes.push({ name: frame.function, place: placeOf(frame), origin, bytes, parent, children: [] });
     parent?.children.push(nodes[nodes.length - 1]);
   }
@@ -66,7 +80,9 @@ function sitesTable(sites, wholeBytes) {
 /** @param {Device} device */
 function holdersSection(device) {
   const charts = device.charts;
-  const moments = [{ name: "At the peak", remark: "", time: device.peak_time_ns, sites: device.holders, tree: charts?.peak }];
+  const moments = [
+    { name: "At the peak", remark: "", time: device.peak_time_ns, sites: device.holders, tree: charts?.peak },
+  ];
   for (const [name, failure, tree] of /** @type {const} */ ([
     ["At the first refusal", device.first_failure, charts?.first_failure],
     ["At the last refusal", device.last_failure, charts?.last_failure],
@@ -83,9 +99,12 @@ function holdersSection(device) {
     const bytes = root?.bytes ?? total(sites.map((site) => site.bytes));
     if (bytes === 0) return fill(body, [emptyState(`No device memory was held.${remark}`)]);
     fill(body, [
-      element("p", "muted", [`${formatSize(bytes)} was live${time > 0 ? ` after ${formatDuration(time)}` : ""}.${remark}`]),
+      element("p", "muted", [
+        `${formatSize(bytes)} was live${time > 0 ? ` after ${formatDuration(time)}` : ""}.${remark}`,
+      ]),
       root && root.children.length > 0 && new FlameGraph(root).node,
-      root?.children.length === 0 && emptyState("This trace has no call stacks. “plimsoll run” records them."),
+      root?.children.length === 0 &&
+        emptyState("This trace has no call stacks. “plimsoll run” records them."),
       sites.some((site) => site.site) && element("div", "card", [sitesTable(sites, bytes)]),
     ]);
   };
@@ -97,17 +116,26 @@ function holdersSection(device) {
 /** @param {Device} device */
 function partsCard(device) {
   const whole = total(device.parts.map((part) => Math.max(0, part.bytes)));
-  const bar = element("div", { class: "parts", "aria-hidden": "true" }, device.parts.map((part) => {
-    const piece = element("span", { class: `part-${part.name}`, title: part.label });
-    piece.style.flexGrow = `${(1000 * part.bytes) / whole}`;
-    return part.bytes > 0 && piece;
-  }));
+  const bar = element(
+    "div",
+    { class: "parts", "aria-hidden": "true" },
+    device.parts.map((part) => {
+      const piece = element("span", { class: `part-${part.name}`, title: part.label });
+      piece.style.flexGrow = `${(1000 * part.bytes) / whole}`;
+      return part.bytes > 0 && piece;
+    }),
+  );
   const source = device.parts_total_is_drivers ? "as the driver counts it" : "that the trace accounts for";
   return element("div", "card", [
     element("h3", {}, [`${formatSize(device.parts_total_bytes)} at the peak, ${source}`]),
     bar,
     table(device.parts, [
-      ["Part", "wide", (part) => element("span", "key", [element("span", `swatch part-${part.name}`), capitalised(part.label)])],
+      [
+        "Part",
+        "wide",
+        (part) =>
+          element("span", "key", [element("span", `swatch part-${part.name}`), capitalised(part.label)]),
+      ],
       ["Memory", "number", (part) => formatSize(part.bytes)],
       ["Share", "number", (part) => part.bytes > 0 && formatShare(part.bytes / whole)],
     ]),
@@ -127,11 +155,23 @@ function deviceCard(process, device) {
       ["With caches", device.peak_held_bytes > device.peak_live_bytes && size(device.peak_held_bytes)],
       ["Driver's peak", size(device.peak_driver_bytes)],
       ["Peak pinned", size(device.peak_pinned_bytes)],
-      ["Overflowed", size(device.overflowed_bytes, ` in ${counted(device.overflowed_blocks, "block")}, at most ` +
-        `${formatSize(device.peak_overflowed_bytes)} at once, for ${formatDuration(device.overflowed_ns)}`)],
+      [
+        "Overflowed",
+        size(
+          device.overflowed_bytes,
+          ` in ${counted(device.overflowed_blocks, "block")}, at most ` +
+            `${formatSize(device.peak_overflowed_bytes)} at once, for ${formatDuration(device.overflowed_ns)}`,
+        ),
+      ],
       ["Spilled", size(device.spilled_bytes, ` in ${counted(device.spills, "buffer")}`)],
-      ["Live at the end", size(device.live_at_end_bytes, ` in ${counted(device.live_at_end_blocks, "block")}`)],
-      ["Held back", process.held_back_ns > 0 && `${formatDuration(process.held_back_ns)}, by --max-in-flight`],
+      [
+        "Live at the end",
+        size(device.live_at_end_bytes, ` in ${counted(device.live_at_end_blocks, "block")}`),
+      ],
+      [
+        "Held back",
+        process.held_back_ns > 0 && `${formatDuration(process.held_back_ns)}, by --max-in-flight`,
+      ],
     ]),
   ]);
 }
@@ -139,12 +179,16 @@ function deviceCard(process, device) {
 class MemoryView {
   /** @param {Report} report */
   constructor(report) {
-    this.places = report.processes.flatMap((process) => process.devices.map((device) => ({ process, device })));
+    this.places = report.processes.flatMap((process) =>
+      process.devices.map((device) => ({ process, device })),
+    );
     this.node = element("div");
     /** @type {Timeline | null} */
     this.timeline = null;
-    const names = this.places.map(({ process, device }) =>
-      `${report.processes.length > 1 ? `${process.name}, ` : ""}${device.name}: ${formatSize(device.peak_live_bytes)}`);
+    const names = this.places.map(
+      ({ process, device }) =>
+        `${report.processes.length > 1 ? `${process.name}, ` : ""}${device.name}: ${formatSize(device.peak_live_bytes)}`,
+    );
     this.menu = menu("Process and device", names, (index) => {
       this.show(index);
       this.menu?.focus();
@@ -156,8 +200,9 @@ class MemoryView {
 
   /** @param {{process: string, device: string}} wanted Without a device, the process's first. */
   indexOf(wanted) {
-    return this.places.findIndex(({ process, device }) =>
-      process.name === wanted.process && [device.name, ""].includes(wanted.device));
+    return this.places.findIndex(
+      ({ process, device }) => process.name === wanted.process && [device.name, ""].includes(wanted.device),
+    );
   }
 
   /**
@@ -166,11 +211,13 @@ class MemoryView {
    */
   revealer(wanted) {
     const index = this.indexOf(wanted);
-    return index < 0 ? null : () => {
-      this.show(index);
-      byId("memory").scrollIntoView();
-      this.timeline?.area.focus({ preventScroll: true });
-    };
+    return index < 0
+      ? null
+      : () => {
+          this.show(index);
+          byId("memory").scrollIntoView();
+          this.timeline?.area.focus({ preventScroll: true });
+        };
   }
 
   /** @param {number} index */
@@ -178,13 +225,17 @@ class MemoryView {
     const { process, device } = this.places[index];
     if (this.menu) this.menu.selectedIndex = index;
     this.timeline = device.charts ? makeTimeline(process, device, device.charts) : null;
-    const lack = device.charts ? "Nothing was recorded on this device."
+    const lack = device.charts
+      ? "Nothing was recorded on this device."
       : "The page had no room for this device's charts. A report on fewer traces has them.";
     fill(this.node, [
       section("memory", "Memory over time", [this.timeline?.node ?? emptyState(lack)], [this.menu]),
       holdersSection(device),
       section("parts", "The parts of memory", [
-        element("div", "columns", [device.parts.length > 0 && partsCard(device), deviceCard(process, device)]),
+        element("div", "columns", [
+          device.parts.length > 0 && partsCard(device),
+          deviceCard(process, device),
+        ]),
       ]),
     ]);
   }

@@ -49,7 +49,10 @@ class Plot {
    * @param {number} x
    */
   timeAt(x) {
-    return this.span.from + Math.max(0, Math.min(1, (x - Plot.left) / this.width)) * (this.span.to - this.span.from);
+    return (
+      this.span.from +
+      Math.max(0, Math.min(1, (x - Plot.left) / this.width)) * (this.span.to - this.span.from)
+    );
   }
 
   /** @param {string} name */
@@ -112,8 +115,12 @@ class Plot {
     for (let value = 0; value <= 1.06 * most; value += step) {
       this.line([Plot.left, yOf(value)], [right, yOf(value)], value === 0 ? "border-strong" : "border");
       const count = value.toLocaleString("en-US", { notation: value < 1e4 ? "standard" : "compact" });
-      this.write(panel.isBytes ? formatSize(value).replace(/\.?0+ /, (end) => (end[0] === "." ? " " : end)) : count,
-        Plot.left - 8, yOf(value), "right");
+      this.write(
+        panel.isBytes ? formatSize(value).replace(/\.?0+ /, (end) => (end[0] === "." ? " " : end)) : count,
+        Plot.left - 8,
+        yOf(value),
+        "right",
+      );
     }
     this.context.save();
     this.context.beginPath();
@@ -123,18 +130,28 @@ class Plot {
     this.context.restore();
     if (!limit) return;
     this.line([Plot.left, yOf(limit.value)], [right, yOf(limit.value)], "alarm", [8, 4]);
-    this.write(`${limit.name}, ${formatSize(limit.value)}`, Plot.left + 6, yOf(limit.value) + 11, "left", "alarm");
+    this.write(
+      `${limit.name}, ${formatSize(limit.value)}`,
+      Plot.left + 6,
+      yOf(limit.value) + 11,
+      "left",
+      "alarm",
+    );
   }
 
   /** @param {Series} series @param {(value: number) => number} yOf */
   drawSeries(series, yOf) {
-    const points = series.points.slice(Math.max(0, series.indexAt(this.span.from)), series.indexAt(this.span.to) + 1);
+    const points = series.points.slice(
+      Math.max(0, series.indexAt(this.span.from)),
+      series.indexAt(this.span.to) + 1,
+    );
     if (points.length === 0) return;
     const xOf = (/** @type {number} */ time) => Math.max(Plot.left - 4, this.xOf(time));
     const path = new Path2D();
     let value = series.isFilled ? 0 : points[0].least;
     for (const point of points) {
-      for (const next of [value, point.most, point.least, point.last]) path.lineTo(xOf(point.time), yOf(next));
+      for (const next of [value, point.most, point.least, point.last])
+        path.lineTo(xOf(point.time), yOf(next));
       value = point.last;
     }
     path.lineTo(Plot.left + this.width, yOf(value));
@@ -156,7 +173,12 @@ class Plot {
     for (let index = Math.ceil(from / step); index * step <= to; ++index) {
       const x = this.xOf(index * step);
       this.line([x, top], [x, top + 4], "border-strong");
-      this.write(formatMoment(index * step, step, to), x, top + 16, x > Plot.left + this.width - 20 ? "right" : "center");
+      this.write(
+        formatMoment(index * step, step, to),
+        x,
+        top + 16,
+        x > Plot.left + this.width - 20 ? "right" : "center",
+      );
     }
   }
 

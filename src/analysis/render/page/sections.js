@@ -9,16 +9,22 @@ function routeName(route) {
 function transfersSection(report) {
   const most = largest(report.transfers.map((route) => route.bytes));
   return section("transfers", "Transfers by route", [
-    report.transfers.length === 0 ? emptyState("No copy was recorded.") : element("div", "card", [
-      table(report.transfers, [
-        ["Route", "wide", routeName],
-        ["Copies", "number", (route) => formatCount(route.copies)],
-        ["Small", "number", (route) => formatCount(route.small_copies)],
-        ["Mean size", "number optional", (route) => formatSize(Math.round(route.bytes / Math.max(1, route.copies)))],
-        ["Moved", "number", (route) => formatSize(route.bytes)],
-        ["", "share", (route) => meter(route.bytes / most)],
-      ]),
-    ]),
+    report.transfers.length === 0
+      ? emptyState("No copy was recorded.")
+      : element("div", "card", [
+          table(report.transfers, [
+            ["Route", "wide", routeName],
+            ["Copies", "number", (route) => formatCount(route.copies)],
+            ["Small", "number", (route) => formatCount(route.small_copies)],
+            [
+              "Mean size",
+              "number optional",
+              (route) => formatSize(Math.round(route.bytes / Math.max(1, route.copies))),
+            ],
+            ["Moved", "number", (route) => formatSize(route.bytes)],
+            ["", "share", (route) => meter(route.bytes / most)],
+          ]),
+        ]),
   ]);
 }
 
@@ -26,12 +32,22 @@ function transfersSection(report) {
 function balanceCard({ imbalance, mean_bytes, members }) {
   const most = largest(members.map((member) => member.peak_live_bytes));
   return element("div", "card", [
-    element("h3", {}, [`Imbalance ${imbalance.toFixed(2)}: the highest peak is ${formatSize(most)}, and the mean ${formatSize(mean_bytes)}`]),
-    table(members, [
-      ["Rank or process", "name", (member) => member.name],
-      ["Peak", "number", (member) => formatSize(member.peak_live_bytes)],
-      ["", "wide", (member) => meter(member.peak_live_bytes / most, member.peak_live_bytes === most ? "worse" : "")],
-    ], 16),
+    element("h3", {}, [
+      `Imbalance ${imbalance.toFixed(2)}: the highest peak is ${formatSize(most)}, and the mean ${formatSize(mean_bytes)}`,
+    ]),
+    table(
+      members,
+      [
+        ["Rank or process", "name", (member) => member.name],
+        ["Peak", "number", (member) => formatSize(member.peak_live_bytes)],
+        [
+          "",
+          "wide",
+          (member) => meter(member.peak_live_bytes / most, member.peak_live_bytes === most ? "worse" : ""),
+        ],
+      ],
+      16,
+    ),
   ]);
 }
 
@@ -41,20 +57,34 @@ function processesSection(report, memory) {
     const show = memory.revealer({ process: process.name, device: "" });
     return show ? button([process.name], show, "link") : process.name;
   };
-  const busyFirst = [...report.processes].sort((a, b) => Math.sign(b.devices.length) - Math.sign(a.devices.length));
+  const busyFirst = [...report.processes].sort(
+    (a, b) => Math.sign(b.devices.length) - Math.sign(a.devices.length),
+  );
   return section("processes", "Processes and ranks", [
     element("div", "stacked", [
       report.balance && balanceCard(report.balance),
       element("div", "card", [
-        table(busyFirst, [
-          ["Process", "name", nameOf],
-          ["Command", "wide optional", (process) => element("code", { class: "command", title: process.command }, [process.command])],
-          ["Host", "name optional", (process) => process.host],
-          ["Ran for", "number", (process) => formatDuration(Math.max(0, process.end_ns - process.start_ns))],
-          ["Waited", "number optional", (process) => formatDuration(process.waited_ns)],
-          ["Device peak", "number", (process) => formatSize(process.peak_live_bytes)],
-          ["Host peak", "number", (process) => formatSize(process.peak_host_resident_bytes)],
-        ], 16),
+        table(
+          busyFirst,
+          [
+            ["Process", "name", nameOf],
+            [
+              "Command",
+              "wide optional",
+              (process) => element("code", { class: "command", title: process.command }, [process.command]),
+            ],
+            ["Host", "name optional", (process) => process.host],
+            [
+              "Ran for",
+              "number",
+              (process) => formatDuration(Math.max(0, process.end_ns - process.start_ns)),
+            ],
+            ["Waited", "number optional", (process) => formatDuration(process.waited_ns)],
+            ["Device peak", "number", (process) => formatSize(process.peak_live_bytes)],
+            ["Host peak", "number", (process) => formatSize(process.peak_host_resident_bytes)],
+          ],
+          16,
+        ),
       ]),
     ]),
   ]);
@@ -64,23 +94,43 @@ function processesSection(report, memory) {
 function environmentSection(report) {
   /** @type {Map<string, Set<string>>} */
   const values = new Map();
-  const devices = report.processes.flatMap((process) => process.devices).map((device) => ({
-    name: "device",
-    value: [device.name, device.product, device.total_bytes && formatSize(device.total_bytes)].filter(Boolean).join(", "),
-  }));
-  for (const { name, value } of [...devices, ...[...report.processes, ...report.traces].flatMap((owner) => owner.facts)]) {
+  const devices = report.processes
+    .flatMap((process) => process.devices)
+    .map((device) => ({
+      name: "device",
+      value: [device.name, device.product, device.total_bytes && formatSize(device.total_bytes)]
+        .filter(Boolean)
+        .join(", "),
+    }));
+  for (const { name, value } of [
+    ...devices,
+    ...[...report.processes, ...report.traces].flatMap((owner) => owner.facts),
+  ]) {
     values.set(name, (values.get(name) ?? new Set()).add(value));
   }
   const text = element("pre", {}, [report.bug_report]);
-  return section("environment", "Devices, drivers and libraries", [
-    element("div", "card", [
-      values.size === 0 && element("p", "muted", ["This trace names no device or version."]),
-      definitions([...values].map(([name, all]) =>
-        [capitalised(name), element("div", {}, [...all].map((value) => element("div", {}, [value])))])),
-      element("details", {}, [
-        element("summary", {}, ["The bug report: findings and versions, without the program's arguments"]),
-        text,
+  return section(
+    "environment",
+    "Devices, drivers and libraries",
+    [
+      element("div", "card", [
+        values.size === 0 && element("p", "muted", ["This trace names no device or version."]),
+        definitions(
+          [...values].map(([name, all]) => [
+            capitalised(name),
+            element(
+              "div",
+              {},
+              [...all].map((value) => element("div", {}, [value])),
+            ),
+          ]),
+        ),
+        element("details", {}, [
+          element("summary", {}, ["The bug report: findings and versions, without the program's arguments"]),
+          text,
+        ]),
       ]),
-    ]),
-  ], [copyButton("Copy a bug report", text)]);
+    ],
+    [copyButton("Copy a bug report", text)],
+  );
 }

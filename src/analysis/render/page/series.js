@@ -41,6 +41,9 @@ class Series {
   mostBetween(from, to) {
     const [first, last] = [this.indexAt(from), this.indexAt(to)];
     if (last < 0) return null;
-    return largest([this.points[first]?.last ?? 0, ...this.points.slice(first + 1, last + 1).map((point) => point.most)]);
+    return largest([
+      this.points[first]?.last ?? 0,
+      ...this.points.slice(first + 1, last + 1).map((point) => point.most),
+    ]);
   }
 }

@@ -14,15 +14,23 @@ class Timeline {
     this.readout = element("div", { class: "readout", role: "status" });
     this.range = element("span", "muted range");
     this.resetButton = button(["Reset zoom"], () => this.show(whole));
-    this.area = element("div", {
-      class: "plot",
-      tabindex: "0",
-      role: "application",
-      "aria-label": "Memory over time. Arrow keys move, plus and minus zoom, and Escape resets.",
-    }, [this.plot.canvas, this.cursor, this.readout]);
+    this.area = element(
+      "div",
+      {
+        class: "plot",
+        tabindex: "0",
+        role: "application",
+        "aria-label": "Memory over time. Arrow keys move, plus and minus zoom, and Escape resets.",
+      },
+      [this.plot.canvas, this.cursor, this.readout],
+    );
     this.node = element("div", "card", [
       element("div", "toolbar", [
-        element("div", "legend", panels.flatMap((panel) => panel.series.map((series) => this.toggle(series)))),
+        element(
+          "div",
+          "legend",
+          panels.flatMap((panel) => panel.series.map((series) => this.toggle(series))),
+        ),
         element("div", "tools", [
           button(["−"], () => this.zoom(2, null), { class: "button", "aria-label": "Zoom out" }),
           button(["+"], () => this.zoom(0.5, null), { class: "button", "aria-label": "Zoom in" }),
@@ -41,11 +49,15 @@ class Timeline {
 
   /** @param {Series} series */
   toggle(series) {
-    const node = button([element("span", `stroke ${series.style}`), series.name], () => {
-      series.isShown = !series.isShown;
-      node.setAttribute("aria-pressed", `${series.isShown}`);
-      this.show(this.span);
-    }, { class: "key", "aria-pressed": `${series.isShown}`, title: "Show or hide" });
+    const node = button(
+      [element("span", `stroke ${series.style}`), series.name],
+      () => {
+        series.isShown = !series.isShown;
+        node.setAttribute("aria-pressed", `${series.isShown}`);
+        this.show(this.span);
+      },
+      { class: "key", "aria-pressed": `${series.isShown}`, title: "Show or hide" },
+    );
     return node;
   }
 
@@ -81,7 +93,8 @@ class Timeline {
    * @param {number} x
    */
   onWheel(event, x) {
-    const isPassing = event.timeStamp - Timeline.scrolledAt < 400 || (event.deltaY > 0 && this.resetButton.disabled);
+    const isPassing =
+      event.timeStamp - Timeline.scrolledAt < 400 || (event.deltaY > 0 && this.resetButton.disabled);
     if (isPassing && !event.ctrlKey) return;
     event.preventDefault();
     const pixels = event.deltaMode === WheelEvent.DOM_DELTA_PIXEL ? 1 : 30;
@@ -92,7 +105,9 @@ class Timeline {
   /** @param {KeyboardEvent} event */
   onKey(event) {
     const move = (/** @type {number} */ share) => {
-      const x = (this.pointerX ?? Plot.left + this.plot.width / 2) + share * this.plot.width * (event.shiftKey ? 5 : 1);
+      const x =
+        (this.pointerX ?? Plot.left + this.plot.width / 2) +
+        share * this.plot.width * (event.shiftKey ? 5 : 1);
       if (x < Plot.left || x > Plot.left + this.plot.width) this.pan(5 * share);
       this.point(x);
     };
@@ -150,17 +165,24 @@ class Timeline {
     this.cursor.hidden = this.readout.hidden = x === null;
     if (x === null) return;
     const startX = this.plot.xOf(this.plot.timeAt(this.dragStartX ?? x));
-    Object.assign(this.cursor.style, { left: `${Math.min(x, startX)}px`, width: `${Math.abs(x - startX)}px` });
+    Object.assign(this.cursor.style, {
+      left: `${Math.min(x, startX)}px`,
+      width: `${Math.abs(x - startX)}px`,
+    });
     const pixelNs = (this.span.to - this.span.from) / this.plot.width;
     const time = this.plot.timeAt(x);
-    const rows = this.plot.panels.flatMap((panel) => panel.series.filter((series) => series.isShown).map((series) => {
-      const value = series.mostBetween(time - pixelNs, time + pixelNs);
-      return element("div", {}, [
-        element("span", `stroke ${series.style}`),
-        series.name,
-        element("b", {}, [value === null ? "–" : (panel.isBytes ? formatSize : formatCount)(value)]),
-      ]);
-    }));
+    const rows = this.plot.panels.flatMap((panel) =>
+      panel.series
+        .filter((series) => series.isShown)
+        .map((series) => {
+          const value = series.mostBetween(time - pixelNs, time + pixelNs);
+          return element("div", {}, [
+            element("span", `stroke ${series.style}`),
+            series.name,
+            element("b", {}, [value === null ? "–" : (panel.isBytes ? formatSize : formatCount)(value)]),
+          ]);
+        }),
+    );
     fill(this.readout, [element("strong", {}, [formatMoment(time, pixelNs, this.span.to)]), ...rows]);
     const width = this.readout.offsetWidth;
     this.readout.style.left = `${Math.max(0, x + 14 + width > this.area.clientWidth ? x - 14 - width : x + 14)}px`;
