@@ -4,9 +4,11 @@
 
 #include <filesystem>
 
+#include "analysis/render/render.hpp"
 #include "analysis/symbols/symbols.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "cli/output.hpp"
 #include "cli/run_environment.hpp"
 #include "cli/run_process.hpp"
 #include "cli/run_program.hpp"
@@ -70,14 +72,22 @@ void tell_outer_run(const std::string& trace) {
   detail::attempt([&] { detail::RunWriter::join(outer.trace_path).write(notice); });
 }
 
-void conclude_run(const std::string& trace, Ending ending, RunRecords& records) {
+void conclude_run(const std::string& trace, Ending ending, RunRecords& records, bool is_quiet) {
   records.write({.kind = detail::Event::Kind::exit,
                  .count = static_cast<std::uint64_t>(ending.status),
                  .other = static_cast<std::uint64_t>(ending.signal)});
+  ProgressLine line;
   try {
     for (detail::Event& symbol : detail::symbol_events(trace)) records.write(std::move(symbol));
+    if (is_quiet) return;
+    const auto report = detail::report::make_report(
+        {trace}, [&](std::string_view activity, double fraction) { line.update(activity, fraction); });
+    line.clear();
+    // In one write, so that the summaries of ranks do not mix.
+    std::fputs(render_summary(report).c_str(), stderr);
   } catch (const std::exception& error) {
-    detail::warn(fmt::format("no summary: {}", error.what()));
+    line.clear();
+    detail::warn(fmt::format("no summary of {}: {}", trace, error.what()));
   }
 }
 
@@ -96,6 +106,7 @@ void run_traced(const RunArguments& arguments) {
   settings.trace_path = std::filesystem::absolute(trace);
   tell_outer_run(settings.trace_path);
 
+  Supervisor supervisor;
   settings.start_ns = steady_now_ns();
   RunRecords records{settings, arguments.command};
   const auto obstacle = find_obstacle(program.path);
@@ -106,13 +117,13 @@ void run_traced(const RunArguments& arguments) {
     records.write(blind_spot_notice(text));
   }
 
-  Supervisor supervisor;
   const Ending ending = supervisor.run(
       program.path, arguments.command,
       obstacle && obstacle->rejects_tracer ? own_environment() : traced_environment(tracer, settings));
   if (records.exists()) {
-    detail::attempt([&] { supervisor.run_aside([&] { conclude_run(trace, ending, records); }); });
-    if (!arguments.is_quiet || !arguments.output) detail::warn("the trace is in " + trace);
+    const bool is_concluded = supervisor.run_aside([&] { conclude_run(trace, ending, records, arguments.is_quiet); });
+    // A summary names the trace by itself.
+    if (arguments.is_quiet ? !arguments.output : !is_concluded) detail::warn("the trace is in " + trace);
   }
   Supervisor::end_as(ending);
 }

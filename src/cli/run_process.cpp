@@ -136,8 +136,10 @@ Ending Supervisor::run(const std::string& program, std::vector<std::string> word
 
   std::optional<Ending> ending;
   while (!(ending = ending_of(command.id))) {
-    const int signal = sigwaitinfo(&all_, nullptr);
-    if (signal <= 0 || signal == SIGCHLD) continue;
+    siginfo_t cause{};
+    const int signal = sigwaitinfo(&all_, &cause);
+    // A warning that could not be written raises SIGPIPE or SIGXFSZ as if this process had sent it.
+    if (signal <= 0 || signal == SIGCHLD || (cause.si_code == SI_USER && cause.si_pid == getpid())) continue;
     witness.tell(signal);
     if (witness.hear() == 0 || getpgid(command.id) != getpgrp()) kill(command.id, signal);
     if (signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU) suffer_signal(signal);
@@ -147,14 +149,17 @@ Ending Supervisor::run(const std::string& program, std::vector<std::string> word
   return error != 0 ? refuse_command(program, error) : *ending;
 }
 
-void Supervisor::run_aside(const std::function<void()>& work) {
+bool Supervisor::run_aside(const std::function<void()>& work) {
   // These were meant for the command.
   while (take_pending_signal(all_)) continue;
-  const Offspring worker = fork_offspring([&](const Offspring&) { work(); });
-  while (!ending_of(worker.id)) {
+  Offspring worker;
+  if (!detail::attempt([&] { worker = fork_offspring([&](const Offspring&) { work(); }); })) return false;
+  std::optional<Ending> ending;
+  while (!(ending = ending_of(worker.id))) {
     const int signal = sigwaitinfo(&all_, nullptr);
     if (signal == SIGINT || signal == SIGTERM || signal == SIGQUIT) kill(worker.id, SIGKILL);
   }
+  return ending->signal == 0;
 }
 
 void Supervisor::end_as(Ending ending) {

@@ -15,6 +15,7 @@
 
 #include "base/command_line.hpp"
 #include "base/error.hpp"
+#include "base/rank.hpp"
 #include "base/spin_lock.hpp"
 #include "inject/sampler.hpp"
 #include "inject/stacks.hpp"
@@ -89,6 +90,11 @@ class Journal {
       writer_.emplace(detail::RunWriter::join(run_settings().trace_path));
     });
     write_locked(process);
+    // The launcher may be within the run.
+    if (const auto rank = detail::launched_rank()) {
+      Event fact{.kind = Event::Kind::fact, .text = fmt::format("rank\t{}", rank->index)};
+      write_locked(fact);
+    }
     if (writer_) start_sampler();
   }
 

@@ -82,6 +82,11 @@ TEST(RunOutput, IsOneForEachRank) {
   EXPECT_FALSE(run_traced({"true"}, {}, {"SLURM_PROCID=0", "SLURM_NTASKS=4"}).events.empty());
 }
 
+TEST(RunOfALauncher, RecordsTheRanksWithinIt) {
+  const TracedRun run = run_traced({"env", "PMI_RANK=2", "PMI_SIZE=3", scenes, "probe", "1"});
+  EXPECT_THAT(run.all(Event::Kind::fact), testing::Contains(testing::Field(&Event::text, "rank\t2")));
+}
+
 TEST(RunEnvironment, IsAddedTo) {
   const std::string tracer = TRACER_PATH;
   EXPECT_EQ(run_traced({"printenv", "LD_PRELOAD", "OPENCL_LAYERS", "XPTI_SUBSCRIBERS", "UR_ENABLE_LAYERS",

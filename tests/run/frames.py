@@ -4,6 +4,7 @@ import asyncio
 import ctypes
 import sys
 import threading
+from collections.abc import Iterator
 
 library = ctypes.CDLL(sys.argv[1])
 plugin = ctypes.CDLL(sys.argv[2])
@@ -11,7 +12,7 @@ Callback = ctypes.CFUNCTYPE(None, ctypes.c_ulong)
 count = 0
 
 
-def probe():
+def probe() -> None:
     global count
     count += 1
     frame, names = sys._getframe(1), []
@@ -29,27 +30,27 @@ def probe():
 
 
 class Größe:
-    def __init__(self):
+    def __init__(self) -> None:
         probe()
 
-    def __del__(self):
+    def __del__(self) -> None:
         probe()
 
 
-def 生成():
+def 生成() -> Iterator[None]:
     yield probe()
     yield probe()
 
 
-async def coroutine():
+async def coroutine() -> None:
     probe()
 
 
-def called_back(depth):
+def called_back(depth: int) -> None:
     nest(depth)
 
 
-def nest(depth):
+def nest(depth: int) -> None:
     probe()
     if depth:
         plugin.call_back(Callback(called_back), depth - 1)

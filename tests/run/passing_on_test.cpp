@@ -82,11 +82,21 @@ TEST(Run, TakesTheCommandWithItWhenKilled) {
   EXPECT_THAT(recording.all(Event::Kind::exit), IsEmpty());
 }
 
+TEST(Run, PrintsASummaryToStandardError) {
+  const Scratch folder;
+  const Finished run = run_script(folder, R"("$plimsoll" run -o trace "$scenes" probe 3145728)");
+  EXPECT_EQ(run.out, "");
+  EXPECT_THAT(run.err, testing::AllOf(HasSubstr("3 MiB"), HasSubstr("plimsoll report trace")));
+}
+
 TEST(Run, KeepsTheStatusIfTheSummaryCannotBeMade) {
   const Scratch folder;
   EXPECT_EQ(run_script(folder, R"("$plimsoll" run -o trace sh -c 'rm trace; exit 6')").status, 6);
   EXPECT_EQ(run_script(folder, R"("$plimsoll" run -o trace sh -c ': >trace; exit 6')").status, 6);
   EXPECT_EQ(run_script(folder, R"("$plimsoll" run -o trace sh -c 'exit 6' 2>/dev/full)").status, 6);
+  // The warning goes to a pipe whose reader has left.
+  EXPECT_EQ(run_script(folder, R"(mkfifo pipe; exec 3<>pipe 4>pipe 3<&-
+                                  "$plimsoll" run -o /dev/full sh -c 'sleep 0.1; exit 6' 2>&4)").status, 6);
 }
 
 TEST(Run, RefusesCommandsAsAShellDoes) {

@@ -131,6 +131,7 @@ void start_children(const std::string& self) {
   if (fork() == 0) _exit(0);
   if (fork() == 0) _exit(execl(self.c_str(), self.c_str(), "probe", "2", nullptr));
   while (wait(nullptr) > 0) continue;
+  // NOLINTNEXTLINE(bugprone-command-processor): that way of starting a child is under test.
   if (std::system(("'" + self + "' probe 3").c_str()) != 0) std::abort();
   probe(4);
   execl(self.c_str(), self.c_str(), "probe", "5", nullptr);

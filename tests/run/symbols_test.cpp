@@ -84,6 +84,13 @@ TEST_F(Symbols, SurviveDamage) {
   EXPECT_THAT(named, testing::AllOf(testing::Gt(0), testing::Lt(500)));
 }
 
+TEST(SymbolRecords, HaveLinesWhereLittleCodeHasAny) {
+  const TracedRun run = run_traced({scenes, "plugins", PROGRAMS "/librun_plugin_filled.so"});
+  const Recording::Frame caller = run.stack_of(run.all(Event::Kind::allocate).at(0)).at(2);
+  EXPECT_EQ(caller.function, "inlined");
+  EXPECT_EQ(caller.line, 2);
+}
+
 TEST(SymbolRecords, AreDemangledAndNeedNoOtherTool) {
   for (const bool has_tool : {true, false}) {
     const TracedRun run =

@@ -7,6 +7,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <array>
 #include <chrono>
 #include <csignal>
@@ -14,6 +15,7 @@
 #include <sstream>
 
 #include "base/file_descriptor.hpp"
+#include "base/range.hpp"
 #include "base/scope_exit.hpp"
 #include "base/text.hpp"
 
@@ -52,7 +54,7 @@ std::string ask_addr2line(const std::string& path, std::string_view questions) {
     if (waitpid(child, nullptr, WNOHANG) == 0 && kill(child, SIGKILL) == 0) waitpid(child, nullptr, 0);
   }};
 
-  const auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes{1};
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds{30};
   std::string answers;
   std::array<char, 16384> piece{};
   while (std::chrono::steady_clock::now() < deadline) {
@@ -80,21 +82,50 @@ SourcePlace parse_source_place(const std::string& function, std::string_view pla
   return {function == "??" ? "" : function, file.lexically_normal(), line};
 }
 
+/// A huge library often has debug information for a few of its objects only, and for each address outside those
+/// addr2line goes through all symbols. Gives the code that has some, or nothing if all is worth asking about.
+std::optional<std::vector<Range>> sliver_with_lines(const ElfFile& file) {
+  std::string_view sets = file.section(".debug_aranges");
+  if (sets.empty() || file.section(".debug_line").size() > file.section(".text").size() / 20) return std::nullopt;
+  std::vector<Range> ranges;
+  while (!sets.empty()) {
+    // A set of 32-bit DWARF has a header as long as one range. A compressed section has another start.
+    const std::size_t bytes = std::size_t{4} + elf_entry<std::uint32_t>(sets);
+    if (bytes % sizeof(Range) != 0 || bytes > sets.size()) return std::nullopt;
+    for (std::size_t i = 1; i < bytes / sizeof(Range); ++i) ranges.push_back(elf_entry<Range>(sets, i));
+    sets.remove_prefix(bytes);
+  }
+  return ranges;
+}
+
 }  // namespace
 
-std::vector<std::vector<SourcePlace>> source_lines(const std::string& path,
+bool has_line_table(const ElfFile& file) {
+  return !file.section(".debug_line").empty() || !file.section(".zdebug_line").empty();
+}
+
+std::vector<std::vector<SourcePlace>> source_lines(const std::string& path, const ElfFile& file,
                                                    std::span<const std::uint64_t> addresses) {
-  std::istringstream answers{ask_addr2line(path, fmt::format("{:#x}\n", fmt::join(addresses, "\n")))};
+  const auto sliver = sliver_with_lines(file);
+  std::vector<std::size_t> asked;
+  std::string questions;
+  for (std::size_t i = 0; i < addresses.size(); ++i) {
+    if (sliver && std::ranges::none_of(*sliver, [&](Range code) { return code.contains(addresses[i]); })) continue;
+    asked.push_back(i);
+    questions += fmt::format("{:#x}\n", addresses[i]);
+  }
+
   // Each answer is its address, and then two lines for each call.
-  std::vector<std::vector<SourcePlace>> places;
+  std::istringstream answers{asked.empty() ? "" : ask_addr2line(path, questions)};
+  std::vector<std::vector<SourcePlace>> places(addresses.size());
+  std::size_t begun = 0;
   for (std::string line, place; std::getline(answers, line);) {
     if (line.starts_with("0x")) {
-      places.emplace_back();
-    } else if (!places.empty() && std::getline(answers, place) && !answers.eof()) {
-      places.back().push_back(parse_source_place(line, place));
+      ++begun;
+    } else if (begun != 0 && begun <= asked.size() && std::getline(answers, place) && !answers.eof()) {
+      places[asked[begun - 1]].push_back(parse_source_place(line, place));
     }
   }
-  places.resize(addresses.size());
   return places;
 }
 

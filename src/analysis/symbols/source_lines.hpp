@@ -2,13 +2,16 @@
 
 #include <span>
 
+#include "analysis/symbols/elf_file.hpp"
 #include "analysis/symbols/symbols.hpp"
 
 namespace plimsoll::detail {
 
-/// What addr2line finds in the debug information of `path` for each address, with names still mangled. Those that it
-/// has not reached within a minute stay empty, as do all if it is not installed.
-std::vector<std::vector<SourcePlace>> source_lines(const std::string& path,
+bool has_line_table(const ElfFile& file);
+
+/// What addr2line finds in the debug information of `file` for each address, with names still mangled. Those that it
+/// has not reached within half a minute stay empty, as do all if it is not installed.
+std::vector<std::vector<SourcePlace>> source_lines(const std::string& path, const ElfFile& file,
                                                    std::span<const std::uint64_t> addresses);
 
 }  // namespace plimsoll::detail

@@ -89,10 +89,6 @@ std::optional<DebugFile> find_debug_file(const std::string& path, const std::opt
   return std::nullopt;
 }
 
-bool has_line_table(const ElfFile& file) {
-  return !file.section(".debug_line").empty() || !file.section(".zdebug_line").empty();
-}
-
 /// A module's path and build id, and the return addresses in it.
 using AddressesByModule = std::map<std::pair<std::string, std::string>, std::set<std::uint64_t>>;
 
@@ -128,13 +124,13 @@ std::vector<std::vector<SourcePlace>> look_up_symbols(const std::string& path, s
   std::optional<DebugFile> debug;
   if (module) name_functions(*module, calls, names);
   if (module && has_line_table(*module)) {
-    places = source_lines(path, calls);
+    places = source_lines(path, *module, calls);
   } else {
     debug = find_debug_file(path, module, build_id);
   }
   if (debug) {
     name_functions(debug->file, calls, names);
-    if (has_line_table(debug->file)) places = source_lines(debug->path, calls);
+    if (has_line_table(debug->file)) places = source_lines(debug->path, debug->file, calls);
   }
 
   for (std::size_t i = 0; i < calls.size(); ++i) {

@@ -1,5 +1,6 @@
 #include "inject/stacks/frame_table.hpp"
 
+#include <algorithm>
 #include <mutex>
 #include <unordered_map>
 #include <vector>
@@ -31,7 +32,7 @@ bool is_only_python(const LoadedModule& module) {
   return answer;
 }
 
-/// The innermost first, without the tracer's own frames, and with Python's in place of its interpreter's.
+/// The outermost first, without the tracer's own frames, and with Python's in place of its interpreter's.
 /// Code that belongs to no file is left out.
 std::vector<MergedFrame> merge_frames(std::span<const NativeFrame> native,
                                       std::span<const PythonFrame> python) {
@@ -56,6 +57,7 @@ std::vector<MergedFrame> merge_frames(std::span<const NativeFrame> native,
     if (!is_interpreter || !is_only_python(*module)) merged.push_back({*module, native[i].return_address});
   }
   while (!python.empty()) take_python();
+  std::ranges::reverse(merged);
   return merged;
 }
 
@@ -67,14 +69,14 @@ class FrameTable {
     const std::lock_guard lock{mutex_};
     if (std::exchange(epoch_, epoch) != epoch) modules_by_bias_.clear();
     std::uint64_t caller = 0;
-    for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) {
+    for (const MergedFrame& frame : frames) {
       Event event{.kind = Event::Kind::frame, .other = caller};
-      if (frame->python != nullptr) {
-        event.bytes = frame->python->line();
-        event.text = frame->python->describe();
+      if (frame.python != nullptr) {
+        event.bytes = frame.python->line();
+        event.text = frame.python->describe();
       } else {
-        event.bytes = frame->return_address - frame->module.bias;
-        event.count = module_number(frame->module);
+        event.bytes = frame.return_address - frame.module.bias;
+        event.count = module_number(frame.module);
       }
       caller = frame_number(std::move(event));
     }

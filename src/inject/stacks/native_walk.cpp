@@ -59,6 +59,7 @@ extern "C" LibgccFrameState* libgcc_frame_state(void* code,
 
 /// How to get from a frame to its top, which is its caller's stack pointer. The return address is just below.
 struct FrameRule {
+  // NOLINTNEXTLINE(performance-enum-size): a rule must be one word, without padding.
   enum class Top : std::uint16_t { above_rsp = 1, above_rbp, stored_below_rbp, none, not_learnt, too_hard };
   Top top = Top::too_hard;
   /// How far below the top the caller's rbp is saved. Zero if it is still in the register.
