@@ -56,5 +56,6 @@ bool is_heap_calling() noexcept { return heap_call_depth != 0; }
 
 plimsoll::detail::TracerLink* plimsoll_tracer_link(const char* version) noexcept {
   static plimsoll::inject::LibraryLink link;
+  if (plimsoll::inject::run_settings().trace_path.empty()) return nullptr;
   return std::string_view{version} == PLIMSOLL_VERSION ? &link : nullptr;
 }

@@ -1,7 +1,8 @@
 file(GLOB module_sources CONFIGURE_DEPENDS *.cpp)
 # The core exports none of its internals, so the module has its own copy of those that keep no global state.
 set(copied ${PROJECT_SOURCE_DIR}/src/driver)
-add_library(plimsoll_sycl MODULE ${module_sources} ${copied}/driver.cpp ${copied}/errands.cpp)
+add_library(plimsoll_sycl MODULE ${module_sources} ${copied}/driver.cpp ${copied}/errands.cpp
+                                 ${PROJECT_SOURCE_DIR}/src/trace/tracer_link.cpp)
 target_include_directories(plimsoll_sycl PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(plimsoll_sycl PRIVATE sycl_runtime ${plimsoll_fmt} Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_definitions(plimsoll_sycl PRIVATE PLIMSOLL_VERSION="${PROJECT_VERSION}")
