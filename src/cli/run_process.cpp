@@ -75,7 +75,7 @@ void be_witness(const Offspring& parent) {
   prctl(PR_SET_NAME, "signal-witness");
   std::ifstream words{"/proc/self/cmdline"};
   const std::string command_line{std::istreambuf_iterator<char>{words}, {}};
-  if (command_line.c_str() == std::string_view{program_invocation_name}) {
+  if (command_line.starts_with(program_invocation_name)) {
     std::memset(program_invocation_name, 0, command_line.size());
   }
   parent.tell(1);
