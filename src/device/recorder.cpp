@@ -12,9 +12,7 @@ namespace {
 std::atomic<Recorder*> process_recorder{nullptr};
 
 /// Runs after the destructors of the program's globals, whose frees belong in the trace.
-[[gnu::destructor]] void close_process_recorder() {
-  if (Recorder* recorder = process_recorder) recorder->close();
-}
+[[gnu::destructor]] void close_process_recorder() { Recorder::close_for_process(); }
 
 std::uint64_t thread_number() {
   static std::atomic<std::uint64_t> count{0};
@@ -38,6 +36,21 @@ Recorder* Recorder::from_environment() {
     recorder->record({.kind = Event::Kind::fact, .text = fmt::format("rank\t{}", rank->index)});
   }
   return process_recorder = recorder;
+}
+
+void Recorder::start_for_process(const std::string& path) {
+  const std::lock_guard lock{process_mutex()};
+  const Recorder* recorder = process_recorder;
+  if ((recorder != nullptr && !recorder->origin_.is_inherited()) || tracer_link() != nullptr || settings::trace_path()) {
+    fail(ErrorCode::invalid_argument,
+         "a process has one trace, and this one's comes from PLIMSOLL_TRACE, plimsoll run or an earlier call");
+  }
+  if (path.find('\0') != std::string::npos) fail(ErrorCode::bad_file, "the path {} has a null byte", in_quotes(path));
+  process_recorder = new Recorder{path};
+}
+
+void Recorder::close_for_process() noexcept {
+  if (Recorder* recorder = process_recorder) recorder->close();
 }
 
 std::uint64_t Recorder::add_device(const DeviceInfo& info) {

@@ -19,6 +19,9 @@ class Recorder {
  public:
   /// The process's recorder, or null without PLIMSOLL_TRACE or a run. Throws if the file cannot be created.
   static Recorder* from_environment();
+  /// Makes from_environment give one for this file. Throws if the process has a recorder.
+  static void start_for_process(const std::string& path);
+  static void close_for_process() noexcept;
 
   explicit Recorder(const std::string& path) : writer_{std::in_place, path} {}
   explicit Recorder(TracerLink& tracer) noexcept : tracer_{&tracer} {}
