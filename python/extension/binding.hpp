@@ -8,6 +8,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/tuple.h>
+#include <nanobind/stl/unique_ptr.h>
 #include <nanobind/stl/vector.h>
 
 #include <cstdint>
@@ -39,5 +40,9 @@ void throw_misuse_of(const std::function<void()>& call);
 
 void bind_errors();
 void bind_devices(nb::module_& module);
+void bind_memory(nb::module_& module);
+void bind_dlpack(nb::module_& module);
+void bind_buffers(nb::module_& module);
+void bind_planner(nb::module_& module);
 
 }  // namespace plimsoll::python

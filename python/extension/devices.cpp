@@ -97,21 +97,23 @@ void deallocate_on(const Device& device, std::uintptr_t pointer, const HeldStrea
   throw_misuse_of(std::cref(free));
 }
 
-/// The callable itself stays on the Python side, so the library never holds or drops a Python object.
-void report_pressure(const Device& device, bool is_on) {
-  const auto ask_python = [name = device.info().name](const Shortage& shortage) {
+/// The user's callable stays on the Python side, so the library never drops a Python object. `dispatcher` is
+/// always the same function, or None.
+void report_pressure(const Device& device, nb::handle dispatcher) {
+  const auto ask_python = [dispatcher, name = device.info().name](const Shortage& shortage) {
     if (callbacks_are_over) return false;
     const WithGil acquired;
     try {
-      return nb::cast<bool>(nb::module_::import_("plimsoll._device")
-                                .attr("on_pressure")(name, shortage.requested_bytes, shortage.budget_bytes,
-                                                     shortage.needed_budget_bytes));
+      return nb::cast<bool>(call_python(dispatcher, name, shortage.requested_bytes, shortage.budget_bytes,
+                                        shortage.needed_budget_bytes));
     } catch (nb::python_error& error) {
-      error.discard_as_unraisable("Plimsoll's pressure callback");
+      error.restore();
+      call_or_sleep([&] { PyErr_WriteUnraisable(dispatcher.ptr()); });
       return false;
     }
   };
-  device.set_pressure_callback(is_on ? ask_python : PressureCallback{});
+  PressureCallback callback = dispatcher.is_none() ? PressureCallback{} : ask_python;
+  without_gil([&] { device.set_pressure_callback(std::move(callback)); });
 }
 
 void bind_streams(nb::module_& module) {
@@ -167,6 +169,9 @@ void bind_devices(nb::module_& module) {
             return device.would_fit(bytes, {.kind = static_cast<MemoryKind>(kind)});
           },
           "size_bytes"_a, "kind"_a, Unlocked{})
+      .def(
+          "is_same", [](const Device& device, const Device& other) { return device == other; }, "other"_a)
+      .def("synchronize", &Device::synchronize, Unlocked{})
       .def("budget_bytes", &Device::budget_bytes, Unlocked{})
       .def(
           "set_budget",
@@ -181,7 +186,7 @@ void bind_devices(nb::module_& module) {
       .def(
           "set_spilling", [](const Device& device, bool is_on) { device.set_spilling(is_on); }, "is_on"_a,
           Unlocked{})
-      .def("report_pressure", report_pressure, "is_on"_a, Unlocked{})
+      .def("report_pressure", report_pressure, "dispatcher"_a.none())
       .def("statistics", statistics_of)
       .def("holders", holders_of)
       .def("reset_peaks", &Device::reset_peaks, Unlocked{});

@@ -7,9 +7,12 @@ namespace {
 
 thread_local std::optional<Error>* awaited_misuse = nullptr;
 
+/// The module plimsoll._errors. It is never released.
+nb::handle error_makers;
+
 template <class... Arguments>
 void raise_as(const char* maker, const Arguments&... arguments) {
-  const nb::object error = nb::module_::import_("plimsoll._errors").attr(maker)(arguments...);
+  const nb::object error = call_python(nb::getattr(error_makers, maker), arguments...);
   PyErr_SetObject(error.type().ptr(), error.ptr());
 }
 
@@ -42,6 +45,7 @@ void throw_misuse_of(const std::function<void()>& call) {
 }
 
 void bind_errors() {
+  error_makers = nb::module_::import_("plimsoll._errors").release();
   nb::register_exception_translator(translate_error);
   // Misuse by other code in the process still goes where it went.
   set_misuse_handler([previous = set_misuse_handler({})](const Error& error) {

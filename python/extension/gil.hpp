@@ -8,16 +8,43 @@
 
 namespace plimsoll::python {
 
-/// Once the interpreter is exiting, Python ends a thread that asks for the GIL by unwinding it. That would
-/// abort the process at the first destructor, so the thread sleeps instead.
-template <class Acquire>
-auto acquire_or_sleep(Acquire acquire) noexcept {
-  try {
-    return acquire();
-  } catch (...) {
-    for (;;) pause();
-  }
+/// Once the interpreter is exiting, Python ends a thread that asks for the GIL by unwinding it, which would
+/// abort the process in our destructors. So the thread sleeps instead. `call` is a call of Python's C
+/// interface that takes the GIL or runs Python code. Inlined in a noexcept function, the guard might not run.
+template <class Call>
+[[gnu::noinline]] void call_or_sleep(Call call) {
+  struct Guard {
+    bool is_unwinding = true;
+    ~Guard() {
+      while (is_unwinding) pause();  // NOLINT(bugprone-infinite-loop)
+    }
+  } guard;
+  call();
+  guard.is_unwinding = false;
 }
+
+template <class... Arguments>
+nanobind::object call_python(nanobind::handle function, const Arguments&... arguments) {
+  const nanobind::tuple tuple = nanobind::make_tuple(arguments...);
+  PyObject* result = nullptr;
+  call_or_sleep([&] { result = PyObject_CallObject(function.ptr(), tuple.ptr()); });
+  if (result == nullptr) throw nanobind::python_error{};
+  return nanobind::steal(result);
+}
+
+/// Keeps alive an object of the user's, whose destruction may run any Python code.
+class Keepsake {
+ public:
+  explicit Keepsake(nanobind::object object) noexcept : object_{std::move(object)} {}
+  Keepsake(Keepsake&&) noexcept = default;
+  Keepsake& operator=(Keepsake&&) = delete;
+  ~Keepsake() {
+    call_or_sleep([object = object_.release().ptr()] { Py_XDECREF(object); });
+  }
+
+ private:
+  nanobind::object object_;
+};
 
 /// Every call into the library has one: even those that never wait for work take locks, whose holder may be
 /// waiting for a host task that needs the GIL.
@@ -27,7 +54,7 @@ class WithoutGil {
   WithoutGil(const WithoutGil&) = delete;
   WithoutGil& operator=(const WithoutGil&) = delete;
   ~WithoutGil() {
-    acquire_or_sleep([this] { PyEval_RestoreThread(state_); });
+    call_or_sleep([this] { PyEval_RestoreThread(state_); });
   }
 
  private:
@@ -36,13 +63,15 @@ class WithoutGil {
 
 class WithGil {
  public:
-  WithGil() noexcept = default;
+  WithGil() noexcept {
+    call_or_sleep([this] { state_ = PyGILState_Ensure(); });
+  }
   WithGil(const WithGil&) = delete;
   WithGil& operator=(const WithGil&) = delete;
   ~WithGil() { PyGILState_Release(state_); }
 
  private:
-  PyGILState_STATE state_ = acquire_or_sleep(PyGILState_Ensure);
+  PyGILState_STATE state_ = PyGILState_UNLOCKED;
 };
 
 template <class Call>
@@ -68,7 +97,7 @@ class Held {
   // NOLINTEND(bugprone-unchecked-optional-access)
 
  private:
-  nanobind::object keeps_;
+  Keepsake keeps_;
   std::optional<T> value_;
 };
 

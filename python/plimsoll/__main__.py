@@ -13,7 +13,7 @@ def main() -> NoReturn:
     # Python ignores these two, and `plimsoll run` would hand that on to its program.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
-    os.execv(COMMAND, [COMMAND, *sys.argv[1:]])
+    os.execv(COMMAND, [str(COMMAND), *sys.argv[1:]])
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import atexit
 import os
+import weakref
 from collections.abc import Callable
 from typing import SupportsIndex
 
@@ -10,13 +11,17 @@ from ._errors import InvalidArgument, Shortage, shortage
 from ._records import DeviceInfo, DeviceList, Holder, MemoryKind, Statistics, device_info, kind_number
 from ._sizes import Size, budget_text, nanoseconds, parse_size, unsigned
 
+_PER_THREAD_STREAM = 2
+
 _pressure_callbacks: dict[str, Callable[[Shortage], object]] = {}
+# The streams that are known to be alive, by device and handle.
+_lasting_streams: "weakref.WeakValueDictionary[tuple[str, int], Stream]" = weakref.WeakValueDictionary()
 atexit.register(_core.end_callbacks)
 os.register_at_fork(after_in_child=_pressure_callbacks.clear)
+os.register_at_fork(after_in_child=_lasting_streams.clear)
 
 
-def on_pressure(name: str, *figures: int) -> bool:
-    """The extension calls this."""
+def _on_pressure(name: str, *figures: int) -> bool:
     callback = _pressure_callbacks.get(name)
     return callback is not None and bool(callback(shortage(*figures)))
 
@@ -24,11 +29,14 @@ def on_pressure(name: str, *figures: int) -> bool:
 class Stream:
     """A queue of work on one device. Device makes them, and any thread may use one."""
 
-    __slots__ = ("__weakref__", "_core", "_device")
+    __slots__ = ("__weakref__", "_core", "_device", "_is_raw")
 
-    def __init__(self, device: "Device", core: _core.Stream) -> None:
+    def __init__(self, device: "Device", core: _core.Stream, *, is_raw: bool = False) -> None:
+        if not isinstance(core, _core.Stream):
+            raise TypeError("streams are made by a Device")
         self._device = device
         self._core = core
+        self._is_raw = is_raw
 
     @property
     def device(self) -> "Device":
@@ -62,6 +70,18 @@ def core_of(stream: Stream) -> _core.Stream:
     if not isinstance(stream, Stream):
         raise TypeError(f"expected a plimsoll.Stream, not {type(stream).__name__}: see Device.wrap_stream")
     return stream._core
+
+
+def lasting_core_of(stream: Stream) -> _core.Stream:
+    """For what is released later, on any thread."""
+    core = core_of(stream)
+    if stream._is_raw:
+        raise InvalidArgument("arrays and views cannot use a raw or per-thread stream: make or wrap one")
+    return core
+
+
+def known_stream(device: "Device", handle: int) -> Stream | None:
+    return _lasting_streams.get((device.name, handle))
 
 
 def _handle_of(stream: object) -> int:
@@ -122,7 +142,7 @@ class Device:
 
     def make_stream(self) -> Stream:
         """A new stream. On CUDA it does not synchronise with the legacy stream."""
-        return Stream(self, _core.make_stream(self._core))
+        return self._lasting(_core.make_stream(self._core))
 
     def default_stream(self) -> Stream:
         """On CUDA, the legacy stream."""
@@ -137,11 +157,19 @@ class Device:
             if stream.device != self:
                 raise InvalidArgument(f"the stream belongs to {stream.device.name}, not to {self.name}")
             return stream
-        return Stream(self, _core.wrap_stream(self._core, self._foreign_handle(stream), stream))
+        handle = self._foreign_handle(stream)
+        if handle == _PER_THREAD_STREAM:
+            return self.raw_stream(handle)
+        return self._lasting(_core.wrap_stream(self._core, handle, stream))
 
     def raw_stream(self, handle: int) -> Stream:
         """A bare handle that need only be valid during each call. Every free on it records an event."""
-        return Stream(self, _core.raw_stream(self._core, self._foreign_handle(handle)))
+        return Stream(self, _core.raw_stream(self._core, self._foreign_handle(handle)), is_raw=True)
+
+    def _lasting(self, core: _core.Stream) -> Stream:
+        stream = Stream(self, core)
+        _lasting_streams.setdefault((self.name, stream.native), stream)
+        return stream
 
     def _foreign_handle(self, stream: object) -> int:
         handle = _handle_of(stream)
@@ -187,6 +215,10 @@ class Device:
         """Says that `stream` uses the block too: until it is freed or, on a raw stream, so far."""
         self._core.declare_use(pointer, core_of(stream))
 
+    def synchronize(self) -> None:
+        """Blocks until the work of all streams has finished."""
+        self._core.synchronize()
+
     def would_fit(self, size: Size, *, kind: MemoryKind = "device") -> bool:
         """Whether such a request would be granted now, perhaps after a wait, but without spilling."""
         return self._core.would_fit(parse_size(size), kind_number(kind))
@@ -215,10 +247,10 @@ class Device:
         raises goes to sys.unraisablehook.
         """
         if callback is None:
-            self._core.report_pressure(False)
+            self._core.report_pressure(None)
             _pressure_callbacks.pop(self.name, None)
         elif callable(callback):
-            self._core.report_pressure(True)
+            self._core.report_pressure(_on_pressure)
             _pressure_callbacks[self.name] = callback
         else:
             raise TypeError(f"{type(callback).__name__} is not callable")
@@ -236,7 +268,7 @@ class Device:
         self._core.reset_peaks()
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Device) and self.name == other.name
+        return isinstance(other, Device) and self._core.is_same(other._core)
 
     def __hash__(self) -> int:
         return hash(self.name)

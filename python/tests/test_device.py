@@ -1,28 +1,156 @@
 import pickle
+import random
+import sys
+import threading
+import time
+
+import numpy as np
+import pytest
 
 import plimsoll as pl
-import pytest
 
 MIB = 1 << 20
 
 
-@pytest.fixture
-def device() -> pl.Device:
-    device = pl.Device.open("host")
-    device.set_budget("16MiB")
-    return device
-
-
-def test_a_refusal_has_its_figures_and_holders(device: pl.Device) -> None:
-    stream = device.make_stream()
-    pointer = device.allocate("10MiB", stream, label="weights")
-    assert device.holders() == (pl.Holder("weights", 10 * MIB, 1),)
+def test_a_refusal_has_its_figures_and_holders(host):
+    stream = host.make_stream()
+    pointer = host.allocate("10MiB", stream, label="weights")
+    assert host.holders() == (pl.Holder("weights", 10 * MIB, 1),)
+    assert host.would_fit("6MiB") and not host.would_fit("7MiB")
     with pytest.raises(MemoryError, match="weights") as caught:
-        device.allocate(10 * MIB, stream)
+        host.allocate(10 * MIB, stream)
     error = pickle.loads(pickle.dumps(caught.value))
+    assert type(error) is pl.OutOfMemory and str(error) == str(caught.value)
     assert error.shortage == pl.Shortage(10 * MIB, 16 * MIB, 20 * MIB)
-    device.deallocate(pointer, stream)
-    with pytest.raises(pl.Error) as misuse:
-        device.deallocate(pointer, stream)
-    assert misuse.value.code == pl.ErrorCode.DOUBLE_FREE
-    assert device.statistics().live_bytes == 0
+    with pytest.raises(pl.OutOfMemory):
+        host.set_budget("8MiB")
+    assert host.budget_bytes == 16 * MIB
+    host.deallocate(pointer, stream)
+
+
+@pytest.mark.parametrize(
+    ("budget", "expected"), [("8MiB", 8 * MIB), ("1g", 1 << 30), ("20 MB", 20_000_000), (np.int64(MIB), MIB)]
+)
+def test_a_budget_is_a_number_or_text(host, budget, expected):
+    host.set_budget(budget)
+    assert host.budget_bytes == pl.parse_size(budget) == expected
+    host.set_budget("50%")
+    assert host.budget_bytes == host.info.total_bytes // 2
+
+
+def test_bad_input_is_refused_with_its_cause(host, other_host):
+    stream = host.make_stream()
+    for call, words in [
+        (lambda: host.set_budget("8 furlongs"), "furlongs"),
+        (lambda: host.set_budget(-1), "-1"),
+        (lambda: host.allocate(1 << 64, stream), "2\\*\\*64"),
+        (lambda: host.allocate(1, stream, alignment=3), "alignment 3"),
+        (lambda: host.allocate(1, stream, kind="fast"), "pinned"),
+        (lambda: host.allocate(1, stream, timeout=float("nan")), "nan"),
+        (lambda: other_host.allocate(1, stream), "belongs to host:0"),
+        (lambda: other_host.wrap_stream(stream), "belongs to host:0"),
+        (lambda: host.wrap_stream(0x1234), "another device"),
+    ]:
+        with pytest.raises(ValueError, match=words) as caught:
+            call()
+        assert caught.value.code == pl.ErrorCode.INVALID_ARGUMENT
+    for call in (lambda: host.allocate(1.5, stream), lambda: host.allocate(1, 0), lambda: pl.Device("host")):
+        with pytest.raises(TypeError):
+            call()
+    with pytest.raises(pl.Error) as caught:
+        pl.Device.open("abacus")
+    assert pickle.loads(pickle.dumps(caught.value)).code == pl.ErrorCode.NO_DEVICE
+
+
+def test_a_bad_free_raises(host):
+    stream = host.make_stream()
+    pointer = host.allocate(1024, stream)
+
+    def code_of(bad):
+        with pytest.raises(pl.Error) as caught:
+            host.deallocate(bad, stream)
+        return caught.value.code
+
+    assert code_of(pointer + 8) == pl.ErrorCode.INTERIOR_POINTER
+    assert code_of(8) == pl.ErrorCode.FOREIGN_POINTER
+    host.deallocate(pointer, stream)
+    assert code_of(pointer) == pl.ErrorCode.DOUBLE_FREE
+
+
+def test_handles_of_one_device_share_it(host):
+    array = pl.Array(8, "uint8", host.default_stream())
+    again = pl.Device.open("host")
+    assert again == host and len({again, host}) == 1 and again.statistics().live_bytes == array.nbytes
+    assert host.info in pl.Device.list().devices
+    with pytest.raises(pl.Error) as caught:
+        pl.Device.open("host", budget="1GiB")
+    assert caught.value.code == pl.ErrorCode.BUDGET_CONFLICT
+
+
+def test_a_label_stays_text_even_where_it_is_cut(host):
+    arrays = [
+        pl.Array(n, "uint8", host.default_stream(), label=text) for n, text in ((2, "{%s}é"), (1, "€" * 999))
+    ]
+    first, cut = host.holders()
+    assert first.label == "{%s}é" and cut.label.startswith("€€€") and len(arrays) == 2
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_statistics_follow_a_model(host, seed):
+    chance = random.Random(seed)
+    streams = [host.make_stream() for _ in range(3)]
+    live, peak = {}, 0
+    for _ in range(300):
+        if live and chance.random() < 0.45:
+            pointer = chance.choice(list(live))
+            host.declare_use(pointer, chance.choice(streams))
+            host.deallocate(pointer, chance.choice(streams))
+            del live[pointer]
+        else:
+            size = chance.randint(1, chance.choice((4096, 5 * MIB)))
+            try:
+                live[host.allocate(size, chance.choice(streams))] = size
+            except pl.OutOfMemory as error:
+                assert (
+                    error.shortage.requested_bytes == size and error.shortage.needed_budget_bytes > 16 * MIB
+                )
+        peak = max(peak, sum(live.values()))
+        now = host.statistics()
+        assert (now.live_bytes, now.live_blocks, now.peak_live_bytes) == (sum(live.values()), len(live), peak)
+        parts = now.live_bytes + now.cached_bytes + now.waiting_bytes + now.stranded_bytes
+        assert parts == now.held_bytes <= now.budget_bytes
+    for pointer in live:
+        host.deallocate(pointer, streams[0])
+    held = host.statistics().held_bytes
+    assert host.trim(wait=True) == held and host.statistics().held_bytes == 0
+
+
+def test_the_pressure_callback_can_make_room(host):
+    stream = host.make_stream()
+    cache = [pl.Array(10 * MIB, "uint8", stream)]
+    seen = []
+    host.set_pressure_callback(lambda shortage: (seen.append(shortage), cache and cache.pop())[1])
+    kept = pl.Array(12 * MIB, "uint8", stream)
+    assert seen == [pl.Shortage(kept.nbytes, 16 * MIB, 22 * MIB)]
+    with pytest.raises(pl.OutOfMemory):
+        host.allocate("12MiB", stream)
+
+
+def test_a_failing_pressure_callback_is_reported(host, monkeypatch):
+    reports = []
+    monkeypatch.setattr(sys, "unraisablehook", lambda report: reports.append(report.exc_type))
+    host.set_pressure_callback(lambda shortage: 1 / 0)
+    stream = host.make_stream()
+    kept = pl.Array(10 * MIB, "uint8", stream)
+    with pytest.raises(pl.OutOfMemory):
+        host.allocate(kept.nbytes, stream)
+    assert reports == [ZeroDivisionError]
+
+
+def test_a_waiting_request_lets_other_threads_run(host):
+    stream = host.make_stream()
+    pointer = host.allocate("12MiB", stream)
+    freeing = threading.Thread(target=lambda: (time.sleep(0.2), host.deallocate(pointer, stream)))
+    freeing.start()
+    host.deallocate(host.allocate("12MiB", stream, timeout=30), stream)
+    freeing.join()

@@ -1,0 +1,262 @@
+"""Arrays, and their exchange with other libraries."""
+
+import importlib
+from typing import Any, NoReturn, Protocol, Self, TypeVar
+
+from . import _core
+from ._device import Stream, lasting_core_of
+from ._errors import Error, ErrorCode, InvalidArgument
+from ._imports import IS_COPIED, READ_ONLY, import_any, import_dlpack
+from ._layout import Layout, Shape, element_named
+from ._places import CPU, CUDA, CUDA_MANAGED, HOST, ON_HOST, Place, hand_over, number_of, place_of
+from ._records import MemoryKind, kind_number
+
+_Target = TypeVar("_Target")
+
+
+class SupportsDLPack(Protocol):
+    def __dlpack__(self, /, *arguments: Any, **options: Any) -> Any: ...
+    def __dlpack_device__(self, /) -> Any: ...
+
+
+class Array:
+    """Elements in C order on a device, which other libraries can use in place.
+
+    The memory lasts as long as this or anything that was made from it, and then until their work is done.
+    """
+
+    __slots__ = ("__weakref__", "_is_read_only", "_layout", "_memory", "_place", "_stream")
+    _memory: _core.Memory
+    _layout: Layout
+    _stream: Stream | None
+    _place: Place | None
+    _is_read_only: bool
+
+    def __init__(
+        self, shape: Shape, dtype: object, stream: Stream, *, label: str = "", kind: MemoryKind = "device"
+    ) -> None:
+        """Uninitialised elements. `dtype` is a name such as "float32", or a type of NumPy or PyTorch."""
+        self._layout = Layout.of(shape, element_named(dtype))
+        self._memory = _core.allocate_memory(lasting_core_of(stream), self.nbytes, label, kind_number(kind))
+        self._stream = stream
+        self._place = place_of(stream.device, kind)
+        self._is_read_only = False
+
+    @classmethod
+    def copy_of(cls, source: object, stream: Stream, *, label: str = "", kind: MemoryKind = "device") -> Self:
+        """A new array with the shape, type and elements of `source`: see `copy_from`."""
+        found = as_array(source, stream)
+        array = cls(found.shape, found.dtype, stream, label=label, kind=kind)
+        array.copy_from(found)
+        return array
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The length of each axis."""
+        return self._layout.shape
+
+    @property
+    def dtype(self) -> str:
+        """The name of the elements' type, such as "float32"."""
+        return self._layout.element.name
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes of all elements."""
+        return self._layout.size_bytes
+
+    @property
+    def stream(self) -> Stream | None:
+        """The stream in whose order the elements are ready. None for ordinary host memory."""
+        return self._stream
+
+    @property
+    def pointer(self) -> int:
+        """The address, for work on `stream`. Unlike the protocols, it keeps nothing alive."""
+        if self._stream is not None and not self._stream.device.info.has_pointers:
+            raise Error(f"{self._stream.device.name} has no pointers", ErrorCode.UNSUPPORTED)
+        return self._memory.pointer()
+
+    def declare_use(self, stream: Stream) -> None:
+        """Says that `stream` uses the array too, so that copies and the release follow its work."""
+        if self._stream is None:
+            raise InvalidArgument("ordinary host memory has no order of streams")
+        self._memory.add_user(lasting_core_of(stream))
+
+    def copy_from(self, source: object) -> None:
+        """Copies from an object of the same shape and type, on the host or any device.
+
+        It may have the buffer protocol, DLPack or the CUDA array interface. The call blocks until the copy is
+        done, unless both are Arrays that no other library or declared stream uses.
+        """
+        found = as_array(source, self._stream)
+        if found._layout != self._layout:
+            raise InvalidArgument(f"{found._layout} cannot be copied to {self._layout}")
+        if self._is_read_only:
+            raise InvalidArgument("the target of the copy is read-only")
+        self._memory.copy_from(found._memory)
+
+    def copy_to(self, target: _Target) -> _Target:
+        """The reverse of `copy_from`. Returns `target`."""
+        as_array(target, self._stream, is_target=True).copy_from(self)
+        return target
+
+    def __dlpack_device__(self) -> Place:
+        if self._place is None:
+            raise BufferError(f"other libraries cannot use {self!r} in place: use copy_to")
+        return self._place
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: Place | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        """A capsule. The consumer's `stream` is made to wait for this array's work, or the host waits."""
+        place = self.__dlpack_device__() if dl_device is None else (int(dl_device[0]), dl_device[1])
+        is_reachable = place == self._place or (place == HOST and self._is_on(ON_HOST))
+        if not is_reachable and (place != HOST or copy is False):
+            raise BufferError(f"{self!r} is not on the DLPack device {place}, and is copied only to the host")
+        if place[0] == CPU and stream not in (None, -1):
+            raise InvalidArgument(f"memory on the host takes no stream, not {stream}")
+        array = self._copy(place) if copy or not is_reachable else self
+        is_versioned = max_version is not None and max_version[0] >= 1
+        if array._is_read_only and not is_versioned:
+            raise BufferError("the array is read-only, which only DLPack 1.0 and later can say")
+
+        if array._stream is not None and place[0] in ON_HOST and stream != -1:
+            array._stream.synchronize()
+        array._memory.add_host_user()
+        # Pinned memory may go to a kernel too.
+        if array._stream is not None and place[0] != CPU:
+            hand_over(array._memory, array._stream, stream)
+        layout = self._layout
+        dtype = (layout.element.dlpack_code, 8 * layout.element.size_bytes)
+        flags = READ_ONLY * array._is_read_only | IS_COPIED * (array is not self)
+        capsule = _core.versioned_capsule if is_versioned else _core.legacy_capsule
+        return capsule(array._memory, place, dtype, layout.shape, layout.strides, flags)
+
+    def _copy(self, place: Place) -> "Array":
+        if place == HOST or self._stream is None:
+            memory = _core.memory_of_object(memoryview(bytearray(self.nbytes)))
+            array = make_array(memory, self._layout, None, HOST, False)
+            array.copy_from(self)
+            return array
+        kind: MemoryKind = (
+            "managed" if place[0] == CUDA_MANAGED else "pinned" if place[0] in ON_HOST else "device"
+        )
+        return Array.copy_of(self, self._stream, kind=kind)
+
+    def _is_on(self, types: tuple[int, ...]) -> bool:
+        return self._place is not None and self._place[0] in types
+
+    def _interface(self) -> dict[str, Any]:
+        data = (self._memory.pointer(), self._is_read_only)
+        return {
+            "version": 3,
+            "shape": self.shape,
+            "typestr": self._layout.typestr,
+            "data": data,
+            "strides": None,
+        }
+
+    @property
+    def __array_interface__(self) -> dict[str, Any]:
+        """For memory that the host can reach. It waits for the stream."""
+        if not self._is_on(ON_HOST):
+            raise AttributeError(f"the host cannot reach {self!r}")
+        interface = self._interface()
+        self._memory.add_host_user()
+        if self._stream is not None:
+            self._stream.synchronize()
+        return interface
+
+    def __array__(self, dtype: object = None, copy: bool | None = None) -> Any:
+        # NumPy comes here only for want of the interface, and would otherwise make an array of one object.
+        if not self._is_on(ON_HOST):
+            raise TypeError(f"the host cannot reach {self!r}: use copy_to, or from_dlpack with device='cpu'")
+        array = importlib.import_module("numpy").asarray(self, dtype)
+        return array.copy() if copy else array
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        """For memory on a CUDA device. It names the stream, with which the consumer must synchronise."""
+        if self._stream is None or not self._is_on((CUDA, CUDA_MANAGED)) or not self._layout.element.letter:
+            raise AttributeError(f"{self!r} has no CUDA array interface")
+        self._memory.add_user(None)
+        return self._interface() | {"stream": number_of(self._stream)}
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("an Array cannot be pickled or copied so: use copy_of or copy_to")
+
+    def __repr__(self) -> str:
+        where = "the host" if self._stream is None else self._stream.device.name
+        return f"<plimsoll.Array {self._layout} on {where}>"
+
+
+def make_array(
+    memory: _core.Memory, layout: Layout, stream: Stream | None, place: Place | None, is_read_only: bool
+) -> Array:
+    array = object.__new__(Array)
+    array._memory, array._layout, array._stream = memory, layout, stream
+    array._place, array._is_read_only = place, is_read_only
+    return array
+
+
+def from_dlpack(source: SupportsDLPack, stream: Stream | None = None) -> Array:
+    """Another library's array, without a copy. It must be in C order, on the host or a CUDA or HIP device.
+
+    The producer orders `stream`, by default the device's default stream, after its own work. It gets its
+    memory back when nothing uses that any more.
+    """
+    return make_array(*import_dlpack(source, stream))
+
+
+def as_array(source: Any, stream: Stream | None, *, is_target: bool = False) -> Array:
+    """One end of a copy. It is ordered on `stream` if that is of its device."""
+    if isinstance(source, Array):
+        return source
+    if isinstance(source, View):
+        return source.array
+    return make_array(*import_any(source, stream, is_target=is_target))
+
+
+class View:
+    """One use of a Buffer, for a `with` block. It ends once this is closed and all its arrays are gone."""
+
+    __slots__ = ("_array",)
+
+    def __init__(self, array: Array) -> None:
+        self._array: Array | None = array
+
+    @property
+    def array(self) -> Array:
+        """The elements, with every protocol of an Array."""
+        array = self._array
+        if array is None:
+            raise InvalidArgument("the view is closed")
+        return array
+
+    def close(self) -> None:
+        """Marks the end of the use."""
+        self._array = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return self.array.__dlpack__(**options)
+
+    def __dlpack_device__(self) -> Place:
+        return self.array.__dlpack_device__()
+
+    def __array__(self, dtype: object = None, copy: bool | None = None) -> Any:
+        return self.array.__array__(dtype, copy)
+
+    def __repr__(self) -> str:
+        return f"<plimsoll.View of {self._array!r}>" if self._array else "<plimsoll.View, closed>"

@@ -1,0 +1,125 @@
+"""Shapes and types of elements, as DLPack, the array interfaces and the buffer protocol spell them."""
+
+import math
+import operator
+import sys
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import SupportsIndex
+
+from ._errors import InvalidArgument
+
+Shape = SupportsIndex | Iterable[SupportsIndex]
+
+
+@dataclass(frozen=True, slots=True)
+class Element:
+    name: str
+    size_bytes: int
+    dlpack_code: int
+    letter: str | None = None
+    """Of the array interfaces, which lack some types."""
+
+
+_ELEMENTS = {
+    element.name: element
+    for element in (
+        *(Element(f"int{8 * size}", size, 0, "i") for size in (1, 2, 4, 8)),
+        *(Element(f"uint{8 * size}", size, 1, "u") for size in (1, 2, 4, 8)),
+        *(Element(f"float{8 * size}", size, 2, "f") for size in (2, 4, 8)),
+        *(Element(f"complex{8 * size}", size, 5, "c") for size in (8, 16)),
+        Element("bool", 1, 6, "b"),
+        Element("bfloat16", 2, 4),
+        Element("float8_e4m3fn", 1, 10),
+        Element("float8_e5m2", 1, 12),
+    )
+}
+_BY_LETTER = {(element.letter, element.size_bytes): element for element in _ELEMENTS.values()}
+_BY_DLPACK = {(element.dlpack_code, 8 * element.size_bytes, 1): element for element in _ELEMENTS.values()}
+_PYTHON_TYPES = {"int": "int64", "float": "float64", "complex": "complex128"}
+_STRUCT_LETTERS = {
+    **dict.fromkeys("bhilqn", "i"),
+    **dict.fromkeys("BHILQNc", "u"),
+    **dict.fromkeys("efd", "f"),
+    **dict.fromkeys(("Zf", "Zd"), "c"),
+    "?": "b",
+}
+_NATIVE_ORDER = "<" if sys.byteorder == "little" else ">"
+
+
+def element_named(dtype: object) -> Element:
+    """Takes a name, or a type of Python, NumPy or PyTorch."""
+    name = dtype.__name__ if isinstance(dtype, type) else str(dtype).removeprefix("torch.")
+    element = _ELEMENTS.get(_PYTHON_TYPES.get(name, name))
+    if element is None:
+        raise InvalidArgument(f"the type {dtype!r} is none of {', '.join(_ELEMENTS)}")
+    return element
+
+
+def _known(element: Element | None, spelling: object) -> Element:
+    if element is None:
+        raise BufferError(f"the type of element {spelling!r} is none of {', '.join(_ELEMENTS)}")
+    return element
+
+
+def element_of_dlpack(code_bits_lanes: tuple[int, int, int]) -> Element:
+    return _known(_BY_DLPACK.get(code_bits_lanes), code_bits_lanes)
+
+
+def element_of_memoryview(view: memoryview) -> Element:
+    letter = _STRUCT_LETTERS.get(view.format.lstrip("@=" + _NATIVE_ORDER), "")
+    return _known(_BY_LETTER.get((letter, view.itemsize)), view.format)
+
+
+def element_of_typestr(text: str) -> Element:
+    is_native = text[:1] in ("|", "=", _NATIVE_ORDER) and text[2:].isdigit()
+    return _known(_BY_LETTER.get((text[1], int(text[2:]))) if is_native else None, text)
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    """Elements in C order, without gaps."""
+
+    shape: tuple[int, ...]
+    element: Element
+
+    @staticmethod
+    def of(shape: Shape, element: Element) -> "Layout":
+        lengths = tuple(map(operator.index, shape if isinstance(shape, Iterable) else (shape,)))
+        if any(length < 0 for length in lengths):
+            raise InvalidArgument(f"the shape {lengths} has a negative length")
+        if math.prod(filter(None, lengths)) * element.size_bytes >= 1 << 63:
+            raise InvalidArgument(f"the shape {lengths} has 2**63 bytes or more")
+        return Layout(lengths, element)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def size_bytes(self) -> int:
+        return self.size * self.element.size_bytes
+
+    @property
+    def strides(self) -> list[int]:
+        """In elements."""
+        return [math.prod(self.shape[axis + 1 :]) for axis in range(len(self.shape))]
+
+    @property
+    def typestr(self) -> str:
+        if self.element.letter is None:
+            raise TypeError(f"the array interfaces have no {self.element.name}: use DLPack")
+        order = _NATIVE_ORDER if self.element.size_bytes > 1 else "|"
+        return f"{order}{self.element.letter}{self.element.size_bytes}"
+
+    def require_strides(self, strides: Sequence[int] | None, *, are_bytes: bool) -> None:
+        unit = self.element.size_bytes if are_bytes else 1
+        if strides and self.size != 0:
+            for length, theirs, ours in zip(self.shape, strides, self.strides, strict=True):
+                if length != 1 and theirs != ours * unit:
+                    raise BufferError(
+                        f"the strides {tuple(strides)} are not C order: make a contiguous copy first"
+                    )
+
+    def __str__(self) -> str:
+        return f"{self.element.name}{list(self.shape)}"

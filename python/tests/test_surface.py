@@ -1,0 +1,98 @@
+"""The stubs, the docstrings and the manual agree with the code."""
+
+import ast
+import dataclasses
+import inspect
+import re
+from pathlib import Path
+
+import pytest
+
+import plimsoll as pl
+from plimsoll import _core
+
+MANUAL = (Path(__file__).resolve().parents[2] / "docs" / "python.md").read_text()
+
+
+def signature(function):
+    parameters = [
+        (each.arg, "None" in ast.unparse(each.annotation).split(" | "))
+        for each in function.args.args
+        if each.arg != "self"
+    ]
+    return parameters, ast.unparse(function.returns) == "None"
+
+
+def bound_signature(function):
+    [(text, *_)] = function.__nb_signature__
+    return signature(ast.parse(text + ": ...").body[0])
+
+
+def test_the_stub_has_the_extensions_names_and_parameters():
+    stubbed, bound = {}, {}
+    for node in ast.parse(Path(pl.__file__).with_name("_core.pyi").read_text()).body:
+        if isinstance(node, ast.ClassDef):
+            stubbed |= {f"{node.name}.{method.name}": signature(method) for method in node.body}
+        elif isinstance(node, ast.FunctionDef):
+            stubbed[node.name] = signature(node)
+    for name, value in vars(_core).items():
+        if inspect.isclass(value):
+            bound |= {
+                f"{name}.{key}": bound_signature(each) for key, each in vars(value).items() if key[0] != "_"
+            }
+        elif name[0] != "_":
+            bound[name] = bound_signature(value)
+    assert stubbed == bound
+
+
+@pytest.mark.parametrize("name", pl.__all__)
+def test_all_that_is_public_is_described(name):
+    assert re.search(rf"\b{name}\b", MANUAL)
+    value = getattr(pl, name)
+    assert value.__doc__ or value is pl.MemoryKind
+    for key, member in vars(value).items() if inspect.isclass(value) else ():
+        if key[0] != "_" and isinstance(member, property | staticmethod | classmethod | type(signature)):
+            assert member.__doc__, key
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        pl.Statistics,
+        pl.DeviceInfo,
+        pl.Holder,
+        pl.Shortage,
+        pl.BufferStatistics,
+        pl.Plan,
+        pl.PlanBuffer,
+        pl.PlanProgress,
+    ],
+)
+def test_records_have_the_fields_of_the_cpp_structs(record):
+    headers = "".join(path.read_text() for path in (pl.include_dir() / "plimsoll").glob("*.hpp"))
+    body = re.search(rf"^struct {record.__name__} {{(.*?)^}};", headers, re.M | re.S)[1]
+    fields = re.findall(r"^  [\w:<>]+ (\w+)(?: = .*|{.*})?;", body, re.M)
+    assert fields == [field.name for field in dataclasses.fields(record)]
+
+
+def test_the_error_codes_are_those_of_cpp():
+    header = (pl.include_dir() / "plimsoll" / "error.hpp").read_text()
+    assert re.findall(r"^  (\w+) = (\d+),", header, re.M) == [
+        (code.name.lower(), str(code.value)) for code in pl.ErrorCode
+    ]
+
+
+def examples(*, on_gpu):
+    blocks = re.findall(r"```python\n(.*?)```", MANUAL, re.S)
+    return [block for block in blocks if ('"cuda:0"' in block) == on_gpu]
+
+
+@pytest.mark.parametrize("example", examples(on_gpu=False), ids=lambda text: "example")
+def test_the_manuals_examples_run(python, example):
+    python(example)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("example", examples(on_gpu=True), ids=lambda text: "example")
+def test_the_manuals_examples_run_on_a_gpu(cuda, python, example):
+    python(example)
