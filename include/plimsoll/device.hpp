@@ -58,8 +58,8 @@ class PLIMSOLL_API Device {
   /// On SYCL and OpenCL both calls take a reference to the queue, and are the same.
   [[nodiscard]] Stream raw_stream(void* native) const;
 
-  /// Blocks until all streams have finished the work queued so far: on CUDA and HIP every stream of the context,
-  /// elsewhere those that Plimsoll knows. It ruins any graph capture in progress on the device.
+  /// Blocks until all streams have finished the work queued so far: on CUDA and HIP every stream of the
+  /// context, elsewhere those that Plimsoll knows. It ruins any graph capture in progress on the device.
   void synchronize() const;
 
   /// Memory for work queued on `stream` from now on. Zero bytes give null. Near the budget it may wait

@@ -35,20 +35,22 @@ HeldBuffer buffer_copy_of(const Memory& source, std::size_t element_bytes, std::
 }
 
 HeldBuffer uninitialized_buffer(const HeldStream& stream, std::size_t count, std::size_t element_bytes,
-                                std::string_view label, std::optional<bool> strict, const PythonSite& caller) {
+                                std::string_view label, std::optional<bool> strict,
+                                const PythonSite& caller) {
   const detail::Site site = site_at(caller);
   return HeldBuffer{without_gil([&] {
     return detail::RawBuffer{{count, element_bytes, element_bytes}, *stream, {label, strict}, site};
   })};
 }
 
-std::unique_ptr<Memory> open_view(const HeldBuffer& buffer, nb::object stream, std::uint8_t intent, Elements part,
-                                  const PythonSite& caller) {
+std::unique_ptr<Memory> open_view(const HeldBuffer& buffer, nb::object stream, std::uint8_t intent,
+                                  Elements part, const PythonSite& caller) {
   const detail::Site site = site_at(caller);
   const Stream* on = stream_or_host(stream);
   return Memory::of_view(std::move(stream), without_gil([&] {
-    return buffer->open(on, static_cast<detail::Intent>(intent), {part.first, part.second}, site);
-  }));
+                           return buffer->open(on, static_cast<detail::Intent>(intent),
+                                               {part.first, part.second}, site);
+                         }));
 }
 
 void prefetch_buffer(const HeldBuffer& buffer, nb::handle stream, Elements part, const PythonSite& caller) {
@@ -80,8 +82,8 @@ void bind_buffers(nb::module_& module) {
           },
           Unlocked{});
   module.def("buffer_copy_of", buffer_copy_of, "source"_a, "element_bytes"_a, "label"_a, "strict"_a.none());
-  module.def("uninitialized_buffer", uninitialized_buffer, "stream"_a, "count"_a, "element_bytes"_a, "label"_a,
-             "strict"_a.none(), "caller"_a);
+  module.def("uninitialized_buffer", uninitialized_buffer, "stream"_a, "count"_a, "element_bytes"_a,
+             "label"_a, "strict"_a.none(), "caller"_a);
 }
 
 }  // namespace plimsoll::python

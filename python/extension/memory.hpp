@@ -16,7 +16,8 @@ namespace plimsoll::python {
 class Memory {
  public:
   /// `stream` is a HeldStream, or None for memory that only the host uses.
-  static std::unique_ptr<Memory> allocate(nb::object stream, std::size_t bytes, const AllocateOptions& options);
+  static std::unique_ptr<Memory> allocate(nb::object stream, std::size_t bytes,
+                                          const AllocateOptions& options);
   static std::unique_ptr<Memory> of_view(nb::object stream, detail::RawView view);
   /// `owner` is dropped with the GIL held.
   static std::unique_ptr<Memory> of_foreign(nb::object stream, void* pointer, std::size_t bytes,

@@ -12,7 +12,12 @@ NB_MODULE(_core, module) {
   bind_dlpack(module);
   bind_buffers(module);
   bind_planner(module);
-  module.def("start_recording", [](const nb::bytes& path) { without_gil([name = std::string{path.c_str(), path.size()}] { plimsoll::start_recording(name); }); }, "path"_a);
+  module.def(
+      "start_recording",
+      [](const nb::bytes& path) {
+        without_gil([name = std::string{path.c_str(), path.size()}] { plimsoll::start_recording(name); });
+      },
+      "path"_a);
   module.def("stop_recording", &plimsoll::stop_recording, Unlocked{});
   module.def("version", &plimsoll::version);
   module.def("parse_size", &plimsoll::parse_size, "text"_a);

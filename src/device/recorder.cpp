@@ -20,6 +20,14 @@ std::uint64_t thread_number() {
   return number;
 }
 
+Recorder* record_process_to(const std::string& path) {
+  auto* recorder = new Recorder{path};
+  if (const auto rank = launched_rank()) {
+    recorder->record({.kind = Event::Kind::fact, .text = fmt::format("rank\t{}", rank->index)});
+  }
+  return process_recorder = recorder;
+}
+
 }  // namespace
 
 Recorder* Recorder::from_environment() {
@@ -31,22 +39,21 @@ Recorder* Recorder::from_environment() {
   if (!path) return nullptr;
   // A forked child leaves its parent's trace alone.
   const bool needs_suffix = recorder != nullptr && path->find("%p") == std::string::npos;
-  recorder = new Recorder{expand_trace_name(*path) + (needs_suffix ? "." + std::to_string(getpid()) : "")};
-  if (const auto rank = launched_rank()) {
-    recorder->record({.kind = Event::Kind::fact, .text = fmt::format("rank\t{}", rank->index)});
-  }
-  return process_recorder = recorder;
+  return record_process_to(expand_trace_name(*path) + (needs_suffix ? "." + std::to_string(getpid()) : ""));
 }
 
 void Recorder::start_for_process(const std::string& path) {
   const std::lock_guard lock{process_mutex()};
   const Recorder* recorder = process_recorder;
-  if ((recorder != nullptr && !recorder->origin_.is_inherited()) || tracer_link() != nullptr || settings::trace_path()) {
-    fail(ErrorCode::invalid_argument,
-         "a process has one trace, and this one's comes from PLIMSOLL_TRACE, plimsoll run or an earlier call");
+  if ((recorder != nullptr && !recorder->origin_.is_inherited()) || tracer_link() != nullptr ||
+      settings::trace_path()) {
+    fail(
+        ErrorCode::invalid_argument,
+        "a process has one trace, and this one's comes from PLIMSOLL_TRACE, plimsoll run or an earlier call");
   }
-  if (path.find('\0') != std::string::npos) fail(ErrorCode::bad_file, "the path {} has a null byte", in_quotes(path));
-  process_recorder = new Recorder{path};
+  if (path.find('\0') != std::string::npos)
+    fail(ErrorCode::bad_file, "the path {} has a null byte", in_quotes(path));
+  record_process_to(expand_trace_name(path));
 }
 
 void Recorder::close_for_process() noexcept {
