@@ -53,6 +53,14 @@ if(OpenCL_FOUND AND NOT PLIMSOLL_SANITIZE)
     target_link_libraries(${name} PRIVATE plimsoll::plimsoll OpenCL::OpenCL)
     target_compile_definitions(${name} PRIVATE CL_TARGET_OPENCL_VERSION=300)
   endforeach()
+  add_executable(example_faulty_heat faulty_heat.cpp)
+  target_link_libraries(example_faulty_heat PRIVATE OpenCL::OpenCL)
+  target_compile_options(example_faulty_heat PRIVATE -O0 -g)
+  plimsoll_test_with(pocl example_faulty_heat sh -c [[
+    "$0" run --quiet --output heat.trace -- "$1" && "$0" run --quiet --output mended.trace -- "$1" mended &&
+    "$0" report mended.trace --compare heat.trace --fail-on any >heat.txt &&
+    grep "cured *leak .*save_frame" heat.txt && grep "cured *churn .*advance" heat.txt]]
+    $<TARGET_FILE:plimsoll_cli> $<TARGET_FILE:example_faulty_heat>)
   plimsoll_test_with(two_vendors example_two_vendors example_two_vendors opencl:0 opencl:1)
   plimsoll_test_with(rusticl example_without_pointers example_two_vendors opencl:0)
   plimsoll_test_with(two_vendors example_linked_list example_linked_list opencl:0 opencl:1 opencl:0)

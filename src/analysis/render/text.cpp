@@ -32,7 +32,8 @@ class TextReport {
   std::string for_vendor() && {
     field("Reported by", fmt::format("Plimsoll {}", version()));
     for (const Trace& trace : report_.traces) {
-      field("Program", wording::file_name(std::string_view{trace.command}.substr(0, trace.command.find(' '))));
+      field("Program",
+            wording::file_name(std::string_view{trace.command}.substr(0, trace.command.find(' '))));
       write_ending(trace);
     }
     write_totals();
@@ -47,8 +48,8 @@ class TextReport {
   }
 
   void field(std::string_view name, std::string_view value, std::size_t indent = 0) {
-    const std::string lead = fmt::format("{:{}}{:<15} ", "", indent, wording::printable(name));
-    if (!value.empty()) text_ += wording::paragraph(lead, indent + 16, value);
+    const std::string lead = fmt::format("{:{}}{:<{}} ", "", indent, wording::printable(name), 19 - indent);
+    if (!value.empty()) text_ += wording::paragraph(lead, 20, value);
   }
 
   void heading(std::string_view title) {
@@ -78,14 +79,16 @@ class TextReport {
   }
 
   void write_ending(const Trace& trace) {
-    if (trace.duration_ns == 0) return field("Ended", trace.ending);
-    field("Ran for", wording::duration(trace.duration_ns) + (trace.ending.empty() ? "" : ", and " + trace.ending));
+    if (trace.duration_ns == 0) return field("The run", trace.ending);
+    field("Ran for",
+          wording::duration(trace.duration_ns) + (trace.ending.empty() ? "" : ", and " + trace.ending));
   }
 
   void write_overview() {
     for (const Trace& trace : report_.traces) {
       field("Trace", trace.path);
-      if (report_.traces.size() > 2 && trace.exit_status.value_or(0) == 0 && !trace.signal) continue;
+      const Trace& first = report_.traces.front();
+      if (&trace != &first && trace.command == first.command && trace.ending == first.ending) continue;
       field("Command", wording::shortened(trace.command, 400));
       write_ending(trace);
     }
@@ -98,11 +101,13 @@ class TextReport {
     if (wording::has_seen_nothing(report_)) return;
     field("Peak", format_size(totals.peak_live_bytes) + " of device memory");
     if (report_.least_budget_bytes != 0) {
-      field("Least budget", wording::least_budget(report_.least_budget_bytes, report_.is_least_budget_a_floor));
+      field("Least budget",
+            wording::least_budget(report_.least_budget_bytes, report_.is_least_budget_a_floor));
     }
-    field("Allocations", fmt::format("{} of {} in all, {} freed, {} refused", wording::grouped(totals.allocations),
-                                     format_size(totals.allocated_bytes), wording::grouped(totals.frees),
-                                     wording::grouped(totals.failures)));
+    field("Allocations",
+          fmt::format("{} of {} in all, {} freed, {} refused", wording::grouped(totals.allocations),
+                      format_size(totals.allocated_bytes), wording::grouped(totals.frees),
+                      wording::grouped(totals.failures)));
     if (totals.submissions == 0 && totals.copies == 0 && totals.waits == 0) return;
     field("Work", fmt::format("{}, {} of {}, {} of {}", counted(totals.submissions, "submission"),
                               counted(totals.copies, "copy", "copies"), format_size(totals.copied_bytes),
@@ -113,12 +118,12 @@ class TextReport {
     heading("Findings");
     const bool has_alarm = std::ranges::any_of(report_.findings, &Finding::is_alarm);
     if (!has_alarm && !wording::has_seen_nothing(report_)) line(0, "No problem found.");
-    for (std::size_t index = 0; index < report_.findings.size(); ++index) {
-      const Finding& finding = report_.findings[index];
-      const std::string place = wording::place_of(report_, finding);
+    std::size_t number = 0;
+    for (const auto& group : wording::groups_of_findings(report_)) {
+      const Finding& finding = *group.front();
       if (!text_.ends_with("-\n")) text_ += '\n';
-      text_ += wording::paragraph(fmt::format("{}. {}", index + 1, finding.is_alarm ? "" : "(note) "), 3,
-                                  wording::headline(finding) + (place.empty() ? "" : " [" + place + "]"));
+      text_ += wording::paragraph(fmt::format("{}. {}", ++number, finding.is_alarm ? "" : "(note) "), 3,
+                                  wording::headline(report_, group));
       line(3, finding.evidence);
       if (!finding.remedy.empty()) line(3, "Remedy: " + finding.remedy);
       write_stack(finding.stack);
@@ -138,7 +143,8 @@ class TextReport {
     }
   }
 
-  static Row changed_row(Comparison::Amounts amounts, std::string (*format)(std::uint64_t), std::string name) {
+  static Row changed_row(Comparison::Amounts amounts, std::string (*format)(std::uint64_t),
+                         std::string name) {
     const auto [before, after] = amounts;
     std::string change = after > before ? '+' + format(after - before) : '-' + format(before - after);
     if (after == before) change.clear();
@@ -153,10 +159,12 @@ class TextReport {
     std::vector<Row> rows;
     for (const auto& change : comparison.findings) {
       const bool is_counted = change.bytes.before == 0 && change.bytes.after == 0;
-      const Row row = is_counted ? changed_row(change.count, wording::grouped, "") : changed_row(change.bytes, size, "");
-      rows.push_back({std::string{name_of(change.status)}, std::string{name_of(change.kind)}, row[0], "->", row[1],
-                      change.site});
+      const Row row =
+          is_counted ? changed_row(change.count, wording::grouped, "") : changed_row(change.bytes, size, "");
+      rows.push_back({std::string{name_of(change.status)}, std::string{name_of(change.kind)}, row[0], "->",
+                      row[1], change.site});
     }
+    text_ += '\n';
     line(0, rows.empty() ? "Neither run has a finding." : "Findings:");
     table("<<><><", rows);
 
@@ -167,11 +175,13 @@ class TextReport {
                                  std::string{measure.label}));
     }
     for (const auto& route : comparison.routes) {
-      rows.push_back(changed_row(route.bytes, size, fmt::format("Copied from {} to {}", route.from, route.to)));
+      rows.push_back(
+          changed_row(route.bytes, size, fmt::format("Copied from {} to {}", route.from, route.to)));
     }
-    line(0, "Totals:");
+    text_ += "\nTotals:\n";
     table(">>><", rows);
 
+    text_ += '\n';
     if (comparison.grown_sites.empty()) return line(0, "No site holds more at the peak.");
     rows = {titles};
     for (const auto& site : comparison.grown_sites) rows.push_back(changed_row(site.bytes, size, site.site));
@@ -184,7 +194,8 @@ class TextReport {
     const Balance& balance = *report_.balance;
     heading("Balance");
     line(0, wording::imbalance(balance));
-    const auto most = static_cast<double>(std::max<std::uint64_t>(balance.members.at(balance.largest).peak_live_bytes, 1));
+    const auto most =
+        static_cast<double>(std::max<std::uint64_t>(balance.members.at(balance.largest).peak_live_bytes, 1));
     std::vector<Row> rows;
     for (const Balance::Member& member : balance.members) {
       const auto length = static_cast<std::size_t>(40 * static_cast<double>(member.peak_live_bytes) / most);
@@ -202,21 +213,26 @@ class TextReport {
     }
     const std::size_t count = shown.size();
     if (count > most_shown) {
-      std::ranges::stable_sort(shown, std::greater{}, [](const Process* one) { return one->totals.peak_live_bytes; });
+      std::ranges::stable_sort(shown, std::greater{},
+                               [](const Process* one) { return one->totals.peak_live_bytes; });
       shown.resize(most_shown);
     }
     for (const Process* process : shown) {
       heading(report_.processes.size() > 1 ? "Memory of " + process->name : "Memory");
       for (const std::string& notice : process->notices) field("Notice", notice);
       size_field("Host memory", process->peak_host_resident_bytes, " resident at most", 0);
-      if (process->peak_in_flight != 0) field("In flight", wording::counted(process->peak_in_flight, "command") + " at most");
-      if (process->held_back_ns != 0) field("Held back", wording::duration(process->held_back_ns) + ", by --max-in-flight");
+      if (process->peak_in_flight != 0)
+        field("In flight", wording::counted(process->peak_in_flight, "command") + " at most");
+      if (process->held_back_ns != 0)
+        field("Held back", wording::duration(process->held_back_ns) + ", by --max-in-flight");
       for (const Device& device : process->devices) write_device(device);
     }
-    if (count > most_shown) text_ += fmt::format("\n--html and --json have the other {}.\n", count - most_shown);
+    if (count > most_shown)
+      text_ += fmt::format("\n--html and --json have the other {}.\n", count - most_shown);
   }
 
-  void size_field(std::string_view name, std::uint64_t bytes, std::string_view remark = "", std::size_t indent = 2) {
+  void size_field(std::string_view name, std::uint64_t bytes, std::string_view remark = "",
+                  std::size_t indent = 2) {
     if (bytes != 0) field(name, fmt::format("{}{}", format_size(bytes), remark), indent);
   }
 
@@ -228,16 +244,19 @@ class TextReport {
   void write_device(const Device& device) {
     line(0, describe_device(device));
     field("Peak live", format_size(device.peak_live_bytes), 2);
-    if (device.peak_held_bytes > device.peak_live_bytes) size_field("Peak held", device.peak_held_bytes, ", with caches");
+    if (device.peak_held_bytes > device.peak_live_bytes)
+      size_field("Peak held", device.peak_held_bytes, ", with caches");
     size_field("Driver's peak", device.peak_driver_bytes.value_or(0));
     size_field("Peak pinned", device.peak_pinned_bytes);
     size_field("Budget", device.budget_bytes.value_or(0));
     field("Overflow", wording::overflow_cost(device), 2);
     size_field("Spilled", device.spilled_bytes, " in " + wording::counted(device.spills, "buffer"));
-    size_field("Kept to the end", device.live_at_end_bytes, " in " + wording::counted(device.live_at_end_blocks, "block"));
+    size_field("Kept to the end", device.live_at_end_bytes,
+               " in " + wording::counted(device.live_at_end_blocks, "block"));
     if (device.parts.parts.size() > 1) {
-      line(2, fmt::format("The parts of {} {}:", device.parts.is_drivers_figure ? "the driver's" : "the traced",
-                          format_size(device.parts.total_bytes)));
+      line(2,
+           fmt::format("The parts of {} {}:", device.parts.is_drivers_figure ? "the driver's" : "the traced",
+                       format_size(device.parts.total_bytes)));
       std::vector<Row> rows;
       for (const Parts::Part& part : device.parts.parts) {
         const auto bytes = static_cast<std::uint64_t>(part.bytes);
@@ -256,7 +275,8 @@ class TextReport {
 
   void write_holders(std::string_view when, const Holders& holders) {
     if (holders.sites.empty()) return;
-    line(2, fmt::format("Held {}{}:", when, holders.time_ns == 0 ? "" : ", after " + wording::duration(holders.time_ns)));
+    line(2, fmt::format("Held {}{}:", when,
+                        holders.time_ns == 0 ? "" : ", after " + wording::duration(holders.time_ns)));
     std::vector<Row> rows;
     for (const Holders::Site& site : holders.sites) {
       rows.push_back({"", format_size(site.bytes), wording::counted(site.blocks, "block"),
@@ -270,8 +290,8 @@ class TextReport {
     heading("Transfers");
     std::vector<Row> rows{{"bytes", "copies", "small", "route"}};
     for (const Route& route : report_.routes) {
-      rows.push_back({format_size(route.bytes), wording::grouped(route.copies), wording::grouped(route.small_copies),
-                      route.from + " -> " + route.to});
+      rows.push_back({format_size(route.bytes), wording::grouped(route.copies),
+                      wording::grouped(route.small_copies), route.from + " -> " + route.to});
     }
     table(">>><", rows);
   }
@@ -284,7 +304,9 @@ class TextReport {
       if (written.emplace(name, value).second) field(name, value);
     };
     for (const Process& process : report_.processes) {
-      for (const Device& device : process.devices) write("device", describe_device(device));
+      for (const Device& device : process.devices) {
+        if (!device.product.empty() || device.total_bytes != 0) write("device", describe_device(device));
+      }
       for (const Fact& fact : process.facts) write(fact.name, fact.value);
     }
     for (const Trace& trace : report_.traces) {

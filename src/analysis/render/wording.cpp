@@ -60,7 +60,8 @@ std::string grouped(std::uint64_t count) { return fmt::format("{}", fmt::group_d
 
 std::string counted(std::uint64_t count, std::string_view one, std::string_view many) {
   if (count == 1) return fmt::format("1 {}", one);
-  return many.empty() ? fmt::format("{} {}s", grouped(count), one) : fmt::format("{} {}", grouped(count), many);
+  return many.empty() ? fmt::format("{} {}s", grouped(count), one)
+                      : fmt::format("{} {}", grouped(count), many);
 }
 
 std::string duration(std::uint64_t time_ns) {
@@ -91,9 +92,28 @@ std::string headline(const Finding& finding) {
   return text;
 }
 
-std::string place_of(const Report& report, const Finding& finding) {
-  if (!finding.process || report.processes.size() < 2) return finding.device;
-  return report.processes.at(*finding.process).name + (finding.device.empty() ? "" : ", ") + finding.device;
+std::vector<std::vector<const Finding*>> groups_of_findings(const Report& report) {
+  std::vector<std::vector<const Finding*>> groups;
+  for (const Finding& finding : report.findings) {
+    const auto is_elsewhere_alike = [&](const Finding* other) {
+      return other->kind == finding.kind && other->is_alarm == finding.is_alarm &&
+             other->site == finding.site &&
+             (other->process != finding.process || other->device != finding.device);
+    };
+    const auto group = std::ranges::find_if(
+        groups, [&](const auto& members) { return std::ranges::all_of(members, is_elsewhere_alike); });
+    (group == groups.end() ? groups.emplace_back() : *group).push_back(&finding);
+  }
+  return groups;
+}
+
+std::string headline(const Report& report, const std::vector<const Finding*>& group) {
+  const Finding& first = *group.front();
+  std::string place =
+      first.process && report.processes.size() > 1 ? report.processes.at(*first.process).name : "";
+  place += (place.empty() || first.device.empty() ? "" : ", ") + first.device;
+  if (group.size() > 1) place += ", and in " + counted(group.size() - 1, "more place");
+  return headline(first) + (place.empty() ? "" : " [" + place + "]");
 }
 
 std::string least_budget(std::uint64_t bytes, bool is_floor) {
@@ -102,15 +122,16 @@ std::string least_budget(std::uint64_t bytes, bool is_floor) {
 
 std::string overflow_cost(const Device& device) {
   if (device.overflowed_blocks == 0) return {};
-  return fmt::format("{} in {} went to host memory, at most {} at once, for {}", format_size(device.overflowed_bytes),
-                     counted(device.overflowed_blocks, "block"), format_size(device.peak_overflowed_bytes),
-                     duration(device.overflowed_ns));
+  return fmt::format("{} in {} went to host memory, at most {} at once, for {}",
+                     format_size(device.overflowed_bytes), counted(device.overflowed_blocks, "block"),
+                     format_size(device.peak_overflowed_bytes), duration(device.overflowed_ns));
 }
 
 std::string imbalance(const Balance& balance) {
   const Balance::Member& largest = balance.members.at(balance.largest);
-  return fmt::format("imbalance {:.2f}: {} peaks at {}, and the mean of {} is {}", balance.imbalance, largest.name,
-                     format_size(largest.peak_live_bytes), balance.members.size(), format_size(balance.mean_bytes));
+  return fmt::format("imbalance {:.2f}: {} peaks at {}, and the mean of {} is {}", balance.imbalance,
+                     largest.name, format_size(largest.peak_live_bytes), balance.members.size(),
+                     format_size(balance.mean_bytes));
 }
 
 bool has_seen_nothing(const Report& report) {

@@ -28,12 +28,15 @@ std::string_view file_name(std::string_view path);
 std::string describe(const Frame& frame);
 /// Such as "leak: 64 MiB at solve (main.cpp:12)".
 std::string headline(const Finding& finding);
-/// The process if there are several, and the device.
-std::string place_of(const Report& report, const Finding& finding);
 std::string least_budget(std::uint64_t bytes, bool is_floor);
 /// Empty if nothing overflowed.
 std::string overflow_cost(const Device& device);
 std::string imbalance(const Balance& balance);
+
+/// Ranks mostly have the same faults. A group has one kind and site, in different processes or devices.
+std::vector<std::vector<const Finding*>> groups_of_findings(const Report& report);
+/// The headline and the place of the first, and how many others there are.
+std::string headline(const Report& report, const std::vector<const Finding*>& group);
 
 bool has_seen_nothing(const Report& report);
 

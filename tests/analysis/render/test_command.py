@@ -94,6 +94,13 @@ class Forms(WithTraces):
         self.assertAlmostEqual(balance["imbalance"], 2)
         self.assertIn("imbalance 2.00: rank 2 peaks at 256 MiB", self.text(*traces))
 
+    def test_a_fault_of_all_ranks_is_told_once(self) -> None:
+        traces = [write_run(self.folder / f"{rank}", [solver(leak_mib=4)], rank=rank) for rank in range(3)]
+        self.assertEqual(
+            re.findall(r"leak: .*\[(.*)]", self.text(*traces)), ["rank 0, cuda:0, and in 2 more places"]
+        )
+        self.assertEqual(len(self.json(*traces)["findings"]), 3)
+
     def test_a_terminal_finds_nothing_to_obey(self) -> None:
         trace = hostile_run(self.folder / "a\x1b[2J.trace")
         for options in ([], ["--json"], ["--compare", self.healthy], ["--fail-on", "any"]):

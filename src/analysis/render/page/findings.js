@@ -24,6 +24,26 @@ function hasSeenNothing(report) {
   return report.allocations === 0 && report.findings.some((finding) => finding.kind === "nothing_seen");
 }
 
+/**
+ * Ranks mostly have the same faults. A group has one kind and site, in different processes or devices.
+ * @param {Finding[]} findings
+ */
+function groupsOf(findings) {
+  /** @type {Finding[][]} */
+  const groups = [];
+  for (const finding of findings) {
+    const isElsewhereAlike = (/** @type {Finding} */ other) =>
+      other.kind === finding.kind &&
+      other.alarm === finding.alarm &&
+      other.site === finding.site &&
+      (other.process !== finding.process || other.device !== finding.device);
+    const group = groups.find((members) => members.every(isElsewhereAlike));
+    if (group) group.push(finding);
+    else groups.push([finding]);
+  }
+  return groups;
+}
+
 /** @param {Frame} frame */
 function placeOf(frame) {
   return frame.file ? `${frame.file}${frame.line ? `:${frame.line}` : ""}` : fileName(frame.module);
@@ -31,7 +51,7 @@ function placeOf(frame) {
 
 /** @param {Report} report */
 function overview(report) {
-  const alarmCount = report.findings.filter((finding) => finding.alarm).length;
+  const alarmCount = groupsOf(report.findings).filter(([finding]) => finding.alarm).length;
   const [tone, sign, verdict] = hasSeenNothing(report)
     ? ["unknown", "?", "Nothing was seen"]
     : alarmCount > 0
@@ -75,12 +95,15 @@ function stackView(stack) {
   ]);
 }
 
-/** @param {Finding[]} alike The same kind and site in different processes. @param {boolean} namesProcess
+/** @param {Finding[]} alike @param {boolean} namesProcess
  * @param {(finding: Finding) => (() => void) | null} reveal */
 function findingCard(alike, namesProcess, reveal) {
   const [finding] = alike;
-  const place = [namesProcess && finding.process, finding.device].filter(Boolean).join(", ");
-  const others = alike.slice(1).map((other) => `${other.process} (${formatSize(other.bytes)})`);
+  const whereIs = (/** @type {Finding} */ one) =>
+    [namesProcess && one.process, one.device].filter(Boolean).join(", ");
+  const place = whereIs(finding);
+  const others = alike.slice(1, 17).map((other) => `${whereIs(other)} (${formatSize(other.bytes)})`);
+  if (alike.length > 17) others.push(`${formatCount(alike.length - 17)} more`);
   const show = reveal(finding);
   return element(
     "article",
@@ -104,7 +127,7 @@ function findingCard(alike, namesProcess, reveal) {
         ],
         ["Evidence", finding.evidence],
         ["Remedy", finding.remedy && element("span", "remedy", [finding.remedy])],
-        ["Also in", others.join(", ")],
+        ["Also in", others.join("; ")],
       ]),
       finding.stack.length > 0 && stackView(finding.stack),
     ],
@@ -113,25 +136,12 @@ function findingCard(alike, namesProcess, reveal) {
 
 /** @param {Report} report @param {(finding: Finding) => (() => void) | null} reveal */
 function findingsSection(report, reveal) {
-  /** @type {Finding[][]} */
-  const groups = [];
-  for (const finding of report.findings) {
-    const group = groups.find(
-      ([first]) =>
-        first.kind === finding.kind &&
-        first.site === finding.site &&
-        first.alarm === finding.alarm &&
-        first.process !== finding.process,
-    );
-    if (group) group.push(finding);
-    else groups.push([finding]);
-  }
   const notices = report.processes.flatMap((process) =>
     process.notices.map((notice) => (report.processes.length > 1 ? `${process.name}: ${notice}` : notice)),
   );
   const remarks = [...report.warnings, ...notices];
   return element("section", { id: "findings", "aria-label": "Findings" }, [
-    ...groups.map((group) => findingCard(group, report.processes.length > 1, reveal)),
+    ...groupsOf(report.findings).map((group) => findingCard(group, report.processes.length > 1, reveal)),
     remarks.length > 0 &&
       element(
         "ul",

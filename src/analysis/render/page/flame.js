@@ -4,6 +4,7 @@
  * @typedef {object} FlameNode
  * @property {string} name
  * @property {string} place
+ * @property {number} line
  * @property {"own" | "python" | "library" | "none"} origin
  * @property {number} bytes
  * @property {FlameNode | null} parent
@@ -132,7 +133,11 @@ class FlameGraph {
   addBox(node, row, left, width) {
     const size = formatSize(node.bytes);
     const box = button(
-      [element("span", "name", [node.name]), element("span", "size", [size])],
+      [
+        element("span", "name", [node.name]),
+        node.line > 0 && element("span", "line", [`line ${node.line}`]),
+        element("span", "size", [size]),
+      ],
       () => this.zoom(node),
       {
         class: `box ${node.origin}${this.isMatch(node) ? " match" : ""}`,

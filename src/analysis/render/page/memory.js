@@ -44,6 +44,18 @@ function makeTimeline(process, device, charts) {
   return new Timeline(panels, marks, { from, to });
 }
 
+/**
+ * The frames that lead to main are the same for all memory, and tell nothing.
+ * @param {FlameNode} root
+ */
+function dropStartUp(root) {
+  let last = root;
+  while (last.children.length === 1 && last.children[0].origin === "library") [last] = last.children;
+  if (!last.children.some((child) => child.origin === "own")) return;
+  root.children = last.children;
+  for (const child of root.children) child.parent = root;
+}
+
 /** @param {PackedTree} packed @param {string[]} strings */
 function unpackTree(packed, strings) {
   /** @type {FlameNode[]} */
@@ -60,10 +72,11 @@ function unpackTree(packed, strings) {
     const parent = index === 0 ? null : nodes[above];
     const origin =
       !frame.file && !frame.module ? "none" : frame.own ? "own" : frame.module ? "library" : "python";
-    nodes.push({ name: frame.function, place: placeOf(frame), origin, bytes, parent, children: [] });
+    nodes.push({ name: frame.function, place: placeOf(frame), line, origin, bytes, parent, children: [] });
     parent?.children.push(nodes[nodes.length - 1]);
   }
   for (const node of nodes) node.children.sort((a, b) => b.bytes - a.bytes);
+  if (nodes.length > 0) dropStartUp(nodes[0]);
   return nodes[0];
 }
 
@@ -103,8 +116,10 @@ function holdersSection(device) {
         `${formatSize(bytes)} was live${time > 0 ? ` after ${formatDuration(time)}` : ""}.${remark}`,
       ]),
       root && root.children.length > 0 && new FlameGraph(root).node,
-      root?.children.length === 0 &&
-        emptyState("This trace has no call stacks. “plimsoll run” records them."),
+      root?.children.every((child) => child.origin === "none") &&
+        emptyState(
+          "This trace has no call stacks, so labels or sizes stand for places. “plimsoll run” records stacks.",
+        ),
       sites.some((site) => site.site) && element("div", "card", [sitesTable(sites, bytes)]),
     ]);
   };
@@ -125,7 +140,7 @@ function partsCard(device) {
       return part.bytes > 0 && piece;
     }),
   );
-  const source = device.parts_total_is_drivers ? "as the driver counts it" : "that the trace accounts for";
+  const source = device.parts_total_is_drivers ? "as the driver counts it" : "as far as the trace shows";
   return element("div", "card", [
     element("h3", {}, [`${formatSize(device.parts_total_bytes)} at the peak, ${source}`]),
     bar,

@@ -24,7 +24,7 @@ function roundStep(least) {
 class Plot {
   static left = 62;
   static right = 10;
-  static titleHeight = 34;
+  static titleHeight = 40;
   static axisHeight = 26;
 
   /** @param {Panel[]} panels @param {Mark[]} marks */
@@ -71,7 +71,7 @@ class Plot {
     this.context.textBaseline = "middle";
     let top = 0;
     for (const panel of this.panels) {
-      this.write(panel.title, 0, top + 14, "left", "text");
+      this.write(panel.title, 0, top + 22, "left", "text");
       this.drawPanel(panel, top + Plot.titleHeight);
       top += Plot.titleHeight + panel.height;
     }
@@ -168,7 +168,7 @@ class Plot {
   /** @param {number} top */
   drawTimeAxis(top) {
     const { from, to } = this.span;
-    const labelWidth = this.context.measureText(formatMoment(to, (to - from) / 10, to)).width + 36;
+    const labelWidth = this.context.measureText(formatMoment(to, (to - from) / 10, to)).width + 28;
     const step = roundStep((to - from) / Math.max(2, this.width / labelWidth));
     for (let index = Math.ceil(from / step); index * step <= to; ++index) {
       const x = this.xOf(index * step);
@@ -188,10 +188,10 @@ class Plot {
       if (mark.time < this.span.from || mark.time > this.span.to) continue;
       const x = this.xOf(mark.time);
       const colour = mark.isAlarm ? "alarm" : "muted";
-      this.line([x, Plot.titleHeight - 10], [x, Plot.titleHeight + this.panels[0].height], colour, [2, 3]);
+      this.line([x, Plot.titleHeight - 8], [x, Plot.titleHeight + this.panels[0].height], colour, [2, 3]);
       if (x < taken[0] || taken.some((other) => Math.abs(other - x) < 50)) continue;
       taken.push(x);
-      this.write(mark.name, x, 14, x > Plot.left + this.width - 20 ? "right" : "center", colour);
+      this.write(mark.name, x, 22, x > Plot.left + this.width - 20 ? "right" : "center", colour);
     }
   }
 }

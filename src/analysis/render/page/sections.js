@@ -96,6 +96,7 @@ function environmentSection(report) {
   const values = new Map();
   const devices = report.processes
     .flatMap((process) => process.devices)
+    .filter((device) => device.product || device.total_bytes > 0)
     .map((device) => ({
       name: "device",
       value: [device.name, device.product, device.total_bytes && formatSize(device.total_bytes)]
@@ -117,7 +118,7 @@ function environmentSection(report) {
         values.size === 0 && element("p", "muted", ["This trace names no device or version."]),
         definitions(
           [...values].map(([name, all]) => [
-            capitalised(name),
+            name.includes(":") ? name : capitalised(name),
             element(
               "div",
               {},
