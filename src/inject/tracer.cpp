@@ -151,6 +151,10 @@ Call::~Call() {
   if (is_outermost_) is_in_call = false;
 }
 
+OutsideCall::OutsideCall() noexcept : was_in_call_{std::exchange(is_in_call, false)} {}
+
+OutsideCall::~OutsideCall() { is_in_call = was_in_call_; }
+
 void record(Event event) noexcept {
   with_journal([&](Journal& journal) { journal.write(event); });
 }

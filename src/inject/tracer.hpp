@@ -35,6 +35,18 @@ class Call {
   bool is_outermost_;
 };
 
+/// Suspends the thread's Call, so that the hooks see what is called meanwhile.
+class OutsideCall {
+ public:
+  OutsideCall() noexcept;
+  OutsideCall(const OutsideCall&) = delete;
+  OutsideCall& operator=(const OutsideCall&) = delete;
+  ~OutsideCall();
+
+ private:
+  bool was_in_call_;
+};
+
 /// Whether the thread is in Plimsoll's heap, which is taking or returning its own pages. A program that links
 /// Plimsoll is recorded by its blocks, so such a call must not be recorded as well.
 bool is_heap_calling() noexcept;

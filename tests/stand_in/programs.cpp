@@ -121,7 +121,18 @@ cu::Result cuDevicePrimaryCtxRelease_v2(cu::Device device) {
   });
 }
 
-cu::Result cuDevicePrimaryCtxReset_v2(cu::Device device) { return cuStandInReset(device); }
+cu::Result cuDevicePrimaryCtxReset_v2(cu::Device device) {
+  // Plain allocations end with the context, and mapped pages do not.
+  entry([&] {
+    Context& context = context_of(device);
+    std::erase_if(state().regions, [&](const auto& region) {
+      const bool ends = region.second.owner == &context && region.second.kind == Region::Kind::chunk;
+      if (ends) context.gpu.free_chunk(region.first);
+      return ends;
+    });
+  });
+  return cuStandInReset(device);
+}
 
 cu::Result cuModuleUnload(cu::Handle module) {
   return entry([&] { require(state().modules.erase(module) == 1); });

@@ -54,8 +54,9 @@ detail::RunHeap* open_heap(int ordinal) {
   detail::RunHeap* heap =
       open != nullptr ? open(PLIMSOLL_VERSION, ("cuda:" + std::to_string(ordinal)).c_str()) : nullptr;
   if (heap == nullptr) {
-    detail::warn("this release's heap is not to be had, so the driver allocates: the budget holds, but nothing "
-                 "overflows");
+    detail::warn(
+        "this release's heap is not to be had, so the driver allocates: the budget holds, but nothing "
+        "overflows");
   }
   return heap;
 }
@@ -114,10 +115,11 @@ void Allowance::meet_other_heaps() {
   detail::RunHeap* own = heap_;
   for (detail::RunHeap* other : others) {
     if (own == nullptr || (own->admit(*other) && other->admit(*own))) continue;
-    notify_once(Event::Notice::heap_differs,
-                "two devices cannot reach each other's memory, so a plain copy between them may fail: if it does, "
-                "add --legacy-ipc",
-                true);
+    notify_once(
+        Event::Notice::heap_differs,
+        "two devices cannot reach each other's memory, so a plain copy between them may fail: if it does, "
+        "add --legacy-ipc",
+        true);
   }
 }
 
@@ -140,7 +142,9 @@ Charge Allowance::charge_host(std::size_t bytes) {
 }
 
 Charge Allowance::charge_heap_page(std::size_t bytes) {
-  return heap_keeps_budget_ ? granted() : take_from(ledger_, bytes);
+  if (heap_keeps_budget_) return granted();
+  has_counted_heap_ = true;
+  return take_from(ledger_, bytes);
 }
 
 Charge Allowance::charge_anyone(std::size_t bytes, bool is_on_host) {
@@ -212,8 +216,8 @@ bool Allowance::collect(Patience patience) {
     const Leaving oldest = leaving_.front();
     const Unnoticed quiet{tracker().vendor};
     // A block that was freed during a capture has missed its wait, and gets it at the first chance.
-    const bool must_wait = patience == Patience::all ||
-                           (patience == Patience::some && leaving_bytes_ > most_leaving_bytes);
+    const bool must_wait =
+        patience == Patience::all || (patience == Patience::some && leaving_bytes_ > most_leaving_bytes);
     if (oldest.event == nullptr ? tracker().has_capture()
                                 : !must_wait && real::event_query(oldest.event) == cu::not_ready) {
       break;
@@ -238,9 +242,12 @@ void Allowance::take_back(const Leaving& leaving) {
 }
 
 bool Allowance::trim() {
-  detail::RunHeap* own = was_reset_ ? nullptr : heap_.load();
-  if (own != nullptr) own->trim();
-  return own != nullptr;
+  detail::RunHeap* own = heap_ != nullptr || has_counted_heap_ ? heap() : nullptr;
+  if (own == nullptr) return false;
+  // The hooks may have counted those pages, and must see them go.
+  const OutsideCall seen;
+  own->trim();
+  return true;
 }
 
 void Allowance::settle() { collect(Patience::all); }

@@ -83,6 +83,8 @@ class Allowance {
   Ledger& ledger_;
   std::atomic<bool> heap_keeps_budget_;
   std::atomic<bool> was_reset_{false};
+  /// The ledger has pages of a heap that the program links.
+  std::atomic<bool> has_counted_heap_{false};
   std::once_flag has_opened_;
   std::atomic<detail::RunHeap*> heap_{nullptr};
 

@@ -7,8 +7,8 @@
 namespace plimsoll::inject::cuda {
 namespace {
 
-/// Any call that frees linear device memory takes all of it. Handles and registered memory are apart, as they may
-/// have the same number as other memory.
+/// Any call that frees linear device memory takes all of it. Handles and registered memory are apart, as they
+/// may have the same number as other memory.
 using HoldingKey = std::pair<Event::Source, Address>;
 
 HoldingKey key_of(Address address, Event::Source source) {
@@ -55,8 +55,10 @@ void Holding::record_allocation() const {
 
 void Holding::record_free() const {
   if (!is_recorded) return;
-  record_here(
-      {.kind = Event::Kind::free, .device = allowance->device().number, .stream = stream, .address = address});
+  record_here({.kind = Event::Kind::free,
+               .device = allowance->device().number,
+               .stream = stream,
+               .address = address});
 }
 
 Status Holding::refuse(Event::Refuser refuser) const {
@@ -87,7 +89,8 @@ Status Holding::take_from_driver(const std::function<Status()>& call, Event::Ref
 
 bool Holding::take_from_heap(bool on_host) {
   address = allowance->allocate(bytes, on_host).address;
-  if (address == 0 && !on_host && pools::give_way(*allowance)) address = allowance->allocate(bytes, false).address;
+  if (address == 0 && !on_host && pools::give_way(*allowance))
+    address = allowance->allocate(bytes, false).address;
   is_redirected = address != 0;
   is_on_host = is_redirected && on_host;
   return is_redirected;
@@ -114,7 +117,8 @@ std::vector<Holding> holdings::remove_all(cu::Handle context, bool only_redirect
   std::vector<Holding> removed;
   std::unique_lock lock{holding_table().mutex};
   std::erase_if(holding_table().entries, [&](const auto& entry) {
-    const bool is_wanted = entry.second.context == context && (entry.second.is_redirected || !only_redirected);
+    const bool is_wanted =
+        entry.second.context == context && (entry.second.is_redirected || !only_redirected);
     if (is_wanted) removed.push_back(entry.second);
     return is_wanted;
   });
@@ -123,14 +127,14 @@ std::vector<Holding> holdings::remove_all(cu::Handle context, bool only_redirect
   return removed;
 }
 
-std::optional<detail::Range> holdings::redirected_block(Address address) {
+std::optional<Holding> holdings::redirected_block(Address address) {
   const std::lock_guard lock{holding_table().mutex};
   const auto& entries = holding_table().entries;
   const auto above = entries.upper_bound(key_of(address, Event::Source::plain));
   if (above == entries.begin()) return std::nullopt;
   const Holding& holding = std::prev(above)->second;
-  const detail::Range range{holding.address, holding.bytes};
-  return holding.is_redirected && range.contains(address) ? std::optional{range} : std::nullopt;
+  const bool is_inside = address - holding.address < holding.bytes;
+  return holding.is_redirected && is_inside ? std::optional{holding} : std::nullopt;
 }
 
 }  // namespace plimsoll::inject::cuda

@@ -38,8 +38,8 @@ struct Holding {
   /// Returns CUDA's own error.
   [[nodiscard]] Status refuse(Event::Refuser refuser) const;
 
-  /// Charges the budget and makes the call. If either fails for want of memory, caches give way and it tries once
-  /// more. `refuser` says who refused.
+  /// Charges the budget and makes the call. If either fails for want of memory, caches give way and it tries
+  /// once more. `refuser` says who refused.
   Status take_from_driver(const std::function<Status()>& call, Event::Refuser& refuser);
   /// Has the heap serve it. False for a refusal.
   bool take_from_heap(bool on_host);
@@ -54,7 +54,7 @@ void add(Holding holding);
 std::optional<Holding> remove(Address address, Event::Source source, std::uint64_t stream = 0);
 std::vector<Holding> remove_all(cu::Handle context, bool only_redirected);
 /// The heap's block that an address lies in.
-std::optional<detail::Range> redirected_block(Address address);
+std::optional<Holding> redirected_block(Address address);
 
 }  // namespace holdings
 }  // namespace plimsoll::inject::cuda

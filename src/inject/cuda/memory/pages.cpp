@@ -1,8 +1,9 @@
-// Physical pages that the program maps itself. They last until the last handle and the last mapping have gone.
+// Physical pages that the program maps itself. They last until the last handle and the last mapping have
+// gone.
+
+#include "inject/cuda/memory/pages.hpp"
 
 #include <map>
-
-#include "inject/cuda/memory/holdings.hpp"
 
 namespace plimsoll::inject::cuda {
 namespace {
@@ -19,6 +20,14 @@ struct PageTable {
 PageTable& page_table() {
   static auto* const table = new PageTable;
   return *table;
+}
+
+/// Needs the table's mutex.
+SharedPage mapped_page(Address address) {
+  const auto above = page_table().by_address.upper_bound(address);
+  if (above == page_table().by_address.begin()) return nullptr;
+  const auto& [start, page] = *std::prev(above);
+  return address - start < page->bytes ? page : nullptr;
 }
 
 Status create_on_host(Holding& holding, std::uint64_t* made, cu::AllocationProperties properties) {
@@ -78,10 +87,8 @@ Status release_page(const Next& next, std::uint64_t handle) {
 Status retain_page(const Next& next, std::uint64_t* made, void* place) {
   const Status status = next();
   const std::lock_guard lock{page_table().mutex};
-  const auto above = page_table().by_address.upper_bound(detail::address_of(place));
-  if (status != cu::success || above == page_table().by_address.begin()) return status;
-  const auto& [address, page] = *std::prev(above);
-  if (detail::address_of(place) - address < page->bytes) page_table().by_handle.emplace(*made, page);
+  const SharedPage page = mapped_page(detail::address_of(place));
+  if (status == cu::success && page) page_table().by_handle.emplace(*made, page);
   return status;
 }
 
@@ -114,6 +121,12 @@ Status unmap_pages(const Next& next, cu::Pointer address, std::size_t bytes) {
 }
 
 }  // namespace
+
+std::optional<Holding> page_at(Address address) {
+  const std::lock_guard lock{page_table().mutex};
+  const SharedPage page = mapped_page(address);
+  return page ? std::optional{*page} : std::nullopt;
+}
 
 PLIMSOLL_CUDA_HOOK(cuMemCreate, , 10020, create_page);
 PLIMSOLL_CUDA_HOOK(cuMemRelease, , 10020, release_page);

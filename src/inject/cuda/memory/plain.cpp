@@ -1,10 +1,6 @@
-// cuMemAlloc and its kin, host memory, and the questions that a program asks about them.
-
-#include <cstring>
-#include <span>
+// cuMemAlloc and its kin, and host memory.
 
 #include "inject/cuda/memory/holdings.hpp"
-#include "inject/cuda/memory/pools.hpp"
 
 namespace plimsoll::inject::cuda {
 namespace {
@@ -20,7 +16,8 @@ Status allocate_plain(const Next& next, cu::Pointer* made, std::size_t bytes,
   Event::Refuser refuser = Event::Refuser::budget;
   if (holding->is_recorded && holding->allowance->redirects()) {
     holding->take_from_heap(false);
-  } else if (const Status status = holding->take_from_driver(std::cref(next), refuser); status == cu::success) {
+  } else if (const Status status = holding->take_from_driver(std::cref(next), refuser);
+             status == cu::success) {
     holding->address = *made;
     if (after_call) after_call(*holding);
   } else if (status != cu::out_of_memory) {
@@ -39,7 +36,8 @@ Status allocate_pitched(const Next& next, cu::Pointer* made, std::size_t* pitch,
   std::size_t used_pitch = detail::round_up(row_bytes, pitch_unit_bytes);
   std::size_t bytes = 0;
   const bool is_sound = element_bytes == 4 || element_bytes == 8 || element_bytes == 16;
-  if (!is_sound || pitch == nullptr || __builtin_mul_overflow(used_pitch, rows, &bytes) || bytes == 0) return next();
+  if (!is_sound || pitch == nullptr || __builtin_mul_overflow(used_pitch, rows, &bytes) || bytes == 0)
+    return next();
   const Status status = allocate_plain(next, made, bytes, [&](Holding& holding) {
     used_pitch = *pitch;
     holding.bytes = used_pitch * rows;
@@ -68,7 +66,8 @@ Status allocate_managed(const Next& next, cu::Pointer* made, std::size_t bytes, 
 
 Status free_plain(const Next& next, cu::Pointer address) {
   const auto holding = holdings::remove(address, Event::Source::plain);
-  return holding && holding->is_redirected ? holding->allowance->free(holding->block(), holding->context) : next();
+  return holding && holding->is_redirected ? holding->allowance->free(holding->block(), holding->context)
+                                           : next();
 }
 
 Status take_host_memory(const Next& next, void* const* place, std::size_t bytes, Event::Source source) {
@@ -91,54 +90,6 @@ Status return_host_memory(const Next& next, void* pointer) {
   return next();
 }
 
-Status answer_free_memory(const Next& next, std::size_t* free_bytes, std::size_t* total_bytes) {
-  const Status status = next();
-  const auto device = status == cu::success && !is_heap_calling() ? tracker().current_device() : std::nullopt;
-  if (!device) return status;
-  Allowance& allowance = Allowance::of(*device);
-  const auto budget_bytes = allowance.budget_bytes();
-  if (!budget_bytes) return status;
-  pools::recount(allowance);
-  // The heap's own figure has the card's in it, and its free pages too.
-  if (free_bytes != nullptr) *free_bytes = std::min(allowance.free_bytes(), allowance.redirects() ? SIZE_MAX : *free_bytes);
-  if (total_bytes != nullptr) *total_bytes = std::min(*total_bytes, *budget_bytes);
-  return status;
-}
-
-Status answer_range(const Next& next, cu::Pointer* start, std::size_t* bytes, cu::Pointer address) {
-  const auto block = holdings::redirected_block(address);
-  if (!block) return next();
-  if (start != nullptr) *start = block->address;
-  if (bytes != nullptr) *bytes = block->bytes;
-  return cu::success;
-}
-
-/// The driver would describe the heap's whole range of addresses.
-Status answer_attributes(const Next& next, unsigned count, const int* which, void* const* answers,
-                         cu::Pointer address) {
-  const Status status = next();
-  for (unsigned index = 0; status == cu::success && index < count; ++index) {
-    if (which[index] != cu::pointer_range_start && which[index] != cu::pointer_range_size) continue;
-    if (const auto block = holdings::redirected_block(address)) {
-      const std::uint64_t answer = which[index] == cu::pointer_range_start ? block->address : block->bytes;
-      std::memcpy(answers[index], &answer, sizeof answer);
-    }
-  }
-  return status;
-}
-
-Status export_plain(const Next& next, cu::IpcHandle* /*made*/, cu::Pointer address) {
-  if (holdings::redirected_block(address)) {
-    notify_once(Event::Notice::heap_differs,
-                run_settings().keeps_legacy_ipc
-                    ? "the program wants to share memory that has overflowed, which CUDA refuses: raise the budget"
-                    : "the program wants to share the heap's memory through cuIpcGetMemHandle, which CUDA refuses: "
-                      "add --legacy-ipc",
-                true);
-  }
-  return next();
-}
-
 }  // namespace
 
 PLIMSOLL_CUDA_HOOK(cuMemAlloc, _v2, 3020, [](const Next& next, cu::Pointer* made, std::size_t bytes) {
@@ -155,20 +106,10 @@ PLIMSOLL_CUDA_HOOK(cuMemHostAlloc, , 2020, [](const Next& next, void** made, std
   return take_host_memory(next, made, bytes, Event::Source::plain);
 });
 PLIMSOLL_CUDA_HOOK(cuMemFreeHost, , 2000, return_host_memory<Event::Source::plain>);
-PLIMSOLL_CUDA_HOOK(cuMemHostRegister, _v2, 6050, [](const Next& next, void* pointer, std::size_t bytes, unsigned) {
-  return take_host_memory(next, &pointer, bytes, Event::Source::registered);
-});
-PLIMSOLL_CUDA_HOOK(cuMemHostUnregister, , 4000, return_host_memory<Event::Source::registered>);
-
-PLIMSOLL_CUDA_HOOK(cuMemGetInfo, _v2, 3020, answer_free_memory);
-PLIMSOLL_CUDA_HOOK(cuMemGetAddressRange, _v2, 3020, answer_range);
-PLIMSOLL_CUDA_HOOK(cuPointerGetAttribute, , 4000, [](const Next& next, void* answer, int which, cu::Pointer address) {
-  return answer_attributes(next, 1, &which, &answer, address);
-});
-PLIMSOLL_CUDA_HOOK(cuPointerGetAttributes, , 7000,
-                   [](const Next& next, unsigned count, int* which, void** answers, cu::Pointer address) {
-                     return answer_attributes(next, count, which, answers, address);
+PLIMSOLL_CUDA_HOOK(cuMemHostRegister, _v2, 6050,
+                   [](const Next& next, void* pointer, std::size_t bytes, unsigned) {
+                     return take_host_memory(next, &pointer, bytes, Event::Source::registered);
                    });
-PLIMSOLL_CUDA_HOOK(cuIpcGetMemHandle, , 4010, export_plain);
+PLIMSOLL_CUDA_HOOK(cuMemHostUnregister, , 4000, return_host_memory<Event::Source::registered>);
 
 }  // namespace plimsoll::inject::cuda
