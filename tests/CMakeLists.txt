@@ -50,7 +50,7 @@ add_dependencies(plimsoll_tests plimsoll_cli test_program cuda_stand_in)
 # These have one thread at work, or repeat another rig's threads, and would take ThreadSanitizer minutes.
 set(unthreaded "")
 if(PLIMSOLL_SANITIZE MATCHES thread)
-  set(unthreaded :*Promises.*:*Faults.*:*RecordedWorkloads.*:BinaryTrace.*:Packing.*:*TenThousand*:*Sweeps.*)
+  set(unthreaded :*Promises.*:*Faults.*:*RecordedWorkloads.*:BinaryTrace.*:RunTrace.*:Packing.*:*TenThousand*:*Sweeps.*)
   string(APPEND unthreaded :*DeepQueues.*:*FaultyBufferModel.*)
   foreach(rig manual* cuda_plain hip)
     string(APPEND unthreaded :*Copies.*/${rig}:*Buffer*/${rig}:*Spills.*/${rig})

@@ -1,10 +1,12 @@
 #include <zlib.h>
 
+#include <map>
 #include <random>
 
 #include "support/process.hpp"
 #include "support/rig.hpp"
 #include "trace/reader.hpp"
+#include "trace/run_writer.hpp"
 #include "trace/writer.hpp"
 
 namespace plimsoll::test {
@@ -133,6 +135,68 @@ TEST_F(BinaryTrace, ALaterVersionIsRefusedByName) {
 TEST_F(BinaryTrace, ASecondWriterTakesAnotherName) {
   const detail::TraceWriter first{scratch_.path("shared")};
   EXPECT_NE(detail::TraceWriter{first.path()}.path(), first.path());
+}
+
+/// Three processes take turns at random.
+class RunTrace : public BinaryTrace {
+ protected:
+  static constexpr std::size_t process_count = 3;
+
+  std::string bytes_of_run(std::size_t count) {
+    std::vector<detail::RunWriter> writers;
+    writers.push_back(detail::RunWriter::create(path_));
+    while (writers.size() < process_count) writers.push_back(detail::RunWriter::join(path_));
+    for (Event& event : random_events(count)) {
+      const std::size_t writer = event.bytes % process_count;
+      event.stack = event.address;
+      event.text.resize(event.thread % 50 == 1 ? 4096 : event.text.size(), 'x');
+      writers[writer].write(event);
+      written_.at(writer).push_back(event);
+    }
+    written_[0].push_back({.kind = Event::Kind::exit});
+    writers[0].write(written_[0].back());
+    return read_file(path_);
+  }
+
+  /// Writers join in the order of their numbers.
+  static std::vector<std::vector<Event>> by_process(const Read& read) {
+    std::map<std::uint64_t, std::vector<Event>> found;
+    for (Event event : read.events) found[std::exchange(event.process, 0)].push_back(event);
+    std::vector<std::vector<Event>> lists;
+    for (auto& [process, events] : found) lists.push_back(std::move(events));
+    return lists;
+  }
+
+  std::string path_ = scratch_.path("run");
+  std::vector<std::vector<Event>> written_{process_count};
+};
+
+TEST_F(RunTrace, EachProcessGetsItsEventsBackInOrder) {
+  const Read read = read_bytes(bytes_of_run(5000));
+  EXPECT_FALSE(read.is_cut_off);
+  EXPECT_EQ(by_process(read), written_);
+}
+
+TEST_F(RunTrace, ACutGivesTheWholeRecordsBeforeIt) {
+  const std::string bytes = bytes_of_run(300);
+  const Read whole = read_bytes(bytes);
+  for (std::size_t size = 17; size < bytes.size(); size += 331) {
+    const Read read = read_bytes(bytes.substr(0, size));
+    ASSERT_LE(read.events.size(), whole.events.size());
+    ASSERT_TRUE(std::equal(read.events.begin(), read.events.end(), whole.events.begin())) << size;
+    ASSERT_TRUE(read.is_cut_off || size % 4096 == 0) << size;
+  }
+}
+
+TEST_F(RunTrace, APartThatAKilledWriterNeverBeganIsSkipped) {
+  const std::string bytes = bytes_of_run(300);
+  EXPECT_EQ(by_process(read_bytes(bytes.substr(0, 4096) + std::string(8192, '\0') + bytes.substr(4096))), written_);
+}
+
+TEST_F(RunTrace, ALostStartOfAPartIsDamage) {
+  std::string bytes = bytes_of_run(300);
+  bytes[8192] = 0;
+  EXPECT_THAT([&] { read_bytes(bytes); }, throws_error(ErrorCode::bad_file, "damaged"));
 }
 
 /// Written by `test_program record` with format version 1. Every later release must read it whole.
