@@ -12,6 +12,11 @@ plimsoll_benchmark(plain_fit)
 plimsoll_benchmark(heap_scaling)
 plimsoll_benchmark(planner)
 
+foreach(petsc IN LISTS plimsoll_petscs)
+  add_executable(bench_petsc_${petsc} petsc.c)
+  target_link_libraries(bench_petsc_${petsc} PRIVATE plimsoll petsc_${petsc})
+endforeach()
+
 find_package(Eigen3 3.4 CONFIG QUIET)
 find_package(OpenMP QUIET COMPONENTS CXX)
 if(Eigen3_FOUND AND OpenMP_CXX_FOUND)

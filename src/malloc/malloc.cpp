@@ -7,7 +7,7 @@
 
 #include "base/error.hpp"
 #include "base/scope_exit.hpp"
-#include "base/spin_lock.hpp"
+#include "malloc/biased_lock.hpp"
 #include "malloc/slab_map.hpp"
 
 namespace plimsoll::detail::malloc_heap {
@@ -25,7 +25,7 @@ struct Tables {
 };
 
 /// No heap is called under it. It is held across fork, so that a child can go on with its parent's objects.
-constinit SpinLock table_lock;
+constinit BiasedLock table_lock;
 /// Never destroyed, and null until the first allocation.
 std::atomic<Tables*> known_tables{nullptr};
 std::atomic<MallocSpace*> process_space{nullptr};
@@ -82,12 +82,8 @@ Address take_from(MallocSpace& space, MallocSpace::Shelf& shelf) noexcept {
 }
 
 [[gnu::noinline]] Address take_large(MallocSpace& space, std::size_t bytes, const char* label) {
-  // Neighbours whose size is a multiple of a page would compete for the same few sets of the host's caches.
-  const bool is_staggered =
-      space.kind == MallocKind::host && space.largest_object_bytes != 0 && bytes % 4096 == 0;
   auto& blocks = tables().blocks;
-  const Address address = space.take_block(bytes + (is_staggered ? granule_bytes : 0), granule_bytes,
-                                           label != nullptr ? label : "malloc");
+  const Address address = space.take_block(bytes, granule_bytes, label != nullptr ? label : "malloc");
   ScopeExit undo{[&] { attempt([&] { space.return_block(address); }); }};
   const std::lock_guard lock{table_lock};
   blocks[address] = {&space, bytes};
@@ -120,7 +116,7 @@ void check_live(const Slab& slab, Address address) {
 }
 
 /// Keeps `emptied` as the spare of its class or gives it back. With a space's last object all its slabs go.
-[[gnu::noinline]] void tidy_up(Slab& emptied, std::unique_lock<SpinLock>& lock) {
+[[gnu::noinline]] void tidy_up(Slab& emptied, std::unique_lock<BiasedLock>& lock) {
   MallocSpace& space = emptied.space();
   std::array<std::unique_ptr<Slab>, Slab::class_count + 1> leaving;
   const auto remove = [](MallocSpace::Shelf& shelf, Slab& slab) {
@@ -140,7 +136,7 @@ void check_live(const Slab& slab, Address address) {
   }
 }
 
-[[gnu::noinline]] bool free_large(Tables& all, Address address, std::unique_lock<SpinLock>& lock) {
+[[gnu::noinline]] bool free_large(Tables& all, Address address, std::unique_lock<BiasedLock>& lock) {
   const auto block = all.blocks.extract(address);
   lock.unlock();
   if (block) block.mapped().space->return_block(address);

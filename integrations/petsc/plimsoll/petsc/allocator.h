@@ -21,20 +21,24 @@ static inline PetscErrorCode plimsoll_petsc_raise_(plimsoll_status status, int l
 static inline size_t plimsoll_petsc_round_(size_t bytes, size_t unit) {
   return bytes > SIZE_MAX - unit ? bytes : (bytes + unit - 1) / unit * unit;
 }
-static inline size_t plimsoll_petsc_aligned_(size_t bytes) {
+
+/* VecMDot takes arrays that are at most 64 scalars apart for one matrix, and then rounds differently. The gap
+ * keeps that from happening by chance, and arrays of equal size out of each other's sets in the caches. */
+static inline size_t plimsoll_petsc_padded_(size_t bytes) {
+  if (bytes >= 4096 && bytes < SIZE_MAX / 2) bytes += 65 * sizeof(PetscScalar);
   return PETSC_MEMALIGN > 16 ? plimsoll_petsc_round_(bytes, PETSC_MEMALIGN) : bytes;
 }
 
 static inline PetscErrorCode plimsoll_petsc_malloc_(size_t bytes, PetscBool clear, int line,
                                                     const char function[], const char file[],
                                                     void** pointer) {
-  return plimsoll_petsc_raise_(plimsoll_malloc(plimsoll_petsc_aligned_(bytes), (int)clear, function, pointer),
+  return plimsoll_petsc_raise_(plimsoll_malloc(plimsoll_petsc_padded_(bytes), (int)clear, function, pointer),
                                line, function, file);
 }
 
 static inline PetscErrorCode plimsoll_petsc_realloc_(size_t bytes, int line, const char function[],
                                                      const char file[], void** pointer) {
-  return plimsoll_petsc_raise_(plimsoll_realloc(plimsoll_petsc_aligned_(bytes), function, pointer), line,
+  return plimsoll_petsc_raise_(plimsoll_realloc(plimsoll_petsc_padded_(bytes), function, pointer), line,
                                function, file);
 }
 

@@ -1,0 +1,89 @@
+function(plimsoll_c_program name source)
+  add_executable(${name} ${source})
+  target_include_directories(${name} PRIVATE ..)
+  target_link_libraries(${name} PRIVATE plimsoll m ${ARGN})
+  target_compile_definitions(${name} PRIVATE _DEFAULT_SOURCE)
+  target_compile_options(${name} PRIVATE -O0)
+  set_target_properties(${name} PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
+endfunction()
+
+# plimsoll_case(<name> [STAND_IN] COMMAND <command>... [ENVIRONMENT <variable>=<value>...] [PRINTS <pattern>])
+# With PRINTS, the output must match and hold no failed expectation, and the status is not looked at.
+function(plimsoll_case name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg STAND_IN PRINTS "COMMAND;ENVIRONMENT")
+  add_test(NAME ${name} COMMAND ${arg_COMMAND})
+  set(drivers host)
+  if(arg_STAND_IN)
+    set(drivers cuda)
+    plimsoll_use_stand_in(${name})
+  endif()
+  set_tests_properties(${name} PROPERTIES TIMEOUT 120 ENVIRONMENT "PLIMSOLL_DRIVERS=${drivers};${arg_ENVIRONMENT}")
+  if(arg_PRINTS)
+    set_tests_properties(${name} PROPERTIES PASS_REGULAR_EXPRESSION "${arg_PRINTS}"
+                                            FAIL_REGULAR_EXPRESSION "line [0-9]+: ")
+  endif()
+endfunction()
+
+find_package(Threads REQUIRED)
+plimsoll_c_program(malloc_test malloc_test.c Threads::Threads)
+set_target_properties(malloc_test PROPERTIES LINKER_LANGUAGE CXX)
+plimsoll_case(malloc COMMAND malloc_test)
+plimsoll_case(malloc_stand_in STAND_IN COMMAND malloc_test)
+plimsoll_case(malloc_debug COMMAND malloc_test debug ENVIRONMENT PLIMSOLL_DEBUG=1)
+
+add_executable(shared_card_test launchers.cpp shared_card.cpp)
+target_link_libraries(shared_card_test PRIVATE plimsoll simulated_gpu Boost::headers fmt::fmt GTest::gmock_main
+                                               ${CMAKE_DL_LIBS})
+target_compile_options(shared_card_test PRIVATE -O0)
+plimsoll_unite(shared_card_test)
+add_dependencies(shared_card_test cuda_stand_in)
+plimsoll_case(shared_card STAND_IN COMMAND shared_card_test --gtest_brief=1)
+
+# PETSc, MPI and Fortran's runtime are not built with the sanitizers.
+if(PLIMSOLL_SANITIZE)
+  return()
+endif()
+
+foreach(mpi IN LISTS plimsoll_mpis)
+  plimsoll_c_program(mpi_test_${mpi} mpi_test.c mpi_${mpi})
+  plimsoll_case(mpi_${mpi} STAND_IN COMMAND ${plimsoll_mpirun_${mpi}} 4 $<TARGET_FILE:mpi_test_${mpi}>
+                ENVIRONMENT ${plimsoll_mpi_environment_${mpi}} PLIMSOLL_BUDGET=50%)
+endforeach()
+if(system IN_LIST plimsoll_mpis)
+  plimsoll_case(mpi_report COMMAND ${CMAKE_COMMAND} -DPLIMSOLL=$<TARGET_FILE:plimsoll_cli>
+                -DPROGRAM=$<TARGET_FILE:mpi_test_system> -DLAUNCHER=${plimsoll_openmpi_launcher}
+                -DSCRATCH=${CMAKE_CURRENT_BINARY_DIR}/traces -P ${CMAKE_CURRENT_SOURCE_DIR}/mpi_report.cmake
+                ENVIRONMENT ${plimsoll_mpi_environment_system})
+endif()
+
+include(CheckLanguage)
+check_language(Fortran)
+if(CMAKE_Fortran_COMPILER)
+  add_subdirectory(fortran)
+else()
+  plimsoll_lacks("a Fortran compiler")
+endif()
+
+find_package(OpenCL QUIET)
+foreach(petsc IN LISTS plimsoll_petscs)
+  set(name petsc_${petsc})
+  set(program petsc_test_${petsc})
+  set(environment ${plimsoll_mpi_environment_${petsc}} OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1)
+  plimsoll_c_program(${program} petsc_test.c ${name})
+  plimsoll_case(${name} COMMAND ${program} all ENVIRONMENT ${environment})
+  plimsoll_case(${name}_stand_in STAND_IN COMMAND ${program} all ENVIRONMENT ${environment})
+  plimsoll_case(${name}_two_ranks COMMAND ${plimsoll_mpirun_${petsc}} 2 $<TARGET_FILE:${program}> all
+                ENVIRONMENT ${environment})
+  plimsoll_case(${name}_guarded COMMAND ${program} all ENVIRONMENT ${environment} PLIMSOLL_DEBUG=1)
+  plimsoll_case(${name}_too_late COMMAND ${program} late ENVIRONMENT ${environment}
+                PRINTS "call plimsoll_petsc_install before PetscInitialize.*passed")
+  foreach(option malloc_debug malloc_dump malloc_view log_view_memory)
+    plimsoll_case(${name}_${option} COMMAND ${program} yielded -${option} ENVIRONMENT ${environment}
+                  PRINTS "-${option} gives PetscMalloc back.*passed")
+  endforeach()
+  plimsoll_case(${name}_malloc_debug_off COMMAND ${program} solve -malloc_debug no ENVIRONMENT ${environment})
+  if(OpenCL_FOUND)
+    plimsoll_c_program(example_${name}_kernel ${PROJECT_SOURCE_DIR}/examples/petsc/kernel.c ${name} OpenCL::OpenCL)
+    plimsoll_test_with(pocl example_${name}_kernel example_${name}_kernel ENVIRONMENT ${environment})
+  endif()
+endforeach()

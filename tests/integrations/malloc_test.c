@@ -1,0 +1,192 @@
+#include <plimsoll/malloc.h>
+#include <pthread.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "c_api/expect.h"
+
+static const size_t mib = (size_t)1 << 20;
+static plimsoll_device* host_memory;
+static plimsoll_device* device;
+
+static plimsoll_statistics statistics_of(const plimsoll_device* which) {
+  plimsoll_statistics statistics = PLIMSOLL_STATISTICS_INIT;
+  OK(plimsoll_get_statistics(which, &statistics));
+  return statistics;
+}
+
+static unsigned char* take(size_t bytes, int value) {
+  void* pointer = NULL;
+  OK(plimsoll_malloc(bytes, 0, "test", &pointer));
+  return memset(pointer, value, bytes);
+}
+
+static int is_all(const unsigned char* data, size_t bytes, unsigned char value) {
+  return bytes == 0 || (data[0] == value && memcmp(data, data + 1, bytes - 1) == 0);
+}
+
+static plimsoll_kind kind_at(const void* pointer) {
+  plimsoll_pointer_info info = PLIMSOLL_POINTER_INFO_INIT;
+  OK(plimsoll_find_pointer(pointer, &info, NULL));
+  return info.kind;
+}
+
+/* Each slot's block is full of the slot's number, so any overlap shows. */
+static void* churn(void* seed) {
+  enum { slots = 251 };
+  unsigned char* blocks[slots] = {0};
+  size_t sizes[slots] = {0};
+  for (int step = 0; step < 20000; ++step) {
+    const unsigned char slot = (unsigned char)(rand_r(seed) % slots);
+    const size_t bytes = (size_t)rand_r(seed) % ((size_t)16 << (rand_r(seed) % 13));
+    void* pointer = blocks[slot];
+    EXPECT(is_all(pointer, sizes[slot], slot));
+    OK(plimsoll_malloc_push_kind(device, (plimsoll_malloc_kind)(rand_r(seed) % 4)));
+    if (rand_r(seed) % 2 == 0) {
+      OK(plimsoll_realloc(bytes, NULL, &pointer));
+      EXPECT(is_all(pointer, bytes < sizes[slot] ? bytes : sizes[slot], slot));
+    } else {
+      OK(plimsoll_free(pointer));
+      OK(plimsoll_malloc(bytes, 1, NULL, &pointer));
+      EXPECT(is_all(pointer, bytes, 0));
+    }
+    OK(plimsoll_malloc_pop_kind());
+    EXPECT((pointer == NULL) == (bytes == 0));
+    for (size_t unit = 16; unit <= 256; unit *= 2)
+      EXPECT((uintptr_t)pointer % unit == 0 || (unit > 16 && bytes % unit != 0));
+    if (pointer != NULL) memset(pointer, slot, bytes);
+    blocks[slot] = pointer;
+    sizes[slot] = bytes;
+  }
+  for (int slot = 0; slot < slots; ++slot) OK(plimsoll_free(blocks[slot]));
+  return NULL;
+}
+
+static void threads_churn_in_all_kinds_and_leave_nothing(void) {
+  pthread_t other;
+  unsigned seeds[] = {1, 2};
+  EXPECT(pthread_create(&other, NULL, churn, &seeds[0]) == 0);
+  churn(&seeds[1]);
+  EXPECT(pthread_join(other, NULL) == 0);
+  OK(plimsoll_trim(device, 0, 1, NULL));
+  OK(plimsoll_trim(host_memory, 0, 1, NULL));
+  EXPECT(statistics_of(host_memory).held_bytes == 0 && statistics_of(device).held_bytes == 0);
+}
+
+static void small_objects_are_packed_and_charged(void) {
+  enum { count = 200000 };
+  static void* objects[count];
+  for (int i = 0; i < count; ++i) objects[i] = take(24, i);
+  const size_t live_bytes = statistics_of(host_memory).live_bytes;
+  EXPECT(live_bytes >= (size_t)24 * count && live_bytes <= (size_t)33 * count);
+  for (int i = 1; i < count; ++i) OK(plimsoll_free(objects[i]));
+  EXPECT(statistics_of(host_memory).live_bytes <= mib / 8);
+  OK(plimsoll_free(objects[0]));
+}
+
+static void blocks_keep_their_kind_and_draw_on_its_budget(void) {
+  OK(plimsoll_malloc_push_kind(device, PLIMSOLL_MALLOC_MANAGED_ON_DEVICE));
+  void* managed = take(100, 1);
+  OK(plimsoll_malloc_push_kind(NULL, PLIMSOLL_MALLOC_PINNED));
+  void* pinned = take(100, 2);
+  OK(plimsoll_malloc_pop_kind());
+  OK(plimsoll_malloc_pop_kind());
+  OK(plimsoll_realloc(3 * mib, NULL, &managed));
+  OK(plimsoll_realloc(5 * mib, NULL, &pinned));
+  EXPECT(kind_at(managed) == PLIMSOLL_KIND_MANAGED && kind_at(pinned) == PLIMSOLL_KIND_PINNED);
+  EXPECT(statistics_of(device).live_bytes == 3 * mib && statistics_of(host_memory).live_bytes == 5 * mib);
+  OK(plimsoll_free(managed));
+  OK(plimsoll_free(pinned));
+}
+
+static int count_call(size_t requested_bytes, size_t budget_bytes, size_t needed_bytes, void* count) {
+  *(int*)count += requested_bytes > budget_bytes && needed_bytes > budget_bytes;
+  return 0;
+}
+
+static void a_refusal_changes_nothing(void) {
+  const size_t budget_bytes = statistics_of(host_memory).budget_bytes;
+  void* block = take(mib, 7);
+  void* const before = block;
+  int calls = 0;
+  OK(plimsoll_set_budget(host_memory, 16 * mib));
+  OK(plimsoll_set_pressure_callback(host_memory, count_call, &calls));
+  EXPECT(plimsoll_realloc(17 * mib, "greedy", &block) == PLIMSOLL_OUT_OF_MEMORY && calls == 1);
+  EXPECT(strstr(plimsoll_last_error(), "greedy") != NULL && strstr(plimsoll_last_error(), "test") != NULL);
+  OK(plimsoll_set_pressure_callback(host_memory, NULL, NULL));
+  EXPECT(plimsoll_realloc(SIZE_MAX, NULL, &block) == PLIMSOLL_OUT_OF_MEMORY);
+  EXPECT(block == before && is_all(block, mib, 7));
+  OK(plimsoll_free(block));
+  OK(plimsoll_set_budget(host_memory, budget_bytes));
+}
+
+static void misuse_is_told(void) {
+  unsigned char* first = take(48, 0);
+  void* second = take(48, 0);
+  void* foreign = &second;
+  EXPECT(plimsoll_free(first + 16) == PLIMSOLL_INTERIOR_POINTER);
+  OK(plimsoll_free(second));
+  EXPECT(plimsoll_free(second) == PLIMSOLL_DOUBLE_FREE);
+  EXPECT(plimsoll_realloc(8, NULL, &second) == PLIMSOLL_DOUBLE_FREE);
+  EXPECT(plimsoll_realloc(8, NULL, &foreign) == PLIMSOLL_FOREIGN_POINTER);
+  OK(plimsoll_free(first));
+  EXPECT(plimsoll_malloc(8, 0, NULL, NULL) == PLIMSOLL_INVALID_ARGUMENT);
+  EXPECT(plimsoll_malloc_set_kind(NULL, (plimsoll_malloc_kind)4) == PLIMSOLL_INVALID_ARGUMENT);
+  int depth = 0;
+  while (plimsoll_malloc_push_kind(NULL, PLIMSOLL_MALLOC_HOST) == PLIMSOLL_SUCCESS) ++depth;
+  EXPECT(depth == 32);
+  while (plimsoll_malloc_pop_kind() == PLIMSOLL_SUCCESS) --depth;
+  EXPECT(depth == 0);
+}
+
+static void a_child_has_a_copy_and_goes_on(void) {
+  unsigned char* small = take(40, 3);
+  unsigned char* large = take(3 * mib, 4);
+  const pid_t child = fork();
+  if (child == 0) {
+    void* grown = large;
+    EXPECT(is_all(small, 40, 3));
+    memset(small, 9, 40);
+    memset(large, 9, 3 * mib);
+    OK(plimsoll_realloc(8 * mib, NULL, &grown));
+    EXPECT(is_all(grown, 3 * mib, 9));
+    OK(plimsoll_free(grown));
+    OK(plimsoll_free(small));
+    OK(plimsoll_free(take(40, 1)));
+    EXPECT(plimsoll_malloc_push_kind(device, PLIMSOLL_MALLOC_PINNED) == PLIMSOLL_FORKED);
+    _exit(0);
+  }
+  int status = -1;
+  EXPECT(waitpid(child, &status, 0) == child && status == 0);
+  EXPECT(is_all(small, 40, 3) && is_all(large, 3 * mib, 4));
+  OK(plimsoll_free(small));
+  OK(plimsoll_free(large));
+}
+
+static void debug_mode_guards_small_objects(void) {
+#ifndef __SANITIZE_ADDRESS__
+  unsigned char* object = take(24, 0);
+  object[24] = 0;
+  EXPECT(plimsoll_free(object) == PLIMSOLL_CORRUPTION && strstr(plimsoll_last_error(), "overrun") != NULL);
+#endif
+  OK(plimsoll_free(take(24, 0)));
+}
+
+int main(int argc, char** argv) {
+  OK(plimsoll_device_open("system", NULL, &host_memory));
+  OK(plimsoll_device_open(NULL, NULL, &device));
+  if (argc == 2 && strcmp(argv[1], "debug") == 0) {
+    debug_mode_guards_small_objects();
+  } else {
+    threads_churn_in_all_kinds_and_leave_nothing();
+    small_objects_are_packed_and_charged();
+    blocks_keep_their_kind_and_draw_on_its_budget();
+    a_refusal_changes_nothing();
+    misuse_is_told();
+    a_child_has_a_copy_and_goes_on();
+  }
+  plimsoll_device_close(device);
+  plimsoll_device_close(host_memory);
+  return 0;
+}

@@ -1,0 +1,27 @@
+# Four ranks write a trace each. Their peaks are 10, 10, 50 and 10 MiB, and the merged report must say so.
+
+cmake_minimum_required(VERSION 3.25)
+
+function(expect expected)
+  string(JSON found GET "${report}" ${ARGN})
+  if(NOT found STREQUAL expected)
+    message(FATAL_ERROR "${ARGN} is ${found}, not ${expected}")
+  endif()
+endfunction()
+
+foreach(pattern job.%r.trace job.trace)
+  file(REMOVE_RECURSE ${SCRATCH})
+  file(MAKE_DIRECTORY ${SCRATCH})
+  set(ENV{PLIMSOLL_TRACE} ${SCRATCH}/${pattern})
+  execute_process(COMMAND ${LAUNCHER} --oversubscribe -n 4 ${PROGRAM} uneven COMMAND_ERROR_IS_FATAL ANY)
+  unset(ENV{PLIMSOLL_TRACE})
+  file(GLOB traces ${SCRATCH}/job.*[0-3].trace)
+  list(REVERSE traces)
+  execute_process(COMMAND ${PLIMSOLL} report --json ${traces} OUTPUT_VARIABLE report COMMAND_ERROR_IS_FATAL ANY)
+  expect(52428800 peak_live_bytes)
+  expect(2.5 balance imbalance)
+  foreach(rank RANGE 3)
+    expect("rank ${rank}" balance members ${rank} name)
+  endforeach()
+  expect(52428800 balance members 2 peak_live_bytes)
+endforeach()
