@@ -51,13 +51,13 @@ PLIMSOLL_UNCHECKED bool has_vendor_prefix(const char* name) noexcept {
   return initial >= 'A' && initial <= 'Z';
 }
 
-const link_map* module_at(const void* address) noexcept {
+const link_map* link_map_at(const void* address) noexcept {
   Dl_info info{};
   void* module = nullptr;
   return dladdr1(address, &info, &module, RTLD_DL_LINKMAP) != 0 ? static_cast<link_map*>(module) : nullptr;
 }
 
-const link_map* this_module() noexcept { return module_at(reinterpret_cast<const void*>(&this_module)); }
+const link_map* this_module() noexcept { return link_map_at(reinterpret_cast<const void*>(&this_module)); }
 
 bool precedes_this_module(const link_map* module) noexcept {
   for (const link_map* earlier = this_module()->l_prev; earlier != nullptr; earlier = earlier->l_prev) {
@@ -90,13 +90,13 @@ struct Answer {
   const auto listed = std::ranges::find(hooks, std::string_view{symbol}, &Hook::symbol);
   if (listed == hooks.end()) return unchanged;
   Hook& hook = **listed;
-  const link_map* module = module_at(caller);
+  const link_map* module = link_map_at(caller);
 
   if (handle == RTLD_NEXT && !precedes_this_module(module)) return unchanged;
   void* own = hook.library.find(symbol);
   void* found = look_up_from_here(handle == RTLD_NEXT ? RTLD_DEFAULT : handle, symbol);
   if (found == nullptr) return unchanged;
-  if (handle == RTLD_NEXT || module_at(found) == this_module()) {
+  if (handle == RTLD_NEXT || link_map_at(found) == this_module()) {
     // The search would end at this library's export, which must not make a missing name appear.
     if (handle == RTLD_DEFAULT && is_among_dependencies(module, symbol)) return unchanged;
     return look_up_from_here(RTLD_NEXT, symbol) != nullptr ? unchanged : Answer{};
