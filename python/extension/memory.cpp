@@ -101,9 +101,10 @@ void Memory::add_user(nb::object user) {
     return;
   }
   const Stream* stream = &*nb::cast<const HeldStream&>(user);
-  if (std::ranges::any_of(order_.users,
-                          [&](const Stream* each) { return each->native() == stream->native(); }))
-    return;
+  const auto is_same = [&](const Stream* each) {
+    return each->native() == stream->native() && each->device() == stream->device();
+  };
+  if (std::ranges::any_of(order_.users, is_same)) return;
   streams_.push_back(std::move(user));
   order_.users.push_back(stream);
 }
@@ -128,7 +129,12 @@ void Memory::copy_from(const Memory& source) const {
   ours.follow_users();
   theirs.follow_users();
   if (theirs.stream != nullptr) stream->wait_for(*theirs.stream);
-  stream->copy(to, from, to.bytes);
+  try {
+    stream->copy(to, from, to.bytes);
+  } catch (const std::exception&) {
+    stream->synchronize();  // A part of it may have been queued.
+    throw;
+  }
   if (ours.stream != nullptr && theirs.stream != nullptr && ours.is_private && theirs.is_private) {
     theirs.stream->wait_for(*stream);
   } else {

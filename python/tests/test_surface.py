@@ -29,20 +29,23 @@ def bound_signature(function):
 
 
 def test_the_stub_has_the_extensions_names_and_parameters():
-    stubbed, bound = {}, {}
-    for node in ast.parse(Path(pl.__file__).with_name("_core.pyi").read_text()).body:
-        if isinstance(node, ast.ClassDef):
-            stubbed |= {f"{node.name}.{method.name}": signature(method) for method in node.body}
-        elif isinstance(node, ast.FunctionDef):
-            stubbed[node.name] = signature(node)
-    for name, value in vars(_core).items():
-        if inspect.isclass(value):
-            bound |= {
-                f"{name}.{key}": bound_signature(each) for key, each in vars(value).items() if key[0] != "_"
-            }
-        elif name[0] != "_":
-            bound[name] = bound_signature(value)
-    assert stubbed == bound
+    def stubbed(scope):
+        nodes = (node for node in scope.body if isinstance(node, ast.ClassDef | ast.FunctionDef))
+        return {
+            node.name: stubbed(node) if isinstance(node, ast.ClassDef) else signature(node) for node in nodes
+        }
+
+    def bound(scope):
+        members = (
+            (name, each)
+            for name, each in vars(scope).items()
+            if inspect.isclass(each) or hasattr(each, "__nb_signature__")
+        )
+        return {
+            name: bound(each) if inspect.isclass(each) else bound_signature(each) for name, each in members
+        }
+
+    assert stubbed(ast.parse(Path(pl.__file__).with_name("_core.pyi").read_text())) == bound(_core)
 
 
 @pytest.mark.parametrize("name", pl.__all__)
