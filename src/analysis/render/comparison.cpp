@@ -27,18 +27,20 @@ std::vector<Comparison::Measure> compare_measures(const Report& baseline, const 
     for (const Process& process : report.processes) most.after = std::max(most.after, process.*field);
     return most;
   };
-  return {{"peak_live_bytes", "Peak device memory", bytes, total(&Totals::peak_live_bytes)},
-          {"least_budget_bytes", "Least budget", bytes, {baseline.least_budget_bytes, report.least_budget_bytes}},
-          {"peak_host_resident_bytes", "Peak host memory", bytes, highest(&Process::peak_host_resident_bytes)},
-          {"peak_in_flight", "Most commands in flight", count, highest(&Process::peak_in_flight)},
-          {"allocations", "Allocations", count, total(&Totals::allocations)},
-          {"copies", "Copies", count, total(&Totals::copies)},
-          {"copied_bytes", "Copied", bytes, total(&Totals::copied_bytes)},
-          {"waited_ns", "Time spent waiting", time, total(&Totals::waited_ns)}};
+  return {
+      {"peak_live_bytes", "Peak device memory", bytes, total(&Totals::peak_live_bytes)},
+      {"least_budget_bytes", "Least budget", bytes, {baseline.least_budget_bytes, report.least_budget_bytes}},
+      {"peak_host_resident_bytes", "Peak host memory", bytes, highest(&Process::peak_host_resident_bytes)},
+      {"peak_in_flight", "Most commands in flight", count, highest(&Process::peak_in_flight)},
+      {"allocations", "Allocations", count, total(&Totals::allocations)},
+      {"copies", "Copies", count, total(&Totals::copies)},
+      {"copied_bytes", "Copied", bytes, total(&Totals::copied_bytes)},
+      {"waited_ns", "Time spent waiting", time, total(&Totals::waited_ns)}};
 }
 
 /// One for each kind and site.
-std::vector<FindingChange> findings_on_side(const Report& report, ComparedSide side, FindingChange::Status status) {
+std::vector<FindingChange> findings_on_side(const Report& report, ComparedSide side,
+                                            FindingChange::Status status) {
   std::vector<FindingChange> changes;
   for (const Finding& finding : report.findings) {
     auto change = std::ranges::find_if(changes, [&](const FindingChange& other) {
@@ -57,12 +59,14 @@ std::string_view site_after_edits(std::string_view site) {
   const std::size_t last_word = site.find_last_of(":+");
   if (last_word == std::string_view::npos) return site;
   const std::string_view rest = site.substr(last_word + 1);
-  const bool is_position = rest.starts_with("0x") || rest.find_first_not_of("0123456789)") == std::string_view::npos;
+  const bool is_position =
+      rest.starts_with("0x") || rest.find_first_not_of("0123456789)") == std::string_view::npos;
   return is_position ? site.substr(0, last_word) : site;
 }
 
 bool differs_by_a_tenth(Amounts amounts) {
-  return std::max(amounts.before, amounts.after) - std::min(amounts.before, amounts.after) > amounts.before / 10;
+  return std::max(amounts.before, amounts.after) - std::min(amounts.before, amounts.after) >
+         amounts.before / 10;
 }
 
 std::vector<FindingChange> compare_findings(const Report& baseline, const Report& report) {
@@ -74,21 +78,25 @@ std::vector<FindingChange> compare_findings(const Report& baseline, const Report
       if (change.status != added) continue;
       const auto old = std::ranges::find_if(gone, [&](const FindingChange& other) {
         return other.kind == change.kind &&
-               (is_exact ? other.site == change.site : site_after_edits(other.site) == site_after_edits(change.site));
+               (is_exact ? other.site == change.site
+                         : site_after_edits(other.site) == site_after_edits(change.site));
       });
       if (old == gone.end()) continue;
       change.bytes.before = old->bytes.before;
       change.count.before = old->count.before;
-      change.status = differs_by_a_tenth(change.bytes) || differs_by_a_tenth(change.count) ? changed : unchanged;
+      change.status =
+          differs_by_a_tenth(change.bytes) || differs_by_a_tenth(change.count) ? changed : unchanged;
       gone.erase(old);
     }
   }
-  changes.insert(changes.end(), gone.begin(), gone.end());
+  // A run that could not be traced cures nothing.
+  if (!wording::has_seen_nothing(report)) changes.insert(changes.end(), gone.begin(), gone.end());
   std::ranges::stable_sort(changes, {}, &FindingChange::status);
   return changes;
 }
 
-void add_routes_on_side(const Report& report, ComparedSide side, std::vector<Comparison::RouteChange>& changes) {
+void add_routes_on_side(const Report& report, ComparedSide side,
+                        std::vector<Comparison::RouteChange>& changes) {
   for (const Route& route : report.routes) {
     auto change = std::ranges::find_if(changes, [&](const Comparison::RouteChange& other) {
       return other.from == route.from && other.to == route.to;
@@ -126,7 +134,8 @@ void add_sites_on_side(const Holders& holders, ComparedSide side, ComparedSites&
 
 std::vector<Comparison::SiteChange> compare_sites(const Report& baseline, const Report& report) {
   ComparedSites sites;
-  for (const auto& [run, side] : {std::pair{&baseline, &Amounts::before}, std::pair{&report, &Amounts::after}}) {
+  for (const auto& [run, side] :
+       {std::pair{&baseline, &Amounts::before}, std::pair{&report, &Amounts::after}}) {
     for (const Process& process : run->processes) {
       for (const Device& device : process.devices) add_sites_on_side(device.at_peak, side, sites);
     }

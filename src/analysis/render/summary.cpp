@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <plimsoll/size.hpp>
+#include <set>
 
 #include "analysis/render/render.hpp"
 #include "analysis/render/wording.hpp"
@@ -40,6 +41,20 @@ std::string summarise_memory(const Report& report) {
   return text;
 }
 
+/// The tracer's notices say how far that can be trusted.
+std::string summarise_health(const Report& report) {
+  constexpr std::size_t most_notices = 3;
+  std::set<std::string_view> notices;
+  for (const Process& process : report.processes)
+    notices.insert(process.notices.begin(), process.notices.end());
+  std::string text = summary_line("no problem found");
+  std::size_t told = 0;
+  for (const std::string_view notice : notices) {
+    if (++told <= most_notices) text += summary_line(fmt::format("but note: {}", notice));
+  }
+  return text;
+}
+
 std::string summarise_findings(const Report& report) {
   using enum Finding::Kind;
   constexpr std::size_t most_told = 10;
@@ -53,7 +68,7 @@ std::string summarise_findings(const Report& report) {
     if (!finding.remedy.empty()) text += wording::paragraph("    Remedy: ", 4, finding.remedy);
   }
   if (told > most_told) text += summary_line(fmt::format("the report has {} more", told - most_told));
-  return told == 0 ? summary_line("no problem found") : text;
+  return told == 0 ? summarise_health(report) : text;
 }
 
 }  // namespace

@@ -158,6 +158,10 @@ class Comparison(WithTraces):
             self.text(self.healthy, "--compare", self.leaky), r"cured +leak +160 MiB +-> +0 B +step"
         )
 
+    def test_a_run_that_was_not_seen_cures_nothing(self) -> None:
+        unseen = write_run(self.folder / "unseen.trace", [])
+        self.assertEqual(self.changes(unseen, self.leaky), [("new", "nothing_seen", 0, 0)])
+
     def test_only_the_site_that_grew_is_named_also_after_an_edit(self) -> None:
         for shift, site in ((0, "make_grid (model.py:20)"), (10, "make_grid (model.py)")):
             edited = write_run(

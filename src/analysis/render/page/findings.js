@@ -170,7 +170,7 @@ function figures(report) {
     ),
     figure(
       "Least budget that runs",
-      budget === 0 ? "–" : formatSize(budget) + (report.least_budget_is_floor ? " or more" : ""),
+      budget === 0 ? "–" : (report.least_budget_is_floor ? "≥ " : "") + formatSize(budget),
       budget === 0 ? "No device memory was taken" : element("code", {}, [`--budget ${budget / 2 ** 20}MiB`]),
     ),
     figure(

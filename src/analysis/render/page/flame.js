@@ -55,7 +55,7 @@ class FlameGraph {
       origins.add(node.origin);
       for (const child of node.children) pending.push(child);
     }
-    const names = { own: "The program", python: "Python", library: "Libraries" };
+    const names = { own: "The program", python: "Python libraries", library: "Native libraries" };
     fill(
       this.key,
       Object.entries(names).map(

@@ -129,14 +129,11 @@ class Plot {
     for (const series of [...shown].reverse()) this.drawSeries(series, yOf);
     this.context.restore();
     if (!limit) return;
-    this.line([Plot.left, yOf(limit.value)], [right, yOf(limit.value)], "alarm", [8, 4]);
-    this.write(
-      `${limit.name}, ${formatSize(limit.value)}`,
-      Plot.left + 6,
-      yOf(limit.value) + 11,
-      "left",
-      "alarm",
-    );
+    const [y, label] = [yOf(limit.value), `${limit.name}, ${formatSize(limit.value)}`];
+    this.line([Plot.left, y], [right, y], "text");
+    this.context.fillStyle = this.colour("card");
+    this.context.fillRect(Plot.left + 8, y - 8, this.context.measureText(label).width + 12, 16);
+    this.write(label, Plot.left + 14, y, "left", "text");
   }
 
   /** @param {Series} series @param {(value: number) => number} yOf */
