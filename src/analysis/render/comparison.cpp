@@ -4,6 +4,7 @@
 #include <map>
 
 #include "analysis/render/wording.hpp"
+#include "analysis/report/call_stacks.hpp"
 
 namespace plimsoll::detail::report {
 namespace {
@@ -11,10 +12,6 @@ namespace {
 using Amounts = Comparison::Amounts;
 using FindingChange = Comparison::FindingChange;
 using ComparedSide = std::uint64_t Amounts::*;
-
-void add_to_side(Amounts& amounts, ComparedSide side, std::uint64_t more) {
-  amounts.*side += std::min(more, UINT64_MAX - amounts.*side);
-}
 
 std::vector<Comparison::Measure> compare_measures(const Report& baseline, const Report& report) {
   using enum Comparison::Measure::Unit;
@@ -48,8 +45,8 @@ std::vector<FindingChange> findings_on_side(const Report& report, ComparedSide s
     });
     if (change == changes.end()) change = changes.insert(change, {status, finding.kind, false, finding.site});
     change->is_alarm = change->is_alarm || finding.is_alarm;
-    add_to_side(change->bytes, side, finding.bytes);
-    add_to_side(change->count, side, finding.count);
+    add_to(change->bytes.*side, finding.bytes);
+    add_to(change->count.*side, finding.count);
   }
   return changes;
 }
@@ -102,8 +99,8 @@ void add_routes_on_side(const Report& report, ComparedSide side,
       return other.from == route.from && other.to == route.to;
     });
     if (change == changes.end()) change = changes.insert(change, {route.from, route.to});
-    add_to_side(change->copies, side, route.copies);
-    add_to_side(change->bytes, side, route.bytes);
+    add_to(change->copies.*side, route.copies);
+    add_to(change->bytes.*side, route.bytes);
   }
 }
 
@@ -125,10 +122,10 @@ void add_sites_on_side(const Holders& holders, ComparedSide side, ComparedSites&
   }
   for (std::size_t index = 0; index < nodes.size(); ++index) {
     if (own_bytes[index] == 0) continue;
-    const std::string site = index == 0 ? "no call site" : wording::describe(nodes[owners[index]].frame);
+    const std::string site = index == 0 ? "no call site" : line_for(nodes[owners[index]].frame);
     std::string function{site_after_edits(site)};
     if (function != site && site.ends_with(')')) function += ')';
-    add_to_side(sites[function][site], side, own_bytes[index]);
+    add_to(sites[function][site].*side, own_bytes[index]);
   }
 }
 
@@ -146,8 +143,8 @@ std::vector<Comparison::SiteChange> compare_sites(const Report& baseline, const 
     Amounts sum;
     bool has_lost_line = false;
     for (const auto& [site, bytes] : lines) {
-      add_to_side(sum, &Amounts::before, bytes.before);
-      add_to_side(sum, &Amounts::after, bytes.after);
+      add_to(sum.before, bytes.before);
+      add_to(sum.after, bytes.after);
       has_lost_line = has_lost_line || bytes.after == 0;
     }
     if (has_lost_line && sum.after > sum.before) grown.push_back({function, sum});

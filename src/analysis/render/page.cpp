@@ -63,7 +63,8 @@ class PageRoom {
 
   void tell(json::Value& warnings, std::string_view what, std::string_view what_many = {}) const {
     if (refusals_ == 0) return;
-    warnings.push_back(fmt::format("To stay small, this page leaves out {}.", wording::counted(refusals_, what, what_many)));
+    warnings.push_back(
+        fmt::format("To stay small, this page leaves out {}.", counted(refusals_, what, what_many)));
   }
 
  private:
@@ -90,8 +91,9 @@ class PackedTrees {
   json::Value pack(const Holders& holders) {
     json::Value numbers = json::Value::array();
     for (const auto& [parent, frame, bytes, blocks] : holders.nodes) {
-      for (const std::uint64_t number : {std::uint64_t{parent}, bytes, number_for(frame.function), number_for(frame.file),
-                                         frame.line, number_for(frame.module), std::uint64_t{frame.is_users}}) {
+      for (const std::uint64_t number :
+           {std::uint64_t{parent}, bytes, number_for(frame.function), number_for(frame.file), frame.line,
+            number_for(frame.module), std::uint64_t{frame.is_users}}) {
         numbers.push_back(number);
       }
     }
@@ -171,7 +173,8 @@ std::string render_page(const Report& report, const Comparison* comparison) {
   PageRoom list_room{1'000'000};
   for (const char* key : {"warnings", "transfers", "traces"}) list_room.trim(data[key]);
   if (comparison != nullptr) {
-    for (const char* key : {"baseline", "grown_sites", "transfers", "findings"}) list_room.trim(data["comparison"][key]);
+    for (const char* key : {"baseline", "grown_sites", "transfers", "findings"})
+      list_room.trim(data["comparison"][key]);
     for (const Comparison::Measure& measure : comparison->measures) {
       data["comparison"]["labels"][std::string{measure.key}] = measure.label;
     }

@@ -7,6 +7,8 @@
 
 #include "analysis/render/render.hpp"
 #include "analysis/render/wording.hpp"
+#include "analysis/report/call_stacks.hpp"
+#include "analysis/report/libraries.hpp"
 
 namespace plimsoll::detail::report {
 namespace {
@@ -32,8 +34,7 @@ class TextReport {
   std::string for_vendor() && {
     field("Reported by", fmt::format("Plimsoll {}", version()));
     for (const Trace& trace : report_.traces) {
-      field("Program",
-            wording::file_name(std::string_view{trace.command}.substr(0, trace.command.find(' '))));
+      field("Program", file_name_of(std::string_view{trace.command}.substr(0, trace.command.find(' '))));
       write_ending(trace);
     }
     write_totals();
@@ -96,7 +97,6 @@ class TextReport {
   }
 
   void write_totals() {
-    using wording::counted;
     const Totals& totals = report_.totals;
     if (wording::has_seen_nothing(report_)) return;
     field("Peak", format_size(totals.peak_live_bytes) + " of device memory");
@@ -138,7 +138,7 @@ class TextReport {
       foreign = frame.is_users ? 0 : foreign + 1;
       if (foreign == most_foreign + 1) line(5, "...");
       if (foreign > most_foreign) continue;
-      const std::string shown = wording::shortened(wording::printable(wording::describe(frame)), 90);
+      const std::string shown = wording::shortened(wording::printable(line_for(frame)), 90);
       line(5, (&frame == &stack.front() ? "in   " : "from ") + shown);
     }
   }
@@ -222,7 +222,7 @@ class TextReport {
       for (const std::string& notice : process->notices) field("Notice", notice);
       size_field("Host memory", process->peak_host_resident_bytes, " resident at most", 0);
       if (process->peak_in_flight != 0)
-        field("In flight", wording::counted(process->peak_in_flight, "command") + " at most");
+        field("In flight", counted(process->peak_in_flight, "command") + " at most");
       if (process->held_back_ns != 0)
         field("Held back", wording::duration(process->held_back_ns) + ", by --max-in-flight");
       for (const Device& device : process->devices) write_device(device);
@@ -250,9 +250,9 @@ class TextReport {
     size_field("Peak pinned", device.peak_pinned_bytes);
     size_field("Budget", device.budget_bytes.value_or(0));
     field("Overflow", wording::overflow_cost(device), 2);
-    size_field("Spilled", device.spilled_bytes, " in " + wording::counted(device.spills, "buffer"));
+    size_field("Spilled", device.spilled_bytes, " in " + counted(device.spills, "buffer"));
     size_field("Kept to the end", device.live_at_end_bytes,
-               " in " + wording::counted(device.live_at_end_blocks, "block"));
+               " in " + counted(device.live_at_end_blocks, "block"));
     if (device.parts.parts.size() > 1) {
       line(2,
            fmt::format("The parts of {} {}:", device.parts.is_drivers_figure ? "the driver's" : "the traced",
@@ -279,7 +279,7 @@ class TextReport {
                         holders.time_ns == 0 ? "" : ", after " + wording::duration(holders.time_ns)));
     std::vector<Row> rows;
     for (const Holders::Site& site : holders.sites) {
-      rows.push_back({"", format_size(site.bytes), wording::counted(site.blocks, "block"),
+      rows.push_back({"", format_size(site.bytes), counted(site.blocks, "block"),
                       site.site.empty() ? "no call site" : site.site});
     }
     table("<>><", rows);

@@ -58,12 +58,6 @@ std::string paragraph(std::string_view lead, std::size_t indent, std::string_vie
 
 std::string grouped(std::uint64_t count) { return fmt::format("{}", fmt::group_digits(count)); }
 
-std::string counted(std::uint64_t count, std::string_view one, std::string_view many) {
-  if (count == 1) return fmt::format("1 {}", one);
-  return many.empty() ? fmt::format("{} {}s", grouped(count), one)
-                      : fmt::format("{} {}", grouped(count), many);
-}
-
 std::string duration(std::uint64_t time_ns) {
   if (time_ns < 1000) return time_ns == 0 ? "0 s" : fmt::format("{} ns", time_ns);
   const char* unit = "us";
@@ -74,15 +68,6 @@ std::string duration(std::uint64_t time_ns) {
     unit = larger;
   }
   return fmt::format("{:.{}f} {}", value, value < 100 ? 2 : 0, unit);
-}
-
-std::string_view file_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
-
-std::string describe(const Frame& frame) {
-  std::string place{file_name(frame.file.empty() ? frame.module : frame.file)};
-  if (place.empty() || frame.function.starts_with(place + '+')) return frame.function;
-  if (!frame.file.empty() && frame.line != 0) place += fmt::format(":{}", frame.line);
-  return fmt::format("{} ({})", frame.function, place);
 }
 
 std::string headline(const Finding& finding) {

@@ -3,6 +3,7 @@
 #include <string>
 #include <string_view>
 
+#include "analysis/report/amounts.hpp"
 #include "analysis/report/report.hpp"
 
 namespace plimsoll::detail::report::wording {
@@ -19,13 +20,8 @@ std::string paragraph(std::string_view lead, std::size_t indent, std::string_vie
 
 /// Such as "1,024".
 std::string grouped(std::uint64_t count);
-/// Such as "1 block" or "1,024 blocks". `many` is for a plural that takes more than an s.
-std::string counted(std::uint64_t count, std::string_view one, std::string_view many = {});
 std::string duration(std::uint64_t time_ns);
-std::string_view file_name(std::string_view path);
 
-/// Such as "solve (main.cpp:12)".
-std::string describe(const Frame& frame);
 /// Such as "leak: 64 MiB at solve (main.cpp:12)".
 std::string headline(const Finding& finding);
 std::string least_budget(std::uint64_t bytes, bool is_floor);

@@ -1,13 +1,13 @@
 #include "analysis/report/amounts.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace plimsoll::detail::report {
 
-std::string counted(std::uint64_t count, std::string_view noun) {
-  std::string digits = std::to_string(count);
-  for (std::size_t end = digits.size(); end > 3; end -= 3) digits.insert(end - 3, ",");
-  return fmt::format("{} {}{}", digits, noun, count == 1 ? "" : "s");
+std::string counted(std::uint64_t count, std::string_view noun, std::string_view plural) {
+  if (count == 1) return fmt::format("1 {}", noun);
+  return fmt::format("{} {}", fmt::group_digits(count),
+                     plural.empty() ? fmt::format("{}s", noun) : std::string{plural});
 }
 
 std::string in_seconds(std::uint64_t duration_ns) {

@@ -30,14 +30,6 @@ std::string_view without_parameters(std::string_view function) noexcept {
   return function;
 }
 
-std::string line_for(const Frame& frame) {
-  const std::string_view function = without_parameters(frame.function);
-  if (!frame.file.empty()) return fmt::format("{} ({}:{})", function, file_name_of(frame.file), frame.line);
-  const std::string_view module = file_name_of(frame.module);
-  if (function.starts_with(fmt::format("{}+0x", module))) return frame.function;
-  return module.empty() ? std::string{function} : fmt::format("{} ({})", function, module);
-}
-
 /// Marks the user's frames, and returns the index of the site.
 std::size_t choose_site(std::vector<Frame>& stack, std::vector<Standing>& standings) {
   bool is_below_entry = false;
@@ -50,6 +42,14 @@ std::size_t choose_site(std::vector<Frame>& stack, std::vector<Standing>& standi
 }
 
 }  // namespace
+
+std::string line_for(const Frame& frame) {
+  const std::string_view function = without_parameters(frame.function);
+  if (!frame.file.empty()) return fmt::format("{} ({}:{})", function, file_name_of(frame.file), frame.line);
+  const std::string_view module = file_name_of(frame.module);
+  if (function.starts_with(fmt::format("{}+0x", module))) return frame.function;
+  return module.empty() ? std::string{function} : fmt::format("{} ({})", function, module);
+}
 
 void CallStacks::define(const Event& event) {
   if (event.kind == Event::Kind::frame) {

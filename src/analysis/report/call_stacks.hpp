@@ -16,6 +16,9 @@ struct Origin {
   friend bool operator==(const Origin&, const Origin&) = default;
 };
 
+/// Such as "solve (main.cpp:12)".
+std::string line_for(const Frame& frame);
+
 struct Place {
   std::string site;
   /// The innermost first.
