@@ -12,22 +12,27 @@ namespace plimsoll::detail {
 /// run the memory barrier that the first leaves out, and from then on both use a spin lock.
 class BiasedLock {
  public:
-  void lock() noexcept {
+  /// Succeeds only for the favoured thread, and calls nothing. unlock_cheaply or unlock undoes it.
+  bool try_lock_cheaply() noexcept {
     const void* const self = __builtin_thread_pointer();
+    if (favourite_.load(std::memory_order_relaxed) != self) return false;
+    is_favourite_inside_.store(true, std::memory_order_relaxed);
+    std::atomic_signal_fence(std::memory_order_seq_cst);
     if (favourite_.load(std::memory_order_relaxed) == self) [[likely]] {
-      is_favourite_inside_.store(true, std::memory_order_relaxed);
-      std::atomic_signal_fence(std::memory_order_seq_cst);
-      if (favourite_.load(std::memory_order_relaxed) == self) [[likely]] {
-        return;
-      }
-      is_favourite_inside_.store(false, std::memory_order_release);
+      return true;
     }
-    lock_fairly(self);
+    unlock_cheaply();
+    return false;
+  }
+  void unlock_cheaply() noexcept { is_favourite_inside_.store(false, std::memory_order_release); }
+
+  void lock() noexcept {
+    if (!try_lock_cheaply()) lock_fairly();
   }
 
   void unlock() noexcept {
-    if (!is_held_fairly_) [[likely]] {
-      is_favourite_inside_.store(false, std::memory_order_release);
+    if (!is_held_fairly_) {
+      unlock_cheaply();
       return;
     }
     is_held_fairly_ = false;
@@ -37,11 +42,11 @@ class BiasedLock {
  private:
   static bool barrier(int command) noexcept { return syscall(SYS_membarrier, command, 0, 0) == 0; }
 
-  [[gnu::noinline]] void lock_fairly(const void* self) noexcept {
+  [[gnu::noinline]] void lock_fairly() noexcept {
     fair_.lock();
     if (!was_used_) {
       was_used_ = true;
-      if (barrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED)) favourite_ = self;
+      if (barrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED)) favourite_ = __builtin_thread_pointer();
     } else if (favourite_.load(std::memory_order_relaxed) != nullptr) {
       favourite_ = nullptr;
       // Should a filter on system calls have come since, stores still land long before this sleep ends.

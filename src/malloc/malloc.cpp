@@ -47,14 +47,14 @@ Tables& tables() {
   return *known_tables;
 }
 
-[[gnu::noinline]] MallocSpace& renew(MallocSpace* space) {
+MallocSpace& renew(MallocSpace* space) {
   MallocSpace& own =
       space != nullptr ? space->in_this_process() : MallocSpace::open(nullptr, MallocKind::host);
   return process_space.compare_exchange_strong(space, &own) ? own : space->in_this_process();
 }
 
 MallocSpace& current_space() {
-  if (push_count.load(std::memory_order_relaxed) != 0 && pushed.depth != 0) {
+  if (pushed.depth != 0) {
     MallocSpace*& top = pushed.spaces[pushed.depth - 1];
     return *(top = &top->in_this_process());
   }
@@ -70,7 +70,7 @@ Address take_from(MallocSpace& space, MallocSpace::Shelf& shelf) noexcept {
   return object;
 }
 
-[[gnu::noinline]] Address take_from_new_slab(MallocSpace& space, std::size_t size_class) {
+Address take_from_new_slab(MallocSpace& space, std::size_t size_class) {
   SlabMap& slabs = tables().slabs;
   const Address start = space.take_block(Slab::bytes, Slab::bytes, "small mallocs");
   ScopeExit undo{[&] { attempt([&] { space.return_block(start); }); }};
@@ -81,7 +81,7 @@ Address take_from(MallocSpace& space, MallocSpace::Shelf& shelf) noexcept {
   return take_from(space, space.shelves[size_class]);
 }
 
-[[gnu::noinline]] Address take_large(MallocSpace& space, std::size_t bytes, const char* label) {
+Address take_large(MallocSpace& space, std::size_t bytes, const char* label) {
   auto& blocks = tables().blocks;
   const Address address = space.take_block(bytes, granule_bytes, label != nullptr ? label : "malloc");
   ScopeExit undo{[&] { attempt([&] { space.return_block(address); }); }};
@@ -104,6 +104,10 @@ Address allocate_in(MallocSpace& space, std::size_t bytes, const char* label) {
   return take_from_new_slab(space, size_class);
 }
 
+[[gnu::noinline]] Address allocate_with_care(std::size_t bytes, const char* label) {
+  return bytes != 0 ? allocate_in(current_space(), bytes, label) : 0;
+}
+
 void check_live(const Slab& slab, Address address) {
   if (!slab.starts_object(address)) [[unlikely]] {
     fail(ErrorCode::interior_pointer,
@@ -115,17 +119,24 @@ void check_live(const Slab& slab, Address address) {
   }
 }
 
+MallocSpace::Shelf& shelf_of(const Slab& slab) noexcept { return slab.space().shelves[slab.size_class()]; }
+
+bool needs_tidying_after_free(const Slab& slab) noexcept {
+  return slab.live_count() == 1 && (shelf_of(slab).spare != &slab || slab.space().live_objects == 1);
+}
+
 /// Keeps `emptied` as the spare of its class or gives it back. With a space's last object all its slabs go.
-[[gnu::noinline]] void tidy_up(Slab& emptied, std::unique_lock<BiasedLock>& lock) {
+void tidy_up(Slab& emptied, std::unique_lock<BiasedLock>& lock) {
   MallocSpace& space = emptied.space();
   std::array<std::unique_ptr<Slab>, Slab::class_count + 1> leaving;
   const auto remove = [](MallocSpace::Shelf& shelf, Slab& slab) {
     shelf.with_room.erase(shelf.with_room.iterator_to(slab));
     return known_tables.load()->slabs.remove(slab);
   };
-  MallocSpace::Shelf& own = space.shelves[Slab::class_of(emptied.object_bytes())];
+  MallocSpace::Shelf& own = shelf_of(emptied);
   Slab* const former = std::exchange(own.spare, &emptied);
-  if (former != nullptr && former != &emptied && former->is_empty()) leaving.back() = remove(own, *former);
+  if (former != nullptr && former != &emptied && former->live_count() == 0)
+    leaving.back() = remove(own, *former);
   for (std::size_t index = 0; space.live_objects == 0 && index < Slab::class_count; ++index) {
     MallocSpace::Shelf& shelf = space.shelves[index];
     if (Slab* spare = std::exchange(shelf.spare, nullptr)) leaving[index] = remove(shelf, *spare);
@@ -136,11 +147,28 @@ void check_live(const Slab& slab, Address address) {
   }
 }
 
-[[gnu::noinline]] bool free_large(Tables& all, Address address, std::unique_lock<BiasedLock>& lock) {
+bool free_large(Tables& all, Address address, std::unique_lock<BiasedLock>& lock) {
   const auto block = all.blocks.extract(address);
   lock.unlock();
   if (block) block.mapped().space->return_block(address);
   return !block.empty();
+}
+
+[[gnu::noinline]] bool free_with_care(Address address) {
+  Tables* const all = known_tables.load(std::memory_order_acquire);
+  if (all == nullptr) return false;
+  std::unique_lock lock{table_lock};
+  Slab* const slab = all->slabs.find(address);
+  if (slab == nullptr) return free_large(*all, address, lock);
+
+  check_live(*slab, address);
+  MallocSpace& space = slab->space();
+  const bool needs_tidying = needs_tidying_after_free(*slab);
+  if (slab->is_full()) shelf_of(*slab).with_room.push_front(*slab);
+  slab->give(address);
+  --space.live_objects;
+  if (needs_tidying) tidy_up(*slab, lock);
+  return true;
 }
 
 Holding holding_at(Address address) {
@@ -183,8 +211,18 @@ void pop_space() {
   --push_count;
 }
 
+// The fast paths here and in free call nothing, and so save no registers.
 [[gnu::flatten]] Address allocate(std::size_t bytes, const char* label) {
-  return bytes != 0 ? allocate_in(current_space(), bytes, label) : 0;
+  MallocSpace* const space = process_space.load(std::memory_order_acquire);
+  if (push_count.load(std::memory_order_relaxed) == 0 && space != nullptr &&
+      bytes - 1 < space->largest_object_bytes && !space->origin.is_inherited() &&
+      table_lock.try_lock_cheaply()) [[likely]] {
+    MallocSpace::Shelf& shelf = space->shelves[Slab::class_of(bytes)];
+    const Address object = shelf.with_room.empty() ? 0 : take_from(*space, shelf);
+    table_lock.unlock_cheaply();
+    if (object != 0) return object;
+  }
+  return allocate_with_care(bytes, label);
 }
 
 Address reallocate(Address address, std::size_t bytes, const char* label) {
@@ -200,20 +238,19 @@ Address reallocate(Address address, std::size_t bytes, const char* label) {
 }
 
 [[gnu::flatten]] bool free(Address address) {
-  Tables* const all = known_tables.load(std::memory_order_acquire);
-  if (all == nullptr) return false;
-  std::unique_lock lock{table_lock};
-  Slab* const slab = all->slabs.find(address);
-  if (slab == nullptr) return free_large(*all, address, lock);
-
-  check_live(*slab, address);
-  MallocSpace& space = slab->space();
-  MallocSpace::Shelf& shelf = space.shelves[Slab::class_of(slab->object_bytes())];
-  if (slab->is_full()) shelf.with_room.push_front(*slab);
-  slab->give(address);
-  --space.live_objects;
-  if (slab->is_empty() && (shelf.spare != slab || space.live_objects == 0)) tidy_up(*slab, lock);
-  return true;
+  const Tables* const all = known_tables.load(std::memory_order_acquire);
+  if (all != nullptr && table_lock.try_lock_cheaply()) [[likely]] {
+    Slab* const slab = all->slabs.find(address);
+    const bool is_plain = slab != nullptr && slab->starts_object(address) && slab->is_live(address) &&
+                          !slab->is_full() && !needs_tidying_after_free(*slab);
+    if (is_plain) [[likely]] {
+      slab->give(address);
+      --slab->space().live_objects;
+    }
+    table_lock.unlock_cheaply();
+    if (is_plain) return true;
+  }
+  return free_with_care(address);
 }
 
 }  // namespace plimsoll::detail::malloc_heap

@@ -33,8 +33,9 @@ class Slab : public boost::intrusive::list_base_hook<> {
   Slab(MallocSpace& space, Address start, std::size_t size_class) noexcept
       : space_{space},
         start_{start},
+        size_class_{size_class},
         object_bytes_{bytes_of_class(size_class)},
-        reciprocal_{UINT32_MAX / object_bytes_ + 1},
+        reciprocal_{(UINT32_MAX / object_bytes_) + 1},
         capacity_{bytes / object_bytes_} {
     for (std::size_t word = 0; 64 * word < capacity_; ++word) {
       free_bits_[word] = UINT64_MAX >> excess(64 * (word + 1), capacity_);
@@ -46,7 +47,8 @@ class Slab : public boost::intrusive::list_base_hook<> {
   [[nodiscard]] Address start() const noexcept { return start_; }
   [[nodiscard]] std::size_t object_bytes() const noexcept { return object_bytes_; }
   [[nodiscard]] bool is_full() const noexcept { return words_with_room_ == 0; }
-  [[nodiscard]] bool is_empty() const noexcept { return live_count_ == 0; }
+  [[nodiscard]] std::size_t live_count() const noexcept { return live_count_; }
+  [[nodiscard]] std::size_t size_class() const noexcept { return size_class_; }
 
   /// The lowest free object. The slab is not full.
   Address take() noexcept {
@@ -84,6 +86,7 @@ class Slab : public boost::intrusive::list_base_hook<> {
 
   MallocSpace& space_;
   Address start_;
+  std::size_t size_class_;
   std::size_t object_bytes_;
   std::size_t reciprocal_;
   std::size_t capacity_;

@@ -37,7 +37,8 @@ target_link_libraries(shared_card_test PRIVATE plimsoll simulated_gpu Boost::hea
 target_compile_options(shared_card_test PRIVATE -O0)
 plimsoll_unite(shared_card_test)
 add_dependencies(shared_card_test cuda_stand_in)
-plimsoll_case(shared_card STAND_IN COMMAND shared_card_test --gtest_brief=1)
+plimsoll_case(shared_card STAND_IN COMMAND shared_card_test --gtest_brief=1
+              ENVIRONMENT TSAN_OPTIONS=atexit_sleep_ms=0)
 
 # PETSc, MPI and Fortran's runtime are not built with the sanitizers.
 if(PLIMSOLL_SANITIZE)

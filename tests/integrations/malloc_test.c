@@ -42,7 +42,8 @@ static void* churn(void* seed) {
     const size_t bytes = (size_t)rand_r(seed) % ((size_t)16 << (rand_r(seed) % 13));
     void* pointer = blocks[slot];
     EXPECT(is_all(pointer, sizes[slot], slot));
-    OK(plimsoll_malloc_push_kind(device, (plimsoll_malloc_kind)(rand_r(seed) % 4)));
+    const int kind = rand_r(seed) % 8;
+    if (kind < 4) OK(plimsoll_malloc_push_kind(device, (plimsoll_malloc_kind)kind));
     if (rand_r(seed) % 2 == 0) {
       OK(plimsoll_realloc(bytes, NULL, &pointer));
       EXPECT(is_all(pointer, bytes < sizes[slot] ? bytes : sizes[slot], slot));
@@ -51,7 +52,7 @@ static void* churn(void* seed) {
       OK(plimsoll_malloc(bytes, 1, NULL, &pointer));
       EXPECT(is_all(pointer, bytes, 0));
     }
-    OK(plimsoll_malloc_pop_kind());
+    if (kind < 4) OK(plimsoll_malloc_pop_kind());
     EXPECT((pointer == NULL) == (bytes == 0));
     for (size_t unit = 16; unit <= 256; unit *= 2)
       EXPECT((uintptr_t)pointer % unit == 0 || (unit > 16 && bytes % unit != 0));
@@ -66,6 +67,7 @@ static void* churn(void* seed) {
 static void threads_churn_in_all_kinds_and_leave_nothing(void) {
   pthread_t other;
   unsigned seeds[] = {1, 2};
+  churn(&seeds[0]);
   EXPECT(pthread_create(&other, NULL, churn, &seeds[0]) == 0);
   churn(&seeds[1]);
   EXPECT(pthread_join(other, NULL) == 0);
@@ -179,12 +181,15 @@ int main(int argc, char** argv) {
   if (argc == 2 && strcmp(argv[1], "debug") == 0) {
     debug_mode_guards_small_objects();
   } else {
-    threads_churn_in_all_kinds_and_leave_nothing();
-    small_objects_are_packed_and_charged();
-    blocks_keep_their_kind_and_draw_on_its_budget();
-    a_refusal_changes_nothing();
-    misuse_is_told();
-    a_child_has_a_copy_and_goes_on();
+    /* The allocator takes other paths once a second thread has come. */
+    for (int round = 0; round < 2; ++round) {
+      small_objects_are_packed_and_charged();
+      blocks_keep_their_kind_and_draw_on_its_budget();
+      a_refusal_changes_nothing();
+      misuse_is_told();
+      a_child_has_a_copy_and_goes_on();
+      if (round == 0) threads_churn_in_all_kinds_and_leave_nothing();
+    }
   }
   plimsoll_device_close(device);
   plimsoll_device_close(host_memory);
