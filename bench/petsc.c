@@ -95,7 +95,7 @@ int main(int argc, char** argv) {
                                               "A million mallocs, then their frees"};
   const long rounds = argc == 2 ? strtol(argv[1], NULL, 10) : 7;
   Trial* trial = mmap(NULL, sizeof(Trial), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-  Trial least[2];
+  Trial least[2] = {{{0}, 0}, {{0}, 0}};
   if (argc > 2 || rounds < 1 || trial == MAP_FAILED) {
     fprintf(stderr, "Usage: %s [ROUNDS]\n", argv[0]);
     return 2;

@@ -126,7 +126,7 @@ static void a_refusal_changes_nothing(void) {
 static void misuse_is_told(void) {
   unsigned char* first = take(48, 0);
   void* second = take(48, 0);
-  void* foreign = &second;
+  void* foreign = (void*)&second;
   EXPECT(plimsoll_free(first + 16) == PLIMSOLL_INTERIOR_POINTER);
   OK(plimsoll_free(second));
   EXPECT(plimsoll_free(second) == PLIMSOLL_DOUBLE_FREE);
