@@ -56,10 +56,12 @@ bool names_same_file(const std::string& one, const std::string& other) {
 
 void check_report_paths(const ReportArguments& arguments) {
   for (const auto& output : {arguments.html, arguments.perfetto}) {
+    if (!output) continue;
+    const std::string& path = *output;
     for (const auto* inputs : {&arguments.traces, &arguments.baselines}) {
       for (const std::string& input : *inputs) {
-        if (!output || !names_same_file(*output, input)) continue;
-        detail::fail(ErrorCode::invalid_argument, "{} is an input, and would be written over", *output);
+        if (!names_same_file(path, input)) continue;
+        detail::fail(ErrorCode::invalid_argument, "{} is an input, and would be written over", path);
       }
     }
   }

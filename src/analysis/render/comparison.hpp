@@ -4,7 +4,8 @@
 
 namespace plimsoll::detail::report {
 
-/// How a run differs from its baseline. Processes and devices are added up, as their names differ between runs.
+/// How a run differs from its baseline. Processes and devices are added up, as their names differ between
+/// runs.
 struct Comparison {
   struct Amounts {
     std::uint64_t before = 0;
@@ -54,8 +55,8 @@ constexpr std::string_view name_of(Comparison::FindingChange::Status status) {
   return Comparison::FindingChange::names.at(static_cast<std::size_t>(status));
 }
 
-/// A finding keeps its identity when an edit moves its line, and has changed if its bytes or count have by more
-/// than a tenth.
+/// A finding keeps its identity when an edit moves its line, and has changed if its bytes or count have by
+/// more than a tenth.
 Comparison compare(const Report& baseline, const Report& report);
 
 }  // namespace plimsoll::detail::report

@@ -30,12 +30,14 @@ class ChromeEvents {
 
   /// `name` is JSON already, and `rest` the other members. The format's times are in microseconds.
   template <class... Args>
-  void add(char phase, Place place, std::string_view name, fmt::format_string<Args...> rest, const Args&... args) {
+  void add(char phase, Place place, std::string_view name, fmt::format_string<Args...> rest,
+           const Args&... args) {
     constexpr std::size_t batch_bytes = 1 << 16;
     if (text_.size() > batch_bytes) flush();
     const auto end = std::back_inserter(text_);
-    fmt::format_to(end, R"({}{{"ph":"{}","pid":{},"tid":{},"ts":{}.{:03},"name":{},)", std::exchange(separator_, ",\n"),
-                   phase, place.pid, place.tid, place.time_ns / 1000, place.time_ns % 1000, name);
+    fmt::format_to(end, R"({}{{"ph":"{}","pid":{},"tid":{},"ts":{}.{:03},"name":{},)",
+                   std::exchange(separator_, ",\n"), phase, place.pid, place.tid, place.time_ns / 1000,
+                   place.time_ns % 1000, name);
     fmt::vformat_to(end, rest, fmt::make_format_args(args...));
     text_ += '}';
   }
@@ -71,7 +73,8 @@ class ChromeEvents {
 /// Turns one process's events into tracks: counters, one track for each stream, and the threads' waits.
 class ProcessTracks {
  public:
-  ProcessTracks(ChromeEvents& out, std::uint64_t id, const std::string& name) : out_{out}, pid_{out.claim_id(id)} {
+  ProcessTracks(ChromeEvents& out, std::uint64_t id, const std::string& name)
+      : out_{out}, pid_{out.claim_id(id)} {
     out_.add('M', {pid_}, R"("process_name")", R"("args":{{"name":{}}})", json_string(name));
   }
 
@@ -88,7 +91,8 @@ class ProcessTracks {
       case complete: return finish(event);
       case wait: return add_wait(event);
       case sample: return add_sample(event);
-      case move: return mark(event.on_host != 0 ? "buffer moved to the host" : "buffer moved to the device", event);
+      case move:
+        return mark(event.on_host != 0 ? "buffer moved to the host" : "buffer moved to the device", event);
       case spill: return mark("buffer spilled", event);
       case failure: return mark("request refused", event);
       case notice: return event.text.empty() ? void() : mark(event.text, event);
@@ -106,8 +110,9 @@ class ProcessTracks {
       time_ns = is_failure ? device.first_failure->holders.time_ns : device.at_peak.time_ns;
     }
     out_.add('i', {pid_, pid_, time_ns}, json_string(name_of(finding.kind)),
-             R"("cat":"finding","s":"p","args":{{"bytes":{},"site":{},"evidence":{},"remedy":{}}})", finding.bytes,
-             json_string(finding.site), json_string(finding.evidence), json_string(finding.remedy));
+             R"("cat":"finding","s":"p","args":{{"bytes":{},"site":{},"evidence":{},"remedy":{}}})",
+             finding.bytes, json_string(finding.site), json_string(finding.evidence),
+             json_string(finding.remedy));
   }
 
  private:
@@ -155,7 +160,8 @@ class ProcessTracks {
   }
 
   /// Viewers name a counter's track by its event and its argument together.
-  void set(Counter& counter, std::string_view owner, std::string_view title, std::uint64_t value, const char* unit = "bytes") {
+  void set(Counter& counter, std::string_view owner, std::string_view title, std::uint64_t value,
+           const char* unit = "bytes") {
     if (counter.name.empty()) {
       counter.name = json_string(fmt::format("{} {}", owner, title));
     } else if (counter.value == value) {
@@ -190,7 +196,8 @@ class ProcessTracks {
                json_string(fmt::format("{} stream {}", device.name, event.stream)));
     }
     if (event.kind == Event::Kind::copy) {
-      out_.add('i', {pid_, lane.tid, time_ns_}, name, R"("cat":"copy","s":"t","args":{{"bytes":{}}})", event.bytes);
+      out_.add('i', {pid_, lane.tid, time_ns_}, name, R"("cat":"copy","s":"t","args":{{"bytes":{}}})",
+               event.bytes);
     } else {
       out_.add('i', {pid_, lane.tid, time_ns_}, name, R"("cat":"submission","s":"t")");
     }
@@ -212,27 +219,36 @@ class ProcessTracks {
     auto& [tid, busy_until_ns] = place->second;
     if (is_new) {
       tid = out_.invent_id();
-      out_.add('M', {pid_, tid}, R"("thread_name")", R"("args":{{"name":"waits of thread {}"}})", event.thread);
+      out_.add('M', {pid_, tid}, R"("thread_name")", R"("args":{{"name":"waits of thread {}"}})",
+               event.thread);
     }
     const std::uint64_t time_ns = std::min(event.count, time_ns_ - std::min(time_ns_, busy_until_ns));
     busy_until_ns = time_ns_;
     if (time_ns == 0) return;
-    out_.add('X', {pid_, tid, time_ns_ - time_ns}, R"("wait")", R"("cat":"wait","dur":{}.{:03},"args":{{"stream":{}}})",
-             time_ns / 1000, time_ns % 1000, event.stream);
+    out_.add('X', {pid_, tid, time_ns_ - time_ns}, R"("wait")",
+             R"("cat":"wait","dur":{}.{:03},"args":{{"stream":{}}})", time_ns / 1000, time_ns % 1000,
+             event.stream);
   }
 
   void add_sample(const Event& event) {
-    constexpr std::array<std::string_view, 8> titles{"resident",  "used by all processes", "used by the process",
-                                                     "pools hold", "heap holds",            "heap live",
-                                                     "heap reserved", "budget"};
+    constexpr std::array<std::string_view, 8> titles{"resident",
+                                                     "used by all processes",
+                                                     "used by the process",
+                                                     "pools hold",
+                                                     "heap holds",
+                                                     "heap live",
+                                                     "heap reserved",
+                                                     "budget"};
     if (event.memory >= titles.size()) return;
-    if (event.memory == number_of(Event::Gauge::host_resident)) return set(resident_, "host", titles[0], event.bytes);
+    if (event.memory == number_of(Event::Gauge::host_resident))
+      return set(resident_, "host", titles[0], event.bytes);
     DeviceTracks& device = device_of(event);
     set(device.gauges.at(event.memory), device.name, titles.at(event.memory), event.bytes);
   }
 
   void mark(std::string_view name, const Event& event) {
-    out_.add('i', {pid_, pid_, time_ns_}, json_string(name), R"("cat":"memory","s":"p","args":{{"bytes":{}}})", event.bytes);
+    out_.add('i', {pid_, pid_, time_ns_}, json_string(name),
+             R"("cat":"memory","s":"p","args":{{"bytes":{}}})", event.bytes);
   }
 
   ChromeEvents& out_;
@@ -267,7 +283,8 @@ void export_trace(const Report& report, std::size_t trace, ChromeEvents& out, co
 
 void write_perfetto(const Report& report, std::FILE* file, const Progress& progress) {
   ChromeEvents out{file};
-  for (std::size_t trace = 0; trace < report.traces.size(); ++trace) export_trace(report, trace, out, progress);
+  for (std::size_t trace = 0; trace < report.traces.size(); ++trace)
+    export_trace(report, trace, out, progress);
   std::optional<ProcessTracks> whole_run;
   for (const Finding& finding : report.findings) {
     if (finding.process) continue;

@@ -9,8 +9,8 @@
 /// The forms of a report. In each, text from a trace stays text. A null `comparison` is left out.
 namespace plimsoll::detail::report {
 
-/// The few lines that follow a run, each ended by a newline: how it ended, its peak and least budget, the alarms,
-/// the warnings, and how to get the whole report.
+/// The few lines that follow a run, each ended by a newline: how it ended, its peak and least budget, the
+/// alarms, the warnings, and how to get the whole report.
 std::string render_summary(const Report& report);
 
 std::string render_text(const Report& report, const Comparison* comparison);
@@ -24,8 +24,8 @@ std::string render_page(const Report& report, const Comparison* comparison);
 /// Plain text for a vendor. It names the program, but not its arguments or the host.
 std::string render_bug_report(const Report& report);
 
-/// Reads the report's traces again, and writes their events in Chrome's JSON format. Its memory grows with the
-/// live blocks and the streams, not with the events. Throws Error or std::system_error.
+/// Reads the report's traces again, and writes their events in Chrome's JSON format. Its memory grows with
+/// the live blocks and the streams, not with the events. Throws Error or std::system_error.
 void write_perfetto(const Report& report, std::FILE* file, const Progress& progress = {});
 
 }  // namespace plimsoll::detail::report

@@ -278,6 +278,7 @@ class TextReport {
     line(2, fmt::format("Held {}{}:", when,
                         holders.time_ns == 0 ? "" : ", after " + wording::duration(holders.time_ns)));
     std::vector<Row> rows;
+    rows.reserve(holders.sites.size());
     for (const Holders::Site& site : holders.sites) {
       rows.push_back({"", format_size(site.bytes), counted(site.blocks, "block"),
                       site.site.empty() ? "no call site" : site.site});
