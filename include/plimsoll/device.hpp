@@ -85,6 +85,11 @@ class PLIMSOLL_API Device {
   void deallocate_after(void* pointer, void* event) const noexcept;
   void deallocate_after(const Block& block, void* event) const noexcept;
 
+  /// For a block whose streams are unknown or gone: frees in the order of all the work that the device has
+  /// been given so far. It returns at once from CUDA 12.5 on, and elsewhere waits for that work. It ruins any
+  /// graph capture in progress on the device.
+  void deallocate_after_all(void* pointer) const noexcept;
+
   /// Says that `stream` uses the block too. This covers all that the stream is given until the block is
   /// freed; for a raw or per-thread stream, only what it has been given so far.
   void declare_use(const void* pointer, const Stream& stream) const;
@@ -93,6 +98,9 @@ class PLIMSOLL_API Device {
   /// For a block of MemoryKind::shareable. The importer can reach its neighbours in the same allocation too.
   [[nodiscard]] ExportedBlock export_block(const void* pointer) const;
   [[nodiscard]] ImportedBlock import_block(const ExportedBlock& exported) const;
+
+  /// Lets the kernels and copies of each device reach the other's memory, from now on. False if they cannot.
+  [[nodiscard]] bool enable_peer_access(const Device& peer) const;
 
   /// See opencl::set_argument.
   [[nodiscard]] std::shared_ptr<void> bind_argument(void* kernel, unsigned index, Source place) const;

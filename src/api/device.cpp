@@ -118,6 +118,11 @@ void Device::deallocate_after(const Block& block, void* event) const noexcept {
   free_after(*this, block.id, event);
 }
 
+void Device::deallocate_after_all(void* pointer) const noexcept {
+  if (pointer == nullptr) return;
+  report_failure([&] { Access::core(*this).deallocate_after_all(detail::address_of(pointer)); });
+}
+
 void Device::declare_use(const void* pointer, const Stream& stream) const {
   declare(*this, detail::address_of(pointer), stream);
 }
@@ -130,6 +135,14 @@ ExportedBlock Device::export_block(const void* pointer) const {
 
 ImportedBlock Device::import_block(const ExportedBlock& exported) const {
   return detail::import_block(Access::core(*this), exported);
+}
+
+bool Device::enable_peer_access(const Device& peer) const {
+  DeviceCore& core = Access::core(*this);
+  DeviceCore& other = Access::core(peer);
+  core.refuse_after_fork();
+  other.refuse_after_fork();
+  return &core == &other || core.driver().connect(other.driver());
 }
 
 std::shared_ptr<void> Device::bind_argument(void* kernel, unsigned index, Source place) const {

@@ -215,6 +215,18 @@ void DeviceCore::deallocate_after(Address address, const Marks& work) {
                        ActiveStream{.other_work = work});
 }
 
+void DeviceCore::deallocate_after_all(Address address) {
+  if (is_inherited()) return;
+  const auto fence = driver_->is_gone() ? nullptr : driver_->fence_device();
+  if (!fence) driver_->synchronize_device();
+  Marks work;
+  if (fence) {
+    const ActiveStream end = streams_.point(fence);
+    work.add(end.timeline, end.mark());
+  }
+  deallocate_after(address, work);
+}
+
 Address DeviceCore::allocate_at_once(std::size_t bytes, AllocateOptions options) {
   options.avoid_stream_waits = true;
   return allocate(bytes, idle_stream(), options, {});

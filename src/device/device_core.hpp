@@ -77,6 +77,9 @@ class DeviceCore final : public std::enable_shared_from_this<DeviceCore>, privat
   /// Frees in the order of the caller's event.
   void deallocate_after(Address address, void* event);
 
+  /// Frees in the order of every stream's work so far.
+  void deallocate_after_all(Address address);
+
   /// Frees once `work` has finished.
   void deallocate_after(Address address, const Marks& work);
   /// A block that no queued work can touch.

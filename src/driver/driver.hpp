@@ -182,6 +182,8 @@ class Driver {
   virtual void synchronize(NativeStream stream) = 0;
   /// Waits for every stream, destroyed ones included. It ruins any capture in progress.
   virtual void synchronize_device() = 0;
+  /// A fence for what synchronize_device would wait for, as ruinous to captures. Null if the driver has none.
+  [[nodiscard]] virtual std::shared_ptr<Fence> fence_device() { return nullptr; }
 
   /// Lets time pass between two polls of fences.
   virtual void pause(std::chrono::microseconds duration) { std::this_thread::sleep_for(duration); }

@@ -16,6 +16,23 @@ class Kinds : public Rig {
   }
 };
 
+TEST_P(Kinds, ABlockFreedAfterAllWaitsForAStreamThatItWasNeverToldOf) {
+  if (!driver_->info().has_pointers) GTEST_SKIP() << "the call takes a pointer";
+  const Device device = open(8_MiB);
+  const Stream stream = device.make_stream();
+  const Stream stranger = device.make_stream();
+  void* block = device.allocate(8_MiB, stream);
+  write(stranger, block, 8_MiB, 1);
+  device.deallocate_after_all(block);
+  block = device.allocate(8_MiB, stream);
+  write(stream, block, 8_MiB, 2);
+  stream.synchronize();
+  stranger.synchronize();
+  EXPECT_TRUE(holds(stream, block, 8_MiB, 2));
+  device.deallocate(block, stream);
+  EXPECT_TRUE(device.enable_peer_access(device));
+}
+
 TEST_P(Kinds, EachIsPooledChargedAndFound) {
   const Device device = open(64_MiB);
   const Stream stream = device.make_stream();

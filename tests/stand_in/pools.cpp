@@ -72,13 +72,9 @@ cu::Result cuCtxRecordEvent(cu::Handle context, cu::Handle handle) {
   return entry([&] {
     require(context == &current_context());
     for (Capture* capture : state().captures) ruin(*capture, capture_unsupported);
-    SimulatedGpu& gpu = current_context().gpu;
-    const auto joint = gpu.create_stream();
-    gpu.order_after(*joint, gpu.end_of(current_context().legacy.queue));
-    for (const Stream& stream : state().streams) {
-      if (stream.queue && stream.context == context) gpu.order_after(*joint, gpu.end_of(stream.queue));
-    }
-    event_of(handle).point = gpu.end_of(joint);
+    Event& event = event_of(handle);
+    event.point = current_context().gpu.end_of_all();
+    event.first_query.reset();
   });
 }
 

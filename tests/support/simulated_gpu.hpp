@@ -63,6 +63,8 @@ class SimulatedGpu {
   /// Accesses outside the device's addresses are taken to be the host's.
   void enqueue(Stream& stream, std::function<void()> work, const std::vector<Access>& accesses = {});
   Point end_of(const std::shared_ptr<Stream>& stream);
+  /// A point after the work of every stream, destroyed ones included.
+  Point end_of_all();
   void order_after(Stream& stream, const Point& point);
   bool has_reached(const Point& point);
   void run_to(const Point& point);

@@ -109,6 +109,13 @@ SimulatedGpu::Point SimulatedGpu::end_of(const std::shared_ptr<Stream>& stream) 
   return {stream, stream->end(), stream->after};
 }
 
+SimulatedGpu::Point SimulatedGpu::end_of_all() {
+  const Lock lock{mutex_};
+  const auto follower = create_stream();
+  for (const auto& [id, stream] : std::map{busy_streams_}) order_after(*follower, end_of(stream));
+  return end_of(follower);
+}
+
 void SimulatedGpu::order_after(Stream& stream, const Point& point) {
   const Lock lock{mutex_};
   if (has_reached(point) || point.stream.get() == &stream) return;

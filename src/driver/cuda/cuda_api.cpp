@@ -25,13 +25,16 @@ CudaApi load_cuda() {
 #define PLIMSOLL_LOAD(member, symbol, parameters) load(library, functions.member);
   PLIMSOLL_CUDA_FUNCTIONS(PLIMSOLL_LOAD)
 #undef PLIMSOLL_LOAD
+  decltype(CudaDialect::record_context) record_context{.name = "cuCtxRecordEvent"};
+  record_context.call = reinterpret_cast<decltype(record_context.call)>(dlsym(library, record_context.name));
   return {functions,
           {.family = "cuda",
            .title = "CUDA",
            .vendor = "NVIDIA",
            .spans_mappings = true,
            .aliases_pages = true,
-           .allows_overlay = true}};
+           .allows_overlay = true,
+           .record_context = record_context}};
 }
 
 CudaApi::CudaApi(const CudaFunctions& functions, const CudaDialect& library)

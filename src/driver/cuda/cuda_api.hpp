@@ -42,6 +42,8 @@ struct CudaDialect {
   /// Null where every stream has an id without being told.
   void (*adopt_stream)(cu::Handle stream) = nullptr;
   void (*release_stream)(cu::Handle stream) noexcept = nullptr;
+  /// Since CUDA 12.5.
+  CudaFunction<cu::Result(cu::Handle context, cu::Handle event)> record_context{};
 };
 
 /// The functions of libcuda, or of a library that is made to look like it, loaded at run time.
