@@ -93,6 +93,7 @@ add_subdirectory(opencl)
 add_subdirectory(integrations)
 add_subdirectory(math)
 add_subdirectory(sycl)
+add_subdirectory(integrations/pytorch)
 plimsoll_hide_opencl(core cuda_stand_in cuda_hardware c_api c_api_stand_in)
 
 add_test(NAME layers COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR}

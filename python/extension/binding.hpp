@@ -44,5 +44,6 @@ void bind_memory(nb::module_& module);
 void bind_dlpack(nb::module_& module);
 void bind_buffers(nb::module_& module);
 void bind_planner(nb::module_& module);
+void bind_frameworks(nb::module_& module);
 
 }  // namespace plimsoll::python

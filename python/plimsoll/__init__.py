@@ -4,6 +4,9 @@ The heaps and budgets are those of libplimsoll.so, which every library in the pr
 """
 
 from . import _core
+from . import cupy as cupy
+from . import numba as numba
+from . import torch as torch
 from ._array import Array, View, from_dlpack
 from ._buffer import Buffer, BufferStatistics
 from ._device import Device, Stream

@@ -13,3 +13,8 @@ plimsoll_use_stand_in(python_stand_in)
 set_tests_properties(python python_stand_in PROPERTIES FAIL_REGULAR_EXPRESSION "SKIPPED")
 plimsoll_pytest(python_gpu -m gpu)
 set_tests_properties(python_gpu PROPERTIES SKIP_REGULAR_EXPRESSION "lacks its device")
+if(PLIMSOLL_TORCH_DIRECTORY AND PLIMSOLL_HAS_NVCC)
+  plimsoll_pytest(python_c10 with_real_c10.py)
+  set_property(TEST python_c10 APPEND PROPERTY ENVIRONMENT PLIMSOLL_TORCH_DIRECTORY=${PLIMSOLL_TORCH_DIRECTORY}
+                                                           PLIMSOLL_CUDA_RUNTIME=${CUDA_cudart_LIBRARY})
+endif()

@@ -1,0 +1,296 @@
+// PyTorch's allocator interface, which passes each call on to its device. plimsoll.torch compiles this folder
+// against the installed PyTorch, as the interface changes with each release.
+
+#include <pthread.h>
+
+#include <array>
+#include <atomic>
+#include <cstdio>
+
+#include "entry_points.hpp"
+#include "gpu.hpp"
+#include "refusals.hpp"
+
+namespace plimsoll::pytorch {
+namespace {
+
+using c10::DeviceIndex;
+using c10::MempoolId_t;
+
+#if TORCH_VERSION_MINOR >= 11
+using PoolSource = std::shared_ptr<caching::CUDAAllocator>;
+#else
+using PoolSource = caching::CUDAAllocator*;
+#endif
+
+void free_block(void* pointer) noexcept;
+
+class Allocator final : public Refusals {
+ public:
+  /// Never destroyed: tensors are freed until the process ends.
+  static Allocator& instance() {
+    static auto* const allocator = new Allocator;
+    return *allocator;
+  }
+
+  void install(bool overflow) {
+    CUDAAllocator* const previous = caching::get();
+    if (previous != this) {
+      if (previous->initialized()) {
+        throw Error{ErrorCode::unsupported,
+                    "PyTorch has already started CUDA with its own allocator, and keeps it. Call "
+                    "plimsoll.torch.install() straight after the imports, before any use of the GPU"};
+      }
+      previous_ = previous;
+      pthread_atfork(nullptr, nullptr, [] { instance().for_each_gpu([](Gpu& gpu) { gpu.note_fork(); }); });
+      caching::allocator.store(this);
+      c10::SetAllocator(c10::kCUDA, this);
+    }
+    overflow_ = overflow;
+  }
+
+  void use_budget(Budget budget) {
+    const std::lock_guard lock{mutex_};
+    for_each_gpu([&](Gpu& gpu) { Device::open(gpu.device().info().name, {.budget = budget}); });
+    budget_ = budget;
+  }
+
+  std::string name() override { return "plimsoll"; }
+  void init(int /*device_count*/) override { is_initialized_ = true; }
+  bool initialized() override { return is_initialized_; }
+
+  c10::DataPtr allocate(std::size_t bytes) override {
+    const DeviceIndex index = c10::cuda::current_device();
+    void* pointer = bytes != 0 ? allocate_on(c10::cuda::getCurrentCUDAStream(index), bytes) : nullptr;
+    return {pointer, pointer, &free_block, {c10::kCUDA, index}};
+  }
+  void* raw_alloc(std::size_t bytes) override { return allocate(bytes).release_context(); }
+  void* raw_alloc_with_stream(std::size_t bytes, cudaStream_t stream) override {
+    return bytes != 0 ? allocate_on(gpu(c10::cuda::current_device()).identify(stream), bytes) : nullptr;
+  }
+
+  c10::DeleterFnPtr raw_deleter() const override { return &free_block; }
+  void raw_delete(void* pointer) override {
+    if (pointer == nullptr) return;
+    if (const auto* tracer = c10::impl::GPUTrace::get_trace()) [[unlikely]] {
+      (*tracer)->trace_gpu_memory_deallocation(c10::kCUDA, reinterpret_cast<std::uintptr_t>(pointer));
+    }
+    if (last_gpu != nullptr && last_gpu->deallocate(pointer)) return;
+    bool is_freed = false;
+    for_each_gpu([&](Gpu& gpu) { is_freed = is_freed || gpu.deallocate(pointer); });
+    TORCH_CHECK(is_freed, "The pointer ", pointer, " is not a live block of PyTorch's");
+  }
+
+  using CUDAAllocator::recordStream;
+  void recordStream(const c10::DataPtr& data, CUDAStream stream) override {
+    if (data.get() == nullptr || data.get_deleter() != &free_block) return;
+    const Stream handle = gpu(stream.device_index()).stream_for(stream);
+    gpu(data.device().index()).record_stream(data.get(), stream, handle);
+  }
+
+  void* getBaseAllocation(void* pointer, std::size_t* bytes) override {
+    const auto found = find_pointer(pointer);
+    TORCH_CHECK(found, "The pointer ", pointer, " is not in Plimsoll's memory");
+    if (bytes != nullptr) *bytes = found->block.bytes;
+    return found->block.pointer;
+  }
+
+  /// A pool's memory goes back by itself, once nothing keeps it.
+  void emptyCache(MempoolId_t pool) override {
+    if (pool == MempoolId_t{}) for_each_gpu([](Gpu& gpu) { gpu.empty_cache(); });
+  }
+
+  double getMemoryFraction(DeviceIndex index) override {
+    const Device& device = gpu(index).device();
+    return static_cast<double>(device.budget_bytes()) / static_cast<double>(device.info().total_bytes);
+  }
+  void setMemoryFraction(double fraction, DeviceIndex index) override {
+    TORCH_CHECK(fraction >= 0 && fraction <= 1, "The fraction ", fraction, " is not from 0 to 1");
+    const Device& device = gpu(index).device();
+    try {
+      device.set_budget(static_cast<std::size_t>(fraction * static_cast<double>(device.info().total_bytes)));
+    } catch (const OutOfMemory& error) {
+      raise(error);
+    }
+  }
+
+  void cacheInfo(DeviceIndex index, std::size_t* largest_bytes) override {
+    *largest_bytes = gpu(index).room_bytes();
+  }
+
+  // A look at the figures creates no context on a device that PyTorch has not used.
+  caching::DeviceStats getDeviceStats(DeviceIndex index) override {
+    Gpu* used = slot(index);
+    return used != nullptr ? used->statistics() : caching::DeviceStats{};
+  }
+  void resetAccumulatedStats(DeviceIndex index) override {
+    if (Gpu* used = slot(index)) used->reset_accumulated();
+  }
+  void resetPeakStats(DeviceIndex index) override {
+    if (Gpu* used = slot(index)) used->reset_peaks();
+  }
+#if TORCH_VERSION_MINOR >= 11
+  caching::SnapshotInfo snapshot(MempoolId_t pool, bool /*include_traces*/) override {
+#else
+  caching::SnapshotInfo snapshot(MempoolId_t pool) override {
+#endif
+    caching::SnapshotInfo snapshot{};
+    for_each_gpu([&](Gpu& gpu) { gpu.add_segments(pool, snapshot.segments); });
+    std::ranges::sort(snapshot.segments, {}, &caching::SegmentInfo::address);
+    snapshot.device_traces.resize(static_cast<std::size_t>(c10::cuda::device_count()));
+    return snapshot;
+  }
+  void attachOutOfMemoryObserver(caching::OutOfMemoryObserver observer) override {
+    const std::lock_guard lock{mutex_};
+    observers_.push_back(std::move(observer));
+  }
+
+  void createOrIncrefPool(DeviceIndex index, MempoolId_t pool, PoolSource source) override {
+    if (source != nullptr) refuse("a MemPool with an allocator of its own", "Leave the allocator out");
+    gpu(index).keep_pool(pool);
+  }
+  void releasePool(DeviceIndex index, MempoolId_t pool) override { gpu(index).release_pool(pool); }
+  int getPoolUseCount(DeviceIndex index, MempoolId_t pool) override {
+    return gpu(index).pool_use_count(pool);
+  }
+  void beginAllocateToPool(DeviceIndex index, MempoolId_t pool, Gpu::Filter filter) override {
+    gpu(index).begin_recording(pool, std::move(filter));
+  }
+  void endAllocateToPool(DeviceIndex index, MempoolId_t pool) override { gpu(index).end_recording(pool); }
+  bool checkPoolLiveAllocations(DeviceIndex index, MempoolId_t pool,
+                                const std::unordered_set<void*>& expected) override {
+    return gpu(index).live_blocks_of(pool) == expected;
+  }
+  std::shared_ptr<caching::AllocatorState> getCheckpointState(DeviceIndex index, MempoolId_t pool) override {
+    return gpu(index).checkpoint(pool);
+  }
+  caching::CheckpointDelta setCheckpointPoolState(DeviceIndex index,
+                                                  std::shared_ptr<caching::AllocatorState> state) override {
+    return gpu(index).restore(*state, &free_block);
+  }
+
+  /// Another process's tensor is no part of any heap, and only its allocator knows the handle's format.
+  std::shared_ptr<void> getIpcDevPtr(std::string handle) override {
+    return previous_->getIpcDevPtr(std::move(handle));
+  }
+
+  void enablePeerAccess(DeviceIndex index, DeviceIndex peer) override {
+    TORCH_CHECK(gpu(index).device().enable_peer_access(gpu(peer).device()), "cuda:", +index,
+                " cannot reach the memory of cuda:", +peer);
+  }
+  cudaError_t memcpyAsync(void* to, int to_index, const void* from, int from_index, std::size_t bytes,
+                          cudaStream_t stream, bool are_peers) override {
+    // Between strangers, only the peer call can copy mapped pages. It takes no host memory.
+    if (to_index == from_index || are_peers || has_overflowed(to) || has_overflowed(from))
+      return cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream);
+    return cudaMemcpyPeerAsync(to, to_index, from, from_index, bytes, stream);
+  }
+  void copy_data(void* to, const void* from, std::size_t bytes) const override {
+    C10_CUDA_CHECK(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, c10::cuda::getCurrentCUDAStream()));
+  }
+
+ private:
+  std::atomic<Gpu*>& slot(DeviceIndex index) {
+    TORCH_CHECK(index >= 0 && index < c10::cuda::device_count(), "There is no device cuda:", +index);
+    return gpus_.at(static_cast<unsigned char>(index));
+  }
+
+  Gpu& gpu(DeviceIndex index) {
+    std::atomic<Gpu*>& known = slot(index);
+    if (known == nullptr) [[unlikely]] {
+      const std::lock_guard lock{mutex_};
+      if (known == nullptr)
+        known = new Gpu{index, Device::open("cuda:" + std::to_string(index), {.budget = budget_})};
+    }
+    return *known;
+  }
+
+  template <class Visit>
+  void for_each_gpu(Visit visit) {
+    for (Gpu* gpu : gpus_) {
+      if (gpu != nullptr) visit(*gpu);
+    }
+  }
+
+  void* allocate_on(CUDAStream stream, std::size_t bytes) {
+    last_gpu = &gpu(stream.device_index());
+    try {
+      void* pointer = last_gpu->allocate(bytes, stream, overflow_);
+      if (const auto* tracer = c10::impl::GPUTrace::get_trace()) [[unlikely]] {
+        (*tracer)->trace_gpu_memory_allocation(c10::kCUDA, reinterpret_cast<std::uintptr_t>(pointer));
+      }
+      return pointer;
+    } catch (const OutOfMemory& error) {
+      tell_observers(stream.device_index(), error.shortage());
+      raise(error);
+    }
+  }
+
+  void tell_observers(DeviceIndex index, const Shortage& shortage) {
+    std::unique_lock lock{mutex_};
+    const auto observers = observers_;
+    lock.unlock();
+    for (const auto& observer : observers)
+      observer(index, shortage.requested_bytes, shortage.budget_bytes, gpu(index).room_bytes());
+  }
+
+  /// Libraries that retry with a smaller batch look for the first sentence.
+  [[noreturn]] static void raise(const OutOfMemory& error) {
+    TORCH_CHECK_WITH(OutOfMemoryError, false, "CUDA out of memory. Plimsoll is ", error.what());
+  }
+
+  bool has_overflowed(const void* pointer) const {
+    const auto found = overflow_ ? find_pointer(pointer) : std::nullopt;
+    return found && found->has_overflowed;
+  }
+
+  /// The deleter is given only a pointer, which is most often of the device that the thread last asked.
+  static inline thread_local Gpu* last_gpu = nullptr;
+
+  CUDAAllocator* previous_ = nullptr;
+  std::atomic<bool> is_initialized_{false};
+  std::atomic<bool> overflow_{false};
+  std::array<std::atomic<Gpu*>, C10_COMPILE_TIME_MAX_GPUS> gpus_{};
+
+  std::mutex mutex_;
+  std::optional<Budget> budget_;
+  std::vector<caching::OutOfMemoryObserver> observers_;
+};
+
+/// Destructors call it, so a failure can only be told. The block is then never reused.
+void free_block(void* pointer) noexcept {
+  try {
+    Allocator::instance().raw_delete(pointer);
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "plimsoll: cannot free a block of PyTorch's: %s\n", error.what());
+  }
+}
+
+std::string last_message;
+
+template <class Call>
+int status_of(Call call) noexcept {
+  try {
+    call();
+    return 0;
+  } catch (const std::exception& thrown) {
+    last_message = thrown.what();
+    const auto* error = dynamic_cast<const Error*>(&thrown);
+    return static_cast<int>(error != nullptr ? error->code() : ErrorCode::driver_failure);
+  }
+}
+
+}  // namespace
+}  // namespace plimsoll::pytorch
+
+int plimsoll_torch_install(bool overflow) noexcept {
+  using namespace plimsoll::pytorch;
+  return status_of([&] { Allocator::instance().install(overflow); });
+}
+
+int plimsoll_torch_use_budget(const char* budget) noexcept {
+  using namespace plimsoll::pytorch;
+  return status_of([&] { Allocator::instance().use_budget(plimsoll::Budget::parse(budget)); });
+}
+
+const char* plimsoll_torch_message() noexcept { return plimsoll::pytorch::last_message.c_str(); }

@@ -1,0 +1,17 @@
+#pragma once
+
+// What plimsoll.torch calls. Each returns zero or a plimsoll::ErrorCode, and then plimsoll_torch_message says
+// why. Nothing changes on failure. Calls must not overlap.
+
+#include <plimsoll/export.h>
+
+extern "C" {
+
+/// Makes Plimsoll PyTorch's allocator, before PyTorch has started CUDA. Later calls only set `overflow`.
+PLIMSOLL_API int plimsoll_torch_install(bool overflow) noexcept;
+
+/// The budget of each device that PyTorch has used, or uses later.
+PLIMSOLL_API int plimsoll_torch_use_budget(const char* budget) noexcept;
+
+PLIMSOLL_API const char* plimsoll_torch_message() noexcept;
+}

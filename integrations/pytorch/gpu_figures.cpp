@@ -1,0 +1,128 @@
+// Statistics, snapshots and the profiler, in PyTorch's terms.
+
+#include <algorithm>
+
+#include "gpu.hpp"
+
+namespace plimsoll::pytorch {
+namespace {
+
+using c10::CachingAllocator::Stat;
+using c10::CachingAllocator::StatType;
+
+constexpr auto all_sizes = static_cast<std::size_t>(StatType::AGGREGATE);
+
+void reset_tally(caching::DeviceStats& tally, void (Stat::*reset)()) {
+  for (auto* stats : {&tally.allocation, &tally.allocated_bytes, &tally.requested_bytes}) {
+    for (Stat& stat : *stats) (stat.*reset)();
+  }
+}
+
+void append_gap(caching::SegmentInfo& segment, std::size_t bytes) {
+  if (bytes != 0) segment.blocks.push_back({.size = bytes});
+}
+
+void append_block(caching::SegmentInfo& segment, std::size_t bytes) {
+  const std::size_t size = rounded_bytes(bytes);
+  segment.blocks.push_back({.size = size, .requested_size = bytes, .allocated = true, .active = true});
+  segment.requested_size += bytes;
+  segment.allocated_size += size;
+  segment.active_size += size;
+}
+
+}  // namespace
+
+void Gpu::count(std::size_t bytes, void (Stat::*change)(std::size_t)) {
+  const StatType size = bytes <= largest_small_bytes ? StatType::SMALL_POOL : StatType::LARGE_POOL;
+  for (const std::size_t type : {all_sizes, static_cast<std::size_t>(size)}) {
+    (tally_.allocation[type].*change)(1);
+    (tally_.allocated_bytes[type].*change)(rounded_bytes(bytes));
+    (tally_.requested_bytes[type].*change)(bytes);
+  }
+}
+
+void Gpu::report(void* pointer, std::int64_t change_bytes, Lock& lock) {
+  if (!c10::memoryProfilingEnabled()) [[likely]] {
+    lock.unlock();
+    return;
+  }
+  const auto allocated_bytes = static_cast<std::size_t>(tally_.allocated_bytes[all_sizes].current);
+  if (allocated_bytes > last_held_bytes_) last_held_bytes_ = device_.statistics().held_bytes;
+  const std::size_t held_bytes = last_held_bytes_;
+  lock.unlock();
+  c10::reportMemoryUsageToProfiler(pointer, change_bytes, allocated_bytes, held_bytes, {c10::kCUDA, index_});
+}
+
+caching::DeviceStats Gpu::statistics() {
+  const Statistics heap = device_.statistics();
+  const Lock lock{mutex_};
+  caching::DeviceStats stats = tally_;
+  stats.active = stats.allocation;
+  stats.active_bytes = stats.allocated_bytes;
+  stats.reserved_bytes[all_sizes] = {.current = static_cast<std::int64_t>(heap.held_bytes),
+                                     .peak = static_cast<std::int64_t>(heap.peak_held_bytes)};
+  return stats;
+}
+
+void Gpu::reset_accumulated() {
+  const Lock lock{mutex_};
+  reset_tally(tally_, &Stat::reset_accumulated);
+  tally_.num_ooms = 0;
+}
+
+void Gpu::reset_peaks() {
+  device_.reset_peaks();
+  const Lock lock{mutex_};
+  reset_tally(tally_, &Stat::reset_peak);
+}
+
+std::size_t Gpu::room_bytes() const {
+  const Statistics heap = device_.statistics();
+  const std::size_t total_bytes = device_.info().total_bytes;
+  const std::size_t limit_bytes =
+      std::min(heap.budget_bytes, total_bytes - std::min(total_bytes, heap.outside_bytes));
+  return limit_bytes - std::min(limit_bytes, heap.held_bytes - heap.cached_bytes - heap.waiting_bytes);
+}
+
+void Gpu::add_segments(c10::MempoolId_t id, std::vector<caching::SegmentInfo>& segments) {
+  const bool wants_all = id == c10::MempoolId_t{};
+  const auto add = [&](const void* start, std::size_t bytes, cudaStream_t stream, bool is_small) -> auto& {
+    caching::SegmentInfo& segment = segments.emplace_back();
+    segment.device = index_;
+    segment.address = reinterpret_cast<std::size_t>(start);
+    segment.total_size = bytes;
+    segment.stream = stream;
+    segment.is_large = !is_small;
+    return segment;
+  };
+
+  const Lock lock{mutex_};
+  std::map<const std::byte*, std::size_t> pooled;
+  for (const auto& [pointer, block] : blocks_) {
+    if (block.pool) {
+      pooled[static_cast<std::byte*>(pointer)] = block.bytes;
+    } else if (wants_all) {
+      // The heap's free memory belongs to no client, so each block stands alone.
+      append_block(
+          add(pointer, rounded_bytes(block.bytes), block.stream.stream(), block.bytes <= largest_small_bytes),
+          block.bytes);
+    }
+  }
+  for (const auto& [pool_id, pool] : pools_) {
+    if (!wants_all && pool_id != id) continue;
+    for (const auto& [start, place] : pool->segments()) {
+      caching::SegmentInfo& segment = add(start, place.bytes, place.stream, place.is_small);
+      segment.owner_private_pool_id = pool_id;
+      const std::byte* cursor = start;
+      const std::byte* const end = start + place.bytes;
+      for (auto block = pooled.lower_bound(start); block != pooled.lower_bound(end); ++block) {
+        append_gap(segment, static_cast<std::size_t>(block->first - cursor));
+        append_block(segment, block->second);
+        cursor = block->first + rounded_bytes(block->second);
+      }
+      append_gap(segment, static_cast<std::size_t>(end - cursor));
+    }
+  }
+}
+
+}  // namespace plimsoll::pytorch

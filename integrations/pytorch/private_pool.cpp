@@ -1,0 +1,126 @@
+#include "private_pool.hpp"
+
+#include <c10/cuda/CUDAGraphsC10Utils.h>
+
+#include <algorithm>
+
+namespace plimsoll::pytorch {
+namespace {
+
+constexpr std::size_t small_segment_bytes = 2 * largest_small_bytes;
+
+}  // namespace
+
+bool is_capturing(CUDAStream stream) noexcept {
+  if (stream.id() == 0) return false;
+  cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+  if (cudaStreamIsCapturing(stream.stream(), &status) == cudaSuccess)
+    return status != cudaStreamCaptureStatusNone;
+  static_cast<void>(cudaGetLastError());
+  return true;
+}
+
+std::size_t PrivatePool::segment_bytes_for(std::size_t bytes) noexcept {
+  // One that is a little larger than its first block can serve more of the later ones. The heap refuses a
+  // size that is too large to round.
+  return std::max(bytes, (bytes + small_segment_bytes - 1) / small_segment_bytes * small_segment_bytes);
+}
+
+void PrivatePool::add_segment(std::byte* start, std::size_t bytes, cudaStream_t stream) {
+  const std::size_t segment_bytes = segment_bytes_for(bytes);
+  segments_[start] = {segment_bytes, stream, bytes <= largest_small_bytes};
+  add_free(start, segment_bytes);
+}
+
+void PrivatePool::remove_free_segments(std::vector<void*>& removed) {
+  settle();
+  std::erase_if(segments_, [&](const auto& segment) {
+    const auto place = free_.find(segment.first);
+    if (place == free_.end() || place->second != segment.second.bytes) return false;
+    removed.push_back(segment.first);
+    remove_free(place);
+    return true;
+  });
+}
+
+std::byte* PrivatePool::take(std::size_t bytes, cudaStream_t stream) {
+  settle();
+  const bool is_small = bytes <= largest_small_bytes;
+  const auto best = free_by_size_.lower_bound({stream, is_small, bytes, nullptr});
+  if (best == free_by_size_.end()) return nullptr;
+  const auto [its_stream, it_is_small, its_bytes, start] = *best;
+  if (its_stream != stream || it_is_small != is_small) return nullptr;
+  take_at(start, bytes);
+  return start;
+}
+
+void PrivatePool::take_at(std::byte* start, std::size_t bytes) {
+  std::byte* const end = start + rounded_bytes(bytes);
+  auto place = free_.upper_bound(start);
+  TORCH_INTERNAL_ASSERT(place != free_.begin());
+  const auto [first, free_bytes] = *--place;
+  TORCH_INTERNAL_ASSERT(end <= first + free_bytes);
+  remove_free(place);
+  add_free(first, static_cast<std::size_t>(start - first));
+  add_free(end, static_cast<std::size_t>(first + free_bytes - end));
+}
+
+void PrivatePool::give(std::byte* start, std::size_t bytes, std::vector<CUDAStream> users) {
+  if (users.empty()) {
+    merge_free(start, rounded_bytes(bytes));
+    return;
+  }
+  parked_.push_back({start, rounded_bytes(bytes), std::move(users)});
+  settle();
+}
+
+void PrivatePool::settle(bool wait) {
+  if (parked_.empty()) return;
+  const c10::cuda::CUDAStreamCaptureModeGuard relaxed{cudaStreamCaptureModeRelaxed};
+  parked_.remove_if([&](Parked& parked) {
+    std::erase_if(parked.users, [&](CUDAStream user) {
+      if (is_capturing(user)) return false;
+      parked.events.emplace_back(c10::kCUDA).record(user);
+      return true;
+    });
+    if (wait) std::ranges::for_each(parked.events, &c10::Event::synchronize);
+    if (!parked.users.empty() || !std::ranges::all_of(parked.events, &c10::Event::query)) return false;
+    merge_free(parked.start, parked.bytes);
+    return true;
+  });
+}
+
+PrivatePool::FreeKey PrivatePool::key_of(std::byte* start, std::size_t bytes) const {
+  const Segment& segment = std::prev(segments_.upper_bound(start))->second;
+  return {segment.stream, segment.is_small, bytes, start};
+}
+
+void PrivatePool::add_free(std::byte* start, std::size_t bytes) {
+  if (bytes == 0) return;
+  free_[start] = bytes;
+  free_by_size_.insert(key_of(start, bytes));
+}
+
+void PrivatePool::remove_free(FreePlace place) {
+  free_by_size_.erase(key_of(place->first, place->second));
+  free_.erase(place);
+}
+
+void PrivatePool::merge_free(std::byte* start, std::size_t bytes) {
+  // Segments can touch, and must stay apart.
+  if (const auto after = free_.find(start + bytes);
+      after != free_.end() && !segments_.contains(after->first)) {
+    bytes += after->second;
+    remove_free(after);
+  }
+  if (auto before = free_.lower_bound(start); before != free_.begin() && !segments_.contains(start)) {
+    if (--before; before->first + before->second == start) {
+      start = before->first;
+      bytes += before->second;
+      remove_free(before);
+    }
+  }
+  add_free(start, bytes);
+}
+
+}  // namespace plimsoll::pytorch

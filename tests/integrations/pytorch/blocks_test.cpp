@@ -1,0 +1,166 @@
+#include <sys/wait.h>
+#include <torch/headeronly/version.h>
+#include <unistd.h>
+
+#include <thread>
+
+#include "fixture.hpp"
+
+namespace plimsoll::test {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::HasSubstr;
+using ::testing::ThrowsMessage;
+
+TEST_F(PyTorchAllocator, ExplainsARefusalAndGrantsASmallerRetry) {
+  const auto kept = written(40_MiB);
+  static std::size_t observed_bytes = 0;
+  caching::attachOutOfMemoryObserver([](auto, std::size_t bytes, auto, auto) { observed_bytes = bytes; });
+  EXPECT_THAT([] { written(30_MiB); },
+              ThrowsMessage<c10::OutOfMemoryError>(
+                  AllOf(HasSubstr("CUDA out of memory."), HasSubstr("70 MiB"), HasSubstr("pytorch"))));
+  EXPECT_EQ(observed_bytes, 30_MiB);
+
+  std::size_t room_bytes = 0;
+  caching::cacheInfo(0, &room_bytes);
+  EXPECT_EQ(room_bytes, 24_MiB);
+  written(room_bytes);
+  const auto stats = caching::getDeviceStats(0);
+  EXPECT_EQ(stats.num_ooms, 1);
+  EXPECT_EQ(stats.allocated_bytes[0].peak, 64_MiB);
+  EXPECT_EQ(stats.reserved_bytes[0].peak, 64_MiB);
+}
+
+TEST_F(PyTorchAllocator, CountsItsOwnBlocksAndResets) {
+  const Stream stream = device().make_stream();
+  void* others = device().allocate(8_MiB, stream);
+  const auto small = written(1000);
+  written(3_MiB);
+  auto stats = caching::getDeviceStats(0);
+  EXPECT_EQ(stats.requested_bytes[0].current, 1000);
+  EXPECT_EQ(stats.allocated_bytes[0].peak, 3_MiB + 1024);
+  EXPECT_EQ(stats.allocation[2].freed, 1);
+  EXPECT_EQ(stats.reserved_bytes[0].current, device().statistics().held_bytes);
+  EXPECT_EQ(caching::snapshot().segments.size(), 1U);
+
+  caching::resetPeakStats(0);
+  caching::resetAccumulatedStats(0);
+  stats = caching::getDeviceStats(0);
+  EXPECT_EQ(stats.allocated_bytes[0].peak, 1024);
+  EXPECT_EQ(stats.allocation[0].allocated, 0);
+  device().deallocate(others, stream);
+}
+
+TEST_F(PyTorchAllocator, TheFractionIsTheBudget) {
+  caching::setMemoryFraction(1.0 / 1024, 0);
+  EXPECT_EQ(device().budget_bytes(), 16_MiB);
+  const auto kept = written(12_MiB);
+  EXPECT_THROW(caching::setMemoryFraction(1.0 / 2048, 0), c10::OutOfMemoryError);
+  EXPECT_EQ(caching::getMemoryFraction(0), 1.0 / 1024);
+}
+
+TEST_F(PyTorchAllocator, RecordStreamCoversWorkUntilTheFree) {
+  CUstream external = nullptr;
+  ASSERT_EQ(cudaStreamCreateWithPriority(&external, 1, 0), cudaSuccess);
+  for (const CUDAStream user :
+       {c10::cuda::getStreamFromPool(), c10::cuda::getStreamFromExternal(external, 0)}) {
+    auto block = caching::get()->allocate(budget_bytes);
+    caching::recordStream(block, user);
+    c10::cuda::device_synchronize();
+    write(block, budget_bytes, user);
+    block.clear();
+    written(budget_bytes);
+  }
+  cuStreamDestroy(external);
+}
+
+TEST_F(PyTorchAllocator, ABlockOutlivesItsExternalStream) {
+  CUstream external = nullptr;
+  ASSERT_EQ(cudaStreamCreateWithPriority(&external, 1, 0), cudaSuccess);
+  auto block = written(budget_bytes, c10::cuda::getStreamFromExternal(external, 0));
+  cuStreamDestroy(external);
+  block.clear();
+  EXPECT_EQ(device().statistics().waiting_bytes, budget_bytes);
+  written(budget_bytes);
+}
+
+TEST_F(PyTorchAllocator, RawBlocksKeepTheirStreamAndRefuseASecondFree) {
+  const CUDAStream stream = c10::cuda::getStreamFromPool();
+  void* block = caching::raw_alloc_with_stream(budget_bytes, stream.stream());
+  ASSERT_EQ(cudaMemsetAsync(block, 1, budget_bytes, stream.stream()), cudaSuccess);
+  caching::raw_delete(block);
+  EXPECT_THAT([&] { caching::raw_delete(block); }, ThrowsMessage<c10::Error>(HasSubstr("not a live block")));
+  written(budget_bytes);
+  EXPECT_EQ(caching::raw_alloc(0), nullptr);
+}
+
+TEST_F(PyTorchAllocator, ThreadsFreeEachOthersBlocks) {
+  std::mutex mutex;
+  std::array<c10::DataPtr, 4> shared;
+  const auto work = [&] {
+    const CUDAStream stream = c10::cuda::getStreamFromPool();
+    for (std::size_t round = 0; round < 200; ++round) {
+      auto block = written(1 + (round * 7919 % 300 * 8_KiB), stream);
+      const std::lock_guard lock{mutex};
+      std::swap(block, shared.at(round % shared.size()));
+    }
+  };
+  const std::array threads{std::jthread{work}, std::jthread{work}, std::jthread{work}};
+}
+
+TEST_F(PyTorchAllocator, CopiesBetweenDevicesWithAndWithoutPeerAccess) {
+  const CUDAStream stream = c10::cuda::getDefaultCUDAStream(0);
+  const auto here = written(4_MiB, stream, 7);
+  const auto there = written(4_MiB, c10::cuda::getDefaultCUDAStream(1), 0);
+  EXPECT_EQ(there.device().index(), 1);
+  EXPECT_EQ(caching::getDeviceStats(1).allocated_bytes[0].current, 4_MiB);
+  for (const bool are_peers : {false, true}) {
+    write(here, 4_MiB, stream, are_peers ? 8 : 7);
+    simulated(1).run_all();
+    if (are_peers) caching::enablePeerAccess(0, 1);
+    ASSERT_EQ(caching::memcpyAsync(there.get(), 1, here.get(), 0, 4_MiB, stream, are_peers), cudaSuccess);
+    simulated(0).run_all();
+    EXPECT_EQ(static_cast<const char*>(there.get())[4_MiB - 1], are_peers ? 8 : 7);
+  }
+}
+
+TEST_F(PyTorchAllocator, OverflowsIfAsked) {
+  ASSERT_EQ(plimsoll_torch_install(true), 0);
+  const auto block = written(budget_bytes + 1_MiB);
+  EXPECT_EQ(device().statistics().overflow_bytes, budget_bytes + 1_MiB);
+}
+
+TEST_F(PyTorchAllocator, AForkedChildDropsItsBlocksInSilence) {
+  auto block = written(1_MiB);
+  const pid_t child = fork();
+  if (child == 0) {
+    ::testing::internal::CaptureStderr();
+    block.clear();
+    caching::emptyCache();
+    _exit(::testing::internal::GetCapturedStderr().empty() ? 0 : 1);
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
+}
+
+TEST_F(PyTorchAllocator, SaysWhatToDoInPlaceOfWhatItLacks) {
+  const auto says = [](const char* advice) {
+    return ThrowsMessage<c10::NotImplementedError>(HasSubstr(advice));
+  };
+  const auto record = [](bool is_on) {
+#if TORCH_VERSION_MINOR >= 11
+    caching::recordHistory(is_on, nullptr, 1, caching::RecordContext::ALL, false, {});
+#else
+    caching::recordHistory(is_on, nullptr, 1, caching::RecordContext::ALL, false);
+#endif
+  };
+  EXPECT_THAT([&] { record(true); }, says("PLIMSOLL_TRACE"));
+  EXPECT_THAT([] { caching::enable(false); }, says("PLIMSOLL_DEBUG"));
+  EXPECT_THAT([] { caching::shareIpcHandle(nullptr); }, says("tensor.cpu()"));
+  record(false);
+}
+
+}  // namespace
+}  // namespace plimsoll::test
