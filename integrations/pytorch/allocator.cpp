@@ -171,6 +171,9 @@ class Allocator final : public Refusals {
 
   /// Another process's tensor is no part of any heap, and only its allocator knows the handle's format.
   std::shared_ptr<void> getIpcDevPtr(std::string handle) override {
+    std::unique_lock lock{mutex_};
+    if (!previous_->initialized()) previous_->init(c10::cuda::device_count());
+    lock.unlock();
     return previous_->getIpcDevPtr(std::move(handle));
   }
 
