@@ -6,6 +6,8 @@ target_compile_options(traced_run PRIVATE -O0)
 target_compile_definitions(traced_run PRIVATE COMMAND_PATH="$<TARGET_FILE:plimsoll_cli>")
 add_dependencies(traced_run plimsoll_cli)
 
+add_subdirectory(cuda)
+
 # A sanitized tracer cannot be loaded into the system's programs.
 if(PLIMSOLL_SANITIZE)
   return()

@@ -1,0 +1,54 @@
+// Holds the tracer's hooks against NVIDIA's headers: each handler must have the parameters of the version
+// that it names, and so must the symbol that it exports. To compile is to pass.
+
+#define __CUDA_API_VERSION_INTERNAL  // Declares every form under its exported name.
+#include <cuda.h>
+#include <cudaTypedefs.h>
+
+#include "toolkit/hook_check.hpp"
+
+// An older toolkit does not know all forms.
+#if CUDA_VERSION >= 13000
+
+#define PLIMSOLL_CUDA_HOOK(name, suffix, version, ...)                  \
+  namespace check_of_##name##suffix {                                   \
+    constexpr auto handler = as_handler(__VA_ARGS__);                   \
+    static_assert(test::handles(handler, PFN_##name##_v##version{}));   \
+    static_assert(test::handles(handler, decltype(&::name##suffix){})); \
+  }                                                                     \
+  static_assert(true)
+#define PLIMSOLL_CUDA_STREAM_HOOK(name, suffix, twin, version, ...) \
+  PLIMSOLL_CUDA_HOOK(name, suffix, version, __VA_ARGS__)
+
+#include "inject/cuda/commands.cpp"
+#include "inject/cuda/contexts.cpp"
+#include "inject/cuda/copies.cpp"
+#include "inject/cuda/memory/arrays.cpp"
+#include "inject/cuda/memory/pages.cpp"
+#include "inject/cuda/memory/plain.cpp"
+#include "inject/cuda/memory/pools.cpp"
+#include "inject/cuda/proc_address.cpp"
+
+namespace plimsoll::inject::cuda {
+
+PLIMSOLL_CUDA_TRACER_FUNCTIONS(PLIMSOLL_CHECK_IMPORT)
+PLIMSOLL_CUDA_MEMORY_FUNCTIONS(PLIMSOLL_CHECK_IMPORT)
+
+static_assert(search_legacy_stream == CU_GET_PROC_ADDRESS_LEGACY_STREAM);
+static_assert(search_per_thread_stream == CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM);
+static_assert(cu::memory_type_array == CU_MEMORYTYPE_ARRAY);
+static_assert(cu::operand_pointer == CU_MEMCPY_OPERAND_TYPE_POINTER);
+static_assert(offsetof(cu::LaunchConfig, stream) == offsetof(CUlaunchConfig, hStream));
+static_assert(offsetof(cu::VolumeSide, memory_type) == offsetof(CUDA_MEMCPY3D, srcMemoryType));
+static_assert(offsetof(cu::VolumeSide, device) == offsetof(CUDA_MEMCPY3D, srcDevice));
+static_assert(offsetof(cu::VolumeSide, pitch) == offsetof(CUDA_MEMCPY3D, srcPitch));
+static_assert(offsetof(cu::Copy3D, to) == offsetof(CUDA_MEMCPY3D, dstXInBytes));
+static_assert(offsetof(cu::Copy3D, depth) == offsetof(CUDA_MEMCPY3D, Depth));
+static_assert(offsetof(cu::Copy3D, depth) == offsetof(CUDA_MEMCPY3D_PEER, Depth));
+static_assert(offsetof(cu::BatchOperand, pointer) == offsetof(CUmemcpy3DOperand, op));
+static_assert(offsetof(cu::BatchCopy3D, extent) == offsetof(CUDA_MEMCPY3D_BATCH_OP, extent));
+static_assert(sizeof(cu::BatchCopy3D) == sizeof(CUDA_MEMCPY3D_BATCH_OP));
+
+}  // namespace plimsoll::inject::cuda
+
+#endif

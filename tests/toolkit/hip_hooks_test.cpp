@@ -1,0 +1,50 @@
+// Holds the tracer's hooks against AMD's header. To compile is to pass.
+
+#include <hip/hip_runtime_api.h>
+#include <hip/hip_version.h>
+
+#include "toolkit/hook_check.hpp"
+
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+
+#if HIP_VERSION_MAJOR == 5 && HIP_VERSION_MINOR < 3
+extern "C" hipError_t hipLaunchHostFunc(hipStream_t, hipHostFn_t, void*);
+#endif
+
+// The header overloads these for C++. Here each name stands for the exported function alone.
+namespace plimsoll::inject::hip {
+// NOLINTBEGIN(readability-identifier-naming)
+using std::size_t;
+constexpr hipError_t (*hipMemcpyToSymbol)(const void*, const void*, size_t, size_t,
+                                          hipMemcpyKind) = ::hipMemcpyToSymbol;
+constexpr hipError_t (*hipMemcpyToSymbolAsync)(const void*, const void*, size_t, size_t, hipMemcpyKind,
+                                               hipStream_t) = ::hipMemcpyToSymbolAsync;
+constexpr hipError_t (*hipMemcpyFromSymbol)(void*, const void*, size_t, size_t,
+                                            hipMemcpyKind) = ::hipMemcpyFromSymbol;
+constexpr hipError_t (*hipMemcpyFromSymbolAsync)(void*, const void*, size_t, size_t, hipMemcpyKind,
+                                                 hipStream_t) = ::hipMemcpyFromSymbolAsync;
+constexpr hipError_t (*hipLaunchCooperativeKernel)(const void*, dim3, dim3, void**, unsigned,
+                                                   hipStream_t) = ::hipLaunchCooperativeKernel;
+constexpr hipError_t (*hipMallocAsync)(void**, size_t, hipStream_t) = ::hipMallocAsync;
+constexpr hipError_t (*hipMallocFromPoolAsync)(void**, size_t, hipMemPool_t,
+                                               hipStream_t) = ::hipMallocFromPoolAsync;
+// NOLINTEND(readability-identifier-naming)
+}  // namespace plimsoll::inject::hip
+
+#define PLIMSOLL_HIP_HOOK(name, ...)                          \
+  namespace check_of_##name {                                 \
+    constexpr auto handler = as_handler(__VA_ARGS__);         \
+    static_assert(test::handles(handler, decltype(+name){})); \
+  }                                                           \
+  static_assert(true)
+#define PLIMSOLL_HIP_STREAM_HOOK PLIMSOLL_HIP_HOOK
+
+#include "inject/hip/commands.cpp"
+#include "inject/hip/memory.cpp"
+#include "inject/hip/objects.cpp"
+
+namespace plimsoll::inject::hip {
+
+PLIMSOLL_HIP_TRACER_FUNCTIONS(PLIMSOLL_CHECK_IMPORT)
+
+}  // namespace plimsoll::inject::hip
