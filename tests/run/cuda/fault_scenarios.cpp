@@ -5,8 +5,13 @@
 
 #include "run/cuda/program.hpp"
 
-namespace plimsoll::test {
+// Outside Plimsoll's namespace, whose frames a report does not take for call sites.
 namespace {
+
+using plimsoll::test::check;
+using plimsoll::test::CudaProgram;
+using plimsoll::test::mebibyte;
+namespace cu = plimsoll::detail::cu;
 
 /// Gives the sampler time to see a round.
 void dwell() { std::this_thread::sleep_for(std::chrono::milliseconds{4}); }
@@ -42,7 +47,7 @@ void finish_round(const CudaProgram& cuda) {
   // The stand-in would run the queue once the tracer has polled it, where a busy GPU would not.
   auto* gate = new (cuda.pin(4096)) std::atomic<std::uint32_t>{cuda.is_healthy ? 1U : 0U};
   cuda.launch(nullptr);
-  check(cuda.cuStreamWaitValue32(nullptr, detail::address_of(gate), 1, cu::wait_until_at_least));
+  check(cuda.cuStreamWaitValue32(nullptr, plimsoll::detail::address_of(gate), 1, cu::wait_until_at_least));
   for (int round = 0; round < 100; ++round) {
     cuda.launch(nullptr, 8);
     if (cuda.is_healthy) check(cuda.cuStreamSynchronize(nullptr));
@@ -91,11 +96,9 @@ void finish_round(const CudaProgram& cuda) {
 
 }  // namespace
 
-CudaScenario fault_scenario(std::string_view name) {
+plimsoll::test::CudaScenario plimsoll::test::fault_scenario(std::string_view name) {
   const std::map<std::string_view, CudaScenario> all{
       {"leak_blocks", leak_blocks}, {"leak_events", leak_events},   {"queue_up", queue_up},
       {"ping_pong", ping_pong},     {"small_copies", small_copies}, {"churn", churn}};
   return all.contains(name) ? all.at(name) : nullptr;
 }
-
-}  // namespace plimsoll::test
