@@ -17,6 +17,9 @@ namespace {
 using c10::DeviceIndex;
 using c10::MempoolId_t;
 
+/// PyTorch's own allocator registers with a priority that differs between releases.
+constexpr std::uint8_t top_priority = 255;
+
 #if TORCH_VERSION_MINOR >= 11
 using PoolSource = std::shared_ptr<caching::CUDAAllocator>;
 #else
@@ -44,7 +47,7 @@ class Allocator final : public Refusals {
       previous_ = previous;
       pthread_atfork(nullptr, nullptr, [] { instance().for_each_gpu([](Gpu& gpu) { gpu.note_fork(); }); });
       caching::allocator.store(this);
-      c10::SetAllocator(c10::kCUDA, this);
+      c10::SetAllocator(c10::kCUDA, this, top_priority);
     }
     overflow_ = overflow;
   }

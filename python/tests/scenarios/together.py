@@ -1,3 +1,7 @@
+import contextlib
+import io
+from pathlib import Path
+
 import cupy
 import numpy
 import pytest
@@ -31,6 +35,13 @@ def each_takes_most_of_the_budget_in_turn() -> None:
         torch.cuda.synchronize()
         assert largest.item() == turn
     assert gpu().statistics().peak_held_bytes <= gpu().budget_bytes == GIB
+
+
+def the_example_of_the_manual_runs() -> None:
+    manual = (Path(__file__).resolve().parents[3] / "docs" / "frameworks.md").read_text()
+    with contextlib.redirect_stdout(io.StringIO()) as output:
+        exec(manual.split("```python\n")[1].split("```")[0], {})
+    assert output.getvalue() == "pytorch 1 GiB\ncupy 8 MiB\n"
 
 
 def statistics_show_each_client_and_arrays_pass_between_them() -> None:
