@@ -1,4 +1,4 @@
-// RMM's allocation log: Thread,Time,Action,Pointer,Size,Stream. Rows are in order, so Time is not read.
+// RMM's allocation log: Thread,Time,Action,Pointer,Size,Stream. Rows are in order, whatever Time says.
 
 #include <algorithm>
 #include <array>
@@ -13,6 +13,19 @@ namespace {
 
 constexpr std::array<std::string_view, 3> required_columns{"action", "pointer", "size"};
 
+/// Of 12:34:56.789, since midnight.
+std::optional<std::uint64_t> time_of_day_ns(std::string_view text) {
+  if (text.size() < 8 || text[2] != ':' || text[5] != ':') return std::nullopt;
+  std::string digits{text.substr(std::min<std::size_t>(text.size(), 9))};
+  digits.resize(9, '0');
+  const auto hours = to_unsigned(text.substr(0, 2));
+  const auto minutes = to_unsigned(text.substr(3, 2));
+  const auto seconds = to_unsigned(text.substr(6, 2));
+  const auto fraction = to_unsigned(digits);
+  if (!hours || !minutes || !seconds || !fraction) return std::nullopt;
+  return (((((*hours * 60) + *minutes) * 60) + *seconds) * 1'000'000'000) + *fraction;
+}
+
 class CsvReader final : public TraceReader {
  public:
   explicit CsvReader(Input input) : TraceReader{std::move(input)}, table_{input_, required_columns} {}
@@ -24,6 +37,7 @@ class CsvReader final : public TraceReader {
     }
     try {
       event = parse_row();
+      event.time_ns = advance_time();
     } catch (const Error&) {
       if (!table_.is_unterminated() || !is_stump()) throw;
       is_cut_off_ = true;
@@ -42,6 +56,17 @@ class CsvReader final : public TraceReader {
         table_.cell(std::max({action_, pointer_, size_, stream_ == CsvInput::absent ? 0 : stream_}));
     return table_.compare_width() < 0 || last.empty() || last == "0x" ||
            std::string_view{"(nil)"}.starts_with(last);
+  }
+
+  /// Only a report's picture needs times, so a row without a sound one comes a microsecond after the last.
+  std::uint64_t advance_time() {
+    constexpr std::uint64_t day_ns = std::uint64_t{86'400} * 1'000'000'000;
+    const auto now = time_ == CsvInput::absent ? std::nullopt : time_of_day_ns(table_.cell(time_));
+    if (!now) return elapsed_ns_ += 1000;
+    const std::uint64_t step_ns = (*now + day_ns - (latest_of_day_ns_.value_or(*now) % day_ns)) % day_ns;
+    if (step_ns > day_ns / 2) return elapsed_ns_;  // Threads log a little out of order.
+    latest_of_day_ns_ = now;
+    return elapsed_ns_ += step_ns;
   }
 
   [[nodiscard]] Event parse_row() const {
@@ -94,6 +119,9 @@ class CsvReader final : public TraceReader {
   std::size_t pointer_ = table_.column("pointer");
   std::size_t size_ = table_.column("size");
   std::size_t stream_ = table_.column("stream");
+  std::size_t time_ = std::ranges::count(table_.header(), "time") == 1 ? table_.column("time") : CsvInput::absent;
+  std::optional<std::uint64_t> latest_of_day_ns_;
+  std::uint64_t elapsed_ns_ = 0;
 };
 
 }  // namespace
