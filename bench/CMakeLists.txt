@@ -11,6 +11,7 @@ find_package(nlohmann_json REQUIRED)
 plimsoll_benchmark(plain_fit)
 plimsoll_benchmark(heap_scaling)
 plimsoll_benchmark(planner)
+plimsoll_benchmark(report_scale)
 
 foreach(petsc IN LISTS plimsoll_petscs)
   add_executable(bench_petsc_${petsc} petsc.c)

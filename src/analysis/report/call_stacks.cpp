@@ -6,21 +6,20 @@
 #include <plimsoll/size.hpp>
 #include <utility>
 
-#include "base/text.hpp"
-
 namespace plimsoll::detail::report {
 namespace {
 
+/// Other commands are named after the call that gave them.
 bool names_a_kernel(std::string_view label) {
-  const std::string name = lowered(label);
-  static constexpr auto others = std::to_array<std::string_view>(
-      {"memset", "fill", "marker", "barrier", "enqueuemap", "unmap", "svmmap", "migrate", "prefetch"});
-  return name != "map" &&
-         std::ranges::none_of(others, [&](std::string_view word) { return name.find(word) != std::string::npos; });
+  const auto has = [&](std::string_view word) { return label.find(word) != std::string_view::npos; };
+  if (!label.starts_with("clEnqueue") && !label.starts_with("urEnqueue"))
+    return !has("Memset") && label != "memset";
+  return has("Kernel") || has("Task") || has("CommandBuffer");
 }
 
 std::string_view without_parameters(std::string_view function) noexcept {
-  const std::string_view signature = function.substr(0, function.size() - (function.ends_with(" const") ? 6 : 0));
+  const std::string_view signature =
+      function.substr(0, function.size() - (function.ends_with(" const") ? 6 : 0));
   if (!signature.ends_with(')')) return function;
   int depth = 0;
   for (std::size_t index = signature.size() - 1; index > 0; --index) {
@@ -99,7 +98,8 @@ std::string_view CallStacks::label_text(std::uint64_t label) const {
   return found != labels_.end() ? found->second.text : std::string_view{};
 }
 
-CallStacks::Command CallStacks::note_command(std::uint32_t stack, std::uint64_t label, std::uint64_t kernels) {
+CallStacks::Command CallStacks::note_command(std::uint32_t stack, std::uint64_t label,
+                                             std::uint64_t kernels) {
   Node& node = nodes_[stack];
   node.last_use = kernels;
   Command command{.is_first_of_its_kind = !std::exchange(node.has_given_command, true)};
@@ -133,7 +133,8 @@ Place CallStacks::place_of(const Origin& origin) const {
 
   const std::string name = origin.bytes != 0 ? fmt::format("blocks of {}", format_size(origin.bytes))
                                              : std::string{label_text(origin.label)};
-  if (!name.empty()) place.stack.insert(place.stack.begin(), {.function = name, .is_users = origin.stack == 0});
+  if (!name.empty())
+    place.stack.insert(place.stack.begin(), {.function = name, .is_users = origin.stack == 0});
   if (place.site.empty()) place.site = name;
   return place;
 }

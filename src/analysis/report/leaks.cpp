@@ -56,7 +56,8 @@ class Heights::Stretch {
     if (marks_.size() < 3) return true;
     const Mark& middle = marks_[marks_.size() / 2];
     return ratio(work_between(middle.clock, last_.clock), last_.rounds - middle.rounds) <=
-           rules::leak_most_slowing * ratio(work_between(first_.clock, middle.clock), middle.rounds - first_.rounds);
+           rules::leak_most_slowing *
+               ratio(work_between(first_.clock, middle.clock), middle.rounds - first_.rounds);
   }
 
   [[nodiscard]] bool is_much_of_the_run() const {
@@ -64,8 +65,8 @@ class Heights::Stretch {
       return ratio(last_.clock.*hand - first_.clock.*hand, suspect_.end.*hand) >= rules::leak_least_share;
     };
     if (measure_ == Measure::turnovers) return is_much(&Clock::turnovers);
-    return rounds() >= rules::leak_many_rounds || is_much(&Clock::commands) || is_much(&Clock::kernel_waits) ||
-           is_much(&Clock::time_ns);
+    return rounds() >= rules::leak_many_rounds || is_much(&Clock::commands) ||
+           is_much(&Clock::kernel_waits) || is_much(&Clock::time_ns);
   }
 
   /// As against the layers of one pass through a network, the loading of data, or a runtime's queue.
@@ -92,7 +93,8 @@ class Heights::Stretch {
 
   /// Setting up also ends with its loop, so the rounds must be more than setting up is.
   [[nodiscard]] bool has_ended_with_its_loop() const {
-    if (measure_ != Measure::kernels || excess(suspect_.loop_end, last_.clock.kernels) > open_round_) return false;
+    if (measure_ != Measure::kernels || excess(suspect_.loop_end, last_.clock.kernels) > open_round_)
+      return false;
     const bool has_results = 2 * (last_.downloading_rounds - first_.downloading_rounds) > rounds();
     if (!suspect_.callers.has_framework && (suspect_.is_event || (has_results && suspect_.has_one_size))) {
       return true;
@@ -154,9 +156,10 @@ std::optional<Heights::Leak> Heights::find_leak(const Suspect& suspect) const {
     // The same place may have served to set up before it began to leak.
     const std::uint64_t start = reading_of(marks.front().clock, measure);
     const std::uint64_t later_start = start + ((reading_of(marks.back().clock, measure) - start) / 4);
-    const auto later =
-        std::ranges::find_if(marks, [&](const Mark& mark) { return reading_of(mark.clock, measure) > later_start; });
-    if (const auto leak = Stretch{{later, marks.end()}, measure, suspect}.leak()) return leak;
+    const auto later = std::ranges::find_if(
+        marks, [&](const Mark& mark) { return reading_of(mark.clock, measure) > later_start; });
+    const auto leak = Stretch{{later, marks.end()}, measure, suspect}.leak();
+    if (leak && leak->rounds >= rules::leak_rounds_after_setting_up) return leak;
   }
   return std::nullopt;
 }

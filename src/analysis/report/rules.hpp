@@ -11,6 +11,8 @@ constexpr std::uint64_t mib = 1024 * kib;
 constexpr std::uint64_t gib = 1024 * mib;
 
 constexpr std::uint64_t leak_rounds = 16;
+/// Fewer would look steady by chance, as the end of a cache's filling does.
+constexpr std::uint64_t leak_rounds_after_setting_up = 64;
 /// So many rounds are no network's layers and no last phase of a program.
 constexpr std::uint64_t leak_many_rounds = 256;
 constexpr double leak_least_share = 1.0 / 8;
@@ -49,7 +51,8 @@ constexpr std::uint64_t ping_pong_bytes = kib;
 constexpr std::uint64_t small_copy_bytes = 32 * kib;
 constexpr std::uint64_t small_copy_run = 32;
 constexpr std::uint64_t small_copies = 128;
-/// The blocks inside a framework's pool cannot be seen, so neither can that a copy fills one for the first time.
+/// The blocks inside a framework's pool cannot be seen, so neither can that a copy fills one for the first
+/// time.
 constexpr std::uint64_t small_copies_in_framework = 1024;
 
 constexpr std::uint64_t churn_frees = 1000;
