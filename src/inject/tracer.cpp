@@ -12,6 +12,7 @@
 #include <map>
 #include <mutex>
 #include <optional>
+#include <utility>
 
 #include "base/command_line.hpp"
 #include "base/error.hpp"
@@ -28,6 +29,7 @@ constexpr std::size_t most_label_bytes = std::size_t{16} << 20U;
 
 // The library is loaded with the program, so this model is allowed. It needs no call, and no malloc.
 [[gnu::tls_model("initial-exec")]] thread_local bool is_in_call = false;
+[[gnu::tls_model("initial-exec")]] thread_local bool is_sample_due = false;
 [[gnu::tls_model("initial-exec")]] thread_local std::uint64_t own_thread_number = 0;
 
 /// What the parent's threads were doing is unknown there, and the drivers do not work.
@@ -148,8 +150,12 @@ Call::Call() noexcept : is_outermost_{!is_in_call && is_traced()} {
 }
 
 Call::~Call() {
-  if (is_outermost_) is_in_call = false;
+  if (!is_outermost_) return;
+  is_in_call = false;
+  if (std::exchange(is_sample_due, false)) sample_now();
 }
+
+void sample_after_call() noexcept { is_sample_due = true; }
 
 OutsideCall::OutsideCall() noexcept : was_in_call_{std::exchange(is_in_call, false)} {}
 

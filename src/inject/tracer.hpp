@@ -77,6 +77,8 @@ void notify_once(Event::Notice notice, std::string_view text, bool is_printed) n
 void add_probe(std::function<void()> probe) noexcept;
 /// Takes a sample on this thread, as before a failure is recorded.
 void sample_now() noexcept;
+/// Takes one when this thread's Call ends, as it then holds none of the locks that probes take.
+void sample_after_call() noexcept;
 /// Leaves out a reading that is the same as the last.
 void record_sample(Event::Gauge gauge, std::uint64_t device, std::uint64_t bytes) noexcept;
 

@@ -17,6 +17,7 @@ struct Event {
     label = 2,
     /// `memory` is a MemoryKind, and `other` a Source.
     allocate = 3,
+    /// `count` is not zero if the block went with its context, and the same holds for `destroy`.
     free = 4,
     /// A request that was refused. `other` is a Source, and `count` a Refuser.
     failure = 5,
@@ -134,8 +135,8 @@ struct Event {
     limit_passed = 3,
     /// The limit on work in flight has held submissions back for `count` nanoseconds more.
     held_back = 4,
-/// The program relies on something that the driver's memory has and the heap's lacks.
-heap_differs = 5,
+    /// The program relies on something that the driver's memory has and the heap's lacks.
+    heap_differs = 5,
   };
 
   Kind kind = Kind::end;

@@ -105,7 +105,8 @@ class Tracker {
   std::shared_ptr<Lane> active_lane(cu::Handle stream);
   std::shared_ptr<Lane> lane_of(cu::Handle stream);
   void add_object(const Next& next, Event::Object kind, cu::Handle handle, Object object);
-  static void record_object(Event::Kind what, const ObjectKey& key, const Object& object);
+  static void record_object(Event::Kind what, const ObjectKey& key, const Object& object,
+                            bool goes_with_context = false);
   void close_stream(cu::Handle stream);
   void poll_lanes();
   std::uint64_t kernel_label(const void* kernel, const char* (*name_of)(const void*));

@@ -35,12 +35,14 @@ TracedDevice Tracker::device(int ordinal) {
   return {ordinal, number};
 }
 
-void Tracker::record_object(Event::Kind what, const ObjectKey& key, const Object& object) {
+void Tracker::record_object(Event::Kind what, const ObjectKey& key, const Object& object,
+                            bool goes_with_context) {
   if (!object.is_recorded) return;
   Event event{.kind = what,
               .device = object.device.number,
               .address = detail::address_of(key.second),
-              .memory = number_of(key.first)};
+              .memory = number_of(key.first),
+              .count = goes_with_context ? 1U : 0U};
   if (what == Event::Kind::create) {
     record_here(std::move(event));
   } else {
@@ -127,7 +129,8 @@ Status Tracker::end_context(const Next& next, cu::Handle context, const std::fun
 
   lock.unlock();
 
-  for (const auto& [key, object] : ended) record_object(Event::Kind::destroy, key, object);
+  for (const auto& [key, object] : ended)
+    record_object(Event::Kind::destroy, key, object, key.first != Event::Object::context);
   return status;
 }
 

@@ -53,12 +53,13 @@ void Holding::record_allocation() const {
   if (is_on_host && (kind == MemoryKind::device || kind == MemoryKind::managed)) note_overflow(bytes);
 }
 
-void Holding::record_free() const {
+void Holding::record_free(bool goes_with_context) const {
   if (!is_recorded) return;
   record_here({.kind = Event::Kind::free,
                .device = allowance->device().number,
                .stream = stream,
-               .address = address});
+               .address = address,
+               .count = goes_with_context ? 1U : 0U});
 }
 
 Status Holding::refuse(Event::Refuser refuser) const {
@@ -123,7 +124,7 @@ std::vector<Holding> holdings::remove_all(cu::Handle context, bool only_redirect
     return is_wanted;
   });
   lock.unlock();
-  for (const Holding& holding : removed) holding.record_free();
+  for (const Holding& holding : removed) holding.record_free(true);
   return removed;
 }
 

@@ -34,7 +34,7 @@ struct Holding {
 
   void record_allocation() const;
   /// Before the driver is told, as another thread may then get the same address.
-  void record_free() const;
+  void record_free(bool goes_with_context = false) const;
   /// Returns CUDA's own error.
   [[nodiscard]] Status refuse(Event::Refuser refuser) const;
 
