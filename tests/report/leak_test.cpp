@@ -49,10 +49,9 @@ TEST(Leak, IsFoundWhenItEndsInAFailure) {
 TEST(Leak, IsClearedByTheProgramsFreesButNotByItsContexts) {
   for (const bool is_by_context : {false, true}) {
     Script script = leaking(30);
-    if (is_by_context)
-      script.add({.kind = Event::Kind::destroy, .memory = number_of(Event::Object::context)});
     for (const Event& event : std::vector{script.events}) {
-      if (event.kind == Event::Kind::allocate) script.free(event.address);
+      if (event.kind == Event::Kind::allocate)
+        script.add({.kind = Event::Kind::free, .address = event.address, .count = is_by_context ? 1U : 0U});
     }
     EXPECT_EQ(alarms_of(script), is_by_context ? Names{"leak"} : Names{});
   }

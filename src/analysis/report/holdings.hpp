@@ -14,14 +14,14 @@ struct Activity {
   /// Rises with each command and allocation.
   std::uint64_t serial = 1;
   std::uint32_t last_kernel_stack = 0;
-  /// The process or a context is ending, which frees what the program has not.
+  /// What is being freed goes with the process or its context, and not by the program's doing.
   bool is_tearing_down = false;
   std::uint64_t unknown_frees = 0;
   std::uint64_t doubled_addresses = 0;
 };
 
-/// An amount as it was at a moment that keeps moving, such as the peak. Moving the moment touches no amount: each
-/// saves itself when it first changes afterwards.
+/// An amount as it was at a moment that keeps moving, such as the peak. Moving the moment touches no amount:
+/// each saves itself when it first changes afterwards.
 class Snapshot {
  public:
   void before_change(std::uint64_t moment, Amount current) noexcept {
@@ -108,7 +108,8 @@ class Holdings {
   void mark(Moment moment) noexcept { ++moments_.at(static_cast<std::size_t>(moment)); }
   [[nodiscard]] Amount resident_at(const Holder& holder, Moment moment) const;
 
-  /// The first is for all places past the limit. The second owns once more all blocks without a stack or a label.
+  /// The first is for all places past the limit. The second owns once more all blocks without a stack or a
+  /// label.
   [[nodiscard]] const std::deque<Holder>& holders() const noexcept { return holders_; }
   static constexpr std::uint32_t other_holder = 0;
   static constexpr std::uint32_t nameless_holder = 1;

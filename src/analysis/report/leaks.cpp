@@ -31,10 +31,12 @@ class Heights::Stretch {
       shortest = std::min(shortest, mark.shortest_round);
     }
     open_round_ = excess(2 * longest, shortest);
+    least_rounds_ =
+        longest / rules::leak_most_unevenness > shortest ? rules::leak_uneven_rounds : rules::leak_rounds;
   }
 
   [[nodiscard]] std::optional<Leak> leak() const {
-    if (rounds() + 1 < rules::leak_rounds || !is_steady() || !is_much_of_the_run() || !is_work()) return {};
+    if (rounds() + 1 < least_rounds_ || !is_steady() || !is_much_of_the_run() || !is_work()) return {};
     const bool is_going_on = lasts_to_the_end();
     if (!is_going_on && !has_ended_with_its_loop()) return {};
     // An interpreter frees at its exit what the program has piled up.
@@ -111,6 +113,7 @@ class Heights::Stretch {
   const Suspect& suspect_;
   /// The most work after the last height that is still no sign of an end: a round, and more if rounds differ.
   std::uint64_t open_round_ = 0;
+  std::uint64_t least_rounds_ = 0;
 };
 
 void Heights::add(const Clock& now, Amount before) {

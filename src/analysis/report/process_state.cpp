@@ -34,38 +34,27 @@ void ProcessState::follow(const Event& event) {
   std::uint64_t& time_ns = activity_.clock.time_ns;
   if (summary_.totals.events++ == 0) summary_.start_ns = event.time_ns;
   raise_to(time_ns, event.time_ns);
+  const bool ends_something = event.kind == Event::Kind::free || event.kind == Event::Kind::destroy;
+  activity_.is_tearing_down = summary_.has_ended_in_order || (ends_something && event.count != 0);
 
   using enum Event::Kind;
   switch (event.kind) {
     case label:
     case module:
-    case frame:
-      stacks_.define(event);
-      break;
+    case frame: stacks_.define(event); break;
     case process:
     case fact:
-    case notice:
-      note_text(event);
-      break;
-    case end:
-      summary_.has_ended_in_order = activity_.is_tearing_down = true;
-      break;
-    case sample:
-      note_sample(event);
-      break;
+    case notice: note_text(event); break;
+    case end: summary_.has_ended_in_order = true; break;
+    case sample: note_sample(event); break;
     case Event::Kind::complete:
-    case wait:
-      this->complete(event);
-      break;
+    case wait: this->complete(event); break;
     case create:
-    case destroy:
-      follow_object(event);
-      break;
+    case destroy: follow_object(event); break;
     case use:
     case part:
     case symbol:
-    case exit:
-      break;
+    case exit: break;
     default:
       if (event.kind == release && event.memory != 0) {
         objects_.release(object_key(event));
@@ -96,11 +85,6 @@ void ProcessState::follow_on_device(const Event& event, DeviceState& device) {
   }
 }
 
-void ProcessState::note_activity() noexcept {
-  ++activity_.serial;
-  activity_.is_tearing_down = summary_.has_ended_in_order;
-}
-
 void ProcessState::follow_block(const Event& event, DeviceState& device) {
   all_bytes_ -= device.all_bytes();
   lazy_bytes_ -= device.lazy_bytes();
@@ -116,7 +100,7 @@ void ProcessState::follow_block(const Event& event, DeviceState& device) {
     add_to(summary_.totals.allocated_bytes, event.bytes);
     if (was_last_a_free_) ++activity_.clock.turnovers;
     device.allocate(event);
-    note_activity();
+    ++activity_.serial;
   }
   was_last_a_free_ = is_free;
   all_bytes_ += device.all_bytes();
@@ -127,14 +111,12 @@ void ProcessState::follow_block(const Event& event, DeviceState& device) {
 
 void ProcessState::follow_object(const Event& event) {
   objects_.remove(object_key(event));
-  if (event.kind == Event::Kind::destroy) {
-    if (event.memory == number_of(Event::Object::context)) activity_.is_tearing_down = true;
-    return;
-  }
+  if (event.kind == Event::Kind::destroy) return;
   if (event.memory == number_of(Event::Object::program)) ++row_.novelties;
-  const std::uint64_t object = std::clamp(event.memory, number_of(Event::Object::event), number_of(Event::Object::other));
+  const std::uint64_t object =
+      std::clamp(event.memory, number_of(Event::Object::event), number_of(Event::Object::other));
   objects_.add(object_key(event), {.is_on_host = true}, {.stack = stacks_.index_of(event.stack)}, object);
-  note_activity();
+  ++activity_.serial;
 }
 
 void ProcessState::note_sample(const Event& event) {
@@ -145,12 +127,14 @@ void ProcessState::note_sample(const Event& event) {
     raise_to(summary_.peak_host_resident_bytes, bytes);
     host_series_.set(activity_.clock.time_ns, bytes);
   } else if (event.memory <= number_of(Event::Gauge::budget)) {
-    if (DeviceState* device = device_of(event)) device->sample(static_cast<Event::Gauge>(event.memory), bytes);
+    if (DeviceState* device = device_of(event))
+      device->sample(static_cast<Event::Gauge>(event.memory), bytes);
   }
 }
 
 void ProcessState::note_text(const Event& event) {
-  const bool is_held_back = event.kind == Event::Kind::notice && event.memory == number_of(Event::Notice::held_back);
+  const bool is_held_back =
+      event.kind == Event::Kind::notice && event.memory == number_of(Event::Notice::held_back);
   if (is_held_back) add_to(summary_.held_back_ns, event.count);
   if (event.kind == Event::Kind::process) summary_.id = event.count;
   if (is_held_back || event.text.empty() || !quotas_.take_text(event.text)) return;
@@ -170,7 +154,7 @@ void ProcessState::submit(const Event& event, DeviceState& device) {
   const std::uint32_t stack = stacks_.index_of(event.stack);
   if ((clock.commands & (row_stride_ - 1)) == 0) add_row(stack);
   ++clock.commands;
-  note_activity();
+  ++activity_.serial;
 
   if (event.kind == Event::Kind::copy) {
     copies_.copy(event, stack, device);

@@ -46,7 +46,6 @@ class ProcessState {
   void follow_object(const Event& event);
   void note_sample(const Event& event);
   void note_text(const Event& event);
-  void note_activity() noexcept;
   void submit(const Event& event, DeviceState& device);
   void complete(const Event& event);
   void add_row(std::uint32_t stack);

@@ -11,6 +11,9 @@ constexpr std::uint64_t mib = 1024 * kib;
 constexpr std::uint64_t gib = 1024 * mib;
 
 constexpr std::uint64_t leak_rounds = 16;
+/// A number that wavers reaches new heights by chance, at intervals that differ by more than this factor.
+constexpr std::uint64_t leak_most_unevenness = 8;
+constexpr std::uint64_t leak_uneven_rounds = 32;
 /// Fewer would look steady by chance, as the end of a cache's filling does.
 constexpr std::uint64_t leak_rounds_after_setting_up = 64;
 /// So many rounds are no network's layers and no last phase of a program.
