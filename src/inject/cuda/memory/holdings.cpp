@@ -33,7 +33,7 @@ Event event_of(Event::Kind kind, const Holding& holding) {
           .bytes = holding.bytes,
           .memory = number_of(holding.kind),
           .on_host = holding.is_on_host ? 1U : 0U,
-          .other = number_of(holding.source)};
+          .other = number_of(holding.is_redirected ? Event::Source::heap : holding.source)};
 }
 
 }  // namespace
