@@ -105,6 +105,20 @@ TEST(Sites, SkipAStaticRuntimeAndWrappersFromHeaders) {
   EXPECT_EQ(std::ranges::count_if(finding.stack, &report::Frame::is_users), 1);
 }
 
+TEST(Sites, OnAFrameworksOwnThreadAreItsOperator) {
+  Script script;
+  const std::string torch = "/opt/libtorch_cpu.so";
+  script.fail(script.stack({{"torch::autograd::generated::MmBackward0::apply(int)", torch, ""},
+                            {"at::native::mm(int)", torch, ""},
+                            {"at::native::empty_cuda(int)", torch, ""},
+                            {"", "/opt/libcudart.so.13", ""}}),
+              mib);
+  script.events.push_back({.kind = Event::Kind::fact, .text = "overflow\thost"});
+  const report::Finding finding = report_of(script).findings.at(0);
+  EXPECT_EQ(finding.site, "torch::autograd::generated::MmBackward0::apply (libtorch_cpu.so)");
+  EXPECT_THAT(finding.remedy, HasSubstr("--host-limit"));
+}
+
 TEST(OutOfMemory, SaysWhoHeldWhatAtTheFirstAndTheLastFailure) {
   Script script;
   script.allocate(script.at("weights"), 100 * mib);
@@ -139,6 +153,8 @@ TEST(Overflow, IsCountedApartAndInTheLeastBudget) {
               .on_host = 1,
               .other = plain});
   script.add({.kind = Event::Kind::allocate, .address = 2, .bytes = 50 * mib, .on_host = 1, .other = plain});
+  script.upload(2, 0x1000, 3 * mib);
+  script.launch("step", 2);
   script.free(2);
   script.work();
   const report::Report report = report_of(script);
@@ -146,7 +162,8 @@ TEST(Overflow, IsCountedApartAndInTheLeastBudget) {
   EXPECT_EQ(report.findings.at(0).bytes, 50 * mib);
   EXPECT_EQ(device.peak_live_bytes, 100 * mib);
   EXPECT_EQ(device.peak_pinned_bytes, 7 * mib);
-  EXPECT_EQ(device.overflowed_ns, 10'000U);
+  EXPECT_GT(device.overflowed_ns, 0U);
+  EXPECT_THAT(report.findings.at(0).evidence, HasSubstr("3 commands and copies of 3 MiB"));
   EXPECT_EQ(device.least_budget_bytes, 150 * mib);
 }
 

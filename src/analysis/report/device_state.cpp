@@ -26,7 +26,10 @@ bool has_overflowed(const Holdings::Item& item) noexcept {
 }  // namespace
 
 DeviceState::DeviceState(Activity& activity, const CallStacks& stacks, Quotas& quotas)
-    : activity_{activity}, stacks_{stacks}, ordinal_{quotas.devices.used()}, blocks_{activity, stacks, quotas} {}
+    : activity_{activity},
+      stacks_{stacks},
+      ordinal_{quotas.devices.used()},
+      blocks_{activity, stacks, quotas} {}
 
 void DeviceState::name(const Event& event) {
   summary_.name = event.text.substr(0, 256);
@@ -83,7 +86,9 @@ void DeviceState::free(Address address) {
 
 void DeviceState::count_block(const Holdings::Item& item, bool is_added) {
   if (item.is_in_arena) return;
-  const auto change = [&](std::uint64_t& bytes) { bytes = is_added ? bytes + item.bytes : bytes - item.bytes; };
+  const auto change = [&](std::uint64_t& bytes) {
+    bytes = is_added ? bytes + item.bytes : bytes - item.bytes;
+  };
   const std::uint64_t time_ns = activity_.clock.time_ns;
   change(all_bytes_);
   if (item.memory == number_of(MemoryKind::managed)) change(managed_bytes_);
@@ -173,9 +178,16 @@ void DeviceState::sample(Event::Gauge gauge, std::uint64_t bytes) {
       }
     }
   }
-  // A loop may be sampled at its peak only on a later visit. A sample that races with a free reads too little.
+  // A loop may be sampled at its peak only on a later visit. A sample that races with a free reads too
+  // little.
   const bool is_at_peak = now_.live_bytes == peak_.live_bytes;
   if (is_at_peak && (!peak_.is_sampled() || now_.figure() >= peak_.figure())) peak_ = now_;
+}
+
+void DeviceState::note_command(std::uint64_t copied_bytes) noexcept {
+  if (overflowed_bytes_ == 0) return;
+  ++summary_.commands_in_overflow;
+  add_to(summary_.copied_in_overflow_bytes, copied_bytes);
 }
 
 void DeviceState::change_work(std::int64_t in_flight, std::int64_t unwaited) {

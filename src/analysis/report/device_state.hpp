@@ -38,6 +38,7 @@ class DeviceState {
   void refuse(const Event& event);
   void spill(const Event& event);
   void sample(Event::Gauge gauge, std::uint64_t bytes);
+  void note_command(std::uint64_t copied_bytes) noexcept;
   /// Negative for fewer.
   void change_work(std::int64_t in_flight, std::int64_t unwaited);
 
@@ -48,7 +49,9 @@ class DeviceState {
   /// Of every kind, wherever they are.
   [[nodiscard]] std::uint64_t all_bytes() const noexcept { return all_bytes_; }
   /// Those that may come into the process's resident memory when they are first touched.
-  [[nodiscard]] std::uint64_t lazy_bytes() const noexcept { return is_cuda_like_ ? managed_bytes_ : all_bytes_; }
+  [[nodiscard]] std::uint64_t lazy_bytes() const noexcept {
+    return is_cuda_like_ ? managed_bytes_ : all_bytes_;
+  }
   /// What the driver says is in use, less what the trace accounts for.
   [[nodiscard]] Reading unexplained() const noexcept;
   [[nodiscard]] bool has_figure_of_its_own() const noexcept { return now_.process_used.has_value(); }

@@ -26,7 +26,17 @@ struct Callers {
 };
 
 /// The site of a stack is its innermost frame of the highest standing.
-enum class Standing : std::uint8_t { runtime, vendor, framework_python, users, package_python, users_python };
+enum class Standing : std::uint8_t {
+  runtime,
+  /// These three serve on a framework's own threads, where no frame is the user's.
+  library_entry,
+  framework_operator,
+  gradient,
+  framework_python,
+  users,
+  package_python,
+  users_python,
+};
 
 Standing standing_of_python(const Frame& frame) noexcept;
 Standing standing_of_native(const Frame& frame) noexcept;

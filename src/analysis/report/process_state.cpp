@@ -154,6 +154,7 @@ void ProcessState::submit(const Event& event, DeviceState& device) {
   const std::uint32_t stack = stacks_.index_of(event.stack);
   if ((clock.commands & (row_stride_ - 1)) == 0) add_row(stack);
   ++clock.commands;
+  device.note_command(event.kind == Event::Kind::copy ? event.bytes : 0);
   ++activity_.serial;
 
   if (event.kind == Event::Kind::copy) {

@@ -10,8 +10,8 @@
 
 #include "analysis/progress.hpp"
 
-/// What traces say, as plain data. Every text may be the user's own and hold any bytes. Sums saturate. Times are
-/// nanoseconds since the start of the process's own trace. docs/findings.md has the rules and the limits.
+/// What traces say, as plain data. Every text may be the user's own and hold any bytes. Sums saturate. Times
+/// are nanoseconds since the start of the process's own trace. docs/findings.md has the rules and the limits.
 namespace plimsoll::detail::report {
 
 struct Frame {
@@ -89,8 +89,8 @@ struct Totals {
 struct Series {
   static constexpr std::size_t most_points = 4096;
 
-  /// Stands for the time from `time_ns` to the next point's, in which the quantity went from the previous point's
-  /// `last` through `least` and `most` to `last`.
+  /// Stands for the time from `time_ns` to the next point's, in which the quantity went from the previous
+  /// point's `last` through `least` and `most` to `last`.
   struct Point {
     std::uint64_t time_ns = 0;
     std::uint64_t least = 0;
@@ -188,6 +188,9 @@ struct Device {
   std::uint64_t overflowed_blocks = 0;
   std::uint64_t overflowed_bytes = 0;
   std::uint64_t overflowed_ns = 0;
+  /// What the device was given to do in that time.
+  std::uint64_t commands_in_overflow = 0;
+  std::uint64_t copied_in_overflow_bytes = 0;
   /// Of buffers that left under pressure.
   std::uint64_t spills = 0;
   std::uint64_t spilled_bytes = 0;
@@ -292,8 +295,8 @@ struct Report {
   std::vector<std::string> warnings;
 };
 
-/// Reads each trace once: a run's, one written through PLIMSOLL_TRACE, or a CSV log. Throws Error on a file that
-/// cannot be read or is damaged.
+/// Reads each trace once: a run's, one written through PLIMSOLL_TRACE, or a CSV log. Throws Error on a file
+/// that cannot be read or is damaged.
 Report make_report(const std::vector<std::string>& paths, const Progress& progress = {});
 
 }  // namespace plimsoll::detail::report
