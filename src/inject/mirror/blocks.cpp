@@ -10,6 +10,7 @@ namespace {
 
 using detail::address_of;
 
+constexpr std::size_t heap_chunk_unit_bytes = 4096;
 constexpr std::uint64_t patience_for_retired_ns = 1'000'000'000;
 
 Charge charge_to(Ledger& ledger, std::size_t bytes) noexcept {
@@ -31,8 +32,11 @@ Request request_for_object(const Device* device, Event::Source source, bool is_l
 Blocks::Ticket Blocks::reserve(const Request& request) noexcept {
   if (lies_on_host(request)) return {request, true};
   Ledger& ledger = request.device->ledger;
-  Charge charge = charge_to(ledger, request.bytes);
-  if (charge || request.bytes > ledger.limit_bytes()) return {request, charge != nullptr, std::move(charge)};
+  // The heap adds a little to each of its chunks to align it, which its own budget does not count either.
+  const std::size_t bytes =
+      is_heap_calling() ? detail::round_down(request.bytes, heap_chunk_unit_bytes) : request.bytes;
+  Charge charge = charge_to(ledger, bytes);
+  if (charge || bytes > ledger.limit_bytes()) return {request, charge != nullptr, std::move(charge)};
 
   std::size_t retired = retired_count_;
   for (std::uint64_t progress_ns = now_ns();
@@ -41,7 +45,7 @@ Blocks::Ticket Blocks::reserve(const Request& request) noexcept {
     detail::attempt([&] { is_busy = hurry_(); });
     // A runtime may destroy a buffer a moment after its last command has finished.
     std::this_thread::sleep_for(std::chrono::microseconds{is_busy ? 100 : 2000});
-    if (ledger.free_bytes() >= request.bytes) break;
+    if (ledger.free_bytes() >= bytes) break;
     const std::size_t before = std::exchange(retired, retired_count_);
     if (retired < before) {
       progress_ns = now_ns();
@@ -49,7 +53,7 @@ Blocks::Ticket Blocks::reserve(const Request& request) noexcept {
       break;
     }
   }
-  charge = charge_to(ledger, request.bytes);
+  charge = charge_to(ledger, bytes);
   return {request, charge != nullptr, std::move(charge)};
 }
 

@@ -77,11 +77,30 @@ Request request_for_memory_object(const Invocation& call, Event::Source source) 
 
 void release_made_object(void* object) { functions.memory_release(object); }
 
+/// While XPTI is on, DPC++ asks for the native handle of a buffer even if it could not be made, and would
+/// crash before its exception reached the program. That one question gets a buffer of one byte.
+thread_local Handle context_of_failed_buffer = nullptr;
+
+void begin_native_buffer(Invocation& call) {
+  Handle context = std::exchange(context_of_failed_buffer, nullptr);
+  if (context == nullptr || call.at<Handle>(0) != nullptr) return;
+  if (functions.buffer_create(context, read_write, 1, nullptr, &call.substitute) == success) {
+    call.at<Handle>(0) = call.substitute;
+  }
+}
+
+void end_native_buffer(Invocation& call) {
+  if (call.substitute != nullptr) functions.memory_release(call.substitute);
+}
+
 void end_buffer(Invocation& call) {
   settle_block(call, 4, release_made_object, [&](Size bytes, void** buffer) {
     return functions.buffer_create(call.at<Handle>(0), call.at<Uint>(1) | allocate_on_host, bytes,
                                    call.at<const void*>(3), buffer);
   });
+  if (call.has_succeeded() || call.at<Handle*>(4) == nullptr) return;
+  *call.at<Handle*>(4) = nullptr;
+  context_of_failed_buffer = call.at<Handle>(0);
 }
 
 // The size of these two is known only once they exist, so one that does not fit is made and taken back.
@@ -154,6 +173,7 @@ std::optional<Hook> hook_for_memory(std::string_view name) {
                 },
                 end_buffer};
   }
+  if (name == "urMemGetNativeHandle") return Hook{begin_native_buffer, end_native_buffer};
   if (name == "urMemImageCreate") return Hook{.end = end_image};
   if (name == "urMemBufferPartition") return Hook{.end = end_partition};
   if (name == "urPhysicalMemCreate") return Hook{begin_pages, end_pages};

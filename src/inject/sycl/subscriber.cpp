@@ -7,6 +7,7 @@
 #include <cstdlib>
 
 #include "base/error.hpp"
+#include "inject/opencl/layer.hpp"
 
 namespace plimsoll::inject::ur {
 namespace {
@@ -21,6 +22,21 @@ SeenDevices& seen_devices() {
   return *seen;
 }
 
+bool lies_on_opencl(Handle device) {
+  auto* const platform = state().runtime().device_platform.value<Handle>(device);
+  return mirror::Question{functions.platform_info, platform_backend}.value<Result>(platform) ==
+         backend_opencl;
+}
+
+/// On OpenCL, urQueueFlush waits for the queue. The other back ends need no flush.
+Result flush_sycl_queue(Handle queue) {
+  std::uintptr_t native = 0;
+  if (!opencl::has_started() || !lies_on_opencl(state().runtime().queue_device.value<Handle>(queue)))
+    return success;
+  const Result result = functions.queue_native(queue, nullptr, &native);
+  return result == success ? opencl::next.flush(detail::pointer_to(native)) : result;
+}
+
 /// The order, and those that are left out, are those of the SYCL driver's inventory.
 std::vector<Handle> list_sycl_devices() {
   const mirror::Runtime& runtime = state().runtime();
@@ -32,10 +48,8 @@ std::vector<Handle> list_sycl_devices() {
   });
   std::ranges::stable_sort(devices, {}, [&](Handle device) {
     auto* const platform = runtime.device_platform.value<Handle>(device);
-    return std::tuple{
-        mirror::Question{functions.device_info, device_type}.value<Result>(device) != type_gpu,
-        mirror::Question{functions.platform_info, platform_backend}.value<Result>(platform) == backend_opencl,
-        runtime.platform_name.text(platform)};
+    return std::tuple{mirror::Question{functions.device_info, device_type}.value<Result>(device) != type_gpu,
+                      lies_on_opencl(device), runtime.platform_name.text(platform)};
   });
   return devices;
 }
@@ -70,7 +84,7 @@ mirror::Runtime describe_sycl_runtime() {
           .retain_event = functions.event_retain,
           .release_event = functions.event_release,
           .wait = functions.event_wait,
-          .flush = functions.flush};
+          .flush = flush_sycl_queue};
 }
 
 /// It is chosen at the first call of each function.

@@ -29,6 +29,8 @@ struct Invocation {
   mirror::Mirror::Finish finish{};
   std::optional<mirror::Blocks::Ticket> ticket{};
   mirror::Charge charge{};
+  /// A buffer that is passed in place of one that does not exist.
+  Handle substitute = nullptr;
 
   template <class Value>
   [[nodiscard]] Value& at(std::size_t index) const noexcept {

@@ -39,6 +39,7 @@
   X(event_failed, 4, UR_EVENT_STATUS_ERROR)                                \
   X(memory_bytes, 0, UR_MEM_INFO_SIZE)                                     \
   X(image_element_bytes, 1, UR_IMAGE_INFO_ELEMENT_SIZE)                    \
+  X(read_write, 1, UR_MEM_FLAG_READ_WRITE)                                 \
   X(use_host_pointer, 8, UR_MEM_FLAG_USE_HOST_POINTER)                     \
   X(allocate_on_host, 16, UR_MEM_FLAG_ALLOC_HOST_POINTER)                  \
   X(map_read, 1, UR_MAP_FLAG_READ)                                         \
@@ -63,7 +64,7 @@
   X(event_retain, urEventRetain, (Handle))                                                    \
   X(event_release, urEventRelease, (Handle))                                                  \
   X(event_wait, urEventWait, (Uint, const Handle*))                                           \
-  X(flush, urQueueFlush, (Handle))                                                            \
+  X(queue_native, urQueueGetNativeHandle, (Handle, void*, std::uintptr_t*))                   \
   X(usm_allocate_host, urUSMHostAlloc, (Handle, const UsmDescription*, Handle, Size, void**)) \
   X(usm_free, urUSMFree, (Handle, void*))                                                     \
   X(buffer_create, urMemBufferCreate, (Handle, Uint, Size, const void*, Handle*))             \
