@@ -27,6 +27,7 @@
 #include "inject/cuda/memory/pages.cpp"
 #include "inject/cuda/memory/plain.cpp"
 #include "inject/cuda/memory/pools.cpp"
+#include "inject/cuda/memory/queries.cpp"
 #include "inject/cuda/proc_address.cpp"
 
 namespace plimsoll::inject::cuda {
