@@ -79,8 +79,8 @@ bool is_among_dependencies(const link_map* module, const char* symbol) noexcept 
 /// Two words, which come back in registers.
 struct Answer {
   /// If not null, the function to jump to with the caller's arguments and return address.
-  Dlsym forward = nullptr;
-  void* symbol = nullptr;
+  Dlsym forward;
+  void* symbol;
 };
 
 /// On every path the last call to the loader leaves dlerror as the program would have found it.
