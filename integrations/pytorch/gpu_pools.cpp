@@ -113,7 +113,7 @@ caching::CheckpointDelta Gpu::restore(const caching::AllocatorState& state, c10:
   const auto& wanted = dynamic_cast<const Checkpoint&>(state);
   const auto live = live_blocks_of(wanted.id);
   caching::CheckpointDelta delta{.ptrs_freed = {live.begin(), live.end()}};
-  for (void* pointer : live) deallocate(pointer);
+  for (void* pointer : delta.ptrs_freed) deallocate(pointer);
 
   delta.dataptrs_allocd.reserve(wanted.blocks.size());
   const Lock lock{mutex_};

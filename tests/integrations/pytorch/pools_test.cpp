@@ -8,7 +8,7 @@ namespace {
 /// Sends every stream's requests to a pool while it lives, and keeps the pool until releasePool.
 class PoolRecording {
  public:
-  explicit PoolRecording(c10::MempoolId_t id) : id_{id} {
+  explicit PoolRecording(c10::MempoolId_t id) : id_{std::move(id)} {
     caching::beginAllocateToPool(0, id_, [](cudaStream_t /*stream*/) { return true; });
   }
   PoolRecording(const PoolRecording&) = delete;
@@ -23,7 +23,7 @@ class PoolRecording {
 class TorchGraph {
  public:
   template <class Work>
-  TorchGraph(c10::MempoolId_t pool, CUDAStream stream, Work work) : pool_{pool} {
+  TorchGraph(c10::MempoolId_t pool, CUDAStream stream, Work work) : pool_{std::move(pool)} {
     const PoolRecording recording{pool_};
     EXPECT_EQ(cuda_.begin_capture(stream.stream(), capture_mode_global), 0);
     work();
