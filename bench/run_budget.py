@@ -104,7 +104,7 @@ def measure_loop(runner: Runner, turns: int) -> None:
     medians = [statistics.median(times) for times in zip(*rounds, strict=True)]
     print("| The loop | Round, µs | Speed |\n|---|---|---|")
     for title, round_ns in zip(ways, medians, strict=True):
-        print(f"| {title} | {round_ns / 1000:.1f} | {medians[0] / round_ns:.1f}× |", flush=True)
+        print(f"| {title} | {round_ns / 1000:.1f} | {medians[0] / round_ns:.1f}x |", flush=True)
 
 
 def measure_overflow(runner: Runner) -> None:
@@ -120,7 +120,7 @@ def measure_overflow(runner: Runner) -> None:
         print(
             f"| {name} | {peak_bytes >> 20:,} | {budget_bytes >> 20:,} "
             f"| {'the same' if other == digest else 'DIFFERENT'} | {1000 * float(alone):.1f} "
-            f"| {1000 * float(slowed):.1f} | {float(slowed) / float(alone):.1f}× |",
+            f"| {1000 * float(slowed):.1f} | {float(slowed) / float(alone):.1f}x |",
             flush=True,
         )
 
