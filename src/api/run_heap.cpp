@@ -61,7 +61,10 @@ class RedirectedHeap final : public RunHeap {
   }
 
   void trim() noexcept override {
-    attempt([&] { device_->trim({}); });
+    attempt([&] {
+      device_->trim({});
+      if (overflow_) overflow_->trim({});
+    });
   }
 
   bool admit(RunHeap& peer) noexcept override {

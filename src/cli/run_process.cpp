@@ -54,9 +54,8 @@ sigset_t only_signal(int signal) {
   return set;
 }
 
-bool take_pending_signal(const sigset_t& set) {
-  const timespec at_once{};
-  return sigtimedwait(&set, nullptr, &at_once) > 0;
+bool take_pending_signal(const sigset_t& set, timespec patience = {}) {
+  return sigtimedwait(&set, nullptr, &patience) > 0;
 }
 
 /// Lets a blocked signal have its effect on this process.
@@ -79,7 +78,10 @@ void be_witness(const Offspring& parent) {
     std::memset(program_invocation_name, 0, command_line.size());
   }
   parent.tell(1);
-  while (const int signal = parent.hear()) parent.tell(take_pending_signal(only_signal(signal)) ? 1 : 0);
+  // Slurm and systemd signal each process in turn.
+  constexpr timespec patience{.tv_nsec = 50'000'000};
+  while (const int signal = parent.hear())
+    parent.tell(take_pending_signal(only_signal(signal), patience) ? 1 : 0);
 }
 
 /// The other end of a pipe must notice when the command closes it.

@@ -43,19 +43,24 @@ class Import<Status(Parameters...)> {
 
   /// Gives symbol_not_found if the library lacks it.
   Status operator()(Parameters... arguments) const {
-    void* function = function_.load(std::memory_order_relaxed);
-    if (function == nullptr) [[unlikely]] {
-      function = library_.find(symbol_);
-      if (function == nullptr) return symbol_not_found;
-      function_.store(function, std::memory_order_relaxed);
-    }
+    void* function = find();
+    if (function == nullptr) return symbol_not_found;
     return reinterpret_cast<Status (*)(Parameters...)>(function)(arguments...);
+  }
+
+  void* find() const noexcept {
+    if (!is_looked_up_.load(std::memory_order_acquire)) [[unlikely]] {
+      function_.store(library_.find(symbol_), std::memory_order_relaxed);
+      is_looked_up_.store(library_.is_loaded(), std::memory_order_release);
+    }
+    return function_.load(std::memory_order_relaxed);
   }
 
  private:
   Library& library_;
   const char* symbol_;
   mutable std::atomic<void*> function_{nullptr};
+  mutable std::atomic<bool> is_looked_up_{false};
 };
 
 /// How the caller came by a function. Each route has its own entry and target, so that another interposer

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 
 #include <algorithm>
 
@@ -79,6 +80,11 @@ void RunWriter::claim_part(std::size_t least_bytes) {
   const std::size_t bytes =
       round_up(std::max(std::min(2 * part_.size(), usual_part_bytes), least_bytes + (4 * last_words_bytes)),
                page_bytes);
+  // The program needs the disk more than its trace does.
+  if (struct statvfs disk{}; fstatvfs(file.get(), &disk) == 0 && disk.f_blocks != 0 &&
+                             offset + (2 * bytes) > disk.f_bavail * disk.f_frsize) {
+    fail(ErrorCode::bad_file, "the trace {} has taken half of the disk's free space", path_);
+  }
   part_ = TraceWindow{file.get(), path_, offset, bytes};
   used_bytes_ = 0;
   codec_ = {};

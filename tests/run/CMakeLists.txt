@@ -7,6 +7,7 @@ target_compile_definitions(traced_run PRIVATE COMMAND_PATH="$<TARGET_FILE:plimso
 add_dependencies(traced_run plimsoll_cli)
 
 add_subdirectory(cuda)
+add_subdirectory(budget)
 
 # A sanitized tracer cannot be loaded into the system's programs.
 if(PLIMSOLL_SANITIZE)

@@ -15,7 +15,6 @@
   X(allocate_pitched, cuMemAllocPitch_v2, (cu::Pointer*, std::size_t*, std::size_t, std::size_t, unsigned)) \
   X(address_range, cuMemGetAddressRange_v2, (cu::Pointer*, std::size_t*, cu::Pointer))                      \
   X(allocate_async, cuMemAllocAsync, (cu::Pointer*, std::size_t, cu::Handle))                               \
-  X(free_async, cuMemFreeAsync, (cu::Pointer, cu::Handle))                                                  \
   X(array_create, cuArrayCreate_v2, (cu::Handle*, const cu::ArrayShape*))                                   \
   X(array_destroy, cuArrayDestroy, (cu::Handle))                                                            \
   PLIMSOLL_CUDA_MEMORY_FUNCTIONS(X)                                                                         \

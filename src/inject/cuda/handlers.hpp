@@ -77,8 +77,8 @@ struct Handlers {
   static Status wait_for_context(const Next& next) { return Get().wait_for_context(next, nullptr); }
 
   template <class... Rest>
-  static Status begin_capture(const Next& next, cu::Handle /*stream*/, Rest... /*rest*/) {
-    return Get().begin_capture(next);
+  static Status begin_capture(const Next& next, cu::Handle stream, Rest... /*rest*/) {
+    return Get().begin_capture(next, stream);
   }
   static Status end_capture(const Next& next, cu::Handle stream, cu::Handle* graph) {
     return Get().end_capture(next, stream, graph);

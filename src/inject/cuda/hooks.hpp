@@ -47,6 +47,16 @@ PLIMSOLL_CUDA_FUNCTIONS(PLIMSOLL_IMPORT)
 PLIMSOLL_CUDA_TRACER_FUNCTIONS(PLIMSOLL_IMPORT)
 PLIMSOLL_CUDA_MEMORY_FUNCTIONS(PLIMSOLL_IMPORT)
 #undef PLIMSOLL_IMPORT
+
+/// A look-up takes the loader's lock, which a library's constructor holds while it calls CUDA. So it must not
+/// be left to a thread that holds one of the tracer's.
+inline void find_all() noexcept {
+#define PLIMSOLL_FIND_NOW(member, symbol, parameters) member.find();
+  PLIMSOLL_CUDA_FUNCTIONS(PLIMSOLL_FIND_NOW)
+  PLIMSOLL_CUDA_TRACER_FUNCTIONS(PLIMSOLL_FIND_NOW)
+  PLIMSOLL_CUDA_MEMORY_FUNCTIONS(PLIMSOLL_FIND_NOW)
+#undef PLIMSOLL_FIND_NOW
+}
 }  // namespace real
 
 }  // namespace cuda

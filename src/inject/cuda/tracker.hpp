@@ -66,7 +66,7 @@ class Tracker {
   Status wait_for_context(const Next& next, cu::Handle context);
   Status record_event(const Next& next, cu::Handle event, cu::Handle handle);
   Status order_after(const Next& next, cu::Handle handle, cu::Handle event);
-  Status begin_capture(const Next& next);
+  Status begin_capture(const Next& next, cu::Handle handle);
   Status end_capture(const Next& next, cu::Handle handle, const cu::Handle* graph);
 
   /// What an object ends with, unless the program destroys it.
@@ -79,7 +79,10 @@ class Tracker {
   Status end_context(const Next& next, cu::Handle context, const std::function<bool()>& has_ended);
 
   /// Whether any thread is capturing a graph.
-  [[nodiscard]] bool has_capture() const noexcept { return capture_count_ != 0; }
+  [[nodiscard]] bool has_capture();
+  /// Makes a call that would ruin a capture in `context`, unless there is one. It must not block.
+  std::optional<Status> unless_capturing(cu::Handle context, const std::function<Status()>& call);
+  std::vector<cu::Handle> contexts();
 
   const Vendor& vendor;
 
@@ -133,7 +136,8 @@ class Tracker {
   /// The sampler holds it while it polls, and does not poll during a capture: HIP refuses to query even an
   /// older event of a capturing stream. Taken before the other mutex.
   std::mutex polling_mutex_;
-  std::atomic<int> capture_count_{0};
+  /// The context of each stream that began a capture.
+  std::multimap<cu::Handle, cu::Handle> captures_;
 };
 
 struct Tracker::Lane : TracedStream {

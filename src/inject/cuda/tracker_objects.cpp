@@ -97,6 +97,16 @@ Status Tracker::destroy(const Next& next, Event::Object kind, cu::Handle handle)
   return next();
 }
 
+std::vector<cu::Handle> Tracker::contexts() {
+  std::vector<cu::Handle> handles;
+  const std::lock_guard lock{mutex_};
+  for (auto each = objects_.lower_bound({Event::Object::context, nullptr});
+       each != objects_.end() && each->first.first == Event::Object::context; ++each) {
+    handles.push_back(each->first.second);
+  }
+  return handles;
+}
+
 Status Tracker::end_context(const Next& next, cu::Handle context, const std::function<bool()>& has_ended) {
   if (context == nullptr) return next();
   std::vector<std::shared_ptr<Lane>> lanes;
@@ -114,6 +124,10 @@ Status Tracker::end_context(const Next& next, cu::Handle context, const std::fun
   const Status status = next();
   if (status != cu::success || !has_ended()) return status;
   note_wait(point, start_ns);
+  {
+    const std::lock_guard polling{polling_mutex_};
+    std::erase_if(captures_, [&](const auto& each) { return each.second == context; });
+  }
 
   std::vector<std::pair<ObjectKey, Object>> ended;
   std::unique_lock lock{mutex_};

@@ -124,13 +124,21 @@ void Tracker::retire_lanes(const std::function<bool(const LaneKey&)>& is_over) {
 }
 
 void Tracker::close_stream(cu::Handle stream) {
+  {
+    const std::lock_guard polling{polling_mutex_};
+    captures_.erase(stream);
+  }
   std::shared_ptr<Lane> lane;
   {
     const std::lock_guard lock{mutex_};
     const auto entry = lanes_.extract({nullptr, stream});
     if (!entry) return;
     lane = entry.mapped();
-    if (lane->work.waited() != lane->work.submitted()) retired_.push_back(lane);
+    if (lane->work.waited() != lane->work.submitted()) {
+      retired_.push_back(lane);
+    } else {
+      lane->after.clear();  // Lanes that have waited for each other would keep each other alive.
+    }
   }
   if (lane->work.finished() == lane->work.submitted()) {
     lane->drop_markers();
@@ -141,7 +149,7 @@ void Tracker::close_stream(cu::Handle stream) {
 
 void Tracker::poll_lanes() {
   const std::lock_guard polling{polling_mutex_};
-  if (capture_count_ != 0) return;
+  if (!captures_.empty()) return;
   std::vector<std::shared_ptr<Lane>> busy;
   std::vector<std::shared_ptr<Lane>> done;
   {
@@ -321,10 +329,24 @@ Status Tracker::order_after(const Next& next, cu::Handle handle, cu::Handle even
   return status;
 }
 
-Status Tracker::begin_capture(const Next& next) {
+bool Tracker::has_capture() {
+  const std::lock_guard polling{polling_mutex_};
+  return !captures_.empty();
+}
+
+std::optional<Status> Tracker::unless_capturing(cu::Handle context, const std::function<Status()>& call) {
+  const std::lock_guard polling{polling_mutex_};
+  const bool is_capturing =
+      std::ranges::any_of(captures_, [&](const auto& each) { return each.second == context; });
+  return is_capturing ? std::nullopt : std::optional{call()};
+}
+
+Status Tracker::begin_capture(const Next& next, cu::Handle handle) {
+  cu::Handle stream = stream_of(next, handle);
+  const auto lane = lane_of(stream);
   const std::lock_guard polling{polling_mutex_};
   const Status status = next();
-  if (status == cu::success) ++capture_count_;
+  if (status == cu::success) captures_.emplace(stream, lane ? lane->context() : nullptr);
   return status;
 }
 
@@ -335,7 +357,7 @@ Status Tracker::end_capture(const Next& next, cu::Handle handle, const cu::Handl
   const Status status = create(next, Event::Object::graph, graph, Owner::process);
   if (was_capturing && (status == cu::success || !is_capturing(stream))) {
     const std::lock_guard polling{polling_mutex_};
-    capture_count_ = std::max(capture_count_ - 1, 0);
+    (void)captures_.extract(stream);
   }
   return status;
 }

@@ -10,8 +10,7 @@
 namespace plimsoll::inject::cuda {
 namespace {
 
-/// More than this, freed without a wait, makes the next free wait: the host can be a thousand commands ahead.
-constexpr std::size_t most_leaving_bytes = 1_GiB;
+using Patience = LeavingBlocks::Patience;
 
 struct Allowances {
   std::mutex mutex;
@@ -59,15 +58,6 @@ detail::RunHeap* open_heap(int ordinal) {
         "overflows");
   }
   return heap;
-}
-
-Status wait_for_context(cu::Handle context) {
-  const InContext inside{context};
-  const Tracker::Point point = tracker().context_point(context);
-  const std::uint64_t start_ns = now_ns();
-  const Status status = real::context_synchronize();
-  if (status == cu::success) Tracker::note_wait(point, start_ns);
-  return status;
 }
 
 Charge granted() {
@@ -127,7 +117,7 @@ bool Allowance::redirects() { return heap_keeps_budget_ && heap() != nullptr; }
 
 std::size_t Allowance::free_bytes() {
   if (!redirects()) return ledger_.free_bytes();
-  collect(Patience::none);
+  leaving_.collect(Patience::none);
   return heap()->available_bytes();
 }
 
@@ -150,7 +140,8 @@ Charge Allowance::charge_heap_page(std::size_t bytes) {
 Charge Allowance::charge_anyone(std::size_t bytes, bool is_on_host) {
   detail::RunHeap* payer = heap_;
   const Unnoticed quiet{tracker().vendor};
-  if (!payer->charge(bytes, is_on_host) && !(collect(Patience::all) && payer->charge(bytes, is_on_host))) {
+  if (!payer->charge(bytes, is_on_host) &&
+      !(leaving_.collect(Patience::all) && payer->charge(bytes, is_on_host))) {
     return nullptr;
   }
   return {payer, [=](detail::RunHeap* heap) { heap->refund(bytes, is_on_host); }};
@@ -158,87 +149,20 @@ Charge Allowance::charge_anyone(std::size_t bytes, bool is_on_host) {
 
 HeapBlock Allowance::allocate(std::size_t bytes, bool is_on_host) {
   detail::RunHeap* from = is_on_host && !run_settings().overflows ? nullptr : heap();
-  if (from == nullptr) return {};
-  collect(Patience::none);
+  if (from == nullptr) {
+    if (was_reset_ && run_settings().overflows)
+      notify_once(Event::Notice::heap_differs, "nothing overflows once the program has reset the device",
+                  true);
+    return {};
+  }
+  leaving_.collect(Patience::none);
   Address address = from->allocate(bytes, is_on_host);
-  if (address == 0 && collect(Patience::all)) address = from->allocate(bytes, is_on_host);
-  return {address, bytes, is_on_host};
+  if (address == 0 && leaving_.collect(Patience::all)) address = from->allocate(bytes, is_on_host);
+  return {from, address, bytes, is_on_host};
 }
 
-Status Allowance::free(const HeapBlock& block, cu::Handle context) {
-  // A wait for the context, or an event for it, would ruin the capture.
-  if (tracker().has_capture()) {
-    defer({block, context});
-    return cu::success;
-  }
-  if (run_settings().frees_at_once) {
-    const InContext inside{context};
-    Leaving leaving{block, context};
-    if (real::event_create(&leaving.event, cu::event_disable_timing) == cu::success) {
-      if (real::context_record(context, leaving.event) == cu::success) {
-        defer(leaving);
-        return cu::success;
-      }
-      real::event_destroy(leaving.event);
-    }
-  }
-  Status status = wait_for_context(context);
-  if (const cu::Handle own = tracker().vendor.current_context();
-      status == cu::success && own != context && own != nullptr) {
-    status = wait_for_context(own);
-  }
-  // The errors that remain are those that have ended the context's work.
-  take_back({block});
-  return status;
-}
-
-void Allowance::free_in_order(const HeapBlock& block, cu::Handle context, cu::Handle stream) {
-  Leaving leaving{block, context};
-  if (!tracker().is_capturing(stream) &&
-      real::event_create(&leaving.event, cu::event_disable_timing) == cu::success &&
-      real::event_record(leaving.event, stream) != cu::success) {
-    real::event_destroy(std::exchange(leaving.event, nullptr));
-  }
-  defer(leaving);
-}
-
-void Allowance::defer(const Leaving& leaving) {
-  std::unique_lock lock{mutex_};
-  leaving_.push_back(leaving);
-  leaving_bytes_ += leaving.block.bytes;
-  lock.unlock();
-  collect(run_settings().frees_at_once ? Patience::some : Patience::none);
-}
-
-bool Allowance::collect(Patience patience) {
-  bool has_collected = false;
-  for (std::unique_lock lock{mutex_}; !leaving_.empty(); lock.lock()) {
-    const Leaving oldest = leaving_.front();
-    const Unnoticed quiet{tracker().vendor};
-    // A block that was freed during a capture has missed its wait, and gets it at the first chance.
-    const bool must_wait =
-        patience == Patience::all || (patience == Patience::some && leaving_bytes_ > most_leaving_bytes);
-    if (oldest.event == nullptr ? tracker().has_capture()
-                                : !must_wait && real::event_query(oldest.event) == cu::not_ready) {
-      break;
-    }
-    leaving_.pop_front();
-    leaving_bytes_ -= oldest.block.bytes;
-    lock.unlock();
-    if (oldest.event != nullptr) {
-      real::event_synchronize(oldest.event);
-    } else {
-      wait_for_context(oldest.context);
-    }
-    take_back(oldest);
-    has_collected = true;
-  }
-  return has_collected;
-}
-
-void Allowance::take_back(const Leaving& leaving) {
-  if (leaving.event != nullptr) real::event_destroy(leaving.event);
-  heap_.load()->deallocate(leaving.block.address, leaving.block.is_on_host);
+void Allowance::open_to_peers() {
+  if (heap_keeps_budget_ || run_settings().overflows) heap();
 }
 
 bool Allowance::trim() {
@@ -249,8 +173,6 @@ bool Allowance::trim() {
   own->trim();
   return true;
 }
-
-void Allowance::settle() { collect(Patience::all); }
 
 void Allowance::close_heap() {
   if (trim()) {

@@ -1,27 +1,17 @@
 #pragma once
 
 #include <atomic>
-#include <deque>
+
 #include <memory>
 #include <mutex>
 
-#include "inject/cuda/tracker.hpp"
+#include "inject/cuda/memory/leaving.hpp"
 #include "inject/ledger.hpp"
-#include "trace/tracer_link.hpp"
 
 namespace plimsoll::inject::cuda {
 
-using detail::Address;
-
 /// Bytes that count against a budget for as long as it lives. Null stands for a refusal.
 using Charge = std::shared_ptr<void>;
-
-/// A block of the heap that the program has in place of one from cuMemAlloc.
-struct HeapBlock {
-  Address address = 0;
-  std::size_t bytes = 0;
-  bool is_on_host = false;
-};
 
 /// What a run lets the process have of one CUDA device. Thread-safe.
 ///
@@ -49,35 +39,19 @@ class Allowance {
 
   /// The address is zero for a refusal.
   [[nodiscard]] HeapBlock allocate(std::size_t bytes, bool is_on_host);
-  /// As cuMemFree, after all work in `context`, which it waits for unless the run or a capture forbids that.
-  Status free(const HeapBlock& block, cu::Handle context);
-  /// As cuMemFreeAsync.
-  void free_in_order(const HeapBlock& block, cu::Handle context, cu::Handle stream);
+  [[nodiscard]] LeavingBlocks& leaving() noexcept { return leaving_; }
+  /// Lets peers use what the heap gives from now on, if it gives anything.
+  void open_to_peers();
 
   /// Gives the heap's free pages back to the driver. False if there is no heap.
   bool trim();
-  /// Before a context ends: waits for the freed blocks that work may still touch.
-  void settle();
   /// Before a reset, which the heap's pages would outlive.
   void close_heap();
 
  private:
-  /// A freed block that work may still touch.
-  struct Leaving {
-    HeapBlock block;
-    cu::Handle context = nullptr;
-    /// Without one, only a wait for the context will do.
-    cu::Handle event = nullptr;
-  };
-  enum class Patience : std::uint8_t { none, some, all };
-
   detail::RunHeap* heap();
   void meet_other_heaps();
   Charge charge_anyone(std::size_t bytes, bool is_on_host);
-  void defer(const Leaving& leaving);
-  /// Returns leaving blocks to the heap, the oldest first, and says whether there were any.
-  bool collect(Patience patience);
-  void take_back(const Leaving& leaving);
 
   TracedDevice device_;
   Ledger& ledger_;
@@ -87,27 +61,7 @@ class Allowance {
   std::atomic<bool> has_counted_heap_{false};
   std::once_flag has_opened_;
   std::atomic<detail::RunHeap*> heap_{nullptr};
-
-  std::mutex mutex_;
-  std::deque<Leaving> leaving_;
-  std::size_t leaving_bytes_ = 0;
-};
-
-/// Makes a context current for a scope.
-class InContext {
- public:
-  explicit InContext(cu::Handle context)
-      : is_pushed_{context != tracker().vendor.current_context() &&
-                   real::context_push(context) == cu::success} {}
-  InContext(const InContext&) = delete;
-  InContext& operator=(const InContext&) = delete;
-  ~InContext() {
-    cu::Handle popped = nullptr;
-    if (is_pushed_) real::context_pop(&popped);
-  }
-
- private:
-  bool is_pushed_;
+  LeavingBlocks leaving_;
 };
 
 }  // namespace plimsoll::inject::cuda

@@ -1,6 +1,5 @@
 #include "inject/cuda/memory/contexts.hpp"
 
-#include <algorithm>
 #include <map>
 
 #include "inject/cuda/memory/holdings.hpp"
@@ -14,7 +13,6 @@ struct LiveContexts {
   /// Held while one is sampled, and while one may be ending.
   std::mutex mutex;
   std::map<cu::Handle, TracedDevice> devices;
-  std::map<int, std::size_t> last_used_bytes;
 };
 
 LiveContexts& live_contexts() {
@@ -22,42 +20,56 @@ LiveContexts& live_contexts() {
   return *contexts;
 }
 
-void sample_device(TracedDevice device, std::size_t& last_used_bytes) {
-  std::size_t free_bytes = 0;
-  std::size_t total_bytes = 0;
-  if (real::memory_info(&free_bytes, &total_bytes) != cu::success) return;
-  const std::size_t used_bytes = total_bytes - free_bytes;
-  record_sample(Event::Gauge::device_used, device.number, used_bytes);
-  if (const auto bytes = pools::held_bytes(device.ordinal)) record_sample(Event::Gauge::pool_held, device.number, *bytes);
-  // NVML is slow, and has no news unless the card has.
-  if (std::exchange(last_used_bytes, used_bytes) == used_bytes) return;
-  if (const auto bytes = bytes_of_this_process(device.ordinal)) {
-    record_sample(Event::Gauge::process_used, device.number, *bytes);
+/// What is in use on each device that has a context.
+std::map<int, std::pair<TracedDevice, std::size_t>> read_devices() {
+  std::map<int, std::pair<TracedDevice, std::size_t>> readings;
+  const std::lock_guard lock{live_contexts().mutex};
+  for (const auto& [context, device] : live_contexts().devices) {
+    if (readings.contains(device.ordinal)) continue;
+    const Unnoticed quiet{tracker().vendor};
+    const InContext inside{context};
+    std::size_t free_bytes = 0;
+    std::size_t total_bytes = 0;
+    if (real::memory_info(&free_bytes, &total_bytes) != cu::success) continue;
+    readings[device.ordinal] = {device, total_bytes - free_bytes};
   }
+  return readings;
 }
 
 void sample_devices() {
-  LiveContexts& contexts = live_contexts();
-  const std::lock_guard lock{contexts.mutex};
-  std::vector<int> sampled;
-  for (const auto& [context, device] : contexts.devices) {
-    if (std::ranges::find(sampled, device.ordinal) != sampled.end()) continue;
-    sampled.push_back(device.ordinal);
-    const Unnoticed quiet{tracker().vendor};
-    const InContext inside{context};
-    sample_device(device, contexts.last_used_bytes[device.ordinal]);
+  static auto* const last_used_bytes = new std::map<int, std::size_t>;
+  for (const auto& [ordinal, reading] : read_devices()) {
+    const auto [device, used_bytes] = reading;
+    record_sample(Event::Gauge::device_used, device.number, used_bytes);
+    if (const auto bytes = pools::held_bytes(ordinal))
+      record_sample(Event::Gauge::pool_held, device.number, *bytes);
+    // NVML is slow, and has no news unless the card has.
+    if (std::exchange((*last_used_bytes)[ordinal], used_bytes) == used_bytes) continue;
+    if (const auto bytes = bytes_of_this_process(ordinal))
+      record_sample(Event::Gauge::process_used, device.number, *bytes);
   }
 }
 
-/// The driver would free them with the context.
-void free_heap_blocks(cu::Handle context, TracedDevice device, Ending ending) {
-  Allowance& allowance = Allowance::of(device);
+/// The driver would free the heap's blocks with the context, and other devices' blocks may be waiting for it.
+void free_heap_blocks(cu::Handle context, Ending ending) {
   for (const Holding& holding : holdings::remove_all(context, true)) {
-    holding.allowance->free(holding.block(), context);
-    holding.allowance->settle();
+    holding.allowance->leaving().free(holding.block(), context);
   }
-  allowance.settle();
-  if (ending == Ending::reset) allowance.close_heap();
+  for (const auto& [each, device] : live_contexts().devices) {
+    Allowance& allowance = Allowance::of(device);
+    allowance.leaving().collect(LeavingBlocks::Patience::all);
+    if (each == context && ending == Ending::reset) allowance.close_heap();
+  }
+}
+
+Status enable_peer(const Next& next, cu::Handle peer, unsigned /*flags*/) {
+  const Status status = next();
+  if (status != cu::success || next.is_from_plimsoll()) return status;
+  for (cu::Handle context : {tracker().vendor.current_context(), peer}) {
+    const InContext inside{context};
+    if (const auto device = tracker().current_device()) Allowance::of(*device).open_to_peers();
+  }
+  return status;
 }
 
 }  // namespace
@@ -65,6 +77,7 @@ void free_heap_blocks(cu::Handle context, TracedDevice device, Ending ending) {
 Status begin_context(const Next& next, const cu::Handle* made, cu::Device ordinal) {
   const Status status = tracker().create_context(next, made, ordinal);
   if (status != cu::success) return status;
+  real::find_all();
   const TracedDevice device = tracker().device(ordinal);
   {
     const std::lock_guard lock{live_contexts().mutex};
@@ -75,11 +88,11 @@ Status begin_context(const Next& next, const cu::Handle* made, cu::Device ordina
   return status;
 }
 
-Status end_context(const Next& next, cu::Handle context, Ending ending, const std::function<bool()>& has_ended) {
+Status end_context(const Next& next, cu::Handle context, Ending ending,
+                   const std::function<bool()>& has_ended) {
   LiveContexts& contexts = live_contexts();
   std::unique_lock lock{contexts.mutex};
-  const auto known = contexts.devices.find(context);
-  if (known != contexts.devices.end() && ending != Ending::release) free_heap_blocks(context, known->second, ending);
+  if (ending != Ending::release) free_heap_blocks(context, ending);
   return tracker().end_context(next, context, [&] {
     if (!has_ended()) return false;
     contexts.devices.erase(context);
@@ -87,5 +100,7 @@ Status end_context(const Next& next, cu::Handle context, Ending ending, const st
     return true;
   });
 }
+
+PLIMSOLL_CUDA_HOOK(cuCtxEnablePeerAccess, , 4000, enable_peer);
 
 }  // namespace plimsoll::inject::cuda

@@ -33,7 +33,7 @@ Event event_of(Event::Kind kind, const Holding& holding) {
           .bytes = holding.bytes,
           .memory = number_of(holding.kind),
           .on_host = holding.is_on_host ? 1U : 0U,
-          .other = number_of(holding.is_redirected ? Event::Source::heap : holding.source)};
+          .other = number_of(holding.heap != nullptr ? Event::Source::heap : holding.source)};
 }
 
 }  // namespace
@@ -89,12 +89,14 @@ Status Holding::take_from_driver(const std::function<Status()>& call, Event::Ref
 }
 
 bool Holding::take_from_heap(bool on_host) {
-  address = allowance->allocate(bytes, on_host).address;
-  if (address == 0 && !on_host && pools::give_way(*allowance))
-    address = allowance->allocate(bytes, false).address;
-  is_redirected = address != 0;
-  is_on_host = is_redirected && on_host;
-  return is_redirected;
+  HeapBlock taken = allowance->allocate(bytes, on_host);
+  if (taken.address == 0 && !on_host && pools::give_way(*allowance))
+    taken = allowance->allocate(bytes, false);
+  if (taken.address == 0) return false;
+  heap = taken.heap;
+  address = taken.address;
+  is_on_host = on_host;
+  return true;
 }
 
 void holdings::add(Holding holding) {
@@ -119,7 +121,7 @@ std::vector<Holding> holdings::remove_all(cu::Handle context, bool only_redirect
   std::unique_lock lock{holding_table().mutex};
   std::erase_if(holding_table().entries, [&](const auto& entry) {
     const bool is_wanted =
-        entry.second.context == context && (entry.second.is_redirected || !only_redirected);
+        entry.second.context == context && (entry.second.heap != nullptr || !only_redirected);
     if (is_wanted) removed.push_back(entry.second);
     return is_wanted;
   });
@@ -135,7 +137,7 @@ std::optional<Holding> holdings::redirected_block(Address address) {
   if (above == entries.begin()) return std::nullopt;
   const Holding& holding = std::prev(above)->second;
   const bool is_inside = address - holding.address < holding.bytes;
-  return holding.is_redirected && is_inside ? std::optional{holding} : std::nullopt;
+  return holding.heap != nullptr && is_inside ? std::optional{holding} : std::nullopt;
 }
 
 }  // namespace plimsoll::inject::cuda

@@ -20,8 +20,8 @@ struct Holding {
   Event::Source source = Event::Source::plain;
   MemoryKind kind = MemoryKind::device;
   bool is_on_host = false;
-  /// The heap served it, and the driver knows nothing of it.
-  bool is_redirected = false;
+  /// Not null if it is a block of this heap, of which the driver knows nothing.
+  detail::RunHeap* heap = nullptr;
   /// False for the pages of a heap that the program links.
   bool is_recorded = !is_heap_calling();
   std::uint64_t stream = 0;
@@ -30,7 +30,7 @@ struct Holding {
   /// For the thread's context. Nothing if it has none, and then the driver will refuse.
   static std::optional<Holding> here(std::size_t bytes, Event::Source source);
 
-  [[nodiscard]] HeapBlock block() const noexcept { return {address, bytes, is_on_host}; }
+  [[nodiscard]] HeapBlock block() const noexcept { return {heap, address, bytes, is_on_host}; }
 
   void record_allocation() const;
   /// Before the driver is told, as another thread may then get the same address.

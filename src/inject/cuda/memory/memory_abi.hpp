@@ -7,11 +7,13 @@
   X(device_pool, cuDeviceGetMemPool, (cu::Handle*, cu::Device))           \
   X(pool_attribute, cuMemPoolGetAttribute, (cu::Handle, int, void*))      \
   X(pool_trim, cuMemPoolTrimTo, (cu::Handle, std::size_t))                \
+  X(free_async, cuMemFreeAsync, (cu::Pointer, cu::Handle))                \
   X(graph_memory, cuDeviceGetGraphMemAttribute, (cu::Device, int, void*)) \
   X(context_record, cuCtxRecordEvent, (cu::Handle, cu::Handle))
 
 namespace plimsoll::detail::cu {
 
+constexpr int pointer_context = 1;
 constexpr int pointer_range_start = 11;
 constexpr int pointer_range_size = 12;
 constexpr int pool_reserved_now = 5;

@@ -1,6 +1,7 @@
 // cuMemAlloc and its kin, and host memory.
 
 #include "inject/cuda/memory/holdings.hpp"
+#include "inject/cuda/memory/pools.hpp"
 
 namespace plimsoll::inject::cuda {
 namespace {
@@ -66,8 +67,10 @@ Status allocate_managed(const Next& next, cu::Pointer* made, std::size_t bytes, 
 
 Status free_plain(const Next& next, cu::Pointer address) {
   const auto holding = holdings::remove(address, Event::Source::plain);
-  return holding && holding->is_redirected ? holding->allowance->free(holding->block(), holding->context)
-                                           : next();
+  if (!holding) pools::forget_graph_block(address);
+  return holding && holding->heap != nullptr
+             ? holding->allowance->leaving().free(holding->block(), holding->context)
+             : next();
 }
 
 Status take_host_memory(const Next& next, void* const* place, std::size_t bytes, Event::Source source) {

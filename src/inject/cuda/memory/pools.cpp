@@ -14,8 +14,14 @@ constexpr std::size_t pool_step_bytes = 32_MiB;
 
 /// One device's.
 struct PoolSet {
+  /// Under a budget it is held for all of an allocation. A pressure callback may come back here.
+  std::recursive_mutex mutex;
   std::set<cu::Handle> handles;
-  bool has_graph_memory = false;
+  /// What graphs allocate takes memory only at their launch, which cannot be refused. So it counts from the
+  /// capture.
+  std::map<Address, std::size_t> graph_blocks;
+  std::size_t graph_live_bytes = 0;
+  std::size_t graph_peak_bytes = 0;
   /// In steps, so that the charge can shrink without ever being given up.
   std::vector<Charge> charges;
 
@@ -23,10 +29,9 @@ struct PoolSet {
 };
 
 struct PoolTable {
-  /// Under a budget it is held for all of an allocation. A pressure callback may come back here.
-  std::recursive_mutex mutex;
+  std::mutex mutex;
   std::map<int, PoolSet> by_ordinal;
-  /// Those that the program has made. One in host memory has no ordinal.
+  /// The device of each pool that the program has made or asked for. One in host memory has none.
   std::map<cu::Handle, std::optional<int>> homes;
 };
 
@@ -35,22 +40,47 @@ PoolTable& pool_table() {
   return *table;
 }
 
+PoolSet& pools_on(int ordinal) {
+  const std::lock_guard lock{pool_table().mutex};
+  return pool_table().by_ordinal[ordinal];
+}
+
+template <class Visit>
+void for_each_pool_set(const Visit& visit) {
+  std::vector<PoolSet*> sets;
+  {
+    const std::lock_guard lock{pool_table().mutex};
+    for (auto& [ordinal, set] : pool_table().by_ordinal) sets.push_back(&set);
+  }
+  for (PoolSet* set : sets) {
+    const std::lock_guard lock{set->mutex};
+    visit(*set);
+  }
+}
+
 std::size_t pool_figure(cu::Handle pool, int which) {
   std::uint64_t bytes = 0;
   real::pool_attribute(pool, which, &bytes);
   return bytes;
 }
 
+std::size_t unused_bytes_of(cu::Handle pool) {
+  return detail::excess(pool_figure(pool, cu::pool_reserved_now), pool_figure(pool, cu::pool_used_now));
+}
+
 std::size_t held_by(const PoolSet& set, int ordinal) {
   const Unnoticed quiet{tracker().vendor};
   std::uint64_t bytes = 0;
-  if (set.has_graph_memory) real::graph_memory(ordinal, cu::graph_memory_reserved_now, &bytes);
+  if (set.graph_peak_bytes != 0) real::graph_memory(ordinal, cu::graph_memory_reserved_now, &bytes);
+  bytes = std::max(bytes, set.graph_peak_bytes);
   for (cu::Handle pool : set.handles) bytes += pool_figure(pool, cu::pool_reserved_now);
   return bytes;
 }
 
 /// Makes the charge what the pools hold, and `more_bytes`. False if the budget refuses.
 bool charge_pools(Allowance& allowance, PoolSet& set, std::size_t more_bytes) {
+  const auto budget_bytes = allowance.budget_bytes();
+  if (!budget_bytes || more_bytes > *budget_bytes) return !budget_bytes;
   const std::size_t bytes =
       detail::round_up(held_by(set, allowance.device().ordinal) + more_bytes, pool_step_bytes);
   if (bytes <= set.charged_bytes()) set.charges.resize(bytes / pool_step_bytes);
@@ -62,62 +92,88 @@ bool charge_pools(Allowance& allowance, PoolSet& set, std::size_t more_bytes) {
   return true;
 }
 
-/// The driver tells how much of a pool is free, but not whether a request can use it. It usually can, as the
-/// driver moves pages. Where it grows all the same, the charge follows straight after.
-Status take_from_pool(const Next& next, Holding& holding, cu::Handle pool, Event::Refuser& refuser) {
+/// The driver tells how much of a pool is unused, but not whether a request can have it: another stream may
+/// not have reached its free yet. If the pool then grows past the budget, the block goes back.
+Status take_from_pool(const Next& next, const cu::Pointer* made, const Holding& holding, cu::Handle pool,
+                      cu::Handle stream, Event::Refuser& refuser) {
   Allowance& allowance = *holding.allowance;
-  std::unique_lock lock{pool_table().mutex};
-  PoolSet& set = pool_table().by_ordinal[allowance.device().ordinal];
+  PoolSet& set = pools_on(allowance.device().ordinal);
+  std::unique_lock lock{set.mutex};
   set.handles.insert(pool);
-  refuser = Event::Refuser::driver;
   if (!allowance.budget_bytes()) {
     lock.unlock();
     return next();
   }
-  const auto make_room = [&] {
-    const std::size_t free_bytes =
-        detail::excess(pool_figure(pool, cu::pool_reserved_now), pool_figure(pool, cu::pool_used_now));
-    return holding.bytes <= *allowance.budget_bytes() &&
-           charge_pools(allowance, set, detail::excess(holding.bytes, free_bytes));
+  const auto try_once = [&] {
+    refuser = Event::Refuser::budget;
+    if (!charge_pools(allowance, set, detail::excess(holding.bytes, unused_bytes_of(pool))))
+      return cu::out_of_memory;
+    const Status status = next();
+    if (status != cu::success) refuser = Event::Refuser::driver;
+    if (status != cu::success || charge_pools(allowance, set, 0)) return status;
+    real::free_async(*made, stream);
+    return cu::out_of_memory;
   };
-  const bool has_room = make_room() || (pools::give_way(allowance) && make_room());
-  if (!has_room) refuser = Event::Refuser::budget;
-  const Status status = has_room ? next() : cu::out_of_memory;
-  charge_pools(allowance, set, 0);
+  Status status = try_once();
+  if (status == cu::out_of_memory) {
+    pools::give_way(allowance);
+    allowance.trim();
+    status = try_once();
+  }
+  if (status != cu::success) charge_pools(allowance, set, 0);
   return status;
+}
+
+Status take_for_graph(const Next& next, const cu::Pointer* made, const Holding& holding) {
+  PoolSet& set = pools_on(holding.allowance->device().ordinal);
+  const std::lock_guard lock{set.mutex};
+  const std::size_t more_bytes = detail::excess(holding.bytes, set.graph_peak_bytes - set.graph_live_bytes);
+  if (!charge_pools(*holding.allowance, set, more_bytes)) {
+    charge_pools(*holding.allowance, set, 0);
+    return holding.refuse(Event::Refuser::budget);
+  }
+  const Status status = next();
+  if (status == cu::success && set.graph_blocks.emplace(*made, holding.bytes).second) {
+    set.graph_live_bytes += holding.bytes;
+    set.graph_peak_bytes += more_bytes;
+  }
+  return status;
+}
+
+/// A stream need not be the current context's. One that is capturing cannot be asked.
+cu::Handle context_of_stream(cu::Handle stream, bool is_capturing) {
+  cu::Handle context = nullptr;
+  if (!is_capturing) real::stream_context(stream, &context);
+  return context != nullptr ? context : tracker().vendor.current_context();
 }
 
 Status allocate_in_order(const Next& next, cu::Pointer* made, std::size_t bytes, cu::Handle pool,
                          cu::Handle handle) {
+  const cu::Handle stream = tracker().stream_of(next, handle);
+  const bool is_capturing = tracker().is_capturing(stream);
+  const InContext inside{context_of_stream(stream, is_capturing)};
   auto holding = Holding::here(bytes, Event::Source::pooled);
   if (!holding || made == nullptr || bytes == 0) return next();
-  holding->context = nullptr;
-  const cu::Handle stream = tracker().stream_of(next, handle);
+  const cu::Handle context = std::exchange(holding->context, nullptr);
   std::unique_lock lock{pool_table().mutex};
-  if (tracker().is_capturing(stream)) {
-    pool_table().by_ordinal[holding->allowance->device().ordinal].has_graph_memory = true;
-    lock.unlock();
-    return next();
-  }
-  if (const auto known = pool_table().homes.find(pool); known != pool_table().homes.end()) {
-    holding->is_on_host = !known->second;
-    if (const auto ordinal = known->second) holding->allowance = &Allowance::of(tracker().device(*ordinal));
-  }
+  const auto known = pool_table().homes.find(pool);
+  const auto home = known != pool_table().homes.end() ? known->second : holding->allowance->device().ordinal;
   lock.unlock();
-  if (pool == nullptr && real::device_pool(&pool, holding->allowance->device().ordinal) != cu::success) {
-    return next();
-  }
+  if (home) holding->allowance = &Allowance::of(tracker().device(*home));
+  if (is_capturing) return home ? take_for_graph(next, made, *holding) : next();
+  if (home && pool == nullptr && real::device_pool(&pool, *home) != cu::success) return next();
 
   holding->stream = tracker().stream_number(stream);
+  holding->is_on_host = !home;
+  if (!home) holding->kind = MemoryKind::pinned;
   Event::Refuser refuser = Event::Refuser::driver;
-  if (holding->is_on_host) holding->kind = MemoryKind::pinned;
-  const Status status = holding->is_on_host ? next() : take_from_pool(next, *holding, pool, refuser);
+  const Status status = home ? take_from_pool(next, made, *holding, pool, stream, refuser) : next();
   if (status == cu::success) {
     holding->address = *made;
   } else if (status != cu::out_of_memory) {
     return status;
-  } else if (!holding->is_on_host && holding->take_from_heap(true)) {
-    holding->context = tracker().vendor.current_context();
+  } else if (home && holding->take_from_heap(true)) {
+    holding->context = context;
     *made = holding->address;
   } else {
     return holding->refuse(refuser);
@@ -128,61 +184,89 @@ Status allocate_in_order(const Next& next, cu::Pointer* made, std::size_t bytes,
 
 Status free_in_order(const Next& next, cu::Pointer address, cu::Handle handle) {
   const cu::Handle stream = tracker().stream_of(next, handle);
-  const std::uint64_t number = tracker().is_capturing(stream) ? 0 : tracker().stream_number(stream);
-  const auto holding = holdings::remove(address, Event::Source::plain, number);
-  if (!holding || !holding->is_redirected) return next();
-  holding->allowance->free_in_order(holding->block(), holding->context, stream);
+  // A graph can free only what a graph allocates.
+  const bool is_capturing = tracker().is_capturing(stream);
+  const auto holding = is_capturing
+                           ? std::nullopt
+                           : holdings::remove(address, Event::Source::plain, tracker().stream_number(stream));
+  if (!holding) pools::forget_graph_block(address);
+  if (!holding || holding->heap == nullptr) return next();
+  const InContext inside{context_of_stream(stream, false)};
+  holding->allowance->leaving().free_in_order(holding->block(), stream);
   return cu::success;
 }
 
-Status create_pool(const Next& next, cu::Handle* made, const cu::PoolProperties* properties) {
-  const Status status = next();
-  if (status != cu::success) return status;
+Status note_home(Status status, const cu::Handle* pool, std::optional<int> ordinal) {
   const std::lock_guard lock{pool_table().mutex};
-  const cu::Location place = properties->location;
-  pool_table().homes[*made] = place.type == cu::location_device ? std::optional{place.id} : std::nullopt;
+  if (status == cu::success) pool_table().homes[*pool] = ordinal;
   return status;
 }
 
+Status create_pool(const Next& next, cu::Handle* made, const cu::PoolProperties* properties) {
+  const bool is_on_device = properties != nullptr && properties->location.type == cu::location_device;
+  return note_home(next(), made, is_on_device ? std::optional{properties->location.id} : std::nullopt);
+}
+
+Status find_pool(const Next& next, cu::Handle* found, cu::Device ordinal) {
+  return note_home(next(), found, ordinal);
+}
+
 Status destroy_pool(const Next& next, cu::Handle pool) {
-  const std::lock_guard lock{pool_table().mutex};
+  for_each_pool_set([&](PoolSet& set) { set.handles.erase(pool); });
+  {
+    const std::lock_guard lock{pool_table().mutex};
+    pool_table().homes.erase(pool);
+  }
+  return next();
+}
+
+Status trim_graph_memory(const Next& next, cu::Device ordinal) {
   const Status status = next();
   if (status != cu::success) return status;
-  pool_table().homes.erase(pool);
-  for (auto& [ordinal, set] : pool_table().by_ordinal) set.handles.erase(pool);
+  PoolSet& set = pools_on(ordinal);
+  const std::lock_guard lock{set.mutex};
+  set.graph_peak_bytes = set.graph_live_bytes;
   return status;
 }
 
 }  // namespace
 
 void pools::recount(Allowance& allowance) {
-  const std::lock_guard lock{pool_table().mutex};
-  const auto set = pool_table().by_ordinal.find(allowance.device().ordinal);
-  if (set != pool_table().by_ordinal.end() && allowance.budget_bytes())
-    charge_pools(allowance, set->second, 0);
+  PoolSet& set = pools_on(allowance.device().ordinal);
+  const std::lock_guard lock{set.mutex};
+  charge_pools(allowance, set, 0);
 }
 
 bool pools::give_way(Allowance& allowance) {
-  const std::lock_guard lock{pool_table().mutex};
-  const auto found = pool_table().by_ordinal.find(allowance.device().ordinal);
-  if (found == pool_table().by_ordinal.end()) return false;
-  PoolSet& set = found->second;
+  PoolSet& set = pools_on(allowance.device().ordinal);
+  const std::lock_guard lock{set.mutex};
   const std::size_t before_bytes = set.charged_bytes();
-  if (!tracker().has_capture()) {
-    // A pool keeps a freed block until the host has seen the free finish.
+  const auto trim_all = [&] {
+    return std::ranges::count_if(set.handles, [](cu::Handle pool) {
+      real::pool_trim(pool, 0);
+      return unused_bytes_of(pool) >= pool_step_bytes;
+    });
+  };
+  // A pool keeps a freed block until the host has seen the free finish.
+  if (!tracker().has_capture() && trim_all() != 0) {
     real::context_synchronize();
-    for (cu::Handle pool : set.handles) real::pool_trim(pool, 0);
+    trim_all();
   }
   charge_pools(allowance, set, 0);
   return set.charged_bytes() < before_bytes;
 }
 
+void pools::forget_graph_block(Address address) {
+  for_each_pool_set([&](PoolSet& set) {
+    if (const auto block = set.graph_blocks.extract(address)) set.graph_live_bytes -= block.mapped();
+  });
+}
+
 std::optional<std::size_t> pools::held_bytes(int ordinal) {
-  const std::unique_lock lock{pool_table().mutex, std::try_to_lock};
-  if (!lock) return std::nullopt;
-  const auto set = pool_table().by_ordinal.find(ordinal);
-  if (set == pool_table().by_ordinal.end()) return std::nullopt;
-  return held_by(set->second, ordinal);
+  PoolSet& set = pools_on(ordinal);
+  const std::unique_lock lock{set.mutex, std::try_to_lock};
+  if (!lock || (set.handles.empty() && set.graph_peak_bytes == 0)) return std::nullopt;
+  return held_by(set, ordinal);
 }
 
 PLIMSOLL_CUDA_STREAM_HOOK(cuMemAllocAsync, , _ptsz, 11020,
@@ -192,6 +276,9 @@ PLIMSOLL_CUDA_STREAM_HOOK(cuMemAllocAsync, , _ptsz, 11020,
 PLIMSOLL_CUDA_STREAM_HOOK(cuMemAllocFromPoolAsync, , _ptsz, 11020, allocate_in_order);
 PLIMSOLL_CUDA_STREAM_HOOK(cuMemFreeAsync, , _ptsz, 11020, free_in_order);
 PLIMSOLL_CUDA_HOOK(cuMemPoolCreate, , 11020, create_pool);
+PLIMSOLL_CUDA_HOOK(cuDeviceGetDefaultMemPool, , 11020, find_pool);
+PLIMSOLL_CUDA_HOOK(cuDeviceGetMemPool, , 11020, find_pool);
+PLIMSOLL_CUDA_HOOK(cuDeviceGraphMemTrim, , 11040, trim_graph_memory);
 PLIMSOLL_CUDA_HOOK(cuMemPoolDestroy, , 11020, destroy_pool);
 
 }  // namespace plimsoll::inject::cuda

@@ -10,6 +10,8 @@ namespace plimsoll::inject::cuda::pools {
 void recount(Allowance& allowance);
 /// Has them return what is free. False if that gave the budget nothing.
 bool give_way(Allowance& allowance);
+/// The block was freed. It may be one that a graph allocates.
+void forget_graph_block(Address address);
 /// Nothing if the program has used none on the device, or while a thread is at work on them.
 std::optional<std::size_t> held_bytes(int ordinal);
 

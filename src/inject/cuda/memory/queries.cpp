@@ -44,7 +44,8 @@ Status answer_attributes(const Next& next, unsigned count, const int* which, voi
     const auto answer_if = [&](int attribute, auto value) {
       if (which[index] == attribute) std::memcpy(answers[index], &value, sizeof value);
     };
-    if (holding->is_redirected) {
+    if (holding->heap != nullptr) {
+      answer_if(cu::pointer_context, holding->context);
       answer_if(cu::pointer_range_start, holding->address);
       answer_if(cu::pointer_range_size, holding->bytes);
     }
@@ -53,6 +54,18 @@ Status answer_attributes(const Next& next, unsigned count, const int* which, voi
       answer_if(cu::pointer_device_ordinal, holding->allowance->device().ordinal);
       answer_if(cu::pointer_on_host, Address{0});
     }
+  }
+  return status;
+}
+
+/// Libraries set an attribute on memory that they are about to give to a network card.
+Status prepare_for_rdma(const Next& next, const void* /*value*/, int /*which*/, cu::Pointer address) {
+  const Status status = next();
+  if (status != cu::success && holdings::redirected_block(address)) {
+    notify_once(
+        Event::Notice::heap_differs,
+        "the program seems to prepare the heap's memory for RDMA, which CUDA refuses: add --legacy-ipc",
+        true);
   }
   return status;
 }
@@ -82,6 +95,7 @@ PLIMSOLL_CUDA_HOOK(cuPointerGetAttributes, , 7000,
                    [](const Next& next, unsigned count, int* which, void** answers, cu::Pointer address) {
                      return answer_attributes(next, count, which, answers, address);
                    });
+PLIMSOLL_CUDA_HOOK(cuPointerSetAttribute, , 6000, prepare_for_rdma);
 PLIMSOLL_CUDA_HOOK(cuIpcGetMemHandle, , 4010, export_plain);
 
 }  // namespace plimsoll::inject::cuda

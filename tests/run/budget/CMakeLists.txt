@@ -1,0 +1,17 @@
+# It links to the stand-in by name alone, and so runs on whichever libcuda the loader finds.
+add_executable(run_budget_program program.cpp)
+target_link_libraries(run_budget_program PRIVATE cuda_stand_in simulated_gpu ${CMAKE_DL_LIBS})
+set_target_properties(run_budget_program PROPERTIES SKIP_BUILD_RPATH ON)
+
+add_executable(run_budget_tests budget_test.cpp)
+target_link_libraries(run_budget_tests PRIVATE traced_run GTest::gmock_main)
+target_compile_definitions(run_budget_tests PRIVATE PROGRAM_PATH="$<TARGET_FILE:run_budget_program>"
+                                                    LIBRARY_PATH="$<TARGET_SONAME_FILE:plimsoll>")
+foreach(target run_budget_program run_budget_tests)
+  target_compile_options(${target} PRIVATE -O0)
+endforeach()
+add_dependencies(run_budget_tests run_budget_program plimsoll)
+
+add_test(NAME run_budget_stand_in COMMAND run_budget_tests --gtest_brief=1)
+plimsoll_use_stand_in(run_budget_stand_in)
+plimsoll_test_on(cuda run_budget_hardware $<TARGET_FILE:run_budget_tests> --gtest_filter=-*stand_in*)
