@@ -1,15 +1,10 @@
 // Holds the tracer's hooks against AMD's header. To compile is to pass.
 
 #include <hip/hip_runtime_api.h>
-#include <hip/hip_version.h>
 
 #include "toolkit/hook_check.hpp"
 
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
-
-#if HIP_VERSION_MAJOR == 5 && HIP_VERSION_MINOR < 3
-extern "C" hipError_t hipLaunchHostFunc(hipStream_t, hipHostFn_t, void*);
-#endif
 
 // The header overloads these for C++. Here each name stands for the exported function alone.
 namespace plimsoll::inject::hip {

@@ -24,7 +24,7 @@ void finish_round(const CudaProgram& cuda) {
 /// The twin keeps as much until exit, but takes it at the start.
 [[gnu::noinline]] void leak_blocks(CudaProgram& cuda) {
   constexpr int rounds = 64;
-  if (cuda.is_healthy) std::ignore = cuda.allocate(rounds * 2 * mebibyte);
+  if (cuda.is_healthy) std::ignore = cuda.allocate(2 * mebibyte * rounds);
   for (int round = 0; round < rounds; ++round) {
     if (!cuda.is_healthy) std::ignore = cuda.allocate(2 * mebibyte);
     finish_round(cuda);
