@@ -19,7 +19,8 @@ describe_settings(before)
 include(FetchContent)
 # These folders lie as they do for pip, so that one compiler cache serves both.
 FetchContent_Declare(plimsoll GIT_REPOSITORY ${REPOSITORY} GIT_TAG main
-                     SOURCE_DIR ${PROJECT_BINARY_DIR}/plimsoll BINARY_DIR ${PROJECT_BINARY_DIR}/plimsoll/build)
+                     SOURCE_DIR ${PROJECT_BINARY_DIR}/plimsoll BINARY_DIR ${PROJECT_BINARY_DIR}/plimsoll/build
+                     PATCH_COMMAND ${CMAKE_COMMAND} -E make_directory build)
 FetchContent_MakeAvailable(plimsoll)
 describe_settings(after)
 if(NOT before STREQUAL after)
