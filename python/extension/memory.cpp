@@ -68,15 +68,16 @@ Memory::~Memory() {
 void Memory::release() {
   const Stream* stream = order_.stream;
   if (stream == nullptr || block_.bytes == 0) return;
-  const Device device = stream->device();
   if (!is_allocated_) {
     order_.follow_users();
     if (owner_) stream->synchronize();
-  } else if (order_.has_unknown_users) {
-    device.synchronize();
-    device.deallocate(block_, *stream);
+    return;
+  }
+  const Device device = stream->device();
+  for (const Stream* user : order_.users) device.declare_use(block_, *user);
+  if (order_.has_unknown_users) {
+    device.deallocate_after_all(block_.pointer);
   } else {
-    for (const Stream* user : order_.users) device.declare_use(block_, *user);
     device.deallocate(block_, *stream);
   }
 }
