@@ -36,6 +36,6 @@ set_source_files_properties(${copied} PROPERTIES UNITY_GROUP UnifiedSource_sycl)
 target_compile_options(plimsoll_math_sycl PRIVATE -O1) # It only fills in arguments.
 target_link_options(plimsoll_math_sycl PRIVATE LINKER:-z,defs)
 set_target_properties(plimsoll_math_sycl PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/plimsoll
-                                                    INSTALL_RPATH_USE_LINK_PATH ON EXPORT_COMPILE_COMMANDS OFF)
+                                                    INSTALL_RPATH "${sycl_library_folders}" EXPORT_COMPILE_COMMANDS OFF)
 add_dependencies(plimsoll_math_sycl plimsoll_sycl)
 install(TARGETS plimsoll_math_sycl LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/plimsoll)
