@@ -75,7 +75,7 @@ class WithGil {
 };
 
 template <class Call>
-auto without_gil(Call call) {
+auto without_gil(const Call& call) {
   const WithoutGil released;
   return call();
 }

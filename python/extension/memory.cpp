@@ -28,8 +28,8 @@ Memory::Memory(nb::object stream) {
 
 std::unique_ptr<Memory> Memory::allocate(nb::object stream, std::size_t bytes,
                                          const AllocateOptions& options) {
+  const Stream& on = *nb::cast<const HeldStream&>(stream);
   auto memory = std::make_unique<Memory>(std::move(stream));
-  const Stream& on = *memory->order_.stream;
   memory->block_ = without_gil([&] { return on.device().allocate_block(bytes, on, options, {}); });
   memory->is_allocated_ = true;
   return memory;
