@@ -19,7 +19,7 @@ char* put_number(char* out, std::uint64_t value) {
   return out;
 }
 
-std::optional<std::uint64_t> take_number(std::string_view& in) {
+[[gnu::always_inline]] inline std::optional<std::uint64_t> take_number(std::string_view& in) {
   std::uint64_t value = 0;
   for (std::size_t index = 0; index < in.size() && index < longest_number_bytes; ++index) {
     const auto byte = static_cast<std::uint8_t>(in[index]);

@@ -83,12 +83,17 @@ void CallStacks::define_frame(const Event& event) {
     take_field(file);
     node.callers = callers(node.caller).calling(Callers::of_python_file(file));
   }
-  indices_[event.stack] = static_cast<std::uint32_t>(nodes_.size());
+  if (event.stack == nodes_in_order_ && nodes_in_order_ == nodes_.size()) {
+    ++nodes_in_order_;
+  } else {
+    indices_[event.stack] = static_cast<std::uint32_t>(nodes_.size());
+  }
   nodes_.push_back(std::move(node));
 }
 
 std::uint32_t CallStacks::index_of(std::uint64_t stack) const {
-  if (stack == 0) return 0;
+  // The tracer numbers its stacks as they come.
+  if (stack < nodes_in_order_) return static_cast<std::uint32_t>(stack);
   const auto found = indices_.find(stack);
   return found != indices_.end() ? found->second : 0;
 }

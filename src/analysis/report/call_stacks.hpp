@@ -25,7 +25,8 @@ struct Place {
   std::vector<Frame> stack;
 };
 
-/// One process's stacks and labels. A frame can name only a caller that was defined before it, so there is no cycle.
+/// One process's stacks and labels. A frame can name only a caller that was defined before it, so there is no
+/// cycle.
 class CallStacks {
  public:
   /// What a command's label and stack say about it.
@@ -71,6 +72,8 @@ class CallStacks {
   SymbolTable& symbols_;
   Quotas& quotas_;
   std::vector<Node> nodes_;
+  /// So many of the first have their own index as their number. `indices_` has the others.
+  std::size_t nodes_in_order_ = 1;
   std::unordered_map<std::uint64_t, std::uint32_t> indices_;
   std::unordered_map<std::uint64_t, SymbolTable::Module*> modules_;
   std::unordered_map<std::uint64_t, Label> labels_;

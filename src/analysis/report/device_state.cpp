@@ -52,7 +52,8 @@ void DeviceState::allocate(const Event& event) {
     free(event.address);
   }
   const Holdings::Item item = item_of(event);
-  const Holder& holder = blocks_.add(event.address, item, origin_of(event), 0);
+  const std::uint32_t index = blocks_.add(event.address, item, origin_of(event), 0);
+  const Holder& holder = blocks_.holders()[index];
   if (has_overflowed(item)) {
     if (summary_.overflowed_blocks++ == 0) first_overflow_ = holder.origin;
     add_to(summary_.overflowed_bytes, item.bytes);
@@ -61,8 +62,8 @@ void DeviceState::allocate(const Event& event) {
     Vendor& vendor = vendors_[holder.callers.vendor];
     vendor.live.add(item.bytes);
     if (vendor.live.bytes > vendor.peak.bytes) vendor.peak = vendor.live;
-    if (vendor.largest == nullptr || holder.most_owned.bytes > vendor.largest->most_owned.bytes) {
-      vendor.largest = &holder;
+    if (vendor.largest == 0 || holder.most_owned.bytes > blocks_.holders()[vendor.largest].most_owned.bytes) {
+      vendor.largest = index;
     }
   }
   count_block(item, true);

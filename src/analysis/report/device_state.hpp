@@ -26,7 +26,8 @@ class DeviceState {
   struct Vendor {
     Amount live;
     Amount peak;
-    const Holder* largest = nullptr;
+    /// An index of the holders.
+    std::uint32_t largest = 0;
   };
 
   DeviceState(Activity& activity, const CallStacks& stacks, Quotas& quotas);

@@ -1,6 +1,6 @@
 #include "analysis/report/holdings.hpp"
 
-#include <boost/container_hash/hash.hpp>
+#include <bit>
 
 namespace plimsoll::detail::report {
 
@@ -16,33 +16,38 @@ double Pending::climbing_share() const {
   return ratio(high_releases - low_releases, high - low) * ratio(top, releases);
 }
 
-std::size_t Holdings::HashKey::operator()(const Key& key) const noexcept {
-  return boost::hash_value(std::array{std::uint64_t{key.origin.stack}, key.origin.label, key.origin.bytes, key.object});
-}
-
-std::uint32_t Holdings::holder_for(const Key& key) {
-  if (const auto known = holder_indices_.find(key); known != holder_indices_.end()) return known->second;
+std::uint32_t Holdings::holder_for(const Origin& origin, std::uint64_t object) {
+  constexpr std::uint64_t odd_factor = 0x2545F4914F6CDD1D;
+  std::uint64_t key = 0;
+  for (const std::uint64_t part : {std::uint64_t{origin.stack}, origin.label, origin.bytes, object}) {
+    key = std::rotl((key ^ part) * odd_factor, 29);
+  }
+  for (key |= 1U; const std::uint32_t* index = holder_indices_.find(key); key += 2) {
+    if (holders_[*index].origin == origin && holders_[*index].object == object) return *index;
+  }
   if (!quotas_.sites.take()) return other_holder;
-  holders_.push_back({.origin = key.origin,
-                      .object = key.object,
-                      .callers = stacks_.callers(key.origin.stack),
+  const auto index = static_cast<std::uint32_t>(holders_.size());
+  holders_.push_back({.origin = origin,
+                      .object = object,
+                      .callers = stacks_.callers(origin.stack),
                       .first_ns = activity_.clock.time_ns});
-  return holder_indices_[key] = static_cast<std::uint32_t>(holders_.size() - 1);
+  holder_indices_.insert(key, index);
+  return index;
 }
 
-const Holder& Holdings::add(std::uint64_t key, Item item, const Origin& origin, std::uint64_t object) {
-  item.holder = holder_for({origin, object});
+std::uint32_t Holdings::add(std::uint64_t key, Item item, const Origin& origin, std::uint64_t object) {
+  item.holder = holder_for(origin, object);
   Holder& holder = holders_[item.holder];
   if (item.is_resident()) {
     prepare_to_change_resident(holder);
     holder.resident.add(item.bytes);
   }
   // What cannot be followed to its free must not look like a leak.
-  if (!quotas_.blocks.take()) return holder;
-  items_.emplace(key, item);
+  if (!quotas_.blocks.take()) return item.holder;
+  items_.insert(key, item);
   own(holder, item.bytes);
   if (holder.origin.bytes != 0) own(holders_[nameless_holder], item.bytes);
-  return holder;
+  return item.holder;
 }
 
 void Holdings::own(Holder& holder, std::uint64_t bytes) {
@@ -81,14 +86,15 @@ void Holdings::release(std::uint64_t key) {
   raise_to(pending_.peak.count, pending_.now.count);
   raise_to(pending_.peak.bytes, pending_.now.bytes);
   const std::uint64_t top = pending_.climb.empty() ? 0 : pending_.climb.back().first;
-  if (pending_.now.count > top + (top / 32)) pending_.climb.emplace_back(pending_.now.count, pending_.releases);
+  if (pending_.now.count > top + (top / 32))
+    pending_.climb.emplace_back(pending_.now.count, pending_.releases);
 }
 
 std::optional<Holdings::Item> Holdings::remove(std::uint64_t key) {
-  const auto found = items_.find(key);
-  if (found == items_.end()) return std::nullopt;
-  const Item item = found->second;
-  items_.erase(found);
+  const Item* found = items_.find(key);
+  if (found == nullptr) return std::nullopt;
+  const Item item = *found;
+  items_.erase(key);
   quotas_.blocks.give_back();
   Holder& holder = holders_[item.holder];
   if (item.is_released) {
@@ -108,11 +114,6 @@ std::optional<Holdings::Item> Holdings::remove(std::uint64_t key) {
     holder.last_return_ns = activity_.clock.time_ns;
   }
   return item;
-}
-
-Holdings::Item* Holdings::find(std::uint64_t key) {
-  const auto found = items_.find(key);
-  return found != items_.end() ? &found->second : nullptr;
 }
 
 void Holdings::prepare_to_change_resident(Holder& holder) const {

@@ -1,10 +1,10 @@
 #pragma once
 
-#include <deque>
-#include <unordered_map>
+#include <vector>
 
 #include "analysis/report/call_stacks.hpp"
 #include "analysis/report/leaks.hpp"
+#include "analysis/report/number_map.hpp"
 
 namespace plimsoll::detail::report {
 
@@ -99,33 +99,24 @@ class Holdings {
   Holdings(Activity& activity, const CallStacks& stacks, Quotas& quotas)
       : activity_{activity}, stacks_{stacks}, quotas_{quotas}, holders_(2) {}
 
-  /// `key` must not be live. Returns the item's holder.
-  const Holder& add(std::uint64_t key, Item item, const Origin& origin, std::uint64_t object);
+  /// `key` must be neither zero nor live. Returns the index of the item's holder.
+  std::uint32_t add(std::uint64_t key, Item item, const Origin& origin, std::uint64_t object);
   void release(std::uint64_t key);
   std::optional<Item> remove(std::uint64_t key);
-  [[nodiscard]] Item* find(std::uint64_t key);
+  [[nodiscard]] Item* find(std::uint64_t key) noexcept { return items_.find(key); }
 
   void mark(Moment moment) noexcept { ++moments_.at(static_cast<std::size_t>(moment)); }
   [[nodiscard]] Amount resident_at(const Holder& holder, Moment moment) const;
 
   /// The first is for all places past the limit. The second owns once more all blocks without a stack or a
   /// label.
-  [[nodiscard]] const std::deque<Holder>& holders() const noexcept { return holders_; }
+  [[nodiscard]] const std::vector<Holder>& holders() const noexcept { return holders_; }
   static constexpr std::uint32_t other_holder = 0;
   static constexpr std::uint32_t nameless_holder = 1;
   [[nodiscard]] const Pending& pending() const noexcept { return pending_; }
 
  private:
-  struct Key {
-    Origin origin;
-    std::uint64_t object = 0;
-    friend bool operator==(const Key&, const Key&) = default;
-  };
-  struct HashKey {
-    std::size_t operator()(const Key& key) const noexcept;
-  };
-
-  std::uint32_t holder_for(const Key& key);
+  std::uint32_t holder_for(const Origin& origin, std::uint64_t object);
   void own(Holder& holder, std::uint64_t bytes);
   void disown(const Item& item);
   void prepare_to_change_resident(Holder& holder) const;
@@ -133,9 +124,10 @@ class Holdings {
   Activity& activity_;
   const CallStacks& stacks_;
   Quotas& quotas_;
-  std::deque<Holder> holders_;
-  std::unordered_map<Key, std::uint32_t, HashKey> holder_indices_;
-  std::unordered_map<std::uint64_t, Item> items_;
+  std::vector<Holder> holders_;
+  /// By a hash of the origin and the object, or the next free number after it.
+  NumberMap<std::uint32_t> holder_indices_;
+  NumberMap<Item> items_;
   std::array<std::uint64_t, 3> moments_{};
   Pending pending_;
 };

@@ -179,7 +179,7 @@ void find_vendor_memory(Case& found) {
                  .remedy = "Leave room for it. Fewer handles and plans, or a workspace that the program "
                            "provides, take less.",
                  .device = device.name},
-                vendor.largest->origin);
+                state.blocks().holders()[vendor.largest].origin);
     }
   });
 }

@@ -111,7 +111,7 @@ void ProcessState::follow_block(const Event& event, DeviceState& device) {
 
 void ProcessState::follow_object(const Event& event) {
   objects_.remove(object_key(event));
-  if (event.kind == Event::Kind::destroy) return;
+  if (event.kind == Event::Kind::destroy || object_key(event) == 0) return;
   if (event.memory == number_of(Event::Object::program)) ++row_.novelties;
   const std::uint64_t object =
       std::clamp(event.memory, number_of(Event::Object::event), number_of(Event::Object::other));
