@@ -9,6 +9,7 @@ Queue::Queue(const Runtime& runtime, Handle handle, const Device& device) noexce
     : runtime_{runtime},
       handle_{handle},
       context_{runtime.queue_context.value<Handle>(handle)},
+      is_in_order_{(runtime.queue_flags.value<std::uint64_t>(handle, 1) & 1U) == 0},
       device_{device},
       count_{device.number} {}
 
@@ -53,7 +54,8 @@ void Queue::sample_device() {
 
 void Queue::waited(std::uint64_t first, std::uint64_t last, std::uint64_t duration_ns) {
   const std::lock_guard lock{polling_};
-  // Some runtimes end a wait a moment before the event says so.
+  if (is_in_order_) first = 0;
+  // Some runtimes end a wait a moment before the events say so.
   for (auto entry = first_from(first); entry && entry->first <= last; entry = first_from(entry->first + 1)) {
     if (!retire_if_finished(*entry)) retire(entry->first);
   }

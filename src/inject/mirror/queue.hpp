@@ -66,6 +66,7 @@ class Queue {
   const Runtime& runtime_;
   Handle handle_;
   Handle context_;
+  bool is_in_order_;
   const Device& device_;
   WorkCount count_;
   Throttle throttle_;

@@ -44,6 +44,9 @@ struct Runtime {
   Question device_total_bytes, device_free_bytes;
   Question context_devices, queue_context, queue_device, kernel_name, image_element_bytes;
 
+  /// Its lowest bit is set for a queue that is out of order. Without it, every queue is taken to be.
+  Question queue_flags;
+
   /// In the order of `plimsoll devices`.
   std::vector<Handle> (*list_devices)();
   Progress (*progress_of)(Handle event);

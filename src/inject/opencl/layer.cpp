@@ -67,6 +67,7 @@ void describe_opencl_runtime() {
                     .queue_device = {next.queue_info.call, ocl::queue_device},
                     .kernel_name = {next.kernel_info.call, ocl::kernel_name},
                     .image_element_bytes = {next.image_info.call, ocl::image_element_bytes},
+                    .queue_flags = {next.queue_info.call, ocl::queue_properties},
                     .list_devices = list_opencl_devices,
                     .progress_of = progress_of_opencl_event,
                     .retain_event = next.event_retain.call,

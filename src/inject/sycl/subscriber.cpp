@@ -5,12 +5,15 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <cstring>
 
 #include "base/error.hpp"
 #include "inject/opencl/layer.hpp"
 
 namespace plimsoll::inject::ur {
 namespace {
+
+constexpr const char* ur_library = "libur_loader.so.0";
 
 struct SeenDevices {
   std::mutex mutex;
@@ -152,7 +155,7 @@ bool subscribe(const char* stream) noexcept {
   bool is_whole = find_function(dispatcher, "xptiRegisterStream", register_stream) &&
                   find_function(dispatcher, "xptiRegisterCallback", register_callback);
 #define PLIMSOLL_FIND(member, symbol, parameters) \
-  is_whole = is_whole && find_function("libur_loader.so.0", #symbol, functions.member);
+  is_whole = is_whole && find_function(ur_library, #symbol, functions.member);
   PLIMSOLL_UR_FUNCTIONS(PLIMSOLL_FIND)
 #undef PLIMSOLL_FIND
   if (!is_whole) return false;
@@ -193,6 +196,19 @@ extern "C" [[gnu::visibility("default")]] void xptiTraceInit(unsigned /*major*/,
 }
 
 extern "C" [[gnu::visibility("default")]] void xptiTraceFinish(const char* /*stream*/) {}
+
+/// Given this callback, the runtime makes an XPTI event for each call within a submission and never frees it:
+/// about 3 KB a kernel. The tracer has stacks of its own, so the callback is passed on only for other
+/// subscribers.
+extern "C" [[gnu::visibility("default")]] Result urLoaderConfigSetCodeLocationCallback(Handle config,
+                                                                                       void* callback,
+                                                                                       void* data) {
+  const char* const subscribers = std::getenv("XPTI_SUBSCRIBERS");
+  if (is_traced() && subscribers != nullptr && std::strchr(subscribers, ',') == nullptr) return success;
+  Result (*own)(Handle, void*, void*) = nullptr;
+  return find_function(ur_library, "urLoaderConfigSetCodeLocationCallback", own) ? own(config, callback, data)
+                                                                                 : success;
+}
 // NOLINTEND(readability-identifier-naming)
 
 }  // namespace plimsoll::inject::ur
