@@ -47,3 +47,5 @@ plimsoll_unite(run_tests)
 add_dependencies(run_tests ${targets})
 add_test(NAME run COMMAND run_tests --gtest_brief=1)
 set_tests_properties(run PROPERTIES TIMEOUT 300)
+
+add_subdirectory(mirror)

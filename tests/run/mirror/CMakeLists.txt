@@ -1,0 +1,49 @@
+# One suite for OpenCL and SYCL. Each of its tests runs the program that PLIMSOLL_TEST_PROGRAM names.
+find_package(OpenCL QUIET)
+if(NOT OpenCL_FOUND)
+  message(NOTICE "Leaving out the tests of `plimsoll run` on OpenCL and SYCL: OpenCL's headers or loader are missing")
+  return()
+endif()
+
+add_executable(run_opencl_program ../opencl/program.cpp)
+target_link_libraries(run_opencl_program PRIVATE plimsoll OpenCL::OpenCL)
+target_compile_options(run_opencl_program PRIVATE -O0 -g1)
+add_library(run_lazy_layer MODULE ../opencl/lazy_layer.cpp)
+target_include_directories(run_lazy_layer SYSTEM PRIVATE ${OpenCL_INCLUDE_DIRS})
+add_library(run_plain_loader MODULE ../opencl/plain_loader.c)
+set_target_properties(run_plain_loader PROPERTIES OUTPUT_NAME OpenCL_plain)
+set_target_properties(run_lazy_layer run_plain_loader PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+set(sources observation.cpp scenes_test.cpp ../opencl/layer_test.cpp ../opencl/real_programs_test.cpp
+            ../sycl/subscriber_test.cpp)
+add_executable(run_queue_tests ${sources})
+target_link_libraries(run_queue_tests PRIVATE traced_run GTest::gmock_main nlohmann_json::nlohmann_json)
+target_compile_options(run_queue_tests PRIVATE -O0)
+target_compile_definitions(run_queue_tests PRIVATE
+  LAZY_LAYER_PATH="$<TARGET_FILE:run_lazy_layer>" PLAIN_LOADER_PATH="$<TARGET_FILE:run_plain_loader>"
+  ARRAYS_SCRIPT_PATH="${CMAKE_CURRENT_SOURCE_DIR}/../opencl/arrays.py")
+plimsoll_unite(run_queue_tests)
+set_source_files_properties(${sources} PROPERTIES UNITY_GROUP UnifiedSource_all)
+add_dependencies(run_queue_tests run_opencl_program run_lazy_layer run_plain_loader)
+
+function(plimsoll_test_layer runtime filter)
+  plimsoll_test_with(${runtime} run_opencl_${runtime} COMMAND run_queue_tests --gtest_brief=1 --gtest_filter=${filter}
+                     ENVIRONMENT PLIMSOLL_TEST_PROGRAM=$<TARGET_FILE:run_opencl_program>)
+endfunction()
+plimsoll_test_layer(pocl Scenes*:Layer.*:OutOfOrder.*:Shared/*/svm:RealPrograms.*)
+plimsoll_test_layer(intel Scenes.Known*:Scenes.A*Limit*:Layer.*:OutOfOrder.*:Shared/*)
+plimsoll_test_layer(rusticl Scenes.Known*:Scenes.ABudget*:Scenes.Overflow*)
+plimsoll_test_layer(two_vendors TwoVendors.*)
+
+if(NOT PLIMSOLL_HAS_SYCL)
+  return()
+endif()
+add_library(ur_abi_check OBJECT ../sycl/abi_check.cpp)
+target_include_directories(ur_abi_check PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(ur_abi_check PRIVATE sycl_runtime)
+
+plimsoll_sycl_program(run_sycl_program ../sycl/program.cpp OPTIONS -O0 -Xarch_host -gline-tables-only)
+add_test(NAME run_sycl COMMAND run_queue_tests --gtest_brief=1 --gtest_filter=Scenes*:Subscriber.*)
+set_tests_properties(run_sycl PROPERTIES TIMEOUT 600
+                     ENVIRONMENT PLIMSOLL_TEST_PROGRAM=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/run_sycl_program)
+plimsoll_use_sycl_runtime(run_sycl)
