@@ -45,6 +45,12 @@ if(PLIMSOLL_HAS_SYCL)
   endif()
 endif()
 
+if(PLIMSOLL_HAS_MKL)
+  add_executable(bench_sycl_fft_loop sycl_fft_loop.cpp)
+  target_link_libraries(bench_sycl_fft_loop PRIVATE onemkl)
+  target_compile_options(bench_sycl_fft_loop PRIVATE -O0) # The library does all that is timed.
+endif()
+
 if(PLIMSOLL_HAS_MKL AND mkl_sparse_library)
   add_library(opencl_allocations MODULE opencl_allocations.cpp)
   target_include_directories(opencl_allocations SYSTEM PRIVATE ${sycl_root}/include)

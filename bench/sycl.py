@@ -28,6 +28,14 @@ def run(program: Path, arguments: Sequence[str], environment: Mapping[str, str])
     return json.loads(done.stdout)
 
 
+def environment_for(build: Path) -> dict[str, str]:
+    """Shows the CPU runtime that came with the compiler, unless the caller has chosen platforms."""
+    environment = dict(os.environ)
+    if (vendors := build / "sycl_vendors").is_dir():
+        environment.setdefault("OCL_ICD_VENDORS", str(vendors.resolve()))
+    return environment
+
+
 def print_replay(results: Mapping[str, Any], family: str, peer: str, target: int) -> None:
     def cells(ours: float, theirs: float) -> list[str]:
         return [f"{ours:,.0f}", f"{theirs:,.0f}", f"{theirs / ours:.1f}x"]
@@ -77,10 +85,7 @@ def main() -> None:
     parser.add_argument("--unbounded", type=int, default=0, help="kernels for a loop without a limit")
     options = parser.parse_args()
     programs: Path = options.build / "bin"
-    environment = dict(os.environ)
-    # The CPU runtime that came with the compiler, unless the caller has chosen platforms.
-    if (vendors := options.build / "sycl_vendors").is_dir():
-        environment.setdefault("OCL_ICD_VENDORS", str(vendors.resolve()))
+    environment = environment_for(options.build)
 
     if options.traces:
         replays = run(programs / "bench_sycl_traces", [str(path) for path in options.traces], environment)
