@@ -9,8 +9,9 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from heap import print_table
 from sycl import MIB, environment_for
+
+from heap import print_table
 
 
 def measure(build: Path, loop: Sequence[str], options: Sequence[str], seconds: int) -> list[str]:

@@ -18,6 +18,14 @@ struct Device {
   Ledger& ledger;
 };
 
+template <class Rank>
+std::vector<Handle> in_order_of_rank(const std::multimap<Rank, Handle>& ranked) {
+  std::vector<Handle> devices;
+  devices.reserve(ranked.size());
+  for (const auto& [rank, device] : ranked) devices.push_back(device);
+  return devices;
+}
+
 enum class Capacity : std::uint8_t { total, free, largest_block };
 
 /// The devices that the program has used. Each lasts as long as the process. Thread-safe.

@@ -82,8 +82,8 @@ void Mirror::retain(Handle handle) noexcept {
 bool Mirror::release(Handle handle) noexcept {
   std::unique_lock lock{mutex_};
   const auto found = objects_.find(handle);
-  if (found == objects_.end() || found->second.references == 0 || --found->second.references != 0)
-    return false;
+  if (found == objects_.end() || found->second.references == 0) return false;
+  if (--found->second.references != 0) return false;
   const Counted counted = std::move(found->second);
   objects_.erase(found);
   lock.unlock();

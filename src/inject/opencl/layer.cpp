@@ -37,10 +37,7 @@ std::vector<Handle> list_opencl_devices() {
       ranked.emplace(std::tuple{!is_gpu, platform_name, ask(ocl::device_name).text(device), uuid}, device);
     }
   }
-  std::vector<Handle> devices;
-  devices.reserve(ranked.size());
-  for (const auto& [rank, device] : ranked) devices.push_back(device);
-  return devices;
+  return mirror::in_order_of_rank(ranked);
 }
 
 mirror::Progress progress_of_opencl_event(Handle event) {

@@ -44,17 +44,18 @@ Result flush_sycl_queue(Handle queue) {
 std::vector<Handle> list_sycl_devices() {
   const mirror::Runtime& runtime = state().runtime();
   std::unique_lock lock{seen_devices().mutex};
-  std::vector<Handle> devices = seen_devices().handles;
+  const std::vector<Handle> seen = seen_devices().handles;
   lock.unlock();
-  std::erase_if(devices, [](Handle device) {
-    return mirror::Question{functions.device_info, device_usm}.value<Uint>(device) == 0;
-  });
-  std::ranges::stable_sort(devices, {}, [&](Handle device) {
-    auto* const platform = runtime.device_platform.value<Handle>(device);
-    return std::tuple{mirror::Question{functions.device_info, device_type}.value<Result>(device) != type_gpu,
-                      lies_on_opencl(device), runtime.platform_name.text(platform)};
-  });
-  return devices;
+  std::multimap<std::tuple<bool, bool, std::string>, Handle> ranked;
+  for (Handle device : seen) {
+    if (mirror::Question{functions.device_info, device_usm}.value<Uint>(device) == 0) continue;
+    const bool is_gpu =
+        mirror::Question{functions.device_info, device_type}.value<Result>(device) == type_gpu;
+    ranked.emplace(std::tuple{!is_gpu, lies_on_opencl(device),
+                              runtime.platform_name.text(runtime.device_platform.value<Handle>(device))},
+                   device);
+  }
+  return mirror::in_order_of_rank(ranked);
 }
 
 mirror::Progress progress_of_sycl_event(Handle event) {
