@@ -15,6 +15,8 @@ namespace {
 
 using scenes::mib;
 
+constexpr cl_mem_flags read_write = CL_MEM_READ_WRITE;
+
 void check(cl_int status) {
   if (status != CL_SUCCESS) throw std::runtime_error{"OpenCL's error " + std::to_string(status)};
 }
@@ -139,14 +141,15 @@ void use_parts_and_images(OpenCl& cl) {
   std::vector<char> host(mib);
   cl_mem whole = mem(cl.allocate(4 * mib));
   const cl_buffer_region region{mib, mib};
-  cl_mem part = make(clCreateSubBuffer, whole, CL_MEM_READ_WRITE, CL_BUFFER_CREATE_TYPE_REGION, &region);
+  cl_mem part = make(clCreateSubBuffer, whole, read_write, cl_uint{CL_BUFFER_CREATE_TYPE_REGION}, &region);
   check(clRetainMemObject(part));
   cl.release(whole);
   cl.release(part);
   cl.upload(part, 4096, host.data(), 1000);
-  for (const cl_map_flags flags : {CL_MAP_READ, CL_MAP_WRITE_INVALIDATE_REGION}) {
+  for (const cl_map_flags flags : std::array<cl_map_flags, 2>{CL_MAP_READ, CL_MAP_WRITE_INVALIDATE_REGION}) {
     const std::size_t bytes = flags == CL_MAP_READ ? 2000 : 3000;
-    void* mapped = make(clEnqueueMapBuffer, queue, part, CL_TRUE, flags, 0U, bytes, 0U, nullptr, nullptr);
+    void* mapped =
+        make(clEnqueueMapBuffer, queue, part, cl_bool{CL_TRUE}, flags, 0U, bytes, 0U, nullptr, nullptr);
     check(clEnqueueUnmapMemObject(queue, part, mapped, 0, nullptr, nullptr));
   }
 
@@ -154,12 +157,13 @@ void use_parts_and_images(OpenCl& cl) {
   cl_image_desc description{};
   description.image_type = CL_MEM_OBJECT_IMAGE2D;
   description.image_width = description.image_height = 256;
-  cl_mem image = make(clCreateImage, cl.context.get(), CL_MEM_READ_WRITE, &format, &description, nullptr);
+  cl_mem image = make(clCreateImage, cl.context.get(), read_write, &format, &description, nullptr);
   const std::array<std::size_t, 3> origin{};
   const std::array<std::size_t, 3> extent{100, 10, 1};
   check(clEnqueueWriteImage(queue, image, CL_TRUE, origin.data(), extent.data(), 0, 0, host.data(), 0,
                             nullptr, nullptr));
-  cl.release(make(clCreateBuffer, cl.context.get(), CL_MEM_USE_HOST_PTR, host.size(), host.data()));
+  cl.release(
+      make(clCreateBuffer, cl.context.get(), cl_mem_flags{CL_MEM_USE_HOST_PTR}, host.size(), host.data()));
   cl.wait();
   cl.release(image);
   cl.release(part);

@@ -9,8 +9,8 @@
 #include "inject/sycl/ur_abi.hpp"
 
 // DPC++ ships no header that declares it.
-ur_result_t urPrintFunctionParams(ur_function_t, const void*, char*, size_t,
-                                  size_t*);  // NOLINT(readability-identifier-naming)
+// NOLINTNEXTLINE(readability-identifier-naming)
+ur_result_t urPrintFunctionParams(ur_function_t, const void*, char*, size_t, size_t*);
 
 namespace plimsoll::inject::ur {
 namespace {

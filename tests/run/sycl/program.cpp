@@ -8,10 +8,16 @@
 #include "../mirror/scenes.hpp"
 
 class Advance;
+class Gate;
 
 namespace {
 
 using scenes::mib;
+
+template <class Name, class Kernel>
+sycl::event start(sycl::queue& queue, Kernel kernel) {
+  return queue.submit([&](sycl::handler& group) { group.single_task<Name>(kernel); });
+}
 
 struct Sycl final : scenes::Backend {
   void* allocate(std::size_t bytes) override { return sycl::malloc_device(bytes, queue); }
@@ -28,7 +34,7 @@ struct Sycl final : scenes::Backend {
   void close_gate() override {
     gate = sycl::malloc_host<int>(1, queue);
     *gate = 0;
-    queue.single_task([is_open = gate] {
+    start<Gate>(queue, [is_open = gate] {
       while (
           sycl::atomic_ref<int, sycl::memory_order::relaxed, sycl::memory_scope::device>{*is_open}.load() ==
           0) {
@@ -48,7 +54,7 @@ struct Sycl final : scenes::Backend {
   }
 
   static sycl::event launch(sycl::queue& on, void* block, int delay) {
-    return on.single_task<Advance>([data = static_cast<volatile int*>(block), delay] {
+    return start<Advance>(on, [data = static_cast<volatile int*>(block), delay] {
       for (int step = 0; step < delay; ++step) data[1] = data[1] ^ step;
       data[0] = data[0] + 1;
     });
