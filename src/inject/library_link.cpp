@@ -2,6 +2,7 @@
 
 #include "base/error.hpp"
 #include "inject/ledger.hpp"
+#include "inject/sampler.hpp"
 #include "inject/tracer.hpp"
 #include "trace/tracer_link.hpp"
 
@@ -25,7 +26,7 @@ class LibraryLink final : public detail::TracerLink {
 
   void watch_heap(std::uint64_t device, ReadHeap read, void* heap) noexcept override {
     if (!is_traced()) return;
-    add_probe([=] {
+    add_heap_probe([=] {
       HeapReading reading;
       if (!read(heap, reading)) return;
       record_sample(Event::Gauge::heap_held, device, reading.held_bytes);

@@ -13,6 +13,7 @@
 #include <map>
 #include <mutex>
 #include <thread>
+#include <utility>
 
 #include "base/error.hpp"
 #include "base/file_descriptor.hpp"
@@ -40,6 +41,8 @@ struct SamplerState {
   std::mutex readings_mutex;
   std::map<std::pair<Event::Gauge, std::uint64_t>, std::uint64_t> readings;
 };
+
+[[gnu::tls_model("initial-exec")]] thread_local bool may_enter_heaps = true;
 
 SamplerState& sampler_state() {
   static auto* const state = new SamplerState;
@@ -128,6 +131,20 @@ void add_probe(std::function<void()> probe) noexcept {
 
 void sample_now() noexcept {
   if (is_traced() && !is_heap_calling()) take_sample(false);
+}
+
+void add_heap_probe(std::function<void()> probe) noexcept {
+  detail::attempt([&] {
+    add_probe([read = std::move(probe)] {
+      if (may_enter_heaps) read();
+    });
+  });
+}
+
+void sample_without_heaps() noexcept {
+  const bool before = std::exchange(may_enter_heaps, false);
+  sample_now();
+  may_enter_heaps = before;
 }
 
 void record_sample(Event::Gauge gauge, std::uint64_t device, std::uint64_t bytes) noexcept {

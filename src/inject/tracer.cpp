@@ -152,7 +152,7 @@ Call::Call() noexcept : is_outermost_{!is_in_call && is_traced()} {
 Call::~Call() {
   if (!is_outermost_) return;
   is_in_call = false;
-  if (std::exchange(is_sample_due, false)) sample_now();
+  if (std::exchange(is_sample_due, false)) sample_without_heaps();
 }
 
 void sample_after_call() noexcept { is_sample_due = true; }

@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "base/error.hpp"
+#include "inject/sampler.hpp"
 
 namespace plimsoll::inject::mirror {
 namespace {
@@ -71,7 +72,7 @@ void* Blocks::settle(Ticket ticket, Attempt attempt, const std::function<void*()
   }
   if (made == nullptr) {
     if (!block.is_recorded) return nullptr;
-    sample_now();
+    sample_without_heaps();
     Event failure = event_for(Event::Kind::failure, 0, block);
     failure.count = number_of(ticket.is_granted ? Event::Refuser::driver : Event::Refuser::budget);
     record_here(std::move(failure));

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/error.hpp"
+#include "inject/sampler.hpp"
 
 namespace plimsoll::inject::mirror {
 namespace {
@@ -149,7 +150,7 @@ void Mirror::end(Submission& submission, const Event& command, bool has_waited) 
 }
 
 void Mirror::fail(const Queue& queue, std::uint64_t label) noexcept {
-  sample_now();
+  sample_without_heaps();
   record_here({.kind = Event::Kind::failure,
                .device = queue.device().number,
                .stream = queue.count().stream(),
