@@ -12,6 +12,7 @@ plimsoll_benchmark(plain_fit)
 plimsoll_benchmark(heap_scaling)
 plimsoll_benchmark(planner)
 plimsoll_benchmark(report_scale)
+plimsoll_benchmark(soak)
 
 foreach(petsc IN LISTS plimsoll_petscs)
   add_executable(bench_petsc_${petsc} petsc.c)
