@@ -25,6 +25,11 @@ TraceWindow::TraceWindow(int file, const std::string& path, std::uint64_t offset
   void* pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, static_cast<off_t>(offset));
   if (pages == MAP_FAILED) fail_to_write_trace(path);
   pages_ = {static_cast<char*>(pages), Unmap{bytes}};
+#ifdef MADV_POPULATE_WRITE
+  // One call is quicker than a fault for each page, and tells where a file system has not really reserved the
+  // space.
+  if (madvise(pages, bytes, MADV_POPULATE_WRITE) != 0 && errno == EFAULT) fail_to_write_trace(path, ENOSPC);
+#endif
 }
 
 void TraceWindow::store(std::size_t offset, std::string_view record) const noexcept {

@@ -24,6 +24,7 @@
 #include "inject/cuda/contexts.cpp"
 #include "inject/cuda/copies.cpp"
 #include "inject/cuda/memory/arrays.cpp"
+#include "inject/cuda/memory/contexts.cpp"
 #include "inject/cuda/memory/pages.cpp"
 #include "inject/cuda/memory/plain.cpp"
 #include "inject/cuda/memory/pools.cpp"
@@ -35,6 +36,14 @@ namespace plimsoll::inject::cuda {
 PLIMSOLL_CUDA_TRACER_FUNCTIONS(PLIMSOLL_CHECK_IMPORT)
 PLIMSOLL_CUDA_MEMORY_FUNCTIONS(PLIMSOLL_CHECK_IMPORT)
 
+static_assert(cu::pointer_context == CU_POINTER_ATTRIBUTE_CONTEXT);
+static_assert(cu::pointer_range_start == CU_POINTER_ATTRIBUTE_RANGE_START_ADDR);
+static_assert(cu::pointer_range_size == CU_POINTER_ATTRIBUTE_RANGE_SIZE);
+static_assert(cu::pool_reserved_now == CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT);
+static_assert(cu::pool_used_now == CU_MEMPOOL_ATTR_USED_MEM_CURRENT);
+static_assert(cu::graph_memory_reserved_now == CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT);
+static_assert(offsetof(cu::Array3DShape, flags) == offsetof(CUDA_ARRAY3D_DESCRIPTOR, Flags));
+static_assert(offsetof(cu::PoolProperties, location) == offsetof(CUmemPoolProps, location));
 static_assert(search_legacy_stream == CU_GET_PROC_ADDRESS_LEGACY_STREAM);
 static_assert(search_per_thread_stream == CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM);
 static_assert(cu::memory_type_array == CU_MEMORYTYPE_ARRAY);
