@@ -15,3 +15,7 @@ add_dependencies(run_budget_tests run_budget_program plimsoll)
 add_test(NAME run_budget_stand_in COMMAND run_budget_tests --gtest_brief=1)
 plimsoll_use_stand_in(run_budget_stand_in)
 plimsoll_test_on(cuda run_budget_hardware $<TARGET_FILE:run_budget_tests> --gtest_filter=-*stand_in*)
+if(NOT PLIMSOLL_SANITIZE)
+  plimsoll_test_on(cuda run_real_programs python3 ${CMAKE_CURRENT_SOURCE_DIR}/real_programs_test.py
+                   $<TARGET_FILE:plimsoll_cli>)
+endif()
