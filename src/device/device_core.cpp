@@ -168,12 +168,7 @@ void DeviceCore::join_run() {
   const auto ceiling = tracer->ceiling(trace_number_, driver_->info().total_bytes, driver_->free_bytes());
   ceiling_bytes_ = ceiling.value_or(SIZE_MAX);
   if (budget_bytes() > ceiling_bytes_) set_budget(ceiling_bytes_);
-  const auto read = [](void* heap, TracerLink::HeapReading& reading) noexcept {
-    return attempt([&] {
-      const Statistics now = static_cast<Heap*>(heap)->statistics();
-      reading = {now.held_bytes, now.live_bytes, now.reserved_bytes};
-    });
-  };
+  const auto read = [](void* heap) noexcept { return static_cast<Heap*>(heap)->physical_bytes(); };
   tracer->watch_heap(trace_number_, read, &heap_);
 }
 

@@ -26,13 +26,7 @@ class LibraryLink final : public detail::TracerLink {
 
   void watch_heap(std::uint64_t device, ReadHeap read, void* heap) noexcept override {
     if (!is_traced()) return;
-    add_heap_probe([=] {
-      HeapReading reading;
-      if (!read(heap, reading)) return;
-      record_sample(Event::Gauge::heap_held, device, reading.held_bytes);
-      record_sample(Event::Gauge::heap_live, device, reading.live_bytes);
-      record_sample(Event::Gauge::heap_reserved, device, reading.reserved_bytes);
-    });
+    add_heap_probe([=] { record_sample(Event::Gauge::heap_held, device, read(heap)); });
   }
 
   void record(const Event& event, std::string_view label) noexcept override {

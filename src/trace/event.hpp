@@ -119,11 +119,9 @@ struct Event {
     process_used = 2,
     /// What the driver's stream-ordered pools hold, their live blocks included.
     pool_held = 3,
-    /// Statistics of Plimsoll's heap on the device.
+    /// What Plimsoll's heap holds on the device.
     heap_held = 4,
-    heap_live = 5,
-    heap_reserved = 6,
-    budget = 7,
+    budget = 5,
   };
   enum class Notice : std::uint8_t {
     /// Some of the process's work cannot be seen.

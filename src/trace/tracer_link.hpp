@@ -15,12 +15,8 @@ namespace plimsoll::detail {
 /// no exception and no ownership passes between them.
 class TracerLink {
  public:
-  struct HeapReading {
-    std::uint64_t held_bytes = 0;
-    std::uint64_t live_bytes = 0;
-    std::uint64_t reserved_bytes = 0;
-  };
-  using ReadHeap = bool (*)(void* heap, HeapReading& reading) noexcept;
+  /// Gives the bytes that a heap holds, without a call of the driver.
+  using ReadHeap = std::size_t (*)(void* heap) noexcept;
 
   /// Returns the number by which events name the device.
   virtual std::uint64_t add_device(const DeviceInfo& info) noexcept = 0;
