@@ -72,12 +72,11 @@ add_executable(plimsoll::command ALIAS plimsoll_cli)
 target_link_libraries(plimsoll_cli PRIVATE plimsoll_internal CLI11::CLI11 nlohmann_json::nlohmann_json)
 set_target_properties(plimsoll_cli PROPERTIES OUTPUT_NAME plimsoll EXPORT_NAME command)
 plimsoll_unite(plimsoll_cli)
-# The command only parses and prints, and under a sanitizer the analyses take longer to optimise than to test.
+# Under a sanitizer these take longer to optimise than to test.
 if(PLIMSOLL_SANITIZE)
   target_compile_options(plimsoll_cli PRIVATE -O0)
   target_compile_options(plimsoll_internal PRIVATE -O0)
-else()
-  target_compile_options(plimsoll_cli PRIVATE $<$<CONFIG:Release>:-O1>)
+
 endif()
 
 add_subdirectory(inject)
