@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include <cstring>
+#include <memory>
 #include <unordered_map>
 
 #include "base/error.hpp"
@@ -41,7 +42,9 @@ std::atomic<std::size_t> push_count{0};
 Tables& tables() {
   const std::lock_guard lock{process_mutex()};
   if (known_tables == nullptr) {
-    pthread_atfork([] { table_lock.lock(); }, [] { table_lock.unlock(); }, [] { table_lock.unlock(); });
+    // The child gets a new lock, as a thread that it lacks may have been half way into the old one.
+    pthread_atfork([] { table_lock.lock(); }, [] { table_lock.unlock(); },
+                   [] { std::construct_at(&table_lock); });
     known_tables = new Tables;
   }
   return *known_tables;
