@@ -1,5 +1,6 @@
 #include "inject/mirror/blocks.hpp"
 
+#include <algorithm>
 #include <chrono>
 #include <thread>
 
@@ -22,40 +23,69 @@ bool lies_on_host(const Request& request) noexcept { return request.kind == Memo
 
 }  // namespace
 
-Request request_for_object(const Device* device, Event::Source source, bool is_lent,
+Request request_for_object(Handle context, const Device* device, Event::Source source, bool is_lent,
                            bool is_on_host) noexcept {
   return {.device = device,
           .kind = is_lent || is_on_host ? MemoryKind::pinned : MemoryKind::device,
           .source = is_lent ? Event::Source::registered : source,
-          .is_handle = true};
+          .is_handle = true,
+          .context = context};
 }
 
 Blocks::Ticket Blocks::reserve(const Request& request) noexcept {
   if (lies_on_host(request)) return {request, true};
-  Ledger& ledger = request.device->ledger;
   // The heap adds a little to each of its chunks to align it, which its own budget does not count either.
   const std::size_t bytes =
       is_heap_calling() ? detail::round_down(request.bytes, heap_chunk_unit_bytes) : request.bytes;
-  Charge charge = charge_to(ledger, bytes);
-  if (charge || bytes > ledger.limit_bytes()) return {request, charge != nullptr, std::move(charge)};
+  Ticket ticket{request};
+  const auto charge_on = [&](const Device* device) {
+    ticket.charge = charge_to(device->ledger, bytes);
+    ticket.is_granted = ticket.charge != nullptr;
+    if (ticket.is_granted) ticket.request.device = device;
+    return ticket.is_granted;
+  };
+  if (charge_on(request.device)) return ticket;
 
+  detail::attempt([&] {
+    auto devices =
+        request.context != nullptr ? devices_.all_of_context(request.context) : std::vector{request.device};
+    std::erase_if(devices, [&](const Device* device) {
+      return bytes > device->ledger.limit_bytes().value_or(SIZE_MAX);
+    });
+    const auto charge_on_any = [&] { return std::ranges::any_of(devices, charge_on); };
+    if (devices.empty() || charge_on_any()) return;
+    wait_for_retired(charge_on_any);
+    if (!ticket.is_granted) charge_on_any();
+  });
+  return ticket;
+}
+
+void Blocks::wait_for_retired(const std::function<bool()>& try_again) {
+  const Hurry hurry = begin_wait_();
   std::size_t retired = retired_count_;
+  std::uint64_t commands = UINT64_MAX;
   for (std::uint64_t progress_ns = now_ns();
        retired != 0 && now_ns() - progress_ns < patience_for_retired_ns;) {
-    bool is_busy = false;
-    detail::attempt([&] { is_busy = hurry_(); });
+    const Backlog backlog = hurry();
     // A runtime may destroy a buffer a moment after its last command has finished.
-    std::this_thread::sleep_for(std::chrono::microseconds{is_busy ? 100 : 2000});
-    if (ledger.free_bytes() >= bytes) break;
-    const std::size_t before = std::exchange(retired, retired_count_);
-    if (retired < before) {
+    std::this_thread::sleep_for(std::chrono::microseconds{backlog.is_busy ? 100 : 2000});
+    if (try_again()) return;
+    const std::size_t retired_before = std::exchange(retired, retired_count_);
+    const std::uint64_t commands_before = std::exchange(commands, backlog.older_commands);
+    if (retired < retired_before || commands < commands_before) {
       progress_ns = now_ns();
-    } else if (!is_busy) {
-      break;
+    } else if (!backlog.is_busy) {
+      return;
     }
   }
-  charge = charge_to(ledger, bytes);
-  return {request, charge != nullptr, std::move(charge)};
+}
+
+Blocks::Ticket Blocks::grant(const Request& request) noexcept {
+  if (lies_on_host(request)) return {request, true};
+  Ledger& ledger = request.device->ledger;
+  Charge charge;
+  while (!charge) charge = charge_to(ledger, std::min(request.bytes, ledger.free_bytes()));
+  return {request, true, std::move(charge)};
 }
 
 void* Blocks::settle(Ticket ticket, Attempt attempt, const std::function<void*()>& on_host) noexcept {
@@ -131,12 +161,27 @@ void Blocks::retire(void* block) noexcept {
 
 Charge Blocks::remove(void* block) noexcept {
   std::unique_lock lock{mutex_};
-  auto node = blocks_.extract(address_of(block));
+  const detail::Address address = address_of(block);
+  auto node = blocks_.extract(address);
+  const bool is_range = !node.empty() && !node.mapped().request.is_handle;
+  const detail::Address end = address + (is_range ? node.mapped().request.bytes : 1);
+  mappings_.erase(mappings_.lower_bound({address, 0}), mappings_.lower_bound({end, 0}));
   lock.unlock();
   if (node.empty()) return nullptr;
   if (node.mapped().is_retired) --retired_count_;
   if (node.mapped().is_recorded) record(event_for(Event::Kind::free, node.key(), node.mapped()));
   return std::move(node.mapped().charge);
+}
+
+void Blocks::add_mapping(const void* pointer, const Mapping& mapping) {
+  const std::lock_guard lock{mutex_};
+  mappings_.emplace(std::pair{mapping.side.address, address_of(pointer)}, mapping);
+}
+
+std::optional<Mapping> Blocks::take_mapping(detail::Address mapped, const void* pointer) noexcept {
+  const std::lock_guard lock{mutex_};
+  const auto node = mappings_.extract({mapped, address_of(pointer)});
+  return node.empty() ? std::nullopt : std::optional{node.mapped()};
 }
 
 Side Blocks::side_of_pointer(const void* pointer) noexcept {

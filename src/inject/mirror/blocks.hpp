@@ -28,10 +28,12 @@ struct Request {
   Event::Source source = Event::Source::plain;
   /// Otherwise the result is a pointer.
   bool is_handle = false;
+  /// Set if the runtime may put the block on any device of this context.
+  Handle context = nullptr;
 };
 
 /// For a buffer or an image, whose size is still to be set.
-Request request_for_object(const Device* device, Event::Source source, bool is_lent,
+Request request_for_object(Handle context, const Device* device, Event::Source source, bool is_lent,
                            bool is_on_host) noexcept;
 
 /// What the runtime made of a request.
@@ -52,12 +54,27 @@ struct Side {
   bool is_coherent = true;
 };
 
+struct Mapping {
+  Side side;
+  /// Those that go back to the device.
+  std::size_t written_bytes = 0;
+};
+
+/// What the queues have left to do.
+struct Backlog {
+  bool is_busy = false;
+  /// Of the commands that were queued when the wait began. Later ones could keep it going for ever.
+  std::uint64_t older_commands = 0;
+};
+
 /// The program's memory: it applies the budget, and records each block from its request to its end.
 /// Thread-safe.
 class Blocks {
  public:
-  /// `hurry` gets queued commands going, and says whether any are left.
-  explicit Blocks(std::function<bool()> hurry) noexcept : hurry_{std::move(hurry)} {}
+  /// Gets queued commands going. Each wait has its own.
+  using Hurry = std::function<Backlog()>;
+  Blocks(Devices& devices, std::function<Hurry()> begin_wait) noexcept
+      : devices_{devices}, begin_wait_{std::move(begin_wait)} {}
 
   struct Ticket {
     Request request;
@@ -67,6 +84,8 @@ class Blocks {
   };
   /// It waits for blocks that only queued commands still hold, as long as those make progress.
   Ticket reserve(const Request& request) noexcept;
+  /// For a request that cannot be refused. It takes as much of the budget as is left for it.
+  static Ticket grant(const Request& request) noexcept;
   /// Takes the outcome of a granted request, or nothing. Turns to `on_host`, if there is one and the run
   /// allows it, and records the block or the failure. Returns the block, or null.
   void* settle(Ticket ticket, Attempt attempt, const std::function<void*()>& on_host) noexcept;
@@ -80,6 +99,10 @@ class Blocks {
   void retire(void* block) noexcept;
   /// Call before the runtime can issue the address again, and keep the result until the memory is back.
   Charge remove(void* block) noexcept;
+
+  /// A mapping ends with its block at the latest. `pointer` is what the host was given.
+  void add_mapping(const void* pointer, const Mapping& mapping);
+  std::optional<Mapping> take_mapping(detail::Address mapped, const void* pointer) noexcept;
 
   [[nodiscard]] Side side_of_pointer(const void* pointer) noexcept;
   /// A buffer belongs to its context, and is taken to be on the device that uses it.
@@ -100,13 +123,17 @@ class Blocks {
     std::size_t offset = 0;
     std::size_t references = 1;
   };
+  void wait_for_retired(const std::function<bool()>& try_again);
   static Event event_for(Event::Kind kind, detail::Address address, const Block& block) noexcept;
 
-  std::function<bool()> hurry_;
+  Devices& devices_;
+  std::function<Hurry()> begin_wait_;
   std::atomic<std::size_t> retired_count_{0};
   std::mutex mutex_;
   std::map<detail::Address, Block> blocks_;
   std::map<detail::Address, Part> parts_;
+  /// By the address of the side, and then by the host's pointer.
+  std::multimap<std::pair<detail::Address, detail::Address>, Mapping> mappings_;
 };
 
 }  // namespace plimsoll::inject::mirror

@@ -24,6 +24,14 @@ const Device* Devices::find(Handle device) {
   return &known_.try_emplace(device, introduced).first->second;
 }
 
+std::vector<const Device*> Devices::all_of_context(Handle context) {
+  std::vector<const Device*> all;
+  for (Handle handle : runtime_.context_devices.handles(context)) {
+    if (const Device* const device = find(handle)) all.push_back(device);
+  }
+  return all;
+}
+
 Device Devices::introduce(Handle device) {
   const std::vector<Handle> listed = runtime_.list_devices();
   auto index = static_cast<std::size_t>(std::ranges::find(listed, device) - listed.begin());

@@ -37,6 +37,7 @@ class Devices {
   const Device* find(Handle device);
   /// The first of a context's devices stands for all, as the runtime chooses where its memory lies.
   const Device* of_context(Handle context) { return find(runtime_.context_devices.first_handle(context)); }
+  std::vector<const Device*> all_of_context(Handle context);
 
   /// The most that the program should be told, or nothing if the driver's answer stands.
   std::optional<std::size_t> ceiling(Handle device, Capacity capacity);

@@ -28,11 +28,7 @@ Event copy_between(const Side& to, const Side& from, std::size_t bytes) noexcept
 }
 
 Mirror::Mirror(const Runtime& runtime) noexcept
-    : runtime_{runtime}, devices_{runtime}, blocks_{[this] {
-        const auto queues = followed();
-        for (const auto& queue : queues) queue->hurry();
-        return !std::ranges::all_of(queues, &Queue::is_idle);
-      }} {}
+    : runtime_{runtime}, devices_{runtime}, blocks_{devices_, [this] { return begin_wait(); }} {}
 
 void Mirror::create(Event::Object object, Handle handle, Handle maker) {
   if (handle == nullptr) return;
@@ -167,23 +163,15 @@ std::uint64_t Mirror::label_of_kernel(Handle kernel) {
 
 Event Mirror::map(const Side& side, const void* pointer, std::size_t bytes, bool is_read, bool is_written) {
   if (side.is_coherent) return {.kind = Event::Kind::submit};
-  {
-    const std::lock_guard lock{mutex_};
-    mappings_.emplace(detail::address_of(pointer), Mapping{side, is_written ? bytes : 0});
-  }
+  blocks_.add_mapping(pointer, {side, is_written ? bytes : 0});
   return is_read ? copy_between({detail::address_of(pointer)}, side, bytes)
                  : Event{.kind = Event::Kind::submit};
 }
 
 Event Mirror::unmap(detail::Address mapped, const void* pointer) {
-  const std::lock_guard lock{mutex_};
-  const auto [first, last] = mappings_.equal_range(detail::address_of(pointer));
-  const auto found =
-      std::find_if(first, last, [&](const auto& entry) { return entry.second.side.address == mapped; });
-  if (found == last) return {.kind = Event::Kind::submit};
-  const Mapping mapping = mappings_.extract(found).mapped();
-  if (mapping.written_bytes == 0) return {.kind = Event::Kind::submit};
-  return copy_between(mapping.side, {detail::address_of(pointer)}, mapping.written_bytes);
+  const auto mapping = blocks_.take_mapping(mapped, pointer);
+  if (!mapping || mapping->written_bytes == 0) return {.kind = Event::Kind::submit};
+  return copy_between(mapping->side, {detail::address_of(pointer)}, mapping->written_bytes);
 }
 
 Mirror::Finish Mirror::begin_finish(Handle queue) {
@@ -222,8 +210,35 @@ std::shared_ptr<Queue> Mirror::follow(Handle queue) {
 
 std::vector<std::shared_ptr<Queue>> Mirror::followed() {
   const std::lock_guard lock{mutex_};
-  std::erase_if(queues_, [](const auto& queue) { return queue->is_closed() && queue->is_idle(); });
+  std::erase_if(queues_, [this](const auto& queue) { return try_forget(queue); });
   return queues_;
+}
+
+bool Mirror::try_forget(const std::shared_ptr<Queue>& queue) {
+  if (queue->is_closed()) return queue->is_at_rest();
+  const auto entry = objects_.find(queue->handle());
+  const bool is_listed = entry != objects_.end() && entry->second.queue == queue;
+  if (is_listed && entry->second.references != 0) return false;
+  // One that was made out of sight may be gone, and is followed anew if not. Any further owner is a call
+  // that uses it, or an event that the program holds.
+  if (queue.use_count() > (is_listed ? 2 : 1) || !queue->is_dormant()) return false;
+  if (is_listed) objects_.erase(entry);
+  return true;
+}
+
+Blocks::Hurry Mirror::begin_wait() {
+  std::map<std::shared_ptr<Queue>, std::uint64_t> submitted;
+  for (const auto& queue : followed()) submitted.emplace(queue, queue->count().submitted());
+  return [this, submitted = std::move(submitted)] {
+    Backlog backlog;
+    for (const auto& queue : followed()) {
+      queue->hurry();
+      if (!queue->is_at_rest()) backlog.is_busy = true;
+    }
+    for (const auto& [queue, last] : submitted)
+      backlog.older_commands += last - std::min(last, queue->count().finished());
+    return backlog;
+  };
 }
 
 void Mirror::probe() {

@@ -74,16 +74,14 @@ class Mirror {
     /// The number of an event's command, or a kernel's label.
     std::uint64_t number = 0;
   };
-  struct Mapping {
-    Side side;
-    /// Those that go back to the device.
-    std::size_t written_bytes = 0;
-  };
 
   void add(Handle handle, const Counted& counted);
   std::optional<Counted> find(Handle handle);
   std::shared_ptr<Queue> follow(Handle queue);
   std::vector<std::shared_ptr<Queue>> followed();
+  /// Needs `mutex_`.
+  bool try_forget(const std::shared_ptr<Queue>& queue);
+  Blocks::Hurry begin_wait();
   void probe();
 
   const Runtime& runtime_;
@@ -95,8 +93,6 @@ class Mirror {
   std::unordered_map<Handle, Counted> objects_;
   /// Those that the program holds, and those that still have commands.
   std::vector<std::shared_ptr<Queue>> queues_;
-  /// By the pointer that the host was given.
-  std::multimap<detail::Address, Mapping> mappings_;
 };
 
 }  // namespace plimsoll::inject::mirror

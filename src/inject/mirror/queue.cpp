@@ -1,9 +1,34 @@
 #include "inject/mirror/queue.hpp"
 
 #include <algorithm>
+#include <thread>
 #include <utility>
 
 namespace plimsoll::inject::mirror {
+
+class Queue::Polling {
+ public:
+  explicit Polling(Queue& queue) : queue_{queue}, lock_{queue.polling_} {}
+  Polling(Queue& queue, std::try_to_lock_t tag) : queue_{queue}, lock_{queue.polling_, tag} {}
+  Polling(const Polling&) = delete;
+  Polling& operator=(const Polling&) = delete;
+  ~Polling() {
+    if (!lock_) return;
+    const std::vector<Spent> all = std::exchange(queue_.spent_, {});
+    lock_.release()->unlock();
+    for (const Spent& spent : all) {
+      if (spent.needs_wait && !is_in_event_callback) queue_.runtime_.wait(1, &spent.event);
+      queue_.runtime_.release_event(spent.event);
+      --queue_.unreleased_count_;
+    }
+  }
+
+  explicit operator bool() const noexcept { return lock_.owns_lock(); }
+
+ private:
+  Queue& queue_;
+  std::unique_lock<std::recursive_mutex> lock_;
+};
 
 Queue::Queue(const Runtime& runtime, Handle handle, const Device& device) noexcept
     : runtime_{runtime},
@@ -13,8 +38,14 @@ Queue::Queue(const Runtime& runtime, Handle handle, const Device& device) noexce
       device_{device},
       count_{device.number} {}
 
+bool Queue::is_dormant() const noexcept {
+  constexpr std::uint64_t dormancy_ns = 1'000'000'000;
+  return is_at_rest() && used_ns_ + dormancy_ns < now_ns();
+}
+
 void Queue::admit() {
   poll(Effort::glance);
+  if (is_in_event_callback) return;
   throttle_.admit(count_, [&] {
     hurry();
     return true;
@@ -22,6 +53,7 @@ void Queue::admit() {
 }
 
 std::uint64_t Queue::add(const Event& command, Handle event) {
+  used_ns_.store(now_ns(), std::memory_order_relaxed);
   const std::uint64_t number = count_.submit(command);
   const std::lock_guard lock{pending_mutex_};
   pending_.emplace_hint(pending_.end(), number, Pending{event, command.label});
@@ -29,23 +61,25 @@ std::uint64_t Queue::add(const Event& command, Handle event) {
 }
 
 void Queue::poll(Effort effort) {
-  const std::unique_lock lock{polling_, std::try_to_lock};
+  const Polling lock{*this, std::try_to_lock};
   if (!lock) return;
   sweep(effort);
   publish();
 }
 
 void Queue::hurry() {
-  const std::unique_lock lock{polling_, std::try_to_lock};
+  const Polling lock{*this, std::try_to_lock};
   if (!lock) return;
   const std::uint64_t submitted = count_.submitted();
-  if (!is_closed_ && std::exchange(flushed_count_, submitted) != submitted) runtime_.flush(handle_);
   sweep(Effort::search);
+  // Only its commands prove that a queue which was made out of sight still exists.
+  if (!is_closed_ && first_from(0) && std::exchange(flushed_count_, submitted) != submitted)
+    runtime_.flush(handle_);
   publish();
 }
 
 void Queue::sample_device() {
-  const std::unique_lock lock{polling_, std::try_to_lock};
+  const Polling lock{*this, std::try_to_lock};
   if (!lock || is_closed_ || !device_.tells_free_bytes) return;
   const auto free_bytes = runtime_.device_free_bytes.value<std::size_t>(device_.handle, SIZE_MAX);
   if (free_bytes > device_.total_bytes) return;
@@ -53,7 +87,7 @@ void Queue::sample_device() {
 }
 
 void Queue::waited(std::uint64_t first, std::uint64_t last, std::uint64_t duration_ns) {
-  const std::lock_guard lock{polling_};
+  const Polling lock{*this};
   if (is_in_order_) first = 0;
   // Some runtimes end a wait a moment before the events say so.
   for (auto entry = first_from(first); entry && entry->first <= last; entry = first_from(entry->first + 1)) {
@@ -78,7 +112,7 @@ void Queue::let_go(std::uint64_t command, Handle event) {
 }
 
 void Queue::close() {
-  const std::lock_guard lock{polling_};
+  const Polling lock{*this};
   is_closed_ = true;
   awaits_destruction_ = true;
   sweep(Effort::search);
@@ -87,9 +121,13 @@ void Queue::close() {
 }
 
 void Queue::abandon() {
-  const std::lock_guard lock{polling_};
-  while (const auto entry = first_from(0)) retire(entry->first);
-  publish();
+  {
+    const Polling lock{*this};
+    while (const auto entry = first_from(0)) retire(entry->first);
+    publish();
+  }
+  // Another thread may still be releasing those that it retired.
+  while (unreleased_count_ != 0) std::this_thread::yield();
 }
 
 std::optional<Queue::Entry> Queue::first_from(std::uint64_t command) {
@@ -126,14 +164,14 @@ bool Queue::retire_if_finished(const Entry& entry) {
             .count = number_of(Event::Refuser::driver),
             .other = number_of(Event::Source::plain)});
   }
-  // Some runtimes reclaim what finished commands used only in a wait. This one cannot block.
+  // Some runtimes reclaim what finished commands used only in a wait. This one blocks at most until
+  // the event's callbacks have returned.
   const std::uint64_t limit = run_settings().max_in_flight;
-  if (limit != 0 && command % limit == 0 && pending.event != nullptr) runtime_.wait(1, &pending.event);
-  retire(command);
+  retire(command, limit != 0 && command % limit == 0);
   return true;
 }
 
-void Queue::retire(std::uint64_t command) {
+void Queue::retire(std::uint64_t command, bool needs_wait) {
   std::unique_lock lock{pending_mutex_};
   const auto node = pending_.extract(command);
   lock.unlock();
@@ -141,7 +179,9 @@ void Queue::retire(std::uint64_t command) {
   ++retired_count_;
   const Pending& pending = node.mapped();
   if (pending.is_let_go) record_object(Event::Kind::destroy, Event::Object::event, pending.event);
-  if (pending.event != nullptr) runtime_.release_event(pending.event);
+  if (pending.event == nullptr) return;
+  spent_.push_back({pending.event, needs_wait});
+  ++unreleased_count_;
 }
 
 void Queue::publish() {

@@ -11,6 +11,9 @@
 
 namespace plimsoll::inject::mirror {
 
+/// The runtime may finish nothing more until the program's callback returns, so the thread must not be held.
+inline constinit thread_local bool is_in_event_callback = false;
+
 /// Follows the commands of one queue, in order or not. It holds a reference to the event of each command
 /// until it has seen that command finish, so it keeps nothing alive for long that the runtime would not.
 /// Thread-safe.
@@ -19,9 +22,14 @@ class Queue {
   Queue(const Runtime& runtime, Handle handle, const Device& device) noexcept;
 
   [[nodiscard]] const Device& device() const noexcept { return device_; }
+  [[nodiscard]] Handle handle() const noexcept { return handle_; }
   [[nodiscard]] Handle context() const noexcept { return context_; }
   [[nodiscard]] const WorkCount& count() const noexcept { return count_; }
   [[nodiscard]] bool is_idle() const noexcept { return count_.finished() >= count_.submitted(); }
+  /// It is idle and holds no event.
+  [[nodiscard]] bool is_at_rest() const noexcept { return is_idle() && unreleased_count_ == 0; }
+  /// It is at rest, and has had no command for a while.
+  [[nodiscard]] bool is_dormant() const noexcept;
   [[nodiscard]] bool is_closed() const noexcept { return is_closed_; }
 
   /// Call before each command. It may hold the caller back.
@@ -54,12 +62,19 @@ class Queue {
     bool is_let_go = false;
   };
   using Entry = std::pair<std::uint64_t, Pending>;
+  struct Spent {
+    Handle event;
+    bool needs_wait;
+  };
+  /// Holds `polling_`. It releases the spent events after it has unlocked, as that can run the program's
+  /// callbacks, which may wait for a thread that wants the lock.
+  class Polling;
 
   std::optional<Entry> first_from(std::uint64_t command);
   /// These four need `polling_`.
   void sweep(Effort effort);
   bool retire_if_finished(const Entry& entry);
-  void retire(std::uint64_t command);
+  void retire(std::uint64_t command, bool needs_wait = false);
   void publish();
   void record_object(Event::Kind kind, Event::Object object, Handle handle) const noexcept;
 
@@ -71,14 +86,17 @@ class Queue {
   WorkCount count_;
   Throttle throttle_;
 
-  /// Only its holder takes commands out, so their events stay valid for it. The release of an event can run
+  /// Only its holder takes commands out, so their events stay valid for it. A flush can run
   /// the program's callbacks, which may come back here.
   std::recursive_mutex polling_;
+  std::vector<Spent> spent_;
   std::uint64_t cursor_ = 0;
   std::uint64_t retired_count_ = 0;
   std::uint64_t flushed_count_ = 0;
   bool awaits_destruction_ = false;
   std::atomic<bool> is_closed_{false};
+  std::atomic<std::size_t> unreleased_count_{0};
+  std::atomic<std::uint64_t> used_ns_{0};
 
   std::mutex pending_mutex_;
   std::map<std::uint64_t, Pending> pending_;

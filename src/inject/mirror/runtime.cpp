@@ -22,8 +22,14 @@ std::string Question::text(Handle handle) const {
 }
 
 Handle Question::first_handle(Handle handle) const {
-  const auto handles = list_answer<Handle>(*this, handle);
-  return handles.empty() ? nullptr : handles.front();
+  const auto all = handles(handle);
+  return all.empty() ? nullptr : all.front();
+}
+
+std::vector<Handle> Question::handles(Handle handle) const {
+  auto all = list_answer<Handle>(*this, handle);
+  std::erase(all, nullptr);
+  return all;
 }
 
 }  // namespace plimsoll::inject::mirror

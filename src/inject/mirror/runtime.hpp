@@ -31,6 +31,7 @@ struct Question {
   }
   [[nodiscard]] std::string text(Handle handle) const;
   [[nodiscard]] Handle first_handle(Handle handle) const;
+  [[nodiscard]] std::vector<Handle> handles(Handle handle) const;
 };
 
 enum class Progress : std::uint8_t { unfinished, finished, out_of_memory };

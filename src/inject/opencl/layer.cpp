@@ -1,5 +1,7 @@
 #include "inject/opencl/layer.hpp"
 
+#include <dlfcn.h>
+
 #include <algorithm>
 #include <cstring>
 
@@ -87,7 +89,13 @@ void* hook_for_extension(const char* name, void* function) noexcept {
   return function;
 }
 
-Int start_layer(Uint count, void* const* target) {
+/// The sampler calls through the loader until the process ends, even if the program has closed it.
+void pin_library_at(const void* code) noexcept {
+  Dl_info found{};
+  if (dladdr(code, &found) != 0) dlopen(found.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+}
+
+Int start_layer(Uint count, void* const* target, const void* loader) {
   const auto entry_at = [&](ocl::Slot slot) {
     return number_of(slot) < count ? target[number_of(slot)] : nullptr;
   };
@@ -103,6 +111,7 @@ Int start_layer(Uint count, void* const* target) {
   is_layer_started = true;
   if (!is_traced()) return ocl::success;
 
+  pin_library_at(loader);
   state();
   hook_memory();
   hook_objects();
@@ -164,7 +173,9 @@ extern "C" [[gnu::visibility("default")]] Int clInitLayer(Uint count, void* cons
   *own_count = std::min(count, ocl::slot_count);
   *own_table = hooks.data();
   Int status = ocl::out_of_host_memory;
-  detail::attempt([&] { status = start_layer(count, target); });
+  // The table may be another layer's, so only the caller tells where the loader is.
+  const void* const loader = __builtin_return_address(0);
+  detail::attempt([&] { status = start_layer(count, target, loader); });
   return status;
 }
 // NOLINTEND(readability-identifier-naming)

@@ -29,6 +29,7 @@
     (const std::intptr_t*, Bits, Callback, void*, Int*))                                                    \
   X(queue_create_with, clCreateCommandQueueWithProperties, Handle, (Handle, Handle, const Bits*, Int*))     \
   X(finish, clFinish, Int, (Handle))                                                                        \
+  X(event_on_status, clSetEventCallback, Int, (Handle, Int, Callback, void*))                               \
   X(buffer_retain, clRetainMemObject, Int, (Handle))                                                        \
   X(buffer_on_end, clSetMemObjectDestructorCallback, Int, (Handle, Callback, void*))                        \
   X(image_create, clCreateImage, Handle, (Handle, Bits, const void*, const void*, void*, Int*))             \
@@ -118,8 +119,9 @@ enum class Slot : std::uint8_t {
   clEnqueueCopyBufferToImage = 55, clEnqueueMapBuffer = 56, clEnqueueMapImage = 57,
   clEnqueueUnmapMemObject = 58, clEnqueueNDRangeKernel = 59, clEnqueueTask = 60, clEnqueueNativeKernel = 61,
   clEnqueueMarker = 62, clGetExtensionFunctionAddress = 65, clEnqueueAcquireGLObjects = 72,
-  clEnqueueReleaseGLObjects = 73, clCreateSubBuffer = 82, clSetMemObjectDestructorCallback = 83,
-  clCreateUserEvent = 84, clSetUserEventStatus = 85, clEnqueueReadBufferRect = 86,
+  clEnqueueReleaseGLObjects = 73, clSetEventCallback = 81, clCreateSubBuffer = 82,
+  clSetMemObjectDestructorCallback = 83, clCreateUserEvent = 84, clSetUserEventStatus = 85,
+  clEnqueueReadBufferRect = 86,
   clEnqueueWriteBufferRect = 87, clEnqueueCopyBufferRect = 88, clRetainDevice = 94, clReleaseDevice = 95,
   clCreateImage = 96, clCreateProgramWithBuiltInKernels = 97, clLinkProgram = 99, clEnqueueFillBuffer = 102,
   clEnqueueFillImage = 103, clEnqueueMigrateMemObjects = 104, clEnqueueMarkerWithWaitList = 105,

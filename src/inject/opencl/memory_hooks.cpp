@@ -36,9 +36,9 @@ const mirror::Device* device_for(const Call& call, Handle context, Handle device
   return found;
 }
 
-Request request_with_flags(const mirror::Device* device, Bits flags, Size bytes,
+Request request_with_flags(Handle context, const mirror::Device* device, Bits flags, Size bytes,
                            Event::Source source) noexcept {
-  Request request = mirror::request_for_object(device, source, (flags & ocl::use_host_pointer) != 0,
+  Request request = mirror::request_for_object(context, device, source, (flags & ocl::use_host_pointer) != 0,
                                                (flags & ocl::allocate_on_host) != 0);
   request.bytes = bytes;
   return request;
@@ -75,7 +75,7 @@ void hook_buffer() {
     const mirror::Device* const device = device_for(call, context);
     if (device == nullptr || bytes == 0) return std::apply(next.*Member, args);
     auto ticket = state().blocks().reserve(
-        request_with_flags(device, std::get<FlagsAt>(args), bytes, Event::Source::plain));
+        request_with_flags(context, device, std::get<FlagsAt>(args), bytes, Event::Source::plain));
     const auto attempt = ticket.is_granted ? try_to_make(next.*Member, args) : mirror::Attempt{};
     return settle_object<FlagsAt>(std::move(ticket), attempt, next.*Member, args);
   });
@@ -99,7 +99,8 @@ void hook_image() {
       }
       bytes = mirror::Question{next.buffer_info.call, ocl::buffer_bytes}.value<Size>(image);
     }
-    const Request request = request_with_flags(device, std::get<FlagsAt>(args), bytes, Event::Source::image);
+    const Request request =
+        request_with_flags(context, device, std::get<FlagsAt>(args), bytes, Event::Source::image);
     if (attempt.made == nullptr) return state().blocks().settle({request, true}, attempt, nullptr);
     auto ticket = state().blocks().reserve(request);
     if (!ticket.is_granted) next.buffer_release(std::exchange(attempt.made, nullptr));
@@ -134,7 +135,8 @@ void* allocate_svm(Handle context, Bits flags, Size bytes, Uint alignment) {
   auto ticket = state().blocks().reserve({.device = device,
                                           .bytes = bytes,
                                           .alignment = alignment,
-                                          .kind = is_fine ? MemoryKind::managed : MemoryKind::device});
+                                          .kind = is_fine ? MemoryKind::managed : MemoryKind::device,
+                                          .context = context});
   mirror::Attempt attempt;
   if (ticket.is_granted) {
     // Null is the only answer, also to programs that probe for what the device can do.

@@ -77,6 +77,30 @@ Int hide_own_reference(Handle event, Uint what, Size room, void* answer, Size* a
   return status;
 }
 
+struct EventCallback {
+  void (*function)(Handle, Int, void*);
+  void* data;
+};
+
+/// The runtime calls it once.
+void run_event_callback(Handle event, Int status, void* data) {
+  const std::unique_ptr<EventCallback> callback{static_cast<EventCallback*>(data)};
+  const bool was_in_callback = std::exchange(mirror::is_in_event_callback, true);
+  callback->function(event, status, callback->data);
+  mirror::is_in_event_callback = was_in_callback;
+}
+
+Int set_event_callback(Handle event, Int when, ocl::Callback function, void* data) {
+  if (function == nullptr) return next.event_on_status(event, when, function, data);
+  auto* const callback =
+      new (std::nothrow) EventCallback{reinterpret_cast<decltype(EventCallback::function)>(function), data};
+  if (callback == nullptr) return ocl::out_of_host_memory;
+  const Int status =
+      next.event_on_status(event, when, reinterpret_cast<ocl::Callback>(run_event_callback), callback);
+  if (status != ocl::success) delete callback;
+  return status;
+}
+
 }  // namespace
 
 void hook_objects() {
@@ -105,6 +129,7 @@ void hook_objects() {
   install(next.event_info, hide_own_reference);
   install(next.finish, finish_queue);
   install(next.event_wait, wait_for_events);
+  if (run_settings().max_in_flight != 0) install(next.event_on_status, set_event_callback);
 }
 
 }  // namespace plimsoll::inject::opencl

@@ -78,11 +78,12 @@ class CommandHook {
   }
 
  private:
+  /// It cannot be refused as other blocks are: its size is a constant that a subscriber may not change.
   void record_pooled_block(const Invocation& call, const mirror::Device& device) const {
     mirror::Request request{.device = &device, .bytes = bytes_(call), .source = Event::Source::pooled};
     if (function_ == "urEnqueueUSMHostAllocExp") request.kind = MemoryKind::pinned;
     if (function_ == "urEnqueueUSMSharedAllocExp") request.kind = MemoryKind::managed;
-    state().blocks().settle({request, true}, {*allocated_(call)}, nullptr);
+    state().blocks().settle(mirror::Blocks::grant(request), {*allocated_(call)}, nullptr);
   }
 
   [[nodiscard]] Event describe(const Invocation& call, const mirror::Device& device) const {

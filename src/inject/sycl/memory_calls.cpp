@@ -71,7 +71,8 @@ Hook hook_for_usm(MemoryKind kind) {
 
 Request request_for_memory_object(const Invocation& call, Event::Source source) {
   const Uint flags = call.at<Uint>(1);
-  return mirror::request_for_object(state().devices().of_context(call.at<Handle>(0)), source,
+  Handle context = call.at<Handle>(0);
+  return mirror::request_for_object(context, state().devices().of_context(context), source,
                                     (flags & use_host_pointer) != 0, (flags & allocate_on_host) != 0);
 }
 

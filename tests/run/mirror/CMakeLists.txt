@@ -8,6 +8,10 @@ endif()
 add_executable(run_opencl_program ../opencl/program.cpp)
 target_link_libraries(run_opencl_program PRIVATE plimsoll OpenCL::OpenCL)
 target_compile_options(run_opencl_program PRIVATE -O0 -g1)
+add_executable(run_closing_program ../opencl/closing_program.c)
+target_include_directories(run_closing_program SYSTEM PRIVATE ${OpenCL_INCLUDE_DIRS})
+target_compile_definitions(run_closing_program PRIVATE _GNU_SOURCE)
+target_link_libraries(run_closing_program PRIVATE ${CMAKE_DL_LIBS})
 add_library(run_lazy_layer MODULE ../opencl/lazy_layer.cpp)
 target_include_directories(run_lazy_layer SYSTEM PRIVATE ${OpenCL_INCLUDE_DIRS})
 add_library(run_plain_loader MODULE ../opencl/plain_loader.c)
@@ -21,16 +25,17 @@ target_link_libraries(run_queue_tests PRIVATE traced_run GTest::gmock_main nlohm
 target_compile_options(run_queue_tests PRIVATE -O0)
 target_compile_definitions(run_queue_tests PRIVATE
   LAZY_LAYER_PATH="$<TARGET_FILE:run_lazy_layer>" PLAIN_LOADER_PATH="$<TARGET_FILE:run_plain_loader>"
+  CLOSING_PROGRAM_PATH="$<TARGET_FILE:run_closing_program>"
   ARRAYS_SCRIPT_PATH="${CMAKE_CURRENT_SOURCE_DIR}/../opencl/arrays.py")
 plimsoll_unite(run_queue_tests)
 set_source_files_properties(${sources} PROPERTIES UNITY_GROUP UnifiedSource_all)
-add_dependencies(run_queue_tests run_opencl_program run_lazy_layer run_plain_loader)
+add_dependencies(run_queue_tests run_opencl_program run_closing_program run_lazy_layer run_plain_loader)
 
 function(plimsoll_test_layer runtime filter)
   plimsoll_test_with(${runtime} run_opencl_${runtime} COMMAND run_queue_tests --gtest_brief=1 --gtest_filter=${filter}
                      ENVIRONMENT PLIMSOLL_TEST_PROGRAM=$<TARGET_FILE:run_opencl_program>)
 endfunction()
-plimsoll_test_layer(pocl Scenes*:Layer.*:OutOfOrder.*:Shared/*/svm:RealPrograms.*)
+plimsoll_test_layer(pocl Scenes*:Layer.*:Pocl.*:OutOfOrder.*:Shared/*/svm:RealPrograms.*)
 plimsoll_test_layer(intel Scenes.Known*:Scenes.A*Limit*:Layer.*:OutOfOrder.*:Shared/*)
 plimsoll_test_layer(rusticl Scenes.Known*:Scenes.ABudget*:Scenes.Overflow*)
 plimsoll_test_layer(two_vendors TwoVendors.*)

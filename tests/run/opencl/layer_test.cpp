@@ -22,6 +22,35 @@ TEST(Layer, ARequestWaitsForBuffersThatOnlyCommandsHold) {
   EXPECT_LE(seen.report.at("peak_live_bytes"), 4 * mib);
 }
 
+TEST(Layer, ARequestWaitsAsLongAsCommandsFinish) {
+  EXPECT_EQ(play("long_queue", {"--budget", "6MiB"}).out, "granted\n");
+}
+
+TEST(Layer, AMappingEndsWithItsBlock) {
+  const auto copies = play("freed_while_mapped").copies();
+  EXPECT_EQ(copies.size(), 20);
+  EXPECT_THAT(copies, Each(Pair(Event::Direction::from_device, mib)));
+}
+
+TEST(Layer, ACallbackIsNotHeldBack) {
+  const Observation seen = play("callback", {"--max-in-flight", "2"});
+  EXPECT_EQ(seen.all(Event::Kind::submit).size(), 6);
+  EXPECT_EQ(seen.count_of(Event::Notice::limit_passed), 0);
+  EXPECT_EQ(seen.commands_left(), 0);
+}
+
+TEST(Layer, AProgramMayCloseTheLoader) {
+  const Observation seen = observe({CLOSING_PROGRAM_PATH});
+  EXPECT_EQ(seen.status, 0) << seen.err;
+  EXPECT_EQ(seen.commands_left(), 1);
+}
+
+TEST(Pocl, AContextHasTheBudgetsOfAllItsDevices) {
+  const Observation seen =
+      observe({scene_program(), "two_devices"}, {"--budget", "6MiB"}, {"POCL_DEVICES=pthread pthread"});
+  EXPECT_EQ(seen.out, "granted\ngranted\nrefused\n") << seen.err;
+}
+
 TEST(Layer, PartsTakeNoMemoryAndKeepTheWhole) {
   using enum Event::Direction;
   const Observation seen = play("parts_and_images");

@@ -7,7 +7,10 @@
 #include <CL/cl_ext.h>
 
 #include <array>
+#include <atomic>
+#include <chrono>
 #include <memory>
+#include <thread>
 
 #include "../mirror/scenes.hpp"
 
@@ -203,6 +206,73 @@ void use_usm(OpenCl& cl) {
   }
 }
 
+/// The old block's command is the last of many, which take well over a second together.
+void replace_behind_a_long_queue(OpenCl& cl) {
+  std::array<cl_event, 15> gates{};
+  void* old = cl.zeroed(4 * mib);
+  for (cl_event& gate : gates) {
+    gate = make(clCreateUserEvent, cl.context.get());
+    check(clEnqueueMarkerWithWaitList(cl.queue.get(), 1, &gate, nullptr));
+  }
+  const int zero = 0;
+  check(clEnqueueFillBuffer(cl.queue.get(), mem(old), &zero, sizeof zero, 0, mib, 0, nullptr, nullptr));
+  cl.release(old);
+  const std::jthread opener{[&] {
+    for (cl_event gate : gates) {
+      std::this_thread::sleep_for(std::chrono::milliseconds{100});
+      clSetUserEventStatus(gate, CL_COMPLETE);
+      clReleaseEvent(gate);
+    }
+  }};
+  void* block = cl.allocate(4 * mib);
+  std::printf("%s\n", block == nullptr ? "refused" : "granted");
+  cl.wait();
+  if (block != nullptr) cl.release(block);
+}
+
+/// Every other block is freed while it is mapped for writing, and the next is likely to get its address.
+void free_while_mapped(OpenCl& cl) {
+  for (int round = 0; round < 20; ++round) {
+    const bool is_left = round % 2 == 0;
+    void* block = clSVMAlloc(cl.context.get(), CL_MEM_READ_WRITE, mib, 0);
+    check(clEnqueueSVMMap(cl.queue.get(), CL_TRUE, is_left ? CL_MAP_WRITE : CL_MAP_READ, block, mib, 0,
+                          nullptr, nullptr));
+    if (!is_left) check(clEnqueueSVMUnmap(cl.queue.get(), block, 0, nullptr, nullptr));
+    cl.wait();
+    clSVMFree(cl.context.get(), block);
+  }
+}
+
+void submit_from_a_callback(OpenCl& cl) {
+  static std::atomic<bool> is_done{false};
+  const auto submit = [](cl_event /*event*/, cl_int /*status*/, void* queue) {
+    for (int round = 0; round < 4; ++round)
+      clEnqueueMarkerWithWaitList(static_cast<cl_command_queue>(queue), 0, nullptr, nullptr);
+    is_done = true;
+  };
+  cl.close_gate();
+  cl_event event = nullptr;
+  check(clEnqueueMarkerWithWaitList(cl.queue.get(), 0, nullptr, &event));
+  check(clSetEventCallback(event, CL_COMPLETE, submit, cl.queue.get()));
+  cl.open_gate();
+  check(clFlush(cl.queue.get()));
+  while (!is_done) std::this_thread::sleep_for(std::chrono::milliseconds{1});
+  check(clReleaseEvent(event));
+  cl.wait();
+}
+
+void fill_two_devices(OpenCl& cl) {
+  std::array<cl_device_id, 2> devices{};
+  check(clGetDeviceIDs(cl.platform, CL_DEVICE_TYPE_ALL, 2, devices.data(), nullptr));
+  cl.context.reset(make(clCreateContext, nullptr, 2U, devices.data(), nullptr, nullptr));
+  std::array<void*, 3> blocks{};
+  for (void*& block : blocks) block = cl.allocate(4 * mib);
+  for (void* block : blocks) {
+    std::printf("%s\n", block == nullptr ? "refused" : "granted");
+    if (block != nullptr) cl.release(block);
+  }
+}
+
 /// The first command never finishes while the others run.
 void overtake(OpenCl& cl) {
   cl_event gate = make(clCreateUserEvent, cl.context.get());
@@ -275,6 +345,10 @@ int main(int argc, char** argv) try {
                        {"parts_and_images", [&] { use_parts_and_images(cl); }},
                        {"svm", [&] { use_svm(cl); }},
                        {"usm", [&] { use_usm(cl); }},
+                       {"long_queue", [&] { replace_behind_a_long_queue(cl); }},
+                       {"freed_while_mapped", [&] { free_while_mapped(cl); }},
+                       {"callback", [&] { submit_from_a_callback(cl); }},
+                       {"two_devices", [&] { fill_two_devices(cl); }},
                        {"overtake", [&] { overtake(cl); }},
                        {"look", [&] { look_for_the_tracer(cl); }},
                        {"too_much", [&] { ask_for_too_much(cl); }},
