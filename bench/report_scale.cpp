@@ -53,7 +53,7 @@ void write_trace(const std::string& path, Shape shape, std::uint64_t event_count
     const std::uint64_t turn = count % 20;
     const std::uint64_t stack = 1 + (random() % stack_count);
     const std::uint64_t address = 0x7f0000000000 + (count * 512);
-    const std::uint64_t bytes = 512 << (random() % 12);
+    const std::uint64_t bytes = std::uint64_t{512} << (random() % 12);
     const bool is_freeing = turn < shape.allocations + shape.frees && turn >= shape.allocations;
     if (is_freeing && live.size() > 5000) {
       std::swap(live[random() % live.size()], live.back());

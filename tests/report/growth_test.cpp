@@ -119,7 +119,7 @@ TEST(DriverGrowth, IsALoopThatWaitsAndStillGrows) {
 TEST(DriverGrowth, IsToldFromSamplesThatRaceWithAllocations) {
   for (unsigned seed = 0; seed < 20; ++seed) {
     std::mt19937 random{seed};
-    const std::uint64_t growth = (seed % 2) * 256 * kib;
+    const std::uint64_t growth = (seed % 2) * (256 * kib);
     Script script;
     for (std::uint64_t round = 0; round < 400; ++round) {
       const auto block =

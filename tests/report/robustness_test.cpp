@@ -47,6 +47,7 @@ TEST(Robustness, ImpossibleSizesAreAnErrorWithTheirPlace) {
 
 TEST(Robustness, DevicesAndProcessesPastTheLimitAreLeftOut) {
   std::vector<Event> events;
+  events.reserve(10'000);
   for (std::uint64_t number = 0; number < 10'000; ++number) {
     events.push_back(
         {.kind = Event::Kind::allocate, .device = number, .address = 1, .bytes = 1, .process = number / 3});

@@ -22,7 +22,9 @@ std::uint32_t Holdings::holder_for(const Origin& origin, std::uint64_t object) {
   for (const std::uint64_t part : {std::uint64_t{origin.stack}, origin.label, origin.bytes, object}) {
     key = std::rotl((key ^ part) * odd_factor, 29);
   }
-  for (key |= 1U; const std::uint32_t* index = holder_indices_.find(key); key += 2) {
+  for (key |= 1U;; key += 2) {
+    const std::uint32_t* index = holder_indices_.find(key);
+    if (index == nullptr) break;
     if (holders_[*index].origin == origin && holders_[*index].object == object) return *index;
   }
   if (!quotas_.sites.take()) return other_holder;
