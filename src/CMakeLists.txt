@@ -76,7 +76,6 @@ plimsoll_unite(plimsoll_cli)
 if(PLIMSOLL_SANITIZE)
   target_compile_options(plimsoll_cli PRIVATE -O0)
   target_compile_options(plimsoll_internal PRIVATE -O0)
-
 endif()
 
 add_subdirectory(inject)

@@ -44,6 +44,9 @@ std::vector<Event> random_events(std::size_t count) {
              number(),
              number(),
              number(),
+             number(),
+             number(),
+             number(),
              std::string(random() % 8 == 0 ? random() % 200 : 0, 't')};
   }
   events.back().kind = Event::Kind::end;
@@ -148,7 +151,7 @@ class RunTrace : public BinaryTrace {
     while (writers.size() < process_count) writers.push_back(detail::RunWriter::join(path_));
     for (Event& event : random_events(count)) {
       const std::size_t writer = event.bytes % process_count;
-      event.stack = event.address;
+
       event.text.resize(event.thread % 50 == 1 ? 4096 : event.text.size(), 'x');
       writers[writer].write(event);
       written_.at(writer).push_back(event);
@@ -190,7 +193,8 @@ TEST_F(RunTrace, ACutGivesTheWholeRecordsBeforeIt) {
 
 TEST_F(RunTrace, APartThatAKilledWriterNeverBeganIsSkipped) {
   const std::string bytes = bytes_of_run(300);
-  EXPECT_EQ(by_process(read_bytes(bytes.substr(0, 4096) + std::string(8192, '\0') + bytes.substr(4096))), written_);
+  EXPECT_EQ(by_process(read_bytes(bytes.substr(0, 4096) + std::string(8192, '\0') + bytes.substr(4096))),
+            written_);
 }
 
 TEST_F(RunTrace, ALostStartOfAPartIsDamage) {
