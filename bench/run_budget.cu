@@ -27,7 +27,8 @@ int main() {
       std::fprintf(stderr, "%s\n", cudaGetErrorString(cudaGetLastError()));
       return 1;
     }
-    round_ns = std::chrono::duration<double, std::nano>(std::chrono::steady_clock::now() - start).count() / rounds;
+    round_ns =
+        std::chrono::duration<double, std::nano>(std::chrono::steady_clock::now() - start).count() / rounds;
   }
   std::sort(passes.begin(), passes.end());
   std::printf("%.1f\n", passes[passes.size() / 2]);

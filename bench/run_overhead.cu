@@ -1,5 +1,5 @@
-// Prints the nanoseconds that an empty launch takes in a loop that the host bounds. bench/run_overhead.py runs it
-// with and without `plimsoll run`.
+// Prints the nanoseconds that an empty launch takes in a loop that the host bounds. bench/run_overhead.py
+// runs it with and without `plimsoll run`.
 
 #include <cuda_runtime.h>
 
@@ -21,7 +21,8 @@ int main() {
       std::fprintf(stderr, "%s\n", cudaGetErrorString(cudaGetLastError()));
       return 1;
     }
-    launch_ns = std::chrono::duration<double, std::nano>(std::chrono::steady_clock::now() - start).count() / launches;
+    launch_ns =
+        std::chrono::duration<double, std::nano>(std::chrono::steady_clock::now() - start).count() / launches;
   }
   std::sort(rounds.begin(), rounds.end());
   std::printf("%.1f\n", rounds[rounds.size() / 2]);

@@ -23,7 +23,8 @@ using Labels = std::unordered_map<std::uint64_t, LabelId>;
 /// Follows one device's blocks through a trace.
 class Builder {
  public:
-  /// A tracer may miss calls, and must record a program's own mistakes, so the trace of a run is not refused for them.
+  /// A tracer may miss calls, and must record a program's own mistakes, so the trace of a run is not refused
+  /// for them.
   Builder(const TraceReader& reader, const Labels& labels, bool is_of_run) noexcept
       : reader_{reader}, labels_{labels}, is_of_run_{is_of_run} {}
 
@@ -98,7 +99,8 @@ class Builder {
 
   Workload finish() {
     if (failures_ != 0) {
-      workload_.warnings.push_back(fmt::format("{} requests that failed when recorded are left out", failures_));
+      workload_.warnings.push_back(
+          fmt::format("{} requests that failed when recorded are left out", failures_));
     }
     workload_.stream_count = std::min(streams_.size(), Workload::most_streams);
     if (streams_.size() > Workload::most_streams) {
@@ -145,7 +147,8 @@ class Chooser {
 
   void follow(const Event& event) {
     using Kind = Event::Kind;
-    const bool is_naming = event.kind == Kind::process || event.kind == Kind::device || event.kind == Kind::label;
+    const bool is_naming =
+        event.kind == Kind::process || event.kind == Kind::device || event.kind == Kind::label;
     if (!is_naming && event.kind >= Kind::end) return;
     Names& names = names_[event.process];
     if (event.kind == Kind::process) names.id = event.count;
@@ -162,7 +165,10 @@ class Chooser {
         left_out_.insert(in_quotes(name));
         return;
       }
-      known = builders_.emplace(std::pair{event.process, device}, Candidate{name, {reader_, names.labels, is_of_run}}).first;
+      known =
+          builders_
+              .emplace(std::pair{event.process, device}, Candidate{name, {reader_, names.labels, is_of_run}})
+              .first;
     }
     known->second.builder.follow(event);
   }

@@ -38,8 +38,9 @@ struct Workload {
   std::vector<std::string> warnings;
 };
 
-/// `recorded_device` is a name, and in the trace of a run may be NAME@PID. Without it the device that allocated first
-/// is taken; in the trace of a run, the device and process with the highest peak. Throws Error on a damaged trace.
+/// `recorded_device` is a name, and in the trace of a run may be NAME@PID. Without it the device that
+/// allocated first is taken; in the trace of a run, the device and process with the highest peak. Throws
+/// Error on a damaged trace.
 Workload load_workload(const std::string& path,
                        const std::optional<std::string>& recorded_device = std::nullopt,
                        const Progress& progress = {});

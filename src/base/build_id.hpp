@@ -10,7 +10,9 @@ namespace plimsoll::detail {
 
 /// The build id among the notes of an ELF segment, in hexadecimal, or an empty text.
 inline std::string build_id_in(std::string_view notes, std::uint64_t alignment) {
-  const auto aligned = [step = alignment == 8 ? 8U : 4U](std::size_t n) { return (n + step - 1) / step * step; };
+  const auto aligned = [step = alignment == 8 ? 8U : 4U](std::size_t n) {
+    return (n + step - 1) / step * step;
+  };
   for (Elf64_Nhdr note{}; notes.size() >= sizeof note;) {
     std::memcpy(&note, notes.data(), sizeof note);
     const std::size_t start = aligned(sizeof note + note.n_namesz);
@@ -20,7 +22,8 @@ inline std::string build_id_in(std::string_view notes, std::uint64_t alignment) 
       constexpr std::size_t most_bytes = 64;
       std::string id;
       for (const char byte : notes.substr(start, std::min<std::size_t>(note.n_descsz, most_bytes))) {
-        id += {digits[static_cast<unsigned char>(byte) / 16U], digits[static_cast<unsigned char>(byte) % 16U]};
+        id +=
+            {digits[static_cast<unsigned char>(byte) / 16U], digits[static_cast<unsigned char>(byte) % 16U]};
       }
       return id;
     }

@@ -12,18 +12,24 @@ inline CLI::App* add_run_command(CLI::App& app, RunArguments& arguments) {
   CLI::App* command = app.add_subcommand("run", "Trace, cap or rescue a program as it is");
   command->footer("Usage: plimsoll run [OPTIONS] -- COMMAND...\nThe exit status is the command's.");
   command->prefix_command();
-  command->add_option("-o,--output", arguments.output, "The trace to write; %r is the rank, %p the process id")
+  command
+      ->add_option("-o,--output", arguments.output, "The trace to write; %r is the rank, %p the process id")
       ->type_name("TRACE");
-  command->add_option("--budget", arguments.budget, "For each device in each process: 8g, '1.5 GB', 80% or free")
+  command
+      ->add_option("--budget", arguments.budget, "For each device in each process: 8g, '1.5 GB', 80% or free")
       ->type_name("SIZE");
   command->add_option("--overflow", arguments.overflow, "Past the budget or the card, give host memory")
       ->type_name("host");
-  command->add_option("--host-limit", arguments.host_limit, "The most that may overflow in each process (50%)")
+  command
+      ->add_option("--host-limit", arguments.host_limit, "The most that may overflow in each process (50%)")
       ->type_name("SIZE");
-  command->add_option("--max-in-flight", arguments.max_in_flight, "Hold a stream back at N unfinished commands")
+  command
+      ->add_option("--max-in-flight", arguments.max_in_flight, "Hold a stream back at N unfinished commands")
       ->type_name("N");
-  command->add_flag("--no-free-wait", arguments.frees_at_once, "Under a budget, frees do not wait for the device");
-  command->add_flag("--legacy-ipc", arguments.keeps_legacy_ipc, "Under a budget, keep cudaIpcGetMemHandle working");
+  command->add_flag("--no-free-wait", arguments.frees_at_once,
+                    "Under a budget, frees do not wait for the device");
+  command->add_flag("--legacy-ipc", arguments.keeps_legacy_ipc,
+                    "Under a budget, keep cudaIpcGetMemHandle working");
   command->add_flag("-q,--quiet", arguments.is_quiet, "Print no summary");
   return command;
 }
@@ -31,7 +37,8 @@ inline CLI::App* add_run_command(CLI::App& app, RunArguments& arguments) {
 /// How many words the parser may see. It would reinterpret some of those after `run ... --`, such as "[a,b]".
 inline int count_own_words(std::span<char*> words) {
   const bool is_run = words.size() > 1 && std::string_view{words[1]} == "run";
-  return static_cast<int>((is_run ? std::ranges::find(words, std::string_view{"--"}) : words.end()) - words.begin());
+  return static_cast<int>((is_run ? std::ranges::find(words, std::string_view{"--"}) : words.end()) -
+                          words.begin());
 }
 
 /// `rest` is what the parser did not see. The command may also have begun before it, without a "--".

@@ -121,7 +121,8 @@ void run_traced(const RunArguments& arguments) {
       program.path, arguments.command,
       obstacle && obstacle->rejects_tracer ? own_environment() : traced_environment(tracer, settings));
   if (records.exists()) {
-    const bool is_concluded = supervisor.run_aside([&] { conclude_run(trace, ending, records, arguments.is_quiet); });
+    const bool is_concluded =
+        supervisor.run_aside([&] { conclude_run(trace, ending, records, arguments.is_quiet); });
     // A summary names the trace by itself.
     if (arguments.is_quiet ? !arguments.output : !is_concluded) detail::warn("the trace is in " + trace);
   }

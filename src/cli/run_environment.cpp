@@ -35,10 +35,11 @@ std::filesystem::path plain_link_to(const std::filesystem::path& folder) {
     std::filesystem::create_directory_symlink(folder, link, error);
     if (std::filesystem::equivalent(folder, link, error)) return link;
   }
-  detail::fail(ErrorCode::unsupported,
-               "LD_PRELOAD cannot name a library in {}, and no link to it could be made: set TMPDIR to a folder of "
-               "yours whose path has no blank or punctuation",
-               detail::in_quotes(folder.string()));
+  detail::fail(
+      ErrorCode::unsupported,
+      "LD_PRELOAD cannot name a library in {}, and no link to it could be made: set TMPDIR to a folder of "
+      "yours whose path has no blank or punctuation",
+      detail::in_quotes(folder.string()));
 }
 
 class VariableList {
@@ -54,7 +55,8 @@ class VariableList {
   }
 
   /// Puts `item` last, in place of any that ends in `same`, such as the tracer of an outer run.
-  void append(const std::string& name, std::string_view separators, std::string_view item, std::string_view same) {
+  void append(const std::string& name, std::string_view separators, std::string_view item,
+              std::string_view same) {
     const std::string old = get(name);
     std::string list;
     for (std::size_t start = 0; start < old.size();) {
@@ -70,7 +72,8 @@ class VariableList {
 
  private:
   std::vector<std::string>::iterator find(const std::string& name) {
-    return std::ranges::find_if(entries_, [&](const std::string& entry) { return entry.starts_with(name + '='); });
+    return std::ranges::find_if(entries_,
+                                [&](const std::string& entry) { return entry.starts_with(name + '='); });
   }
 
   std::vector<std::string> entries_ = own_environment();
@@ -99,9 +102,11 @@ std::vector<std::string> traced_environment(const std::string& tracer, const det
   variables.append("UR_ENABLE_LAYERS", ",", "UR_LAYER_TRACING", "UR_LAYER_TRACING");
   variables.set("XPTI_TRACE_ENABLE", "1");
   // Each libsycl opens it by its own search path, and so finds the one that belongs to it.
-  if (variables.get("XPTI_FRAMEWORK_DISPATCHER").empty()) variables.set("XPTI_FRAMEWORK_DISPATCHER", "libxptifw.so");
+  if (variables.get("XPTI_FRAMEWORK_DISPATCHER").empty())
+    variables.set("XPTI_FRAMEWORK_DISPATCHER", "libxptifw.so");
   // AddressSanitizer refuses to start after any other library. The tracer replaces none of its functions.
-  if (const std::string options = variables.get("ASAN_OPTIONS"); !options.ends_with("verify_asan_link_order=0")) {
+  if (const std::string options = variables.get("ASAN_OPTIONS");
+      !options.ends_with("verify_asan_link_order=0")) {
     variables.set("ASAN_OPTIONS", options + (options.empty() ? "" : ":") + "verify_asan_link_order=0");
   }
   return variables.take();

@@ -24,9 +24,10 @@ class Supervisor {
 
   /// The command inherits descriptors, signal mask and ignored signals as this process did, gets each signal
   /// once, and is killed if this process is.
-  Ending run(const std::string& program, std::vector<std::string> words, std::vector<std::string> environment);
-  /// Does the work in a process of its own, so that neither a crash nor an interrupt can change the status. False if one
-  /// of those ended it.
+  Ending run(const std::string& program, std::vector<std::string> words,
+             std::vector<std::string> environment);
+  /// Does the work in a process of its own, so that neither a crash nor an interrupt can change the status.
+  /// False if one of those ended it.
   bool run_aside(const std::function<void()>& work);
   [[noreturn]] static void end_as(Ending ending);
 

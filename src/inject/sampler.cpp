@@ -12,6 +12,7 @@
 #include <cstdlib>
 #include <map>
 #include <mutex>
+#include <string>
 #include <thread>
 #include <utility>
 
@@ -49,11 +50,22 @@ SamplerState& sampler_state() {
   return *state;
 }
 
-void sample_host_memory() {
+std::string process_status() {
   std::array<char, 4096> buffer{};
   const detail::FileDescriptor file{open("/proc/self/status", O_RDONLY | O_CLOEXEC)};
   const ssize_t size = read(file.get(), buffer.data(), buffer.size());
-  const std::string_view status{buffer.data(), static_cast<std::size_t>(std::max<ssize_t>(size, 0))};
+  return {buffer.data(), static_cast<std::size_t>(std::max<ssize_t>(size, 0))};
+}
+
+/// The main thread has called pthread_exit and all others have ended, so the process waits only for this one.
+bool is_last_thread() {
+  const std::string status = process_status();
+  return status.find("State:\tZ") != std::string::npos && status.find("Threads:\t2\n") != std::string::npos;
+}
+
+void sample_host_memory() {
+  const std::string text = process_status();
+  const std::string_view status = text;
   const auto bytes_of = [&](std::string_view name) -> std::uint64_t {
     const std::size_t start = status.find(name);
     if (start == std::string_view::npos) return 0;
@@ -85,9 +97,10 @@ void take_sample(bool is_last) noexcept {
 void* keep_sampling(void* /*unused*/) {
   pthread_setname_np(pthread_self(), "plimsoll");
   const auto start = std::chrono::steady_clock::now();
-  for (unsigned round = 0; !sampler_state().has_stopped; ++round) {
+  // It outlives its last sample, as a leak checker misjudges a thread that ends during exit.
+  for (unsigned round = 0; round % 16 != 0 || !is_last_thread(); ++round) {
     take_sample(false);
-    if (round % 16 == 0) detail::attempt(record_new_libraries);
+    if (round % 16 == 0 && !sampler_state().has_stopped) detail::attempt(record_new_libraries);
     const auto age = std::chrono::duration_cast<milliseconds>(std::chrono::steady_clock::now() - start);
     std::this_thread::sleep_for(std::clamp(age / 256, milliseconds{2}, milliseconds{100}));
   }

@@ -119,7 +119,8 @@ class CsvReader final : public TraceReader {
   std::size_t pointer_ = table_.column("pointer");
   std::size_t size_ = table_.column("size");
   std::size_t stream_ = table_.column("stream");
-  std::size_t time_ = std::ranges::count(table_.header(), "time") == 1 ? table_.column("time") : CsvInput::absent;
+  std::size_t time_ =
+      std::ranges::count(table_.header(), "time") == 1 ? table_.column("time") : CsvInput::absent;
   std::optional<std::uint64_t> latest_of_day_ns_;
   std::uint64_t elapsed_ns_ = 0;
 };

@@ -37,7 +37,8 @@ Script random_program(unsigned seed, std::map<std::string, std::uint64_t>& held_
       continue;
     }
     const std::string site = "place" + std::to_string(random() % 8);
-    const std::uint64_t bytes = 1 + (random() % (mib << (random() % (1 + (seed % 7)))));
+    const std::uint64_t most_bytes = mib << (random() % (1 + (seed % 7)));
+    const std::uint64_t bytes = 1 + (random() % most_bytes);
     live.push_back({script.allocate(script.at(site), bytes), bytes, site + " (main.cpp:10)"});
     held[live.back().site] += bytes;
     total += bytes;

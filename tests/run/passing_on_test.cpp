@@ -20,9 +20,11 @@ TEST(Run, PassesOnStatusAndOutput) {
 }
 
 TEST(Run, LeavesArgumentsAndInputAlone) {
-  EXPECT_EQ(run_traced({"printf", "<%s>", "[a,b]", "--", "", "--budget", "plan"}).out, "<[a,b]><--><><--budget><plan>");
+  EXPECT_EQ(run_traced({"printf", "<%s>", "[a,b]", "--", "", "--budget", "plan"}).out,
+            "<[a,b]><--><><--budget><plan>");
   const Scratch folder;
-  EXPECT_EQ(run_script(folder, R"("$plimsoll" run printf '<%s>' -q '[a,b]' plan -- x)").out, "<-q><[a,b]><plan><--><x>");
+  EXPECT_EQ(run_script(folder, R"("$plimsoll" run printf '<%s>' -q '[a,b]' plan -- x)").out,
+            "<-q><[a,b]><plan><--><x>");
   EXPECT_EQ(run_script(folder, R"(printf 'a\nb\n' | { "$plimsoll" run sh -c 'read x; echo 1$x'; cat; })").out,
             "1a\nb\n");
 }
@@ -38,8 +40,8 @@ TEST(Run, DiesByTheCommandsSignal) {
   for (const int signal : {SIGTERM, SIGINT, SIGKILL, SIGABRT, SIGPIPE}) {
     const pid_t run = fork();
     if (run == 0) {
-      execlp("env", "env", "--default-signal", "prlimit", "--core=0", plimsoll_path().c_str(), "run", "-q", "-o",
-             folder.path("trace").c_str(), scenes, "die", std::to_string(signal).c_str(), nullptr);
+      execlp("env", "env", "--default-signal", "prlimit", "--core=0", plimsoll_path().c_str(), "run", "-q",
+             "-o", folder.path("trace").c_str(), scenes, "die", std::to_string(signal).c_str(), nullptr);
       _exit(1);
     }
     int status = 0;
@@ -96,7 +98,9 @@ TEST(Run, KeepsTheStatusIfTheSummaryCannotBeMade) {
   EXPECT_EQ(run_script(folder, R"("$plimsoll" run -o trace sh -c 'exit 6' 2>/dev/full)").status, 6);
   // The warning goes to a pipe whose reader has left.
   EXPECT_EQ(run_script(folder, R"(mkfifo pipe; exec 3<>pipe 4>pipe 3<&-
-                                  "$plimsoll" run -o /dev/full sh -c 'sleep 0.1; exit 6' 2>&4)").status, 6);
+                                  "$plimsoll" run -o /dev/full sh -c 'sleep 0.1; exit 6' 2>&4)")
+                .status,
+            6);
 }
 
 TEST(Run, RefusesCommandsAsAShellDoes) {

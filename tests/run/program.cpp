@@ -120,8 +120,8 @@ void call_plugins(const std::vector<std::string>& paths) {
   for (std::size_t i = 0; i < paths.size(); ++i) {
     void* plugin = dlopen(paths[i].c_str(), RTLD_NOW);
     if (plugin == nullptr || chdir("/") != 0) std::abort();
-    reinterpret_cast<void (*)(void (*)(std::uint64_t), std::uint64_t)>(dlsym(plugin, "call_back"))(probe_and_print,
-                                                                                                   i + 1);
+    reinterpret_cast<void (*)(void (*)(std::uint64_t), std::uint64_t)>(dlsym(plugin, "call_back"))(
+        probe_and_print, i + 1);
     dlclose(plugin);
   }
 }
@@ -168,7 +168,8 @@ int main(int argc, char** argv) {
     for (std::uint64_t i = 0; i < number(0); ++i) branch(i % number(1), number(2), i + 1);
     std::puts("done");
   }
-  if (rusage usage{}; scene == "memory" && getrusage(RUSAGE_SELF, &usage) == 0) std::printf("%ld\n", usage.ru_maxrss);
+  if (rusage usage{}; scene == "memory" && getrusage(RUSAGE_SELF, &usage) == 0)
+    std::printf("%ld\n", usage.ru_maxrss);
   if (scene == "die" || scene == "kill-run") {
     probe(7);
     kill(scene == "die" ? getpid() : getppid(), std::stoi(rest.at(0)));

@@ -28,12 +28,15 @@ TEST(Recording, FollowsChildren) {
   const TracedRun run = run_traced({scenes, "children"});
   std::map<std::uint64_t, std::set<std::uint64_t>> by_process;
   for (const Event& event : run.all(Event::Kind::allocate)) by_process[event.process].insert(event.bytes);
-  EXPECT_THAT(by_process, ElementsAre(testing::Pair(testing::_, ElementsAre(1, 4)), testing::Pair(testing::_, ElementsAre(2)),
-                                      testing::Pair(testing::_, ElementsAre(3)), testing::Pair(testing::_, ElementsAre(5))));
+  EXPECT_THAT(
+      by_process,
+      ElementsAre(testing::Pair(testing::_, ElementsAre(1, 4)), testing::Pair(testing::_, ElementsAre(2)),
+                  testing::Pair(testing::_, ElementsAre(3)), testing::Pair(testing::_, ElementsAre(5))));
 }
 
 TEST(Recording, StopsWhenTheFileCannotGrow) {
-  const TracedRun run = run_traced({scenes, "branches", "100000", "1", "1"}, {}, {"prlimit", "--fsize=100000"});
+  const TracedRun run =
+      run_traced({scenes, "branches", "100000", "1", "1"}, {}, {"prlimit", "--fsize=100000"});
   EXPECT_EQ(run.status, 0);
   EXPECT_EQ(run.out, "done\n");
   EXPECT_THAT(run.err, HasSubstr("the recording stops"));
@@ -52,7 +55,8 @@ TEST(Recording, IsDoneWithoutIfThereIsNoRoomAtAll) {
 TEST(Untraceable, StaticProgram) {
   expect_untraceable(PROGRAMS "/run_static", 5, "it is linked statically");
   const Scratch folder;
-  expect_untraceable(write_program(folder, "script", "#! " PROGRAMS "/run_static -x\n"), 5, "its interpreter");
+  expect_untraceable(write_program(folder, "script", "#! " PROGRAMS "/run_static -x\n"), 5,
+                     "its interpreter");
 }
 
 TEST(Untraceable, OtherArchitecture) {
@@ -69,7 +73,8 @@ TEST(Untraceable, SetuidProgram) {
   struct statvfs mount{};
   if (statvfs(program.c_str(), &mount) != 0 || (mount.f_flag & ST_NOSUID) != 0 || getuid() != 0 ||
       chown(program.c_str(), nobody, getgid()) != 0) {
-    GTEST_SKIP() << "only root can make a program that is setuid to another user, where the file system allows it";
+    GTEST_SKIP()
+        << "only root can make a program that is setuid to another user, where the file system allows it";
   }
   chmod(program.c_str(), 04755);
   expect_untraceable(program, 0, "setuid");

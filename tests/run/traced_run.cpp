@@ -30,14 +30,16 @@ Recording::Recording(const std::string& path) {
     if (event.kind == Kind::module) modules_[{event.process, event.count}] = fields_of(event.text)[1];
     if (event.kind == Kind::symbol) {
       const Words fields = fields_of(event.text);
-      symbols_.insert({{fields[0], event.bytes}, {fields[0], event.bytes, fields[1], fields[2], event.count}});
+      symbols_.insert(
+          {{fields[0], event.bytes}, {fields[0], event.bytes, fields[1], fields[2], event.count}});
     }
   }
 }
 
 std::vector<detail::Event> Recording::all(Kind kind) const {
   std::vector<detail::Event> found;
-  std::ranges::copy_if(events, std::back_inserter(found), [&](const auto& event) { return event.kind == kind; });
+  std::ranges::copy_if(events, std::back_inserter(found),
+                       [&](const auto& event) { return event.kind == kind; });
   return found;
 }
 

@@ -48,8 +48,8 @@ class Recording {
 
 struct TracedRun : Finished, Recording {};
 
-/// Runs `plimsoll run --quiet OPTIONS -- COMMAND` with a trace of its own. `before` is what `env` gets in front of
-/// that: variables, and then perhaps a launcher.
+/// Runs `plimsoll run --quiet OPTIONS -- COMMAND` with a trace of its own. `before` is what `env` gets in
+/// front of that: variables, and then perhaps a launcher.
 TracedRun run_traced(const Words& command, const Words& options = {}, const Words& before = {});
 
 }  // namespace plimsoll::test

@@ -64,6 +64,7 @@ void BudgetNeed::remove(Event::Source source, std::uint64_t bytes) noexcept {
     small_bytes_ -= rounded;
   } else {
     --large_blocks_;
+    ++large_frees_;
     large_bytes_ -= rounded;
     stranded_bytes_ = std::min(stranded_bytes_ + std::min(rounded, 2 * page_bytes_for(rounded)),
                                large_blocks_ * 2 * page_bytes_for(UINT64_MAX));
@@ -80,8 +81,12 @@ void BudgetNeed::note_peak() noexcept {
   const std::uint64_t small_bytes =
       std::min(round_up(most_small_bytes_ + (most_small_bytes_ / 4), least_page_bytes) + least_page_bytes,
                small_blocks_ * least_page_bytes);
+  // Where blocks come and go, each leaves a sliver of the hole that it fills.
+  const std::uint64_t sliver_bytes =
+      std::max(large_bytes_ / 32, std::min(large_blocks_, large_frees_) * least_page_bytes / 8);
   const std::uint64_t large_bytes =
-      large_blocks_ == 0 ? 0 : large_bytes_ + (large_bytes_ / 32) + stranded_bytes_ + (2 * page_bytes_for(large_bytes_));
+      large_blocks_ == 0 ? 0
+                         : large_bytes_ + sliver_bytes + stranded_bytes_ + (2 * page_bytes_for(large_bytes_));
   const std::uint64_t pool_bytes = std::max(pool_held_bytes_, round_up(pooled_bytes_, pool_step_bytes));
   raise_to(peak_bytes_, counted_bytes_ + pool_bytes + small_bytes + large_bytes);
 }

@@ -32,6 +32,7 @@ class BudgetNeed {
   std::uint64_t small_bytes_ = 0;
   std::uint64_t most_small_bytes_ = 0;
   std::uint64_t large_blocks_ = 0;
+  std::uint64_t large_frees_ = 0;
   std::uint64_t large_bytes_ = 0;
   /// In part-used pages beside large blocks.
   std::uint64_t stranded_bytes_ = 0;

@@ -13,18 +13,12 @@ Event::Direction direction_of(const Event& copy) noexcept {
 
 std::pair<std::string, std::string> ends_of(Event::Direction direction, const std::string& device) {
   switch (direction) {
-    case Event::Direction::to_device:
-      return {"host", device};
-    case Event::Direction::from_device:
-      return {device, "host"};
-    case Event::Direction::within_device:
-      return {device, device};
-    case Event::Direction::between_devices:
-      return {device, "another device"};
-    case Event::Direction::within_host:
-      return {"host", "host"};
-    case Event::Direction::unknown:
-      break;
+    case Event::Direction::to_device: return {"host", device};
+    case Event::Direction::from_device: return {device, "host"};
+    case Event::Direction::within_device: return {device, device};
+    case Event::Direction::between_devices: return {device, "another device"};
+    case Event::Direction::within_host: return {"host", "host"};
+    case Event::Direction::unknown: break;
   }
   return {"unknown", "unknown"};
 }
@@ -47,7 +41,9 @@ void CopyWatch::Traffic::add(std::uint64_t bytes) noexcept {
   if (bytes < rules::small_copy_bytes) ++small_copies;
 }
 
-std::size_t CopyWatch::HashPair::operator()(const Pair& pair) const noexcept { return boost::hash_value(pair); }
+std::size_t CopyWatch::HashPair::operator()(const Pair& pair) const noexcept {
+  return boost::hash_value(pair);
+}
 
 void CopyWatch::copy(const Event& event, std::uint32_t stack, DeviceState& device) {
   const Event::Direction direction = direction_of(event);
@@ -110,7 +106,8 @@ void CopyWatch::move(const Event& event, const DeviceState& device) {
 
 void CopyWatch::advise(const Event& event, const DeviceState& device) {
   if ((event.memory != 1 && event.memory != 2) || !quotas_.take_text(event.text)) return;
-  Advice& advice = advice_[{event.memory == 1 ? Finding::Kind::ping_pong : Finding::Kind::small_copies, event.text}];
+  Advice& advice =
+      advice_[{event.memory == 1 ? Finding::Kind::ping_pong : Finding::Kind::small_copies, event.text}];
   advice.device = &device;
   advice.buffers.add(event.bytes);
 }
@@ -120,7 +117,8 @@ std::vector<Route> CopyWatch::routes() const {
   for (const auto& [device, traffic] : traffic_) {
     for (std::size_t index = 0; index < traffic.copies.size(); ++index) {
       // Where the driver's calls are traced, a buffer's moves are among the copies.
-      const Traffic& seen = traffic.copies.at(index).all.count != 0 ? traffic.copies.at(index) : traffic.moves.at(index);
+      const Traffic& seen =
+          traffic.copies.at(index).all.count != 0 ? traffic.copies.at(index) : traffic.moves.at(index);
       if (seen.all.count == 0) continue;
       auto [from, to] = ends_of(static_cast<Event::Direction>(index), device->summary().name);
       routes.push_back({std::move(from), std::move(to), seen.all.count, seen.all.bytes, seen.small_copies});

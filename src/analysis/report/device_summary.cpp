@@ -9,7 +9,9 @@ bool is_workspace_label(std::string_view label) noexcept {
   return label.ends_with(" scratch") || label.ends_with(" state") || label.ends_with("workspace");
 }
 
-std::size_t nodes_for_device(std::size_t ordinal) noexcept { return ordinal <= 32 ? Holders::most_nodes : 32; }
+std::size_t nodes_for_device(std::size_t ordinal) noexcept {
+  return ordinal <= 32 ? Holders::most_nodes : 32;
+}
 
 }  // namespace
 
@@ -36,7 +38,8 @@ Parts DeviceState::parts_at_peak() const {
   add("cached", "cached by the heap and pools", peak_.held_bytes() - peak_.live_bytes);
   const std::uint64_t figure = peak_.figure().value_or(0);
   add("context_and_driver", now_.process_used ? "context and driver" : "context, driver and other processes",
-      std::min(context_bytes_.value_or(0), parts.is_drivers_figure ? excess(figure, parts.total_bytes) : UINT64_MAX));
+      std::min(context_bytes_.value_or(0),
+               parts.is_drivers_figure ? excess(figure, parts.total_bytes) : UINT64_MAX));
   if (!parts.is_drivers_figure) return parts;
 
   const std::uint64_t whole_bytes = std::max(figure, peak_.device_used.value_or(0));

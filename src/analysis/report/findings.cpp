@@ -24,7 +24,8 @@ void report_advice(Case& found) {
          .site = site,
          .evidence = fmt::format("{} kept moving {}, and had moved {} when that was noticed.",
                                  counted(advice.buffers.count, "buffer"),
-                                 is_ping_pong ? "back and forth" : "in small pieces", format_size(advice.buffers.bytes)),
+                                 is_ping_pong ? "back and forth" : "in small pieces",
+                                 format_size(advice.buffers.bytes)),
          .remedy = is_ping_pong ? "Keep the work in one place, or open views that only read or only write."
                                 : "Open or prefetch one larger part.",
          .device = advice.device->summary().name});
@@ -34,8 +35,8 @@ void report_advice(Case& found) {
 }  // namespace
 
 std::string_view noun_for(std::uint64_t object) {
-  static constexpr auto nouns =
-      std::to_array<std::string_view>({"block", "event", "stream", "context", "program", "kernel", "graph", "object"});
+  static constexpr auto nouns = std::to_array<std::string_view>(
+      {"block", "event", "stream", "context", "program", "kernel", "graph", "object"});
   return nouns.at(object);
 }
 
@@ -73,8 +74,9 @@ void find_wasteful_copies(Case& found) {
       found.add({.kind = Finding::Kind::small_copies,
                  .bytes = bytes,
                  .count = copies,
-                 .evidence = fmt::format("{} of {} on average came in runs of up to {}, with no kernel between them.",
-                                         counted(copies, "transfer"), format_size(bytes / copies), waste.longest_run),
+                 .evidence =
+                     fmt::format("{} of {} on average came in runs of up to {}, with no kernel between them.",
+                                 counted(copies, "transfer"), format_size(bytes / copies), waste.longest_run),
                  .remedy = std::string{small_copies_remedy},
                  .device = waste.device->summary().name},
                 {.stack = stack});
@@ -101,12 +103,15 @@ Finding nothing_seen_in(const Trace& trace, std::span<const Process> processes) 
   }
   Finding finding{.kind = Finding::Kind::nothing_seen, .is_alarm = !libraries.empty()};
   finding.evidence = fmt::format(
-      "No allocation or command was seen in {}, {}. This says nothing about the program's memory.", trace.path,
+      "No allocation or command was seen in {}, {}. This says nothing about the program's memory.",
+      trace.path,
       libraries.empty() ? "and no GPU driver is known to have been loaded"
                         : fmt::format("though the program loaded {}", fmt::join(libraries, ", ")));
-  for (const std::string_view notice : notices) finding.evidence += fmt::format(" The tracer said: {}.", notice);
+  for (const std::string_view notice : notices)
+    finding.evidence += fmt::format(" The tracer said: {}.", notice);
   finding.remedy =
-      "Check that the program reaches its GPU code and finds a device, and that nothing on the way clears the "
+      "Check that the program reaches its GPU code and finds a device, and that nothing on the way clears "
+      "the "
       "environment, as sudo and containers do.";
   return finding;
 }

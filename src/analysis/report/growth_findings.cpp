@@ -38,8 +38,9 @@ std::vector<Meter> meters_of(const ProcessState& state) {
 bool is_the_programs_data(std::uint64_t bytes, const Row& first, const Row& last) {
   const std::uint64_t uploaded = last.uploaded_bytes - first.uploaded_bytes;
   const std::uint64_t downloaded = last.downloaded_bytes - first.downloaded_bytes;
-  return std::ranges::any_of(std::array{uploaded, downloaded, capped_sum(uploaded, downloaded)},
-                             [&](std::uint64_t copied) { return copied / 2 <= bytes && bytes / 2 <= copied; });
+  return std::ranges::any_of(
+      std::array{uploaded, downloaded, capped_sum(uploaded, downloaded)},
+      [&](std::uint64_t copied) { return copied / 2 <= bytes && bytes / 2 <= copied; });
 }
 
 /// The steady rise that nothing else in the trace explains.
@@ -85,12 +86,13 @@ bool report_growing_backlog(const Meter& meter, Case& found) {
   found.add({.kind = Finding::Kind::backlog,
              .bytes = bytes,
              .count = last.depth,
-             .evidence = fmt::format("{} grew by {} in {}, in step with work that the program had not waited for: "
-                                     "about {} for each of {}, of which {} had not been seen to finish. No "
-                                     "allocation explains it.{}",
-                                     meter.subject(), format_size(bytes), in_seconds(last.time_ns - first.time_ns),
-                                     format_size(bytes / (last.depth - first.depth)), counted(last.depth, "command"),
-                                     counted(last.in_flight, "command"), meter.caveat()),
+             .evidence =
+                 fmt::format("{} grew by {} in {}, in step with work that the program had not waited for: "
+                             "about {} for each of {}, of which {} had not been seen to finish. No "
+                             "allocation explains it.{}",
+                             meter.subject(), format_size(bytes), in_seconds(last.time_ns - first.time_ns),
+                             format_size(bytes / (last.depth - first.depth)), counted(last.depth, "command"),
+                             counted(last.in_flight, "command"), meter.caveat()),
              .remedy = std::string{backlog_remedy},
              .device = meter.device_name()},
             busiest_origin(rows, worst));
@@ -100,16 +102,18 @@ bool report_growing_backlog(const Meter& meter, Case& found) {
 void report_pending(const Holdings& holdings, const std::string& device, Case& found) {
   const Amount peak = holdings.pending().peak;
   const Holder& holder = *std::ranges::max_element(holdings.holders(), {}, &Holder::most_pending);
-  found.add({.kind = Finding::Kind::backlog,
-             .bytes = peak.bytes,
-             .count = peak.count,
-             .evidence = fmt::format("Up to {}{} that the program had released were still held by unfinished "
-                                     "commands. They are not leaked: they go when the work is done.",
-                                     counted(peak.count, noun_for(holder.object)),
-                                     peak.bytes != 0 ? fmt::format(" with {}", format_size(peak.bytes)) : ""),
-             .remedy = "Wait for the queue every few rounds, or run with --max-in-flight 8, which needs no rebuild.",
-             .device = device},
-            holder.origin);
+  found.add(
+      {.kind = Finding::Kind::backlog,
+       .bytes = peak.bytes,
+       .count = peak.count,
+       .evidence = fmt::format("Up to {}{} that the program had released were still held by unfinished "
+                               "commands. They are not leaked: they go when the work is done.",
+                               counted(peak.count, noun_for(holder.object)),
+                               peak.bytes != 0 ? fmt::format(" with {}", format_size(peak.bytes)) : ""),
+       .remedy =
+           "Wait for the queue every few rounds, or run with --max-in-flight 8, which needs no rebuild.",
+       .device = device},
+      holder.origin);
 }
 
 bool is_climbing(const Pending& pending) { return pending.climbing_share() >= rules::backlog_least_share; }
@@ -138,26 +142,29 @@ void report_driver_growth(const Meter& meter, Case& found) {
     const Window window{start, rows.size() - 1};
     const auto rise = unexplained_rise(meter, window, found);
     if (!rise || !rise->lasts || !keeps_waiting(rows, window)) continue;
-    const bool is_large = meter.device != nullptr
-                              ? rise->bytes >= rules::growth_device_bytes
-                              : rise->bytes >= rules::growth_host_bytes &&
-                                    ratio(rise->bytes, found.process.peak_host_resident_bytes) >= rules::growth_host_share;
+    const bool is_large =
+        meter.device != nullptr
+            ? rise->bytes >= rules::growth_device_bytes
+            : rise->bytes >= rules::growth_host_bytes &&
+                  ratio(rise->bytes, found.process.peak_host_resident_bytes) >= rules::growth_host_share;
     if (!is_large) continue;
     const std::uint64_t commands = rows.back().commands - rows[start].commands;
-    found.add({.kind = Finding::Kind::driver_growth,
-               .bytes = rise->bytes,
-               .count = commands,
-               .evidence = fmt::format("{} grew steadily by {} over {}, about {} each, though the program waited {}. "
-                                       "No allocation explains it, and it had not stopped at the end.{}",
-                                       meter.subject(), format_size(rise->bytes), counted(commands, "command"),
-                                       format_size(rise->bytes / commands),
-                                       counted(rows.back().waits - rows[start].waits, "time"), meter.caveat()),
-               .remedy = meter.device != nullptr
-                             ? "Try another version of the driver or library, and send this report to its vendor."
-                             : "Rule out the program's own host allocations with a heap profiler. Then try another "
-                               "version of the driver or library, and send this report to its vendor.",
-               .device = meter.device_name()},
-              busiest_origin(rows, window));
+    found.add(
+        {.kind = Finding::Kind::driver_growth,
+         .bytes = rise->bytes,
+         .count = commands,
+         .evidence =
+             fmt::format("{} grew steadily by {} over {}, about {} each, though the program waited {}. "
+                         "No allocation explains it, and it had not stopped at the end.{}",
+                         meter.subject(), format_size(rise->bytes), counted(commands, "command"),
+                         format_size(rise->bytes / commands),
+                         counted(rows.back().waits - rows[start].waits, "time"), meter.caveat()),
+         .remedy = meter.device != nullptr
+                       ? "Try another version of the driver or library, and send this report to its vendor."
+                       : "Rule out the program's own host allocations with a heap profiler. Then try another "
+                         "version of the driver or library, and send this report to its vendor.",
+         .device = meter.device_name()},
+        busiest_origin(rows, window));
     return;
   }
 }
@@ -171,7 +178,8 @@ void find_backlogs(Case& found) {
     report_pending(tracked.state.blocks(), tracked.state.summary().name, found);
     has_backlog = true;
   }
-  for (const Meter& meter : meters_of(found.state)) has_backlog = report_growing_backlog(meter, found) || has_backlog;
+  for (const Meter& meter : meters_of(found.state))
+    has_backlog = report_growing_backlog(meter, found) || has_backlog;
   const Pending& objects = found.state.objects().pending();
   if (!has_backlog && objects.peak.count >= rules::backlog_objects && is_climbing(objects)) {
     report_pending(found.state.objects(), "", found);

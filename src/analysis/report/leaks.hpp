@@ -21,8 +21,8 @@ struct Clock {
   std::uint64_t kernel_downloads = 0;
 };
 
-/// When the number of blocks or objects from one place reached new heights. A *round* is a new height with work
-/// between it and the one before.
+/// When the number of blocks or objects from one place reached new heights. A *round* is a new height with
+/// work between it and the one before.
 class Heights {
  public:
   /// What counts as work, from the best evidence to the weakest.

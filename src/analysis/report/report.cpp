@@ -18,7 +18,8 @@ namespace {
 void name_processes(Report& report) {
   std::map<std::string, std::size_t> uses;
   for (Process& process : report.processes) {
-    const std::string_view program = file_name_of(std::string_view{process.command}.substr(0, process.command.find(' ')));
+    const std::string_view program =
+        file_name_of(std::string_view{process.command}.substr(0, process.command.find(' ')));
     if (process.rank) {
       process.name = fmt::format("rank {}", *process.rank);
     } else if (!program.empty()) {
@@ -32,9 +33,9 @@ void name_processes(Report& report) {
 
 void sum_up(Report& report) {
   for (const Process& process : report.processes) {
-    for (const auto total : {&Totals::allocations, &Totals::frees, &Totals::failures, &Totals::allocated_bytes,
-                             &Totals::copies, &Totals::copied_bytes, &Totals::submissions, &Totals::waits,
-                             &Totals::waited_ns}) {
+    for (const auto total :
+         {&Totals::allocations, &Totals::frees, &Totals::failures, &Totals::allocated_bytes, &Totals::copies,
+          &Totals::copied_bytes, &Totals::submissions, &Totals::waits, &Totals::waited_ns}) {
       add_to(report.totals.*total, process.totals.*total);
     }
     raise_to(report.totals.peak_live_bytes, process.totals.peak_live_bytes);
@@ -60,7 +61,8 @@ void merge_routes(std::vector<Route>& routes) {
 
 std::optional<Balance> balance_of(const std::vector<Process>& processes) {
   // A rank that allocated nothing is the worst imbalance. A launcher or a helper without a rank is none.
-  const bool has_ranks = std::ranges::any_of(processes, [](const Process& each) { return each.rank.has_value(); });
+  const bool has_ranks =
+      std::ranges::any_of(processes, [](const Process& each) { return each.rank.has_value(); });
   std::map<std::uint64_t, Balance::Member> members;
   for (std::size_t index = 0; index < processes.size(); ++index) {
     const Process& process = processes[index];
@@ -97,11 +99,13 @@ void order_findings(Report& report) {
   for (std::size_t kind = 0; kind < counts.size(); ++kind) {
     if (counts.at(kind) <= rules::most_findings_of_a_kind) continue;
     report.warnings.push_back(fmt::format("only the largest {} of {} findings of the kind {} are listed",
-                                          rules::most_findings_of_a_kind, counts.at(kind), Finding::names.at(kind)));
+                                          rules::most_findings_of_a_kind, counts.at(kind),
+                                          Finding::names.at(kind)));
   }
 }
 
-/// The largest size to which each of `sizes` may be cut so that they add up to at most `total`, and at least 1.
+/// The largest size to which each of `sizes` may be cut so that they add up to at most `total`, and at
+/// least 1.
 std::size_t fair_share(std::vector<std::size_t> sizes, std::size_t total) {
   std::ranges::sort(sizes);
   for (std::size_t index = 0; index < sizes.size(); ++index) {
@@ -118,7 +122,8 @@ void bound_size(Report& report) {
   for (Process& process : report.processes) {
     series.push_back(&process.host_resident);
     for (Device& each : process.devices) {
-      series.insert(series.end(), {&each.live, &each.held, &each.driver, &each.overflowed, &each.in_flight, &each.unwaited});
+      series.insert(series.end(), {&each.live, &each.held, &each.driver, &each.overflowed, &each.in_flight,
+                                   &each.unwaited});
       trees.push_back(&each.at_peak);
       if (each.first_failure) trees.push_back(&each.first_failure->holders);
       if (each.last_failure) trees.push_back(&each.last_failure->holders);

@@ -19,7 +19,8 @@ std::string_view value_of_fact(const std::vector<Fact>& facts, std::string_view 
 std::string ending_of(const Trace& trace, bool has_ended_in_order) {
   if (trace.signal) {
     const char* name = *trace.signal < 128 ? sigabbrev_np(static_cast<int>(*trace.signal)) : nullptr;
-    return fmt::format("was killed by signal {}{}", *trace.signal, name != nullptr ? fmt::format(" (SIG{})", name) : "");
+    return fmt::format("was killed by signal {}{}", *trace.signal,
+                       name != nullptr ? fmt::format(" (SIG{})", name) : "");
   }
   if (trace.exit_status) return fmt::format("exited with status {}", *trace.exit_status);
   if (trace.is_cut_off) return "was killed, crashed or is still running";
@@ -104,7 +105,9 @@ class TraceAnalysis {
   }
 
   void add_warnings(std::vector<std::string>& warnings) const {
-    const auto add = [&](const std::string& text) { warnings.push_back(fmt::format("{}: {}", trace_.path, text)); };
+    const auto add = [&](const std::string& text) {
+      warnings.push_back(fmt::format("{}: {}", trace_.path, text));
+    };
     if (trace_.is_cut_off) add("the trace is cut off; its whole records are used");
     std::uint64_t unknown_frees = 0;
     std::uint64_t doubled_addresses = 0;
@@ -112,12 +115,14 @@ class TraceAnalysis {
       unknown_frees += state.activity().unknown_frees;
       doubled_addresses += state.activity().doubled_addresses;
     }
-    if (unknown_frees != 0) add(fmt::format("left out: {} of what was not live", counted(unknown_frees, "free")));
+    if (unknown_frees != 0)
+      add(fmt::format("left out: {} of what was not live", counted(unknown_frees, "free")));
     if (doubled_addresses != 0) {
-      add(fmt::format("{} came at a live address, whose block counts as freed", counted(doubled_addresses, "allocation")));
+      add(fmt::format("{} came at a live address, whose block counts as freed",
+                      counted(doubled_addresses, "allocation")));
     }
-    for (const Quota& quota : {quotas_.processes, quotas_.devices, quotas_.blocks, quotas_.sites, quotas_.frames,
-                               quotas_.text, quotas_.streams}) {
+    for (const Quota& quota : {quotas_.processes, quotas_.devices, quotas_.blocks, quotas_.sites,
+                               quotas_.frames, quotas_.text, quotas_.streams}) {
       if (!quota.warning().empty()) add(fmt::format("more than {} {}", quota.limit(), quota.warning()));
     }
   }

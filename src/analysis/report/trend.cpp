@@ -18,9 +18,10 @@ std::uint64_t positive_part(std::int64_t value) noexcept {
   return static_cast<std::uint64_t>(std::max<std::int64_t>(value, 0));
 }
 
-/// From the median of each piece of the window to that of the next, which a sample that raced does not move. A step
-/// in which something ran for the first time is warm-up, and counts as flat.
-std::vector<std::int64_t> steps_of(std::span<const Row> rows, std::span<const Reading> readings, Window window) {
+/// From the median of each piece of the window to that of the next, which a sample that raced does not move.
+/// A step in which something ran for the first time is warm-up, and counts as flat.
+std::vector<std::int64_t> steps_of(std::span<const Row> rows, std::span<const Reading> readings,
+                                   Window window) {
   constexpr std::size_t pieces = rules::growth_steps + 1;
   const std::size_t count = window.last - window.first + 1;
   std::vector<std::int64_t> steps;
@@ -62,7 +63,8 @@ std::optional<Rise> steady_rise(std::span<const Row> rows, std::span<const Readi
 
   const Reading& first = readings[window.first];
   const Reading& last = readings[window.last];
-  const std::uint64_t allocated_bytes = excess(last.allocated_bytes, first.allocated_bytes) + first.lazy_bytes;
+  const std::uint64_t allocated_bytes =
+      excess(last.allocated_bytes, first.allocated_bytes) + first.lazy_bytes;
   const std::uint64_t explained_bytes = allocated_bytes + (allocated_bytes / 8);
   const std::uint64_t steady_bytes = positive_part(sum) + (positive_part(sum) / rules::growth_steps);
   const std::uint64_t bytes = excess(steady_bytes, explained_bytes);

@@ -6,8 +6,8 @@
 
 #include "analysis/report/amounts.hpp"
 
-/// Growth is judged over commands and not over time. What happens between two commands, such as loading data or
-/// compiling, is then one jump, however long it takes.
+/// Growth is judged over commands and not over time. What happens between two commands, such as loading data
+/// or compiling, is then one jump, however long it takes.
 namespace plimsoll::detail::report {
 
 /// A process just before one of its commands.

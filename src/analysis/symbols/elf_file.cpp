@@ -69,7 +69,8 @@ std::string ElfFile::build_id() const {
   if (std::string id = build_id_in(section(".note.gnu.build-id"), 4); !id.empty()) return id;
   for (const Elf64_Phdr& notes : segments_) {
     if (notes.p_type != PT_NOTE) continue;
-    if (std::string id = build_id_in(slice(notes.p_offset, notes.p_filesz), notes.p_align); !id.empty()) return id;
+    if (std::string id = build_id_in(slice(notes.p_offset, notes.p_filesz), notes.p_align); !id.empty())
+      return id;
   }
   return {};
 }
@@ -92,7 +93,8 @@ std::string_view ElfFile::segment(std::uint32_t type) const noexcept {
 
 std::string_view ElfFile::slice(std::uint64_t offset, std::uint64_t count) const noexcept {
   const std::string_view all = bytes();
-  return offset <= all.size() && count <= all.size() - offset ? all.substr(offset, count) : std::string_view{};
+  return offset <= all.size() && count <= all.size() - offset ? all.substr(offset, count)
+                                                              : std::string_view{};
 }
 
 void ElfFile::Unmap::operator()(char* pages) const noexcept { munmap(pages, bytes); }

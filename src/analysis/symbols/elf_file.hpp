@@ -15,7 +15,8 @@ namespace plimsoll::detail {
 template <class T>
 T elf_entry(std::string_view table, std::size_t index = 0) noexcept {
   T entry{};
-  if (index < table.size() / sizeof(T)) std::memcpy(static_cast<void*>(&entry), table.data() + (index * sizeof(T)), sizeof(T));
+  if (index < table.size() / sizeof(T))
+    std::memcpy(static_cast<void*>(&entry), table.data() + (index * sizeof(T)), sizeof(T));
   return entry;
 }
 

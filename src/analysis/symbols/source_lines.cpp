@@ -82,11 +82,13 @@ SourcePlace parse_source_place(const std::string& function, std::string_view pla
   return {function == "??" ? "" : function, file.lexically_normal(), line};
 }
 
-/// A huge library often has debug information for a few of its objects only, and for each address outside those
-/// addr2line goes through all symbols. Gives the code that has some, or nothing if all is worth asking about.
+/// A huge library often has debug information for a few of its objects only, and for each address outside
+/// those addr2line goes through all symbols. Gives the code that has some, or nothing if all is worth asking
+/// about.
 std::optional<std::vector<Range>> sliver_with_lines(const ElfFile& file) {
   std::string_view sets = file.section(".debug_aranges");
-  if (sets.empty() || file.section(".debug_line").size() > file.section(".text").size() / 20) return std::nullopt;
+  if (sets.empty() || file.section(".debug_line").size() > file.section(".text").size() / 20)
+    return std::nullopt;
   std::vector<Range> ranges;
   while (!sets.empty()) {
     // A set of 32-bit DWARF has a header as long as one range. A compressed section has another start.
@@ -110,7 +112,8 @@ std::vector<std::vector<SourcePlace>> source_lines(const std::string& path, cons
   std::vector<std::size_t> asked;
   std::string questions;
   for (std::size_t i = 0; i < addresses.size(); ++i) {
-    if (sliver && std::ranges::none_of(*sliver, [&](Range code) { return code.contains(addresses[i]); })) continue;
+    if (sliver && std::ranges::none_of(*sliver, [&](Range code) { return code.contains(addresses[i]); }))
+      continue;
     asked.push_back(i);
     questions += fmt::format("{:#x}\n", addresses[i]);
   }

@@ -9,8 +9,8 @@ namespace plimsoll::detail {
 
 bool has_line_table(const ElfFile& file);
 
-/// What addr2line finds in the debug information of `file` for each address, with names still mangled. Those that it
-/// has not reached within half a minute stay empty, as do all if it is not installed.
+/// What addr2line finds in the debug information of `file` for each address, with names still mangled. Those
+/// that it has not reached within half a minute stay empty, as do all if it is not installed.
 std::vector<std::vector<SourcePlace>> source_lines(const std::string& path, const ElfFile& file,
                                                    std::span<const std::uint64_t> addresses);
 

@@ -30,8 +30,8 @@ std::string demangled_symbol(std::string_view symbol) {
   return name.substr(0, longest_symbol_bytes);
 }
 
-/// Names the addresses that lie within a function's size: in a stripped file, the nearest symbol is mostly another
-/// function. One pass, as a table may have a million entries.
+/// Names the addresses that lie within a function's size: in a stripped file, the nearest symbol is mostly
+/// another function. One pass, as a table may have a million entries.
 void name_functions(const ElfFile& file, std::span<const std::uint64_t> addresses,
                     std::vector<std::string_view>& names) {
   std::vector<std::size_t> order(addresses.size());
@@ -99,7 +99,8 @@ AddressesByModule native_frames_of(const std::string& trace_path) {
   for (Event event; reader->next(event);) {
     if (event.kind == Event::Kind::module) {
       const std::size_t tab = event.text.find('\t');
-      numbered[{event.process, event.count}] = &modules[{event.text.substr(tab + 1), event.text.substr(0, tab)}];
+      numbered[{event.process, event.count}] =
+          &modules[{event.text.substr(tab + 1), event.text.substr(0, tab)}];
     } else if (event.kind == Event::Kind::frame) {
       const auto module = numbered.find({event.process, event.count});
       if (module != numbered.end()) module->second->insert(event.bytes);
@@ -158,10 +159,11 @@ std::vector<Event> symbol_events(const std::string& trace_path) {
     const auto places = look_up_symbols(path, build_id, addresses);
     for (std::size_t i = 0; i < places.size(); ++i) {
       for (const auto& [function, file, line] : places[i]) {
-        events.push_back({.kind = Event::Kind::symbol,
-                          .bytes = addresses[i],
-                          .count = line,
-                          .text = fmt::format("{}\t{}\t{}", path, function, file.substr(0, longest_symbol_bytes))});
+        events.push_back(
+            {.kind = Event::Kind::symbol,
+             .bytes = addresses[i],
+             .count = line,
+             .text = fmt::format("{}\t{}\t{}", path, function, file.substr(0, longest_symbol_bytes))});
       }
     }
   }

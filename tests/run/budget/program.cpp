@@ -294,6 +294,7 @@ void link_plimsoll() {
          PLIMSOLL_OUT_OF_MEMORY);
   check(cuMemFree_v2(own));
   check(PLIMSOLL_CALL(plimsoll_free)(block));
+  PLIMSOLL_CALL(plimsoll_device_close)(device);
 #undef PLIMSOLL_CALL
   check(cuCtxSynchronize());
   take(250);

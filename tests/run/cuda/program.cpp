@@ -41,7 +41,8 @@ void* function_by(std::string_view route, const char* name, const char* symbol) 
 void fill_table(DriverTable& table, std::string_view route) {
   // The first is for the build of this program that links to the library, and so to the driver.
   if (route == "linked" || route == "plugin") {
-    void* fill = dlsym(route == "linked" ? RTLD_DEFAULT : open_library(LINKED_TABLE_NAME), "fill_from_linker");
+    void* fill =
+        dlsym(route == "linked" ? RTLD_DEFAULT : open_library(LINKED_TABLE_NAME), "fill_from_linker");
     expect(fill != nullptr);
     reinterpret_cast<decltype(&fill_from_linker)>(fill)(&table);
     return;
@@ -64,7 +65,8 @@ void CudaProgram::start() {
 
 void* CudaProgram::form_of(const char* name, int version, std::uint64_t flags) {
   void* function = nullptr;
-  driver_symbol<decltype(test::cuGetProcAddress_v2)>("cuGetProcAddress_v2")(name, &function, version, flags, nullptr);
+  driver_symbol<decltype(test::cuGetProcAddress_v2)>("cuGetProcAddress_v2")(name, &function, version, flags,
+                                                                            nullptr);
   return function;
 }
 

@@ -21,7 +21,8 @@ std::size_t bits_per_element(unsigned format, unsigned channels) {
     default: break;
   }
   // The normalised formats come in threes, of 8 and 16 bits in turn.
-  if (format >= 0xc0 && format <= 0xcb) return std::size_t{(format - 0xc0) / 3 % 2 == 0 ? 8U : 16U} * channels;
+  if (format >= 0xc0 && format <= 0xcb)
+    return std::size_t{(format - 0xc0) / 3 % 2 == 0 ? 8U : 16U} * channels;
   const bool is_compressed = format >= 0x91 && format <= 0x9e;
   return is_compressed ? 8 : 32;
 }
@@ -41,7 +42,8 @@ std::size_t bytes_of_array(const cu::Array3DShape& shape, unsigned levels) {
 }
 
 Status create_array(const Next& next, cu::Handle* made, const cu::Array3DShape* shape, unsigned levels) {
-  auto holding = shape != nullptr ? Holding::here(bytes_of_array(*shape, levels), Event::Source::image) : std::nullopt;
+  auto holding =
+      shape != nullptr ? Holding::here(bytes_of_array(*shape, levels), Event::Source::image) : std::nullopt;
   if (!holding || holding->bytes == 0) return next();
   Event::Refuser refuser{};
   const Status status = holding->take_from_driver(std::cref(next), refuser);
@@ -58,14 +60,17 @@ Status destroy_array(const Next& next, cu::Handle array) {
 
 }  // namespace
 
-PLIMSOLL_CUDA_HOOK(cuArrayCreate, _v2, 3020, [](const Next& next, cu::Handle* made, const cu::ArrayShape* flat) {
-  if (flat == nullptr) return next();
-  const cu::Array3DShape shape{flat->width, flat->height, 0, flat->format, flat->channels, 0};
-  return create_array(next, made, &shape, 1);
-});
-PLIMSOLL_CUDA_HOOK(cuArray3DCreate, _v2, 3020, [](const Next& next, cu::Handle* made, const cu::Array3DShape* shape) {
-  return create_array(next, made, shape, 1);
-});
+PLIMSOLL_CUDA_HOOK(cuArrayCreate, _v2, 3020,
+                   [](const Next& next, cu::Handle* made, const cu::ArrayShape* flat) {
+                     if (flat == nullptr) return next();
+                     const cu::Array3DShape shape{flat->width,  flat->height,   0,
+                                                  flat->format, flat->channels, 0};
+                     return create_array(next, made, &shape, 1);
+                   });
+PLIMSOLL_CUDA_HOOK(cuArray3DCreate, _v2, 3020,
+                   [](const Next& next, cu::Handle* made, const cu::Array3DShape* shape) {
+                     return create_array(next, made, shape, 1);
+                   });
 PLIMSOLL_CUDA_HOOK(cuMipmappedArrayCreate, , 5000, create_array);
 PLIMSOLL_CUDA_HOOK(cuArrayDestroy, , 2000, destroy_array);
 PLIMSOLL_CUDA_HOOK(cuMipmappedArrayDestroy, , 5000, destroy_array);

@@ -11,6 +11,7 @@ namespace plimsoll::inject::cuda {
 Status begin_context(const Next& next, const cu::Handle* made, cu::Device ordinal);
 
 enum class Ending : std::uint8_t { release, reset, destruction };
-Status end_context(const Next& next, cu::Handle context, Ending ending, const std::function<bool()>& has_ended);
+Status end_context(const Next& next, cu::Handle context, Ending ending,
+                   const std::function<bool()>& has_ended);
 
 }  // namespace plimsoll::inject::cuda

@@ -28,8 +28,8 @@ constinit Library nvml_library{nvml_sonames};
 constinit Import<Status()> nvml_init{nvml_library, "nvmlInit_v2"};
 constinit Import<Status(char*, unsigned)> nvml_version{nvml_library, "nvmlSystemGetDriverVersion"};
 constinit Import<Status(const char*, void**)> nvml_device{nvml_library, "nvmlDeviceGetHandleByUUID"};
-constinit Import<Status(void*, unsigned*, NvmlProcess*)> nvml_processes{nvml_library,
-                                                                        "nvmlDeviceGetComputeRunningProcesses_v3"};
+constinit Import<Status(void*, unsigned*, NvmlProcess*)> nvml_processes{
+    nvml_library, "nvmlDeviceGetComputeRunningProcesses_v3"};
 
 bool start_nvml() {
   if (dlopen(nvml_sonames.front(), RTLD_LAZY | RTLD_LOCAL) == nullptr || nvml_init() != 0) return false;
@@ -43,9 +43,11 @@ void* find_nvml_device(int ordinal) {
   static const bool has_nvml = start_nvml();
   cu::Uuid uuid{};
   if (!has_nvml || real::device_uuid(&uuid, ordinal) != cu::success) return nullptr;
-  const auto part = [&](std::size_t start, std::size_t count) { return fmt::join(std::span{uuid}.subspan(start, count), ""); };
-  const std::string name =
-      fmt::format("GPU-{:02x}-{:02x}-{:02x}-{:02x}-{:02x}", part(0, 4), part(4, 2), part(6, 2), part(8, 2), part(10, 6));
+  const auto part = [&](std::size_t start, std::size_t count) {
+    return fmt::join(std::span{uuid}.subspan(start, count), "");
+  };
+  const std::string name = fmt::format("GPU-{:02x}-{:02x}-{:02x}-{:02x}-{:02x}", part(0, 4), part(4, 2),
+                                       part(6, 2), part(8, 2), part(10, 6));
   void* device = nullptr;
   return nvml_device(name.c_str(), &device) == 0 ? device : nullptr;
 }
@@ -62,7 +64,8 @@ std::optional<std::size_t> bytes_of_this_process(int ordinal) {
   unsigned count = most_nvml_processes;
   if (nvml_processes(entry->second, &count, processes.data()) != 0) count = 0;
   for (const NvmlProcess& process : std::span{processes}.first(count)) {
-    if (process.id == static_cast<unsigned>(getpid()) && process.used_bytes != UINT64_MAX) return process.used_bytes;
+    if (process.id == static_cast<unsigned>(getpid()) && process.used_bytes != UINT64_MAX)
+      return process.used_bytes;
   }
   // It has a context, so it should have been there.
   entry->second = nullptr;

@@ -5,8 +5,8 @@
 
 namespace plimsoll::inject::cuda {
 
-/// What the driver says that this process uses of a device. Nothing without NVML, and in a container that hides
-/// which process is which. Not thread-safe.
+/// What the driver says that this process uses of a device. Nothing without NVML, and in a container that
+/// hides which process is which. Not thread-safe.
 std::optional<std::size_t> bytes_of_this_process(int ordinal);
 
 }  // namespace plimsoll::inject::cuda
