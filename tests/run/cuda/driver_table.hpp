@@ -6,21 +6,23 @@
 #include "support/cuda_programs.hpp"
 
 // What the test program calls: X(base name, suffix of the exported form).
-#define PLIMSOLL_PROGRAM_CALLS(X)                                                                            \
-  X(cuInit, )                                                                                                \
-  X(cuDevicePrimaryCtxRetain, )                                                                              \
-  X(cuDevicePrimaryCtxRelease, _v2)                                                                          \
-  X(cuDevicePrimaryCtxReset, _v2) X(cuCtxSetCurrent, ) X(cuCtxSynchronize, ) X(cuMemAlloc, _v2)              \
-      X(cuMemFree, _v2) X(cuMemHostAlloc, ) X(cuMemFreeHost, ) X(cuMemcpyHtoD, _v2) X(cuMemcpyDtoH, _v2)     \
-          X(cuMemcpyDtoD, _v2) X(cuMemcpyAsync, ) X(cuMemcpy2DAsync, _v2) X(cuMemcpy3DAsync, _v2)            \
-              X(cuMemcpyPeerAsync, ) X(cuMemsetD8Async, ) X(cuStreamCreate, ) X(cuStreamDestroy, _v2)        \
-                  X(cuStreamSynchronize, ) X(cuStreamQuery, ) X(cuStreamWaitEvent, )                         \
-                      X(cuStreamWaitValue32, _v2) X(cuEventCreate, ) X(cuEventDestroy, _v2)                  \
-                          X(cuEventRecord, ) X(cuEventQuery, ) X(cuEventSynchronize, ) X(cuModuleLoadData, ) \
-                              X(cuModuleUnload, ) X(cuModuleGetFunction, ) X(cuLaunchKernel, )               \
-                                  X(cuLaunchKernelEx, ) X(cuLaunchHostFunc, ) X(cuStreamBeginCapture, _v2)   \
-                                      X(cuStreamEndCapture, ) X(cuGraphInstantiateWithFlags, )               \
-                                          X(cuGraphLaunch, ) X(cuGraphExecDestroy, ) X(cuGraphDestroy, )
+// clang-format off
+#define PLIMSOLL_PROGRAM_CALLS(X) \
+  X(cuInit, ) X(cuDevicePrimaryCtxRetain, ) X(cuDevicePrimaryCtxRelease, _v2) \
+  X(cuDevicePrimaryCtxReset, _v2) X(cuCtxSetCurrent, ) X(cuCtxSynchronize, ) \
+  X(cuMemAlloc, _v2) X(cuMemFree, _v2) X(cuMemHostAlloc, ) \
+  X(cuMemFreeHost, ) X(cuMemcpyHtoD, _v2) X(cuMemcpyDtoH, _v2) \
+  X(cuMemcpyDtoD, _v2) X(cuMemcpyAsync, ) X(cuMemcpy2DAsync, _v2) \
+  X(cuMemcpy3DAsync, _v2) X(cuMemcpyPeerAsync, ) X(cuMemsetD8Async, ) \
+  X(cuStreamCreate, ) X(cuStreamDestroy, _v2) X(cuStreamSynchronize, ) \
+  X(cuStreamQuery, ) X(cuStreamWaitEvent, ) X(cuStreamWaitValue32, _v2) \
+  X(cuEventCreate, ) X(cuEventDestroy, _v2) X(cuEventRecord, ) \
+  X(cuEventQuery, ) X(cuEventSynchronize, ) X(cuModuleLoadData, ) \
+  X(cuModuleUnload, ) X(cuModuleGetFunction, ) X(cuLaunchKernel, ) \
+  X(cuLaunchKernelEx, ) X(cuLaunchHostFunc, ) X(cuStreamBeginCapture, _v2) \
+  X(cuStreamEndCapture, ) X(cuGraphInstantiateWithFlags, ) X(cuGraphLaunch, ) \
+  X(cuGraphExecDestroy, ) X(cuGraphDestroy, )
+// clang-format on
 
 namespace plimsoll::test {
 
