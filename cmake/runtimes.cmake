@@ -42,6 +42,9 @@ block(PROPAGATE plimsoll_opencl_runtimes)
   plimsoll_find_runtime(pocl7 FILES ${prefix}/pocl/${vendors}/pocl.icd ENVIRONMENT ${preload}/pocl/lib/libstdc++.so.6)
   plimsoll_find_runtime(rusticl FILES /${vendors}/rusticl.icd ENVIRONMENT RUSTICL_ENABLE=set:llvmpipe)
   plimsoll_find_runtime(intel FILES ${intel} ENVIRONMENT ${preload}/sycl/lib/libstdc++.so.6)
+  # PoCL under the CUDA toolkit's loader, which has no layers.
+  plimsoll_find_runtime(cuda_loader FILES /${vendors}/pocl.icd ${prefix}/cuda_loader/nvidia/cu13/lib/libOpenCL.so.1
+                        ENVIRONMENT LD_LIBRARY_PATH=path_list_prepend:${PROJECT_BINARY_DIR}/vendors/cuda_loader)
   plimsoll_find_runtime(two_vendors FILES /${vendors}/pocl.icd ${intel} ENVIRONMENT ${preload}/sycl/lib/libstdc++.so.6)
 endblock()
 

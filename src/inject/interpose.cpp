@@ -7,6 +7,8 @@
 
 #include <algorithm>
 
+#include "inject/opencl/plain_loader.hpp"
+
 // The linker defines these two.
 // NOLINTBEGIN(readability-identifier-naming,modernize-avoid-c-arrays)
 extern "C" [[gnu::visibility("hidden")]] plimsoll::inject::Hook* __start_plimsoll_hooks[];
@@ -49,6 +51,14 @@ PLIMSOLL_UNCHECKED bool has_vendor_prefix(const char* name) noexcept {
   if (name[0] == 'c' && name[1] == 'u') initial = name[2];
   if (name[0] == 'h' && name[1] == 'i' && name[2] == 'p') initial = name[3];
   return initial >= 'A' && initial <= 'Z';
+}
+
+PLIMSOLL_UNCHECKED bool is_opencl_vendor_entry(const char* name) noexcept {
+  if (name == nullptr) return false;
+  for (const char* wanted = opencl::vendor_entry_name; *name == *wanted; ++name, ++wanted) {
+    if (*name == '\0') return true;
+  }
+  return false;
 }
 
 const link_map* link_map_at(const void* address) noexcept {
@@ -112,6 +122,9 @@ struct Answer {
 extern "C" [[gnu::used, gnu::visibility("hidden")]] PLIMSOLL_UNCHECKED Answer
 plimsoll_answer_dlsym(void* handle, const char* symbol, const void* caller) noexcept {
   if (has_vendor_prefix(symbol)) return answer_for_vendor(handle, symbol, caller);
+  if (handle != RTLD_DEFAULT && handle != RTLD_NEXT && is_opencl_vendor_entry(symbol)) {
+    opencl::meet_vendor(look_up_from_here(handle, symbol), caller);
+  }
   return {real_dlsym(), nullptr};
 }
 

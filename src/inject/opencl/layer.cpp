@@ -14,15 +14,6 @@ using mirror::Question;
 
 constinit std::atomic<bool> is_layer_started{false};
 
-template <class Function, class... Args>
-std::vector<Handle> list_handles(const Function& function, Args... args) {
-  Uint count = 0;
-  if (function(args..., 0U, nullptr, &count) != ocl::success) return {};
-  std::vector<Handle> handles(count);
-  if (count != 0 && function(args..., count, handles.data(), nullptr) != ocl::success) return {};
-  return handles;
-}
-
 /// The order, and those that are left out, are the census's of the driver.
 std::vector<Handle> list_opencl_devices() {
   using Uuid = std::array<unsigned char, 16>;
@@ -89,10 +80,12 @@ void* hook_for_extension(const char* name, void* function) noexcept {
   return function;
 }
 
-/// The sampler calls through the loader until the process ends, even if the program has closed it.
-void pin_library_at(const void* code) noexcept {
+}  // namespace
+
+void* keep_library_at(const void* address) noexcept {
   Dl_info found{};
-  if (dladdr(code, &found) != 0) dlopen(found.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+  if (dladdr(address, &found) == 0) return nullptr;
+  return dlopen(found.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
 }
 
 Int start_layer(Uint count, void* const* target, const void* loader) {
@@ -111,7 +104,8 @@ Int start_layer(Uint count, void* const* target, const void* loader) {
   is_layer_started = true;
   if (!is_traced()) return ocl::success;
 
-  pin_library_at(loader);
+  // The sampler calls through the loader until the process ends, even if the program has closed it.
+  keep_library_at(loader);
   state();
   hook_memory();
   hook_objects();
@@ -123,8 +117,6 @@ Int start_layer(Uint count, void* const* target, const void* loader) {
           [](const char* name) { return hook_for_extension(name, next.find_any_extension(name)); });
   return ocl::success;
 }
-
-}  // namespace
 
 void AnyExtension::offer(void* function) noexcept {
   void* first = nullptr;
@@ -170,6 +162,8 @@ extern "C" [[gnu::visibility("default")]] Int clGetLayerInfo(Uint what, Size roo
 extern "C" [[gnu::visibility("default")]] Int clInitLayer(Uint count, void* const* target, Uint* own_count,
                                                           void* const** own_table) {
   if (target == nullptr || own_count == nullptr || own_table == nullptr) return ocl::invalid_value;
+  // The calls of this loader reach the hooks already.
+  if (is_in_vendor_tables) return ocl::invalid_value;
   *own_count = std::min(count, ocl::slot_count);
   *own_table = hooks.data();
   Int status = ocl::out_of_host_memory;

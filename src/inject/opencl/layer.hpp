@@ -4,6 +4,7 @@
 #include <atomic>
 #include <tuple>
 #include <type_traits>
+#include <vector>
 
 #include "inject/mirror/mirror.hpp"
 #include "inject/opencl/layer_abi.hpp"
@@ -81,6 +82,14 @@ inline constinit Next next;
 /// Null entries pass through.
 inline constinit std::array<void*, ocl::slot_count> hooks{};
 
+/// Whether the hooks stand in the vendors' own tables, for a loader without layers.
+inline constinit std::atomic<bool> is_in_vendor_tables{false};
+
+/// Fills `next` from `target`, and then `hooks`. `loader` is any address in the loader.
+Int start_layer(Uint count, void* const* target, const void* loader);
+/// Keeps the library that holds `address` loaded for good. Returns its handle, or null if there is none.
+void* keep_library_at(const void* address) noexcept;
+
 mirror::Mirror& state();
 /// Whether a loader has started the layer.
 bool has_started() noexcept;
@@ -99,6 +108,15 @@ void install(const Entry<Signature>& entry, std::type_identity_t<Signature*> hoo
 template <class Signature>
 void install(Extension<Signature>& extension, std::type_identity_t<Signature*> hook) noexcept {
   extension.hook = reinterpret_cast<void*>(hook);
+}
+
+template <class Function, class... Args>
+std::vector<Handle> list_handles(const Function& function, Args... args) {
+  Uint count = 0;
+  if (function(args..., 0U, nullptr, &count) != ocl::success) return {};
+  std::vector<Handle> handles(count);
+  if (count != 0 && function(args..., count, handles.data(), nullptr) != ocl::success) return {};
+  return handles;
 }
 
 /// Calls a function that gives its status as its result or through its last parameter, and returns both.

@@ -31,13 +31,22 @@ plimsoll_unite(run_queue_tests)
 set_source_files_properties(${sources} PROPERTIES UNITY_GROUP UnifiedSource_all)
 add_dependencies(run_queue_tests run_opencl_program run_closing_program run_lazy_layer run_plain_loader)
 
+# To ctest a skip outranks a failure, so one skipped case would hide all that failed.
+function(plimsoll_let_failures_win name)
+  if(TEST ${name})
+    set_property(TEST ${name} PROPERTY SKIP_REGULAR_EXPRESSION)
+  endif()
+endfunction()
+
 function(plimsoll_test_layer runtime filter)
   plimsoll_test_with(${runtime} run_opencl_${runtime} COMMAND run_queue_tests --gtest_brief=1 --gtest_filter=${filter}
                      ENVIRONMENT PLIMSOLL_TEST_PROGRAM=$<TARGET_FILE:run_opencl_program>)
+  plimsoll_let_failures_win(run_opencl_${runtime})
 endfunction()
 plimsoll_test_layer(pocl Scenes*:Layer.*:Pocl.*:OutOfOrder.*:Shared/*/svm:RealPrograms.*)
 plimsoll_test_layer(intel Scenes.Known*:Scenes.A*Limit*:Layer.*:OutOfOrder.*:Shared/*)
 plimsoll_test_layer(rusticl Scenes.Known*:Scenes.ABudget*:Scenes.Overflow*)
+plimsoll_test_layer(cuda_loader Scenes.Known*:Scenes.ABudget*:Layer.AProgram*:Layer.ALoader*)
 plimsoll_test_layer(two_vendors TwoVendors.*)
 
 if(NOT PLIMSOLL_HAS_SYCL)
@@ -52,3 +61,4 @@ add_test(NAME run_sycl COMMAND run_queue_tests --gtest_brief=1 --gtest_filter=Sc
 set_tests_properties(run_sycl PROPERTIES TIMEOUT 600
                      ENVIRONMENT PLIMSOLL_TEST_PROGRAM=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/run_sycl_program)
 plimsoll_use_sycl_runtime(run_sycl)
+plimsoll_let_failures_win(run_sycl)
