@@ -1,6 +1,11 @@
 set(PLIMSOLL_TORCH_DIRECTORY "" CACHE PATH "The folder of an installed torch package, to measure its allocator")
 set(PLIMSOLL_RMM_DIRECTORY "" CACHE PATH "A folder with the packages librmm and rapids_logger, to measure RMM")
 
+option(PLIMSOLL_OPTIMISE_BENCHMARKS "Without it they build faster, and only show that they run" ON)
+if(NOT PLIMSOLL_OPTIMISE_BENCHMARKS)
+  add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-O0>)
+endif()
+
 function(plimsoll_benchmark name)
   add_executable(bench_${name} ${name}.cpp)
   # The shared library comes first: it is what is measured. The archive adds only the trace reader.

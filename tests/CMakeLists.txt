@@ -39,7 +39,9 @@ list(FILTER test_sources EXCLUDE REGEX "/run/[^/]*$")
 add_executable(plimsoll_tests ${test_sources} support/manual_driver.cpp support/process.cpp support/rig.cpp)
 target_link_libraries(plimsoll_tests PRIVATE plimsoll_internal simulated_gpu GTest::gmock_main
                                              nlohmann_json::nlohmann_json)
-target_compile_options(plimsoll_tests PRIVATE -O0) # Compiling them takes longer than running them.
+# Compiling the large suites takes longer than running them. The code under test keeps all its sanitizers.
+set(quickly_compiled -O0 -fno-sanitize=undefined)
+target_compile_options(plimsoll_tests PRIVATE ${quickly_compiled})
 target_compile_definitions(plimsoll_tests PRIVATE
   COMMAND_PATH="$<TARGET_FILE:plimsoll_cli>" TEST_PROGRAM_PATH="$<TARGET_FILE:test_program>"
   STAND_IN_DIRECTORY="${stand_in_directory}" SOURCE_DIRECTORY="${PROJECT_SOURCE_DIR}")

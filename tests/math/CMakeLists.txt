@@ -11,7 +11,7 @@ endif()
 file(GLOB math_test_sources CONFIGURE_DEPENDS *_test.cpp)
 add_executable(math_tests ${math_test_sources})
 target_link_libraries(math_tests PRIVATE math_harness GTest::gmock_main)
-target_compile_options(math_tests PRIVATE -O0)
+target_compile_options(math_tests PRIVATE ${quickly_compiled})
 target_compile_definitions(math_tests PRIVATE SOURCE_DIRECTORY="${PROJECT_SOURCE_DIR}")
 foreach(target math_harness math_tests)
   target_compile_options(${target} PRIVATE -Wno-sign-conversion) # Sizes and indices are signed, as in the API.
