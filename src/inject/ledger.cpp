@@ -27,6 +27,7 @@ std::optional<std::size_t> budget_of_run(std::size_t total_bytes, std::size_t fr
 
 Ledger& Ledger::of_device(std::uint64_t device, std::size_t total_bytes, std::size_t free_bytes) noexcept {
   static std::mutex mutex;
+  // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new): the tracer cannot start without it.
   static auto* const ledgers = new std::map<std::uint64_t, Ledger>;
   const std::lock_guard lock{mutex};
   if (const auto known = ledgers->find(device); known != ledgers->end()) return known->second;

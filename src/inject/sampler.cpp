@@ -11,6 +11,7 @@
 #include <csignal>
 #include <cstdlib>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <string>
 #include <thread>
@@ -53,6 +54,7 @@ SamplerState& sampler_state() {
 std::string process_status() {
   std::array<char, 4096> buffer{};
   const detail::FileDescriptor file{open("/proc/self/status", O_RDONLY | O_CLOEXEC)};
+  // NOLINTNEXTLINE(clang-analyzer-unix.BlockInCriticalSection): this file never blocks.
   const ssize_t size = read(file.get(), buffer.data(), buffer.size());
   return {buffer.data(), static_cast<std::size_t>(std::max<ssize_t>(size, 0))};
 }
@@ -135,7 +137,7 @@ void start_sampler() noexcept {
 void add_probe(std::function<void()> probe) noexcept {
   detail::attempt([&] {
     std::atomic<Probe*>& probes = sampler_state().probes;
-    auto* added = new Probe{std::move(probe), probes};
+    auto* added = std::make_unique<Probe>(Probe{std::move(probe), probes}).release();
     while (!probes.compare_exchange_weak(added->next, added)) {
     }
     std::ignore = std::atexit(take_last_sample);

@@ -48,6 +48,7 @@ class Journal {
   /// Null outside a run, and in a forked child.
   static Journal* get() noexcept {
     if (is_forked_child.load(std::memory_order_relaxed)) return nullptr;
+    // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new): the tracer cannot start without it.
     static Journal* const journal = run_settings().trace_path.empty() ? nullptr : new Journal;
     return journal;
   }
@@ -137,6 +138,7 @@ void with_journal(Step step) noexcept {
 }  // namespace
 
 const detail::RunSettings& run_settings() noexcept {
+  // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new): the tracer cannot start without it.
   static const auto* const settings = new detail::RunSettings{detail::RunSettings::from_environment()};
   return *settings;
 }

@@ -19,6 +19,10 @@ TEST(Run, PassesOnStatusAndOutput) {
   }
 }
 
+TEST(Run, EndsWithTheLastOfTheProgramsThreads) {
+  EXPECT_EQ(run_traced({scenes, "leave"}, {}, {"timeout", "-s", "KILL", "20"}).status, 0);
+}
+
 TEST(Run, LeavesArgumentsAndInputAlone) {
   EXPECT_EQ(run_traced({"printf", "<%s>", "[a,b]", "--", "", "--budget", "plan"}).out,
             "<[a,b]><--><><--budget><plan>");

@@ -2,6 +2,7 @@
 
 #include <alloca.h>
 #include <dlfcn.h>
+#include <pthread.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <ucontext.h>
@@ -160,6 +161,10 @@ int main(int argc, char** argv) {
   const std::vector<std::string> rest(argv + 2, argv + argc);
   const auto number = [&](std::size_t i) { return std::stoul(rest.at(i)); };
   if (scene == "probe") probe(number(0));
+  if (scene == "leave") {
+    probe(1);
+    pthread_exit(nullptr);
+  }
   if (scene == "random") make_random_stacks();
   if (scene == "plugins") call_plugins(rest);
   if (scene == "children") start_children(argv[0]);

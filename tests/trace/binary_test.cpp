@@ -166,6 +166,7 @@ class RunTrace : public BinaryTrace {
     std::map<std::uint64_t, std::vector<Event>> found;
     for (Event event : read.events) found[std::exchange(event.process, 0)].push_back(event);
     std::vector<std::vector<Event>> lists;
+    lists.reserve(found.size());
     for (auto& [process, events] : found) lists.push_back(std::move(events));
     return lists;
   }
@@ -201,6 +202,19 @@ TEST_F(RunTrace, ALostStartOfAPartIsDamage) {
   std::string bytes = bytes_of_run(300);
   bytes[8192] = 0;
   EXPECT_THAT([&] { read_bytes(bytes); }, throws_error(ErrorCode::bad_file, "damaged"));
+}
+
+/// Written by RunWriter, with one record of each kind. Every later release must read it whole.
+TEST(StoredTrace, Version2StillOpens) {
+  std::vector<Event> expected{{.kind = Event::Kind::exit, .time_ns = 9000, .count = 3}};
+  for (std::uint64_t kind = 1; kind <= 25; ++kind) {
+    if (kind == detail::number_of(Event::Kind::part)) continue;
+    expected.push_back({static_cast<Event::Kind>(kind), 100 * kind, 1, 2, 3, 4096 * kind, kind, 5, 6, 7, 8, 9,
+                        10, 11, 12, "kind " + std::to_string(kind), 2});
+  }
+  const Read read = read_all(SOURCE_DIRECTORY "/tests/data/version2.trace.gz");
+  EXPECT_EQ(read.events, expected);
+  EXPECT_FALSE(read.is_cut_off);
 }
 
 /// Written by `test_program record` with format version 1. Every later release must read it whole.

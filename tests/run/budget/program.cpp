@@ -269,8 +269,8 @@ void churn_on_threads() {
       stamp(address, bytes, static_cast<unsigned char>(bytes));
     }
   };
-  std::vector<std::jthread> threads;
-  for (unsigned seed = 0; seed < 4; ++seed) threads.emplace_back(churn, seed);
+  std::array<std::jthread, 4> threads;
+  for (unsigned seed = 0; seed < threads.size(); ++seed) threads.at(seed) = std::jthread{churn, seed};
 }
 
 void link_plimsoll() {

@@ -60,7 +60,7 @@ static inline int plimsoll_petsc_selects_own_allocator_(const char* name, const 
   if (is_equal) return 0;
   for (size_t i = 0; !is_equal && i < sizeof names / sizeof *names; ++i)
     (void)PetscStrcasecmp(name + (name[0] == '-'), names[i], &is_equal);
-  return is_equal;
+  return (int)is_equal;
 }
 
 /* Sees the options of the command line, the environment and files, as PetscInitialize reads them. */

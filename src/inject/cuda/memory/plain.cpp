@@ -48,6 +48,7 @@ Status allocate_pitched(const Next& next, cu::Pointer* made, std::size_t* pitch,
 }
 
 /// The driver moves managed pages itself, so past the budget it only has to be let.
+// NOLINTNEXTLINE(readability-non-const-parameter): CUDA's signature.
 Status allocate_managed(const Next& next, cu::Pointer* made, std::size_t bytes, unsigned /*flags*/) {
   auto holding = Holding::here(bytes, Event::Source::plain);
   if (!holding || is_heap_calling()) return next();

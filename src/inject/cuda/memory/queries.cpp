@@ -42,7 +42,8 @@ Status answer_attributes(const Next& next, unsigned count, const int* which, voi
   if (!holding || holding->kind != MemoryKind::device) return status;
   for (unsigned index = 0; index < count; ++index) {
     const auto answer_if = [&](int attribute, auto value) {
-      if (which[index] == attribute) std::memcpy(answers[index], &value, sizeof value);
+      if (which[index] == attribute)
+        std::memcpy(answers[index], static_cast<const void*>(&value), sizeof value);
     };
     if (holding->heap != nullptr) {
       answer_if(cu::pointer_context, holding->context);
