@@ -3,12 +3,12 @@
 #include "base/scope_exit.hpp"
 #include "driver/host/host_memory.hpp"
 #include "heap/backing.hpp"
+#include "heap/page_rule.hpp"
 
 namespace plimsoll::detail {
 namespace {
 
 constexpr std::size_t chunks_at_scale = 64;
-constexpr std::size_t largest_shared_chunk_bytes = std::size_t{64} << 20U;
 
 /// Free ranges never join across chunks, even where their addresses touch.
 class WholeChunks : public Backing {

@@ -6,6 +6,7 @@
 #include "base/scope_exit.hpp"
 #include "driver/host/host_memory.hpp"
 #include "heap/backing.hpp"
+#include "heap/page_rule.hpp"
 #include "heap/view_cache.hpp"
 #include "trace/tracer_link.hpp"
 
@@ -18,11 +19,6 @@ using Holes = boost::icl::interval_set<Address, std::less, Interval>;
 Interval interval_of(Range range) { return {range.address, range.end()}; }
 
 constexpr std::size_t gib = std::size_t{1} << 30U;
-
-/// The driver charges by the page, so large pages map quickly. But each gap between live blocks strands
-/// about one page, and a peak has a few such gaps: at 1/640 of the heap they stay below 1% together.
-constexpr std::size_t pages_at_scale = 640;
-constexpr std::size_t largest_page_bytes = std::size_t{32} << 20U;
 
 class MappedBacking final : public Backing {
  public:
@@ -126,8 +122,7 @@ class MappedBacking final : public Backing {
   [[nodiscard]] std::size_t page_bytes_for(SizeClass size_class, const GrowthLimits& limits) const {
     const std::size_t smallest = smallest_page_bytes();
     if (size_class == SizeClass::small) return smallest;
-    const std::size_t wanted =
-        std::min({limits.request_bytes, limits.scale_bytes / pages_at_scale, largest_page_bytes});
+    const std::size_t wanted = wanted_page_bytes(limits.request_bytes, limits.scale_bytes);
     return std::max(smallest, round_down(wanted, smallest));
   }
 

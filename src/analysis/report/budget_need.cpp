@@ -2,21 +2,11 @@
 
 #include "analysis/report/amounts.hpp"
 #include "analysis/report/rules.hpp"
+#include "driver/cuda/cuda_sizes.hpp"
+#include "heap/page_rule.hpp"
+#include "heap/request.hpp"
 
 namespace plimsoll::detail::report {
-namespace {
-
-// The heap's, as in docs/guarantees.md.
-constexpr std::uint64_t block_unit_bytes = 256;
-constexpr std::uint64_t largest_small_bytes = rules::mib;
-constexpr std::uint64_t least_page_bytes = 2 * rules::mib;
-constexpr std::uint64_t greatest_page_bytes = 32 * rules::mib;
-constexpr std::uint64_t pages_in_a_budget = 640;
-constexpr std::uint64_t greatest_chunk_bytes = 64 * rules::mib;
-/// By which CUDA's pools grow.
-constexpr std::uint64_t pool_step_bytes = 32 * rules::mib;
-
-}  // namespace
 
 void BudgetNeed::set_device(bool is_served_by_heap, bool maps_pages) noexcept {
   // A block must leave by the way that it came.
@@ -30,16 +20,16 @@ bool BudgetNeed::is_from_heap(Event::Source source) const noexcept {
 }
 
 std::uint64_t BudgetNeed::page_bytes_for(std::uint64_t bytes) const noexcept {
-  if (!maps_pages_) return greatest_chunk_bytes;
-  return std::clamp(std::min(bytes, peak_bytes_ / pages_in_a_budget), least_page_bytes, greatest_page_bytes);
+  if (!maps_pages_) return largest_shared_chunk_bytes;
+  return std::max(wanted_page_bytes(bytes, peak_bytes_), cuda_page_bytes);
 }
 
 void BudgetNeed::add(Event::Source source, std::uint64_t bytes) noexcept {
-  const std::uint64_t rounded = align_up(bytes, block_unit_bytes);
+  const std::uint64_t rounded = align_up(bytes, granule_bytes);
   if (source == Event::Source::pooled) {
     pooled_bytes_ += rounded;
   } else if (!is_from_heap(source)) {
-    counted_bytes_ += is_served_by_heap_ ? round_up(bytes, least_page_bytes) : rounded;
+    counted_bytes_ += is_served_by_heap_ ? round_up(bytes, cuda_page_bytes) : rounded;
   } else if (bytes <= largest_small_bytes) {
     ++small_blocks_;
     small_bytes_ += rounded;
@@ -54,11 +44,11 @@ void BudgetNeed::add(Event::Source source, std::uint64_t bytes) noexcept {
 }
 
 void BudgetNeed::remove(Event::Source source, std::uint64_t bytes) noexcept {
-  const std::uint64_t rounded = align_up(bytes, block_unit_bytes);
+  const std::uint64_t rounded = align_up(bytes, granule_bytes);
   if (source == Event::Source::pooled) {
     pooled_bytes_ -= rounded;
   } else if (!is_from_heap(source)) {
-    counted_bytes_ -= is_served_by_heap_ ? round_up(bytes, least_page_bytes) : rounded;
+    counted_bytes_ -= is_served_by_heap_ ? round_up(bytes, cuda_page_bytes) : rounded;
   } else if (bytes <= largest_small_bytes) {
     --small_blocks_;
     small_bytes_ -= rounded;
@@ -79,15 +69,15 @@ void BudgetNeed::set_pool_held(std::uint64_t bytes) noexcept {
 void BudgetNeed::note_peak() noexcept {
   // Small blocks that stay keep the pages that their neighbours have left.
   const std::uint64_t small_bytes =
-      std::min(round_up(most_small_bytes_ + (most_small_bytes_ / 4), least_page_bytes) + least_page_bytes,
-               small_blocks_ * least_page_bytes);
+      std::min(round_up(most_small_bytes_ + (most_small_bytes_ / 4), cuda_page_bytes) + cuda_page_bytes,
+               small_blocks_ * cuda_page_bytes);
   // Where blocks come and go, each leaves a sliver of the hole that it fills.
   const std::uint64_t sliver_bytes =
-      std::max(large_bytes_ / 32, std::min(large_blocks_, large_frees_) * least_page_bytes / 8);
+      std::max(large_bytes_ / 32, std::min(large_blocks_, large_frees_) * cuda_page_bytes / 8);
   const std::uint64_t large_bytes =
       large_blocks_ == 0 ? 0
                          : large_bytes_ + sliver_bytes + stranded_bytes_ + (2 * page_bytes_for(large_bytes_));
-  const std::uint64_t pool_bytes = std::max(pool_held_bytes_, round_up(pooled_bytes_, pool_step_bytes));
+  const std::uint64_t pool_bytes = std::max(pool_held_bytes_, round_up(pooled_bytes_, cuda_pool_step_bytes));
   raise_to(peak_bytes_, counted_bytes_ + pool_bytes + small_bytes + large_bytes);
 }
 

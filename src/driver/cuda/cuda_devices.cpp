@@ -7,6 +7,7 @@
 
 #include "base/error.hpp"
 #include "driver/cuda/cuda_driver.hpp"
+#include "driver/cuda/cuda_sizes.hpp"
 
 namespace plimsoll::detail {
 namespace {
@@ -36,7 +37,7 @@ CudaDevice describe(const CudaApi& api, int index, bool map_pages) {
       .name = fmt::format("{}:{}", api.dialect.family, index),
       .vendor = std::string{api.dialect.vendor},
       .product = product.data(),
-      .page_bytes = std::size_t{2} << 20U,
+      .page_bytes = cuda_page_bytes,
       .maps_pages = map_pages,
       .captures_graphs = static_cast<bool>(api.graph_retain),
       .is_gpu = true,

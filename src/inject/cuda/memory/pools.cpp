@@ -4,13 +4,11 @@
 #include <map>
 #include <set>
 
+#include "driver/cuda/cuda_sizes.hpp"
 #include "inject/cuda/memory/holdings.hpp"
 
 namespace plimsoll::inject::cuda {
 namespace {
-
-/// Pools grow by multiples of this.
-constexpr std::size_t pool_step_bytes = 32_MiB;
 
 /// One device's.
 struct PoolSet {
@@ -25,7 +23,7 @@ struct PoolSet {
   /// In steps, so that the charge can shrink without ever being given up.
   std::vector<Charge> charges;
 
-  [[nodiscard]] std::size_t charged_bytes() const { return charges.size() * pool_step_bytes; }
+  [[nodiscard]] std::size_t charged_bytes() const { return charges.size() * detail::cuda_pool_step_bytes; }
 };
 
 struct PoolTable {
@@ -82,10 +80,10 @@ bool charge_pools(Allowance& allowance, PoolSet& set, std::size_t more_bytes) {
   const auto budget_bytes = allowance.budget_bytes();
   if (!budget_bytes || more_bytes > *budget_bytes) return !budget_bytes;
   const std::size_t bytes =
-      detail::round_up(held_by(set, allowance.device().ordinal) + more_bytes, pool_step_bytes);
-  if (bytes <= set.charged_bytes()) set.charges.resize(bytes / pool_step_bytes);
+      detail::round_up(held_by(set, allowance.device().ordinal) + more_bytes, detail::cuda_pool_step_bytes);
+  if (bytes <= set.charged_bytes()) set.charges.resize(bytes / detail::cuda_pool_step_bytes);
   while (set.charged_bytes() < bytes) {
-    Charge step = allowance.charge(pool_step_bytes);
+    Charge step = allowance.charge(detail::cuda_pool_step_bytes);
     if (!step) return false;
     set.charges.push_back(std::move(step));
   }
@@ -244,7 +242,7 @@ bool pools::give_way(Allowance& allowance) {
   const auto trim_all = [&] {
     return std::ranges::count_if(set.handles, [](cu::Handle pool) {
       real::pool_trim(pool, 0);
-      return unused_bytes_of(pool) >= pool_step_bytes;
+      return unused_bytes_of(pool) >= detail::cuda_pool_step_bytes;
     });
   };
   // A pool keeps a freed block until the host has seen the free finish.

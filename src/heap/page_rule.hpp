@@ -1,0 +1,22 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+
+/// How large the pieces are in which a heap takes memory for its large blocks. A report's least budget counts
+/// on the same rules.
+namespace plimsoll::detail {
+
+/// Where pages are not mapped, the most that a chunk takes in order to serve several blocks.
+constexpr std::size_t largest_shared_chunk_bytes = std::size_t{64} << 20U;
+
+/// For a heap that is expected to reach `scale_bytes`. The driver's smallest page comes first.
+constexpr std::size_t wanted_page_bytes(std::size_t request_bytes, std::size_t scale_bytes) noexcept {
+  // The driver charges by the page, so large pages map quickly. But each gap between live blocks strands
+  // about one page, and a peak has a few such gaps: at 1/640 of the heap they stay below 1% together.
+  constexpr std::size_t pages_at_scale = 640;
+  constexpr std::size_t largest_page_bytes = std::size_t{32} << 20U;
+  return std::min({request_bytes, scale_bytes / pages_at_scale, largest_page_bytes});
+}
+
+}  // namespace plimsoll::detail
