@@ -30,7 +30,14 @@ if(missing_libraries)
                       "If they are installed elsewhere, name their prefix in CMAKE_PREFIX_PATH.")
 endif()
 
+add_library(plimsoll_embedded_fmt INTERFACE IMPORTED)
+target_link_libraries(plimsoll_embedded_fmt INTERFACE fmt::fmt-header-only)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
+  target_compile_options(plimsoll_embedded_fmt INTERFACE
+                         $<$<COMPILE_LANGUAGE:CXX>:-include${CMAKE_CURRENT_LIST_DIR}/embedded_fmt.hpp>)
+endif()
+
 set(plimsoll_fmt fmt::fmt)
 if(PLIMSOLL_EMBED_FMT)
-  set(plimsoll_fmt fmt::fmt-header-only)
+  set(plimsoll_fmt plimsoll_embedded_fmt)
 endif()
