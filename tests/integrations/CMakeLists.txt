@@ -47,7 +47,10 @@ endif()
 
 foreach(mpi IN LISTS plimsoll_mpis)
   plimsoll_c_program(mpi_test_${mpi} mpi_test.c mpi_${mpi})
-  plimsoll_case(mpi_${mpi} STAND_IN COMMAND ${plimsoll_mpirun_${mpi}} 4 $<TARGET_FILE:mpi_test_${mpi}>
+  add_dependencies(mpi_test_${mpi} cuda_stand_in)
+  # A launcher may put its own folders first in LD_LIBRARY_PATH, as Open MPI's does, and a real driver may be in them.
+  plimsoll_case(mpi_${mpi} STAND_IN COMMAND ${plimsoll_mpirun_${mpi}} 4
+                env LD_PRELOAD=$<TARGET_SONAME_FILE:cuda_stand_in> $<TARGET_FILE:mpi_test_${mpi}>
                 ENVIRONMENT ${plimsoll_mpi_environment_${mpi}} PLIMSOLL_BUDGET=50%)
 endforeach()
 if(system IN_LIST plimsoll_mpis)

@@ -23,6 +23,7 @@ static int fit_together(const plimsoll_device* device, size_t bytes) {
 static void ranks_take_turns_among_cards_and_split_a_percentage(const plimsoll_device* device) {
   plimsoll_device_info info = PLIMSOLL_DEVICE_INFO_INIT;
   OK(plimsoll_device_get_info(device, &info));
+  printf("rank %d has %s, %s\n", rank, info.name, info.product);
   EXPECT(strcmp(info.name, rank % 2 == 0 ? "cuda:0" : "cuda:1") == 0);
   EXPECT(info.total_bytes == 16 * gib && budget_of(device) == 4 * gib);
 }
