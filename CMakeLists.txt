@@ -81,6 +81,7 @@ if((PLIMSOLL_BUILD_TESTS OR PLIMSOLL_BUILD_BENCHMARKS) AND NOT PLIMSOLL_SANITIZE
 endif()
 if(PLIMSOLL_BUILD_TESTS)
   enable_testing()
+  include(cmake/suites.cmake)
   include(cmake/runtimes.cmake)
   add_subdirectory(tests)
   add_subdirectory(examples)

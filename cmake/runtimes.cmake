@@ -1,8 +1,13 @@
-# Finds the OpenCL runtimes that stand in for GPUs, lists them in plimsoll_opencl_runtimes, and runs tests on them.
+# Finds the OpenCL and SYCL runtimes that stand in for GPUs, and runs tests on them.
 
 set(PLIMSOLL_RUNTIMES "" CACHE PATH "Where scripts/install-runtimes installed to. Every runtime is then required")
 
-set(plimsoll_opencl_runtimes "")
+# plimsoll_add_runtime(<runtime> <required> <modification of the environment>...)
+function(plimsoll_add_runtime runtime required)
+  set_property(GLOBAL APPEND PROPERTY plimsoll_runtimes ${runtime})
+  set_property(GLOBAL PROPERTY plimsoll_requires_${runtime} ${required})
+  set_property(GLOBAL PROPERTY plimsoll_environment_of_${runtime} ${ARGN})
+endfunction()
 
 # The environment of the runtime's tests shows only the given .icd files.
 function(plimsoll_find_runtime runtime)
@@ -22,13 +27,11 @@ function(plimsoll_find_runtime runtime)
     cmake_path(GET file FILENAME name)
     configure_file(${file} ${vendors}/${name} COPYONLY)
   endforeach()
-  set_property(GLOBAL PROPERTY plimsoll_environment_of_${runtime}
-               OCL_ICD_VENDORS=set:${vendors}/ OCL_ICD_FILENAMES=unset:
-               POCL_CACHE_DIR=set:${PROJECT_BINARY_DIR}/kernel_cache/${runtime} ${arg_ENVIRONMENT})
-  set(plimsoll_opencl_runtimes ${plimsoll_opencl_runtimes} ${runtime} PARENT_SCOPE)
+  plimsoll_add_runtime(${runtime} "${PLIMSOLL_RUNTIMES}" OCL_ICD_VENDORS=set:${vendors}/ OCL_ICD_FILENAMES=unset:
+                       POCL_CACHE_DIR=set:${PROJECT_BINARY_DIR}/kernel_cache/${runtime} ${arg_ENVIRONMENT})
 endfunction()
 
-block(PROPAGATE plimsoll_opencl_runtimes)
+block()
   set(prefix ${PROJECT_BINARY_DIR}/runtimes)
   if(PLIMSOLL_RUNTIMES)
     set(prefix ${PLIMSOLL_RUNTIMES})
@@ -48,24 +51,37 @@ block(PROPAGATE plimsoll_opencl_runtimes)
   plimsoll_find_runtime(two_vendors FILES /${vendors}/pocl.icd ${intel} ENVIRONMENT ${preload}/sycl/lib/libstdc++.so.6)
 endblock()
 
+# The runtime "sycl" is the one for processors that came with DPC++.
+block()
+  if(PLIMSOLL_HAS_SYCL)
+    set(environment "")
+    find_file(cpu_runtime libintelocl.so PATHS ${sycl_root}/lib PATH_SUFFIXES intel-ocl-cpu NO_DEFAULT_PATH NO_CACHE)
+    if(cpu_runtime)
+      file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/vendors/sycl/intel.icd CONTENT "${cpu_runtime}\n")
+      list(APPEND environment OCL_ICD_VENDORS=set:${PROJECT_BINARY_DIR}/vendors/sycl)
+    endif()
+    if(EXISTS ${sycl_root}/lib/libstdc++.so.6)
+      list(APPEND environment LD_PRELOAD=path_list_append:${sycl_root}/lib/libstdc++.so.6)
+    endif()
+    plimsoll_add_runtime(sycl "${PLIMSOLL_SYCL_ROOT}" ${environment})
+  endif()
+endblock()
+
 # plimsoll_test_with(<runtime> <name> [COMMAND] <command>... [ENVIRONMENT <variable>=<value>...])
 # Adds nothing if the runtime was not found.
 function(plimsoll_test_with runtime name)
   cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "COMMAND;ENVIRONMENT")
-  get_property(environment GLOBAL PROPERTY plimsoll_environment_of_${runtime})
-  if(NOT environment)
+  get_property(runtimes GLOBAL PROPERTY plimsoll_runtimes)
+  if(NOT runtime IN_LIST runtimes)
     if(PLIMSOLL_RUNTIMES)
       message(FATAL_ERROR "There is no runtime ${runtime}")
     endif()
     return()
   endif()
-  set(lack SKIP_REGULAR_EXPRESSION)
-  if(PLIMSOLL_RUNTIMES)
-    set(lack FAIL_REGULAR_EXPRESSION)
-  endif()
-  add_test(NAME ${name} COMMAND ${arg_UNPARSED_ARGUMENTS} ${arg_COMMAND})
-  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${arg_ENVIRONMENT}" ENVIRONMENT_MODIFICATION "${environment}"
-                                          ${lack} "lacks its device" TIMEOUT 300)
+  get_property(required GLOBAL PROPERTY plimsoll_requires_${runtime})
+  get_property(environment GLOBAL PROPERTY plimsoll_environment_of_${runtime})
+  plimsoll_suite(${name} "${required}" ${arg_UNPARSED_ARGUMENTS} ${arg_COMMAND})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${arg_ENVIRONMENT}" ENVIRONMENT_MODIFICATION "${environment}")
 endfunction()
 
 # For tests that list devices but are not about OpenCL. Mesa's runtimes leak as they load, which sanitizers report.

@@ -107,24 +107,3 @@ function(plimsoll_sycl_program name source)
   add_library(${name}_host OBJECT EXCLUDE_FROM_ALL ${source})
   target_link_libraries(${name}_host PRIVATE plimsoll sycl_runtime ${arg_LIBRARIES})
 endfunction()
-
-# Lets the named tests see the CPU runtime that came with the compiler. They fail on "lacks its device" if
-# PLIMSOLL_SYCL_ROOT was given, and are skipped otherwise.
-function(plimsoll_use_sycl_runtime)
-  find_file(cpu_runtime libintelocl.so PATHS ${sycl_root}/lib PATH_SUFFIXES intel-ocl-cpu NO_DEFAULT_PATH NO_CACHE)
-  if(cpu_runtime)
-    set(vendors ${PROJECT_BINARY_DIR}/sycl_vendors)
-    file(CONFIGURE OUTPUT ${vendors}/intel.icd CONTENT "${cpu_runtime}\n")
-    set_property(TEST ${ARGN} APPEND PROPERTY ENVIRONMENT_MODIFICATION OCL_ICD_VENDORS=set:${vendors})
-  endif()
-  # That runtime vanishes if the system's older libstdc++ is loaded first.
-  if(EXISTS ${sycl_root}/lib/libstdc++.so.6)
-    set_property(TEST ${ARGN} APPEND PROPERTY ENVIRONMENT_MODIFICATION
-                                              LD_PRELOAD=path_list_append:${sycl_root}/lib/libstdc++.so.6)
-  endif()
-  if(PLIMSOLL_SYCL_ROOT)
-    set_property(TEST ${ARGN} APPEND PROPERTY FAIL_REGULAR_EXPRESSION "lacks its device")
-  else()
-    set_property(TEST ${ARGN} APPEND PROPERTY SKIP_REGULAR_EXPRESSION "lacks its device")
-  endif()
-endfunction()

@@ -20,8 +20,7 @@ plimsoll_example(example_device_matrix buffers/device_matrix.cu)
 
 if(PLIMSOLL_HAS_SYCL)
   plimsoll_sycl_program(example_sycl_vector buffers/sycl_vector.cpp OPTIONS -O0)
-  add_test(NAME example_sycl_vector COMMAND ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/example_sycl_vector)
-  plimsoll_use_sycl_runtime(example_sycl_vector)
+  plimsoll_test_with(sycl example_sycl_vector COMMAND ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/example_sycl_vector)
 endif()
 
 # On a processor they run at a small size, and on a GPU at their own.
@@ -36,8 +35,7 @@ function(plimsoll_math_example stem small_size)
     plimsoll_test_on(cuda ${name}_cuda $<TARGET_FILE:${name}> cuda:0)
   endif()
   if(TARGET plimsoll_math_sycl AND (PLIMSOLL_HAS_MKL OR NOT stem STREQUAL job))
-    add_test(NAME ${name}_sycl COMMAND ${name} sycl:0 ${small_size})
-    plimsoll_use_sycl_runtime(${name}_sycl)
+    plimsoll_test_with(sycl ${name}_sycl COMMAND ${name} sycl:0 ${small_size})
   endif()
 endfunction()
 
@@ -67,7 +65,7 @@ if(OpenCL_FOUND AND NOT PLIMSOLL_SANITIZE)
   if(PLIMSOLL_HAS_NVCC)
     target_sources(example_linked_list PRIVATE linked_list/walk.cu)
     target_compile_definitions(example_linked_list PRIVATE WITH_CUDA)
-    plimsoll_test_with(pocl example_linked_list_cuda ${PROJECT_SOURCE_DIR}/tests/project/run_if_device
+    plimsoll_test_with(pocl example_linked_list_cuda ${plimsoll_project_tests}/run_if_device
                        $<TARGET_FILE:plimsoll_cli> cuda $<TARGET_FILE:example_linked_list> cuda:0 opencl:0 cuda:0)
     if(TEST example_linked_list_cuda)
       set_tests_properties(example_linked_list_cuda PROPERTIES SKIP_RETURN_CODE 77)

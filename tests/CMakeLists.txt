@@ -20,13 +20,6 @@ function(plimsoll_use_stand_in)
   set_property(TEST ${ARGN} PROPERTY ENVIRONMENT_MODIFICATION LD_LIBRARY_PATH=path_list_prepend:${stand_in_directory})
 endfunction()
 
-# A test that is skipped where the driver has no device.
-function(plimsoll_test_on driver name)
-  add_test(NAME ${name} COMMAND ${PROJECT_SOURCE_DIR}/tests/project/run_if_device $<TARGET_FILE:plimsoll_cli>
-                                ${driver} ${ARGN})
-  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77)
-endfunction()
-
 add_executable(test_program device/test_program.cpp)
 target_link_libraries(test_program PRIVATE plimsoll simulated_gpu ${CMAKE_DL_LIBS})
 
@@ -61,13 +54,11 @@ if(PLIMSOLL_SANITIZE MATCHES thread)
 endif()
 
 # Tests whose name has "cuda" run twice: on the stand-in, where none may be skipped, and on the real driver.
-add_test(NAME core COMMAND plimsoll_tests --gtest_brief=1 --gtest_filter=-*cuda*:*/hip*:*/opencl*:*/sycl*${unthreaded})
-add_test(NAME cuda_stand_in COMMAND plimsoll_tests --gtest_brief=1 --gtest_filter=*cuda*-${unthreaded})
-add_test(NAME cuda_hardware COMMAND plimsoll_tests --gtest_filter=*cuda*-*stand_in*)
-set_tests_properties(core cuda_stand_in PROPERTIES FAIL_REGULAR_EXPRESSION "lacks its device|needs the stand-in")
+plimsoll_suite(core ON plimsoll_tests --gtest_brief=1 --gtest_filter=-*cuda*:*/hip*:*/opencl*:*/sycl*${unthreaded})
+plimsoll_suite(cuda_stand_in ON plimsoll_tests --gtest_brief=1 --gtest_filter=*cuda*-${unthreaded})
+plimsoll_suite(cuda_hardware OFF plimsoll_tests --gtest_filter=*cuda*-*stand_in*)
+set_property(TEST core cuda_stand_in APPEND PROPERTY FAIL_REGULAR_EXPRESSION "needs the stand-in")
 plimsoll_use_stand_in(cuda_stand_in)
-set_tests_properties(cuda_hardware PROPERTIES SKIP_REGULAR_EXPRESSION "lacks its device")
-set_tests_properties(core cuda_stand_in cuda_hardware PROPERTIES TIMEOUT 900)
 
 if(PLIMSOLL_SANITIZE)
   set_property(TEST core APPEND PROPERTY ENVIRONMENT PLIMSOLL_TEST_SEEDS=3)
@@ -102,6 +93,8 @@ plimsoll_hide_opencl(core cuda_stand_in cuda_hardware c_api c_api_stand_in)
 
 add_test(NAME layers COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR}
                              -P ${CMAKE_CURRENT_SOURCE_DIR}/project/layers.cmake)
+add_test(NAME verdicts COMMAND ${CMAKE_COMMAND} -DSCRATCH=${CMAKE_CURRENT_BINARY_DIR}/verdicts
+                               -DGENERATOR=${CMAKE_GENERATOR} -P ${CMAKE_CURRENT_SOURCE_DIR}/project/verdicts.cmake)
 if(NOT PLIMSOLL_SANITIZE)
   add_test(NAME install COMMAND ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR} -DGENERATOR=${CMAKE_GENERATOR}
                                 -DCOMPILER=${CMAKE_CXX_COMPILER} -DREADELF=${CMAKE_READELF}

@@ -1,11 +1,13 @@
 # The tests of the HIP driver. The stand-in and the check of the interface need AMD's headers.
 
-add_test(NAME hip_hardware COMMAND plimsoll_tests --gtest_filter=*/hip*-*stand_in*)
-set_tests_properties(hip_hardware PROPERTIES SKIP_REGULAR_EXPRESSION "lacks its device" TIMEOUT 900)
+plimsoll_suite(hip_hardware OFF plimsoll_tests --gtest_filter=*/hip*-*stand_in*)
 
 find_path(PLIMSOLL_HIP_HEADERS hip/hip_runtime_api.h HINTS ENV ROCM_PATH PATHS /opt/rocm PATH_SUFFIXES include)
 find_library(PLIMSOLL_HIP_LIBRARY amdhip64 HINTS ENV ROCM_PATH PATHS /opt/rocm PATH_SUFFIXES lib)
 if(NOT PLIMSOLL_HIP_HEADERS OR NOT PLIMSOLL_HIP_LIBRARY)
+  if(PLIMSOLL_RUNTIMES)
+    message(FATAL_ERROR "HIP's headers or library are missing: run scripts/install-runtimes")
+  endif()
   message(STATUS "Left out, as they need HIP's headers and library: the tests on the stand-in for HIP")
   return()
 endif()
@@ -31,10 +33,10 @@ target_link_libraries(hip_abi_test PRIVATE plimsoll_internal hip_headers GTest::
 # The second hides templates of the same names as the functions.
 target_compile_definitions(hip_abi_test PRIVATE HIP_LIBRARY_PATH="${PLIMSOLL_HIP_LIBRARY}" __HIP_DISABLE_CPP_FUNCTIONS__)
 
-add_test(NAME hip_stand_in COMMAND plimsoll_tests --gtest_brief=1 --gtest_filter=*/hip*-${unthreaded})
+plimsoll_suite(hip_stand_in ON plimsoll_tests --gtest_brief=1 --gtest_filter=*/hip*-${unthreaded})
 # In two processes, as the first loads the real library under the stand-in's name.
-add_test(NAME hip_library COMMAND hip_abi_test --gtest_filter=HipLibrary.*)
-add_test(NAME hip_header COMMAND hip_abi_test --gtest_filter=HipHeader.*)
-set_tests_properties(hip_stand_in hip_header PROPERTIES
-  ENVIRONMENT_MODIFICATION LD_LIBRARY_PATH=path_list_prepend:${hip_directory}
-  FAIL_REGULAR_EXPRESSION "lacks its device|needs the stand-in" TIMEOUT 900)
+plimsoll_suite(hip_library ON hip_abi_test --gtest_filter=HipLibrary.*)
+plimsoll_suite(hip_header ON hip_abi_test --gtest_filter=HipHeader.*)
+set_property(TEST hip_stand_in hip_header
+             PROPERTY ENVIRONMENT_MODIFICATION LD_LIBRARY_PATH=path_list_prepend:${hip_directory})
+set_property(TEST hip_stand_in hip_header APPEND PROPERTY FAIL_REGULAR_EXPRESSION "needs the stand-in")

@@ -18,8 +18,7 @@ foreach(target math_harness math_tests)
   plimsoll_unite(${target})
 endforeach()
 
-add_test(NAME math_host COMMAND math_tests --gtest_brief=1 --gtest_filter=-*/cuda:*/sycl)
-set_tests_properties(math_host PROPERTIES FAIL_REGULAR_EXPRESSION "lacks its device" TIMEOUT 900)
+plimsoll_suite(math_host ON math_tests --gtest_brief=1 --gtest_filter=-*/cuda:*/sycl)
 plimsoll_hide_opencl(math_host)
 # Work is then split in the same uneven way on every machine.
 set_property(TEST math_host APPEND PROPERTY ENVIRONMENT PLIMSOLL_THREADS=5)
@@ -39,7 +38,6 @@ endif()
 # The stand-in for the driver cannot run NVIDIA's libraries.
 if(PLIMSOLL_HAS_NVCC)
   plimsoll_test_on(cuda math_cuda_hardware $<TARGET_FILE:math_tests> --gtest_filter=*/cuda)
-  set_tests_properties(math_cuda_hardware PROPERTIES TIMEOUT 900)
 
   add_executable(math_cuda_tests ../toolkit/math_cuda_test.cpp)
   target_link_libraries(math_cuda_tests PRIVATE math_harness GTest::gmock_main CUDA::cublas CUDA::cufft

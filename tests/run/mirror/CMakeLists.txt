@@ -31,17 +31,9 @@ plimsoll_unite(run_queue_tests)
 set_source_files_properties(${sources} PROPERTIES UNITY_GROUP UnifiedSource_all)
 add_dependencies(run_queue_tests run_opencl_program run_closing_program run_lazy_layer run_plain_loader)
 
-# To ctest a skip outranks a failure, so one skipped case would hide all that failed.
-function(plimsoll_let_failures_win name)
-  if(TEST ${name})
-    set_property(TEST ${name} PROPERTY SKIP_REGULAR_EXPRESSION)
-  endif()
-endfunction()
-
 function(plimsoll_test_layer runtime filter)
   plimsoll_test_with(${runtime} run_opencl_${runtime} COMMAND run_queue_tests --gtest_brief=1 --gtest_filter=${filter}
                      ENVIRONMENT PLIMSOLL_TEST_PROGRAM=$<TARGET_FILE:run_opencl_program>)
-  plimsoll_let_failures_win(run_opencl_${runtime})
 endfunction()
 plimsoll_test_layer(pocl Scenes*:Layer.*:Pocl.*:OutOfOrder.*:Shared/*/svm:RealPrograms.*)
 plimsoll_test_layer(intel Scenes.Known*:Scenes.A*Limit*:Layer.*:OutOfOrder.*:Shared/*)
@@ -57,8 +49,5 @@ target_include_directories(ur_abi_check PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(ur_abi_check PRIVATE sycl_runtime)
 
 plimsoll_sycl_program(run_sycl_program ../sycl/program.cpp OPTIONS -O0 -Xarch_host -gline-tables-only)
-add_test(NAME run_sycl COMMAND run_queue_tests --gtest_brief=1 --gtest_filter=Scenes*:Subscriber.*)
-set_tests_properties(run_sycl PROPERTIES TIMEOUT 600
-                     ENVIRONMENT PLIMSOLL_TEST_PROGRAM=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/run_sycl_program)
-plimsoll_use_sycl_runtime(run_sycl)
-plimsoll_let_failures_win(run_sycl)
+plimsoll_test_with(sycl run_sycl COMMAND run_queue_tests --gtest_brief=1 --gtest_filter=Scenes*:Subscriber.*
+                   ENVIRONMENT PLIMSOLL_TEST_PROGRAM=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/run_sycl_program)
