@@ -5,6 +5,7 @@
 #include <atomic>
 #include <chrono>
 #include <cstdio>
+#include <cstdlib>
 #include <future>
 #include <plimsoll/kernel_arena.hpp>
 #include <plimsoll/shared_range.hpp>
@@ -284,6 +285,41 @@ TEST(KernelArena, ServesEveryWorkItemOnce) {
   EXPECT_EQ(std::count(view.begin(), view.end(), nullptr), 5);
   EXPECT_EQ(std::set<int*>(view.begin(), view.end()).size(), count + 1);
   EXPECT_EQ(arena.needed_bytes(stream), (count + 6) * 16);
+}
+
+/// Made before main opens the device, and so destroyed after the driver's exit handler has run.
+struct LastLook {
+  const volatile int* is_done = nullptr;
+  ~LastLook() {
+    if (is_done != nullptr && *is_done == 0) std::_Exit(2);
+  }
+} last_look;
+
+[[noreturn]] void exit_with_a_kernel_queued(bool keeps_stream) {
+  sycl::queue queue = private_queue(in_order);
+  pl::Stream stream = pl::wrap_queue(pl::open_device(queue), queue);
+  volatile int* flags = sycl::malloc_host<int>(2, queue);
+  flags[0] = 0;
+  flags[1] = 0;
+  last_look.is_done = &flags[1];
+  // A Gate would not do: DPC++ itself waits for host_tasks at exit.
+  queue.single_task([=] {
+    while (flags[0] == 0) {
+    }
+    flags[1] = 1;
+  });
+  std::thread{[=] {
+    std::this_thread::sleep_for(200ms);
+    flags[0] = 1;
+  }}.detach();
+  if (!keeps_stream) stream = {};
+  std::exit(0);
+}
+
+TEST(Exit, LetsQueuedKernelsFinish) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  EXPECT_EXIT(exit_with_a_kernel_queued(true), testing::ExitedWithCode(0), "");
+  EXPECT_EXIT(exit_with_a_kernel_queued(false), testing::ExitedWithCode(0), "");
 }
 
 }  // namespace

@@ -187,7 +187,9 @@ class SyclDriver final : public Driver {
 }  // namespace
 
 std::shared_ptr<Driver> make_sycl_driver(SharedPlace place, DeviceInfo info, Capabilities capabilities) {
-  return std::make_shared<SyclDriver>(std::move(place), std::move(info), std::move(capabilities));
+  auto driver = std::make_shared<SyclDriver>(std::move(place), std::move(info), std::move(capabilities));
+  sycl_runtime::finish_at_exit(driver);
+  return driver;
 }
 
 }  // namespace plimsoll::detail

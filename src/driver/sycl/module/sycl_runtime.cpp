@@ -2,7 +2,9 @@
 
 #include <atomic>
 #include <chrono>
+#include <mutex>
 #include <thread>
+#include <vector>
 
 #include "driver/lifetime.hpp"
 
@@ -17,11 +19,37 @@ constexpr std::chrono::seconds longest_exit_delay{2};
 bool (*is_forked)() = nullptr;
 std::atomic<std::size_t> exit_delays{0};
 
+struct OpenDrivers {
+  std::mutex mutex;
+  std::vector<std::weak_ptr<Driver>> list;
+};
+
+OpenDrivers& open_drivers() {
+  static OpenDrivers& drivers = *new OpenDrivers;  // Outlives the exit handler.
+  return drivers;
+}
+
+void finish_queued_work() {
+  const std::lock_guard lock{open_drivers().mutex};
+  for (const auto& each : open_drivers().list) {
+    if (const auto driver = each.lock()) attempt([&] { driver->synchronize_device(); });
+  }
+}
+
 void wait_for_delays() {
   if (is_forked()) return;
+  // On another thread, as even queuing a barrier may block, and this one's thread-locals are gone.
+  std::thread finisher;
+  attempt([&] { finisher = std::thread{[delay = delay_exit()] { finish_queued_work(); }}; });
   const auto deadline = std::chrono::steady_clock::now() + longest_exit_delay;
   while (exit_delays != 0 && std::chrono::steady_clock::now() < deadline) {
     std::this_thread::sleep_for(std::chrono::milliseconds{1});
+  }
+  if (!finisher.joinable()) return;
+  if (exit_delays == 0) {
+    finisher.join();
+  } else {
+    finisher.detach();
   }
 }
 
@@ -44,6 +72,12 @@ void refuse_if_gone() {
 std::shared_ptr<void> delay_exit() {
   ++exit_delays;
   return {nullptr, [](void* /*nothing*/) { --exit_delays; }};
+}
+
+void finish_at_exit(std::weak_ptr<Driver> driver) {
+  const std::lock_guard lock{open_drivers().mutex};
+  std::erase_if(open_drivers().list, [](const auto& each) { return each.expired(); });
+  open_drivers().list.push_back(std::move(driver));
 }
 
 void raise(const sycl::exception& error, std::string_view action) {

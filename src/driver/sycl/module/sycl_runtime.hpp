@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/error.hpp"
+#include "driver/driver.hpp"
 
 /// When the SYCL runtime may be called, and how its failures are told.
 namespace plimsoll::detail::sycl_runtime {
@@ -20,6 +21,8 @@ void refuse_if_gone();
 
 /// While the result lives, an exiting process waits a little before it shuts the runtime down.
 [[nodiscard]] std::shared_ptr<void> delay_exit();
+/// It waits as long for the work in this driver's queues. Intel's CPU runtime does not, and then crashes.
+void finish_at_exit(std::weak_ptr<Driver> driver);
 
 [[noreturn]] void raise(const sycl::exception& error, std::string_view action);
 
