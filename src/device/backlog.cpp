@@ -18,7 +18,7 @@ void Backlog::pace(Driver& driver, NativeStream stream, std::size_t submissions)
     count_ += submissions;
     return;
   }
-  if (driver.is_gone() || driver.is_capturing(stream)) return;
+  if (driver.is_gone_or_capturing(stream)) return;
   const auto fence = driver.make_fence();
   fence->record(stream);
   const bool is_half_enough =

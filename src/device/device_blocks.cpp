@@ -51,7 +51,7 @@ Request DeviceCore::request_for(std::size_t bytes, const AllocateOptions& option
 }
 
 std::optional<NativeStream> DeviceCore::if_usable(const StreamRef& stream) const {
-  if (driver_->is_gone() || driver_->is_capturing(stream.handle)) return std::nullopt;
+  if (driver_->is_gone_or_capturing(stream.handle)) return std::nullopt;
   return stream.handle;
 }
 
@@ -65,8 +65,9 @@ Event DeviceCore::event(Event::Kind kind, Address address, const StreamRef& stre
           .address = address};
 }
 
-Address DeviceCore::place_slowly(Heap& heap, const Request& request, const StreamRef& stream,
-                                 std::chrono::nanoseconds timeout) {
+Address DeviceCore::place(Heap& heap, const Request& request, const StreamRef& stream,
+                          std::chrono::nanoseconds timeout) {
+  if (const Address address = try_allocate(heap, request, stream)) return address;
   const ActiveStream active = streams_.activate(stream);
   if (active.timeline) return heap.allocate(request, active, timeout);
   // Nothing is known of the stream's earlier work, so it gets memory that no work can touch.
@@ -93,8 +94,8 @@ Address DeviceCore::place_or_overflow(Heap*& heap, Request request, const Stream
   return address;
 }
 
-Address DeviceCore::allocate_with_care(std::size_t bytes, const StreamRef& stream,
-                                       const AllocateOptions& options, const Site& site) {
+Address DeviceCore::allocate_with_care(std::size_t bytes, StreamRef stream, const AllocateOptions& options,
+                                       Site site) {
   Heap* heap = &heap_for(options);
   if (bytes == 0) return 0;
   if (bytes > largest_block_bytes) heap->refuse(bytes);
@@ -173,7 +174,7 @@ bool DeviceCore::free_in_any_heap(Address address, const StreamRef& stream,
          free_in(heap_) || pools_.find([&](Pools::Pool& pool) { return free_in(pool.heap); }) != nullptr;
 }
 
-void DeviceCore::deallocate_with_care(Address address, const StreamRef& stream,
+void DeviceCore::deallocate_with_care(Address address, StreamRef stream,
                                       const std::optional<ActiveStream>& active) {
   if (is_inherited()) return;
   Address outer = address;

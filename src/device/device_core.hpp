@@ -51,9 +51,10 @@ class DeviceCore final : public std::enable_shared_from_this<DeviceCore>, privat
         options.arena == nullptr && asks_for_device_memory(options) && has_fast_path_ && !is_inherited())
         [[likely]] {
       const std::size_t rounded = align_up(bytes, granule_bytes);
-      return place(heap_,
-                   {bytes, rounded, granule_bytes, 0, heap_.class_for(rounded), !options.avoid_stream_waits},
-                   stream, options.timeout);
+      const Request request{bytes, rounded, granule_bytes, 0, heap_.class_for(rounded)};
+      if (const Address address = try_allocate(heap_, request, stream)) [[likely]] {
+        return address;
+      }
     }
     return allocate_with_care(bytes, stream, options, site);
   }
@@ -167,35 +168,33 @@ class DeviceCore final : public std::enable_shared_from_this<DeviceCore>, privat
   }
   [[nodiscard]] bool is_plain() const noexcept { return !is_instrumented_ && !origin_.is_inherited(); }
 
-  /// The id under which the fast paths may serve a stream now, or zero.
-  std::uint64_t fast_id(const StreamRef& stream) const {
-    if (stream.can_capture && driver_->is_capturing(stream.handle)) return 0;
+  /// Of a stream that is not capturing. Zero if it cannot be recognised again.
+  std::uint64_t id_of(const StreamRef& stream) const {
     return stream.id != 0 ? stream.id : driver_->stream_id(stream.handle);
   }
 
-  Address place(Heap& heap, const Request& request, const StreamRef& stream,
-                std::chrono::nanoseconds timeout) {
-    const std::uint64_t id = fast_id(stream);
-    const Address address = id != 0 ? heap.try_allocate(request, id) : 0;
-    return address != 0 ? address : place_slowly(heap, request, stream, timeout);
+  Address try_allocate(Heap& heap, const Request& request, const StreamRef& stream) {
+    if (stream.can_capture && driver_->is_capturing(stream.handle)) return 0;
+    const std::uint64_t id = id_of(stream);
+    return id != 0 ? heap.try_allocate(request, id) : 0;
   }
 
   bool try_deallocate(Heap& heap, Address address, const StreamRef& stream) {
-    // Destructors free after a device reset too, when the stream's handle must not be touched.
-    if (stream.can_capture && driver_->is_gone()) return false;
-    const std::uint64_t id = fast_id(stream);
+    // Destructors free after a device reset too.
+    if (stream.can_capture && driver_->is_gone_or_capturing(stream.handle)) return false;
+    const std::uint64_t id = id_of(stream);
     return id != 0 && heap.try_deallocate(address, id, stream.id != 0 ? nullptr : stream.handle);
   }
 
-  Address place_slowly(Heap& heap, const Request& request, const StreamRef& stream,
-                       std::chrono::nanoseconds timeout);
-  Address allocate_with_care(std::size_t bytes, const StreamRef& stream, const AllocateOptions& options,
-                             const Site& site);
+  Address place(Heap& heap, const Request& request, const StreamRef& stream,
+                std::chrono::nanoseconds timeout);
+  // What the fast paths fall back on takes copies, so that their own values can stay in registers.
+  Address allocate_with_care(std::size_t bytes, StreamRef stream, const AllocateOptions& options, Site site);
   /// Turns to the overflow pool if the options allow it and the heap has no room. `heap` is where it ended.
   Address place_or_overflow(Heap*& heap, Request request, const StreamRef& stream,
                             const AllocateOptions& options);
   /// With `active`, `stream` only stands for it in the trace.
-  void deallocate_with_care(Address address, const StreamRef& stream,
+  void deallocate_with_care(Address address, StreamRef stream,
                             const std::optional<ActiveStream>& active = {});
   bool free_in_any_heap(Address address, const StreamRef& stream, std::optional<ActiveStream> active);
 

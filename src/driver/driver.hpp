@@ -210,6 +210,10 @@ class Driver {
   // Graphs, where info().captures_graphs.
   /// True while the stream can be neither fenced nor asked for its id.
   [[nodiscard]] virtual bool is_capturing(NativeStream /*stream*/) noexcept { return false; }
+  /// Unlike is_capturing, it is safe after a reset, when the stream's handle must not be touched.
+  [[nodiscard]] virtual bool is_gone_or_capturing(NativeStream stream) noexcept {
+    return is_gone() || is_capturing(stream);
+  }
   /// The capture of a capturing stream, or nothing if it has failed.
   [[nodiscard]] virtual std::optional<Capture> capture_of(NativeStream /*stream*/) { return std::nullopt; }
   /// Calls `ended`, on any thread, when the graph being captured, its copies and their launches are gone.

@@ -12,7 +12,7 @@ class BlockTable {
  public:
   /// Makes sure that the next insert cannot fail.
   void prepare() {
-    if (2 * size_ >= buckets_.size()) [[unlikely]] {
+    if (2 * size_ > mask_) [[unlikely]] {
       grow();
     }
   }
@@ -55,19 +55,21 @@ class BlockTable {
     constexpr std::uint64_t golden_ratio = 0x9E3779B97F4A7C15;
     // Neighbouring blocks get neighbouring buckets, so a busy corner of a large heap stays in the cache.
     const std::uint64_t start = ((address >> 16U) * golden_ratio) >> shift_;
-    return buckets_[(start + (address / granule_bytes)) & (~std::uint64_t{0} >> shift_)];
+    return buckets_[(start + (address / granule_bytes)) & mask_];
   }
 
   [[gnu::noinline]] void grow() {
     const std::vector<Node*> nodes = all();
     buckets_ = std::vector<Node*>(2 * buckets_.size());
     --shift_;
+    mask_ = buckets_.size() - 1;
     size_ = 0;
     for (Node* node : nodes) insert(node);
   }
 
   std::vector<Node*> buckets_ = std::vector<Node*>(std::size_t{1} << first_bits);
   unsigned shift_ = 64 - first_bits;
+  std::size_t mask_ = buckets_.size() - 1;
   std::size_t size_ = 0;
 };
 

@@ -90,6 +90,8 @@ struct alignas(64) Lane {
   [[nodiscard]] static SizeClass class_of(const Node& block) noexcept {
     return (block.flags & in_large_class) != 0 ? SizeClass::large : SizeClass::small;
   }
+  /// By size, as an arena has all its blocks in one class.
+  [[nodiscard]] static bool is_large(std::size_t bytes) noexcept { return bytes > largest_small_bytes; }
   [[nodiscard]] static std::size_t live_bytes_of(const Node& block) noexcept {
     return block.range.bytes - block.padding_bytes;
   }
@@ -108,7 +110,7 @@ struct alignas(64) Lane {
   }
 
   [[nodiscard]] End end_for(const Request& request) const noexcept {
-    return request.bytes > largest_small_bytes ? predictor.next_end() : End::low;
+    return predictor.next_end(is_large(request.bytes));
   }
 
   /// Cuts room for a block from the free ranges, or returns null. admit must follow.
@@ -120,7 +122,7 @@ struct alignas(64) Lane {
     return ranges[request.size_class].take(request.bytes, request.alignment, end_for(request));
   }
 
-  [[gnu::noinline]] Node* take_sparingly(const Request& request) {
+  [[gnu::noinline]] Node* take_sparingly(Request request) {
     RangeIndex& index = ranges[request.size_class];
     Node* node = index.find(request.bytes + request.alignment - granule_bytes);
     if (node == nullptr || !split_rule.protects(node->range))
@@ -133,14 +135,14 @@ struct alignas(64) Lane {
     block->label = request.label;
     block->padding_bytes = static_cast<std::uint32_t>(block->range.bytes - request.live_bytes);
     block->flags = request.size_class == SizeClass::large ? in_large_class : 0;
-    if (request.bytes > largest_small_bytes) predictor.note_allocation(*block);
+    predictor.note_allocation(*block, is_large(request.bytes));
     enter(block);
     operations.store(operations.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
   }
 
   /// Ends a block's life. `link` comes from blocks.find. The node is still taken.
   Node* dismiss(Node*& link) noexcept {
-    if (link->range.bytes > largest_small_bytes) predictor.note_free(*link);
+    predictor.note_free(*link, is_large(link->range.bytes));
     return leave(link);
   }
 

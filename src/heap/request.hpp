@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 
+#include "base/choose.hpp"
 #include "base/labels.hpp"
 #include "placement/node.hpp"
 
@@ -21,9 +22,11 @@ template <class T>
 struct PerClass {
   T small;
   T large;
-  T& operator[](SizeClass size_class) noexcept { return size_class == SizeClass::small ? small : large; }
+  T& operator[](SizeClass size_class) noexcept {
+    return *choose(size_class == SizeClass::small, &small, &large);
+  }
   const T& operator[](SizeClass size_class) const noexcept {
-    return size_class == SizeClass::small ? small : large;
+    return *choose(size_class == SizeClass::small, &small, &large);
   }
 };
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <bitset>
+#include <array>
 #include <cstdint>
 
 #include "placement/range_index.hpp"
@@ -15,34 +15,42 @@ namespace plimsoll::detail {
 /// sequence of allocations and frees even when the sizes change, so that sequence is the key, as in a
 /// branch predictor. One bit per key, the last outcome, makes a repeated run place its blocks the same
 /// way each time, which is what lets the heap reuse its mappings.
+///
+/// A block that does not count goes to the low end and changes nothing. It takes the same path, to spare the
+/// caller a branch.
 class LifetimePredictor {
  public:
-  [[nodiscard]] End next_end() const noexcept { return was_brief_[history_] ? End::high : End::low; }
-
-  void note_allocation(Node& node) noexcept {
-    node.context = history_;
-    node.birth = clock_;
-    advance(1);
+  [[nodiscard]] End next_end(bool counts) const noexcept {
+    return static_cast<End>((was_brief_[history_ / 64] >> (history_ % 64)) & static_cast<unsigned>(counts));
   }
 
-  void note_free(const Node& node) noexcept {
-    was_brief_[node.context] = static_cast<std::uint16_t>(clock_ - node.birth) < brief_events;
-    advance(0);
+  void note_allocation(Node& node, bool counts) noexcept {
+    node.context = history_;
+    node.birth = clock_;
+    advance(static_cast<unsigned>(counts), static_cast<unsigned>(counts));
+  }
+
+  void note_free(const Node& node, bool counts) noexcept {
+    const bool is_brief = static_cast<std::uint16_t>(clock_ - node.birth) < brief_events;
+    std::uint64_t& word = was_brief_[node.context / 64];
+    const unsigned bit = node.context % 64;
+    word ^= (((word >> bit) ^ static_cast<unsigned>(is_brief)) & static_cast<unsigned>(counts)) << bit;
+    advance(static_cast<unsigned>(counts), 0);
   }
 
  private:
   static constexpr std::uint32_t brief_events = 128;
 
-  void advance(unsigned event) noexcept {
-    history_ = static_cast<std::uint16_t>((unsigned{history_} << 1U) | event);
-    ++clock_;
+  void advance(unsigned steps, unsigned event) noexcept {
+    history_ = static_cast<std::uint16_t>((unsigned{history_} << steps) | event);
+    clock_ = static_cast<std::uint16_t>(clock_ + steps);
   }
 
   /// It wraps, so one lasting block in 500 is taken for a brief one.
   std::uint16_t clock_ = 0;
   /// The last 16 events: one for an allocation, zero for a free.
   std::uint16_t history_ = 0;
-  std::bitset<std::size_t{1} << 16U> was_brief_;
+  std::array<std::uint64_t, (1U << 16U) / 64> was_brief_{};
 };
 
 }  // namespace plimsoll::detail

@@ -21,7 +21,8 @@ struct Node {
   Node* after = nullptr;
   /// Links a free node into its size bin. While it is taken, `next` is the owner's to use.
   Node* next = nullptr;
-  Node* previous = nullptr;
+  /// The bin's head or the `next` that points here.
+  Node** link = nullptr;
   /// Given with each free. A merged range keeps the highest, and a taken one keeps that of its source.
   std::uint64_t stamp = 0;
 

@@ -130,6 +130,7 @@ std::vector<const Node*> RangeIndex::validate() const {
     for (const Node* node = bins_.head(bin); node != nullptr; node = node->next) {
       require(SizeBins::bin_of(node->range.bytes) == bin && node->bin == bin,
               "a node is in the bin of its size");
+      require(*node->link == node, "a node knows what points to it");
       binned.push_back(node);
     }
   }

@@ -4,6 +4,7 @@
 #include <map>
 #include <vector>
 
+#include "base/choose.hpp"
 #include "placement/node.hpp"
 #include "placement/size_bins.hpp"
 
@@ -40,7 +41,8 @@ class RangeIndex {
   /// A free node of about the best size. It may overlook one that is within 3% of `bytes`.
   [[nodiscard]] Node* find(std::size_t bytes) const noexcept {
     constexpr int probes = 4;
-    const unsigned bin = SizeBins::bin_of(bytes);
+    const unsigned bin = bins_.first_from(SizeBins::bin_of(bytes));
+    if (bin == SizeBins::none) return nullptr;
     Node* node = bins_.head(bin);
     for (int probe = 0; node != nullptr && probe < probes; ++probe, node = node->next) {
       if (node->range.bytes >= bytes) return node;
@@ -79,10 +81,10 @@ class RangeIndex {
     block->stamp = node->stamp;
     block->state = Node::State::taken;
     node->range.bytes -= bytes;
-    block->range = {
-        end == End::low ? std::exchange(node->range.address, node->range.address + bytes) : node->range.end(),
-        bytes};
-    link_after(end == End::low ? node->before : node, block);
+    const bool is_low = end == End::low;
+    block->range = {choose(is_low, node->range.address, node->range.end()), bytes};
+    node->range.address += choose(is_low, bytes, std::size_t{0});
+    link_after(choose(is_low, node->before, node), block);
     bins_.update(node);
     return block;
   }

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstdint>
 
+#include "base/choose.hpp"
 #include "placement/node.hpp"
 
 namespace plimsoll::detail {
@@ -33,14 +34,12 @@ class SizeBins {
   }
 
   void remove(Node* node) noexcept {
-    if (node->next != nullptr) node->next->previous = node->previous;
-    if (node->previous != nullptr) {
-      node->previous->next = node->next;
-      return;
-    }
+    Node* next = node->next;
+    Node** link = node->link;
     const unsigned bin = node->bin;
-    heads_[bin] = node->next;
-    const std::uint64_t word = words_[bin / 64] &= ~bit(bin % 64, node->next == nullptr);
+    *link = next;
+    choose(next != nullptr, next, node)->link = link;  // For the last in its bin, that changes nothing.
+    const std::uint64_t word = words_[bin / 64] &= ~bit(bin % 64, heads_[bin] == nullptr);
     summary_ &= ~bit(bin / 64, word == 0);
   }
 
@@ -48,15 +47,11 @@ class SizeBins {
 
   /// The first bin in use from `bin` on, or `none`.
   [[nodiscard]] unsigned first_from(unsigned bin) const noexcept {
-    unsigned index = bin / 64;
-    std::uint64_t word = words_[index] & (~std::uint64_t{0} << (bin % 64));
-    if (word == 0) {
-      const std::uint64_t later = summary_ & (~std::uint64_t{1} << index);
-      if (later == 0) return none;
-      index = static_cast<unsigned>(std::countr_zero(later));
-      word = words_[index];
-    }
-    return (index * 64) + static_cast<unsigned>(std::countr_zero(word));
+    const std::uint64_t near = words_[bin / 64] & (~std::uint64_t{0} << (bin % 64));
+    const std::uint64_t in_use = (summary_ & (~std::uint64_t{1} << (bin / 64))) | bit(bin / 64, near != 0);
+    if (in_use == 0) return none;
+    const auto index = static_cast<unsigned>(std::countr_zero(in_use));
+    return (index * 64) + static_cast<unsigned>(std::countr_zero(choose(near != 0, near, words_[index])));
   }
 
  private:
@@ -71,9 +66,9 @@ class SizeBins {
   void insert(Node* node, unsigned bin) noexcept {
     node->bin = static_cast<std::uint16_t>(bin);
     Node*& head = heads_[bin];
-    node->previous = nullptr;
+    choose(head != nullptr, head, node)->link = &node->next;
+    node->link = &head;
     node->next = head;
-    if (head != nullptr) head->previous = node;
     head = node;
     words_[bin / 64] |= bit(bin % 64);
     summary_ |= bit(bin / 64);

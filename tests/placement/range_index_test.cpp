@@ -111,13 +111,20 @@ TEST(LifetimePredictor, LearnsWhichPlaceInALoopIsTheTemporary) {
     for (Node& kept : lasting) {
       const bool has_learnt = job == 1 && &kept - lasting.data() > 16;
       Node temporary;
-      EXPECT_TRUE(!has_learnt || predictor.next_end() == End::high);
-      predictor.note_allocation(temporary);
-      EXPECT_TRUE(!has_learnt || predictor.next_end() == End::low);
-      predictor.note_allocation(kept);
-      predictor.note_free(temporary);
+      EXPECT_TRUE(!has_learnt || predictor.next_end(true) == End::high);
+      predictor.note_allocation(temporary, true);
+      EXPECT_TRUE(!has_learnt || predictor.next_end(true) == End::low);
+      predictor.note_allocation(kept, true);
+      predictor.note_free(temporary, true);
+      // Blocks that do not count come at other places in each job.
+      for (auto count = (&kept - lasting.data()) % (3 + job); count != 0; --count) {
+        Node other;
+        EXPECT_EQ(predictor.next_end(false), End::low);
+        predictor.note_allocation(other, false);
+        predictor.note_free(kept, false);
+      }
     }
-    for (const Node& kept : lasting) predictor.note_free(kept);
+    for (const Node& kept : lasting) predictor.note_free(kept, true);
   }
 }
 

@@ -50,6 +50,7 @@ class CudaDriver final : public Driver {
   std::shared_ptr<Fence> fence_device() override;
   void enqueue(NativeStream stream, std::function<void()> task) override;
   bool is_capturing(NativeStream stream) noexcept override;
+  bool is_gone_or_capturing(NativeStream stream) noexcept override;
   std::optional<Capture> capture_of(NativeStream stream) override;
   void when_graph_ends(NativeStream stream, const std::function<void()>& ended) override;
 

@@ -119,6 +119,11 @@ bool CudaDriver::is_capturing(NativeStream stream) noexcept {
   return is_capturing_in_context(stream);
 }
 
+// Every free asks. Here both questions are inlined.
+[[gnu::flatten]] bool CudaDriver::is_gone_or_capturing(NativeStream stream) noexcept {
+  return context_->is_gone() || CudaDriver::is_capturing(stream);
+}
+
 std::optional<Capture> CudaDriver::capture_of(NativeStream stream) {
   const auto [id, graph] = capture_info(stream);
   if (graph == nullptr) return std::nullopt;
