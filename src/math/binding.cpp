@@ -39,6 +39,7 @@ Binding::Binding(const math::Description& description, const Signature& signatur
   for (std::size_t slot = 0; slot < slot_count; ++slot) {
     const OperandAccess::Plain operand = OperandAccess::plain(*operands[slot]);
     const Parameter& parameter = signature.parameters[slot];
+    if (operand.buffer != nullptr) check_buffer_aliases({operands.data(), slot + 1});
     if (operand.pointer != nullptr || operand.buffer != nullptr) {
       bind(static_cast<Slot>(slot), operand);
     } else if (parameter.bytes != 0 && !parameter.is_optional) {
@@ -93,6 +94,20 @@ void Binding::bind(Slot slot, const OperandAccess::Plain& operand) {
     outputs_.emplace_back(slot, operand.buffer);
   } else {
     open(slot, *operand.buffer, is_written(parameter) ? Intent::read_write : Intent::read);
+  }
+}
+
+// Its views would conflict too, but that error could not name the operands.
+void Binding::check_buffer_aliases(std::span<const math::Operand* const> operands) const {
+  const std::size_t last = operands.size() - 1;
+  const RawBuffer* buffer = OperandAccess::plain(*operands[last]).buffer;
+  for (std::size_t slot = 0; slot < last; ++slot) {
+    if (OperandAccess::plain(*operands[slot]).buffer != buffer) continue;
+    const Parameter& first = signature_.parameters[slot];
+    const Parameter& second = signature_.parameters[last];
+    if (first.bytes == 0 || second.bytes == 0 || (!is_written(first) && !is_written(second))) continue;
+    refuse(description_, "{} and {} are the same buffer, and {} is written", name_of(static_cast<Slot>(slot)),
+           name_of(static_cast<Slot>(last)), name_of(static_cast<Slot>(is_written(second) ? last : slot)));
   }
 }
 

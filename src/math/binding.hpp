@@ -1,6 +1,7 @@
 #pragma once
 
 #include <boost/container/small_vector.hpp>
+#include <span>
 
 #include "math/backend.hpp"
 #include "math/signature.hpp"
@@ -59,6 +60,8 @@ class Binding {
 
  private:
   void bind(Slot slot, const OperandAccess::Plain& operand);
+  /// Compares the last of the operands, which is a buffer, with those before it.
+  void check_buffer_aliases(std::span<const math::Operand* const> operands) const;
   void check_aliases() const;
   [[nodiscard]] std::complex<double> coefficient(std::string_view name, bool is_taken,
                                                  const std::optional<std::complex<double>>& given,

@@ -143,6 +143,8 @@ TEST_P(MathBadInput, ArgumentsThatAreWrongMissingOrSurplus) {
   expect_refused(job, "y is const", [&](A& a) { a.y = static_cast<const double*>(y); });
   expect_refused(job, "not aligned to 8", [&](A& a) { a.y = reinterpret_cast<char*>(y) + 4; });
   expect_refused(job, "y is written, and overlaps x", [&](A& a) { a.x = y + 4; });
+  Buffer both{std::vector<double>(5)};
+  expect_refused(job, "x and y are the same buffer, and y is written", [&](A& a) { a.x = a.y = both; });
   const Buffer<double> empty;
   expect_refused(job, "x has 0 bytes", [&](A& a) { a.x = empty; });
   EXPECT_EQ(job.fault(), "");
