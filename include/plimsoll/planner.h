@@ -38,8 +38,8 @@ typedef struct plimsoll_plan_options {
   uint64_t seed;
   size_t thread_count;
   /* Returning zero ends the search with the best plan so far. */
-  int (*progress)(size_t peak_bytes, size_t lower_bound_bytes, double fraction, void* context);
-  void* context;
+  int (*progress)(size_t peak_bytes, size_t lower_bound_bytes, double fraction, void* user_data);
+  void* user_data;
 } plimsoll_plan_options;
 #define PLIMSOLL_PLAN_OPTIONS_INIT {sizeof(plimsoll_plan_options), 0, 0, 0, 0, 0, NULL, NULL}
 

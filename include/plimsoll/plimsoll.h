@@ -2,7 +2,8 @@
  *
  * Every call is thread-safe. A call that fails changes none of its outputs, unless it says so. A null stream
  * is the device's default stream. Structs start with their own size, so that later releases can add members
- * without breaking programs built against this one: initialise them with the _INIT macros. */
+ * without breaking programs built against this one: initialise them with the _INIT macros. An option that is
+ * newer than the library is PLIMSOLL_UNSUPPORTED, unless it is zero. */
 #ifndef PLIMSOLL_PLIMSOLL_H
 #define PLIMSOLL_PLIMSOLL_H
 
@@ -14,6 +15,9 @@
 #ifdef __cplusplus
 extern "C" {
 #endif
+
+/* Of this header: 10000 * major + 100 * minor + patch. */
+#define PLIMSOLL_VERSION_NUMBER 100
 
 /* Later releases may add more. */
 typedef enum plimsoll_status {
@@ -107,7 +111,12 @@ typedef struct plimsoll_exported_block {
   unsigned char bytes[128];
 } plimsoll_exported_block;
 
-typedef enum plimsoll_switch { PLIMSOLL_DEFAULT = 0, PLIMSOLL_ON = 1, PLIMSOLL_OFF = 2 } plimsoll_switch;
+typedef enum plimsoll_switch {
+  PLIMSOLL_DEFAULT = 0,
+  PLIMSOLL_ON = 1,
+  PLIMSOLL_OFF = 2,
+  PLIMSOLL_SWITCH_MAX_ENUM = 0x7FFFFFFF
+} plimsoll_switch;
 
 typedef struct plimsoll_device_options {
   size_t struct_size;
@@ -238,20 +247,40 @@ typedef struct plimsoll_buffer_statistics {
 } plimsoll_buffer_statistics;
 #define PLIMSOLL_BUFFER_STATISTICS_INIT {sizeof(plimsoll_buffer_statistics), 0, 0, 0}
 
+typedef struct plimsoll_shortage {
+  size_t struct_size;
+  size_t requested_bytes;
+  size_t budget_bytes;
+  size_t needed_budget_bytes;
+} plimsoll_shortage;
+#define PLIMSOLL_SHORTAGE_INIT {sizeof(plimsoll_shortage), 0, 0, 0}
+
 /* Returns non-zero to have the request tried again. */
-typedef int (*plimsoll_pressure_callback)(size_t requested_bytes, size_t budget_bytes,
-                                          size_t needed_budget_bytes, void* user_data);
+typedef int (*plimsoll_pressure_callback)(const plimsoll_shortage* shortage, void* user_data);
+/* Here the strings are valid during the call. */
+typedef void (*plimsoll_device_visitor)(const plimsoll_device_info* info, void* user_data);
 /* `label` is valid during the call. */
 typedef void (*plimsoll_holder_visitor)(const char* label, size_t live_bytes, size_t live_blocks,
                                         void* user_data);
 typedef void (*plimsoll_task)(void* user_data);
 
+/* Of the library that is loaded, such as "0.1.0". It has all that this header declares if its number is at
+ * least PLIMSOLL_VERSION_NUMBER. */
 PLIMSOLL_API const char* plimsoll_version(void);
+PLIMSOLL_API int plimsoll_version_number(void);
 /* Such as "PLIMSOLL_OUT_OF_MEMORY". */
 PLIMSOLL_API const char* plimsoll_status_name(plimsoll_status status);
 /* The message of this thread's last failure, valid until its next one. Never null. */
 PLIMSOLL_API const char* plimsoll_last_error(void);
+/* The figures of that failure. They are zero unless it was a request that does not fit. */
+PLIMSOLL_API plimsoll_status plimsoll_last_shortage(plimsoll_shortage* shortage);
 
+/* Before any device is opened. */
+PLIMSOLL_API plimsoll_status plimsoll_start_recording(const char* path);
+PLIMSOLL_API void plimsoll_stop_recording(void);
+
+/* Opens no device and creates no context. */
+PLIMSOLL_API plimsoll_status plimsoll_visit_devices(plimsoll_device_visitor visitor, void* user_data);
 /* A null name is "auto". Options may be null. Each handle is closed once; blocks outlive it. */
 PLIMSOLL_API plimsoll_status plimsoll_device_open(const char* name, const plimsoll_device_options* options,
                                                   plimsoll_device** device);
@@ -262,6 +291,11 @@ PLIMSOLL_API plimsoll_status plimsoll_device_open_for_queue(const char* driver, 
 PLIMSOLL_API void plimsoll_device_close(plimsoll_device* device);
 PLIMSOLL_API plimsoll_status plimsoll_device_get_info(const plimsoll_device* device,
                                                       plimsoll_device_info* info);
+/* Waits for all of the device's streams. */
+PLIMSOLL_API plimsoll_status plimsoll_synchronize(const plimsoll_device* device);
+/* Devices that cannot reach each other are an answer, not a failure. */
+PLIMSOLL_API plimsoll_status plimsoll_enable_peer_access(const plimsoll_device* device,
+                                                         const plimsoll_device* peer, int* is_enabled);
 
 PLIMSOLL_API plimsoll_status plimsoll_stream_create(const plimsoll_device* device, plimsoll_stream** stream);
 /* `native` must outlive the result. On CUDA, null is the legacy stream. */
@@ -309,6 +343,8 @@ PLIMSOLL_API plimsoll_status plimsoll_allocate_pitched(const plimsoll_device* de
 /* `event` is a cl_event, or a pointer to a sycl::event. */
 PLIMSOLL_API plimsoll_status plimsoll_deallocate_after(const plimsoll_device* device, void* pointer,
                                                        void* event);
+/* Frees in the order of all the work that the device has been given so far. It may wait for that work. */
+PLIMSOLL_API plimsoll_status plimsoll_deallocate_after_all(const plimsoll_device* device, void* pointer);
 /* With PLIMSOLL_CORRUPTION the block is freed all the same. */
 PLIMSOLL_API plimsoll_status plimsoll_deallocate(const plimsoll_device* device, void* pointer,
                                                  const plimsoll_stream* stream);

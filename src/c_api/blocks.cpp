@@ -113,6 +113,13 @@ plimsoll_status plimsoll_deallocate_after(const plimsoll_device* device, void* p
   });
 }
 
+plimsoll_status plimsoll_deallocate_after_all(const plimsoll_device* device, void* pointer) {
+  return guarded([&] {
+    DeviceCore& core = core_of(device);
+    if (pointer != nullptr) core.deallocate_after_all(address_of(pointer));
+  });
+}
+
 plimsoll_status plimsoll_free(void* pointer) {
   return guarded([&] {
     if (pointer != nullptr && !plimsoll::detail::malloc_heap::free(address_of(pointer)))

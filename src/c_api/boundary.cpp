@@ -7,8 +7,11 @@ namespace {
 
 /// A plain array, because a thread's destructors may still free blocks after a string would be gone.
 thread_local std::array<char, 2048> last_error{};
+thread_local plimsoll::Shortage last_figures{};
 
-plimsoll_status remember(const char* message, plimsoll_status status) noexcept {
+plimsoll_status remember(const char* message, plimsoll_status status,
+                         const plimsoll::Shortage& shortage = {}) noexcept {
+  last_figures = shortage;
   std::snprintf(last_error.data(), last_error.size(), "%s", message);
   return status;
 }
@@ -20,6 +23,8 @@ plimsoll_status plimsoll::c_api::status_of_exception() noexcept {
     throw;
   } catch (const Error& error) {
     return remember(error.what(), static_cast<plimsoll_status>(error.code()));
+  } catch (const OutOfMemory& error) {
+    return remember(error.what(), PLIMSOLL_OUT_OF_MEMORY, error.shortage());
   } catch (const std::bad_alloc& error) {
     return remember(error.what(), PLIMSOLL_OUT_OF_MEMORY);
   } catch (const std::exception& error) {
@@ -29,9 +34,31 @@ plimsoll_status plimsoll::c_api::status_of_exception() noexcept {
   }
 }
 
+plimsoll::Shortage plimsoll::c_api::last_shortage() noexcept { return last_figures; }
+
+void plimsoll::c_api::refuse_unknown_members(const void* theirs, std::size_t known_bytes,
+                                             std::size_t their_bytes) {
+  const std::string_view bytes{static_cast<const char*>(theirs), their_bytes};
+  if (bytes.find_first_not_of('\0', known_bytes) != std::string_view::npos) {
+    detail::fail(ErrorCode::unsupported,
+                 "a struct sets a member that Plimsoll {} lacks: load the release that the program was built "
+                 "with, or a later one",
+                 version());
+  }
+}
+
 const char* plimsoll_last_error(void) { return last_error.data(); }
 
+plimsoll_status plimsoll_last_shortage(plimsoll_shortage* shortage) {
+  namespace c_api = plimsoll::c_api;
+  return c_api::guarded([&] {
+    c_api::write_struct(c_api::shortage_for_c(last_figures), c_api::required(shortage, "shortage"));
+  });
+}
+
 const char* plimsoll_version(void) { return plimsoll::version(); }
+
+int plimsoll_version_number(void) { return PLIMSOLL_VERSION_NUMBER; }
 
 const char* plimsoll_status_name(plimsoll_status status) {
   switch (status) {

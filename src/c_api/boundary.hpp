@@ -40,6 +40,9 @@ namespace plimsoll::c_api {
 /// Turns the exception in flight into a status, and keeps its message for plimsoll_last_error.
 plimsoll_status status_of_exception() noexcept;
 
+/// Of this thread's last failure.
+Shortage last_shortage() noexcept;
+
 template <class Body>
 plimsoll_status guarded(Body body) noexcept {
   try {
@@ -50,7 +53,11 @@ plimsoll_status guarded(Body body) noexcept {
   }
 }
 
-inline std::optional<bool> choice_of(plimsoll_switch value) {
+inline std::optional<bool> choice_of(std::size_t value, const char* name) {
+  if (value > PLIMSOLL_OFF) {
+    detail::fail(ErrorCode::invalid_argument,
+                 "{} is {}, and not PLIMSOLL_DEFAULT, PLIMSOLL_ON or PLIMSOLL_OFF", name, value);
+  }
   return value == PLIMSOLL_DEFAULT ? std::nullopt : std::optional{value == PLIMSOLL_ON};
 }
 
@@ -64,6 +71,10 @@ T& required(T* pointer, const char* name) {
 
 inline plimsoll_block block_for_c(const Block& ours) {
   return {detail::pointer_to(ours.id), ours.buffer, ours.offset, ours.bytes};
+}
+
+inline plimsoll_shortage shortage_for_c(const Shortage& ours) {
+  return {sizeof(plimsoll_shortage), ours.requested_bytes, ours.budget_bytes, ours.needed_budget_bytes};
 }
 
 /// `last` is the highest value of the C++ enum.
@@ -85,11 +96,16 @@ std::size_t shared_bytes(const T& theirs) {
   return std::min(theirs.struct_size, sizeof(T));
 }
 
+/// Throws if the caller has set a member of a later release, which lies past `known_bytes`.
+void refuse_unknown_members(const void* theirs, std::size_t known_bytes, std::size_t their_bytes);
+
 /// Members that the caller does not know are zero, which always means the default.
 template <class T>
 T read_struct(const T* theirs) {
   T ours{};
-  if (theirs != nullptr) std::memcpy(&ours, theirs, shared_bytes(*theirs));
+  if (theirs == nullptr) return ours;
+  std::memcpy(&ours, theirs, shared_bytes(*theirs));
+  if (ours.struct_size > sizeof(T)) refuse_unknown_members(theirs, sizeof(T), ours.struct_size);
   return ours;
 }
 

@@ -16,8 +16,7 @@ using plimsoll::detail::RawBuffer;
 
 plimsoll::BufferOptions convert(const plimsoll_buffer_options* given) {
   const auto theirs = plimsoll::c_api::read_struct(given);
-  return {theirs.label != nullptr ? theirs.label : "",
-          plimsoll::c_api::choice_of(static_cast<plimsoll_switch>(theirs.strict))};
+  return {theirs.label != nullptr ? theirs.label : "", plimsoll::c_api::choice_of(theirs.strict, "strict")};
 }
 
 plimsoll::detail::RawView open_view(const plimsoll_buffer* buffer, const plimsoll::Stream* stream,

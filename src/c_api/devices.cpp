@@ -1,3 +1,5 @@
+#include <plimsoll/recording.hpp>
+
 #include "c_api/boundary.hpp"
 #include "device/access.hpp"
 
@@ -12,8 +14,8 @@ const plimsoll::Device& device_of(const plimsoll_device* device) { return requir
 
 plimsoll::DeviceOptions convert(const plimsoll_device_options& theirs) {
   plimsoll::DeviceOptions options{.initial_bytes = theirs.initial_bytes,
-                                  .debug = plimsoll::c_api::choice_of(theirs.debug),
-                                  .map_pages = plimsoll::c_api::choice_of(theirs.map_pages)};
+                                  .debug = plimsoll::c_api::choice_of(theirs.debug, "debug"),
+                                  .map_pages = plimsoll::c_api::choice_of(theirs.map_pages, "map_pages")};
   if (theirs.budget != nullptr && theirs.budget_bytes != 0) {
     plimsoll::detail::fail(plimsoll::ErrorCode::invalid_argument, "set budget or budget_bytes, not both");
   }
@@ -48,7 +50,7 @@ plimsoll_statistics convert(const plimsoll::Statistics& ours) {
 plimsoll_device_info convert(const plimsoll::DeviceInfo& ours) {
   unsigned kinds = 0;
   for (const plimsoll::MemoryKind kind : ours.kinds) kinds |= 1U << static_cast<unsigned>(kind);
-  return {.struct_size = 0,
+  return {.struct_size = sizeof(plimsoll_device_info),
           .name = ours.name.c_str(),
           .vendor = ours.vendor.c_str(),
           .product = ours.product.c_str(),
@@ -67,6 +69,22 @@ plimsoll_device_info convert(const plimsoll::DeviceInfo& ours) {
 }
 
 }  // namespace
+
+plimsoll_status plimsoll_start_recording(const char* path) {
+  return guarded([&] { plimsoll::start_recording(&required(path, "path")); });
+}
+
+void plimsoll_stop_recording(void) { plimsoll::stop_recording(); }
+
+plimsoll_status plimsoll_visit_devices(plimsoll_device_visitor visitor, void* user_data) {
+  return guarded([&] {
+    auto& visit = required(visitor, "visitor");
+    for (const plimsoll::DeviceInfo& ours : plimsoll::Device::list().devices) {
+      const plimsoll_device_info info = convert(ours);
+      visit(&info, user_data);
+    }
+  });
+}
 
 plimsoll_status plimsoll_device_open(const char* name, const plimsoll_device_options* options,
                                      plimsoll_device** device) {
@@ -89,6 +107,18 @@ void plimsoll_device_close(plimsoll_device* device) { delete device; }
 
 plimsoll_status plimsoll_device_get_info(const plimsoll_device* device, plimsoll_device_info* info) {
   return guarded([&] { write_struct(convert(device_of(device).info()), required(info, "info")); });
+}
+
+plimsoll_status plimsoll_synchronize(const plimsoll_device* device) {
+  return guarded([&] { device_of(device).synchronize(); });
+}
+
+plimsoll_status plimsoll_enable_peer_access(const plimsoll_device* device, const plimsoll_device* peer,
+                                            int* is_enabled) {
+  return guarded([&] {
+    int& result = required(is_enabled, "is_enabled");
+    result = device_of(device).enable_peer_access(required(peer, "peer").value) ? 1 : 0;
+  });
 }
 
 plimsoll_status plimsoll_set_budget(const plimsoll_device* device, size_t bytes) {
@@ -114,8 +144,8 @@ plimsoll_status plimsoll_set_pressure_callback(const plimsoll_device* device,
                                                plimsoll_pressure_callback callback, void* user_data) {
   return guarded([&] {
     const plimsoll::PressureCallback call = [=](const plimsoll::Shortage& shortage) {
-      return callback(shortage.requested_bytes, shortage.budget_bytes, shortage.needed_budget_bytes,
-                      user_data) != 0;
+      const plimsoll_shortage figures = plimsoll::c_api::shortage_for_c(shortage);
+      return callback(&figures, user_data) != 0;
     };
     device_of(device).set_pressure_callback(callback != nullptr ? call : nullptr);
   });

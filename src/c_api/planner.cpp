@@ -53,7 +53,7 @@ PlanOptions plan_options_of(const plimsoll_plan_options& theirs) {
   }
   if (theirs.progress != nullptr) {
     ours.progress = [theirs](const PlanProgress& now) {
-      return theirs.progress(now.peak_bytes, now.lower_bound_bytes, now.fraction, theirs.context) != 0;
+      return theirs.progress(now.peak_bytes, now.lower_bound_bytes, now.fraction, theirs.user_data) != 0;
     };
   }
   return ours;

@@ -22,6 +22,11 @@ struct RankReport {
   std::uint64_t is_refused = 0;
 };
 
+struct RankFailure {
+  Shortage shortage{};
+  std::array<char, 512 - sizeof(Shortage)> message{};
+};
+
 struct CardReport {
   std::size_t ranks = 0;
   std::size_t free_bytes = SIZE_MAX;
@@ -75,9 +80,15 @@ class Council {
   }
 
   [[noreturn]] void raise(std::size_t rank, const RankReport& report) const {
-    std::array<char, 512> message{};
-    if (own_.status != PLIMSOLL_SUCCESS) std::string_view{plimsoll_last_error()}.copy(message.data(), 511);
-    detail::fail(static_cast<ErrorCode>(report.status), "rank {}: {}", rank, gather(message)[rank].data());
+    RankFailure mine;
+    if (own_.status != PLIMSOLL_SUCCESS) {
+      mine.shortage = last_shortage();
+      std::string_view{plimsoll_last_error()}.copy(mine.message.data(), mine.message.size() - 1);
+    }
+    const RankFailure first = gather(mine)[rank];
+    const std::string message = fmt::format("rank {}: {}", rank, first.message.data());
+    if (report.status == PLIMSOLL_OUT_OF_MEMORY) throw OutOfMemory{first.shortage, message};
+    throw Error{static_cast<ErrorCode>(report.status), message};
   }
 
   plimsoll_ranks ranks_;

@@ -1,10 +1,10 @@
 /* The C interface, compiled as C99, on whichever device PLIMSOLL_DEVICE selects. */
 
 #include <plimsoll/plimsoll.h>
-#include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 #include "expect.h"
 
@@ -16,8 +16,13 @@ static plimsoll_statistics statistics_of(const plimsoll_device* device) {
   return statistics;
 }
 
-static int free_spare(size_t requested_bytes, size_t budget_bytes, size_t needed_budget_bytes, void* spare) {
-  EXPECT(requested_bytes == 48 * MIB && budget_bytes == 64 * MIB && needed_budget_bytes == 80 * MIB);
+static void expect_shortage(const plimsoll_shortage* shortage) {
+  EXPECT(shortage->struct_size == sizeof(*shortage) && shortage->requested_bytes == 48 * MIB);
+  EXPECT(shortage->budget_bytes == 64 * MIB && shortage->needed_budget_bytes == 80 * MIB);
+}
+
+static int free_spare(const plimsoll_shortage* shortage, void* spare) {
+  expect_shortage(shortage);
   return plimsoll_free(spare) == PLIMSOLL_SUCCESS;
 }
 
@@ -53,6 +58,7 @@ static void test_blocks(const plimsoll_device* device, const plimsoll_stream* st
 }
 
 static void test_budget(const plimsoll_device* device, const plimsoll_stream* stream) {
+  plimsoll_shortage shortage = PLIMSOLL_SHORTAGE_INIT;
   void* spare = NULL;
   void* block = NULL;
   int fits = 1;
@@ -61,6 +67,11 @@ static void test_budget(const plimsoll_device* device, const plimsoll_stream* st
   OK(plimsoll_would_fit(device, 48 * MIB, NULL, &fits));
   EXPECT(!fits);
   EXPECT(plimsoll_allocate(device, 48 * MIB, stream, NULL, &block) == PLIMSOLL_OUT_OF_MEMORY);
+  OK(plimsoll_last_shortage(&shortage));
+  expect_shortage(&shortage);
+  EXPECT(plimsoll_parse_budget(device, "lots", &bytes) == PLIMSOLL_INVALID_ARGUMENT);
+  OK(plimsoll_last_shortage(&shortage));
+  EXPECT(shortage.requested_bytes == 0);
   EXPECT(plimsoll_set_budget(device, MIB) == PLIMSOLL_OUT_OF_MEMORY);
   OK(plimsoll_set_pressure_callback(device, free_spare, spare));
   OK(plimsoll_allocate(device, 48 * MIB, stream, NULL, &block));
@@ -126,19 +137,60 @@ static void test_streams(const plimsoll_device* device, const plimsoll_stream* s
   plimsoll_graph_pool_destroy(pool);
 }
 
-static void test_boundary(const plimsoll_device* device) {
-  plimsoll_statistics older = PLIMSOLL_STATISTICS_INIT;
+static void set_flag_late(void* flag) {
+  const clock_t start = clock();
+  while (clock() - start < CLOCKS_PER_SEC / 100) continue;
+  set_flag(flag);
+}
+
+static void test_whole_device(const plimsoll_device* device, const plimsoll_stream* stream) {
+  void* block = NULL;
+  int has_run = 0;
+  OK(plimsoll_stream_enqueue(stream, set_flag_late, &has_run));
+  OK(plimsoll_synchronize(device));
+  EXPECT(has_run);
+
+  has_run = 0;
+  OK(plimsoll_allocate(device, 4 * MIB, NULL, NULL, &block));
+  OK(plimsoll_stream_enqueue(stream, set_flag_late, &has_run));
+  OK(plimsoll_deallocate_after_all(device, block));
+  EXPECT(plimsoll_deallocate_after_all(device, block) == PLIMSOLL_DOUBLE_FREE);
+  OK(plimsoll_trim(device, 0, 1, NULL));
+  EXPECT(has_run && statistics_of(device).held_bytes == 0);
+  OK(plimsoll_deallocate_after_all(device, NULL));
+}
+
+static void count_hosts(const plimsoll_device_info* info, void* count) {
+  if (info->struct_size == sizeof(*info) && strcmp(info->name, "host:0") == 0) ++*(int*)count;
+}
+
+static void test_other_devices(const plimsoll_device* device) {
+  plimsoll_device_info info = PLIMSOLL_DEVICE_INFO_INIT;
+  plimsoll_device* peer = NULL;
+  int count = 0;
+  int is_enabled = -1;
+  OK(plimsoll_visit_devices(count_hosts, &count));
+  EXPECT(count == 1);
+  OK(plimsoll_enable_peer_access(device, device, &is_enabled));
+  EXPECT(is_enabled == 1);
+  EXPECT(plimsoll_enable_peer_access(device, NULL, &is_enabled) == PLIMSOLL_INVALID_ARGUMENT);
+
+  OK(plimsoll_device_get_info(device, &info));
+  if (!info.is_gpu) return;
+  OK(plimsoll_device_open("host", NULL, &peer));
+  OK(plimsoll_enable_peer_access(device, peer, &is_enabled));
+  EXPECT(is_enabled == 0);
+  plimsoll_device_close(peer);
+}
+
+static void test_boundary(void) {
+  plimsoll_device_options options = PLIMSOLL_DEVICE_OPTIONS_INIT;
   plimsoll_device* other = NULL;
-  older.struct_size = offsetof(plimsoll_statistics, held_bytes);
-  older.held_bytes = 77;
-  OK(plimsoll_get_statistics(device, &older));
-  EXPECT(older.budget_bytes != 0 && older.held_bytes == 77);
-  older.struct_size = 0;
-  EXPECT(plimsoll_get_statistics(device, &older) == PLIMSOLL_INVALID_ARGUMENT);
   EXPECT(plimsoll_allocate(NULL, 1, NULL, NULL, NULL) == PLIMSOLL_INVALID_ARGUMENT);
   EXPECT(plimsoll_device_open("abacus", NULL, &other) == PLIMSOLL_NO_DEVICE && other == NULL);
   EXPECT(strcmp(plimsoll_status_name(PLIMSOLL_NO_DEVICE), "PLIMSOLL_NO_DEVICE") == 0);
-  EXPECT(strchr(plimsoll_version(), '.') != NULL);
+  options.debug = (plimsoll_switch)7;
+  EXPECT(plimsoll_device_open(NULL, &options, &other) == PLIMSOLL_INVALID_ARGUMENT);
 }
 
 static void test_kinds_and_copies(const plimsoll_device* device, const plimsoll_stream* stream) {
@@ -277,7 +329,9 @@ int main(void) {
   test_budget(device, stream);
   test_arenas(device);
   test_streams(device, stream);
-  test_boundary(device);
+  test_whole_device(device, stream);
+  test_other_devices(device);
+  test_boundary();
   test_kinds_and_copies(device, stream);
   test_sharing(device, stream);
   test_buffers(device, stream);

@@ -33,7 +33,7 @@ int main(void) {
 
   options.capacity_bytes = 9;
   options.progress = note_bound;
-  options.context = &bound;
+  options.user_data = &bound;
   EXPECT(plimsoll_make_plan(buffers, 3, &options, offsets, blamed, &plan) == PLIMSOLL_SUCCESS);
   EXPECT(plan.fit == PLIMSOLL_PLAN_CANNOT_FIT && bound == 10);
   EXPECT(plan.tightest_buffer_count == 2 && blamed[0] == 0 && blamed[1] == 2);

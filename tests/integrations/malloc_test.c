@@ -102,8 +102,9 @@ static void blocks_keep_their_kind_and_draw_on_its_budget(void) {
   OK(plimsoll_free(pinned));
 }
 
-static int count_call(size_t requested_bytes, size_t budget_bytes, size_t needed_bytes, void* count) {
-  *(int*)count += requested_bytes > budget_bytes && needed_bytes > budget_bytes;
+static int count_call(const plimsoll_shortage* shortage, void* count) {
+  *(int*)count += shortage->requested_bytes > shortage->budget_bytes &&
+                  shortage->needed_budget_bytes > shortage->budget_bytes;
   return 0;
 }
 

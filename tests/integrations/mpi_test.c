@@ -59,6 +59,7 @@ static void all_hear_of_one_error(const plimsoll_device* device) {
 /* Three ranks on one card and one on the other, which no variable says. */
 static void a_communicator_splits_exactly(void) {
   plimsoll_device* device = NULL;
+  plimsoll_shortage shortage = PLIMSOLL_SHORTAGE_INIT;
   size_t share = 0;
   void* block = NULL;
   OK(plimsoll_device_open(rank == 3 ? "cuda:1" : "cuda:0", NULL, &device));
@@ -71,6 +72,8 @@ static void a_communicator_splits_exactly(void) {
 
   if (rank == 1) OK(plimsoll_allocate(device, 8 << 20, NULL, NULL, &block));
   EXPECT(plimsoll_mpi_split_budget(MPI_COMM_WORLD, device, "12MiB", NULL) == PLIMSOLL_OUT_OF_MEMORY);
+  OK(plimsoll_last_shortage(&shortage));
+  EXPECT(shortage.needed_budget_bytes == 8 << 20);
   EXPECT(budget_of(device) == (rank == 3 ? 12 : 4) * gib);
   OK(plimsoll_free(block));
   plimsoll_device_close(device);
