@@ -30,7 +30,7 @@ inline CLI::App* add_plan_command(CLI::App& app, PlanArguments& arguments) {
   add("--work-limit", arguments.work_limit, "N", "About N microseconds of one core; the plan then repeats");
   add("--seed", arguments.seed, "N", "For the search's random choices");
   add("--threads", arguments.thread_count, "N", "By default one for each core");
-  add("--output", arguments.output, "OUT.csv", "Write the table with offsets");
+  add("-o,--output", arguments.output, "OUT.csv", "Write the table with offsets");
   add("--svg", arguments.svg, "OUT.svg", "Draw address against time");
   add("--recorded-device", arguments.recorded_device, "D", "Which device's events, if a trace has several");
   command->add_flag("--compare", arguments.compare,

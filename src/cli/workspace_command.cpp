@@ -21,7 +21,7 @@ Json workspace_json(const math::Description& description, const WorkspaceReport&
               {"type", name_of(description.scalar)},
               {"device", report.device.name},
               {"budget_bytes", report.budget_bytes},
-              {"needed_bytes", choice != nullptr ? Json(choice->needed_bytes) : Json()},
+              {"least_budget_bytes", choice != nullptr ? Json(choice->needed_bytes) : Json()},
               {"algorithm", choice != nullptr && !report.failure ? Json(choice->needs.algorithm) : Json()},
               {"failure", value_or_null(report.failure)}};
   for (const char* list : {"algorithms", "operands", "vendors"}) object[list] = Json::array();
@@ -29,7 +29,7 @@ Json workspace_json(const math::Description& description, const WorkspaceReport&
     object["algorithms"].push_back({{"name", needs.algorithm},
                                     {"scratch_bytes", needs.scratch_bytes},
                                     {"state_bytes", needs.state_bytes},
-                                    {"needed_bytes", needed_bytes},
+                                    {"least_budget_bytes", needed_bytes},
                                     {"fits", fits}});
   }
   for (const auto& [name, bytes] : report.operands)

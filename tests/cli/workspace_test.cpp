@@ -84,7 +84,7 @@ TEST_F(WorkspaceCommand, RunsEveryOperation) {
     const Report ran = report(line + " --run");
     EXPECT_NEAR(ran.at("result_sum"), expected.real(), 1e-5) << line;
     EXPECT_NEAR(ran.at("result_sum_imaginary"), expected.imag(), 1e-5) << line;
-    EXPECT_EQ(ran.at("peak_held_bytes"), ran.at("needed_bytes")) << line;
+    EXPECT_EQ(ran.at("peak_held_bytes"), ran.at("least_budget_bytes")) << line;
     operations.insert(ran.at("operation"));
   }
   EXPECT_EQ(operations.size(), static_cast<std::size_t>(math::Kind::fft) + 1);
@@ -108,7 +108,7 @@ TEST_F(WorkspaceCommand, FitsAtTheLeastBudgetAndNotAByteBelow) {
     const Report unlimited = report(line + " --run");
     std::size_t least = SIZE_MAX;
     for (const Report& each : unlimited.at("algorithms"))
-      least = std::min(least, each.at("needed_bytes").get<std::size_t>());
+      least = std::min(least, each.at("least_budget_bytes").get<std::size_t>());
     // What malloc gives an FFT library varies a little.
     const std::size_t margin = line.starts_with("fft") ? 64_KiB : 0;
     const Report ran = report(line + " --run --budget " + std::to_string(least + margin));
@@ -118,7 +118,7 @@ TEST_F(WorkspaceCommand, FitsAtTheLeastBudgetAndNotAByteBelow) {
     const Report refused = report(smaller + " --run", 1);
     EXPECT_TRUE(refused.at("result_sum").is_null());
     EXPECT_THAT(refused.at("failure").get<std::string>(),
-                HasSubstr(refused.at("needed_bytes").dump() + " bytes"));
+                HasSubstr(refused.at("least_budget_bytes").dump() + " bytes"));
   }
   EXPECT_FALSE(report("fft --size 1009 --budget 1", 1).at("algorithms").empty());
   EXPECT_TRUE(report("fft --size 1e13 --budget 1g", 1).at("algorithm").is_null());

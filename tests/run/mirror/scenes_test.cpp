@@ -77,7 +77,7 @@ TEST(Scenes, OverflowGoesOnUpToTheHostLimit) {
   EXPECT_THAT(seen.err, HasSubstr("host memory"));
   const auto device = seen.report.at("processes").at(0).at("devices").at(0);
   EXPECT_EQ(device.at("peak_live_bytes"), 24 * mib);
-  EXPECT_EQ(device.at("peak_overflowed_bytes"), 40 * mib);
+  EXPECT_EQ(device.at("peak_overflow_bytes"), 40 * mib);
   EXPECT_EQ(play("eight_blocks", {"--budget", "28MiB", "--overflow", "host", "--host-limit", "16MiB"}).out,
             "5 blocks\n5 blocks\n");
 }

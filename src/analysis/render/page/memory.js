@@ -174,8 +174,8 @@ function deviceCard(process, device) {
         "Overflowed",
         size(
           device.overflowed_bytes,
-          ` in ${counted(device.overflowed_blocks, "block")}, at most ` +
-            `${formatSize(device.peak_overflowed_bytes)} at once, for ${formatDuration(device.overflowed_ns)}`,
+          ` in ${counted(device.overflows, "block")}, at most ` +
+            `${formatSize(device.peak_overflow_bytes)} at once, for ${formatDuration(device.overflowed_ns)}`,
         ),
       ],
       ["Spilled", size(device.spilled_bytes, ` in ${counted(device.spills, "buffer")}`)],

@@ -32,7 +32,7 @@ interface Device {
   name: string; product: string; total_bytes: number; budget_bytes: number | null;
   least_budget_bytes: number; least_budget_is_floor: boolean;
   peak_live_bytes: number; peak_held_bytes: number; peak_driver_bytes: number | null; peak_pinned_bytes: number;
-  peak_overflowed_bytes: number; overflowed_blocks: number; overflowed_bytes: number; overflowed_ns: number;
+  peak_overflow_bytes: number; overflows: number; overflowed_bytes: number; overflowed_ns: number;
   spills: number; spilled_bytes: number; live_at_end_bytes: number; live_at_end_blocks: number;
   peak_time_ns: number; holders: Site[];
   parts: { name: string; label: string; bytes: number }[]; parts_total_bytes: number; parts_total_is_drivers: boolean;
