@@ -10,7 +10,7 @@ program fields
   character(400) :: message
   integer :: n, stat
 
-  call plimsoll_open(gpu, 'auto', budget='64MiB')
+  call plimsoll_device_open(gpu, 'auto', budget='64MiB')
   n = 256
   do
     call plimsoll_allocate(gpu, on_device, [n, n, n], label='temperature', stat=stat, errmsg=message)
@@ -31,5 +31,5 @@ program fields
   print '(a, i0, a, i0, a)', 'A grid of side ', n, ' takes ', statistics%live_bytes, ' bytes'
   call plimsoll_deallocate(gpu, on_host)
   call plimsoll_deallocate(gpu, on_device)
-  call plimsoll_close(gpu)
+  call plimsoll_device_close(gpu)
 end program

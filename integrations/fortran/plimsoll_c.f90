@@ -1,6 +1,7 @@
-! What the module plimsoll uses of plimsoll/plimsoll.h. It is not for programs.
+! The C interface and its failures, as the modules plimsoll and plimsoll_mpi use them. It is not for programs.
 module plimsoll_c
   use, intrinsic :: iso_c_binding
+  use, intrinsic :: iso_fortran_env, only: error_unit
   implicit none
 
   type, bind(c) :: c_device_options
@@ -27,11 +28,37 @@ module plimsoll_c
     integer(c_int64_t) :: overflows = 0, spills = 0, spilled_bytes = 0
   end type
 
+  type, bind(c) :: plimsoll_shortage
+    integer(c_size_t) :: struct_size = 0, requested_bytes = 0, budget_bytes = 0, needed_budget_bytes = 0
+  end type
+
+  type, bind(c) :: c_ranks
+    integer(c_size_t) :: struct_size = 0, count = 0
+    type(c_funptr) :: all_gather = c_null_funptr
+    type(c_ptr) :: user_data = c_null_ptr
+  end type
+
   interface
+    function c_version() bind(c, name='plimsoll_version')
+      import
+      type(c_ptr) :: c_version
+    end function
     function c_last_error() bind(c, name='plimsoll_last_error')
       import
       type(c_ptr) :: c_last_error
     end function
+    function c_last_shortage(shortage) bind(c, name='plimsoll_last_shortage')
+      import
+      type(plimsoll_shortage), intent(inout) :: shortage
+      integer(c_int) :: c_last_shortage
+    end function
+    function c_start_recording(path) bind(c, name='plimsoll_start_recording')
+      import
+      character(kind=c_char), intent(in) :: path(*)
+      integer(c_int) :: c_start_recording
+    end function
+    subroutine c_stop_recording() bind(c, name='plimsoll_stop_recording')
+    end subroutine
     function c_device_open(name, options, device) bind(c, name='plimsoll_device_open')
       import
       character(kind=c_char), intent(in) :: name(*)
@@ -43,6 +70,17 @@ module plimsoll_c
       import
       type(c_ptr), value :: device
     end subroutine
+    function c_synchronize(device) bind(c, name='plimsoll_synchronize')
+      import
+      type(c_ptr), value :: device
+      integer(c_int) :: c_synchronize
+    end function
+    function c_enable_peer_access(device, peer, is_enabled) bind(c, name='plimsoll_enable_peer_access')
+      import
+      type(c_ptr), value :: device, peer
+      integer(c_int), intent(inout) :: is_enabled
+      integer(c_int) :: c_enable_peer_access
+    end function
     function c_parse_budget(device, text, bytes) bind(c, name='plimsoll_parse_budget')
       import
       type(c_ptr), value :: device
@@ -118,11 +156,88 @@ module plimsoll_c
       type(c_ptr), value :: device, address, stream
       integer(c_int) :: c_deallocate
     end function
+    function c_deallocate_after_all(device, address) bind(c, name='plimsoll_deallocate_after_all')
+      import
+      type(c_ptr), value :: device, address
+      integer(c_int) :: c_deallocate_after_all
+    end function
     function c_copy(stream, to, from, bytes) bind(c, name='plimsoll_copy')
       import
       type(c_ptr), value :: stream, to, from
       integer(c_size_t), value :: bytes
       integer(c_int) :: c_copy
     end function
+    function c_ranks_would_fit(ranks, device, bytes, options, fits) bind(c, name='plimsoll_ranks_would_fit')
+      import
+      type(c_ranks), intent(in) :: ranks
+      type(c_ptr), value :: device
+      integer(c_size_t), value :: bytes
+      type(c_allocate_options), intent(in) :: options
+      integer(c_int), intent(inout) :: fits
+      integer(c_int) :: c_ranks_would_fit
+    end function
+    function c_ranks_split_budget(ranks, device, budget, share_bytes) bind(c, name='plimsoll_ranks_split_budget')
+      import
+      type(c_ranks), intent(in) :: ranks
+      type(c_ptr), value :: device
+      character(kind=c_char), intent(in) :: budget(*)
+      integer(c_size_t), intent(inout) :: share_bytes
+      integer(c_int) :: c_ranks_split_budget
+    end function
   end interface
+
+contains
+
+  ! As a function it would not be thread-safe: gfortran keeps the length of such a result in a static variable.
+  subroutine read_text(address, text)
+    type(c_ptr), intent(in) :: address
+    character(:), allocatable, intent(out) :: text
+    character(kind=c_char), pointer :: letters(:)
+    integer :: length
+    call c_f_pointer(address, letters, [huge(length)])
+    length = 0
+    do while (letters(length + 1) /= c_null_char)
+      length = length + 1
+    end do
+    text = transfer(letters(:length), repeat(' ', length))
+  end subroutine
+
+  subroutine fail(status, message, stat, errmsg)
+    integer, intent(in) :: status
+    character(*), intent(in) :: message
+    integer, intent(out), optional :: stat
+    character(*), intent(inout), optional :: errmsg
+    if (.not. present(stat)) then
+      write (error_unit, '(2a)') 'plimsoll: ', message
+      error stop 1
+    end if
+    stat = status
+    if (present(errmsg)) errmsg = message
+  end subroutine
+
+  subroutine check(status, stat, errmsg)
+    integer(c_int), intent(in) :: status
+    integer, intent(out), optional :: stat
+    character(*), intent(inout), optional :: errmsg
+    character(:), allocatable :: message
+    if (present(stat)) stat = status
+    if (status == 0) return
+    call read_text(c_last_error(), message)
+    call fail(int(status), message, stat, errmsg)
+  end subroutine
+
+  logical function succeeds(status, stat, errmsg)
+    integer(c_int), intent(in) :: status
+    integer, intent(out), optional :: stat
+    character(*), intent(inout), optional :: errmsg
+    call check(status, stat, errmsg)
+    succeeds = status == 0
+  end function
+
+  function options_for(kind) result(options)
+    integer, intent(in), optional :: kind
+    type(c_allocate_options) :: options
+    options%struct_size = c_sizeof(options)
+    if (present(kind)) options%kind = int(kind, c_int)
+  end function
 end module

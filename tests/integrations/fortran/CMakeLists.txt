@@ -18,3 +18,18 @@ plimsoll_case(example_fortran COMMAND example_fortran)
 plimsoll_case(fortran COMMAND fortran_test)
 plimsoll_case(fortran_stand_in STAND_IN COMMAND fortran_test)
 plimsoll_case(fortran_without_stat COMMAND fortran_test stop PRINTS "plimsoll: there is no device.*ERROR STOP 1")
+
+# Open MPI's compiler wrapper knows where its modules are, and its file for pkg-config does not.
+find_program(plimsoll_openmpi_fortran NAMES mpifort.openmpi mpifort)
+if(system IN_LIST plimsoll_mpis AND plimsoll_openmpi_fortran)
+  foreach(step compile link)
+    execute_process(COMMAND ${plimsoll_openmpi_fortran} --showme:${step} OUTPUT_VARIABLE flags)
+    separate_arguments(${step}_flags UNIX_COMMAND "${flags}")
+  endforeach()
+  target_link_libraries(fortran_module PRIVATE plimsoll::fortran_mpi)
+  add_executable(fortran_mpi_test mpi_test.f90)
+  target_link_libraries(fortran_mpi_test PRIVATE fortran_module ${link_flags})
+  set_property(TARGET fortran_module fortran_mpi_test APPEND PROPERTY COMPILE_OPTIONS ${compile_flags})
+  plimsoll_case(fortran_mpi COMMAND ${plimsoll_mpirun_system} 4 $<TARGET_FILE:fortran_mpi_test>
+                ENVIRONMENT ${plimsoll_mpi_environment_system})
+endif()
