@@ -24,6 +24,10 @@ namespace nb = nanobind;
 using nb::literals::operator""_a;
 using Unlocked = nb::call_guard<WithoutGil>;
 using HeldStream = Held<Stream>;
+using HeldArena = Held<Arena>;
+/// The members of AllocateOptions in their order, as plimsoll/_options.py gives them.
+using OptionRow = std::tuple<std::size_t, std::string_view, std::optional<const HeldArena*>, std::int64_t,
+                             bool, std::uint8_t, bool, bool, bool>;
 
 inline void* to_pointer(std::uintptr_t address) noexcept {
   return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
@@ -35,6 +39,9 @@ inline std::uintptr_t to_address(const void* pointer) noexcept {
 /// Labels come from other languages too, and long ones are cut, so they need not be valid UTF-8.
 nb::object to_text(std::string_view text);
 
+/// The result is valid during the call from Python that gave the row.
+AllocateOptions options_of(const OptionRow& row);
+
 /// Throws what `call` gives to the misuse handler.
 void throw_misuse_of(const std::function<void()>& call);
 
@@ -44,6 +51,7 @@ void bind_memory(nb::module_& module);
 void bind_dlpack(nb::module_& module);
 void bind_buffers(nb::module_& module);
 void bind_planner(nb::module_& module);
+void bind_ranks(nb::module_& module);
 void bind_frameworks(nb::module_& module);
 
 }  // namespace plimsoll::python

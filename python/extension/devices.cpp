@@ -30,8 +30,7 @@ nb::dict describe(const DeviceInfo& info) {
   return fields;
 }
 
-nb::dict statistics_of(const Device& device) {
-  const Statistics statistics = without_gil([&] { return device.statistics(); });
+nb::dict describe(const Statistics& statistics) {
   nb::dict fields;
   fields["budget_bytes"] = statistics.budget_bytes;
   fields["held_bytes"] = statistics.held_bytes;
@@ -81,19 +80,17 @@ Device open_device(std::string_view name, std::optional<std::string_view> budget
 }
 
 std::uintptr_t allocate_on(const Device& device, std::size_t bytes, const HeldStream& stream,
-                           std::size_t alignment, std::string_view label, std::uint8_t kind, bool overflow,
-                           std::int64_t timeout_ns) {
-  return to_address(device.allocate(bytes, *stream,
-                                    {.alignment = alignment,
-                                     .label = label,
-                                     .timeout = std::chrono::nanoseconds{timeout_ns},
-                                     .kind = static_cast<MemoryKind>(kind),
-                                     .overflow = overflow},
-                                    {}));
+                           const OptionRow& options) {
+  return to_address(device.allocate(bytes, *stream, options_of(options), {}));
 }
 
 void deallocate_on(const Device& device, std::uintptr_t pointer, const HeldStream& stream) {
   const auto free = [&] { device.deallocate(to_pointer(pointer), *stream); };
+  throw_misuse_of(std::cref(free));
+}
+
+void deallocate_after_all_on(const Device& device, std::uintptr_t pointer) {
+  const auto free = [&] { device.deallocate_after_all(to_pointer(pointer)); };
   throw_misuse_of(std::cref(free));
 }
 
@@ -148,15 +145,38 @@ void bind_streams(nb::module_& module) {
       "device"_a, "native"_a);
 }
 
+void bind_arenas(nb::module_& module) {
+  nb::class_<HeldArena>{module, "Arena"}
+      .def(
+          "capacity_bytes", [](const HeldArena& arena) { return arena->capacity_bytes(); }, Unlocked{})
+      .def("statistics",
+           [](const HeldArena& arena) { return describe(without_gil([&] { return arena->statistics(); })); });
+}
+
 }  // namespace
+
+AllocateOptions options_of(const OptionRow& row) {
+  const auto& [alignment, label, arena, timeout_ns, avoid_stream_waits, kind, prefers_host, read_mostly,
+               overflow] = row;
+  return {.alignment = alignment,
+          .label = label,
+          .arena = arena ? &*(**arena) : nullptr,
+          .timeout = std::chrono::nanoseconds{timeout_ns},
+          .avoid_stream_waits = avoid_stream_waits,
+          .kind = static_cast<MemoryKind>(kind),
+          .affinity = prefers_host ? Affinity::host : Affinity::device,
+          .read_mostly = read_mostly,
+          .overflow = overflow};
+}
 
 void bind_devices(nb::module_& module) {
   nb::class_<Device> device_class{module, "Device"};
   bind_streams(module);
+  bind_arenas(module);
   device_class.def("info", [](const Device& device) { return describe(device.info()); })
-      .def("allocate", allocate_on, "size_bytes"_a, "stream"_a, "alignment"_a, "label"_a, "kind"_a,
-           "overflow"_a, "timeout_ns"_a, Unlocked{})
+      .def("allocate", allocate_on, "size_bytes"_a, "stream"_a, "options"_a, Unlocked{})
       .def("deallocate", deallocate_on, "pointer"_a, "stream"_a, Unlocked{})
+      .def("deallocate_after_all", deallocate_after_all_on, "pointer"_a, Unlocked{})
       .def(
           "declare_use",
           [](const Device& device, std::uintptr_t pointer, const HeldStream& stream) {
@@ -165,10 +185,17 @@ void bind_devices(nb::module_& module) {
           "pointer"_a, "stream"_a, Unlocked{})
       .def(
           "would_fit",
-          [](const Device& device, std::size_t bytes, std::uint8_t kind) {
-            return device.would_fit(bytes, {.kind = static_cast<MemoryKind>(kind)});
+          [](const Device& device, std::size_t bytes, const OptionRow& options) {
+            return device.would_fit(bytes, options_of(options));
           },
-          "size_bytes"_a, "kind"_a, Unlocked{})
+          "size_bytes"_a, "options"_a, Unlocked{})
+      .def(
+          "reserve",
+          [](const Device& device, std::size_t bytes) {
+            return HeldArena{without_gil([&] { return device.reserve(bytes); })};
+          },
+          "size_bytes"_a)
+      .def("enable_peer_access", &Device::enable_peer_access, "peer"_a, Unlocked{})
       .def(
           "is_same", [](const Device& device, const Device& other) { return device == other; }, "other"_a)
       .def("synchronize", &Device::synchronize, Unlocked{})
@@ -184,10 +211,14 @@ void bind_devices(nb::module_& module) {
           },
           "keep_bytes"_a, "wait"_a, Unlocked{})
       .def(
-          "set_spilling", [](const Device& device, bool is_on) { device.set_spilling(is_on); }, "is_on"_a,
-          Unlocked{})
+          "set_spilling",
+          [](const Device& device, bool is_on, std::optional<std::size_t> pinned_bytes, bool notice) {
+            device.set_spilling(is_on, {.pinned_bytes = pinned_bytes, .notice = notice});
+          },
+          "is_on"_a, "pinned_bytes"_a.none(), "notice"_a, Unlocked{})
       .def("report_pressure", report_pressure, "dispatcher"_a.none())
-      .def("statistics", statistics_of)
+      .def("statistics",
+           [](const Device& device) { return describe(without_gil([&] { return device.statistics(); })); })
       .def("holders", holders_of)
       .def("reset_peaks", &Device::reset_peaks, Unlocked{});
 

@@ -183,10 +183,6 @@ void bind_frameworks(nb::module_& module) {
       },
       "cuda"_a, "open"_a, "refuse"_a, "overflow"_a);
 
-  module.def(
-      "enable_peer_access",
-      [](const Device& device, const Device& peer) { return device.enable_peer_access(peer); }, "device"_a,
-      "peer"_a, Unlocked{});
   module.def("check_budget", [](std::string_view text) { static_cast<void>(Budget::parse(text)); }, "text"_a);
 }
 

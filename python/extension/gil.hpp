@@ -3,6 +3,8 @@
 #include <nanobind/nanobind.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <optional>
 #include <utility>
 
@@ -25,9 +27,12 @@ template <class Call>
 
 template <class... Arguments>
 nanobind::object call_python(nanobind::handle function, const Arguments&... arguments) {
-  const nanobind::tuple tuple = nanobind::make_tuple(arguments...);
+  const std::array<nanobind::object, sizeof...(Arguments)> objects{nanobind::cast(arguments)...};
+  std::array<PyObject*, sizeof...(Arguments)> pointers{};
+  std::ranges::transform(objects, pointers.begin(), &nanobind::object::ptr);
   PyObject* result = nullptr;
-  call_or_sleep([&] { result = PyObject_CallObject(function.ptr(), tuple.ptr()); });
+  call_or_sleep(
+      [&] { result = PyObject_Vectorcall(function.ptr(), pointers.data(), pointers.size(), nullptr); });
   if (result == nullptr) throw nanobind::python_error{};
   return nanobind::steal(result);
 }

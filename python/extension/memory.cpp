@@ -151,11 +151,10 @@ void bind_memory(nb::module_& module) {
       .def("copy_from", &Memory::copy_from, "source"_a);
   module.def(
       "allocate_memory",
-      [](nb::object stream, std::size_t bytes, std::string_view label, std::uint8_t kind) {
-        return Memory::allocate(std::move(stream), bytes,
-                                {.label = label, .kind = static_cast<MemoryKind>(kind)});
+      [](nb::object stream, std::size_t bytes, const OptionRow& options) {
+        return Memory::allocate(std::move(stream), bytes, options_of(options));
       },
-      "stream"_a, "size_bytes"_a, "label"_a, "kind"_a);
+      "stream"_a, "size_bytes"_a, "options"_a);
   module.def("memory_of_object", memory_of_object, "data"_a);
   module.def(
       "memory_at",

@@ -12,6 +12,7 @@ NB_MODULE(_core, module) {
   bind_dlpack(module);
   bind_buffers(module);
   bind_planner(module);
+  bind_ranks(module);
   bind_frameworks(module);
   module.def(
       "start_recording",

@@ -6,11 +6,13 @@ The heaps and budgets are those of libplimsoll.so, which every library in the pr
 from . import _core
 from . import cupy as cupy
 from . import numba as numba
+from . import ranks as ranks
 from . import torch as torch
 from ._array import Array, View, from_dlpack
 from ._buffer import Buffer, BufferStatistics
 from ._device import Device, Stream
 from ._errors import Error, ErrorCode, InvalidArgument, OutOfMemory, Shortage
+from ._options import AllocateOptions, Arena
 from ._paths import include_dir, library_dir
 from ._planner import Plan, PlanBuffer, PlanProgress, check_plan, make_plan
 from ._records import DeviceInfo, DeviceList, Holder, MemoryKind, Statistics
@@ -20,6 +22,8 @@ from ._traces import Finding, Replay, Report, record, replay, report
 __version__: str = _core.version()
 
 __all__ = [
+    "AllocateOptions",
+    "Arena",
     "Array",
     "Buffer",
     "BufferStatistics",

@@ -1,15 +1,16 @@
 """Arrays, and their exchange with other libraries."""
 
 import importlib
-from typing import Any, NoReturn, Protocol, Self, TypeVar
+from typing import Any, NoReturn, Protocol, Self, TypeVar, Unpack
 
 from . import _core
 from ._device import Stream, lasting_core_of
 from ._errors import Error, ErrorCode, InvalidArgument
 from ._imports import IS_COPIED, READ_ONLY, import_any, import_dlpack
-from ._layout import Layout, Shape, element_named
+from ._layout import Layout, Shape, Shaped, element_named
+from ._options import AllocateOptions, allocate_options
 from ._places import CPU, CUDA, CUDA_MANAGED, HOST, ON_HOST, Place, hand_over, number_of, place_of
-from ._records import MemoryKind, kind_number
+from ._records import MemoryKind
 
 _Target = TypeVar("_Target")
 
@@ -19,51 +20,40 @@ class SupportsDLPack(Protocol):
     def __dlpack_device__(self, /) -> Any: ...
 
 
-class Array:
+class Array(Shaped):
     """Elements in C order on a device, which other libraries can use in place.
 
     The memory lasts as long as this or anything that was made from it, and then until their work is done.
     """
 
-    __slots__ = ("__weakref__", "_is_read_only", "_layout", "_memory", "_place", "_stream")
+    __slots__ = ("__weakref__", "_is_read_only", "_memory", "_place", "_stream")
     _memory: _core.Memory
-    _layout: Layout
     _stream: Stream | None
     _place: Place | None
     _is_read_only: bool
 
     def __init__(
-        self, shape: Shape, dtype: object, stream: Stream, *, label: str = "", kind: MemoryKind = "device"
+        self, shape: Shape, dtype: object, stream: Stream, **options: Unpack[AllocateOptions]
     ) -> None:
-        """Uninitialised elements. `dtype` is a name such as "float32", or a type of NumPy or PyTorch."""
+        """Uninitialised elements. `dtype` is a name such as "float32", or a type of NumPy or PyTorch.
+
+        AllocateOptions has the keywords, such as `label`, `kind` and `arena`.
+        """
         self._layout = Layout.of(shape, element_named(dtype))
-        self._memory = _core.allocate_memory(lasting_core_of(stream), self.nbytes, label, kind_number(kind))
+        self._memory = _core.allocate_memory(
+            lasting_core_of(stream), self.nbytes, allocate_options(**options)
+        )
         self._stream = stream
-        self._place = place_of(stream.device, kind)
+        self._place = place_of(stream.device, options.get("kind", "device"))
         self._is_read_only = False
 
     @classmethod
-    def copy_of(cls, source: object, stream: Stream, *, label: str = "", kind: MemoryKind = "device") -> Self:
+    def copy_of(cls, source: object, stream: Stream, **options: Unpack[AllocateOptions]) -> Self:
         """A new array with the shape, type and elements of `source`: see `copy_from`."""
         found = as_array(source, stream)
-        array = cls(found.shape, found.dtype, stream, label=label, kind=kind)
+        array = cls(found.shape, found.dtype, stream, **options)
         array.copy_from(found)
         return array
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        """The length of each axis."""
-        return self._layout.shape
-
-    @property
-    def dtype(self) -> str:
-        """The name of the elements' type, such as "float32"."""
-        return self._layout.element.name
-
-    @property
-    def nbytes(self) -> int:
-        """The bytes of all elements."""
-        return self._layout.size_bytes
 
     @property
     def stream(self) -> Stream | None:

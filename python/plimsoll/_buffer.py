@@ -8,7 +8,7 @@ from . import _core
 from ._array import View, as_array, make_array
 from ._device import Device, Stream, lasting_core_of
 from ._errors import InvalidArgument
-from ._layout import Layout, Shape, element_named
+from ._layout import Layout, Shape, Shaped, element_named
 from ._places import HOST, place_of
 
 _READ, _WRITE, _READ_WRITE = 1, 2, 3
@@ -31,14 +31,14 @@ class BufferStatistics:
     spills: int
 
 
-class Buffer:
+class Buffer(Shaped):
     """An array that is wherever it is needed. A view sees the newest data, and only stale parts move.
 
     Two open views may overlap only if both read; otherwise opening is an Error with ErrorCode.VIEW_CONFLICT.
     A `part` is a slice of the first axis, without a step.
     """
 
-    __slots__ = ("__weakref__", "_core", "_layout")
+    __slots__ = ("__weakref__", "_core")
 
     def __init__(self, core: _core.Buffer, layout: Layout | None = None) -> None:
         if not isinstance(core, _core.Buffer) or layout is None:
@@ -63,21 +63,6 @@ class Buffer:
         return Buffer(
             _core.uninitialized_buffer(lasting_core_of(stream), *sizes, label, strict, _caller()), layout
         )
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        """The length of each axis."""
-        return self._layout.shape
-
-    @property
-    def dtype(self) -> str:
-        """The name of the elements' type, such as "float32"."""
-        return self._layout.element.name
-
-    @property
-    def nbytes(self) -> int:
-        """The bytes of all elements."""
-        return self._layout.size_bytes
 
     def read(self, stream: Stream, part: slice | None = None) -> View:
         """The data is there in stream order."""

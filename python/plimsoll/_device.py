@@ -4,12 +4,13 @@ import atexit
 import os
 import weakref
 from collections.abc import Callable
-from typing import SupportsIndex
+from typing import SupportsIndex, Unpack
 
 from . import _core
 from ._errors import InvalidArgument, Shortage, shortage
-from ._records import DeviceInfo, DeviceList, Holder, MemoryKind, Statistics, device_info, kind_number
-from ._sizes import Size, budget_text, nanoseconds, parse_size, unsigned
+from ._options import AllocateOptions, Arena, allocate_options
+from ._records import DeviceInfo, DeviceList, Holder, Statistics, device_info
+from ._sizes import Size, budget_text, parse_size, unsigned
 
 _PER_THREAD_STREAM = 2
 
@@ -177,32 +178,13 @@ class Device:
             raise InvalidArgument(f"{self.name} cannot use the stream of another device")
         return handle
 
-    def allocate(
-        self,
-        size: Size,
-        stream: Stream,
-        *,
-        alignment: int = 256,
-        label: str = "",
-        kind: MemoryKind = "device",
-        overflow: bool = False,
-        timeout: float = 0,
-    ) -> int:
+    def allocate(self, size: Size, stream: Stream, **options: Unpack[AllocateOptions]) -> int:
         """The address of memory for work queued on `stream` from now on. Zero bytes give 0.
 
-        Near the budget it may wait for queued work, and `timeout` seconds for other threads to free memory.
-        Then it raises OutOfMemory or, with `overflow`, gives pinned host memory. Nothing frees the block but
-        `deallocate`: an Array frees itself.
+        Near the budget it may wait for queued work, and then raises OutOfMemory. Nothing frees the block but
+        `deallocate`: an Array frees itself. AllocateOptions has the keywords.
         """
-        return self._core.allocate(
-            parse_size(size),
-            core_of(stream),
-            unsigned(alignment, "an alignment"),
-            label,
-            kind_number(kind),
-            overflow,
-            nanoseconds(timeout, "a timeout") if timeout else 0,
-        )
+        return self._core.allocate(parse_size(size), core_of(stream), allocate_options(**options))
 
     def deallocate(self, pointer: int, stream: Stream) -> None:
         """Returns at once. The memory is reused after the work queued so far on this and declared streams.
@@ -210,6 +192,10 @@ class Device:
         A pointer that is not a live block is an Error.
         """
         self._core.deallocate(pointer, core_of(stream))
+
+    def deallocate_after_all(self, pointer: int) -> None:
+        """Frees in the order of all the work that the device has been given so far, for which it may wait."""
+        self._core.deallocate_after_all(pointer)
 
     def declare_use(self, pointer: int, stream: Stream) -> None:
         """Says that `stream` uses the block too: until it is freed or, on a raw stream, so far."""
@@ -219,9 +205,19 @@ class Device:
         """Blocks until the work of all streams has finished."""
         self._core.synchronize()
 
-    def would_fit(self, size: Size, *, kind: MemoryKind = "device") -> bool:
+    def would_fit(self, size: Size, **options: Unpack[AllocateOptions]) -> bool:
         """Whether such a request would be granted now, perhaps after a wait, but without spilling."""
-        return self._core.would_fit(parse_size(size), kind_number(kind))
+        return self._core.would_fit(parse_size(size), allocate_options(**options))
+
+    def reserve(self, size: Size) -> Arena:
+        """Takes whole pages now, and keeps them for the requests that name the result as their `arena`."""
+        return Arena(self._core.reserve(parse_size(size)))
+
+    def enable_peer_access(self, peer: "Device") -> bool:
+        """Lets the kernels and copies of each device reach the other's memory. False if they cannot."""
+        if not isinstance(peer, Device):
+            raise TypeError(f"expected a plimsoll.Device, not {type(peer).__name__}")
+        return self._core.enable_peer_access(peer._core)
 
     @property
     def budget_bytes(self) -> int:
@@ -236,9 +232,13 @@ class Device:
         """Gives free pages back to the driver, with `wait` also those that work holds up. Returns bytes."""
         return self._core.trim(parse_size(keep_bytes), wait)
 
-    def set_spilling(self, is_on: bool) -> None:
-        """Lets idle buffers leave for the host when a request would fail."""
-        self._core.set_spilling(is_on)
+    def set_spilling(self, is_on: bool, *, pinned_bytes: Size | None = None, notice: bool = True) -> None:
+        """Lets idle buffers leave for the host when a request would fail.
+
+        They go to pinned memory up to `pinned_bytes`, by default a quarter of the machine's memory, and then
+        to ordinary memory. With `notice`, the first spill is mentioned on standard error.
+        """
+        self._core.set_spilling(is_on, None if pinned_bytes is None else parse_size(pinned_bytes), notice)
 
     def set_pressure_callback(self, callback: Callable[[Shortage], object] | None) -> None:
         """Replaces the function that is called, on the requesting thread, before a request fails.

@@ -88,6 +88,6 @@ def device(index: int) -> _core.Device:
             opened = _open(index, _budget)
             # CuPy and Numba enable peers through CUDA, which does not cover mapped pages.
             for peer in _devices.values():
-                _core.enable_peer_access(opened, peer)
+                opened.enable_peer_access(peer)
             _devices[index] = opened
         return _devices[index]

@@ -123,3 +123,25 @@ class Layout:
 
     def __str__(self) -> str:
         return f"{self.element.name}{list(self.shape)}"
+
+
+class Shaped:
+    """What an Array and a Buffer say of their elements."""
+
+    __slots__ = ("_layout",)
+    _layout: Layout
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The length of each axis."""
+        return self._layout.shape
+
+    @property
+    def dtype(self) -> str:
+        """The name of the elements' type, such as "float32"."""
+        return self._layout.element.name
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes of all elements."""
+        return self._layout.size_bytes

@@ -25,3 +25,17 @@ if(PLIMSOLL_TORCH_DIRECTORY AND PLIMSOLL_HAS_NVCC)
   set_property(TEST python_c10 APPEND PROPERTY ENVIRONMENT PLIMSOLL_TORCH_DIRECTORY=${PLIMSOLL_TORCH_DIRECTORY}
                                                            PLIMSOLL_CUDA_RUNTIME=${CUDA_cudart_LIBRARY})
 endif()
+
+foreach(package mpi4py torch)
+  execute_process(COMMAND ${Python_EXECUTABLE} -c "import importlib.util as u; assert u.find_spec('${package}')"
+                  RESULT_VARIABLE lacks_${package} ERROR_QUIET)
+endforeach()
+if(NOT lacks_mpi4py AND system IN_LIST plimsoll_mpis)
+  plimsoll_pytest(python_mpi4py ON with_launchers.py::test_mpi4py)
+  list(JOIN plimsoll_mpirun_system " " mpirun)
+  set_property(TEST python_mpi4py APPEND PROPERTY ENVIRONMENT PLIMSOLL_MPIRUN=${mpirun}
+                                                              ${plimsoll_mpi_environment_system})
+endif()
+if(NOT lacks_torch)
+  plimsoll_pytest(python_torchrun ON with_launchers.py::test_torchrun)
+endif()

@@ -3,6 +3,7 @@ import random
 import sys
 import threading
 import time
+from functools import partial
 
 import numpy as np
 import pytest
@@ -154,3 +155,56 @@ def test_a_waiting_request_lets_other_threads_run(host):
     freeing.start()
     host.deallocate(host.allocate("12MiB", stream, timeout=30), stream)
     freeing.join()
+
+
+def test_a_reservation_serves_only_those_who_name_it(host, other_host):
+    stream = host.make_stream()
+    arena = host.reserve("11MiB")
+    assert arena.capacity_bytes == host.statistics().reserved_bytes == 12 * MIB
+    assert host.would_fit("10MiB", arena=arena) and not host.would_fit("10MiB")
+    array = pl.Array(10 * MIB, "uint8", stream, arena=arena)
+    assert arena.statistics().live_bytes == array.nbytes
+    with pytest.raises(pl.OutOfMemory) as caught:
+        host.allocate("4MiB", stream, arena=arena)
+    assert caught.value.shortage.budget_bytes == arena.capacity_bytes
+    with pytest.raises(pl.InvalidArgument, match="belongs to host:0"):
+        other_host.allocate(1, other_host.default_stream(), arena=arena)
+    with pytest.raises(pl.OutOfMemory):
+        host.reserve("6MiB")
+
+    del arena, caught
+    assert not host.would_fit("10MiB")
+    del array
+    assert host.would_fit("16MiB")
+
+
+def test_every_request_takes_the_same_options(host):
+    stream = host.make_stream()
+    for request in (
+        host.would_fit,
+        partial(host.allocate, stream=stream),
+        partial(pl.Array, dtype="int8", stream=stream),
+    ):
+        for options, words in [
+            ({"alignment": 3}, "alignment 3"),
+            ({"affinity": "host"}, "for managed memory"),
+            ({"affinity": "near"}, "neither"),
+            ({"read_mostly": True}, "for managed memory"),
+            ({"kind": "pinned", "overflow": True}, "for device memory"),
+        ]:
+            with pytest.raises(pl.InvalidArgument, match=words):
+                request(1, **options)
+        for options in ({"colour": "red"}, {"arena": host}, {"label": 7}):
+            with pytest.raises(TypeError):
+                request(1, **options)
+    assert host.would_fit("20MiB", overflow=True)
+    array = pl.Array(20 * MIB, "uint8", stream, overflow=True, alignment=MIB)
+    assert host.statistics().overflow_bytes == array.nbytes and array.pointer % MIB == 0
+
+
+def test_a_block_can_be_freed_without_its_stream(host):
+    pointer = host.allocate(1024, host.make_stream())
+    host.deallocate_after_all(pointer)
+    with pytest.raises(pl.Error) as caught:
+        host.deallocate_after_all(pointer)
+    assert caught.value.code == pl.ErrorCode.DOUBLE_FREE

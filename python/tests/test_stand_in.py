@@ -195,3 +195,7 @@ def test_exit_and_fork_make_no_forbidden_call(cuda, python):
             sys.exit(0)
         assert os.wait()[1] == 0
     """)
+
+
+def test_peers_are_cards_of_one_driver(cuda, host):
+    assert cuda.enable_peer_access(pl.Device.open("cuda:1")) and not cuda.enable_peer_access(host)

@@ -1,7 +1,6 @@
 """The stubs, the docstrings and the manual agree with the code."""
 
 import ast
-import dataclasses
 import inspect
 import re
 from pathlib import Path
@@ -58,9 +57,16 @@ def test_all_that_is_public_is_described(name):
             assert member.__doc__, key
 
 
+def members_of(struct):
+    headers = "".join(path.read_text() for path in (pl.include_dir() / "plimsoll").glob("*.hpp"))
+    body = re.search(rf"^struct {struct} {{(.*?)^}};", headers, re.M | re.S)[1]
+    return re.findall(r"^  (?:const )?[\w:<>*]+ (\w+)(?: = .*|{.*})?;", body, re.M)
+
+
 @pytest.mark.parametrize(
     "record",
     [
+        pl.AllocateOptions,
         pl.Statistics,
         pl.DeviceInfo,
         pl.Holder,
@@ -72,10 +78,7 @@ def test_all_that_is_public_is_described(name):
     ],
 )
 def test_records_have_the_fields_of_the_cpp_structs(record):
-    headers = "".join(path.read_text() for path in (pl.include_dir() / "plimsoll").glob("*.hpp"))
-    body = re.search(rf"^struct {record.__name__} {{(.*?)^}};", headers, re.M | re.S)[1]
-    fields = re.findall(r"^  [\w:<>]+ (\w+)(?: = .*|{.*})?;", body, re.M)
-    assert fields == [field.name for field in dataclasses.fields(record)]
+    assert members_of(record.__name__) == list(record.__annotations__)
 
 
 def test_the_error_codes_are_those_of_cpp():
