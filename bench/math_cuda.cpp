@@ -244,6 +244,17 @@ GeneratedMatrix box_stencil_matrix(int side) {
   });
 }
 
+/// What a transpose costs depends on the pattern, and the large case is only a stencil.
+std::vector<MathCase> with_more_transposes(CudaWorkbench& on, std::vector<MathCase> cases) {
+  for (const GeneratedMatrix& generated : {random_matrix(2'000'000, 8, 4), power_law_matrix(1'500'000, 3)}) {
+    const DeviceCsr a = on.upload(generated);
+    cases.push_back({"sptranspose, " + generated.name,
+                     math::sptranspose<double>(a.shape()),
+                     {.a = a.arrays(), .c = on.upload(generated).arrays()}});
+  }
+  return cases;
+}
+
 void transform_without_waiting(const pl::Stream& stream) {
   constexpr int transforms = 524'288;
   const pl::Device device = stream.device();
@@ -278,7 +289,7 @@ void measure() {
   std::vector<MathCase> large = all_cases(on, true);
   const std::vector<MathCase> small = all_cases(on, false);
   compare_times(stream, large, small);
-  compare_algorithms(stream, large);
+  compare_algorithms(stream, with_more_transposes(on, large));
 
   fmt::print(
       "\n| Matrix squared | Products | cuSPARSE asks | Plimsoll uses | ms | Over cuSPARSE "

@@ -242,8 +242,9 @@ class SptransposePlan final : public CardPlan {
       algorithms_.push_back({"cusparse", std::max(bytes, kernels::scan_bytes(d_.c.rows))});
     }
     algorithms_.push_back({"sorted_rows", kernels::scan_bytes(d_.c.rows)});
-    // Short rows are sorted as fast as cuSPARSE sorts the whole, which takes it 16 bytes an entry.
-    if (d_.c.nonzeros <= 16 * d_.c.rows) std::ranges::reverse(algorithms_);
+    // cuSPARSE takes 16 bytes an entry and many launches. On a large matrix only a narrow stencil keeps up.
+    constexpr std::int64_t few_entries = 8192;
+    if (d_.c.nonzeros <= few_entries) std::ranges::reverse(algorithms_);
   }
 
  private:

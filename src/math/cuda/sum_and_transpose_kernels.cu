@@ -124,42 +124,79 @@ __device__ void for_entries(const Csr<T, I>& m, std::int64_t rows, Visit visit) 
       [&](std::int64_t row) { walk(row, lane_number(), warp_threads); });
 }
 
-/// Advances a counter for each entry's column and, with `rows_by_column`, notes the row where it pointed.
 template <class I>
-__global__ void deal_kernel(Csr<void, I> a, std::int64_t rows, I* counters, I* rows_by_column) {
+__global__ void count_columns_kernel(Csr<void, I> a, std::int64_t rows, I* counts) {
+  const std::int64_t end = a.row_offsets[rows];
+  for (std::int64_t place = a.row_offsets[0] + thread_number(); place < end; place += thread_count()) {
+    take_next(counts + a.columns[place]);
+  }
+}
+
+/// Adds each entry to its row of the transpose, in no order.
+template <class T, class I>
+__global__ void deal_kernel(Csr<T, I> a, Csr<T, I> c, std::int64_t rows, bool conjugates) {
   for_entries(a, rows, [&](I row, std::int64_t place) {
-    const I next = take_next(counters + a.columns[place]);
-    if (rows_by_column != nullptr) rows_by_column[next] = row;
+    const T value = conjugate_if(conjugates, a.values[place]);
+    const I next = take_next(c.row_offsets + 1 + a.columns[place]);
+    c.columns[next] = row;
+    c.values[next] = value;
   });
+}
+
+template <class Team, class T, class I, class N>
+__device__ void sort_entries(const Team& team, I* columns, T* values, N count) {
+  sort_keys(team, columns, count, [&](N low, N high) {
+    const T first = values[low];
+    values[low] = values[high];
+    values[high] = first;
+  });
+}
+
+/// Each member has one entry at most, and counts those that belong before it.
+template <class T, class I>
+__device__ void rank_entries(const Lanes& team, I* columns, T* values, int count) {
+  const bool has_entry = team.member < count;
+  const I column = has_entry ? columns[team.member] : I{};
+  const T value = has_entry ? values[team.member] : T{};
+  int rank = 0;
+  for (int other = 0; other < count; ++other) {
+    const I theirs = team.from(other, column);
+    rank += static_cast<int>(theirs < column || (theirs == column && other < team.member));
+  }
+  team.meet();
+  if (has_entry && rank != team.member) {
+    columns[rank] = column;
+    values[rank] = value;
+  }
 }
 
 constexpr std::int64_t longest_sort_of_lanes = 512;
 
-template <class I>
-__global__ void sort_short_rows_kernel(Csr<void, I> m, std::int64_t rows, int lanes) {
+template <class T, class I>
+__global__ void sort_short_rows_kernel(Csr<T, I> m, std::int64_t rows, int lanes) {
   const Lanes team{lanes};
   team.for_rows(
       rows, [&](std::int64_t row) { return length_of(m, row) <= longest_sort_of_lanes; },
       [&](std::int64_t row) {
-        sort_keys(team, m.columns + m.row_offsets[row], static_cast<int>(length_of(m, row)));
+        const I first = m.row_offsets[row];
+        const auto count = static_cast<int>(length_of(m, row));
+        if (count <= team.size) {
+          rank_entries(team, m.columns + first, m.values + first, count);
+        } else {
+          sort_entries(team, m.columns + first, m.values + first, count);
+        }
       });
 }
 
-template <class I>
-__global__ __launch_bounds__(WideBlock::size) void sort_long_rows_kernel(Csr<void, I> m, std::int64_t rows) {
+template <class T, class I>
+__global__ __launch_bounds__(WideBlock::size) void sort_long_rows_kernel(Csr<T, I> m, std::int64_t rows) {
   const WideBlock team;
   team.for_rows(
       rows, [&](std::int64_t row) { return length_of(m, row) > longest_sort_of_lanes; },
-      [&](std::int64_t row) { sort_keys(team, m.columns + m.row_offsets[row], length_of(m, row)); });
-}
-
-template <class T, class I>
-__global__ void transposed_values_kernel(Csr<T, I> a, Csr<T, I> c, std::int64_t rows, bool conjugates) {
-  for_entries(a, rows, [&](I row, std::int64_t place) {
-    const I target = a.columns[place];
-    const I found = find_column(c.columns, c.row_offsets[target], c.row_offsets[target + 1], row);
-    c.values[found] = conjugate_if(conjugates, a.values[place]);
-  });
+      [&](std::int64_t row) {
+        const I first = m.row_offsets[row];
+        sort_entries(team, m.columns + first, m.values + first, length_of(m, row));
+      });
 }
 
 }  // namespace
@@ -210,21 +247,18 @@ void sparse_transpose(cudaStream_t stream, const math::Description& d, const Spa
   with_types(d.scalar, d.c.index, [&](auto zero, auto index) {
     using T = decltype(zero);
     using I = decltype(index);
-    const auto a = csr_of<void, I>(operands.a);
-    const auto c = csr_of<void, I>(operands.c);
-    deal_kernel<I>
-        <<<blocks_for(d.a.rows), block_threads, 0, stream>>>(a, d.a.rows, c.row_offsets + 1, nullptr);
+    const auto c = csr_of<T, I>(operands.c);
+    count_columns_kernel<<<blocks_for(d.c.nonzeros, 4 * block_threads), block_threads, 0, stream>>>(
+        csr_of<void, I>(operands.a), d.a.rows, c.row_offsets + 1);
     scan_lengths(stream, d.c.index, c.row_offsets, d.c.rows, true, scratch);
-    deal_kernel<<<blocks_for(d.a.rows), block_threads, 0, stream>>>(a, d.a.rows, c.row_offsets + 1,
-                                                                    c.columns);
-    const int lanes = threads_for_rows(d.c.nonzeros / 2, d.c.rows, warp_threads);
+    deal_kernel<<<blocks_for(d.a.rows), block_threads, 0, stream>>>(csr_of<T, I>(operands.a), c, d.a.rows,
+                                                                    is_adjoint(d.a));
+    const int lanes = threads_for_rows(d.c.nonzeros, d.c.rows, warp_threads);
     sort_short_rows_kernel<<<blocks_for_lanes(d.c.rows, lanes), block_threads, 0, stream>>>(c, d.c.rows,
                                                                                             lanes);
     if (d.c.columns > longest_sort_of_lanes) {
       sort_long_rows_kernel<<<wide_blocks_for(d.c.rows), WideBlock::size, 0, stream>>>(c, d.c.rows);
     }
-    transposed_values_kernel<<<blocks_for(d.a.rows), block_threads, 0, stream>>>(
-        csr_of<T, I>(operands.a), csr_of<T, I>(operands.c), d.a.rows, is_adjoint(d.a));
   });
 }
 

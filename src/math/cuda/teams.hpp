@@ -84,8 +84,9 @@ struct WideBlock {
 inline unsigned wide_blocks_for(std::int64_t rows) { return std::min(blocks_for(rows, 1), 2048U); }
 
 /// A bitonic network whose comparisons all point one way, so that it sorts any count in place.
-template <class Team, class I, class N>
-__device__ void sort_keys(const Team& team, I* keys, N count) {
+/// `swapped` is told the places of each exchange.
+template <class Team, class I, class N, class Swapped>
+__device__ void sort_keys(const Team& team, I* keys, N count, Swapped swapped) {
   const auto step = [&](N half, N flip) {
     for (N pair = team.member;; pair += team.size) {
       const N low = ((pair & ~(half - 1)) * 2) + (pair & (half - 1));
@@ -97,6 +98,7 @@ __device__ void sort_keys(const Team& team, I* keys, N count) {
       if (second < first) {
         keys[low] = second;
         keys[high] = first;
+        swapped(low, high);
       }
     }
     team.meet();
@@ -105,6 +107,11 @@ __device__ void sort_keys(const Team& team, I* keys, N count) {
     step(half, (half * 2) - 1);
     for (N inner = half / 2; inner != 0; inner /= 2) step(inner, inner);
   }
+}
+
+template <class Team, class I, class N>
+__device__ void sort_keys(const Team& team, I* keys, N count) {
+  sort_keys(team, keys, count, [](N, N) {});
 }
 
 }  // namespace plimsoll::detail::kernels
