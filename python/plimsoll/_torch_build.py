@@ -24,15 +24,15 @@ _LINES_SHOWN = 20
 def cached_library(torch: Any) -> Path:
     folder = _cache_folder()
     library = folder / f"pytorch-{torch.__version__}-{_fingerprint(torch)}.so"
-    if library.exists():
+    if os.path.exists(library):  # Path.exists raises where the folder is closed to this user.
         return library
     command = _command(torch)
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        with library.with_suffix(".lock").open("w") as lock:
-            # On a file system without locks each rank compiles, and the last whole file stays.
+        with contextlib.ExitStack() as held:
+            # Without locks, or with another user's, each rank compiles and the last whole file stays.
             with contextlib.suppress(OSError):
-                fcntl.flock(lock, fcntl.LOCK_EX)
+                fcntl.flock(held.enter_context(library.with_suffix(".lock").open("w")), fcntl.LOCK_EX)
             if not library.exists():
                 _compile(command, library)
     except OSError as error:
@@ -111,14 +111,24 @@ def _compile(command: list[str], library: Path) -> None:
     with tempfile.TemporaryDirectory(dir=library.parent) as scratch:
         source, output = Path(scratch, "all.cpp"), Path(scratch, library.name)
         source.write_text("".join(f"#include <{path.name}>\n" for path in sorted(_SOURCES.glob("*.cpp"))))
-        done = subprocess.run(
-            [*command, str(source), "-o", str(output)], capture_output=True, text=True, errors="replace"
-        )
-        if done.returncode != 0:
-            said = "\n".join(done.stderr.splitlines()[:_LINES_SHOWN])
-            raise Error(
-                "cannot compile the allocator for PyTorch. It needs a C++20 compiler, such as g++ 11 or "
-                f"later, which CXX can name. {shlex.join(command)} said:\n{said}",
-                ErrorCode.UNSUPPORTED,
+        try:
+            done = subprocess.run(
+                [*command, str(source), "-o", str(output)], capture_output=True, text=True, errors="replace"
             )
+        except OSError as error:
+            raise _compiler_failure(command, str(error)) from None
+        if done.returncode != 0 or not output.exists():
+            raise _compiler_failure(command, done.stderr)
+        # A file that a crash had cut short would kill each later process that loads it.
+        with output.open("rb") as whole:
+            os.fsync(whole.fileno())
         output.replace(library)
+
+
+def _compiler_failure(command: list[str], said: str) -> Error:
+    start = "\n".join(said.splitlines()[:_LINES_SHOWN])
+    return Error(
+        "cannot compile the allocator for PyTorch. It needs a C++20 compiler, such as g++ 11 or later, which "
+        f"CXX can name. {shlex.join(command)} said:\n{start}",
+        ErrorCode.UNSUPPORTED,
+    )

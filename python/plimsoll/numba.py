@@ -33,8 +33,9 @@ def install(*, budget: Size | None = None, overflow: bool = False) -> None:
                 "straight after the imports, before any use of the GPU",
                 ErrorCode.UNSUPPORTED,
             )
-        if not cuda.is_available():
-            raise _frameworks.no_gpu("Numba")
+        # is_available() starts the driver. It is also false without NVVM, which arrays do not need.
+        if not cuda.is_available() and (cause := cuda.cuda_error()) is not None:
+            raise _frameworks.no_gpu("Numba", " ".join(str(cause).split()))
         _frameworks.use_budget(wanted)
         MemoryManager.overflow = overflow
         cuda.set_memory_manager(MemoryManager)

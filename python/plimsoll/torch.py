@@ -79,6 +79,8 @@ def _load() -> ctypes.CDLL:
         library = ctypes.CDLL(str(path))
     except OSError as error:
         message = f"cannot load the allocator for PyTorch ({error}): delete {path} to have it compiled again"
+        if "GLIBCXX" in str(error) or "CXXABI" in str(error):
+            message += ", and name in CXX a compiler that is no newer than this Python's libstdc++"
         raise Error(message, ErrorCode.BAD_FILE) from None
     library.plimsoll_torch_message.restype = ctypes.c_char_p
     return library

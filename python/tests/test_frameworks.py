@@ -96,6 +96,15 @@ def test_a_compiler_that_is_missing_fails_or_writes_rubbish(
     use_compiler(tmp_path, monkeypatch, 'echo half > "$output"; echo too old >&2; exit 1')
     refusal(plimsoll.torch, r"(?s)C\+\+20 compiler.*too old")
     assert [path.suffix for path in (tmp_path / "cache").iterdir()] == [".lock"]
+    use_compiler(tmp_path, monkeypatch, "exit 0")
+    refusal(plimsoll.torch, "cannot compile")
+    (tmp_path / "compiler").chmod(0o755)
+    monkeypatch.setenv("CXX", str(tmp_path / "compiler"))
+    refusal(plimsoll.torch, "(?s)cannot compile.*Exec format error")
+    # A lock that cannot be opened, as another user's in a shared cache.
+    (lock,) = (tmp_path / "cache").iterdir()
+    lock.unlink()
+    lock.mkdir()
     use_compiler(tmp_path, monkeypatch, 'echo rubbish > "$output"')
     refusal(plimsoll.torch, "delete .* to have it compiled again")
     monkeypatch.setenv("PLIMSOLL_CACHE", str(tmp_path / "compiler" / "cache"))
@@ -132,12 +141,18 @@ def test_cupy_that_is_too_old_or_has_no_gpu(monkeypatch: pytest.MonkeyPatch) -> 
 
 def test_numba_that_is_simulated_has_no_gpu_or_has_begun(monkeypatch: pytest.MonkeyPatch) -> None:
     driver, cuda = SimpleNamespace(), SimpleNamespace(is_available=lambda: False, set_memory_manager=None)
-    manager = SimpleNamespace(MemoryManager=object())
+    manager = SimpleNamespace(MemoryManager=type("Manager", (), {}))
     for name, module in [("cuda", cuda), ("cuda.cudadrv.driver", driver)]:
         monkeypatch.setitem(sys.modules, f"numba.{name}", module)
     monkeypatch.setitem(sys.modules, "plimsoll._numba_manager", manager)
     refusal(plimsoll.numba, "NUMBA_ENABLE_CUDASIM")
     driver._memory_manager = None
-    assert refusal(plimsoll.numba, "no NVIDIA GPU") == ErrorCode.NO_DEVICE
+    cuda.cuda_error = lambda: "CUDA_ERROR_NO_DEVICE\n(100)"
+    assert refusal(plimsoll.numba, r"no NVIDIA GPU \(CUDA_ERROR_NO_DEVICE \(100") == ErrorCode.NO_DEVICE
+    # Only the compiler of kernels is missing.
+    chosen: list[Any] = []
+    cuda.cuda_error, cuda.set_memory_manager = lambda: None, chosen.append
+    plimsoll.numba.install()
+    assert chosen == [manager.MemoryManager]
     driver._memory_manager = object()
     refusal(plimsoll.numba, "before any use of the GPU")
