@@ -6,6 +6,7 @@
 #include <array>
 #include <atomic>
 #include <cstdio>
+#include <plimsoll/size.hpp>
 
 #include "entry_points.hpp"
 #include "gpu.hpp"
@@ -149,7 +150,10 @@ class Allocator final : public Refusals {
   }
 
   void createOrIncrefPool(DeviceIndex index, MempoolId_t pool, PoolSource source) override {
-    if (source != nullptr) refuse("a MemPool with an allocator of its own", "Leave the allocator out");
+    if (source != nullptr) {
+      refuse("a MemPool with an allocator of its own",
+             "Leave the allocator out (for symmetric memory, set TORCH_SYMMMEM_IMPLICIT_POOL=0)");
+    }
     gpu(index).keep_pool(pool);
   }
   void releasePool(DeviceIndex index, MempoolId_t pool) override { gpu(index).release_pool(pool); }
@@ -205,10 +209,24 @@ class Allocator final : public Refusals {
     std::atomic<Gpu*>& known = slot(index);
     if (known == nullptr) [[unlikely]] {
       const std::lock_guard lock{mutex_};
-      if (known == nullptr)
-        known = new Gpu{index, Device::open("cuda:" + std::to_string(index), {.budget = budget_})};
+      if (known == nullptr) known = new Gpu{index, open("cuda:" + std::to_string(index))};
     }
     return *known;
+  }
+
+  /// The program may have chosen another budget by now. To insist would fail every tensor.
+  [[nodiscard]] Device open(const std::string& name) const {
+    try {
+      return Device::open(name, {.budget = budget_});
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::budget_conflict) throw;
+    }
+    Device device = Device::open(name);
+    std::fprintf(stderr,
+                 "plimsoll: %s is already in use, so it keeps its budget of %s in place of the one given to "
+                 "install(). Device.set_budget changes it\n",
+                 name.c_str(), format_size(device.budget_bytes()).c_str());
+    return device;
   }
 
   template <class Visit>
@@ -245,8 +263,8 @@ class Allocator final : public Refusals {
     TORCH_CHECK_WITH(OutOfMemoryError, false, "CUDA out of memory. Plimsoll is ", error.what());
   }
 
-  bool has_overflowed(const void* pointer) const {
-    const auto found = overflow_ ? find_pointer(pointer) : std::nullopt;
+  static bool has_overflowed(const void* pointer) {
+    const auto found = find_pointer(pointer);
     return found && found->has_overflowed;
   }
 

@@ -5,14 +5,6 @@
 #include <algorithm>
 
 namespace plimsoll::pytorch {
-namespace {
-
-/// PyTorch's own streams last as long as the process. An external one has its handle for an id.
-bool is_external(CUDAStream stream) {
-  return stream.id() != 0 && stream.id() == reinterpret_cast<std::intptr_t>(stream.stream());
-}
-
-}  // namespace
 
 Gpu::Gpu(c10::DeviceIndex index, Device device)
     : index_{index}, device_{std::move(device)}, idle_stream_{device_.make_stream()} {}
@@ -43,6 +35,8 @@ CUDAStream Gpu::identify(cudaStream_t handle) {
 void* Gpu::allocate(std::size_t bytes, CUDAStream stream, bool overflow) {
   Block block{bytes, stream};
   Lock lock{mutex_};
+  if (is_sweep_due_) [[unlikely]]
+    sweep();
   for (auto recording = recordings_.rbegin(); recording != recordings_.rend() && !block.pool; ++recording) {
     if (recording->filter(stream.stream())) block.pool = recording->pool;
   }
@@ -120,7 +114,7 @@ void Gpu::record_stream(void* pointer, CUDAStream stream, const Stream& handle) 
 void Gpu::empty_cache() {
   if (is_inherited_) return;
   Lock lock{mutex_};
-  const bool may_wait = recordings_.empty();
+  const bool may_wait = !may_be_capturing();
   for (const auto& [id, pool] : pools_) pool->settle(may_wait);
   sweep();
   last_held_bytes_ = 0;

@@ -5,6 +5,7 @@
 
 #include <mutex>
 #include <plimsoll/device.hpp>
+#include <thread>
 #include <unordered_map>
 
 #include "private_pool.hpp"
@@ -78,6 +79,9 @@ class Gpu {
     c10::MempoolId_t id;
     Filter filter;
     std::shared_ptr<PrivatePool> pool;
+    /// Where it began. A graph's capture then begins on that thread and stream.
+    std::thread::id thread;
+    CUDAStream stream;
   };
   struct Checkpoint;
   using Lock = std::unique_lock<std::mutex>;
@@ -92,7 +96,9 @@ class Gpu {
   void enter(void* pointer, Block block);
   void count(std::size_t bytes, void (c10::CachingAllocator::Stat::*change)(std::size_t));
   [[nodiscard]] std::shared_ptr<PrivatePool> pool_named(c10::MempoolId_t id) const;
-  /// Gives the heap the orphans, and the free segments of pools that nothing keeps.
+  /// Whether a wait for the whole device might ruin a capture.
+  [[nodiscard]] bool may_be_capturing() const;
+  /// Gives the heap the orphans, and the idle segments of pools that nothing keeps.
   void sweep();
 
   c10::DeviceIndex index_;
@@ -106,8 +112,10 @@ class Gpu {
   std::unordered_map<c10::StreamId, Stream> wrapped_;
   std::map<c10::MempoolId_t, std::shared_ptr<PrivatePool>> pools_;
   std::vector<Recording> recordings_;
-  /// Freed memory whose streams are not known. To free it would ruin a capture, so it waits for recordings.
+  /// Freed memory whose streams are not known. To free it would ruin a capture, so it waits for their end.
   std::vector<void*> orphans_;
+  /// A sweep was put off. Nothing announces the end of a capture that failed, or of another library's.
+  bool is_sweep_due_ = false;
   caching::DeviceStats tally_;
   /// For the profiler, which cannot afford the heap's statistics at each block.
   std::size_t last_held_bytes_ = 0;

@@ -29,16 +29,27 @@ void* Gpu::take_from_pool(const Block& block, bool overflow, Lock& lock) {
   return segment;
 }
 
+bool Gpu::may_be_capturing() const {
+  // A recording alone says little: MemPools record too, and PyTorch may never end that of a failed capture.
+  // But another thread's capture can begin at any moment, and an external stream may be gone.
+  const auto may_capture = [](const Recording& recording) {
+    return recording.thread != std::this_thread::get_id() || is_external(recording.stream) ||
+           is_capturing(recording.stream);
+  };
+  // A capture goes from one recording to the next at a conditional node.
+  return std::ranges::any_of(recordings_, may_capture) ||
+         is_capturing(c10::cuda::getCurrentCUDAStream(index_));
+}
+
 void Gpu::sweep() {
-  if (!recordings_.empty()) return;
+  is_sweep_due_ = may_be_capturing();
+  if (is_sweep_due_) return;
   std::erase_if(pools_, [&](const auto& entry) {
     PrivatePool& pool = *entry.second;
     if (pool.use_count != 0) return false;
-    pool.remove_free_segments(orphans_);
+    pool.remove_idle_segments(index_, orphans_);
     return pool.segments().empty();
   });
-  // A capture goes from one recording to the next at a conditional node.
-  if (orphans_.empty() || is_capturing(c10::cuda::getCurrentCUDAStream(index_))) return;
   // A graph may still be running, on any stream.
   for (void* orphan : std::exchange(orphans_, {})) device_.deallocate_after_all(orphan);
 }
@@ -74,12 +85,18 @@ void Gpu::begin_recording(c10::MempoolId_t id, Filter filter) {
   static_cast<void>(device_.statistics());
   keep_pool(id);
   const Lock lock{mutex_};
-  recordings_.push_back({id, std::move(filter), pool_named(id)});
+  recordings_.push_back({id, std::move(filter), pool_named(id), std::this_thread::get_id(),
+                         c10::cuda::getCurrentCUDAStream(index_)});
 }
 
 void Gpu::end_recording(c10::MempoolId_t id) {
   const Lock lock{mutex_};
-  const auto found = std::ranges::find(recordings_.rbegin(), recordings_.rend(), id, &Recording::id);
+  // Threads may record to one pool at once, and a capture may end on another thread than it began on.
+  auto found = std::find_if(recordings_.rbegin(), recordings_.rend(), [&](const Recording& recording) {
+    return recording.id == id && recording.thread == std::this_thread::get_id();
+  });
+  if (found == recordings_.rend())
+    found = std::ranges::find(recordings_.rbegin(), recordings_.rend(), id, &Recording::id);
   TORCH_CHECK(found != recordings_.rend(), "Nothing is being allocated to the memory pool (", id.first, ", ",
               id.second, ")");
   const auto pool = found->pool;

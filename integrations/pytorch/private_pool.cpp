@@ -32,13 +32,21 @@ void PrivatePool::add_segment(std::byte* start, std::size_t bytes, cudaStream_t 
   add_free(start, segment_bytes);
 }
 
-void PrivatePool::remove_free_segments(std::vector<void*>& removed) {
+void PrivatePool::remove_idle_segments(c10::DeviceIndex device, std::vector<void*>& removed) {
   settle();
-  std::erase_if(segments_, [&](const auto& segment) {
-    const auto place = free_.find(segment.first);
-    if (place == free_.end() || place->second != segment.second.bytes) return false;
-    removed.push_back(segment.first);
-    remove_free(place);
+  const auto is_elsewhere = [&](const c10::Event& event) { return event.device_index() != device; };
+  std::erase_if(segments_, [&](const auto& entry) {
+    std::byte* const start = entry.first;
+    std::byte* const end = start + entry.second.bytes;
+    const auto is_inside = [&](const Parked& parked) { return parked.start >= start && parked.start < end; };
+    const auto keeps_it = [&](const Parked& parked) {
+      return is_inside(parked) && (!parked.users.empty() || std::ranges::any_of(parked.events, is_elsewhere));
+    };
+    if (entry.second.live_blocks != 0 || std::ranges::any_of(parked_, keeps_it)) return false;
+    parked_.remove_if(is_inside);
+    for (auto place = free_.lower_bound(start); place != free_.end() && place->first < end;)
+      remove_free(place++);
+    removed.push_back(start);
     return true;
   });
 }
@@ -63,9 +71,11 @@ void PrivatePool::take_at(std::byte* start, std::size_t bytes) {
   remove_free(place);
   add_free(first, static_cast<std::size_t>(start - first));
   add_free(end, static_cast<std::size_t>(first + free_bytes - end));
+  ++segment_around(start).live_blocks;
 }
 
 void PrivatePool::give(std::byte* start, std::size_t bytes, std::vector<CUDAStream> users) {
+  --segment_around(start).live_blocks;
   if (users.empty()) {
     merge_free(start, rounded_bytes(bytes));
     return;
@@ -90,8 +100,12 @@ void PrivatePool::settle(bool wait) {
   });
 }
 
-PrivatePool::FreeKey PrivatePool::key_of(std::byte* start, std::size_t bytes) const {
-  const Segment& segment = std::prev(segments_.upper_bound(start))->second;
+PrivatePool::Segment& PrivatePool::segment_around(std::byte* start) {
+  return std::prev(segments_.upper_bound(start))->second;
+}
+
+PrivatePool::FreeKey PrivatePool::key_of(std::byte* start, std::size_t bytes) {
+  const Segment& segment = segment_around(start);
   return {segment.stream, segment.is_small, bytes, start};
 }
 

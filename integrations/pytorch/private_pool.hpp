@@ -20,6 +20,11 @@ constexpr std::size_t largest_small_bytes = std::size_t{1} << 20U;
 /// What a block takes of the heap or of a pool.
 constexpr std::size_t rounded_bytes(std::size_t bytes) noexcept { return (bytes + 255) / 256 * 256; }
 
+/// PyTorch's own streams last as long as the process. An external one has its handle for an id.
+inline bool is_external(CUDAStream stream) {
+  return stream.id() != 0 && stream.id() == reinterpret_cast<std::intptr_t>(stream.stream());
+}
+
 /// True also if the driver will not say.
 bool is_capturing(CUDAStream stream) noexcept;
 
@@ -34,13 +39,15 @@ class PrivatePool {
     std::size_t bytes = 0;
     cudaStream_t stream = nullptr;
     bool is_small = false;
+    std::size_t live_blocks = 0;
   };
 
   /// The size of the segment to add when `take` fails.
   static std::size_t segment_bytes_for(std::size_t bytes) noexcept;
   void add_segment(std::byte* start, std::size_t bytes, cudaStream_t stream);
-  /// Removes the segments without a block, and appends them to `removed`.
-  void remove_free_segments(std::vector<void*>& removed);
+  /// Removes the segments that no block lives in and no other device uses, and appends them to `removed`.
+  /// They are free only after all the work that `device` has been given.
+  void remove_idle_segments(c10::DeviceIndex device, std::vector<void*>& removed);
   [[nodiscard]] const std::map<std::byte*, Segment>& segments() const noexcept { return segments_; }
 
   /// Null if there is no room.
@@ -67,7 +74,8 @@ class PrivatePool {
   using FreeKey = std::tuple<cudaStream_t, bool, std::size_t, std::byte*>;
   using FreePlace = std::map<std::byte*, std::size_t>::iterator;
 
-  [[nodiscard]] FreeKey key_of(std::byte* start, std::size_t bytes) const;
+  [[nodiscard]] Segment& segment_around(std::byte* start);
+  [[nodiscard]] FreeKey key_of(std::byte* start, std::size_t bytes);
   void add_free(std::byte* start, std::size_t bytes);
   void remove_free(FreePlace place);
   void merge_free(std::byte* start, std::size_t bytes);

@@ -51,6 +51,13 @@ def the_memory_fraction_sets_the_budget() -> None:
         _bytes(total_bytes // 60)
 
 
+def a_device_in_use_keeps_its_budget_and_pytorch_works() -> None:
+    device = plimsoll.Device.open("cuda:0", budget="512MiB")
+    plimsoll.torch.install(budget="1GiB")
+    assert _bytes(MIB, 1).max().item() == 1
+    assert device.budget_bytes == 512 * MIB
+
+
 def benchmarks_convolutions_within_the_budget() -> None:
     plimsoll.torch.install(budget="512MiB")
     torch.backends.cudnn.benchmark = True

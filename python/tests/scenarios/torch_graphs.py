@@ -88,6 +88,35 @@ def a_capture_forks_and_survives_running_out() -> None:
     assert result.min().item() == result.max().item() == 13
 
 
+def memory_goes_back_after_a_failed_capture() -> None:
+    plimsoll.torch.install(budget="256MiB")
+    source, kept, failed = torch.ones(MIB, device="cuda"), torch.cuda.CUDAGraph(), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(kept):
+        torch.ones(40 * MIB, device="cuda")
+    with pytest.raises(RuntimeError, match="capture"), torch.cuda.graph(failed):
+        source.sum().item()
+    del kept
+    assert held_by("pytorch pools") < 8 * MIB
+    assert torch.empty(50 * MIB, device="cuda").nbytes == 200 * MIB
+
+
+def a_released_pool_goes_back_while_a_recorded_stream_is_busy() -> None:
+    plimsoll.torch.install(budget="256MiB")
+    pool, side = torch.cuda.MemPool(), torch.cuda.Stream()
+    with torch.cuda.use_mem_pool(pool):
+        inside = torch.ones(40 * MIB, device="cuda")
+    torch.cuda.synchronize()
+    with torch.cuda.stream(side):
+        torch.cuda._sleep(LONG_CYCLES)
+        least = inside.min()
+    inside.record_stream(side)
+    del inside, pool
+    assert held_by("pytorch pools") == 0
+    torch.zeros(50 * MIB, device="cuda")
+    torch.cuda.synchronize()
+    assert least.item() == 1
+
+
 def a_mem_pool_holds_its_tensors() -> None:
     plimsoll.torch.install()
     pool = torch.cuda.MemPool()

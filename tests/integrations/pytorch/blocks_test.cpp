@@ -60,6 +60,17 @@ TEST_F(PyTorchAllocator, TheFractionIsTheBudget) {
   EXPECT_EQ(caching::getMemoryFraction(0), 1.0 / 1024);
 }
 
+TEST_F(PyTorchAllocator, ADeviceInUseKeepsItsBudgetAndStillServes) {
+  // PyTorch opens a device once, so this needs a new process.
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto join = [] {
+    const Device in_use = Device::open("cuda:0", {.budget = budget_bytes});
+    const bool is_accepted = plimsoll_torch_use_budget("1GiB") == 0;
+    _exit(is_accepted && written(1_MiB) && in_use.budget_bytes() == budget_bytes ? 0 : 1);
+  };
+  EXPECT_EXIT(join(), ::testing::ExitedWithCode(0), "keeps its budget of 64 MiB");
+}
+
 TEST_F(PyTorchAllocator, RecordStreamCoversWorkUntilTheFree) {
   CUstream external = nullptr;
   ASSERT_EQ(cudaStreamCreateWithPriority(&external, 1, 0), cudaSuccess);
@@ -129,6 +140,16 @@ TEST_F(PyTorchAllocator, OverflowsIfAsked) {
   ASSERT_EQ(plimsoll_torch_install(true), 0);
   const auto block = written(budget_bytes + 1_MiB);
   EXPECT_EQ(device().statistics().overflow_bytes, budget_bytes + 1_MiB);
+
+  // The block stays on the host when overflow is switched off, and the call for peers would refuse it.
+  ASSERT_EQ(plimsoll_torch_install(false), 0);
+  const auto there = caching::get()->allocate(1_MiB);
+  StandInCounts before;
+  StandInCounts after;
+  CudaExtras{}.stand_in_counts(&before);
+  EXPECT_EQ(caching::memcpyAsync(there.get(), 1, block.get(), 0, 1_MiB, nullptr, false), cudaSuccess);
+  CudaExtras{}.stand_in_counts(&after);
+  EXPECT_EQ(after.peer_copies, before.peer_copies);
 }
 
 TEST_F(PyTorchAllocator, AForkedChildDropsItsBlocksInSilence) {

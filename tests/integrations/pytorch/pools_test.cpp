@@ -1,4 +1,6 @@
+#include <latch>
 #include <random>
+#include <thread>
 
 #include "fixture.hpp"
 
@@ -24,6 +26,7 @@ class TorchGraph {
  public:
   template <class Work>
   TorchGraph(c10::MempoolId_t pool, CUDAStream stream, Work work) : pool_{std::move(pool)} {
+    const c10::cuda::CUDAStreamGuard guard{stream};
     const PoolRecording recording{pool_};
     EXPECT_EQ(cuda_.begin_capture(stream.stream(), capture_mode_global), 0);
     work();
@@ -89,12 +92,76 @@ TEST_F(PyTorchAllocator, NothingThatHappensMeanwhileRuinsACapture) {
                            caching::recordStream(borrowed, stream);
                            for (c10::DataPtr* block : {&orphan, &older, &borrowed}) block->clear();
                            dropped.reset();
+                           std::jthread{[] { caching::emptyCache(); }}.join();
+                           const c10::cuda::CUDAStreamGuard elsewhere{c10::cuda::getDefaultCUDAStream()};
                            caching::emptyCache();
                            EXPECT_THROW(written(budget_bytes, stream), c10::OutOfMemoryError);
                            written(2_MiB, stream);
                            EXPECT_EQ(allocated_bytes(), 0U);
                          }};
   cuStreamDestroy(external);
+}
+
+TEST_F(PyTorchAllocator, MemoryStillGoesBackAfterAFailedCapture) {
+  const CUDAStream stream = c10::cuda::getStreamFromPool();
+  std::optional<TorchGraph> dropped;
+  dropped.emplace(c10::MempoolId_t{4, 0}, stream, [&] { written(40_MiB, stream); });
+  constexpr c10::MempoolId_t failed{5, 0};
+  {
+    // PyTorch 2.11 throws before it ends the recording.
+    const c10::cuda::CUDAStreamGuard guard{stream};
+    caching::beginAllocateToPool(0, failed, [](cudaStream_t /*stream*/) { return false; });
+    const CudaExtras cuda;
+    ASSERT_EQ(cuda.begin_capture(stream.stream(), capture_mode_global), 0);
+    dropped.reset();
+    EXPECT_NE(cudaDeviceSynchronize(), cudaSuccess);
+    cu::Handle graph = nullptr;
+    EXPECT_NE(cuda.end_capture(stream.stream(), &graph), 0);
+  }
+  EXPECT_NO_THROW(written(budget_bytes));
+  caching::endAllocateToPool(0, failed);
+  caching::releasePool(0, failed);
+}
+
+TEST_F(PyTorchAllocator, AReleasedPoolGoesBackWhileARecordedStreamIsBusy) {
+  constexpr c10::MempoolId_t pool{0, 4};
+  const CUDAStream user = c10::cuda::getStreamFromPool();
+  {
+    const PoolRecording recording{pool};
+    const auto block = caching::get()->allocate(40_MiB);
+    caching::recordStream(block, user);
+    write(block, 40_MiB, user);
+  }
+  caching::releasePool(0, pool);
+  EXPECT_EQ(device().statistics().live_bytes, 0U);
+  written(budget_bytes);
+}
+
+TEST_F(PyTorchAllocator, AThreadEndsItsOwnRecordingOfASharedPool) {
+  constexpr c10::MempoolId_t pool{0, 5};
+  const auto begin = [&] {
+    caching::beginAllocateToPool(0, pool, [thread = std::this_thread::get_id()](cudaStream_t /*stream*/) {
+      return thread == std::this_thread::get_id();
+    });
+  };
+  const auto end = [&] {
+    caching::endAllocateToPool(0, pool);
+    caching::releasePool(0, pool);
+  };
+  std::latch has_begun{1};
+  std::latch has_ended{1};
+  begin();
+  const std::jthread later{[&] {
+    begin();
+    has_begun.count_down();
+    has_ended.wait();
+    const auto block = written(1_MiB);
+    EXPECT_TRUE(caching::checkPoolLiveAllocations(0, pool, {block.get()}));
+    end();
+  }};
+  has_begun.wait();
+  end();
+  has_ended.count_down();
 }
 
 TEST_F(PyTorchAllocator, ACheckpointBringsBackTheBlocksOfItsMoment) {
