@@ -47,12 +47,12 @@ Ledger& Ledger::of_host() noexcept {
 
 std::size_t Ledger::free_bytes() const noexcept { return limit_bytes_.value_or(SIZE_MAX) - taken_bytes_; }
 
-bool Ledger::try_take(std::size_t bytes) noexcept {
+Ledger::Charge Ledger::charge(std::size_t bytes) noexcept {
   std::size_t before = taken_bytes_;
   while (bytes <= limit_bytes_.value_or(SIZE_MAX) - before) {
-    if (taken_bytes_.compare_exchange_weak(before, before + bytes)) return true;
+    if (taken_bytes_.compare_exchange_weak(before, before + bytes)) return {this, GiveBack{bytes}};
   }
-  return false;
+  return nullptr;
 }
 
 void note_overflow(std::size_t bytes) noexcept {

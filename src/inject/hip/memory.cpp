@@ -2,6 +2,7 @@
 
 #include <plimsoll/memory.hpp>
 
+#include "inject/cuda/block_record.hpp"
 #include "inject/hip/hooks.hpp"
 #include "inject/ledger.hpp"
 
@@ -22,33 +23,26 @@ struct Taken {
   Taken() = default;
   Taken(const Taken&) = delete;
   Taken& operator=(const Taken&) = delete;
-  ~Taken() {
-    record_free(0);
-    if (ledger != nullptr) ledger->give_back(bytes);
-  }
+  ~Taken() { write_free(false); }
 
-  void record_free(std::uint64_t stream) {
-    if (!std::exchange(is_recorded, false)) return;
-    record_here({.kind = Event::Kind::free, .device = device, .stream = stream, .address = address});
+  /// Only the first call counts.
+  void write_free(bool goes_with_context) {
+    record.write_free(goes_with_context);
+    record.is_recorded = false;
   }
 
   cu::Handle context = nullptr;
-  std::uint64_t device = 0;
-  detail::Address address = 0;
-  std::size_t bytes = 0;
-  Ledger* ledger = nullptr;
-  bool is_recorded = false;
+  cuda::BlockRecord record;
+  Ledger::Charge charge;
 };
 
-struct Blocks {
-  /// Registered memory and pages are apart, as they may have the number of other memory.
-  using Key = std::pair<Source, const void*>;
-  static Key key_of(Source source, const void* address) {
-    return {source == Source::pooled ? Source::plain : source, address};
-  }
+cuda::BlockKey key_of(Source source, const void* address) {
+  return cuda::key_of(detail::address_of(address), source);
+}
 
+struct Blocks {
   std::mutex mutex;
-  std::map<Key, std::shared_ptr<Taken>> taken;
+  std::map<cuda::BlockKey, std::shared_ptr<Taken>> taken;
   /// A page lasts until it is both released and unmapped.
   std::map<detail::Address, std::shared_ptr<Taken>> mapped;
   std::map<int, Ledger*> ledgers;
@@ -99,47 +93,41 @@ Status take(const Next& next, void* const* made, const Request& request) {
   const auto device = tracker().current_device();
   if (!device || made == nullptr || request.bytes == 0) return next();
   const bool is_on_host = request.kind == MemoryKind::pinned;
+  cuda::BlockRecord record{.device = device->number,
+                           .stream = request.stream,
+                           .bytes = request.bytes,
+                           .kind = request.kind,
+                           .source = request.source,
+                           .is_on_host = is_on_host,
+                           .is_recorded = !is_heap_calling()};
   auto taken = std::make_shared<Taken>();
   taken->context = tracker().vendor.current_context();
-  taken->device = device->number;
-  taken->bytes = request.bytes;
-  if (!is_on_host && ledger_of(*device).try_take(request.bytes)) taken->ledger = &ledger_of(*device);
-  const bool is_granted = is_on_host || taken->ledger != nullptr;
-  // The pages of a heap that the program links are only charged, as its blocks are recorded.
-  const bool is_recorded = !is_heap_calling();
+  if (!is_on_host) taken->charge = ledger_of(*device).charge(request.bytes);
+  const bool is_granted = is_on_host || taken->charge;
   const Status status = is_granted ? next() : refuse_as_runtime();
 
-  Event event{.kind = Event::Kind::allocate,
-              .device = taken->device,
-              .stream = request.stream,
-              .bytes = request.bytes,
-              .memory = number_of(request.kind),
-              .on_host = is_on_host ? 1U : 0U,
-              .other = number_of(request.source)};
   if (status == cu::success) {
     // A page's handle may be given out again while it is still mapped.
-    event.address = taken->address =
-        detail::address_of(request.source == Source::mapped ? taken.get() : *made);
-    taken->is_recorded = is_recorded;
-    if (is_recorded) record_here(std::move(event));
+    record.address = detail::address_of(request.source == Source::mapped ? taken.get() : *made);
+    record.write_allocation();
+    taken->record = record;
     const std::lock_guard lock{blocks().mutex};
-    blocks().taken[Blocks::key_of(request.source, *made)] = std::move(taken);
-  } else if (status == cu::out_of_memory && is_recorded) {
-    sample_now();
-    event.kind = Event::Kind::failure;
-    event.count = number_of(is_granted ? Event::Refuser::driver : Event::Refuser::budget);
-    record_here(std::move(event));
+    blocks().taken[key_of(request.source, *made)] = std::move(taken);
+  } else if (status == cu::out_of_memory) {
+    record.write_refusal(is_granted ? Event::Refuser::driver : Event::Refuser::budget);
   }
   return status;
 }
 
 Status give_up(const Next& next, const void* address, Source source, std::uint64_t stream = 0) {
   std::unique_lock lock{blocks().mutex};
-  const auto entry = blocks().taken.extract(Blocks::key_of(source, address));
+  const auto entry = blocks().taken.extract(key_of(source, address));
   lock.unlock();
   if (!entry) return next();
-  // First, as another thread may be given the address as soon as the runtime has it back.
-  if (source != Source::mapped) entry.mapped()->record_free(stream);
+  if (source != Source::mapped) {
+    entry.mapped()->record.stream = stream;
+    entry.mapped()->write_free(false);
+  }
   return source == Source::plain ? tracker().wait_for_context(next, entry.mapped()->context) : next();
 }
 
@@ -178,9 +166,13 @@ Status free_block(const Next& next, void* address) {
 
 void forget_blocks(cu::Handle context) {
   const std::lock_guard lock{blocks().mutex};
-  const auto is_over = [&](const auto& entry) { return entry.second->context == context; };
-  std::erase_if(blocks().taken, is_over);
-  std::erase_if(blocks().mapped, is_over);
+  const auto end_if_its = [&](const auto& entry) {
+    const bool is_its = entry.second->context == context;
+    if (is_its) entry.second->write_free(true);
+    return is_its;
+  };
+  std::erase_if(blocks().taken, end_if_its);
+  std::erase_if(blocks().mapped, end_if_its);
 }
 
 PLIMSOLL_HIP_HOOK(hipMalloc, allocate<MemoryKind::device>);
@@ -217,7 +209,7 @@ PLIMSOLL_HIP_HOOK(hipMemMap, [](const Next& next, void* place, std::size_t, std:
                                 std::uint64_t) {
   const Status status = next();
   const std::lock_guard lock{blocks().mutex};
-  const auto page = blocks().taken.find(Blocks::key_of(Source::mapped, handle));
+  const auto page = blocks().taken.find(key_of(Source::mapped, handle));
   if (status == cu::success && page != blocks().taken.end())
     blocks().mapped[detail::address_of(place)] = page->second;
   return status;

@@ -47,6 +47,14 @@ using Object = Event::Object;
 }  // namespace
 
 Tracker& tracker() {
+  // A look-up takes the loader's lock, which a library's constructor holds while it calls HIP. So all are
+  // made before the tracer's first lock, and no thread waits for another to make them.
+  if (static std::atomic<bool> has_found_all{false}; !has_found_all) [[unlikely]] {
+#define PLIMSOLL_FIND_NOW(member, symbol, parameters) real::member.find();
+    PLIMSOLL_HIP_TRACER_FUNCTIONS(PLIMSOLL_FIND_NOW)
+#undef PLIMSOLL_FIND_NOW
+    has_found_all = true;
+  }
   static auto* const instance = new Tracker{amd};
   return *instance;
 }

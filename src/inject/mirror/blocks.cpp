@@ -15,10 +15,6 @@ using detail::address_of;
 constexpr std::size_t heap_chunk_unit_bytes = 4096;
 constexpr std::uint64_t patience_for_retired_ns = 1'000'000'000;
 
-Charge charge_to(Ledger& ledger, std::size_t bytes) noexcept {
-  return Charge{ledger.try_take(bytes) ? &ledger : nullptr, GiveBack{bytes}};
-}
-
 bool lies_on_host(const Request& request) noexcept { return request.kind == MemoryKind::pinned; }
 
 }  // namespace
@@ -39,7 +35,7 @@ Blocks::Ticket Blocks::reserve(const Request& request) noexcept {
       is_heap_calling() ? detail::round_down(request.bytes, heap_chunk_unit_bytes) : request.bytes;
   Ticket ticket{request};
   const auto charge_on = [&](const Device* device) {
-    ticket.charge = charge_to(device->ledger, bytes);
+    ticket.charge = device->ledger.charge(bytes);
     ticket.is_granted = ticket.charge != nullptr;
     if (ticket.is_granted) ticket.request.device = device;
     return ticket.is_granted;
@@ -84,7 +80,7 @@ Blocks::Ticket Blocks::grant(const Request& request) noexcept {
   if (lies_on_host(request)) return {request, true};
   Ledger& ledger = request.device->ledger;
   Charge charge;
-  while (!charge) charge = charge_to(ledger, std::min(request.bytes, ledger.free_bytes()));
+  while (!charge) charge = ledger.charge(std::min(request.bytes, ledger.free_bytes()));
   return {request, true, std::move(charge)};
 }
 
@@ -95,7 +91,7 @@ void* Blocks::settle(Ticket ticket, Attempt attempt, const std::function<void*()
   if (made == nullptr && ticket.is_granted && !attempt.is_short) return nullptr;
 
   if (made == nullptr && on_host && block.is_recorded && !lies_on_host(block.request)) {
-    block.charge = charge_to(Ledger::of_host(), block.request.bytes);
+    block.charge = Ledger::of_host().charge(block.request.bytes);
     if (block.charge) made = on_host();
     block.has_overflowed = made != nullptr;
     if (block.has_overflowed) note_overflow(block.request.bytes);

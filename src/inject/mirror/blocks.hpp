@@ -12,12 +12,7 @@
 
 namespace plimsoll::inject::mirror {
 
-struct GiveBack {
-  std::size_t bytes = 0;
-  void operator()(Ledger* ledger) const noexcept { ledger->give_back(bytes); }
-};
-/// Bytes that are taken from a ledger for as long as this lives.
-using Charge = std::unique_ptr<Ledger, GiveBack>;
+using Charge = Ledger::Charge;
 
 struct Request {
   const Device* device = nullptr;

@@ -65,11 +65,6 @@ Charge granted() {
   return {Charge{}, &nothing};
 }
 
-Charge take_from(Ledger& ledger, std::size_t bytes) {
-  if (!ledger.try_take(bytes)) return nullptr;
-  return {&ledger, [bytes](Ledger* from) { from->give_back(bytes); }};
-}
-
 }  // namespace
 
 Allowance& Allowance::of(TracedDevice device) {
@@ -123,18 +118,18 @@ std::size_t Allowance::free_bytes() {
 
 Charge Allowance::charge(std::size_t bytes) {
   if (!budget_bytes()) return granted();
-  return redirects() ? charge_anyone(bytes, false) : take_from(ledger_, bytes);
+  return redirects() ? charge_anyone(bytes, false) : ledger_.charge(bytes);
 }
 
 Charge Allowance::charge_host(std::size_t bytes) {
   if (!run_settings().overflows) return nullptr;
-  return heap() != nullptr ? charge_anyone(bytes, true) : take_from(Ledger::of_host(), bytes);
+  return heap() != nullptr ? charge_anyone(bytes, true) : Ledger::of_host().charge(bytes);
 }
 
 Charge Allowance::charge_heap_page(std::size_t bytes) {
   if (heap_keeps_budget_) return granted();
   has_counted_heap_ = true;
-  return take_from(ledger_, bytes);
+  return ledger_.charge(bytes);
 }
 
 Charge Allowance::charge_anyone(std::size_t bytes, bool is_on_host) {

@@ -7,33 +7,14 @@
 namespace plimsoll::inject::cuda {
 namespace {
 
-/// Any call that frees linear device memory takes all of it. Handles and registered memory are apart, as they
-/// may have the same number as other memory.
-using HoldingKey = std::pair<Event::Source, Address>;
-
-HoldingKey key_of(Address address, Event::Source source) {
-  return {source == Event::Source::pooled ? Event::Source::plain : source, address};
-}
-
 struct HoldingTable {
   std::mutex mutex;
-  std::map<HoldingKey, Holding> entries;
+  std::map<BlockKey, Holding> entries;
 };
 
 HoldingTable& holding_table() {
   static auto* const table = new HoldingTable;
   return *table;
-}
-
-Event event_of(Event::Kind kind, const Holding& holding) {
-  return {.kind = kind,
-          .device = holding.allowance->device().number,
-          .stream = holding.stream,
-          .address = holding.address,
-          .bytes = holding.bytes,
-          .memory = number_of(holding.kind),
-          .on_host = holding.is_on_host ? 1U : 0U,
-          .other = number_of(holding.heap != nullptr ? Event::Source::heap : holding.source)};
 }
 
 }  // namespace
@@ -47,29 +28,19 @@ std::optional<Holding> Holding::here(std::size_t bytes, Event::Source source) {
                  .source = source};
 }
 
-void Holding::record_allocation() const {
-  if (!is_recorded) return;
-  record_here(event_of(Event::Kind::allocate, *this));
-  if (is_on_host && (kind == MemoryKind::device || kind == MemoryKind::managed)) note_overflow(bytes);
-}
-
-void Holding::record_free(bool goes_with_context) const {
-  if (!is_recorded) return;
-  record_here({.kind = Event::Kind::free,
-               .device = allowance->device().number,
-               .stream = stream,
-               .address = address,
-               .count = goes_with_context ? 1U : 0U});
+BlockRecord Holding::record() const noexcept {
+  return {.device = allowance->device().number,
+          .stream = stream,
+          .address = address,
+          .bytes = bytes,
+          .kind = kind,
+          .source = heap != nullptr ? Event::Source::heap : source,
+          .is_on_host = is_on_host,
+          .is_recorded = is_recorded};
 }
 
 Status Holding::refuse(Event::Refuser refuser) const {
-  if (is_recorded) {
-    sample_now();
-    Event failure = event_of(Event::Kind::failure, *this);
-    failure.address = 0;
-    failure.count = number_of(refuser);
-    record_here(std::move(failure));
-  }
+  record().write_refusal(refuser);
   return cu::out_of_memory;
 }
 
@@ -100,9 +71,9 @@ bool Holding::take_from_heap(bool on_host) {
 }
 
 void holdings::add(Holding holding) {
-  holding.record_allocation();
+  holding.record().write_allocation();
   const std::lock_guard lock{holding_table().mutex};
-  const HoldingKey key = key_of(holding.address, holding.source);
+  const BlockKey key = key_of(holding.address, holding.source);
   holding_table().entries.insert_or_assign(key, std::move(holding));
 }
 
@@ -112,7 +83,7 @@ std::optional<Holding> holdings::remove(Address address, Event::Source source, s
   lock.unlock();
   if (!entry) return std::nullopt;
   entry.mapped().stream = stream;
-  entry.mapped().record_free();
+  entry.mapped().record().write_free();
   return std::move(entry.mapped());
 }
 
@@ -126,7 +97,7 @@ std::vector<Holding> holdings::remove_all(cu::Handle context, bool only_redirect
     return is_wanted;
   });
   lock.unlock();
-  for (const Holding& holding : removed) holding.record_free(true);
+  for (const Holding& holding : removed) holding.record().write_free(true);
   return removed;
 }
 

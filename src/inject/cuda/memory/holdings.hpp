@@ -5,6 +5,7 @@
 #include <plimsoll/memory.hpp>
 #include <vector>
 
+#include "inject/cuda/block_record.hpp"
 #include "inject/cuda/memory/allowance.hpp"
 
 namespace plimsoll::inject::cuda {
@@ -32,9 +33,7 @@ struct Holding {
 
   [[nodiscard]] HeapBlock block() const noexcept { return {heap, address, bytes, is_on_host}; }
 
-  void record_allocation() const;
-  /// Before the driver is told, as another thread may then get the same address.
-  void record_free(bool goes_with_context = false) const;
+  [[nodiscard]] BlockRecord record() const noexcept;
   /// Returns CUDA's own error.
   [[nodiscard]] Status refuse(Event::Refuser refuser) const;
 

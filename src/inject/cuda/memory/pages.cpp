@@ -66,12 +66,12 @@ Status create_page(const Next& next, std::uint64_t* made, std::size_t bytes,
   if (status != cu::success) return status == cu::out_of_memory ? holding.refuse(refuser) : status;
 
   SharedPage page{new Holding{std::move(holding)}, [](const Holding* ended) {
-                    ended->record_free();
+                    ended->record().write_free();
                     delete ended;
                   }};
   // Not the handle, which the driver may give out again while the page is still mapped.
   page->address = detail::address_of(page.get());
-  page->record_allocation();
+  page->record().write_allocation();
   const std::lock_guard lock{page_table().mutex};
   page_table().by_handle.emplace(*made, std::move(page));
   return status;
