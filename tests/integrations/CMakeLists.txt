@@ -29,6 +29,7 @@ plimsoll_c_program(malloc_test malloc_test.c Threads::Threads)
 set_target_properties(malloc_test PROPERTIES LINKER_LANGUAGE CXX)
 plimsoll_case(malloc COMMAND malloc_test)
 plimsoll_case(malloc_stand_in STAND_IN COMMAND malloc_test)
+plimsoll_case(malloc_fork COMMAND malloc_test fork)
 plimsoll_case(malloc_debug COMMAND malloc_test debug ENVIRONMENT PLIMSOLL_DEBUG=1)
 
 add_executable(shared_card_test launchers.cpp shared_card.cpp)

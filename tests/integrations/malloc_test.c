@@ -1,5 +1,6 @@
 #include <plimsoll/malloc.h>
 #include <pthread.h>
+#include <sched.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -167,6 +168,37 @@ static void a_child_has_a_copy_and_goes_on(void) {
   OK(plimsoll_free(large));
 }
 
+static int is_forking;
+
+static void* free_during_fork(void* object) {
+  while (!__atomic_load_n(&is_forking, __ATOMIC_ACQUIRE)) sched_yield();
+  OK(plimsoll_free(object));
+  return NULL;
+}
+
+static void let_the_other_thread_come(void) {
+  __atomic_store_n(&is_forking, 1, __ATOMIC_RELEASE);
+  usleep(100000);
+}
+
+/* It must be the first to allocate: the handler then runs after the allocator's, which takes the lock. */
+static void a_child_goes_on_though_a_second_thread_was_entering(void) {
+  pthread_t other;
+  EXPECT(pthread_atfork(let_the_other_thread_come, NULL, NULL) == 0);
+  unsigned char* kept = take(40, 1);
+  EXPECT(pthread_create(&other, NULL, free_during_fork, take(40, 2)) == 0);
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(20);
+    OK(plimsoll_free(kept));
+    _exit(0);
+  }
+  int status = -1;
+  EXPECT(waitpid(child, &status, 0) == child && status == 0);
+  EXPECT(pthread_join(other, NULL) == 0);
+  OK(plimsoll_free(kept));
+}
+
 static void debug_mode_guards_small_objects(void) {
 #ifndef __SANITIZE_ADDRESS__
   unsigned char* object = take(24, 0);
@@ -181,6 +213,8 @@ int main(int argc, char** argv) {
   OK(plimsoll_device_open(NULL, NULL, &device));
   if (argc == 2 && strcmp(argv[1], "debug") == 0) {
     debug_mode_guards_small_objects();
+  } else if (argc == 2 && strcmp(argv[1], "fork") == 0) {
+    a_child_goes_on_though_a_second_thread_was_entering();
   } else {
     /* The allocator takes other paths once a second thread has come. */
     for (int round = 0; round < 2; ++round) {

@@ -68,6 +68,14 @@ TEST(Run, DeliversEachSignalOnce) {
   }
 }
 
+TEST(Run, DeliversOnceASignalThatGoesToEachProcessInTurn) {
+  // On a busy machine the sender may take longer than the run waits for it.
+  std::string count;
+  for (int round = 0; round < 10 && count != "1\n"; ++round)
+    count = run_traced({scenes, "each", std::to_string(SIGRTMIN)}).out;
+  EXPECT_EQ(count, "1\n");
+}
+
 TEST(Run, PassesOnIgnoredAndBlockedSignals) {
   const Words command{"grep", "^Sig[BI]", "/proc/self/status"};
   const Words launcher{"--ignore-signal=HUP,CHLD,PIPE", "--block-signal=TERM,USR2"};

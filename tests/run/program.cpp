@@ -4,6 +4,8 @@
 #include <dlfcn.h>
 #include <pthread.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <sys/wait.h>
 #include <ucontext.h>
 #include <unistd.h>
@@ -12,6 +14,8 @@
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <filesystem>
+#include <fstream>
 #include <random>
 #include <string>
 #include <thread>
@@ -138,15 +142,35 @@ void start_children(const std::string& self) {
   execl(self.c_str(), self.c_str(), "probe", "5", nullptr);
 }
 
-/// Prints how often a signal arrives that is sent once, to the group or to the parent alone.
-void count_signal(int signal, bool is_for_group) {
+/// As Slurm and systemd do: the parent first, and a moment later each of its children.
+void signal_in_turn(int signal) {
+  std::vector<pid_t> children;
+  for (const auto& process : std::filesystem::directory_iterator{"/proc"}) {
+    const auto id = static_cast<pid_t>(std::strtol(process.path().filename().c_str(), nullptr, 10));
+    std::ifstream status{process.path() / "status"};
+    for (std::string line; id != 0 && std::getline(status, line);) {
+      if (line == "PPid:\t" + std::to_string(getppid())) children.push_back(id);
+    }
+  }
+  kill(getppid(), signal);
+  usleep(10'000);
+  for (const pid_t child : children) kill(child, signal);
+}
+
+/// Prints how often a signal arrives that is sent once: to the group, to the parent alone, or to each in
+/// turn.
+void count_signal(int signal, const std::string& target) {
   static volatile std::sig_atomic_t count = 0;
   std::signal(signal, [](int) { count = count + 1; });
   sigset_t last;
   sigemptyset(&last);
   sigaddset(&last, SIGRTMAX);
   sigprocmask(SIG_BLOCK, &last, nullptr);
-  kill(is_for_group ? 0 : getppid(), signal);
+  if (target == "each") {
+    signal_in_turn(signal);
+  } else {
+    kill(target == "group" ? 0 : getppid(), signal);
+  }
   // Lower signals are delivered first, so when this one has come back no copy of the other is on its way.
   kill(getppid(), SIGRTMAX);
   while (sigwaitinfo(&last, nullptr) != SIGRTMAX) continue;
@@ -154,6 +178,18 @@ void count_signal(int signal, bool is_for_group) {
 }
 
 }  // namespace
+
+/// With DISK_PAGES, the tracer finds its trace alone on a disk of that size.
+[[gnu::visibility("default")]] int fstatvfs(int file, struct statvfs* disk) noexcept {
+  const int result = reinterpret_cast<decltype(&fstatvfs)>(dlsym(RTLD_NEXT, "fstatvfs"))(file, disk);
+  const char* pages = std::getenv("DISK_PAGES");
+  if (struct stat status{}; pages != nullptr && fstat(file, &status) == 0) {
+    disk->f_frsize = 4096;
+    disk->f_blocks = std::strtoul(pages, nullptr, 10);
+    disk->f_bavail = disk->f_blocks - (static_cast<std::size_t>(status.st_size) / disk->f_frsize);
+  }
+  return result;
+}
 
 int main(int argc, char** argv) {
   alarm(60);
@@ -168,7 +204,7 @@ int main(int argc, char** argv) {
   if (scene == "random") make_random_stacks();
   if (scene == "plugins") call_plugins(rest);
   if (scene == "children") start_children(argv[0]);
-  if (scene == "group" || scene == "parent") count_signal(std::stoi(rest.at(0)), scene == "group");
+  if (scene == "group" || scene == "parent" || scene == "each") count_signal(std::stoi(rest.at(0)), scene);
   if (scene == "branches" || scene == "memory") {
     for (std::uint64_t i = 0; i < number(0); ++i) branch(i % number(1), number(2), i + 1);
     std::puts("done");

@@ -45,6 +45,18 @@ TEST(Recording, StopsWhenTheFileCannotGrow) {
   EXPECT_EQ(run.all(Event::Kind::exit).size(), 1);
 }
 
+TEST(Recording, LeavesHalfOfTheDisk) {
+  const Scratch folder;
+  const Finished run =
+      run_script(folder, R"(DISK_PAGES=64 "$plimsoll" run -q -o trace "$scenes" branches 100000 1 1)");
+  EXPECT_EQ(run.status, 0);
+  EXPECT_EQ(run.out, "done\n");
+  EXPECT_THAT(run.err, HasSubstr("half of the disk's free space"));
+  // `plimsoll run` then adds a page or two of its own.
+  EXPECT_LE(read_file(folder.path("trace")).size(), 34 * 4096);
+  EXPECT_GT(probed_bytes(Recording{folder.path("trace")}).size(), 100);
+}
+
 TEST(Recording, IsDoneWithoutIfThereIsNoRoomAtAll) {
   const TracedRun run = run_traced({scenes, "branches", "10", "1", "1"}, {}, {"prlimit", "--fsize=2000"});
   EXPECT_EQ(run.status, 0);

@@ -13,6 +13,8 @@ struct StandInPool {
   std::map<Address, std::size_t> blocks;
   std::size_t used_bytes = 0;
   std::size_t reserved_bytes = 0;
+  /// Until the pool is trimmed, other streams cannot have what is unused.
+  cu::Handle last_freed_on = nullptr;
 };
 
 StandInPool& pool_of(const Context& context) {
@@ -34,6 +36,8 @@ cu::Result cuMemAllocAsync(cu::Pointer* address, std::size_t bytes, cu::Handle s
     StandInPool& pool = pool_of(context);
     pool.blocks[*address] = bytes;
     pool.used_bytes += bytes;
+    if (pool.last_freed_on != nullptr && pool.last_freed_on != stream)
+      pool.reserved_bytes += detail::round_up(bytes, pool_growth_bytes);
     pool.reserved_bytes = std::max(pool.reserved_bytes, detail::round_up(pool.used_bytes, pool_growth_bytes));
   });
 }
@@ -42,6 +46,7 @@ cu::Result cuMemFreeAsync(cu::Pointer address, cu::Handle stream) {
   const cu::Result result = entry([&] {
     StandInPool& pool = pool_of(*stream_of(stream).context);
     if (const auto block = pool.blocks.extract(address)) pool.used_bytes -= block.mapped();
+    pool.last_freed_on = stream;
   });
   if (result != cu::success) return result;
   cuStreamSynchronize(stream);
@@ -59,6 +64,7 @@ cu::Result cuMemPoolGetAttribute(cu::Handle handle, int which, void* answer) {
 cu::Result cuMemPoolTrimTo(cu::Handle handle, std::size_t bytes) {
   return entry([&] {
     auto& pool = *static_cast<StandInPool*>(handle);
+    pool.last_freed_on = nullptr;
     pool.reserved_bytes =
         std::min(pool.reserved_bytes, detail::round_up(std::max(pool.used_bytes, bytes), pool_growth_bytes));
   });

@@ -45,6 +45,10 @@ cu::Result cuStreamCreate(cu::Handle* handle, unsigned /*flags*/) {
 cu::Result cuStreamDestroy_v2(cu::Handle handle) {
   return entry([&] {
     Stream& stream = stream_of(handle);
+    if (Capture* capture = stream.capture()) {
+      capture->has_ended = true;
+      state().captures.erase(capture);
+    }
     stream.queue = nullptr;
     state().destroyed_streams.push_back(&stream);
   });

@@ -16,7 +16,7 @@ set(filter *)
 if(PLIMSOLL_SANITIZE MATCHES thread)
   set(filter RunHeap.*) # The others have one thread at work.
 endif()
-add_test(NAME run_budget_stand_in COMMAND run_budget_tests --gtest_brief=1 --gtest_filter=${filter})
+plimsoll_suite(run_budget_stand_in ON run_budget_tests --gtest_brief=1 --gtest_filter=${filter})
 plimsoll_use_stand_in(run_budget_stand_in)
 plimsoll_test_on(cuda run_budget_hardware $<TARGET_FILE:run_budget_tests> --gtest_filter=-*stand_in*)
 if(NOT PLIMSOLL_SANITIZE)

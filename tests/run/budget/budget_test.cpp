@@ -74,6 +74,12 @@ TEST_P(RunBudget, OverflowsUpToTheHostLimitWithOneNotice) {
 
 TEST_P(RunBudget, CountsAGraphsMemoryFromItsCapture) { run_within_budget("graph", GetParam()); }
 
+TEST_P(RunBudget, APoolThatGrowsPastItIsTrimmed_stand_in) { run_within_budget("pool_grows", GetParam()); }
+
+TEST_P(RunBudget, APoolIsChargedToItsStreamsDevice_stand_in) {
+  run_within_budget("pool_elsewhere", GetParam());
+}
+
 TEST_P(RunBudget, HoldsAfterAReset) { run_within_budget("reset", GetParam()); }
 
 TEST_P(RunBudget, IsTheCeilingOfAProgramThatLinksPlimsollWhichCountsOnce) {
@@ -95,6 +101,8 @@ TEST(RunHeap, AFreeThatMayNotWaitStillKeepsItsMemoryFromOthers) {
 }
 
 TEST(RunHeap, AFreeLeavesACaptureWhole) { run_within_budget("capture"); }
+
+TEST(RunHeap, AnAbandonedCaptureKeepsNoFreedBlock_stand_in) { run_within_budget("abandoned_capture"); }
 
 TEST(RunHeap, APeersWorkKeepsAFreedBlock_stand_in) { run_within_budget("peer"); }
 

@@ -136,6 +136,40 @@ void free_during_capture() {
   take(200);
 }
 
+void free_after_abandoned_capture() {
+  const cu::Pointer address = take(200);
+  cu::Handle stream = new_stream();
+  check(cuStreamBeginCapture_v2(stream, cu::capture_mode_relaxed));
+  check(cuMemFree_v2(address));
+  check(cuStreamDestroy_v2(stream));
+  take(200);
+}
+
+/// The pool has enough unused memory, but may not give it to the second stream.
+void pool_on_two_streams() {
+  cu::Handle pool = nullptr;
+  check(cuDeviceGetMemPool(&pool, 0));
+  for (cu::Handle stream : {new_stream(), new_stream()}) {
+    cu::Pointer address = 0;
+    check(cuMemAllocAsync(&address, 192 * mebibyte, stream));
+    std::uint64_t held_bytes = 0;
+    check(cuMemPoolGetAttribute(pool, cu::pool_reserved_now, &held_bytes));
+    expect(held_bytes <= budget_bytes);
+    check(cuMemFreeAsync(address, stream));
+  }
+}
+
+void pool_on_another_devices_stream() {
+  use_device(1);
+  cu::Handle stream = new_stream();
+  use_device(0);
+  cu::Pointer address = 0;
+  check(cuMemAllocAsync(&address, 192 * mebibyte, stream));
+  expect(free_mebibytes() == 256);
+  use_device(1);
+  expect(free_mebibytes() == 64 && is_refused(66));
+}
+
 cu::Result map_own_pages(std::size_t mebibytes, cu::Pointer& address) {
   const std::size_t bytes = mebibytes * mebibyte;
   const cu::AllocationProperties properties{.location = {cu::location_device, 0}};
@@ -312,6 +346,9 @@ int main(int count, char** arguments) {
       {"free_returns", [] { free_and_look(false); }},
       {"free_async", free_in_stream_order},
       {"capture", free_during_capture},
+      {"abandoned_capture", free_after_abandoned_capture},
+      {"pool_grows", pool_on_two_streams},
+      {"pool_elsewhere", pool_on_another_devices_stream},
       {"turns", take_turns},
       {"overflow", overflow},
       {"past_the_card", [] { take(12 << 10U), take(3 << 10U), take(600); }},

@@ -4,6 +4,7 @@
 
 #include <numeric>
 
+#include "run/cuda/loader_lock.hpp"
 #include "run/cuda/program.hpp"
 #include "support/hip_extras.hpp"
 
@@ -91,6 +92,13 @@ void hip_budget() {
   expect_free(8 * mebibyte);
 }
 
+void hip_allocate_while_loading() {
+  auto* const allocate = hip_function<decltype(hipMalloc)>("hipMalloc");
+  hip_launch(nullptr, 1);
+  void* block = nullptr;
+  beside_a_constructor([&] { check(allocate(&block, mebibyte)); });
+}
+
 }  // namespace
 }  // namespace plimsoll::test
 
@@ -99,8 +107,10 @@ int main(int count, char** arguments) {
   expect(count == 3);
   uses_dlsym = std::string_view{arguments[1]} == "dlsym";
   check(hipInit(0));
-  const std::map<std::string_view, void (*)()> all{
-      {"totals", hip_totals}, {"flood", hip_flood}, {"budget", hip_budget}};
+  const std::map<std::string_view, void (*)()> all{{"totals", hip_totals},
+                                                   {"flood", hip_flood},
+                                                   {"budget", hip_budget},
+                                                   {"loading", hip_allocate_while_loading}};
   all.at(arguments[2])();
   check(hipGetLastError());
 }

@@ -5,6 +5,7 @@
 #include <numeric>
 #include <thread>
 
+#include "run/cuda/loader_lock.hpp"
 #include "run/cuda/program.hpp"
 
 namespace plimsoll::test {
@@ -184,6 +185,14 @@ void never_waits(CudaProgram& cuda) {
   std::this_thread::sleep_for(std::chrono::milliseconds{400});
 }
 
+void abandon_capture(CudaProgram& cuda, bool by_reset) {
+  cu::Handle stream = cuda.make_stream();
+  check(cuda.cuStreamBeginCapture(stream, cu::capture_mode_relaxed));
+  check(by_reset ? cuda.cuDevicePrimaryCtxReset(0) : cuda.cuStreamDestroy(stream));
+  if (by_reset) cuda.start();
+  never_waits(cuda);
+}
+
 void future(CudaProgram& cuda) {
   int answer = 0;
   cuda.launch(nullptr);
@@ -227,20 +236,24 @@ void gated(CudaProgram& cuda) {
 }  // namespace
 
 CudaScenario work_scenario(std::string_view name) {
-  const std::map<std::string_view, CudaScenario> all{{"totals", totals},
-                                                     {"copies", copies},
-                                                     {"batch", batch},
-                                                     {"peers", peers},
-                                                     {"events", events},
-                                                     {"legacy", legacy},
-                                                     {"per_thread", per_thread},
-                                                     {"reused_handles", reused_handles},
-                                                     {"reset", reset},
-                                                     {"capture", capture},
-                                                     {"never_waits", never_waits},
-                                                     {"future", future},
-                                                     {"flood", flood},
-                                                     {"gated", gated}};
+  const std::map<std::string_view, CudaScenario> all{
+      {"totals", totals},
+      {"copies", copies},
+      {"batch", batch},
+      {"peers", peers},
+      {"events", events},
+      {"legacy", legacy},
+      {"per_thread", per_thread},
+      {"reused_handles", reused_handles},
+      {"reset", reset},
+      {"capture", capture},
+      {"never_waits", never_waits},
+      {"capture_destroyed", [](CudaProgram& cuda) { abandon_capture(cuda, false); }},
+      {"capture_reset", [](CudaProgram& cuda) { abandon_capture(cuda, true); }},
+      {"loading", [](CudaProgram& cuda) { beside_a_constructor([&] { totals(cuda); }); }},
+      {"future", future},
+      {"flood", flood},
+      {"gated", gated}};
   return all.contains(name) ? all.at(name) : nullptr;
 }
 

@@ -85,6 +85,16 @@ TEST(Cuda, WorkIsSeenToFinishWithoutAWait) {
   EXPECT_THAT(run.all(Event::Kind::wait), IsEmpty());
 }
 
+TEST(CudaStandIn, AnAbandonedCaptureDoesNotEndThePolling) {
+  for (const char* scenario : {"capture_destroyed", "capture_reset"}) {
+    EXPECT_THAT(run_scenario(scenario).all(Event::Kind::complete),
+                Contains(testing::Field(&Event::other, 256)))
+        << scenario;
+  }
+}
+
+TEST(CudaStandIn, NoCallWaitsForAnotherThreadsLoading) { expect_totals(run_scenario("loading"), "cuda:0"); }
+
 TEST(CudaStandIn, TheLimitBoundsWhatTheDriverHasQueued) {
   EXPECT_GE(std::stoi(run_scenario("flood").out), 128);
   const TracedRun run = run_scenario("flood", {"--max-in-flight", "24"});
@@ -122,7 +132,13 @@ TEST(HipStandIn, TheBudgetIsKeptByRefusal) {
   EXPECT_EQ(failures[0].bytes, 4 * mebibyte);
   EXPECT_EQ(failures[0].count, number_of(Event::Refuser::budget));
   EXPECT_EQ(run.all(Event::Kind::allocate).size(), 4);
-  EXPECT_EQ(run.all(Event::Kind::free).size(), 4);
+  std::vector<std::uint64_t> went_with_context;
+  for (const Event& event : run.all(Event::Kind::free)) went_with_context.push_back(event.count);
+  EXPECT_THAT(went_with_context, ElementsAre(0, 0, 1, 1)) << "a reset must not hide a leak";
+}
+
+TEST(HipStandIn, NoCallWaitsForAnotherThreadsLoading) {
+  EXPECT_EQ(run_well({HIP_PROGRAM, "linked", "loading"}).all(Event::Kind::allocate).size(), 1);
 }
 #else
 TEST(HipStandIn, LinkingAndDlsymGiveTheSameTotals) { GTEST_SKIP() << "the build has no HIP headers"; }

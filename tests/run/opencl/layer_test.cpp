@@ -88,12 +88,26 @@ TEST(Layer, TheDriversRefusalIsPassedOnAndRecorded) {
   EXPECT_EQ(seen.all(Event::Kind::failure).at(0).count, number_of(Event::Refuser::driver));
 }
 
-TEST(Layer, ALaunchThatLacksMemoryIsAFailure) {
-  const std::string layer = "OPENCL_LAYERS=" LAZY_LAYER_PATH;
-  if (run_program({"env", layer, scene_program(), "known_amounts"}).status == 0) {
-    GTEST_SKIP() << "it lacks its device: only a loader with layers takes the one that refuses launches";
+class Quirks : public testing::Test {
+ protected:
+  static constexpr const char* layer = "OPENCL_LAYERS=" QUIRKS_LAYER_PATH;
+
+  void SetUp() override {
+    if (run_program({"env", layer, "QUIRK=lazy", scene_program(), "known_amounts"}).status == 0) {
+      GTEST_SKIP() << "it lacks its device: only a loader with layers takes the one that adds quirks";
+    }
   }
-  const Observation seen = observe({scene_program(), "known_amounts"}, {}, {layer});
+};
+
+TEST_F(Quirks, ACallbackThatAReleaseRunsMayWaitForAnotherThread) {
+  const Observation seen =
+      observe({"timeout", "60", scene_program(), "known_amounts"}, {}, {layer, "QUIRK=calls_back"});
+  EXPECT_EQ(seen.status, 0);
+  EXPECT_EQ(seen.err, "called back\n");
+}
+
+TEST_F(Quirks, ALaunchThatLacksMemoryIsAFailure) {
+  const Observation seen = observe({scene_program(), "known_amounts"}, {}, {layer, "QUIRK=lazy"});
   EXPECT_THAT(seen.err, HasSubstr("error -4"));
   EXPECT_THAT(seen.labels_of(Event::Kind::failure), ElementsAre("advance"));
   EXPECT_THAT(seen.alarms(), ElementsAre("out_of_memory"));

@@ -1,0 +1,57 @@
+// A layer, below the tracer's, that gives a runtime the quirk which QUIRK names:
+//
+//     lazy        It backs buffers late, and all launches lack memory.
+//     calls_back  Releasing an event runs a callback of the program's, which waits for a thread that uses the
+//     queue.
+
+#define CL_TARGET_OPENCL_VERSION 300
+#include <CL/cl_layer.h>
+#include <dlfcn.h>
+
+#include <atomic>
+#include <cstdio>
+#include <cstdlib>
+#include <string_view>
+#include <thread>
+
+namespace {
+
+const cl_icd_dispatch* below = nullptr;
+
+cl_int release_and_call_back(cl_event event) {
+  static std::atomic<bool> has_called{false};
+  cl_command_queue queue = nullptr;
+  below->clGetEventInfo(event, CL_EVENT_COMMAND_QUEUE, sizeof(cl_command_queue), static_cast<void*>(&queue),
+                        nullptr);
+  if (queue != nullptr && !has_called.exchange(true)) {
+    auto* const finish = reinterpret_cast<decltype(&clFinish)>(dlsym(RTLD_DEFAULT, "clFinish"));
+    std::thread{finish, queue}.join();
+    std::fputs("called back\n", stderr);
+  }
+  return below->clReleaseEvent(event);
+}
+
+}  // namespace
+
+extern "C" [[gnu::visibility("default")]] cl_int clGetLayerInfo(cl_layer_info param_name, size_t /*room*/,
+                                                                void* param_value, size_t* /*size*/) {
+  if (param_name != CL_LAYER_API_VERSION || param_value == nullptr) return CL_INVALID_VALUE;
+  *static_cast<cl_layer_api_version*>(param_value) = CL_LAYER_API_VERSION_100;
+  return CL_SUCCESS;
+}
+
+extern "C" [[gnu::visibility("default")]] cl_int clInitLayer(cl_uint num_entries,
+                                                             const cl_icd_dispatch* target_dispatch,
+                                                             cl_uint* num_entries_ret,
+                                                             const cl_icd_dispatch** layer_dispatch_ret) {
+  static cl_icd_dispatch table{};
+  below = target_dispatch;
+  const char* const variable = std::getenv("QUIRK");
+  const std::string_view quirk = variable != nullptr ? variable : "";
+  if (quirk == "lazy")
+    table.clEnqueueNDRangeKernel = [](auto...) -> cl_int { return CL_MEM_OBJECT_ALLOCATION_FAILURE; };
+  if (quirk == "calls_back") table.clReleaseEvent = release_and_call_back;
+  *num_entries_ret = num_entries < sizeof table / sizeof(void*) ? num_entries : sizeof table / sizeof(void*);
+  *layer_dispatch_ret = &table;
+  return CL_SUCCESS;
+}
