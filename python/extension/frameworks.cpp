@@ -1,6 +1,8 @@
 // The blocks of CuPy and Numba. plimsoll/cupy.py and plimsoll/numba.py hand them to the frameworks.
 
+#include <memory>
 #include <thread>
+#include <vector>
 
 #include "binding.hpp"
 
@@ -58,8 +60,8 @@ class CupyBlock {
         is_external_{is_external},
         stream_{std::move(stream)},
         current_stream_{std::move(current_stream)} {}
-  CupyBlock(CupyBlock&& other) noexcept = default;
-  CupyBlock& operator=(CupyBlock&&) = delete;
+  CupyBlock(const CupyBlock&) = delete;
+  CupyBlock& operator=(const CupyBlock&) = delete;
 
   ~CupyBlock() {
     // While the interpreter ends, CuPy's modules may be gone, and so may its streams.
@@ -69,7 +71,6 @@ class CupyBlock {
     if (!current || !free_on_streams(*current)) device_.deallocate_after_all(pointer_);
   }
 
-  /// The block must not be moved afterwards.
   void allocate(std::size_t bytes, bool overflow) {
     const WithoutGil released;
     pointer_ = device_.allocate(bytes, raw(handle_), {.label = "cupy", .overflow = overflow}, {});
@@ -126,19 +127,29 @@ class CupyAllocator {
         pointer_type_{cuda.attr("MemoryPointer")},
         open_{std::move(open)},
         refuse_{std::move(refuse)},
-        overflow_{overflow} {}
+        overflow_{overflow},
+        devices_(nb::cast<std::size_t>(cuda.attr("runtime").attr("getDeviceCount")())) {}
 
-  nb::object allocate(std::size_t bytes) const {
-    const int index = nb::cast<int>(call_python(current_device_));
+  nb::object allocate(std::size_t bytes) {
+    const int index = devices_.size() == 1 ? 0 : nb::cast<int>(call_python(current_device_));
     const nb::object stream = call_python(current_stream_, index);
-    const nb::object owner = nb::cast(CupyBlock{nb::cast<Device>(call_python(open_, index)), index, stream,
-                                                !nb::isinstance(stream, own_stream_type_), current_stream_});
-    CupyBlock& block = *nb::inst_ptr<CupyBlock>(owner);
-    fill(block, bytes);
-    return pointer_type_(memory_type_(block.address(), bytes, owner, index), 0);
+    auto block = std::make_unique<CupyBlock>(device_at(index), index, stream,
+                                             !nb::isinstance(stream, own_stream_type_), current_stream_);
+    fill(*block, bytes);
+    const std::uintptr_t address = block->address();
+    // A capsule costs less than an object of a bound class, which nanobind enters in a table.
+    const nb::capsule owner{block.release(),
+                            [](void* owned) noexcept { delete static_cast<CupyBlock*>(owned); }};
+    return pointer_type_(memory_type_(address, bytes, owner, index), 0);
   }
 
  private:
+  const Device& device_at(int index) {
+    Device& device = devices_.at(static_cast<std::size_t>(index));
+    if (!device) device = nb::cast<Device>(call_python(open_, index));
+    return device;
+  }
+
   void fill(CupyBlock& block, std::size_t bytes) const {
     for (const bool is_last_try : {false, true}) {
       try {
@@ -159,6 +170,8 @@ class CupyAllocator {
   nb::object open_;
   nb::object refuse_;
   bool overflow_;
+  /// By CuPy's index, and empty until first used. The GIL guards them.
+  std::vector<Device> devices_;
 };
 
 }  // namespace
@@ -173,9 +186,8 @@ void bind_frameworks(nb::module_& module) {
          bool overflow) { return UnorderedBlock{device, waiter, bytes, label, overflow}; },
       "device"_a, "waiter"_a, "size_bytes"_a, "label"_a, "overflow"_a);
 
-  nb::class_<CupyBlock>{module, "CupyBlock"}.def("address", &CupyBlock::address);
-  nb::class_<CupyAllocator>{module, "CupyAllocator"}.def("allocate", &CupyAllocator::allocate,
-                                                         "size_bytes"_a);
+  // Without a name for the argument, nanobind takes its short path.
+  nb::class_<CupyAllocator>{module, "CupyAllocator"}.def("allocate", &CupyAllocator::allocate);
   module.def(
       "cupy_allocator",
       [](nb::handle cuda, nb::object open, nb::object refuse, bool overflow) {

@@ -2,6 +2,7 @@
 shows as wrong data."""
 
 import ctypes
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -199,3 +200,23 @@ def test_exit_and_fork_make_no_forbidden_call(cuda, python):
 
 def test_peers_are_cards_of_one_driver(cuda, host):
     assert cuda.enable_peer_access(pl.Device.open("cuda:1")) and not cuda.enable_peer_access(host)
+
+
+@pytest.mark.parametrize("cards", [1, 2])
+def test_cupys_blocks_come_from_its_current_card_and_go_with_their_owner(cuda, cards):
+    devices, current = [cuda, pl.Device.open("cuda:1")][:cards], [0]
+    like_cupy = SimpleNamespace(
+        runtime=SimpleNamespace(getDevice=lambda: current[0], getDeviceCount=lambda: cards),
+        get_current_stream=lambda index: SimpleNamespace(ptr=0),
+        Stream=SimpleNamespace,
+        UnownedMemory=lambda ptr, size, owner, index: SimpleNamespace(size=size, owner=owner, index=index),
+        MemoryPointer=lambda memory, offset: memory,
+    )
+    allocate = pl._core.cupy_allocator(like_cupy, lambda index: devices[index]._core, print, False).allocate
+    for index in [*range(cards)] * 2:
+        current[0] = index
+        memory = allocate(1000)
+        assert (memory.size, memory.index) == (1000, index)
+        assert devices[index].holders() == (pl.Holder("cupy", 1000, 1),)
+        del memory
+        assert devices[index].holders() == ()
