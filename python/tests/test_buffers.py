@@ -91,3 +91,19 @@ def test_pins_and_priorities_choose_what_spills(host):
         pl.Array(14 * MIB, "uint8", stream)
     pinned.unpin()
     pl.Array(14 * MIB, "uint8", stream)
+
+
+def test_spilling_takes_its_options(python):
+    python("""
+        host, system = pl.Device.open("host", budget="4MiB"), pl.Device.open("system")
+        stream = host.make_stream()
+        for pinned_bytes, is_pinned in (("8MiB", True), (0, False)):
+            host.set_spilling(True, pinned_bytes=pinned_bytes, notice=False)
+            buffer = pl.Buffer.uninitialized(4 << 20, "uint8", stream)
+            buffer.write(stream).close()
+            pl.Array(4 << 20, "uint8", stream)
+            assert buffer.statistics().spills == 1
+            del buffer
+            host.trim(wait=True)  # This also gives back the device's pinned memory, but no other.
+            assert (system.statistics().held_bytes == 0) == is_pinned
+    """)

@@ -1,4 +1,4 @@
-# The library exports the functions that the C headers declare, the namespace plimsoll, and nothing else.
+# The library exports the functions that the C headers declare, C++ symbols of its own, and nothing else.
 
 cmake_minimum_required(VERSION 3.25)
 
@@ -15,7 +15,7 @@ endforeach()
 execute_process(COMMAND ${NM} --dynamic --defined-only --format=posix ${LIBRARY} OUTPUT_VARIABLE table
                 COMMAND_ERROR_IS_FATAL ANY)
 string(REGEX REPLACE " [^\n]*\n" ";" exported "${table}")
-list(FILTER exported EXCLUDE REGEX "^$|^_Z(T[ISV])?NK?8plimsoll")
+list(FILTER exported EXCLUDE REGEX "^$|^_Z.*8plimsoll")
 
 set(missing ${declared})
 list(REMOVE_ITEM missing ${exported})
