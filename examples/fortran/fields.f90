@@ -10,7 +10,7 @@ program fields
   character(400) :: message
   integer :: n, stat
 
-  call plimsoll_device_open(gpu, 'auto', budget='64MiB')
+  call plimsoll_device_open(gpu, budget='64MiB')
   n = 256
   do
     call plimsoll_allocate(gpu, on_device, [n, n, n], label='temperature', stat=stat, errmsg=message)
