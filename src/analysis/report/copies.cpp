@@ -1,6 +1,5 @@
 #include "analysis/report/copies.hpp"
 
-#include <boost/container_hash/hash.hpp>
 #include <utility>
 
 namespace plimsoll::detail::report {
@@ -41,10 +40,6 @@ void CopyWatch::Traffic::add(std::uint64_t bytes) noexcept {
   if (bytes < rules::small_copy_bytes) ++small_copies;
 }
 
-std::size_t CopyWatch::HashPair::operator()(const Pair& pair) const noexcept {
-  return boost::hash_value(pair);
-}
-
 void CopyWatch::copy(const Event& event, std::uint32_t stack, DeviceState& device) {
   const Event::Direction direction = direction_of(event);
   traffic_[&device].copies.at(number_of(direction)).add(event.bytes);
@@ -55,19 +50,20 @@ void CopyWatch::copy(const Event& event, std::uint32_t stack, DeviceState& devic
 
 void CopyWatch::watch_for_ping_pong(const Event& event, std::uint32_t stack, const DeviceState& device) {
   if (event.bytes < rules::ping_pong_bytes || event.address == 0 || event.other == 0) return;
-  const Pair pair{std::min(event.address, event.other), std::max(event.address, event.other), event.alignment,
-                  event.bytes};
-  const auto known = rallies_.find(pair);
-  if (known == rallies_.end()) {
+  const std::uint64_t pair =
+      key_of_numbers({std::min(event.address, event.other), std::max(event.address, event.other),
+                      event.alignment, event.bytes});
+  Rally* known = rallies_.find(pair);
+  if (known == nullptr) {
     // Most pairs never come again, and one that does needs only a few copies to show itself anew.
     if (quotas_.copy_pairs.take()) {
-      rallies_.emplace(pair, Rally{event.address});
-    } else if (!rallies_.empty()) {
+      rallies_.insert(pair, {event.address});
+    } else if (rallies_.size() != 0) {
       quotas_.copy_pairs.give_back(std::exchange(rallies_, {}).size());
     }
     return;
   }
-  auto& [last_target, reversals] = known->second;
+  auto& [last_target, reversals] = *known;
   reversals = std::exchange(last_target, event.address) != event.address ? reversals + 1 : 0;
   const std::uint64_t trips = (reversals + 1) / 2;
   if (reversals % 2 == 0 || trips < rules::ping_pong_round_trips) return;

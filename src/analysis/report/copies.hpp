@@ -51,11 +51,6 @@ class CopyWatch {
     std::array<Traffic, 6> copies;
     std::array<Traffic, 6> moves;
   };
-  /// The lower address, the higher, the offset and the bytes.
-  using Pair = std::array<std::uint64_t, 4>;
-  struct HashPair {
-    std::size_t operator()(const Pair& pair) const noexcept;
-  };
   struct Rally {
     Address last_target = 0;
     std::uint64_t reversals = 0;
@@ -71,7 +66,8 @@ class CopyWatch {
 
   Quotas& quotas_;
   std::unordered_map<const DeviceState*, DeviceTraffic> traffic_;
-  std::unordered_map<Pair, Rally, HashPair> rallies_;
+  /// By a hash of both addresses, the offset and the bytes.
+  NumberMap<Rally> rallies_;
   std::uint64_t run_length_ = 0;
   /// Until the run is long enough to count.
   std::vector<SmallCopy> run_start_;

@@ -44,6 +44,11 @@ Origin DeviceState::origin_of(const Event& event) const {
   return {stack, event.label, stack == 0 && event.label == 0 ? event.bytes : 0};
 }
 
+void DeviceState::prefetch_for(const Event& event) const {
+  blocks_.prefetch_item(event.address);
+  if (event.kind == Event::Kind::allocate) blocks_.prefetch_holder(origin_of(event));
+}
+
 void DeviceState::allocate(const Event& event) {
   is_used_ = true;
   if (event.address == 0) return;

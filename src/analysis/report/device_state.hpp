@@ -32,6 +32,7 @@ class DeviceState {
 
   DeviceState(Activity& activity, const CallStacks& stacks, Quotas& quotas);
 
+  void prefetch_for(const Event& event) const;
   void name(const Event& event);
   void allocate(const Event& event);
   void free(Address address);

@@ -1,8 +1,13 @@
 #include "analysis/report/holdings.hpp"
 
-#include <bit>
-
 namespace plimsoll::detail::report {
+namespace {
+
+std::uint64_t holder_key(const Origin& origin, std::uint64_t object) noexcept {
+  return key_of_numbers({origin.stack, origin.label, origin.bytes, object});
+}
+
+}  // namespace
 
 double Pending::climbing_share() const {
   if (climb.empty()) return 0;
@@ -16,13 +21,14 @@ double Pending::climbing_share() const {
   return ratio(high_releases - low_releases, high - low) * ratio(top, releases);
 }
 
+void Holdings::prefetch_holder(const Origin& origin) const noexcept {
+  if (const std::uint32_t* index = holder_indices_.find(holder_key(origin, 0)))
+    prefetch_object(holders_[*index]);
+}
+
 std::uint32_t Holdings::holder_for(const Origin& origin, std::uint64_t object) {
-  constexpr std::uint64_t odd_factor = 0x2545F4914F6CDD1D;
-  std::uint64_t key = 0;
-  for (const std::uint64_t part : {std::uint64_t{origin.stack}, origin.label, origin.bytes, object}) {
-    key = std::rotl((key ^ part) * odd_factor, 29);
-  }
-  for (key |= 1U;; key += 2) {
+  std::uint64_t key = holder_key(origin, object);
+  for (;; key += 2) {
     const std::uint32_t* index = holder_indices_.find(key);
     if (index == nullptr) break;
     if (holders_[*index].origin == origin && holders_[*index].object == object) return *index;

@@ -105,6 +105,10 @@ class Holdings {
   std::optional<Item> remove(std::uint64_t key);
   [[nodiscard]] Item* find(std::uint64_t key) noexcept { return items_.find(key); }
 
+  /// These start to fetch what a later `add` or `remove` will touch.
+  void prefetch_item(std::uint64_t key) const noexcept { items_.prefetch(key); }
+  void prefetch_holder(const Origin& origin) const noexcept;
+
   void mark(Moment moment) noexcept { ++moments_.at(static_cast<std::size_t>(moment)); }
   [[nodiscard]] Amount resident_at(const Holder& holder, Moment moment) const;
 

@@ -1,6 +1,7 @@
 #include "analysis/report/leaks.hpp"
 
 #include <span>
+#include <utility>
 
 #include "analysis/report/rules.hpp"
 #include "base/range.hpp"
@@ -116,45 +117,50 @@ class Heights::Stretch {
   std::uint64_t least_rounds_ = 0;
 };
 
-void Heights::add(const Clock& now, Amount before) {
-  const auto absorb = [](Mark& mark, const Mark& earlier) {
-    mark.longest_round = std::max(mark.longest_round, earlier.longest_round);
-    mark.shortest_round = std::min(mark.shortest_round, earlier.shortest_round);
+void Heights::Marks::advance(Mark next) {
+  const auto absorb = [](Mark& mark, const Mark& before) {
+    mark.longest_round = std::max(mark.longest_round, before.longest_round);
+    mark.shortest_round = std::min(mark.shortest_round, before.shortest_round);
   };
+  if ((last.rounds & (stride - 1)) != 0) {
+    absorb(next, last);
+  } else {
+    // Doubling would leave half of the room unused.
+    if (earlier.size() == most_marks / 2) earlier.reserve(most_marks + 1);
+    earlier.push_back(last);
+  }
+  last = next;
+  if (earlier.size() <= most_marks) return;
+  for (std::size_t index = 1; 2 * index < earlier.size(); ++index) {
+    absorb(earlier[2 * index], earlier[(2 * index) - 1]);
+    earlier[index] = earlier[2 * index];
+  }
+  earlier.resize((most_marks / 2) + 1);
+  stride *= 2;
+}
+
+void Heights::add(const Clock& now, Amount before) {
+  if (!std::exchange(has_height_, true)) {
+    for (Marks& marks : marks_) marks.last = {.clock = now, .before = before};
+  }
   for (const Measure measure : all_measures) {
-    auto& [list, stride] = marks_.at(static_cast<std::size_t>(measure));
-    if (list.empty()) list.push_back({.clock = now, .before = before});
-    const Mark& last = list.back();
+    Marks& marks = marks_.at(static_cast<std::size_t>(measure));
+    const Mark& last = marks.last;
     const std::uint64_t work = reading_of(now, measure) - reading_of(last.clock, measure);
     if (work == 0) continue;
-    Mark mark{now,
-              before,
-              last.rounds + 1,
-              last.waited_rounds + (now.kernel_waits != last.clock.kernel_waits ? 1 : 0),
-              last.downloading_rounds + (now.kernel_downloads != last.clock.kernel_downloads ? 1 : 0),
-              work,
-              work};
-    if (last.rounds % stride != 0) {
-      absorb(mark, last);
-      list.back() = mark;
-    } else if (list.size() <= most_marks) {
-      list.push_back(mark);
-    } else {
-      for (std::size_t index = 1; 2 * index < list.size(); ++index) {
-        absorb(list[2 * index], list[(2 * index) - 1]);
-        list[index] = list[2 * index];
-      }
-      list.resize((most_marks / 2) + 1);
-      list.push_back(mark);
-      stride *= 2;
-    }
+    marks.advance({now, before, last.rounds + 1,
+                   last.waited_rounds + (now.kernel_waits != last.clock.kernel_waits ? 1 : 0),
+                   last.downloading_rounds + (now.kernel_downloads != last.clock.kernel_downloads ? 1 : 0),
+                   work, work});
   }
 }
 
 std::optional<Heights::Leak> Heights::find_leak(const Suspect& suspect) const {
   for (const Measure measure : all_measures) {
-    const std::span<const Mark> marks = marks_.at(static_cast<std::size_t>(measure)).list;
-    if (marks.size() < 2) continue;
+    const Marks& measured = marks_.at(static_cast<std::size_t>(measure));
+    if (measured.earlier.empty()) continue;
+    std::vector<Mark> marks = measured.earlier;
+    marks.push_back(measured.last);
     if (const auto leak = Stretch{marks, measure, suspect}.leak()) return leak;
     // The same place may have served to set up before it began to leak.
     const std::uint64_t start = reading_of(marks.front().clock, measure);

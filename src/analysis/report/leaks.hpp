@@ -64,11 +64,17 @@ class Heights {
     std::uint64_t shortest_round = 0;
   };
   struct Marks {
-    std::vector<Mark> list;
+    /// Most new heights change only this, and so touch no other memory.
+    Mark last;
+    /// A power of two. `earlier` has a mark for every so many rounds.
     std::uint64_t stride = 1;
+    std::vector<Mark> earlier;
+
+    void advance(Mark next);
   };
   class Stretch;
 
+  bool has_height_ = false;
   std::array<Marks, 3> marks_;
 };
 

@@ -1,10 +1,22 @@
 #pragma once
 
+#include <bit>
 #include <cstdint>
+#include <initializer_list>
 #include <utility>
 #include <vector>
 
+#include "analysis/report/prefetch.hpp"
+
 namespace plimsoll::detail::report {
+
+/// A key for several numbers. It is odd, and so never zero.
+constexpr std::uint64_t key_of_numbers(std::initializer_list<std::uint64_t> numbers) noexcept {
+  constexpr std::uint64_t odd_factor = 0x2545F4914F6CDD1D;
+  std::uint64_t key = 0;
+  for (const std::uint64_t number : numbers) key = std::rotl((key ^ number) * odd_factor, 29);
+  return key | 1U;
+}
 
 /// A hash table in one array, from numbers other than zero. A table of nodes would cost each event several
 /// cache misses. Any change invalidates pointers to values.
@@ -15,6 +27,17 @@ class NumberMap {
     Slot& slot = slots_[place_of(key)];
     return slot.key != 0 ? &slot.value : nullptr;
   }
+  [[nodiscard]] const Value* find(std::uint64_t key) const noexcept {
+    const Slot& slot = slots_[place_of(key)];
+    return slot.key != 0 ? &slot.value : nullptr;
+  }
+  /// Starts to fetch what `find` will read.
+  void prefetch(std::uint64_t key) const noexcept {
+    // A search mostly ends within three slots.
+    prefetch_object(slots_[home_of(key)]);
+    prefetch_object(slots_[(home_of(key) + 2) & (slots_.size() - 1)]);
+  }
+  [[nodiscard]] std::size_t size() const noexcept { return size_; }
 
   /// `key` must be absent.
   void insert(std::uint64_t key, const Value& value) {

@@ -30,6 +30,12 @@ ProcessState::ProcessState(SymbolTable& symbols, Quotas& quotas)
       host_series_{quotas.processes.used()},
       most_rows_{quotas.processes.used() <= 128 ? 2048U : 256U} {}
 
+void ProcessState::prefetch_for(const Event& event) const {
+  if (event.kind != Event::Kind::allocate && event.kind != Event::Kind::free) return;
+  const auto device = devices_.find(event.device);
+  if (device != devices_.end()) device->second.state.prefetch_for(event);
+}
+
 void ProcessState::follow(const Event& event) {
   std::uint64_t& time_ns = activity_.clock.time_ns;
   if (summary_.totals.events++ == 0) summary_.start_ns = event.time_ns;

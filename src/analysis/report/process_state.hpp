@@ -18,6 +18,8 @@ class ProcessState {
   ProcessState& operator=(const ProcessState&) = delete;
   ~ProcessState() = default;
 
+  /// Starts to fetch what `follow` will touch for an event that is soon to come.
+  void prefetch_for(const Event& event) const;
   /// Throws Error if more bytes are live than any machine has.
   void follow(const Event& event);
   [[nodiscard]] Process finish() const;

@@ -31,6 +31,14 @@ class TraceAnalysis {
  public:
   explicit TraceAnalysis(const std::string& path) { trace_.path = path; }
 
+  /// With millions of blocks, most of the time would go into waiting for memory, one event after the other.
+  void follow(std::span<const Event> events) {
+    for (const Event& event : events) {
+      if (last_ != nullptr && event.process == last_number_) last_->prefetch_for(event);
+    }
+    for (const Event& event : events) follow(event);
+  }
+
   void follow(const Event& event) {
     if (event.kind == Event::Kind::symbol) {
       symbols_.add_symbol(event);
@@ -135,16 +143,43 @@ class TraceAnalysis {
   std::uint64_t last_number_ = 0;
 };
 
+/// Reads a few events at a time.
+class EventBatches {
+ public:
+  explicit EventBatches(TraceReader& reader) noexcept : reader_{reader} {}
+
+  /// Empty at the end. An event that the analysis may refuse is the last, so the reader's place is its own.
+  std::span<const Event> next() {
+    std::size_t count = 0;
+    while (!has_ended_ && count < events_.size()) {
+      has_ended_ = !reader_.next(events_[count]);
+      if (has_ended_) break;
+      const Event& event = events_[count++];
+      if (event.kind == Event::Kind::allocate) add_to(allocated_bytes_, event.bytes);
+      if (allocated_bytes_ > rules::most_bytes) break;
+    }
+    return std::span{events_}.first(count);
+  }
+
+ private:
+  TraceReader& reader_;
+  std::array<Event, 32> events_;
+  std::uint64_t allocated_bytes_ = 0;
+  bool has_ended_ = false;
+};
+
 }  // namespace
 
 void add_trace(TraceReader& reader, const std::string& path, Report& report, const Progress& progress) {
   TraceAnalysis analysis{path};
-  Event event;
-  for (std::uint64_t count = 0; reader.next(event); ++count) {
-    if (progress && count % 65536 == 0) progress("reading", reader.fraction_read());
-    ++report.totals.events;
+  EventBatches batches{reader};
+  for (std::uint64_t count = 0;; ++count) {
+    const std::span<const Event> events = batches.next();
+    if (events.empty()) break;
+    if (progress && count % 2048 == 0) progress("reading", reader.fraction_read());
+    report.totals.events += events.size();
     try {
-      analysis.follow(event);
+      analysis.follow(events);
     } catch (const Error& error) {
       fail(error.code(), "{}: {}", reader.place(), error.what());
     }
