@@ -112,15 +112,14 @@ ExitStatus run_report(const ReportArguments& arguments, bool json) {
   if (html) html->write([&](std::FILE* file) { fmt::print(file, "{}", render_page(made, changes)); });
   line.clear();
 
-  for (const std::string& warning : made.warnings)
-    detail::warn("warning: " + report::wording::printable(warning));
+  for (const std::string& warning : made.warnings) detail::warn("warning: " + report::printable(warning));
   if (!is_output_taken) fmt::print("{}", json ? render_json(made, changes) : render_text(made, changes));
   const auto failing = std::ranges::find_if(made.findings, [&](const ReportedFinding& finding) {
     return kinds.contains(std::string{name_of(finding.kind)}) || (finding.is_alarm && kinds.contains("any"));
   });
   if (failing == made.findings.end()) return ExitStatus::success;
   std::fflush(stdout);
-  detail::warn("--fail-on: " + report::wording::printable(report::wording::headline(*failing)));
+  detail::warn("--fail-on: " + report::printable(report::wording::headline(*failing)));
   return ExitStatus::finding;
 }
 

@@ -149,23 +149,28 @@ TEST(Figures, OfACsvLogFollowItsTimesOverMidnight) {
   EXPECT_EQ(report.traces.at(0).duration_ns, 1'500'000'000U);
 }
 
-TEST(Ranks, ShowTheirImbalance) {
-  std::vector<std::vector<Event>> traces;
-  for (const std::uint64_t rank : {3U, 1U, 0U, 2U}) {
-    Script script;
-    script.allocate(script.at("part"), (rank == 2 ? 500 : 100) * mib);
-    script.events.push_back({.kind = Event::Kind::fact, .text = "rank\t" + std::to_string(rank)});
-    script.events.push_back({.kind = Event::Kind::exit, .other = rank == 2 ? 9U : 0U});
-    traces.push_back(script.events);
+TEST(Figures, CountASiteThatHoldsTheMostThroughManySmallStacks) {
+  Script script;
+  script.allocate(script.at("single"), 2050 * kib);
+  for (std::uint64_t caller = 1; caller <= 2100; ++caller) {
+    script.allocate(script.stack({{"main", "", "a.py", caller}, {"layer", "", "a.py", 1}}), kib);
   }
-  const report::Report report = report_of(traces);
-  ASSERT_TRUE(report.balance);
-  EXPECT_EQ(report.balance->members.at(report.balance->largest).name, "rank 2");
-  EXPECT_EQ(report.balance->mean_bytes, 200 * mib);
-  EXPECT_DOUBLE_EQ(report.balance->imbalance, 2.5);
-  EXPECT_EQ(report.totals.peak_live_bytes, 500 * mib);
-  EXPECT_EQ(report.traces.at(0).ending, "exited with status 0");
-  EXPECT_EQ(report.traces.at(3).ending, "was killed by signal 9 (SIGKILL)");
+  const report::Holders::Site site = report_of(script).processes.at(0).devices.at(0).at_peak.sites.at(0);
+  EXPECT_EQ(site.site, "layer (a.py:1)");
+  EXPECT_EQ(site.bytes, 2100 * kib);
+}
+
+TEST(Figures, TellTheStateOfMathFromThatOfTheProgram) {
+  Script script;
+  std::uint64_t bytes = 1;
+  for (const char* label : {"optimizer state", "fft state", "pressure state", "pressure scratch"}) {
+    script.add(
+        {.kind = Event::Kind::allocate, .address = bytes, .bytes = bytes, .label = script.label(label)});
+    bytes *= 10;
+  }
+  const auto parts = report_of(script).processes.at(0).devices.at(0).parts.parts;
+  EXPECT_EQ(parts.at(0).bytes, 1);
+  EXPECT_EQ(parts.at(1).bytes, 1110);
 }
 
 TEST(Replay, TakesTheLargestProcessOfARunOrTheOneNamed) {

@@ -142,6 +142,14 @@ TEST(OutOfMemory, SaysWhoHeldWhatAtTheFirstAndTheLastFailure) {
   EXPECT_EQ(alarms_of(script), Names{}) << "the program has dealt with it";
 }
 
+TEST(OutOfMemory, InAnArenaIsNotBlamedOnTheBudget) {
+  Script script;
+  script.add({.kind = Event::Kind::failure, .bytes = mib, .arena = 1});
+  const report::Finding finding = report_of(script).findings.at(0);
+  EXPECT_THAT(finding.evidence, HasSubstr("The arena refused 1 MiB"));
+  EXPECT_THAT(finding.remedy, HasSubstr("arena larger"));
+}
+
 TEST(Overflow, IsCountedApartAndInTheLeastBudget) {
   Script script{"opencl:0"};
   script.allocate(script.at("fits"), 100 * mib);

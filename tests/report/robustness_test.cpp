@@ -3,6 +3,7 @@
 #include <plimsoll/error.hpp>
 #include <random>
 
+#include "analysis/report/symbol_table.hpp"
 #include "fuzz/analysis_checks.hpp"
 #include "report/script.hpp"
 #include "support/process.hpp"
@@ -41,6 +42,7 @@ TEST(Robustness, ImpossibleSizesAreAnErrorWithTheirPlace) {
   script.fail(0, UINT64_MAX);
   EXPECT_EQ(report_of(script).findings.at(0).bytes, UINT64_MAX);
   script.allocate(0, UINT64_MAX);
+  script.exit();
   EXPECT_THAT([&] { report_of(script); },
               testing::ThrowsMessage<Error>(HasSubstr("event 4: more than 256 PiB")));
 }
@@ -55,6 +57,17 @@ TEST(Robustness, DevicesAndProcessesPastTheLimitAreLeftOut) {
   const report::Report report = report_of(std::vector<std::vector<Event>>{events});
   EXPECT_THAT(report.warnings, Contains(HasSubstr("more than 4096 devices")));
   EXPECT_THAT(report.warnings, Contains(HasSubstr("more than 2048 processes")));
+}
+
+TEST(Robustness, AProgramThatARunReplacesKeepsItsOwnBuild) {
+  report::Quotas quotas;
+  report::SymbolTable symbols{quotas};
+  const auto* before = symbols.build_at("/work/solver", "aa");
+  const auto* after = symbols.build_at("/work/solver", "bb");
+  EXPECT_EQ(before->build_id, "aa");
+  EXPECT_EQ(after->build_id, "bb");
+  EXPECT_EQ(after->path, "/work/solver");
+  EXPECT_EQ(symbols.build_at("/work/solver", "aa"), before);
 }
 
 TEST(Fuzzing, AnyEventsGiveASoundReportOrAnError) {

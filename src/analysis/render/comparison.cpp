@@ -4,7 +4,6 @@
 #include <map>
 
 #include "analysis/render/wording.hpp"
-#include "analysis/report/call_stacks.hpp"
 
 namespace plimsoll::detail::report {
 namespace {
@@ -107,25 +106,11 @@ void add_routes_on_side(const Report& report, ComparedSide side,
 /// By function, and then by line.
 using ComparedSites = std::map<std::string, std::map<std::string, Amounts>>;
 
-/// Memory counts for the innermost of the user's own frames above it, if there is one.
 void add_sites_on_side(const Holders& holders, ComparedSide side, ComparedSites& sites) {
-  const auto& nodes = holders.nodes;
-  std::vector<std::uint64_t> own_bytes(nodes.size());
-  std::vector<std::size_t> owners(nodes.size());
-  for (std::size_t index = 0; index < nodes.size(); ++index) {
-    const Holders::Node& node = nodes[index];
-    own_bytes[index] = node.bytes;
-    if (index == 0) continue;
-    own_bytes[node.parent] -= std::min(own_bytes[node.parent], node.bytes);
-    const std::size_t above = owners[node.parent];
-    owners[index] = !node.frame.is_users && above != 0 && nodes[above].frame.is_users ? above : index;
-  }
-  for (std::size_t index = 0; index < nodes.size(); ++index) {
-    if (own_bytes[index] == 0) continue;
-    const std::string site = index == 0 ? "no call site" : line_for(nodes[owners[index]].frame);
+  for (const auto& [site, bytes, blocks] : holders.sites) {
     std::string function{site_after_edits(site)};
     if (function != site && site.ends_with(')')) function += ')';
-    add_to(sites[function][site].*side, own_bytes[index]);
+    add_to(sites[function][site].*side, bytes);
   }
 }
 

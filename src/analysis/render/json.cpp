@@ -17,13 +17,17 @@ class Object {
     return with(key, number ? Value(*number) : Value());
   }
   Object& with(std::string_view key, std::uint64_t number) { return with(key, Value(number)); }
+  /// For a number that is zero only where it is not known.
+  Object& if_known(std::string_view key, std::uint64_t number) {
+    return with(key, number != 0 ? Value(number) : Value());
+  }
   Object& flag(std::string_view key, bool is_set) { return with(key, Value(is_set)); }
   Object& text(std::string_view key, std::string_view words) { return with(key, Value(words)); }
 
-  template <class Item, class Convert>
-  Object& list(std::string_view key, const std::vector<Item>& items, Convert convert) {
+  template <class Items, class Convert>
+  Object& list(std::string_view key, const Items& items, Convert convert) {
     Value values = Value::array();
-    for (const Item& item : items) values.push_back(convert(item));
+    for (const auto& item : items) values.push_back(convert(item));
     return with(key, std::move(values));
   }
 
@@ -61,22 +65,26 @@ Value of_failure(const std::optional<Failure>& failure) {
   if (!failure) return {};
   return Object{}
       .with("requested_bytes", failure->requested_bytes)
-      .text("refused_by", failure->is_by_budget ? "budget" : "driver")
+      .text("refused_by", name_of(failure->refuser))
       .text("site", failure->site)
       .with("time_ns", failure->holders.time_ns)
-      .list("holders", failure->holders.sites, of_site)
+      .list("holders", failure->holders.listed(), of_site)
       .done();
 }
 
 Value of_part(const Parts::Part& part) {
-  return Object{}.text("name", part.key).text("label", part.label).with("bytes", Value(part.bytes)).done();
+  return Object{}
+      .text("kind", part.key)
+      .text("description", part.label)
+      .with("bytes", Value(part.bytes))
+      .done();
 }
 
 Value of_device(const Device& device) {
   return Object{}
       .text("name", device.name)
       .text("product", device.product)
-      .with("total_bytes", device.total_bytes)
+      .if_known("total_bytes", device.total_bytes)
       .with("budget_bytes", device.budget_bytes)
       .with("least_budget_bytes", device.least_budget_bytes)
       .flag("least_budget_is_floor", device.is_least_budget_a_floor)
@@ -93,12 +101,12 @@ Value of_device(const Device& device) {
       .with("live_at_end_bytes", device.live_at_end_bytes)
       .with("live_at_end_blocks", device.live_at_end_blocks)
       .with("peak_time_ns", device.at_peak.time_ns)
-      .list("holders", device.at_peak.sites, of_site)
+      .list("holders", device.at_peak.listed(), of_site)
       .list("parts", device.parts.parts, of_part)
       .with("parts_total_bytes", device.parts.total_bytes)
-      .flag("parts_total_is_drivers", device.parts.is_drivers_figure)
+      .flag("parts_total_from_driver", device.parts.is_drivers_figure)
       .with("first_failure", of_failure(device.first_failure))
-      .with("last_failure", of_failure(device.last_failure ? device.last_failure : device.first_failure))
+      .with("last_failure", of_failure(device.latest_failure()))
       .done();
 }
 
@@ -106,7 +114,7 @@ Value of_frame(const Frame& frame) {
   return Object{}
       .text("function", frame.function)
       .text("file", frame.file)
-      .with("line", frame.line)
+      .if_known("line", frame.line)
       .text("module", frame.module)
       .flag("own", frame.is_users)
       .done();
@@ -137,11 +145,15 @@ Value of_route(const Route& route) {
 
 Value of_balance(const Balance& balance) {
   const auto of_member = [](const Balance::Member& member) {
-    return Object{}.text("name", member.name).with("peak_live_bytes", member.peak_live_bytes).done();
+    return Object{}
+        .text("name", member.name)
+        .with("rank", member.rank)
+        .with("peak_live_bytes", member.peak_live_bytes)
+        .done();
   };
   return Object{}
       .with("imbalance", Value(balance.imbalance))
-      .with("mean_bytes", balance.mean_bytes)
+      .with("mean_peak_live_bytes", balance.mean_bytes)
       .list("members", balance.members, of_member)
       .done();
 }
@@ -206,10 +218,12 @@ Value of(const Report& report, const Finding& finding) {
       .done();
 }
 
+Value of(const Fact& fact) { return of_fact(fact); }
+
 Value of(const Process& process) {
   return Object{}
       .text("name", process.name)
-      .with("pid", process.id)
+      .if_known("pid", process.id)
       .with("rank", process.rank)
       .text("host", process.host)
       .text("command", process.command)
@@ -218,7 +232,7 @@ Value of(const Process& process) {
       .with("end_ns", process.end_ns)
       .flag("ended_in_order", process.has_ended_in_order)
       .totals(process.totals)
-      .with("peak_host_resident_bytes", process.peak_host_resident_bytes)
+      .if_known("peak_host_resident_bytes", process.peak_host_resident_bytes)
       .with("peak_in_flight", process.peak_in_flight)
       .with("held_back_ns", process.held_back_ns)
       .list("devices", process.devices, of_device)

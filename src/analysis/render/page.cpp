@@ -4,10 +4,12 @@
 #include <map>
 #include <plimsoll/device.hpp>
 
+#include "analysis/render/environment.hpp"
 #include "analysis/render/json.hpp"
 #include "analysis/render/page_shell.hpp"
 #include "analysis/render/render.hpp"
 #include "analysis/render/wording.hpp"
+#include "analysis/report/libraries.hpp"
 
 // page/model.d.ts describes the data that this file writes.
 namespace plimsoll::detail::report {
@@ -130,6 +132,22 @@ json::Value page_charts(const Process& process, const Device& device) {
   return charts;
 }
 
+/// The first of a group, and where the next few are.
+json::Value page_finding(const Report& report, const FindingGroup& group) {
+  constexpr std::size_t most_named = 16;
+  json::Value entry = json::of(report, *group.front());
+  entry["other_count"] = group.size() - 1;
+  entry["others"] = json::Value::array();
+  for (const Finding* other : std::span{group}.subspan(1, std::min(group.size() - 1, most_named))) {
+    if (!other->process) continue;
+    json::Value& named = entry["others"].emplace_back();
+    named["process"] = report.processes.at(*other->process).name;
+    named["device"] = other->device;
+    named["bytes"] = other->bytes;
+  }
+  return entry;
+}
+
 /// Those with alarms and then those with high peaks have the first claim on the room.
 std::vector<std::size_t> processes_by_interest(const Report& report) {
   std::vector<std::pair<bool, std::uint64_t>> interest;
@@ -152,6 +170,7 @@ void add_page_processes(const Report& report, json::Value& data) {
   for (const std::size_t index : processes_by_interest(report)) {
     const Process& process = report.processes[index];
     json::Value entry = json::of(process);
+    entry.erase("facts");
     if (!room.take(entry)) continue;
     for (std::size_t device = 0; device < process.devices.size(); ++device) {
       json::Value charts = page_charts(process, process.devices[device]);
@@ -171,7 +190,10 @@ void add_page_processes(const Report& report, json::Value& data) {
 std::string render_page(const Report& report, const Comparison* comparison) {
   json::Value data = json::outline(report, comparison);
   PageRoom list_room{1'000'000};
-  for (const char* key : {"warnings", "transfers", "traces"}) list_room.trim(data[key]);
+  for (json::Value& trace : data["traces"]) trace.erase("facts");
+  data["environment"] = json::Value::array();
+  for (const Fact& fact : environment_of(report)) data["environment"].push_back(json::of(fact));
+  for (const char* key : {"warnings", "transfers", "environment", "traces"}) list_room.trim(data[key]);
   if (comparison != nullptr) {
     for (const char* key : {"baseline", "grown_sites", "transfers", "findings"})
       list_room.trim(data["comparison"][key]);
@@ -183,11 +205,13 @@ std::string render_page(const Report& report, const Comparison* comparison) {
   list_room.tell(data["warnings"], "row");
 
   PageRoom finding_room{1'500'000};
-  for (const Finding& finding : report.findings) data["findings"].push_back(json::of(report, finding));
+  for (const FindingGroup& group : groups_of(report.findings))
+    data["findings"].push_back(page_finding(report, group));
   finding_room.trim(data["findings"]);
   finding_room.tell(data["warnings"], "finding");
 
   add_page_processes(report, data);
+  data["program"] = report.traces.empty() ? "" : program_of(report.traces.front().command);
   data["version"] = version();
   data["bug_report"] = wording::shortened(render_bug_report(report), 100'000);
   return fmt::format("{}{}{}", page_before_data, as_script_data(data), page_after_data);

@@ -3,10 +3,9 @@
 #include <algorithm>
 #include <array>
 #include <map>
-#include <set>
-#include <system_error>
 #include <unordered_map>
 
+#include "analysis/render/chrome_events.hpp"
 #include "analysis/render/json.hpp"
 #include "analysis/render/render.hpp"
 #include "analysis/render/wording.hpp"
@@ -16,59 +15,6 @@ namespace plimsoll::detail::report {
 namespace {
 
 std::string json_string(std::string_view text) { return json::written(json::Value(text)); }
-
-/// The list of events in Chrome's JSON format.
-class ChromeEvents {
- public:
-  struct Place {
-    std::uint64_t pid = 0;
-    std::uint64_t tid = 0;
-    std::uint64_t time_ns = 0;
-  };
-
-  explicit ChromeEvents(std::FILE* file) : file_{file}, text_{R"({"displayTimeUnit":"ns","traceEvents":[)"} {}
-
-  /// `name` is JSON already, and `rest` the other members. The format's times are in microseconds.
-  template <class... Args>
-  void add(char phase, Place place, std::string_view name, fmt::format_string<Args...> rest,
-           const Args&... args) {
-    constexpr std::size_t batch_bytes = 1 << 16;
-    if (text_.size() > batch_bytes) flush();
-    const auto end = std::back_inserter(text_);
-    fmt::format_to(end, R"({}{{"ph":"{}","pid":{},"tid":{},"ts":{}.{:03},"name":{},)",
-                   std::exchange(separator_, ",\n"), phase, place.pid, place.tid, place.time_ns / 1000,
-                   place.time_ns % 1000, name);
-    fmt::vformat_to(end, rest, fmt::make_format_args(args...));
-    text_ += '}';
-  }
-
-  /// Hosts and `exec` repeat ids, so a second claim gets one above all that Linux gives.
-  std::uint64_t claim_id(std::uint64_t wanted) {
-    return wanted != 0 && wanted < first_invented && taken_ids_.insert(wanted).second ? wanted : invent_id();
-  }
-  std::uint64_t invent_id() { return next_invented_++; }
-
-  void finish() {
-    text_ += "\n]}\n";
-    flush();
-  }
-
- private:
-  static constexpr std::uint64_t first_invented = 10'000'000;
-
-  void flush() {
-    if (std::fwrite(text_.data(), 1, text_.size(), file_) != text_.size()) {
-      throw std::system_error{errno, std::generic_category()};
-    }
-    text_.clear();
-  }
-
-  std::FILE* file_;
-  std::string text_;
-  std::string_view separator_ = "\n";
-  std::set<std::uint64_t> taken_ids_;
-  std::uint64_t next_invented_ = first_invented;
-};
 
 /// Turns one process's events into tracks: counters, one track for each stream, and the threads' waits.
 class ProcessTracks {
@@ -100,14 +46,15 @@ class ProcessTracks {
     }
   }
 
-  /// At the peak of the finding's device, or else at the end.
+  /// At its refusal, or at the peak of its device, or else at the end.
   void add(const Finding& finding, const Process* process) {
     std::uint64_t time_ns = time_ns_;
     for (std::size_t index = 0; process != nullptr && index < process->devices.size(); ++index) {
       const Device& device = process->devices[index];
       if (device.name != finding.device) continue;
-      const bool is_failure = finding.kind == Finding::Kind::out_of_memory && device.first_failure;
-      time_ns = is_failure ? device.first_failure->holders.time_ns : device.at_peak.time_ns;
+      const auto& failure = device.latest_failure();
+      time_ns = finding.kind == Finding::Kind::out_of_memory && failure ? failure->holders.time_ns
+                                                                        : device.at_peak.time_ns;
     }
     out_.add('i', {pid_, pid_, time_ns}, json_string(name_of(finding.kind)),
              R"("cat":"finding","s":"p","args":{{"bytes":{},"site":{},"evidence":{},"remedy":{}}})",
@@ -116,6 +63,11 @@ class ProcessTracks {
   }
 
  private:
+  /// In the order of Event::Gauge.
+  static constexpr auto gauge_titles = std::to_array<std::string_view>(
+      {"resident", "used by all processes", "used by the process", "pools hold", "heap holds", "budget"});
+  static_assert(gauge_titles.size() == number_of(Event::Gauge::budget) + 1);
+
   struct Counter {
     /// JSON, and empty until it is first written.
     std::string name;
@@ -133,7 +85,7 @@ class ProcessTracks {
   struct DeviceTracks {
     std::string name;
     Counter live, on_host, in_flight;
-    std::array<Counter, 8> gauges;
+    std::array<Counter, gauge_titles.size()> gauges;
     std::unordered_map<Address, Block> blocks;
     std::unordered_map<std::uint64_t, Lane> lanes;
   };
@@ -173,7 +125,7 @@ class ProcessTracks {
 
   /// An arena counts as one block.
   void take(const Event& event) {
-    if (event.arena != 0) return;
+    if (event.arena != 0 || event.address == 0) return;
     give_back(event);
     DeviceTracks& device = device_of(event);
     Counter& counter = event.on_host != 0 ? device.on_host : device.live;
@@ -231,19 +183,11 @@ class ProcessTracks {
   }
 
   void add_sample(const Event& event) {
-    constexpr std::array<std::string_view, 8> titles{"resident",
-                                                     "used by all processes",
-                                                     "used by the process",
-                                                     "pools hold",
-                                                     "heap holds",
-                                                     "heap live",
-                                                     "heap reserved",
-                                                     "budget"};
-    if (event.memory >= titles.size()) return;
+    if (event.memory >= gauge_titles.size()) return;
     if (event.memory == number_of(Event::Gauge::host_resident))
-      return set(resident_, "host", titles[0], event.bytes);
+      return set(resident_, "host", gauge_titles[0], event.bytes);
     DeviceTracks& device = device_of(event);
-    set(device.gauges.at(event.memory), device.name, titles.at(event.memory), event.bytes);
+    set(device.gauges.at(event.memory), device.name, gauge_titles.at(event.memory), event.bytes);
   }
 
   void mark(std::string_view name, const Event& event) {

@@ -19,7 +19,7 @@ std::string as_shell_word(const std::string& path) {
   std::string word = path.starts_with('-') ? "./" : "";
   if (path.find_first_not_of(plain) == std::string::npos) return word + path;
   for (const char c : path) word += c == '\'' ? std::string{R"('\'')"} : std::string{c};
-  return '\'' + wording::printable(word) + '\'';
+  return '\'' + printable(word) + '\'';
 }
 
 std::string summarise_memory(const Report& report) {
@@ -37,7 +37,7 @@ std::string summarise_memory(const Report& report) {
   std::uint64_t held_back_ns = 0;
   for (const Process& process : report.processes) held_back_ns = std::max(held_back_ns, process.held_back_ns);
   if (held_back_ns != 0)
-    text += summary_line("--max-in-flight held work back for " + wording::duration(held_back_ns));
+    text += summary_line("--max-in-flight held work back for " + format_duration(held_back_ns));
   return text;
 }
 
@@ -60,7 +60,7 @@ std::string summarise_findings(const Report& report) {
   constexpr std::size_t most_told = 10;
   std::string text;
   std::size_t told = 0;
-  for (const auto& group : wording::groups_of_findings(report)) {
+  for (const auto& group : groups_of(report.findings)) {
     const Finding& finding = *group.front();
     const bool is_urgent = finding.is_alarm || finding.kind == nothing_seen || finding.kind == overflow;
     if (!is_urgent || ++told > most_told) continue;

@@ -1,11 +1,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
 #include <plimsoll/device.hpp>
 #include <plimsoll/size.hpp>
-#include <set>
 
+#include "analysis/render/environment.hpp"
 #include "analysis/render/render.hpp"
+#include "analysis/render/text_layout.hpp"
 #include "analysis/render/wording.hpp"
 #include "analysis/report/call_stacks.hpp"
 #include "analysis/report/libraries.hpp"
@@ -13,11 +15,8 @@
 namespace plimsoll::detail::report {
 namespace {
 
-/// All text passes through `line` or `table`, which escape it.
-class TextReport {
+class TextReport : TextLayout {
  public:
-  using Row = std::vector<std::string>;
-
   explicit TextReport(const Report& report) : report_{report} {}
 
   std::string whole(const Comparison* comparison) && {
@@ -28,70 +27,44 @@ class TextReport {
     write_processes();
     write_routes();
     write_environment(false);
-    return std::move(text_);
+    return take();
   }
 
   std::string for_vendor() && {
     field("Reported by", fmt::format("Plimsoll {}", version()));
-    for (const Trace& trace : report_.traces) {
-      field("Program", file_name_of(std::string_view{trace.command}.substr(0, trace.command.find(' '))));
-      write_ending(trace);
+    for (const auto& alike : traces_alike()) {
+      field("Program", program_of(alike.front()->command));
+      write_ending(*alike.front());
     }
     write_totals();
     write_findings();
     write_environment(true);
-    return std::move(text_);
+    return take();
   }
 
  private:
-  void line(std::size_t indent, std::string_view text) {
-    text_ += wording::paragraph(std::string(indent, ' '), indent, text);
-  }
-
-  void field(std::string_view name, std::string_view value, std::size_t indent = 0) {
-    const std::string lead = fmt::format("{:{}}{:<{}} ", "", indent, wording::printable(name), 19 - indent);
-    if (!value.empty()) text_ += wording::paragraph(lead, 20, value);
-  }
-
-  void heading(std::string_view title) {
-    const std::string shown = wording::printable(title);
-    text_ += fmt::format("\n{}\n{:-<{}}\n", shown, "", std::min<std::size_t>(wording::width_of(shown), 100));
-  }
-
-  /// `alignments` has < or > for each column. The last column takes the rest of the line.
-  void table(std::string_view alignments, std::vector<Row> rows) {
-    std::vector<std::size_t> widths(alignments.size());
-    for (Row& row : rows) {
-      for (std::size_t column = 0; column + 1 < row.size(); ++column) {
-        row[column] = wording::printable(wording::shortened(row[column], 32));
-        widths[column] = std::max(widths[column], wording::width_of(row[column]));
-      }
+  /// Those of one command and ending go together.
+  [[nodiscard]] std::vector<std::vector<const Trace*>> traces_alike() const {
+    std::vector<std::vector<const Trace*>> groups;
+    std::map<std::pair<std::string_view, std::string_view>, std::size_t> indices;
+    for (const Trace& trace : report_.traces) {
+      const auto [index, is_new] = indices.try_emplace({trace.command, trace.ending}, groups.size());
+      (is_new ? groups.emplace_back() : groups[index->second]).push_back(&trace);
     }
-    for (const Row& row : rows) {
-      std::string lead = "  ";
-      for (std::size_t column = 0; column + 1 < row.size(); ++column) {
-        const std::string padding(widths[column] - wording::width_of(row[column]), ' ');
-        lead += (alignments[column] == '<' ? row[column] + padding : padding + row[column]) + "  ";
-      }
-      const std::size_t room = 100 - std::min<std::size_t>(wording::width_of(lead), 70);
-      text_ += lead + wording::shortened(wording::printable(row.back()), room);
-      text_.erase(text_.find_last_not_of(' ') + 1) += '\n';
-    }
+    return groups;
   }
 
   void write_ending(const Trace& trace) {
     if (trace.duration_ns == 0) return field("The run", trace.ending);
     field("Ran for",
-          wording::duration(trace.duration_ns) + (trace.ending.empty() ? "" : ", and " + trace.ending));
+          format_duration(trace.duration_ns) + (trace.ending.empty() ? "" : ", and " + trace.ending));
   }
 
   void write_overview() {
-    for (const Trace& trace : report_.traces) {
-      field("Trace", trace.path);
-      const Trace& first = report_.traces.front();
-      if (&trace != &first && trace.command == first.command && trace.ending == first.ending) continue;
-      field("Command", wording::shortened(trace.command, 400));
-      write_ending(trace);
+    for (const auto& alike : traces_alike()) {
+      for (const Trace* trace : alike) field("Trace", trace->path);
+      field("Command", wording::shortened(alike.front()->command, 400));
+      write_ending(*alike.front());
     }
     write_totals();
   }
@@ -111,7 +84,7 @@ class TextReport {
     if (totals.submissions == 0 && totals.copies == 0 && totals.waits == 0) return;
     field("Work", fmt::format("{}, {} of {}, {} of {}", counted(totals.submissions, "submission"),
                               counted(totals.copies, "copy", "copies"), format_size(totals.copied_bytes),
-                              counted(totals.waits, "wait"), wording::duration(totals.waited_ns)));
+                              counted(totals.waits, "wait"), format_duration(totals.waited_ns)));
   }
 
   void write_findings() {
@@ -119,11 +92,10 @@ class TextReport {
     const bool has_alarm = std::ranges::any_of(report_.findings, &Finding::is_alarm);
     if (!has_alarm && !wording::has_seen_nothing(report_)) line(0, "No problem found.");
     std::size_t number = 0;
-    for (const auto& group : wording::groups_of_findings(report_)) {
+    for (const auto& group : groups_of(report_.findings)) {
       const Finding& finding = *group.front();
-      if (!text_.ends_with("-\n")) text_ += '\n';
-      text_ += wording::paragraph(fmt::format("{}. {}", ++number, finding.is_alarm ? "" : "(note) "), 3,
-                                  wording::headline(report_, group));
+      item(fmt::format("{}. {}", ++number, finding.is_alarm ? "" : "(note) "),
+           wording::headline(report_, group));
       line(3, finding.evidence);
       if (!finding.remedy.empty()) line(3, "Remedy: " + finding.remedy);
       write_stack(finding.stack);
@@ -138,7 +110,7 @@ class TextReport {
       foreign = frame.is_users ? 0 : foreign + 1;
       if (foreign == most_foreign + 1) line(5, "...");
       if (foreign > most_foreign) continue;
-      const std::string shown = wording::shortened(wording::printable(line_for(frame)), 90);
+      const std::string shown = wording::shortened(printable(line_for(frame)), 90);
       line(5, (&frame == &stack.front() ? "in   " : "from ") + shown);
     }
   }
@@ -153,7 +125,7 @@ class TextReport {
 
   void write_comparison(const Comparison& comparison) {
     constexpr auto size = +[](std::uint64_t bytes) { return format_size(bytes); };
-    constexpr std::array formats{size, wording::grouped, wording::duration};
+    constexpr std::array formats{size, wording::grouped, format_duration};
     heading("Compared with the baseline");
     for (const std::string& path : comparison.baseline_paths) field("Baseline", path);
     std::vector<Row> rows;
@@ -164,7 +136,7 @@ class TextReport {
       rows.push_back({std::string{name_of(change.status)}, std::string{name_of(change.kind)}, row[0], "->",
                       row[1], change.site});
     }
-    text_ += '\n';
+    blank_line();
     line(0, rows.empty() ? "Neither run has a finding." : "Findings:");
     table("<<><><", rows);
 
@@ -178,10 +150,11 @@ class TextReport {
       rows.push_back(
           changed_row(route.bytes, size, fmt::format("Copied from {} to {}", route.from, route.to)));
     }
-    text_ += "\nTotals:\n";
+    blank_line();
+    line(0, "Totals:");
     table(">>><", rows);
 
-    text_ += '\n';
+    blank_line();
     if (comparison.grown_sites.empty()) return line(0, "No site holds more at the peak.");
     rows = {titles};
     for (const auto& site : comparison.grown_sites) rows.push_back(changed_row(site.bytes, size, site.site));
@@ -224,21 +197,17 @@ class TextReport {
       if (process->peak_in_flight != 0)
         field("In flight", counted(process->peak_in_flight, "command") + " at most");
       if (process->held_back_ns != 0)
-        field("Held back", wording::duration(process->held_back_ns) + ", by --max-in-flight");
+        field("Held back", format_duration(process->held_back_ns) + ", by --max-in-flight");
       for (const Device& device : process->devices) write_device(device);
     }
-    if (count > most_shown)
-      text_ += fmt::format("\n--html and --json have the other {}.\n", count - most_shown);
+    if (count <= most_shown) return;
+    blank_line();
+    line(0, fmt::format("--html and --json have the other {}.", count - most_shown));
   }
 
   void size_field(std::string_view name, std::uint64_t bytes, std::string_view remark = "",
                   std::size_t indent = 2) {
     if (bytes != 0) field(name, fmt::format("{}{}", format_size(bytes), remark), indent);
-  }
-
-  static std::string describe_device(const Device& device) {
-    return device.name + (device.product.empty() ? "" : ", " + device.product) +
-           (device.total_bytes == 0 ? "" : ", " + format_size(device.total_bytes));
   }
 
   void write_device(const Device& device) {
@@ -250,7 +219,7 @@ class TextReport {
     size_field("Peak pinned", device.peak_pinned_bytes);
     size_field("Budget", device.budget_bytes.value_or(0));
     field("Overflow", wording::overflow_cost(device), 2);
-    size_field("Spilled", device.spilled_bytes, " in " + counted(device.spills, "buffer"));
+    size_field("Spilled", device.spilled_bytes, " in " + counted(device.spills, "spill"));
     size_field("Kept to the end", device.live_at_end_bytes,
                " in " + counted(device.live_at_end_blocks, "block"));
     if (device.parts.parts.size() > 1) {
@@ -267,7 +236,7 @@ class TextReport {
     write_holders("at the peak", device.at_peak);
     for (const auto* failure : {&device.first_failure, &device.last_failure}) {
       if (!*failure) continue;
-      write_holders(fmt::format("when the {} refused {}", (*failure)->is_by_budget ? "budget" : "driver",
+      write_holders(fmt::format("when the {} refused {}", name_of((*failure)->refuser),
                                 format_size((*failure)->requested_bytes)),
                     (*failure)->holders);
     }
@@ -276,12 +245,11 @@ class TextReport {
   void write_holders(std::string_view when, const Holders& holders) {
     if (holders.sites.empty()) return;
     line(2, fmt::format("Held {}{}:", when,
-                        holders.time_ns == 0 ? "" : ", after " + wording::duration(holders.time_ns)));
+                        holders.time_ns == 0 ? "" : ", after " + format_duration(holders.time_ns)));
     std::vector<Row> rows;
-    rows.reserve(holders.sites.size());
-    for (const Holders::Site& site : holders.sites) {
-      rows.push_back({"", format_size(site.bytes), counted(site.blocks, "block"),
-                      site.site.empty() ? "no call site" : site.site});
+    rows.reserve(holders.listed().size());
+    for (const Holders::Site& site : holders.listed()) {
+      rows.push_back({"", format_size(site.bytes), counted(site.blocks, "block"), site.site});
     }
     table("<>><", rows);
   }
@@ -298,25 +266,13 @@ class TextReport {
   }
 
   void write_environment(bool is_for_vendor) {
-    std::set<std::pair<std::string, std::string>> written;
-    const auto write = [&](const std::string& name, const std::string& value) {
-      if (is_for_vendor && name == "host") return;
-      if (written.empty()) heading("Environment");
-      if (written.emplace(name, value).second) field(name, value);
-    };
-    for (const Process& process : report_.processes) {
-      for (const Device& device : process.devices) {
-        if (!device.product.empty() || device.total_bytes != 0) write("device", describe_device(device));
-      }
-      for (const Fact& fact : process.facts) write(fact.name, fact.value);
-    }
-    for (const Trace& trace : report_.traces) {
-      for (const Fact& fact : trace.facts) write(fact.name, fact.value);
-    }
+    std::vector<Fact> facts = environment_of(report_);
+    if (is_for_vendor) std::erase_if(facts, [](const Fact& fact) { return fact.name == "host"; });
+    if (!facts.empty()) heading("Environment");
+    for (const auto& [name, value] : facts) field(name, value);
   }
 
   const Report& report_;
-  std::string text_;
 };
 
 }  // namespace

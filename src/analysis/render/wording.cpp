@@ -12,17 +12,6 @@ bool continues_character(char byte) { return (static_cast<unsigned char>(byte) &
 
 }  // namespace
 
-std::string printable(std::string_view text) {
-  const std::string literal = fmt::format("{:?}", text);
-  std::string result;
-  // Outside a literal, quotes and backslashes need no escape.
-  for (std::size_t index = 1; index + 1 < literal.size(); ++index) {
-    if (literal[index] == '\\' && (literal[index + 1] == '"' || literal[index + 1] == '\\')) ++index;
-    result += literal[index];
-  }
-  return result;
-}
-
 std::string shortened(std::string_view text, std::size_t most_bytes) {
   if (text.size() <= most_bytes) return std::string{text};
   std::size_t head_end = most_bytes / 2;
@@ -58,18 +47,6 @@ std::string paragraph(std::string_view lead, std::size_t indent, std::string_vie
 
 std::string grouped(std::uint64_t count) { return fmt::format("{}", fmt::group_digits(count)); }
 
-std::string duration(std::uint64_t time_ns) {
-  if (time_ns < 1000) return time_ns == 0 ? "0 s" : fmt::format("{} ns", time_ns);
-  const char* unit = "us";
-  double value = static_cast<double>(time_ns) / 1000;
-  for (const char* larger : {"ms", "s"}) {
-    if (value < 1000) break;
-    value /= 1000;
-    unit = larger;
-  }
-  return fmt::format("{:.{}f} {}", value, value < 100 ? 2 : 0, unit);
-}
-
 std::string headline(const Finding& finding) {
   std::string text{finding.kind == Finding::Kind::nothing_seen ? "nothing seen" : name_of(finding.kind)};
   if (finding.bytes != 0) text += ": " + format_size(finding.bytes);
@@ -77,27 +54,13 @@ std::string headline(const Finding& finding) {
   return text;
 }
 
-std::vector<std::vector<const Finding*>> groups_of_findings(const Report& report) {
-  std::vector<std::vector<const Finding*>> groups;
-  for (const Finding& finding : report.findings) {
-    const auto is_elsewhere_alike = [&](const Finding* other) {
-      return other->kind == finding.kind && other->is_alarm == finding.is_alarm &&
-             other->site == finding.site &&
-             (other->process != finding.process || other->device != finding.device);
-    };
-    const auto group = std::ranges::find_if(
-        groups, [&](const auto& members) { return std::ranges::all_of(members, is_elsewhere_alike); });
-    (group == groups.end() ? groups.emplace_back() : *group).push_back(&finding);
-  }
-  return groups;
-}
-
-std::string headline(const Report& report, const std::vector<const Finding*>& group) {
+std::string headline(const Report& report, const FindingGroup& group) {
   const Finding& first = *group.front();
   std::string place =
       first.process && report.processes.size() > 1 ? report.processes.at(*first.process).name : "";
   place += (place.empty() || first.device.empty() ? "" : ", ") + first.device;
-  if (group.size() > 1) place += ", and in " + counted(group.size() - 1, "more place");
+  if (group.size() > 1)
+    place += (place.empty() ? "and in " : ", and in ") + counted(group.size() - 1, "more place");
   return headline(first) + (place.empty() ? "" : " [" + place + "]");
 }
 
@@ -109,7 +72,7 @@ std::string overflow_cost(const Device& device) {
   if (device.overflowed_blocks == 0) return {};
   return fmt::format("{} in {} went to host memory, at most {} at once, for {}",
                      format_size(device.overflowed_bytes), counted(device.overflowed_blocks, "block"),
-                     format_size(device.peak_overflowed_bytes), duration(device.overflowed_ns));
+                     format_size(device.peak_overflowed_bytes), format_duration(device.overflowed_ns));
 }
 
 std::string imbalance(const Balance& balance) {

@@ -4,12 +4,11 @@
 #include <string_view>
 
 #include "analysis/report/amounts.hpp"
-#include "analysis/report/report.hpp"
+#include "analysis/report/finding_groups.hpp"
+#include "analysis/report/printable.hpp"
 
 namespace plimsoll::detail::report::wording {
 
-/// With escapes for invalid bytes and for all that a terminal would obey or hide.
-std::string printable(std::string_view text);
 /// At most `most_bytes`: the middle gives way to dots, between whole characters.
 std::string shortened(std::string_view text, std::size_t most_bytes);
 /// In characters.
@@ -20,7 +19,6 @@ std::string paragraph(std::string_view lead, std::size_t indent, std::string_vie
 
 /// Such as "1,024".
 std::string grouped(std::uint64_t count);
-std::string duration(std::uint64_t time_ns);
 
 /// Such as "leak: 64 MiB at solve (main.cpp:12)".
 std::string headline(const Finding& finding);
@@ -29,10 +27,8 @@ std::string least_budget(std::uint64_t bytes, bool is_floor);
 std::string overflow_cost(const Device& device);
 std::string imbalance(const Balance& balance);
 
-/// Ranks mostly have the same faults. A group has one kind and site, in different processes or devices.
-std::vector<std::vector<const Finding*>> groups_of_findings(const Report& report);
 /// The headline and the place of the first, and how many others there are.
-std::string headline(const Report& report, const std::vector<const Finding*>& group);
+std::string headline(const Report& report, const FindingGroup& group);
 
 bool has_seen_nothing(const Report& report);
 

@@ -10,9 +10,16 @@ std::string counted(std::uint64_t count, std::string_view noun, std::string_view
                      plural.empty() ? fmt::format("{}s", noun) : std::string{plural});
 }
 
-std::string in_seconds(std::uint64_t duration_ns) {
-  const double seconds = ratio(duration_ns, 1'000'000'000);
-  return seconds < 1 ? fmt::format("{:.1f} ms", seconds * 1000) : fmt::format("{:.1f} s", seconds);
+std::string format_duration(std::uint64_t time_ns) {
+  if (time_ns < 1000) return time_ns == 0 ? "0 s" : fmt::format("{} ns", time_ns);
+  const char* unit = "us";
+  double value = static_cast<double>(time_ns) / 1000;
+  for (const char* larger : {"ms", "s"}) {
+    if (value < 1000) break;
+    value /= 1000;
+    unit = larger;
+  }
+  return fmt::format("{:.{}f} {}", value, value < 100 ? 2 : 0, unit);
 }
 
 }  // namespace plimsoll::detail::report

@@ -37,6 +37,6 @@ struct Amount {
 
 /// Such as "1 block" and "12,000 blocks". `plural` is for one that takes more than an s.
 std::string counted(std::uint64_t count, std::string_view noun, std::string_view plural = {});
-std::string in_seconds(std::uint64_t duration_ns);
+std::string format_duration(std::uint64_t time_ns);
 
 }  // namespace plimsoll::detail::report

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <plimsoll/size.hpp>
+#include <tuple>
 #include <utility>
 
 namespace plimsoll::detail::report {
@@ -29,17 +30,6 @@ std::string_view without_parameters(std::string_view function) noexcept {
   return function;
 }
 
-/// Marks the user's frames, and returns the index of the site.
-std::size_t choose_site(std::vector<Frame>& stack, std::vector<Standing>& standings) {
-  bool is_below_entry = false;
-  for (std::size_t index = stack.size(); index-- > 0;) {
-    if (is_below_entry && standings[index] == Standing::users) standings[index] = Standing::runtime;
-    is_below_entry = is_below_entry || is_runtime_entry(stack[index]);
-    stack[index].is_users = standings[index] >= Standing::users;
-  }
-  return static_cast<std::size_t>(std::ranges::max_element(standings) - standings.begin());
-}
-
 }  // namespace
 
 std::string line_for(const Frame& frame) {
@@ -60,8 +50,7 @@ void CallStacks::define(const Event& event) {
   } else {
     std::string_view path = event.text;
     const std::string_view build_id = take_field(path);
-    SymbolTable::Module* module = modules_[event.count] = symbols_.module_at(path);
-    if (module != nullptr) module->build_id = build_id;
+    modules_[event.count] = symbols_.build_at(path, build_id);
   }
 }
 
@@ -115,32 +104,60 @@ CallStacks::Command CallStacks::note_command(std::uint32_t stack, std::uint64_t 
   return command;
 }
 
-Place CallStacks::place_of(const Origin& origin) const {
-  Place place;
-  std::vector<Standing> standings;
-  for (std::uint32_t index = origin.stack; index != 0 && place.stack.size() < rules::most_stack_depth;
-       index = nodes_[index].caller) {
-    const Node& node = nodes_[index];
-    if (node.module == nullptr) {
-      std::string_view file = node.python_text;
-      const std::string_view function = take_field(file);
-      place.stack.push_back(
-          {std::string{function.empty() ? "unknown" : function}, std::string{file}, node.address_or_line});
-      standings.push_back(standing_of_python(place.stack.back()));
-      continue;
-    }
-    for (Frame& frame : SymbolTable::frames_at(*node.module, node.address_or_line)) {
-      standings.push_back(standing_of_native(frame));
-      place.stack.push_back(std::move(frame));
-    }
-  }
-  if (!place.stack.empty()) place.site = line_for(place.stack[choose_site(place.stack, standings)]);
+std::vector<Frame> CallStacks::frames_of(std::uint32_t stack) const {
+  const Node& node = nodes_[stack];
+  if (node.module != nullptr) return SymbolTable::frames_at(*node.module, node.address_or_line);
+  std::string_view file = node.python_text;
+  const std::string_view function = take_field(file);
+  return {{std::string{function.empty() ? "unknown" : function}, std::string{file}, node.address_or_line}};
+}
 
-  const std::string name = origin.bytes != 0 ? fmt::format("blocks of {}", format_size(origin.bytes))
-                                             : std::string{label_text(origin.label)};
-  if (!name.empty())
+CallStacks::Choice CallStacks::extend(Choice choice, std::uint32_t stack, std::vector<Frame>& frames) const {
+  for (auto index = static_cast<std::uint32_t>(frames.size()); index-- > 0;) {
+    Frame& frame = frames[index];
+    Standing standing =
+        nodes_[stack].module != nullptr ? standing_of_native(frame) : standing_of_python(frame);
+    if (choice.is_below_entry && standing == Standing::users) standing = Standing::runtime;
+    frame.is_users = standing >= Standing::users;
+    if (standing >= choice.standing) choice = {stack, index, standing, choice.is_below_entry};
+    choice.is_below_entry = choice.is_below_entry || is_runtime_entry(frame);
+  }
+  return choice;
+}
+
+CallStacks::Choice CallStacks::choice_for(std::uint32_t stack) const {
+  std::vector<std::uint32_t> unknown;
+  for (; stack != 0 && !nodes_[stack].choice; stack = nodes_[stack].caller) unknown.push_back(stack);
+  Choice choice = nodes_[stack].choice.value_or(Choice{});
+  for (; !unknown.empty(); unknown.pop_back()) {
+    std::vector<Frame> frames = frames_of(unknown.back());
+    choice = extend(choice, unknown.back(), frames);
+    nodes_[unknown.back()].choice = choice;
+  }
+  return choice;
+}
+
+std::string CallStacks::block_name_of(const Origin& origin) const {
+  return origin.bytes != 0 ? fmt::format("blocks of {}", format_size(origin.bytes))
+                           : std::string{label_text(origin.label)};
+}
+
+std::string CallStacks::site_of(const Origin& origin) const {
+  if (origin.stack == 0) return block_name_of(origin);
+  const Choice choice = choice_for(origin.stack);
+  return line_for(frames_of(choice.node).at(choice.frame));
+}
+
+Place CallStacks::place_of(const Origin& origin) const {
+  Place place{site_of(origin), {}};
+  for (std::uint32_t stack = origin.stack; stack != 0 && place.stack.size() < rules::most_stack_depth;
+       stack = nodes_[stack].caller) {
+    std::vector<Frame> frames = frames_of(stack);
+    std::ignore = extend(choice_for(nodes_[stack].caller), stack, frames);
+    std::ranges::move(frames, std::back_inserter(place.stack));
+  }
+  if (const std::string name = block_name_of(origin); !name.empty())
     place.stack.insert(place.stack.begin(), {.function = name, .is_users = origin.stack == 0});
-  if (place.site.empty()) place.site = name;
   return place;
 }
 

@@ -44,6 +44,8 @@ class CallStacks {
   [[nodiscard]] std::uint32_t index_of(std::uint64_t stack) const;
   [[nodiscard]] const Callers& callers(std::uint32_t stack) const { return nodes_[stack].callers; }
   [[nodiscard]] std::string_view label_text(std::uint64_t label) const;
+  /// Empty if nothing is known. It costs far less than the whole place.
+  [[nodiscard]] std::string site_of(const Origin& origin) const;
   [[nodiscard]] Place place_of(const Origin& origin) const;
 
   /// `kernels` is the number that came before it in the process.
@@ -52,6 +54,14 @@ class CallStacks {
   [[nodiscard]] std::uint64_t last_use(std::uint32_t stack) const { return nodes_[stack].last_use; }
 
  private:
+  /// Which frame of a stack is its site.
+  struct Choice {
+    std::uint32_t node = 0;
+    /// Among the node's inlined calls.
+    std::uint32_t frame = 0;
+    Standing standing = Standing::runtime;
+    bool is_below_entry = false;
+  };
   struct Node {
     std::uint32_t caller = 0;
     /// Null for Python.
@@ -61,13 +71,22 @@ class CallStacks {
     Callers callers{};
     std::uint64_t last_use = 0;
     bool has_given_command = false;
+    mutable std::optional<Choice> choice{};
   };
   struct Label {
     std::string text;
     bool is_kernel = true;
     bool has_named_command = false;
   };
+
   void define_frame(const Event& event);
+  /// The innermost first.
+  [[nodiscard]] std::vector<Frame> frames_of(std::uint32_t stack) const;
+  /// From the choice for the stack's caller to its own. It marks those of its frames that are the user's.
+  [[nodiscard]] Choice extend(Choice choice, std::uint32_t stack, std::vector<Frame>& frames) const;
+  [[nodiscard]] Choice choice_for(std::uint32_t stack) const;
+  /// Its label or its size.
+  [[nodiscard]] std::string block_name_of(const Origin& origin) const;
 
   SymbolTable& symbols_;
   Quotas& quotas_;

@@ -18,6 +18,11 @@ Holdings::Item item_of(const Event& event) noexcept {
           .is_in_arena = event.arena != 0};
 }
 
+Refuser refuser_of(const Event& failure) noexcept {
+  if (failure.arena != 0) return Refuser::arena;
+  return failure.count == number_of(Event::Refuser::budget) ? Refuser::budget : Refuser::driver;
+}
+
 bool has_overflowed(const Holdings::Item& item) noexcept {
   return item.is_on_host && !item.is_in_arena && item.memory == number_of(MemoryKind::device) &&
          item.source != Event::Source::registered;
@@ -128,15 +133,9 @@ void DeviceState::note_levels() {
 void DeviceState::refuse(const Event& event) {
   is_used_ = true;
   const Holdings::Item item = item_of(event);
-  last_refusal_ = Refusal{event.bytes,
-                          event.count == number_of(Event::Refuser::budget),
-                          item.is_on_host,
-                          origin_of(event),
-                          activity_.clock.time_ns,
-                          activity_.clock.commands,
-                          activity_.serial,
-                          now_.live_bytes,
-                          blocks_.pending().now};
+  last_refusal_ = Refusal{event.bytes,      refuser_of(event),       item.is_on_host,
+                          origin_of(event), activity_.clock.time_ns, activity_.clock.commands,
+                          activity_.serial, now_.live_bytes,         blocks_.pending().now};
   blocks_.mark(Moment::last_failure);
   if (refusals_++ == 0) {
     first_refusal_ = last_refusal_;

@@ -14,7 +14,7 @@ class DeviceState {
  public:
   struct Refusal {
     std::uint64_t bytes = 0;
-    bool is_by_budget = false;
+    Refuser refuser = Refuser::budget;
     bool is_of_host_memory = false;
     Origin origin{};
     std::uint64_t time_ns = 0;

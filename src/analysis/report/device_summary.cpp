@@ -1,12 +1,25 @@
+#include <plimsoll/math/description.hpp>
+#include <set>
+
 #include "analysis/report/device_state.hpp"
 #include "analysis/report/holder_tree.hpp"
 
 namespace plimsoll::detail::report {
 namespace {
 
-/// As math labels its blocks.
-bool is_workspace_label(std::string_view label) noexcept {
-  return label.ends_with(" scratch") || label.ends_with(" state") || label.ends_with("workspace");
+bool names_an_operation(std::string_view name) {
+  for (int kind = 0; kind <= static_cast<int>(math::Kind::fft); ++kind) {
+    if (name == math::name_of(static_cast<math::Kind>(kind))) return true;
+  }
+  return false;
+}
+
+/// Math puts its operation's name or label before "scratch" and "state". An "optimizer state" is none of its.
+bool is_workspace_label(std::string_view label, const std::set<std::string_view>& labels) {
+  if (label.ends_with(" scratch") || label.ends_with("workspace")) return true;
+  if (!label.ends_with(" state")) return false;
+  const std::string owner{label.substr(0, label.rfind(' '))};
+  return names_an_operation(owner) || labels.contains(owner + " scratch");
 }
 
 std::size_t nodes_for_device(std::size_t ordinal) noexcept {
@@ -18,9 +31,11 @@ std::size_t nodes_for_device(std::size_t ordinal) noexcept {
 Parts DeviceState::parts_at_peak() const {
   std::uint64_t vendor_bytes = 0;
   std::uint64_t workspace_bytes = 0;
+  std::set<std::string_view> labels;
+  for (const Holder& holder : blocks_.holders()) labels.insert(stacks_.label_text(holder.origin.label));
   for (const Holder& holder : blocks_.holders()) {
     const std::uint64_t bytes = blocks_.resident_at(holder, Moment::peak).bytes;
-    if (is_workspace_label(stacks_.label_text(holder.origin.label))) {
+    if (is_workspace_label(stacks_.label_text(holder.origin.label), labels)) {
       workspace_bytes += bytes;
     } else if (!holder.callers.vendor.empty()) {
       vendor_bytes += bytes;
@@ -56,7 +71,7 @@ Parts DeviceState::parts_at_peak() const {
 }
 
 Failure DeviceState::failure_at(const Refusal& refusal, Moment moment) const {
-  return {refusal.bytes, refusal.is_by_budget, stacks_.place_of(refusal.origin).site,
+  return {refusal.bytes, refusal.refuser, stacks_.site_of(refusal.origin),
           make_holder_tree(blocks_, stacks_, moment, refusal.time_ns, nodes_for_device(ordinal_))};
 }
 

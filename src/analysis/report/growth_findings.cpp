@@ -86,13 +86,13 @@ bool report_growing_backlog(const Meter& meter, Case& found) {
   found.add({.kind = Finding::Kind::backlog,
              .bytes = bytes,
              .count = last.depth,
-             .evidence =
-                 fmt::format("{} grew by {} in {}, in step with work that the program had not waited for: "
-                             "about {} for each of {}, of which {} had not been seen to finish. No "
-                             "allocation explains it.{}",
-                             meter.subject(), format_size(bytes), in_seconds(last.time_ns - first.time_ns),
-                             format_size(bytes / (last.depth - first.depth)), counted(last.depth, "command"),
-                             counted(last.in_flight, "command"), meter.caveat()),
+             .evidence = fmt::format(
+                 "{} grew by {} in {}, in step with work that the program had not waited for: "
+                 "about {} for each of {}, of which {} had not been seen to finish. No "
+                 "allocation explains it.{}",
+                 meter.subject(), format_size(bytes), format_duration(last.time_ns - first.time_ns),
+                 format_size(bytes / (last.depth - first.depth)), counted(last.depth, "command"),
+                 counted(last.in_flight, "command"), meter.caveat()),
              .remedy = std::string{backlog_remedy},
              .device = meter.device_name()},
             busiest_origin(rows, worst));

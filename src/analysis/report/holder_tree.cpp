@@ -6,8 +6,6 @@
 namespace plimsoll::detail::report {
 namespace {
 
-constexpr std::size_t listed_sites = 10;
-
 class TreeBuilder {
  public:
   explicit TreeBuilder(std::size_t most_nodes) : most_nodes_{most_nodes} {}
@@ -49,19 +47,21 @@ Holders make_holder_tree(const Holdings& blocks, const CallStacks& stacks, Momen
   Holders tree{.time_ns = time_ns};
   if (holders.empty()) return tree;
   std::ranges::stable_sort(holders, std::greater{}, [](const auto& each) { return each.first.bytes; });
-  holders.resize(std::min(holders.size(), most_nodes));
 
   tree.nodes.push_back({0, {.function = "all"}, all.bytes, all.count});
   TreeBuilder builder{most_nodes};
+  for (const auto& [amount, holder] : std::span{holders}.first(std::min(holders.size(), most_nodes))) {
+    builder.add(stacks.place_of(holder->origin), amount, tree.nodes);
+  }
+  // A site may hold the most through stacks that are each too small for the tree.
   std::map<std::string, Amount> by_site;
   for (const auto& [amount, holder] : holders) {
-    const Place place = stacks.place_of(holder->origin);
-    builder.add(place, amount, tree.nodes);
-    by_site[place.site.empty() ? "other places" : place.site] += amount;
+    const std::string site = stacks.site_of(holder->origin);
+    by_site[site.empty() ? "other places" : site] += amount;
   }
   for (const auto& [site, amount] : by_site) tree.sites.push_back({site, amount.bytes, amount.count});
   std::ranges::stable_sort(tree.sites, std::greater{}, &Holders::Site::bytes);
-  tree.sites.resize(std::min(tree.sites.size(), listed_sites));
+  tree.sites.resize(std::min(tree.sites.size(), most_nodes));
   return tree;
 }
 

@@ -58,6 +58,12 @@ std::string_view qualified_name(std::string_view function) noexcept {
 
 std::string_view file_name_of(std::string_view path) noexcept { return path.substr(path.rfind('/') + 1); }
 
+std::string_view program_of(std::string_view command) noexcept {
+  const bool is_quoted = command.starts_with('\'');
+  if (is_quoted) command.remove_prefix(1);
+  return file_name_of(command.substr(0, command.find(is_quoted ? '\'' : ' ')));
+}
+
 Callers Callers::of_module(std::string_view path) noexcept {
   const std::string_view name = file_name_of(path);
   return {.vendor = vendor_of(name),

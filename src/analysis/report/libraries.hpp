@@ -9,6 +9,8 @@
 namespace plimsoll::detail::report {
 
 std::string_view file_name_of(std::string_view path) noexcept;
+/// The file name in the first word of a command line, which may be quoted.
+std::string_view program_of(std::string_view command) noexcept;
 
 /// What the calls on the way to an allocation say about it.
 struct Callers {

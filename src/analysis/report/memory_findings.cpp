@@ -80,7 +80,7 @@ void report_leaks(const Holdings& holdings, const std::string& device, Case& fou
         "{}{} piled up over {} of {} in {}, {}.", counted(count, noun_for(holder->object)),
         holder->object == 0 ? fmt::format(" with {}", format_size(bytes)) : "", counted(leak.rounds, "round"),
         leak.measure == Heights::Measure::turnovers ? "allocating and freeing" : "work",
-        in_seconds(leak.duration_ns),
+        format_duration(leak.duration_ns),
         leak.lasts_to_the_end ? "and the number was still rising at the end"
                               : "for as long as their loop ran");
     if (holder->callers.has_framework)
@@ -103,7 +103,7 @@ bool is_churning(const Holder& holder) {
 
 std::string largest_holders(const Holders& holders) {
   std::vector<std::string> largest;
-  for (const auto& [site, bytes, blocks] : holders.sites) {
+  for (const auto& [site, bytes, blocks] : holders.listed()) {
     if (largest.size() < 3)
       largest.push_back(fmt::format("{} in {} from {}", format_size(bytes), counted(blocks, "block"), site));
   }
@@ -112,12 +112,13 @@ std::string largest_holders(const Holders& holders) {
 
 std::string remedy_for_failure(const DeviceState::Refusal& refusal, const Device& device,
                                const Trace& trace) {
+  if (refusal.refuser == Refuser::arena) return "Make the arena larger, or hold less in it.";
   if (refusal.is_of_host_memory) return "Pin less host memory, or raise its limit.";
-  const bool overflows = std::ranges::find(trace.facts, "overflow", &Fact::name) != trace.facts.end();
+  const bool overflows = !value_of_fact(trace.facts, "overflow").empty();
   const std::string_view last_resort = overflows ? "let more go to the host with a higher --host-limit"
                                                  : "let the rest go to the host with --overflow host";
   const bool would_fit_card = device.total_bytes == 0 || device.least_budget_bytes <= device.total_bytes;
-  if (refusal.is_by_budget && would_fit_card) {
+  if (refusal.refuser == Refuser::budget && would_fit_card) {
     return fmt::format("Raise the budget to at least {}MiB, hold less, or {}.",
                        device.least_budget_bytes / rules::mib, last_resort);
   }
@@ -150,11 +151,12 @@ void find_churn(Case& found) {
           {.kind = Finding::Kind::churn,
            .bytes = holder.returned.bytes,
            .count = holder.returned.count,
-           .evidence = fmt::format(
-               "{} with {} in all were taken from the driver and given back in {}, while no "
-               "more than {} was in use at a time.",
-               counted(holder.returned.count, "block"), format_size(holder.returned.bytes),
-               in_seconds(holder.last_return_ns - holder.first_ns), format_size(holder.most_owned.bytes)),
+           .evidence =
+               fmt::format("{} with {} in all were taken from the driver and given back in {}, while no "
+                           "more than {} was in use at a time.",
+                           counted(holder.returned.count, "block"), format_size(holder.returned.bytes),
+                           format_duration(holder.last_return_ns - holder.first_ns),
+                           format_size(holder.most_owned.bytes)),
            .remedy = device.name.starts_with("cuda")
                          ? "Allocate once and use the memory again, or run with --budget, which serves it "
                            "from a heap."
@@ -187,16 +189,15 @@ void find_vendor_memory(Case& found) {
 void find_failures(Case& found) {
   for_each_device(found, [&](const DeviceState& state, const Device& device) {
     const auto& refusal = state.last_refusal();
-    const auto& failure = device.last_failure ? device.last_failure : device.first_failure;
+    const auto& failure = device.latest_failure();
     if (!refusal || !failure) return;
     // Frameworks try a large workspace, or empty their cache and ask again.
     const bool has_recovered = found.state.activity().serial != refusal->serial &&
                                found.process.has_ended_in_order && found.trace.exit_status.value_or(0) == 0 &&
                                !found.trace.signal;
-    std::string evidence =
-        fmt::format("The {} refused {}{} while {} was live.", refusal->is_by_budget ? "budget" : "driver",
-                    format_size(refusal->bytes), refusal->is_of_host_memory ? " of host memory" : "",
-                    format_size(refusal->live_bytes));
+    std::string evidence = fmt::format(
+        "The {} refused {}{} while {} was live.", name_of(refusal->refuser), format_size(refusal->bytes),
+        refusal->is_of_host_memory ? " of host memory" : "", format_size(refusal->live_bytes));
     evidence += largest_holders(failure->holders);
     if (state.refusals() > 1)
       evidence += fmt::format(" It was the last of {}.", counted(state.refusals(), "refusal"));
@@ -221,7 +222,8 @@ void find_overflow(Case& found) {
           "In that time came {} and copies of {}. Those that touch it go over the bus, many times slower "
           "than the device's own.",
           counted(device.overflowed_blocks, "block"), format_size(device.peak_overflowed_bytes),
-          in_seconds(device.overflowed_ns), in_seconds(found.process.end_ns - found.process.start_ns),
+          format_duration(device.overflowed_ns),
+          format_duration(found.process.end_ns - found.process.start_ns),
           counted(device.commands_in_overflow, "command"), format_size(device.copied_in_overflow_bytes)));
     }
     if (device.spills != 0) {

@@ -250,8 +250,7 @@ Process ProcessState::finish() const {
     if (!tracked.state.is_used()) continue;
     Device& device = process.devices.emplace_back(tracked.state.finish());
     raise_to(process.totals.peak_live_bytes, device.peak_live_bytes);
-    const auto product = std::ranges::find(process.facts, device.name, &Fact::name);
-    if (product != process.facts.end()) device.product = product->value;
+    device.product = value_of_fact(process.facts, device.name);
   }
   return process;
 }

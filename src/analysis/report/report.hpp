@@ -1,9 +1,11 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -104,6 +106,7 @@ struct Series {
 /// Who held a device's memory at one moment.
 struct Holders {
   static constexpr std::size_t most_nodes = 2000;
+  static constexpr std::size_t listed_sites = 10;
 
   struct Node {
     /// An index of `nodes`, less than the node's own.
@@ -122,14 +125,24 @@ struct Holders {
   std::uint64_t time_ns = 0;
   /// Outer frames are parents. The first is the root, "all", with every byte; none if nothing was held.
   std::vector<Node> nodes{};
-  /// The ten largest, in falling order.
+  /// In falling order. There may be as many as there are nodes.
   std::vector<Site> sites{};
+
+  [[nodiscard]] std::span<const Site> listed() const noexcept {
+    return std::span{sites}.first(std::min(sites.size(), listed_sites));
+  }
 };
+
+/// An arena is a reservation, or memory that the program has lent.
+enum class Refuser : std::uint8_t { budget, driver, arena };
+
+constexpr std::string_view name_of(Refuser refuser) {
+  return std::array<std::string_view, 3>{"budget", "driver", "arena"}.at(static_cast<std::size_t>(refuser));
+}
 
 struct Failure {
   std::uint64_t requested_bytes = 0;
-  /// Otherwise the driver refused.
-  bool is_by_budget = false;
+  Refuser refuser = Refuser::budget;
   std::string site{};
   Holders holders{};
 };
@@ -167,6 +180,12 @@ struct Fact {
 
   friend bool operator==(const Fact&, const Fact&) = default;
 };
+
+/// Empty if there is none of that name.
+inline std::string_view value_of_fact(const std::vector<Fact>& facts, std::string_view name) {
+  const auto fact = std::ranges::find(facts, name, &Fact::name);
+  return fact != facts.end() ? fact->value : std::string_view{};
+}
 
 /// One device, as one process used it.
 struct Device {
@@ -216,6 +235,10 @@ struct Device {
   /// In commands: those not known to have finished, and those that the program has not waited for.
   Series in_flight{};
   Series unwaited{};
+
+  [[nodiscard]] const std::optional<Failure>& latest_failure() const noexcept {
+    return last_failure ? last_failure : first_failure;
+  }
 };
 
 struct Process {
@@ -264,8 +287,7 @@ struct Trace {
 struct Balance {
   struct Member {
     std::string name;
-    /// The index in Report::processes of its process with the highest peak.
-    std::size_t process = 0;
+    std::optional<std::uint64_t> rank{};
     std::uint64_t peak_live_bytes = 0;
   };
   /// By rank, or in the order of the processes.
@@ -296,7 +318,7 @@ struct Report {
 };
 
 /// Reads each trace once: a run's, one written through PLIMSOLL_TRACE, or a CSV log. Throws Error on a file
-/// that cannot be read or is damaged.
+/// that cannot be read, is damaged or is named twice.
 Report make_report(const std::vector<std::string>& paths, const Progress& progress = {});
 
 }  // namespace plimsoll::detail::report

@@ -11,7 +11,7 @@ namespace {
 void look_up_wanted(SymbolTable::Module& module) {
   std::vector<std::uint64_t> addresses = std::exchange(module.wanted, {});
   std::erase_if(addresses, [&](std::uint64_t address) { return !module.places.try_emplace(address).second; });
-  auto found = look_up_symbols(module.path, module.build_id, addresses);
+  auto found = look_up_symbols(module.path, module.build_id.value_or(""), addresses);
   for (std::size_t index = 0; index < std::min(found.size(), addresses.size()); ++index) {
     module.places[addresses[index]] = std::move(found[index]);
   }
@@ -30,6 +30,18 @@ SymbolTable::Module* SymbolTable::module_at(std::string_view path) {
   if (!quotas_.take_text(path)) return nullptr;
   return &modules_.emplace(path, Module{.path = std::string{path}, .callers = Callers::of_module(path)})
               .first->second;
+}
+
+SymbolTable::Module* SymbolTable::build_at(std::string_view path, std::string_view build_id) {
+  Module* module = module_at(path);
+  if (module != nullptr && module->build_id && *module->build_id != build_id) {
+    module = module_at(fmt::format("{}\t{}", build_id, path));
+  }
+  if (module != nullptr) {
+    module->path = path;
+    module->build_id = build_id;
+  }
+  return module;
 }
 
 void SymbolTable::add_symbol(const Event& event) {

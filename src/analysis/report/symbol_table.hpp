@@ -15,7 +15,8 @@ class SymbolTable {
  public:
   struct Module {
     std::string path;
-    std::string build_id{};
+    /// Unknown while only `symbol` records have named it.
+    std::optional<std::string> build_id{};
     Callers callers{};
     /// Those that frames use and `places` may lack.
     std::vector<std::uint64_t> wanted{};
@@ -24,13 +25,16 @@ class SymbolTable {
 
   explicit SymbolTable(Quotas& quotas) noexcept : quotas_{quotas} {}
 
-  /// Null past the limit on names.
-  Module* module_at(std::string_view path);
+  /// A run may replace a program and start it again. Null past the limit on names.
+  Module* build_at(std::string_view path, std::string_view build_id);
   void add_symbol(const Event& event);
   /// The innermost first, and at least one. The first address without a `symbol` record has the file read.
   static std::vector<Frame> frames_at(Module& module, std::uint64_t address);
 
  private:
+  /// The first build at that path.
+  Module* module_at(std::string_view path);
+
   Quotas& quotas_;
   std::map<std::string, Module, std::less<>> modules_;
 };

@@ -11,11 +11,6 @@
 namespace plimsoll::detail::report {
 namespace {
 
-std::string_view value_of_fact(const std::vector<Fact>& facts, std::string_view name) {
-  const auto fact = std::ranges::find(facts, name, &Fact::name);
-  return fact != facts.end() ? fact->value : std::string_view{};
-}
-
 std::string ending_of(const Trace& trace, bool has_ended_in_order) {
   if (trace.signal) {
     const char* name = *trace.signal < 128 ? sigabbrev_np(static_cast<int>(*trace.signal)) : nullptr;

@@ -65,7 +65,11 @@ class Process:
 
 
 def write_run(
-    path: Path, processes: Sequence[Process], command: bytes = b"solver", rank: int | None = None
+    path: Path,
+    processes: Sequence[Process],
+    command: bytes = b"solver",
+    rank: int | None = None,
+    signal: int = 0,
 ) -> str:
     runner = Process()
     runner.add("process", command, count=99)
@@ -73,7 +77,7 @@ def write_run(
     if rank is not None:
         runner.add("fact", b"rank\t%d" % rank)
         runner.add("fact", b"host\tsecret-host")
-    runner.add("exit", after_ns=max((process.time_ns for process in processes), default=0))
+    runner.add("exit", after_ns=max((process.time_ns for process in processes), default=0), other=signal)
     parts = [process.as_part(number) for number, process in enumerate([runner, *processes])]
     path.write_bytes(b"\x89PLIMSOLL trace\n\x02".ljust(PAGE, b"\0") + b"".join(parts))
     return str(path)

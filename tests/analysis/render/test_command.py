@@ -58,16 +58,28 @@ class Forms(WithTraces):
         [route] = result["transfers"]
         self.assertEqual((route["to"], route["copies"], route["bytes"]), ("cuda:0", 40, 40 * MIB))
 
-    def test_every_json_key_is_documented(self) -> None:
-        def keys(value: Any) -> set[str]:
+    def test_json_keeps_its_keys_and_documents_them(self) -> None:
+        def paths(value: Any, above: str = "") -> set[str]:
             if isinstance(value, dict):
-                return set(value).union(*map(keys, value.values()))
-            return set().union(*map(keys, value)) if isinstance(value, list) else set()
+                return set().union(*(paths(inner, f"{above}.{key}") for key, inner in value.items()))
+            if isinstance(value, list) and value:
+                return set().union(*(paths(inner, above) for inner in value))
+            return {above[1:]}
 
         refused = write_run(self.folder / "refused.trace", [solver(leak_mib=4, is_refused=True)], rank=2)
+        printed = paths(self.json(refused, *self.ranks(64, 128), "--compare", self.healthy))
+        self.assertEqual(printed, set(Path(__file__).with_name("json_keys.txt").read_text().split()))
         manual = (Path(__file__).parents[3] / "docs/report.md").read_text()
-        printed = keys(self.json(refused, *self.ranks(64, 128), "--compare", self.healthy))
-        self.assertEqual(printed - set(re.findall(r"`(\w+)`", manual)), set())
+        keys = {key for path in printed for key in path.split(".")}
+        self.assertEqual(keys - set(re.findall(r"`(\w+)`", manual)), set())
+
+    def test_a_number_that_is_not_known_is_null(self) -> None:
+        (self.folder / "log.csv").write_text("Action,Pointer,Size\nallocate,0x100,4096\n")
+        [process] = self.json(self.folder / "log.csv")["processes"]
+        self.assertEqual(
+            [process["pid"], process["peak_host_resident_bytes"], process["devices"][0]["total_bytes"]],
+            [None] * 3,
+        )
 
     def test_text_tells_the_finding_in_100_columns(self) -> None:
         text = self.text(self.leaky, "--compare", self.healthy)
@@ -93,6 +105,11 @@ class Forms(WithTraces):
         self.assertEqual([member["peak_live_bytes"] // MIB for member in balance["members"]], [64, 64, 256])
         self.assertAlmostEqual(balance["imbalance"], 2)
         self.assertIn("imbalance 2.00: rank 2 peaks at 256 MiB", self.text(*traces))
+
+    def test_text_says_which_rank_was_killed(self) -> None:
+        traces = self.ranks(8, 8, 8)
+        write_run(Path(traces[1]), [solver()], rank=1, signal=9)
+        self.assertRegex(self.text(*traces), r"(?s)rank0.*rank2.*status 0.*rank1.*signal 9")
 
     def test_a_fault_of_all_ranks_is_told_once(self) -> None:
         traces = [write_run(self.folder / f"{rank}", [solver(leak_mib=4)], rank=rank) for rank in range(3)]
@@ -200,6 +217,16 @@ class Perfetto(WithTraces):
         ):
             self.assertEqual([event["name"] for event in events if event.get("cat") == category], names)
 
+    def test_the_budget_has_its_name_and_a_finding_the_time_of_its_refusal(self) -> None:
+        process = solver()
+        process.add("sample", memory=5, bytes=100 * MIB)
+        for _ in range(2):
+            process.add("failure", bytes=512 * MIB)
+        events = self.events(write_run(self.folder / "refused.trace", [process]))
+        last = {event["name"]: event for event in events}
+        self.assertEqual(last["cuda:0 budget"]["args"], {"bytes": 100 * MIB})
+        self.assertEqual(last["out_of_memory"]["ts"], last["request refused"]["ts"])
+
     def test_ranks_with_the_same_id_stay_apart(self) -> None:
         names = {
             event["pid"]: event["args"]["name"]
@@ -233,6 +260,12 @@ class Statuses(WithTraces):
             self.assertRegex(
                 self.refusal(self.leaky, "--fail-on", kinds), "no kind of finding.*leak, backlog.* any"
             )
+
+    def test_a_trace_is_not_counted_twice(self) -> None:
+        self.assertIn("named twice", self.refusal(self.leaky, f"{self.folder}/./leaky.trace"))
+
+    def test_an_error_escapes_the_name_of_a_file(self) -> None:
+        self.assertIn("a\\x1b[2J", self.refusal(self.folder / "a\x1b[2J"))
 
     def test_no_input_is_written_over(self) -> None:
         before = Path(self.leaky).read_bytes()

@@ -62,6 +62,20 @@ class Page(test_command.WithTraces):
         self.assertIn("no call stacks", self.shown("#holders"))
         self.assertIn("No copy", self.shown("#transfers"))
 
+    def test_a_killed_run_gets_no_all_clear_and_its_rank_is_named(self) -> None:
+        traces = self.ranks(8, 8, 8)
+        write_run(Path(traces[1]), [solver()], rank=1, signal=9)
+        self.open(*traces)
+        self.assertIn("but the run failed", self.shown("h1"))
+        self.assertIn("rank1.trace was killed by signal 9", self.shown(".run"))
+
+    def test_a_fault_of_all_ranks_is_one_card_with_a_short_site(self) -> None:
+        leaky = solver(leak_mib=4, name=b"<int>" * 200)
+        self.open(*(write_run(self.folder / f"{rank}", [leaky], rank=rank) for rank in range(25)))
+        [card] = self.browser.texts(".finding")
+        self.assertIn("rank 16, cuda:0 (160 MiB); 8 more places", card)
+        self.assertRegex(self.shown(".site"), r"^step.{,200}\(model.py:40\)$")
+
     def test_the_chart_zooms_by_drag_wheel_and_keys(self) -> None:
         self.open(self.leaky)
         whole, picture = self.span(), self.picture()
@@ -148,7 +162,7 @@ class Page(test_command.WithTraces):
         self.assertIn("Imbalance 2.00", self.shown("#processes"))
         self.assertIn("256 MiB was live", self.shown("#holders"))
         self.browser.click("#processes button")
-        self.assertIn("64 MiB was live", self.shown("#holders"))
+        self.assertIn("in rank 0, cuda:064 MiB was live", self.shown("#holders"))
         self.browser.call(
             "Browser.grantPermissions", permissions=["clipboardReadWrite", "clipboardSanitizedWrite"]
         )

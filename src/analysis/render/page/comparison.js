@@ -24,7 +24,7 @@ function comparisonSection(comparison) {
     name: element("span", "where", [
       element("span", `badge ${status}`, [capitalised(status)]),
       element("strong", {}, [titleOf(kind)]),
-      element("code", {}, [site]),
+      siteView(site),
     ]),
     ...(bytes.before + bytes.after > 0
       ? { amounts: bytes, format: formatSize }
@@ -41,7 +41,7 @@ function comparisonSection(comparison) {
     format: formatSize,
   }));
   const sites = comparison.grown_sites.map(({ site, bytes }) => ({
-    name: element("code", {}, [site]),
+    name: siteView(site),
     amounts: bytes,
     format: formatSize,
   }));

@@ -25,23 +25,14 @@ function hasSeenNothing(report) {
 }
 
 /**
- * Ranks mostly have the same faults. A group has one kind and site, in different processes or devices.
- * @param {Finding[]} findings
+ * Templates can fill a screen. The start has the function and the end the line; the tooltip has the rest.
+ * @param {string} site
  */
-function groupsOf(findings) {
-  /** @type {Finding[][]} */
-  const groups = [];
-  for (const finding of findings) {
-    const isElsewhereAlike = (/** @type {Finding} */ other) =>
-      other.kind === finding.kind &&
-      other.alarm === finding.alarm &&
-      other.site === finding.site &&
-      (other.process !== finding.process || other.device !== finding.device);
-    const group = groups.find((members) => members.every(isElsewhereAlike));
-    if (group) group.push(finding);
-    else groups.push([finding]);
-  }
-  return groups;
+function siteView(site, classes = "") {
+  const characters = [...site];
+  if (characters.length <= 200) return element("code", classes, [site]);
+  const brief = [...characters.slice(0, 130), "…", ...characters.slice(-60)].join("");
+  return element("code", { class: classes, title: site }, [brief]);
 }
 
 /** @param {Frame} frame */
@@ -49,23 +40,45 @@ function placeOf(frame) {
   return frame.file ? `${frame.file}${frame.line ? `:${frame.line}` : ""}` : fileName(frame.module);
 }
 
+/** @param {Report} report @returns {[tone: string, sign: string, words: string]} */
+function verdictOn(report) {
+  const alarmCount = report.findings.filter((finding) => finding.alarm).length;
+  if (hasSeenNothing(report)) return ["unknown", "?", "Nothing was seen"];
+  if (alarmCount > 0) return ["alarm", "!", `${counted(alarmCount, "problem")} found`];
+  if (report.traces.some((trace) => trace.signal || trace.exit_status))
+    return ["unknown", "?", "No problem found, but the run failed"];
+  if (report.traces.some((trace) => trace.cut_off))
+    return ["unknown", "?", "No problem found, but the trace is cut off"];
+  return ["good", "✓", "No problem found"];
+}
+
+/**
+ * The rarest first. Where they differ, each says whose it is.
+ * @param {Trace[]} traces
+ */
+function endingsOf(traces) {
+  const endings = [...new Set(traces.map((trace) => trace.ending))];
+  if (endings.length < 2) return endings;
+  return endings
+    .map((ending) => traces.filter((trace) => trace.ending === ending))
+    .sort((a, b) => a.length - b.length)
+    .map((alike) => {
+      const others = alike.length > 1 ? `, like ${counted(alike.length - 1, "other")},` : "";
+      return `${fileName(alike[0].path)}${others} ${alike[0].ending}`;
+    });
+}
+
 /** @param {Report} report */
 function overview(report) {
-  const alarmCount = groupsOf(report.findings).filter(([finding]) => finding.alarm).length;
-  const [tone, sign, verdict] = hasSeenNothing(report)
-    ? ["unknown", "?", "Nothing was seen"]
-    : alarmCount > 0
-      ? ["alarm", "!", `${counted(alarmCount, "problem")} found`]
-      : ["good", "✓", "No problem found"];
+  const [tone, sign, verdict] = verdictOn(report);
   const [first] = report.traces;
   const duration = largest(report.traces.map((trace) => trace.duration_ns));
-  const endings = new Set(report.traces.map((trace) => trace.ending));
   const facts = [
     report.traces.length === 1
       ? first.command && fileName(first.path)
       : counted(report.traces.length, "trace"),
     duration > 0 && `ran for ${formatDuration(duration)}`,
-    ...[...endings].slice(0, 3),
+    ...endingsOf(report.traces).slice(0, 3),
     report.processes.length > 1 && counted(report.processes.length, "process", "processes"),
     counted(report.events, "event"),
   ];
@@ -95,15 +108,17 @@ function stackView(stack) {
   ]);
 }
 
-/** @param {Finding[]} alike @param {boolean} namesProcess
+/** @param {Finding} finding @param {boolean} namesProcess
  * @param {(finding: Finding) => (() => void) | null} reveal */
-function findingCard(alike, namesProcess, reveal) {
-  const [finding] = alike;
-  const whereIs = (/** @type {Finding} */ one) =>
+function findingCard(finding, namesProcess, reveal) {
+  const whereIs = (/** @type {{process: string, device: string}} */ one) =>
     [namesProcess && one.process, one.device].filter(Boolean).join(", ");
   const place = whereIs(finding);
-  const others = alike.slice(1, 17).map((other) => `${whereIs(other)} (${formatSize(other.bytes)})`);
-  if (alike.length > 17) others.push(`${formatCount(alike.length - 17)} more`);
+  const others = finding.others.map(
+    (other) => whereIs(other) + (other.bytes > 0 ? ` (${formatSize(other.bytes)})` : ""),
+  );
+  if (finding.other_count > others.length)
+    others.push(counted(finding.other_count - others.length, "more place"));
   const show = reveal(finding);
   return element(
     "article",
@@ -120,7 +135,7 @@ function findingCard(alike, namesProcess, reveal) {
           "Where",
           (finding.site || place) &&
             element("span", "where", [
-              finding.site && element("code", "site", [finding.site]),
+              finding.site && siteView(finding.site, "site"),
               place && element("span", "muted", [place]),
               show && button(["Show over time"], show, "link"),
             ]),
@@ -137,16 +152,18 @@ function findingCard(alike, namesProcess, reveal) {
 /** @param {Report} report @param {(finding: Finding) => (() => void) | null} reveal */
 function findingsSection(report, reveal) {
   const notices = report.processes.flatMap((process) =>
-    process.notices.map((notice) => (report.processes.length > 1 ? `${process.name}: ${notice}` : notice)),
+    process.notices.map((notice) =>
+      report.processes.length > 1 ? `${process.name}: ${notice}` : capitalised(notice),
+    ),
   );
   const remarks = [...report.warnings, ...notices];
   return element("section", { id: "findings", "aria-label": "Findings" }, [
-    ...groupsOf(report.findings).map((group) => findingCard(group, report.processes.length > 1, reveal)),
+    ...report.findings.map((finding) => findingCard(finding, report.processes.length > 1, reveal)),
     remarks.length > 0 &&
       element(
         "ul",
         { class: "card warnings", "aria-label": "Warnings" },
-        remarks.map((remark) => element("li", {}, [capitalised(remark)])),
+        remarks.map((remark) => element("li", {}, [remark])),
       ),
   ]);
 }
@@ -164,12 +181,14 @@ function figures(report) {
   const refused = report.failures > 0 ? `, ${formatCount(report.failures)} refused` : "";
   return element("div", "figures", [
     figure(
-      "Peak device memory",
+      report.processes.flatMap((process) => process.devices).length > 1
+        ? "Highest peak of a device"
+        : "Peak device memory",
       formatSize(report.peak_live_bytes),
       counted(report.allocations, "allocation") + refused,
     ),
     figure(
-      "Least budget that runs",
+      "Least budget, estimated",
       budget === 0 ? "–" : (report.least_budget_is_floor ? "≥ " : "") + formatSize(budget),
       budget === 0 ? "No device memory was taken" : element("code", {}, [`--budget ${budget / 2 ** 20}MiB`]),
     ),

@@ -15,8 +15,7 @@ function followTheme(redraw) {
 function main() {
   const report = /** @type {Report} */ (JSON.parse(byId("data").textContent ?? ""));
   const [trace] = report.traces;
-  if (trace)
-    document.title = `${visible(fileName(trace.command.split(" ")[0] || trace.path))}: Plimsoll report`;
+  if (trace) document.title = `${visible(report.program || fileName(trace.path))}: Plimsoll report`;
 
   const memory = new MemoryView(report);
   const hasSeen = !hasSeenNothing(report);

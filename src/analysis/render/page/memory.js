@@ -83,21 +83,22 @@ function unpackTree(packed, strings) {
 /** @param {Site[]} sites @param {number} wholeBytes */
 function sitesTable(sites, wholeBytes) {
   return table(sites, [
-    ["Largest holders", "wide", (site) => (site.site ? element("code", {}, [site.site]) : "No call site")],
+    ["Largest holders", "wide", (site) => siteView(site.site)],
     ["Blocks", "number", (site) => formatCount(site.blocks)],
     ["Memory", "number", (site) => formatSize(site.bytes)],
     ["", "share", (site) => meter(site.bytes / wholeBytes)],
   ]);
 }
 
-/** @param {Device} device */
-function holdersSection(device) {
+/** @param {Device} device @param {string} whose What follows the title. */
+function holdersSection(device, whose) {
   const charts = device.charts;
   const moments = [
     { name: "At the peak", remark: "", time: device.peak_time_ns, sites: device.holders, tree: charts?.peak },
   ];
+  const firstName = charts?.last_failure === null ? "At the refusal" : "At the first refusal";
   for (const [name, failure, tree] of /** @type {const} */ ([
-    ["At the first refusal", device.first_failure, charts?.first_failure],
+    [firstName, device.first_failure, charts?.first_failure],
     ["At the last refusal", device.last_failure, charts?.last_failure],
   ])) {
     if (!failure || tree === null) continue;
@@ -120,12 +121,13 @@ function holdersSection(device) {
         emptyState(
           "This trace has no call stacks, so labels or sizes stand for places. “plimsoll run” records stacks.",
         ),
-      sites.some((site) => site.site) && element("div", "card", [sitesTable(sites, bytes)]),
+      sites.length > 0 && element("div", "card", [sitesTable(sites, bytes)]),
     ]);
   };
   const tabs = moments.map((moment, index) => button([moment.name], () => show(index)));
   show(0);
-  return section("holders", "Who held the memory", [body], [tabs.length > 1 && element("div", "tabs", tabs)]);
+  const tools = [tabs.length > 1 && element("div", "tabs", tabs)];
+  return section("holders", `Who held the memory${whose}`, [body], tools);
 }
 
 /** @param {Device} device */
@@ -135,12 +137,12 @@ function partsCard(device) {
     "div",
     { class: "parts", "aria-hidden": "true" },
     device.parts.map((part) => {
-      const piece = element("span", { class: `part-${part.name}`, title: part.label });
+      const piece = element("span", { class: `part-${part.kind}`, title: part.description });
       piece.style.flexGrow = `${(1000 * part.bytes) / whole}`;
       return part.bytes > 0 && piece;
     }),
   );
-  const source = device.parts_total_is_drivers ? "as the driver counts it" : "as far as the trace shows";
+  const source = device.parts_total_from_driver ? "as the driver counts it" : "as far as the trace shows";
   return element("div", "card", [
     element("h3", {}, [`${formatSize(device.parts_total_bytes)} at the peak, ${source}`]),
     bar,
@@ -149,7 +151,7 @@ function partsCard(device) {
         "Part",
         "wide",
         (part) =>
-          element("span", "key", [element("span", `swatch part-${part.name}`), capitalised(part.label)]),
+          element("span", "key", [element("span", `swatch part-${part.kind}`), capitalised(part.description)]),
       ],
       ["Memory", "number", (part) => formatSize(part.bytes)],
       ["Share", "number", (part) => part.bytes > 0 && formatShare(part.bytes / whole)],
@@ -178,7 +180,7 @@ function deviceCard(process, device) {
             `${formatSize(device.peak_overflow_bytes)} at once, for ${formatDuration(device.overflowed_ns)}`,
         ),
       ],
-      ["Spilled", size(device.spilled_bytes, ` in ${counted(device.spills, "buffer")}`)],
+      ["Spilled", size(device.spilled_bytes, ` in ${counted(device.spills, "spill")}`)],
       [
         "Live at the end",
         size(device.live_at_end_bytes, ` in ${counted(device.live_at_end_blocks, "block")}`),
@@ -200,15 +202,15 @@ class MemoryView {
     this.node = element("div");
     /** @type {Timeline | null} */
     this.timeline = null;
-    const names = this.places.map(
-      ({ process, device }) =>
-        `${report.processes.length > 1 ? `${process.name}, ` : ""}${device.name}: ${formatSize(device.peak_live_bytes)}`,
+    this.names = this.places.map(
+      ({ process, device }) => (report.processes.length > 1 ? `${process.name}, ` : "") + device.name,
     );
-    this.menu = menu("Process and device", names, (index) => {
+    const peaks = this.places.map(({ device }) => device.peak_live_bytes);
+    const options = this.names.map((name, index) => `${name}: ${formatSize(peaks[index])}`);
+    this.menu = menu("Process and device", options, (index) => {
       this.show(index);
       this.menu?.focus();
     });
-    const peaks = this.places.map(({ device }) => device.peak_live_bytes);
     const alarmed = report.findings.map((finding) => (finding.alarm ? this.indexOf(finding) : -1));
     if (peaks.length > 0) this.show(alarmed.find((index) => index >= 0) ?? peaks.indexOf(largest(peaks)));
   }
@@ -243,10 +245,11 @@ class MemoryView {
     const lack = device.charts
       ? "Nothing was recorded on this device."
       : "The page had no room for this device's charts. A report on fewer traces has them.";
+    const whose = this.menu ? ` in ${this.names[index]}` : "";
     fill(this.node, [
       section("memory", "Memory over time", [this.timeline?.node ?? emptyState(lack)], [this.menu]),
-      holdersSection(device),
-      section("parts", "The parts of memory", [
+      holdersSection(device, whose),
+      section("parts", `The parts of memory${whose}`, [
         element("div", "columns", [
           device.parts.length > 0 && partsCard(device),
           deviceCard(process, device),

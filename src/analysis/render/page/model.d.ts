@@ -2,12 +2,14 @@
 
 interface Fact { name: string; value: string }
 interface Site { site: string; bytes: number; blocks: number }
-interface Frame { function: string; file: string; line: number; module: string; own: boolean }
+interface Frame { function: string; file: string; line: number | null; module: string; own: boolean }
 interface Amounts { before: number; after: number }
 
 interface Finding {
   kind: string; alarm: boolean; bytes: number; count: number; site: string;
   evidence: string; remedy: string; process: string; device: string; stack: Frame[];
+  /** The same finding in other processes or devices: how many, and the first few. */
+  other_count: number; others: { process: string; device: string; bytes: number }[];
 }
 
 interface Totals {
@@ -29,22 +31,23 @@ interface Charts {
 }
 
 interface Device {
-  name: string; product: string; total_bytes: number; budget_bytes: number | null;
+  name: string; product: string; total_bytes: number | null; budget_bytes: number | null;
   least_budget_bytes: number; least_budget_is_floor: boolean;
   peak_live_bytes: number; peak_held_bytes: number; peak_driver_bytes: number | null; peak_pinned_bytes: number;
   peak_overflow_bytes: number; overflows: number; overflowed_bytes: number; overflowed_ns: number;
   spills: number; spilled_bytes: number; live_at_end_bytes: number; live_at_end_blocks: number;
   peak_time_ns: number; holders: Site[];
-  parts: { name: string; label: string; bytes: number }[]; parts_total_bytes: number; parts_total_is_drivers: boolean;
+  parts: { kind: string; description: string; bytes: number }[];
+  parts_total_bytes: number; parts_total_from_driver: boolean;
   first_failure: Failure | null; last_failure: Failure | null;
   /** Absent if the page had no room for them. */
   charts?: Charts;
 }
 
 interface Process extends Totals {
-  name: string; pid: number; host: string; command: string; start_ns: number; end_ns: number;
-  ended_in_order: boolean; peak_host_resident_bytes: number; peak_in_flight: number; held_back_ns: number;
-  devices: Device[]; facts: Fact[]; notices: string[];
+  name: string; host: string; command: string; start_ns: number; end_ns: number;
+  ended_in_order: boolean; peak_host_resident_bytes: number | null; peak_in_flight: number; held_back_ns: number;
+  devices: Device[]; notices: string[];
 }
 
 /** It also has Amounts under each key of `labels`. */
@@ -56,10 +59,16 @@ interface Comparison {
   grown_sites: { site: string; bytes: Amounts }[];
 }
 
+interface Trace {
+  path: string; command: string; duration_ns: number; ending: string;
+  exit_status: number | null; signal: number | null; cut_off: boolean;
+}
+
 interface Report extends Totals {
   findings: Finding[]; least_budget_bytes: number; least_budget_is_floor: boolean;
   transfers: { from: string; to: string; bytes: number; copies: number; small_copies: number }[];
-  balance: { imbalance: number; mean_bytes: number; members: { name: string; peak_live_bytes: number }[] } | null;
-  traces: { path: string; command: string; duration_ns: number; ending: string; facts: Fact[] }[];
+  balance: { imbalance: number; mean_peak_live_bytes: number;
+    members: { name: string; peak_live_bytes: number }[] } | null;
+  traces: Trace[]; environment: Fact[]; program: string;
   processes: Process[]; warnings: string[]; comparison?: Comparison; version: string; bug_report: string;
 }

@@ -29,11 +29,11 @@ function transfersSection(report) {
 }
 
 /** @param {NonNullable<Report["balance"]>} balance */
-function balanceCard({ imbalance, mean_bytes, members }) {
+function balanceCard({ imbalance, mean_peak_live_bytes: mean, members }) {
   const most = largest(members.map((member) => member.peak_live_bytes));
   return element("div", "card", [
     element("h3", {}, [
-      `Imbalance ${imbalance.toFixed(2)}: the highest peak is ${formatSize(most)}, and the mean ${formatSize(mean_bytes)}`,
+      `Imbalance ${imbalance.toFixed(2)}: the highest peak is ${formatSize(most)}, and the mean ${formatSize(mean)}`,
     ]),
     table(
       members,
@@ -81,7 +81,11 @@ function processesSection(report, memory) {
             ],
             ["Waited", "number optional", (process) => formatDuration(process.waited_ns)],
             ["Device peak", "number", (process) => formatSize(process.peak_live_bytes)],
-            ["Host peak", "number", (process) => formatSize(process.peak_host_resident_bytes)],
+            [
+              "Host peak",
+              "number",
+              ({ peak_host_resident_bytes: bytes }) => (bytes === null ? "–" : formatSize(bytes)),
+            ],
           ],
           16,
         ),
@@ -94,19 +98,7 @@ function processesSection(report, memory) {
 function environmentSection(report) {
   /** @type {Map<string, Set<string>>} */
   const values = new Map();
-  const devices = report.processes
-    .flatMap((process) => process.devices)
-    .filter((device) => device.product || device.total_bytes > 0)
-    .map((device) => ({
-      name: "device",
-      value: [device.name, device.product, device.total_bytes && formatSize(device.total_bytes)]
-        .filter(Boolean)
-        .join(", "),
-    }));
-  for (const { name, value } of [
-    ...devices,
-    ...[...report.processes, ...report.traces].flatMap((owner) => owner.facts),
-  ]) {
+  for (const { name, value } of report.environment) {
     values.set(name, (values.get(name) ?? new Set()).add(value));
   }
   const text = element("pre", {}, [report.bug_report]);
