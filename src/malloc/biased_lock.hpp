@@ -15,7 +15,9 @@ class BiasedLock {
   /// Succeeds only for the favoured thread, and calls nothing. unlock_cheaply or unlock undoes it.
   bool try_lock_cheaply() noexcept {
     const void* const self = __builtin_thread_pointer();
-    if (favourite_.load(std::memory_order_relaxed) != self) return false;
+    if (favourite_.load(std::memory_order_relaxed) != self) [[unlikely]] {
+      return false;
+    }
     is_favourite_inside_.store(true, std::memory_order_relaxed);
     std::atomic_signal_fence(std::memory_order_seq_cst);
     if (favourite_.load(std::memory_order_relaxed) == self) [[likely]] {

@@ -68,7 +68,9 @@ MallocSpace& current_space() {
 Address take_from(MallocSpace& space, MallocSpace::Shelf& shelf) noexcept {
   Slab& slab = shelf.with_room.front();
   const Address object = slab.take();
-  if (slab.is_full()) shelf.with_room.pop_front();
+  if (slab.is_full()) [[unlikely]] {
+    shelf.with_room.pop_front();
+  }
   ++space.live_objects;
   return object;
 }
@@ -221,9 +223,12 @@ void pop_space() {
       bytes - 1 < space->largest_object_bytes && !space->origin.is_inherited() &&
       table_lock.try_lock_cheaply()) [[likely]] {
     MallocSpace::Shelf& shelf = space->shelves[Slab::class_of(bytes)];
-    const Address object = shelf.with_room.empty() ? 0 : take_from(*space, shelf);
+    if (!shelf.with_room.empty()) [[likely]] {
+      const Address object = take_from(*space, shelf);
+      table_lock.unlock_cheaply();
+      return object;
+    }
     table_lock.unlock_cheaply();
-    if (object != 0) return object;
   }
   return allocate_with_care(bytes, label);
 }

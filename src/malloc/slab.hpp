@@ -22,7 +22,9 @@ class Slab : public boost::intrusive::list_base_hook<> {
   /// every power of two that divides a size in it.
   static constexpr std::size_t class_of(std::size_t object_bytes) noexcept {
     const std::size_t last = object_bytes - 1;
-    if (last < 128) return last / 16;
+    if (last < 128) [[likely]] {
+      return last / 16;
+    }
     const auto step = static_cast<std::size_t>(std::bit_width(last)) - 3;
     return (4 * (step - 4)) + (last >> step);
   }
@@ -52,18 +54,19 @@ class Slab : public boost::intrusive::list_base_hook<> {
 
   /// The lowest free object. The slab is not full.
   Address take() noexcept {
-    const auto word = static_cast<std::size_t>(std::countr_zero(words_with_room_));
+    const auto word = lowest_bit(words_with_room_);
     std::uint64_t& bits = free_bits_[word];
-    const std::size_t index = (64 * word) + static_cast<std::size_t>(std::countr_zero(bits));
+    const std::size_t index = (64 * word) + lowest_bit(bits);
     bits &= bits - 1;
-    if (bits == 0) words_with_room_ &= words_with_room_ - 1;
+    if (bits == 0) [[unlikely]] {
+      words_with_room_ &= words_with_room_ - 1;
+    }
     ++live_count_;
     return start_ + (index * object_bytes_);
   }
 
   [[nodiscard]] bool starts_object(Address address) const noexcept {
-    const std::size_t index = index_of(address);
-    return index < capacity_ && start_ + (index * object_bytes_) == address;
+    return index_of(address) < capacity_ && (quotient_of(address) & UINT32_MAX) < reciprocal_;
   }
   [[nodiscard]] bool is_live(Address object) const noexcept {
     const std::size_t index = index_of(object);
@@ -79,10 +82,16 @@ class Slab : public boost::intrusive::list_base_hook<> {
 
  private:
   static constexpr std::uint64_t bit(std::size_t index) noexcept { return std::uint64_t{1} << (index % 64); }
-  /// Exact, as an offset times the size of an object stays below 2^32.
-  [[nodiscard]] std::size_t index_of(Address address) const noexcept {
-    return ((address - start_) * reciprocal_) >> 32U;
+  /// `bits` are not zero. std::countr_zero would test for that.
+  static std::size_t lowest_bit(std::uint64_t bits) noexcept {
+    return static_cast<unsigned>(__builtin_ctzll(bits));
   }
+  /// The offset over the size of an object, with 32 bits of fraction. As their product stays below 2^32, the
+  /// whole part is exact, and the fraction is below the reciprocal only where an object starts.
+  [[nodiscard]] std::uint64_t quotient_of(Address address) const noexcept {
+    return address % bytes * reciprocal_;
+  }
+  [[nodiscard]] std::size_t index_of(Address address) const noexcept { return quotient_of(address) >> 32U; }
 
   MallocSpace& space_;
   Address start_;

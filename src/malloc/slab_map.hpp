@@ -42,7 +42,9 @@ class SlabMap {
 
   [[nodiscard]] const Region* region_of(Address address) const noexcept {
     for (const Region& region : regions_) {
-      if (region.number == address / region_bytes) return &region;
+      if (region.number == address / region_bytes) [[likely]] {
+        return &region;
+      }
     }
     return nullptr;
   }

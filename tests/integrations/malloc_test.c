@@ -129,7 +129,8 @@ static void misuse_is_told(void) {
   unsigned char* first = take(48, 0);
   void* second = take(48, 0);
   void* foreign = (void*)&second;
-  EXPECT(plimsoll_free(first + 16) == PLIMSOLL_INTERIOR_POINTER);
+  for (int offset = 1; offset < 48; ++offset)
+    EXPECT(plimsoll_free(first + offset) == PLIMSOLL_INTERIOR_POINTER);
   OK(plimsoll_free(second));
   EXPECT(plimsoll_free(second) == PLIMSOLL_DOUBLE_FREE);
   EXPECT(plimsoll_realloc(8, NULL, &second) == PLIMSOLL_DOUBLE_FREE);

@@ -29,22 +29,24 @@ static inline size_t plimsoll_petsc_padded_(size_t bytes) {
   return PETSC_MEMALIGN > 16 ? plimsoll_petsc_round_(bytes, PETSC_MEMALIGN) : bytes;
 }
 
-static inline PetscErrorCode plimsoll_petsc_malloc_(size_t bytes, PetscBool clear, int line,
-                                                    const char function[], const char file[],
+/* The hooks report their own line, and PetscCall adds the caller's. To keep that for an error would cost
+ * every call three registers. */
+static inline PetscErrorCode plimsoll_petsc_malloc_(size_t bytes, PetscBool clear, PETSC_UNUSED int line,
+                                                    const char function[], PETSC_UNUSED const char file[],
                                                     void** pointer) {
-  return plimsoll_petsc_raise_(plimsoll_malloc(plimsoll_petsc_padded_(bytes), (int)clear, function, pointer),
-                               line, function, file);
+  return PLIMSOLL_PETSC_RAISE_(plimsoll_malloc(plimsoll_petsc_padded_(bytes), (int)clear, function, pointer));
 }
 
-static inline PetscErrorCode plimsoll_petsc_realloc_(size_t bytes, int line, const char function[],
-                                                     const char file[], void** pointer) {
-  return plimsoll_petsc_raise_(plimsoll_realloc(plimsoll_petsc_padded_(bytes), function, pointer), line,
-                               function, file);
+static inline PetscErrorCode plimsoll_petsc_realloc_(size_t bytes, PETSC_UNUSED int line,
+                                                     const char function[], PETSC_UNUSED const char file[],
+                                                     void** pointer) {
+  return PLIMSOLL_PETSC_RAISE_(plimsoll_realloc(plimsoll_petsc_padded_(bytes), function, pointer));
 }
 
-static inline PetscErrorCode plimsoll_petsc_free_(void* pointer, int line, const char function[],
-                                                  const char file[]) {
-  return plimsoll_petsc_raise_(plimsoll_free(pointer), line, function, file);
+static inline PetscErrorCode plimsoll_petsc_free_(void* pointer, PETSC_UNUSED int line,
+                                                  PETSC_UNUSED const char function[],
+                                                  PETSC_UNUSED const char file[]) {
+  return PLIMSOLL_PETSC_RAISE_(plimsoll_free(pointer));
 }
 
 static inline int plimsoll_petsc_selects_own_allocator_(const char* name, const char* value) {
