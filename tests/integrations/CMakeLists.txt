@@ -77,6 +77,8 @@ foreach(petsc IN LISTS plimsoll_petscs)
   plimsoll_c_program(${program} petsc_test.c ${name})
   plimsoll_case(${name} COMMAND ${program} all ENVIRONMENT ${environment})
   plimsoll_case(${name}_stand_in STAND_IN COMMAND ${program} all ENVIRONMENT ${environment})
+  plimsoll_c_program(petsc_cuda_test_${petsc} petsc_cuda_test.c ${name})
+  plimsoll_case(${name}_cuda_helpers STAND_IN COMMAND petsc_cuda_test_${petsc} ENVIRONMENT ${environment})
   plimsoll_case(${name}_two_ranks COMMAND ${plimsoll_mpirun_${petsc}} 2 $<TARGET_FILE:${program}> all
                 ENVIRONMENT ${environment})
   plimsoll_case(${name}_guarded COMMAND ${program} all ENVIRONMENT ${environment} PLIMSOLL_DEBUG=1)

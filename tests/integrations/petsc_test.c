@@ -148,7 +148,10 @@ static void failures_are_petsc_errors_on_all_ranks(void) {
   EXPECT(plimsoll_petsc_create_vec(PETSC_COMM_WORLD, device, PLIMSOLL_MALLOC_MANAGED_ON_DEVICE, 1 << 20,
                                    PETSC_DECIDE, &x) == PETSC_ERR_MEM);
   EXPECT(x == NULL && live_bytes_on(device) == 0);
-  EXPECT(plimsoll_petsc_create_vec(PETSC_COMM_WORLD, device, PLIMSOLL_MALLOC_HOST, -7, 3, &x) != 0);
+  EXPECT(plimsoll_petsc_create_vec(PETSC_COMM_WORLD, device, PLIMSOLL_MALLOC_HOST, rank == 0 ? -7 : 1,
+                                   PETSC_DECIDE, &x) == PETSC_ERR_ARG_OUTOFRANGE);
+  EXPECT(plimsoll_petsc_create_vec(PETSC_COMM_WORLD, device, PLIMSOLL_MALLOC_HOST, 2, 5, &x) ==
+         PETSC_ERR_ARG_SIZ);
   EXPECT(PetscMalloc((size_t)1 << 50, &block) == PETSC_ERR_MEM);
   EXPECT(plimsoll_petsc_pop_kind() != 0);
   PETSC(PetscPopErrorHandler());

@@ -104,8 +104,14 @@ static inline PetscErrorCode plimsoll_petsc_hand_over_(PetscErrorCode created, P
 }
 
 static inline PetscErrorCode plimsoll_petsc_split_(MPI_Comm comm, PetscInt* local, PetscInt* global) {
-  PetscCheck(*local >= PETSC_DECIDE && *global >= PETSC_DECIDE, PETSC_COMM_SELF, PETSC_ERR_ARG_OUTOFRANGE,
-             "Plimsoll: a size is negative");
+  /* All ranks judge the sums, so that none is left waiting for one that has failed. */
+  long long own[2] = {*local < PETSC_DECIDE || *global < PETSC_DECIDE, *local};
+  long long sums[2] = {0, 0};
+  PetscCallMPI(MPI_Allreduce(own, sums, 2, MPI_LONG_LONG, MPI_SUM, comm));
+  PetscCheck(sums[0] == 0, comm, PETSC_ERR_ARG_OUTOFRANGE, "Plimsoll: a size is negative");
+  PetscCheck(*local == PETSC_DECIDE || *global == PETSC_DECIDE || sums[1] == *global, comm, PETSC_ERR_ARG_SIZ,
+             "Plimsoll: the local sizes add up to %lld, and not to the global size %" PetscInt_FMT, sums[1],
+             *global);
   return PetscSplitOwnership(comm, local, global);
 }
 
