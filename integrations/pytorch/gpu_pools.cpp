@@ -92,9 +92,10 @@ void Gpu::begin_recording(c10::MempoolId_t id, Filter filter) {
 void Gpu::end_recording(c10::MempoolId_t id) {
   const Lock lock{mutex_};
   // Threads may record to one pool at once, and a capture may end on another thread than it began on.
-  auto found = std::find_if(recordings_.rbegin(), recordings_.rend(), [&](const Recording& recording) {
-    return recording.id == id && recording.thread == std::this_thread::get_id();
-  });
+  auto found =
+      std::ranges::find_if(recordings_.rbegin(), recordings_.rend(), [&](const Recording& recording) {
+        return recording.id == id && recording.thread == std::this_thread::get_id();
+      });
   if (found == recordings_.rend())
     found = std::ranges::find(recordings_.rbegin(), recordings_.rend(), id, &Recording::id);
   TORCH_CHECK(found != recordings_.rend(), "Nothing is being allocated to the memory pool (", id.first, ", ",
