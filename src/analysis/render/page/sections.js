@@ -43,7 +43,7 @@ function balanceCard({ imbalance, mean_peak_live_bytes: mean, members }) {
         [
           "",
           "wide",
-          (member) => meter(member.peak_live_bytes / most, member.peak_live_bytes === most ? "worse" : ""),
+          ({ peak_live_bytes: bytes }) => meter(bytes / most, bytes === most && most > mean ? "worse" : ""),
         ],
       ],
       16,
