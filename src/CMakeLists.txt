@@ -51,6 +51,11 @@ if(NOT PLIMSOLL_BUILD_COMMAND)
   return()
 endif()
 
+# Under a sanitizer, all that follows takes longer to optimise than to test.
+if(PLIMSOLL_SANITIZE)
+  add_compile_options(-O0)
+endif()
+
 # All of the above and the analyses, for the command and the tests, which need more than is exported.
 plimsoll_sources(analysis_sources analysis)
 add_library(plimsoll_internal STATIC ${analysis_sources})
@@ -72,11 +77,6 @@ add_executable(plimsoll::command ALIAS plimsoll_cli)
 target_link_libraries(plimsoll_cli PRIVATE plimsoll_internal CLI11::CLI11 nlohmann_json::nlohmann_json)
 set_target_properties(plimsoll_cli PROPERTIES OUTPUT_NAME plimsoll EXPORT_NAME command)
 plimsoll_unite(plimsoll_cli)
-# Under a sanitizer these take longer to optimise than to test.
-if(PLIMSOLL_SANITIZE)
-  target_compile_options(plimsoll_cli PRIVATE -O0)
-  target_compile_options(plimsoll_internal PRIVATE -O0)
-endif()
 
 add_subdirectory(inject)
 add_dependencies(plimsoll_cli plimsoll_inject)

@@ -20,6 +20,9 @@ function(plimsoll_use_stand_in)
   set_property(TEST ${ARGN} PROPERTY ENVIRONMENT_MODIFICATION LD_LIBRARY_PATH=path_list_prepend:${stand_in_directory})
 endfunction()
 
+# All that follows takes longer to optimise than to run, unless it says otherwise.
+add_compile_options($<$<COMPILE_LANGUAGE:C,CXX>:-O0>)
+
 add_executable(test_program device/test_program.cpp)
 target_link_libraries(test_program PRIVATE plimsoll simulated_gpu ${CMAKE_DL_LIBS})
 
@@ -33,7 +36,7 @@ add_executable(plimsoll_tests ${test_sources} support/manual_driver.cpp support/
 target_link_libraries(plimsoll_tests PRIVATE plimsoll_internal simulated_gpu GTest::gmock_main
                                              nlohmann_json::nlohmann_json)
 # Compiling the large suites takes longer than running them. The code under test keeps all its sanitizers.
-set(quickly_compiled -O0 -fno-sanitize=undefined)
+set(quickly_compiled -fno-sanitize=undefined)
 target_compile_options(plimsoll_tests PRIVATE ${quickly_compiled})
 target_compile_definitions(plimsoll_tests PRIVATE
   COMMAND_PATH="$<TARGET_FILE:plimsoll_cli>" TEST_PROGRAM_PATH="$<TARGET_FILE:test_program>"

@@ -20,8 +20,5 @@ if(NOT PLIMSOLL_SANITIZE)
 endif()
 set_target_properties(plimsoll_inject PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/plimsoll
                                                  LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
-if(PLIMSOLL_SANITIZE)
-  target_compile_options(plimsoll_inject PRIVATE -O0) # It takes longer to optimise than to test.
-endif()
 plimsoll_unite(plimsoll_inject)
 install(TARGETS plimsoll_inject DESTINATION ${CMAKE_INSTALL_LIBDIR}/plimsoll)

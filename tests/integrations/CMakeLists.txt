@@ -3,7 +3,6 @@ function(plimsoll_c_program name source)
   target_include_directories(${name} PRIVATE ..)
   target_link_libraries(${name} PRIVATE plimsoll m ${ARGN})
   target_compile_definitions(${name} PRIVATE _DEFAULT_SOURCE)
-  target_compile_options(${name} PRIVATE -O0)
   set_target_properties(${name} PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
 endfunction()
 
@@ -35,7 +34,6 @@ plimsoll_case(malloc_debug COMMAND malloc_test debug ENVIRONMENT PLIMSOLL_DEBUG=
 add_executable(shared_card_test launchers.cpp shared_card.cpp)
 target_link_libraries(shared_card_test PRIVATE plimsoll simulated_gpu Boost::headers fmt::fmt GTest::gmock_main
                                                ${CMAKE_DL_LIBS})
-target_compile_options(shared_card_test PRIVATE -O0)
 plimsoll_unite(shared_card_test)
 add_dependencies(shared_card_test cuda_stand_in)
 plimsoll_case(shared_card STAND_IN COMMAND shared_card_test --gtest_brief=1

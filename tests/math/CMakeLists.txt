@@ -42,7 +42,7 @@ if(PLIMSOLL_HAS_NVCC)
   add_executable(math_cuda_tests ../toolkit/math_cuda_test.cpp)
   target_link_libraries(math_cuda_tests PRIVATE math_harness GTest::gmock_main CUDA::cublas CUDA::cufft
                                                 CUDA::cudart_static)
-  target_compile_options(math_cuda_tests PRIVATE -O0 -Wno-sign-conversion)
+  target_compile_options(math_cuda_tests PRIVATE -Wno-sign-conversion)
   plimsoll_test_on(cuda math_cuda_alone $<TARGET_FILE:math_cuda_tests>)
   set_tests_properties(math_cuda_hardware math_cuda_alone PROPERTIES RUN_SERIAL ON) # They fill the card.
 endif()

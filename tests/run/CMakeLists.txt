@@ -2,7 +2,6 @@
 add_library(traced_run STATIC EXCLUDE_FROM_ALL traced_run.cpp ../support/process.cpp)
 target_include_directories(traced_run PUBLIC ..)
 target_link_libraries(traced_run PUBLIC plimsoll_internal)
-target_compile_options(traced_run PRIVATE -O0)
 target_compile_definitions(traced_run PRIVATE COMMAND_PATH="$<TARGET_FILE:plimsoll_cli>")
 add_dependencies(traced_run plimsoll_cli)
 
@@ -40,7 +39,6 @@ endforeach()
 
 add_executable(run_tests command_line_test.cpp passing_on_test.cpp recording_test.cpp stacks_test.cpp symbols_test.cpp)
 target_link_libraries(run_tests PRIVATE traced_run GTest::gmock_main)
-target_compile_options(run_tests PRIVATE -O0)
 target_compile_definitions(run_tests PRIVATE PROGRAMS="${programs}" TESTS="${CMAKE_CURRENT_SOURCE_DIR}"
                                              TRACER_PATH="$<TARGET_FILE:plimsoll_inject>")
 plimsoll_unite(run_tests)

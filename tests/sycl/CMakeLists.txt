@@ -18,6 +18,5 @@ plimsoll_test_with(sycl math_sycl COMMAND math_tests --gtest_brief=1 --gtest_fil
 
 add_executable(sycl_math_interop math_interop.cpp)
 target_link_libraries(sycl_math_interop PRIVATE plimsoll ${mkl_sparse_library} onemkl GTest::gtest_main)
-target_compile_options(sycl_math_interop PRIVATE -O0)
 add_dependencies(sycl_math_interop plimsoll_math_sycl)
 plimsoll_test_with(sycl sycl_math_interop COMMAND sycl_math_interop)

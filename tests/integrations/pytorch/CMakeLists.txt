@@ -17,7 +17,6 @@ target_include_directories(pytorch_tests PRIVATE ${allocator})
 target_include_directories(pytorch_tests SYSTEM PRIVATE ${torch}/include)
 target_link_libraries(pytorch_tests PRIVATE plimsoll simulated_gpu GTest::gmock_main ${torch}/lib/libc10_cuda.so
                                             ${torch}/lib/libc10.so CUDA::cudart cuda_stand_in)
-target_compile_options(pytorch_tests PRIVATE -O0)
 # The program's own definitions of the runtime's functions then serve libc10_cuda too.
 set_target_properties(pytorch_tests PROPERTIES ENABLE_EXPORTS ON)
 plimsoll_unite(pytorch_tests)

@@ -7,9 +7,6 @@ add_executable(run_budget_tests budget_test.cpp)
 target_link_libraries(run_budget_tests PRIVATE traced_run GTest::gmock_main)
 target_compile_definitions(run_budget_tests PRIVATE PROGRAM_PATH="$<TARGET_FILE:run_budget_program>"
                                                     LIBRARY_PATH="$<TARGET_SONAME_FILE:plimsoll>")
-foreach(target run_budget_program run_budget_tests)
-  target_compile_options(${target} PRIVATE -O0)
-endforeach()
 add_dependencies(run_budget_tests run_budget_program plimsoll)
 
 set(filter *)

@@ -3,7 +3,6 @@ set(folder ${CMAKE_CURRENT_BINARY_DIR}/programs)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${folder})
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${folder})
 include_directories(../.. ../../../src ../../../include)
-add_compile_options($<$<COMPILE_LANGUAGE:C,CXX>:-O0>)
 link_libraries(${CMAKE_DL_LIBS})
 find_package(Threads REQUIRED)
 

@@ -7,7 +7,7 @@ endif()
 
 add_executable(run_opencl_program ../opencl/program.cpp)
 target_link_libraries(run_opencl_program PRIVATE plimsoll OpenCL::OpenCL)
-target_compile_options(run_opencl_program PRIVATE -O0 -g1)
+target_compile_options(run_opencl_program PRIVATE -g1)
 add_executable(run_closing_program ../opencl/closing_program.c)
 target_include_directories(run_closing_program SYSTEM PRIVATE ${OpenCL_INCLUDE_DIRS})
 target_compile_definitions(run_closing_program PRIVATE _GNU_SOURCE)
@@ -24,7 +24,6 @@ set(sources observation.cpp scenes_test.cpp ../opencl/layer_test.cpp ../opencl/r
             ../sycl/subscriber_test.cpp)
 add_executable(run_queue_tests ${sources})
 target_link_libraries(run_queue_tests PRIVATE traced_run GTest::gmock_main nlohmann_json::nlohmann_json)
-target_compile_options(run_queue_tests PRIVATE -O0)
 target_compile_definitions(run_queue_tests PRIVATE
   QUIRKS_LAYER_PATH="$<TARGET_FILE:run_quirks_layer>" PLAIN_LOADER_PATH="$<TARGET_FILE:run_plain_loader>"
   CLOSING_PROGRAM_PATH="$<TARGET_FILE:run_closing_program>"
