@@ -5,6 +5,8 @@
 
 #include "placement/planner/effort.hpp"
 #include "placement/planner/exact_search.hpp"
+#include "placement/planner/gravity.hpp"
+#include "placement/planner/tangle.hpp"
 
 namespace plimsoll::test {
 namespace {
@@ -71,6 +73,17 @@ PlanBuffers tight_problem(std::uint64_t seed, std::size_t count, std::int64_t du
   return buffers;
 }
 
+/// Eight rows that each fill 24 moments with buffers of one size.
+PlanBuffers full_rows(Dice& dice) {
+  PlanBuffers buffers;
+  for (std::size_t row = 0; row < 8; ++row) {
+    for (std::int64_t lower = 0; lower < 24; lower = buffers.back().lifetime.upper) {
+      buffers.push_back({{lower, std::min<std::int64_t>(24, lower + 1 + dice.below(6))}, 40 + (4 * row), 4});
+    }
+  }
+  return buffers;
+}
+
 /// No moment has more than 4 bytes, but no plan has fewer than 5.
 const PlanBuffers interlocked{{{0, 1}, 2}, {{0, 3}, 2}, {{1, 4}, 1}, {{2, 5}, 1},
                               {{3, 5}, 1}, {{4, 6}, 2}, {{5, 6}, 2}, {{1, 2}, 1}};
@@ -115,6 +128,56 @@ TEST(Planner, ExactSearchGivesOneAnswerInEveryOrder) {
     }
     ASSERT_EQ(check_plan(buffers, offsets, least), std::nullopt) << seed;
   }
+}
+
+// Without first fit and repair, which would hide a tangle that misjudges its moves.
+TEST(Planner, CoolingATangleUndoesARandomOrder) {
+  namespace planner = detail::planner;
+  for (std::uint64_t seed = 0; seed < 4; ++seed) {
+    Dice dice{seed};
+    PlanBuffers buffers = full_rows(dice);
+    if (seed % 2 == 1) buffers.erase(buffers.begin() + 2);
+    std::vector<std::int64_t> moments;
+    const auto problem = planner::make_problem(buffers, moments);
+    ASSERT_TRUE(planner::Tangle::suits(problem));
+    planner::Tangle tangle{problem};
+    planner::Offsets offsets(buffers.size());
+    for (auto& offset : offsets) offset = dice.below(400);
+    tangle.follow(offsets, dice);
+    const auto percent_of_bound = [&] {
+      planner::Pile pile{problem};
+      planner::drop(problem, tangle.item_order(), pile, offsets);
+      return 100 * problem.peak_of(offsets) / std::ranges::max(problem.loads);
+    };
+    EXPECT_GT(percent_of_bound(), 150) << seed;
+    planner::Meter meter;
+    for (int left = 300; left > 0; --left) tangle.shake(static_cast<float>(left * left) / 9e4F, dice, meter);
+    EXPECT_LT(percent_of_bound(), 110) << seed;
+  }
+}
+
+TEST(Planner, AnnealingGivesValidPlansThatRepeat) {
+  namespace planner = detail::planner;
+  Dice rows_dice{1};
+  PlanBuffers buffers = full_rows(rows_dice);
+  buffers.erase(buffers.begin() + 2);
+  std::vector<std::int64_t> moments;
+  const auto problem = planner::make_problem(buffers, moments);
+  const auto anneal = [&] {
+    planner::Standing standing{.peak = planner::unbounded};
+    planner::offer_compacted(problem, planner::Offsets(buffers.size()), standing);
+    const auto annealing = planner::make_annealing(problem);
+    Dice dice{2};
+    for (planner::Meter meter; meter.steps() < 30'000'000;) annealing->step(standing, dice, meter);
+    std::vector<std::size_t> offsets(buffers.size());
+    for (std::size_t index = 0; index < offsets.size(); ++index) {
+      offsets[problem.items[index].origin] = static_cast<std::size_t>((*standing.best)[index]);
+    }
+    return offsets;
+  };
+  const std::vector<std::size_t> offsets = anneal();
+  EXPECT_EQ(check_plan(buffers, offsets, std::ranges::max(problem.loads) * 103 / 100), std::nullopt);
+  EXPECT_EQ(anneal(), offsets);
 }
 
 TEST(Planner, BlamesTheStretchThatCannotFitAndNotTheFullest) {

@@ -69,4 +69,7 @@ std::unique_ptr<Method> make_coalescing(const Problem& problem);
 /// Exact search on a band of the best plan, with all else pushed out of the way.
 std::unique_ptr<Method> make_band_repair(const Problem& problem);
 
+/// Annealing of an order in which items may bend. The problem must suit Tangle.
+std::unique_ptr<Method> make_annealing(const Problem& problem);
+
 }  // namespace plimsoll::detail::planner

@@ -2,13 +2,17 @@
 
 #include "placement/planner/exact_search.hpp"
 #include "placement/planner/method.hpp"
+#include "placement/planner/tangle.hpp"
 
 namespace plimsoll::detail::planner {
 namespace {
 
 class Portfolio final : public Method {
  public:
-  void add(std::unique_ptr<Method> method, double share) { accounts_.push_back({std::move(method), share}); }
+  /// With a debt, the method waits until each of the others has had that many steps for each share.
+  void add(std::unique_ptr<Method> method, double share, double debt = 0) {
+    accounts_.push_back({std::move(method), share, debt});
+  }
 
   void step(Standing& standing, Dice& dice, Meter& meter) override {
     Account& account = *std::ranges::min_element(accounts_, {}, &Account::debt);
@@ -45,6 +49,8 @@ std::unique_ptr<Method> make_portfolio(const Problem& problem, RecipeShare recip
     portfolio->add(make_coalescing(problem), is_small ? 6 : 1);
   }
   portfolio->add(make_band_repair(problem), is_small ? 4 : 2);
+  // It needs long runs, so it waits until the problem has proved hard.
+  if (problem.items.size() > 64 && Tangle::suits(problem)) portfolio->add(make_annealing(problem), 40, 1e7);
   return portfolio;
 }
 
