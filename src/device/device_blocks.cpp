@@ -67,7 +67,10 @@ Event DeviceCore::event(Event::Kind kind, Address address, const StreamRef& stre
 
 Address DeviceCore::place(Heap& heap, const Request& request, const StreamRef& stream,
                           std::chrono::nanoseconds timeout) {
-  if (const Address address = try_allocate(heap, request, stream)) return address;
+  if (const std::uint64_t id = fast_id(stream); id != 0) {
+    if (const Address address = heap.try_allocate(request, id)) return address;
+    if (const Address address = heap.try_allocate_on_credit(request, id)) return address;
+  }
   const ActiveStream active = streams_.activate(stream);
   if (active.timeline) return heap.allocate(request, active, timeout);
   // Nothing is known of the stream's earlier work, so it gets memory that no work can touch.

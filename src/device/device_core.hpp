@@ -52,7 +52,8 @@ class DeviceCore final : public std::enable_shared_from_this<DeviceCore>, privat
         [[likely]] {
       const std::size_t rounded = align_up(bytes, granule_bytes);
       const Request request{bytes, rounded, granule_bytes, 0, heap_.class_for(rounded)};
-      if (const Address address = try_allocate(heap_, request, stream)) [[likely]] {
+      const std::uint64_t id = fast_id(stream);
+      if (const Address address = id != 0 ? heap_.try_allocate(request, id) : 0) [[likely]] {
         return address;
       }
     }
@@ -173,10 +174,9 @@ class DeviceCore final : public std::enable_shared_from_this<DeviceCore>, privat
     return stream.id != 0 ? stream.id : driver_->stream_id(stream.handle);
   }
 
-  Address try_allocate(Heap& heap, const Request& request, const StreamRef& stream) {
-    if (stream.can_capture && driver_->is_capturing(stream.handle)) return 0;
-    const std::uint64_t id = id_of(stream);
-    return id != 0 ? heap.try_allocate(request, id) : 0;
+  /// The id under which a stream's lane may serve it now, or zero.
+  std::uint64_t fast_id(const StreamRef& stream) const {
+    return stream.can_capture && driver_->is_capturing(stream.handle) ? 0 : id_of(stream);
   }
 
   bool try_deallocate(Heap& heap, Address address, const StreamRef& stream) {

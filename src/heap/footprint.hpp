@@ -34,6 +34,12 @@ class Footprint {
   /// stops paying for a tight fit that its budget does not ask for.
   void note_churn(std::size_t bytes) noexcept { churn_bytes_ += bytes; }
 
+  /// A lane that has lent memory lacks room for a small block. True each time that this has earned a page.
+  bool note_lenders_miss() noexcept {
+    constexpr unsigned misses_per_page = 64;
+    return ++lenders_misses_ % misses_per_page == 0;
+  }
+
   void restart(std::size_t live_bytes) noexcept {
     peak_demand_bytes_ = live_bytes;
     churn_bytes_ = 0;
@@ -42,6 +48,7 @@ class Footprint {
  private:
   std::size_t peak_demand_bytes_ = 0;
   std::size_t churn_bytes_ = 0;
+  unsigned lenders_misses_ = 0;
 };
 
 }  // namespace plimsoll::detail

@@ -66,6 +66,9 @@ class Heap {
     return true;
   }
 
+  /// The same for a lane that has room but lacks credit, as streams that take turns often do.
+  Address try_allocate_on_credit(const Request& request, std::uint64_t stream_id);
+
   /// Throws OutOfMemory, after waiting up to `timeout` for other threads to free something.
   Address allocate(const Request& request, const ActiveStream& stream, std::chrono::nanoseconds timeout);
   /// These are false if no block starts at `address`. A null stream says that the device is gone.

@@ -25,6 +25,19 @@ Address Heap::allocate(const Request& request, const ActiveStream& stream, std::
   return address;
 }
 
+Address Heap::try_allocate_on_credit(const Request& request, std::uint64_t stream_id) {
+  const std::lock_guard lock{mutex_};
+  Lane& lane = store_.lanes.hint(stream_id);
+  const std::lock_guard lane_lock{lane.lock};
+  if (lane.stream_id != stream_id || lane.is_starting_over()) return 0;
+  Node* block = lane.take(request);
+  if (block == nullptr) return 0;
+  lane.admit(block, request);
+  store_.lanes.observe(lane);
+  store_.extend_credit(lane, false);
+  return block->range.address;
+}
+
 void Heap::start_over(Lane& lane) {
   constexpr std::chrono::microseconds start_over_patience{200};
   const LaneSet::Lock lanes{store_.lanes};
@@ -58,7 +71,7 @@ Heap::Verdict Heap::place(const Demand& demand, const ActiveStream& stream, std:
     return Verdict{};
   };
   {
-    // Often only the lane's credit was short.
+    // The lane itself may have room: in a capture, after starting over, or after a wait.
     std::unique_lock lock{lane.lock};
     if (lane.is_starting_over() && !stream.is_capturing) {
       lock.unlock();

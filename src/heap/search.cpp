@@ -43,7 +43,7 @@ Node* Search::run() {
   const bool is_shared = store_.lanes.any_is_busy();
   limits_ = store_.footprint.limits(demand_bytes, is_shared);
   store_.update_split_rule(demand_bytes);
-  if (fit() || try_all_ways(true) || (is_shared && try_all_ways(false)))
+  if (fit() || grow_to_stop_lending() || try_all_ways(true) || (is_shared && try_all_ways(false)))
     store_.footprint.note_demand(demand_bytes);
   return block_;
 }
@@ -92,6 +92,13 @@ bool Search::fit() {
   lane_.admit(node, request_);
   block_ = node;
   return true;
+}
+
+// Streams that take turns on one thread would lend small ranges back and forth for ever, and each loan costs
+// a fence on every stream. One more page ends that. It may get pinned, so the budget must be far off.
+bool Search::grow_to_stop_lending() {
+  return request_.size_class == SizeClass::small && lane_.has_lent && store_.footprint.note_lenders_miss() &&
+         headroom_bytes(no_limit) >= limits_.soft_bytes && grow(limits_.soft_bytes);
 }
 
 std::size_t Search::headroom_bytes(std::size_t limit_bytes) const {

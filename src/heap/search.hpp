@@ -22,6 +22,7 @@ class Search {
  private:
   bool try_all_ways(bool is_polite);
   bool fit();
+  bool grow_to_stop_lending();
   bool grow(std::size_t limit_bytes);
   bool stitch(std::size_t limit_bytes);
   bool grow_or_stitch(std::size_t limit_bytes) { return grow(limit_bytes) || stitch(limit_bytes); }

@@ -125,6 +125,26 @@ TEST_P(Fit, AWarmLoopMakesNoDriverCall) {
   EXPECT_EQ(device.statistics().mapping_calls, calls);
 }
 
+TEST_P(Fit, StreamsThatTakeTurnsStopLendingToEachOther) {
+  const Device device = open();
+  std::vector<Stream> streams(12);
+  std::ranges::generate(streams, [&] { return device.make_stream(); });
+  const auto rounds = [&] {
+    for (int round = 0; round < 100; ++round) {
+      for (const Stream& stream : streams) const Array<char> block{device, 512_KiB, stream};
+    }
+  };
+  rounds();
+  const std::uint64_t events = gpu_ != nullptr ? gpu_->call_count(Call::record) : 0;
+  rounds();
+  if (gpu_ != nullptr) {
+    EXPECT_EQ(gpu_->call_count(Call::record), events);
+  }
+  EXPECT_EQ(device.statistics().peak_live_bytes, 512_KiB);
+  EXPECT_GE(device.statistics().held_bytes, streams.size() * 512_KiB);
+  EXPECT_LE(device.statistics().held_bytes, 12_MiB);
+}
+
 TEST_P(MappedFit, FreePagesMoveToWhereTheyAreNeeded) {
   const Device device = open(64_MiB);
   const Stream stream = device.make_stream();
