@@ -103,12 +103,13 @@ Address DeviceCore::allocate_with_care(std::size_t bytes, StreamRef stream, cons
   if (bytes == 0) return 0;
   if (bytes > largest_block_bytes) heap->refuse(bytes);
   const Request request = request_for(bytes, options, *heap);
-  const auto note = [&](Event::Kind kind, Address address) {
+  const auto note = [&](Event::Kind kind, Address address, Event::Refuser refuser = {}) {
     if (recorder_ == nullptr) return;
     Event made = event(kind, address, stream);
     made.bytes = bytes;
     made.alignment = request.alignment == granule_bytes ? 0 : request.alignment;
     made.label = request.label;
+    made.count = number_of(refuser);
     if (const Pools::Pool* pool = pools_.find([&](const Pools::Pool& each) { return &each.heap == heap; })) {
       made.memory = static_cast<std::uint64_t>(pool->kind.memory);
       made.on_host = pool->kind.is_on_host() ? 1 : 0;
@@ -121,8 +122,9 @@ Address DeviceCore::allocate_with_care(std::size_t bytes, StreamRef stream, cons
   Address address = 0;
   try {
     address = place_or_overflow(heap, request, stream, options);
-  } catch (const OutOfMemory&) {
-    note(Event::Kind::failure, 0);
+  } catch (const OutOfMemory& error) {
+    const bool is_over_budget = error.shortage().needed_budget_bytes > error.shortage().budget_bytes;
+    note(Event::Kind::failure, 0, is_over_budget ? Event::Refuser::budget : Event::Refuser::driver);
     throw;
   }
   if (debugger_) address = debugger_->adopt(address, request, if_usable(stream), site);

@@ -1,5 +1,7 @@
 #include "driver/owned.hpp"
+#include "support/process.hpp"
 #include "support/rig.hpp"
+#include "trace/reader.hpp"
 
 namespace plimsoll::test {
 namespace {
@@ -92,6 +94,27 @@ TEST_P(Faults, AFullCardIsExplainedAndTheCacheIsUsedFirst) {
               testing::ThrowsMessage<OutOfMemory>(HasSubstr("The device itself has no more")));
   EXPECT_NE(device.allocate(40_MiB, stream), nullptr);
   EXPECT_EQ(device.statistics().outside_bytes, gpu_->total_bytes() - 40_MiB);
+}
+
+TEST_P(Faults, ATraceSaysWhetherTheBudgetOrTheDriverRefused) {
+  using detail::Event;
+  const Scratch scratch;
+  detail::Recorder recorder{scratch.path("trace")};
+  {
+    const Device device = detail::Access::device(
+        detail::DeviceCore::create(driver_, {.budget_bytes = 64_MiB, .recorder = &recorder}));
+    EXPECT_THROW(std::ignore = device.allocate(66_MiB, device.default_stream()), OutOfMemory);
+    gpu_->set_taken_by_others(gpu_->free_bytes());
+    EXPECT_THROW(std::ignore = device.allocate(2_MiB, device.default_stream()), OutOfMemory);
+  }
+  recorder.close();
+
+  std::vector<Event::Refuser> refusers;
+  const auto trace = detail::open_trace(scratch.path("trace"));
+  for (Event event; trace->next(event);) {
+    if (event.kind == Event::Kind::failure) refusers.push_back(static_cast<Event::Refuser>(event.count));
+  }
+  EXPECT_THAT(refusers, testing::ElementsAre(Event::Refuser::budget, Event::Refuser::driver));
 }
 
 TEST_P(Faults, AReservationSurvivesAnotherProcessTakingTheCard) {
