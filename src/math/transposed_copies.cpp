@@ -39,9 +39,12 @@ class TransposedCopies final : public Plan {
     }
     copies_bytes_ = state.bytes();
     inner_ = workshop.backend().plan(description, use_once);
+    const bool has_choice = std::ranges::any_of(
+        copies_, [](const TransposedCopy& copy) { return copy.algorithm(true) != copy.algorithm(false); });
     for (std::size_t inner = 0; inner < inner_->algorithms().size(); ++inner) {
-      add_algorithm(inner, false);
-      add_algorithm(inner, true);
+      // Later runs are as fast either way, so speed is worth its scratch only for a copy that is used once.
+      add_algorithm(inner, !has_choice || !use_once);
+      if (has_choice) add_algorithm(inner, use_once);
     }
   }
 
@@ -64,13 +67,12 @@ class TransposedCopies final : public Plan {
 
   void add_algorithm(std::size_t inner, bool is_lean) {
     math::Needs needs = inner_->algorithms()[inner];
-    needs.algorithm += is_lean ? "_on_lean_copy" : "_on_copy";
+    needs.algorithm += is_lean ? "_on_copy" : "_on_fast_copy";
     needs.state_bytes = needs.state_bytes == 0 ? copies_bytes_ : inner_offset() + needs.state_bytes;
     for (const TransposedCopy& copy : copies_) {
       needs.scratch_bytes =
           std::max(needs.scratch_bytes, copy.plan->algorithms()[copy.algorithm(is_lean)].scratch_bytes);
     }
-    if (is_lean && needs.scratch_bytes == algorithms_.back().scratch_bytes) return;
     algorithms_.push_back(std::move(needs));
     choices_.push_back({inner, is_lean});
   }
