@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <random>
 
+#include "analysis/render/wording.hpp"
 #include "analysis/replay.hpp"
 #include "driver/catalog.hpp"
 #include "report/script.hpp"
@@ -85,6 +86,28 @@ TEST(Figures, LeastBudgetCoversWhatSurvivorsStrand) {
     write_run(scratch.path("trace"), {script});
     expect_to_run_in_its_least_budget(scratch.path("trace"), report::make_report({scratch.path("trace")}));
   }
+}
+
+TEST(Figures, LeastBudgetOfASmallHeapWithoutPagesIsSmallAndRuns) {
+  const Scratch scratch;
+  Script script{"sycl:0"};
+  script.free(script.allocate(script.at("first"), 4 * mib, Event::Source::heap));
+  script.allocate(script.at("in its chunk"), 2 * mib, Event::Source::heap);
+  script.allocate(script.at("second"), 4 * mib, Event::Source::heap);
+  write_run(scratch.path("trace"), {script});
+  const report::Report report = report::make_report({scratch.path("trace")});
+  EXPECT_LE(report.least_budget_bytes, 24 * mib);
+  EXPECT_TRUE(replay(detail::load_workload(scratch.path("trace")), detail::open_driver("host:0", false),
+                     {.device = {.budget_bytes = report.least_budget_bytes}})
+                  .fits());
+}
+
+TEST(Figures, HostMemoryAsksForNoBudgetOfADevice) {
+  Script script{"system"};
+  script.allocate(script.at("PetscMalloc"), 40 * mib, Event::Source::heap);
+  const report::Report report = report_of(script);
+  EXPECT_EQ(report.least_budget_bytes, 0U);
+  EXPECT_EQ(report::wording::peak(report), "40 MiB of host memory");
 }
 
 TEST(Figures, OfRecordedWorkloadsRaiseNoAlarmAndGiveABudgetThatRuns) {

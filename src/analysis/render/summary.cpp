@@ -26,7 +26,7 @@ std::string summarise_memory(const Report& report) {
   const Totals& totals = report.totals;
   std::string text;
   if (totals.allocations != 0 || totals.failures != 0) {
-    std::string line = "peak " + format_size(totals.peak_live_bytes) + " of device memory";
+    std::string line = "peak " + wording::peak(report);
     if (report.least_budget_bytes != 0) {
       line += "; least budget: " +
               wording::least_budget(report.least_budget_bytes, report.is_least_budget_a_floor);

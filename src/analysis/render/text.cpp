@@ -72,7 +72,7 @@ class TextReport : TextLayout {
   void write_totals() {
     const Totals& totals = report_.totals;
     if (wording::has_seen_nothing(report_)) return;
-    field("Peak", format_size(totals.peak_live_bytes) + " of device memory");
+    field("Peak", wording::peak(report_));
     if (report_.least_budget_bytes != 0) {
       field("Least budget",
             wording::least_budget(report_.least_budget_bytes, report_.is_least_budget_a_floor));

@@ -64,6 +64,17 @@ std::string headline(const Report& report, const FindingGroup& group) {
   return headline(first) + (place.empty() ? "" : " [" + place + "]");
 }
 
+std::string peak(const Report& report) {
+  const std::uint64_t bytes = report.totals.peak_live_bytes;
+  const auto has_it_on_host = [&](const Process& process) {
+    return std::ranges::any_of(process.devices, [&](const Device& device) {
+      return device.is_system() && device.peak_live_bytes == bytes;
+    });
+  };
+  const bool is_on_host = std::ranges::any_of(report.processes, has_it_on_host);
+  return fmt::format("{} of {} memory", format_size(bytes), is_on_host ? "host" : "device");
+}
+
 std::string least_budget(std::uint64_t bytes, bool is_floor) {
   return fmt::format("--budget {}MiB{}", bytes >> 20U, is_floor ? " or more, as a request was refused" : "");
 }

@@ -22,6 +22,8 @@ std::string grouped(std::uint64_t count);
 
 /// Such as "leak: 64 MiB at solve (main.cpp:12)".
 std::string headline(const Finding& finding);
+/// Such as "2 GiB of device memory".
+std::string peak(const Report& report);
 std::string least_budget(std::uint64_t bytes, bool is_floor);
 /// Empty if nothing overflowed.
 std::string overflow_cost(const Device& device);

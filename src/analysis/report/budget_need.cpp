@@ -20,7 +20,8 @@ bool BudgetNeed::is_from_heap(Event::Source source) const noexcept {
 }
 
 std::uint64_t BudgetNeed::page_bytes_for(std::uint64_t bytes) const noexcept {
-  if (!maps_pages_) return largest_shared_chunk_bytes;
+  // A chunk is taken for one block, or is a small part of the budget.
+  if (!maps_pages_) return std::clamp(most_large_bytes_, cuda_page_bytes, largest_shared_chunk_bytes);
   return std::max(wanted_page_bytes(bytes, peak_bytes_), cuda_page_bytes);
 }
 
@@ -37,6 +38,7 @@ void BudgetNeed::add(Event::Source source, std::uint64_t bytes) noexcept {
   } else {
     ++large_blocks_;
     large_bytes_ += rounded;
+    raise_to(most_large_bytes_, large_bytes_);
     // A block can begin and end in a part-used page.
     stranded_bytes_ = excess(stranded_bytes_, std::min(rounded, 2 * page_bytes_for(rounded)));
   }

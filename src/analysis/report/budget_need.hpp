@@ -34,6 +34,7 @@ class BudgetNeed {
   std::uint64_t large_blocks_ = 0;
   std::uint64_t large_frees_ = 0;
   std::uint64_t large_bytes_ = 0;
+  std::uint64_t most_large_bytes_ = 0;
   /// In part-used pages beside large blocks.
   std::uint64_t stranded_bytes_ = 0;
   std::uint64_t peak_bytes_ = 0;

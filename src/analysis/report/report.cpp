@@ -26,6 +26,7 @@ void sum_up(Report& report) {
     }
     raise_to(report.totals.peak_live_bytes, process.totals.peak_live_bytes);
     for (const Device& device : process.devices) {
+      if (device.is_system()) continue;
       raise_to(report.least_budget_bytes, device.least_budget_bytes);
       if (device.is_least_budget_a_floor) report.is_least_budget_a_floor = true;
     }

@@ -189,6 +189,9 @@ inline std::string_view value_of_fact(const std::vector<Fact>& facts, std::strin
 
 /// One device, as one process used it.
 struct Device {
+  /// The host's own memory, such as PETSc's, which `--budget` does not limit.
+  [[nodiscard]] bool is_system() const noexcept { return name == "system"; }
+
   std::string name;
   std::string product{};
   std::uint64_t total_bytes = 0;
