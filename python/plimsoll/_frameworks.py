@@ -4,6 +4,7 @@ import contextlib
 import functools
 import importlib
 import threading
+import warnings
 from collections.abc import Callable
 from types import ModuleType
 
@@ -81,11 +82,28 @@ def _open(index: int, budget: str | None) -> _core.Device:
     return _core.open_device(f"cuda:{index}", budget, 0, None, None)
 
 
+def _open_late(index: int) -> _core.Device:
+    """The program may have chosen another budget since install(). To insist would fail every array."""
+    try:
+        return _open(index, _budget)
+    except Error as error:
+        if error.code != ErrorCode.BUDGET_CONFLICT:
+            raise
+    opened = _open(index, None)
+    warnings.warn(
+        f"cuda:{index} is already in use, so it keeps its budget of {_core.format_size(opened.budget_bytes)} "
+        "in place of the one given to install(). Device.set_budget changes it",
+        RuntimeWarning,
+        stacklevel=2,
+    )
+    return opened
+
+
 @functools.cache
 def device(index: int) -> _core.Device:
     with lock:
         if index not in _devices:
-            opened = _open(index, _budget)
+            opened = _open_late(index)
             # CuPy and Numba enable peers through CUDA, which does not cover mapped pages.
             for peer in _devices.values():
                 opened.enable_peer_access(peer)

@@ -81,7 +81,9 @@ def test_an_import_keeps_cupys_memory(cuda, cupy):
     assert pool.used_bytes() == before
 
 
-def test_numba_runs_a_kernel_on_an_array(cuda):
+def test_numba_runs_a_kernel_on_an_array(cuda, monkeypatch):
+    # numba-cuda's compiler still asks for a name that NumPy 2.5 has dropped.
+    monkeypatch.setitem(vars(np), "row_stack", np.vstack)
     numba = pytest.importorskip("numba.cuda")
 
     @numba.jit

@@ -123,3 +123,11 @@ def arrays_overflow_to_the_host() -> None:
     second += first
     assert gpu().statistics().overflow_bytes == _SIZE
     assert (second.get() == 3).all()
+
+
+def a_device_in_use_keeps_its_budget_and_cupy_works() -> None:
+    device = plimsoll.Device.open("cuda:0", budget="512MiB")
+    with pytest.warns(RuntimeWarning, match="keeps its budget of 512 MiB"):
+        plimsoll.cupy.install(budget="1GiB")
+        assert cupy.ones(MIB).sum() == MIB
+    assert device.budget_bytes == 512 * MIB

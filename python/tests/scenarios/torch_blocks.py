@@ -53,8 +53,16 @@ def the_memory_fraction_sets_the_budget() -> None:
 
 def a_device_in_use_keeps_its_budget_and_pytorch_works() -> None:
     device = plimsoll.Device.open("cuda:0", budget="512MiB")
-    plimsoll.torch.install(budget="1GiB")
-    assert _bytes(MIB, 1).max().item() == 1
+    with tempfile.TemporaryFile("w+") as messages:
+        stderr = os.dup(2)
+        os.dup2(messages.fileno(), 2)
+        try:
+            plimsoll.torch.install(budget="1GiB")
+            assert _bytes(MIB, 1).max().item() == 1
+        finally:
+            os.dup2(stderr, 2)
+        messages.seek(0)
+        assert "keeps its budget of 512 MiB" in messages.read()
     assert device.budget_bytes == 512 * MIB
 
 
