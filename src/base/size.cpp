@@ -65,7 +65,7 @@ std::string format_size(std::size_t bytes) {
 
 Budget Budget::percent(double percent) {
   if (std::isnan(percent) || percent <= 0 || percent > 100) {
-    fail(ErrorCode::invalid_argument, "a budget of {}% is not above 0 and at most 100", percent);
+    fail(ErrorCode::invalid_argument, "a budget in percent must be above 0 and at most 100, not {}", percent);
   }
   Budget budget{0};
   budget.percent_ = percent;

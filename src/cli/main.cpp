@@ -68,6 +68,8 @@ ExitStatus run(int argc, char** argv) {
   RunArguments traced;
   const CLI::App* run_command = add_run_command(app, traced);
 
+  const CLI::App* help_command = app.add_subcommand("help")->group("");
+
   try {
     const int own_words = count_own_words({argv, argv + argc});
     app.parse(own_words, argv);
@@ -83,8 +85,10 @@ ExitStatus run(int argc, char** argv) {
   if (workspace_command->parsed()) return run_workspace(workspace, json);
   if (plan_command->parsed()) return run_plan(plan, json);
   if (report_command->parsed()) return run_report(report, json);
-  std::fputs(app.help().c_str(), stderr);
-  return ExitStatus::bad_input;
+  const bool was_asked = help_command->parsed();
+  app.clear();
+  std::fputs(app.help().c_str(), was_asked ? stdout : stderr);
+  return was_asked ? ExitStatus::success : ExitStatus::bad_input;
 }
 
 }  // namespace

@@ -14,6 +14,12 @@ Finished plimsoll(std::vector<std::string> arguments,
   return run_program(arguments, environment);
 }
 
+TEST(Help, AsAWordIsTheSameAsTheFlag) {
+  const Finished finished = plimsoll({"help"});
+  EXPECT_EQ(finished.status, 0);
+  EXPECT_EQ(finished.out, plimsoll({"--help"}).out);
+}
+
 class Replay : public testing::Test {
  protected:
   Scratch scratch_;
