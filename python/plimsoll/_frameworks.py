@@ -90,9 +90,10 @@ def _open_late(index: int) -> _core.Device:
         if error.code != ErrorCode.BUDGET_CONFLICT:
             raise
     opened = _open(index, None)
+    kept = _core.format_size(opened.budget_bytes())
     warnings.warn(
-        f"cuda:{index} is already in use, so it keeps its budget of {_core.format_size(opened.budget_bytes)} "
-        "in place of the one given to install(). Device.set_budget changes it",
+        f"cuda:{index} is already in use, so it keeps its budget of {kept} in place of the one given to "
+        "install(). Device.set_budget changes it",
         RuntimeWarning,
         stacklevel=2,
     )
