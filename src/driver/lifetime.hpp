@@ -13,9 +13,8 @@ template <class Tag>
 class ExitWatch {
  public:
   /// Call once the library has started. A handler that is registered after its own runs before them.
-  static void start() {
-    std::atexit([] { exiting = true; });
-  }
+  static void start() { std::atexit(note_exit); }
+  static void note_exit() noexcept { exiting = true; }
   static bool is_exiting() noexcept { return exiting.load(std::memory_order_relaxed); }
 
   static void refuse_if_exiting(std::string_view library) {

@@ -36,15 +36,22 @@ void finish_queued_work() {
   }
 }
 
+void wait_for_delays_within(std::chrono::milliseconds limit) {
+  const auto deadline = std::chrono::steady_clock::now() + limit;
+  while (exit_delays != 0 && std::chrono::steady_clock::now() < deadline) {
+    std::this_thread::sleep_for(std::chrono::milliseconds{1});
+  }
+}
+
 void wait_for_delays() {
   if (is_forked()) return;
   // On another thread, as even queuing a barrier may block, and this one's thread-locals are gone.
   std::thread finisher;
   attempt([&] { finisher = std::thread{[delay = delay_exit()] { finish_queued_work(); }}; });
-  const auto deadline = std::chrono::steady_clock::now() + longest_exit_delay;
-  while (exit_delays != 0 && std::chrono::steady_clock::now() < deadline) {
-    std::this_thread::sleep_for(std::chrono::milliseconds{1});
-  }
+  wait_for_delays_within(longest_exit_delay);
+  // Whoever still polls must have left the runtime before that shuts down.
+  Exit::note_exit();
+  wait_for_delays_within(std::chrono::milliseconds{50});
   if (!finisher.joinable()) return;
   if (exit_delays == 0) {
     finisher.join();
