@@ -152,6 +152,8 @@ static void failures_are_petsc_errors_on_all_ranks(void) {
                                    PETSC_DECIDE, &x) == PETSC_ERR_ARG_OUTOFRANGE);
   EXPECT(plimsoll_petsc_create_vec(PETSC_COMM_WORLD, device, PLIMSOLL_MALLOC_HOST, 2, 5, &x) ==
          PETSC_ERR_ARG_SIZ);
+  EXPECT(plimsoll_petsc_create_vec(PETSC_COMM_WORLD, device, PLIMSOLL_MALLOC_HOST, 2, rank == 0 ? 5 : 4,
+                                   &x) == PETSC_ERR_ARG_SIZ);
   EXPECT(PetscMalloc((size_t)1 << 50, &block) == PETSC_ERR_MEM);
   EXPECT(plimsoll_petsc_pop_kind() != 0);
   PETSC(PetscPopErrorHandler());

@@ -109,9 +109,10 @@ static inline PetscErrorCode plimsoll_petsc_split_(MPI_Comm comm, PetscInt* loca
   long long sums[2] = {0, 0};
   PetscCallMPI(MPI_Allreduce(own, sums, 2, MPI_LONG_LONG, MPI_SUM, comm));
   PetscCheck(sums[0] == 0, comm, PETSC_ERR_ARG_OUTOFRANGE, "Plimsoll: a size is negative");
-  PetscCheck(*local == PETSC_DECIDE || *global == PETSC_DECIDE || sums[1] == *global, comm, PETSC_ERR_ARG_SIZ,
-             "Plimsoll: the local sizes add up to %lld, and not to the global size %" PetscInt_FMT, sums[1],
-             *global);
+  own[0] = *local != PETSC_DECIDE && *global != PETSC_DECIDE && sums[1] != *global;
+  PetscCallMPI(MPI_Allreduce(own, sums, 1, MPI_LONG_LONG, MPI_SUM, comm));
+  PetscCheck(sums[0] == 0, comm, PETSC_ERR_ARG_SIZ,
+             "Plimsoll: the local sizes add up to %lld, and not to each rank's global size", sums[1]);
   return PetscSplitOwnership(comm, local, global);
 }
 
