@@ -39,12 +39,14 @@ class TransposedCopies final : public Plan {
     }
     copies_bytes_ = state.bytes();
     inner_ = workshop.backend().plan(description, use_once);
-    const bool has_choice = std::ranges::any_of(
-        copies_, [](const TransposedCopy& copy) { return copy.algorithm(true) != copy.algorithm(false); });
+    // Later runs are as fast either way, so a copy that lasts is not worth more scratch than its own size.
+    const bool prefers_lean =
+        !use_once && scratch_bytes(false) > std::max(copies_bytes_, scratch_bytes(true));
     for (std::size_t inner = 0; inner < inner_->algorithms().size(); ++inner) {
-      // Later runs are as fast either way, so speed is worth its scratch only for a copy that is used once.
-      add_algorithm(inner, !has_choice || !use_once);
-      if (has_choice) add_algorithm(inner, use_once);
+      add_algorithm(inner, prefers_lean);
+      if (scratch_bytes(false) > std::max(scratch_bytes(true), inner_->algorithms()[inner].scratch_bytes)) {
+        add_algorithm(inner, !prefers_lean);
+      }
     }
   }
 
@@ -65,14 +67,20 @@ class TransposedCopies final : public Plan {
     return align_up(copies_bytes_, workspace_alignment);
   }
 
+  /// Of making the copies.
+  [[nodiscard]] std::size_t scratch_bytes(bool is_lean) const {
+    std::size_t bytes = 0;
+    for (const TransposedCopy& copy : copies_) {
+      bytes = std::max(bytes, copy.plan->algorithms()[copy.algorithm(is_lean)].scratch_bytes);
+    }
+    return bytes;
+  }
+
   void add_algorithm(std::size_t inner, bool is_lean) {
     math::Needs needs = inner_->algorithms()[inner];
-    needs.algorithm += is_lean ? "_on_copy" : "_on_fast_copy";
+    needs.algorithm += is_lean ? "_on_lean_copy" : "_on_copy";
     needs.state_bytes = needs.state_bytes == 0 ? copies_bytes_ : inner_offset() + needs.state_bytes;
-    for (const TransposedCopy& copy : copies_) {
-      needs.scratch_bytes =
-          std::max(needs.scratch_bytes, copy.plan->algorithms()[copy.algorithm(is_lean)].scratch_bytes);
-    }
+    needs.scratch_bytes = std::max(needs.scratch_bytes, scratch_bytes(is_lean));
     algorithms_.push_back(std::move(needs));
     choices_.push_back({inner, is_lean});
   }
