@@ -1,3 +1,4 @@
+#include "device/access.hpp"
 #include "driver/owned.hpp"
 #include "support/process.hpp"
 #include "support/rig.hpp"

@@ -101,6 +101,8 @@ int main(int argc, char** argv) {
     return 77;
   }
   PETSC(plimsoll_petsc_install(NULL, PLIMSOLL_MALLOC_HOST));
+  /* Or else PETSc stops where MPI knows no GPU. */
+  PETSC(PetscOptionsSetValue(NULL, "-use_gpu_aware_mpi", "0"));
   PETSC(PetscInitialize(&argc, &argv, NULL, NULL));
   solves_as_with_petscs_own_vectors();
   multiplies_by_a_pitched_matrix();

@@ -1,5 +1,6 @@
 """A job of four ranks on one card. Its argument says what joins them: mpi4py, gloo, pytorch or pipes."""
 
+import gc
 import multiprocessing
 import os
 import sys
@@ -55,6 +56,14 @@ def mpi4py() -> None:
         pl.ranks.would_fit(MPI.Intracomm(), pl.Device.open(), 1)
 
 
+def _leave_gloo() -> None:
+    import torch.distributed as distributed
+
+    # Caught exceptions keep gloo's threads alive, and one that drops a tensor while Python ends aborts.
+    gc.collect()
+    distributed.destroy_process_group()
+
+
 def gloo() -> None:
     import torch.distributed as distributed
 
@@ -62,7 +71,7 @@ def gloo() -> None:
         pl.ranks.would_fit(distributed.group.WORLD, None, 1)
     distributed.init_process_group("gloo")
     _with_arrays(distributed.group.WORLD, distributed.get_rank())
-    distributed.destroy_process_group()
+    _leave_gloo()
 
 
 def pytorch() -> None:
@@ -83,7 +92,8 @@ def pytorch() -> None:
         return tensor
 
     _work(group, rank, device, summed)
-    distributed.destroy_process_group()
+    del group
+    _leave_gloo()
 
 
 def pipes() -> None:
