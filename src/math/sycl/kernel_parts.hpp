@@ -15,8 +15,10 @@
 
 #ifdef __SYCL_DEVICE_ONLY__
 #define PLIMSOLL_UNROLL _Pragma("unroll")
+#define PLIMSOLL_KEEP_LOOP _Pragma("unroll 1")
 #else
 #define PLIMSOLL_UNROLL
+#define PLIMSOLL_KEEP_LOOP
 #endif
 
 namespace plimsoll::detail::sycl_math {
@@ -168,19 +170,19 @@ SplitRow<I> split_row(const Csr<T, I>& a, std::int64_t index, bool is_lower) {
   return {{is_stored ? place + 1 : place, end}, diagonal};
 }
 
-/// Four products at a time are summed apart from the rest, which keeps the adder busy.
+/// Two sums keep the adder busy. With more, short rows spend their time in branches.
 template <class T, class I>
 T multiply_row(const Csr<T, I>& a, Span<I> entries, const T* x) {
-  const auto term = [&](std::int64_t at) { return a.values[at] * x[a.columns[at]]; };
-  T sum{};
+  T even{};
+  T odd{};
   std::int64_t place = entries.begin;
-  for (; place + 4 <= entries.end; place += 4)
-    sum += (term(place) + term(place + 1)) + (term(place + 2) + term(place + 3));
-  if (place + 2 <= entries.end) {
-    sum = (sum + term(place)) + term(place + 1);
-    place += 2;
+  PLIMSOLL_KEEP_LOOP
+  for (; place + 2 <= entries.end; place += 2) {
+    even += a.values[place] * x[a.columns[place]];
+    odd += a.values[place + 1] * x[a.columns[place + 1]];
   }
-  return place < entries.end ? sum + term(place) : sum;
+  if (place < entries.end) even += a.values[place] * x[a.columns[place]];
+  return even + odd;
 }
 
 /// The products of some entries of `a` with `Width` columns of `x`, which begins at the first of them.
