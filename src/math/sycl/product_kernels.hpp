@@ -50,11 +50,11 @@ struct VectorByParts : Product<T, I> {
     if (this->scatters) {
       scatter(mine, place_of(item));
     } else if (this->is_general) {
-      I begin = this->a.row_offsets[mine.begin];
-      for (std::int64_t row = mine.begin; row < mine.end; ++row) {
-        const I end = this->a.row_offsets[row + 1];
-        store(row, multiply_row(this->a, {begin, end}, this->x.values));
-        begin = end;
+      // On rows of a stencil even the test of beta shows, so that case has a loop of its own.
+      if (is_zero(this->beta)) {
+        gather(mine, [&](std::int64_t row, T sum) { this->y.values[row] = this->alpha * sum; });
+      } else {
+        gather(mine, [&](std::int64_t row, T sum) { store(row, sum); });
       }
     } else {
       for (std::int64_t row = mine.begin; row < mine.end; ++row) {
@@ -67,6 +67,16 @@ struct VectorByParts : Product<T, I> {
  private:
   void store(std::int64_t row, T sum) const {
     this->y.values[row] = blend(this->alpha * sum, this->beta, this->y.values[row]);
+  }
+
+  template <class Store>
+  void gather(Span<std::int64_t> mine, Store store_sum) const {
+    I begin = this->a.row_offsets[mine.begin];
+    for (std::int64_t row = mine.begin; row < mine.end; ++row) {
+      const I end = this->a.row_offsets[row + 1];
+      store_sum(row, multiply_row(this->a, {begin, end}, this->x.values));
+      begin = end;
+    }
   }
 
   void scatter(Span<std::int64_t> mine, std::int64_t part) const {
