@@ -41,6 +41,7 @@ struct Activity {
   /// Another thread took memory or credit since this lane was last on the slow path.
   bool was_robbed = false;
   unsigned comebacks = 0;
+  std::chrono::steady_clock::time_point came_back_at;
   std::uint32_t seen_operations = 0;
   std::uint32_t swept_operations = 0;
   std::chrono::steady_clock::time_point seen_at;

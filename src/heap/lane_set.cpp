@@ -8,6 +8,15 @@ namespace {
 
 constexpr unsigned comebacks_to_be_busy = 8;
 constexpr std::chrono::milliseconds busy_for{200};
+/// Rarer ones cost little. They are those of threads that take turns, as in each step of training.
+constexpr std::chrono::milliseconds longest_between_comebacks{10};
+
+void note_comeback(Activity& activity) {
+  if (activity.comebacks >= comebacks_to_be_busy) return;
+  const auto now = std::chrono::steady_clock::now();
+  const bool is_soon = now - std::exchange(activity.came_back_at, now) < longest_between_comebacks;
+  activity.comebacks = is_soon ? activity.comebacks + 1 : 1;
+}
 
 bool is_still_busy(Lane& lane) {
   Activity& activity = lane.activity;
@@ -70,7 +79,7 @@ Lane* LaneSet::owner_of(Address address) {
 void LaneSet::observe(Lane& visitor) {
   const auto thread = std::this_thread::get_id();
   visitor.activity.thread = thread;
-  if (std::exchange(visitor.activity.was_robbed, false)) ++visitor.activity.comebacks;
+  if (std::exchange(visitor.activity.was_robbed, false)) note_comeback(visitor.activity);
   any_is_busy_ = false;
   for (Lane* lane : active_) {
     Activity& activity = lane->activity;

@@ -142,7 +142,7 @@ TEST_P(Fit, StreamsThatTakeTurnsStopLendingToEachOther) {
   }
   EXPECT_EQ(device.statistics().peak_live_bytes, 512_KiB);
   EXPECT_GE(device.statistics().held_bytes, streams.size() * 512_KiB);
-  EXPECT_LE(device.statistics().held_bytes, 12_MiB);
+  EXPECT_LE(device.statistics().held_bytes, 512_KiB + 24_MiB);
 }
 
 TEST_P(MappedFit, FreePagesMoveToWhereTheyAreNeeded) {
