@@ -130,7 +130,7 @@ TEST_P(Fit, StreamsThatTakeTurnsStopLendingToEachOther) {
   std::vector<Stream> streams(12);
   std::ranges::generate(streams, [&] { return device.make_stream(); });
   const auto rounds = [&] {
-    for (int round = 0; round < 100; ++round) {
+    for (int round = 0; round < 400; ++round) {
       for (const Stream& stream : streams) const Array<char> block{device, 512_KiB, stream};
     }
   };

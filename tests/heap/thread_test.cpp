@@ -71,6 +71,24 @@ TEST_P(Threads, ThePeakOfThreadsThatTakeTurnsIsExact) {
   EXPECT_LE(device.statistics().peak_held_bytes, 132_MiB);
 }
 
+// As in training, where one thread makes the batches and another goes backward.
+TEST_P(Threads, ThatTakeTurnsInEachStepKeepSharingTheirMemory) {
+  const Device device = open();
+  const Stream batches = device.make_stream();
+  const Stream training = device.make_stream();
+  const auto use = [&](const Stream& stream) {
+    device.deallocate(device.allocate(200_MiB, stream), stream);
+    stream.synchronize();
+  };
+  for (int step = 0; step < 12; ++step) {
+    use(batches);
+    on_threads(1, [&](unsigned /*index*/) { use(training); });
+    std::this_thread::sleep_for(std::chrono::milliseconds{12});
+  }
+  EXPECT_EQ(device.statistics().peak_live_bytes, 200_MiB);
+  EXPECT_LE(device.statistics().peak_held_bytes, 232_MiB);
+}
+
 TEST_P(Threads, ARequestIsNotStarvedByAThreadThatKeepsFreeing) {
   const Device device = open(16_MiB);
   const Stream hammered = device.make_stream();
