@@ -1,5 +1,6 @@
 #include <gmock/gmock.h>
 
+#include "analysis/report/rules.hpp"
 #include "report/script.hpp"
 
 namespace plimsoll::test {
@@ -23,6 +24,21 @@ TEST(PingPong, IsTheSameDataBothWaysAndNotInputAndResults) {
     EXPECT_EQ(report.findings[0].count, 20U);
     EXPECT_EQ(report.findings[0].bytes, 40 * mib);
   }
+}
+
+TEST(PingPong, IsStillFoundAfterTooManyPairsWhichGetAWarning) {
+  Script script;
+  const auto block = script.allocate(script.at("set_up"), mib);
+  for (std::uint64_t pair = 0; pair <= report::rules::most_copy_pairs; ++pair) {
+    script.upload(block, 0x2000 + pair, mib);
+  }
+  for (int round = 0; round < 20; ++round) {
+    script.upload(block, 0x1000, mib);
+    script.download(0x1000, block, mib);
+  }
+  const report::Report report = report_of(script);
+  EXPECT_EQ(alarms_of(report), Names{"ping_pong"});
+  EXPECT_THAT(report.warnings, testing::ElementsAre(HasSubstr("more than 262144 pairs of addresses")));
 }
 
 TEST(SmallCopies, AreRunsThatCouldHaveBeenOne) {

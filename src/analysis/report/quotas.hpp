@@ -40,7 +40,7 @@ struct Quotas {
   Quota frames{rules::most_frames, "frames of stacks; the others are unknown"};
   Quota text{rules::most_text_bytes, "bytes of names; the others are unknown"};
   Quota streams{rules::most_streams, "streams; the work of the others counts as finished"};
-  Quota copy_pairs{rules::most_copy_pairs, ""};
+  Quota copy_pairs{rules::most_copy_pairs, "pairs of addresses in copies; a slow ping_pong can be missed"};
 
   [[nodiscard]] bool take_text(std::string_view name) noexcept {
     constexpr std::size_t entry_bytes = 128;

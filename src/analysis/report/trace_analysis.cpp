@@ -125,7 +125,7 @@ class TraceAnalysis {
                       counted(doubled_addresses, "allocation")));
     }
     for (const Quota& quota : {quotas_.processes, quotas_.devices, quotas_.blocks, quotas_.sites,
-                               quotas_.frames, quotas_.text, quotas_.streams}) {
+                               quotas_.frames, quotas_.text, quotas_.streams, quotas_.copy_pairs}) {
       if (!quota.warning().empty()) add(fmt::format("more than {} {}", quota.limit(), quota.warning()));
     }
   }
