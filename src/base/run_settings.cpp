@@ -17,6 +17,7 @@ void visit_run_variables(Settings& settings, Visit visit) {
   visit("PLIMSOLL_RUN_OVERFLOW", settings.overflows);
   visit("PLIMSOLL_RUN_HOST_LIMIT", settings.host_limit);
   visit("PLIMSOLL_RUN_MAX_IN_FLIGHT", settings.max_in_flight);
+  visit("PLIMSOLL_RUN_HEAP", settings.wants_heap);
   visit("PLIMSOLL_RUN_FREE_AT_ONCE", settings.frees_at_once);
   visit("PLIMSOLL_RUN_LEGACY_IPC", settings.keeps_legacy_ipc);
 }

@@ -23,14 +23,20 @@ struct RunSettings {
   std::string host_limit;
   /// Commands in flight on each stream. Zero for no limit.
   std::uint64_t max_in_flight = 0;
-  /// A free under a budget does not wait for pending work.
+  /// Plimsoll's heap serves cuMemAlloc. `overflows` and `frees_at_once` imply it.
+  bool wants_heap = false;
+  /// A free of the heap's memory does not wait for pending work.
   bool frees_at_once = false;
-  /// Under a budget, CUDA allocations stay the driver's own, so that cuIpcGetMemHandle takes them.
+  /// Whatever else is set, the driver allocates all that fits, so that any process can open its IPC handles.
   bool keeps_legacy_ipc = false;
 
   static RunSettings from_environment();
   /// Names and values of the variables.
   [[nodiscard]] std::vector<std::pair<std::string, std::string>> to_environment() const;
+
+  [[nodiscard]] bool serves_from_heap() const noexcept {
+    return (wants_heap || overflows || frees_at_once) && !keeps_legacy_ipc;
+  }
 
   /// These two throw if the text is malformed.
   [[nodiscard]] std::optional<Budget> parsed_budget() const;

@@ -18,7 +18,9 @@ inline CLI::App* add_run_command(CLI::App& app, RunArguments& arguments) {
   command
       ->add_option("--budget", arguments.budget, "For each device in each process: 8g, '1.5 GB', 80% or free")
       ->type_name("SIZE");
-  command->add_option("--overflow", arguments.overflow, "Past the budget or the card, give host memory")
+  command
+      ->add_option("--overflow", arguments.overflow,
+                   "Past the budget or the card, give host memory; implies --heap")
       ->type_name("host");
   command
       ->add_option("--host-limit", arguments.host_limit, "The most that may overflow in each process (50%)")
@@ -26,10 +28,15 @@ inline CLI::App* add_run_command(CLI::App& app, RunArguments& arguments) {
   command
       ->add_option("--max-in-flight", arguments.max_in_flight, "Hold a stream back at N unfinished commands")
       ->type_name("N");
+  command->add_flag("--heap", arguments.wants_heap,
+                    "Serve cudaMalloc from Plimsoll's heap, which is faster than the driver.\n"
+                    "What differs: a block is several mapped pages and may share the first and last;\n"
+                    "only processes of a run can open its IPC handles; a kernel or a hand-made graph\n"
+                    "node that touches freed memory or passes a block's end is not stopped");
   command->add_flag("--no-free-wait", arguments.frees_at_once,
-                    "Under a budget, frees do not wait for the device");
+                    "cudaFree does not wait for the device; implies --heap");
   command->add_flag("--legacy-ipc", arguments.keeps_legacy_ipc,
-                    "Under a budget, keep cudaIpcGetMemHandle working");
+                    "Even with --heap, the driver allocates what fits, so any process can open its handles");
   command->add_flag("-q,--quiet", arguments.is_quiet, "Print no summary");
   return command;
 }

@@ -45,12 +45,13 @@ detail::RunSettings limits_of_run(const RunArguments& arguments) {
     require(settings.max_in_flight != 0, "--max-in-flight takes a whole number from 1, not " +
                                              detail::in_quotes(*arguments.max_in_flight));
   }
+  settings.wants_heap |= arguments.wants_heap;
   settings.frees_at_once |= arguments.frees_at_once;
   settings.keeps_legacy_ipc |= arguments.keeps_legacy_ipc;
   require(!arguments.host_limit || settings.overflows, "--host-limit needs --overflow host");
-  const bool is_managed = !settings.budget.empty() || settings.overflows;
-  require(!arguments.frees_at_once || is_managed, "--no-free-wait needs --budget or --overflow");
-  require(!arguments.keeps_legacy_ipc || is_managed, "--legacy-ipc needs --budget or --overflow");
+  const bool is_managed = !settings.budget.empty() || settings.overflows || settings.wants_heap;
+  require(!arguments.frees_at_once || is_managed, "--no-free-wait needs --budget, --heap or --overflow");
+  require(!arguments.keeps_legacy_ipc || is_managed, "--legacy-ipc needs --budget, --heap or --overflow");
   return settings;
 }
 

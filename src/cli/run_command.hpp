@@ -12,6 +12,7 @@ struct RunArguments {
   std::optional<std::string> overflow;
   std::optional<std::string> host_limit;
   std::optional<std::string> max_in_flight;
+  bool wants_heap = false;
   bool frees_at_once = false;
   bool keeps_legacy_ipc = false;
   bool is_quiet = false;

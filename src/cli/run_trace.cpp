@@ -97,6 +97,7 @@ void RunRecords::describe(const detail::RunSettings& settings) {
     fact("host limit", format_size(settings.host_limit_bytes()));
   }
   if (settings.max_in_flight != 0) fact("max in flight", settings.max_in_flight);
+  if (settings.serves_from_heap()) fact("heap", "yes");
   if (settings.frees_at_once) fact("free wait", "no");
   if (settings.keeps_legacy_ipc) fact("legacy IPC", "yes");
   if (const auto rank = detail::launched_rank()) {

@@ -56,7 +56,7 @@ TEST_P(RunBudget, CountsWhatTheProgramMapsOrPoolsAndCachesGiveWay) {
   for (const Event& event : run.all(Event::Kind::allocate))
     sources.push_back(static_cast<Event::Source>(event.other));
   using enum Event::Source;
-  const Event::Source served = GetParam().empty() ? heap : plain;
+  const Event::Source served = GetParam() == Words{"--heap"} ? heap : plain;
   EXPECT_THAT(sources, ElementsAre(served, mapped, pooled, served, image, served));
   EXPECT_EQ(run.all(Event::Kind::free).size(), 5U);
 }
@@ -90,35 +90,40 @@ TEST_P(RunBudget, IsTheCeilingOfAProgramThatLinksPlimsollWhichCountsOnce) {
 
 TEST_P(RunBudget, CountsManagedMemory_stand_in) { run_within_budget("managed", GetParam()); }
 
-INSTANTIATE_TEST_SUITE_P(Modes, RunBudget, testing::Values(Words{}, Words{"--legacy-ipc"}),
-                         [](const auto& mode) { return mode.param.empty() ? "heap" : "legacy_ipc"; });
+constexpr std::array mode_names{"driver", "heap"};
+INSTANTIATE_TEST_SUITE_P(Modes, RunBudget, testing::Values(Words{}, Words{"--heap"}),
+                         [](const auto& mode) { return mode_names.at(mode.index); });
 
-TEST(RunHeap, AFreeWaitsForPendingWork) { run_within_budget("free_waits"); }
+TEST(RunHeap, AFreeWaitsForPendingWork) { run_within_budget("free_waits", {"--heap"}); }
 
 TEST(RunHeap, AFreeThatMayNotWaitStillKeepsItsMemoryFromOthers) {
   run_within_budget("free_returns", {"--no-free-wait"});
-  run_within_budget("free_async");
+  run_within_budget("free_async", {"--heap"});
 }
 
-TEST(RunHeap, AFreeLeavesACaptureWhole) { run_within_budget("capture"); }
+TEST(RunHeap, AFreeLeavesACaptureWhole) { run_within_budget("capture", {"--heap"}); }
 
-TEST(RunHeap, AnAbandonedCaptureKeepsNoFreedBlock_stand_in) { run_within_budget("abandoned_capture"); }
+TEST(RunHeap, AnAbandonedCaptureKeepsNoFreedBlock_stand_in) {
+  run_within_budget("abandoned_capture", {"--heap"});
+}
 
-TEST(RunHeap, APeersWorkKeepsAFreedBlock_stand_in) { run_within_budget("peer"); }
+TEST(RunHeap, APeersWorkKeepsAFreedBlock_stand_in) { run_within_budget("peer", {"--heap"}); }
 
 TEST(RunHeap, ThreadsKeepTheirData) {
-  EXPECT_EQ(run_within_budget("threads").all(Event::Kind::allocate).size(), 600U);
+  EXPECT_EQ(run_within_budget("threads", {"--heap"}).all(Event::Kind::allocate).size(), 600U);
   run_within_budget("threads", {"--no-free-wait"});
 }
 
 TEST(RunHeap, LegacyIpcWorksInItsModeAndIsExplainedOutsideIt) {
   EXPECT_THAT(run_within_budget("share", {"--legacy-ipc"}).out, HasSubstr("shared"));
-  const TracedRun refused = run_scenario("share");
+  const TracedRun refused = run_scenario("share", {"--heap"});
   EXPECT_THAT(refused.out, HasSubstr("refused"));
   EXPECT_THAT(refused.err, HasSubstr("add --legacy-ipc"));
 }
 
-TEST(RunHeap, EachDeviceHasTheBudgetAndCopiesReachAcross_stand_in) { run_within_budget("two_devices"); }
+TEST(RunHeap, EachDeviceHasTheBudgetAndCopiesReachAcross_stand_in) {
+  run_within_budget("two_devices", {"--heap"});
+}
 
 TEST(RunHeap, OverflowsPastTheCardWithoutABudget_stand_in) {
   const TracedRun run = run_traced({PROGRAM_PATH, "past_the_card", LIBRARY_PATH},

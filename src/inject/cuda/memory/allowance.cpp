@@ -75,7 +75,7 @@ Allowance& Allowance::of(TracedDevice device) {
 Allowance::Allowance(TracedDevice device)
     : device_{device},
       ledger_{ledger_of(device)},
-      heap_keeps_budget_{budget_bytes() && !run_settings().keeps_legacy_ipc} {}
+      heap_keeps_budget_{budget_bytes() && run_settings().serves_from_heap()} {}
 
 detail::RunHeap* Allowance::heap() {
   if (was_reset_) return nullptr;
