@@ -30,8 +30,8 @@ inline Stream wrap(const Device& device, hipStream_t stream) {
   return device.wrap_stream(stream != nullptr ? stream : PLIMSOLL_HIP_STREAM_ZERO);
 }
 
-/// See Device::raw_stream. HIP cannot tell a stream from a dead one with the same handle, so memory that is
-/// freed on it is reused only once its work has finished.
+/// See Device::raw_stream. Releases without hipStreamGetId cannot tell a stream from a dead one with the same
+/// handle, so there memory that is freed on it is reused only once its work has finished.
 inline Stream raw(const Device& device, hipStream_t stream) {
   return device.raw_stream(stream != nullptr ? stream : PLIMSOLL_HIP_STREAM_ZERO);
 }

@@ -44,7 +44,8 @@ Json outcome_of(std::string_view name, Check check) {
 
 Json check_device(const DeviceInfo& info, ProgressLine& progress) {
   std::shared_ptr<detail::Driver> driver;
-  Json outcomes = Json::array({outcome_of("opens", [&] { driver = detail::open_driver(info.name, true); })});
+  Json outcomes =
+      Json::array({outcome_of("opens", [&] { driver = detail::open_driver(info.name, info.maps_pages); })});
   if (!driver) return outcomes;
   const auto checks = detail::conformance_checks();
   for (const detail::ConformanceCheck& check : checks) {

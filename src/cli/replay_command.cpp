@@ -85,7 +85,7 @@ ExitStatus run_replay(const ReplayArguments& arguments) {
   line.clear();
   for (const std::string& warning : workload.warnings) detail::warn("warning: " + warning);
 
-  const auto driver = detail::open_driver(device, detail::settings::map_pages().value_or(true));
+  const auto driver = detail::open_driver(device, detail::wants_mapped_pages(device));
   Report report{arguments, workload, driver->info()};
   detail::ReplayOptions options{.device = {.debug = detail::settings::debug().value_or(false)},
                                 .verify = arguments.verify,

@@ -73,14 +73,15 @@ void apply_budget(Entry& entry, Budget budget) {
 
 bool is_current(const Entry& entry) { return !entry.is_replaced && !entry.core->is_inherited(); }
 
-/// The account that another context or driver has for the same card, or null.
+/// The account that another context or driver has for the same card, or null. The tiles of a card have its
+/// name, and yet each is a card of its own.
 std::shared_ptr<BudgetAccount> account_of_card(const Driver& driver, const std::string& context) {
   for (const Entry& entry : *entries) {
     if (!is_current(entry)) continue;
     const Driver& other = entry.core->driver();
     const std::string& card = driver.capabilities().card;
-    if (other.info().name == driver.info().name ? entry.context != context
-                                                : !card.empty() && other.capabilities().card == card) {
+    if (other.capabilities().card != card) continue;
+    if (other.info().name == driver.info().name ? entry.context != context : !card.empty()) {
       return entry.core->account();
     }
   }
@@ -104,7 +105,7 @@ Entry& find_or_add(const std::string& name, const QueueHome& home, const DeviceO
     }
   }
 
-  const bool map_pages = options.map_pages ? *options.map_pages : settings::map_pages().value_or(true);
+  const bool map_pages = options.map_pages ? *options.map_pages : wants_mapped_pages(name);
   const bool debug = options.debug ? *options.debug : settings::debug().value_or(false);
   const std::optional<Budget> default_budget = options.budget        ? std::nullopt
                                                : name == system_name ? settings::system_budget()

@@ -21,7 +21,8 @@ namespace {
 /// A card that several of them show is best used through the first.
 constexpr std::array families{
     Family{"cuda", list_cuda_devices, open_cuda_device},
-    Family{"hip", list_hip_devices, open_hip_device},
+    // ROCm refuses a program's hipMemset across mappings, and makes hipMemMap wait for its streams.
+    Family{"hip", list_hip_devices, open_hip_device, nullptr, false},
     Family{"sycl", list_sycl_devices, open_sycl_device, home_of_sycl_queue},
     Family{"opencl", list_opencl_devices, open_opencl_device, home_of_opencl_queue},
     Family{"host", list_host_devices, open_host_device},
@@ -137,6 +138,11 @@ std::size_t ranks_on_device(const std::string& name) {
       return std::max<std::size_t>(1, (ranks / choices.size()) + (place < ranks % choices.size() ? 1 : 0));
   }
   return 1;
+}
+
+bool wants_mapped_pages(const std::string& name) {
+  const Family* family = family_of(name);
+  return settings::map_pages().value_or(family == nullptr || family->maps_pages_by_default);
 }
 
 std::shared_ptr<Driver> open_driver(const std::string& name, bool map_pages) {

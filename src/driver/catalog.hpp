@@ -19,6 +19,9 @@ std::string resolve_device(std::string_view name);
 /// How many of this machine's ranks use a device, as far as the launcher's variables tell. At least 1.
 std::size_t ranks_on_device(const std::string& name);
 
+/// What PLIMSOLL_MAP_PAGES says, or else the default of the device's driver.
+bool wants_mapped_pages(const std::string& name);
+
 /// `name` comes from resolve_device. Without `map_pages` the driver offers only plain allocations.
 std::shared_ptr<Driver> open_driver(const std::string& name, bool map_pages);
 

@@ -30,6 +30,8 @@ struct Family {
   std::shared_ptr<Driver> (*open)(unsigned index, bool map_pages) = nullptr;
   /// Null where a device has one context for the whole process.
   QueueHome (*home_of)(void* queue) = nullptr;
+  /// False where mapped pages would break programs that the vendor's own allocations serve.
+  bool maps_pages_by_default = true;
 };
 
 }  // namespace plimsoll::detail

@@ -4,6 +4,7 @@
 #include "driver/catalog.hpp"
 #include "driver/owned.hpp"
 #include "support/hip_extras.hpp"
+#include "support/process.hpp"
 #include "support/rig.hpp"
 
 namespace plimsoll::test {
@@ -11,7 +12,20 @@ namespace {
 
 using AmdDriver = Rig;
 
+bool has_stream_ids() { return hip_function<void()>("hipStreamGetId") != nullptr; }
+
+/// Whether a capture in the strictest mode survives `body`.
+template <class Body>
+bool capture_survives(const Stream& stream, Body body) {
+  EXPECT_EQ(hip_function<int(void*, int)>("hipStreamBeginCapture")(stream.native(), 0), 0);
+  EXPECT_NO_THROW(body());
+  void* graph = nullptr;
+  return hip_function<int(void*, void**)>("hipStreamEndCapture")(stream.native(), &graph) == 0 &&
+         hip_function<int(void*)>("hipGraphDestroy")(graph) == 0;
+}
+
 TEST_P(AmdDriver, AStreamOfTheProgramsHasAnIdOnlyWhileItIsAdopted) {
+  if (has_stream_ids()) GTEST_SKIP() << "the runtime has ids of its own";
   void* theirs = nullptr;
   ASSERT_EQ(hip_function<int(void**, unsigned)>("hipStreamCreateWithFlags")(&theirs, 0), 0);
   const detail::ScopeExit destroy{[&] { hip_function<int(void*)>("hipStreamDestroy")(theirs); }};
@@ -54,9 +68,96 @@ TEST_P(AmdDriver, LeavesNeitherAnErrorNorAnotherDeviceBehind) {
 TEST_P(AmdDriver, MapsLargePagesAndClaimsNoMoreThanHipPromises) {
   EXPECT_TRUE(driver_->info().maps_pages);
   EXPECT_EQ(driver_->info().page_bytes, 2_MiB);
-  EXPECT_FALSE(driver_->info().captures_graphs) << "the stand-in has no user objects";
   EXPECT_FALSE(driver_->capabilities().aliases_pages);
   EXPECT_FALSE(driver_->capabilities().allows_overlay);
+}
+
+TEST_P(AmdDriver, ARawStreamReusesItsMemoryAtOnceWhereTheRuntimeHasIds) {
+  if (!has_stream_ids()) GTEST_SKIP() << "the runtime has no ids";
+  void* theirs = nullptr;
+  ASSERT_EQ(hip_function<int(void**, unsigned)>("hipStreamCreateWithFlags")(&theirs, 1), 0);
+  const detail::ScopeExit destroy{[&] { hip_function<int(void*)>("hipStreamDestroy")(theirs); }};
+  const Device device = open();
+  const Stream raw = device.raw_stream(theirs);
+  void* block = device.allocate(8_MiB, raw);
+  const Gate gate{raw};
+  device.deallocate(block, raw);
+  EXPECT_EQ(Array<char>(device, 8_MiB, raw).data(), block);
+}
+
+TEST_P(AmdDriver, UsesPlainAllocationsUnlessMappingIsAskedFor) {
+  const auto opened = [](const char* setting) {
+    return run_program({TEST_PROGRAM_PATH, "print_device"}, {"PLIMSOLL_DEVICE=hip:0", setting}).out;
+  };
+  EXPECT_EQ(opened("PLIMSOLL_MAP_PAGES="), "hip:0 17179869184 0\n");
+  EXPECT_EQ(opened("PLIMSOLL_MAP_PAGES=1"), "hip:0 17179869184 1\n");
+}
+
+TEST_P(AmdDriver, CardsWithOneUuidHaveTwoBudgets) {
+  const Device first = Device::open("hip:0");
+  const Device second = Device::open("hip:1");
+  const auto charge = first.charge(1_GiB);
+  EXPECT_EQ(second.statistics().held_bytes, 0U);
+}
+
+TEST_P(AmdDriver, OlderWorkOfACapturingStreamCanBeAskedAboutAndWaitedFor) {
+  const Device device = open();
+  const Stream capturing = device.make_stream();
+  const Stream other = device.make_stream();
+  Array<char> block{device, 2_MiB, capturing};
+  const auto fence = driver_->make_fence();
+  Gate gate{capturing};
+  write(capturing, block.data(), 2_MiB, 7);
+  fence->record(capturing.native());
+  EXPECT_TRUE(capture_survives(capturing, [&] {
+    EXPECT_FALSE(fence->is_done());
+    gate.open();
+    driver_->order_after(other.native(), fence);
+    fence->wait();
+    EXPECT_TRUE(fence->is_done());
+  }));
+  EXPECT_TRUE(holds(other, block.data(), 2_MiB, 7));
+}
+
+TEST_P(AmdDriver, AnotherStreamTakesWhatACapturingStreamFreedBefore) {
+  const Device device = open_on(detail::open_driver("hip:0", false), 16_MiB);
+  const Stream capturing = device.make_stream();
+  const Stream other = device.make_stream();
+  void* block = device.allocate(16_MiB, capturing);
+  write(capturing, block, 16_MiB, 1);
+  device.deallocate(block, capturing);
+  std::ignore = device.statistics();  // It records a fence.
+  EXPECT_TRUE(capture_survives(capturing, [&] {
+    Array<char> taken{device, 16_MiB, other};
+    write(other, taken.data(), 16_MiB, 2);
+  }));
+}
+
+TEST_P(AmdDriver, FillsAndCopiesCrossMappings) {
+  const Device device = open();
+  const Stream stream = device.make_stream();
+  Array<char> from{device, 7_MiB, stream};
+  Array<char> to{device, 8_MiB, stream};
+  stream.fill(from.data(), 3, 7_MiB);
+  stream.copy(to.data() + 1, from.data(), 7_MiB);
+  EXPECT_TRUE(holds(stream, to.data() + 1, 7_MiB, 3));
+  stream.fill(from.data(), 4, 7_MiB);
+  stream.copy(to.data(), {2_MiB}, from.data(), {1536_KiB}, {1536_KiB, 4});
+  EXPECT_TRUE(holds(stream, to.data() + 6_MiB, 1536_KiB, 4));
+}
+
+TEST_P(AmdDriver, ReleasedPagesAreUsedAgainAndEndWithTheirAddresses) {
+  const Device device = open(64_MiB);
+  const Stream stream = device.make_stream();
+  std::vector<Array<char>> lasting;
+  for (std::size_t bytes = 20_MiB; bytes <= 44_MiB; bytes += 8_MiB) {
+    {
+      const Array<char> passing{device, bytes, stream};
+      lasting.emplace_back(device, 4_MiB, stream);
+    }
+    device.trim({.wait = true});
+  }
+  EXPECT_LE(gpu_->take_peak_bytes(), 64_MiB);
 }
 
 PLIMSOLL_RUN_ON(AmdDriver, std::vector<std::string>{"hip_stand_in"});

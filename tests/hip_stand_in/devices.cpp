@@ -1,5 +1,7 @@
 #include <hip/hip_version.h>
 
+#include <cstdio>
+
 #include "hip_stand_in/runtime.hpp"
 
 using namespace plimsoll::test;
@@ -52,8 +54,15 @@ hipError_t hipDeviceGet(hipDevice_t* device, int ordinal) { return noted(cuDevic
 hipError_t hipDeviceGetName(char* name, int length, hipDevice_t device) {
   return noted(cuDeviceGetName(name, length, device));
 }
-hipError_t hipDeviceGetUuid(hipUUID* uuid, hipDevice_t device) {
-  return as_cuda_into(uuid, cuDeviceGetUuid_v2, device);
+/// Neither card has a serial number.
+hipError_t hipDeviceGetUuid(hipUUID* uuid, hipDevice_t /*device*/) {
+  *uuid = {{'X', 'X'}};
+  return hipSuccess;
+}
+/// They differ only in their domain, as the processors of one MI300A node do.
+hipError_t hipDeviceGetPCIBusId(char* text, int length, int device) {
+  std::snprintf(text, static_cast<std::size_t>(length), "%04x:c1:00.0", static_cast<unsigned>(device));
+  return hipSuccess;
 }
 hipError_t hipDeviceTotalMem(size_t* bytes, hipDevice_t device) {
   return noted(cuDeviceTotalMem_v2(bytes, device));

@@ -7,67 +7,16 @@ using plimsoll::detail::address_of;
 
 namespace {
 
-bool is_valid(const hipMemAllocationProp& properties) {
-  return properties.type == hipMemAllocationTypePinned &&
-         properties.location.type == hipMemLocationTypeDevice;
-}
-
-bool is_one_mapping(void* pointer, size_t bytes) {
-  return entry([&] {
-           const Region& mapping = region_of(address_of(pointer), Region::Kind::mapping);
-           if (mapping.range.bytes == bytes) return;
-           mapping.owner->gpu.violate("one call covers several mappings");
-           throw Failure{invalid_value};
-         }) == cu::success;
+/// Fills and copies look at the mapping or allocation in which they start, and must end in it.
+bool stays_in_its_object(const void* pointer, size_t bytes) {
+  const StateLock lock{state().mutex};
+  const Region* region = region_at(address_of(pointer));
+  return region == nullptr || address_of(pointer) + bytes <= region->range.end();
 }
 
 }  // namespace
 
 hipError_t hipMemGetInfo(size_t* free, size_t* total) { return as_cuda(cuMemGetInfo_v2, free, total); }
-
-hipError_t hipMemGetAllocationGranularity(size_t* bytes, const hipMemAllocationProp* properties,
-                                          hipMemAllocationGranularity_flags /*option*/) {
-  *bytes = 4096;
-  return noted(is_valid(*properties) ? hipSuccess : hipErrorInvalidValue);
-}
-
-hipError_t hipMemAddressReserve(void** pointer, size_t bytes, size_t alignment, void* hint,
-                                unsigned long long flags) {
-  return as_cuda_into(pointer, cuMemAddressReserve, bytes, alignment, address_of(hint), flags);
-}
-
-hipError_t hipMemAddressFree(void* pointer, size_t bytes) {
-  return as_cuda(cuMemAddressFree, address_of(pointer), bytes);
-}
-
-hipError_t hipMemCreate(hipMemGenericAllocationHandle_t* page, size_t bytes,
-                        const hipMemAllocationProp* properties, unsigned long long flags) {
-  if (!is_valid(*properties)) return noted(hipErrorInvalidValue);
-  const cu::AllocationProperties twin{.location = {cu::location_device, properties->location.id}};
-  return as_cuda_into(page, cuMemCreate, bytes, &twin, flags);
-}
-
-hipError_t hipMemRelease(hipMemGenericAllocationHandle_t page) {
-  return as_cuda(cuMemRelease, address_of(page));
-}
-
-hipError_t hipMemMap(void* pointer, size_t bytes, size_t offset, hipMemGenericAllocationHandle_t page,
-                     unsigned long long flags) {
-  return as_cuda(cuMemMap, address_of(pointer), bytes, offset, address_of(page), flags);
-}
-
-hipError_t hipMemUnmap(void* pointer, size_t bytes) {
-  return is_one_mapping(pointer, bytes) ? as_cuda(cuMemUnmap, address_of(pointer), bytes)
-                                        : noted(hipErrorInvalidValue);
-}
-
-hipError_t hipMemSetAccess(void* pointer, size_t bytes, const hipMemAccessDesc* users, size_t count) {
-  if (!is_one_mapping(pointer, bytes)) return noted(hipErrorInvalidValue);
-  std::vector<cu::AccessDescription> twins;
-  for (const hipMemAccessDesc& user : std::span{users, count})
-    twins.push_back({{user.location.type, user.location.id}, user.flags});
-  return as_cuda(cuMemSetAccess, address_of(pointer), bytes, twins.data(), count);
-}
 
 hipError_t hipMalloc(void** pointer, size_t bytes) { return as_cuda_into(pointer, cuMemAlloc_v2, bytes); }
 hipError_t hipFree(void* pointer) { return as_cuda(cuMemFree_v2, address_of(pointer)); }
@@ -119,17 +68,24 @@ hipError_t hipPointerGetAttributes(hipPointerAttribute_t* attributes, const void
 }
 
 hipError_t hipMemsetD8Async(hipDeviceptr_t pointer, unsigned char value, size_t bytes, hipStream_t stream) {
+  if (!stays_in_its_object(pointer, bytes)) return noted(hipErrorInvalidValue);
   return as_cuda(cuMemsetD8Async, address_of(pointer), value, bytes, twin_of(stream));
 }
 
 hipError_t hipMemcpyAsync(void* to, const void* from, size_t bytes, hipMemcpyKind kind, hipStream_t stream) {
   if (kind != hipMemcpyDefault) return noted(hipErrorInvalidMemcpyDirection);
+  if (!stays_in_its_object(to, bytes) || !stays_in_its_object(from, bytes))
+    return noted(hipErrorInvalidValue);
   return as_cuda(cuMemcpyAsync, address_of(to), address_of(from), bytes, twin_of(stream));
 }
 
 hipError_t hipMemcpy2DAsync(void* to, size_t to_pitch, const void* from, size_t from_pitch, size_t bytes,
                             size_t count, hipMemcpyKind kind, hipStream_t stream) {
   if (kind != hipMemcpyDefault) return noted(hipErrorInvalidMemcpyDirection);
+  if (!stays_in_its_object(to, ((count - 1) * to_pitch) + bytes) ||
+      !stays_in_its_object(from, ((count - 1) * from_pitch) + bytes)) {
+    return noted(hipErrorInvalidValue);
+  }
   const cu::Copy2D rows{{.device = address_of(from), .pitch = from_pitch},
                         {.device = address_of(to), .pitch = to_pitch},
                         bytes,
@@ -139,6 +95,8 @@ hipError_t hipMemcpy2DAsync(void* to, size_t to_pitch, const void* from, size_t 
 
 hipError_t hipMemcpyPeerAsync(void* to, int target, const void* from, int source, size_t bytes,
                               hipStream_t stream) {
+  if (!stays_in_its_object(to, bytes) || !stays_in_its_object(from, bytes))
+    return noted(hipErrorInvalidValue);
   return as_cuda(cuMemcpyPeerAsync, address_of(to), context_for(target), address_of(from),
                  context_for(source), bytes, twin_of(stream));
 }

@@ -1,7 +1,7 @@
 #pragma once
 
 // A stand-in for libamdhip64, compiled against AMD's header, over a private copy of the stand-in for libcuda.
-// Where HIP promises less than CUDA, it does no more than it must.
+// Where ROCm differs from CUDA, it follows ROCm's source, and of releases 5.2 to 7.2 the least forgiving.
 
 #pragma GCC visibility push(default)
 #include <hip/hip_runtime_api.h>
@@ -17,6 +17,8 @@ int& current_device();
 /// Keeps a failure for hipGetLastError.
 hipError_t noted(cu::Result result);
 cu::Handle context_for(int device);
+/// Waits for the null stream of the thread's device, and for the streams that synchronise with it.
+void wait_for_blocking_streams();
 
 /// Calls the CUDA twin of a function on the thread's current device.
 template <class... Parameters, class... Args>

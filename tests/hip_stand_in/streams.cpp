@@ -1,14 +1,51 @@
+#include <hip/hip_version.h>
+
 #include "hip_stand_in/runtime.hpp"
 
 using namespace plimsoll::test;
 
+namespace {
+
+/// The state's lock guards it.
+std::set<Stream*>& blocking_streams() {
+  static auto* const streams = new std::set<Stream*>;
+  return *streams;
+}
+
+}  // namespace
+
+void plimsoll::test::wait_for_blocking_streams() {
+  auto& context = *static_cast<Context*>(context_for(current_device()));
+  StateLock lock{state().mutex};
+  std::vector ends{context.gpu.end_of(context.legacy.queue)};
+  for (const Stream* stream : blocking_streams()) {
+    if (stream->context == &context) ends.push_back(context.gpu.end_of(stream->queue));
+  }
+  lock.unlock();
+  for (const SimulatedGpu::Point& end : ends) context.gpu.run_to(end);
+}
+
 hipError_t hipStreamCreateWithFlags(hipStream_t* stream, unsigned flags) {
-  return as_cuda_into(stream, cuStreamCreate, flags);
+  const hipError_t error = as_cuda_into(stream, cuStreamCreate, flags);
+  const StateLock lock{state().mutex};
+  if (error == hipSuccess && flags != hipStreamNonBlocking) blocking_streams().insert(&stream_of(*stream));
+  return error;
 }
 
 hipError_t hipStreamDestroy(hipStream_t stream) {
-  std::ignore = as_cuda(cuStreamSynchronize, twin_of(stream));  // HIP may wait here.
+  std::ignore = as_cuda(cuStreamSynchronize, twin_of(stream));
+  entry([&] { blocking_streams().erase(&stream_of(stream)); });
   return as_cuda(cuStreamDestroy_v2, twin_of(stream));
+}
+
+/// Unlike CUDA's, it answers during a capture too.
+extern "C" [[gnu::visibility("default")]] hipError_t hipStreamGetId(hipStream_t stream,
+                                                                    unsigned long long* id) {
+  cuCtxSetCurrent(context_for(current_device()));
+  return noted(entry([&] {
+    const Stream& known = stream_of(twin_of(stream));
+    *id = (2 * SimulatedGpu::id_of(*known.queue)) + static_cast<unsigned>(device_of(*known.context));
+  }));
 }
 
 int hipGetStreamDeviceId(hipStream_t stream) {
@@ -20,9 +57,6 @@ int hipGetStreamDeviceId(hipStream_t stream) {
 
 hipError_t hipStreamQuery(hipStream_t stream) { return as_cuda(cuStreamQuery, twin_of(stream)); }
 hipError_t hipStreamSynchronize(hipStream_t stream) { return as_cuda(cuStreamSynchronize, twin_of(stream)); }
-hipError_t hipStreamWaitEvent(hipStream_t stream, hipEvent_t event, unsigned flags) {
-  return as_cuda(cuStreamWaitEvent, twin_of(stream), event, flags);
-}
 
 hipError_t hipStreamAddCallback(hipStream_t stream, hipStreamCallback_t callback, void* data,
                                 unsigned flags) {
@@ -32,16 +66,6 @@ hipError_t hipStreamAddCallback(hipStream_t stream, hipStreamCallback_t callback
   const cu::HostFunction run = [](void* owned) { (*std::unique_ptr<Call>{static_cast<Call*>(owned)})(); };
   return as_cuda(cuLaunchHostFunc, twin_of(stream), run, call.release());
 }
-
-hipError_t hipEventCreateWithFlags(hipEvent_t* event, unsigned flags) {
-  return as_cuda_into(event, cuEventCreate, flags);
-}
-hipError_t hipEventDestroy(hipEvent_t event) { return as_cuda(cuEventDestroy_v2, event); }
-hipError_t hipEventRecord(hipEvent_t event, hipStream_t stream) {
-  return as_cuda(cuEventRecord, event, twin_of(stream));
-}
-hipError_t hipEventQuery(hipEvent_t event) { return as_cuda(cuEventQuery, event); }
-hipError_t hipEventSynchronize(hipEvent_t event) { return as_cuda(cuEventSynchronize, event); }
 
 hipError_t hipStreamIsCapturing(hipStream_t stream, hipStreamCaptureStatus* status) {
   return as_cuda(cuStreamIsCapturing, twin_of(stream), reinterpret_cast<int*>(status));
@@ -58,3 +82,25 @@ hipError_t hipStreamGetCaptureInfo_v2(hipStream_t stream, hipStreamCaptureStatus
 hipError_t hipThreadExchangeStreamCaptureMode(hipStreamCaptureMode* mode) {
   return as_cuda(cuThreadExchangeStreamCaptureMode, reinterpret_cast<int*>(mode));
 }
+
+hipError_t hipStreamBeginCapture(hipStream_t stream, hipStreamCaptureMode mode) {
+  return as_cuda(cuStreamBeginCapture_v2, twin_of(stream), mode);
+}
+hipError_t hipStreamEndCapture(hipStream_t stream, hipGraph_t* graph) {
+  return as_cuda(cuStreamEndCapture, twin_of(stream), reinterpret_cast<cu::Handle*>(graph));
+}
+hipError_t hipGraphDestroy(hipGraph_t graph) { return as_cuda(cuGraphDestroy, graph); }
+
+#if HIP_VERSION_MAJOR >= 6
+hipError_t hipUserObjectCreate(hipUserObject_t* object, void* data, hipHostFn_t destroy, unsigned references,
+                               unsigned flags) {
+  return as_cuda_into(object, cuUserObjectCreate, data, destroy, references, flags);
+}
+hipError_t hipUserObjectRelease(hipUserObject_t object, unsigned references) {
+  return as_cuda(cuUserObjectRelease, object, references);
+}
+hipError_t hipGraphRetainUserObject(hipGraph_t graph, hipUserObject_t object, unsigned references,
+                                    unsigned flags) {
+  return as_cuda(cuGraphRetainUserObject, graph, object, references, flags);
+}
+#endif

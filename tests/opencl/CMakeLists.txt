@@ -13,6 +13,11 @@ if(OpenCL_FOUND)
   target_compile_definitions(plimsoll_tests PRIVATE FAULTY_RUNTIME_PATH="$<TARGET_FILE:faulty_runtime>")
   add_dependencies(plimsoll_tests faulty_runtime)
 
+  add_library(tiles_layer MODULE tiles_layer.cpp)
+  target_include_directories(tiles_layer SYSTEM PRIVATE ${OpenCL_INCLUDE_DIRS})
+  set_target_properties(tiles_layer PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  add_dependencies(plimsoll_tests tiles_layer)
+
   add_library(opencl_abi_check OBJECT abi_check.cpp)
   target_include_directories(opencl_abi_check PRIVATE ${PROJECT_SOURCE_DIR}/src)
   if(PLIMSOLL_RUNTIMES)
@@ -56,3 +61,7 @@ plimsoll_test_model(pocl buffers)
 plimsoll_test_with(two_vendors opencl_two_vendors COMMAND ${suite})
 plimsoll_test_with(pocl opencl_small_device COMMAND plimsoll_tests --gtest_filter=*OpenClMemory.ALazy*/opencl
                    ENVIRONMENT POCL_MEMORY_LIMIT=1)
+if(TARGET tiles_layer)
+  plimsoll_test_with(pocl opencl_tiles COMMAND plimsoll_tests --gtest_filter=*OpenClTiles*
+                     ENVIRONMENT OPENCL_LAYERS=$<TARGET_FILE:tiles_layer> POCL_MAX_PTHREAD_COUNT=2)
+endif()

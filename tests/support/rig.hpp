@@ -94,11 +94,11 @@ inline auto throws_error(ErrorCode code, const std::string& text = "") {
 
 inline const std::vector<std::string> mapping_rigs{"manual", "manual_no_aliases", "host", "cuda", "hip"};
 inline const std::vector<std::string> pointer_rigs{
-    "manual", "manual_no_aliases", "manual_plain", "host", "host_plain", "cuda", "cuda_plain",
-    "hip",    "opencl_pointers",   "sycl"};
+    "manual", "manual_no_aliases", "manual_plain",    "host", "host_plain", "cuda", "cuda_plain",
+    "hip",    "hip_plain",         "opencl_pointers", "sycl"};
 /// Every driver, with or without pointers.
 inline const std::vector<std::string> all_rigs{"manual",     "manual_plain", "manual_buffers", "host", "cuda",
-                                               "cuda_plain", "hip",          "opencl",         "sycl"};
+                                               "cuda_plain", "hip_plain",    "opencl",         "sycl"};
 inline const std::vector<std::string> simulated_rigs{"manual", "manual_no_aliases", "manual_plain",
                                                      "cuda_stand_in"};
 

@@ -64,6 +64,10 @@ struct Twin<Result(Ours...)> {
   static_assert(Twin<type>::matches(symbol, Twin<type>::any_position));
 PLIMSOLL_HIP_ALIKE_FUNCTIONS(PLIMSOLL_CHECK_ALIKE)
 PLIMSOLL_HIP_OWN_FUNCTIONS(PLIMSOLL_CHECK_OWN)
+PLIMSOLL_HIP_OPTIONAL_FUNCTIONS(PLIMSOLL_CHECK_OWN)
+#if HIP_VERSION >= 70100000
+PLIMSOLL_HIP_RECENT_FUNCTIONS(PLIMSOLL_CHECK_OWN)
+#endif
 
 static_assert(rocm::version_of(HIP_VERSION_MAJOR, HIP_VERSION_MINOR) + HIP_VERSION_PATCH == HIP_VERSION);
 static_assert(cu::success == hipSuccess);
@@ -90,6 +94,8 @@ static_assert(cu::capture_status_none == hipStreamCaptureStatusNone);
 static_assert(cu::capture_status_active == hipStreamCaptureStatusActive);
 static_assert(cu::capture_mode_relaxed == hipStreamCaptureModeRelaxed);
 static_assert(rocm::no_device == hipErrorNoDevice && rocm::invalid_device == hipErrorInvalidDevice);
+static_assert(rocm::never_recorded == hipErrorInvalidHandle);
+static_assert(rocm::capture_isolation == hipErrorStreamCaptureIsolation);
 static_assert(rocm::copy_by_address == hipMemcpyDefault);
 static_assert(rocm::attribute_maps_host_memory == hipDeviceAttributeCanMapHostMemory);
 static_assert(rocm::attribute_concurrent_managed_access == hipDeviceAttributeConcurrentManagedAccess);
@@ -133,6 +139,7 @@ TEST(HipLibrary, HasEveryFunctionThatIsRequired) {
 #define PLIMSOLL_FIND(member, symbol, detail) EXPECT_NE(dlsym(library, #symbol), nullptr) << #symbol;
   PLIMSOLL_HIP_ALIKE_FUNCTIONS(PLIMSOLL_FIND)
   PLIMSOLL_HIP_OWN_FUNCTIONS(PLIMSOLL_FIND)
+  PLIMSOLL_HIP_OPTIONAL_FUNCTIONS(PLIMSOLL_FIND)
   if (dlsym(library, "hipStreamGetDevice") != nullptr) {  // Newer than all of these.
     PLIMSOLL_HIP_LATER_FUNCTIONS(PLIMSOLL_FIND)
   }

@@ -16,6 +16,9 @@ constexpr int version_of(int major, int minor) { return (major * 10'000'000) + (
 
 constexpr cu::Result no_device = 100;
 constexpr cu::Result invalid_device = 101;
+/// What hipEventElapsedTime says of such an event.
+constexpr cu::Result never_recorded = 400;
+constexpr cu::Result capture_isolation = 905;
 
 constexpr int attribute_maps_host_memory = 3;
 constexpr int attribute_concurrent_managed_access = 9;
@@ -63,7 +66,6 @@ using StreamCallback = void (*)(cu::Handle stream, cu::Result status, void* data
   X(device_count, hipGetDeviceCount, -1)              \
   X(device_get, hipDeviceGet, -1)                     \
   X(device_name, hipDeviceGetName, -1)                \
-  X(device_uuid, hipDeviceGetUuid, -1)                \
   X(device_total, hipDeviceTotalMem, -1)              \
   X(device_attribute, hipDeviceGetAttribute, -1)      \
   X(context_synchronize, hipDeviceSynchronize, -1)    \
@@ -130,3 +132,11 @@ using StreamCallback = void (*)(cu::Handle stream, cu::Result status, void* data
     cu::Result(cu::Pointer, std::size_t, cu::Pointer, std::size_t, std::size_t, std::size_t, int,      \
                cu::Handle))                                                                            \
   X(copy_peer, hipMemcpyPeerAsync, cu::Result(cu::Pointer, int, cu::Pointer, int, std::size_t, cu::Handle))
+
+// More of those, which the driver can do without.
+#define PLIMSOLL_HIP_OPTIONAL_FUNCTIONS(X)                          \
+  X(pci_address, hipDeviceGetPCIBusId, cu::Result(char*, int, int)) \
+  X(event_elapsed, hipEventElapsedTime, cu::Result(float*, cu::Handle, cu::Handle))
+
+// And one that exists from HIP 7.1.
+#define PLIMSOLL_HIP_RECENT_FUNCTIONS(X) X(stream_id, hipStreamGetId, cu::Result(cu::Handle, std::uint64_t*))

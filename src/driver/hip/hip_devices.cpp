@@ -6,8 +6,11 @@
 #include <cstring>
 #include <tuple>
 
+#include "driver/card.hpp"
 #include "driver/cuda/cuda_devices.hpp"
+#include "driver/hip/hip_events.hpp"
 #include "driver/hip/hip_library.hpp"
+#include "driver/hip/hip_pages.hpp"
 #include "driver/hip/hip_streams.hpp"
 
 namespace plimsoll::detail {
@@ -134,18 +137,55 @@ cu::Result describe_pointer(unsigned count, int* which, void** answers, cu::Poin
   return cu::success;
 }
 
-void adapt_memory(CudaFunctions& api) {
-  api.device_attribute.call = get_attribute;
-  api.pointer_attributes = {describe_pointer, hip().pointer_attributes.name};
+cu::Result identify_by_pci_address(cu::Uuid* uuid, cu::Device device) {
+  if (!hip().pci_address) return cu::invalid_value;
+  std::array<char, 32> text{};
+  const cu::Result result =
+      hip().call(hip().pci_address, text.data(), static_cast<int>(text.size()) - 1, device);
+  *uuid = uuid_from_pci_address(text.data());
+  return result;
+}
+
+void adapt_pages(CudaFunctions& api) {
   api.granularity.call = [](std::size_t* bytes, const cu::AllocationProperties* ours, int option) {
     return with_properties(
         ours, [&](auto* theirs) { return hip().call(hip().alike.granularity, bytes, theirs, option); });
   };
   api.page_create.call = [](std::uint64_t* page, std::size_t bytes, const cu::AllocationProperties* ours,
-                            std::uint64_t flags) {
+                            std::uint64_t /*flags*/) {
     return with_properties(
-        ours, [&](auto* theirs) { return hip().call(hip().alike.page_create, page, bytes, theirs, flags); });
+        ours, [&](auto* theirs) { return HipPages::get().create(page, bytes, ours->location.id, theirs); });
   };
+  api.page_release.call = [](std::uint64_t page) { return HipPages::get().release(page); };
+  api.address_reserve.call = [](cu::Pointer* address, std::size_t bytes, std::size_t alignment,
+                                cu::Pointer /*hint*/, std::uint64_t /*flags*/) {
+    return HipPages::get().reserve(address, bytes, alignment);
+  };
+  api.address_free.call = [](cu::Pointer address, std::size_t /*bytes*/) {
+    return HipPages::get().unreserve(address);
+  };
+  api.map.call = [](cu::Pointer address, std::size_t /*bytes*/, std::size_t /*offset*/, std::uint64_t page,
+                    std::uint64_t /*flags*/) { return HipPages::get().map(address, page); };
+  api.unmap.call = [](cu::Pointer address, std::size_t bytes) {
+    return HipPages::get().unmap({address, bytes});
+  };
+  api.set_access.call = [](cu::Pointer address, std::size_t bytes, const cu::AccessDescription* users,
+                           std::size_t count) {
+    return HipPages::get().set_access({address, bytes}, users, count);
+  };
+  api.memory_info.call = [](std::size_t* free_bytes, std::size_t* total_bytes) {
+    int device = 0;
+    hip().call(hip().get_device, &device);
+    const cu::Result result = hip().call(hip().alike.memory_info, free_bytes, total_bytes);
+    *free_bytes = std::min(*total_bytes, *free_bytes + HipPages::get().spare_bytes(device));
+    return result;
+  };
+}
+
+void adapt_memory(CudaFunctions& api) {
+  api.device_attribute.call = get_attribute;
+  api.device_uuid = {identify_by_pci_address, hip().pci_address.name};
+  api.pointer_attributes = {describe_pointer, hip().pointer_attributes.name};
   api.ipc_open.call = [](cu::Pointer* address, cu::IpcHandle handle, unsigned flags) {
     const cu::Result result = hip().call(hip().alike.ipc_open, address, handle, flags);
     if (result != cu::invalid_value || !is_before(6, 0)) return result;
@@ -153,24 +193,52 @@ void adapt_memory(CudaFunctions& api) {
   };
 }
 
+/// Calls `step(to, from, bytes)` for parts that each stay within one mapping, at both ends.
+template <class Step>
+cu::Result within_mappings(cu::Pointer to, cu::Pointer from, std::size_t bytes, Step step) {
+  HipPages& pages = HipPages::get();
+  cu::Result result = cu::success;
+  for (std::size_t done = 0, part = 0; done < bytes && result == cu::success; done += part) {
+    part = pages.bytes_in_mapping(to + done, pages.bytes_in_mapping(from + done, bytes - done));
+    result = step(to + done, from + done, part);
+  }
+  return result;
+}
+
+cu::Result copy_rows_at_once(const cu::Copy2D* rows, cu::Handle stream) {
+  for (const auto& end : {rows->to, rows->from}) {
+    const std::size_t bytes = end.pitch * rows->height;
+    // The driver then copies row by row.
+    if (HipPages::get().bytes_in_mapping(end.device, bytes) != bytes) return cu::invalid_value;
+  }
+  return hip().call(hip().copy_2d, rows->to.device, rows->to.pitch, rows->from.device, rows->from.pitch,
+                    rows->width_bytes, rows->height, rocm::copy_by_address, HipLibrary::native(stream));
+}
+
 void adapt_copies(CudaFunctions& api) {
-  api.copy = {[](cu::Pointer to, cu::Pointer from, std::size_t bytes, cu::Handle stream) {
-                return hip().call(hip().copy, to, from, bytes, rocm::copy_by_address,
-                                  HipLibrary::native(stream));
-              },
-              hip().copy.name};
-  api.copy_2d = {[](const cu::Copy2D* rows, cu::Handle stream) {
-                   return hip().call(hip().copy_2d, rows->to.device, rows->to.pitch, rows->from.device,
-                                     rows->from.pitch, rows->width_bytes, rows->height, rocm::copy_by_address,
-                                     HipLibrary::native(stream));
-                 },
-                 hip().copy_2d.name};
-  api.copy_peer = {[](cu::Pointer to, cu::Handle target, cu::Pointer from, cu::Handle source,
-                      std::size_t bytes, cu::Handle stream) {
-                     return hip().call(hip().copy_peer, to, device_in(target), from, device_in(source), bytes,
-                                       HipLibrary::native(stream));
-                   },
-                   hip().copy_peer.name};
+  api.fill.call = [](cu::Pointer start, unsigned char value, std::size_t total_bytes, cu::Handle stream) {
+    return within_mappings(
+        start, start, total_bytes, [&](cu::Pointer to, cu::Pointer /*from*/, std::size_t bytes) {
+          return hip().call(hip().alike.fill, to, value, bytes, HipLibrary::native(stream));
+        });
+  };
+  api.copy.name = hip().copy.name;
+  api.copy.call = [](cu::Pointer target, cu::Pointer source, std::size_t total_bytes, cu::Handle stream) {
+    return within_mappings(
+        target, source, total_bytes, [&](cu::Pointer to, cu::Pointer from, std::size_t bytes) {
+          return hip().call(hip().copy, to, from, bytes, rocm::copy_by_address, HipLibrary::native(stream));
+        });
+  };
+  api.copy_2d = {copy_rows_at_once, hip().copy_2d.name};
+  api.copy_peer.name = hip().copy_peer.name;
+  api.copy_peer.call = [](cu::Pointer target, cu::Handle target_context, cu::Pointer source,
+                          cu::Handle source_context, std::size_t total_bytes, cu::Handle stream) {
+    return within_mappings(target, source, total_bytes,
+                           [&](cu::Pointer to, cu::Pointer from, std::size_t bytes) {
+                             return hip().call(hip().copy_peer, to, device_in(target_context), from,
+                                               device_in(source_context), bytes, HipLibrary::native(stream));
+                           });
+  };
 }
 
 cu::Result launch_as_callback(cu::Handle stream, cu::HostFunction function, void* data) {
@@ -203,6 +271,22 @@ void adapt_streams(CudaFunctions& api) {
   if (!api.launch_host_function) api.launch_host_function = {launch_as_callback, hip().add_callback.name};
 }
 
+/// Before 6.2 an executable graph does not inherit the user objects of its graph, so their end says nothing
+/// about launches to come. There they never end, and what a capture has allocated stays with it.
+void adapt_user_objects(CudaFunctions& api) {
+  if (!is_before(6, 2)) return;
+  api.user_object_create.call = [](cu::Handle* object, void* data, cu::HostFunction /*destroy*/,
+                                   unsigned /*references*/, unsigned /*flags*/) {
+    static std::mutex mutex;
+    static auto* const kept = new std::vector<void*>;
+    const std::lock_guard lock{mutex};
+    *object = kept->emplace_back(data);
+    return cu::success;
+  };
+  api.graph_retain.call = [](cu::Handle /*graph*/, cu::Handle /*object*/, unsigned /*references*/,
+                             unsigned /*flags*/) { return cu::success; };
+}
+
 CudaApi load_hip() {
   if (const cu::Result result = hip().call(hip().alike.init, 0U);
       result == rocm::no_device || result == rocm::invalid_device) {
@@ -223,9 +307,12 @@ CudaApi load_hip() {
     return cu::success;
   };
   adapt_contexts(api);
+  adapt_pages(api);
   adapt_memory(api);
   adapt_copies(api);
   adapt_streams(api);
+  adapt_hip_events(api);
+  adapt_user_objects(api);
   return {api,
           {.family = "hip",
            .title = "HIP",

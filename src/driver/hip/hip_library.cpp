@@ -37,12 +37,16 @@ HipLibrary load_library() {
   void* library = open_library();
   HipLibrary hip;
 #define PLIMSOLL_REQUIRE_OWN(member, symbol, type) require(library, hip.member, #symbol);
+#define PLIMSOLL_FIND_OWN(member, symbol, type) find(library, hip.member, #symbol);
 #define PLIMSOLL_REQUIRE(member, symbol, stream) require(library, hip.alike.member, #symbol);
 #define PLIMSOLL_FIND(member, symbol, stream) find(library, hip.alike.member, #symbol);
   PLIMSOLL_HIP_OWN_FUNCTIONS(PLIMSOLL_REQUIRE_OWN)
+  PLIMSOLL_HIP_OPTIONAL_FUNCTIONS(PLIMSOLL_FIND_OWN)
+  PLIMSOLL_HIP_RECENT_FUNCTIONS(PLIMSOLL_FIND_OWN)
   PLIMSOLL_HIP_ALIKE_FUNCTIONS(PLIMSOLL_REQUIRE)
   PLIMSOLL_HIP_LATER_FUNCTIONS(PLIMSOLL_FIND)
 #undef PLIMSOLL_REQUIRE_OWN
+#undef PLIMSOLL_FIND_OWN
 #undef PLIMSOLL_REQUIRE
 #undef PLIMSOLL_FIND
   return hip;

@@ -64,6 +64,7 @@ void HipStreams::release(cu::Handle stream) noexcept {
 }
 
 cu::Result HipStreams::identify(cu::Handle stream, std::uint64_t* id) {
+  if (hip_.stream_id) return hip_.call(hip_.stream_id, HipLibrary::native(stream), id);
   if (is_default(stream)) {
     thread_local const std::uint64_t per_thread_ids = new_ids();
     int device = 0;

@@ -8,7 +8,8 @@
 
 namespace plimsoll::detail {
 
-/// What HIP's streams lack against CUDA's: an id, and an end that does not wait. Thread-safe.
+/// What HIP's streams lack against CUDA's: an end that does not wait, and in older releases an id.
+/// Thread-safe.
 class HipStreams {
  public:
   static HipStreams& get();

@@ -38,6 +38,7 @@
   X(Uint, blocking, 1, CL_BLOCKING)                                                         \
   X(Uint, platform_name, 0x0902, CL_PLATFORM_NAME)                                          \
   X(Uint, device_type, 0x1000, CL_DEVICE_TYPE)                                              \
+  X(Uint, device_vendor_id, 0x1001, CL_DEVICE_VENDOR_ID)                                    \
   X(Uint, device_most_bytes, 0x1010, CL_DEVICE_MAX_MEM_ALLOC_SIZE)                          \
   X(Uint, device_alignment_bits, 0x1019, CL_DEVICE_MEM_BASE_ADDR_ALIGN)                     \
   X(Uint, device_total_bytes, 0x101F, CL_DEVICE_GLOBAL_MEM_SIZE)                            \
@@ -50,6 +51,7 @@
   X(Uint, device_parent, 0x1042, CL_DEVICE_PARENT_DEVICE)                                   \
   X(Uint, device_svm, 0x1053, CL_DEVICE_SVM_CAPABILITIES)                                   \
   X(Uint, device_uuid, 0x106A, CL_DEVICE_UUID_KHR)                                          \
+  X(Uint, device_pci_address, 0x410F, CL_DEVICE_PCI_BUS_INFO_KHR)                           \
   X(Uint, device_host_usm, 0x4190, CL_DEVICE_HOST_MEM_CAPABILITIES_INTEL)                   \
   X(Uint, device_own_usm, 0x4191, CL_DEVICE_DEVICE_MEM_CAPABILITIES_INTEL)                  \
   X(Uint, device_shared_usm, 0x4192, CL_DEVICE_SINGLE_DEVICE_SHARED_MEM_CAPABILITIES_INTEL) \

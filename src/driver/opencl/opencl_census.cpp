@@ -7,6 +7,8 @@
 #include <tuple>
 
 #include "base/process.hpp"
+#include "base/range.hpp"
+#include "driver/card.hpp"
 #include "driver/opencl/opencl_icd.hpp"
 
 namespace plimsoll::detail::ocl {
@@ -44,10 +46,16 @@ void add_extensions(Facts& facts) {
   }
   facts.has_buffer_addresses =
       has("cl_ext_buffer_device_address") && api().buffer_create_with.call != nullptr;
-  if (facts.is_gpu && has("cl_khr_device_uuid")) {
-    using Uuid = std::array<unsigned char, 16>;
-    const auto uuid = ask_if_known<Uuid>(facts.device, device_uuid);
-    if (uuid != Uuid{}) facts.uuid = fmt::format("{:02x}", fmt::join(uuid, ""));
+  if (!facts.is_gpu) return;
+  if (ask_if_known<Uint>(facts.device, device_vendor_id) == amd_vendor_id) {
+    if (!has("cl_khr_pci_bus_info")) return;
+    const auto [domain, bus, slot, function] =
+        ask<std::array<Uint, 4>>(api().device_info, facts.device, device_pci_address);
+    facts.card = card_with_uuid(
+        uuid_from_pci_address(fmt::format("{:04x}:{:02x}:{:02x}.{:x}", domain, bus, slot, function)));
+  } else if (has("cl_khr_device_uuid")) {
+    if (const auto uuid = ask_if_known<CardUuid>(facts.device, device_uuid); uuid != CardUuid{})
+      facts.card = card_with_uuid(uuid);
   }
 }
 
@@ -102,7 +110,7 @@ Census take_census() {
   watch_exit();
   if (platforms.empty() && found.problems.empty()) found.problems.emplace_back("no platform is installed");
   std::ranges::stable_sort(found.devices, {}, [](const Facts& facts) {
-    return std::tuple{!facts.is_gpu, facts.platform_name, facts.product, facts.uuid};
+    return std::tuple{!facts.is_gpu, facts.platform_name, facts.product, facts.card};
   });
   std::ranges::sort(found.problems);
   return found;
@@ -114,6 +122,18 @@ const Census& census() {
   const std::lock_guard lock{process_mutex()};
   static const Census* const taken = new Census{take_census()};  // Exit handlers may still ask.
   return *taken;
+}
+
+Facts facts_of_memory(const Facts& whole, Handle device) {
+  const auto bytes_of = [](Handle part) { return ask<Bits>(api().device_info, part, device_total_bytes); };
+  if (!whole.is_gpu || bytes_of(device) >= whole.total_bytes) return whole;
+  // The parts of a tile share its memory.
+  const auto parent_of = [](Handle part) { return ask<Handle>(api().device_info, part, device_parent); };
+  while (bytes_of(parent_of(device)) == bytes_of(device)) device = parent_of(device);
+  Facts tile{.platform = whole.platform, .device = device, .platform_name = whole.platform_name};
+  examine(tile);
+  tile.card = card_of_tile(tile.card, whole.card, address_of(device));
+  return tile;
 }
 
 }  // namespace plimsoll::detail::ocl

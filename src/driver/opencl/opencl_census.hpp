@@ -14,8 +14,8 @@ struct Facts {
   std::string platform_name{};
   std::string vendor{};
   std::string product{};
-  /// In hexadecimal. Empty unless it is a GPU that tells.
-  std::string uuid{};
+  /// For Capabilities::card. Empty unless it is a GPU that tells.
+  std::string card{};
   bool is_gpu = false;
   bool shares_host_memory = false;
   std::size_t total_bytes = 0;
@@ -38,5 +38,8 @@ struct Census {
 
 /// Taken once, as the loader too looks only once. So a forked child can list devices, though not open them.
 const Census& census();
+
+/// The facts of the memory that a sub-device of `whole` uses: those of its tile, or else of `whole`.
+Facts facts_of_memory(const Facts& whole, Handle device);
 
 }  // namespace plimsoll::detail::ocl

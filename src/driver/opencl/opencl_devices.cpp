@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 
 #include "base/process.hpp"
 #include "driver/opencl/opencl_driver.hpp"
@@ -13,9 +14,10 @@ namespace {
 /// What all drivers of one device share. It lasts as long as the process, like CUDA's primary context, so
 /// that the caller's programs stay valid when the device is opened again.
 struct Common {
-  Ledger ledger{0};
-  /// Guarded by the process's mutex.
+  // The process's mutex guards these.
   Owned context;
+  /// By Facts::card, as each tile has its own.
+  std::map<std::string, Ledger> ledgers;
 };
 
 Common& common_of(unsigned index) {
@@ -48,12 +50,14 @@ unsigned index_of_whole(Handle device) {
 }
 
 std::shared_ptr<Driver> open_in(Handle context, Handle device, unsigned index) {
-  Facts facts = census().devices[index];
+  Facts facts = facts_of_memory(census().devices[index], device);
   // An allocation must suit every device of its context.
   for (Handle member : ask_list<Handle>(api().context_info, context, context_devices)) {
     facts.most_bytes = std::min(facts.most_bytes, ask<Bits>(api().device_info, member, device_most_bytes));
   }
-  return make_driver(describe(facts, index, forced_model()), context, device, common_of(index).ledger);
+  const std::lock_guard lock{process_mutex()};
+  return make_driver(describe(facts, index, forced_model()), context, device,
+                     common_of(index).ledgers[facts.card]);
 }
 
 }  // namespace

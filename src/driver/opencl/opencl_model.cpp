@@ -91,7 +91,7 @@ Description describe(const Facts& facts, unsigned index, std::optional<Model> fo
 
            .holds_streams = true,
            .least_alignment = model == Model::buffers ? facts.sub_buffer_alignment : 1,
-           .card = facts.uuid}};
+           .card = facts.card}};
 }
 
 }  // namespace plimsoll::detail::ocl

@@ -9,6 +9,7 @@
 
 #include "base/scope_exit.hpp"
 #include "base/text.hpp"
+#include "driver/card.hpp"
 #include "driver/sycl/module/sycl_driver.hpp"
 #include "driver/sycl/module/sycl_pages.hpp"
 #include "driver/sycl/module/sycl_runtime.hpp"
@@ -27,17 +28,42 @@ bool shares_host_memory(const sycl::device& device) {
 #pragma GCC diagnostic pop
 }
 
-DeviceInfo describe(const sycl::device& device, std::size_t index, bool map_pages) {
+std::size_t memory_bytes(const sycl::device& device) {
+  return device.get_info<sycl::info::device::global_mem_size>();
+}
+
+/// `neighbours` are the devices of the context.
+bool can_map_pages(const sycl::device& device, std::vector<sycl::device> neighbours) {
+  // ROCm refuses pages of mixed sizes, and the program's own fills across mappings.
+  if (!device.has(sycl::aspect::ext_oneapi_virtual_mem) ||
+      device.get_backend() == sycl::backend::ext_oneapi_hip)
+    return false;
+  // On CUDA, DPC++ grants each mapping to all of them, which fails for one that has no peer access.
+  return device.get_backend() != sycl::backend::ext_oneapi_cuda ||
+         std::ranges::all_of(neighbours, [&](sycl::device& other) {
+           return other == device || other.ext_oneapi_can_access_peer(device);
+         });
+}
+
+std::size_t cap_on_one_allocation(const sycl::device& device, bool maps_pages) {
+  // These two have no cap, and may name the least that OpenCL demands.
+  const sycl::backend backend = device.get_backend();
+  if (backend == sycl::backend::ext_oneapi_cuda || backend == sycl::backend::ext_oneapi_hip) return 0;
+  const std::size_t bytes = device.get_info<sycl::info::device::max_mem_alloc_size>();
+  return maps_pages ? bytes : round_down(bytes, usual_page_bytes);
+}
+
+DeviceInfo describe(const sycl::device& device, std::size_t index, bool maps_pages) {
   DeviceInfo info{.name = fmt::format("sycl:{}", index),
                   .vendor = device.get_info<sycl::info::device::vendor>(),
                   .product = std::string{trimmed(device.get_info<sycl::info::device::name>())},
-                  .total_bytes = device.get_info<sycl::info::device::global_mem_size>(),
+                  .total_bytes = memory_bytes(device),
                   .page_bytes = usual_page_bytes,
-                  .maps_pages = map_pages && device.has(sycl::aspect::ext_oneapi_virtual_mem),
+                  .maps_pages = maps_pages,
                   .is_gpu = device.is_gpu(),
                   .shares_host_memory = shares_host_memory(device),
                   .uses_host_pointers = device.has(sycl::aspect::usm_system_allocations),
-                  .largest_block_bytes = device.get_info<sycl::info::device::max_mem_alloc_size>()};
+                  .largest_block_bytes = cap_on_one_allocation(device, maps_pages)};
   std::vector<std::string_view> models{"device"};
   if (device.has(sycl::aspect::usm_host_allocations)) {
     info.kinds.push_back(MemoryKind::pinned);
@@ -54,8 +80,23 @@ DeviceInfo describe(const sycl::device& device, std::size_t index, bool map_page
 }
 
 std::string card_of(const sycl::device& device) {
-  if (!device.is_gpu() || !device.has(sycl::aspect::ext_intel_device_info_uuid)) return {};
-  return fmt::format("{:02x}", fmt::join(device.get_info<sycl::ext::intel::info::device::uuid>(), ""));
+  namespace intel = sycl::ext::intel::info::device;
+  if (!device.is_gpu()) return {};
+  if (device.get_info<sycl::info::device::vendor_id>() == amd_vendor_id) {
+    if (!device.has(sycl::aspect::ext_intel_pci_address)) return {};
+    return card_with_uuid(uuid_from_pci_address(device.get_info<intel::pci_address>()));
+  }
+  return device.has(sycl::aspect::ext_intel_device_info_uuid) ? card_with_uuid(device.get_info<intel::uuid>())
+                                                              : "";
+}
+
+/// Of the memory that a sub-device of `whole` uses: that of its tile, or else of `whole`.
+std::string card_of_memory(const sycl::device& whole, sycl::device part) {
+  if (!whole.is_gpu() || memory_bytes(part) >= memory_bytes(whole)) return card_of(whole);
+  // The parts of a tile share its memory.
+  const auto parent = [&] { return part.get_info<sycl::info::device::parent_device>(); };
+  while (memory_bytes(parent()) == memory_bytes(part)) part = parent();
+  return card_of_tile(card_of(part), card_of(whole), std::hash<sycl::device>{}(part));
 }
 
 /// The runtime's devices, which do not change while the process lives.
@@ -67,7 +108,7 @@ struct Inventory {
     const std::string name = fmt::format("sycl ({})", trimmed(device.get_info<sycl::info::device::name>()));
     try {
       if (device.has(sycl::aspect::usm_device_allocations)) {
-        static_cast<void>(describe(device, 0, true));
+        static_cast<void>(describe(device, 0, false));
         devices.push_back(device);
       } else {
         unavailable.push_back({name, "it has no unified shared memory"});
@@ -130,7 +171,9 @@ void list_devices(DeviceList& list) {
       fail(ErrorCode::no_device, "the SYCL runtime shows no usable device{}", advice_on_libstdcxx());
     }
     for (std::size_t index = 0; index < devices.size(); ++index) {
-      list.devices.push_back(describe(devices[index], index, true));
+      const sycl::device& device = devices[index];
+      list.devices.push_back(
+          describe(device, index, can_map_pages(device, device.get_platform().get_devices())));
     }
   });
 }
@@ -142,7 +185,8 @@ SharedPlace default_place(const sycl::device& device) {
 
 std::shared_ptr<Driver> open_place(const SharedPlace& place, unsigned index, bool map_pages) {
   return sycl_runtime::checked("open a device", [&] {
-    DeviceInfo info = describe(place->device, index, map_pages);
+    DeviceInfo info = describe(place->device, index,
+                               map_pages && can_map_pages(place->device, place->context.get_devices()));
     if (info.maps_pages) {
       // A context has no page size if another of its devices cannot map.
       const bool can_map = attempt(
@@ -154,7 +198,7 @@ std::shared_ptr<Driver> open_place(const SharedPlace& place, unsigned index, boo
                             {.orders_pageable_copies = place->device.is_cpu(),
                              .waits_side_by_side = place->device.get_backend() == sycl::backend::opencl,
                              .holds_streams = true,
-                             .card = card_of(inventory().devices[index])});
+                             .card = card_of_memory(inventory().devices[index], place->device)});
   });
 }
 

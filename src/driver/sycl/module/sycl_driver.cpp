@@ -108,24 +108,24 @@ class SyclDriver final : public Driver {
     if (ours == nullptr) {
       // If the other device has failed, its work is over too.
       enqueue(stream, [fence] { attempt([&] { fence->wait(); }); });
-    } else if (const SyclEvent event = ours->event(); event && ours->context() == place_->context) {
+    } else if (const SyclEvent event = ours->event(); event && ours->place()->context == place_->context) {
       queue(stream).hold_until(*event);
     } else {
       // Left to the runtime, a wait across contexts would occupy its one thread for host_tasks.
-      enqueue(stream, [event] { attempt([&] { wait_for(event); }); });
+      enqueue(stream, [event, place = ours->place()] { attempt([&] { wait_for(event, place.get()); }); });
     }
   }
 
   void synchronize(NativeStream stream) override {
     if (is_gone()) return;
-    wait_for(queue(stream).mark());
+    wait_for(queue(stream).mark(), place_.get());
     queue(stream).report_failure();
   }
 
   void synchronize_device() override {
     if (is_gone()) return;
     const auto queues = queues_.all();
-    for (const auto& each : queues) wait_for(each->mark());
+    for (const auto& each : queues) wait_for(each->mark(), place_.get());
     draining_.wait();
     for (const auto& each : queues) each->report_failure();
   }

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <sycl/properties/queue_properties.hpp>
 
+#include "driver/polling.hpp"
 #include "driver/sycl/module/sycl_opencl.hpp"
 
 namespace plimsoll::detail {
@@ -22,12 +23,15 @@ std::string message_of(const std::exception_ptr& error) {
 
 }  // namespace
 
-bool has_happened(const SyclEvent& event) {
+bool has_happened(const SyclEvent& event, const SyclPlace* place) {
   if (!event || sycl_runtime::is_gone()) return true;
   return sycl_runtime::checked("query an event", [&] {
     using Status = sycl::info::event_command_status;
     const Status status = event->get_info<sycl::info::event::command_execution_status>();
-    if (status == Status::submitted || status == Status::running) return false;
+    if (status == Status::submitted || status == Status::running) {
+      if (place != nullptr) sycl_runtime::refuse_if_lost(place->device);
+      return false;
+    }
     if (status != Status::complete) event->wait();  // The command has failed, and the wait says how.
     return true;
   });
@@ -35,17 +39,8 @@ bool has_happened(const SyclEvent& event) {
 
 // It polls. While event::wait waits for a command that is held up behind a host_task, DPC++ keeps its
 // scheduler locked, and no thread can submit anything.
-void wait_for(const SyclEvent& event) {
-  using namespace std::chrono_literals;
-  const auto start = std::chrono::steady_clock::now();
-  while (!has_happened(event)) {
-    const std::chrono::nanoseconds waited = std::chrono::steady_clock::now() - start;
-    if (waited < 200us) {
-      std::this_thread::yield();
-    } else {
-      std::this_thread::sleep_for(std::min<std::chrono::nanoseconds>(waited / 16, 1ms));
-    }
-  }
+void wait_for(const SyclEvent& event, const SyclPlace* place) {
+  poll_until([&] { return has_happened(event, place); });
 }
 
 std::shared_ptr<SyclQueue> SyclQueue::create(const SyclPlace& place) {

@@ -14,8 +14,9 @@ namespace plimsoll::detail {
 /// A point in a queue's work.
 using SyclEvent = std::shared_ptr<sycl::event>;
 
-[[nodiscard]] bool has_happened(const SyclEvent& event);
-void wait_for(const SyclEvent& event);
+/// Given the event's place, these throw if its device has hung.
+[[nodiscard]] bool has_happened(const SyclEvent& event, const SyclPlace* place = nullptr);
+void wait_for(const SyclEvent& event, const SyclPlace* place = nullptr);
 
 /// What a NativeStream points to: a queue, to those who use it. Thread-safe.
 class SyclQueue : public sycl::queue {
@@ -73,10 +74,10 @@ class SyclFence final : public Fence {
       : place_{std::move(place)}, default_queue_{std::move(default_queue)}, event_{std::move(event)} {}
 
   void record(NativeStream stream) override;
-  [[nodiscard]] bool is_done() const override { return has_happened(event()); }
-  void wait() const override { wait_for(event()); }
+  [[nodiscard]] bool is_done() const override { return has_happened(event(), place_.get()); }
+  void wait() const override { wait_for(event(), place_.get()); }
 
-  [[nodiscard]] const sycl::context& context() const noexcept { return place_->context; }
+  [[nodiscard]] const SharedPlace& place() const noexcept { return place_; }
   /// Null before the first record.
   [[nodiscard]] SyclEvent event() const;
 

@@ -1,8 +1,11 @@
 #include "driver/sycl/module/sycl_runtime.hpp"
 
+#include <dlfcn.h>
+
 #include <atomic>
 #include <chrono>
 #include <mutex>
+#include <sycl/backend.hpp>
 #include <thread>
 #include <vector>
 
@@ -76,6 +79,27 @@ void refuse_if_gone() {
   Exit::refuse_if_exiting("SYCL");
 }
 
+void refuse_if_lost(const sycl::device& device) {
+  constexpr sycl::backend level_zero = sycl::backend::ext_oneapi_level_zero;
+  constexpr int ze_device_lost = 0x70000001;
+  if (is_gone() || device.get_backend() != level_zero) return;
+  // The question goes to the kernel's driver.
+  thread_local std::chrono::steady_clock::time_point next_question;
+  const auto now = std::chrono::steady_clock::now();
+  if (now < next_question) return;
+  next_question = now + std::chrono::milliseconds{500};
+
+  static auto* const status_of = [] {
+    void* loader = dlopen("libze_loader.so.1", RTLD_NOW | RTLD_NOLOAD);
+    return reinterpret_cast<int (*)(void*)>(loader != nullptr ? dlsym(loader, "zeDeviceGetStatus") : nullptr);
+  }();
+  checked("examine a device", [&] {
+    if (status_of == nullptr || status_of(sycl::get_native<level_zero>(device)) != ze_device_lost) return;
+    fail(ErrorCode::driver_failure, "{} has hung or been reset, so its queued work will never finish",
+         device.get_info<sycl::info::device::name>());
+  });
+}
+
 std::shared_ptr<void> delay_exit() {
   ++exit_delays;
   return {nullptr, [](void* /*nothing*/) { --exit_delays; }};
@@ -89,9 +113,9 @@ void finish_at_exit(std::weak_ptr<Driver> driver) {
 
 void raise(const sycl::exception& error, std::string_view action) {
   const std::string message = fmt::format("SYCL failed to {}: {}", action, error.what());
-  // DPC++ passes most of a backend's refusals on as errc::runtime, with the cause only in the text.
-  if (error.code() == sycl::errc::memory_allocation ||
-      message.find("OUT_OF_DEVICE_MEMORY") != std::string::npos) {
+  // DPC++ passes most of a backend's refusals on as errc::runtime, with the cause only in the text. Level
+  // Zero calls a lack of addresses OUT_OF_HOST_MEMORY.
+  if (error.code() == sycl::errc::memory_allocation || message.find("_ERROR_OUT_OF_") != std::string::npos) {
     throw DriverOutOfMemory{message};
   }
   throw Error{ErrorCode::driver_failure, message};

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <sycl/device.hpp>
 #include <sycl/exception.hpp>
 #include <utility>
 
@@ -18,6 +19,8 @@ void watch_exit();
 /// The process is exiting, or is a forked child.
 [[nodiscard]] bool is_gone() noexcept;
 void refuse_if_gone();
+/// For those who poll. The events of a Level Zero device that has hung stay pending, and report no error.
+void refuse_if_lost(const sycl::device& device);
 
 /// While the result lives, an exiting process waits a little before it shuts the runtime down.
 [[nodiscard]] std::shared_ptr<void> delay_exit();

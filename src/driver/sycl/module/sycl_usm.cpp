@@ -56,12 +56,15 @@ void SyclUsm::advise(const Chunk& chunk, SyclQueue& idle) const noexcept {
 }
 
 std::size_t SyclUsm::free_bytes() const {
-  return sycl_runtime::checked("find the free memory", [&]() -> std::size_t {
+  sycl_runtime::refuse_if_gone();
+  std::size_t bytes = excess(info_.total_bytes, taken_bytes_);
+  // Level Zero answers through Sysman, which an integrated card may lack and a user may not be allowed.
+  sycl_runtime::quietly([&] {
     const sycl::device& device = place_->device;
-    if (!device.has(sycl::aspect::ext_intel_free_memory)) return excess(info_.total_bytes, taken_bytes_);
-    return std::min<std::size_t>(info_.total_bytes,
-                                 device.get_info<sycl::ext::intel::info::device::free_memory>());
+    if (device.has(sycl::aspect::ext_intel_free_memory))
+      bytes = device.get_info<sycl::ext::intel::info::device::free_memory>();
   });
+  return std::min(bytes, info_.total_bytes);
 }
 
 ForeignMemory SyclUsm::classify(Address address) const {
