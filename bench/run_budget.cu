@@ -1,5 +1,5 @@
 // Prints the nanoseconds of one round of a loop that allocates tens of megabytes around a short kernel.
-// bench/run_budget.py runs it with and without `plimsoll run --budget`.
+// bench/run_budget.py runs it alone, under `plimsoll run --budget` and with `--heap`.
 
 #include <cuda_runtime.h>
 

@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Measures unchanged CUDA programs under `plimsoll run --budget`.
 
-A loop of cudaMalloc and cudaFree runs with and without a budget. A PyTorch and a CuPy program run
-alone, and then with 70% of their peak and `--overflow host`; their results must be the same bits.
+A loop of cudaMalloc and cudaFree runs alone, under a budget and on the heap. A PyTorch and a CuPy program
+run alone, and then with 70% of their peak and `--overflow host`; their results must be the same bits.
 """
 
 import argparse
@@ -97,6 +97,7 @@ def measure_loop(runner: Runner, turns: int) -> None:
     ways: dict[str, list[str] | None] = {
         "Without Plimsoll": None,
         "`--budget 1GiB`": ["--budget", "1GiB"],
+        "The same, `--heap`": ["--budget", "1GiB", "--heap"],
         "The same, `--no-free-wait`": ["--budget", "1GiB", "--no-free-wait"],
     }
     loop = [str(runner.programs / "bench_run_budget")]

@@ -1,12 +1,14 @@
-// The heap as `plimsoll run --budget` uses it.
+// The heap as `plimsoll run --heap` uses it.
 
 #include <memory>
-#include <mutex>
+#include <tuple>
 
 #include "base/error.hpp"
 #include "base/run_settings.hpp"
 #include "device/device_core.hpp"
-#include "device/registry.hpp"
+#include "driver/catalog.hpp"
+#include "driver/cuda/cuda_api.hpp"
+#include "trace/run_heap.hpp"
 #include "trace/tracer_link.hpp"
 
 namespace plimsoll::detail {
@@ -15,17 +17,23 @@ namespace {
 /// What cuMemAlloc gives in practice, and what textures need.
 constexpr std::size_t driver_alignment = 512;
 
+std::optional<std::size_t> budget_of_run(Driver& driver) {
+  TracerLink* tracer = tracer_link();
+  if (tracer == nullptr) return std::nullopt;
+  return tracer->ceiling(tracer->add_device(driver.info()), driver.info().total_bytes, driver.free_bytes());
+}
+
+/// It is apart from the heap of a program that links Plimsoll, whose own budget and settings do not concern
+/// its calls of the driver.
 // NOLINTNEXTLINE(cppcoreguidelines-virtual-class-destructor): never destroyed.
 class RedirectedHeap final : public RunHeap {
  public:
-  explicit RedirectedHeap(std::shared_ptr<DeviceCore> device) : device_{std::move(device)} {
+  explicit RedirectedHeap(const std::shared_ptr<Driver>& driver)
+      : device_{DeviceCore::create(driver, {.budget_bytes = budget_of_run(*driver)})} {
     static const RunSettings settings = RunSettings::from_environment();
     if (!settings.overflows) return;
-    static const auto* const host_account =
-        new std::shared_ptr{std::make_shared<BudgetAccount>(settings.host_limit_bytes())};
-    overflow_ =
-        DeviceCore::create({device_, &device_->driver()},
-                           {.account = *host_account, .pages = {.location = PageKind::Location::host}});
+    overflow_ = DeviceCore::create(driver, {.budget_bytes = settings.host_limit_bytes(),
+                                            .pages = {.location = PageKind::Location::host}});
   }
 
   Address allocate(std::size_t bytes, bool is_on_host) noexcept override {
@@ -43,36 +51,22 @@ class RedirectedHeap final : public RunHeap {
     core(is_on_host).return_untraced(address);
   }
 
-  bool charge(std::size_t bytes, bool is_on_host) noexcept override {
-    return attempt([&] { core(is_on_host).heap().charge(bytes, label_); });
+  void trim(bool is_on_host) noexcept override {
+    attempt([&] { core(is_on_host).trim({}); });
   }
 
-  void refund(std::size_t bytes, bool is_on_host) noexcept override {
-    core(is_on_host).heap().refund_charge(bytes, label_);
-  }
+  std::size_t held_bytes() noexcept override { return device_->heap().physical_bytes(); }
 
-  std::size_t available_bytes() noexcept override {
+  std::size_t cached_bytes() noexcept override {
     std::size_t bytes = 0;
-    attempt([&] {
-      const Statistics now = device_->heap().statistics();
-      bytes = std::min(now.budget_bytes - now.held_bytes, device_->driver().free_bytes()) + now.cached_bytes;
-    });
+    attempt([&] { bytes = device_->heap().statistics().cached_bytes; });
     return bytes;
   }
 
-  void trim() noexcept override {
+  void admit(RunHeap& peer) noexcept override {
     attempt([&] {
-      device_->trim({});
-      if (overflow_) overflow_->trim({});
+      std::ignore = device_->driver().share_pages_with(static_cast<RedirectedHeap&>(peer).device_->driver());
     });
-  }
-
-  bool admit(RunHeap& peer) noexcept override {
-    bool is_admitted = false;
-    attempt([&] {
-      is_admitted = device_->driver().share_pages_with(static_cast<RedirectedHeap&>(peer).device_->driver());
-    });
-    return is_admitted;
   }
 
  private:
@@ -90,9 +84,11 @@ plimsoll::detail::RunHeap* plimsoll_run_heap(const char* version, const char* de
   using namespace plimsoll::detail;  // NOLINT(google-build-using-namespace)
   if (std::string_view{version} != PLIMSOLL_VERSION) return nullptr;
   try {
-    return new RedirectedHeap{open_device(device, {})};
+    if (device != nullptr) return new RedirectedHeap{open_driver(device, true)};
+    tracer_link();
+    CudaApi::get<load_cuda>();
   } catch (const std::exception& error) {
     warn(error.what());
-    return nullptr;
   }
+  return nullptr;
 }

@@ -34,6 +34,8 @@ struct RunSettings {
   /// Names and values of the variables.
   [[nodiscard]] std::vector<std::pair<std::string, std::string>> to_environment() const;
 
+  /// Whether the run does more to memory than record it.
+  [[nodiscard]] bool manages_memory() const noexcept { return !budget.empty() || overflows || wants_heap; }
   [[nodiscard]] bool serves_from_heap() const noexcept {
     return (wants_heap || overflows || frees_at_once) && !keeps_legacy_ipc;
   }

@@ -16,7 +16,7 @@ inline CLI::App* add_run_command(CLI::App& app, RunArguments& arguments) {
       ->add_option("-o,--output", arguments.output, "The trace to write; %r is the rank, %p the process id")
       ->type_name("TRACE");
   command
-      ->add_option("--budget", arguments.budget, "For each device in each process: 8g, '1.5 GB', 80% or free")
+      ->add_option("--budget", arguments.budget, "For each card in each process: 8g, '1.5 GB', 80% or free")
       ->type_name("SIZE");
   command
       ->add_option("--overflow", arguments.overflow,
@@ -30,9 +30,9 @@ inline CLI::App* add_run_command(CLI::App& app, RunArguments& arguments) {
       ->type_name("N");
   command->add_flag("--heap", arguments.wants_heap,
                     "Serve cudaMalloc from Plimsoll's heap, which is faster than the driver.\n"
-                    "What differs: a block is several mapped pages and may share the first and last;\n"
-                    "only processes of a run can open its IPC handles; a kernel or a hand-made graph\n"
-                    "node that touches freed memory or passes a block's end is not stopped");
+                    "What differs: only processes of a run can open its IPC handles; kernels\n"
+                    "and hand-built graph nodes are not stopped at freed memory or a block's end;\n"
+                    "2-D and 3-D copies between cards need peer access");
   command->add_flag("--no-free-wait", arguments.frees_at_once,
                     "cudaFree does not wait for the device; implies --heap");
   command->add_flag("--legacy-ipc", arguments.keeps_legacy_ipc,

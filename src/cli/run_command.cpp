@@ -49,7 +49,7 @@ detail::RunSettings limits_of_run(const RunArguments& arguments) {
   settings.frees_at_once |= arguments.frees_at_once;
   settings.keeps_legacy_ipc |= arguments.keeps_legacy_ipc;
   require(!arguments.host_limit || settings.overflows, "--host-limit needs --overflow host");
-  const bool is_managed = !settings.budget.empty() || settings.overflows || settings.wants_heap;
+  const bool is_managed = settings.manages_memory();
   require(!arguments.frees_at_once || is_managed, "--no-free-wait needs --budget, --heap or --overflow");
   require(!arguments.keeps_legacy_ipc || is_managed, "--legacy-ipc needs --budget, --heap or --overflow");
   return settings;

@@ -5,6 +5,7 @@
 #include "base/error.hpp"
 #include "base/rank.hpp"
 #include "base/settings.hpp"
+#include "device/registry.hpp"
 
 namespace plimsoll::detail {
 namespace {
@@ -20,21 +21,34 @@ std::uint64_t thread_number() {
   return number;
 }
 
-Recorder* record_process_to(const std::string& path) {
-  auto* recorder = new Recorder{path};
-  if (const auto rank = launched_rank()) {
-    recorder->record({.kind = Event::Kind::fact, .text = fmt::format("rank\t{}", rank->index)});
-  }
-  return process_recorder = recorder;
+void trim_devices_named(const char* name) noexcept {
+  attempt([&] {
+    for (DeviceCore* device : open_devices()) {
+      if (device->driver().info().name == name) device->trim({});
+    }
+  });
 }
 
+Recorder* record_process_to(const std::string& path) { return process_recorder = new Recorder{path}; }
+
 }  // namespace
+
+Recorder::Recorder(const std::string& path)
+    : writer_{std::in_place, path, [this](const Event& event) { return earlier_.follow(event); }} {
+  start_ -= std::chrono::nanoseconds{earlier_.last_time_ns()};
+  for (Event& free : earlier_.take_frees()) write(std::move(free));
+  if (const auto rank = launched_rank())
+    rank_fact_ = {.kind = Event::Kind::fact, .text = fmt::format("rank\t{}", rank->index)};
+}
 
 Recorder* Recorder::from_environment() {
   const std::lock_guard lock{process_mutex()};
   Recorder* recorder = process_recorder;
   if (recorder != nullptr && !recorder->origin_.is_inherited()) return recorder;
-  if (TracerLink* tracer = tracer_link()) return process_recorder = new Recorder{*tracer};
+  if (TracerLink* tracer = tracer_link()) {
+    tracer->offer_trimming(trim_devices_named);
+    return process_recorder = new Recorder{*tracer};
+  }
   auto path = settings::trace_path();
   if (!path) return nullptr;
   // A forked child leaves its parent's trace alone.
@@ -63,8 +77,18 @@ void Recorder::close_for_process() noexcept {
 std::uint64_t Recorder::add_device(const DeviceInfo& info) {
   if (tracer_ != nullptr) return tracer_->add_device(info);
   const std::lock_guard lock{mutex_};
-  write({.kind = Event::Kind::device, .device = device_count_, .bytes = info.total_bytes, .text = info.name});
-  return device_count_++;
+  Event naming{.kind = Event::Kind::device,
+               .device = earlier_.number_device(info.name),
+               .bytes = info.total_bytes,
+               .text = info.name};
+  EarlierRecording::sign(naming);
+  write(naming);
+  write_rank();
+  return naming.device;
+}
+
+void Recorder::write_rank() noexcept {
+  if (auto fact = std::exchange(rank_fact_, std::nullopt)) write(std::move(*fact));
 }
 
 void Recorder::record(Event event) noexcept {
@@ -99,6 +123,7 @@ void Recorder::write(Event event) noexcept {
   if (!writer_) return;
   event.time_ns = static_cast<std::uint64_t>((std::chrono::steady_clock::now() - start_).count());
   event.thread = thread_number();
+  if (event.label != 0) event.label += earlier_.last_label();
   try {
     writer_->write(event);
   } catch (const std::exception& error) {
@@ -111,6 +136,7 @@ void Recorder::write(Event event) noexcept {
 void Recorder::close() noexcept {
   if (origin_.is_inherited() || tracer_ != nullptr) return;
   const std::lock_guard lock{mutex_};
+  write_rank();
   write({.kind = Event::Kind::end});
   writer_.reset();
 }

@@ -8,6 +8,7 @@
 
 #include "base/labels.hpp"
 #include "base/process.hpp"
+#include "device/earlier_recording.hpp"
 #include "trace/tracer_link.hpp"
 #include "trace/writer.hpp"
 
@@ -23,7 +24,8 @@ class Recorder {
   static void start_for_process(const std::string& path);
   static void close_for_process() noexcept;
 
-  explicit Recorder(const std::string& path) : writer_{std::in_place, path} {}
+  /// It goes on with what this process wrote to the file before exec.
+  explicit Recorder(const std::string& path);
   explicit Recorder(TracerLink& tracer) noexcept : tracer_{&tracer} {}
 
   /// Null unless the events go to a run's trace.
@@ -50,13 +52,16 @@ class Recorder {
 
  private:
   void write(Event event) noexcept;
+  void write_rank() noexcept;
 
   Origin origin_;
   std::mutex mutex_;
+  EarlierRecording earlier_;
   std::optional<TraceWriter> writer_;
   TracerLink* tracer_ = nullptr;
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
-  std::uint64_t device_count_ = 0;
+  /// It follows the first device, which says whose trace this is.
+  std::optional<Event> rank_fact_;
   std::vector<bool> written_labels_;
 };
 

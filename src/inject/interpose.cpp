@@ -50,6 +50,7 @@ PLIMSOLL_UNCHECKED bool has_vendor_prefix(const char* name) noexcept {
   char initial = 0;
   if (name[0] == 'c' && name[1] == 'u') initial = name[2];
   if (name[0] == 'h' && name[1] == 'i' && name[2] == 'p') initial = name[3];
+  if (name[0] == 'n' && name[1] == 'v' && name[2] == 'm' && name[3] == 'l') initial = name[4];
   return initial >= 'A' && initial <= 'Z';
 }
 

@@ -104,6 +104,12 @@ class Next {
   /// What the call gave. It is made now if it has not been.
   [[nodiscard]] Status settle() const { return status_ ? *status_ : (*this)(); }
 
+  /// The same call of the program's, made in another way.
+  template <class Forward>
+  [[nodiscard]] Next instead(const Forward& forward) const noexcept {
+    return {hook_, route_, forward};
+  }
+
   [[nodiscard]] const char* name() const noexcept { return hook_.base_name; }
   [[nodiscard]] bool is_per_thread() const noexcept { return hook_.is_per_thread; }
   /// Whether libplimsoll.so calls, for a program that links it.

@@ -16,6 +16,7 @@
 
 #include "base/command_line.hpp"
 #include "base/error.hpp"
+#include "base/kept_descriptor.hpp"
 #include "base/rank.hpp"
 #include "base/spin_lock.hpp"
 #include "inject/sampler.hpp"
@@ -34,6 +35,14 @@ constexpr std::size_t most_label_bytes = std::size_t{16} << 20U;
 
 /// What the parent's threads were doing is unknown there, and the drivers do not work.
 std::atomic<bool> is_forked_child{false};
+
+/// Another library's constructor may get here before this library's.
+const std::optional<detail::FileIdentity>& first_standard_error() noexcept {
+  static const auto identity = detail::identity_of(STDERR_FILENO);
+  return identity;
+}
+
+[[gnu::constructor]] void note_standard_error() { first_standard_error(); }
 
 std::string command_line() {
   std::ifstream file{"/proc/self/cmdline"};
@@ -114,8 +123,8 @@ class Journal {
     try {
       step();
     } catch (const std::exception& error) {
-      detail::warn(error.what());
-      detail::warn("the recording stops here, and the program goes on");
+      tell_user(error.what());
+      tell_user("the recording stops here, and the program goes on");
       writer_.reset();
     }
   }
@@ -196,12 +205,17 @@ void record_fact(std::string_view name, std::string_view value) noexcept {
   detail::attempt([&] { record({.kind = Event::Kind::fact, .text = fmt::format("{}\t{}", name, value)}); });
 }
 
+void tell_user(std::string_view text) noexcept {
+  if (first_standard_error() && detail::identity_of(STDERR_FILENO) == first_standard_error())
+    detail::warn(text);
+}
+
 void notify_once(Event::Notice notice, std::string_view text, bool is_printed) noexcept {
   static std::atomic<std::uint64_t> given{0};
   const std::uint64_t bit = std::uint64_t{1} << number_of(notice);
   if ((given.fetch_or(bit) & bit) != 0) return;
   with_journal([&](Journal&) {
-    if (is_printed) detail::warn(text);
+    if (is_printed) tell_user(text);
     record_here({.kind = Event::Kind::notice, .memory = number_of(notice), .text = std::string{text}});
   });
 }

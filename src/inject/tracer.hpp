@@ -68,6 +68,8 @@ std::uint64_t label_number(std::string_view text) noexcept;
 
 /// For a vendor's bug report, such as "CUDA driver" and "13.0".
 void record_fact(std::string_view name, std::string_view value) noexcept;
+/// Prints a warning, unless the program has put another file in the place of its standard error.
+void tell_user(std::string_view text) noexcept;
 /// Records the first notice of each kind, and prints it if `is_printed`.
 void notify_once(Event::Notice notice, std::string_view text, bool is_printed) noexcept;
 

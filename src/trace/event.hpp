@@ -11,7 +11,8 @@ namespace plimsoll::detail {
 /// stored in files: never change or reuse one.
 struct Event {
   enum class Kind : std::uint8_t {
-    /// Names `device` in `text`. `bytes` is its total memory.
+    /// Names `device` in `text`. `bytes` is its total memory. Outside a run, `count` is the process's id and
+    /// `other` the clock tick at which it started, by which it knows its own trace after exec.
     device = 1,
     /// Gives `label` its `text`.
     label = 2,
@@ -135,6 +136,8 @@ struct Event {
     held_back = 4,
     /// The program relies on something that the driver's memory has and the heap's lacks.
     heap_differs = 5,
+    /// The program takes memory that the run's budget does not limit.
+    outside_budget = 6,
   };
 
   Kind kind = Kind::end;

@@ -17,6 +17,8 @@ class TracerLink {
  public:
   /// Gives the bytes that a heap holds, without a call of the driver.
   using ReadHeap = std::size_t (*)(void* heap) noexcept;
+  /// Gives the free pages of the program's heaps on a device, such as "cuda:0", back to the driver.
+  using TrimHeaps = void (*)(const char* device) noexcept;
 
   /// Returns the number by which events name the device.
   virtual std::uint64_t add_device(const DeviceInfo& info) noexcept = 0;
@@ -25,6 +27,8 @@ class TracerLink {
                                              std::size_t free_bytes) noexcept = 0;
   /// `read` is called at each sample from now on.
   virtual void watch_heap(std::uint64_t device, ReadHeap read, void* heap) noexcept = 0;
+  /// `trim` is called before the program is refused other memory.
+  virtual void offer_trimming(TrimHeaps trim) noexcept = 0;
   /// Adds the caller's stack.
   virtual void record(const Event& event, std::string_view label) noexcept = 0;
   virtual void count_heap_calls(int change) noexcept = 0;
@@ -53,34 +57,9 @@ class HeapCall {
   TracerLink* link_ = tracer_link();
 };
 
-/// What the tracer asks of the library: one device's heap, to serve a program's calls of cuMemAlloc.
-/// Thread-safe.
-class RunHeap {
- public:
-  /// Memory that no queued work can touch, or zero. On the host it still has a device's address.
-  virtual Address allocate(std::size_t bytes, bool is_on_host) noexcept = 0;
-  /// No queued work may still touch it.
-  virtual void deallocate(Address address, bool is_on_host) noexcept = 0;
-  /// Counts memory that the program takes from the driver itself.
-  virtual bool charge(std::size_t bytes, bool is_on_host) noexcept = 0;
-  virtual void refund(std::size_t bytes, bool is_on_host) noexcept = 0;
-  /// What the budget leaves, free pages included.
-  virtual std::size_t available_bytes() noexcept = 0;
-  virtual void trim() noexcept = 0;
-  /// Lets the other heap's device use this one's memory. False if it cannot.
-  virtual bool admit(RunHeap& peer) noexcept = 0;
-
- protected:
-  RunHeap() = default;
-  ~RunHeap() = default;
-};
-
 }  // namespace plimsoll::detail
 
-// Each side exports one of these, and the other finds it by name. They give null to another release, and
-// their signatures never change.
+// The library finds it by name. It gives null to another release, and its signature never changes.
 extern "C" {
 PLIMSOLL_API plimsoll::detail::TracerLink* plimsoll_tracer_link(const char* version) noexcept;
-/// The heap is never destroyed. A failure is printed.
-PLIMSOLL_API plimsoll::detail::RunHeap* plimsoll_run_heap(const char* version, const char* device) noexcept;
 }

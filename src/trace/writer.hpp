@@ -1,8 +1,9 @@
 #pragma once
 
+#include <functional>
 #include <string>
 
-#include "base/file_descriptor.hpp"
+#include "base/kept_descriptor.hpp"
 #include "trace/codec.hpp"
 #include "trace/window.hpp"
 
@@ -13,7 +14,9 @@ namespace plimsoll::detail {
 class TraceWriter {
  public:
   /// If another process is writing to `path`, this one's id is appended to the name. Throws Error.
-  explicit TraceWriter(const std::string& path);
+  /// `keep` is shown the events of a trace that is already there, for as long as it returns true. New events
+  /// follow those that it has accepted, and the rest is lost.
+  explicit TraceWriter(const std::string& path, const std::function<bool(const Event&)>& keep = {});
   TraceWriter(const TraceWriter&) = delete;
   TraceWriter& operator=(const TraceWriter&) = delete;
   /// Cuts the file to its records.
@@ -26,10 +29,15 @@ class TraceWriter {
 
  private:
   bool try_to_open();
+  void skip_kept(const std::function<bool(const Event&)>& keep);
+  /// Opens the file again if the program has closed the descriptor. Negative if that fails.
+  int descriptor() noexcept;
   void append(std::string_view bytes);
 
   std::string path_;
-  FileDescriptor file_;
+  /// The program may change its working directory.
+  std::string absolute_path_;
+  KeptDescriptor file_;
   TraceCodec codec_;
   std::string record_;
   std::uint64_t written_bytes_ = 0;

@@ -29,4 +29,9 @@ hipError_t hipMemcpy(void* to, const void* from, size_t bytes, hipMemcpyKind kin
              : as_cuda(cuMemcpyHtoD_v2, target, from, bytes);
 }
 
+hipError_t hipGetDeviceProperties(hipDeviceProp_t* properties, int device) {
+  *properties = {};
+  return noted(cuDeviceTotalMem_v2(&properties->totalGlobalMem, device));
+}
+
 hipError_t hipDeviceReset() { return as_cuda(cuDevicePrimaryCtxReset_v2, current_device()); }

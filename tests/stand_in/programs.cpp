@@ -34,6 +34,15 @@ cu::Result copy_and_wait(cu::Pointer to, cu::Pointer from, std::size_t bytes) {
   return result == cu::success ? cuStreamSynchronize(nullptr) : result;
 }
 
+/// Plain allocations end with their context, and mapped pages do not.
+void free_chunks_of(Context& context) {
+  std::erase_if(state().regions, [&](const auto& region) {
+    const bool ends = region.second.owner == &context && region.second.kind == Region::Kind::chunk;
+    if (ends) context.gpu.free_chunk(region.first);
+    return ends;
+  });
+}
+
 /// cuStreamSynchronize as a later driver might have it.
 cu::Result synchronize_in_future(int* answer, cu::Handle stream) {
   *answer = future_version;
@@ -117,20 +126,14 @@ cu::Result cuDevicePrimaryCtxRelease_v2(cu::Device device) {
   return entry([&] {
     Context& context = context_of(device);
     if (context.references == 0) throw Failure{cu::invalid_context};
-    if (--context.references == 0) context.id = 0;
+    if (--context.references != 0) return;
+    free_chunks_of(context);
+    context.id = 0;
   });
 }
 
 cu::Result cuDevicePrimaryCtxReset_v2(cu::Device device) {
-  // Plain allocations end with the context, and mapped pages do not.
-  entry([&] {
-    Context& context = context_of(device);
-    std::erase_if(state().regions, [&](const auto& region) {
-      const bool ends = region.second.owner == &context && region.second.kind == Region::Kind::chunk;
-      if (ends) context.gpu.free_chunk(region.first);
-      return ends;
-    });
-  });
+  entry([&] { free_chunks_of(context_of(device)); });
   return cuStandInReset(device);
 }
 

@@ -16,6 +16,9 @@
   X(address_range, cuMemGetAddressRange_v2, (cu::Pointer*, std::size_t*, cu::Pointer))                      \
   X(allocate_async, cuMemAllocAsync, (cu::Pointer*, std::size_t, cu::Handle))                               \
   X(array_create, cuArrayCreate_v2, (cu::Handle*, const cu::ArrayShape*))                                   \
+  X(pointer_attribute, cuPointerGetAttribute, (void*, int, cu::Pointer))                                    \
+  X(set_pointer_attribute, cuPointerSetAttribute, (const void*, int, cu::Pointer))                          \
+  X(page_retain, cuMemRetainAllocationHandle, (std::uint64_t*, void*))                                      \
   X(array_destroy, cuArrayDestroy, (cu::Handle))                                                            \
   PLIMSOLL_CUDA_MEMORY_FUNCTIONS(X)                                                                         \
   X(module_unload, cuModuleUnload, (cu::Handle))                                                            \

@@ -37,6 +37,14 @@ PLIMSOLL_CUDA_TRACER_FUNCTIONS(PLIMSOLL_CHECK_IMPORT)
 PLIMSOLL_CUDA_MEMORY_FUNCTIONS(PLIMSOLL_CHECK_IMPORT)
 
 static_assert(cu::pointer_context == CU_POINTER_ATTRIBUTE_CONTEXT);
+static_assert(cu::not_found == CUDA_ERROR_NOT_FOUND);
+static_assert(cu::pointer_synchronizes_copies == CU_POINTER_ATTRIBUTE_SYNC_MEMOPS);
+static_assert(cu::pointer_buffer_id == CU_POINTER_ATTRIBUTE_BUFFER_ID);
+static_assert(cu::pointer_has_legacy_ipc == CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE);
+static_assert(cu::pointer_handle_types == CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES);
+static_assert(cu::pointer_mapping_size == CU_POINTER_ATTRIBUTE_MAPPING_SIZE);
+static_assert(cu::pointer_mapping_start == CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR);
+static_assert(cu::pointer_physical_id == CU_POINTER_ATTRIBUTE_MEMORY_BLOCK_ID);
 static_assert(cu::pointer_range_start == CU_POINTER_ATTRIBUTE_RANGE_START_ADDR);
 static_assert(cu::pointer_range_size == CU_POINTER_ATTRIBUTE_RANGE_SIZE);
 static_assert(cu::pool_reserved_now == CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT);

@@ -42,4 +42,8 @@ namespace plimsoll::inject::hip {
 
 PLIMSOLL_HIP_TRACER_FUNCTIONS(PLIMSOLL_CHECK_IMPORT)
 
+static_assert(attribute_total_memory == hipDeviceAttributeTotalGlobalMem);
+static_assert(offsetof(hipDeviceProp_t, totalGlobalMem) ==
+              (HIP_VERSION_MAJOR < 6 ? early_total_offset : total_offset));
+
 }  // namespace plimsoll::inject::hip

@@ -3,6 +3,7 @@
 #include <plimsoll/memory.hpp>
 #include <utility>
 
+#include "driver/cuda/cuda_abi.hpp"
 #include "inject/tracer.hpp"
 
 namespace plimsoll::inject::cuda {
@@ -13,6 +14,11 @@ using BlockKey = std::pair<Event::Source, detail::Address>;
 
 inline BlockKey key_of(detail::Address address, Event::Source source) noexcept {
   return {source == Event::Source::pooled ? Event::Source::plain : source, address};
+}
+
+/// Whether a block is still live after a free with this result. At exit the driver may have gone first.
+constexpr bool is_refusal_to_free(detail::cu::Result result) noexcept {
+  return result != detail::cu::success && result != detail::cu::deinitialized;
 }
 
 /// What the trace says of a block of CUDA's or HIP's.
@@ -28,7 +34,7 @@ struct BlockRecord {
   bool is_recorded = false;
 
   void write_allocation() const;
-  /// Before the driver is told, as another thread may then get the same address.
+  /// It must come before the allocation of the next block at this address.
   void write_free(bool goes_with_context = false) const;
   void write_refusal(Event::Refuser refuser) const;
 };

@@ -3,7 +3,9 @@
 #include <string>
 
 #include "inject/cuda/handlers.hpp"
+#include "inject/cuda/memory/allowance.hpp"
 #include "inject/cuda/memory/contexts.hpp"
+#include "inject/library_link.hpp"
 
 namespace plimsoll::inject::cuda {
 namespace {
@@ -31,22 +33,18 @@ constexpr Vendor nvidia{.family = "cuda",
                         .event_record = real::event_record,
                         .event_query = real::event_query,
                         .is_capturing = real::is_capturing,
-                        .exchange_capture_mode = real::exchange_capture_mode};
-
-bool is_primary_active(cu::Device device) {
-  unsigned flags = 0;
-  int is_active = 0;
-  return real::primary_state(device, &flags, &is_active) == cu::success && is_active != 0;
-}
+                        .exchange_capture_mode = real::exchange_capture_mode,
+                        .trim_heaps = Allowance::trim_all_heaps};
 
 /// A release ends the primary context only if it is the last.
 template <bool AlwaysEnds>
 Status end_primary(const Next& next, cu::Device device) {
-  cu::Handle context = nullptr;
-  if (!is_primary_active(device) || real::context_retain(&context, device) != cu::success) return next();
-  real::context_release(device);
-  return end_context(next, context, AlwaysEnds ? Ending::reset : Ending::release,
-                     [&] { return AlwaysEnds || !is_primary_active(device); });
+  cu::Handle context = active_primary_context(device);
+  if (context == nullptr) return next();
+  // The pages of a heap that the program links would outlive the reset.
+  if (AlwaysEnds && run_settings().manages_memory()) trim_linked_heaps(name_of_device(device));
+  return end_context(next, context, device,
+                     [&] { return AlwaysEnds || active_primary_context(device) == nullptr; });
 }
 
 constexpr auto* reset_primary = end_primary<true>;
@@ -83,7 +81,7 @@ PLIMSOLL_CUDA_HOOK(cuCtxCreate, _v4, 12050,
                      return begin_context(next, made, device);
                    });
 PLIMSOLL_CUDA_HOOK(cuCtxDestroy, _v2, 4000, [](const Next& next, cu::Handle context) {
-  return end_context(next, context, Ending::destruction, [] { return true; });
+  return end_context(next, context, std::nullopt, [] { return true; });
 });
 
 PLIMSOLL_CUDA_HOOK(cuStreamCreate, , 2000, On::create_stream<>);

@@ -82,7 +82,9 @@ class Tracker {
   [[nodiscard]] bool has_capture();
   /// Makes a call that would ruin a capture in `context`, unless there is one. It must not block.
   std::optional<Status> unless_capturing(cu::Handle context, const std::function<Status()>& call);
+  /// Those that the program has made or retained. A green context is not among them.
   std::vector<cu::Handle> contexts();
+  [[nodiscard]] bool knows_context(cu::Handle context);
 
   const Vendor& vendor;
 
@@ -102,6 +104,8 @@ class Tracker {
   using LaneKey = std::pair<cu::Handle, const void*>;
   class ThreadStreams;
 
+  /// The driver needs memory of its own for contexts, modules and launches, which the heap's cache may hold.
+  [[nodiscard]] Status call_with_room(const Next& next) const;
   Status submit_erased(const Next& next, cu::Handle stream, const std::function<Event()>& describe,
                        Blocks blocks);
   /// Null if the stream is capturing, or the thread has no context.

@@ -59,8 +59,13 @@ void Tracker::add_object(const Next& next, Event::Object kind, cu::Handle handle
   record_object(Event::Kind::create, {kind, handle}, object);
 }
 
-Status Tracker::create(const Next& next, Event::Object kind, const cu::Handle* made, Owner owner) {
+Status Tracker::call_with_room(const Next& next) const {
   const Status status = next();
+  return status == cu::out_of_memory && vendor.trim_heaps != nullptr && vendor.trim_heaps() ? next() : status;
+}
+
+Status Tracker::create(const Next& next, Event::Object kind, const cu::Handle* made, Owner owner) {
+  const Status status = call_with_room(next);
   if (status != cu::success || made == nullptr || *made == nullptr) return status;
   add_object(next, kind, *made,
              {.context = owner == Owner::context ? vendor.current_context() : nullptr,
@@ -69,7 +74,7 @@ Status Tracker::create(const Next& next, Event::Object kind, const cu::Handle* m
 }
 
 Status Tracker::create_stream(const Next& next, const cu::Handle* made, unsigned flags) {
-  const Status status = next();
+  const Status status = call_with_room(next);
   if (status != cu::success) return status;
   add_object(next, Event::Object::stream, *made,
              {.context = vendor.current_context(),
@@ -79,7 +84,7 @@ Status Tracker::create_stream(const Next& next, const cu::Handle* made, unsigned
 }
 
 Status Tracker::create_context(const Next& next, const cu::Handle* made, int ordinal) {
-  const Status status = next();
+  const Status status = call_with_room(next);
   if (status == cu::success) {
     add_object(next, Event::Object::context, *made, {.context = *made, .device = device(ordinal)});
   }
@@ -105,6 +110,11 @@ std::vector<cu::Handle> Tracker::contexts() {
     handles.push_back(each->first.second);
   }
   return handles;
+}
+
+bool Tracker::knows_context(cu::Handle context) {
+  const std::lock_guard lock{mutex_};
+  return objects_.contains({Event::Object::context, context});
 }
 
 Status Tracker::end_context(const Next& next, cu::Handle context, const std::function<bool()>& has_ended) {

@@ -212,7 +212,7 @@ Status Tracker::submit_erased(const Next& next, cu::Handle stream, const std::fu
   lane->admit();
   if (lane->legacy) lane->after_legacy.store(lane->legacy->work.submitted(), std::memory_order_relaxed);
   if (blocks == Blocks::no) {
-    const Status status = next();
+    const Status status = call_with_room(next);
     if (status == cu::success) lane->count(describe());
     return status;
   }
@@ -336,8 +336,9 @@ bool Tracker::has_capture() {
 
 std::optional<Status> Tracker::unless_capturing(cu::Handle context, const std::function<Status()>& call) {
   const std::lock_guard polling{polling_mutex_};
-  const bool is_capturing =
-      std::ranges::any_of(captures_, [&](const auto& each) { return each.second == context; });
+  // A capture in a green context is one in its primary context too.
+  const bool is_capturing = std::ranges::any_of(
+      captures_, [&](const auto& each) { return each.second == context || !knows_context(each.second); });
   return is_capturing ? std::nullopt : std::optional{call()};
 }
 

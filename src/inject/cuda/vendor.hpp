@@ -28,6 +28,8 @@ struct Vendor {
   /// Null unless the library keeps a last error for each thread.
   const Import<Status()>* peek_error = nullptr;
   const Import<Status()>* take_error = nullptr;
+  /// Null unless the run may hold free memory on these devices. False if it has no heap.
+  bool (*trim_heaps)() = nullptr;
 };
 
 /// For a scope, this thread's calls neither ruin a capture on another stream nor leave an error for the

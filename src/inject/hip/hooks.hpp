@@ -23,6 +23,7 @@
   X(set_device, hipSetDevice, (int))                                                      \
   X(device_name, hipDeviceGetName, (char*, int, cu::Device))                              \
   X(device_total, hipDeviceTotalMem, (std::size_t*, cu::Device))                          \
+  X(pci_address, hipDeviceGetPCIBusId, (char*, int, int))                                 \
   X(memory_info, hipMemGetInfo, (std::size_t*, std::size_t*))                             \
   X(allocate, hipMalloc, (void**, std::size_t))                                           \
   X(pointer_attributes, hipPointerGetAttributes, (rocm::PointerAttributes*, const void*)) \

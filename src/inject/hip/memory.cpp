@@ -1,7 +1,10 @@
 // HIP's memory. The runtime does all the allocating, and a budget is kept by refusal.
 
+#include <climits>
+#include <cstring>
 #include <plimsoll/memory.hpp>
 
+#include "driver/card.hpp"
 #include "inject/cuda/block_record.hpp"
 #include "inject/hip/hooks.hpp"
 #include "inject/ledger.hpp"
@@ -53,18 +56,82 @@ Blocks& blocks() {
   return *instance;
 }
 
-void sample_use(TracedDevice device) {
-  // The last sample is taken on a thread of the program.
-  const Unnoticed unnoticed{tracker().vendor};
-  int before = 0;
+struct Figures {
   std::size_t free_bytes = 0;
   std::size_t total_bytes = 0;
-  if (real::get_device(&before) != cu::success || real::set_device(device.ordinal) != cu::success) return;
-  if (real::memory_info(&free_bytes, &total_bytes) == cu::success) {
-    record_sample(Event::Gauge::device_used, device.number, total_bytes - free_bytes);
-  }
+};
+
+/// The thread may be the program's.
+std::optional<Figures> read_device(int ordinal) {
+  const Unnoticed unnoticed{tracker().vendor};
+  int before = 0;
+  if (real::get_device(&before) != cu::success || real::set_device(ordinal) != cu::success)
+    return std::nullopt;
+  Figures figures;
+  const Status status = real::memory_info(&figures.free_bytes, &figures.total_bytes);
   real::set_device(before);
+  return status == cu::success ? std::optional{figures} : std::nullopt;
 }
+
+void sample_use(TracedDevice device) {
+  if (const auto figures = read_device(device.ordinal))
+    record_sample(Event::Gauge::device_used, device.number, figures->total_bytes - figures->free_bytes);
+}
+
+std::string card_of(int ordinal) {
+  const Unnoticed unnoticed{tracker().vendor};
+  std::array<char, 64> address{};
+  real::pci_address(address.data(), static_cast<int>(address.size()) - 1, ordinal);
+  return address[0] != 0 ? detail::card_with_uuid(detail::uuid_from_pci_address(address.data()))
+                         : "hip:" + std::to_string(ordinal);
+}
+
+/// The library has the budget as its ceiling, and takes shares of the real card.
+std::optional<std::size_t> budget_to_tell(const Next& next, int ordinal) {
+  std::size_t total_bytes = 0;
+  if (next.is_from_plimsoll() || run_settings().budget.empty() ||
+      real::device_total(&total_bytes, ordinal) != cu::success) {
+    return std::nullopt;
+  }
+  const Ledger* ledger = Ledger::of_card(card_of(ordinal), total_bytes, [&]() -> std::optional<std::size_t> {
+    const auto figures = read_device(ordinal);
+    return figures ? std::optional{figures->free_bytes} : std::nullopt;
+  });
+  if (ledger == nullptr) return std::nullopt;
+  ledger->correct(nullptr, &total_bytes);
+  return total_bytes;
+}
+
+/// The total is `Offset` bytes into the answer.
+template <std::size_t Offset, class Answer>
+Status answer_total(const Next& next, Answer* answer, int ordinal) {
+  const Status status = next();
+  if (const auto bytes = status == cu::success ? budget_to_tell(next, ordinal) : std::nullopt)
+    std::memcpy(reinterpret_cast<char*>(answer) + Offset, &*bytes, sizeof *bytes);
+  return status;
+}
+
+/// Where hipDeviceProp_t has totalGlobalMem, before ROCm 6 and since.
+constexpr std::size_t early_total_offset = 256;
+constexpr std::size_t total_offset = 288;
+constexpr int attribute_total_memory = 84;
+
+Status answer_attribute(const Next& next, int* value, int which, int ordinal) {
+  const Status status = next();
+  if (status != cu::success || which != attribute_total_memory) return status;
+  if (const auto bytes = budget_to_tell(next, ordinal); bytes && *bytes <= INT_MAX)
+    *value = static_cast<int>(*bytes);
+  return status;
+}
+
+template <class... Parameters>
+Status allocate_uncounted(const Next& next, Parameters... /*arguments*/) {
+  note_outside_budget("HIP's arrays and hipMalloc3D");
+  return next();
+}
+
+/// hipExtent.
+using Volume = std::array<std::size_t, 3>;
 
 /// For the thread's device.
 Ledger& ledger_of(TracedDevice device) {
@@ -75,7 +142,7 @@ Ledger& ledger_of(TracedDevice device) {
     std::size_t free_bytes = 0;
     std::size_t total_bytes = 0;
     real::memory_info(&free_bytes, &total_bytes);
-    ledger = &Ledger::of_device(device.number, total_bytes, free_bytes);
+    ledger = &Ledger::of_device(device.number, card_of(device.ordinal), total_bytes, free_bytes);
     add_probe([device] { sample_use(device); });
   }
   return *ledger;
@@ -109,10 +176,15 @@ Status take(const Next& next, void* const* made, const Request& request) {
   if (status == cu::success) {
     // A page's handle may be given out again while it is still mapped.
     record.address = detail::address_of(request.source == Source::mapped ? taken.get() : *made);
-    record.write_allocation();
     taken->record = record;
-    const std::lock_guard lock{blocks().mutex};
-    blocks().taken[key_of(request.source, *made)] = std::move(taken);
+    {
+      const std::lock_guard lock{blocks().mutex};
+      auto& place = blocks().taken[key_of(request.source, *made)];
+      // The address may have come back before the thread that freed it.
+      if (place && request.source != Source::mapped) place->write_free(false);
+      place = std::move(taken);
+    }
+    record.write_allocation();
   } else if (status == cu::out_of_memory) {
     record.write_refusal(is_granted ? Event::Refuser::driver : Event::Refuser::budget);
   }
@@ -121,14 +193,19 @@ Status take(const Next& next, void* const* made, const Request& request) {
 
 Status give_up(const Next& next, const void* address, Source source, std::uint64_t stream = 0) {
   std::unique_lock lock{blocks().mutex};
-  const auto entry = blocks().taken.extract(key_of(source, address));
+  const cuda::BlockKey key = key_of(source, address);
+  auto entry = blocks().taken.find(key);
+  const std::shared_ptr<Taken> taken = entry != blocks().taken.end() ? entry->second : nullptr;
+  if (taken && source != Source::mapped) taken->record.stream = stream;
   lock.unlock();
-  if (!entry) return next();
-  if (source != Source::mapped) {
-    entry.mapped()->record.stream = stream;
-    entry.mapped()->write_free(false);
-  }
-  return source == Source::plain ? tracker().wait_for_context(next, entry.mapped()->context) : next();
+  if (!taken) return next();
+  const Status status = source == Source::plain ? tracker().wait_for_context(next, taken->context) : next();
+  if (cuda::is_refusal_to_free(status)) return status;
+  lock.lock();
+  if (source != Source::mapped) taken->write_free(false);
+  entry = blocks().taken.find(key);
+  if (entry != blocks().taken.end() && entry->second == taken) blocks().taken.erase(entry);
+  return status;
 }
 
 template <MemoryKind Kind, class... Rest>
@@ -227,10 +304,21 @@ PLIMSOLL_HIP_HOOK(hipMemGetInfo, [](const Next& next, std::size_t* free_bytes, s
   const Status status = next();
   const auto device = status == cu::success ? tracker().current_device() : std::nullopt;
   if (!device) return status;
-  const Ledger& ledger = ledger_of(*device);
-  if (free_bytes != nullptr) *free_bytes = std::min(*free_bytes, ledger.free_bytes());
-  if (total_bytes != nullptr) *total_bytes = std::min(*total_bytes, ledger.limit_bytes().value_or(SIZE_MAX));
+  ledger_of(*device).correct(free_bytes, total_bytes);
   return status;
 });
+PLIMSOLL_HIP_HOOK(hipDeviceTotalMem, answer_total<0, std::size_t>);
+PLIMSOLL_HIP_HOOK(hipDeviceGetAttribute, answer_attribute);
+// Each release of the header declares only some of these.
+PLIMSOLL_HOOK(library, hipGetDeviceProperties, "", 0, false, answer_total<early_total_offset, void>);
+PLIMSOLL_HOOK(library, hipGetDevicePropertiesR0000, "", 0, false, answer_total<early_total_offset, void>);
+PLIMSOLL_HOOK(library, hipGetDevicePropertiesR0600, "", 0, false, answer_total<total_offset, void>);
+
+PLIMSOLL_HIP_HOOK(hipMalloc3D, allocate_uncounted<void*, Volume>);
+PLIMSOLL_HIP_HOOK(hipMallocArray,
+                  allocate_uncounted<cu::Handle*, const void*, std::size_t, std::size_t, unsigned>);
+PLIMSOLL_HIP_HOOK(hipMalloc3DArray, allocate_uncounted<cu::Handle*, const void*, Volume, unsigned>);
+PLIMSOLL_HIP_HOOK(hipArrayCreate, allocate_uncounted<cu::Handle*, const void*>);
+PLIMSOLL_HIP_HOOK(hipArray3DCreate, allocate_uncounted<cu::Handle*, const void*>);
 
 }  // namespace plimsoll::inject::hip

@@ -33,6 +33,8 @@ Blocks::Ticket Blocks::reserve(const Request& request) noexcept {
   // The heap adds a little to each of its chunks to align it, which its own budget does not count either.
   const std::size_t bytes =
       is_heap_calling() ? detail::round_down(request.bytes, heap_chunk_unit_bytes) : request.bytes;
+  const CanOverflow can{request.can_overflow && !is_heap_calling() &&
+                        bytes <= Ledger::of_host().free_bytes()};
   Ticket ticket{request};
   const auto charge_on = [&](const Device* device) {
     ticket.charge = device->ledger.charge(bytes);
@@ -50,6 +52,8 @@ Blocks::Ticket Blocks::reserve(const Request& request) noexcept {
     });
     const auto charge_on_any = [&] { return std::ranges::any_of(devices, charge_on); };
     if (devices.empty() || charge_on_any()) return;
+    const auto makes_room = [&](const Device* device) { return device->ledger.make_room(charge_on_any); };
+    if (std::ranges::any_of(devices, makes_room)) return;
     wait_for_retired(charge_on_any);
     if (!ticket.is_granted) charge_on_any();
   });
@@ -79,6 +83,8 @@ void Blocks::wait_for_retired(const std::function<bool()>& try_again) {
 Blocks::Ticket Blocks::grant(const Request& request) noexcept {
   if (lies_on_host(request)) return {request, true};
   Ledger& ledger = request.device->ledger;
+  if (request.bytes > ledger.free_bytes())
+    note_outside_budget("SYCL's async_malloc, which cannot be refused");
   Charge charge;
   while (!charge) charge = ledger.charge(std::min(request.bytes, ledger.free_bytes()));
   return {request, true, std::move(charge)};
@@ -109,6 +115,7 @@ void* Blocks::settle(Ticket ticket, Attempt attempt, const std::function<void*()
   if (block.is_recorded) record_here(event_for(Event::Kind::allocate, address_of(made), block));
   const std::lock_guard lock{mutex_};
   parts_.erase(address_of(made));
+  block.id = ++last_id_;
   detail::attempt([&] { blocks_.emplace(address_of(made), std::move(block)); });
   return made;
 }
@@ -155,14 +162,22 @@ void Blocks::retire(void* block) noexcept {
   if (found->second.is_recorded) record(event_for(Event::Kind::release, found->first, found->second));
 }
 
-Charge Blocks::remove(void* block) noexcept {
-  std::unique_lock lock{mutex_};
+std::uint64_t Blocks::id_of(void* block) noexcept {
+  const std::lock_guard lock{mutex_};
+  const auto found = blocks_.find(address_of(block));
+  return found != blocks_.end() ? found->second.id : 0;
+}
+
+Charge Blocks::remove(void* block, std::optional<std::uint64_t> id) noexcept {
+  // The free is recorded under it, and so before the next block at the same address.
+  const std::lock_guard lock{mutex_};
   const detail::Address address = address_of(block);
+  if (const auto found = blocks_.find(address); id && (found == blocks_.end() || found->second.id != *id))
+    return nullptr;
   auto node = blocks_.extract(address);
   const bool is_range = !node.empty() && !node.mapped().request.is_handle;
   const detail::Address end = address + (is_range ? node.mapped().request.bytes : 1);
   mappings_.erase(mappings_.lower_bound({address, 0}), mappings_.lower_bound({end, 0}));
-  lock.unlock();
   if (node.empty()) return nullptr;
   if (node.mapped().is_retired) --retired_count_;
   if (node.mapped().is_recorded) record(event_for(Event::Kind::free, node.key(), node.mapped()));

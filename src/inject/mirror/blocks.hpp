@@ -23,6 +23,8 @@ struct Request {
   Event::Source source = Event::Source::plain;
   /// Otherwise the result is a pointer.
   bool is_handle = false;
+  /// The runtime has host memory that can take its place.
+  bool can_overflow = true;
   /// Set if the runtime may put the block on any device of this context.
   Handle context = nullptr;
 };
@@ -93,7 +95,11 @@ class Blocks {
   /// The program has given the block up, and `remove` follows when no command holds it.
   void retire(void* block) noexcept;
   /// Call before the runtime can issue the address again, and keep the result until the memory is back.
-  Charge remove(void* block) noexcept;
+  /// After a free that the runtime might have refused, pass the id from before it: the address may already be
+  /// another block's.
+  Charge remove(void* block, std::optional<std::uint64_t> id = std::nullopt) noexcept;
+  /// Zero if there is no such block.
+  [[nodiscard]] std::uint64_t id_of(void* block) noexcept;
 
   /// A mapping ends with its block at the latest. `pointer` is what the host was given.
   void add_mapping(const void* pointer, const Mapping& mapping);
@@ -112,6 +118,7 @@ class Blocks {
     bool is_recorded = false;
     bool is_retired = false;
     std::size_t references = 1;
+    std::uint64_t id = 0;
   };
   struct Part {
     detail::Address whole = 0;
@@ -125,6 +132,7 @@ class Blocks {
   std::function<Hurry()> begin_wait_;
   std::atomic<std::size_t> retired_count_{0};
   std::mutex mutex_;
+  std::uint64_t last_id_ = 0;
   std::map<detail::Address, Block> blocks_;
   std::map<detail::Address, Part> parts_;
   /// By the address of the side, and then by the host's pointer.

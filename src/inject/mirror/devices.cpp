@@ -48,10 +48,12 @@ Device Devices::introduce(Handle device) {
                                                             runtime_.platform_version.text(platform)));
   record_fact(fmt::format("{} version", name), runtime_.device_version.text(device));
   record_fact(fmt::format("{} driver", name), runtime_.driver_version.text(device));
+  if (runtime_.is_processor != nullptr && runtime_.is_processor(device)) record_fact(name + " type", "CPU");
 
   const auto free_bytes = runtime_.device_free_bytes.value<std::size_t>(device, SIZE_MAX);
-  return {device, number, total_bytes, free_bytes != SIZE_MAX,
-          Ledger::of_device(number, total_bytes, std::min(free_bytes, total_bytes))};
+  return {
+      device, number, total_bytes, free_bytes != SIZE_MAX,
+      Ledger::of_device(number, runtime_.card_of(device), total_bytes, std::min(free_bytes, total_bytes))};
 }
 
 std::optional<std::size_t> Devices::ceiling(Handle device, Capacity capacity) {

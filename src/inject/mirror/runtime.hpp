@@ -45,11 +45,16 @@ struct Runtime {
   Question device_total_bytes, device_free_bytes;
   Question context_devices, queue_context, queue_device, kernel_name, image_element_bytes;
 
+  /// Only SYCL's, where some libraries run on the processor through host tasks.
+  bool (*is_processor)(Handle device) = nullptr;
+
   /// Its lowest bit is set for a queue that is out of order. Without it, every queue is taken to be.
   Question queue_flags;
 
   /// In the order of `plimsoll devices`.
   std::vector<Handle> (*list_devices)();
+  /// As in driver/card.hpp.
+  std::string (*card_of)(Handle device);
   Progress (*progress_of)(Handle event);
   std::int32_t (*retain_event)(Handle);
   std::int32_t (*release_event)(Handle);

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "base/error.hpp"
+#include "driver/card.hpp"
 
 namespace plimsoll::inject::opencl {
 namespace {
@@ -16,7 +17,7 @@ constinit std::atomic<bool> is_layer_started{false};
 
 /// The order, and those that are left out, are the census's of the driver.
 std::vector<Handle> list_opencl_devices() {
-  using Uuid = std::array<unsigned char, 16>;
+  using Uuid = detail::CardUuid;
   const auto ask = [](Uint what) { return Question{next.device_info.call, what}; };
   std::multimap<std::tuple<bool, std::string, std::string, Uuid>, Handle> ranked;
   for (Handle platform : list_handles(next.platforms)) {
@@ -59,6 +60,7 @@ void describe_opencl_runtime() {
                     .image_element_bytes = {next.image_info.call, ocl::image_element_bytes},
                     .queue_flags = {next.queue_info.call, ocl::queue_properties},
                     .list_devices = list_opencl_devices,
+                    .card_of = card_of,
                     .progress_of = progress_of_opencl_event,
                     .retain_event = next.event_retain.call,
                     .release_event = next.event_release.call,
@@ -69,6 +71,9 @@ void describe_opencl_runtime() {
 /// What the program gets in place of a platform's `function`.
 void* hook_for_extension(const char* name, void* function) noexcept {
   if (function == nullptr) return nullptr;
+  if (std::string_view{name} == "clEnqueueCommandBufferKHR")
+    notify_once(Event::Notice::blind, "the program may use OpenCL's command buffers, whose work is not seen",
+                false);
 #define PLIMSOLL_LIST(member, symbol, result, parameters) &next.member,
   for (AnyExtension* extension : std::initializer_list<AnyExtension*>{PLIMSOLL_OPENCL_EXTENSION_FUNCTIONS(
            PLIMSOLL_LIST) PLIMSOLL_OPENCL_LAYER_EXTENSION_FUNCTIONS(PLIMSOLL_LIST)}) {
@@ -140,6 +145,22 @@ void* AnyExtension::function_for(Handle first) const noexcept {
 mirror::Mirror& state() {
   static auto* const mirror = new mirror::Mirror{opencl_runtime};
   return *mirror;
+}
+
+std::string card_of(Handle device) {
+  const auto ask = [](Uint what) { return Question{next.device_info.call, what}; };
+  detail::CardUuid uuid{};
+  if (ask(ocl::device_vendor_id).value<Uint>(device) == detail::amd_vendor_id) {
+    const auto [domain, bus, slot, function] =
+        ask(ocl::device_pci_address).value<std::array<Uint, 4>>(device);
+    if (bus != 0)
+      uuid = detail::uuid_from_pci_address(
+          fmt::format("{:04x}:{:02x}:{:02x}.{:x}", domain, bus, slot, function));
+  } else if ((ask(ocl::device_type).value<Bits>(device) & ocl::type_gpu) != 0) {
+    uuid = ask(ocl::device_uuid).value<detail::CardUuid>(device);
+  }
+  // SYCL may have the same device under another name.
+  return uuid != detail::CardUuid{} ? detail::card_with_uuid(uuid) : fmt::format("opencl {}", device);
 }
 
 bool has_started() noexcept { return is_layer_started; }

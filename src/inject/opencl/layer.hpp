@@ -2,6 +2,7 @@
 
 #include <array>
 #include <atomic>
+#include <string>
 #include <tuple>
 #include <type_traits>
 #include <vector>
@@ -91,6 +92,8 @@ Int start_layer(Uint count, void* const* target, const void* loader);
 void* keep_library_at(const void* address) noexcept;
 
 mirror::Mirror& state();
+/// As in driver/card.hpp.
+std::string card_of(Handle device);
 /// Whether a loader has started the layer.
 bool has_started() noexcept;
 

@@ -132,16 +132,16 @@ void* allocate_svm(Handle context, Bits flags, Size bytes, Uint alignment) {
   const mirror::Device* const device = device_for(call, context);
   if (device == nullptr || bytes == 0) return next.svm_allocate(context, flags, bytes, alignment);
   const bool is_fine = (flags & ocl::fine_grained) != 0;
+  const Bits abilities = mirror::Question{next.device_info.call, ocl::device_svm}.value<Bits>(device->handle);
   auto ticket = state().blocks().reserve({.device = device,
                                           .bytes = bytes,
                                           .alignment = alignment,
                                           .kind = is_fine ? MemoryKind::managed : MemoryKind::device,
+                                          .can_overflow = (abilities & ocl::svm_fine) != 0,
                                           .context = context});
   mirror::Attempt attempt;
   if (ticket.is_granted) {
     // Null is the only answer, also to programs that probe for what the device can do.
-    const Bits abilities =
-        mirror::Question{next.device_info.call, ocl::device_svm}.value<Bits>(device->handle);
     attempt = {next.svm_allocate(context, flags, bytes, alignment),
                (abilities & (is_fine ? ocl::svm_fine : ocl::svm_coarse)) != 0};
   }
@@ -151,10 +151,17 @@ void* allocate_svm(Handle context, Bits flags, Size bytes, Uint alignment) {
   });
 }
 
-template <auto Member>
-auto free_pointer(Handle context, void* pointer) {
+void free_svm(Handle context, void* pointer) {
   const mirror::Charge charge = is_traced() ? state().blocks().remove(pointer) : nullptr;
-  return (next.*Member)(context, pointer);
+  next.svm_free(context, pointer);
+}
+
+template <auto Member>
+Int free_usm(Handle context, void* pointer) {
+  const std::uint64_t id = is_traced() ? state().blocks().id_of(pointer) : 0;
+  const Int status = (next.*Member)(context, pointer);
+  if (id != 0 && status == ocl::success) state().blocks().remove(pointer, id);
+  return status;
 }
 
 template <class Make>
@@ -216,7 +223,7 @@ Int answer_from_budget(Handle device, Uint what, Size room, void* answer, Size* 
 }  // namespace
 
 void free_svm_in_queue(Handle /*queue*/, Uint count, void** pointers, void* context) {
-  for (void* pointer : std::span{pointers, count}) free_pointer<&Next::svm_free>(context, pointer);
+  for (void* pointer : std::span{pointers, count}) free_svm(context, pointer);
 }
 
 void hook_memory() {
@@ -236,12 +243,12 @@ void hook_memory() {
   install(next.buffer_release, release_memory_object);
 
   install(next.svm_allocate, allocate_svm);
-  install(next.svm_free, free_pointer<&Next::svm_free>);
+  install(next.svm_free, free_svm);
   install(next.usm_allocate_host, allocate_host_usm);
   install(next.usm_allocate_device, allocate_usm_on<&Next::usm_allocate_device, MemoryKind::device>);
   install(next.usm_allocate_shared, allocate_usm_on<&Next::usm_allocate_shared, MemoryKind::managed>);
-  install(next.usm_free, free_pointer<&Next::usm_free>);
-  install(next.usm_free_waiting, free_pointer<&Next::usm_free_waiting>);
+  install(next.usm_free, free_usm<&Next::usm_free>);
+  install(next.usm_free_waiting, free_usm<&Next::usm_free_waiting>);
   install(next.device_info, answer_from_budget);
 }
 

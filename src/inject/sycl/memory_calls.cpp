@@ -120,7 +120,8 @@ void end_image(Invocation& call) {
 void end_pitched_usm(Invocation& call) {
   const mirror::Device* const device = state().devices().find(call.at<Handle>(1));
   if (!call.has_succeeded() || device == nullptr) return;
-  call.ticket = state().blocks().reserve({.device = device, .bytes = *call.at<Size*>(8) * call.at<Size>(5)});
+  call.ticket = state().blocks().reserve(
+      {.device = device, .bytes = *call.at<Size*>(8) * call.at<Size>(5), .can_overflow = false});
   settle_block(call, 7, [&](void* block) { functions.usm_free(call.at<Handle>(0), block); }, nullptr);
 }
 
@@ -128,7 +129,8 @@ void begin_pages(Invocation& call) {
   reserve_block(call,
                 {.device = state().devices().find(call.at<Handle>(1)),
                  .source = Event::Source::mapped,
-                 .is_handle = true},
+                 .is_handle = true,
+                 .can_overflow = false},
                 2);
 }
 
@@ -166,8 +168,12 @@ std::optional<Hook> hook_for_memory(std::string_view name) {
   if (name == "urUSMSharedAlloc") return hook_for_usm(MemoryKind::managed);
   if (name == "urUSMHostAlloc") return hook_for_usm(MemoryKind::pinned);
   if (name == "urUSMPitchedAllocExp") return Hook{.end = end_pitched_usm};
-  if (name == "urUSMFree")
-    return Hook{[](Invocation& call) { call.charge = state().blocks().remove(call.at<void*>(1)); }};
+  if (name == "urUSMFree") {
+    return Hook{[](Invocation& call) { call.block_id = state().blocks().id_of(call.at<void*>(1)); },
+                [](Invocation& call) {
+                  if (call.has_succeeded()) state().blocks().remove(call.at<void*>(1), call.block_id);
+                }};
+  }
   if (name == "urMemBufferCreate") {
     return Hook{[](Invocation& call) {
                   reserve_block(call, request_for_memory_object(call, Event::Source::plain), 2);

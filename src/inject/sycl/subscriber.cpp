@@ -8,6 +8,7 @@
 #include <cstring>
 
 #include "base/error.hpp"
+#include "driver/card.hpp"
 #include "inject/opencl/layer.hpp"
 
 namespace plimsoll::inject::ur {
@@ -58,6 +59,22 @@ std::vector<Handle> list_sycl_devices() {
   return mirror::in_order_of_rank(ranked);
 }
 
+bool is_sycl_processor(Handle device) {
+  return mirror::Question{functions.device_info, device_type}.value<Result>(device) == type_cpu;
+}
+
+std::string card_of_sycl_device(Handle device) {
+  if (std::uintptr_t native = 0; opencl::has_started() && lies_on_opencl(device) &&
+                                 functions.device_native(device, &native) == success) {
+    return opencl::card_of(detail::pointer_to(native));
+  }
+  const auto ask = [](Uint what) { return mirror::Question{functions.device_info, what}; };
+  const auto uuid = ask(device_vendor_id).value<Uint>(device) == detail::amd_vendor_id
+                        ? detail::uuid_from_pci_address(ask(device_pci_address).text(device))
+                        : ask(device_uuid).value<detail::CardUuid>(device);
+  return uuid != detail::CardUuid{} ? detail::card_with_uuid(uuid) : "";
+}
+
 mirror::Progress progress_of_sycl_event(Handle event) {
   Result status = event_complete;
   const Result result = functions.event_info(event, event_status, sizeof status, &status, nullptr);
@@ -83,7 +100,9 @@ mirror::Runtime describe_sycl_runtime() {
           .queue_device = {functions.queue_info, queue_device},
           .kernel_name = {functions.kernel_info, kernel_name},
           .image_element_bytes = {functions.image_info, image_element_bytes},
+          .is_processor = is_sycl_processor,
           .list_devices = list_sycl_devices,
+          .card_of = card_of_sycl_device,
           .progress_of = progress_of_sycl_event,
           .retain_event = functions.event_retain,
           .release_event = functions.event_release,

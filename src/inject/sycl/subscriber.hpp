@@ -29,6 +29,8 @@ struct Invocation {
   mirror::Mirror::Finish finish{};
   std::optional<mirror::Blocks::Ticket> ticket{};
   mirror::Charge charge{};
+  /// Of the block that is being freed.
+  std::uint64_t block_id = 0;
   /// A buffer that is passed in place of one that does not exist.
   Handle substitute = nullptr;
 

@@ -20,6 +20,7 @@
   X(platform_backend, 6, UR_PLATFORM_INFO_BACKEND)                         \
   X(backend_opencl, 2, UR_BACKEND_OPENCL)                                  \
   X(device_type, 0, UR_DEVICE_INFO_TYPE)                                   \
+  X(device_vendor_id, 1, UR_DEVICE_INFO_VENDOR_ID)                         \
   X(device_most_bytes, 28, UR_DEVICE_INFO_MAX_MEM_ALLOC_SIZE)              \
   X(device_total_bytes, 46, UR_DEVICE_INFO_GLOBAL_MEM_SIZE)                \
   X(device_free_bytes, 47, UR_DEVICE_INFO_GLOBAL_MEM_FREE)                 \
@@ -29,6 +30,9 @@
   X(device_version, 70, UR_DEVICE_INFO_VERSION)                            \
   X(device_parent, 75, UR_DEVICE_INFO_PARENT_DEVICE)                       \
   X(device_usm, 84, UR_DEVICE_INFO_USM_DEVICE_SUPPORT)                     \
+  X(device_uuid, 88, UR_DEVICE_INFO_UUID)                                  \
+  X(device_pci_address, 89, UR_DEVICE_INFO_PCI_ADDRESS)                    \
+  X(type_cpu, 4, UR_DEVICE_TYPE_CPU)                                       \
   X(type_gpu, 3, UR_DEVICE_TYPE_GPU)                                       \
   X(context_devices, 1, UR_CONTEXT_INFO_DEVICES)                           \
   X(queue_context, 0, UR_QUEUE_INFO_CONTEXT)                               \
@@ -64,6 +68,7 @@
   X(event_retain, urEventRetain, (Handle))                                                    \
   X(event_release, urEventRelease, (Handle))                                                  \
   X(event_wait, urEventWait, (Uint, const Handle*))                                           \
+  X(device_native, urDeviceGetNativeHandle, (Handle, std::uintptr_t*))                        \
   X(queue_native, urQueueGetNativeHandle, (Handle, void*, std::uintptr_t*))                   \
   X(usm_allocate_host, urUSMHostAlloc, (Handle, const UsmDescription*, Handle, Size, void**)) \
   X(usm_free, urUSMFree, (Handle, void*))                                                     \

@@ -90,6 +90,37 @@ TEST_P(RunBudget, IsTheCeilingOfAProgramThatLinksPlimsollWhichCountsOnce) {
 
 TEST_P(RunBudget, CountsManagedMemory_stand_in) { run_within_budget("managed", GetParam()); }
 
+TEST_P(RunBudget, PointersAndSharingAreAsWithoutIt) {
+  // The stand-in's figure for the card is another matter.
+  const auto observed = [](std::string out) {
+    for (std::size_t place = 0; (place = out.find("peak ")) != std::string::npos;)
+      out.erase(place, out.find('\n', place) - place);
+    return out;
+  };
+  for (const char* scenario : {"pointers"}) {
+    const Finished alone = run_program({PROGRAM_PATH, scenario, LIBRARY_PATH});
+    EXPECT_EQ(alone.status, 0) << alone.err;
+    EXPECT_EQ(observed(run_within_budget(scenario, GetParam()).out), observed(alone.out));
+  }
+}
+
+TEST_P(RunBudget, ARefusedFreeStaysOnTheBooks) {
+  EXPECT_THAT(run_within_budget("refused_frees", GetParam()).all(Event::Kind::free), testing::IsEmpty());
+}
+
+TEST_P(RunBudget, IsEveryDevicesTotal) { run_within_budget("totals", GetParam()); }
+
+TEST_P(RunBudget, NoAllocationWaitsForAnotherThreadsLoading) {
+  const auto blocks = run_within_budget("loading", GetParam()).all(Event::Kind::allocate);
+  EXPECT_EQ(blocks.at(0).other, number_of(GetParam().empty() ? Event::Source::plain : Event::Source::heap));
+}
+
+TEST_P(RunBudget, TheLastReleaseOfAContextFreesItsBlocks) { run_within_budget("last_release", GetParam()); }
+
+TEST_P(RunBudget, ALinkedProgramsOwnBudgetLeavesItsOtherMemoryAlone) {
+  run_within_budget("linked_small", GetParam());
+}
+
 constexpr std::array mode_names{"driver", "heap"};
 INSTANTIATE_TEST_SUITE_P(Modes, RunBudget, testing::Values(Words{}, Words{"--heap"}),
                          [](const auto& mode) { return mode_names.at(mode.index); });
@@ -114,11 +145,38 @@ TEST(RunHeap, ThreadsKeepTheirData) {
   run_within_budget("threads", {"--no-free-wait"});
 }
 
-TEST(RunHeap, LegacyIpcWorksInItsModeAndIsExplainedOutsideIt) {
-  EXPECT_THAT(run_within_budget("share", {"--legacy-ipc"}).out, HasSubstr("shared"));
-  const TracedRun refused = run_scenario("share", {"--heap"});
-  EXPECT_THAT(refused.out, HasSubstr("refused"));
-  EXPECT_THAT(refused.err, HasSubstr("add --legacy-ipc"));
+TEST(RunHeap, ACopyOrFillPastABlocksEndIsRefused) { run_within_budget("past_the_end", {"--heap"}); }
+
+TEST(RunHeap, ARequestWaitsOnlyUntilEnoughHasReturned_stand_in) {
+  run_within_budget("gated_peer", {"--heap"});
+}
+
+TEST(RunHeap, OnlyTheOptionsThatImplyItTakeItAndLegacyIpcOverrulesThem) {
+  using enum Event::Source;
+  for (const auto& [options, source] : std::initializer_list<std::pair<Words, Event::Source>>{
+           {{"--heap"}, heap},
+           {{"--overflow", "host"}, heap},
+           {{"--budget", "1GiB", "--no-free-wait"}, heap},
+           {{"--budget", "1GiB"}, plain},
+           {{"--overflow", "host", "--legacy-ipc"}, plain}}) {
+    const TracedRun run = run_traced({PROGRAM_PATH, "describe", LIBRARY_PATH}, options);
+    EXPECT_EQ(run.all(Event::Kind::allocate).at(0).other, number_of(source)) << options.back();
+  }
+}
+
+TEST(RunOverflow, WhatFitsTheCardIsNeverRefused_stand_in) {
+  for (const Words& options : {Words{"--overflow", "host", "--host-limit", "2MiB"},
+                               Words{"--overflow", "host", "--host-limit", "2MiB", "--legacy-ipc"}}) {
+    const TracedRun run = run_traced({PROGRAM_PATH, "whole_card", LIBRARY_PATH}, options);
+    EXPECT_EQ(run.status, 0) << run.err;
+  }
+}
+
+TEST(RunCoverage, ABudgetSaysOnceThatItLeavesTheHostAlone) {
+  const TracedRun run = run_scenario("linked_system");
+  EXPECT_THAT(run.err, HasSubstr("PLIMSOLL_SYSTEM_BUDGET"));
+  EXPECT_EQ(std::ranges::count(run.err, '\n'), 1);
+  EXPECT_EQ(run_traced({PROGRAM_PATH, "linked_system", LIBRARY_PATH}).err, "");
 }
 
 TEST(RunHeap, EachDeviceHasTheBudgetAndCopiesReachAcross_stand_in) {

@@ -5,76 +5,17 @@
 #include <plimsoll/plimsoll.h>
 
 #include <algorithm>
-#include <atomic>
-#include <map>
 #include <random>
 #include <thread>
 #include <vector>
 
-#include "run/cuda/program.hpp"
+#include "run/budget/program.hpp"
+#include "run/cuda/loader_lock.hpp"
 
 namespace plimsoll::test {
 namespace {
 
-constexpr std::size_t budget_bytes = 256 * mebibyte;
 const char* library_path = nullptr;
-
-cu::Pointer take(std::size_t mebibytes) {
-  cu::Pointer address = 0;
-  check(cuMemAlloc_v2(&address, mebibytes * mebibyte));
-  return address;
-}
-
-bool is_refused(std::size_t mebibytes) {
-  cu::Pointer address = 0;
-  return cuMemAlloc_v2(&address, mebibytes * mebibyte) == cu::out_of_memory;
-}
-
-std::size_t free_mebibytes() {
-  std::size_t free = 0;
-  std::size_t total = 0;
-  check(cuMemGetInfo_v2(&free, &total));
-  expect(total == budget_bytes);
-  return free / mebibyte;
-}
-
-cu::Handle new_stream() {
-  cu::Handle stream = nullptr;
-  check(cuStreamCreate(&stream, cu::stream_non_blocking));
-  return stream;
-}
-
-cu::Handle use_device(cu::Device device) {
-  cu::Handle context = nullptr;
-  check(cuDevicePrimaryCtxRetain(&context, device));
-  check(cuCtxSetCurrent(context));
-  return context;
-}
-
-void stamp(cu::Pointer address, std::size_t bytes, unsigned char value) {
-  check(cuMemcpyHtoD_v2(address, &value, 1));
-  check(cuMemcpyHtoD_v2(address + bytes - 1, &value, 1));
-}
-
-bool has_stamp(cu::Pointer address, std::size_t bytes, unsigned char value) {
-  std::array<unsigned char, 2> ends{};
-  check(cuMemcpyDtoH_v2(ends.data(), address, 1));
-  check(cuMemcpyDtoH_v2(&ends[1], address + bytes - 1, 1));
-  return ends[0] == value && ends[1] == value;
-}
-
-/// Work on a stream of its own that takes a while, and says when it has run.
-struct SlowWork {
-  SlowWork() {
-    const auto linger = [](void* done) {
-      std::this_thread::sleep_for(std::chrono::milliseconds{200});
-      *static_cast<std::atomic<bool>*>(done) = true;
-    };
-    check(cuLaunchHostFunc(stream, linger, &is_done));
-  }
-  cu::Handle stream = new_stream();
-  std::atomic<bool> is_done{false};
-};
 
 void fill_up() {
   expect(free_mebibytes() == 256);
@@ -236,9 +177,67 @@ void take_managed() {
   take(256);
 }
 
-void share() {
-  cu::IpcHandle handle{};
-  std::puts(cuIpcGetMemHandle(&handle, take(8)) == cu::success ? "shared" : "refused");
+void free_where_refused() {
+  cu::Handle stream = new_stream();
+  const cu::Pointer address = take(200);
+  check(cuStreamBeginCapture_v2(stream, capture_mode_global));
+  expect(cuMemFree_v2(address) != cu::success);
+  cu::Handle graph = nullptr;
+  cuStreamEndCapture(stream, &graph);
+  expect(is_refused(58));
+  stamp(address, 4096, 1);
+  expect(cuMemFreeHost(detail::pointer_to(address)) != cu::success && is_refused(58));
+}
+
+void ask_for_totals() {
+  // The second device has no context.
+  for (const cu::Device device : {0, 1}) {
+    std::size_t bytes = 0;
+    if (cuDeviceTotalMem_v2(&bytes, device) == cu::success) expect(bytes == budget_bytes);
+  }
+  expect(free_mebibytes() == 256);
+}
+
+void allocate_while_loading() {
+  cu::Pointer address = 0;
+  auto* const allocate =
+      reinterpret_cast<decltype(&cuMemAlloc_v2)>(dlsym(CudaExtras{}.library, "cuMemAlloc_v2"));
+  beside_a_constructor([&] { check(allocate(&address, mebibyte)); });
+}
+
+void release_between() {
+  for (unsigned char round = 0; round < 3; ++round) {
+    stamp(take(200), 4096, round);
+    check(cuDevicePrimaryCtxRelease_v2(0));
+    use_device(0);
+  }
+}
+
+/// The other device waits for this thread, which needs only a block that was freed before.
+void free_beside_a_gated_device() {
+  const cu::Pointer early = take(100);
+  const cu::Pointer late = take(100);
+  use_device(1);
+  void* gate = nullptr;
+  check(cuMemHostAlloc(&gate, 4, cu::host_portable_and_mapped));
+  cu::Handle gated = new_stream();
+  check(cuStreamWaitValue32_v2(gated, detail::address_of(gate), 1, cu::wait_until_at_least));
+  use_device(0);
+  alarm(20);
+  check(cuMemFree_v2(early));
+  const SlowWork work;
+  check(cuMemFreeAsync(late, work.stream));
+  take(140);
+  std::atomic_ref{*static_cast<std::uint32_t*>(gate)} = 1;
+  check(cuCtxSynchronize());
+}
+
+/// The stand-in's card has 16 GiB, and no array and no such block can overflow.
+void fill_the_card() {
+  take(15600);
+  const cu::ArrayShape floats{8192, 8192, 0x20, 2};
+  cu::Handle array = nullptr;
+  check(cuArrayCreate_v2(&array, &floats));
 }
 
 void reset_between() {
@@ -307,14 +306,31 @@ void churn_on_threads() {
   for (unsigned seed = 0; seed < threads.size(); ++seed) threads.at(seed) = std::jthread{churn, seed};
 }
 
-void link_plimsoll() {
-  void* library = dlopen(library_path, RTLD_NOW);
-  expect(library != nullptr);
-#define PLIMSOLL_CALL(name) reinterpret_cast<decltype(&(name))>(dlsym(library, #name))
+#define PLIMSOLL_CALL(name) reinterpret_cast<decltype(&(name))>(dlsym(dlopen(library_path, RTLD_NOW), #name))
+
+plimsoll_device* open_linked(const char* name, const char* budget) {
   plimsoll_device_options options = PLIMSOLL_DEVICE_OPTIONS_INIT;
-  options.budget = "4GiB";
+  options.budget = budget;
   plimsoll_device* device = nullptr;
-  check(PLIMSOLL_CALL(plimsoll_device_open)("cuda:0", &options, &device));
+  check(PLIMSOLL_CALL(plimsoll_device_open)(name, &options, &device));
+  return device;
+}
+
+void link_with_a_small_budget() {
+  open_linked("cuda:0", "16MiB");
+  take(200);
+}
+
+void link_and_use_the_host() {
+  plimsoll_device* device = open_linked("system", nullptr);
+  for (int round = 0; round < 2; ++round) {
+    void* block = nullptr;
+    check(PLIMSOLL_CALL(plimsoll_allocate)(device, mebibyte, nullptr, nullptr, &block));
+  }
+}
+
+void link_plimsoll() {
+  plimsoll_device* device = open_linked("cuda:0", "4GiB");
   plimsoll_statistics statistics = PLIMSOLL_STATISTICS_INIT;
   check(PLIMSOLL_CALL(plimsoll_get_statistics)(device, &statistics));
   expect(statistics.budget_bytes == budget_bytes);
@@ -329,37 +345,44 @@ void link_plimsoll() {
   check(cuMemFree_v2(own));
   check(PLIMSOLL_CALL(plimsoll_free)(block));
   PLIMSOLL_CALL(plimsoll_device_close)(device);
-#undef PLIMSOLL_CALL
   check(cuCtxSynchronize());
   take(250);
 }
+#undef PLIMSOLL_CALL
 
 }  // namespace
 }  // namespace plimsoll::test
 
 int main(int count, char** arguments) {
   using namespace plimsoll::test;
-  const std::map<std::string_view, void (*)()> scenarios{
-      {"fill", fill_up},
-      {"describe", describe_blocks},
-      {"free_waits", [] { free_and_look(true); }},
-      {"free_returns", [] { free_and_look(false); }},
-      {"free_async", free_in_stream_order},
-      {"capture", free_during_capture},
-      {"abandoned_capture", free_after_abandoned_capture},
-      {"pool_grows", pool_on_two_streams},
-      {"pool_elsewhere", pool_on_another_devices_stream},
-      {"turns", take_turns},
-      {"overflow", overflow},
-      {"past_the_card", [] { take(12 << 10U), take(3 << 10U), take(600); }},
-      {"managed", take_managed},
-      {"share", share},
-      {"reset", reset_between},
-      {"two_devices", use_two_devices},
-      {"peer", free_what_a_peer_uses},
-      {"graph", allocate_in_a_graph},
-      {"threads", churn_on_threads},
-      {"linked", link_plimsoll}};
+  BudgetScenarios scenarios{{"fill", fill_up},
+                            {"describe", describe_blocks},
+                            {"free_waits", [] { free_and_look(true); }},
+                            {"free_returns", [] { free_and_look(false); }},
+                            {"free_async", free_in_stream_order},
+                            {"capture", free_during_capture},
+                            {"abandoned_capture", free_after_abandoned_capture},
+                            {"pool_grows", pool_on_two_streams},
+                            {"pool_elsewhere", pool_on_another_devices_stream},
+                            {"turns", take_turns},
+                            {"overflow", overflow},
+                            {"past_the_card", [] { take(12 << 10U), take(3 << 10U), take(600); }},
+                            {"managed", take_managed},
+                            {"refused_frees", free_where_refused},
+                            {"totals", ask_for_totals},
+                            {"loading", allocate_while_loading},
+                            {"last_release", release_between},
+                            {"gated_peer", free_beside_a_gated_device},
+                            {"whole_card", fill_the_card},
+                            {"linked_small", link_with_a_small_budget},
+                            {"linked_system", link_and_use_the_host},
+                            {"reset", reset_between},
+                            {"two_devices", use_two_devices},
+                            {"peer", free_what_a_peer_uses},
+                            {"graph", allocate_in_a_graph},
+                            {"threads", churn_on_threads},
+                            {"linked", link_plimsoll}};
+  scenarios.merge(observing_scenarios());
   expect(count == 3 && scenarios.contains(arguments[1]));
   library_path = arguments[2];
   check(cuInit(0));

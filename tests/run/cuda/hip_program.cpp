@@ -67,7 +67,13 @@ void hip_budget() {
     check(hipMemGetInfo(&free_bytes, &total_bytes));
     expect(free_bytes == bytes && total_bytes == 8 * mebibyte);
   };
+  hipDeviceProp_t card{};
+  std::size_t card_bytes = 0;
+  check(hipGetDeviceProperties(&card, 1));
+  check(hipDeviceTotalMem(&card_bytes, 0));
+  expect(card.totalGlobalMem == 8 * mebibyte && card_bytes == 8 * mebibyte);
   void* first = hip_block(6 * mebibyte);
+  expect(hipHostFree(first) != hipSuccess);
   expect_free(2 * mebibyte);
   void* refused = first;
   expect(hipMalloc(&refused, 4 * mebibyte) == hipErrorOutOfMemory && refused == nullptr);
@@ -110,6 +116,7 @@ int main(int count, char** arguments) {
   const std::map<std::string_view, void (*)()> all{{"totals", hip_totals},
                                                    {"flood", hip_flood},
                                                    {"budget", hip_budget},
+                                                   {"whole_card", [] { hip_block(16000 * mebibyte); }},
                                                    {"loading", hip_allocate_while_loading}};
   all.at(arguments[2])();
   check(hipGetLastError());

@@ -137,6 +137,10 @@ TEST(HipStandIn, TheBudgetIsKeptByRefusal) {
   EXPECT_THAT(went_with_context, ElementsAre(0, 0, 1, 1)) << "a reset must not hide a leak";
 }
 
+TEST(HipStandIn, OverflowTakesNothingFromTheCard) {
+  run_well({HIP_PROGRAM, "linked", "whole_card"}, {"--overflow", "host"});
+}
+
 TEST(HipStandIn, NoCallWaitsForAnotherThreadsLoading) {
   EXPECT_EQ(run_well({HIP_PROGRAM, "linked", "loading"}).all(Event::Kind::allocate).size(), 1);
 }

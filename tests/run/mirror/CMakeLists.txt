@@ -26,11 +26,12 @@ add_executable(run_queue_tests ${sources})
 target_link_libraries(run_queue_tests PRIVATE traced_run GTest::gmock_main nlohmann_json::nlohmann_json)
 target_compile_definitions(run_queue_tests PRIVATE
   QUIRKS_LAYER_PATH="$<TARGET_FILE:run_quirks_layer>" PLAIN_LOADER_PATH="$<TARGET_FILE:run_plain_loader>"
-  CLOSING_PROGRAM_PATH="$<TARGET_FILE:run_closing_program>"
+  CLOSING_PROGRAM_PATH="$<TARGET_FILE:run_closing_program>" STAND_IN_DIRECTORY="${stand_in_directory}"
   ARRAYS_SCRIPT_PATH="${CMAKE_CURRENT_SOURCE_DIR}/../opencl/arrays.py")
 plimsoll_unite(run_queue_tests)
 set_source_files_properties(${sources} PROPERTIES UNITY_GROUP UnifiedSource_all)
-add_dependencies(run_queue_tests run_opencl_program run_closing_program run_quirks_layer run_plain_loader)
+add_dependencies(run_queue_tests run_opencl_program run_closing_program run_quirks_layer run_plain_loader
+                 cuda_stand_in)
 
 function(plimsoll_test_layer runtime filter)
   plimsoll_test_with(${runtime} run_opencl_${runtime} COMMAND run_queue_tests --gtest_brief=1 --gtest_filter=${filter}

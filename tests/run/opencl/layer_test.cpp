@@ -106,6 +106,17 @@ TEST_F(Quirks, ACallbackThatAReleaseRunsMayWaitForAnotherThread) {
   EXPECT_EQ(seen.err, "called back\n");
 }
 
+TEST_F(Quirks, ACardHasOneBudgetThroughCudaAndOpenCl) {
+  const char* const folders = std::getenv("LD_LIBRARY_PATH");
+  const std::string search =
+      "LD_LIBRARY_PATH=" STAND_IN_DIRECTORY ":" + std::string{folders != nullptr ? folders : ""};
+  for (const Words& options : {Words{"--budget", "8MiB"}, Words{"--budget", "8MiB", "--heap"}}) {
+    const Observation seen =
+        observe({scene_program(), "beside_cuda"}, options, {layer, "QUIRK=nvidia", search});
+    EXPECT_EQ(seen.out, "granted\nrefused\ngranted\nrefused\n") << seen.err;
+  }
+}
+
 TEST_F(Quirks, ALaunchThatLacksMemoryIsAFailure) {
   const Observation seen = observe({scene_program(), "known_amounts"}, {}, {layer, "QUIRK=lazy"});
   EXPECT_THAT(seen.err, HasSubstr("error -4"));

@@ -5,6 +5,7 @@
 #define CL_USE_DEPRECATED_OPENCL_1_2_APIS
 #include <CL/cl.h>
 #include <CL/cl_ext.h>
+#include <dlfcn.h>
 
 #include <array>
 #include <atomic>
@@ -319,6 +320,25 @@ void ask_for_too_much(OpenCl& cl) {
   std::printf("%d\n", status);
 }
 
+/// Takes 6 MiB through each API in turn.
+void take_turns_with_cuda(OpenCl& cl) {
+  void* driver = dlopen("libcuda.so.1", RTLD_NOW);
+  const auto cuda = [&]<class... Args>(const char* name, Args... args) {
+    return reinterpret_cast<int (*)(Args...)>(dlsym(driver, name))(args...) == 0;
+  };
+  void* context = nullptr;
+  void* block = nullptr;
+  cuda("cuInit", 0U);
+  cuda("cuDevicePrimaryCtxRetain", &context, 0);
+  cuda("cuCtxSetCurrent", context);
+  const auto tell = [](bool is_granted) { std::puts(is_granted ? "granted" : "refused"); };
+  tell(cuda("cuMemAlloc_v2", &block, 6 * mib));
+  tell(cl.allocate(6 * mib) != nullptr);
+  cuda("cuMemFree_v2", block);
+  tell(cl.allocate(6 * mib) != nullptr);
+  tell(cuda("cuMemAlloc_v2", &block, 6 * mib));
+}
+
 void use_every_platform() {
   std::array<cl_platform_id, 8> platforms{};
   cl_uint count = 0;
@@ -352,6 +372,7 @@ int main(int argc, char** argv) try {
                        {"overtake", [&] { overtake(cl); }},
                        {"look", [&] { look_for_the_tracer(cl); }},
                        {"too_much", [&] { ask_for_too_much(cl); }},
+                       {"beside_cuda", [&] { take_turns_with_cuda(cl); }},
                        {"every_platform", use_every_platform},
                        {"plimsoll", [] { scenes::use_plimsoll("opencl:0"); }}});
 } catch (const std::exception& error) {

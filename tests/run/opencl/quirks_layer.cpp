@@ -3,14 +3,17 @@
 //     lazy        It backs buffers late, and all launches lack memory.
 //     calls_back  Releasing an event runs a callback of the program's, which waits for a thread that uses the
 //     queue.
+//     nvidia      Its devices are GPUs with the UUID of the first card of the stand-in for libcuda.
 
 #define CL_TARGET_OPENCL_VERSION 300
 #include <CL/cl_layer.h>
 #include <dlfcn.h>
 
+#include <array>
 #include <atomic>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <string_view>
 #include <thread>
 
@@ -29,6 +32,18 @@ cl_int release_and_call_back(cl_event event) {
     std::fputs("called back\n", stderr);
   }
   return below->clReleaseEvent(event);
+}
+
+cl_int describe_as_stand_in(cl_device_id device, cl_device_info what, size_t room, void* answer,
+                            size_t* bytes) {
+  if (what == CL_DEVICE_UUID_KHR && answer != nullptr) {
+    constexpr std::array<unsigned char, CL_UUID_SIZE_KHR> uuid{0x0a, 0xbc};
+    std::memcpy(answer, uuid.data(), uuid.size());
+    return CL_SUCCESS;
+  }
+  const cl_int status = below->clGetDeviceInfo(device, what, room, answer, bytes);
+  if (what == CL_DEVICE_TYPE && answer != nullptr) *static_cast<cl_device_type*>(answer) = CL_DEVICE_TYPE_GPU;
+  return status;
 }
 
 }  // namespace
@@ -51,6 +66,7 @@ extern "C" [[gnu::visibility("default")]] cl_int clInitLayer(cl_uint num_entries
   if (quirk == "lazy")
     table.clEnqueueNDRangeKernel = [](auto...) -> cl_int { return CL_MEM_OBJECT_ALLOCATION_FAILURE; };
   if (quirk == "calls_back") table.clReleaseEvent = release_and_call_back;
+  if (quirk == "nvidia") table.clGetDeviceInfo = describe_as_stand_in;
   *num_entries_ret = num_entries < sizeof table / sizeof(void*) ? num_entries : sizeof table / sizeof(void*);
   *layer_dispatch_ret = &table;
   return CL_SUCCESS;

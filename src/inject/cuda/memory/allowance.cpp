@@ -1,18 +1,19 @@
 #include "inject/cuda/memory/allowance.hpp"
 
-#include <dlfcn.h>
-
-#include <filesystem>
 #include <map>
 
-#include "base/error.hpp"
+#include "driver/card.hpp"
+#include "inject/cuda/memory/leaving.hpp"
+#include "inject/cuda/memory/pools.hpp"
+#include "inject/library_link.hpp"
+#include "inject/sampler.hpp"
 
 namespace plimsoll::inject::cuda {
 namespace {
 
-using Patience = LeavingBlocks::Patience;
-
 struct Allowances {
+  /// Held while a heap is opened, which needs no dynamic loader. It is taken before the other.
+  std::mutex opening;
   std::mutex mutex;
   std::map<int, Allowance> by_ordinal;
 };
@@ -20,6 +21,13 @@ struct Allowances {
 Allowances& allowances() {
   static auto* const all = new Allowances;
   return *all;
+}
+
+std::vector<Allowance*> all_allowances() {
+  std::vector<Allowance*> all;
+  const std::lock_guard lock{allowances().mutex};
+  for (auto& [ordinal, allowance] : allowances().by_ordinal) all.push_back(&allowance);
+  return all;
 }
 
 Ledger& ledger_of(TracedDevice device) {
@@ -30,150 +38,127 @@ Ledger& ledger_of(TracedDevice device) {
     const Unnoticed quiet{tracker().vendor};
     real::memory_info(&free_bytes, &total_bytes);
   }
-  return Ledger::of_device(device.number, total_bytes, free_bytes);
+  return Ledger::of_device(device.number, card_of(device.ordinal), total_bytes, free_bytes);
 }
 
-/// The copy that the program has, or else the one beside the tracer.
-void* load_library() {
-  constexpr const char* name = "libplimsoll.so.0";
-  if (void* loaded = dlopen(name, RTLD_NOW | RTLD_NOLOAD)) return loaded;
-  Dl_info tracer{};
-  dladdr(reinterpret_cast<void*>(&load_library), &tracer);
-  const auto folder = std::filesystem::canonical(tracer.dli_fname).parent_path().parent_path();
-  void* library = dlopen((folder / name).c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) detail::warn(dlerror());
-  return library;
-}
-
-detail::RunHeap* open_heap(int ordinal) {
-  void* library = load_library();
-  auto* open = library != nullptr
-                   ? reinterpret_cast<decltype(&plimsoll_run_heap)>(dlsym(library, "plimsoll_run_heap"))
-                   : nullptr;
-  detail::RunHeap* heap =
-      open != nullptr ? open(PLIMSOLL_VERSION, ("cuda:" + std::to_string(ordinal)).c_str()) : nullptr;
-  if (heap == nullptr) {
-    detail::warn(
-        "this release's heap is not to be had, so the driver allocates: the budget holds, but nothing "
-        "overflows");
-  }
-  return heap;
-}
-
-Charge granted() {
-  static char nothing = 0;
-  return {Charge{}, &nothing};
+bool maps_pages(cu::Device ordinal) {
+  int can = 0;
+  real::device_attribute(&can, cu::attribute_virtual_memory, ordinal);
+  return can != 0;
 }
 
 }  // namespace
+
+std::string card_of(cu::Device ordinal) {
+  cu::Uuid uuid{};
+  real::device_uuid(&uuid, ordinal);
+  return uuid != cu::Uuid{} ? detail::card_with_uuid(uuid) : name_of_device(ordinal);
+}
 
 Allowance& Allowance::of(TracedDevice device) {
   const std::lock_guard lock{allowances().mutex};
   return allowances().by_ordinal.try_emplace(device.ordinal, device).first->second;
 }
 
+bool Allowance::trim_all_heaps() {
+  if (RunHeapCall::heap() != nullptr) return false;
+  leaving::collect();
+  bool has_heap = false;
+  for (Allowance* allowance : all_allowances()) {
+    has_heap |= allowance->heap_ != nullptr;
+    allowance->trim_heap(false);
+  }
+  return has_heap;
+}
+
 Allowance::Allowance(TracedDevice device)
     : device_{device},
       ledger_{ledger_of(device)},
-      heap_keeps_budget_{budget_bytes() && run_settings().serves_from_heap()} {}
-
-detail::RunHeap* Allowance::heap() {
-  if (was_reset_) return nullptr;
-  std::call_once(has_opened_, [&] {
-    const Unnoticed quiet{tracker().vendor};
-    detail::attempt([&] { heap_ = open_heap(device_.ordinal); });
-    if (heap_ == nullptr) heap_keeps_budget_ = false;
-    meet_other_heaps();
-  });
-  return heap_;
+      serves_from_heap_{run_settings().serves_from_heap() && maps_pages(device.ordinal)} {
+  ledger_.set_cache(*this);
 }
 
-/// The driver lets programs copy between devices, and enable peers, only for its own allocations.
-void Allowance::meet_other_heaps() {
-  std::vector<detail::RunHeap*> others;
-  {
-    const std::lock_guard lock{allowances().mutex};
-    for (const auto& [ordinal, other] : allowances().by_ordinal) {
-      if (&other != this && other.heap_ != nullptr && !other.was_reset_) others.push_back(other.heap_);
+detail::RunHeap* Allowance::open_heap() {
+  if (heap_ != nullptr || !can_open_run_heap()) return heap_;
+  const std::lock_guard lock{allowances().opening};
+  if (std::exchange(has_tried_to_open_, true)) return heap_;
+  detail::RunHeap* own = open_run_heap(device_);
+  if (own == nullptr) return nullptr;
+  // The driver lets programs copy between devices, and enable peers, only for its own allocations.
+  for (const Allowance* allowance : all_allowances()) {
+    if (detail::RunHeap* other = allowance->heap_) {
+      own->admit(*other);
+      other->admit(*own);
     }
   }
-  detail::RunHeap* own = heap_;
-  for (detail::RunHeap* other : others) {
-    if (own == nullptr || (own->admit(*other) && other->admit(*own))) continue;
-    notify_once(
-        Event::Notice::heap_differs,
-        "two devices cannot reach each other's memory, so a plain copy between them may fail: if it does, "
-        "add --legacy-ipc",
-        true);
+  if (!std::exchange(is_sampled_, true)) {
+    add_heap_probe([this] {
+      detail::RunHeap* heap = heap_;
+      record_heap_sample(device_.number, HeapOwner::run, heap != nullptr ? heap->held_bytes() : 0);
+    });
   }
+  return heap_ = own;
 }
 
-bool Allowance::redirects() { return heap_keeps_budget_ && heap() != nullptr; }
-
-std::size_t Allowance::free_bytes() {
-  if (!redirects()) return ledger_.free_bytes();
-  leaving_.collect(Patience::none);
-  return heap()->available_bytes();
-}
-
-Charge Allowance::charge(std::size_t bytes) {
-  if (!budget_bytes()) return granted();
-  return redirects() ? charge_anyone(bytes, false) : ledger_.charge(bytes);
-}
-
-Charge Allowance::charge_host(std::size_t bytes) {
-  if (!run_settings().overflows) return nullptr;
-  return heap() != nullptr ? charge_anyone(bytes, true) : Ledger::of_host().charge(bytes);
-}
-
-Charge Allowance::charge_heap_page(std::size_t bytes) {
-  if (heap_keeps_budget_) return granted();
-  has_counted_heap_ = true;
-  return ledger_.charge(bytes);
-}
-
-Charge Allowance::charge_anyone(std::size_t bytes, bool is_on_host) {
-  detail::RunHeap* payer = heap_;
-  const Unnoticed quiet{tracker().vendor};
-  if (!payer->charge(bytes, is_on_host) &&
-      !(leaving_.collect(Patience::all) && payer->charge(bytes, is_on_host))) {
-    return nullptr;
-  }
-  return {payer, [=](detail::RunHeap* heap) { heap->refund(bytes, is_on_host); }};
-}
-
-HeapBlock Allowance::allocate(std::size_t bytes, bool is_on_host) {
-  detail::RunHeap* from = is_on_host && !run_settings().overflows ? nullptr : heap();
-  if (from == nullptr) {
-    if (was_reset_ && run_settings().overflows)
-      notify_once(Event::Notice::heap_differs, "nothing overflows once the program has reset the device",
-                  true);
-    return {};
-  }
-  leaving_.collect(Patience::none);
-  Address address = from->allocate(bytes, is_on_host);
-  if (address == 0 && leaving_.collect(Patience::all)) address = from->allocate(bytes, is_on_host);
-  return {from, address, bytes, is_on_host};
+const detail::RunHeap* Allowance::abandon_heap() {
+  const std::lock_guard lock{allowances().opening};
+  has_tried_to_open_ = false;
+  return heap_.exchange(nullptr);
 }
 
 void Allowance::open_to_peers() {
-  if (heap_keeps_budget_ || run_settings().overflows) heap();
+  if (serves_from_heap_ || run_settings().overflows) open_heap();
 }
 
-bool Allowance::trim() {
-  detail::RunHeap* own = heap_ != nullptr || has_counted_heap_ ? heap() : nullptr;
-  if (own == nullptr) return false;
-  // The hooks may have counted those pages, and must see them go.
-  const OutsideCall seen;
-  own->trim();
-  return true;
-}
-
-void Allowance::close_heap() {
-  if (trim()) {
-    heap_keeps_budget_ = false;
-    was_reset_ = true;
+void Allowance::trim_heap(bool is_on_host) {
+  if (detail::RunHeap* heap = heap_) {
+    const RunHeapCall call{*heap};
+    heap->trim(is_on_host);
   }
+}
+
+std::size_t Allowance::cached_bytes() {
+  detail::RunHeap* heap = heap_;
+  if (heap == nullptr) return 0;
+  leaving::collect();
+  return heap->cached_bytes();
+}
+
+Charge Allowance::charge_host(std::size_t bytes) {
+  Charge charge = Ledger::of_host().charge(bytes);
+  // The ledger counts the heap's live blocks there, so its free pages would be on top of the limit.
+  if (charge && run_settings().overflows) trim_heap(true);
+  return charge;
+}
+
+HeapBlock Allowance::allocate(std::size_t bytes, bool is_on_host) {
+  HeapBlock block{.heap = open_heap(), .is_on_host = is_on_host};
+  if (block.heap == nullptr || (!is_on_host && bytes > ledger_.limit_bytes().value_or(SIZE_MAX))) return {};
+  const auto try_once = [&] {
+    const RunHeapCall call{*block.heap};
+    block.address = block.heap->allocate(bytes, is_on_host);
+    return block.address != 0;
+  };
+  leaving::collect();
+  if (!try_once()) is_on_host ? leaving::wait_until(block.heap, try_once) : others_give_way(try_once);
+  return block;
+}
+
+bool Allowance::give_way(const std::function<bool()>& try_again) {
+  if (!run_settings().manages_memory() || RunHeapCall::heap() != nullptr) return false;
+  return others_give_way([&] {
+    trim_heap(false);
+    return try_again();
+  });
+}
+
+bool Allowance::others_give_way(const std::function<bool()>& try_again) {
+  // A linked heap that asks for a page holds its own locks.
+  const bool holds_locks = is_heap_calling();
+  if (!holds_locks) trim_linked_heaps(name_of_device(device_.ordinal));
+  pools::trim(*this);
+  return leaving::wait_until(heap_, try_again) ||
+         (!holds_locks && pools::wait_and_trim(*this) && try_again());
 }
 
 }  // namespace plimsoll::inject::cuda

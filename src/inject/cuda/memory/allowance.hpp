@@ -1,11 +1,11 @@
 #pragma once
 
 #include <atomic>
-
 #include <memory>
 #include <mutex>
 
-#include "inject/cuda/memory/leaving.hpp"
+#include "inject/cuda/memory/context_tools.hpp"
+#include "inject/cuda/memory/run_heap.hpp"
 #include "inject/ledger.hpp"
 
 namespace plimsoll::inject::cuda {
@@ -13,55 +13,53 @@ namespace plimsoll::inject::cuda {
 /// Bytes that count against a budget for as long as it lives. Null stands for a refusal.
 using Charge = std::shared_ptr<void>;
 
-/// What a run lets the process have of one CUDA device. Thread-safe.
-///
-/// Usually Plimsoll's heap keeps the budget: it serves cuMemAlloc, and is charged for the rest. With
-/// --legacy-ipc, and once a reset has ended the heap, the driver allocates and a Ledger counts.
-class Allowance {
+/// As in driver/card.hpp.
+std::string card_of(cu::Device ordinal);
+
+/// What a run lets the process have of one CUDA device: its card's ledger, and the run's heap there, whose
+/// pages the ledger counts like any others. Thread-safe.
+// NOLINTNEXTLINE(cppcoreguidelines-virtual-class-destructor): never destroyed.
+class Allowance final : public Ledger::Cache {
  public:
   /// It is never destroyed.
   static Allowance& of(TracedDevice device);
+  /// Gives their free pages back to the driver. False if there is no heap, or if one is calling.
+  static bool trim_all_heaps();
 
   explicit Allowance(TracedDevice device);
 
   [[nodiscard]] TracedDevice device() const noexcept { return device_; }
-  [[nodiscard]] std::optional<std::size_t> budget_bytes() const noexcept { return ledger_.limit_bytes(); }
-  [[nodiscard]] std::size_t free_bytes();
+  [[nodiscard]] Ledger& ledger() const noexcept { return ledger_; }
   /// Whether cuMemAlloc is the heap's to serve. The first call opens the heap.
-  [[nodiscard]] bool redirects();
+  [[nodiscard]] bool redirects() { return serves_from_heap_ && open_heap() != nullptr; }
+  /// What is free in the heap.
+  [[nodiscard]] std::size_t cached_bytes();
 
-  /// For what the driver allocates. Without a budget it is always granted.
-  [[nodiscard]] Charge charge(std::size_t bytes);
-  /// For host memory in place of the device's. Without --overflow it is always refused.
+  /// For host memory that the driver gives in place of the device's. Without --overflow it is always refused.
   [[nodiscard]] Charge charge_host(std::size_t bytes);
-  /// For the pages of a heap that the program itself links. It takes no lock, as that heap's are held.
-  [[nodiscard]] Charge charge_heap_page(std::size_t bytes);
-
   /// The address is zero for a refusal.
   [[nodiscard]] HeapBlock allocate(std::size_t bytes, bool is_on_host);
-  [[nodiscard]] LeavingBlocks& leaving() noexcept { return leaving_; }
-  /// Lets peers use what the heap gives from now on, if it gives anything.
-  void open_to_peers();
+  /// For a request that the heap does not serve. It waits for queued work only as a last resort.
+  bool give_way(const std::function<bool()>& try_again) override;
 
-  /// Gives the heap's free pages back to the driver. False if there is no heap.
-  bool trim();
-  /// Before a reset, which the heap's pages would outlive.
-  void close_heap();
+  /// Lets this device use what the heaps of others give, now and later.
+  void open_to_peers();
+  /// The heap ends with the primary context, and the next request opens a new one. Returns it, or null.
+  const detail::RunHeap* abandon_heap();
 
  private:
-  detail::RunHeap* heap();
-  void meet_other_heaps();
-  Charge charge_anyone(std::size_t bytes, bool is_on_host);
+  detail::RunHeap* open_heap();
+  void trim_heap(bool is_on_host);
+  /// All but the run's heap gives way.
+  bool others_give_way(const std::function<bool()>& try_again);
 
   TracedDevice device_;
   Ledger& ledger_;
-  std::atomic<bool> heap_keeps_budget_;
-  std::atomic<bool> was_reset_{false};
-  /// The ledger has pages of a heap that the program links.
-  std::atomic<bool> has_counted_heap_{false};
-  std::once_flag has_opened_;
+  bool serves_from_heap_;
   std::atomic<detail::RunHeap*> heap_{nullptr};
-  LeavingBlocks leaving_;
+  /// Under the mutex for opening heaps.
+  bool has_tried_to_open_ = false;
+  bool is_sampled_ = false;
 };
 
 }  // namespace plimsoll::inject::cuda

@@ -54,8 +54,7 @@ Status create_array(const Next& next, cu::Handle* made, const cu::Array3DShape* 
 }
 
 Status destroy_array(const Next& next, cu::Handle array) {
-  const auto holding = holdings::remove(detail::address_of(array), Event::Source::image);
-  return next();
+  return holdings::free(detail::address_of(array), Event::Source::image, next);
 }
 
 }  // namespace

@@ -2,8 +2,9 @@
 
 #include <map>
 
-#include "inject/cuda/memory/holdings.hpp"
+#include "inject/cuda/memory/leaving.hpp"
 #include "inject/cuda/memory/nvml.hpp"
+#include "inject/cuda/memory/pages.hpp"
 #include "inject/cuda/memory/pools.hpp"
 
 namespace plimsoll::inject::cuda {
@@ -50,16 +51,24 @@ void sample_devices() {
   }
 }
 
-/// The driver would free the heap's blocks with the context, and other devices' blocks may be waiting for it.
-void free_heap_blocks(cu::Handle context, Ending ending) {
-  for (const Holding& holding : holdings::remove_all(context, true)) {
-    holding.allowance->leaving().free(holding.block(), context);
+/// The driver has freed its own blocks with the context, but the heap's pages outlive it.
+void free_memory_of(cu::Handle ended, std::optional<cu::Device> primary_of) {
+  leaving::forget_context(ended);
+  for (const Holding& holding : holdings::remove_all(ended)) {
+    if (holding.heap != nullptr) leaving::free_orphan(holding.block(), ended);
   }
-  for (const auto& [each, device] : live_contexts().devices) {
-    Allowance& allowance = Allowance::of(device);
-    allowance.leaving().collect(LeavingBlocks::Patience::all);
-    if (each == context && ending == Ending::reset) allowance.close_heap();
+  if (!primary_of || !run_settings().manages_memory()) return;
+  const detail::RunHeap* heap = Allowance::of(tracker().device(*primary_of)).abandon_heap();
+  if (heap == nullptr || holdings::has_block_of(heap)) return;
+  leaving::forget_heap(heap);
+  // A driver may want a context for this, and one is made only then.
+  cu::Handle fresh = nullptr;
+  if (release_pages_of(heap) || real::context_retain(&fresh, *primary_of) != cu::success) return;
+  {
+    const InContext inside{fresh};
+    release_pages_of(heap);
   }
+  real::context_release(*primary_of);
 }
 
 Status enable_peer(const Next& next, cu::Handle peer, unsigned /*flags*/) {
@@ -78,6 +87,7 @@ Status begin_context(const Next& next, const cu::Handle* made, cu::Device ordina
   const Status status = tracker().create_context(next, made, ordinal);
   if (status != cu::success) return status;
   real::find_all();
+  load_run_heap();
   const TracedDevice device = tracker().device(ordinal);
   {
     const std::lock_guard lock{live_contexts().mutex};
@@ -88,15 +98,15 @@ Status begin_context(const Next& next, const cu::Handle* made, cu::Device ordina
   return status;
 }
 
-Status end_context(const Next& next, cu::Handle context, Ending ending,
+Status end_context(const Next& next, cu::Handle context, std::optional<cu::Device> primary_of,
                    const std::function<bool()>& has_ended) {
   LiveContexts& contexts = live_contexts();
-  std::unique_lock lock{contexts.mutex};
-  if (ending != Ending::release) free_heap_blocks(context, ending);
+  const std::lock_guard lock{contexts.mutex};
+  const auto paused = leaving::pause();
   return tracker().end_context(next, context, [&] {
     if (!has_ended()) return false;
     contexts.devices.erase(context);
-    holdings::remove_all(context, false);
+    free_memory_of(context, primary_of);
     return true;
   });
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 
 #include "inject/cuda/hooks.hpp"
 
@@ -10,8 +11,8 @@ namespace plimsoll::inject::cuda {
 /// From now on the driver's figures for the device are sampled.
 Status begin_context(const Next& next, const cu::Handle* made, cu::Device ordinal);
 
-enum class Ending : std::uint8_t { release, reset, destruction };
-Status end_context(const Next& next, cu::Handle context, Ending ending,
+/// `primary_of` is the device whose primary context it is.
+Status end_context(const Next& next, cu::Handle context, std::optional<cu::Device> primary_of,
                    const std::function<bool()>& has_ended);
 
 }  // namespace plimsoll::inject::cuda

@@ -1,121 +1,172 @@
 #include "inject/cuda/memory/leaving.hpp"
 
 #include <algorithm>
-#include <plimsoll/size.hpp>
+#include <chrono>
+#include <list>
+#include <thread>
+#include <tuple>
 
-#include "base/scope_exit.hpp"
+#include "inject/cuda/memory/context_tools.hpp"
 
-namespace plimsoll::inject::cuda {
+namespace plimsoll::inject::cuda::leaving {
 namespace {
 
-/// More than this, freed without a wait, makes the next free wait: the host can be a thousand commands ahead.
-constexpr std::size_t most_leaving_bytes = 1_GiB;
+/// The work of a context that may still touch a block.
+struct Work {
+  cu::Handle context = nullptr;
+  /// Null until the work could be marked.
+  OwnedEvent event{};
+};
 
-}  // namespace
+struct Entry {
+  HeapBlock block;
+  std::vector<Work> pending{};
+};
 
-LeavingBlocks::OwnedEvent LeavingBlocks::make_event() {
-  cu::Handle event = nullptr;
-  real::event_create(&event, cu::event_disable_timing);
-  return OwnedEvent{event};
+struct Queue {
+  std::recursive_mutex mutex;
+  /// The oldest first.
+  std::list<Entry> entries;
+  std::uint64_t returned_count = 0;
+};
+
+Queue& queue() {
+  static auto* const instance = new Queue;
+  return *instance;
 }
 
-bool LeavingBlocks::mark(Entry& entry, cu::Handle context, bool may_wait) {
-  const InContext inside{context};
-  OwnedEvent event = make_event();
-  const auto status =
-      tracker().unless_capturing(context, [&] { return real::context_record(context, event.get()); });
-  if (!status) return false;
-  if (*status == cu::success) {
-    entry.marks.push_back(std::move(event));
-    return true;
-  }
-  // Before CUDA 12.5, or after an error that has ended the context's work.
-  if (may_wait) real::context_synchronize();
-  return may_wait;
-}
+// These need the queue's mutex.
 
-Status LeavingBlocks::free(const HeapBlock& block, cu::Handle context) {
-  const Unnoticed quiet{tracker().vendor};
-  const cu::Handle own = tracker().vendor.current_context();
-  Entry entry{block};
-  Status status = cu::success;
+/// Peers may use the block too, so every context counts unless its work is known to be over.
+Entry after_all_contexts(const HeapBlock& block, cu::Handle context, std::span<const cu::Handle> finished) {
   std::vector<cu::Handle> contexts = tracker().contexts();
   if (std::ranges::find(contexts, context) == contexts.end()) contexts.push_back(context);
+  Entry entry{block};
   for (cu::Handle each : contexts) {
-    const bool must_wait = !run_settings().frees_at_once && (each == context || each == own);
-    const Tracker::Point point = must_wait ? tracker().context_point(each) : Tracker::Point{};
-    const std::uint64_t start_ns = now_ns();
-    const std::size_t count = entry.marks.size();
-    if (!mark(entry, each, must_wait)) {
-      entry.unmarked.push_back(each);
-    } else if (must_wait) {
-      const Status waited = entry.marks.size() != count ? real::event_synchronize(entry.marks.back().get())
-                                                        : real::context_synchronize();
-      entry.marks.resize(count);
-      if (waited == cu::success) Tracker::note_wait(point, start_ns);
-      status = std::max(status, waited);
-    }
+    if (std::ranges::find(finished, each) == finished.end())
+      entry.pending.push_back({each, mark_context(each)});
   }
-  add(std::move(entry));
-  collect(Patience::some);
+  return entry;
+}
+
+bool try_to_return(Entry& entry) {
+  std::erase_if(entry.pending, [](Work& work) {
+    if (!work.event) work.event = mark_context(work.context);
+    const Unnoticed quiet{tracker().vendor};
+    return work.event && real::event_query(work.event.get()) != cu::not_ready;
+  });
+  if (!entry.pending.empty()) return false;
+  const RunHeapCall call{*entry.block.heap};
+  entry.block.heap->deallocate(entry.block.address, entry.block.is_on_host);
+  ++queue().returned_count;
+  return true;
+}
+
+void add(Entry entry) {
+  if (!entry.pending.empty() || !try_to_return(entry)) queue().entries.push_back(std::move(entry));
+}
+
+/// Returns all that can go, and says whether more will follow. Work in a capturing context may never end.
+bool collect_for(const detail::RunHeap* heap) {
+  bool expects_more = false;
+  queue().entries.remove_if([&](Entry& entry) {
+    if (entry.block.heap != heap) return false;
+    if (try_to_return(entry)) return true;
+    // An old driver cannot mark a context, only wait for it.
+    std::erase_if(entry.pending,
+                  [](const Work& work) { return !work.event && wait_for_context(work.context); });
+    expects_more |=
+        std::ranges::all_of(entry.pending, [](const Work& work) { return work.event != nullptr; });
+    return false;
+  });
+  return expects_more;
+}
+
+/// During a capture only the driver knows whether a free is allowed, and only it can wait for the other
+/// streams. So it is given a block of its own to free. Nothing if none could be had.
+std::optional<Status> free_in_driver(cu::Handle context) {
+  const InContext inside{context};
+  cu::Pointer sample = 0;
+  if (const Unnoticed quiet{tracker().vendor}; real::allocate(&sample, 1) != cu::success) return std::nullopt;
+  const Status status = real::free(sample);
+  if (status != cu::success) {
+    const Unnoticed quiet{tracker().vendor};
+    real::free(sample);
+  }
   return status;
 }
 
-void LeavingBlocks::free_in_order(const HeapBlock& block, cu::Handle stream) {
+}  // namespace
+
+Status free(const HeapBlock& block, cu::Handle context) {
+  std::vector<cu::Handle> finished;
+  for (cu::Handle each : {context, owning_context()}) {
+    if (run_settings().frees_at_once || each == nullptr || std::ranges::count(finished, each) != 0) continue;
+    const Tracker::Point point = tracker().context_point(each);
+    const std::uint64_t start_ns = now_ns();
+    auto status = tracker().has_capture() ? std::nullopt : wait_for_context(each);
+    if (!status) status = free_in_driver(each);
+    if (!status) continue;
+    if (*status != cu::success) return *status;
+    Tracker::note_wait(point, start_ns);
+    finished.push_back(each);
+  }
+  const std::lock_guard lock{queue().mutex};
+  add(after_all_contexts(block, context, finished));
+  return cu::success;
+}
+
+void free_in_order(const HeapBlock& block, cu::Handle stream) {
   const Unnoticed quiet{tracker().vendor};
-  Entry entry{block};
+  const std::lock_guard lock{queue().mutex};
   if (OwnedEvent event = make_event(); real::event_record(event.get(), stream) == cu::success) {
-    entry.marks.push_back(std::move(event));
+    Entry entry{block};
+    entry.pending.push_back({owning_context(), std::move(event)});
+    add(std::move(entry));
   } else {
-    entry.unmarked = tracker().contexts();
+    add(after_all_contexts(block, owning_context(), {}));
   }
-  add(std::move(entry));
 }
 
-void LeavingBlocks::add(Entry entry) {
-  if (entry.marks.empty() && entry.unmarked.empty()) {
-    entry.block.heap->deallocate(entry.block.address, entry.block.is_on_host);
-    return;
-  }
-  const std::lock_guard lock{mutex_};
-  bytes_ += entry.block.bytes;
-  entries_.push_back(std::move(entry));
+void collect() {
+  const std::unique_lock lock{queue().mutex, std::try_to_lock};
+  auto& entries = queue().entries;
+  while (lock && !entries.empty() && try_to_return(entries.front())) entries.pop_front();
 }
 
-bool LeavingBlocks::collect(Patience patience) {
-  if (bytes_ == 0) return false;
-  std::unique_lock collecting{collecting_, std::try_to_lock};
-  // The other thread is returning blocks, which is as good.
-  bool has_collected = !collecting && patience == Patience::all;
-  if (has_collected) collecting.lock();
-  if (!collecting) return false;
-
-  std::list<Entry> entries;
-  const auto move_all = [&](std::list<Entry>& from, std::list<Entry>& to) {
-    const std::lock_guard lock{mutex_};
-    to.splice(to.begin(), from);
-  };
-  move_all(entries_, entries);
-  const detail::ScopeExit put_back{[&] { move_all(entries, entries_); }};
-  const Unnoticed quiet{tracker().vendor};
-  for (auto entry = entries.begin(); entry != entries.end();) {
-    const bool may_wait =
-        patience == Patience::all || (patience == Patience::some && bytes_ > most_leaving_bytes);
-    std::erase_if(entry->unmarked, [&](cu::Handle context) { return mark(*entry, context, may_wait); });
-    if (!entry->unmarked.empty()) {
-      ++entry;
-      continue;
-    }
-    const auto is_pending = [&](const OwnedEvent& event) {
-      return (may_wait ? real::event_synchronize : real::event_query)(event.get()) == cu::not_ready;
-    };
-    if (std::ranges::any_of(entry->marks, is_pending)) break;
-    entry->block.heap->deallocate(entry->block.address, entry->block.is_on_host);
-    bytes_ -= entry->block.bytes;
-    entry = entries.erase(entry);
-    has_collected = true;
+bool wait_until(const detail::RunHeap* heap, const std::function<bool()>& try_again) {
+  // It polls, as some of the work may be waiting for this very thread while the rest frees enough.
+  for (std::optional<std::uint64_t> tried_at;;) {
+    std::unique_lock lock{queue().mutex};
+    const bool expects_more = collect_for(heap);
+    const bool has_news = std::exchange(tried_at, queue().returned_count) != queue().returned_count;
+    lock.unlock();
+    if (has_news && try_again()) return true;
+    if (!expects_more) return false;
+    std::this_thread::sleep_for(std::chrono::microseconds{50});
   }
-  return has_collected;
 }
 
-}  // namespace plimsoll::inject::cuda
+std::unique_lock<std::recursive_mutex> pause() { return std::unique_lock{queue().mutex}; }
+
+void forget_context(cu::Handle ended) {
+  const std::lock_guard lock{queue().mutex};
+  for (Entry& entry : queue().entries) {
+    std::erase_if(entry.pending, [&](Work& work) {
+      if (work.context == ended) std::ignore = work.event.release();
+      return work.context == ended;
+    });
+  }
+}
+
+void free_orphan(const HeapBlock& block, cu::Handle ended) {
+  const std::lock_guard lock{queue().mutex};
+  queue().entries.push_back(after_all_contexts(block, ended, std::span{&ended, 1}));
+}
+
+void forget_heap(const detail::RunHeap* heap) {
+  const std::lock_guard lock{queue().mutex};
+  queue().entries.remove_if([&](const Entry& entry) { return entry.block.heap == heap; });
+}
+
+}  // namespace plimsoll::inject::cuda::leaving

@@ -13,9 +13,18 @@
 
 namespace plimsoll::detail::cu {
 
+constexpr Result not_found = 500;
+
 constexpr int pointer_context = 1;
+constexpr int pointer_synchronizes_copies = 6;
+constexpr int pointer_buffer_id = 7;
+constexpr int pointer_has_legacy_ipc = 10;
 constexpr int pointer_range_start = 11;
 constexpr int pointer_range_size = 12;
+constexpr int pointer_handle_types = 14;
+constexpr int pointer_mapping_size = 18;
+constexpr int pointer_mapping_start = 19;
+constexpr int pointer_physical_id = 20;
 constexpr int pool_reserved_now = 5;
 constexpr int pool_used_now = 7;
 constexpr int graph_memory_reserved_now = 2;

@@ -1,14 +1,14 @@
 #include "inject/cuda/memory/nvml.hpp"
 
 #include <dlfcn.h>
-#include <fmt/format.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <map>
 #include <span>
 #include <vector>
 
-#include "inject/cuda/hooks.hpp"
+#include "inject/cuda/memory/allowance.hpp"
 
 namespace plimsoll::inject::cuda {
 namespace {
@@ -21,6 +21,22 @@ struct NvmlProcess {
   unsigned compute_instance;
 };
 
+/// nvmlMemory_t.
+struct NvmlMemory {
+  std::size_t total_bytes;
+  std::size_t free_bytes;
+  std::size_t used_bytes;
+};
+
+/// nvmlMemory_v2_t.
+struct NvmlMemoryWithReserve {
+  unsigned version;
+  std::size_t total_bytes;
+  std::size_t reserved_bytes;
+  std::size_t free_bytes;
+  std::size_t used_bytes;
+};
+
 constexpr std::size_t most_nvml_processes = 1024;
 
 constexpr std::array nvml_sonames{"libnvidia-ml.so.1"};
@@ -28,31 +44,54 @@ constinit Library nvml_library{nvml_sonames};
 constinit Import<Status()> nvml_init{nvml_library, "nvmlInit_v2"};
 constinit Import<Status(char*, unsigned)> nvml_version{nvml_library, "nvmlSystemGetDriverVersion"};
 constinit Import<Status(const char*, void**)> nvml_device{nvml_library, "nvmlDeviceGetHandleByUUID"};
+constinit Import<Status(void*, char*, unsigned)> nvml_uuid{nvml_library, "nvmlDeviceGetUUID"};
+constinit Import<Status(void*, NvmlMemory*)> nvml_memory{nvml_library, "nvmlDeviceGetMemoryInfo"};
 constinit Import<Status(void*, unsigned*, NvmlProcess*)> nvml_processes{
     nvml_library, "nvmlDeviceGetComputeRunningProcesses_v3"};
 
+/// No thread waits for another here, as that one may be waiting for the dynamic loader.
 bool start_nvml() {
+  static constinit std::atomic<bool> has_started{false};
+  if (has_started) return true;
   if (dlopen(nvml_sonames.front(), RTLD_LAZY | RTLD_LOCAL) == nullptr || nvml_init() != 0) return false;
   std::array<char, 80> version{};
   if (nvml_version(version.data(), version.size()) == 0) record_fact("NVIDIA driver", version.data());
-  return true;
+  return has_started = true;
 }
 
 /// NVML numbers the devices in another order, and knows nothing of CUDA_VISIBLE_DEVICES.
 void* find_nvml_device(int ordinal) {
-  static const bool has_nvml = start_nvml();
-  cu::Uuid uuid{};
-  if (!has_nvml || real::device_uuid(&uuid, ordinal) != cu::success) return nullptr;
-  const auto part = [&](std::size_t start, std::size_t count) {
-    return fmt::join(std::span{uuid}.subspan(start, count), "");
-  };
-  const std::string name = fmt::format("GPU-{:02x}-{:02x}-{:02x}-{:02x}-{:02x}", part(0, 4), part(4, 2),
-                                       part(6, 2), part(8, 2), part(10, 6));
+  std::string name = card_of(ordinal);
+  for (const std::size_t dash : {20U, 16U, 12U, 8U}) name.insert(std::min(dash, name.size()), "-");
   void* device = nullptr;
-  return nvml_device(name.c_str(), &device) == 0 ? device : nullptr;
+  return start_nvml() && nvml_device(("GPU-" + name).c_str(), &device) == 0 ? device : nullptr;
+}
+
+/// Programs size themselves by NVML where they must not start CUDA yet.
+template <class Memory>
+Status answer_from_budget(const Next& next, void* device, Memory* memory) {
+  const Status status = next();
+  std::array<char, 96> uuid{};
+  if (status != 0 || run_settings().budget.empty() || nvml_uuid(device, uuid.data(), uuid.size()) != 0)
+    return status;
+  std::string card = uuid.data();
+  card.erase(0, card.find('-'));
+  std::erase(card, '-');
+  const Ledger* ledger = Ledger::of_card(card, memory->total_bytes, [&] { return memory->free_bytes; });
+  ledger->correct(&memory->free_bytes, &memory->total_bytes);
+  memory->used_bytes = detail::excess(memory->total_bytes, memory->free_bytes);
+  if constexpr (requires { memory->reserved_bytes; }) memory->reserved_bytes = 0;
+  return status;
 }
 
 }  // namespace
+
+std::optional<std::size_t> free_bytes_without_context(int ordinal) {
+  void* device = find_nvml_device(ordinal);
+  NvmlMemory memory{};
+  if (device == nullptr || nvml_memory(device, &memory) != 0) return std::nullopt;
+  return memory.free_bytes;
+}
 
 std::optional<std::size_t> bytes_of_this_process(int ordinal) {
   static auto* const devices = new std::map<int, void*>;
@@ -71,5 +110,9 @@ std::optional<std::size_t> bytes_of_this_process(int ordinal) {
   entry->second = nullptr;
   return std::nullopt;
 }
+
+PLIMSOLL_HOOK(nvml_library, nvmlDeviceGetMemoryInfo, "", 0, false, answer_from_budget<NvmlMemory>);
+PLIMSOLL_HOOK(nvml_library, nvmlDeviceGetMemoryInfo_v2, "", 0, false,
+              answer_from_budget<NvmlMemoryWithReserve>);
 
 }  // namespace plimsoll::inject::cuda

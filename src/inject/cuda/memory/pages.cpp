@@ -1,20 +1,32 @@
-// Physical pages that the program maps itself. They last until the last handle and the last mapping have
+// Physical pages that the program or a heap maps. They last until the last handle and the last mapping have
 // gone.
 
 #include "inject/cuda/memory/pages.hpp"
 
+#include <algorithm>
 #include <map>
 
 namespace plimsoll::inject::cuda {
 namespace {
 
-using SharedPage = std::shared_ptr<Holding>;
+struct Page : Holding {
+  /// Null unless a run's heap has taken it.
+  const detail::RunHeap* taker = RunHeapCall::heap();
+};
+using SharedPage = std::shared_ptr<Page>;
+
+struct Reservation {
+  std::size_t bytes = 0;
+  const detail::RunHeap* taker = nullptr;
+};
 
 struct PageTable {
   std::mutex mutex;
   /// One entry for each reference.
   std::multimap<std::uint64_t, SharedPage> by_handle;
   std::map<Address, SharedPage> by_address;
+  /// Only those of the run's heaps.
+  std::map<Address, Reservation> reservations;
 };
 
 PageTable& page_table() {
@@ -30,9 +42,9 @@ SharedPage mapped_page(Address address) {
   return address - start < page->bytes ? page : nullptr;
 }
 
-Status create_on_host(Holding& holding, std::uint64_t* made, cu::AllocationProperties properties) {
+bool create_on_host(Holding& holding, std::uint64_t* made, cu::AllocationProperties properties) {
   holding.charge = holding.allowance->charge_host(holding.bytes);
-  if (!holding.charge) return cu::out_of_memory;
+  if (!holding.charge) return false;
   int node = 0;
   real::device_attribute(&node, cu::attribute_host_numa_id, properties.location.id);
   properties.location = {cu::location_host_numa, std::max(node, 0)};
@@ -40,7 +52,7 @@ Status create_on_host(Holding& holding, std::uint64_t* made, cu::AllocationPrope
   properties.handle_types &= cu::handle_type_descriptor;
   properties.flags = {};
   holding.is_on_host = real::page_create(made, holding.bytes, &properties, 0) == cu::success;
-  return holding.is_on_host ? cu::success : cu::out_of_memory;
+  return holding.is_on_host;
 }
 
 Status create_page(const Next& next, std::uint64_t* made, std::size_t bytes,
@@ -59,13 +71,12 @@ Status create_page(const Next& next, std::uint64_t* made, std::size_t bytes,
                   .kind = is_on_device ? MemoryKind::device : MemoryKind::pinned,
                   .is_on_host = !is_on_device};
   Event::Refuser refuser = Event::Refuser::driver;
-  Status status = is_on_device ? holding.take_from_driver(std::cref(next), refuser) : next();
-  if (status == cu::out_of_memory && is_on_device && holding.is_recorded) {
-    status = create_on_host(holding, made, *properties);
-  }
+  const auto on_device = [&] { return holding.take_from_driver(std::cref(next), refuser); };
+  const auto on_host = [&] { return create_on_host(holding, made, *properties); };
+  const Status status = is_on_device ? holding.take_anywhere(on_device, on_host) : next();
   if (status != cu::success) return status == cu::out_of_memory ? holding.refuse(refuser) : status;
 
-  SharedPage page{new Holding{std::move(holding)}, [](const Holding* ended) {
+  SharedPage page{new Page{std::move(holding)}, [](const Page* ended) {
                     ended->record().write_free();
                     delete ended;
                   }};
@@ -79,12 +90,19 @@ Status create_page(const Next& next, std::uint64_t* made, std::size_t bytes,
 
 Status release_page(const Next& next, std::uint64_t handle) {
   std::unique_lock lock{page_table().mutex};
-  const auto reference = page_table().by_handle.extract(handle);
+  auto reference = page_table().by_handle.extract(handle);
   lock.unlock();
-  return next();
+  const Status status = next();
+  if (is_refusal_to_free(status)) {
+    lock.lock();
+    page_table().by_handle.insert(std::move(reference));
+  }
+  return status;
 }
 
 Status retain_page(const Next& next, std::uint64_t* made, void* place) {
+  // Libraries such as NCCL learn in this way whether memory came from cuMemAlloc.
+  if (!next.is_from_plimsoll() && is_heap_address(detail::address_of(place))) return cu::invalid_value;
   const Status status = next();
   const std::lock_guard lock{page_table().mutex};
   const SharedPage page = mapped_page(detail::address_of(place));
@@ -120,14 +138,59 @@ Status unmap_pages(const Next& next, cu::Pointer address, std::size_t bytes) {
   return status;
 }
 
+// NOLINTNEXTLINE(readability-non-const-parameter): CUDA's signature.
+Status reserve_addresses(const Next& next, cu::Pointer* made, std::size_t bytes, std::size_t /*alignment*/,
+                         cu::Pointer /*hint*/, std::uint64_t /*flags*/) {
+  const Status status = next();
+  if (status != cu::success || RunHeapCall::heap() == nullptr) return status;
+  const std::lock_guard lock{page_table().mutex};
+  page_table().reservations[*made] = {bytes, RunHeapCall::heap()};
+  return status;
+}
+
+Status free_addresses(const Next& next, cu::Pointer address, std::size_t /*bytes*/) {
+  {
+    const std::lock_guard lock{page_table().mutex};
+    page_table().reservations.erase(address);
+  }
+  return next();
+}
+
 }  // namespace
 
 std::optional<Holding> page_at(Address address) {
   const std::lock_guard lock{page_table().mutex};
   const SharedPage page = mapped_page(address);
-  return page ? std::optional{*page} : std::nullopt;
+  return page ? std::optional<Holding>{*page} : std::nullopt;
 }
 
+bool is_heap_address(Address address) {
+  if (!holdings::has_redirected()) return false;
+  const std::lock_guard lock{page_table().mutex};
+  const auto above = page_table().reservations.upper_bound(address);
+  return above != page_table().reservations.begin() &&
+         address - std::prev(above)->first < std::prev(above)->second.bytes;
+}
+
+bool release_pages_of(const detail::RunHeap* heap) {
+  const Unnoticed quiet{tracker().vendor};
+  PageTable& table = page_table();
+  const std::lock_guard lock{table.mutex};
+  std::erase_if(table.by_address, [&](const auto& each) {
+    return each.second->taker == heap && real::unmap(each.first, each.second->bytes) == cu::success;
+  });
+  std::erase_if(table.by_handle, [&](const auto& each) {
+    return each.second->taker == heap && real::page_release(each.first) == cu::success;
+  });
+  std::erase_if(table.reservations, [&](const auto& each) {
+    return each.second.taker == heap && real::address_free(each.first, each.second.bytes) == cu::success;
+  });
+  return std::ranges::none_of(table.reservations,
+                              [&](const auto& each) { return each.second.taker == heap; });
+}
+
+PLIMSOLL_CUDA_HOOK(cuMemAddressReserve, , 10020, reserve_addresses);
+PLIMSOLL_CUDA_HOOK(cuMemAddressFree, , 10020, free_addresses);
 PLIMSOLL_CUDA_HOOK(cuMemCreate, , 10020, create_page);
 PLIMSOLL_CUDA_HOOK(cuMemRelease, , 10020, release_page);
 PLIMSOLL_CUDA_HOOK(cuMemRetainAllocationHandle, , 11000, retain_page);

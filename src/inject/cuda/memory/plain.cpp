@@ -1,6 +1,8 @@
 // cuMemAlloc and its kin, and host memory.
 
-#include "inject/cuda/memory/holdings.hpp"
+#include "driver/cuda/cuda_sizes.hpp"
+#include "inject/cuda/memory/leaving.hpp"
+#include "inject/cuda/memory/pages.hpp"
 #include "inject/cuda/memory/pools.hpp"
 
 namespace plimsoll::inject::cuda {
@@ -14,19 +16,23 @@ Status allocate_plain(const Next& next, cu::Pointer* made, std::size_t bytes,
                       const std::function<void(Holding&)>& after_call = {}) {
   auto holding = Holding::here(bytes, Event::Source::plain);
   if (!holding || made == nullptr || bytes == 0) return next();
+  Allowance& allowance = *holding->allowance;
   Event::Refuser refuser = Event::Refuser::budget;
-  if (holding->is_recorded && holding->allowance->redirects()) {
-    holding->take_from_heap(false);
-  } else if (const Status status = holding->take_from_driver(std::cref(next), refuser);
-             status == cu::success) {
+  const auto on_device = [&] {
+    if (holding->is_recorded && allowance.redirects()) {
+      if (holding->take_from_heap(false)) return cu::success;
+      // The heap also fails for want of addresses, and during exit. The driver may then still serve.
+      if (bytes > detail::round_down(allowance.ledger().free_bytes(), detail::cuda_page_bytes))
+        return cu::out_of_memory;
+    }
+    const Status status = holding->take_from_driver(std::cref(next), refuser);
+    if (status != cu::success) return status;
     holding->address = *made;
     if (after_call) after_call(*holding);
-  } else if (status != cu::out_of_memory) {
     return status;
-  }
-  if (holding->address == 0 && !(holding->is_recorded && holding->take_from_heap(true))) {
-    return holding->refuse(refuser);
-  }
+  };
+  const Status status = holding->take_anywhere(on_device, [&] { return holding->take_from_heap(true); });
+  if (status != cu::success) return status == cu::out_of_memory ? holding->refuse(refuser) : status;
   *made = holding->address;
   holdings::add(std::move(*holding));
   return cu::success;
@@ -54,12 +60,12 @@ Status allocate_managed(const Next& next, cu::Pointer* made, std::size_t bytes, 
   if (!holding || is_heap_calling()) return next();
   holding->kind = MemoryKind::managed;
   Event::Refuser refuser{};
-  Status status = holding->take_from_driver(std::cref(next), refuser);
-  if (status == cu::out_of_memory && refuser == Event::Refuser::budget) {
+  const auto on_host = [&] {
     holding->charge = holding->allowance->charge_host(bytes);
-    holding->is_on_host = holding->charge != nullptr;
-    if (holding->is_on_host) status = next();
-  }
+    return holding->is_on_host = holding->charge && next() == cu::success;
+  };
+  const Status status =
+      holding->take_anywhere([&] { return holding->take_from_driver(std::cref(next), refuser); }, on_host);
   if (status != cu::success) return status == cu::out_of_memory ? holding->refuse(refuser) : status;
   holding->address = *made;
   holdings::add(std::move(*holding));
@@ -67,11 +73,15 @@ Status allocate_managed(const Next& next, cu::Pointer* made, std::size_t bytes, 
 }
 
 Status free_plain(const Next& next, cu::Pointer address) {
-  const auto holding = holdings::remove(address, Event::Source::plain);
-  if (!holding) pools::forget_graph_block(address);
-  return holding && holding->heap != nullptr
-             ? holding->allowance->leaving().free(holding->block(), holding->context)
-             : next();
+  return holdings::free(address, Event::Source::plain, [&](const Holding* holding) {
+    if (holding != nullptr && holding->heap != nullptr)
+      return leaving::free(holding->block(), holding->context);
+    // The driver must not be asked to free a part of the heap.
+    if (is_heap_address(address)) return cu::invalid_value;
+    const Status status = next();
+    if (holding == nullptr && status == cu::success) pools::forget_graph_block(address);
+    return status;
+  });
 }
 
 Status take_host_memory(const Next& next, void* const* place, std::size_t bytes, Event::Source source) {
@@ -90,8 +100,7 @@ Status take_host_memory(const Next& next, void* const* place, std::size_t bytes,
 
 template <Event::Source TheSource>
 Status return_host_memory(const Next& next, void* pointer) {
-  holdings::remove(detail::address_of(pointer), TheSource);
-  return next();
+  return holdings::free(detail::address_of(pointer), TheSource, next);
 }
 
 }  // namespace

@@ -5,7 +5,8 @@
 #include <set>
 
 #include "driver/cuda/cuda_sizes.hpp"
-#include "inject/cuda/memory/holdings.hpp"
+#include "inject/cuda/memory/leaving.hpp"
+#include "inject/cuda/memory/pages.hpp"
 
 namespace plimsoll::inject::cuda {
 namespace {
@@ -75,15 +76,21 @@ std::size_t held_by(const PoolSet& set, int ordinal) {
   return bytes;
 }
 
+std::size_t total_bytes_of(const Allowance& allowance) {
+  std::size_t bytes = 0;
+  real::device_total(&bytes, allowance.device().ordinal);
+  return bytes;
+}
+
 /// Makes the charge what the pools hold, and `more_bytes`. False if the budget refuses.
 bool charge_pools(Allowance& allowance, PoolSet& set, std::size_t more_bytes) {
-  const auto budget_bytes = allowance.budget_bytes();
-  if (!budget_bytes || more_bytes > *budget_bytes) return !budget_bytes;
+  if (!run_settings().manages_memory()) return true;
+  if (more_bytes > allowance.ledger().limit_bytes().value_or(total_bytes_of(allowance))) return false;
   const std::size_t bytes =
       detail::round_up(held_by(set, allowance.device().ordinal) + more_bytes, detail::cuda_pool_step_bytes);
   if (bytes <= set.charged_bytes()) set.charges.resize(bytes / detail::cuda_pool_step_bytes);
   while (set.charged_bytes() < bytes) {
-    Charge step = allowance.charge(detail::cuda_pool_step_bytes);
+    Charge step = allowance.ledger().charge(detail::cuda_pool_step_bytes);
     if (!step) return false;
     set.charges.push_back(std::move(step));
   }
@@ -98,7 +105,7 @@ Status take_from_pool(const Next& next, const cu::Pointer* made, const Holding& 
   PoolSet& set = pools_on(allowance.device().ordinal);
   std::unique_lock lock{set.mutex};
   set.handles.insert(pool);
-  if (!allowance.budget_bytes()) {
+  if (!run_settings().manages_memory()) {
     lock.unlock();
     return next();
   }
@@ -113,11 +120,8 @@ Status take_from_pool(const Next& next, const cu::Pointer* made, const Holding& 
     return cu::out_of_memory;
   };
   Status status = try_once();
-  if (status == cu::out_of_memory) {
-    pools::give_way(allowance);
-    allowance.trim();
-    status = try_once();
-  }
+  if (status == cu::out_of_memory)
+    allowance.give_way([&] { return (status = try_once()) != cu::out_of_memory; });
   if (status != cu::success) charge_pools(allowance, set, 0);
   return status;
 }
@@ -126,7 +130,8 @@ Status take_for_graph(const Next& next, const cu::Pointer* made, const Holding& 
   PoolSet& set = pools_on(holding.allowance->device().ordinal);
   const std::lock_guard lock{set.mutex};
   const std::size_t more_bytes = detail::excess(holding.bytes, set.graph_peak_bytes - set.graph_live_bytes);
-  if (!charge_pools(*holding.allowance, set, more_bytes)) {
+  const auto try_once = [&] { return charge_pools(*holding.allowance, set, more_bytes); };
+  if (!try_once() && !holding.allowance->give_way(try_once)) {
     charge_pools(*holding.allowance, set, 0);
     return holding.refuse(Event::Refuser::budget);
   }
@@ -165,33 +170,35 @@ Status allocate_in_order(const Next& next, cu::Pointer* made, std::size_t bytes,
   holding->is_on_host = !home;
   if (!home) holding->kind = MemoryKind::pinned;
   Event::Refuser refuser = Event::Refuser::driver;
-  const Status status = home ? take_from_pool(next, made, *holding, pool, stream, refuser) : next();
-  if (status == cu::success) {
-    holding->address = *made;
-  } else if (status != cu::out_of_memory) {
-    return status;
-  } else if (home && holding->take_from_heap(true)) {
+  const auto on_device = [&] { return take_from_pool(next, made, *holding, pool, stream, refuser); };
+  const Status status =
+      home ? holding->take_anywhere(on_device, [&] { return holding->take_from_heap(true); }) : next();
+  if (status != cu::success) return status == cu::out_of_memory ? holding->refuse(refuser) : status;
+  if (holding->heap != nullptr) {
     holding->context = context;
     *made = holding->address;
-  } else {
-    return holding->refuse(refuser);
   }
+  holding->address = *made;
   holdings::add(std::move(*holding));
   return cu::success;
 }
 
 Status free_in_order(const Next& next, cu::Pointer address, cu::Handle handle) {
   const cu::Handle stream = tracker().stream_of(next, handle);
+  const auto give_back = [&](const Holding* holding) {
+    if (holding != nullptr && holding->heap != nullptr) {
+      const InContext inside{context_of_stream(stream, false)};
+      leaving::free_in_order(holding->block(), stream);
+      return cu::success;
+    }
+    if (is_heap_address(address)) return cu::invalid_value;
+    const Status status = next();
+    if (holding == nullptr && status == cu::success) pools::forget_graph_block(address);
+    return status;
+  };
   // A graph can free only what a graph allocates.
-  const bool is_capturing = tracker().is_capturing(stream);
-  const auto holding = is_capturing
-                           ? std::nullopt
-                           : holdings::remove(address, Event::Source::plain, tracker().stream_number(stream));
-  if (!holding) pools::forget_graph_block(address);
-  if (!holding || holding->heap == nullptr) return next();
-  const InContext inside{context_of_stream(stream, false)};
-  holding->allowance->leaving().free_in_order(holding->block(), stream);
-  return cu::success;
+  if (tracker().is_capturing(stream)) return give_back(nullptr);
+  return holdings::free(address, Event::Source::plain, give_back, tracker().stream_number(stream));
 }
 
 Status note_home(Status status, const cu::Handle* pool, std::optional<int> ordinal) {
@@ -210,12 +217,28 @@ Status find_pool(const Next& next, cu::Handle* found, cu::Device ordinal) {
 }
 
 Status destroy_pool(const Next& next, cu::Handle pool) {
-  for_each_pool_set([&](PoolSet& set) { set.handles.erase(pool); });
-  {
-    const std::lock_guard lock{pool_table().mutex};
-    pool_table().homes.erase(pool);
+  // No other thread may ask the driver about a pool that it is destroying.
+  PoolSet* owner = nullptr;
+  for_each_pool_set([&](PoolSet& set) {
+    if (set.handles.erase(pool) != 0) owner = &set;
+  });
+  const Status status = next();
+  if (status != cu::success && owner != nullptr) {
+    const std::lock_guard lock{owner->mutex};
+    owner->handles.insert(pool);
   }
-  return next();
+  return status;
+}
+
+/// Trims them, and says whether one keeps blocks whose frees the host has not seen finish.
+bool trim_pools(Allowance& allowance, PoolSet& set) {
+  const Unnoticed quiet{tracker().vendor};
+  const auto keeping = std::ranges::count_if(set.handles, [](cu::Handle pool) {
+    real::pool_trim(pool, 0);
+    return unused_bytes_of(pool) >= detail::cuda_pool_step_bytes;
+  });
+  charge_pools(allowance, set, 0);
+  return keeping != 0;
 }
 
 Status trim_graph_memory(const Next& next, cu::Device ordinal) {
@@ -235,22 +258,25 @@ void pools::recount(Allowance& allowance) {
   charge_pools(allowance, set, 0);
 }
 
-bool pools::give_way(Allowance& allowance) {
+void pools::trim(Allowance& allowance) {
   PoolSet& set = pools_on(allowance.device().ordinal);
-  const std::lock_guard lock{set.mutex};
+  if (const std::unique_lock lock{set.mutex, std::try_to_lock}) trim_pools(allowance, set);
+}
+
+bool pools::wait_and_trim(Allowance& allowance) {
+  PoolSet& set = pools_on(allowance.device().ordinal);
+  std::unique_lock lock{set.mutex};
   const std::size_t before_bytes = set.charged_bytes();
-  const auto trim_all = [&] {
-    return std::ranges::count_if(set.handles, [](cu::Handle pool) {
-      real::pool_trim(pool, 0);
-      return unused_bytes_of(pool) >= detail::cuda_pool_step_bytes;
-    });
-  };
-  // A pool keeps a freed block until the host has seen the free finish.
-  if (!tracker().has_capture() && trim_all() != 0) {
-    real::context_synchronize();
-    trim_all();
+  cu::Handle context =
+      tracker().current_device().value_or(TracedDevice{-1}).ordinal == allowance.device().ordinal
+          ? owning_context()
+          : active_primary_context(allowance.device().ordinal);
+  if (trim_pools(allowance, set) && context != nullptr) {
+    lock.unlock();
+    wait_for_context(context);
+    lock.lock();
+    trim_pools(allowance, set);
   }
-  charge_pools(allowance, set, 0);
   return set.charged_bytes() < before_bytes;
 }
 
@@ -273,6 +299,11 @@ PLIMSOLL_CUDA_STREAM_HOOK(cuMemAllocAsync, , _ptsz, 11020,
                           });
 PLIMSOLL_CUDA_STREAM_HOOK(cuMemAllocFromPoolAsync, , _ptsz, 11020, allocate_in_order);
 PLIMSOLL_CUDA_STREAM_HOOK(cuMemFreeAsync, , _ptsz, 11020, free_in_order);
+PLIMSOLL_CUDA_HOOK(cuGraphAddMemAllocNode, , 11040,
+                   [](const Next& next, cu::Handle*, cu::Handle, const cu::Handle*, std::size_t, void*) {
+                     note_outside_budget("the memory of nodes that are added to a graph by hand");
+                     return next();
+                   });
 PLIMSOLL_CUDA_HOOK(cuMemPoolCreate, , 11020, create_pool);
 PLIMSOLL_CUDA_HOOK(cuDeviceGetDefaultMemPool, , 11020, find_pool);
 PLIMSOLL_CUDA_HOOK(cuDeviceGetMemPool, , 11020, find_pool);
