@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 
 #include "analysis/render/render.hpp"
+#include "analysis/report/coverage.hpp"
 
 namespace plimsoll::detail::report {
 namespace {
@@ -19,10 +20,24 @@ TEST(RunSummary, IsThreeLinesForAHealthyRun) {
   made.findings.push_back({.kind = Finding::Kind::vendor_memory, .is_alarm = false});
   EXPECT_EQ(render_summary(made),
             "plimsoll: peak 5 MiB of device memory; least budget: --budget 6MiB\n"
-            "plimsoll: no problem found\n"
+            "plimsoll: no problem found in 3 allocations and 0 commands\n"
             "plimsoll: for the whole report: plimsoll report run.trace --html report.html\n");
   made.processes[1].notices = {"some calls are hidden"};
-  EXPECT_THAT(render_summary(made), testing::HasSubstr("found\nplimsoll: but note: some calls are hidden\n"));
+  EXPECT_THAT(render_summary(made),
+              testing::HasSubstr("commands\nplimsoll: but note: some calls are hidden\n"));
+}
+
+TEST(RunSummary, SaysOnceWhatWentUnseenOrUncovered) {
+  Report made = report_to_summarise();
+  made.traces[0].facts = {{"budget", "1MiB"}};
+  made.processes[0].facts = {{"library", "/opt/libmkl_sycl_dft.so.5"}, {"sycl:0 type", "CPU"}};
+  made.processes[1].facts = made.processes[0].facts;
+  made.processes[1].devices = {{.name = "sycl:0", .budget_bytes = 1 << 20, .peak_pinned_bytes = 2 << 20}};
+  note_coverage(made);
+  EXPECT_THAT(made.unseen, testing::ElementsAre(testing::HasSubstr("oneMKL")));
+  EXPECT_THAT(render_summary(made),
+              testing::HasSubstr("0 commands, but some work went unseen\nplimsoll: unseen: oneMKL"));
+  EXPECT_THAT(made.warnings, testing::ElementsAre(testing::HasSubstr("does not cover the 2 MiB")));
 }
 
 TEST(RunSummary, TellsAnAlarmOnceWithEvidenceAndRemedy) {

@@ -198,6 +198,7 @@ Value outline(const Report& report, const Comparison* comparison) {
       .with("balance", report.balance ? of_balance(*report.balance) : Value())
       .list("traces", report.traces, of_trace)
       .with("processes", Value::array())
+      .with("unseen", Value(report.unseen))
       .with("warnings", Value(report.warnings));
   if (comparison != nullptr) object.with("comparison", of_comparison(*comparison));
   return object.done();

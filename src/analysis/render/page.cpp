@@ -193,7 +193,8 @@ std::string render_page(const Report& report, const Comparison* comparison) {
   for (json::Value& trace : data["traces"]) trace.erase("facts");
   data["environment"] = json::Value::array();
   for (const Fact& fact : environment_of(report)) data["environment"].push_back(json::of(fact));
-  for (const char* key : {"warnings", "transfers", "environment", "traces"}) list_room.trim(data[key]);
+  for (const char* key : {"warnings", "unseen", "transfers", "environment", "traces"})
+    list_room.trim(data[key]);
   if (comparison != nullptr) {
     for (const char* key : {"baseline", "grown_sites", "transfers", "findings"})
       list_room.trim(data["comparison"][key]);

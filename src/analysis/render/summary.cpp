@@ -45,9 +45,13 @@ std::string summarise_memory(const Report& report) {
 std::string summarise_health(const Report& report) {
   constexpr std::size_t most_notices = 3;
   std::set<std::string_view> notices;
-  for (const Process& process : report.processes)
-    notices.insert(process.notices.begin(), process.notices.end());
-  std::string text = summary_line("no problem found");
+  for (const Process& process : report.processes) {
+    for (const std::string& notice : process.notices) {
+      if (notice != process.outside_budget && std::ranges::count(report.unseen, notice) == 0)
+        notices.insert(notice);
+    }
+  }
+  std::string text = summary_line("no problem found" + wording::extent_of_search(report));
   std::size_t told = 0;
   for (const std::string_view notice : notices) {
     if (++told <= most_notices) text += summary_line(fmt::format("but note: {}", notice));
@@ -82,6 +86,7 @@ std::string render_summary(const Report& report) {
       text += summary_line("the command " + trace.ending);
   }
   text += summarise_memory(report) + summarise_findings(report);
+  for (const std::string& work : report.unseen) text += summary_line("unseen: " + work);
   for (const std::string& warning : report.warnings) text += summary_line("warning: " + warning);
   // Never wrapped, as it is there to be copied.
   return text + fmt::format("plimsoll: for the whole report: plimsoll report{} --html report.html\n", paths);

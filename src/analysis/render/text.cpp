@@ -90,7 +90,9 @@ class TextReport : TextLayout {
   void write_findings() {
     heading("Findings");
     const bool has_alarm = std::ranges::any_of(report_.findings, &Finding::is_alarm);
-    if (!has_alarm && !wording::has_seen_nothing(report_)) line(0, "No problem found.");
+    if (!has_alarm && !wording::has_seen_nothing(report_))
+      line(0, "No problem found" + wording::extent_of_search(report_) + ".");
+    for (const std::string& work : report_.unseen) line(0, "Unseen: " + work + ".");
     std::size_t number = 0;
     for (const auto& group : groups_of(report_.findings)) {
       const Finding& finding = *group.front();

@@ -93,6 +93,18 @@ std::string imbalance(const Balance& balance) {
                      format_size(balance.mean_bytes));
 }
 
+std::string extent_of_search(const Report& report) {
+  const Totals& totals = report.totals;
+  const std::string seen = fmt::format(" in {} and {}", counted(totals.allocations, "allocation"),
+                                       counted(totals.submissions + totals.copies, "command"));
+  if (!report.unseen.empty()) return seen + ", but some work went unseen";
+  const bool uses_sycl = std::ranges::any_of(report.processes, [](const Process& process) {
+    return std::ranges::any_of(process.devices,
+                               [](const Device& each) { return each.name.starts_with("sycl"); });
+  });
+  return uses_sycl ? seen + "; SYCL's host tasks are not seen" : seen;
+}
+
 bool has_seen_nothing(const Report& report) {
   return report.totals.allocations == 0 && std::ranges::any_of(report.findings, [](const Finding& finding) {
            return finding.kind == Finding::Kind::nothing_seen;

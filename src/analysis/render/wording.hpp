@@ -32,6 +32,8 @@ std::string imbalance(const Balance& balance);
 /// The headline and the place of the first, and how many others there are.
 std::string headline(const Report& report, const FindingGroup& group);
 
+/// What "no problem found" rests on, to follow those words.
+std::string extent_of_search(const Report& report);
 bool has_seen_nothing(const Report& report);
 
 }  // namespace plimsoll::detail::report::wording

@@ -119,8 +119,10 @@ std::string remedy_for_failure(const DeviceState::Refusal& refusal, const Device
                                                  : "let the rest go to the host with --overflow host";
   const bool would_fit_card = device.total_bytes == 0 || device.least_budget_bytes <= device.total_bytes;
   if (refusal.refuser == Refuser::budget && would_fit_card) {
-    return fmt::format("Raise the budget to at least {}MiB, hold less, or {}.",
-                       device.least_budget_bytes / rules::mib, last_resort);
+    return fmt::format(
+        "Raise the budget to at least {}MiB, hold less, or {}. That figure covers the run up to "
+        "this request, and the program may ask for more after it.",
+        device.least_budget_bytes / rules::mib, last_resort);
   }
   return fmt::format("Hold less, see what else uses the device, or {}.", last_resort);
 }
@@ -158,7 +160,7 @@ void find_churn(Case& found) {
                            format_duration(holder.last_return_ns - holder.first_ns),
                            format_size(holder.most_owned.bytes)),
            .remedy = device.name.starts_with("cuda")
-                         ? "Allocate once and use the memory again, or run with --budget, which serves it "
+                         ? "Allocate once and use the memory again, or run with --heap, which serves it "
                            "from a heap."
                          : "Allocate once and use the memory again, or take it from a pool.",
            .device = device.name},
@@ -238,8 +240,10 @@ void find_overflow(Case& found) {
                .evidence = fmt::format("{}", fmt::join(sentences, " ")),
                .remedy = device.spills != 0
                              ? "A larger budget keeps more of them on the device."
-                             : fmt::format("With a budget of {}MiB, on a device that has it, all would fit.",
-                                           device.least_budget_bytes / rules::mib),
+                             : fmt::format(
+                                   "With a budget of {}MiB, on a device that has it, all would fit. That is "
+                                   "an estimate for the requests of this one run.",
+                                   device.least_budget_bytes / rules::mib),
                .device = device.name},
               state.first_overflow());
   });

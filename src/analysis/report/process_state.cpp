@@ -148,6 +148,10 @@ void ProcessState::note_text(const Event& event) {
     summary_.command = event.text;
   } else if (event.kind == Event::Kind::notice) {
     add_once(summary_.notices, event.text);
+    const auto is = [&](Event::Notice notice) { return event.memory == number_of(notice); };
+    if (is(Event::Notice::blind) || is(Event::Notice::recording_stopped))
+      add_once(summary_.unseen, event.text);
+    if (is(Event::Notice::outside_budget)) summary_.outside_budget = event.text;
   } else {
     std::string_view value = event.text;
     const std::string_view name = take_field(value);

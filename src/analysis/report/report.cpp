@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "analysis/report/amounts.hpp"
+#include "analysis/report/coverage.hpp"
 #include "analysis/report/finding_groups.hpp"
 #include "analysis/report/printable.hpp"
 #include "analysis/report/ranks.hpp"
@@ -105,6 +106,7 @@ void read_traces(const std::vector<std::string>& paths, Report& report, const Pr
 void conclude(Report& report) {
   line_up_processes(report);
   sum_up(report);
+  note_coverage(report);
   merge_routes(report.routes);
   order_findings(report);
   bound_size(report);

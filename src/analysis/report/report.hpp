@@ -270,6 +270,10 @@ struct Process {
   std::vector<Fact> facts{};
   /// What the tracer had to tell the user, as sentences.
   std::vector<std::string> notices{};
+  /// Those of them that say what the tracer could not see.
+  std::vector<std::string> unseen{};
+  /// The one that says what `--budget` does not cover. The process has printed it.
+  std::string outside_budget{};
 };
 
 struct Trace {
@@ -316,6 +320,8 @@ struct Report {
   std::vector<Route> routes;
   /// With two or more ranks, or processes that allocated.
   std::optional<Balance> balance;
+  /// Work that the traces lack, as sentences. Each is there once.
+  std::vector<std::string> unseen;
   /// About the traces and the analysis, such as a file that is cut off or a limit that was reached.
   std::vector<std::string> warnings;
 };

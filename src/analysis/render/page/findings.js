@@ -49,7 +49,9 @@ function verdictOn(report) {
     return ["unknown", "?", "No problem found, but the run failed"];
   if (report.traces.some((trace) => trace.cut_off))
     return ["unknown", "?", "No problem found, but the trace is cut off"];
-  return ["good", "✓", "No problem found"];
+  if (report.unseen.length > 0) return ["unknown", "?", "No problem found, but some work went unseen"];
+  const commands = counted(report.submissions + report.copies, "command");
+  return ["good", "✓", `No problem found in ${counted(report.allocations, "allocation")} and ${commands}`];
 }
 
 /**
@@ -156,7 +158,8 @@ function findingsSection(report, reveal) {
       report.processes.length > 1 ? `${process.name}: ${notice}` : capitalised(notice),
     ),
   );
-  const remarks = [...report.warnings, ...notices];
+  const unseen = report.unseen.filter((work) => !report.processes.some((one) => one.notices.includes(work)));
+  const remarks = [...unseen.map((work) => `Unseen: ${work}`), ...report.warnings, ...notices];
   return element("section", { id: "findings", "aria-label": "Findings" }, [
     ...report.findings.map((finding) => findingCard(finding, report.processes.length > 1, reveal)),
     remarks.length > 0 &&

@@ -70,5 +70,6 @@ interface Report extends Totals {
   balance: { imbalance: number; mean_peak_live_bytes: number;
     members: { name: string; peak_live_bytes: number }[] } | null;
   traces: Trace[]; environment: Fact[]; program: string;
-  processes: Process[]; warnings: string[]; comparison?: Comparison; version: string; bug_report: string;
+  processes: Process[]; unseen: string[]; warnings: string[];
+  comparison?: Comparison; version: string; bug_report: string;
 }
