@@ -25,6 +25,8 @@ add_compile_options($<$<COMPILE_LANGUAGE:C,CXX>:-O0>)
 
 add_executable(test_program device/test_program.cpp)
 target_link_libraries(test_program PRIVATE plimsoll simulated_gpu ${CMAKE_DL_LIBS})
+add_executable(lifetime_program device/lifetime_program.cpp)
+target_link_libraries(lifetime_program PRIVATE plimsoll Threads::Threads)
 
 file(GLOB test_sources CONFIGURE_DEPENDS */*_test.cpp)
 list(FILTER test_sources EXCLUDE REGEX "/opencl/[^/]*$")
@@ -44,7 +46,7 @@ target_compile_definitions(plimsoll_tests PRIVATE
 foreach(target simulated_gpu stand_in_core plimsoll_tests)
   plimsoll_unite(${target})
 endforeach()
-add_dependencies(plimsoll_tests plimsoll_cli test_program cuda_stand_in)
+add_dependencies(plimsoll_tests plimsoll_cli test_program lifetime_program cuda_stand_in)
 
 # These have one thread at work, or repeat another rig's threads, and would take ThreadSanitizer minutes.
 set(unthreaded "")

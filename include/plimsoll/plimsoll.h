@@ -3,7 +3,8 @@
  * Every call is thread-safe. A call that fails changes none of its outputs, unless it says so. A null stream
  * is the device's default stream. Structs start with their own size, so that later releases can add members
  * without breaking programs built against this one: initialise them with the _INIT macros. An option that is
- * newer than the library is PLIMSOLL_UNSUPPORTED, unless it is zero. */
+ * newer than the library is PLIMSOLL_UNSUPPORTED, unless it is zero. A call that fails first waits for queued
+ * copies that touch ordinary host memory, so the caller may free that. */
 #ifndef PLIMSOLL_PLIMSOLL_H
 #define PLIMSOLL_PLIMSOLL_H
 
@@ -88,6 +89,7 @@ typedef struct plimsoll_block {
   size_t offset;
   size_t bytes;
 } plimsoll_block;
+/* Zero slices mean one, so {row_bytes, rows} is a rectangle. To leave the rows out too is an error. */
 typedef struct plimsoll_extent {
   size_t row_bytes;
   size_t rows;
@@ -234,6 +236,7 @@ typedef struct plimsoll_buffer_options {
 typedef struct plimsoll_spill_options {
   size_t struct_size;
   size_t pinned_bytes;
+  /* Needed only to make a pinned_bytes of zero count. */
   int has_pinned_bytes;
   int no_notice;
 } plimsoll_spill_options;

@@ -63,6 +63,7 @@ class Region final : public std::pmr::memory_resource {
     void* place = static_cast<std::byte*>(range_.data()) + used_bytes_;
     std::size_t room_bytes = range_.size_bytes() - used_bytes_;
     if (std::align(alignment, bytes, place, room_bytes) == nullptr) {
+      detail::finish_host_copies();
       throw OutOfMemory{{bytes, range_.size_bytes(), used_bytes_ + bytes},
                         "out of memory in a region: cannot allocate " + std::to_string(bytes) +
                             " bytes, with " + std::to_string(used_bytes_) + " of " +

@@ -16,6 +16,8 @@ namespace detail {
 class DeviceCore;
 class StreamAnchor;
 struct Access;
+/// Waits for queued copies that touch ordinary host memory. It comes before each throw.
+PLIMSOLL_API void finish_host_copies() noexcept;
 }  // namespace detail
 
 /// A copyable handle to a queue of work on one device. Device makes them. Plimsoll's own work keeps its place
@@ -43,7 +45,8 @@ class PLIMSOLL_API Stream {
 
   /// Copies between any two places, which must not overlap unless they are the same. Both are touched in
   /// stream order and must stay valid until then, ordinary host memory too. As for a kernel, declare the use
-  /// of a block that is to be freed on another stream.
+  /// of a block that is to be freed on another stream. Before Plimsoll throws, it waits for the copies that
+  /// touch ordinary host memory, so the unwinding may free that.
   void copy(Target to, Source from, std::size_t bytes) const;
   void copy(Target to, Pitch to_pitch, Source from, Pitch from_pitch, const Extent& extent) const;
   /// The pieces run in no order among themselves. A bad one refuses them all, but if staging memory or a
@@ -62,8 +65,9 @@ class PLIMSOLL_API Stream {
   /// Moves managed memory ahead of its use.
   void prefetch(const void* pointer, std::size_t bytes, Affinity to = Affinity::device) const;
 
-  /// The most submissions that may be unfinished: 2048 at first, zero for no limit. Plimsoll's own count. A
-  /// submission may block once half as many are unfinished. A raw stream has no limit.
+  /// Sets the most submissions that may be unfinished, or with zero no limit. Plimsoll's own count. A
+  /// submission may block once half as many are unfinished. Until it is called there is a default limit,
+  /// which gives way while the stream stands still. A raw stream has no limit.
   void limit_backlog(std::size_t submissions) const;
   /// Counts submissions of the caller's, such as one round of a loop, and blocks if the stream is too far
   /// behind. It never blocks inside a task or a graph capture.

@@ -4,10 +4,13 @@
 
 #pragma once
 
+#include <algorithm>
+#include <chrono>
 #include <cstddef>
 #include <optional>
 #include <stdexcept>
 #include <sycl/sycl.hpp>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -20,7 +23,10 @@ namespace plimsoll {
 /// One thread at a time may use it. Events may come from any queues, in order or not.
 class BacklogLimiter {
  public:
-  explicit BacklogLimiter(std::size_t limit = 2048) : limit_{limit} {
+  /// A limit of 2048 that gives way while no command finishes, as they may be waiting for the caller.
+  BacklogLimiter() = default;
+  /// An exact limit.
+  explicit BacklogLimiter(std::size_t limit) : limit_{limit}, is_exact_{true} {
     if (limit == 0) throw std::invalid_argument{"a backlog limit must be at least 1"};
   }
 
@@ -32,9 +38,9 @@ class BacklogLimiter {
     return event;
   }
 
-  /// The same for an event of `queue`. It is faster if that is in order, as only its last event is kept.
+  /// The same for an event of `queue`. It is faster if that is in order, as few of its events are kept.
   sycl::event track(const sycl::queue& queue, sycl::event event) {
-    if (ordered_queue_ == queue) {
+    if (ordered_queue_ == queue && newer_count_ % commands_per_event != 0) {
       newer_.back() = event;
     } else {
       newer_.push_back(event);
@@ -51,7 +57,8 @@ class BacklogLimiter {
 
  private:
   void count_one() {
-    if (++newer_count_ < limit_ - (limit_ / 2)) return;
+    if (++newer_count_ < limit_ - (limit_ / 2) + excess_) return;
+    if (!is_exact_ && !await_older()) return;
     // The last one first: in an in-order queue the host then sleeps once and not for each.
     for (; !older_.empty(); older_.pop_back()) older_.back().wait();
     std::swap(older_, newer_);
@@ -59,7 +66,37 @@ class BacklogLimiter {
     ordered_queue_.reset();
   }
 
-  std::size_t limit_;
+  /// False if they stand still. More commands are then let in, and the next wait is longer.
+  bool await_older() {
+    using Clock = std::chrono::steady_clock;
+    const auto is_pending = [](const sycl::event& event) {
+      using Status = sycl::info::event_command_status;
+      const Status status = event.get_info<sycl::info::event::command_execution_status>();
+      return status == Status::submitted || status == Status::running;
+    };
+    for (auto last_progress = Clock::now();; std::this_thread::sleep_for(std::chrono::microseconds{100})) {
+      // NOLINTNEXTLINE(modernize-use-ranges): this header is C++17.
+      const auto pending = std::find_if(older_.begin(), older_.end(), is_pending);
+      if (pending != older_.begin()) last_progress = Clock::now();
+      older_.erase(older_.begin(), pending);
+      if (older_.empty()) break;
+      if (Clock::now() - last_progress < patience_) continue;
+      excess_ = std::max<std::size_t>(128, 8 * excess_);
+      patience_ *= 2;
+      return false;
+    }
+    excess_ = 0;
+    patience_ = first_patience;
+    return true;
+  }
+
+  static constexpr std::size_t commands_per_event = 64;
+  static constexpr std::chrono::milliseconds first_patience{250};
+
+  std::size_t limit_ = 2048;
+  bool is_exact_ = false;
+  std::size_t excess_ = 0;
+  std::chrono::milliseconds patience_ = first_patience;
   std::vector<sycl::event> older_;
   std::vector<sycl::event> newer_;
   /// The commands that newer_ stands for.

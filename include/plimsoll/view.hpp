@@ -58,6 +58,7 @@ class View {
   /// Throws on a device without pointers.
   [[nodiscard]] T* data() const {
     if (block().pointer == nullptr && !empty()) {
+      detail::finish_host_copies();
       throw Error{ErrorCode::unsupported,
                   "the view's device has no pointers: use its block, or opencl::set_argument"};
     }

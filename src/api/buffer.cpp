@@ -4,6 +4,7 @@
 #include "api/paced.hpp"
 #include "buffer/buffer_core.hpp"
 #include "buffer/residents.hpp"
+#include "device/transfers_in_flight.hpp"
 
 namespace plimsoll {
 
@@ -34,19 +35,22 @@ RawView::~RawView() {
 }
 
 RawBuffer::RawBuffer(const void* data, Shape shape, HostData how, std::shared_ptr<void> owner,
-                     const BufferOptions& options)
-    : core_{BufferCore::create(shape, options)} {
+                     const BufferOptions& options) {
+  const UnwindGuard guard;
+  core_ = BufferCore::create(shape, options);
   core_->start_on_host(address_of(data), how, std::move(owner));
 }
 
-RawBuffer::RawBuffer(Shape shape, const Stream& stream, const BufferOptions& options, Site site)
-    : core_{BufferCore::create(shape, options)} {
+RawBuffer::RawBuffer(Shape shape, const Stream& stream, const BufferOptions& options, Site site) {
+  const UnwindGuard guard;
+  core_ = BufferCore::create(shape, options);
   core_->start_uninitialized(paced(stream), site);
 }
 
 RawBuffer::RawBuffer(void* pointer, Shape shape, const Stream& stream, std::function<void()> release,
-                     const BufferOptions& options)
-    : core_{BufferCore::create(shape, options)} {
+                     const BufferOptions& options) {
+  const UnwindGuard guard;
+  core_ = BufferCore::create(shape, options);
   core_->start_on_device(paced(stream), address_of(pointer), std::move(release));
 }
 
@@ -58,9 +62,9 @@ RawBuffer::RawBuffer(const SharedRange& range, const BufferOptions& options)
 }
 
 BufferCore& RawBuffer::core() const {
-  if (!core_)
-    fail(ErrorCode::invalid_argument, "the Buffer holds nothing: it was never assigned, or was moved from");
-  return *core_;
+  if (core_) return *core_;
+  const UnwindGuard guard;
+  fail(ErrorCode::invalid_argument, "the Buffer holds nothing: it was never assigned, or was moved from");
 }
 
 std::size_t RawBuffer::size() const noexcept { return core_ ? core_->count() : 0; }
@@ -68,6 +72,7 @@ std::size_t RawBuffer::size() const noexcept { return core_ ? core_->count() : 0
 std::uint64_t RawBuffer::version() const { return core().version(); }
 
 RawView RawBuffer::open(const Stream* stream, Intent intent, Part part, Site site) const {
+  const UnwindGuard guard;
   const auto [ticket, block] =
       with_track(stream, [&](const Track* track) { return core().open(track, intent, part, site); });
   RawView view;
@@ -79,17 +84,25 @@ RawView RawBuffer::open(const Stream* stream, Intent intent, Part part, Site sit
 }
 
 void RawBuffer::prefetch(const Stream* stream, Part part, Site site) const {
+  const UnwindGuard guard;
   with_track(stream, [&](const Track* track) { core().prefetch(track, part, site); });
 }
 
 void RawBuffer::copy_from(Source from, const Stream& stream, Part part, Site site) const {
+  const UnwindGuard guard;
   const Track track = paced(stream);
   if (const std::uint64_t ticket = core().open(&track, Intent::write, part, site, &from).ticket)
     core_->close(ticket, &track);
 }
 
-void RawBuffer::evict(const Device& device) const { core().evict(Access::core(device)); }
-void RawBuffer::settle() const { core().settle(); }
+void RawBuffer::evict(const Device& device) const {
+  const UnwindGuard guard;
+  core().evict(Access::core(device));
+}
+void RawBuffer::settle() const {
+  const UnwindGuard guard;
+  core().settle();
+}
 void RawBuffer::set_pinned(bool is_pinned) const { core().set_pinned(is_pinned); }
 void RawBuffer::set_priority(int priority) const { core().set_priority(priority); }
 BufferStatistics RawBuffer::statistics() const { return core().statistics(); }

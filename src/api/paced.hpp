@@ -9,8 +9,7 @@ namespace plimsoll::detail {
 inline Track paced(const Stream& stream, std::size_t submissions = 1) {
   DeviceCore& device = Access::core(stream);
   device.refuse_after_fork();
-  if (Backlog* backlog = Access::backlog(stream))
-    backlog->pace(device.driver(), stream.native(), submissions);
+  if (Backlog* backlog = Access::backlog(stream)) backlog->pace(device, stream.native(), submissions);
   return {device, Access::ref(stream), Access::timeline_for_uses(stream)};
 }
 

@@ -2,12 +2,14 @@
 #include <stdexcept>
 
 #include "base/error.hpp"
+#include "device/transfers_in_flight.hpp"
 #include "placement/planner/solver.hpp"
 #include "placement/planner/validator.hpp"
 
 namespace plimsoll {
 
 Plan make_plan(const std::vector<PlanBuffer>& buffers, const PlanOptions& options) {
+  const detail::UnwindGuard guard;
   if (const auto flaw = detail::planner::find_flaw_in_problem(buffers)) {
     throw Error{ErrorCode::invalid_argument, flaw->sentence()};
   }

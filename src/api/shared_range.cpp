@@ -1,6 +1,7 @@
 #include <plimsoll/shared_range.hpp>
 
 #include "api/paced.hpp"
+#include "device/transfers_in_flight.hpp"
 #include "transfer/shared_memory.hpp"
 
 namespace plimsoll {
@@ -17,6 +18,7 @@ const SharedMemory& memory_of(const std::shared_ptr<SharedMemory>& memory) {
 
 SharedRange::SharedRange(std::size_t bytes, const std::vector<Device>& devices,
                          const SharedRangeOptions& options) {
+  const detail::UnwindGuard guard;
   const auto core_of = [](const Device& device) { return detail::Access::core(device).shared_from_this(); };
   std::vector<std::shared_ptr<detail::DeviceCore>> cores(devices.size());
   std::ranges::transform(devices, cores.begin(), core_of);
@@ -31,10 +33,12 @@ void* SharedRange::data() const noexcept {
 std::size_t SharedRange::size_bytes() const noexcept { return memory_ ? memory_->range().bytes : 0; }
 
 void SharedRange::move_to_device(const Stream& stream, std::size_t offset, std::size_t bytes) const {
+  const detail::UnwindGuard guard;
   memory_of(memory_).move(detail::paced(stream), SharedMemory::Side::device, offset, bytes);
 }
 
 void SharedRange::move_to_host(const Stream& stream, std::size_t offset, std::size_t bytes) const {
+  const detail::UnwindGuard guard;
   memory_of(memory_).move(detail::paced(stream), SharedMemory::Side::host, offset, bytes);
 }
 

@@ -2,6 +2,7 @@
 #include <plimsoll/stream.hpp>
 
 #include "api/paced.hpp"
+#include "device/transfers_in_flight.hpp"
 #include "device/user_task.hpp"
 #include "transfer/transfer.hpp"
 
@@ -10,6 +11,7 @@ namespace plimsoll {
 using detail::Access;
 
 void Stream::synchronize() const {
+  const detail::UnwindGuard guard;
   detail::DeviceCore& core = Access::core(*this);
   core.refuse_after_fork();
   if (core.driver().is_gone()) return;
@@ -25,6 +27,7 @@ void Stream::synchronize() const {
 }
 
 void Stream::wait_for(const Stream& other) const {
+  const detail::UnwindGuard guard;
   detail::DeviceCore& core = Access::core(*this);
   detail::DeviceCore& other_core = Access::core(other);
   other_core.refuse_after_fork();
@@ -33,6 +36,7 @@ void Stream::wait_for(const Stream& other) const {
 }
 
 void Stream::enqueue(std::function<void()> task) const {
+  const detail::UnwindGuard guard;
   if (!task) detail::fail(ErrorCode::invalid_argument, "the task is empty");
   detail::paced(*this).driver().enqueue(
       handle_, [run = std::make_shared<detail::UserTask>(std::move(task))] { (*run)(); });
@@ -44,10 +48,12 @@ void Stream::copy(Target to, Source from, std::size_t bytes) const {
 }
 
 void Stream::copy(Target to, Pitch to_pitch, Source from, Pitch from_pitch, const Extent& extent) const {
+  const detail::UnwindGuard guard;
   detail::copy_box(detail::paced(*this), to, to_pitch, from, from_pitch, extent);
 }
 
 void Stream::copy(const Piece* pieces, std::size_t count) const {
+  const detail::UnwindGuard guard;
   if (pieces == nullptr && count != 0)
     detail::fail(ErrorCode::invalid_argument, "the list of pieces is null");
   // A list is one submission: to count its pieces would make a long one wait for all earlier work.
@@ -55,11 +61,13 @@ void Stream::copy(const Piece* pieces, std::size_t count) const {
 }
 
 void Stream::fill(Target to, const void* pattern, std::size_t pattern_bytes, std::size_t count) const {
+  const detail::UnwindGuard guard;
   detail::fill_pattern(detail::paced(*this), to, {static_cast<const std::uint8_t*>(pattern), pattern_bytes},
                        count);
 }
 
 void Stream::prefetch(const void* pointer, std::size_t bytes, Affinity to) const {
+  const detail::UnwindGuard guard;
   if (bytes == 0) return;
   detail::Driver& driver = detail::paced(*this).driver();
   const detail::Range range{detail::address_of(pointer), bytes};
@@ -72,6 +80,7 @@ void Stream::prefetch(const void* pointer, std::size_t bytes, Affinity to) const
 }
 
 void Stream::limit_backlog(std::size_t submissions) const {
+  const detail::UnwindGuard guard;
   Access::core(*this).refuse_after_fork();
   detail::Backlog* backlog = Access::backlog(*this);
   if (backlog == nullptr)
@@ -79,13 +88,17 @@ void Stream::limit_backlog(std::size_t submissions) const {
   backlog->set_limit(submissions);
 }
 
-void Stream::pace(std::size_t submissions) const { detail::paced(*this, submissions); }
+void Stream::pace(std::size_t submissions) const {
+  const detail::UnwindGuard guard;
+  detail::paced(*this, submissions);
+}
 
 Device Stream::device() const { return Access::device(Access::core(*this).shared_from_this()); }
 
 GraphPool::GraphPool() : timeline_{std::make_shared<detail::Timeline>()} {}
 
 GraphPool::Attachment::Attachment(const GraphPool& pool, const Stream& stream) : stream_{stream} {
+  const detail::UnwindGuard guard;
   detail::DeviceCore& core = Access::core(stream);
   if (!core.driver().info().captures_graphs) {
     detail::fail(ErrorCode::unsupported, "{} does not capture graphs", core.driver().info().name);

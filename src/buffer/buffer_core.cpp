@@ -6,6 +6,7 @@
 
 #include "base/error.hpp"
 #include "base/settings.hpp"
+#include "device/exit.hpp"
 #include "device/user_task.hpp"
 #include "driver/errands.hpp"
 
@@ -13,18 +14,18 @@ namespace plimsoll::detail {
 namespace {
 
 /// Drops `owner` once `work` has finished, without waiting for it.
-void drop_after(Marks work, std::shared_ptr<void> owner) {
-  work.refresh();
-  work.drop_finished();
+void drop_after(Uses work, std::shared_ptr<void> owner) {
+  if (!has_exit_left_work()) work.drop_finished();
   if (work.empty()) return;
+  // Each stream has a thread, so that one which is held keeps no other's memory. A forked child has its own.
+  const std::uint64_t thread = work.first_stream() ^ (static_cast<std::uint64_t>(getpid()) << 42U);
   // If the wait cannot be done, the memory is better lost than freed early.
   auto* kept = new std::pair{std::move(work), std::move(owner)};
   static const auto& errands = *new std::shared_ptr{std::make_shared<Errands>()};
-  // One thread serves all buffers, and a forked child needs its own.
-  errands->push(static_cast<std::uint64_t>(getpid()), [kept] {
+  errands->push(thread, [kept] {
     // A stream cannot be fenced until its capture has ended.
     for (int patience = 1000; patience != 0; --patience) {
-      if (attempt([&] { wait_on_host(kept->first); })) {
+      if (attempt([&] { kept->first.wait(); }) && !has_exit_left_work()) {
         delete kept;
         return;
       }
@@ -87,8 +88,9 @@ void BufferCore::start_on_host(Address address, HostData how, std::shared_ptr<vo
 void BufferCore::start_uninitialized(const Track& track, const Site& site) {
   if (bytes() == 0) return;
   Lock held = lock();
-  Carrier carrier{&track};
-  give_memory(replica_for(&track, Intent::write, {}), carrier, site, held);
+  Replica& replica = replica_for(&track, Intent::write, {});
+  // On the caller's stream, where the memory of a buffer that has just gone can serve at once.
+  replica.device ? give_device_memory(replica, track, site, held) : give_host_memory();
 }
 
 void BufferCore::start_on_device(const Track& track, Address address, std::function<void()> release) {
@@ -104,7 +106,7 @@ void BufferCore::start_on_device(const Track& track, Address address, std::funct
   }
   const Lock held = lock();
   Replica& replica = replica_on(device);
-  mark_or_wait(track, replica.writes);
+  replica.uses.add(WorkEnd::of(track), whole(), Intent::write);
   replica.valid.add({0, bytes()});
   replica.address = address;
   if (release) {
@@ -130,10 +132,10 @@ void BufferCore::settle() {
   Carrier carrier{nullptr};
   if (bytes() != 0) give_host_memory();
   bring(host, stale_in(host, {0, bytes()}), carrier, nullptr);
-  const Marks work = host.all_work();
+  const Uses work = host.uses;
   // What is on the devices is then clean, so a spill cannot write to the host any more.
   held.unlock();
-  wait_on_host(work);
+  work.wait();
 }
 
 void BufferCore::finish() noexcept {
@@ -143,16 +145,23 @@ void BufferCore::finish() noexcept {
     report_misuse(
         {ErrorCode::driver_failure, fmt::format("{} could not be written back: {}", name(), error.what())});
   }
-  Marks on_owners_memory;
+  Uses on_owners_memory;
   Lock held{mutex_};
   is_pinned_ = true;
   for (Replica& replica : replicas_) {
-    attempt([&] { replica.allocator ? free_memory(replica) : on_owners_memory.add(replica.all_work()); });
+    attempt([&] {
+      if (!replica.allocator) {
+        on_owners_memory.add(std::exchange(replica.uses, {}));
+        return;
+      }
+      replica.uses.drop_finished();
+      free_memory(replica, replica.uses.marks());
+    });
   }
   held.unlock();
   if (host_data_ == HostData::owned) {
     if (owner_.use_count() != 0) attempt([&] { drop_after(std::move(on_owners_memory), std::move(owner_)); });
-  } else if (!attempt([&] { wait_on_host(on_owners_memory); })) {
+  } else if (!attempt([&] { on_owners_memory.wait(); })) {
     report_misuse(
         {ErrorCode::driver_failure,
          fmt::format("{} is gone, but queued work may still touch the memory that it borrowed", name())});

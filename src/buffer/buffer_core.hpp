@@ -75,6 +75,7 @@ class BufferCore : public std::enable_shared_from_this<BufferCore> {
   /// Throws after fork.
   [[nodiscard]] Lock lock();
   [[nodiscard]] std::string name() const;
+  [[nodiscard]] Stretch whole() const noexcept { return {0, bytes()}; }
 
   // buffer_views.cpp
   [[nodiscard]] Stretch stretch_of(Part part) const;
@@ -86,7 +87,7 @@ class BufferCore : public std::enable_shared_from_this<BufferCore> {
   void refuse_implicit_move(const Replica& replica, Stretch stretch, const Site& site) const;
   void make_others_stale(const Replica& replica, Stretch stretch);
   /// Waits, unlocked, until no work is left that the intent must follow.
-  static void await_on_host(Replica& replica, Intent intent, Lock& lock);
+  static void await_on_host(Replica& replica, Stretch stretch, Intent intent, Lock& lock);
   [[nodiscard]] bool is_viewed(const Replica& replica) const noexcept;
   [[nodiscard]] Block block_of(const Replica& replica, Stretch stretch) const;
 
@@ -95,14 +96,17 @@ class BufferCore : public std::enable_shared_from_this<BufferCore> {
   [[nodiscard]] Stretches stale_in(const Replica& replica, Stretch stretch) const;
   /// What no other replica has.
   [[nodiscard]] Stretches only_in(const Replica& replica) const;
-  /// It may unlock for a while.
+  // These two may unlock for a while.
   void give_memory(Replica& replica, Carrier& carrier, const Site& site, Lock& lock);
+  void give_device_memory(Replica& replica, const Track& track, const Site& site, Lock& lock);
   void give_host_memory();
   /// With a `site`, the moves are a view's doing, and may earn advice.
   std::optional<Advice> bring(Replica& to, Stretches wanted, Carrier& carrier, const Site* site);
   void move(Replica& to, Replica& from, const Stretches& stretches, Carrier& carrier);
   void save(Replica& replica);
-  static void free_memory(Replica& replica);
+  static void free_memory(Replica& replica, const Marks& work);
+  /// Frees the memory for any stream, which then waits for its uses and for no later work.
+  static void vacate(Replica& replica);
   [[nodiscard]] bool can_leave(const Replica& replica) const noexcept;
   void record(Event event, const Replica& replica) const;
 

@@ -29,13 +29,13 @@ Stretches BufferCore::only_in(const Replica& replica) const {
 
 void BufferCore::give_memory(Replica& replica, Carrier& carrier, const Site& site, Lock& lock) {
   if (replica.address != 0) return;
-  if (!replica.device) {
-    give_host_memory();
-    return;
-  }
+  replica.device ? give_device_memory(replica, carrier.on(*replica.device, bytes()), site, lock)
+                 : give_host_memory();
+}
+
+void BufferCore::give_device_memory(Replica& replica, const Track& track, const Site& site, Lock& lock) {
   DeviceCore& device = *replica.device;
   lock.unlock();
-  const Track track = carrier.on(device, bytes());
   const AllocateOptions options{.alignment = std::max(shape_.alignment, granule_bytes),
                                 .label = label_text(label_)};
   Address address = 0;
@@ -49,7 +49,7 @@ void BufferCore::give_memory(Replica& replica, Carrier& carrier, const Site& sit
   ScopeExit undo{[&] { attempt([&] { device.deallocate(address, track.stream); }); }};
   lock.lock();
   if (replica.address != 0) return;  // Another thread was faster.
-  mark_or_wait(track, replica.writes);
+  replica.uses.add(WorkEnd::of(track), whole(), Intent::write);
   replica.address = address;
   replica.allocator = replica.device;
   undo.dismiss();
@@ -96,16 +96,21 @@ void BufferCore::move(Replica& to, Replica& from, const Stretches& stretches, Ca
   // From borrowed memory to the buffer's own there may be no device to ask.
   const std::shared_ptr<DeviceCore> device = mover.device ? mover.device : to.allocator;
   const Track track = carrier.on(*device, moved_bytes);
-  for (Marks* marks : {&from.writes, &to.writes, &to.reads}) order_after(track, *marks);
+  for (const Stretch& each : stretches) {
+    from.uses.hold_back(track, each, Intent::read);
+    to.uses.hold_back(track, each, Intent::write);
+  }
   {
     // A copy that fails half way touches only stale bytes, but later work must still wait for it.
     const ScopeExit note{[&] {
-      mark_or_wait(track, to.writes);
-      mark_or_wait(track, from.reads);
-      // Destruction must be able to wait for this, even if the stream captures by then.
-      if (host_data_ != HostData::owned && !from.device) from.reads.refresh();
+      const WorkEnd end = WorkEnd::of(track);
+      for (const Stretch& each : stretches) {
+        to.uses.add(end, each, Intent::write);
+        from.uses.add(end, each, Intent::read);
+      }
+      if (end.fence) attempt([&] { transfers_in_flight().buffer_moves.add(track.device, end.fence); });
     }};
-    copy_pieces(track, pieces);
+    copy_pieces(track, pieces, Keeper::buffer);
   }
   to.valid += stretches;
   statistics_.moves += pieces.size();
@@ -147,9 +152,9 @@ void BufferCore::save(Replica& replica) {
   move(replicas_.front(), replica, dirty, carrier);
 }
 
-void BufferCore::free_memory(Replica& replica) {
+void BufferCore::free_memory(Replica& replica, const Marks& work) {
   try {
-    replica.allocator->deallocate_after(replica.address, replica.all_work());
+    replica.allocator->deallocate_after(replica.address, work);
   } catch (const Error& error) {
     if (error.code() != ErrorCode::corruption) throw;
     warn(error.what());  // The block is gone all the same. The misuse handler may not run with the lock held.
@@ -157,8 +162,12 @@ void BufferCore::free_memory(Replica& replica) {
   replica.allocator = nullptr;
   replica.address = 0;
   replica.valid.clear();
-  replica.writes = {};
-  replica.reads = {};
+  replica.uses = {};
+}
+
+void BufferCore::vacate(Replica& replica) {
+  replica.uses.drop_finished();
+  free_memory(replica, replica.uses.exact_marks(replica.allocator->streams()));
 }
 
 void BufferCore::evict(const DeviceCore& device) {
@@ -172,7 +181,7 @@ void BufferCore::evict(const DeviceCore& device) {
   if (!replica->allocator)
     fail(ErrorCode::unsupported, "{} cannot leave {}: its memory there is foreign", name(), place);
   save(*replica);
-  free_memory(*replica);
+  vacate(*replica);
 }
 
 bool BufferCore::can_leave(const Replica& replica) const noexcept {
@@ -190,7 +199,7 @@ bool BufferCore::spill(Replica& replica) {
   if (!can_leave(replica)) return false;
   save(replica);
   record({.kind = Event::Kind::spill, .address = replica.address, .bytes = bytes()}, replica);
-  free_memory(replica);
+  vacate(replica);
   replica.was_spilled = true;
   ++statistics_.spills;
   return true;

@@ -114,15 +114,13 @@ void BufferCore::make_others_stale(const Replica& replica, Stretch stretch) {
   }
 }
 
-void BufferCore::await_on_host(Replica& replica, Intent intent, Lock& lock) {
+void BufferCore::await_on_host(Replica& replica, Stretch stretch, Intent intent, Lock& lock) {
   // While it waits, another thread's spill may queue a new write.
   while (true) {
-    replica.writes.drop_finished();
-    replica.reads.drop_finished();
-    const Marks work = does_write(intent) ? replica.all_work() : replica.writes;
+    const Uses work = replica.uses.before(stretch, intent);
     if (work.empty()) return;
     lock.unlock();
-    wait_on_host(work);
+    work.wait();
     lock.lock();
   }
 }
@@ -149,22 +147,21 @@ BufferCore::Opened BufferCore::open(const Track* track, Intent intent, Part part
   const bool is_current = boost::icl::contains(replica.valid, stretch);
   if (!is_current) {
     if (is_strict_ && does_read(intent)) refuse_implicit_move(replica, stretch, site);
-    Carrier carrier{track};
+    Carrier carrier{does_write(intent) && stretch == whole() ? track : nullptr};
     give_memory(replica, carrier, site, held);
     advice = bring(replica, does_read(intent) ? stale_in(replica, stretch) : Stretches{}, carrier,
                    std::exchange(replica.was_spilled, false) ? nullptr : &site);
   }
 
   if (track != nullptr) {
-    order_after(*track, replica.writes);
-    if (does_write(intent)) order_after(*track, replica.reads);
+    replica.uses.hold_back(*track, stretch, intent);
   } else {
-    await_on_host(replica, intent, held);
+    await_on_host(replica, stretch, intent, held);
   }
 
   const Opened opened{ticket, block_of(replica, stretch)};
   if (track != nullptr && contents != nullptr) {
-    const ScopeExit note{[&] { mark_or_wait(*track, replica.writes); }};
+    const ScopeExit note{[&] { replica.uses.add(WorkEnd::of(*track), stretch, Intent::write); }};
     const Piece piece{opened.block, *contents, opened.block.bytes};
     copy_pieces(*track, {&piece, 1});
   }
@@ -181,9 +178,7 @@ void BufferCore::close(std::uint64_t ticket, const Track* track) noexcept {
   if (origin_.is_inherited()) return;
   const std::lock_guard held{mutex_};
   const OpenView view = leave(ticket);
-  if (track == nullptr) return;
-  Marks& marks = does_write(view.intent) ? view.replica->writes : view.replica->reads;
-  mark_or_wait(*track, marks);
+  if (track != nullptr) view.replica->uses.add(WorkEnd::of(*track), view.stretch, view.intent);
 }
 
 void BufferCore::prefetch(const Track* track, Part part, const Site& site) {
@@ -198,7 +193,7 @@ void BufferCore::prefetch(const Track* track, Part part, const Site& site) {
     leave(ticket);
   }};
   if (replica.residents != nullptr) replica.history.note_use(replica.residents->tick());
-  Carrier carrier{track};
+  Carrier carrier{nullptr};
   give_memory(replica, carrier, site, held);
   bring(replica, stale_in(replica, stretch), carrier, nullptr);
 }

@@ -22,12 +22,11 @@ bool is_pending(const Mark& mark) {
   return !mark.is_finished();
 }
 
-/// Also forgets finished marks once there are many, as nothing else does for a replica that is only ever
-/// read.
-void add_mark(Marks& marks, const std::shared_ptr<Timeline>& timeline, Epoch epoch) {
+/// Also forgets finished marks once there are many, as streams that come and go would pile up.
+void add_mark(Marks& marks, const Mark& mark) {
   constexpr std::ptrdiff_t many = 16;
   const auto count = marks.end() - marks.begin();
-  marks.add(timeline, epoch);
+  marks.add(mark.timeline, mark.epoch);
   if (count < many || marks.end() - marks.begin() == count) return;
   marks.refresh();
   marks.drop_finished();
@@ -35,23 +34,25 @@ void add_mark(Marks& marks, const std::shared_ptr<Timeline>& timeline, Epoch epo
 
 }  // namespace
 
+Mark mark_of(const Track& track) {
+  if (track.timeline != nullptr) return {*track.timeline, (*track.timeline)->open_epoch()};
+  const ActiveStream active = track.device.streams().activate_for_use(track.stream);
+  return {active.timeline, active.mark()};
+}
+
+const Timeline* timeline_of(const Track& track) {
+  return track.timeline != nullptr ? track.timeline->get()
+                                   : track.device.streams().activate(track.stream).timeline.get();
+}
+
 void mark_or_wait(const Track& track, Marks& marks) noexcept {
-  const bool is_marked = attempt([&] {
-    if (track.timeline != nullptr) {
-      add_mark(marks, *track.timeline, (*track.timeline)->open_epoch());
-      return;
-    }
-    const ActiveStream active = track.device.streams().activate_for_use(track.stream);
-    add_mark(marks, active.timeline, active.mark());
-  });
-  if (!is_marked) attempt([&] { track.driver().synchronize(track.stream.handle); });
+  if (!attempt([&] { add_mark(marks, mark_of(track)); }))
+    attempt([&] { track.driver().synchronize(track.stream.handle); });
 }
 
 void order_after(const Track& track, Marks& marks) {
   if (marks.empty()) return;
-  const Timeline* own = track.timeline != nullptr
-                            ? track.timeline->get()
-                            : track.device.streams().activate(track.stream).timeline.get();
+  const Timeline* own = timeline_of(track);
   for (const Mark& each : marks) {
     if (each.timeline.get() == own && !track.stream.is_unordered) continue;
     if (is_pending(each)) each.timeline->order_after(each.epoch, track.driver(), track.stream.handle);
@@ -70,7 +71,7 @@ Track Carrier::on(DeviceCore& device, std::size_t bytes) {
   if (caller_ != nullptr && &caller_->device == &device && bytes < least_overlapped_bytes) return *caller_;
   auto known = std::ranges::find(streams_, &device, &decltype(streams_)::value_type::first);
   if (known == streams_.end()) known = streams_.emplace(known, &device, device.make_stream());
-  return {device, known->second->ref()};
+  return {device, known->second->ref(), nullptr, true};
 }
 
 }  // namespace plimsoll::detail

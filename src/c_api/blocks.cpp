@@ -100,7 +100,7 @@ plimsoll_status plimsoll_allocate_pitched(const plimsoll_device* device, plimsol
     plimsoll_pitch& result_pitch = required(pitch, "pitch");
     const plimsoll::AllocateOptions ours = convert(options);
     const auto [chosen, bytes] =
-        plimsoll::detail::lay_out({extent.row_bytes, extent.rows, extent.slices}, ours.alignment);
+        plimsoll::detail::lay_out(plimsoll::c_api::extent_from(extent), ours.alignment);
     result = allocate_block(device, bytes, stream, ours, caller);
     result_pitch = {chosen.row_bytes, chosen.slice_bytes};
   });

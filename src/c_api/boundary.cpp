@@ -16,14 +16,12 @@ plimsoll_status remember(const char* message, plimsoll_status status,
   return status;
 }
 
-}  // namespace
-
-plimsoll_status plimsoll::c_api::status_of_exception() noexcept {
+plimsoll_status remember_exception() noexcept {
   try {
     throw;
-  } catch (const Error& error) {
+  } catch (const plimsoll::Error& error) {
     return remember(error.what(), static_cast<plimsoll_status>(error.code()));
-  } catch (const OutOfMemory& error) {
+  } catch (const plimsoll::OutOfMemory& error) {
     return remember(error.what(), PLIMSOLL_OUT_OF_MEMORY, error.shortage());
   } catch (const std::bad_alloc& error) {
     return remember(error.what(), PLIMSOLL_OUT_OF_MEMORY);
@@ -34,7 +32,27 @@ plimsoll_status plimsoll::c_api::status_of_exception() noexcept {
   }
 }
 
+}  // namespace
+
+plimsoll_status plimsoll::c_api::status_of_exception() noexcept {
+  const plimsoll_status status = remember_exception();
+  // The caller may now free its host memory. That a pointer is foreign is only the answer to a question.
+  if (status != PLIMSOLL_FOREIGN_POINTER) detail::finish_host_copies();
+  return status;
+}
+
 plimsoll::Shortage plimsoll::c_api::last_shortage() noexcept { return last_figures; }
+
+plimsoll::Extent plimsoll::c_api::extent_from(const plimsoll_extent& theirs) {
+  // Taken as one row, it could overrun an empty array. Taken as none, it could copy nothing without a word.
+  if (theirs.row_bytes != 0 && theirs.rows == 0 && theirs.slices == 0) {
+    detail::fail(
+        ErrorCode::invalid_argument,
+        "the extent has neither rows nor slices: write {{{0}, 1}} for one row, or {{{0}, 0, 1}} for none",
+        theirs.row_bytes);
+  }
+  return {theirs.row_bytes, theirs.rows, std::max<std::size_t>(theirs.slices, 1)};
+}
 
 void plimsoll::c_api::refuse_unknown_members(const void* theirs, std::size_t known_bytes,
                                              std::size_t their_bytes) {

@@ -73,6 +73,8 @@ inline plimsoll_block block_for_c(const Block& ours) {
   return {detail::pointer_to(ours.id), ours.buffer, ours.offset, ours.bytes};
 }
 
+Extent extent_from(const plimsoll_extent& theirs);
+
 inline plimsoll_shortage shortage_for_c(const Shortage& ours) {
   return {sizeof(plimsoll_shortage), ours.requested_bytes, ours.budget_bytes, ours.needed_budget_bytes};
 }

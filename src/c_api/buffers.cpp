@@ -148,9 +148,9 @@ plimsoll_status plimsoll_set_spilling(const plimsoll_device* device, int is_on,
                                       const plimsoll_spill_options* options) {
   return guarded([&] {
     const auto theirs = plimsoll::c_api::read_struct(options);
+    const bool is_given = theirs.has_pinned_bytes != 0 || theirs.pinned_bytes != 0;
     required(device, "device")
-        .value.set_spilling(is_on != 0,
-                            {theirs.has_pinned_bytes != 0 ? std::optional{theirs.pinned_bytes} : std::nullopt,
-                             theirs.no_notice == 0});
+        .value.set_spilling(is_on != 0, {is_given ? std::optional{theirs.pinned_bytes} : std::nullopt,
+                                         theirs.no_notice == 0});
   });
 }

@@ -15,8 +15,7 @@ plimsoll_status plimsoll_copy_box(const plimsoll_stream* stream, void* to, plims
   return guarded([&] {
     required(stream, "stream")
         .value.copy(to, {to_pitch.row_bytes, to_pitch.slice_bytes}, from,
-                    {from_pitch.row_bytes, from_pitch.slice_bytes},
-                    {extent.row_bytes, extent.rows, extent.slices});
+                    {from_pitch.row_bytes, from_pitch.slice_bytes}, plimsoll::c_api::extent_from(extent));
   });
 }
 

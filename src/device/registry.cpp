@@ -5,6 +5,7 @@
 
 #include "base/error.hpp"
 #include "base/settings.hpp"
+#include "device/exit.hpp"
 #include "device/shared_card.hpp"
 #include "driver/catalog.hpp"
 #include "driver/host/host_driver.hpp"
@@ -130,7 +131,9 @@ Entry& find_or_add(const std::string& name, const QueueHome& home, const DeviceO
 std::shared_ptr<DeviceCore> open_at(const std::string& name, const QueueHome& home,
                                     const DeviceOptions& options) {
   std::unique_lock lock{process_mutex()};
+  const std::size_t known_count = entries != nullptr ? entries->size() : 0;
   Entry& entry = find_or_add(name, home, options);
+  finish_work_at_exit(entries->size() != known_count);
   std::shared_ptr<DeviceCore> core = entry.core;
   lock.unlock();
   if (options.budget) apply_budget(entry, *options.budget);

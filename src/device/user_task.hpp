@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <memory>
 #include <thread>
@@ -12,13 +13,14 @@ namespace plimsoll::detail {
 /// task.
 class UserTask {
  public:
-  explicit UserTask(std::function<void()> run) noexcept : run_{std::move(run)} {}
+  explicit UserTask(std::function<void()> run) noexcept : run_{std::move(run)} { ++count; }
   UserTask(const UserTask&) = delete;
   UserTask& operator=(const UserTask&) = delete;
   ~UserTask() {
     ++depth;
     run_ = nullptr;
     --depth;
+    --count;
   }
 
   void operator()() const noexcept {
@@ -28,8 +30,10 @@ class UserTask {
   }
 
   static bool is_on_this_thread() noexcept { return depth != 0; }
+  static bool is_any_unfinished() noexcept { return count != 0; }
 
  private:
+  static inline std::atomic<std::size_t> count{0};
   static inline thread_local unsigned depth = 0;
   std::function<void()> run_;
 };

@@ -1,8 +1,12 @@
 #include "malloc/space.hpp"
 
+#include <algorithm>
+#include <bit>
 #include <list>
 
+#include "base/settings.hpp"
 #include "device/registry.hpp"
+#include "driver/host/host_driver.hpp"
 
 namespace plimsoll::detail {
 namespace {
@@ -13,6 +17,30 @@ AllocateOptions options_for(MallocKind kind) {
   options.kind = kind == MallocKind::pinned ? MemoryKind::pinned : MemoryKind::managed;
   if (kind == MallocKind::managed_on_host) options.affinity = Affinity::host;
   return options;
+}
+
+bool has_budget_for_host_memory(DeviceCore& device) {
+  return device.system()->account()->is_chosen() || settings::system_budget().has_value();
+}
+
+bool has_budget_for_a_device() {
+  const auto has_budget = [](const DeviceCore* device) {
+    return device->driver().info().name != system_name && device->account()->is_chosen();
+  };
+  return settings::budget() || std::ranges::any_of(open_devices(), has_budget);
+}
+
+/// Whoever has set a budget may well think that it covers these blocks.
+void warn_if_outside_budgets(DeviceCore& device) {
+  static std::atomic<bool> has_warned{false};
+  static std::atomic<std::uint64_t> block_count{0};
+  // A budget may be set later, and to look at each block would be slow.
+  if (has_warned || !std::has_single_bit(++block_count)) return;
+  if (!has_budget_for_a_device() || has_budget_for_host_memory(device) || has_warned.exchange(true)) return;
+  warn(
+      "a device's budget does not cover the host memory of plimsoll_malloc and PetscMalloc. To limit that, "
+      "set "
+      "PLIMSOLL_SYSTEM_BUDGET or the budget of \"system\"");
 }
 
 }  // namespace
@@ -40,6 +68,7 @@ MallocSpace& MallocSpace::open(const DeviceCore* device, MallocKind kind) {
 }
 
 Address MallocSpace::take_block(std::size_t bytes, std::size_t alignment, std::string_view label) const {
+  if (kind != MallocKind::managed_on_device) attempt([&] { warn_if_outside_budgets(*core); });
   AllocateOptions options = options_for(kind);
   options.alignment = alignment;
   options.label = label;

@@ -4,7 +4,9 @@
 #include <map>
 
 #include "base/error.hpp"
+#include "device/exit.hpp"
 #include "device/user_task.hpp"
+#include "driver/host/file_mappings.hpp"
 #include "driver/host/host_memory.hpp"
 #include "driver/owned.hpp"
 #include "transfer/routes.hpp"
@@ -42,9 +44,11 @@ std::shared_ptr<SharedMemory> SharedMemory::create(std::size_t bytes,
   const std::size_t whole_bytes =
       round_up(bytes, owner ? owner->driver().info().page_bytes : HostMemory::page_bytes);
 
-  std::optional<MemoryFile> file;
-  memory->charge(*memory->system_, whole_bytes,
-                 [&] { memory->host_pages_ = file.emplace(whole_bytes).map(); });
+  std::shared_ptr<const MemoryFile> file;
+  memory->charge(*memory->system_, whole_bytes, [&] {
+    file = std::make_shared<const MemoryFile>(whole_bytes);
+    memory->host_pages_ = HostMemory::map_whole(file);
+  });
   const Range host_pages{memory->host_pages_, whole_bytes};
   memory->undo_->emplace_back([host_pages] { HostMemory::unreserve(host_pages); });
   memory->range_ = {host_pages.address, bytes};
@@ -52,7 +56,7 @@ std::shared_ptr<SharedMemory> SharedMemory::create(std::size_t bytes,
   const Range shared{memory->range_.address, whole_bytes};
   if (owner && file) {
     memory->undo_->emplace_back([shared] { HostMemory::blank(shared); });
-    file->map_over(shared.address);
+    map_file(shared, file, 0, Sharing::needed);
   }
   for (const auto& device : devices) {
     if (std::ranges::find(memory->devices_, device) != memory->devices_.end()) continue;
@@ -61,7 +65,7 @@ std::shared_ptr<SharedMemory> SharedMemory::create(std::size_t bytes,
   }
 
   const std::lock_guard lock{process_mutex()};
-  // A forked child finds its parent's entries, at addresses that are free again.
+  // A forked child finds its parent's entries, whose addresses may be free again.
   shared_ranges().erase(shared_ranges().lower_bound(shared.address),
                         shared_ranges().lower_bound(shared.end()));
   shared_ranges()[shared.address] = memory;
@@ -86,7 +90,7 @@ SharedMemory::~SharedMemory() {
   const auto has_stopped = [](const auto& device) {
     return attempt([&] { device->driver().synchronize_device(); });
   };
-  if (origin_.is_inherited() || !std::ranges::all_of(devices_, has_stopped)) {
+  if (origin_.is_inherited() || has_exit_left_work() || !std::ranges::all_of(devices_, has_stopped)) {
     static_cast<void>(undo_.release());
     return;
   }

@@ -4,6 +4,8 @@
 #include <optional>
 
 #include "device/device_core.hpp"
+#include "device/transfers_in_flight.hpp"
+#include "device/user_task.hpp"
 
 // The streams and the staging memory that one transfer works with.
 
@@ -15,6 +17,8 @@ struct Track {
   StreamRef stream;
   /// For frees and uses, where a handle that outlives the track has it at hand.
   const std::shared_ptr<Timeline>* timeline = nullptr;
+  /// Plimsoll made the stream for one transfer.
+  bool is_temporary = false;
 
   [[nodiscard]] Driver& driver() const noexcept { return device.driver(); }
   [[nodiscard]] bool is_capturing() const noexcept {
@@ -36,7 +40,7 @@ class Siding {
  public:
   /// Its work comes after what `main` has been given so far.
   Siding(DeviceCore& device, const Track& main)
-      : main_{main}, anchor_{device.make_stream()}, track_{device, anchor_->ref()} {
+      : main_{main}, anchor_{device.make_stream()}, track_{device, anchor_->ref(), nullptr, true} {
     track_.wait_for(main_);
   }
   Siding(const Siding&) = delete;
@@ -77,24 +81,36 @@ void work_on(DeviceCore& device, const Track& main, Work work) {
   siding.join();
 }
 
-/// Host memory that suits a device's copies. It is freed in the order of its stream.
+/// Host memory that suits a device's copies. It is freed in the order of its stream, so a stream of the
+/// program's reuses it at once. A temporary stream cannot, and to hand it to another would tie unrelated
+/// streams together. There the caller is held back while much is in flight.
 class Staging {
  public:
   enum class Ready : std::uint8_t { in_stream_order, at_once };
 
   Staging(const Track& track, std::size_t bytes, Ready ready = Ready::in_stream_order)
-      : track_{track},
-        address_{track.device.take_staging(
-            bytes, ready == Ready::at_once ? std::nullopt : std::optional{track.stream})} {}
+      : track_{track}, bytes_{bytes} {
+    constexpr QueuedWork::Limit limit{.weight = std::size_t{192} << 20U,
+                                      .first_excess = std::size_t{48} << 20U};
+    if (track.is_temporary && !UserTask::is_on_this_thread())
+      transfers_in_flight().staged.make_room(bytes, limit);
+    address_ = track.device.take_staging(
+        bytes, ready == Ready::at_once ? std::nullopt : std::optional{track.stream});
+  }
   Staging(const Staging&) = delete;
   Staging& operator=(const Staging&) = delete;
-  ~Staging() { track_.device.return_staging(address_, track_.stream); }
+  ~Staging() {
+    track_.device.return_staging(address_, track_.stream);
+    if (track_.is_temporary)
+      attempt([&] { transfers_in_flight().staged.add_stream(track_.device, track_.stream.handle, bytes_); });
+  }
 
   [[nodiscard]] Address address() const noexcept { return address_; }
 
  private:
   Track track_;
-  Address address_;
+  std::size_t bytes_;
+  Address address_ = 0;
 };
 
 }  // namespace plimsoll::detail

@@ -4,8 +4,8 @@
 #include <cstring>
 
 #include "base/error.hpp"
+#include "base/scope_exit.hpp"
 #include "device/access.hpp"
-
 #include "transfer/routes.hpp"
 
 namespace plimsoll::detail {
@@ -40,7 +40,12 @@ struct Batch {
   TransferCount count{};
 };
 
-void send(const Track& track, const Batch& batch) {
+void send(const Track& track, const Batch& batch, Keeper keeper = Keeper::program) {
+  // After a failure too, as a part may have been queued.
+  const ScopeExit note{[&] {
+    if (keeper == Keeper::program && (batch.to.device == nullptr || batch.from.device == nullptr))
+      note_work_on_host_memory(track);
+  }};
   track.device.count_transfers(carry(track, batch.to, batch.from, batch.copies), batch.count);
 }
 
@@ -78,6 +83,10 @@ void fill_on_host(Range range, std::span<const std::uint8_t> pattern) noexcept {
 
 }  // namespace
 
+void note_work_on_host_memory(const Track& track) noexcept {
+  attempt([&] { transfers_in_flight().on_host_memory.add_stream(track.device, track.stream.handle); });
+}
+
 std::pair<Pitch, std::size_t> lay_out(const Extent& extent, std::size_t alignment) {
   // A bad alignment is left for the allocation to refuse.
   Pitch pitch{round_up(checked_product(extent.row_bytes, 1),
@@ -86,7 +95,7 @@ std::pair<Pitch, std::size_t> lay_out(const Extent& extent, std::size_t alignmen
   return {pitch, checked_product(pitch.slice_bytes, extent.slices)};
 }
 
-void copy_pieces(const Track& track, std::span<const Piece> pieces) {
+void copy_pieces(const Track& track, std::span<const Piece> pieces, Keeper keeper) {
   Locator locator{track.device};
   std::vector<Batch> batches;
   TransferCount in_place;
@@ -113,7 +122,7 @@ void copy_pieces(const Track& track, std::span<const Piece> pieces) {
     count->bytes += piece.bytes;
   }
   track.device.count_transfers(Route::none, in_place);
-  for (const Batch& batch : batches) send(track, batch);
+  for (const Batch& batch : batches) send(track, batch, keeper);
 }
 
 void copy_box(const Track& track, Target to, Pitch to_pitch, Source from, Pitch from_pitch,
@@ -164,6 +173,7 @@ void fill_pattern(const Track& main, Target to, std::span<const std::uint8_t> pa
     main.driver().enqueue(main.stream.handle, [range, kept = std::vector(pattern.begin(), pattern.end())] {
       fill_on_host(range, kept);
     });
+    if (place.device == nullptr) note_work_on_host_memory(main);
     return;
   }
   work_on(*place.device, main, [&](const Track& track) {

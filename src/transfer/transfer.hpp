@@ -9,10 +9,16 @@
 
 namespace plimsoll::detail {
 
-void copy_pieces(const Track& track, std::span<const Piece> pieces);
+/// Who keeps the ordinary host memory of a copy alive.
+enum class Keeper : std::uint8_t { program, buffer };
+
+void copy_pieces(const Track& track, std::span<const Piece> pieces, Keeper keeper = Keeper::program);
 void copy_box(const Track& track, Target to, Pitch to_pitch, Source from, Pitch from_pitch,
               const Extent& extent);
 void fill_pattern(const Track& main, Target to, std::span<const std::uint8_t> pattern, std::size_t count);
+
+/// Says that the stream's work so far touches ordinary host memory, so that errors wait for it.
+void note_work_on_host_memory(const Track& track) noexcept;
 
 /// The pitch at which each row of a box is aligned, and the bytes that it then takes.
 std::pair<Pitch, std::size_t> lay_out(const Extent& extent, std::size_t alignment);

@@ -187,6 +187,55 @@ TEST_P(Buffers, CostlyHabitsAreNamedOnce) {
 
 PLIMSOLL_RUN_ON(Buffers, all_rigs);
 
+/// A stream is held until the end of each test, so a needless wait for it would never return.
+using BesideAHeldStream = BufferRig;
+
+TEST_P(BesideAHeldStream, AViewWaitsForNoWorkAfterTheLastUse) {
+  const Device device = open();
+  const Stream held = device.make_stream();
+  const Stream other = device.make_stream();
+  Numbers buffer = Numbers::uninitialized(100, held);
+  assign(held, buffer.write(held), 1);
+  const Gate gate{held};
+  EXPECT_EQ(on_device(buffer, other), Values(100, 1));
+  EXPECT_EQ(on_host(buffer), Values(100, 1));
+}
+
+TEST_P(BesideAHeldStream, ReadersAndOtherPartsGoOn) {
+  const Device device = open();
+  const Stream held = device.make_stream();
+  const Stream other = device.make_stream();
+  Numbers buffer{counting(100)};
+  Gate gate{held};
+  std::ignore = buffer.read(held, {0, 20});
+  assign(held, buffer.write(held, {20, 30}), 0);
+  EXPECT_EQ(on_device(buffer, other, {0, 20}), counting(20));
+  assign(other, buffer.write(other, {50}), 0x02020202);
+  EXPECT_EQ(buffer.read_host({50})[49], 0x02020202U);
+  gate.open();
+  EXPECT_EQ(on_host(buffer)[20], 0U);
+}
+
+TEST_P(BesideAHeldStream, OtherBuffersGiveTheirMemoryBack) {
+  const Device device = open();
+  const Stream held = device.make_stream();
+  const Stream other = device.make_stream();
+  const Block block = device.allocate_block(8, other);
+  auto* words = static_cast<std::uint32_t*>(detail::pointer_to(block.id));
+  const auto releases = std::make_shared<std::atomic<int>>(0);
+  Gate gate{held};
+  Gate brief{other};
+  for (const Stream& stream : {held, other})
+    Numbers::adopt_foreign(words++, 1, stream, [releases] { ++*releases; });
+  brief.open();
+  EXPECT_TRUE(eventually([&] { return *releases == 1; }));
+  gate.open();
+  EXPECT_TRUE(eventually([&] { return *releases == 2; }));
+  device.deallocate(block, other);
+}
+
+PLIMSOLL_RUN_ON(BesideAHeldStream, std::vector<std::string>{"host", "cuda_stand_in", "opencl", "sycl"});
+
 TEST(HostViews, WaitForASpillThatStartsMeanwhile) {
   const Device device = Device::open("host:9");
   const Stream stream = device.make_stream();

@@ -196,7 +196,8 @@ static void test_boundary(void) {
 static void test_kinds_and_copies(const plimsoll_device* device, const plimsoll_stream* stream) {
   plimsoll_allocate_options options = PLIMSOLL_ALLOCATE_OPTIONS_INIT;
   plimsoll_pointer_info info = PLIMSOLL_POINTER_INFO_INIT;
-  const plimsoll_extent extent = {3 * sizeof(int), 2, 1};
+  const plimsoll_extent extent = {.row_bytes = 3 * sizeof(int), .rows = 2};
+  const plimsoll_extent unclear = {.row_bytes = 3 * sizeof(int)};
   const plimsoll_pitch dense = {0, 0};
   const int seven = 7;
   const int rows[6] = {1, 2, 3, 4, 5, 6};
@@ -218,6 +219,7 @@ static void test_kinds_and_copies(const plimsoll_device* device, const plimsoll_
   OK(plimsoll_stream_limit_backlog(stream, 2));
   OK(plimsoll_fill(stream, box.place, &seven, sizeof(seven), 128));
   OK(plimsoll_copy_box(stream, box.place, pitch, rows, dense, extent));
+  EXPECT(plimsoll_copy_box(stream, box.place, pitch, rows, dense, unclear) == PLIMSOLL_INVALID_ARGUMENT);
   pieces[0].to = pinned;
   pieces[0].from = (char*)box.place + pitch.row_bytes;
   pieces[1].to = pinned + 4;

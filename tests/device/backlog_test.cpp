@@ -36,6 +36,35 @@ TEST_P(Backlogs, NoMoreThanTheLimitIsUnfinished) {
 
 PLIMSOLL_RUN_ON(Backlogs, std::vector<std::string>{"manual", "host", "cuda", "hip", "opencl"});
 
+using HeldStreams = Rig;
+
+TEST_P(HeldStreams, TakeMoreThanTheDefaultLimit) {
+  const Stream stream = open().make_stream();
+  // CUDA's own queue would block long before, so these submissions are only counted.
+  Gate gate{stream};
+  for (int round = 0; round < 3000; ++round) stream.pace();
+  gate.open();
+  stream.synchronize();
+}
+
+TEST_P(HeldStreams, OnSyclsProcessorAreKeptShort) {
+  if (GetParam() != "sycl" || driver_->info().is_gpu) GTEST_SKIP() << "only DPC++ on a processor needs it";
+  const Stream stream = open().make_stream();
+  std::atomic<int> finished{0};
+  int deepest = 0;
+  for (int submitted = 0; submitted < 600; ++submitted) {
+    stream.enqueue([&] {
+      std::this_thread::sleep_for(std::chrono::microseconds{300});
+      ++finished;
+    });
+    deepest = std::max(deepest, submitted - finished);
+  }
+  stream.synchronize();
+  EXPECT_LE(deepest, 400);
+}
+
+PLIMSOLL_RUN_ON(HeldStreams, std::vector<std::string>{"host", "cuda", "opencl", "sycl"});
+
 using SimulatedBacklogs = Rig;
 
 TEST_P(SimulatedBacklogs, ThereIsALimitByDefaultAndNoneOnRequest) {
@@ -58,6 +87,27 @@ TEST_P(SimulatedBacklogs, ARawStreamHasNone) {
 }
 
 PLIMSOLL_RUN_ON(SimulatedBacklogs, std::vector<std::string>{"manual"});
+
+TEST(HostBacklog, TheDefaultLimitReturnsOnceTheStreamMoves) {
+  const Stream stream = Device::open("host").make_stream();
+  std::atomic<std::size_t> finished{0};
+  std::size_t submitted = 0;
+  const auto submit = [&] {
+    ++submitted;
+    stream.enqueue([&] {
+      std::this_thread::sleep_for(std::chrono::microseconds{20});
+      ++finished;
+    });
+  };
+  Gate gate{stream};
+  while (submitted < 3000) submit();
+  gate.open();
+  while (submitted < 5000) submit();
+  std::size_t deepest = 0;
+  for (; submitted < 8000; submit()) deepest = std::max(deepest, submitted - finished);
+  stream.synchronize();
+  EXPECT_LE(deepest, 2048U + 256U);
+}
 
 TEST(HostBacklog, ATaskMayQueueMoreThanTheLimitOnItsOwnStream) {
   const Stream stream = Device::open("host").make_stream();

@@ -94,8 +94,7 @@ void fork_while_allocating() {
       expect(plimsoll_free(loose) == PLIMSOLL_SUCCESS, "a free in the child does nothing");
       expect_fork_error([&] { std::ignore = device.allocate(1, device.default_stream()); });
       if (!is_host) expect_fork_error([] { pl::Device::open(); });
-      // The parent's pages must be absent, and not merely unwritten.
-      if (is_host) expect(write(STDERR_FILENO, parents, 1) == -1, "the parent's block cannot be reached");
+      if (is_host) expect(std::exchange(*parents, 3) == 1, "the child has a copy of the parent's block");
       const pl::Device own = pl::Device::open("host");
       *pl::Array<char>{own, 4_MiB, own.default_stream(), {.label = "child"}}.data() = 2;
       _exit(0);

@@ -91,6 +91,18 @@ TEST(BacklogLimiter, BlocksALoopThatRunsAhead) {
   EXPECT_THROW(pl::BacklogLimiter{0}, std::invalid_argument);
 }
 
+TEST(BacklogLimiter, ByDefaultGivesWayToAHeldQueue) {
+  sycl::queue queue = private_queue(in_order);
+  pl::BacklogLimiter limiter;
+  Gate gate{queue};
+  // One command stands for many, as DPC++ is very slow with many behind a host task.
+  const sycl::event held = queue.single_task([] {});
+  for (int round = 0; round < 2100; ++round) limiter.track(queue, held);
+  EXPECT_FALSE(has_finished(held));
+  gate.open();
+  queue.wait();
+}
+
 TEST(BacklogLimiter, ALimitOfOneLeavesNoOlderCommandUnfinished) {
   sycl::queue queue = private_queue();
   pl::BacklogLimiter limiter{1};

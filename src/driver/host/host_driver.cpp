@@ -12,6 +12,9 @@
 namespace plimsoll::detail {
 namespace {
 
+/// What the handle of a shareable chunk points to.
+using SharedFile = std::shared_ptr<const MemoryFile>;
+
 /// What a NativeStream of the host device points to.
 struct HostStream {
   static inline std::atomic<std::uint64_t> last_id{0};
@@ -91,13 +94,13 @@ class HostDriver : public Driver {
       chunk.range.address = HostMemory::allocate(chunk.range.bytes);
       return;
     }
-    auto file = std::make_unique<MemoryFile>(chunk.range.bytes);
-    chunk.range.address = file->map();
+    auto file = std::make_unique<SharedFile>(std::make_shared<const MemoryFile>(chunk.range.bytes));
+    chunk.range.address = HostMemory::map_whole(*file);
     chunk.handle = file.release();
   }
   void return_chunk(const Chunk& chunk) noexcept override {
     memory_.free(chunk.range);
-    delete static_cast<MemoryFile*>(chunk.handle);
+    delete static_cast<SharedFile*>(chunk.handle);
   }
 
   IpcHandle export_chunk(const Chunk& chunk) override {
@@ -105,10 +108,10 @@ class HostDriver : public Driver {
       fail(ErrorCode::unsupported, "the block is private memory of {}: allocate it as MemoryKind::shareable",
            info().name);
     }
-    return static_cast<const MemoryFile*>(chunk.handle)->name();
+    return (*static_cast<const SharedFile*>(chunk.handle))->name();
   }
   std::shared_ptr<void> import_chunk(const IpcHandle& handle, std::size_t bytes) override {
-    return {pointer_to(MemoryFile{handle, bytes}.map()),
+    return {pointer_to(HostMemory::map_whole(std::make_shared<const MemoryFile>(handle, bytes))),
             [bytes](void* pointer) { HostMemory::unreserve({address_of(pointer), bytes}); }};
   }
 

@@ -1,18 +1,16 @@
 #include "driver/host/host_memory.hpp"
 
-#include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
-#include <sys/stat.h>
+#include <unistd.h>
 
 #include <cerrno>
-#include <cstring>
 #include <fstream>
 #include <limits>
 #include <tuple>
 
 #include "base/error.hpp"
 #include "base/scope_exit.hpp"
+#include "driver/host/file_mappings.hpp"
 
 // Present when the program runs under AddressSanitizer, however this library was built.
 // NOLINTBEGIN(readability-identifier-naming)
@@ -28,91 +26,15 @@ namespace {
 
 constexpr int unbacked = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
 
-[[noreturn]] void fail_call(const char* call, int number = errno) {
-  const std::string message = fmt::format("{} failed: {}", call, describe_errno(number));
-  if (number == ENOMEM || number == ENOSPC) throw DriverOutOfMemory{message};
-  throw Error{ErrorCode::driver_failure, message};
-}
-
-void map_usable(Range range, int flags, int file, std::uint64_t offset) {
-  if (mmap(pointer_to(range.address), range.bytes, PROT_READ | PROT_WRITE, flags | MAP_FIXED, file,
-           static_cast<off_t>(offset)) == MAP_FAILED) {
+void map_anonymous(Range range) {
+  if (mmap(pointer_to(range.address), range.bytes, PROT_READ | PROT_WRITE, unbacked | MAP_FIXED, -1, 0) ==
+      MAP_FAILED)
     fail_call("mmap");
-  }
-  // Where it can, a child keeps the addresses as zeros, so that none of its own blocks ever gets one of them.
-  const int advice = (flags & MAP_SHARED) != 0 ? MADV_DONTFORK : MADV_WIPEONFORK;
-  if (madvise(pointer_to(range.address), range.bytes, advice) != 0) fail_call("madvise");
-}
-
-void resize(const FileDescriptor& file, std::size_t bytes) {
-  rlimit limit{};
-  // Past this limit ftruncate would kill the process with SIGXFSZ.
-  if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && bytes > limit.rlim_cur) {
-    fail(ErrorCode::driver_failure, "the host device's pages exceed the file size limit (ulimit -f)");
-  }
-  if (ftruncate(file.get(), static_cast<off_t>(bytes)) != 0) fail_call("ftruncate");
-}
-
-/// The inode tells the file from a later one with the same descriptor.
-struct FileName {
-  std::uint64_t process = 0;
-  std::uint64_t descriptor = 0;
-  std::uint64_t device = 0;
-  std::uint64_t inode = 0;
-};
-
-FileDescriptor open_named(const IpcHandle& handle, std::size_t bytes) {
-  FileName name;
-  std::memcpy(static_cast<void*>(&name), handle.data(), sizeof(name));
-  const std::string path = fmt::format("/proc/{}/fd/{}", name.process, name.descriptor);
-  const auto is_the_one = [&](const struct stat& status) {
-    return status.st_dev == name.device && status.st_ino == name.inode && S_ISREG(status.st_mode) &&
-           static_cast<std::size_t>(status.st_size) == bytes;
-  };
-  struct stat status{};
-  if (stat(path.c_str(), &status) == 0 && is_the_one(status)) {
-    FileDescriptor file{open(path.c_str(), O_RDWR | O_CLOEXEC)};
-    if (file && fstat(file.get(), &status) == 0 && is_the_one(status)) return file;
-  }
-  fail(ErrorCode::invalid_argument, "the exported block is gone, or process {} is another user's",
-       name.process);
 }
 
 }  // namespace
 
-MemoryFile::MemoryFile(std::size_t bytes) : file_{memfd_create("plimsoll", MFD_CLOEXEC)}, bytes_{bytes} {
-  if (!file_) fail_call("memfd_create");
-  resize(file_, bytes);
-}
-
-MemoryFile::MemoryFile(const IpcHandle& name, std::size_t bytes)
-    : file_{open_named(name, bytes)}, bytes_{bytes} {}
-
-IpcHandle MemoryFile::name() const {
-  struct stat status{};
-  if (fstat(file_.get(), &status) != 0) fail_call("fstat");
-  const FileName name{static_cast<std::uint64_t>(getpid()), static_cast<std::uint64_t>(file_.get()),
-                      status.st_dev, status.st_ino};
-  IpcHandle handle{};
-  std::memcpy(handle.data(), &name, sizeof(name));
-  return handle;
-}
-
-Address MemoryFile::map() const {
-  const Range range{HostMemory::reserve(bytes_, HostMemory::page_bytes), bytes_};
-  ScopeExit undo{[&] { HostMemory::unreserve(range); }};
-  map_over(range.address);
-  undo.dismiss();
-  return range.address;
-}
-
-void MemoryFile::map_over(Address address) const {
-  map_usable({address, bytes_}, MAP_SHARED, file_.get(), 0);
-}
-
-HostMemory::HostMemory() : file_{memfd_create("plimsoll", MFD_CLOEXEC)} {
-  if (!file_) fail_call("memfd_create");
-}
+HostMemory::HostMemory() : file_{std::make_shared<MemoryFile>(0)} { keep_file_mappings_across_fork(); }
 
 std::size_t HostMemory::total_bytes() noexcept {
   return static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) * static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
@@ -138,27 +60,47 @@ Address HostMemory::reserve(std::size_t bytes, std::size_t alignment) {
   return kept.address;
 }
 
-void HostMemory::unreserve(Range range) noexcept { munmap(pointer_to(range.address), range.bytes); }
+void HostMemory::unreserve(Range range) noexcept {
+  forget_file_mappings(range);
+  munmap(pointer_to(range.address), range.bytes);
+}
+
+const std::shared_ptr<MemoryFile>& HostMemory::open_file() {
+  // Live blocks stay in the old file. What is mapped from now on is free memory, whose contents do not
+  // matter.
+  if (!file_->is_open()) file_ = std::make_shared<MemoryFile>(file_->bytes());
+  return file_;
+}
 
 PageHandle HostMemory::create_page(std::size_t bytes) {
   const std::lock_guard lock{mutex_};
-  resize(file_, file_bytes_ + bytes);
-  return std::exchange(file_bytes_, file_bytes_ + bytes);
+  const PageHandle page = file_->bytes();
+  open_file()->resize(page + bytes);
+  return page;
 }
 
-void HostMemory::release_page(PageHandle page, std::size_t bytes) const noexcept {
-  fallocate(file_.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, static_cast<off_t>(page),
-            static_cast<off_t>(bytes));
+void HostMemory::release_page(PageHandle page, std::size_t bytes) noexcept {
+  const std::lock_guard lock{mutex_};
+  file_->discard(page, bytes);
 }
 
-void HostMemory::map(Range range, PageHandle page) const { map_usable(range, MAP_SHARED, file_.get(), page); }
+void HostMemory::map(Range range, PageHandle page) {
+  const std::lock_guard lock{mutex_};
+  map_file(range, open_file(), page, Sharing::optional);
+}
 
 void HostMemory::map_private(Range range) {
-  void* const start = pointer_to(range.address);
-  if (mmap(start, range.bytes, PROT_READ | PROT_WRITE, unbacked | MAP_FIXED, -1, 0) == MAP_FAILED)
-    fail_call("mmap");
+  map_anonymous(range);
   // The whole page is charged anyway. This saves 511 faults in 512, where the kernel allows it.
-  madvise(start, range.bytes, MADV_HUGEPAGE);
+  madvise(pointer_to(range.address), range.bytes, MADV_HUGEPAGE);
+}
+
+Address HostMemory::map_whole(const std::shared_ptr<const MemoryFile>& file) {
+  const Range range{reserve(file->bytes(), page_bytes), file->bytes()};
+  ScopeExit undo{[&] { unreserve(range); }};
+  map_file(range, file, 0, Sharing::needed);
+  undo.dismiss();
+  return range.address;
 }
 
 void HostMemory::unmap(Range range) noexcept {
@@ -167,13 +109,14 @@ void HostMemory::unmap(Range range) noexcept {
 }
 
 void HostMemory::blank(Range range) noexcept {
+  forget_file_mappings(range);
   std::ignore = mmap(pointer_to(range.address), range.bytes, PROT_NONE, unbacked | MAP_FIXED, -1, 0);
 }
 
 Address HostMemory::allocate(std::size_t bytes) {
   const Range range{reserve(bytes, page_bytes), bytes};
   try {
-    map_usable(range, unbacked, -1, 0);
+    map_anonymous(range);
   } catch (const Error&) {
     unreserve(range);
     throw;

@@ -1,15 +1,15 @@
 #pragma once
 
 #include <atomic>
+#include <memory>
 #include <mutex>
 
-#include "base/file_descriptor.hpp"
-#include "driver/driver.hpp"
+#include "driver/host/memory_file.hpp"
 
 namespace plimsoll::detail {
 
 /// Pages that are pieces of one memory file, so that mmap can show them at any address. They commit on
-/// touch. No page reaches a forked child, which would otherwise share them with its parent.
+/// touch. A forked child gets its own, as of ordinary memory.
 class HostMemory {
  public:
   static constexpr std::size_t page_bytes = std::size_t{2} << 20U;
@@ -23,10 +23,12 @@ class HostMemory {
   static void unreserve(Range range) noexcept;
 
   PageHandle create_page(std::size_t bytes);
-  void release_page(PageHandle page, std::size_t bytes) const noexcept;
-  void map(Range range, PageHandle page) const;
-  /// Maps ordinary memory in place of a page. A forked child gets a copy of this.
+  void release_page(PageHandle page, std::size_t bytes) noexcept;
+  void map(Range range, PageHandle page);
+  /// Maps ordinary memory in place of a page.
   static void map_private(Range range);
+  /// Maps all of a file at new addresses. `unreserve` undoes it.
+  static Address map_whole(const std::shared_ptr<const MemoryFile>& file);
   void unmap(Range range) noexcept;
   /// Takes the pages away, and keeps the addresses reserved.
   static void blank(Range range) noexcept;
@@ -39,29 +41,13 @@ class HostMemory {
 
  private:
   void clear_poison(Range range) noexcept;
+  /// Needs the mutex.
+  const std::shared_ptr<MemoryFile>& open_file();
 
-  FileDescriptor file_;
   std::mutex mutex_;
   /// Offsets are never reused: the file is sparse, and may be 2^63 bytes long.
-  std::uint64_t file_bytes_ = 0;
+  std::shared_ptr<MemoryFile> file_;
   std::atomic<bool> has_poisoned_{false};
-};
-
-/// Memory that can be mapped several times, and by other processes of the same user.
-class MemoryFile {
- public:
-  explicit MemoryFile(std::size_t bytes);
-  /// Opens what `name` gave in another process, which must still have it.
-  MemoryFile(const IpcHandle& name, std::size_t bytes);
-
-  [[nodiscard]] IpcHandle name() const;
-  /// HostMemory::unreserve undoes it.
-  [[nodiscard]] Address map() const;
-  void map_over(Address address) const;
-
- private:
-  FileDescriptor file_;
-  std::size_t bytes_;
 };
 
 }  // namespace plimsoll::detail

@@ -2,6 +2,8 @@
 
 #include <dlfcn.h>
 
+#include <thread>
+
 #include "base/process.hpp"
 #include "base/text.hpp"
 #include "driver/lifetime.hpp"
@@ -10,6 +12,8 @@ namespace plimsoll::detail::ocl {
 namespace {
 
 using Exit = ExitWatch<Functions>;
+
+std::atomic<unsigned> calls_in_progress{0};
 
 template <class Signature>
 void point(Function<Signature>& function, void* address) {
@@ -41,6 +45,14 @@ Functions load_functions() {
 const Origin& origin() {
   static const Origin first;
   return first;
+}
+
+void stop_calls() {
+  Exit::note_exit();
+  // A call that waits for held work never returns.
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds{100};
+  while (calls_in_progress != 0 && !origin().is_inherited() && std::chrono::steady_clock::now() < deadline)
+    std::this_thread::sleep_for(std::chrono::microseconds{100});
 }
 
 std::string name_of(Int status) {
@@ -76,7 +88,10 @@ void refuse_if_gone() {
   Exit::refuse_if_exiting("OpenCL");
 }
 
-void watch_exit() { Exit::start(); }
+void watch_exit() { std::atexit(stop_calls); }
+
+CallInProgress::CallInProgress() noexcept { ++calls_in_progress; }
+CallInProgress::~CallInProgress() { --calls_in_progress; }
 
 void raise(Int status, const char* function) {
   const std::string message = fmt::format("{} failed with {}", function, name_of(status));

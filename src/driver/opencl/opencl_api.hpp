@@ -20,6 +20,15 @@ void refuse_if_gone();
 /// Call after each step in which a runtime may have registered exit handlers.
 void watch_exit();
 
+/// Lasts for one call. An exiting process lets the calls of other threads return before the runtime ends.
+class CallInProgress {
+ public:
+  CallInProgress() noexcept;
+  CallInProgress(const CallInProgress&) = delete;
+  CallInProgress& operator=(const CallInProgress&) = delete;
+  ~CallInProgress();
+};
+
 [[noreturn]] void raise(Int status, const char* function);
 
 inline void check(Int status, const char* function) {
@@ -30,6 +39,7 @@ inline void check(Int status, const char* function) {
 
 template <class Signature, class... Args>
 auto call(const Function<Signature>& function, Args... args) {
+  const CallInProgress in_progress;
   refuse_if_gone();
   if (function.call == nullptr) fail(ErrorCode::unsupported, "this OpenCL runtime lacks {}", function.name);
   return function.call(args...);
@@ -43,6 +53,7 @@ void checked(const Function<Signature>& function, Args... args) {
 /// For giving things back, where a failure leaves nothing to do.
 template <class Signature, class... Args>
 void quietly(const Function<Signature>& function, Args... args) noexcept {
+  const CallInProgress in_progress;
   if (!is_gone() && function.call != nullptr) function.call(args...);
 }
 
