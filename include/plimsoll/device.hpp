@@ -62,8 +62,8 @@ class PLIMSOLL_API Device {
   /// context, elsewhere those that Plimsoll knows. It ruins any graph capture in progress on the device.
   void synchronize() const;
 
-  /// Memory for work queued on `stream` from now on. Zero bytes give null. Near the budget it may wait
-  /// for queued work. Throws OutOfMemory or Error.
+  /// Memory for work queued on `stream` from now on. Zero bytes give null. It waits for queued work, on the
+  /// device or the host, only where it would otherwise be refused. Throws OutOfMemory or Error.
   [[nodiscard]] void* allocate(std::size_t bytes, const Stream& stream, const AllocateOptions& options = {},
                                CallSite site = CallSite::here()) const;
   /// The same, also on devices without pointers.
@@ -86,8 +86,8 @@ class PLIMSOLL_API Device {
   void deallocate_after(const Block& block, void* event) const noexcept;
 
   /// For a block whose streams are unknown or gone: frees in the order of all the work that the device has
-  /// been given so far. It returns at once from CUDA 12.5 on, and elsewhere waits for that work. It ruins any
-  /// graph capture in progress on the device.
+  /// been given so far, and leaves captures alone. On CUDA and HIP it waits for that work only once 256 MiB
+  /// of such blocks are pending. Elsewhere it always waits.
   void deallocate_after_all(void* pointer) const noexcept;
 
   /// Says that `stream` uses the block too. This covers all that the stream is given until the block is
@@ -95,7 +95,8 @@ class PLIMSOLL_API Device {
   void declare_use(const void* pointer, const Stream& stream) const;
   void declare_use(const Block& block, const Stream& stream) const;
 
-  /// For a block of MemoryKind::shareable. The importer can reach its neighbours in the same allocation too.
+  /// For shareable memory, and on CUDA for device memory too. The importer can reach the block's neighbours
+  /// in the same allocation or pages.
   [[nodiscard]] ExportedBlock export_block(const void* pointer) const;
   [[nodiscard]] ImportedBlock import_block(const ExportedBlock& exported) const;
 

@@ -33,7 +33,7 @@ struct AllocateOptions {
   const Arena* arena = nullptr;
   /// How long to wait for other threads to free memory before failing.
   std::chrono::nanoseconds timeout{0};
-  /// Never make the stream wait for another's work: take new pages, and at the budget wait on the host.
+  /// At the budget, wait on the host in place of making the stream wait for another's work.
   bool avoid_stream_waits = false;
   /// One that the device lacks is an Error with ErrorCode::unsupported.
   MemoryKind kind = MemoryKind::device;

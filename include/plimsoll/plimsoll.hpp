@@ -5,6 +5,7 @@
 
 #include <plimsoll/arena.hpp>
 #include <plimsoll/array.hpp>
+#include <plimsoll/block_cache.hpp>
 #include <plimsoll/buffer.hpp>
 #include <plimsoll/device.hpp>
 #include <plimsoll/error.hpp>

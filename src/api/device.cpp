@@ -79,10 +79,7 @@ Stream Device::raw_stream(void* native) const {
   return Access::stream(core, {native, 0, core.driver().info().captures_graphs});
 }
 
-void Device::synchronize() const {
-  Access::core(*this).refuse_after_fork();
-  core_->driver().synchronize_device();
-}
+void Device::synchronize() const { Access::core(*this).synchronize(); }
 
 [[gnu::flatten]] void* Device::allocate(std::size_t bytes, const Stream& stream,
                                         const AllocateOptions& options, CallSite site) const {

@@ -25,7 +25,7 @@ Heap& DeviceCore::heap_for(const AllocateOptions& options) {
   if (options.affinity > Affinity::host)
     fail(ErrorCode::invalid_argument, "the affinity is neither device nor host");
   if (options.kind != MemoryKind::device) {
-    if (options.overflow || options.arena != nullptr) {
+    if ((options.overflow && options.kind != MemoryKind::shareable) || options.arena != nullptr) {
       fail(ErrorCode::invalid_argument, "overflow and arenas are for device memory, not for {} memory",
            name_of(options.kind));
     }
@@ -42,7 +42,9 @@ Heap& DeviceCore::heap_for(const AllocateOptions& options) {
 
 Request DeviceCore::request_for(std::size_t bytes, const AllocateOptions& options, const Heap& heap) const {
   const std::size_t unit_bytes = std::max(granule_bytes, driver_->capabilities().least_alignment);
-  Request request{bytes, align_up(bytes, unit_bytes), std::max(options.alignment, unit_bytes),
+  // Blocks that all need the frameworks' alignment then leave no slivers between them.
+  const std::size_t size_unit_bytes = std::max(unit_bytes, std::min(options.alignment, 2 * granule_bytes));
+  Request request{bytes, align_up(bytes, size_unit_bytes), std::max(options.alignment, unit_bytes),
                   intern_label(options.label)};
   if (debugger_) request.bytes = debugger_->padded_bytes(request);
   request.size_class = heap.class_for(request.bytes);
@@ -53,6 +55,12 @@ Request DeviceCore::request_for(std::size_t bytes, const AllocateOptions& option
 std::optional<NativeStream> DeviceCore::if_usable(const StreamRef& stream) const {
   if (driver_->is_gone_or_capturing(stream.handle)) return std::nullopt;
   return stream.handle;
+}
+
+std::optional<NativeStream> DeviceCore::stream_for_checks(const StreamRef& stream) {
+  if (!stream.is_cache()) return if_usable(stream);
+  if (driver_->is_gone() || !attempt([&] { driver_->wait_for_all_work(); })) return std::nullopt;
+  return idle_stream().handle;
 }
 
 Event DeviceCore::event(Event::Kind kind, Address address, const StreamRef& stream) const {
@@ -72,10 +80,12 @@ Address DeviceCore::place(Heap& heap, const Request& request, const StreamRef& s
     if (const Address address = heap.try_allocate_on_credit(request, id)) return address;
   }
   const ActiveStream active = streams_.activate(stream);
-  if (active.timeline) return heap.allocate(request, active, timeout);
-  // Nothing is known of the stream's earlier work, so it gets memory that no work can touch.
+  // A cache has no handle to hold back, and the heap takes that of a green context's default stream for none.
+  if (active.timeline && stream.handle != nullptr) return heap.allocate(request, active, timeout);
   Request unhurried = request;
   unhurried.may_wait_on_device = false;
+  if (active.timeline) return heap.allocate(unhurried, active, timeout);
+  // Nothing is known of the stream's earlier work, so it gets memory that no work can touch.
   return place(heap, unhurried, idle_stream(), timeout);
 }
 
@@ -127,7 +137,7 @@ Address DeviceCore::allocate_with_care(std::size_t bytes, StreamRef stream, cons
     note(Event::Kind::failure, 0, is_over_budget ? Event::Refuser::budget : Event::Refuser::driver);
     throw;
   }
-  if (debugger_) address = debugger_->adopt(address, request, if_usable(stream), site);
+  if (debugger_) address = debugger_->adopt(address, request, stream_for_checks(stream), site);
   note(Event::Kind::allocate, address);
   return address;
 }
@@ -188,13 +198,14 @@ void DeviceCore::deallocate_with_care(Address address, StreamRef stream,
     const auto entry = debugger_->remove(address);
     if (!entry) throw describe_misuse(address);
     outer = entry->outer.address;
-    corruption = debugger_->check_and_scrub(*entry, if_usable(stream));
+    corruption = debugger_->check_and_scrub(*entry, stream_for_checks(stream));
   }
   const auto free = [&] { return free_in_any_heap(outer, stream, active); };
   if (!(recorder_ != nullptr ? recorder_->record_free(event(Event::Kind::free, address, stream), free)
                              : free())) {
     throw describe_misuse(address);
   }
+  if (stream.id == fenced_stream_id_) default_timeline_->refresh(default_timeline_->open_epoch());
   if (corruption) throw std::move(*corruption);
 }
 
@@ -223,14 +234,15 @@ void DeviceCore::deallocate_after(Address address, const Marks& work) {
 
 void DeviceCore::deallocate_after_all(Address address) {
   if (is_inherited()) return;
-  const auto fence = driver_->is_gone() ? nullptr : driver_->fence_device();
-  if (!fence) driver_->synchronize_device();
-  Marks work;
-  if (fence) {
-    const ActiveStream end = streams_.point(fence);
-    work.add(end.timeline, end.mark());
-  }
-  deallocate_after(address, work);
+  const auto& [cache, timeline] = deferred_;
+  const auto block = find_block(address);
+  deallocate(address, cache);
+  // No fence covers a whole device without ruining captures. Where those exist, one wait serves many frees.
+  constexpr std::size_t most_deferred_bytes = std::size_t{256} << 20U;
+  const std::size_t bytes = block ? std::max(block->range.bytes, largest_small_bytes / 16) : 0;
+  if (driver_->info().captures_graphs && deferred_bytes_.fetch_add(bytes) < most_deferred_bytes) return;
+  deferred_bytes_ = 0;
+  timeline->wait(timeline->open_epoch());
 }
 
 Address DeviceCore::allocate_at_once(std::size_t bytes, AllocateOptions options) {
@@ -250,7 +262,7 @@ bool DeviceCore::deallocate_anywhere(Address address) {
     if (const auto known = anchors_.find(id.value_or(0)); known != anchors_.end())
       anchor = known->second.lock();
   }
-  if (!anchor && id != default_stream_.id) driver_->synchronize_device();
+  if (!anchor && id != default_stream_.id) driver_->wait_for_all_work();
   deallocate(address, anchor ? anchor->ref() : default_stream_);
   return true;
 }

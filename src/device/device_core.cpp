@@ -69,7 +69,9 @@ DeviceCore::DeviceCore(std::shared_ptr<Driver> driver, const Settings& settings)
       debugger_{settings.debug ? std::make_unique<Debugger>(*driver_) : nullptr},
       recorder_{settings.recorder},
       default_stream_{driver_->default_stream(), driver_->stream_id(driver_->default_stream())},
-      default_timeline_{streams_.timeline(default_stream_.id, default_stream_.handle)} {
+      default_timeline_{streams_.timeline(default_stream_.id, default_stream_.handle)},
+      deferred_{streams_.add_cache()} {
+  deferred_.second->anchor();
   default_timeline_->anchor(default_stream_.handle);
   if (recorder_ != nullptr) trace_number_ = recorder_->add_device(driver_->info());
 }
@@ -82,6 +84,18 @@ void DeviceCore::refuse_after_fork() const {
   if (is_inherited()) {
     fail(ErrorCode::forked, "{} was opened before fork, and the child cannot use it", driver_->info().name);
   }
+}
+
+void DeviceCore::synchronize() {
+  refuse_after_fork();
+  const Epoch ended = deferred_.second->end_epoch();
+  deferred_bytes_ = 0;
+  driver_->synchronize_device();
+  deferred_.second->note_finished(ended);
+}
+
+void DeviceCore::fence_default_frees() noexcept {
+  if (default_timeline_->fencing() == Timeline::Fencing::at_need) fenced_stream_id_ = default_stream_.id;
 }
 
 std::shared_ptr<StreamAnchor> DeviceCore::make_stream() {

@@ -70,7 +70,8 @@ class DeviceCore final : public std::enable_shared_from_this<DeviceCore>, privat
 
   /// Throws on misuse. A block whose guards were overwritten is freed all the same.
   void deallocate(Address address, const StreamRef& stream) {
-    if (!is_plain() || stream.is_unordered || arenas_.may_shadow_blocks() ||
+    if (!is_plain() || stream.is_unordered ||
+        stream.id == fenced_stream_id_.load(std::memory_order_relaxed) || arenas_.may_shadow_blocks() ||
         !try_deallocate(heap_, address, stream)) [[unlikely]] {
       deallocate_with_care(address, stream);
     }
@@ -81,6 +82,17 @@ class DeviceCore final : public std::enable_shared_from_this<DeviceCore>, privat
 
   /// Frees in the order of every stream's work so far.
   void deallocate_after_all(Address address);
+  /// Waits for every stream. It ruins captures, but holds up no other thread.
+  void synchronize();
+
+  /// For a BlockCache, whose blocks are labelled and aligned, and so never take the path of `allocate`.
+  Address try_allocate_cached(std::size_t bytes, std::size_t alignment, LabelId label, std::uint64_t id) {
+    if (bytes - 1 >= largest_block_bytes || !has_fast_path_ || is_inherited()) return 0;
+    const std::size_t rounded = align_up(bytes, alignment);
+    return heap_.try_allocate({bytes, rounded, alignment, label, heap_.class_for(rounded)}, id);
+  }
+  /// From now on each free on the default stream records its fence, as a thread in the background must not.
+  void fence_default_frees() noexcept;
 
   /// Frees once `work` has finished.
   void deallocate_after(Address address, const Marks& work);
@@ -214,6 +226,8 @@ class DeviceCore final : public std::enable_shared_from_this<DeviceCore>, privat
                                     const Heap& heap) const;
   /// Nothing while the stream captures or the driver is gone.
   [[nodiscard]] std::optional<NativeStream> if_usable(const StreamRef& stream) const;
+  /// The stream on which debug mode fills and checks a block of `stream`.
+  [[nodiscard]] std::optional<NativeStream> stream_for_checks(const StreamRef& stream);
   [[nodiscard]] Event event(Event::Kind kind, Address address, const StreamRef& stream) const;
 
   bool collect() override { return arenas_.reap(true) != 0; }
@@ -225,6 +239,8 @@ class DeviceCore final : public std::enable_shared_from_this<DeviceCore>, privat
   bool is_instrumented_;
   bool has_pointers_;
   bool has_fast_path_;
+  /// No stream's id, until fence_default_frees.
+  std::atomic<std::uint64_t> fenced_stream_id_{UINT64_MAX};
   std::shared_ptr<Driver> driver_;
   std::shared_ptr<BudgetAccount> account_;
   std::function<std::shared_ptr<DeviceCore>()> system_;
@@ -238,6 +254,10 @@ class DeviceCore final : public std::enable_shared_from_this<DeviceCore>, privat
   std::size_t ceiling_bytes_ = SIZE_MAX;
   StreamRef default_stream_;
   std::shared_ptr<Timeline> default_timeline_;
+
+  /// Holds the blocks of deallocate_after_all until the next wait for the whole device.
+  std::pair<StreamRef, std::shared_ptr<Timeline>> deferred_;
+  std::atomic<std::size_t> deferred_bytes_{0};
 
   Backlog default_backlog_;
   std::optional<OwnedStream> idle_stream_;

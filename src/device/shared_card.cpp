@@ -89,6 +89,7 @@ void start_sweeps(SharedCard& card, DeviceCore& core, std::chrono::milliseconds 
   std::thread{sweep_card, std::ref(card), core.weak_from_this(),
               std::chrono::microseconds{idle_time} / IdleRule::beats_to_idle}
       .detach();
+  core.fence_default_frees();
   card.idle_time = idle_time;
 }
 

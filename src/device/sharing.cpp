@@ -41,7 +41,7 @@ class Import {
   Import(const Import&) = delete;
   Import& operator=(const Import&) = delete;
   ~Import() {
-    if (device_->is_inherited() || !attempt([&] { device_->driver().synchronize_device(); })) {
+    if (device_->is_inherited() || !attempt([&] { device_->driver().wait_for_all_work(); })) {
       static_cast<void>(mapping_.release());
       return;
     }
@@ -64,10 +64,11 @@ ExportedBlock export_block(DeviceCore& device, Address address) {
   if (!block) throw device.describe_misuse(address);
   const auto chunk = driver.territory().find(address);
   if (!chunk) fail(ErrorCode::unsupported, "the block is in wrapped memory, which only its owner can export");
-  Ticket ticket{.chunk_bytes = chunk->range.bytes,
-                .offset = address - chunk->range.address,
+  const Range exported = chunk->holds_pages ? block->range : chunk->range;
+  Ticket ticket{.chunk_bytes = exported.bytes,
+                .offset = address - exported.address,
                 .bytes = block->range.end() - address,
-                .handle = driver.export_chunk(*chunk)};
+                .handle = chunk->holds_pages ? driver.export_pages(exported) : driver.export_chunk(*chunk)};
   driver.family().copy(ticket.family.data(), ticket.family.size() - 1);
   ticket.checksum = ticket.sum();
   return std::bit_cast<ExportedBlock>(ticket);

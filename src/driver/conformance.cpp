@@ -184,9 +184,9 @@ void a_page_shows_at_two_addresses(Driver& driver) {
   expect(bench.holds(second, 5), "a write through one address is read through the other");
 }
 
-void check_page_kind(Driver& driver, PageKind kind) {
+void host_pages_hold_data(Driver& driver) {
   Bench bench{driver};
-  const Range range = bench.map_anywhere(bench.page(bench.page_bytes(), kind));
+  const Range range = bench.map_anywhere(bench.page(bench.page_bytes(), {PageKind::Location::host}));
   driver.fill(bench.stream(), range, 6);
   expect(bench.holds(range, 6), "the page keeps what was written");
 }
@@ -201,6 +201,21 @@ void a_fence_follows_its_stream(Driver& driver) {
   bench.open_gate();
   fence->wait();
   expect(fence->is_done(), "a fence is done after a wait");
+}
+
+void the_wait_for_all_work_waits(Driver& driver) {
+  Bench bench{driver};
+  const Range chunk = bench.chunk(bench.page_bytes());
+  bench.close_gate(bench.stream());
+  driver.fill(bench.stream(), chunk, 9);
+  std::atomic<bool> is_open{false};
+  const std::jthread opener{[&] {
+    std::this_thread::sleep_for(std::chrono::milliseconds{20});
+    is_open = true;
+    bench.open_gate();
+  }};
+  driver.wait_for_all_work();
+  expect(is_open, "the wait lasts until held work has run");
 }
 
 void a_stream_waits_for_a_destroyed_one(Driver& driver) {
@@ -260,9 +275,6 @@ std::string_view aliases(const Driver& driver) {
 std::string_view host_pages(const Driver& driver) {
   return driver.capabilities().host_pages ? "" : "host pages";
 }
-std::string_view exports(const Driver& driver) {
-  return driver.capabilities().exports_pages ? "" : "page export";
-}
 
 constexpr std::array all_conformance_checks{
     ConformanceCheck{"reports_its_memory", always, reports_its_memory},
@@ -275,10 +287,8 @@ constexpr std::array all_conformance_checks{
     ConformanceCheck{"pages_of_mixed_sizes_join", pages, pages_of_mixed_sizes_join},
     ConformanceCheck{"a_page_keeps_its_data_when_moved", pages, a_page_keeps_its_data_when_moved},
     ConformanceCheck{"a_page_shows_at_two_addresses", aliases, a_page_shows_at_two_addresses},
-    ConformanceCheck{"host_pages_hold_data", host_pages,
-                     [](Driver& driver) { check_page_kind(driver, {.location = PageKind::Location::host}); }},
-    ConformanceCheck{"exportable_pages_hold_data", exports,
-                     [](Driver& driver) { check_page_kind(driver, {.exportable = true}); }},
+    ConformanceCheck{"host_pages_hold_data", host_pages, host_pages_hold_data},
+    ConformanceCheck{"the_wait_for_all_work_waits", always, the_wait_for_all_work_waits},
     ConformanceCheck{"a_fence_follows_its_stream", always, a_fence_follows_its_stream},
     ConformanceCheck{"a_stream_waits_for_a_destroyed_one", always, a_stream_waits_for_a_destroyed_one},
     ConformanceCheck{"a_stream_waits_for_another_vendor", always, a_stream_waits_for_another_vendor},

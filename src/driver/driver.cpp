@@ -52,6 +52,11 @@ IpcHandle Driver::export_chunk(const Chunk& /*chunk*/) {
   fail(ErrorCode::unsupported, "{} cannot share memory with other processes", info_.name);
 }
 
+IpcHandle Driver::export_pages(Range /*range*/) {
+  fail(ErrorCode::unsupported, "{} cannot export mapped pages: allocate the block as MemoryKind::shareable",
+       info_.name);
+}
+
 std::shared_ptr<void> Driver::import_chunk(const IpcHandle& /*handle*/, std::size_t /*bytes*/) {
   fail(ErrorCode::unsupported, "{} cannot share memory with other processes", info_.name);
 }

@@ -26,8 +26,15 @@ struct Capabilities {
   bool aliases_pages = false;
   /// Pages can live in host memory.
   bool host_pages = false;
-  /// Pages can be created for export to other processes.
+  /// Device pages can be exported to other processes.
   bool exports_pages = false;
+  /// Freeing a plain allocation blocks until the whole device is idle.
+  bool frees_wait = false;
+  /// Each command on the default stream waits for other streams, and makes them wait.
+  bool has_legacy_stream = false;
+  /// free_bytes is the device's own figure. Otherwise it knows only what this process has taken through
+  /// Plimsoll.
+  bool measures_free_memory = true;
   /// Memory is granted beyond what is free, and becomes real when it is touched or committed.
   bool overcommits = false;
   /// Copies touch ordinary host memory in stream order. Otherwise they may touch it during the call.
@@ -41,6 +48,8 @@ struct Capabilities {
   bool allows_overlay = false;
   /// What every block needs, such as to become a sub-buffer. A power of two.
   std::size_t least_alignment = 1;
+  /// What every plain allocation has.
+  std::size_t chunk_alignment = 256;
   /// The same for all drivers and contexts on one physical device. Empty if there is no telling.
   std::string card{};
 };
@@ -48,7 +57,6 @@ struct Capabilities {
 struct PageKind {
   enum class Location : std::uint8_t { device, host };
   Location location = Location::device;
-  bool exportable = false;
 };
 
 /// What a driver says of an address that Plimsoll did not allocate.
@@ -75,7 +83,7 @@ enum class StreamKind : std::uint8_t {
   ordinary,
   /// The device's default stream. It never dies and never captures.
   shared_default,
-  /// One handle that names another stream in each thread.
+  /// One handle that names another stream in each thread, or in each green context.
   per_thread,
   /// A queue whose commands may overtake each other.
   unordered,
@@ -143,6 +151,9 @@ class Driver {
 
   /// Throws, with the reason, if other processes cannot have the chunk.
   [[nodiscard]] virtual IpcHandle export_chunk(const Chunk& chunk);
+  /// The same for a range in mapped pages. The handle's bytes are the same each time.
+  [[nodiscard]] virtual IpcHandle export_pages(Range range);
+  /// Takes the handle of either export. The result points to the start of what was exported.
   [[nodiscard]] virtual std::shared_ptr<void> import_chunk(const IpcHandle& handle, std::size_t bytes);
 
   [[nodiscard]] virtual ForeignMemory classify(Address /*address*/) { return ForeignMemory::unknown; }
@@ -182,8 +193,9 @@ class Driver {
   virtual void synchronize(NativeStream stream) = 0;
   /// Waits for every stream, destroyed ones included. It ruins any capture in progress.
   virtual void synchronize_device() = 0;
-  /// A fence for what synchronize_device would wait for, as ruinous to captures. Null if the driver has none.
-  [[nodiscard]] virtual std::shared_ptr<Fence> fence_device() { return nullptr; }
+  /// Waits for all work that could touch this device's memory, that of other cards included, and leaves
+  /// captures alone. Like a vendor's own free, it may hold up other threads' launches meanwhile.
+  virtual void wait_for_all_work() { synchronize_device(); }
 
   /// Lets time pass between two polls of fences.
   virtual void pause(std::chrono::microseconds duration) { std::this_thread::sleep_for(duration); }

@@ -27,6 +27,8 @@ struct GrowthLimits {
   std::size_t request_bytes = 0;
   /// The size that the heap is expected to reach.
   std::size_t scale_bytes = 0;
+  /// A chunk is rounded up to a power of two, so that larger requests fit in it later.
+  bool rounds_up = false;
 };
 
 /// The physical memory behind a heap, charged to its budget. The heap's mutex guards it.
@@ -53,6 +55,10 @@ class Backing {
   }
   /// Giving a page back does not stall the device.
   [[nodiscard]] virtual bool releases_cheaply() const noexcept { return false; }
+  /// Giving memory back blocks until the whole device is idle.
+  [[nodiscard]] bool release_waits() const noexcept {
+    return !releases_cheaply() && driver_.capabilities().frees_wait;
+  }
   /// It is memory of the host that cannot be paged out, and its budget may be the whole machine.
   [[nodiscard]] virtual bool is_on_host() const noexcept { return false; }
   /// The most that one growth can take.

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <bit>
 
 #include "base/scope_exit.hpp"
 #include "driver/host/host_memory.hpp"
@@ -18,7 +19,8 @@ class WholeChunks : public Backing {
   [[nodiscard]] Growth plan_growth(const Request& request, const RangeIndex* /*own*/) const override {
     // Invented addresses start at the largest alignment.
     const std::size_t bytes =
-        request.bytes + (driver_.info().has_pointers ? request.alignment - granule_bytes : 0);
+        request.bytes +
+        (driver_.info().has_pointers ? excess(request.alignment, driver_.capabilities().chunk_alignment) : 0);
     return {request.size_class, round_up(bytes, smallest_page_bytes())};
   }
 
@@ -47,7 +49,12 @@ class ChunkBacking final : public WholeChunks {
             ? 0
             : std::min({limits.scale_bytes / chunks_at_scale, largest_shared_chunk_bytes, limits.most_bytes,
                         largest_growth_bytes()});
-    const Page page{.bytes = std::max(growth.needed_bytes, round_down(shared_bytes, smallest_page_bytes())),
+    const std::size_t rounded_bytes =
+        limits.rounds_up
+            ? std::min({std::bit_ceil(growth.needed_bytes), limits.most_bytes, largest_growth_bytes()})
+            : 0;
+    const Page page{.bytes = std::max(growth.needed_bytes, round_down(std::max(shared_bytes, rounded_bytes),
+                                                                      smallest_page_bytes())),
                     .size_class = growth.size_class};
     charge(page.bytes);
     ScopeExit refund{[&] { account_.refund(page.bytes); }};

@@ -21,7 +21,7 @@ struct Heap::Demand {
   bool is_new_budget = false;
 
   [[nodiscard]] Outlook::Means means() const noexcept {
-    return {!is_capturing && (request == nullptr || request->may_wait_on_device), !is_capturing};
+    return {!is_capturing && (request == nullptr || request->may_wait_on_device)};
   }
 };
 

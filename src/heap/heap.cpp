@@ -69,6 +69,11 @@ bool Heap::deallocate(Address address, const ActiveStream* stream) {
     const bool stays = owner->serves_graph()
                            ? is_captured && owner->branch == stream->branch && extras.uses.empty()
                            : marks.empty() || marks.is_only(owner->timeline.get());
+    // A fence that came later would also cover later work, and on the legacy stream none would come.
+    const auto is_fenced_late = [](const Mark& mark) {
+      return mark.timeline->fencing() != Timeline::Fencing::freely;
+    };
+    if (!stays && std::ranges::any_of(marks, is_fenced_late)) marks.refresh();
     store_.free_block(*owner, link, marks, stays);
   }
   wake_waiters();
@@ -153,13 +158,20 @@ Marks Heap::pending_work(Scope scope) {
 void Heap::drain(Scope scope) {
   const Marks pending = pending_work(scope);
   pending.refresh();
+  Marks orphans;
   for (const auto& [timeline, epoch] : pending) {
-    if (timeline->is_fenced(epoch) || timeline->is_orphaned(epoch)) timeline->wait(epoch);
+    if (timeline->is_orphaned(epoch)) orphans.add(timeline, epoch);
+    if (timeline->is_fenced(epoch)) timeline->wait(epoch);
   }
+  orphans.wait_for_device(store_.driver);
 }
 
 std::size_t Heap::release_pages(std::size_t bytes) {
   store_.catch_up(store_.lanes.common(), false);
+  return release_finished_pages(bytes);
+}
+
+std::size_t Heap::release_finished_pages(std::size_t bytes) {
   const std::size_t released = store_.release_pages(SizeClass::large, bytes, false);
   return released + store_.release_pages(SizeClass::small, excess(bytes, released), false);
 }

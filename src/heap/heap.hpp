@@ -189,6 +189,8 @@ class Heap {
   Range add_pages(std::size_t bytes);
   Marks pending_work(Scope scope);
   std::size_t release_pages(std::size_t bytes);
+  /// The same, without asking the driver what has finished.
+  std::size_t release_finished_pages(std::size_t bytes);
 
   Store store_;
   std::size_t largest_small_bytes_ = largest_small_bytes;

@@ -6,10 +6,7 @@ namespace plimsoll::detail {
 namespace {
 
 bool gives_back_quietly(const Store& store) {
-  // Freeing a plain allocation there waits for the whole device, and would ruin a capture.
-  const bool stalls = store.driver.family() == "cuda" || store.driver.family() == "hip";
-  return !store.has_initial_bytes && !store.backing->is_frozen() &&
-         (store.backing->releases_cheaply() || !stalls);
+  return !store.has_initial_bytes && !store.backing->is_frozen() && !store.backing->release_waits();
 }
 
 }  // namespace
@@ -28,12 +25,19 @@ Heap::Pulse Heap::pulse() {
 
 std::size_t Heap::trim_quietly(std::size_t bytes) {
   constexpr std::chrono::microseconds landing_patience{1000};
-  pending_work(Scope::account).let_land(landing_patience);
+  // Any call on the legacy stream ruins a capture that another thread has just begun on a blocking stream.
+  Marks pending;
+  for (const auto& [timeline, epoch] : pending_work(Scope::account)) {
+    if (timeline->fencing() == Timeline::Fencing::freely || timeline->is_fenced(epoch))
+      pending.add(timeline, epoch);
+  }
+  pending.let_land(landing_patience);
   const std::lock_guard lock{mutex_};
   std::size_t released = 0;
   for_each_heap(Scope::account, [&](Heap& heap) {
     if (released >= bytes || !gives_back_quietly(heap.store_) || heap.store_.driver.is_gone()) return;
-    released += heap.release_pages(bytes - released);
+    heap.store_.settle(heap.store_.lanes.common());
+    released += heap.release_finished_pages(bytes - released);
     heap.store_.footprint.restart(heap.store_.lanes.live_bytes());
   });
   return released;

@@ -1,11 +1,13 @@
 // The calls that ask for room.
 
 #include <algorithm>
+#include <boost/container/static_vector.hpp>
 
 #include "base/error.hpp"
 #include "base/scope_exit.hpp"
 #include "heap/demand.hpp"
 #include "heap/search.hpp"
+#include "heap/view_cache.hpp"
 
 namespace plimsoll::detail {
 
@@ -89,25 +91,42 @@ Heap::Verdict Heap::place(const Demand& demand, const ActiveStream& stream, std:
   ceiling_bytes = std::min(ceiling_bytes, store_.account.balance().budget_bytes);
   // A capture cannot wait for other streams, and its graph should hold no more than its blocks.
   Lane& searcher = stream.is_capturing ? store_.lanes.common() : lane;
-  Verdict refusal{Verdict::Kind::refused, {}, SIZE_MAX};
+  NativeStream waiter = demand.means().can_wait_on_device ? stream.handle : nullptr;
+  const auto find = [&](const Request& variant, Node* (Search::*way)()) {
+    Search search{store_, searcher, waiter, variant, ceiling_bytes};
+    Node* block = (search.*way)();
+    if (block == nullptr) return false;
+    if (stream.is_capturing) block = store_.move_block(searcher, block, lane, 0);
+    store_.extend_credit(lane, true);
+    store_.account.note_peak();
+    grant(block);
+    return true;
+  };
   // When no page can be had, a small block may still fit between large ones.
-  for (Request variant = request;; variant.size_class = SizeClass::large) {
-    Node* block = Search{store_, searcher, demand.means().can_wait_on_device ? stream.handle : nullptr,
-                         variant, ceiling_bytes}
-                      .run();
-    if (block != nullptr) {
-      if (stream.is_capturing) block = store_.move_block(searcher, block, lane, 0);
-      store_.extend_credit(lane, true);
-      store_.account.note_peak();
-      return grant(block);
-    }
-    store_.pending_work(false).refresh();
-    const Outlook outlook{store_, demand.means()};
-    const std::size_t needed_bytes = outlook.held_bytes_for(variant);
-    if (needed_bytes <= ceiling_bytes) return {Verdict::Kind::after_work, outlook.pending(&variant)};
-    refusal.needed_bytes = std::min(refusal.needed_bytes, needed_bytes);
-    if (variant.size_class == SizeClass::large) return refusal;
+  boost::container::static_vector<Request, 2> variants{request};
+  if (request.size_class == SizeClass::small) variants.emplace_back(request).size_class = SizeClass::large;
+  for (const Request& variant : variants) {
+    if (find(variant, &Search::without_waits)) return {};
+    // A cache's large pages never finish by themselves, so its small blocks would come here for ever. The
+    // allocators that it replaces wait at this point too.
+    if (stream.timeline && stream.timeline->fencing() == Timeline::Fencing::never) break;
   }
+
+  // Without a wait the request would be refused. One that is refused all the same must leave no wait behind.
+  store_.pending_work(false).refresh();
+  Verdict refusal{Verdict::Kind::refused, {}, SIZE_MAX};
+  for (const Request& variant : variants) {
+    if (find(variant, &Search::in_one_range)) return {};
+    const std::size_t needed_bytes = Outlook{store_, demand.means()}.held_bytes_for(variant);
+    refusal.needed_bytes = std::min(refusal.needed_bytes, needed_bytes);
+    if (needed_bytes > ceiling_bytes) continue;
+    if (ViewCache* views = store_.backing->views(); views != nullptr && views->is_crowded()) {
+      if (Marks uses = views->awaitable_uses(); !uses.empty()) return {Verdict::Kind::after_work, uses};
+    }
+    if (find(variant, &Search::by_any_means)) return {};
+    return {Verdict::Kind::after_work, Outlook{store_, demand.means()}.pending(&variant)};
+  }
+  return refusal;
 }
 
 bool Heap::would_fit(Request request, std::size_t leaving_bytes) {

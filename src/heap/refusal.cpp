@@ -26,8 +26,9 @@ std::string describe(const Refusal& refusal) {
   }
   fmt::format_to(out, ". The {} is {}", limit, format_size(budget_bytes));
   if (refusal.is_new_budget || needed_bytes > budget_bytes) {
-    fmt::format_to(out, "; a {} of {} ({} bytes) would have been enough", limit, format_size(needed_bytes),
-                   needed_bytes);
+    fmt::format_to(out, "; a {} of {} ({} bytes) would have been enough{}", limit, format_size(needed_bytes),
+                   needed_bytes,
+                   refusal.is_new_budget ? "" : " for this one request, and later ones may need more");
   }
   if (!refusal.driver_message.empty()) {
     fmt::format_to(out, ". The device itself has no more: {}", refusal.driver_message);

@@ -36,46 +36,90 @@ void merge_into(std::vector<Range>& ranges, Range range) {
 
 }  // namespace
 
-Node* Search::run() {
+template <class Way>
+Node* Search::run(Way way) {
   if (store_.lanes.live_bytes() + request_.bytes > ceiling_bytes_) return nullptr;
   lane_.blocks.prepare();
   const std::size_t demand_bytes = store_.lanes.demand_bytes() + request_.live_bytes;
-  const bool is_shared = store_.lanes.any_is_busy();
-  limits_ = store_.footprint.limits(demand_bytes, is_shared);
+  limits_ = store_.footprint.limits(demand_bytes, store_.lanes.any_is_busy());
   store_.update_split_rule(demand_bytes);
-  if (fit() || grow_to_stop_lending() || try_all_ways(true) || (is_shared && try_all_ways(false)))
-    store_.footprint.note_demand(demand_bytes);
+  if (way()) store_.footprint.note_demand(demand_bytes);
   return block_;
 }
 
-bool Search::try_all_ways(bool is_polite) {
-  store_.catch_up(lane_, is_polite);
-  Borrower borrower{store_, lane_, stream_, request_.size_class, is_polite};
+Node* Search::without_waits() {
+  return run([&] {
+    return fit() || grow_to_stop_lending() || try_without_waits(true) ||
+           (store_.lanes.any_is_busy() && try_without_waits(false));
+  });
+}
+
+Node* Search::in_one_range() {
+  return run([&] {
+    store_.settle(lane_);
+    Borrower borrower{store_, lane_, stream_, request_.size_class, false};
+    borrower.take_common();
+    return fit() || (borrower.take_one(request_, Reach::finished) && fit()) ||
+           (borrower.take_one(request_, Reach::fenced) && fit());
+  });
+}
+
+Node* Search::by_any_means() {
+  may_crowd_views_ = true;
+  return run([&] {
+    if (grow_or_trade(false)) return true;
+    Borrower borrower{store_, lane_, stream_, request_.size_class, false};
+    borrower.take_common();
+    return fit() || (borrower.take_all(Reach::fenced) && (fit() || grow_or_trade(false)));
+  });
+}
+
+bool Search::try_without_waits(bool is_polite) {
+  Borrower borrower{store_, lane_, nullptr, request_.size_class, is_polite};
   // A small block needs one page at most, so joining other lanes' ranges would gain it nothing. Nor does
   // the soft limit suit it, as large blocks fill the heap right up to that.
   const bool is_large = request_.size_class == SizeClass::large;
   const std::size_t soft_bytes = is_large ? limits_.soft_bytes : limits_.hard_bytes;
-  const auto take_one = [&](Reach reach) { return borrower.take_one(request_, reach) && fit(); };
-  const auto take_all = [&](Reach reach) { return is_large && borrower.take_all(reach); };
-
-  borrower.take_common();
-  if (fit() || take_one(Reach::finished) || (take_all(Reach::finished) && fit())) return true;
-  if (grow(soft_bytes) || take_one(Reach::fenced) || stitch(soft_bytes)) return true;
-  if (take_all(Reach::fenced) && (fit() || grow_or_stitch(soft_bytes))) return true;
+  const auto stays_below_soft_limit = [&] {
+    store_.catch_up(lane_, is_polite);
+    borrower.take_common();
+    return fit() || (borrower.take_one(request_, Reach::finished) && fit()) ||
+           (is_large && borrower.take_all(Reach::finished) && fit()) || grow_or_stitch(soft_bytes);
+  };
+  if (stays_below_soft_limit() || (let_fences_land(is_polite) && stays_below_soft_limit())) return true;
   if (grow_or_stitch(limits_.hard_bytes)) return true;
 
-  // Freeing a chunk would stall the device, so only the budget, or a hoard of host memory, is reason enough.
-  const bool is_thrifty = store_.backing->releases_cheaply();
-  if (is_thrifty && trade(limits_.hard_bytes, is_polite) && grow_or_stitch(no_limit)) return true;
-  if (store_.backing->is_on_host())
-    trade((2 * store_.footprint.peak_demand_bytes()) + host_cache_bytes, is_polite);
+  const Backing& backing = *store_.backing;
+  if (backing.release_waits()) return grow_or_stitch(no_limit);
+  // Chunks are slow to get, so only the budget, or a hoard of host memory, is reason enough to free one.
+  if (backing.releases_cheaply() && trade(limits_.hard_bytes, is_polite) && grow_or_stitch(no_limit))
+    return true;
+  if (backing.is_on_host()) trade(host_hoard_bytes(), is_polite);
+  if (grow_or_trade(is_polite)) return true;
+  borrower.take_common();
+  return fit() || (borrower.take_all(Reach::finished) && (fit() || grow_or_stitch(no_limit)));
+}
+
+bool Search::let_fences_land(bool is_polite) {
+  constexpr std::chrono::microseconds patience{50};
+  Marks others;
+  for (const auto& [timeline, epoch] : store_.pending_work(is_polite)) {
+    // A small block may need one of its own stream's large pages to be released.
+    if (timeline != lane_.timeline || request_.size_class == SizeClass::small) others.add(timeline, epoch);
+  }
+  others.let_land(patience);
+  return std::ranges::any_of(others, &Mark::is_finished);
+}
+
+bool Search::grow_or_trade(bool is_polite) {
   while (!grow_or_stitch(no_limit)) {
-    if (!trade(no_limit, is_polite)) {
-      borrower.take_common();
-      return fit() || (borrower.take_all(Reach::fenced) && (fit() || grow_or_stitch(no_limit)));
-    }
+    if (!trade(no_limit, is_polite)) return false;
   }
   return true;
+}
+
+std::size_t Search::host_hoard_bytes() const {
+  return (2 * store_.footprint.peak_demand_bytes()) + host_cache_bytes;
 }
 
 bool Search::fit() {
@@ -114,7 +158,9 @@ Range Search::take_pages(const Growth& growth, std::size_t limit_bytes) {
       growth,
       {.most_bytes = headroom_bytes(limit_bytes),
        .request_bytes = request_.bytes,
-       .scale_bytes = store_.split_rule.is_strict() ? 0 : std::min(limits_.scale_bytes, budget_bytes)});
+       .scale_bytes = store_.split_rule.is_strict() ? 0 : std::min(limits_.scale_bytes, budget_bytes),
+       // Where a hoard cannot be freed without a wait, this keeps sizes that only grow from adding to it.
+       .rounds_up = store_.backing->is_on_host() && store_.backing->pages().bytes() > host_hoard_bytes()});
 }
 
 bool Search::grow(std::size_t limit_bytes) {
@@ -143,6 +189,9 @@ bool Search::stitch(std::size_t limit_bytes) {
     place_in_view(*view);
     return true;
   }
+
+  if (views()->is_crowded()) store_.footprint.note_churn(views()->evict());
+  if (views()->is_crowded() && !may_crowd_views_) return false;
 
   Backing& backing = *store_.backing;
   const std::size_t page_bytes = store_.driver.info().page_bytes;
@@ -210,7 +259,7 @@ bool Search::trade(std::size_t limit_bytes, bool is_polite) {
       excess(store_.account.balance().held_bytes + round_up(needed_bytes, page_bytes), ceiling_bytes_);
   const std::size_t wanted_bytes = std::max(over_ceiling, excess(needed_bytes, headroom_bytes(limit_bytes)));
 
-  if (lane_.timeline) lane_.timeline->refresh(lane_.newest_stamp);
+  if (lane_.timeline) lane_.timeline->poll(lane_.newest_stamp);
   const SizeClass other = request_.size_class == SizeClass::small ? SizeClass::large : SizeClass::small;
   std::size_t released = store_.release_pages(other, wanted_bytes, is_polite);
   if (views() == nullptr && released < wanted_bytes) {

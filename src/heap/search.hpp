@@ -8,7 +8,7 @@
 namespace plimsoll::detail {
 
 /// Finds room for a request that missed its lane, from the cheapest way to the dearest, and makes it a live
-/// block of that lane. It never blocks on queued work. Every lane is locked.
+/// block of that lane. Every lane is locked.
 class Search {
  public:
   /// `ceiling_bytes` is the most that may be held: the budget, or less if the driver has no more.
@@ -16,11 +16,25 @@ class Search {
          std::size_t ceiling_bytes) noexcept
       : store_{store}, lane_{lane}, stream_{stream}, request_{request}, ceiling_bytes_{ceiling_bytes} {}
 
-  /// Null if there is no room now. If the driver fails it throws, and holds no more than before.
-  Node* run();
+  // Each is null if there is no room now. If the driver fails it throws, and holds no more than before.
+
+  /// Makes neither the stream nor the host wait for queued work.
+  Node* without_waits();
+  /// Makes the stream wait for the work on one free range.
+  Node* in_one_range();
+  /// Frees chunks even if that waits for the device, and makes the stream wait for any free range.
+  Node* by_any_means();
 
  private:
-  bool try_all_ways(bool is_polite);
+  /// Calls `way` between the bookkeeping that all ways need.
+  template <class Way>
+  Node* run(Way way);
+  bool try_without_waits(bool is_polite);
+  /// Gives the fences that were just recorded on idle streams the time to read as done. True if one did.
+  bool let_fences_land(bool is_polite);
+  bool grow_or_trade(bool is_polite);
+  /// Host memory that is held far past the peak of its live bytes.
+  [[nodiscard]] std::size_t host_hoard_bytes() const;
   bool fit();
   bool grow_to_stop_lending();
   bool grow(std::size_t limit_bytes);
@@ -42,6 +56,7 @@ class Search {
   const Request& request_;
   std::size_t ceiling_bytes_;
   Footprint::Limits limits_;
+  bool may_crowd_views_ = false;
   Node* block_ = nullptr;
 };
 

@@ -99,9 +99,12 @@ Marks Store::pending_work(bool is_polite) const {
 void Store::catch_up(Lane& visitor, bool is_polite) {
   for (const Mark& mark : pending_work(is_polite)) {
     // The visitor's own work is ordered before it anyway, and costs no event.
-    if (mark.timeline != visitor.timeline) mark.timeline->refresh(mark.epoch);
+    if (mark.timeline != visitor.timeline) mark.timeline->poll(mark.epoch);
   }
+  settle(visitor);
+}
 
+void Store::settle(Lane& visitor) {
   std::erase_if(parcels, [&](Parcel& parcel) {
     parcel.marks.drop_finished();
     if (parcel.claim != nullptr) return false;

@@ -69,9 +69,11 @@ struct Store {
 
   /// The work that may still touch free memory. A polite caller leaves busy lanes out.
   [[nodiscard]] Marks pending_work(bool is_polite) const;
-  /// Learns which queued work has finished, sends parcels on, and retires the lanes of streams and graphs
-  /// that are gone. `visitor` is the lane that wants memory. A polite visitor leaves busy lanes alone.
+  /// Learns which queued work has finished, and settles. `visitor` is the lane that wants memory. A polite
+  /// visitor leaves busy lanes alone.
   void catch_up(Lane& visitor, bool is_polite);
+  /// Sends parcels on, and retires the lanes of streams and graphs that are gone. It calls no driver.
+  void settle(Lane& visitor);
   /// Retires the lanes of raw streams that have been idle since the last sweep: their handles may be dead.
   void sweep_lanes();
 

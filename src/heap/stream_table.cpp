@@ -23,14 +23,26 @@ std::shared_ptr<Timeline> StreamTable::timeline(std::uint64_t id, NativeStream h
     if (auto timeline = known->second.lock()) return timeline;
   }
   driver_->check_stream(handle);
+  const bool is_legacy = driver_->capabilities().has_legacy_stream && handle == driver_->default_stream();
+  auto timeline = add_timeline(id, is_legacy ? Timeline::Fencing::at_need : Timeline::Fencing::freely);
+  sightings_[handle] = {timeline};
+  return timeline;
+}
+
+std::pair<StreamRef, std::shared_ptr<Timeline>> StreamTable::add_cache() {
+  const std::lock_guard lock{mutex_};
+  const std::uint64_t id = StreamRef::first_cache_id + cache_count_++;
+  return {{.id = id}, add_timeline(id, Timeline::Fencing::never)};
+}
+
+std::shared_ptr<Timeline> StreamTable::add_timeline(std::uint64_t id, Timeline::Fencing fencing) {
   if (timelines_.size() >= sweep_at_) {
     drop_expired(timelines_);
     std::erase_if(sightings_, [](const auto& entry) { return entry.second.timeline.expired(); });
     sweep_at_ = (2 * timelines_.size()) + 64;
   }
-  auto timeline = std::make_shared<Timeline>(driver_);
+  auto timeline = std::make_shared<Timeline>(driver_, fencing);
   timelines_[id] = timeline;
-  sightings_[handle] = {timeline};
   return timeline;
 }
 

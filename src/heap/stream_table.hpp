@@ -18,6 +18,11 @@ struct StreamRef {
   bool can_capture = false;
   bool is_unordered = false;
 
+  /// Drivers count their streams from zero, and the ids of twins have the top bit set.
+  static constexpr std::uint64_t first_cache_id = (std::uint64_t{1} << 48U) + 512;
+  /// It stands for a BlockCache, and has no handle.
+  [[nodiscard]] bool is_cache() const noexcept { return id >= first_cache_id && handle == nullptr; }
+
   /// Later work on an unordered queue may overtake earlier work. So its frees and uses count as those of a
   /// twin, and it gets their memory back as it would another stream's: once that work has finished, or behind
   /// a barrier.
@@ -58,6 +63,9 @@ class StreamTable {
   /// The stream must not be capturing. Throws if it is another device's.
   std::shared_ptr<Timeline> timeline(std::uint64_t id, NativeStream handle);
 
+  /// The timeline of a new BlockCache, and an id that no stream has.
+  std::pair<StreamRef, std::shared_ptr<Timeline>> add_cache();
+
   ActiveStream activate(const StreamRef& stream);
   /// For a free or a declared use. The result always has a timeline.
   ActiveStream activate_for_use(StreamRef stream);
@@ -85,6 +93,8 @@ class StreamTable {
     std::uint64_t capture_id = 0;
   };
 
+  /// Needs the mutex.
+  std::shared_ptr<Timeline> add_timeline(std::uint64_t id, Timeline::Fencing fencing);
   void join_capture(ActiveStream& active);
   std::shared_ptr<Timeline> pool_of(std::uint64_t capture_id, NativeStream handle);
 
@@ -95,6 +105,7 @@ class StreamTable {
   mutable std::mutex mutex_;
   std::unordered_map<std::uint64_t, std::weak_ptr<Timeline>> timelines_;
   std::size_t sweep_at_ = 0;
+  std::uint64_t cache_count_ = 0;
   /// By capture id. A graph keeps its entry from expiring.
   std::map<std::uint64_t, std::weak_ptr<std::shared_ptr<Timeline>>> pools_;
   std::unordered_map<NativeStream, Sighting> sightings_;

@@ -30,7 +30,7 @@ bool is_held_by_graph(const Mark& mark) { return mark.timeline->is_graph_pool() 
 
 Outlook::Outlook(const Store& store, Means means) : store_{store}, means_{means} {
   for (const Parcel& parcel : store.parcels) {
-    const auto can_wait = [&](const Mark& mark) { return can_wait_for(*mark.timeline, mark.epoch); };
+    const auto can_wait = [&](const Mark& mark) { return mark.timeline->can_be_awaited(mark.epoch); };
     if (!std::ranges::all_of(parcel.marks, can_wait)) continue;
     free_[parcel.size_class].push_back(parcel.range);
     unfinished_.push_back({parcel.range, parcel.size_class, parcel.marks});
@@ -38,7 +38,7 @@ Outlook::Outlook(const Store& store, Means means) : store_{store}, means_{means}
   for (const SizeClass size_class : size_classes) {
     for (const Lane* lane : store.lanes.all()) {
       for (const Node* node : store.notable_nodes(*lane, size_class)) {
-        if (lane->timeline && !can_wait_for(*lane->timeline, node->stamp)) continue;
+        if (lane->timeline && !lane->timeline->can_be_awaited(node->stamp)) continue;
         free_[size_class].push_back(node->range);
         if (lane->is_finished(*node)) continue;
         unfinished_.emplace_back(Unfinished{node->range, size_class, {}})
@@ -51,10 +51,6 @@ Outlook::Outlook(const Store& store, Means means) : store_{store}, means_{means}
       releasable_bytes_[size_class] += store.backing->pages().whole_pages_in(run).bytes;
     }
   }
-}
-
-bool Outlook::can_wait_for(const Timeline& timeline, Epoch epoch) const noexcept {
-  return timeline.is_fenced(epoch) || (means_.can_wait_for_whole_device && timeline.is_orphaned(epoch));
 }
 
 bool Outlook::has_room(const Request& request) const {

@@ -16,8 +16,6 @@ class Outlook {
   /// What the one who asks can do about unfinished work, beyond blocking on its fence.
   struct Means {
     bool can_wait_on_device = true;
-    /// Not during a capture.
-    bool can_wait_for_whole_device = true;
   };
 
   Outlook(const Store& store, Means means);
@@ -40,7 +38,6 @@ class Outlook {
     Marks marks;
   };
 
-  [[nodiscard]] bool can_wait_for(const Timeline& timeline, Epoch epoch) const noexcept;
   [[nodiscard]] bool has_room(const Request& request) const;
 
   const Store& store_;

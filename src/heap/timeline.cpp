@@ -67,7 +67,7 @@ void Timeline::seal() {
   if (driver_->is_gone()) {
     finish(open_++);
   } else if (is_anchored()) {
-    if (driver_->is_capturing(stream_)) return;
+    if (fencing_ == Fencing::never || driver_->is_capturing(stream_)) return;
     auto fence = driver_->make_fence();
     // The epoch ends first, so every free that carries it was queued before the record.
     const Epoch epoch = open_++;
@@ -99,6 +99,24 @@ bool Timeline::refresh(Epoch epoch) noexcept {
   const std::lock_guard lock{lock_};
   // A failure leaves the epoch unfinished, which is safe. A wait for it then reports the cause.
   if (!is_fenced(epoch)) attempt([&] { seal(); });
+  return finish_done_seals();
+}
+
+void Timeline::poll(Epoch epoch) noexcept {
+  if (fencing_ != Fencing::at_need) {
+    refresh(epoch);
+  } else if (!is_finished(epoch)) {
+    const std::lock_guard lock{lock_};
+    finish_done_seals();
+    if (is_fenced(epoch) || !is_anchored()) return;
+    const Epoch ended = open_++;
+    attempt([&] {
+      if (driver_->is_idle(stream_)) finish(ended);
+    });
+  }
+}
+
+bool Timeline::finish_done_seals() noexcept {
   return attempt([&] {
     while (!seals_.empty() && seals_.front().fence->is_done()) finish(seals_.front().epoch);
   });
@@ -114,28 +132,31 @@ void Timeline::order_after(Epoch epoch, Driver& driver, NativeStream stream) {
   if (const auto fence = fence_for(epoch)) driver.order_after(stream, fence);
 }
 
-template <class Block>
-void Timeline::finish_by(Block block) {
-  std::unique_lock lock{lock_};
-  const Epoch epoch = open_++;
-  lock.unlock();
-  block();
-  lock.lock();
+Epoch Timeline::end_epoch() noexcept {
+  const std::lock_guard lock{lock_};
+  return open_++;
+}
+
+void Timeline::note_finished(Epoch epoch) noexcept {
+  const std::lock_guard lock{lock_};
   finish(epoch);
 }
 
 void Timeline::wait(Epoch epoch) {
   if (const auto fence = fence_for(epoch)) {
     fence->wait();
-    const std::lock_guard lock{lock_};
-    finish(epoch);
+    note_finished(epoch);
   } else if (!is_finished(epoch)) {
-    finish_by([&] { driver_->synchronize_device(); });
+    const Epoch ended = end_epoch();
+    driver_->wait_for_all_work();
+    note_finished(ended);
   }
 }
 
 void Timeline::synchronize(NativeStream stream) {
-  finish_by([&] { driver_->synchronize(stream); });
+  const Epoch ended = end_epoch();
+  driver_->synchronize(stream);
+  note_finished(ended);
 }
 
 void Marks::add(const std::shared_ptr<Timeline>& timeline, Epoch epoch) {
@@ -163,7 +184,7 @@ void Marks::let_land(std::chrono::microseconds patience) const noexcept {
   const auto may_land = [](const Mark& mark) { return mark.is_fenced() && !mark.is_finished(); };
   const auto deadline = std::chrono::steady_clock::now() + patience;
   do {
-    refresh();
+    for (const Mark& mark : marks_) mark.timeline->poll(mark.epoch);
   } while (std::ranges::any_of(marks_, may_land) && std::chrono::steady_clock::now() < deadline);
 }
 
@@ -180,8 +201,25 @@ void Marks::wait_for_any(Driver& driver) const {
     }
     driver.pause(pause);
   }
-  const Mark& mark = *std::ranges::max_element(marks_, {}, &Mark::is_fenced);
-  mark.timeline->wait(mark.epoch);
+  if (const auto fenced = std::ranges::find_if(marks_, &Mark::is_fenced); fenced != marks_.end()) {
+    fenced->timeline->wait(fenced->epoch);
+  } else {
+    wait_for_device(driver);
+  }
+}
+
+void Marks::wait_for_device(Driver& driver) const {
+  // A block may have been declared for a stream of another device, whose timeline waits by itself.
+  std::vector<Mark> ended;
+  for (const auto& [timeline, epoch] : marks_) {
+    if (!timeline->is_of(driver)) {
+      timeline->wait(epoch);
+    } else if (!timeline->is_finished(epoch)) {
+      ended.push_back({timeline, timeline->end_epoch()});
+    }
+  }
+  if (!ended.empty()) driver.wait_for_all_work();
+  for (const auto& [timeline, epoch] : ended) timeline->note_finished(epoch);
 }
 
 void Marks::drop_finished() noexcept {

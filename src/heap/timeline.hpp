@@ -30,15 +30,28 @@ using Epoch = std::uint64_t;
 /// Thread-safe. Its lock comes after every other, and is not held while blocking.
 class Timeline {
  public:
+  /// When a fence may be recorded.
+  enum class Fencing : std::uint8_t {
+    freely,
+    /// For CUDA's legacy stream, where a record makes all blocking streams wait for each other.
+    at_need,
+    /// For a BlockCache, whose memory any stream may touch until a wait for the whole device.
+    never,
+  };
+
   /// For a graph pool.
   Timeline() noexcept = default;
-  explicit Timeline(std::shared_ptr<Driver> driver) noexcept : driver_{std::move(driver)} {}
+  explicit Timeline(std::shared_ptr<Driver> driver, Fencing fencing = Fencing::freely) noexcept
+      : driver_{std::move(driver)}, fencing_{fencing} {}
 
   /// For one point in work that has no stream, or none that could be recognised again.
   Timeline(std::shared_ptr<Driver> driver, std::shared_ptr<const Fence> fence);
 
   [[nodiscard]] bool is_single_point() const noexcept { return is_single_point_; }
   [[nodiscard]] bool is_graph_pool() const noexcept { return driver_ == nullptr; }
+
+  [[nodiscard]] bool is_of(const Driver& driver) const noexcept { return driver_.get() == &driver; }
+  [[nodiscard]] Fencing fencing() const noexcept { return fencing_; }
 
   void anchor(NativeStream stream = nullptr) noexcept;
   void drop_anchor() noexcept;
@@ -60,18 +73,29 @@ class Timeline {
   [[nodiscard]] bool is_fenced(Epoch epoch) const noexcept { return epoch <= fenced_; }
   /// Only a wait for the whole device can finish it.
   [[nodiscard]] bool is_orphaned(Epoch epoch) const noexcept {
-    return !is_graph_pool() && !is_anchored() && !is_fenced(epoch);
+    return !is_graph_pool() && (!is_anchored() || fencing_ == Fencing::never) && !is_fenced(epoch);
+  }
+
+  [[nodiscard]] bool can_be_awaited(Epoch epoch) const noexcept {
+    return is_fenced(epoch) || is_orphaned(epoch);
   }
 
   /// Seals `epoch` if that is needed and possible, and asks the driver which fences are done.
   /// False if the driver would not say.
   bool refresh(Epoch epoch) noexcept;
+  /// The same for a caller who can do without the memory. It makes no stream wait for another.
+  void poll(Epoch epoch) noexcept;
   /// Holds `stream` back until a fenced epoch has finished.
   void order_after(Epoch epoch, Driver& driver, NativeStream stream);
   /// Blocks until a fenced or orphaned epoch has finished.
   void wait(Epoch epoch);
   /// Blocks until all work queued on `stream` has finished.
   void synchronize(NativeStream stream);
+
+  /// Ends the open epoch, before a wait that covers all its work. The caller passes the result to
+  /// note_finished after that wait.
+  [[nodiscard]] Epoch end_epoch() noexcept;
+  void note_finished(Epoch epoch) noexcept;
 
  private:
   struct Seal {
@@ -83,9 +107,8 @@ class Timeline {
   void push_seal(Epoch epoch, std::shared_ptr<const Fence> fence);
   void finish(Epoch epoch) noexcept;
   [[nodiscard]] std::shared_ptr<const Fence> fence_for(Epoch epoch) const;
-  /// Ends the open epoch, calls `block` unlocked, and takes that epoch as finished.
-  template <class Block>
-  void finish_by(Block block);
+  /// False if the driver would not say.
+  bool finish_done_seals() noexcept;
 
   std::atomic<Epoch> open_{1};
   std::atomic<Epoch> fenced_{0};
@@ -95,6 +118,7 @@ class Timeline {
 
   mutable SpinLock lock_;
   std::shared_ptr<Driver> driver_;
+  Fencing fencing_ = Fencing::freely;
   NativeStream stream_ = nullptr;
   Epoch last_mark_ = 0;
   std::shared_ptr<Fence> raw_fence_;
@@ -121,11 +145,13 @@ class Marks {
   void add(const std::shared_ptr<Timeline>& timeline, Epoch epoch);
   void add(const Marks& marks);
   void refresh() const noexcept;
-  /// Refreshes until all that have a fence are finished, but no longer than `patience`. A new fence on an
+  /// Polls until all that have a fence are finished, but no longer than `patience`. A new fence on an
   /// idle stream needs a few microseconds to read as done.
   void let_land(std::chrono::microseconds patience) const noexcept;
   /// Blocks until one has finished. Each is fenced or orphaned.
   void wait_for_any(Driver& driver) const;
+  /// Makes one wait for the whole device, which finishes them all. None is of a graph pool.
+  void wait_for_device(Driver& driver) const;
   void drop_finished() noexcept;
 
   [[nodiscard]] bool empty() const noexcept { return marks_.empty(); }

@@ -105,7 +105,7 @@ std::size_t ViewCache::evict() {
   std::size_t bytes = 0;
   for (const auto& view : idle) {
     if (!is_over()) break;
-    view->last_use.refresh();
+    for (const auto& [timeline, epoch] : view->last_use) timeline->poll(epoch);
     view->last_use.drop_finished();
     if (!view->last_use.empty()) continue;
     bytes += view->mapped_bytes;
@@ -113,6 +113,30 @@ std::size_t ViewCache::evict() {
     views_.erase(view);
   }
   return bytes;
+}
+
+bool ViewCache::is_crowded() const noexcept {
+  const auto is_too_many = [](std::size_t views, std::size_t mappings) {
+    return views > 4 * most_views || mappings > 2 * most_mappings;
+  };
+  if (!is_too_many(views_.size(), mapping_count_)) return false;
+  std::size_t idle_views = 0;
+  std::size_t idle_mappings = 0;
+  for (const View& view : views_) {
+    idle_views += view.has_block ? 0 : 1;
+    idle_mappings += view.has_block ? 0 : view.mappings.size();
+  }
+  return is_too_many(idle_views, idle_mappings);
+}
+
+Marks ViewCache::awaitable_uses() const {
+  Marks uses;
+  for (const View& view : views_) {
+    for (const auto& [timeline, epoch] : view.last_use) {
+      if (!view.has_block && timeline->can_be_awaited(epoch)) uses.add(timeline, epoch);
+    }
+  }
+  return uses;
 }
 
 void ViewCache::forget(Range pages) noexcept {

@@ -54,6 +54,10 @@ class ViewCache {
 
   /// Unmaps views that have long been idle, until the cache is within its size. Returns their bytes.
   std::size_t evict();
+  /// So many idle views wait for their last work that new pages are better than one more.
+  [[nodiscard]] bool is_crowded() const noexcept;
+  /// That work, as far as it can be waited for.
+  [[nodiscard]] Marks awaitable_uses() const;
   /// Cuts every view short of these pages, which are about to be released.
   void forget(Range pages) noexcept;
   void clear() noexcept;

@@ -6,6 +6,14 @@
 
 namespace plimsoll::detail {
 
+Node* RangeIndex::take_aligned(Node* best, std::size_t bytes, std::size_t alignment, End end) {
+  Node* node =
+      place_in(best->range, bytes, alignment).bytes != 0 ? best : find(bytes + alignment - granule_bytes);
+  if (node == nullptr) return nullptr;
+  const Address highest = (node->range.end() - bytes) & ~(alignment - 1);
+  return carve(node, {end == End::low ? align_up(node->range.address, alignment) : highest, bytes});
+}
+
 Node* RangeIndex::carve(Node* node, Range part) {
   const Range whole = node->range;
   Node* lower = part.address != whole.address ? nodes_.get() : nullptr;

@@ -65,11 +65,10 @@ class RangeIndex {
 
   /// Takes a block from the node that find gives, or returns null.
   Node* take(std::size_t bytes, std::size_t alignment, End end) {
-    Node* node = find(bytes + alignment - granule_bytes);
+    Node* node = find(bytes);
     if (node == nullptr) return nullptr;
-    if (alignment != granule_bytes) [[unlikely]] {
-      const Address highest = (node->range.end() - bytes) & ~(alignment - 1);
-      return carve(node, {end == End::low ? align_up(node->range.address, alignment) : highest, bytes});
+    if (((node->range.address | node->range.bytes | bytes) & (alignment - 1)) != 0) [[unlikely]] {
+      return take_aligned(node, bytes, alignment, end);
     }
     if (node->range.bytes == bytes) {
       bins_.remove(node);
@@ -143,6 +142,9 @@ class RangeIndex {
     Node tail;
     [[nodiscard]] Address end() const noexcept { return tail.before->range.end(); }
   };
+
+  /// `best` is large enough, but may lack room once the block is aligned.
+  Node* take_aligned(Node* best, std::size_t bytes, std::size_t alignment, End end);
 
   static void link(Node* lower, Node* upper) noexcept {
     lower->after = upper;

@@ -196,9 +196,13 @@ TEST(OpenedKinds, APinnedBlockKeepsItsDeviceInUse) {
 
 using Sharing = Rig;
 
-TEST_P(Sharing, AnOrdinaryBlockSaysWhyItCannotBeExported) {
+TEST_P(Sharing, ABlockThatCannotBeExportedSaysWhatCan) {
   const Device device = open();
-  const Array<char> block{device, 4_MiB, device.default_stream()};
+  const bool exports_pages = driver_->capabilities().exports_pages || !driver_->info().maps_pages;
+  const Array<char> block{device,
+                          4_MiB,
+                          device.default_stream(),
+                          {.kind = exports_pages ? MemoryKind::pinned : MemoryKind::device}};
   EXPECT_THAT([&] { std::ignore = device.export_block(block.data()); },
               throws_error(ErrorCode::unsupported, "shareable"));
 }

@@ -31,10 +31,10 @@ TEST_P(Faults, EverythingCanBeFreedWhileTheDriverRefusesAll) {
     blocks.emplace_back(block, index / 3 % 3);
   }
 
-  const std::uint64_t before = count_of(*gpu_, memory_calls) + gpu_->call_count(Call::make_event);
+  const std::uint64_t before = count_of(*gpu_, memory_calls);
   gpu_->refuse_everything();
   for (const auto& [block, stream] : blocks) device.deallocate(block, streams.at(stream));
-  EXPECT_EQ(count_of(*gpu_, memory_calls) + gpu_->call_count(Call::make_event), before);
+  EXPECT_EQ(count_of(*gpu_, memory_calls), before);
   EXPECT_EQ(device.statistics().live_bytes, 0U);
 
   gpu_->end_faults();

@@ -190,15 +190,41 @@ TEST_P(StreamOrder, ARawHandleAndItsWrapperAreOneStream) {
   EXPECT_EQ(device.allocate(16_MiB, device.wrap_stream(native.get())), block);
 }
 
-TEST_P(StreamOrder, ARequestCanChooseNewPagesOverAWait) {
+TEST_P(StreamOrder, ARequestTakesNewMemoryInPlaceOfAWait) {
   const Device device = open();
-  const Stream a = device.make_stream();
-  const Stream b = device.make_stream();
-  const Gate gate{a};
-  device.deallocate(device.allocate(100_MiB, a), a);
-  EXPECT_NE(device.allocate(100_MiB, b, {.avoid_stream_waits = true}), nullptr);
-  b.synchronize();
-  EXPECT_EQ(device.statistics().held_bytes, 200_MiB);
+  const Stream stuck = device.make_stream();
+  const Stream free = device.make_stream();
+  const Gate gate{stuck};
+  for (const std::size_t bytes : {100_MiB, 1_MiB}) {
+    for (int round = 0; round < (bytes == 1_MiB ? 60 : 1); ++round) {
+      device.deallocate(device.allocate(bytes, stuck), stuck);
+      void* lent = device.allocate(bytes, free);
+      device.declare_use(lent, stuck);
+      device.deallocate(lent, free);
+    }
+    EXPECT_NE(device.allocate(bytes, free), nullptr);
+  }
+  free.synchronize();
+  EXPECT_GE(device.statistics().held_bytes, 360_MiB);
+}
+
+TEST_P(StreamOrder, ARefusedRequestLeavesNoWaitBehind) {
+  const Device device = open(32_MiB);
+  const Stream stuck = device.make_stream();
+  const Stream free = device.make_stream();
+  const Array<char> kept{device, 1, free};
+  const Gate gate{stuck};
+  device.deallocate(device.allocate(16_MiB, stuck), stuck);
+  EXPECT_THROW(std::ignore = device.allocate(31_MiB, free), OutOfMemory);
+  free.synchronize();
+}
+
+TEST_P(MovedPages, ASmallBlockFitsInItsOwnStreamsCacheWithoutAWait) {
+  const Device device = open(32_MiB);
+  const Stream stream = device.make_stream();
+  const Gate gate{stream};
+  device.deallocate(device.allocate(32_MiB, stream), stream);
+  EXPECT_NE(device.allocate(1_KiB, stream), nullptr);
 }
 
 TEST_P(MovedPages, TheHostDoesNotWaitForAStreamThatCannotHelp) {

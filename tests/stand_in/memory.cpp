@@ -1,3 +1,4 @@
+#include <fcntl.h>
 #include <sys/mman.h>
 
 #include "stand_in/state.hpp"
@@ -70,14 +71,43 @@ cu::Result cuMemCreate(std::uint64_t* page, std::size_t bytes, const cu::Allocat
 }
 
 cu::Result cuMemRelease(std::uint64_t page) {
-  return memory_call([&](SimulatedGpu& gpu) { gpu.release_page(page); });
+  return memory_call([&](SimulatedGpu& gpu) {
+    if (state().imported_pages.erase(page) == 0) gpu.release_page(page);
+  });
+}
+
+cu::Result cuMemExportToShareableHandle(void* shared, std::uint64_t page, int type, std::uint64_t flags) {
+  return memory_call([&](SimulatedGpu& gpu) {
+    require(type == cu::handle_type_descriptor && flags == 0);
+    const int file = open(("/proc/self/fd/" + std::to_string(gpu.file())).c_str(), O_RDWR | O_CLOEXEC);
+    require(lseek(file, static_cast<off_t>(page), SEEK_SET) >= 0);
+    *static_cast<int*>(shared) = file;
+  });
+}
+
+cu::Result cuMemImportFromShareableHandle(std::uint64_t* page, void* shared, int type) {
+  return memory_call([&](SimulatedGpu& /*gpu*/) {
+    require(type == cu::handle_type_descriptor);
+    *page = (2 * ++state().last_id) + 1;  // The handles of its own pages are even.
+    state().imported_pages[*page] = detail::FileDescriptor{dup(static_cast<int>(detail::address_of(shared)))};
+  });
 }
 
 cu::Result cuMemMap(cu::Pointer address, std::size_t bytes, std::size_t offset, std::uint64_t page,
                     std::uint64_t flags) {
   return memory_call([&](SimulatedGpu& gpu) {
     require(offset == 0 && flags == 0);
-    gpu.map({address, bytes}, page);
+    if (const auto imported = state().imported_pages.find(page); imported != state().imported_pages.end()) {
+      // A page of this process keeps the books, and the other process's bytes are laid over it.
+      const std::uint64_t own = gpu.create_page(bytes);
+      gpu.map({address, bytes}, own);
+      gpu.release_page(own);
+      const int file = imported->second.get();
+      require(mmap(detail::pointer_to(address), bytes, PROT_NONE, MAP_SHARED | MAP_FIXED, file,
+                   lseek(file, 0, SEEK_CUR)) != MAP_FAILED);
+    } else {
+      gpu.map({address, bytes}, page);
+    }
     add_region(Region::Kind::mapping, {address, bytes});
   });
 }

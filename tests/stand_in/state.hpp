@@ -70,6 +70,7 @@ struct Stream {
   std::shared_ptr<SimulatedGpu::Stream> queue{};
   std::uint64_t context_id = 0;
   std::shared_ptr<Capture> joined{};
+  bool is_green = false;
 
   [[nodiscard]] Capture* capture() const { return joined && !joined->has_ended ? joined.get() : nullptr; }
 };
@@ -114,6 +115,8 @@ struct State {
   std::map<cu::Handle, std::unique_ptr<Event>> events;
   std::set<Capture*> captures;
   std::map<Address, Region> regions;
+  /// Other processes' pages, by handle. Each file is positioned at its page.
+  std::map<std::uint64_t, detail::FileDescriptor> imported_pages;
   /// The text of programs' modules, and the names of their kernels.
   std::map<cu::Handle, std::unique_ptr<std::string>> modules;
   std::map<cu::Handle, std::unique_ptr<std::string>> kernels;

@@ -59,7 +59,23 @@ cu::Result cuStreamGetId(cu::Handle handle, std::uint64_t* id) {
 }
 
 cu::Result cuStreamGetCtx(cu::Handle handle, cu::Handle* context) {
-  return entry([&] { *context = uncaptured_stream(handle).context; });
+  return entry([&] {
+    Stream& stream = uncaptured_stream(handle);
+    *context = stream.is_green ? cu::Handle{&stream} : stream.context;
+  });
+}
+
+cu::Result cuStreamGetCtx_v2(cu::Handle handle, cu::Handle* context, cu::Handle* green) {
+  return entry([&] {
+    Stream& stream = uncaptured_stream(handle);
+    *context = stream.context;
+    *green = stream.is_green ? &stream : nullptr;
+  });
+}
+
+cu::Result cuStandInGreenStream(cu::Handle* handle) {
+  const cu::Result result = cuStreamCreate(handle, cu::stream_non_blocking);
+  return result != cu::success ? result : entry([&] { stream_of(*handle).is_green = true; });
 }
 
 cu::Result cuStreamQuery(cu::Handle handle) {

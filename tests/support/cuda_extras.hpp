@@ -5,19 +5,23 @@
 #include "driver/cuda/cuda_abi.hpp"
 #include "support/simulated_gpu.hpp"
 
-// What a user's program calls in libcuda, and Plimsoll does not. Those named so exist only in the stand-in.
-#define PLIMSOLL_CUDA_EXTRAS(X)                                                         \
-  X(context_set, cuCtxSetCurrent, (cu::Handle))                                         \
-  X(context_state, cuDevicePrimaryCtxGetState, (cu::Device, unsigned*, int*))           \
-  X(begin_capture, cuStreamBeginCapture_v2, (cu::Handle, int))                          \
-  X(end_capture, cuStreamEndCapture, (cu::Handle, cu::Handle*))                         \
-  X(instantiate, cuGraphInstantiateWithFlags, (cu::Handle*, cu::Handle, std::uint64_t)) \
-  X(launch, cuGraphLaunch, (cu::Handle, cu::Handle))                                    \
-  X(destroy_executable, cuGraphExecDestroy, (cu::Handle))                               \
-  X(destroy_graph, cuGraphDestroy, (cu::Handle))                                        \
-  X(stand_in_reset, cuStandInReset, (cu::Device))                                       \
-  X(stand_in_counts, cuStandInCounts, (plimsoll::test::StandInCounts*))                 \
-  X(stand_in_advice, cuStandInAdvice, (cu::Pointer, plimsoll::test::ManagedAdvice*))    \
+// What libcuda has beyond the functions that CUDA and HIP share. Those named so exist only in the stand-in.
+#define PLIMSOLL_CUDA_EXTRAS(X)                                                            \
+  X(context_set, cuCtxSetCurrent, (cu::Handle))                                            \
+  X(context_state, cuDevicePrimaryCtxGetState, (cu::Device, unsigned*, int*))              \
+  X(begin_capture, cuStreamBeginCapture_v2, (cu::Handle, int))                             \
+  X(end_capture, cuStreamEndCapture, (cu::Handle, cu::Handle*))                            \
+  X(instantiate, cuGraphInstantiateWithFlags, (cu::Handle*, cu::Handle, std::uint64_t))    \
+  X(launch, cuGraphLaunch, (cu::Handle, cu::Handle))                                       \
+  X(destroy_executable, cuGraphExecDestroy, (cu::Handle))                                  \
+  X(destroy_graph, cuGraphDestroy, (cu::Handle))                                           \
+  X(stream_contexts, cuStreamGetCtx_v2, (cu::Handle, cu::Handle*, cu::Handle*))            \
+  X(export_page, cuMemExportToShareableHandle, (void*, std::uint64_t, int, std::uint64_t)) \
+  X(import_page, cuMemImportFromShareableHandle, (std::uint64_t*, void*, int))             \
+  X(stand_in_green_stream, cuStandInGreenStream, (cu::Handle*))                            \
+  X(stand_in_reset, cuStandInReset, (cu::Device))                                          \
+  X(stand_in_counts, cuStandInCounts, (plimsoll::test::StandInCounts*))                    \
+  X(stand_in_advice, cuStandInAdvice, (cu::Pointer, plimsoll::test::ManagedAdvice*))       \
   X(stand_in_gpu, cuStandInGpu, (cu::Device, plimsoll::test::SimulatedGpu**))
 
 namespace plimsoll::test {

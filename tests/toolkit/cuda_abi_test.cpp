@@ -56,6 +56,9 @@ static_assert(cu::capture_implicit == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT);
 static_assert(cu::attribute_virtual_memory == CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED);
 static_assert(cu::attribute_descriptor_export ==
               CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED);
+static_assert(cu::attribute_rdma_pages == CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED);
+static_assert(offsetof(CUmemAllocationProp, allocFlags.gpuDirectRDMACapable) ==
+              offsetof(cu::AllocationProperties, flags) + 1);
 static_assert(cu::allocation_pinned == CU_MEM_ALLOCATION_TYPE_PINNED);
 static_assert(cu::handle_type_descriptor == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
 static_assert(cu::location_device == CU_MEM_LOCATION_TYPE_DEVICE);

@@ -41,6 +41,7 @@ constexpr int attribute_concurrent_managed_access = 89;
 constexpr int attribute_host_page_tables = 100;
 constexpr int attribute_virtual_memory = 102;
 constexpr int attribute_descriptor_export = 103;
+constexpr int attribute_rdma_pages = 110;
 constexpr int attribute_host_numa_id = 134;
 constexpr int attribute_host_numa_virtual_memory = 141;
 

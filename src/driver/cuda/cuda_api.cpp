@@ -8,8 +8,13 @@ namespace plimsoll::detail {
 namespace {
 
 template <class Signature>
-void load(void* library, CudaFunction<Signature>& function) {
+void load_if_present(void* library, CudaFunction<Signature>& function) {
   function.call = reinterpret_cast<Signature*>(dlsym(library, function.name));
+}
+
+template <class Signature>
+void load(void* library, CudaFunction<Signature>& function) {
+  load_if_present(library, function);
   if (function.call == nullptr) {
     fail(ErrorCode::no_device, "libcuda.so.1 lacks {}: a driver for CUDA 12.0 or later is needed",
          function.name);
@@ -25,16 +30,19 @@ CudaApi load_cuda() {
 #define PLIMSOLL_LOAD(member, symbol, parameters) load(library, functions.member);
   PLIMSOLL_CUDA_FUNCTIONS(PLIMSOLL_LOAD)
 #undef PLIMSOLL_LOAD
-  decltype(CudaDialect::record_context) record_context{.name = "cuCtxRecordEvent"};
-  record_context.call = reinterpret_cast<decltype(record_context.call)>(dlsym(library, record_context.name));
-  return {functions,
-          {.family = "cuda",
-           .title = "CUDA",
-           .vendor = "NVIDIA",
-           .spans_mappings = true,
-           .aliases_pages = true,
-           .allows_overlay = true,
-           .record_context = record_context}};
+  CudaDialect dialect{.family = "cuda",
+                      .title = "CUDA",
+                      .vendor = "NVIDIA",
+                      .spans_mappings = true,
+                      .aliases_pages = true,
+                      .allows_overlay = true,
+                      .stream_contexts = {.name = "cuStreamGetCtx_v2"},
+                      .export_page = {.name = "cuMemExportToShareableHandle"},
+                      .import_page = {.name = "cuMemImportFromShareableHandle"}};
+  load_if_present(library, dialect.stream_contexts);
+  load(library, dialect.export_page);
+  load(library, dialect.import_page);
+  return {functions, dialect};
 }
 
 CudaApi::CudaApi(const CudaFunctions& functions, const CudaDialect& library)

@@ -7,6 +7,7 @@
 #include "base/error.hpp"
 #include "base/scope_exit.hpp"
 #include "driver/cuda/cuda_driver.hpp"
+#include "driver/cuda/cuda_page_sharing.hpp"
 
 namespace plimsoll::detail {
 namespace {
@@ -136,27 +137,40 @@ std::shared_ptr<void> CudaDriver::allocate_staging(std::size_t bytes) {
 
 IpcHandle CudaDriver::export_chunk(const Chunk& chunk) {
   const MemoryKind kind = chunk.kind.memory;
-  if (chunk.holds_pages || (kind != MemoryKind::device && kind != MemoryKind::shareable)) {
-    fail(ErrorCode::unsupported, "{} cannot export {}: allocate the block as MemoryKind::shareable",
-         info().name, chunk.holds_pages ? "memory whose pages may move" : "pinned or managed memory");
-  }
+  if (chunk.holds_pages || (kind != MemoryKind::device && kind != MemoryKind::shareable))
+    fail(ErrorCode::unsupported,
+         "{} cannot export pinned, overflowed or managed memory: allocate the block as MemoryKind::shareable",
+         info().name);
   IpcHandle handle{};
   context_->checked(api_.ipc_export, &handle, chunk.range.address);
   Exports::get().add(handle, chunk.range.address);
   return handle;
 }
 
+IpcHandle CudaDriver::export_pages(Range range) {
+  if (!capabilities().exports_pages) return Driver::export_pages(range);
+  static_cast<void>(mappings_->export_page_at(range.address));  // The exporter should hear of a refusal.
+  return offer_pages(range, mappings_);
+}
+
 std::shared_ptr<void> CudaDriver::import_chunk(const IpcHandle& handle, std::size_t /*bytes*/) {
-  if (Exports::get().contains(handle)) {
+  std::shared_ptr<void> memory;
+  if (is_page_handle(handle)) {
+    memory = import_pages(context_, device_.handle, handle);
+  } else if (Exports::get().contains(handle)) {
     fail(ErrorCode::invalid_argument,
          "{} cannot import a block in the process that exported it: use its pointer", info().name);
+  } else {
+    cu::Pointer address = 0;
+    context_->checked(api_.ipc_open, &address, handle, cu::ipc_lazy_peer_access);
+    memory = {pointer_to(address), [context = context_](void* owned) {
+                context->quietly(context->api().ipc_close, address_of(owned));
+              }};
   }
-  cu::Pointer address = 0;
-  context_->checked(api_.ipc_open, &address, handle, cu::ipc_lazy_peer_access);
-  return {pointer_to(address), [context = context_](void* owned) {
-            // To close is not promised to wait for the work that uses the memory.
-            context->quietly(context->api().context_synchronize);
-            context->quietly(context->api().ipc_close, address_of(owned));
+  // Neither unmapping nor closing is promised to wait for the work that uses the memory.
+  return {memory.get(), [memory, wait = &tools_.context_wait](void* /*start*/) mutable {
+            attempt([&] { wait->run(); });
+            memory.reset();
           }};
 }
 

@@ -36,11 +36,16 @@ class CudaContext {
     return gone_.load(std::memory_order_relaxed) || CudaApi::is_exiting();
   }
 
+  /// Whether a stream that is not capturing belongs to this context, or to a green context within it.
+  [[nodiscard]] bool owns(cu::Handle stream) const;
+  /// Whether this thread has a green context within this one current. The null stream is then that one's.
+  [[nodiscard]] bool is_green_current() const noexcept;
+
   /// Calls a function with the context current, and unhindered by captures in progress.
   template <class Signature, class... Args>
   cu::Result call(const CudaFunction<Signature>& function, Args... args) const {
     if (is_gone()) raise_gone();
-    const Current current{*this};
+    const Current current{*this, (is_null_stream(args) || ...)};
     int mode = cu::capture_mode_relaxed;
     api_.exchange_capture_mode.call(&mode);
     const cu::Result result = function.call(args...);
@@ -70,15 +75,22 @@ class CudaContext {
       const cu::Result result = function.call(args...);
       if (result != cu::invalid_context) return result;
     }
-    const Current current{*this};
+    const Current current{*this, stream == nullptr};
     return function.call(args...);
   }
 
  private:
-  /// Makes the context current for a scope.
+  /// Plimsoll names the primary context's default stream by its legacy handle, and never by null.
+  template <class Argument>
+  static bool is_null_stream(const Argument& argument) noexcept {
+    if constexpr (std::is_same_v<Argument, cu::Handle>) return argument == nullptr;
+    return false;
+  }
+
+  /// Makes the context current for a scope. With `keeps_green`, a green context within it stays current.
   class Current {
    public:
-    explicit Current(const CudaContext& context);
+    Current(const CudaContext& context, bool keeps_green);
     Current(const Current&) = delete;
     Current& operator=(const Current&) = delete;
     ~Current();

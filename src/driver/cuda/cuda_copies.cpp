@@ -83,17 +83,17 @@ bool CudaDriver::can_reach(const CudaDriver& owner) const {
 }
 
 bool CudaDriver::reach(CudaDriver& owner) {
-  if (owner.mappings_.has_user(device_.handle)) return true;
+  if (owner.mappings_->has_user(device_.handle)) return true;
   if (!can_reach(owner)) return false;
   const cu::Result result = context_->call(api_.enable_peer, owner.context_->handle(), 0U);
   return (result == cu::success || result == cu::peer_access_already_enabled) &&
-         owner.mappings_.add_user(device_.handle);
+         owner.mappings_->add_user(device_.handle);
 }
 
 bool CudaDriver::share_pages_with(Driver& peer) {
   const auto* other = dynamic_cast<const CudaDriver*>(&peer);
   return other != nullptr && &other->api_ == &api_ && other->can_reach(*this) &&
-         mappings_.add_user(other->device_.handle);
+         mappings_->add_user(other->device_.handle);
 }
 
 bool CudaDriver::connect(Driver& peer) {

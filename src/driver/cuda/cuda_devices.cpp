@@ -51,19 +51,24 @@ CudaDevice describe(const CudaApi& api, int index, bool map_pages) {
   device.max_pitch_bytes = static_cast<std::size_t>(amount(cu::attribute_max_pitch));
   device.places_managed_memory = has(cu::attribute_concurrent_managed_access);
 
-  device.capabilities = {.aliases_pages = map_pages && api.dialect.aliases_pages,
-                         .host_pages = map_pages && has(cu::attribute_host_numa_virtual_memory),
-                         .exports_pages = map_pages && has(cu::attribute_descriptor_export),
-                         .orders_pageable_copies = false,
-                         .waits_side_by_side = static_cast<bool>(api.stream_wait_value),
-                         .allows_overlay = map_pages && api.dialect.allows_overlay,
-                         .card = card_of(api, device.handle)};
+  device.capabilities = {
+      .aliases_pages = map_pages && api.dialect.aliases_pages,
+      .host_pages = map_pages && has(cu::attribute_host_numa_virtual_memory),
+      .exports_pages = map_pages && api.dialect.export_page && has(cu::attribute_descriptor_export),
+      .frees_wait = true,
+      .has_legacy_stream = true,
+      .orders_pageable_copies = false,
+      .waits_side_by_side = static_cast<bool>(api.stream_wait_value),
+      .allows_overlay = map_pages && api.dialect.allows_overlay,
+      .chunk_alignment = 512,
+      .card = card_of(api, device.handle)};
   if (map_pages) {
     const cu::AllocationProperties properties{.location = {cu::location_device, device.handle}};
     std::size_t granularity = 0;
     api.checked(api.granularity, &granularity, &properties, cu::granularity_minimum);
     // Each page costs driver calls, and HIP's may be as small as 4 KiB.
     device.info.page_bytes = std::max(device.info.page_bytes, granularity);
+    device.has_rdma_pages = has(cu::attribute_rdma_pages);
     device.host_node = amount(cu::attribute_host_numa_id);
   }
   return device;

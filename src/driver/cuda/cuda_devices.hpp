@@ -15,6 +15,8 @@ struct CudaDevice {
   std::size_t max_pitch_bytes = 0;
   /// Managed memory can be told where to live.
   bool places_managed_memory = false;
+  /// A network card can be given access to mapped pages.
+  bool has_rdma_pages = false;
   DeviceInfo info;
   Capabilities capabilities;
 };

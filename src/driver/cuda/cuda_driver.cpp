@@ -12,13 +12,29 @@ CudaDriver::CudaDriver(const CudaApi& api, const CudaDevice& device)
       api_{api},
       context_{std::make_shared<CudaContext>(api, device.handle)},
       device_{device},
-      mappings_{*context_, device.handle},
+      mappings_{std::make_shared<CudaMappings>(context_, device.handle)},
       tools_{tools_of(context_)} {}
+
+CudaDriver::ToolTable& CudaDriver::all_tools() {
+  static auto* const tools = new ToolTable;
+  return *tools;
+}
 
 CudaDriver::Tools& CudaDriver::tools_of(const std::shared_ptr<const CudaContext>& context) {
   const std::lock_guard lock{process_mutex()};
-  static auto* tools = new std::map<std::pair<const CudaApi*, std::uint64_t>, Tools>;
-  return tools->try_emplace({&context->api(), context->id()}, context).first->second;
+  return all_tools().try_emplace({&context->api(), context->id()}, context).first->second;
+}
+
+void CudaDriver::wait_for_all_work() {
+  // Any other card may have a copy queued, with or without peer access.
+  std::vector<CudaContextWait*> waits;
+  {
+    const std::lock_guard lock{process_mutex()};
+    for (auto& [key, tools] : all_tools()) {
+      if (key.first == &api_) waits.push_back(&tools.context_wait);
+    }
+  }
+  for (CudaContextWait* wait : waits) wait->run();
 }
 
 std::size_t CudaDriver::free_bytes() {
@@ -40,11 +56,14 @@ void CudaDriver::return_addresses(Range range) noexcept {
 }
 
 PageHandle CudaDriver::create_page(std::size_t bytes, PageKind kind) {
-  const cu::AllocationProperties properties{
-      .handle_types = kind.exportable ? cu::handle_type_descriptor : 0,
-      .location = kind.location == PageKind::Location::host
-                      ? cu::Location{cu::location_host_numa, device_.host_node}
-                      : cu::Location{cu::location_device, device_.handle}};
+  cu::AllocationProperties properties{.location = {cu::location_host_numa, device_.host_node}};
+  if (kind.location == PageKind::Location::device) {
+    // What cuMemAlloc's memory allows must be asked for when a page is made. It costs nothing.
+    constexpr std::size_t rdma_flag = 1;
+    properties.location = {cu::location_device, device_.handle};
+    properties.handle_types = capabilities().exports_pages ? cu::handle_type_descriptor : 0;
+    properties.flags[rdma_flag] = device_.has_rdma_pages ? 1 : 0;
+  }
   PageHandle page = 0;
   context_->checked(api_.page_create, &page, bytes, &properties, 0U);
   return page;

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <map>
 #include <memory>
 
 #include "driver/cuda/cuda_context.hpp"
+#include "driver/cuda/cuda_context_wait.hpp"
 #include "driver/cuda/cuda_devices.hpp"
 #include "driver/cuda/cuda_gather.hpp"
 #include "driver/cuda/cuda_mappings.hpp"
@@ -19,14 +21,16 @@ class CudaDriver final : public Driver {
   // cuda_driver.cpp
   std::size_t free_bytes() override;
   bool is_gone() noexcept override { return context_->is_gone(); }
+  void wait_for_all_work() override;
   PageHandle create_page(std::size_t bytes, PageKind kind) override;
   void release_page(PageHandle page, std::size_t bytes) noexcept override;
-  void map(Range range, PageHandle page) override { mappings_.map(range, page); }
-  void grant_access(Range range) override { mappings_.grant_access(range); }
-  void unmap(Range range) noexcept override { mappings_.unmap(range); }
+  void map(Range range, PageHandle page) override { mappings_->map(range, page); }
+  void grant_access(Range range) override { mappings_->grant_access(range); }
+  void unmap(Range range) noexcept override { mappings_->unmap(range); }
 
   // cuda_chunks.cpp
   IpcHandle export_chunk(const Chunk& chunk) override;
+  IpcHandle export_pages(Range range) override;
   std::shared_ptr<void> import_chunk(const IpcHandle& handle, std::size_t bytes) override;
   ForeignMemory classify(Address address) override;
   std::shared_ptr<void> reach_host_pages(Range range) override;
@@ -47,7 +51,6 @@ class CudaDriver final : public Driver {
   void order_after(NativeStream stream, const std::shared_ptr<const Fence>& fence) override;
   void synchronize(NativeStream stream) override;
   void synchronize_device() override;
-  std::shared_ptr<Fence> fence_device() override;
   void enqueue(NativeStream stream, std::function<void()> task) override;
   bool is_capturing(NativeStream stream) noexcept override;
   bool is_gone_or_capturing(NativeStream stream) noexcept override;
@@ -66,10 +69,15 @@ class CudaDriver final : public Driver {
   /// What all drivers on a context share. It lasts as long as the process: queued work and graphs may use
   /// it after the last driver has gone, and to give it back would wait for the device.
   struct Tools {
-    explicit Tools(const std::shared_ptr<const CudaContext>& context) : gather{context}, waits{context} {}
+    explicit Tools(const std::shared_ptr<const CudaContext>& context)
+        : gather{context}, waits{context}, context_wait{context} {}
     CudaGather gather;
     CudaWaits waits;
+    CudaContextWait context_wait;
   };
+  using ToolTable = std::map<std::pair<const CudaApi*, std::uint64_t>, Tools>;
+  /// The process's mutex guards it.
+  static ToolTable& all_tools();
   static Tools& tools_of(const std::shared_ptr<const CudaContext>& context);
 
   Address take_addresses(std::size_t bytes, std::size_t alignment) override;
@@ -96,7 +104,7 @@ class CudaDriver final : public Driver {
   const CudaApi& api_;
   std::shared_ptr<const CudaContext> context_;
   CudaDevice device_;
-  CudaMappings mappings_;
+  std::shared_ptr<CudaMappings> mappings_;
   Tools& tools_;
 };
 

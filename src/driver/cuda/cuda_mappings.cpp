@@ -8,33 +8,45 @@ namespace plimsoll::detail {
 
 template <class Step>
 void CudaMappings::for_each_part(Range range, Step step) const {
-  if (context_.api().dialect.spans_mappings) {
+  if (context_->api().dialect.spans_mappings) {
     step(range);
     return;
   }
-  std::for_each(bytes_at_.lower_bound(range.address), bytes_at_.lower_bound(range.end()),
-                [&](const auto& mapping) { step(Range{mapping.first, mapping.second}); });
+  std::for_each(mappings_.lower_bound(range.address), mappings_.lower_bound(range.end()),
+                [&](const auto& mapping) { step(mapping.second.range); });
 }
 
 void CudaMappings::map(Range range, PageHandle page) {
   const std::lock_guard lock{mutex_};
-  bytes_at_[range.address] = range.bytes;
-  ScopeExit undo{[&] { bytes_at_.erase(range.address); }};
-  context_.checked(context_.api().map, range.address, range.bytes, 0U, page, 0U);
+  mappings_[range.address] = {range, page};
+  ScopeExit undo{[&] { mappings_.erase(range.address); }};
+  context_->checked(context_->api().map, range.address, range.bytes, 0U, page, 0U);
   undo.dismiss();
 }
 
 void CudaMappings::grant_access(Range range) {
   const std::lock_guard lock{mutex_};
   for_each_part(range, [&](Range part) {
-    context_.checked(context_.api().set_access, part.address, part.bytes, users_.data(), users_.size());
+    context_->checked(context_->api().set_access, part.address, part.bytes, users_.data(), users_.size());
   });
 }
 
 void CudaMappings::unmap(Range range) noexcept {
   const std::lock_guard lock{mutex_};
-  for_each_part(range, [&](Range part) { context_.quietly(context_.api().unmap, part.address, part.bytes); });
-  bytes_at_.erase(bytes_at_.lower_bound(range.address), bytes_at_.lower_bound(range.end()));
+  for_each_part(range,
+                [&](Range part) { context_->quietly(context_->api().unmap, part.address, part.bytes); });
+  mappings_.erase(mappings_.lower_bound(range.address), mappings_.lower_bound(range.end()));
+}
+
+std::pair<Range, FileDescriptor> CudaMappings::export_page_at(Address address) const {
+  const std::lock_guard lock{mutex_};
+  const auto above = mappings_.upper_bound(address);
+  if (above == mappings_.begin() || !std::prev(above)->second.range.contains(address))
+    fail(ErrorCode::invalid_argument, "no page is mapped at {:#x}", address);
+  const auto& [range, page] = std::prev(above)->second;
+  int descriptor = -1;
+  context_->checked(context_->api().dialect.export_page, &descriptor, page, cu::handle_type_descriptor, 0U);
+  return {range, FileDescriptor{descriptor}};
 }
 
 bool CudaMappings::has_user(cu::Device device) const {
@@ -46,8 +58,9 @@ bool CudaMappings::add_user(cu::Device device) {
   const std::lock_guard lock{mutex_};
   if (has_user(device)) return true;
   const cu::AccessDescription user{.location = {cu::location_device, device}};
-  for (const auto& [address, bytes] : bytes_at_) {
-    if (context_.call(context_.api().set_access, address, bytes, &user, 1U) != cu::success) return false;
+  for (const auto& [address, mapping] : mappings_) {
+    if (context_->call(context_->api().set_access, address, mapping.range.bytes, &user, 1U) != cu::success)
+      return false;
   }
   users_.push_back(user);
   return true;

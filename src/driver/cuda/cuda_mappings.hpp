@@ -4,6 +4,7 @@
 #include <mutex>
 #include <vector>
 
+#include "base/file_descriptor.hpp"
 #include "driver/cuda/cuda_context.hpp"
 #include "driver/driver.hpp"
 
@@ -13,12 +14,20 @@ namespace plimsoll::detail {
 /// is granted to each peer. Thread-safe.
 class CudaMappings {
  public:
-  CudaMappings(const CudaContext& context, cu::Device owner)
-      : context_{context}, users_{{.location = {cu::location_device, owner}}} {}
+  struct Mapping {
+    Range range;
+    PageHandle page = 0;
+  };
+
+  CudaMappings(std::shared_ptr<const CudaContext> context, cu::Device owner)
+      : context_{std::move(context)}, users_{{.location = {cu::location_device, owner}}} {}
 
   void map(Range range, PageHandle page);
   void grant_access(Range range);
   void unmap(Range range) noexcept;
+
+  /// The mapping around an address, with a new descriptor of its page for another process.
+  [[nodiscard]] std::pair<Range, FileDescriptor> export_page_at(Address address) const;
 
   [[nodiscard]] bool has_user(cu::Device device) const;
   /// Grants `device` the present mappings and all later ones. False if the driver refuses.
@@ -29,10 +38,10 @@ class CudaMappings {
   template <class Step>
   void for_each_part(Range range, Step step) const;
 
-  const CudaContext& context_;
+  std::shared_ptr<const CudaContext> context_;
   /// Held across the driver's calls, so that a new user meets no mapping that is half made or half gone.
   mutable std::recursive_mutex mutex_;
-  std::map<Address, std::size_t> bytes_at_;
+  std::map<Address, Mapping> mappings_;
   std::vector<cu::AccessDescription> users_;
 };
 

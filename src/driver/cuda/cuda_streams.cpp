@@ -37,6 +37,7 @@ void CudaDriver::release_stream(NativeStream stream) noexcept {
 NativeStream CudaDriver::default_stream() { return pointer_to(cu::legacy_stream); }
 
 StreamKind CudaDriver::kind_of(NativeStream stream) const noexcept {
+  if (stream == nullptr && context_->is_green_current()) return StreamKind::per_thread;
   if (address_of(stream) <= cu::legacy_stream) return StreamKind::shared_default;
   return address_of(stream) == cu::per_thread_stream ? StreamKind::per_thread : StreamKind::ordinary;
 }
@@ -48,9 +49,7 @@ std::uint64_t CudaDriver::stream_id(NativeStream stream) {
 }
 
 void CudaDriver::check_stream(NativeStream stream) {
-  cu::Handle context = nullptr;
-  context_->checked(api_.stream_context, stream, &context);
-  if (context != context_->handle()) {
+  if (!context_->owns(stream)) {
     fail(ErrorCode::invalid_argument, "the stream does not belong to the primary context of {}", info().name);
   }
 }
@@ -86,13 +85,6 @@ void CudaDriver::synchronize(NativeStream stream) {
 }
 void CudaDriver::synchronize_device() {
   if (!is_gone()) context_->checked(api_.context_synchronize);
-}
-
-std::shared_ptr<Fence> CudaDriver::fence_device() {
-  if (!api_.dialect.record_context) return nullptr;
-  auto fence = std::make_shared<CudaFence>(context_);
-  context_->checked(api_.dialect.record_context, context_->handle(), fence->event());
-  return fence;
 }
 
 void CudaDriver::enqueue(NativeStream stream, Task task) {

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <memory>
+
+#include "driver/cuda/cuda_mappings.hpp"
+
+// Mapped pages for other processes. CUDA shares a page as a file descriptor, which cannot be written into a
+// handle. So a handle names a server in the exporting process, and the importer asks that for each page.
+
+namespace plimsoll::detail {
+
+/// The handle works for as long as the range stays mapped and this process lives.
+[[nodiscard]] IpcHandle offer_pages(Range range, const std::shared_ptr<const CudaMappings>& mappings);
+
+/// Tells the handles of offer_pages from the driver's own.
+[[nodiscard]] bool is_page_handle(const IpcHandle& handle) noexcept;
+
+/// Maps the pages for `device`. The result points to the start of the range. Dropping it waits for nothing.
+[[nodiscard]] std::shared_ptr<void> import_pages(const std::shared_ptr<const CudaContext>& context,
+                                                 cu::Device device, const IpcHandle& handle);
+
+}  // namespace plimsoll::detail
