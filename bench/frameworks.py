@@ -63,7 +63,7 @@ def run_from_nothing(budget_bytes: int | None = None) -> list[float] | None:
     """Builds the model and runs one pass. Returns its losses, or None if the budget is too small."""
     global _steps
     clear()
-    total_bytes = torch.cuda.mem_get_info()[1]
+    total_bytes = torch.cuda.get_device_properties().total_memory
     torch.cuda.set_per_process_memory_fraction(budget_bytes / total_bytes if budget_bytes else 1.0)
     torch.cuda.reset_peak_memory_stats()
     torch.manual_seed(0)

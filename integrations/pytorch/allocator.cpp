@@ -1,6 +1,7 @@
 // PyTorch's allocator interface, which passes each call on to its device. plimsoll.torch compiles this folder
 // against the installed PyTorch, as the interface changes with each release.
 
+#include <c10/cuda/CUDAGuard.h>
 #include <pthread.h>
 
 #include <array>
@@ -65,12 +66,13 @@ class Allocator final : public Refusals {
 
   c10::DataPtr allocate(std::size_t bytes) override {
     const DeviceIndex index = c10::cuda::current_device();
-    void* pointer = bytes != 0 ? allocate_on(c10::cuda::getCurrentCUDAStream(index), bytes) : nullptr;
+    void* pointer =
+        bytes != 0 ? allocate_on(index, c10::cuda::getCurrentCUDAStream(index).stream(), bytes) : nullptr;
     return {pointer, pointer, &free_block, {c10::kCUDA, index}};
   }
   void* raw_alloc(std::size_t bytes) override { return allocate(bytes).release_context(); }
   void* raw_alloc_with_stream(std::size_t bytes, cudaStream_t stream) override {
-    return bytes != 0 ? allocate_on(gpu(c10::cuda::current_device()).identify(stream), bytes) : nullptr;
+    return bytes != 0 ? allocate_on(c10::cuda::current_device(), stream, bytes) : nullptr;
   }
 
   c10::DeleterFnPtr raw_deleter() const override { return &free_block; }
@@ -88,7 +90,7 @@ class Allocator final : public Refusals {
   using CUDAAllocator::recordStream;
   void recordStream(const c10::DataPtr& data, CUDAStream stream) override {
     if (data.get() == nullptr || data.get_deleter() != &free_block) return;
-    const Stream handle = gpu(stream.device_index()).stream_for(stream);
+    const Stream handle = gpu(stream.device_index()).device().raw_stream(stream.stream());
     gpu(data.device().index()).record_stream(data.get(), stream, handle);
   }
 
@@ -99,9 +101,8 @@ class Allocator final : public Refusals {
     return found->block.pointer;
   }
 
-  /// A pool's memory goes back by itself, once nothing keeps it.
   void emptyCache(MempoolId_t pool) override {
-    if (pool == MempoolId_t{}) for_each_gpu([](Gpu& gpu) { gpu.empty_cache(); });
+    for_each_gpu(std::mem_fn(pool == MempoolId_t{} ? &Gpu::empty_cache : &Gpu::empty_released_pools));
   }
 
   double getMemoryFraction(DeviceIndex index) override {
@@ -110,12 +111,20 @@ class Allocator final : public Refusals {
   }
   void setMemoryFraction(double fraction, DeviceIndex index) override {
     TORCH_CHECK(fraction >= 0 && fraction <= 1, "The fraction ", fraction, " is not from 0 to 1");
-    const Device& device = gpu(index).device();
     try {
-      device.set_budget(static_cast<std::size_t>(fraction * static_cast<double>(device.info().total_bytes)));
+      gpu(index).set_fraction(fraction);
     } catch (const OutOfMemory& error) {
       raise(error);
     }
+  }
+
+  // NOLINTNEXTLINE(modernize-use-override, readability-identifier-naming): not every release declares it.
+  std::pair<std::size_t, std::size_t> getMemoryInfo(DeviceIndex index) {
+    const c10::cuda::CUDAGuard guard{index};
+    std::size_t free_bytes = 0;
+    std::size_t total_bytes = 0;
+    C10_CUDA_CHECK(cudaMemGetInfo(&free_bytes, &total_bytes));
+    return gpu(index).within_budget(free_bytes, total_bytes);
   }
 
   void cacheInfo(DeviceIndex index, std::size_t* largest_bytes) override {
@@ -176,7 +185,15 @@ class Allocator final : public Refusals {
     return gpu(index).restore(*state, &free_block);
   }
 
-  /// Another process's tensor is no part of any heap, and only its allocator knows the handle's format.
+  /// plimsoll/_torch_sharing.py opens the handle, also in a process that keeps PyTorch's own allocator.
+  caching::ShareableHandle shareIpcHandle(void* pointer) override {
+    const auto found = find_pointer(pointer);
+    TORCH_CHECK(found, "The pointer ", pointer, " is not in Plimsoll's memory");
+    const ExportedBlock exported = found->device.export_block(pointer);
+    return {0, "plimsoll" + std::string{exported.bytes.begin(), exported.bytes.end()}};
+  }
+
+  /// The handles of PyTorch's own allocator come here, and only that knows their format.
   std::shared_ptr<void> getIpcDevPtr(std::string handle) override {
     std::unique_lock lock{mutex_};
     if (!previous_->initialized()) previous_->init(c10::cuda::device_count());
@@ -236,8 +253,8 @@ class Allocator final : public Refusals {
     }
   }
 
-  void* allocate_on(CUDAStream stream, std::size_t bytes) {
-    last_gpu = &gpu(stream.device_index());
+  void* allocate_on(DeviceIndex index, cudaStream_t stream, std::size_t bytes, bool may_collect = true) {
+    last_gpu = &gpu(index);
     try {
       void* pointer = last_gpu->allocate(bytes, stream, overflow_);
       if (const auto* tracer = c10::impl::GPUTrace::get_trace()) [[unlikely]] {
@@ -245,9 +262,22 @@ class Allocator final : public Refusals {
       }
       return pointer;
     } catch (const OutOfMemory& error) {
-      tell_observers(stream.device_index(), error.shortage());
-      raise(error);
+      if (!may_collect || !collect()) {
+        gpu(index).note_refusal();
+        tell_observers(index, error.shortage());
+        raise(error);
+      }
     }
+    return allocate_on(index, stream, bytes, false);
+  }
+
+  /// Frees the tensors that were sent to other processes, and that those have dropped. True if there were
+  /// any.
+  static bool collect() {
+    bool has_freed = false;
+    for (const std::string& name : c10::FreeCudaMemoryCallbacksRegistry()->Keys())
+      has_freed = c10::FreeCudaMemoryCallbacksRegistry()->Create(name)->Execute() || has_freed;
+    return has_freed;
   }
 
   void tell_observers(DeviceIndex index, const Shortage& shortage) {
@@ -290,7 +320,7 @@ void free_block(void* pointer) noexcept {
   }
 }
 
-std::string last_message;
+thread_local std::string last_message;
 
 template <class Call>
 int status_of(Call call) noexcept {
@@ -315,6 +345,14 @@ int plimsoll_torch_install(bool overflow) noexcept {
 int plimsoll_torch_use_budget(const char* budget) noexcept {
   using namespace plimsoll::pytorch;
   return status_of([&] { Allocator::instance().use_budget(plimsoll::Budget::parse(budget)); });
+}
+
+int plimsoll_torch_memory_info(int device, std::size_t* free_bytes, std::size_t* total_bytes) noexcept {
+  using namespace plimsoll::pytorch;
+  return status_of([&] {
+    std::tie(*free_bytes, *total_bytes) =
+        Allocator::instance().getMemoryInfo(static_cast<DeviceIndex>(device));
+  });
 }
 
 const char* plimsoll_torch_message() noexcept { return plimsoll::pytorch::last_message.c_str(); }

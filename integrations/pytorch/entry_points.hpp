@@ -5,6 +5,8 @@
 
 #include <plimsoll/export.h>
 
+#include <cstddef>
+
 extern "C" {
 
 /// Makes Plimsoll PyTorch's allocator, before PyTorch has started CUDA. Later calls only set `overflow`.
@@ -12,6 +14,10 @@ PLIMSOLL_API int plimsoll_torch_install(bool overflow) noexcept;
 
 /// The budget of each device that PyTorch has used, or uses later.
 PLIMSOLL_API int plimsoll_torch_use_budget(const char* budget) noexcept;
+
+/// What torch.cuda.mem_get_info gives. Any thread may call it at any time.
+PLIMSOLL_API int plimsoll_torch_memory_info(int device, std::size_t* free_bytes,
+                                            std::size_t* total_bytes) noexcept;
 
 PLIMSOLL_API const char* plimsoll_torch_message() noexcept;
 }

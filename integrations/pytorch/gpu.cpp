@@ -2,61 +2,39 @@
 
 #include "gpu.hpp"
 
+#include <pthread.h>
+
 #include <algorithm>
 
 namespace plimsoll::pytorch {
 
 Gpu::Gpu(c10::DeviceIndex index, Device device)
-    : index_{index}, device_{std::move(device)}, idle_stream_{device_.make_stream()} {}
+    : index_{index},
+      device_{std::move(device)},
+      segment_source_{device_, "pytorch pools"},
+      retired_{device_, "pytorch"} {}
 
-const Stream* Gpu::wrap(CUDAStream stream) {
-  if (const auto known = wrapped_.find(stream.id()); known != wrapped_.end()) return &known->second;
-  if (is_external(stream) || is_capturing(stream)) return nullptr;
-  return &wrapped_.emplace(stream.id(), device_.wrap_stream(stream.stream())).first->second;
+const BlockCache& Gpu::cache_of(cudaStream_t stream) {
+  const std::uintptr_t key = stream == cudaStreamPerThread ? pthread_self()
+                             : stream == cudaStreamLegacy  ? 0
+                                                           : reinterpret_cast<std::uintptr_t>(stream);
+  return caches_.try_emplace(key, device_, "pytorch").first->second;
 }
 
-Stream Gpu::stream_for(CUDAStream stream) {
-  const Lock lock{mutex_};
-  const Stream* wrapped = wrap(stream);
-  return wrapped != nullptr ? *wrapped : device_.raw_stream(stream.stream());
-}
-
-CUDAStream Gpu::identify(cudaStream_t handle) {
-  if (handle == nullptr || handle == cudaStreamLegacy) return c10::cuda::getDefaultCUDAStream(index_);
-  const CUDAStream current = c10::cuda::getCurrentCUDAStream(index_);
-  if (current.stream() == handle) return current;
-  const Lock lock{mutex_};
-  for (const auto& [id, wrapped] : wrapped_) {
-    if (wrapped.native() == handle) return CUDAStream::unpack3(id, index_, c10::kCUDA);
-  }
-  return c10::cuda::getStreamFromExternal(handle, index_);
-}
-
-void* Gpu::allocate(std::size_t bytes, CUDAStream stream, bool overflow) {
+void* Gpu::allocate(std::size_t bytes, cudaStream_t stream, bool overflow) {
   Block block{bytes, stream};
   Lock lock{mutex_};
-  if (is_sweep_due_) [[unlikely]]
-    sweep();
   for (auto recording = recordings_.rbegin(); recording != recordings_.rend() && !block.pool; ++recording) {
-    if (recording->filter(stream.stream())) block.pool = recording->pool;
+    if (recording->filter(stream)) block.pool = recording->pool;
   }
   void* pointer = nullptr;
-  try {
-    if (block.pool) {
-      pointer = take_from_pool(block, overflow, lock);
-    } else {
-      block.wrapped = wrap(stream);
-      lock.unlock();
-      const AllocateOptions options{.label = "pytorch", .overflow = overflow};
-      pointer = block.wrapped != nullptr
-                    ? device_.allocate(bytes, *block.wrapped, options)
-                    : device_.allocate(bytes, device_.raw_stream(stream.stream()), options);
-      lock.lock();
-    }
-  } catch (const OutOfMemory&) {
+  if (block.pool) {
+    pointer = take_from_pool(block, overflow, lock);
+  } else {
+    block.cache = &cache_of(stream);
+    lock.unlock();
+    pointer = block.cache->allocate(bytes, overflow);
     lock.lock();
-    ++tally_.num_ooms;
-    throw;
   }
   enter(pointer, std::move(block));
   report(pointer, static_cast<std::int64_t>(rounded_bytes(bytes)), lock);
@@ -88,25 +66,23 @@ bool Gpu::deallocate(void* pointer) {
 }
 
 void Gpu::return_to_heap(void* pointer, const Block& block) {
-  // record_stream covers all that the stream is given until the free, so the heap hears of it only now.
-  for (const Use& use : block.uses) device_.declare_use(pointer, use.handle);
-  if (block.wrapped != nullptr) {
-    device_.deallocate(pointer, *block.wrapped);
-  } else if (!is_external(block.stream) || (block.stream.stream() != cudaStreamPerThread &&
-                                            block.stream == c10::cuda::getCurrentCUDAStream(index_))) {
-    device_.deallocate(pointer, device_.raw_stream(block.stream.stream()));
-  } else {
-    // A tensor may outlive the external stream that it was made on.
-    const Lock lock{mutex_};
-    orphans_.push_back(pointer);
-    sweep();
+  // record_stream covers all that the stream is given until the free, so the heap hears of it only now. A
+  // stream that captures can get no fence.
+  bool is_fenced = std::ranges::none_of(block.uses, [](const Use& use) { return is_capturing(use.stream); });
+  try {
+    if (is_fenced)
+      std::ranges::for_each(block.uses, [&](const Use& use) { device_.declare_use(pointer, use.handle); });
+  } catch (const Error&) {
+    is_fenced = false;
   }
+  (is_fenced ? *block.cache : retired_).deallocate(pointer);
 }
 
 void Gpu::record_stream(void* pointer, CUDAStream stream, const Stream& handle) {
   const Lock lock{mutex_};
   const auto found = blocks_.find(pointer);
-  if (found == blocks_.end() || found->second.stream == stream) return;
+  if (found == blocks_.end() || (found->second.stream == stream.stream() && stream.device_index() == index_))
+    return;
   std::vector<Use>& uses = found->second.uses;
   if (std::ranges::find(uses, stream, &Use::stream) == uses.end()) uses.push_back({stream, handle});
 }
@@ -114,12 +90,17 @@ void Gpu::record_stream(void* pointer, CUDAStream stream, const Stream& handle) 
 void Gpu::empty_cache() {
   if (is_inherited_) return;
   Lock lock{mutex_};
-  const bool may_wait = !may_be_capturing();
-  for (const auto& [id, pool] : pools_) pool->settle(may_wait);
-  sweep();
+  // PyTorch's own allocator releases nothing during a capture, whose graph may read a tensor that was
+  // dropped.
+  std::vector<BlockCache> released;
+  if (recordings_.empty()) {
+    for (const auto& [key, cache] : caches_) released.push_back(cache);
+    released.push_back(retired_);
+  }
   last_held_bytes_ = 0;
   lock.unlock();
-  device_.trim({.wait = may_wait});
+  for (const BlockCache& cache : released) cache.release();
+  device_.trim();
 }
 
 }  // namespace plimsoll::pytorch

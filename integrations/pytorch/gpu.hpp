@@ -16,7 +16,10 @@ namespace caching = c10::cuda::CUDACachingAllocator;
 
 /// What PyTorch has on one device. Thread-safe.
 ///
-/// The mutex is never held while the heap is asked for memory: that may wait, or call a pressure callback
+/// Programs rely on where PyTorch's own allocator sends a freed block: only to the stream that it was made
+/// on, until a shortage or empty_cache. So each stream has a BlockCache, known by its handle as it is there.
+///
+/// The mutex is never held while the heap is asked for memory or waits: that may call a pressure callback
 /// that frees tensors.
 class Gpu {
  public:
@@ -30,19 +33,18 @@ class Gpu {
 
   // gpu.cpp
   /// `bytes` is not zero. Throws OutOfMemory.
-  void* allocate(std::size_t bytes, CUDAStream stream, bool overflow);
+  void* allocate(std::size_t bytes, cudaStream_t stream, bool overflow);
   /// False if the block is not this device's.
   bool deallocate(void* pointer);
-  /// `handle` is the stream_for `stream` on its own device.
+  /// `handle` is `stream` on its own device.
   void record_stream(void* pointer, CUDAStream stream, const Stream& handle);
-  [[nodiscard]] Stream stream_for(CUDAStream stream);
-  /// The stream of PyTorch's that has this handle, or else an external one.
-  [[nodiscard]] CUDAStream identify(cudaStream_t handle);
   void empty_cache();
 
   // gpu_pools.cpp
   void keep_pool(c10::MempoolId_t id);
   void release_pool(c10::MempoolId_t id);
+  /// Lets others have the memory of the pools that nothing keeps.
+  void empty_released_pools();
   [[nodiscard]] int pool_use_count(c10::MempoolId_t id);
   /// Keeps the pool, and serves from it the streams that pass the filter.
   void begin_recording(c10::MempoolId_t id, Filter filter);
@@ -54,10 +56,15 @@ class Gpu {
 
   // gpu_figures.cpp
   [[nodiscard]] caching::DeviceStats statistics();
+  void note_refusal();
   void reset_accumulated();
   void reset_peaks();
   /// About the most that one more block could have.
   [[nodiscard]] std::size_t room_bytes() const;
+  void set_fraction(double fraction);
+  /// The driver's free and total bytes, as on a card of the budget's size.
+  [[nodiscard]] std::pair<std::size_t, std::size_t> within_budget(std::size_t free_bytes,
+                                                                  std::size_t total_bytes);
   /// The id {0, 0} selects everything.
   void add_segments(c10::MempoolId_t id, std::vector<caching::SegmentInfo>& segments);
 
@@ -68,9 +75,9 @@ class Gpu {
   };
   struct Block {
     std::size_t bytes = 0;
-    CUDAStream stream;
-    /// Null if the stream is external, or could not be wrapped yet.
-    const Stream* wrapped = nullptr;
+    cudaStream_t stream = nullptr;
+    /// Null for a block of a pool.
+    const BlockCache* cache = nullptr;
     /// Null for a block of the heap.
     std::shared_ptr<PrivatePool> pool{};
     std::vector<Use> uses{};
@@ -79,9 +86,8 @@ class Gpu {
     c10::MempoolId_t id;
     Filter filter;
     std::shared_ptr<PrivatePool> pool;
-    /// Where it began. A graph's capture then begins on that thread and stream.
+    /// Where it began.
     std::thread::id thread;
-    CUDAStream stream;
   };
   struct Checkpoint;
   using Lock = std::unique_lock<std::mutex>;
@@ -92,30 +98,29 @@ class Gpu {
   void report(void* pointer, std::int64_t change_bytes, Lock& lock);
 
   // These need the mutex.
-  const Stream* wrap(CUDAStream stream);
+  const BlockCache& cache_of(cudaStream_t stream);
   void enter(void* pointer, Block block);
   void count(std::size_t bytes, void (c10::CachingAllocator::Stat::*change)(std::size_t));
   [[nodiscard]] std::shared_ptr<PrivatePool> pool_named(c10::MempoolId_t id) const;
-  /// Whether a wait for the whole device might ruin a capture.
-  [[nodiscard]] bool may_be_capturing() const;
-  /// Gives the heap the orphans, and the idle segments of pools that nothing keeps.
+  /// Retires the idle segments of pools that nothing keeps.
   void sweep();
 
   c10::DeviceIndex index_;
   Device device_;
-  /// Never given work, so what is allocated on it without waits is ready for any stream.
-  Stream idle_stream_;
+  /// It is never freed to, so its memory is ready for any stream.
+  BlockCache segment_source_;
+  /// It never allocates. What any stream may still touch stays here until a shortage or a release.
+  BlockCache retired_;
   bool is_inherited_ = false;
 
   std::mutex mutex_;
   ska::flat_hash_map<void*, Block> blocks_;
-  std::unordered_map<c10::StreamId, Stream> wrapped_;
+  std::unordered_map<std::uintptr_t, BlockCache> caches_;
   std::map<c10::MempoolId_t, std::shared_ptr<PrivatePool>> pools_;
   std::vector<Recording> recordings_;
-  /// Freed memory whose streams are not known. To free it would ruin a capture, so it waits for their end.
-  std::vector<void*> orphans_;
-  /// A sweep was put off. Nothing announces the end of a capture that failed, or of another library's.
-  bool is_sweep_due_ = false;
+  /// The budget that a fraction set last, and the one before any did. A fraction changes no card's size.
+  std::size_t fraction_bytes_ = 0;
+  std::size_t card_bytes_ = 0;
   caching::DeviceStats tally_;
   /// For the profiler, which cannot afford the heap's statistics at each block.
   std::size_t last_held_bytes_ = 0;

@@ -84,6 +84,27 @@ std::size_t Gpu::room_bytes() const {
   return limit_bytes - std::min(limit_bytes, heap.held_bytes - heap.cached_bytes - heap.waiting_bytes);
 }
 
+void Gpu::note_refusal() {
+  const Lock lock{mutex_};
+  ++tally_.num_ooms;
+}
+
+void Gpu::set_fraction(double fraction) {
+  const std::size_t before_bytes = device_.budget_bytes();
+  device_.set_budget(static_cast<std::size_t>(fraction * static_cast<double>(device_.info().total_bytes)));
+  const Lock lock{mutex_};
+  if (card_bytes_ == 0 || before_bytes != fraction_bytes_) card_bytes_ = before_bytes;
+  fraction_bytes_ = device_.budget_bytes();
+}
+
+std::pair<std::size_t, std::size_t> Gpu::within_budget(std::size_t free_bytes, std::size_t total_bytes) {
+  const Statistics heap = device_.statistics();
+  const Lock lock{mutex_};
+  const bool is_fraction = card_bytes_ != 0 && heap.budget_bytes == fraction_bytes_;
+  total_bytes = std::min(total_bytes, is_fraction ? card_bytes_ : heap.budget_bytes);
+  return {std::min(free_bytes, total_bytes - std::min(total_bytes, heap.held_bytes)), total_bytes};
+}
+
 void Gpu::add_segments(c10::MempoolId_t id, std::vector<caching::SegmentInfo>& segments) {
   const bool wants_all = id == c10::MempoolId_t{};
   const auto add = [&](const void* start, std::size_t bytes, cudaStream_t stream, bool is_small) -> auto& {
@@ -103,9 +124,8 @@ void Gpu::add_segments(c10::MempoolId_t id, std::vector<caching::SegmentInfo>& s
       pooled[static_cast<std::byte*>(pointer)] = block.bytes;
     } else if (wants_all) {
       // The heap's free memory belongs to no client, so each block stands alone.
-      append_block(
-          add(pointer, rounded_bytes(block.bytes), block.stream.stream(), block.bytes <= largest_small_bytes),
-          block.bytes);
+      append_block(add(pointer, rounded_bytes(block.bytes), block.stream, block.bytes <= largest_small_bytes),
+                   block.bytes);
     }
   }
   for (const auto& [pool_id, pool] : pools_) {

@@ -10,48 +10,34 @@ struct Gpu::Checkpoint : caching::AllocatorState {
   struct Entry {
     void* pointer = nullptr;
     std::size_t bytes = 0;
-    CUDAStream stream;
+    cudaStream_t stream = nullptr;
   };
   c10::MempoolId_t id;
   std::vector<Entry> blocks;
 };
 
 void* Gpu::take_from_pool(const Block& block, bool overflow, Lock& lock) {
-  cudaStream_t stream = block.stream.stream();
+  cudaStream_t stream = block.stream;
   if (std::byte* start = block.pool->take(block.bytes, stream)) return start;
   lock.unlock();
   auto* segment = static_cast<std::byte*>(
-      device_.allocate(PrivatePool::segment_bytes_for(block.bytes), idle_stream_,
-                       {.label = "pytorch pools", .avoid_stream_waits = true, .overflow = overflow}));
+      segment_source_.allocate(PrivatePool::segment_bytes_for(block.bytes), overflow));
   lock.lock();
   block.pool->add_segment(segment, block.bytes, stream);
   block.pool->take_at(segment, block.bytes);
   return segment;
 }
 
-bool Gpu::may_be_capturing() const {
-  // A recording alone says little: MemPools record too, and PyTorch may never end that of a failed capture.
-  // But another thread's capture can begin at any moment, and an external stream may be gone.
-  const auto may_capture = [](const Recording& recording) {
-    return recording.thread != std::this_thread::get_id() || is_external(recording.stream) ||
-           is_capturing(recording.stream);
-  };
-  // A capture goes from one recording to the next at a conditional node.
-  return std::ranges::any_of(recordings_, may_capture) ||
-         is_capturing(c10::cuda::getCurrentCUDAStream(index_));
-}
-
 void Gpu::sweep() {
-  is_sweep_due_ = may_be_capturing();
-  if (is_sweep_due_) return;
+  std::vector<void*> segments;
   std::erase_if(pools_, [&](const auto& entry) {
     PrivatePool& pool = *entry.second;
     if (pool.use_count != 0) return false;
-    pool.remove_idle_segments(index_, orphans_);
+    pool.remove_idle_segments(segments);
     return pool.segments().empty();
   });
   // A graph may still be running, on any stream.
-  for (void* orphan : std::exchange(orphans_, {})) device_.deallocate_after_all(orphan);
+  for (void* segment : segments) retired_.deallocate(segment);
 }
 
 std::shared_ptr<PrivatePool> Gpu::pool_named(c10::MempoolId_t id) const {
@@ -74,6 +60,14 @@ void Gpu::release_pool(c10::MempoolId_t id) {
   if (--pool_named(id)->use_count == 0) sweep();
 }
 
+void Gpu::empty_released_pools() {
+  if (is_inherited_) return;
+  Lock lock{mutex_};
+  if (!recordings_.empty()) return;
+  lock.unlock();
+  retired_.release();
+}
+
 int Gpu::pool_use_count(c10::MempoolId_t id) {
   const Lock lock{mutex_};
   const auto found = pools_.find(id);
@@ -81,12 +75,9 @@ int Gpu::pool_use_count(c10::MempoolId_t id) {
 }
 
 void Gpu::begin_recording(c10::MempoolId_t id, Filter filter) {
-  // Once a capture has begun, what its stream has cached can no longer get a fence, and is out of reach.
-  static_cast<void>(device_.statistics());
   keep_pool(id);
   const Lock lock{mutex_};
-  recordings_.push_back({id, std::move(filter), pool_named(id), std::this_thread::get_id(),
-                         c10::cuda::getCurrentCUDAStream(index_)});
+  recordings_.push_back({id, std::move(filter), pool_named(id), std::this_thread::get_id()});
 }
 
 void Gpu::end_recording(c10::MempoolId_t id) {

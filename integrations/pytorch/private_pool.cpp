@@ -32,17 +32,12 @@ void PrivatePool::add_segment(std::byte* start, std::size_t bytes, cudaStream_t 
   add_free(start, segment_bytes);
 }
 
-void PrivatePool::remove_idle_segments(c10::DeviceIndex device, std::vector<void*>& removed) {
-  settle();
-  const auto is_elsewhere = [&](const c10::Event& event) { return event.device_index() != device; };
+void PrivatePool::remove_idle_segments(std::vector<void*>& removed) {
   std::erase_if(segments_, [&](const auto& entry) {
     std::byte* const start = entry.first;
     std::byte* const end = start + entry.second.bytes;
     const auto is_inside = [&](const Parked& parked) { return parked.start >= start && parked.start < end; };
-    const auto keeps_it = [&](const Parked& parked) {
-      return is_inside(parked) && (!parked.users.empty() || std::ranges::any_of(parked.events, is_elsewhere));
-    };
-    if (entry.second.live_blocks != 0 || std::ranges::any_of(parked_, keeps_it)) return false;
+    if (entry.second.live_blocks != 0) return false;
     parked_.remove_if(is_inside);
     for (auto place = free_.lower_bound(start); place != free_.end() && place->first < end;)
       remove_free(place++);

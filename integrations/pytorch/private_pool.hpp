@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <list>
 #include <map>
+#include <plimsoll/block_cache.hpp>
 #include <set>
 #include <tuple>
 #include <vector>
@@ -18,11 +19,8 @@ using c10::cuda::CUDAStream;
 constexpr std::size_t largest_small_bytes = std::size_t{1} << 20U;
 
 /// What a block takes of the heap or of a pool.
-constexpr std::size_t rounded_bytes(std::size_t bytes) noexcept { return (bytes + 255) / 256 * 256; }
-
-/// PyTorch's own streams last as long as the process. An external one has its handle for an id.
-inline bool is_external(CUDAStream stream) {
-  return stream.id() != 0 && stream.id() == reinterpret_cast<std::intptr_t>(stream.stream());
+constexpr std::size_t rounded_bytes(std::size_t bytes) noexcept {
+  return (bytes + BlockCache::alignment - 1) / BlockCache::alignment * BlockCache::alignment;
 }
 
 /// True also if the driver will not say.
@@ -45,9 +43,9 @@ class PrivatePool {
   /// The size of the segment to add when `take` fails.
   static std::size_t segment_bytes_for(std::size_t bytes) noexcept;
   void add_segment(std::byte* start, std::size_t bytes, cudaStream_t stream);
-  /// Removes the segments that no block lives in and no other device uses, and appends them to `removed`.
-  /// They are free only after all the work that `device` has been given.
-  void remove_idle_segments(c10::DeviceIndex device, std::vector<void*>& removed);
+  /// Removes the segments that no block lives in, and appends them to `removed`. They are free only after all
+  /// the work that any card has been given.
+  void remove_idle_segments(std::vector<void*>& removed);
   [[nodiscard]] const std::map<std::byte*, Segment>& segments() const noexcept { return segments_; }
 
   /// Null if there is no room.

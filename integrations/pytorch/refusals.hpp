@@ -27,10 +27,6 @@ class Refusals : public caching::CUDAAllocator {
     refuse("MemPool(no_split=True)", "Leave the option out");
   }
 
-  caching::ShareableHandle shareIpcHandle(void* /*pointer*/) override {
-    refuse("sending a CUDA tensor to another process", "Send tensor.cpu(), or use torch.distributed");
-  }
-
   std::vector<caching::StreamSegmentSize> getExpandableSegmentSizes(c10::DeviceIndex /*device*/) override {
     return {};
   }

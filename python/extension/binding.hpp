@@ -52,6 +52,7 @@ void bind_dlpack(nb::module_& module);
 void bind_buffers(nb::module_& module);
 void bind_planner(nb::module_& module);
 void bind_ranks(nb::module_& module);
+void bind_cupy(nb::module_& module);
 void bind_frameworks(nb::module_& module);
 
 }  // namespace plimsoll::python

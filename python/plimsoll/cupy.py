@@ -11,6 +11,8 @@ __all__ = ["install"]
 
 _OLDEST = 13
 
+_allocator: _core.CupyAllocator | None = None
+
 
 def install(*, budget: Size | None = None, overflow: bool = False) -> None:
     """Makes CuPy's new arrays come from Plimsoll, under the label "cupy", in place of CuPy's pool.
@@ -18,6 +20,7 @@ def install(*, budget: Size | None = None, overflow: bool = False) -> None:
     `budget` is that of each GPU, for all frameworks together. With `overflow`, arrays that do not fit go to
     host memory. On an Error, CuPy is as it was.
     """
+    global _allocator
     with _frameworks.lock:
         wanted = _frameworks.check_options(budget, overflow)
         cupy: Any = _frameworks.load("cupy", "cupy-cuda12x or cupy-cuda13x")
@@ -38,8 +41,39 @@ def install(*, budget: Size | None = None, overflow: bool = False) -> None:
             error.args = (f"{error} Plimsoll is {explanation}",)
             raise error
 
+        runtime = cupy.cuda.runtime
+        is_plain = _frameworks.have_strangers(runtime.getDeviceCount(), runtime.deviceCanAccessPeer)
         cupy.get_default_memory_pool().free_all_blocks()
         _frameworks.use_budget(wanted)
-        cupy.cuda.set_allocator(
-            _core.cupy_allocator(cupy.cuda, _frameworks.device, refuse, overflow).allocate
-        )
+        if _allocator is None:
+            _allocator = _core.cupy_allocator(cupy.cuda, _frameworks.device, refuse, is_plain)
+            _adapt_python_calls(cupy, _allocator)
+        _allocator.set_overflow(overflow)
+        cupy.cuda.set_allocator(_allocator.allocate)
+
+
+def _adapt_python_calls(cupy: Any, allocator: _core.CupyAllocator) -> None:
+    """CuPy does not ask its allocator for these."""
+    runtime = cupy.cuda.runtime
+    default_pool = cupy.get_default_memory_pool()
+    free_own_blocks = cupy.cuda.MemoryPool.free_all_blocks
+    ask_driver = runtime.memGetInfo
+
+    def free_all_blocks(pool: Any, stream: Any = None) -> None:
+        free_own_blocks(pool, stream)
+        if pool is default_pool:
+            allocator.release(runtime.getDevice())
+
+    def memory_info() -> tuple[int, int]:
+        free_bytes, total_bytes = ask_driver()
+        now = _frameworks.device(runtime.getDevice()).statistics()
+        total_bytes = min(total_bytes, now["budget_bytes"])
+        return min(free_bytes, max(total_bytes - now["held_bytes"], 0)), total_bytes
+
+    def memory_info_of(device: Any) -> tuple[int, int]:
+        with cupy.cuda.Device(device.id):
+            return memory_info()
+
+    runtime.memGetInfo = memory_info
+    _core.replace_member(cupy.cuda.Device, "mem_info", property(memory_info_of))
+    _core.replace_member(cupy.cuda.MemoryPool, "free_all_blocks", free_all_blocks)

@@ -31,6 +31,7 @@ def install(*, budget: Size | None = None, overflow: bool = False) -> None:
         _check(library, library.plimsoll_torch_install(ctypes.c_bool(overflow)))
         if _library is None:
             _library = library
+            _adapt_python_calls(library)
             _frameworks.follow_budget(
                 lambda text: _check(library, library.plimsoll_torch_use_budget(text.encode()))
             )
@@ -84,6 +85,20 @@ def _load() -> ctypes.CDLL:
         raise Error(message, ErrorCode.BAD_FILE) from None
     library.plimsoll_torch_message.restype = ctypes.c_char_p
     return library
+
+
+def _adapt_python_calls(library: ctypes.CDLL) -> None:
+    """PyTorch does not ask its allocator for these."""
+    from . import _torch_sharing
+
+    def memory_info(device: int) -> tuple[int, int]:
+        free, total = ctypes.c_size_t(), ctypes.c_size_t()
+        _check(library, library.plimsoll_torch_memory_info(device, ctypes.byref(free), ctypes.byref(total)))
+        return free.value, total.value
+
+    torch: Any = _frameworks.load("torch", "torch")
+    torch._C._cudart.cudaMemGetInfo = memory_info
+    _torch_sharing.mark_sent_handles()
 
 
 def _check(library: ctypes.CDLL, status: int) -> None:

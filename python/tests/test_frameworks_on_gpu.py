@@ -15,6 +15,7 @@ FOLDER = Path(__file__).parent / "scenarios"
 NEEDS = {
     "torch_blocks": ["torch"],
     "torch_graphs": ["torch", "triton"],
+    "torch_sharding": ["torch"],
     "cupy_arrays": ["cupy"],
     "numba_arrays": ["numba_cuda"],
     "together": ["torch", "cupy", "numba_cuda"],

@@ -208,7 +208,7 @@ def test_cupys_blocks_come_from_its_current_card_and_go_with_their_owner(cuda, c
     like_cupy = SimpleNamespace(
         runtime=SimpleNamespace(getDevice=lambda: current[0], getDeviceCount=lambda: cards),
         get_current_stream=lambda index: SimpleNamespace(ptr=0),
-        Stream=SimpleNamespace,
+        Stream=lambda: SimpleNamespace(ptr=0),
         UnownedMemory=lambda ptr, size, owner, index: SimpleNamespace(size=size, owner=owner, index=index),
         MemoryPointer=lambda memory, offset: memory,
     )
@@ -220,3 +220,41 @@ def test_cupys_blocks_come_from_its_current_card_and_go_with_their_owner(cuda, c
         assert devices[index].holders() == (pl.Holder("cupy", 1000, 1),)
         del memory
         assert devices[index].holders() == ()
+
+
+def test_another_process_reaches_a_block_in_moved_pages(cuda, python):
+    stream = cuda.make_stream()
+    blocks = [cuda.allocate(4 << 20, stream) for _ in range(4)]
+    for block in blocks[::2]:
+        cuda.deallocate(block, stream)
+    moved = cuda.allocate(7 << 20, stream)
+    ctypes.memset(moved, 5, 7 << 20)
+    exported = pl._core.export_block(cuda._core, moved + 3)
+    with pytest.raises(pl.Error, match="the process that exported it"):
+        pl._core.import_block(cuda._core, exported)
+    importing = f"pl._core.import_block(pl.Device.open('cuda:0')._core, {exported!r})"
+    python(f"""
+        import ctypes
+        block = {importing}
+        assert ctypes.string_at(block.address(), (7 << 20) - 3) == bytes([5]) * ((7 << 20) - 3)
+        ctypes.memset(block.address(), 6, 1)
+    """)
+    assert ctypes.string_at(moved, 5) == bytes([5, 5, 5, 6, 5])
+
+    for block in [moved, *blocks[1::2]]:
+        cuda.deallocate(block, stream)
+    cuda.trim(wait=True)
+    python(f"""
+        import pytest
+        with pytest.raises(pl.Error, match="has freed the block"):
+            {importing}
+    """)
+
+
+def test_a_handle_of_a_process_that_has_ended_says_so(cuda, python):
+    exporter = python("""
+        device = pl.Device.open("cuda:0")
+        print(pl._core.export_block(device._core, device.allocate(1, device.make_stream())).hex())
+    """)
+    with pytest.raises(pl.Error, match="it has ended"):
+        pl._core.import_block(cuda._core, bytes.fromhex(exporter.stdout))

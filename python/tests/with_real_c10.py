@@ -13,7 +13,9 @@ def test_the_allocator_compiles_and_takes_over(python, tmp_path) -> None:
         exec(open(f"{home}/version.py").read(), vars(version))
         cuda = SimpleNamespace(is_initialized=lambda: False, device_count=lambda: 1)
         sys.modules["torch"] = SimpleNamespace(
-            __file__=f"{home}/__init__.py", __version__=version.__version__, version=version, cuda=cuda
+            __file__=f"{home}/__init__.py", __version__=version.__version__, version=version, cuda=cuda,
+            _C=SimpleNamespace(_cudart=SimpleNamespace()),
+            UntypedStorage=SimpleNamespace(_share_cuda_=None, _new_shared_cuda=None),
         )
         ctypes.CDLL(os.environ["PLIMSOLL_CUDA_RUNTIME"])
         c10 = ctypes.CDLL(f"{home}/lib/libc10_cuda.so")

@@ -117,6 +117,24 @@ def libraries_and_graphs_work_on_the_heap() -> None:
     assert cupy.get_default_memory_pool().total_bytes() == 0
 
 
+def the_default_pool_releases_and_memory_info_knows_the_budget() -> None:
+    pool = cupy.get_default_memory_pool()
+    plimsoll.cupy.install(budget="256MiB")
+    _bytes(1)
+    assert cupy.cuda.Device().mem_info == cupy.cuda.runtime.memGetInfo() == (156 * MIB, 256 * MIB)
+    pool.free_all_blocks()
+    assert cupy.cuda.Device().mem_info == (256 * MIB, 256 * MIB)
+
+
+def short_lived_streams_share_their_memory() -> None:
+    plimsoll.cupy.install()
+    for _ in range(100):
+        with cupy.cuda.Stream() as stream:
+            _bytes(1)
+        stream.synchronize()
+    assert gpu().statistics().peak_held_bytes <= 3.2 * _SIZE
+
+
 def arrays_overflow_to_the_host() -> None:
     plimsoll.cupy.install(budget="128MiB", overflow=True)
     first, second = _bytes(1), _bytes(2)

@@ -1,4 +1,5 @@
 import ctypes
+import multiprocessing
 from typing import Any
 
 import numpy
@@ -59,8 +60,6 @@ def running_out_raises_the_error_of_numba() -> None:
     assert raised.value.code == 2
     assert cuda.current_context().get_memory_info().total == 150 * MIB
     assert cuda.current_context().get_memory_info().free <= 50 * MIB
-    with pytest.raises(NotImplementedError, match="copy_to_host"):
-        view.get_ipc_handle()
     del view, raised
     assert (cuda.to_device(numpy.ones(_COUNT, numpy.float32)).copy_to_host() == 1).all()
 
@@ -68,16 +67,50 @@ def running_out_raises_the_error_of_numba() -> None:
 def cleanup_can_be_deferred_and_a_reset_frees_everything() -> None:
     plimsoll.numba.install()
     with cuda.defer_cleanup():
-        _array()
-        assert held_by("numba") == 4 * _COUNT
+        for _ in range(12):
+            _array()
+        assert gpu().statistics().waiting_bytes == 12 * 4 * _COUNT
     assert held_by("numba") == 0
     for _ in range(50):
         _array()
-    assert gpu().statistics().peak_held_bytes <= 3 * 4 * _COUNT
+    assert gpu().statistics().peak_held_bytes <= 14 * 4 * _COUNT
     kept = [_array(), cuda.pinned_array(10)]
     cuda.current_context().reset()
     assert held_by("numba") == 0
     kept.clear()
+
+
+def drops_during_a_capture_ruin_nothing() -> None:
+    plimsoll.numba.install()
+    arrays, stream = [_array() for _ in range(12)], cuda.stream()
+    library, graph = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
+    handle = ctypes.c_void_p(stream.__cuda_stream__()[1])
+    assert library.cuStreamBeginCapture_v2(handle, 0) == 0
+    arrays.clear()
+    assert library.cuStreamEndCapture(handle, ctypes.byref(graph)) == 0
+    assert held_by("numba") == 0
+
+
+def _read_and_clear(handle: Any) -> None:
+    staged = handle._ipc_handle.open_staged(cuda.current_context())
+    handle.close()
+    with handle as array:
+        assert (array.copy_to_host() == numpy.arange(5, _COUNT, dtype=numpy.int32)).all()
+        device_memset(array, 0, array.nbytes)
+        cuda.synchronize()
+    copy = cuda.devicearray.DeviceNDArray((3,), (4,), numpy.dtype(numpy.int32), gpu_data=staged)
+    assert copy.copy_to_host().tolist() == [5, 6, 7]
+
+
+def an_ipc_handle_reaches_a_process_without_plimsoll() -> None:
+    plimsoll.numba.install()
+    array = cuda.to_device(numpy.arange(_COUNT, dtype=numpy.int32))
+    child = multiprocessing.get_context("spawn").Process(
+        target=_read_and_clear, args=(array[5:].get_ipc_handle(),)
+    )
+    child.start()
+    child.join()
+    assert child.exitcode == 0 and array.copy_to_host().sum() == 10
 
 
 def installing_too_late_leaves_numba_working() -> None:

@@ -192,8 +192,6 @@ def what_is_unsupported_says_what_to_do() -> None:
     tensor = _bytes(MIB, 1)
     with pytest.raises(NotImplementedError, match="PLIMSOLL_TRACE"):
         torch.cuda.memory._record_memory_history(stacks="python")
-    with pytest.raises(NotImplementedError, match=r"tensor\.cpu\(\)"):
-        tensor.untyped_storage()._share_cuda_()
     with pytest.raises(NotImplementedError, match="use_on_oom"):
         torch.cuda.MemPool(use_on_oom=True)
     gc.collect()
@@ -214,6 +212,64 @@ def receives_a_tensor_from_a_process_without_plimsoll() -> None:
     queue.put(tensor)
     receiver.join()
     assert receiver.exitcode == 0 and tensor.min().item() == 2
+
+
+def _add_one_to_each(inbox: Any, outbox: Any) -> None:
+    while (tensor := inbox.get()) is not None:
+        total = tensor.add_(1).sum().item()
+        del tensor
+        outbox.put(total)
+
+
+def sends_tensors_to_a_process_without_plimsoll_and_gets_their_memory_back() -> None:
+    context = torch.multiprocessing.get_context("spawn")
+    inbox, outbox = context.Queue(), context.Queue()
+    receiver = context.Process(target=_add_one_to_each, args=(inbox, outbox), daemon=True)
+    receiver.start()
+    plimsoll.torch.install(budget="1GiB")
+    # The largest tensor then lies in moved pages.
+    kept = [_bytes(32 * MIB) for _ in range(28)][::2]
+    for count in [1000, 3 * MIB, 400 * MIB, 400 * MIB]:
+        tensor = _bytes(count)
+        torch.cuda._sleep(LONG_CYCLES // 4)
+        inbox.put(tensor.fill_(1)[8:].view(torch.int64))
+        expected = torch.full((count // 8 - 1,), 0x0101010101010102, device="cpu").sum().item()
+        assert outbox.get(timeout=60) == expected
+        assert tensor[:10].tolist() == [1] * 8 + [2, 1]
+        del tensor
+    inbox.put(None)
+    receiver.join()
+    torch.cuda.ipc_collect()
+    assert receiver.exitcode == 0 and held_by("pytorch") == 32 * MIB * len(kept)
+
+
+def memory_info_knows_the_budget() -> None:
+    from torch.cuda import mem_get_info
+
+    plimsoll.torch.install(budget="1GiB")
+    tensor = _bytes(256 * MIB)
+    assert mem_get_info() == torch.accelerator.get_memory_info() == (GIB - tensor.numel(), GIB)
+
+
+def a_green_context_has_tensors_on_its_stream() -> None:
+    from torch.cuda.green_contexts import GreenContext
+
+    plimsoll.torch.install(budget="256MiB")
+    target = _bytes(100 * MIB)
+    green = GreenContext.create(num_sms=16, device_id=0)
+    stream = green.Stream()
+    for _ in range(2):  # The first round loads the kernels.
+        torch.cuda.synchronize()
+        with torch.cuda.stream(stream):
+            source = _bytes(100 * MIB, 1)
+            torch.cuda._sleep(LONG_CYCLES)
+            target.copy_(source)
+            target.record_stream(stream)
+        del source
+        _bytes(100 * MIB, 2)
+        torch.cuda.synchronize()
+        assert target[:MIB].max().item() == 1
+    del target
 
 
 def installing_too_late_leaves_pytorch_working() -> None:

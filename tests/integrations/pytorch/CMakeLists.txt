@@ -11,14 +11,16 @@ endif()
 
 set(torch ${PLIMSOLL_TORCH_DIRECTORY})
 set(allocator ${PROJECT_SOURCE_DIR}/integrations/pytorch)
-file(GLOB sources CONFIGURE_DEPENDS ${allocator}/*.cpp *.cpp)
-add_executable(pytorch_tests ${sources})
-target_include_directories(pytorch_tests PRIVATE ${allocator})
-target_include_directories(pytorch_tests SYSTEM PRIVATE ${torch}/include)
-target_link_libraries(pytorch_tests PRIVATE plimsoll simulated_gpu GTest::gmock_main ${torch}/lib/libc10_cuda.so
-                                            ${torch}/lib/libc10.so CUDA::cudart cuda_stand_in)
-# The program's own definitions of the runtime's functions then serve libc10_cuda too.
-set_target_properties(pytorch_tests PROPERTIES ENABLE_EXPORTS ON)
+file(GLOB allocator_sources CONFIGURE_DEPENDS ${allocator}/*.cpp)
+# It comes before libc10_cuda in the order of loading, so its functions of the runtime serve that too.
+add_library(c10_calls SHARED ${allocator_sources} c10_calls.cpp runtime_stand_in.cpp)
+target_include_directories(c10_calls PUBLIC ${allocator})
+target_include_directories(c10_calls SYSTEM PUBLIC ${torch}/include)
+target_link_libraries(c10_calls PUBLIC plimsoll ${torch}/lib/libc10_cuda.so ${torch}/lib/libc10.so CUDA::cudart
+                                       cuda_stand_in)
+add_executable(pytorch_tests blocks_test.cpp pools_test.cpp)
+target_link_libraries(pytorch_tests PRIVATE c10_calls simulated_gpu GTest::gmock_main)
+plimsoll_unite(c10_calls)
 plimsoll_unite(pytorch_tests)
 add_test(NAME pytorch_stand_in COMMAND pytorch_tests --gtest_brief=1)
 plimsoll_use_stand_in(pytorch_stand_in)

@@ -60,6 +60,46 @@ TEST_F(PyTorchAllocator, TheFractionIsTheBudget) {
   EXPECT_EQ(caching::getMemoryFraction(0), 1.0 / 1024);
 }
 
+TEST_F(PyTorchAllocator, MemoryInfoKnowsTheBudgetAndIgnoresTheFraction) {
+  const auto kept = written(12_MiB);
+  for (int round = 0; round < 2; ++round) {
+    std::pair<std::size_t, std::size_t> info;
+    ASSERT_EQ(plimsoll_torch_memory_info(0, &info.first, &info.second), 0);
+    EXPECT_EQ(info, std::pair(budget_bytes - 12_MiB, budget_bytes));
+    caching::setMemoryFraction(1.0 / 1024, 0);
+  }
+}
+
+TEST_F(PyTorchAllocator, ADroppedBlockServesOnlyItsStreamUntilAShortage) {
+  const CUDAStream home = c10::cuda::getStreamFromPool();
+  const CUDAStream reader = c10::cuda::getStreamFromPool();
+  auto gradient = written(24_MiB, home);
+  c10::cuda::device_synchronize();
+  write(gradient, 24_MiB, reader);
+  const void* address = gradient.get();
+  gradient.clear();
+  const auto first = written(24_MiB);
+  EXPECT_NE(first.get(), address);
+  written(24_MiB);
+}
+
+TEST_F(PyTorchAllocator, AShortageWaitsForAnotherCardsCopy) {
+  const CUDAStream elsewhere = c10::cuda::getDefaultCUDAStream(1);
+  const auto there = written(budget_bytes, elsewhere, 0);
+  auto here = written(budget_bytes, c10::cuda::getStreamFromPool(), 7);
+  c10::cuda::device_synchronize();
+  {
+    const c10::cuda::CUDAStreamGuard guard{elsewhere};
+    ASSERT_EQ(caching::memcpyAsync(there.get(), 1, here.get(), 0, budget_bytes, elsewhere, false),
+              cudaSuccess);
+  }
+  here.clear();
+  written(budget_bytes, c10::cuda::getDefaultCUDAStream(0), 9);
+  simulated(0).run_all();
+  simulated(1).run_all();
+  EXPECT_EQ(*static_cast<const char*>(there.get()), 7);
+}
+
 TEST_F(PyTorchAllocator, ADeviceInUseKeepsItsBudgetAndStillServes) {
   // PyTorch opens a device once, so this needs a new process.
   GTEST_FLAG_SET(death_test_style, "threadsafe");
@@ -179,7 +219,6 @@ TEST_F(PyTorchAllocator, SaysWhatToDoInPlaceOfWhatItLacks) {
   };
   EXPECT_THAT([&] { record(true); }, says("PLIMSOLL_TRACE"));
   EXPECT_THAT([] { caching::enable(false); }, says("PLIMSOLL_DEBUG"));
-  EXPECT_THAT([] { caching::shareIpcHandle(nullptr); }, says("tensor.cpu()"));
   record(false);
 }
 

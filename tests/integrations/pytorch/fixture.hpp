@@ -8,12 +8,8 @@
 #include <plimsoll/plimsoll.hpp>
 
 #include "entry_points.hpp"
+#include "primary_context.hpp"
 #include "support/cuda_extras.hpp"
-
-// c10 exports it for ATen, which these tests do without, and no header has it.
-namespace c10::cuda::_internal {
-C10_CUDA_API void setHasPrimaryContext(bool (*query)(DeviceIndex));  // NOLINT(readability-identifier-naming)
-}
 
 namespace plimsoll::test {
 

@@ -95,7 +95,8 @@ TEST_F(PyTorchAllocator, NothingThatHappensMeanwhileRuinsACapture) {
                            std::jthread{[] { caching::emptyCache(); }}.join();
                            const c10::cuda::CUDAStreamGuard elsewhere{c10::cuda::getDefaultCUDAStream()};
                            caching::emptyCache();
-                           EXPECT_THROW(written(budget_bytes, stream), c10::OutOfMemoryError);
+                           EXPECT_THROW(written(budget_bytes + 1, stream), c10::OutOfMemoryError);
+                           written(budget_bytes - 2_MiB, stream);
                            written(2_MiB, stream);
                            EXPECT_EQ(allocated_bytes(), 0U);
                          }};

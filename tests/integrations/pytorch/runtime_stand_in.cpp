@@ -1,4 +1,5 @@
-// As much of CUDA's runtime as c10 and the allocator call. The real one cannot run on the stand-in driver.
+// As much of CUDA's runtime as c10, its own allocator and Plimsoll's call. The real one cannot run on the
+// stand-in driver.
 
 #include <cuda.h>
 #include <cuda_runtime_api.h>
@@ -42,6 +43,15 @@ PLIMSOLL_RUNTIME cudaSetDevice(int ordinal) {
   return cudaSuccess;
 }
 PLIMSOLL_RUNTIME cudaDeviceSynchronize() { return in_context(cuCtxSynchronize); }
+PLIMSOLL_RUNTIME cudaGetDeviceProperties(cudaDeviceProp* properties, int ordinal) {
+  *properties = {};
+  return in_context(cuDeviceTotalMem, &properties->totalGlobalMem, ordinal);
+}
+PLIMSOLL_RUNTIME cudaMemGetInfo(size_t* free, size_t* total) { return in_context(cuMemGetInfo, free, total); }
+PLIMSOLL_RUNTIME cudaMalloc(void** pointer, size_t bytes) {
+  return in_context(cuMemAlloc, reinterpret_cast<CUdeviceptr*>(pointer), bytes);
+}
+PLIMSOLL_RUNTIME cudaFree(void* pointer) { return in_context(cuMemFree, on_device(pointer)); }
 PLIMSOLL_RUNTIME cudaDeviceGetStreamPriorityRange(int* least, int* greatest) {
   *least = 0;
   *greatest = -1;
