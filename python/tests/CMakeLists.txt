@@ -15,9 +15,20 @@ set_property(TEST python python_stand_in APPEND PROPERTY FAIL_REGULAR_EXPRESSION
 # Most of these start an interpreter and import a framework, which takes seconds of one core.
 execute_process(COMMAND ${Python_EXECUTABLE} -c "import xdist" RESULT_VARIABLE lacks_xdist ERROR_QUIET)
 if(lacks_xdist)
-  plimsoll_pytest(python_gpu OFF -m gpu)
+  set(in_parallel "")
 else()
-  plimsoll_pytest(python_gpu OFF -m gpu --numprocesses=auto --maxprocesses=8)
+  set(in_parallel --numprocesses=auto --maxprocesses=8)
+endif()
+plimsoll_pytest(python_gpu OFF -m gpu ${in_parallel})
+
+set(differential ${PROJECT_SOURCE_DIR}/tests/differential/test_differential.py)
+plimsoll_pytest(differential_gpu OFF ${differential}::test_on_a_gpu ${in_parallel})
+plimsoll_pytest(differential_cupy ON ${differential}::test_cupys_allocator_on_the_stand_in)
+plimsoll_use_stand_in(differential_cupy)
+if(TARGET c10_calls)
+  plimsoll_pytest(differential_c10 ON ${differential}::test_c10_on_the_stand_in)
+  plimsoll_use_stand_in(differential_c10)
+  set_property(TEST differential_c10 APPEND PROPERTY ENVIRONMENT PLIMSOLL_C10_CALLS=$<TARGET_FILE:c10_calls>)
 endif()
 
 if(PLIMSOLL_TORCH_DIRECTORY AND PLIMSOLL_HAS_NVCC)

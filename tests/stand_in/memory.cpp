@@ -1,6 +1,8 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
+#include <cstdlib>
+
 #include "stand_in/state.hpp"
 
 namespace plimsoll::test {
@@ -154,8 +156,12 @@ cu::Result cuMemFree_v2(cu::Pointer address) {
     }
     state().regions.erase(region_of(address, Region::Kind::chunk).range.address);
     lock.unlock();
-    gpu.free_chunk(address);  // First, so that work which is still queued on it counts as a violation.
-    gpu.run_all();            // The driver waits for the whole device.
+    // The frameworks' own allocators count on the driver's wait. Plimsoll must not, so for other tests the
+    // memory goes first, and work that is still queued on it is a violation.
+    static const bool waits_first = std::getenv("STAND_IN_FREE_WAITS_FIRST") != nullptr;
+    if (waits_first) gpu.run_all();
+    gpu.free_chunk(address);
+    gpu.run_all();  // The driver waits for the whole device.
   });
 }
 
