@@ -229,7 +229,10 @@ struct InOrder {
   static Status allocate(const Next& next, void** made, std::size_t bytes, Pool... /*pool*/,
                          cu::Handle handle) {
     cu::Handle stream = tracker().stream_of(next, handle);
-    if (tracker().is_capturing(stream)) return next();
+    if (tracker().is_capturing(stream)) {
+      note_outside_budget("the memory that HIP's graphs allocate");
+      return next();
+    }
     return take(next, made, {bytes, MemoryKind::device, Source::pooled, tracker().stream_number(stream)});
   }
 };

@@ -79,7 +79,8 @@ Allowance::Allowance(TracedDevice device)
 }
 
 detail::RunHeap* Allowance::open_heap() {
-  if (heap_ != nullptr || !can_open_run_heap()) return heap_;
+  // Opening asks about the legacy stream, which would ruin a capture. The driver serves until that has ended.
+  if (heap_ != nullptr || !can_open_run_heap() || tracker().has_capture()) return heap_;
   const std::lock_guard lock{allowances().opening};
   if (std::exchange(has_tried_to_open_, true)) return heap_;
   detail::RunHeap* own = open_run_heap(device_);
@@ -132,7 +133,7 @@ Charge Allowance::charge_host(std::size_t bytes) {
 }
 
 HeapBlock Allowance::allocate(std::size_t bytes, bool is_on_host) {
-  HeapBlock block{.heap = open_heap(), .is_on_host = is_on_host};
+  HeapBlock block{.heap = open_heap(), .bytes = bytes, .is_on_host = is_on_host};
   if (block.heap == nullptr || (!is_on_host && bytes > ledger_.limit_bytes().value_or(SIZE_MAX))) return {};
   const auto try_once = [&] {
     const RunHeapCall call{*block.heap};

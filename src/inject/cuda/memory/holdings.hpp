@@ -36,7 +36,7 @@ struct Holding {
   /// For the thread's context. Nothing if it has none, and then the driver will refuse.
   static std::optional<Holding> here(std::size_t bytes, Event::Source source);
 
-  [[nodiscard]] HeapBlock block() const noexcept { return {heap, address, is_on_host}; }
+  [[nodiscard]] HeapBlock block() const noexcept { return {heap, address, bytes, is_on_host}; }
 
   [[nodiscard]] BlockRecord record() const noexcept;
   /// Returns CUDA's own error.

@@ -11,6 +11,10 @@
 namespace plimsoll::inject::cuda::leaving {
 namespace {
 
+/// Beyond this a free waits even under --no-free-wait, as the host can be a thousand commands ahead. It is
+/// the wait that the driver's own free makes.
+constexpr std::size_t most_leaving_bytes = std::size_t{1} << 30U;
+
 /// The work of a context that may still touch a block.
 struct Work {
   cu::Handle context = nullptr;
@@ -28,6 +32,7 @@ struct Queue {
   /// The oldest first.
   std::list<Entry> entries;
   std::uint64_t returned_count = 0;
+  std::atomic<std::size_t> bytes{0};
 };
 
 Queue& queue() {
@@ -59,10 +64,12 @@ bool try_to_return(Entry& entry) {
   const RunHeapCall call{*entry.block.heap};
   entry.block.heap->deallocate(entry.block.address, entry.block.is_on_host);
   ++queue().returned_count;
+  queue().bytes -= entry.block.bytes;
   return true;
 }
 
 void add(Entry entry) {
+  queue().bytes += entry.block.bytes;
   if (!entry.pending.empty() || !try_to_return(entry)) queue().entries.push_back(std::move(entry));
 }
 
@@ -99,9 +106,11 @@ std::optional<Status> free_in_driver(cu::Handle context) {
 }  // namespace
 
 Status free(const HeapBlock& block, cu::Handle context) {
+  collect();
+  const bool waits = !run_settings().frees_at_once || queue().bytes > most_leaving_bytes;
   std::vector<cu::Handle> finished;
   for (cu::Handle each : {context, owning_context()}) {
-    if (run_settings().frees_at_once || each == nullptr || std::ranges::count(finished, each) != 0) continue;
+    if (!waits || each == nullptr || std::ranges::count(finished, each) != 0) continue;
     const Tracker::Point point = tracker().context_point(each);
     const std::uint64_t start_ns = now_ns();
     auto status = tracker().has_capture() ? std::nullopt : wait_for_context(each);
@@ -161,12 +170,16 @@ void forget_context(cu::Handle ended) {
 
 void free_orphan(const HeapBlock& block, cu::Handle ended) {
   const std::lock_guard lock{queue().mutex};
+  queue().bytes += block.bytes;
   queue().entries.push_back(after_all_contexts(block, ended, std::span{&ended, 1}));
 }
 
 void forget_heap(const detail::RunHeap* heap) {
   const std::lock_guard lock{queue().mutex};
-  queue().entries.remove_if([&](const Entry& entry) { return entry.block.heap == heap; });
+  queue().entries.remove_if([&](const Entry& entry) {
+    if (entry.block.heap == heap) queue().bytes -= entry.block.bytes;
+    return entry.block.heap == heap;
+  });
 }
 
 }  // namespace plimsoll::inject::cuda::leaving

@@ -37,6 +37,7 @@ class RunHeapCall {
 struct HeapBlock {
   detail::RunHeap* heap = nullptr;
   Address address = 0;
+  std::size_t bytes = 0;
   bool is_on_host = false;
 };
 
