@@ -1,6 +1,8 @@
 // The heap as `plimsoll run --heap` uses it.
 
+#include <map>
 #include <memory>
+#include <mutex>
 #include <tuple>
 
 #include "base/error.hpp"
@@ -8,6 +10,7 @@
 #include "device/device_core.hpp"
 #include "driver/catalog.hpp"
 #include "driver/cuda/cuda_api.hpp"
+#include "driver/cuda/cuda_page_sharing.hpp"
 #include "trace/run_heap.hpp"
 #include "trace/tracer_link.hpp"
 
@@ -63,6 +66,28 @@ class RedirectedHeap final : public RunHeap {
     return bytes;
   }
 
+  bool export_block(Range block, std::uint64_t serial, Handle& handle) noexcept override {
+    return attempt([&] { handle = with_serial(device_->driver().export_pages(block), serial); });
+  }
+
+  Import import_block(const Handle& handle, Range& block) noexcept override {
+    if (!is_page_handle(handle)) return Import::of_the_driver;
+    if (is_own_page_handle(handle)) return Import::of_this_process;
+    const bool is_mapped = attempt([&] {
+      auto memory = device_->driver().import_chunk(handle, bytes_behind(handle));
+      block = {address_of(memory.get()), bytes_behind(handle)};
+      const std::lock_guard lock{mutex_};
+      imports_[block.address] = std::move(memory);
+    });
+    return is_mapped ? Import::done : Import::failed;
+  }
+
+  void close_import(Address start) noexcept override {
+    std::unique_lock lock{mutex_};
+    const auto closed = imports_.extract(start);
+    lock.unlock();
+  }
+
   void admit(RunHeap& peer) noexcept override {
     attempt([&] {
       std::ignore = device_->driver().share_pages_with(static_cast<RedirectedHeap&>(peer).device_->driver());
@@ -74,6 +99,8 @@ class RedirectedHeap final : public RunHeap {
 
   std::shared_ptr<DeviceCore> device_;
   std::shared_ptr<DeviceCore> overflow_;
+  std::mutex mutex_;
+  std::map<Address, std::shared_ptr<void>> imports_;
   LabelId label_ = intern_label("the program's calls of the driver");
 };
 

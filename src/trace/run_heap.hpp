@@ -2,6 +2,9 @@
 
 #include <plimsoll/export.h>
 
+#include <array>
+#include <cstdint>
+
 #include "base/range.hpp"
 
 namespace plimsoll::detail {
@@ -10,6 +13,9 @@ namespace plimsoll::detail {
 /// tracer sees it take pages from the driver, and keeps the budget there. Thread-safe.
 class RunHeap {
  public:
+  using Handle = std::array<unsigned char, 64>;
+  enum class Import : std::uint8_t { done, of_the_driver, of_this_process, failed };
+
   /// Memory that no queued work can touch, or zero. On the host it still has a device's address.
   virtual Address allocate(std::size_t bytes, bool is_on_host) noexcept = 0;
   /// No queued work may still touch it.
@@ -18,6 +24,12 @@ class RunHeap {
   /// On the device: all that it holds, and the part that is free.
   virtual std::size_t held_bytes() noexcept = 0;
   virtual std::size_t cached_bytes() noexcept = 0;
+  /// Makes a handle for other processes, which differs from those with another `serial`.
+  virtual bool export_block(Range block, std::uint64_t serial, Handle& handle) noexcept = 0;
+  /// Maps another process's block, and says where.
+  virtual Import import_block(const Handle& handle, Range& block) noexcept = 0;
+  /// It waits for queued work first.
+  virtual void close_import(Address start) noexcept = 0;
   /// Lets the other heap's device use this one's memory, if it can.
   virtual void admit(RunHeap& peer) noexcept = 0;
 

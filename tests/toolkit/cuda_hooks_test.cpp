@@ -25,6 +25,7 @@
 #include "inject/cuda/copies.cpp"
 #include "inject/cuda/memory/arrays.cpp"
 #include "inject/cuda/memory/contexts.cpp"
+#include "inject/cuda/memory/ipc.cpp"
 #include "inject/cuda/memory/pages.cpp"
 #include "inject/cuda/memory/plain.cpp"
 #include "inject/cuda/memory/pools.cpp"

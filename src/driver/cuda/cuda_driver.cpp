@@ -56,15 +56,21 @@ void CudaDriver::return_addresses(Range range) noexcept {
 }
 
 PageHandle CudaDriver::create_page(std::size_t bytes, PageKind kind) {
-  cu::AllocationProperties properties{.location = {cu::location_host_numa, device_.host_node}};
+  // What cuMemAlloc's memory allows must be asked for when a page is made. It costs nothing.
+  cu::AllocationProperties properties{
+      .handle_types = capabilities().exports_pages ? cu::handle_type_descriptor : 0,
+      .location = {cu::location_host_numa, device_.host_node}};
   if (kind.location == PageKind::Location::device) {
-    // What cuMemAlloc's memory allows must be asked for when a page is made. It costs nothing.
     constexpr std::size_t rdma_flag = 1;
     properties.location = {cu::location_device, device_.handle};
-    properties.handle_types = capabilities().exports_pages ? cu::handle_type_descriptor : 0;
     properties.flags[rdma_flag] = device_.has_rdma_pages ? 1 : 0;
   }
   PageHandle page = 0;
+  if (kind.location == PageKind::Location::host && properties.handle_types != 0) {
+    // No attribute says whether the host's pages can be exported too.
+    if (context_->call(api_.page_create, &page, bytes, &properties, 0U) == cu::success) return page;
+    properties.handle_types = 0;
+  }
   context_->checked(api_.page_create, &page, bytes, &properties, 0U);
   return page;
 }

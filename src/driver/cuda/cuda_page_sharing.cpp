@@ -15,7 +15,8 @@ struct PageHandleBytes {
   std::array<char, 16> mark = page_handle_mark;
   DescriptorServer::Name server{};
   Range range{};
-  std::array<char, 16> unused{};
+  std::uint64_t serial = 0;
+  std::uint64_t unused = 0;
 };
 
 /// The server of this process's pages, which starts at the first export. The process's mutex guards it.
@@ -101,17 +102,31 @@ bool is_page_handle(const IpcHandle& handle) noexcept {
   return std::bit_cast<PageHandleBytes>(handle).mark == page_handle_mark;
 }
 
+bool is_own_page_handle(const IpcHandle& handle) {
+  const std::lock_guard lock{process_mutex()};
+  const PageServer* own = PageServer::current;
+  return own != nullptr && !own->origin.is_inherited() &&
+         own->server.name() == std::bit_cast<PageHandleBytes>(handle).server;
+}
+
+std::size_t bytes_behind(const IpcHandle& handle) noexcept {
+  return std::bit_cast<PageHandleBytes>(handle).range.bytes;
+}
+
+IpcHandle with_serial(const IpcHandle& handle, std::uint64_t serial) noexcept {
+  auto bytes = std::bit_cast<PageHandleBytes>(handle);
+  bytes.serial = serial;
+  return std::bit_cast<IpcHandle>(bytes);
+}
+
 std::shared_ptr<void> import_pages(const std::shared_ptr<const CudaContext>& context, cu::Device device,
                                    const IpcHandle& handle) {
-  const auto bytes = std::bit_cast<PageHandleBytes>(handle);
-  if (const std::lock_guard lock{process_mutex()}; PageServer::current != nullptr &&
-                                                   !PageServer::current->origin.is_inherited() &&
-                                                   PageServer::current->server.name() == bytes.server) {
+  if (is_own_page_handle(handle)) {
     fail(ErrorCode::invalid_argument,
          "a block cannot be imported in the process that exported it: use its pointer");
   }
   const auto pages = std::make_shared<ImportedPages>(context, device);
-  return {pages, pointer_to(pages->map(bytes))};
+  return {pages, pointer_to(pages->map(std::bit_cast<PageHandleBytes>(handle)))};
 }
 
 }  // namespace plimsoll::detail

@@ -15,6 +15,13 @@ namespace plimsoll::detail {
 /// Tells the handles of offer_pages from the driver's own.
 [[nodiscard]] bool is_page_handle(const IpcHandle& handle) noexcept;
 
+/// These three take a handle of offer_pages.
+[[nodiscard]] bool is_own_page_handle(const IpcHandle& handle);
+[[nodiscard]] std::size_t bytes_behind(const IpcHandle& handle) noexcept;
+/// Programs remember what they have opened by a handle's bytes. So a new block at an old address needs
+/// other bytes.
+[[nodiscard]] IpcHandle with_serial(const IpcHandle& handle, std::uint64_t serial) noexcept;
+
 /// Maps the pages for `device`. The result points to the start of the range. Dropping it waits for nothing.
 [[nodiscard]] std::shared_ptr<void> import_pages(const std::shared_ptr<const CudaContext>& context,
                                                  cu::Device device, const IpcHandle& handle);

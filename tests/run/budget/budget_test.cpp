@@ -97,7 +97,7 @@ TEST_P(RunBudget, PointersAndSharingAreAsWithoutIt) {
       out.erase(place, out.find('\n', place) - place);
     return out;
   };
-  for (const char* scenario : {"pointers"}) {
+  for (const char* scenario : {"pointers", "share"}) {
     const Finished alone = run_program({PROGRAM_PATH, scenario, LIBRARY_PATH});
     EXPECT_EQ(alone.status, 0) << alone.err;
     EXPECT_EQ(observed(run_within_budget(scenario, GetParam()).out), observed(alone.out));

@@ -107,10 +107,6 @@ const detail::RunHeap* Allowance::abandon_heap() {
   return heap_.exchange(nullptr);
 }
 
-void Allowance::open_to_peers() {
-  if (serves_from_heap_ || run_settings().overflows) open_heap();
-}
-
 void Allowance::trim_heap(bool is_on_host) {
   if (detail::RunHeap* heap = heap_) {
     const RunHeapCall call{*heap};

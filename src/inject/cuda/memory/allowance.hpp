@@ -32,6 +32,9 @@ class Allowance final : public Ledger::Cache {
   [[nodiscard]] Ledger& ledger() const noexcept { return ledger_; }
   /// Whether cuMemAlloc is the heap's to serve. The first call opens the heap.
   [[nodiscard]] bool redirects() { return serves_from_heap_ && open_heap() != nullptr; }
+  /// Null if the run has no use for one, or if it cannot be had. With it the device can use what the
+  /// heaps of others give, now and later.
+  detail::RunHeap* open_heap();
   /// What is free in the heap.
   [[nodiscard]] std::size_t cached_bytes();
 
@@ -42,13 +45,10 @@ class Allowance final : public Ledger::Cache {
   /// For a request that the heap does not serve. It waits for queued work only as a last resort.
   bool give_way(const std::function<bool()>& try_again) override;
 
-  /// Lets this device use what the heaps of others give, now and later.
-  void open_to_peers();
   /// The heap ends with the primary context, and the next request opens a new one. Returns it, or null.
   const detail::RunHeap* abandon_heap();
 
  private:
-  detail::RunHeap* open_heap();
   void trim_heap(bool is_on_host);
   /// All but the run's heap gives way.
   bool others_give_way(const std::function<bool()>& try_again);

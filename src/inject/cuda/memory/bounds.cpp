@@ -41,8 +41,7 @@ bool stays_in_blocks(const Reach& reach) {
     if (!block) return !is_heap_address(end.address);
     // A device that has allocated nothing may copy another's block.
     const auto device = tracker().current_device();
-    if (device && device->ordinal != block->allowance->device().ordinal)
-      Allowance::of(*device).open_to_peers();
+    if (device && device->ordinal != block->allowance->device().ordinal) Allowance::of(*device).open_heap();
     return end.bytes <= block->address + block->bytes - end.address;
   });
 }

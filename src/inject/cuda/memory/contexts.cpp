@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "inject/cuda/memory/ipc.hpp"
 #include "inject/cuda/memory/leaving.hpp"
 #include "inject/cuda/memory/nvml.hpp"
 #include "inject/cuda/memory/pages.hpp"
@@ -55,7 +56,8 @@ void sample_devices() {
 void free_memory_of(cu::Handle ended, std::optional<cu::Device> primary_of) {
   leaving::forget_context(ended);
   for (const Holding& holding : holdings::remove_all(ended)) {
-    if (holding.heap != nullptr) leaving::free_orphan(holding.block(), ended);
+    if (holding.is_heap_block()) leaving::free_orphan(holding.block(), ended);
+    if (holding.is_imported) close_import(holding);
   }
   if (!primary_of || !run_settings().manages_memory()) return;
   const detail::RunHeap* heap = Allowance::of(tracker().device(*primary_of)).abandon_heap();
@@ -76,7 +78,7 @@ Status enable_peer(const Next& next, cu::Handle peer, unsigned /*flags*/) {
   if (status != cu::success || next.is_from_plimsoll()) return status;
   for (cu::Handle context : {tracker().vendor.current_context(), peer}) {
     const InContext inside{context};
-    if (const auto device = tracker().current_device()) Allowance::of(*device).open_to_peers();
+    if (const auto device = tracker().current_device()) Allowance::of(*device).open_heap();
   }
   return status;
 }

@@ -23,6 +23,8 @@ struct Holding {
   bool is_on_host = false;
   /// Not null if it is a block of this heap, of which the driver knows nothing.
   detail::RunHeap* heap = nullptr;
+  /// That heap has mapped it from another process.
+  bool is_imported = false;
   /// False for the pages of a heap that the program links.
   bool is_recorded = !is_heap_calling();
   std::uint64_t stream = 0;
@@ -36,6 +38,7 @@ struct Holding {
   /// For the thread's context. Nothing if it has none, and then the driver will refuse.
   static std::optional<Holding> here(std::size_t bytes, Event::Source source);
 
+  [[nodiscard]] bool is_heap_block() const noexcept { return heap != nullptr && !is_imported; }
   [[nodiscard]] HeapBlock block() const noexcept { return {heap, address, bytes, is_on_host}; }
 
   [[nodiscard]] BlockRecord record() const noexcept;
@@ -68,7 +71,7 @@ std::vector<Holding> remove_all(cu::Handle context);
 
 /// False while there has never been a block of which the driver knows nothing. It takes no lock.
 [[nodiscard]] bool has_redirected() noexcept;
-/// The heap's block that an address lies in.
+/// The heap's block, or the imported one, that an address lies in.
 std::optional<Holding> redirected_block(Address address);
 void set_synchronizes_copies(Address start, bool synchronizes);
 

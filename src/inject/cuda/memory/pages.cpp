@@ -110,13 +110,16 @@ Status retain_page(const Next& next, std::uint64_t* made, void* place) {
   return status;
 }
 
-Status map_page(const Next& next, cu::Pointer address, std::size_t /*bytes*/, std::size_t /*offset*/,
+Status map_page(const Next& next, cu::Pointer address, std::size_t bytes, std::size_t /*offset*/,
                 std::uint64_t handle, std::uint64_t /*flags*/) {
   const Status status = next();
   const std::lock_guard lock{page_table().mutex};
   const auto page = page_table().by_handle.find(handle);
   if (status == cu::success && page != page_table().by_handle.end()) {
     page_table().by_address.emplace(address, page->second);
+  } else if (status == cu::success && RunHeapCall::heap() != nullptr) {
+    // Another process's page costs nothing here, but must be unmapped if the heap is abandoned.
+    page_table().by_address.emplace(address, std::make_shared<Page>(Page{{.bytes = bytes}}));
   }
   return status;
 }

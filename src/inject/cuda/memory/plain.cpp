@@ -74,7 +74,7 @@ Status allocate_managed(const Next& next, cu::Pointer* made, std::size_t bytes, 
 
 Status free_plain(const Next& next, cu::Pointer address) {
   return holdings::free(address, Event::Source::plain, [&](const Holding* holding) {
-    if (holding != nullptr && holding->heap != nullptr)
+    if (holding != nullptr && holding->is_heap_block())
       return leaving::free(holding->block(), holding->context);
     // The driver must not be asked to free a part of the heap.
     if (is_heap_address(address)) return cu::invalid_value;

@@ -186,7 +186,7 @@ Status allocate_in_order(const Next& next, cu::Pointer* made, std::size_t bytes,
 Status free_in_order(const Next& next, cu::Pointer address, cu::Handle handle) {
   const cu::Handle stream = tracker().stream_of(next, handle);
   const auto give_back = [&](const Holding* holding) {
-    if (holding != nullptr && holding->heap != nullptr) {
+    if (holding != nullptr && holding->is_heap_block()) {
       const InContext inside{context_of_stream(stream, false)};
       leaving::free_in_order(holding->block(), stream);
       return cu::success;

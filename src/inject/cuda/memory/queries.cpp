@@ -73,7 +73,7 @@ void correct_attribute(int which, void* answer, const Holding& holding) {
     answer_if(cu::pointer_physical_id, first_heap_buffer_id + holding.id);
     // These differ only in their lowest byte, and the driver has filled as many as it always does.
     answer_if(cu::pointer_synchronizes_copies, holding.synchronizes_copies);
-    answer_if(cu::pointer_has_legacy_ipc, true);
+    answer_if(cu::pointer_has_legacy_ipc, !holding.is_imported);
     answer_if(cu::pointer_handle_types, std::uint8_t{0});
   }
   if (holding.is_on_host) {
