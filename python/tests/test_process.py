@@ -106,6 +106,26 @@ def test_a_forked_child_is_told_and_can_start_afresh(python):
     """)
 
 
+def test_a_forked_child_has_its_own_copy_of_what_numpy_has_seen(python):
+    python("""
+        import os
+        import numpy as np
+        stream = pl.Device.open("host").make_stream()
+        buffer = pl.Buffer.uninitialized(5, "int32", stream)
+        seen = [np.asarray(pl.Array(5, "int32", stream, kind=kind)) for kind in ("device", "pinned")]
+        seen.append(np.asarray(buffer.write_host()))
+        for array in seen:
+            array[:] = 7
+        if (child := os.fork()) == 0:
+            total = sum(array.sum() for array in seen)
+            for array in seen:
+                array[:] = 0
+            os._exit(int(total))
+        assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 105
+        assert all(array.sum() == 35 for array in seen)
+    """)
+
+
 def test_a_c_library_in_the_process_shares_the_budget(python):
     python("""
         import ctypes

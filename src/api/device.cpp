@@ -4,6 +4,7 @@
 #include "device/access.hpp"
 #include "device/registry.hpp"
 #include "device/sharing.hpp"
+#include "device/transfers_in_flight.hpp"
 #include "driver/catalog.hpp"
 #include "transfer/shared_memory.hpp"
 #include "transfer/transfer.hpp"
@@ -29,6 +30,7 @@ void free_after(const Device& device, Address address, void* event) noexcept {
 }
 
 void declare(const Device& device, Address address, const Stream& stream) {
+  const detail::UnwindGuard guard;
   if (address == 0) return;
   DeviceCore& user = Access::core(stream);
   user.refuse_after_fork();
@@ -40,10 +42,12 @@ void declare(const Device& device, Address address, const Stream& stream) {
 const char* version() noexcept { return PLIMSOLL_VERSION; }
 
 Device Device::open(std::string_view name, const DeviceOptions& options) {
+  const detail::UnwindGuard guard;
   return Access::device(detail::open_device(name, options));
 }
 
 Device Device::open_for_queue(std::string_view driver, void* queue, const DeviceOptions& options) {
+  const detail::UnwindGuard guard;
   return Access::device(detail::open_device_of_queue(driver, queue, options));
 }
 
@@ -52,6 +56,7 @@ DeviceList Device::list() { return detail::list_devices(); }
 const DeviceInfo& Device::info() const { return Access::core(*this).driver().info(); }
 
 Stream Device::make_stream() const {
+  const detail::UnwindGuard guard;
   DeviceCore& core = Access::core(*this);
   return Access::stream(core, core.make_stream());
 }
@@ -62,6 +67,7 @@ Stream Device::default_stream() const {
 }
 
 Stream Device::wrap_stream(void* native) const {
+  const detail::UnwindGuard guard;
   DeviceCore& core = Access::core(*this);
   if (native == nullptr) return default_stream();
   if (!core.driver().capabilities().holds_streams &&
@@ -79,22 +85,31 @@ Stream Device::raw_stream(void* native) const {
   return Access::stream(core, {native, 0, core.driver().info().captures_graphs});
 }
 
-void Device::synchronize() const { Access::core(*this).synchronize(); }
+void Device::synchronize() const {
+  const detail::UnwindGuard guard;
+  Access::core(*this).synchronize();
+}
 
 [[gnu::flatten]] void* Device::allocate(std::size_t bytes, const Stream& stream,
-                                        const AllocateOptions& options, CallSite site) const {
+                                        const AllocateOptions& options, CallSite site) const try {
   DeviceCore& core = Access::core(*this);
   return core.allocate_pointer(bytes, Access::ref(stream, core), options, {site});
+} catch (...) {
+  // An UnwindGuard would cost the fast path a call.
+  detail::finish_host_copies();
+  throw;
 }
 
 Block Device::allocate_block(std::size_t bytes, const Stream& stream, const AllocateOptions& options,
                              CallSite site) const {
+  const detail::UnwindGuard guard;
   DeviceCore& core = Access::core(*this);
   return core.describe_block(core.allocate(bytes, Access::ref(stream, core), options, {site}), bytes);
 }
 
 PitchedBlock Device::allocate_pitched(const Extent& extent, const Stream& stream,
                                       const AllocateOptions& options, CallSite site) const {
+  const detail::UnwindGuard guard;
   const auto [pitch, bytes] = detail::lay_out(extent, options.alignment);
   return {allocate_block(bytes, stream, options, site), pitch};
 }
@@ -127,14 +142,17 @@ void Device::declare_use(const void* pointer, const Stream& stream) const {
 void Device::declare_use(const Block& block, const Stream& stream) const { declare(*this, block.id, stream); }
 
 ExportedBlock Device::export_block(const void* pointer) const {
+  const detail::UnwindGuard guard;
   return detail::export_block(Access::core(*this), detail::address_of(pointer));
 }
 
 ImportedBlock Device::import_block(const ExportedBlock& exported) const {
+  const detail::UnwindGuard guard;
   return detail::import_block(Access::core(*this), exported);
 }
 
 bool Device::enable_peer_access(const Device& peer) const {
+  const detail::UnwindGuard guard;
   DeviceCore& core = Access::core(*this);
   DeviceCore& other = Access::core(peer);
   core.refuse_after_fork();
@@ -143,6 +161,7 @@ bool Device::enable_peer_access(const Device& peer) const {
 }
 
 std::shared_ptr<void> Device::bind_argument(void* kernel, unsigned index, Source place) const {
+  const detail::UnwindGuard guard;
   DeviceCore& core = Access::core(*this);
   core.refuse_after_fork();
   if (kernel == nullptr) detail::fail(ErrorCode::invalid_argument, "the kernel is null");
@@ -151,6 +170,7 @@ std::shared_ptr<void> Device::bind_argument(void* kernel, unsigned index, Source
 }
 
 bool Device::would_fit(std::size_t bytes, const AllocateOptions& options) const {
+  const detail::UnwindGuard guard;
   return Access::core(*this).would_fit(bytes, options);
 }
 
@@ -160,24 +180,31 @@ std::size_t Device::budget_bytes() const {
 }
 
 void Device::set_budget(Budget budget) const {
+  const detail::UnwindGuard guard;
   DeviceCore& core = Access::core(*this);
   core.set_budget(core.resolve(budget));
   core.account()->note_chosen();
 }
 
-std::size_t Device::trim(const TrimOptions& options) const { return Access::core(*this).trim(options); }
+std::size_t Device::trim(const TrimOptions& options) const {
+  const detail::UnwindGuard guard;
+  return Access::core(*this).trim(options);
+}
 
 Arena Device::reserve(std::size_t bytes) const {
+  const detail::UnwindGuard guard;
   return Access::arena(std::make_shared<detail::ArenaHandle>(core_, Access::core(*this).reserve(bytes)));
 }
 
 Arena Device::wrap_memory(void* pointer, std::size_t bytes) const {
+  const detail::UnwindGuard guard;
   Access::core(*this).refuse_after_fork();
   auto arena = core_->arenas().wrap({detail::address_of(pointer), bytes});
   return Access::arena(std::make_shared<detail::ArenaHandle>(core_, std::move(arena)));
 }
 
 std::shared_ptr<void> Device::charge(std::size_t bytes, std::string_view label) const {
+  const detail::UnwindGuard guard;
   DeviceCore& core = Access::core(*this);
   return {&core,
           [device = core_, charge = core.charge(bytes, label)](void* /*core*/) mutable { charge.reset(); }};

@@ -55,6 +55,8 @@ class BufferCore : public std::enable_shared_from_this<BufferCore> {
     int priority = 0;
     std::uint64_t time_to_next_use = 0;
     bool is_clean = false;
+    /// The plain allocation that it lies in. Empty on mapped pages, and once it has been spilled.
+    Range first_chunk{};
   };
   [[nodiscard]] std::optional<Standing> standing_of(const Replica& replica, std::uint64_t now);
   bool spill(Replica& replica);

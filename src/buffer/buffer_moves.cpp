@@ -191,7 +191,10 @@ bool BufferCore::can_leave(const Replica& replica) const noexcept {
 std::optional<BufferCore::Standing> BufferCore::standing_of(const Replica& replica, std::uint64_t now) {
   const Lock held = lock();
   if (!can_leave(replica)) return std::nullopt;
-  return Standing{priority_, replica.history.time_to_next_use(now), only_in(replica).empty()};
+  Standing standing{priority_, replica.history.time_to_next_use(now), only_in(replica).empty()};
+  if (Driver& driver = replica.device->driver(); statistics_.spills == 0 && !driver.info().maps_pages)
+    standing.first_chunk = driver.territory().find(replica.address).value_or(Chunk{}).range;
+  return standing;
 }
 
 bool BufferCore::spill(Replica& replica) {

@@ -1,6 +1,7 @@
 #include "buffer/residents.hpp"
 
 #include <algorithm>
+#include <map>
 
 #include "base/error.hpp"
 #include "base/settings.hpp"
@@ -69,6 +70,24 @@ std::vector<Residents::Candidate> Residents::rank() {
   return candidates;
 }
 
+void Residents::put_wasteful_first(std::vector<Candidate>& candidates, std::size_t bytes) {
+  std::map<Address, std::size_t> spare_bytes;
+  for (const auto& [buffer, replica, standing] : candidates) {
+    auto& spare =
+        spare_bytes.try_emplace(standing.first_chunk.address, standing.first_chunk.bytes).first->second;
+    spare = excess(spare, buffer->bytes());
+  }
+  std::size_t wasted_bytes = 0;
+  for (auto& [address, spare] : spare_bytes) {
+    spare = round_down(spare, HostMemory::page_bytes);
+    wasted_bytes += spare;
+  }
+  if (wasted_bytes < bytes) return;
+  std::ranges::stable_sort(candidates, std::greater{}, [&](const Candidate& each) {
+    return spare_bytes[each.standing.first_chunk.address];
+  });
+}
+
 template <class Step>
 bool Residents::try_step(Step step) {
   try {
@@ -86,7 +105,8 @@ bool Residents::spill(std::size_t bytes) {
     const std::lock_guard lock{mutex_};
     last_failure_.clear();
   }
-  const std::vector<Candidate> candidates = rank();
+  std::vector<Candidate> candidates = rank();
+  put_wasteful_first(candidates, bytes);
   std::size_t idle_bytes = 0;
   for (const Candidate& each : candidates)
     idle_bytes += round_up(each.buffer->bytes(), HostMemory::page_bytes) + HostMemory::page_bytes;

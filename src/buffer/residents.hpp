@@ -36,6 +36,10 @@ class Residents final : public Spiller {
 
   /// The idle ones, in the order in which they should leave.
   std::vector<Candidate> rank();
+  /// Puts buffers first that keep a much larger allocation from going back, if that is why `bytes` are
+  /// lacking. Others would otherwise take turns for ever in the room that is left. They come back to
+  /// allocations of their own size, as after a spill the heap cuts up no others.
+  static void put_wasteful_first(std::vector<Candidate>& candidates, std::size_t bytes);
   /// Runs a step that may need host memory, and keeps the reason if it fails.
   template <class Step>
   bool try_step(Step step);

@@ -52,14 +52,17 @@ void refuse_if_left_out(const Family& family) {
   }
 }
 
-void add_devices(const Family& family, DeviceList& list) {
+/// False if the driver of a GPU is broken. The last of the unavailable then has the reason.
+bool add_devices(const Family& family, DeviceList& list) {
   try {
     refuse_if_left_out(family);
     family.list(list);
+    return true;
   } catch (const Error& error) {
     // Neither a forked child nor a mistyped setting may fall back to the host without a word.
     if (error.code() == ErrorCode::forked || error.code() == ErrorCode::invalid_argument) throw;
     list.unavailable.push_back({std::string{family.name}, error.what()});
+    return error.code() != ErrorCode::driver_failure;
   }
 }
 
@@ -105,12 +108,18 @@ std::string resolve_device(std::string_view name) {
   DeviceList list;
   for (const Family& family : families) {
     if (named != nullptr && named != &family) continue;
-    add_devices(family, list);
+    const bool is_sound = add_devices(family, list);
     std::vector<std::string> matches;
     for (const DeviceInfo& device : list.devices) {
       if (answers_to(device, wanted)) matches.push_back(device.name);
     }
     if (!matches.empty()) return matches[settings::local_rank() % matches.size()];
+    if (!is_sound && wanted == "auto") {
+      fail(ErrorCode::driver_failure,
+           "the {} driver is installed but does not work: {}. To go on without it, name a device such as "
+           "\"host\", or leave the driver out of PLIMSOLL_DRIVERS",
+           family.name, list.unavailable.back().reason);
+    }
   }
   if (wanted == "auto") return "host:0";
   refuse_name(wanted, list);

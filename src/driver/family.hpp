@@ -24,7 +24,8 @@ struct QueueHome {
 struct Family {
   std::string_view name;
   /// Adds the devices, numbered from zero, and the platforms that cannot be used. It creates no context.
-  /// Throws, with the reason, if the API itself is missing.
+  /// Throws, with the reason, no_device if the API or its hardware is missing, and driver_failure if the
+  /// driver of a GPU is there and does not work.
   void (*list)(DeviceList& list) = nullptr;
   /// Without `map_pages` the driver offers only plain allocations.
   std::shared_ptr<Driver> (*open)(unsigned index, bool map_pages) = nullptr;

@@ -22,6 +22,13 @@ class SplitRule {
     if (peak_demand_bytes > budget_bytes / 8) largest_bytes_ = std::max(budget_bytes / 64, least_bytes);
   }
 
+  /// Once buffers have been spilled, what a cut wastes would be paid for in copies, again and again.
+  static SplitRule without_cuts(std::size_t page_bytes) noexcept {
+    SplitRule rule;
+    rule.largest_bytes_ = rule.page_bytes_ = page_bytes;
+    return rule;
+  }
+
   [[nodiscard]] bool is_strict() const noexcept { return largest_bytes_ != unlimited; }
   [[nodiscard]] bool protects(Range free) const noexcept { return free.bytes > largest_bytes_; }
   [[nodiscard]] bool is_snug(Range free, const Request& request) const noexcept {

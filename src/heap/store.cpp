@@ -5,13 +5,27 @@
 #include "heap/view_cache.hpp"
 
 namespace plimsoll::detail {
+namespace {
+
+bool has_spilled(const BudgetAccount& account) {
+  Statistics statistics;
+  if (const Spiller* spiller = account.spiller()) spiller->add_statistics(statistics);
+  return statistics.spills != 0;
+}
+
+}  // namespace
 
 void Store::update_split_rule(std::size_t demand_bytes) {
   if (backing->releases_cheaply() || backing->is_frozen()) return;
-  split_rule = has_initial_bytes ? SplitRule{}
-                                 : SplitRule{account.balance().budget_bytes,
-                                             std::max(demand_bytes, footprint.peak_demand_bytes()),
-                                             driver.info().page_bytes};
+  const std::size_t page_bytes = driver.info().page_bytes;
+  if (has_initial_bytes) {
+    split_rule = {};
+  } else if (has_spilled(account)) {
+    split_rule = SplitRule::without_cuts(page_bytes);
+  } else {
+    split_rule = {account.balance().budget_bytes, std::max(demand_bytes, footprint.peak_demand_bytes()),
+                  page_bytes};
+  }
   for (Lane* lane : lanes.all()) lane->split_rule = split_rule;
 }
 

@@ -88,7 +88,7 @@ std::shared_ptr<SharedMemory> SharedMemory::find(Address address) {
 
 SharedMemory::~SharedMemory() {
   const auto has_stopped = [](const auto& device) {
-    return attempt([&] { device->driver().synchronize_device(); });
+    return attempt([&] { device->driver().wait_for_all_work(); });
   };
   if (origin_.is_inherited() || has_exit_left_work() || !std::ranges::all_of(devices_, has_stopped)) {
     static_cast<void>(undo_.release());

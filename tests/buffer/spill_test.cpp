@@ -78,6 +78,27 @@ TEST_P(Spills, ColdBuffersLeaveForAWorkspaceAndHotOnesSettle) {
   EXPECT_EQ(use_hot(), moves);
 }
 
+TEST_P(Spills, StopOnceTheBuffersFitWhateverCameBefore) {
+  for (const bool is_block_first : {false, true}) {
+    const Device device = open_spilling(20_MiB);
+    const Stream stream = device.make_stream();
+    const auto ask_for_block = [&] { device.deallocate(device.allocate_block(10_MiB, stream), stream); };
+    if (is_block_first) ask_for_block();
+    auto buffers = blank_buffers(3, 6_MiB, stream);
+    if (!is_block_first) ask_for_block();
+    const auto spills_in = [&](int passes) {
+      const std::uint64_t before = device.statistics().spills;
+      while (passes-- != 0) {
+        for (auto& buffer : buffers) std::ignore = buffer.read_write(stream);
+      }
+      return device.statistics().spills - before;
+    };
+    spills_in(2);
+    EXPECT_EQ(spills_in(3), 0U);
+    stream.synchronize();
+  }
+}
+
 TEST_P(Spills, ThreadsThatHoldTheWholeBudgetGetAnError) {
   const Device device = open_spilling(16_MiB);
   std::barrier meeting{2};

@@ -28,6 +28,11 @@ TEST_P(Exits, LetMovesFinish) {
 
 TEST_P(Exits, LetCopiesOfGlobalsFinishFromAnyThread) { EXPECT_EQ(outcome("exit_under_copy"), "0: "); }
 
+TEST_P(Exits, DoNotWaitForEverBehindAHeldStream) {
+  if (driver_->info().captures_graphs) GTEST_SKIP() << "the driver's own exit may wait for a running task";
+  EXPECT_EQ(outcome("exit_behind_gate"), "0: ");
+}
+
 PLIMSOLL_RUN_ON(Exits, std::vector<std::string>{"host", "cuda", "opencl", "sycl"});
 
 TEST(ForkedChild, HasItsOwnCopyOfEveryHostArray) {
@@ -53,6 +58,8 @@ TEST_P(Errors, LeaveNoWorkOnOrdinaryHostMemory) {
   const Block block = device.allocate_block(3_MiB, stream);
   const auto throws = [](auto call) { return [call] { EXPECT_ANY_THROW(std::ignore = call()); }; };
   const std::vector<std::function<void()>> failures{
+      throws([&] { return device.allocate_block(1_GiB, stream); }),
+      throws([&] { return device.reserve(1_GiB); }),
       throws([&] { return Buffer<char>::uninitialized(1_GiB, stream); }),
       throws([&] { return Buffer{std::vector<char>(9_MiB)}.read(stream); }),
       throws([&] { return SharedRange{0, {device}}; }),

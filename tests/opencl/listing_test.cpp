@@ -45,6 +45,22 @@ TEST_P(OpenClListing, WhatIsBrokenCostsOnlyItselfAndSaysWhy) {
   EXPECT_THAT(finished.out, HasSubstr(driver_->info().is_gpu ? "Sound (Zoo)" : "opencl:0 Sound (Zoo)"));
 }
 
+TEST_P(OpenClListing, AutoFailsOnlyWhereAGpuMayHaveBeenLost) {
+  const auto opened = [](const std::string& library) {
+    const Scratch folder;
+    std::ignore = folder.write("one.icd", library + "\n");
+    const Finished finished = run_program(
+        {TEST_PROGRAM_PATH, "print_device"},
+        {"PLIMSOLL_DRIVERS=opencl", "PLIMSOLL_OPENCL_MEMORY=", "OCL_ICD_VENDORS=" + folder.path("")});
+    return finished.out + finished.err;
+  };
+  EXPECT_THAT(opened(FAULTY_RUNTIME_PATH), ContainsRegex("does not work: .*Busy.*not available"));
+  EXPECT_THAT(opened(vendors_.write("libnvidia-opencl.so.1", "damaged")),
+              ContainsRegex("does not work: .*does not load"));
+  EXPECT_THAT(opened(vendors_.path("libamdocl64.so")), testing::StartsWith("host:0"));
+  EXPECT_THAT(opened(vendors_.write("libpocl.so", "damaged")), testing::StartsWith("host:0"));
+}
+
 TEST_P(OpenClListing, AMissingLoaderOrRuntimeLeavesTheHost) {
   const Scratch folder;
   EXPECT_THAT(devices({"OCL_ICD_VENDORS=" + folder.path("")}).out,

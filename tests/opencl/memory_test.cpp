@@ -40,6 +40,22 @@ TEST_P(OpenClMemory, AKernelGetsThePlaceThatWasBoundInEveryKind) {
   }
 }
 
+TEST_P(OpenClMemory, AKernelMayFollowPointersBetweenUsmBlocks) {
+  if (driver_->info().memory_model != "Intel USM") GTEST_SKIP() << "the device does not use USM";
+  // Runtimes on a processor reach all memory in any case, so only the call shows it.
+  static std::vector<cl_uint> settings;
+  auto& set_info = const_cast<detail::ocl::Functions&>(detail::ocl::api()).kernel_set_info.call;
+  static auto* const real = set_info;
+  const detail::ScopeExit restore{[&] { set_info = real; }};
+  set_info = [](void* kernel, cl_uint what, std::size_t bytes, const void* value) {
+    const cl_int status = real(kernel, what, bytes, value);
+    if (status == CL_SUCCESS) settings.push_back(what);
+    return status;
+  };
+  launch(queue(), make_increment().get(), {chunk(1).address, 1});
+  EXPECT_THAT(settings, testing::Contains(detail::ocl::kernel_follows_own_usm));
+}
+
 TEST_P(OpenClMemory, AnOddOffsetIsBoundOnlyWhereThereArePointers) {
   const auto increment = make_increment();
   const Range range = chunk(1);

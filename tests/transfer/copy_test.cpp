@@ -270,6 +270,26 @@ TEST_P(DeepQueues, OfAnotherDeviceHoldBoundedStaging) {
 
 PLIMSOLL_RUN_ON(DeepQueues, std::vector<std::string>{"manual"});
 
+using HeldQueues = Copies;
+
+TEST_P(HeldQueues, HoldUpNeitherTheCallerNorAnotherStream) {
+  const Device host = open_on(detail::open_driver("host:1", true));
+  const Stream held = host.make_stream();
+  const Device device = open();
+  Space& first = add_space(8_MiB, device);
+  Space& second = add_space(8_MiB, device);
+  Gate gate{held};
+  for (int round = 0; round < 38; ++round) held.copy(first.block, first.expected.data(), 8_MiB);
+  EXPECT_TRUE(is_as_expected(second, host.make_stream()));
+  gate.open();
+  EXPECT_TRUE(is_as_expected(first, held));
+  if (gpu_ != nullptr) {
+    EXPECT_THAT(gpu_->take_violations(), testing::Each(HasSubstr("races")));
+  }
+}
+
+PLIMSOLL_RUN_ON(HeldQueues, std::vector<std::string>{"cuda_stand_in"});
+
 using Peers = Copies;
 
 TEST_P(Peers, CopyStraightToEachOther) {

@@ -2,7 +2,10 @@
 
 #include "driver/hip/hip_devices.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
+#include <cerrno>
 #include <cstring>
 #include <tuple>
 
@@ -290,6 +293,10 @@ void adapt_user_objects(CudaFunctions& api) {
 CudaApi load_hip() {
   if (const cu::Result result = hip().call(hip().alike.init, 0U);
       result == rocm::no_device || result == rocm::invalid_device) {
+    // The runtime says the same to a user who is not in the group that owns the GPUs.
+    if (access("/dev/kfd", R_OK | W_OK) != 0 && errno == EACCES)
+      fail(ErrorCode::driver_failure,
+           "this user may not open /dev/kfd, through which HIP reaches AMD's GPUs");
     fail(ErrorCode::no_device, "the HIP runtime finds no AMD GPU ({})", hip().error_name.call(result));
   }
   CudaFunctions api;

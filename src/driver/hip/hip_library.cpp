@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include "base/error.hpp"
+#include "driver/vendor_library.hpp"
 
 namespace plimsoll::detail {
 namespace {
@@ -14,10 +15,14 @@ void* open_library() {
     if (void* library = dlopen(name, RTLD_NOW | RTLD_NOLOAD)) return library;
   }
   std::string reasons;
+  std::string fault;
   for (const char* name : rocm::library_names) {
     if (void* library = dlopen(name, RTLD_NOW | RTLD_LOCAL)) return library;
-    reasons += fmt::format("{}{}", reasons.empty() ? "" : "; ", dlerror());
+    const std::string message = dlerror();
+    if (is_installed(name, message)) fault = message;
+    reasons += fmt::format("{}{}", reasons.empty() ? "" : "; ", message);
   }
+  if (!fault.empty()) fail(ErrorCode::driver_failure, "the HIP runtime does not load ({})", fault);
   fail(ErrorCode::no_device, "no HIP runtime was found ({})", reasons);
 }
 
@@ -30,7 +35,7 @@ bool find(void* library, CudaFunction<Signature>& function, const char* symbol) 
 template <class Signature>
 void require(void* library, CudaFunction<Signature>& function, const char* symbol) {
   if (!find(library, function, symbol))
-    fail(ErrorCode::no_device, "libamdhip64 lacks {}: HIP 5.2 or later is needed", symbol);
+    fail(ErrorCode::driver_failure, "libamdhip64 lacks {}: HIP 5.2 or later is needed", symbol);
 }
 
 HipLibrary load_library() {

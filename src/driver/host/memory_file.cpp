@@ -9,7 +9,6 @@
 #include <cstring>
 
 #include "base/error.hpp"
-#include "base/scope_exit.hpp"
 
 namespace plimsoll::detail {
 namespace {
@@ -30,57 +29,44 @@ void fail_call(const char* call, int number) {
   throw Error{ErrorCode::driver_failure, message};
 }
 
-MemoryFile::MemoryFile(std::size_t bytes) : descriptor_{memfd_create("plimsoll", MFD_CLOEXEC)} {
-  if (descriptor_ < 0) fail_call("memfd_create");
-  ScopeExit undo{[&] { close(descriptor_); }};
-  struct stat status{};
-  if (fstat(descriptor_, &status) != 0) fail_call("fstat");
-  device_ = status.st_dev;
-  inode_ = status.st_ino;
+MemoryFile::MemoryFile(std::size_t bytes) {
+  const FileDescriptor file{memfd_create("plimsoll", MFD_CLOEXEC)};
+  if (!file) fail_call("memfd_create");
+  file_.reset(file);
+  if (!is_open()) fail_call("fcntl", EMFILE);
   resize(bytes);
-  undo.dismiss();
 }
 
 MemoryFile::MemoryFile(const IpcHandle& name, std::size_t bytes) : bytes_{bytes} {
   FileName theirs;
   std::memcpy(static_cast<void*>(&theirs), name.data(), sizeof(theirs));
-  device_ = theirs.device;
-  inode_ = theirs.inode;
+  const FileIdentity identity{theirs.device, theirs.inode};
   const std::string path = fmt::format("/proc/{}/fd/{}", theirs.process, theirs.descriptor);
   struct stat status{};
-  if (stat(path.c_str(), &status) == 0 && status.st_dev == device_ && status.st_ino == inode_ &&
+  if (stat(path.c_str(), &status) == 0 && FileIdentity{status.st_dev, status.st_ino} == identity &&
       S_ISREG(status.st_mode) && static_cast<std::size_t>(status.st_size) == bytes) {
-    descriptor_ = open(path.c_str(), O_RDWR | O_CLOEXEC);
-    if (is_open()) return;
-    if (descriptor_ >= 0) close(descriptor_);
+    file_.reset(FileDescriptor{open(path.c_str(), O_RDWR | O_CLOEXEC)});
   }
-  fail(ErrorCode::invalid_argument, "the exported block is gone, or process {} is another user's",
-       theirs.process);
-}
-
-MemoryFile::~MemoryFile() {
-  if (is_open()) close(descriptor_);
+  if (file_.identity() != identity) {
+    fail(ErrorCode::invalid_argument, "the exported block is gone, or process {} is another user's",
+         theirs.process);
+  }
 }
 
 IpcHandle MemoryFile::name() const {
-  const FileName name{static_cast<std::uint64_t>(getpid()), static_cast<std::uint64_t>(descriptor()), device_,
-                      inode_};
+  const auto [device, number] = file_.identity().value_or(FileIdentity{});
+  const FileName name{static_cast<std::uint64_t>(getpid()), static_cast<std::uint64_t>(descriptor()), device,
+                      number};
   IpcHandle handle{};
   std::memcpy(handle.data(), &name, sizeof(name));
   return handle;
 }
 
-bool MemoryFile::is_open() const noexcept {
-  struct stat status{};
-  return fstat(descriptor_, &status) == 0 && status.st_dev == device_ && status.st_ino == inode_;
-}
-
 int MemoryFile::descriptor() const {
-  if (!is_open()) {
-    fail(ErrorCode::driver_failure, "the program has closed descriptor {}, which held memory of Plimsoll's",
-         descriptor_);
-  }
-  return descriptor_;
+  const int number = file_.get();
+  if (number < 0)
+    fail(ErrorCode::driver_failure, "the program has closed the descriptor of a memory file of Plimsoll's");
+  return number;
 }
 
 void MemoryFile::resize(std::size_t bytes) {
@@ -94,9 +80,9 @@ void MemoryFile::resize(std::size_t bytes) {
 }
 
 void MemoryFile::discard(std::uint64_t offset, std::size_t bytes) const noexcept {
-  if (!is_open()) return;
-  fallocate(descriptor_, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, static_cast<off_t>(offset),
-            static_cast<off_t>(bytes));
+  if (const int number = file_.get(); number >= 0)
+    fallocate(number, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, static_cast<off_t>(offset),
+              static_cast<off_t>(bytes));
 }
 
 }  // namespace plimsoll::detail

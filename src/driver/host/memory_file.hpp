@@ -1,9 +1,8 @@
 #pragma once
 
-#include <sys/types.h>
-
 #include <cerrno>
 
+#include "base/kept_descriptor.hpp"
 #include "driver/driver.hpp"
 
 namespace plimsoll::detail {
@@ -14,15 +13,14 @@ class MemoryFile {
   explicit MemoryFile(std::size_t bytes);
   /// Opens what `name` gave in another process, which must still have it.
   MemoryFile(const IpcHandle& name, std::size_t bytes);
-  MemoryFile(const MemoryFile&) = delete;
-  MemoryFile& operator=(const MemoryFile&) = delete;
-  ~MemoryFile();
 
   [[nodiscard]] IpcHandle name() const;
-  [[nodiscard]] std::uint64_t inode() const noexcept { return inode_; }
+  [[nodiscard]] std::uint64_t inode() const noexcept {
+    return file_.identity().value_or(FileIdentity{}).second;
+  }
   [[nodiscard]] std::size_t bytes() const noexcept { return bytes_; }
   /// False once the program has closed the descriptor, whose number may then be a file of its own.
-  [[nodiscard]] bool is_open() const noexcept;
+  [[nodiscard]] bool is_open() const noexcept { return file_.get() >= 0; }
   /// Throws unless it is open.
   [[nodiscard]] int descriptor() const;
 
@@ -31,9 +29,7 @@ class MemoryFile {
   void discard(std::uint64_t offset, std::size_t bytes) const noexcept;
 
  private:
-  int descriptor_ = -1;
-  dev_t device_ = 0;
-  ino_t inode_ = 0;
+  KeptDescriptor file_;
   std::size_t bytes_ = 0;
 };
 

@@ -31,61 +31,64 @@
   X(platform_not_found, -1001, CL_PLATFORM_NOT_FOUND_KHR)
 
 // X(type, name, value, name in the headers)
-#define PLIMSOLL_OPENCL_CONSTANTS(X)                                                        \
-  X(Int, success, 0, CL_SUCCESS)                                                            \
-  X(Int, complete, 0, CL_COMPLETE)                                                          \
-  X(Uint, non_blocking, 0, CL_NON_BLOCKING)                                                 \
-  X(Uint, blocking, 1, CL_BLOCKING)                                                         \
-  X(Uint, platform_name, 0x0902, CL_PLATFORM_NAME)                                          \
-  X(Uint, device_type, 0x1000, CL_DEVICE_TYPE)                                              \
-  X(Uint, device_vendor_id, 0x1001, CL_DEVICE_VENDOR_ID)                                    \
-  X(Uint, device_most_bytes, 0x1010, CL_DEVICE_MAX_MEM_ALLOC_SIZE)                          \
-  X(Uint, device_alignment_bits, 0x1019, CL_DEVICE_MEM_BASE_ADDR_ALIGN)                     \
-  X(Uint, device_total_bytes, 0x101F, CL_DEVICE_GLOBAL_MEM_SIZE)                            \
-  X(Uint, device_available, 0x1027, CL_DEVICE_AVAILABLE)                                    \
-  X(Uint, device_name, 0x102B, CL_DEVICE_NAME)                                              \
-  X(Uint, device_vendor, 0x102C, CL_DEVICE_VENDOR)                                          \
-  X(Uint, device_version, 0x102F, CL_DEVICE_VERSION)                                        \
-  X(Uint, device_extensions, 0x1030, CL_DEVICE_EXTENSIONS)                                  \
-  X(Uint, device_unified_memory, 0x1035, CL_DEVICE_HOST_UNIFIED_MEMORY)                     \
-  X(Uint, device_parent, 0x1042, CL_DEVICE_PARENT_DEVICE)                                   \
-  X(Uint, device_svm, 0x1053, CL_DEVICE_SVM_CAPABILITIES)                                   \
-  X(Uint, device_uuid, 0x106A, CL_DEVICE_UUID_KHR)                                          \
-  X(Uint, device_pci_address, 0x410F, CL_DEVICE_PCI_BUS_INFO_KHR)                           \
-  X(Uint, device_host_usm, 0x4190, CL_DEVICE_HOST_MEM_CAPABILITIES_INTEL)                   \
-  X(Uint, device_own_usm, 0x4191, CL_DEVICE_DEVICE_MEM_CAPABILITIES_INTEL)                  \
-  X(Uint, device_shared_usm, 0x4192, CL_DEVICE_SINGLE_DEVICE_SHARED_MEM_CAPABILITIES_INTEL) \
-  X(Uint, context_devices, 0x1081, CL_CONTEXT_DEVICES)                                      \
-  X(Uint, context_platform, 0x1084, CL_CONTEXT_PLATFORM)                                    \
-  X(Uint, queue_context, 0x1090, CL_QUEUE_CONTEXT)                                          \
-  X(Uint, queue_device, 0x1091, CL_QUEUE_DEVICE)                                            \
-  X(Uint, queue_properties, 0x1093, CL_QUEUE_PROPERTIES)                                    \
-  X(Uint, event_status, 0x11D3, CL_EVENT_COMMAND_EXECUTION_STATUS)                          \
-  X(Uint, event_context, 0x11D4, CL_EVENT_CONTEXT)                                          \
-  X(Uint, buffer_region, 0x1220, CL_BUFFER_CREATE_TYPE_REGION)                              \
-  X(Uint, buffer_addresses, 0x5001, CL_MEM_DEVICE_ADDRESS_EXT)                              \
-  X(Uint, usm_type, 0x419A, CL_MEM_ALLOC_TYPE_INTEL)                                        \
-  X(Uint, usm_type_host, 0x4197, CL_MEM_TYPE_HOST_INTEL)                                    \
-  X(Uint, usm_type_device, 0x4198, CL_MEM_TYPE_DEVICE_INTEL)                                \
-  X(Uint, usm_type_shared, 0x4199, CL_MEM_TYPE_SHARED_INTEL)                                \
-  X(Bits, type_cpu, 2, CL_DEVICE_TYPE_CPU)                                                  \
-  X(Bits, type_gpu, 4, CL_DEVICE_TYPE_GPU)                                                  \
-  X(Bits, type_all, 0xFFFFFFFF, CL_DEVICE_TYPE_ALL)                                         \
-  X(Bits, svm_coarse, 1, CL_DEVICE_SVM_COARSE_GRAIN_BUFFER)                                 \
-  X(Bits, svm_fine, 2, CL_DEVICE_SVM_FINE_GRAIN_BUFFER)                                     \
-  X(Bits, svm_system, 4, CL_DEVICE_SVM_FINE_GRAIN_SYSTEM)                                   \
-  X(Bits, usm_access, 1, CL_UNIFIED_SHARED_MEMORY_ACCESS_INTEL)                             \
-  X(Bits, usm_flags, 0x4195, CL_MEM_ALLOC_FLAGS_INTEL)                                      \
-  X(Bits, usm_starts_on_device, 2, CL_MEM_ALLOC_INITIAL_PLACEMENT_DEVICE_INTEL)             \
-  X(Bits, usm_starts_on_host, 4, CL_MEM_ALLOC_INITIAL_PLACEMENT_HOST_INTEL)                 \
-  X(Bits, out_of_order, 1, CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE)                          \
-  X(Bits, read_write, 1, CL_MEM_READ_WRITE)                                                 \
-  X(Bits, use_host_pointer, 8, CL_MEM_USE_HOST_PTR)                                         \
-  X(Bits, allocate_on_host, 16, CL_MEM_ALLOC_HOST_PTR)                                      \
-  X(Bits, fine_grained, 1024, CL_MEM_SVM_FINE_GRAIN_BUFFER)                                 \
-  X(Bits, fixed_address, 0x5000, CL_MEM_DEVICE_PRIVATE_ADDRESS_EXT)                         \
-  X(Bits, map_read, 1, CL_MAP_READ)                                                         \
-  X(Bits, map_write, 2, CL_MAP_WRITE)                                                       \
+#define PLIMSOLL_OPENCL_CONSTANTS(X)                                                           \
+  X(Int, success, 0, CL_SUCCESS)                                                               \
+  X(Int, complete, 0, CL_COMPLETE)                                                             \
+  X(Uint, non_blocking, 0, CL_NON_BLOCKING)                                                    \
+  X(Uint, blocking, 1, CL_BLOCKING)                                                            \
+  X(Uint, platform_name, 0x0902, CL_PLATFORM_NAME)                                             \
+  X(Uint, device_type, 0x1000, CL_DEVICE_TYPE)                                                 \
+  X(Uint, device_vendor_id, 0x1001, CL_DEVICE_VENDOR_ID)                                       \
+  X(Uint, device_most_bytes, 0x1010, CL_DEVICE_MAX_MEM_ALLOC_SIZE)                             \
+  X(Uint, device_alignment_bits, 0x1019, CL_DEVICE_MEM_BASE_ADDR_ALIGN)                        \
+  X(Uint, device_total_bytes, 0x101F, CL_DEVICE_GLOBAL_MEM_SIZE)                               \
+  X(Uint, device_available, 0x1027, CL_DEVICE_AVAILABLE)                                       \
+  X(Uint, device_name, 0x102B, CL_DEVICE_NAME)                                                 \
+  X(Uint, device_vendor, 0x102C, CL_DEVICE_VENDOR)                                             \
+  X(Uint, device_version, 0x102F, CL_DEVICE_VERSION)                                           \
+  X(Uint, device_extensions, 0x1030, CL_DEVICE_EXTENSIONS)                                     \
+  X(Uint, device_unified_memory, 0x1035, CL_DEVICE_HOST_UNIFIED_MEMORY)                        \
+  X(Uint, device_parent, 0x1042, CL_DEVICE_PARENT_DEVICE)                                      \
+  X(Uint, device_svm, 0x1053, CL_DEVICE_SVM_CAPABILITIES)                                      \
+  X(Uint, device_uuid, 0x106A, CL_DEVICE_UUID_KHR)                                             \
+  X(Uint, device_pci_address, 0x410F, CL_DEVICE_PCI_BUS_INFO_KHR)                              \
+  X(Uint, device_host_usm, 0x4190, CL_DEVICE_HOST_MEM_CAPABILITIES_INTEL)                      \
+  X(Uint, device_own_usm, 0x4191, CL_DEVICE_DEVICE_MEM_CAPABILITIES_INTEL)                     \
+  X(Uint, device_shared_usm, 0x4192, CL_DEVICE_SINGLE_DEVICE_SHARED_MEM_CAPABILITIES_INTEL)    \
+  X(Uint, context_devices, 0x1081, CL_CONTEXT_DEVICES)                                         \
+  X(Uint, context_platform, 0x1084, CL_CONTEXT_PLATFORM)                                       \
+  X(Uint, queue_context, 0x1090, CL_QUEUE_CONTEXT)                                             \
+  X(Uint, queue_device, 0x1091, CL_QUEUE_DEVICE)                                               \
+  X(Uint, queue_properties, 0x1093, CL_QUEUE_PROPERTIES)                                       \
+  X(Uint, event_status, 0x11D3, CL_EVENT_COMMAND_EXECUTION_STATUS)                             \
+  X(Uint, event_context, 0x11D4, CL_EVENT_CONTEXT)                                             \
+  X(Uint, buffer_region, 0x1220, CL_BUFFER_CREATE_TYPE_REGION)                                 \
+  X(Uint, buffer_addresses, 0x5001, CL_MEM_DEVICE_ADDRESS_EXT)                                 \
+  X(Uint, kernel_follows_host_usm, 0x4200, CL_KERNEL_EXEC_INFO_INDIRECT_HOST_ACCESS_INTEL)     \
+  X(Uint, kernel_follows_own_usm, 0x4201, CL_KERNEL_EXEC_INFO_INDIRECT_DEVICE_ACCESS_INTEL)    \
+  X(Uint, kernel_follows_shared_usm, 0x4202, CL_KERNEL_EXEC_INFO_INDIRECT_SHARED_ACCESS_INTEL) \
+  X(Uint, usm_type, 0x419A, CL_MEM_ALLOC_TYPE_INTEL)                                           \
+  X(Uint, usm_type_host, 0x4197, CL_MEM_TYPE_HOST_INTEL)                                       \
+  X(Uint, usm_type_device, 0x4198, CL_MEM_TYPE_DEVICE_INTEL)                                   \
+  X(Uint, usm_type_shared, 0x4199, CL_MEM_TYPE_SHARED_INTEL)                                   \
+  X(Bits, type_cpu, 2, CL_DEVICE_TYPE_CPU)                                                     \
+  X(Bits, type_gpu, 4, CL_DEVICE_TYPE_GPU)                                                     \
+  X(Bits, type_all, 0xFFFFFFFF, CL_DEVICE_TYPE_ALL)                                            \
+  X(Bits, svm_coarse, 1, CL_DEVICE_SVM_COARSE_GRAIN_BUFFER)                                    \
+  X(Bits, svm_fine, 2, CL_DEVICE_SVM_FINE_GRAIN_BUFFER)                                        \
+  X(Bits, svm_system, 4, CL_DEVICE_SVM_FINE_GRAIN_SYSTEM)                                      \
+  X(Bits, usm_access, 1, CL_UNIFIED_SHARED_MEMORY_ACCESS_INTEL)                                \
+  X(Bits, usm_flags, 0x4195, CL_MEM_ALLOC_FLAGS_INTEL)                                         \
+  X(Bits, usm_starts_on_device, 2, CL_MEM_ALLOC_INITIAL_PLACEMENT_DEVICE_INTEL)                \
+  X(Bits, usm_starts_on_host, 4, CL_MEM_ALLOC_INITIAL_PLACEMENT_HOST_INTEL)                    \
+  X(Bits, out_of_order, 1, CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE)                             \
+  X(Bits, read_write, 1, CL_MEM_READ_WRITE)                                                    \
+  X(Bits, use_host_pointer, 8, CL_MEM_USE_HOST_PTR)                                            \
+  X(Bits, allocate_on_host, 16, CL_MEM_ALLOC_HOST_PTR)                                         \
+  X(Bits, fine_grained, 1024, CL_MEM_SVM_FINE_GRAIN_BUFFER)                                    \
+  X(Bits, fixed_address, 0x5000, CL_MEM_DEVICE_PRIVATE_ADDRESS_EXT)                            \
+  X(Bits, map_read, 1, CL_MAP_READ)                                                            \
+  X(Bits, map_write, 2, CL_MAP_WRITE)                                                          \
   X(Bits, migrate_to_host, 1, CL_MIGRATE_MEM_OBJECT_HOST)
 
 // How every command ends: the events that it waits for, and its own.
@@ -154,6 +157,7 @@
   X(svm_fill, clEnqueueSVMMemFill, Int, (Handle, void*, const void*, Size, Size, PLIMSOLL_OPENCL_EVENTS)) \
   X(svm_copy, clEnqueueSVMMemcpy, Int, (Handle, Uint, void*, const void*, Size, PLIMSOLL_OPENCL_EVENTS))  \
   X(svm_set_argument, clSetKernelArgSVMPointer, Int, (Handle, Uint, const void*))                         \
+  X(kernel_set_info, clSetKernelExecInfo, Int, (Handle, Uint, Size, const void*))                         \
   X(buffer_create_with, clCreateBufferWithProperties, Handle, (Handle, const Bits*, Bits, Size, void*, Int*))
 
 // Each platform has its own of these, or none.

@@ -49,9 +49,11 @@ const Origin& origin() {
 
 void stop_calls() {
   Exit::note_exit();
+  if (origin().is_inherited()) return;
+  for (Handle gate : closed_gates().remove_all()) api().event_set.call(gate, event_failed);
   // A call that waits for held work never returns.
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds{100};
-  while (calls_in_progress != 0 && !origin().is_inherited() && std::chrono::steady_clock::now() < deadline)
+  while (calls_in_progress != 0 && std::chrono::steady_clock::now() < deadline)
     std::this_thread::sleep_for(std::chrono::microseconds{100});
 }
 
@@ -89,6 +91,11 @@ void refuse_if_gone() {
 }
 
 void watch_exit() { std::atexit(stop_calls); }
+
+ClosedGates& closed_gates() {
+  static auto* const gates = new ClosedGates;  // Outlives the exit handler.
+  return *gates;
+}
 
 CallInProgress::CallInProgress() noexcept { ++calls_in_progress; }
 CallInProgress::~CallInProgress() { --calls_in_progress; }

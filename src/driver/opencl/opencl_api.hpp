@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/error.hpp"
+#include "driver/closed_gates.hpp"
 #include "driver/opencl/opencl_abi.hpp"
 
 namespace plimsoll::detail::ocl {
@@ -19,6 +20,7 @@ bool is_gone() noexcept;
 void refuse_if_gone();
 /// Call after each step in which a runtime may have registered exit handlers.
 void watch_exit();
+ClosedGates& closed_gates();
 
 /// Lasts for one call. An exiting process lets the calls of other threads return before the runtime ends.
 class CallInProgress {

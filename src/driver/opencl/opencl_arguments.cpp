@@ -14,6 +14,15 @@ void set_value(Handle kernel, Uint index, Value value) {
   checked(api().set_argument, kernel, index, sizeof value, static_cast<const void*>(&value));
 }
 
+/// Otherwise a runtime need provide only the allocations that are arguments. The program cannot say so
+/// itself, as it does not choose whether its blocks are USM.
+void let_follow_pointers(Handle kernel) {
+  constexpr Uint yes = 1;
+  // A runtime refuses the kinds that it lacks.
+  for (const Uint kind : {kernel_follows_host_usm, kernel_follows_own_usm, kernel_follows_shared_usm})
+    quietly(api().kernel_set_info, kernel, kind, sizeof yes, static_cast<const void*>(&yes));
+}
+
 Owned build_probe(const Context& context) {
   const char* source =
       "kernel void probe(global ulong* words, ulong last) {"
@@ -42,6 +51,7 @@ Owned Arguments::bind(Handle kernel, Uint index, Range room, const std::optional
     checked(context_->extensions().address_set_argument, kernel, index, room.address);
   } else if (model == Model::usm && (chunk || context_->classify(room.address) != ForeignMemory::unknown)) {
     checked(context_->extensions().usm_set_argument, kernel, index, pointer);
+    let_follow_pointers(kernel);
   } else if (chunk || context_->info().uses_host_pointers) {
     checked(api().svm_set_argument, kernel, index, pointer);
   } else {

@@ -63,7 +63,7 @@ void examine(Facts& facts) {
   const Query& info = api().device_info;
   facts.product = ask_text(info, facts.device, device_name);
   if (ask<Uint>(info, facts.device, device_available) == 0) {
-    fail(ErrorCode::no_device, "it says that it is not available");
+    fail(ErrorCode::driver_failure, "it says that it is not available");
   }
   const std::string version = ask_text(info, facts.device, device_version);
   if (version.starts_with("OpenCL 1.0") || version.starts_with("OpenCL 1.1")) {
@@ -81,6 +81,11 @@ void examine(Facts& facts) {
   add_extensions(facts);
 }
 
+bool may_be_gpu(Handle device) {
+  const auto type = ask_if_known<Bits>(device, device_type);
+  return type == 0 || (type & type_gpu) != 0;
+}
+
 void add_platform(Handle platform, Census& found) {
   std::string name;
   try {
@@ -94,25 +99,31 @@ void add_platform(Handle platform, Census& found) {
         examine(facts);
         found.devices.push_back(facts);
       } catch (const Error& error) {
-        found.problems.push_back(fmt::format("the device {} of the platform {} is left out: {}",
-                                             in_quotes(facts.product), in_quotes(name), error.what()));
+        const bool is_gpu_fault = error.code() == ErrorCode::driver_failure && may_be_gpu(device);
+        (is_gpu_fault ? found.gpu_faults : found.problems)
+            .push_back(fmt::format("the device {} of the platform {} is left out: {}",
+                                   in_quotes(facts.product), in_quotes(name), error.what()));
       }
     }
   } catch (const Error& error) {
-    found.problems.push_back(fmt::format("the platform {} is left out: {}", in_quotes(name), error.what()));
+    found.gpu_faults.push_back(fmt::format("the platform {} is left out: {}", in_quotes(name), error.what()));
   }
 }
 
 Census take_census() {
   const auto platforms = handles(platform_not_found, api().platforms);
-  Census found{.problems = broken_runtimes()};
+  Census found;
+  for (auto& [reason, is_gpu_fault] : broken_runtimes())
+    (is_gpu_fault ? found.gpu_faults : found.problems).push_back(std::move(reason));
   for (Handle platform : platforms) add_platform(platform, found);
   watch_exit();
-  if (platforms.empty() && found.problems.empty()) found.problems.emplace_back("no platform is installed");
+  if (platforms.empty() && found.problems.empty() && found.gpu_faults.empty())
+    found.problems.emplace_back("no platform is installed");
   std::ranges::stable_sort(found.devices, {}, [](const Facts& facts) {
     return std::tuple{!facts.is_gpu, facts.platform_name, facts.product, facts.card};
   });
   std::ranges::sort(found.problems);
+  std::ranges::sort(found.gpu_faults);
   return found;
 }
 

@@ -34,6 +34,8 @@ struct Census {
   std::vector<Facts> devices;
   /// Why runtimes, platforms and devices were left out.
   std::vector<std::string> problems;
+  /// The same, where a GPU may have been lost to a fault.
+  std::vector<std::string> gpu_faults;
 };
 
 /// Taken once, as the loader too looks only once. So a forked child can list devices, though not open them.

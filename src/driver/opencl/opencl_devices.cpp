@@ -1,5 +1,7 @@
 #include "driver/opencl/opencl_devices.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 #include <map>
@@ -65,7 +67,7 @@ std::shared_ptr<Driver> open_in(Handle context, Handle device, unsigned index) {
 
 void list_opencl_devices(DeviceList& list) {
   const auto forced = ocl::forced_model();
-  const auto& [devices, problems] = ocl::census();
+  const auto& [devices, problems, gpu_faults] = ocl::census();
   for (unsigned index = 0; index < devices.size(); ++index) {
     try {
       list.devices.push_back(ocl::describe(devices[index], index, forced).info);
@@ -75,6 +77,7 @@ void list_opencl_devices(DeviceList& list) {
     }
   }
   for (const std::string& problem : problems) list.unavailable.push_back({"opencl", problem});
+  if (!gpu_faults.empty()) fail(ErrorCode::driver_failure, "{}", fmt::join(gpu_faults, "; "));
 }
 
 std::shared_ptr<Driver> open_opencl_device(unsigned index, bool /*map_pages*/) {

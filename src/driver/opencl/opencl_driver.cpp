@@ -18,7 +18,7 @@ class OpenClDriver final : public Driver {
         context_{std::make_shared<Context>(description, context, device)},
         memory_{context_, ledger},
         arguments_{context_},
-        turns_{context},
+        turns_{context, description.facts.platform_name},
         default_queue_{queues_.add(context_->make_queue())} {}
 
   std::size_t free_bytes() override { return memory_.free_bytes(); }

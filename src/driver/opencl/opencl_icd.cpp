@@ -2,6 +2,8 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
@@ -9,6 +11,7 @@
 
 #include "base/text.hpp"
 #include "driver/opencl/opencl_api.hpp"
+#include "driver/vendor_library.hpp"
 
 namespace plimsoll::detail::ocl {
 namespace {
@@ -30,32 +33,44 @@ fs::path default_vendor_folder() {
   return "/etc/OpenCL/vendors";
 }
 
-std::optional<std::string> problem_of_library(const std::string& name) {
+/// A library that does not load cannot be asked, so its name must tell.
+bool is_for_gpus(const std::string& name) {
+  const std::string file = lowered(fs::path{name}.filename().string());
+  return std::ranges::any_of(std::array{"nvidia", "amdocl", "igdrcl"},
+                             [&](const char* word) { return file.find(word) != std::string::npos; });
+}
+
+std::optional<BrokenRuntime> problem_of_library(const std::string& name) {
   void* library = dlopen(name.c_str(), RTLD_LAZY | RTLD_LOCAL);  // Never closed: few runtimes survive that.
-  if (library == nullptr) return fmt::format("does not load ({})", dlerror());
-  if (dlsym(library, "clGetExtensionFunctionAddress") == nullptr) return "is not an OpenCL runtime";
+  if (library == nullptr) {
+    const std::string message = dlerror();
+    // Images of containers name NVIDIA's runtime also where they run without it.
+    return {{fmt::format("does not load ({})", message), is_for_gpus(name) && is_installed(name, message)}};
+  }
+  if (dlsym(library, "clGetExtensionFunctionAddress") == nullptr) return {{"is not an OpenCL runtime"}};
   return std::nullopt;
 }
 
-std::optional<std::string> problem_of_file(const fs::path& file) {
+std::optional<BrokenRuntime> problem_of_file(const fs::path& file) {
   std::string line;
   std::getline(std::ifstream{file}, line);
   const std::string name{trimmed(line)};
-  if (name.empty()) return fmt::format("{} cannot be read or names no library", file.string());
-  const auto problem = problem_of_library(name);
-  if (!problem) return std::nullopt;
-  return fmt::format("{} names {}, which {}", file.string(), in_quotes(name), *problem);
+  if (name.empty()) return {{fmt::format("{} cannot be read or names no library", file.string())}};
+  auto problem = problem_of_library(name);
+  if (problem)
+    problem->reason = fmt::format("{} names {}, which {}", file.string(), in_quotes(name), problem->reason);
+  return problem;
 }
 
 }  // namespace
 
-std::vector<std::string> broken_runtimes() {
+std::vector<BrokenRuntime> broken_runtimes() {
   // The variable holds a folder, one .icd file or a library.
   fs::path vendors = path_in("OCL_ICD_VENDORS");
   const bool is_chosen = !vendors.empty();
   if (!is_chosen) vendors = default_vendor_folder();
 
-  std::vector<std::string> problems;
+  std::vector<BrokenRuntime> problems;
   const auto examine_file = [&](const fs::path& file) {
     if (auto problem = problem_of_file(file)) problems.push_back(std::move(*problem));
   };
@@ -68,7 +83,9 @@ std::vector<std::string> broken_runtimes() {
     const fs::path installed = default_vendor_folder() / vendors;
     examine_file(!vendors.has_parent_path() && fs::exists(installed, error) ? installed : vendors);
   } else if (const auto problem = is_chosen ? problem_of_library(vendors) : std::nullopt) {
-    problems.push_back(fmt::format("OCL_ICD_VENDORS names no folder, and as a library it {}", *problem));
+    problems.push_back(
+        {fmt::format("OCL_ICD_VENDORS names no folder, and as a library it {}", problem->reason),
+         problem->is_gpu_fault});
   }
   return problems;
 }

@@ -54,6 +54,10 @@ void EventFence::wait() const {
   if (status != event_failed) check(status, api().event_wait.name);
 }
 
+// PoCL ends without waiting for its queues, and release 3.1 aborts when a user event fails.
+Turns::Turns(Handle context, std::string_view platform)
+    : context_{context}, fails_gates_at_exit_{platform != "Portable Computing Language"} {}
+
 void Turns::enqueue(Handle queue, std::function<void()> task) {
   hold_during(queue, [earlier = end_of(queue), task = std::move(task)] {
     // Whoever waits for the task must not wait forever because the work before it failed.
@@ -77,7 +81,11 @@ void Turns::order_after(Handle queue, const std::shared_ptr<const Fence>& fence)
 
 void Turns::hold_during(Handle queue, std::function<void()> errand) {
   const Owned gate = own(create(api().event_create, context_), api().event_release);
-  const auto open_gate = [gate] { quietly(api().event_set, gate.get(), complete); };
+  if (fails_gates_at_exit_) closed_gates().add(gate.get());
+  const auto open_gate = [gate, is_listed = fails_gates_at_exit_] {
+    const CallInProgress in_progress;
+    if (!is_gone() && (!is_listed || closed_gates().remove(gate.get()))) api().event_set.call(gate.get(), complete);
+  };
   ScopeExit on_failure{open_gate};
   hold_until(queue, gate.get());
   // A queue lives until its work is done, so its handle is not issued again while errands are pending.

@@ -49,7 +49,7 @@ class EventFence final : public Fence {
 /// must not block. Thread-safe.
 class Turns {
  public:
-  explicit Turns(Handle context) : context_{context} {}
+  Turns(Handle context, std::string_view platform);
 
   void enqueue(Handle queue, std::function<void()> task);
   void order_after(Handle queue, const std::shared_ptr<const Fence>& fence);
@@ -59,6 +59,7 @@ class Turns {
   void hold_during(Handle queue, std::function<void()> errand);
 
   Handle context_;
+  bool fails_gates_at_exit_;
   std::shared_ptr<Errands> errands_ = std::make_shared<Errands>();
 };
 

@@ -129,7 +129,7 @@ enum class Slot : std::uint8_t {
   clCreateCommandQueueWithProperties = 123, clCreatePipe = 124, clSVMAlloc = 126, clSVMFree = 127,
   clEnqueueSVMFree = 128, clEnqueueSVMMemcpy = 129, clEnqueueSVMMemFill = 130, clEnqueueSVMMap = 131,
   clEnqueueSVMUnmap = 132, clCreateSamplerWithProperties = 133, clSetKernelArgSVMPointer = 134,
-  clCloneKernel = 137, clCreateProgramWithIL = 138, clEnqueueSVMMigrateMem = 139,
+  clSetKernelExecInfo = 135, clCloneKernel = 137, clCreateProgramWithIL = 138, clEnqueueSVMMigrateMem = 139,
   clCreateBufferWithProperties = 146, clCreateImageWithProperties = 147,
   // clang-format on
 };

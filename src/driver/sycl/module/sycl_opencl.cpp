@@ -6,6 +6,7 @@
 #include <sycl/backend/opencl.hpp>
 
 #include "base/scope_exit.hpp"
+#include "driver/closed_gates.hpp"
 #include "driver/sycl/module/sycl_runtime.hpp"
 
 namespace plimsoll::detail::sycl_opencl {
@@ -46,8 +47,14 @@ void check(cl_int status, std::string_view function) {
   if (status != CL_SUCCESS) fail(ErrorCode::driver_failure, "{} failed under SYCL with {}", function, status);
 }
 
+ClosedGates& closed_gates() {
+  static auto* const gates = new ClosedGates;  // Outlives the exit handler.
+  return *gates;
+}
+
 void trigger(cl_event event) noexcept {
   sycl_runtime::quietly([&] {
+    if (!closed_gates().remove(event)) return;
     api().set_status(event, CL_COMPLETE);
     api().release_event(event);
   });
@@ -69,8 +76,14 @@ UserEvent make_user_event(const sycl::context& context) {
   cl_int status = CL_SUCCESS;
   cl_event event = cl.create_event(native, &status);
   check(status, "clCreateUserEvent");
+  closed_gates().add(event);
   std::shared_ptr<void> owner{event, trigger};
   return {std::move(owner), sycl::make_event<sycl::backend::opencl>({event}, context)};
+}
+
+void fail_user_events() {
+  for (void* event : closed_gates().remove_all())
+    api().set_status(static_cast<cl_event>(event), CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST);
 }
 
 }  // namespace plimsoll::detail::sycl_opencl

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "driver/lifetime.hpp"
+#include "driver/sycl/module/sycl_opencl.hpp"
 
 namespace plimsoll::detail::sycl_runtime {
 namespace {
@@ -55,6 +56,7 @@ void wait_for_delays() {
   // Whoever still polls must have left the runtime before that shuts down.
   Exit::note_exit();
   wait_for_delays_within(std::chrono::milliseconds{50});
+  sycl_opencl::fail_user_events();
   if (!finisher.joinable()) return;
   if (exit_delays == 0) {
     finisher.join();
