@@ -23,8 +23,8 @@ struct Shuffle {
 };
 
 bool sort_and_sum(const pl::Device& gpu, const pl::Stream& stream, std::size_t count) {
-  const auto policy = pl::cuda::thrust_policy(gpu, stream);
-  pl::cuda::DeviceVector<std::uint32_t> keys(count, pl::cuda::ThrustAllocator<std::uint32_t>{gpu, stream});
+  const auto policy = pl::cuda::thrust_policy_nosync(gpu, stream);
+  pl::cuda::DeviceVector<std::uint32_t> keys(count, pl::cuda::ThrustAllocator<std::uint32_t>{gpu});
   thrust::tabulate(policy, keys.begin(), keys.end(), Shuffle{count});
   thrust::sort(policy, keys.begin(), keys.end());
   const std::uint64_t sum = thrust::reduce(policy, keys.begin(), keys.end(), std::uint64_t{0});

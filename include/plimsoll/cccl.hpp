@@ -1,9 +1,11 @@
 #pragma once
 
 // CCCL 3.0 shows its memory resources only when LIBCUDACXX_ENABLE_EXPERIMENTAL_MEMORY_RESOURCE is defined.
+#include <algorithm>
 #include <cstddef>
 #include <cuda/memory_resource>
 #include <cuda/stream_ref>
+#include <plimsoll/blocking.hpp>
 #include <plimsoll/cuda.hpp>
 #include <utility>
 
@@ -11,12 +13,12 @@ namespace plimsoll::cuda {
 inline namespace PLIMSOLL_CUDA_STREAM_MODE {
 
 /// A copyable, thread-safe memory resource that has both the shape of CCCL 3.0 and that of 3.1 and later.
-/// Streams are treated as raw handles.
+/// Streams are treated as raw handles. Blocks are aligned to 512 bytes at least, as those of CUDA are.
 class MemoryResource {
  public:
   static constexpr std::size_t default_alignment = 256;
 
-  explicit MemoryResource(Device device) : device_{std::move(device)}, own_stream_{device_.make_stream()} {}
+  explicit MemoryResource(Device device) : device_{std::move(device)} {}
 
   void* allocate(::cuda::stream_ref stream, std::size_t bytes, std::size_t alignment = default_alignment) {
     return device_.allocate(bytes, raw(device_, stream.get()), aligned(alignment));
@@ -28,14 +30,12 @@ class MemoryResource {
 
   /// The memory is ready for any stream on return.
   void* allocate_sync(std::size_t bytes, std::size_t alignment = default_alignment) {
-    AllocateOptions options = aligned(alignment);
-    options.avoid_stream_waits = true;  // The stream then never has work, so its memory is always ready.
-    return device_.allocate(bytes, own_stream_, options);
+    return plimsoll::detail::allocate_ready(device_, bytes, aligned(alignment));
   }
-  /// No queued work may still use the memory.
+  /// Like cudaFree, it waits for all the device's work.
   void deallocate_sync(void* pointer, std::size_t /*bytes*/,
                        std::size_t /*alignment*/ = default_alignment) noexcept {
-    device_.deallocate(pointer, own_stream_);
+    plimsoll::detail::deallocate_blocking(device_, pointer);
   }
 
   // The names of CCCL 3.0.
@@ -66,12 +66,13 @@ class MemoryResource {
  private:
   static AllocateOptions aligned(std::size_t alignment) noexcept {
     AllocateOptions options;
-    options.alignment = alignment;
+    // One that is no power of two stays as it is, and is refused.
+    const bool is_valid = alignment != 0 && (alignment & (alignment - 1)) == 0;
+    options.alignment = is_valid ? std::max(alignment, plimsoll::detail::cuda_alignment) : alignment;
     return options;
   }
 
   Device device_;
-  Stream own_stream_;
 };
 
 }  // namespace PLIMSOLL_CUDA_STREAM_MODE

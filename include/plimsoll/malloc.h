@@ -1,7 +1,8 @@
 /* malloc and realloc in memory that the host can use at once, on a budget (C99). plimsoll_free frees it.
  *
- * Every call is thread-safe. These blocks follow no stream: as with free, the caller sees to it that no
- * queued work still uses one. */
+ * Every call is thread-safe. On CUDA and HIP, whose own frees wait for the device, freed pinned or managed
+ * memory is reused only after all work that was queued before the free, and now and then a call waits for
+ * that work. For other memory, as with free, the caller sees to it that no queued work still uses a block. */
 #ifndef PLIMSOLL_MALLOC_H
 #define PLIMSOLL_MALLOC_H
 

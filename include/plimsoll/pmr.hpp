@@ -11,6 +11,8 @@ namespace plimsoll {
 
 /// A thread-safe std::pmr resource on a kind of memory that the host can reach. Memory is ready for the
 /// host on return. Blocks are multiples of 256 bytes: for many tiny nodes, put a pool resource on top.
+/// On CUDA and HIP, whose own frees wait for the device, freed memory is reused only after all work that was
+/// queued before the free. Elsewhere that work must have finished, as the vendors' frees demand too.
 class PmrResource final : public std::pmr::memory_resource {
  public:
   explicit PmrResource(Device device, std::string label = {}, MemoryKind kind = MemoryKind::device)
@@ -21,6 +23,8 @@ class PmrResource final : public std::pmr::memory_resource {
                                               " is not: ask for pinned or managed memory"};
     }
     stream_ = device_.make_stream();
+    const std::string family = device_.info().name.substr(0, device_.info().name.find(':'));
+    frees_after_all_ = family == "cuda" || family == "hip";
   }
 
  private:
@@ -35,7 +39,11 @@ class PmrResource final : public std::pmr::memory_resource {
   }
 
   void do_deallocate(void* pointer, std::size_t /*bytes*/, std::size_t /*alignment*/) override {
-    device_.deallocate(pointer, stream_);
+    if (frees_after_all_) {
+      device_.deallocate_after_all(pointer);
+    } else {
+      device_.deallocate(pointer, stream_);
+    }
   }
 
   [[nodiscard]] bool do_is_equal(const std::pmr::memory_resource& other) const noexcept override {
@@ -47,6 +55,7 @@ class PmrResource final : public std::pmr::memory_resource {
   std::string label_;
   MemoryKind kind_;
   Stream stream_;
+  bool frees_after_all_ = false;
 };
 
 }  // namespace plimsoll

@@ -4,15 +4,17 @@
 #include <thrust/device_vector.h>
 #include <thrust/system/cuda/execution_policy.h>
 
+#include <algorithm>
 #include <cstddef>
+#include <plimsoll/blocking.hpp>
 #include <plimsoll/cuda.hpp>
 #include <type_traits>
 #include <utility>
 
 namespace plimsoll::cuda {
-inline namespace PLIMSOLL_CUDA_STREAM_MODE {
 
-/// An allocator for Thrust containers whose elements are used on `stream`.
+/// An allocator for Thrust containers, with the rules of Thrust's own: any stream may use the elements at
+/// once, and a free waits for all the device's work.
 template <class T>
 class ThrustAllocator : public thrust::device_malloc_allocator<T> {
  public:
@@ -25,7 +27,9 @@ class ThrustAllocator : public thrust::device_malloc_allocator<T> {
     using other = ThrustAllocator<U>;
   };
 
+  /// `stream` is only kept, for code that is handed a container and needs a stream to work on.
   ThrustAllocator(Device device, const Stream& stream) : device_{std::move(device)}, stream_{stream} {}
+  explicit ThrustAllocator(const Device& device) : ThrustAllocator{device, device.default_stream()} {}
   template <class U>
   ThrustAllocator(const ThrustAllocator<U>& other) : device_{other.device()}, stream_{other.stream()} {}
   // Spelt out so that nvcc does not infer device versions from the base class.
@@ -35,29 +39,26 @@ class ThrustAllocator : public thrust::device_malloc_allocator<T> {
   __host__ ~ThrustAllocator() {}  // NOLINT(modernize-use-equals-default)
 
   pointer allocate(std::size_t count) {
-    Array<std::byte> bytes{device_, count > SIZE_MAX / sizeof(T) ? SIZE_MAX : count * sizeof(T), stream_,
-                           options()};
-    // A container fills and copies its elements on stream 0, whatever stream its allocator has.
-    raw(device_, nullptr).wait_for(stream_);
-    return pointer{reinterpret_cast<T*>(bytes.release())};
+    const std::size_t bytes = count > SIZE_MAX / sizeof(T) ? SIZE_MAX : count * sizeof(T);
+    return pointer{static_cast<T*>(plimsoll::detail::allocate_ready(device_, bytes, options()))};
   }
 
   void deallocate(pointer elements, std::size_t /*count*/) noexcept {
-    device_.deallocate(elements.get(), stream_);
+    plimsoll::detail::deallocate_blocking(device_, elements.get());
   }
 
   [[nodiscard]] const Device& device() const noexcept { return device_; }
   [[nodiscard]] const Stream& stream() const noexcept { return stream_; }
 
   friend bool operator==(const ThrustAllocator& a, const ThrustAllocator& b) noexcept {
-    return a.device_ == b.device_ && a.stream_.native() == b.stream_.native();
+    return a.device_ == b.device_;
   }
   friend bool operator!=(const ThrustAllocator& a, const ThrustAllocator& b) noexcept { return !(a == b); }
 
  private:
   static AllocateOptions options() noexcept {
     AllocateOptions result;
-    result.alignment = alignof(T);
+    result.alignment = std::max(alignof(T), plimsoll::detail::cuda_alignment);
     result.label = "thrust container";
     return result;
   }
@@ -68,8 +69,6 @@ class ThrustAllocator : public thrust::device_malloc_allocator<T> {
 
 template <class T>
 using DeviceVector = thrust::device_vector<T, ThrustAllocator<T>>;
-
-}  // namespace PLIMSOLL_CUDA_STREAM_MODE
 
 namespace detail {
 
@@ -92,9 +91,14 @@ struct ThrustTemporaries {
 
 }  // namespace detail
 
-/// An execution policy that runs an algorithm on `stream`, with its temporaries on the heap. It waits only
-/// where the algorithm returns a value. It borrows both arguments, which must outlive it.
+/// thrust::cuda::par on `stream`, with an algorithm's temporaries on the heap. The algorithm has finished
+/// when it returns. The policy borrows both arguments, which must outlive it.
 inline auto thrust_policy(const Device& device, const Stream& stream) {
+  return thrust::cuda::par(detail::ThrustTemporaries{&device, &stream}).on(native(stream));
+}
+
+/// The same for thrust::cuda::par_nosync, which waits only where the algorithm returns a value.
+inline auto thrust_policy_nosync(const Device& device, const Stream& stream) {
   return thrust::cuda::par_nosync(detail::ThrustTemporaries{&device, &stream}).on(native(stream));
 }
 

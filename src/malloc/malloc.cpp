@@ -5,6 +5,7 @@
 #include <cstring>
 #include <memory>
 #include <unordered_map>
+#include <vector>
 
 #include "base/error.hpp"
 #include "base/scope_exit.hpp"
@@ -96,7 +97,9 @@ Address take_large(MallocSpace& space, std::size_t bytes, const char* label) {
   return address;
 }
 
-Address allocate_in(MallocSpace& space, std::size_t bytes, const char* label) {
+bool finish_pending_frees(MallocSpace& space);
+
+Address try_allocate_in(MallocSpace& space, std::size_t bytes, const char* label) {
   if (bytes > space.largest_object_bytes) return take_large(space, bytes, label);
   const std::size_t size_class = Slab::class_of(bytes);
   {
@@ -109,6 +112,15 @@ Address allocate_in(MallocSpace& space, std::size_t bytes, const char* label) {
   return take_from_new_slab(space, size_class);
 }
 
+Address allocate_in(MallocSpace& space, std::size_t bytes, const char* label) {
+  try {
+    return try_allocate_in(space, bytes, label);
+  } catch (const OutOfMemory&) {
+    if (!finish_pending_frees(space)) throw;
+  }
+  return try_allocate_in(space, bytes, label);
+}
+
 [[gnu::noinline]] Address allocate_with_care(std::size_t bytes, const char* label) {
   return bytes != 0 ? allocate_in(current_space(), bytes, label) : 0;
 }
@@ -119,7 +131,7 @@ void check_live(const Slab& slab, Address address) {
          "interior pointer: {:#x} lies among mallocs of {} bytes, and starts none", address,
          slab.object_bytes());
   }
-  if (!slab.is_live(address)) [[unlikely]] {
+  if (!slab.is_live(address) || slab.space().pending_frees.contains(address)) [[unlikely]] {
     fail(ErrorCode::double_free, "double free or use after free: {:#x} is not a live malloc", address);
   }
 }
@@ -152,6 +164,60 @@ void tidy_up(Slab& emptied, std::unique_lock<BiasedLock>& lock) {
   }
 }
 
+/// Puts a freed object back among those of its slab that can be handed out.
+void give_to(Slab& slab, Address address) noexcept {
+  if (slab.is_full()) shelf_of(slab).with_room.push_front(slab);
+  slab.give(address);
+  --slab.space().live_objects;
+}
+
+/// It may release the lock.
+void recycle(Slab& slab, Address address, std::unique_lock<BiasedLock>& lock) {
+  const bool needs_tidying = needs_tidying_after_free(slab);
+  give_to(slab, address);
+  if (needs_tidying) tidy_up(slab, lock);
+}
+
+/// Waits for the device, and recycles the objects whose frees were pending. False if there were none.
+bool finish_pending_frees(MallocSpace& space) {
+  std::unique_lock lock{table_lock};
+  const auto objects = std::exchange(space.pending_frees, {});
+  lock.unlock();
+  if (objects.empty()) return false;
+  attempt([&] { space.core->driver().wait_for_all_work(); });  // A device that has failed runs nothing more.
+  for (const Address object : objects) {
+    std::unique_lock again{table_lock};
+    recycle(*known_tables.load()->slabs.find(object), object, again);
+  }
+  return true;
+}
+
+/// For a space with no objects but those whose frees are pending. Its slabs go back without a wait, as the
+/// heap holds them back by itself.
+void return_all_slabs(MallocSpace& space, std::unique_lock<BiasedLock>& lock) {
+  SlabMap& slabs = known_tables.load()->slabs;
+  for (const Address object : std::exchange(space.pending_frees, {})) give_to(*slabs.find(object), object);
+  std::vector<std::unique_ptr<Slab>> leaving;
+  for (MallocSpace::Shelf& shelf : space.shelves) {
+    shelf.spare = nullptr;
+    shelf.with_room.clear_and_dispose([&](Slab* slab) { leaving.push_back(slabs.remove(*slab)); });
+  }
+  lock.unlock();
+  for (const auto& slab : leaving) space.return_block(slab->start());
+}
+
+void defer_free(MallocSpace& space, Address address, std::unique_lock<BiasedLock>& lock) {
+  // One wait serves this many frees.
+  constexpr std::size_t most_pending_frees = 4096;
+  space.pending_frees.insert(address);
+  if (space.pending_frees.size() == space.live_objects) {
+    return_all_slabs(space, lock);
+  } else if (space.pending_frees.size() >= most_pending_frees) {
+    lock.unlock();
+    finish_pending_frees(space);
+  }
+}
+
 bool free_large(Tables& all, Address address, std::unique_lock<BiasedLock>& lock) {
   const auto block = all.blocks.extract(address);
   lock.unlock();
@@ -168,11 +234,11 @@ bool free_large(Tables& all, Address address, std::unique_lock<BiasedLock>& lock
 
   check_live(*slab, address);
   MallocSpace& space = slab->space();
-  const bool needs_tidying = needs_tidying_after_free(*slab);
-  if (slab->is_full()) shelf_of(*slab).with_room.push_front(*slab);
-  slab->give(address);
-  --space.live_objects;
-  if (needs_tidying) tidy_up(*slab, lock);
+  if (space.defers_frees && !space.origin.is_inherited()) {
+    defer_free(space, address, lock);
+  } else {
+    recycle(*slab, address, lock);
+  }
   return true;
 }
 
@@ -250,7 +316,7 @@ Address reallocate(Address address, std::size_t bytes, const char* label) {
   if (all != nullptr && table_lock.try_lock_cheaply()) [[likely]] {
     Slab* const slab = all->slabs.find(address);
     const bool is_plain = slab != nullptr && slab->starts_object(address) && slab->is_live(address) &&
-                          !slab->is_full() && !needs_tidying_after_free(*slab);
+                          !slab->is_full() && !slab->space().defers_frees && !needs_tidying_after_free(*slab);
     if (is_plain) [[likely]] {
       slab->give(address);
       --slab->space().live_objects;

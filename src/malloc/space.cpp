@@ -62,6 +62,7 @@ MallocSpace& MallocSpace::open(const DeviceCore* device, MallocKind kind) {
   MallocSpace& space = spaces->emplace_back();
   space.largest_object_bytes = core->debugger() == nullptr ? Slab::largest_object_bytes : 0;
   space.kind = kind;
+  space.defers_frees = core->driver().capabilities().frees_wait;
   space.core = core;
   space.stream = std::move(stream);
   return space;
@@ -73,6 +74,14 @@ Address MallocSpace::take_block(std::size_t bytes, std::size_t alignment, std::s
   options.alignment = alignment;
   options.label = label;
   return core->allocate(bytes, stream->ref(), options, {});
+}
+
+void MallocSpace::return_block(Address address) const {
+  if (defers_frees) {
+    core->deallocate_after_all(address);
+  } else {
+    core->deallocate(address, stream->ref());
+  }
 }
 
 }  // namespace plimsoll::detail

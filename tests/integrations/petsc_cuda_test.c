@@ -7,26 +7,15 @@
 
 #define PETSC(call) EXPECT((call) == 0)
 
-static int waits;
-
-static PetscErrorCode count_wait(void) {
-  ++waits;
-  return 0;
-}
-
 /* A PETSc without devices has macros by some of these names. */
 #undef PetscDeviceCreate
 #undef PetscDeviceGetDeviceId
 #undef PetscDeviceDestroy
-#undef PetscDeviceContextGetCurrentContext
-#undef PetscDeviceContextSynchronize
 /* NOLINTBEGIN(readability-identifier-naming) */
 #define PETSC_HAVE_CUDA 1
 #define PetscDeviceCreate(type, id, device) (*(device) = NULL, 0)
 #define PetscDeviceGetDeviceId(device, id) (*(id) = 1, 0)
 #define PetscDeviceDestroy(device) ((void)(device), 0)
-#define PetscDeviceContextGetCurrentContext(context) (*(context) = NULL, 0)
-#define PetscDeviceContextSynchronize(context) ((void)(context), count_wait())
 #define VecCreateSeqCUDAWithArray VecCreateSeqWithArray
 #define VecCreateMPICUDAWithArray VecCreateMPIWithArray
 #define MatCreateDenseCUDA MatCreateDense
@@ -39,6 +28,38 @@ static size_t live_bytes_on(const plimsoll_device* device) {
   return statistics.live_bytes;
 }
 
+static const PetscInt rows = (3 << 20) / sizeof(PetscScalar);
+
+static PetscScalar* array_of(Vec vec) {
+  PetscScalar* array = NULL;
+  PETSC(VecGetArray(vec, &array));
+  PetscScalar* kept = array;
+  PETSC(VecRestoreArray(vec, &array));
+  return kept;
+}
+
+/* The stand-in runs a stream's work only when something waits for it. */
+static void an_array_suits_mpi_and_outlasts_the_work_of_any_stream(const plimsoll_device* gpu) {
+  const unsigned char pattern = 0x3f;
+  plimsoll_stream* other = NULL;
+  plimsoll_pointer_info info = PLIMSOLL_POINTER_INFO_INIT;
+  Vec vec = NULL;
+  PetscReal norm = 1;
+  OK(plimsoll_stream_create(gpu, &other));
+  PETSC(plimsoll_petsc_create_cuda_vec(PETSC_COMM_WORLD, PETSC_DECIDE, rows, &vec));
+  OK(plimsoll_find_pointer(array_of(vec), &info, NULL));
+  EXPECT(info.kind == PLIMSOLL_KIND_SHAREABLE);
+  OK(plimsoll_fill(other, array_of(vec), &pattern, 1, rows * sizeof(PetscScalar)));
+  PETSC(VecDestroy(&vec));
+
+  PETSC(plimsoll_petsc_create_cuda_vec(PETSC_COMM_WORLD, PETSC_DECIDE, rows, &vec));
+  OK(plimsoll_stream_synchronize(other));
+  PETSC(VecNorm(vec, NORM_1, &norm));
+  EXPECT(norm == 0);
+  PETSC(VecDestroy(&vec));
+  plimsoll_stream_destroy(other);
+}
+
 int main(void) {
   plimsoll_device* gpu = NULL;
   Vec vec = NULL;
@@ -49,16 +70,17 @@ int main(void) {
   OK(plimsoll_device_open("cuda:1", NULL, &gpu));
   OK(plimsoll_set_budget(gpu, 4 << 20));
 
-  /* The second vector gets the memory that the first one wrote. */
+  /* The budget has room for one, so the second vector gets the memory that the first one wrote. */
   for (int round = 1; round <= 2; ++round) {
-    PETSC(plimsoll_petsc_create_cuda_vec(PETSC_COMM_WORLD, PETSC_DECIDE, 1024, &vec));
-    EXPECT(live_bytes_on(gpu) == 1024 * sizeof(PetscScalar));
+    PETSC(plimsoll_petsc_create_cuda_vec(PETSC_COMM_WORLD, PETSC_DECIDE, rows, &vec));
+    EXPECT(live_bytes_on(gpu) == rows * sizeof(PetscScalar));
     PETSC(VecNorm(vec, NORM_1, &norm));
     EXPECT(norm == 0);
     PETSC(VecSet(vec, 1));
     PETSC(VecDestroy(&vec));
-    EXPECT(waits == round);
   }
+
+  an_array_suits_mpi_and_outlasts_the_work_of_any_stream(gpu);
 
   PETSC(plimsoll_petsc_create_cuda_dense(PETSC_COMM_WORLD, PETSC_DECIDE, PETSC_DECIDE, 70, 7, &matrix));
   PETSC(MatDenseGetLDA(matrix, &lda));

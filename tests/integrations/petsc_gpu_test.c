@@ -11,7 +11,7 @@
 static int is_on_the_heap(const void* pointer) {
   plimsoll_pointer_info info = PLIMSOLL_POINTER_INFO_INIT;
   return plimsoll_find_pointer(pointer, &info, NULL) == PLIMSOLL_SUCCESS &&
-         info.kind == PLIMSOLL_KIND_DEVICE && strncmp(info.device_name, "cuda", 4) == 0;
+         info.kind == PLIMSOLL_KIND_SHAREABLE && strncmp(info.device_name, "cuda", 4) == 0;
 }
 
 static void solve(Mat matrix, Vec right, Vec solution) {

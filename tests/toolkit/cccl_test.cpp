@@ -2,7 +2,9 @@
 
 #include <gtest/gtest.h>
 
+#include <atomic>
 #include <plimsoll/cccl.hpp>
+#include <thread>
 
 namespace plimsoll::cuda {
 namespace {
@@ -44,6 +46,24 @@ TEST(CcclResource, AllocatesInBothWays) {
   give(resource, native(stream), blocks[1]);
   give(resource, nullptr, blocks[2]);
   EXPECT_EQ(device.statistics().live_bytes, 0U);
+}
+
+TEST(CcclResource, KeepsTheRulesOfCudaMallocAndCudaFree) {
+  const Device device = Device::open("cuda");
+  const Stream stream = device.make_stream();
+  MemoryResource resource{device};
+  const std::array blocks{resource.allocate_sync(1), resource.allocate_sync(1),
+                          resource.allocate(native(stream), 1), resource.allocate(native(stream), 1)};
+  for (void* block : blocks) EXPECT_EQ(reinterpret_cast<std::uintptr_t>(block) % 512, 0U);
+
+  std::atomic<bool> has_run{false};
+  stream.enqueue([&] {
+    std::this_thread::sleep_for(std::chrono::milliseconds{20});
+    has_run = true;
+  });
+  for (void* block : blocks) resource.deallocate_sync(block, 1);
+  EXPECT_TRUE(has_run);
+  stream.synchronize();
 }
 
 TEST(CudaInterop, StreamZeroMeansWhatTheCallerWasCompiledFor) {

@@ -37,7 +37,7 @@ static inline PetscErrorCode plimsoll_petsc_create_dense(MPI_Comm comm, const pl
                                                          PetscInt local_columns, PetscInt rows,
                                                          PetscInt columns, Mat* mat);
 #ifdef PETSC_HAVE_CUDA
-/* The same in the memory of the CUDA device that PETSc uses, on its budget. */
+/* The same in the memory of the CUDA device that PETSc uses, on its budget. GPU-aware MPI takes it. */
 static inline PetscErrorCode plimsoll_petsc_create_cuda_vec(MPI_Comm comm, PetscInt local_rows, PetscInt rows,
                                                             Vec* vec);
 static inline PetscErrorCode plimsoll_petsc_create_cuda_dense(MPI_Comm comm, PetscInt local_rows,

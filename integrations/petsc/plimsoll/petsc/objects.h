@@ -17,16 +17,14 @@ static inline PetscErrorCode plimsoll_petsc_drop_(void* slot) {
 #else
 static inline PetscErrorCode plimsoll_petsc_drop_(void* array) {
 #endif
-#ifdef PETSC_HAVE_CUDA
   plimsoll_pointer_info info = PLIMSOLL_POINTER_INFO_INIT;
-  if (plimsoll_find_pointer(array, &info, NULL) == PLIMSOLL_SUCCESS &&
-      !strncmp(info.device_name, "cuda", 4)) {
-    PetscDeviceContext context;
-    PetscCall(PetscDeviceContextGetCurrentContext(&context));
-    PetscCall(PetscDeviceContextSynchronize(context));
-  }
-#endif
-  return PLIMSOLL_PETSC_RAISE_(plimsoll_free(array));
+  plimsoll_device* device = NULL;
+  plimsoll_status status = plimsoll_find_pointer(array, &info, &device);
+  /* Any of PETSc's device contexts, and any stream of the program, may still be at work on a CUDA array. */
+  const int is_cuda = !status && info.kind == PLIMSOLL_KIND_SHAREABLE;
+  status = is_cuda ? plimsoll_deallocate_after_all(device, array) : plimsoll_free(array);
+  plimsoll_device_close(device);
+  return PLIMSOLL_PETSC_RAISE_(status);
 }
 
 static inline plimsoll_status plimsoll_petsc_take_on_cuda_(int index, size_t bytes, const char* label,
@@ -37,12 +35,16 @@ static inline plimsoll_status plimsoll_petsc_take_on_cuda_(int index, size_t byt
   plimsoll_stream* stream = NULL;
   plimsoll_allocate_options options = PLIMSOLL_ALLOCATE_OPTIONS_INIT;
   options.label = label;
+  /* GPU-aware MPI hands the array to legacy IPC or to a network card, and those need a plain allocation. */
+  options.kind = PLIMSOLL_KIND_SHAREABLE;
+  options.alignment = 512;
+  options.avoid_stream_waits = 1;
   snprintf(name, sizeof name, "cuda:%d", index);
   plimsoll_status status = plimsoll_device_open(name, NULL, &device);
-  if (!status) status = plimsoll_stream_wrap(device, NULL, &stream);
+  /* In a stream of their own the zeros wait for no other work, and then every stream finds them. */
+  if (!status) status = plimsoll_stream_create(device, &stream);
   if (!status) status = plimsoll_allocate(device, bytes, stream, &options, array);
   if (!status) status = plimsoll_fill(stream, *array, &zero, 1, bytes);
-  /* PETSc's streams need not follow the default one. */
   if (!status) status = plimsoll_stream_synchronize(stream);
   plimsoll_stream_destroy(stream);
   plimsoll_device_close(device);

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <plimsoll/export.h>
+
+#include <cstddef>
+#include <plimsoll/device.hpp>
+
+/// The rules of cudaMalloc and cudaFree, for the adapters that take their place.
+namespace plimsoll::detail {
+
+/// CUDA promises 256 bytes and gives this much, which textures rely on.
+constexpr std::size_t cuda_alignment = 512;
+
+/// Memory that no queued work can touch, so that every stream and the host may use it at once. It makes no
+/// stream wait, and waits on the host only where it would otherwise be refused.
+[[nodiscard]] PLIMSOLL_API void* allocate_ready(const Device& device, std::size_t bytes,
+                                                const AllocateOptions& options);
+
+/// Blocks until all work that could touch the memory has finished, and then frees it. It leaves captures
+/// alone. Null does nothing. Misuse goes to the misuse handler.
+PLIMSOLL_API void deallocate_blocking(const Device& device, void* pointer) noexcept;
+
+}  // namespace plimsoll::detail
