@@ -9,6 +9,11 @@ extern "C" [[gnu::visibility("default")]] std::size_t hipStandInMostUnfinished()
   return state().counts.most_unfinished_kernels;
 }
 
+/// Stands for a way to begin a capture that the tracer does not know, such as a later release may bring.
+extern "C" [[gnu::visibility("default")]] hipError_t hipStandInBeginCapture(hipStream_t stream) {
+  return as_cuda(cuStreamBeginCapture_v2, twin_of(stream), capture_mode_global);
+}
+
 hipError_t hipLaunchKernel(const void* /*stub*/, dim3 grid, dim3 /*block*/, void** /*arguments*/,
                            size_t /*shared_bytes*/, hipStream_t stream) {
   cuCtxSetCurrent(context_for(current_device()));

@@ -65,7 +65,7 @@ void TracedStream::place_marker() {
   if (spare_.empty()) {
     cu::Handle event = nullptr;
     if (vendor_.current_context() != context_) return;
-    if (vendor_.event_create(&event, cu::event_disable_timing) != cu::success) return;
+    if (vendor_.create_marker(&event) != cu::success) return;
     spare_.push_back({{event, {&vendor_}}});
   }
   if (vendor_.event_record(spare_.back().event.get(), handle_) != cu::success) return;
@@ -77,7 +77,8 @@ void TracedStream::read_markers() {
   std::uint64_t finished = work.finished();
   while (!pending_.empty()) {
     Marker& oldest = pending_.front();
-    const Status status = oldest.commands <= finished ? cu::success : vendor_.event_query(oldest.event.get());
+    const Status status =
+        oldest.commands <= finished ? cu::success : vendor_.query_marker(oldest.event.get());
     if (status == cu::not_ready) break;
     // After any other error the context runs nothing more, and the program learns so from its own calls.
     if (status == cu::success) finished = std::max(finished, oldest.commands);

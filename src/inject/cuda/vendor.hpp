@@ -30,6 +30,17 @@ struct Vendor {
   const Import<Status()>* take_error = nullptr;
   /// Null unless the run may hold free memory on these devices. False if it has no heap.
   bool (*trim_heaps)() = nullptr;
+  /// If it is there, it takes the place of event_query. ROCm's query looks at the stream that recorded the
+  /// event: it ruins a capture that has begun there, and reads the stream even after its destruction.
+  const Import<Status(float*, cu::Handle, cu::Handle)>* event_elapsed = nullptr;
+
+  Status create_marker(cu::Handle* event) const {
+    return event_create(event, event_elapsed != nullptr ? 0 : cu::event_disable_timing);
+  }
+  Status query_marker(cu::Handle event) const {
+    float milliseconds = 0;
+    return event_elapsed != nullptr ? (*event_elapsed)(&milliseconds, event, event) : event_query(event);
+  }
 };
 
 /// For a scope, this thread's calls neither ruin a capture on another stream nor leave an error for the

@@ -31,6 +31,7 @@
   X(event_destroy, hipEventDestroy, (cu::Handle))                                         \
   X(event_record, hipEventRecord, (cu::Handle, cu::Handle))                               \
   X(event_query, hipEventQuery, (cu::Handle))                                             \
+  X(event_elapsed, hipEventElapsedTime, (float*, cu::Handle, cu::Handle))                 \
   X(is_capturing, hipStreamIsCapturing, (cu::Handle, int*))                               \
   X(exchange_capture_mode, hipThreadExchangeStreamCaptureMode, (int*))
 

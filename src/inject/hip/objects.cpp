@@ -35,7 +35,8 @@ constexpr cuda::Vendor amd{.family = "hip",
                            .is_capturing = real::is_capturing,
                            .exchange_capture_mode = real::exchange_capture_mode,
                            .peek_error = &real::peek_error,
-                           .take_error = &real::take_error};
+                           .take_error = &real::take_error,
+                           .event_elapsed = &real::event_elapsed};
 
 template <class... Rest>
 Status create_blocking_stream(const Next& next, cu::Handle* made, Rest... /*rest*/) {

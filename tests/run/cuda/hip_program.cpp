@@ -3,6 +3,7 @@
 #include <hip/hip_runtime_api.h>
 
 #include <numeric>
+#include <thread>
 
 #include "run/cuda/loader_lock.hpp"
 #include "run/cuda/program.hpp"
@@ -57,6 +58,22 @@ void hip_flood() {
   check(hipEventSynchronize(event));
   check(hipEventDestroy(event));
   std::printf("%zu\n", hip_function<std::size_t()>("hipStandInMostUnfinished")());
+}
+
+/// The tracer polls an event from before each capture.
+void hip_captures() {
+  for (const bool is_seen : {true, false}) {
+    hipStream_t stream = nullptr;
+    hipGraph_t graph = nullptr;
+    check(hipStreamCreateWithFlags(&stream, hipStreamNonBlocking));
+    hip_launch(stream, 128);
+    check(is_seen ? hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal)
+                  : hip_function<hipError_t(hipStream_t)>("hipStandInBeginCapture")(stream));
+    hip_launch(stream, 200);
+    std::this_thread::sleep_for(std::chrono::milliseconds{30});
+    check(hipStreamEndCapture(stream, &graph));
+    check(hipGraphDestroy(graph));
+  }
 }
 
 /// Under a budget of 8 MiB.
@@ -115,6 +132,7 @@ int main(int count, char** arguments) {
   check(hipInit(0));
   const std::map<std::string_view, void (*)()> all{{"totals", hip_totals},
                                                    {"flood", hip_flood},
+                                                   {"captures", hip_captures},
                                                    {"budget", hip_budget},
                                                    {"whole_card", [] { hip_block(16000 * mebibyte); }},
                                                    {"loading", hip_allocate_while_loading}};

@@ -125,6 +125,8 @@ TEST(HipStandIn, TheLimitHoldsAndLeavesNoErrorBehind) {
   EXPECT_EQ(count_of(run, Event::Kind::destroy, number_of(Event::Object::event)), 1);
 }
 
+TEST(HipStandIn, PollingLeavesCapturesAlone) { run_well({HIP_PROGRAM, "linked", "captures"}); }
+
 TEST(HipStandIn, TheBudgetIsKeptByRefusal) {
   const TracedRun run = run_well({HIP_PROGRAM, "linked", "budget"}, {"--budget", "8MiB"});
   const auto failures = run.all(Event::Kind::failure);
