@@ -5,11 +5,21 @@
 #include "base/error.hpp"
 #include "device/access.hpp"
 #include "device/device_core.hpp"
+#include "heap/refusal.hpp"
 
 namespace plimsoll::detail {
 
 void DeviceCore::refuse_pointers() const {
   fail(ErrorCode::unsupported, "{} has no pointers: use allocate_block", driver_->info().name);
+}
+
+void DeviceCore::refuse_past_cap(const Request& request) const {
+  const Shortage shortage{request.live_bytes, budget_bytes(), SIZE_MAX};
+  throw OutOfMemory{shortage, describe({.heap = driver_->info().name,
+                                        .action = "allocate",
+                                        .label = label_text(request.label),
+                                        .shortage = shortage,
+                                        .cap_bytes = cap_bytes_})};
 }
 
 Heap& DeviceCore::heap_for(const AllocateOptions& options) {
@@ -75,6 +85,7 @@ Event DeviceCore::event(Event::Kind kind, Address address, const StreamRef& stre
 
 Address DeviceCore::place(Heap& heap, const Request& request, const StreamRef& stream,
                           std::chrono::nanoseconds timeout) {
+  if (request.live_bytes > cap_bytes_) refuse_past_cap(request);
   if (const std::uint64_t id = fast_id(stream); id != 0) {
     if (const Address address = heap.try_allocate(request, id)) return address;
     if (const Address address = heap.try_allocate_on_credit(request, id)) return address;
@@ -281,7 +292,7 @@ void DeviceCore::declare_use(Address address, const ActiveStream& stream) {
 
 bool DeviceCore::would_fit(std::size_t bytes, const AllocateOptions& options) {
   Heap& heap = heap_for(options);
-  if (bytes == 0 || bytes > largest_block_bytes) return bytes == 0;
+  if (bytes == 0 || bytes > cap_bytes_) return bytes == 0;
   const auto fits_in = [&](Heap& candidate) {
     return candidate.would_fit(request_for(bytes, options, candidate),
                                &candidate == &heap_ ? arenas_.leaving_bytes() : 0);

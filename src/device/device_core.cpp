@@ -47,7 +47,10 @@ std::vector<std::shared_ptr<DeviceCore>> DeviceCore::all() {
 DeviceCore::DeviceCore(std::shared_ptr<Driver> driver, const Settings& settings)
     : is_instrumented_{settings.debug || settings.recorder != nullptr},
       has_pointers_{driver->info().has_pointers},
-      has_fast_path_{!is_instrumented_ && driver->capabilities().least_alignment <= granule_bytes},
+      cap_bytes_{driver->info().largest_block_bytes != 0 ? driver->info().largest_block_bytes
+                                                         : largest_block_bytes},
+      fast_path_bytes_{
+          !is_instrumented_ && driver->capabilities().least_alignment <= granule_bytes ? cap_bytes_ : 0},
       driver_{std::move(driver)},
       account_{settings.account ? settings.account
                                 : std::make_shared<BudgetAccount>(

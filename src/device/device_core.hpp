@@ -47,9 +47,8 @@ class DeviceCore final : public std::enable_shared_from_this<DeviceCore>, privat
 
   Address allocate(std::size_t bytes, const StreamRef& stream, const AllocateOptions& options,
                    const Site& site) {
-    if (bytes - 1 < largest_block_bytes && options.alignment == granule_bytes && options.label.empty() &&
-        options.arena == nullptr && asks_for_device_memory(options) && has_fast_path_ && !is_inherited())
-        [[likely]] {
+    if (bytes - 1 < fast_path_bytes_ && options.alignment == granule_bytes && options.label.empty() &&
+        options.arena == nullptr && asks_for_device_memory(options) && !is_inherited()) [[likely]] {
       const std::size_t rounded = align_up(bytes, granule_bytes);
       const Request request{bytes, rounded, granule_bytes, 0, heap_.class_for(rounded)};
       const std::uint64_t id = fast_id(stream);
@@ -87,7 +86,7 @@ class DeviceCore final : public std::enable_shared_from_this<DeviceCore>, privat
 
   /// For a BlockCache, whose blocks are labelled and aligned, and so never take the path of `allocate`.
   Address try_allocate_cached(std::size_t bytes, std::size_t alignment, LabelId label, std::uint64_t id) {
-    if (bytes - 1 >= largest_block_bytes || !has_fast_path_ || is_inherited()) return 0;
+    if (bytes - 1 >= fast_path_bytes_ || is_inherited()) return 0;
     const std::size_t rounded = align_up(bytes, alignment);
     return heap_.try_allocate({bytes, rounded, alignment, label, heap_.class_for(rounded)}, id);
   }
@@ -221,6 +220,7 @@ class DeviceCore final : public std::enable_shared_from_this<DeviceCore>, privat
   [[nodiscard]] StreamRef idle_stream();
 
   [[noreturn]] void refuse_pointers() const;
+  [[noreturn]] void refuse_past_cap(const Request& request) const;
   Heap& heap_for(const AllocateOptions& options);
   [[nodiscard]] Request request_for(std::size_t bytes, const AllocateOptions& options,
                                     const Heap& heap) const;
@@ -238,7 +238,10 @@ class DeviceCore final : public std::enable_shared_from_this<DeviceCore>, privat
   Origin origin_;
   bool is_instrumented_;
   bool has_pointers_;
-  bool has_fast_path_;
+  /// The device's cap on one allocation. Kernels cannot address more, whatever memory is behind a block.
+  std::size_t cap_bytes_;
+  /// The largest block that may take the fast path. Zero if there is none.
+  std::size_t fast_path_bytes_;
   /// No stream's id, until fence_default_frees.
   std::atomic<std::uint64_t> fenced_stream_id_{UINT64_MAX};
   std::shared_ptr<Driver> driver_;

@@ -28,6 +28,8 @@ struct Capabilities {
   bool host_pages = false;
   /// Device pages can be exported to other processes.
   bool exports_pages = false;
+  /// The card gets a released page back only once the addresses at which it was mapped are freed too.
+  bool addresses_hold_pages = false;
   /// Freeing a plain allocation blocks until the whole device is idle.
   bool frees_wait = false;
   /// Each command on the default stream waits for other streams, and makes them wait.

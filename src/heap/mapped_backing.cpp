@@ -97,7 +97,10 @@ class MappedBacking final : public Backing {
       size_class = page.size_class;
     }
     account_.refund(range.bytes);
-    attempt([&] { holes_[size_class] += interval_of(range); });
+    attempt([&] {
+      holes_[size_class] += interval_of(range);
+      if (driver_.capabilities().addresses_hold_pages) free_empty_regions(holes_[size_class]);
+    });
   }
 
   [[nodiscard]] bool covers(Address address) const noexcept override {
@@ -144,6 +147,17 @@ class MappedBacking final : public Backing {
         if (bytes == growth.needed_bytes) throw;
       }
     }
+  }
+
+  void free_empty_regions(Holes& holes) {
+    std::erase_if(regions_, [&](Range region) {
+      const Interval usable = interval_of({region.address, region.bytes - smallest_page_bytes()});
+      if (!boost::icl::contains(holes, usable)) return false;
+      holes -= usable;
+      ++driver_calls_;
+      driver_.free_addresses(region);
+      return true;
+    });
   }
 
   void add_page(Range place, SizeClass size_class) {

@@ -243,6 +243,26 @@ TEST_P(OtherDevices, TheCapOnOneAllocationIsNamed) {
   for (const Block& block : blocks) device.deallocate(block, stream);
 }
 
+TEST_P(OtherDevices, MappedPagesDoNotGetAroundTheCap) {
+  const Device device = open_on(std::make_shared<ManualDriver>(
+      Ability::aliases_pages, [](DeviceInfo& info, auto&) { info.largest_block_bytes = 16_MiB; }));
+  const Stream stream = device.make_stream();
+  const auto refuses = [](auto request) { EXPECT_THAT(shortage_of(request), HasSubstr("cap of 16 MiB")); };
+  // Their free ranges join, so that the stream has room for a larger block.
+  const std::array blocks{device.allocate(16_MiB, stream), device.allocate(16_MiB, stream)};
+  for (void* block : blocks) device.deallocate(block, stream);
+  refuses([&] { return device.allocate(16_MiB + 1, stream); });
+  refuses([&] { return device.allocate(20_MiB, stream, {.overflow = true}); });
+  EXPECT_TRUE(device.would_fit(16_MiB));
+  EXPECT_FALSE(device.would_fit(16_MiB + 1));
+
+  const Arena arena = device.reserve(40_MiB);
+  refuses([&] { return device.allocate(20_MiB, stream, {.arena = &arena}); });
+  EXPECT_EQ(Array<char>(device, 16_MiB, stream, {.arena = &arena}).size(), 16_MiB);
+  Buffer<char> buffer{std::vector<char>(20_MiB)};
+  refuses([&] { return buffer.read(stream); });
+}
+
 TEST_P(OtherDevices, ASmallBlockDoesNotPinALargeChunk) {
   const Device device = open_on(std::make_shared<ManualDriver>(Ability::plain_allocations), 1_GiB);
   const Stream stream = device.make_stream();

@@ -158,6 +158,9 @@ TEST_P(AmdDriver, ReleasedPagesAreUsedAgainAndEndWithTheirAddresses) {
     device.trim({.wait = true});
   }
   EXPECT_LE(gpu_->take_peak_bytes(), 64_MiB);
+  lasting.clear();
+  device.trim({.wait = true});
+  EXPECT_EQ(gpu_->used_bytes(), 0U);
 }
 
 PLIMSOLL_RUN_ON(AmdDriver, std::vector<std::string>{"hip_stand_in"});

@@ -33,7 +33,7 @@ CudaApi load_cuda() {
   CudaDialect dialect{.family = "cuda",
                       .title = "CUDA",
                       .vendor = "NVIDIA",
-                      .spans_mappings = true,
+                      .releases_pages_at_once = true,
                       .aliases_pages = true,
                       .allows_overlay = true,
                       .stream_contexts = {.name = "cuStreamGetCtx_v2"},

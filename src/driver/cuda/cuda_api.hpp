@@ -35,8 +35,8 @@ struct CudaDialect {
   std::string_view family;
   std::string_view title;
   std::string_view vendor;
-  /// One call can unmap many mappings, or grant access to them.
-  bool spans_mappings = false;
+  /// The opposite of Capabilities::addresses_hold_pages.
+  bool releases_pages_at_once = false;
   bool aliases_pages = false;
   bool allows_overlay = false;
   /// Null where every stream has an id without being told.

@@ -55,6 +55,7 @@ CudaDevice describe(const CudaApi& api, int index, bool map_pages) {
       .aliases_pages = map_pages && api.dialect.aliases_pages,
       .host_pages = map_pages && has(cu::attribute_host_numa_virtual_memory),
       .exports_pages = map_pages && api.dialect.export_page && has(cu::attribute_descriptor_export),
+      .addresses_hold_pages = map_pages && !api.dialect.releases_pages_at_once,
       .frees_wait = true,
       .has_legacy_stream = true,
       .orders_pageable_copies = false,

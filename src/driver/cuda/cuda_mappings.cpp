@@ -6,16 +6,6 @@
 
 namespace plimsoll::detail {
 
-template <class Step>
-void CudaMappings::for_each_part(Range range, Step step) const {
-  if (context_->api().dialect.spans_mappings) {
-    step(range);
-    return;
-  }
-  std::for_each(mappings_.lower_bound(range.address), mappings_.lower_bound(range.end()),
-                [&](const auto& mapping) { step(mapping.second.range); });
-}
-
 void CudaMappings::map(Range range, PageHandle page) {
   const std::lock_guard lock{mutex_};
   mappings_[range.address] = {range, page};
@@ -26,15 +16,12 @@ void CudaMappings::map(Range range, PageHandle page) {
 
 void CudaMappings::grant_access(Range range) {
   const std::lock_guard lock{mutex_};
-  for_each_part(range, [&](Range part) {
-    context_->checked(context_->api().set_access, part.address, part.bytes, users_.data(), users_.size());
-  });
+  context_->checked(context_->api().set_access, range.address, range.bytes, users_.data(), users_.size());
 }
 
 void CudaMappings::unmap(Range range) noexcept {
   const std::lock_guard lock{mutex_};
-  for_each_part(range,
-                [&](Range part) { context_->quietly(context_->api().unmap, part.address, part.bytes); });
+  context_->quietly(context_->api().unmap, range.address, range.bytes);
   mappings_.erase(mappings_.lower_bound(range.address), mappings_.lower_bound(range.end()));
 }
 

@@ -34,10 +34,6 @@ class CudaMappings {
   [[nodiscard]] bool add_user(cu::Device device);
 
  private:
-  /// Calls `step` with the largest parts of `range` that one call may cover.
-  template <class Step>
-  void for_each_part(Range range, Step step) const;
-
   std::shared_ptr<const CudaContext> context_;
   /// Held across the driver's calls, so that a new user meets no mapping that is half made or half gone.
   mutable std::recursive_mutex mutex_;

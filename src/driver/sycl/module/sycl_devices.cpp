@@ -32,6 +32,11 @@ std::size_t memory_bytes(const sycl::device& device) {
   return device.get_info<sycl::info::device::global_mem_size>();
 }
 
+bool is_on_cuda_or_hip(const sycl::device& device) {
+  const sycl::backend backend = device.get_backend();
+  return backend == sycl::backend::ext_oneapi_cuda || backend == sycl::backend::ext_oneapi_hip;
+}
+
 /// `neighbours` are the devices of the context.
 bool can_map_pages(const sycl::device& device, std::vector<sycl::device> neighbours) {
   // ROCm refuses pages of mixed sizes, and the program's own fills across mappings.
@@ -47,8 +52,7 @@ bool can_map_pages(const sycl::device& device, std::vector<sycl::device> neighbo
 
 std::size_t cap_on_one_allocation(const sycl::device& device, bool maps_pages) {
   // These two have no cap, and may name the least that OpenCL demands.
-  const sycl::backend backend = device.get_backend();
-  if (backend == sycl::backend::ext_oneapi_cuda || backend == sycl::backend::ext_oneapi_hip) return 0;
+  if (is_on_cuda_or_hip(device)) return 0;
   const std::size_t bytes = device.get_info<sycl::info::device::max_mem_alloc_size>();
   return maps_pages ? bytes : round_down(bytes, usual_page_bytes);
 }
@@ -195,7 +199,9 @@ std::shared_ptr<Driver> open_place(const SharedPlace& place, unsigned index, boo
     }
     // GPU drivers may stage ordinary host memory during the call.
     return make_sycl_driver(place, std::move(info),
-                            {.orders_pageable_copies = place->device.is_cpu(),
+                            {.frees_wait = is_on_cuda_or_hip(place->device),
+                             .measures_free_memory = place->device.has(sycl::aspect::ext_intel_free_memory),
+                             .orders_pageable_copies = place->device.is_cpu(),
                              .waits_side_by_side = place->device.get_backend() == sycl::backend::opencl,
                              .holds_streams = true,
                              .card = card_of_memory(inventory().devices[index], place->device)});
