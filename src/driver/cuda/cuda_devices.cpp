@@ -77,19 +77,19 @@ CudaDevice describe(const CudaApi& api, int index, bool map_pages) {
 
 }  // namespace
 
-void list_devices_of(const CudaApi& api, DeviceList& list) {
+void list_devices_of(const CudaApi& api, DeviceList& list, bool map_pages) {
   int count = 0;
   api.checked(api.device_count, &count);
   if (count == 0) fail(ErrorCode::no_device, "the {} driver shows no device", api.dialect.vendor);
 
-  for (int index = 0; index < count; ++index) list.devices.push_back(describe(api, index, true).info);
+  for (int index = 0; index < count; ++index) list.devices.push_back(describe(api, index, map_pages).info);
 }
 
 std::shared_ptr<Driver> open_device_of(const CudaApi& api, unsigned index, bool map_pages) {
   return std::make_shared<CudaDriver>(api, describe(api, static_cast<int>(index), map_pages));
 }
 
-void list_cuda_devices(DeviceList& list) { list_devices_of(CudaApi::get<load_cuda>(), list); }
+void list_cuda_devices(DeviceList& list) { list_devices_of(CudaApi::get<load_cuda>(), list, true); }
 
 std::shared_ptr<Driver> open_cuda_device(unsigned index, bool map_pages) {
   return open_device_of(CudaApi::get<load_cuda>(), index, map_pages);

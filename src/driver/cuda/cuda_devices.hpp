@@ -21,7 +21,7 @@ struct CudaDevice {
   Capabilities capabilities;
 };
 
-void list_devices_of(const CudaApi& api, DeviceList& list);
+void list_devices_of(const CudaApi& api, DeviceList& list, bool map_pages);
 std::shared_ptr<Driver> open_device_of(const CudaApi& api, unsigned index, bool map_pages);
 
 void list_cuda_devices(DeviceList& list);

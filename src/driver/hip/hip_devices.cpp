@@ -9,6 +9,7 @@
 #include <cstring>
 #include <tuple>
 
+#include "base/settings.hpp"
 #include "driver/card.hpp"
 #include "driver/cuda/cuda_devices.hpp"
 #include "driver/hip/hip_events.hpp"
@@ -330,7 +331,9 @@ CudaApi load_hip() {
 
 }  // namespace
 
-void list_hip_devices(DeviceList& list) { list_devices_of(CudaApi::get<load_hip>(), list); }
+void list_hip_devices(DeviceList& list) {
+  list_devices_of(CudaApi::get<load_hip>(), list, settings::map_pages().value_or(false));
+}
 
 std::shared_ptr<Driver> open_hip_device(unsigned index, bool map_pages) {
   return open_device_of(CudaApi::get<load_hip>(), index, map_pages);
