@@ -28,7 +28,7 @@ static size_t live_bytes_on(const plimsoll_device* device) {
   return statistics.live_bytes;
 }
 
-static const PetscInt rows = (3 << 20) / sizeof(PetscScalar);
+enum { array_bytes = 3 << 20, rows = array_bytes / sizeof(PetscScalar) };
 
 static PetscScalar* array_of(Vec vec) {
   PetscScalar* array = NULL;
@@ -49,7 +49,7 @@ static void an_array_suits_mpi_and_outlasts_the_work_of_any_stream(const plimsol
   PETSC(plimsoll_petsc_create_cuda_vec(PETSC_COMM_WORLD, PETSC_DECIDE, rows, &vec));
   OK(plimsoll_find_pointer(array_of(vec), &info, NULL));
   EXPECT(info.kind == PLIMSOLL_KIND_SHAREABLE);
-  OK(plimsoll_fill(other, array_of(vec), &pattern, 1, rows * sizeof(PetscScalar)));
+  OK(plimsoll_fill(other, array_of(vec), &pattern, 1, array_bytes));
   PETSC(VecDestroy(&vec));
 
   PETSC(plimsoll_petsc_create_cuda_vec(PETSC_COMM_WORLD, PETSC_DECIDE, rows, &vec));
@@ -73,7 +73,7 @@ int main(void) {
   /* The budget has room for one, so the second vector gets the memory that the first one wrote. */
   for (int round = 1; round <= 2; ++round) {
     PETSC(plimsoll_petsc_create_cuda_vec(PETSC_COMM_WORLD, PETSC_DECIDE, rows, &vec));
-    EXPECT(live_bytes_on(gpu) == rows * sizeof(PetscScalar));
+    EXPECT(live_bytes_on(gpu) == array_bytes);
     PETSC(VecNorm(vec, NORM_1, &norm));
     EXPECT(norm == 0);
     PETSC(VecSet(vec, 1));
