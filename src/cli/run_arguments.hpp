@@ -32,7 +32,7 @@ inline CLI::App* add_run_command(CLI::App& app, RunArguments& arguments) {
                     "Serve cudaMalloc from Plimsoll's heap, which is faster than the driver.\n"
                     "What differs: only processes of a run can open its IPC handles; kernels\n"
                     "and hand-built graph nodes are not stopped at freed memory or a block's end;\n"
-                    "2-D and 3-D copies between cards need peer access");
+                    "2-D and 3-D copies between cards need peer access; no hardware decompression");
   command->add_flag("--no-free-wait", arguments.frees_at_once,
                     "cudaFree does not wait for the device; implies --heap");
   command->add_flag("--legacy-ipc", arguments.keeps_legacy_ipc,

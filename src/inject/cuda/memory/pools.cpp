@@ -273,7 +273,13 @@ bool pools::wait_and_trim(Allowance& allowance) {
           : active_primary_context(allowance.device().ordinal);
   if (trim_pools(allowance, set) && context != nullptr) {
     lock.unlock();
-    wait_for_context(context);
+    // A pool takes no notice of a wait for an event. After that wait the one that it does notice is short,
+    // and so can keep captures from beginning.
+    if (wait_for_context(context) == cu::success) {
+      const Unnoticed quiet{tracker().vendor};
+      const InContext inside{context};
+      tracker().unless_capturing(context, [] { return real::context_synchronize(); });
+    }
     lock.lock();
     trim_pools(allowance, set);
   }

@@ -83,6 +83,15 @@ void correct_attribute(int which, void* answer, const Holding& holding) {
   }
 }
 
+Status describe_freed(unsigned count, int* which, void** answers, cu::Pointer address) {
+  const Status status = real::pointer_attributes(count, which, answers, unused_address);
+  for (unsigned index = 0; index < count && status == cu::success; ++index) {
+    // The driver takes an address that it does not know for one of the host's.
+    if (which[index] == cu::pointer_on_host) std::memcpy(answers[index], &address, sizeof address);
+  }
+  return status;
+}
+
 /// `answer_for_freed` takes the driver's place for an address of the heap that is in no block.
 Status answer_attributes(const Next& next, unsigned count, const int* which, void* const* answers,
                          cu::Pointer address, const std::function<Status()>& answer_for_freed) {
@@ -116,9 +125,8 @@ PLIMSOLL_CUDA_HOOK(cuPointerGetAttribute, , 4000,
                    });
 PLIMSOLL_CUDA_HOOK(cuPointerGetAttributes, , 7000,
                    [](const Next& next, unsigned count, int* which, void** answers, cu::Pointer address) {
-                     return answer_attributes(next, count, which, answers, address, [&] {
-                       return real::pointer_attributes(count, which, answers, unused_address);
-                     });
+                     return answer_attributes(next, count, which, answers, address,
+                                              [&] { return describe_freed(count, which, answers, address); });
                    });
 PLIMSOLL_CUDA_HOOK(cuPointerSetAttribute, , 6000, set_attribute);
 
