@@ -12,9 +12,10 @@ namespace plimsoll::detail {
 constexpr std::size_t cuda_alignment = 512;
 
 /// Memory that no queued work can touch, so that every stream and the host may use it at once. It makes no
-/// stream wait, and waits on the host only where it would otherwise be refused.
+/// stream wait, and waits on the host only where it would otherwise be refused. With several cards or
+/// ranks it is shareable memory.
 [[nodiscard]] PLIMSOLL_API void* allocate_ready(const Device& device, std::size_t bytes,
-                                                const AllocateOptions& options);
+                                                AllocateOptions options);
 
 /// Blocks until all work that could touch the memory has finished, and then frees it. It leaves captures
 /// alone. Null does nothing. Misuse goes to the misuse handler.

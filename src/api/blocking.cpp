@@ -1,12 +1,29 @@
 #include <plimsoll/blocking.hpp>
 
+#include "base/rank.hpp"
 #include "base/report_failure.hpp"
 #include "device/access.hpp"
+#include "driver/catalog.hpp"
 
 namespace plimsoll::detail {
+namespace {
 
-void* allocate_ready(const Device& device, std::size_t bytes, const AllocateOptions& options) {
-  return pointer_to(Access::core(device).allocate_at_once(bytes, options));
+/// Another rank, through MPI, or another card may be handed the memory. Legacy IPC, the program's own peer
+/// access and copies between cards without it all need plain allocations.
+bool has_peers() {
+  static const bool has = [] {
+    const auto rank = launched_rank();
+    return (rank && rank->count != 1) || attempt([] { resolve_device("cuda:1"); });
+  }();
+  return has;
+}
+
+}  // namespace
+
+void* allocate_ready(const Device& device, std::size_t bytes, AllocateOptions options) {
+  DeviceCore& core = Access::core(device);
+  if (core.driver().info().maps_pages && has_peers()) options.kind = MemoryKind::shareable;
+  return pointer_to(core.allocate_at_once(bytes, options));
 }
 
 void deallocate_blocking(const Device& device, void* pointer) noexcept {

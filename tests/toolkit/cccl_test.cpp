@@ -55,6 +55,7 @@ TEST(CcclResource, KeepsTheRulesOfCudaMallocAndCudaFree) {
   const std::array blocks{resource.allocate_sync(1), resource.allocate_sync(1),
                           resource.allocate(native(stream), 1), resource.allocate(native(stream), 1)};
   for (void* block : blocks) EXPECT_EQ(reinterpret_cast<std::uintptr_t>(block) % 512, 0U);
+  EXPECT_EQ(find_pointer(blocks[0]).value().kind, MemoryKind::shareable) << "the stand-in has two cards";
 
   std::atomic<bool> has_run{false};
   stream.enqueue([&] {
