@@ -43,7 +43,7 @@ class AllocateOptions(TypedDict, total=False):
     label: Shown in errors, holders and traces.
     arena: A reservation to allocate from, instead of the device's heap.
     timeout: The seconds to wait for other threads to free memory before failing.
-    avoid_stream_waits: Never make the stream wait for another's work.
+    avoid_stream_waits: At the budget, wait on the host, and never make the stream wait for another's work.
     kind: "device", "pinned", "managed" or "shareable".
     affinity: Where managed memory prefers to live, "device" or "host".
     read_mostly: For managed memory: let each reader keep a copy.

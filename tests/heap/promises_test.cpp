@@ -29,7 +29,9 @@ class Walk {
                      1 + static_cast<unsigned>(below(6)), {one_in(2)});
     }
     const std::size_t choice = below(100);
-    if (choice < 44) {
+    if (choice < 6) {
+      use_cache();
+    } else if (choice < 46) {
       allocate();
     } else if (choice < 80) {
       free();
@@ -130,9 +132,16 @@ class Walk {
     const std::optional<bool> foretold =
         !is_faulty_ && one_in(3) ? std::optional{device_.would_fit(bytes, options)} : std::nullopt;
 
+    const std::size_t most_held_bytes =
+        gpu_.used_bytes() + detail::round_up(bytes + options.alignment, page_bytes);
+    const bool has_room = !is_faulty_ && !is_in_arena && most_held_bytes <= device_.budget_bytes();
+    const std::pair waits{gpu_.call_count(Call::wait), *finished_tasks_};
+
     void* pointer = nullptr;
     try {
       pointer = device_.allocate(bytes, lanes_.at(lane).stream, options);
+      ASSERT_TRUE(!has_room || waits == std::pair(gpu_.call_count(Call::wait), *finished_tasks_))
+          << "a request waited though the budget had room";
     } catch (const Error&) {
       ASSERT_TRUE(is_faulty_);
       return;
@@ -158,7 +167,24 @@ class Walk {
     block.physical = gpu_.physical(block.range);
     ASSERT_FALSE(block.physical.empty());
     driver_.touch(lanes_.at(block.lane).stream.native(), block.range, true);
+    driver_.enqueue(lanes_.at(block.lane).stream.native(), [count = finished_tasks_] { ++*count; });
     blocks_.push_back(std::move(block));
+  }
+
+  /// Its block is written after the free, as a framework's may be.
+  void use_cache() {
+    gpu_.end_faults();
+    const std::size_t bytes = 1 + below(one_in(2) ? 1_MiB : device_.budget_bytes() / 4);
+    try {
+      void* pointer = cache_.allocate(bytes);
+      cache_.deallocate(pointer);
+      std::size_t live_bytes = bytes;
+      for (const Live& block : blocks_) live_bytes += block.is_in_arena ? 0 : block.range.bytes;
+      peak_live_bytes_ = std::max(peak_live_bytes_, live_bytes);
+      driver_.touch(cache_stream_.get(), {detail::address_of(pointer), bytes}, true);
+    } catch (const OutOfMemory& error) {
+      ASSERT_FALSE(must_fit(bytes)) << error.what();
+    }
   }
 
   void use_elsewhere() {
@@ -239,6 +265,9 @@ class Walk {
   std::array<Lane, 4> lanes_;
   std::vector<Live> blocks_;
   Arena arena_;
+  BlockCache cache_{device_, "cache"};
+  detail::OwnedStream cache_stream_{driver_};
+  std::shared_ptr<std::size_t> finished_tasks_ = std::make_shared<std::size_t>(0);
   bool is_faulty_ = false;
   std::size_t peak_live_bytes_ = 0;
 };
