@@ -62,7 +62,7 @@ bool start_nvml() {
 /// NVML numbers the devices in another order, and knows nothing of CUDA_VISIBLE_DEVICES.
 void* find_nvml_device(int ordinal) {
   std::string name = card_of(ordinal);
-  for (const std::size_t dash : {20U, 16U, 12U, 8U}) name.insert(std::min(dash, name.size()), "-");
+  for (const std::size_t dash : {20U, 16U, 12U, 8U}) name.insert(std::min(dash, name.size()), 1, '-');
   void* device = nullptr;
   return start_nvml() && nvml_device(("GPU-" + name).c_str(), &device) == 0 ? device : nullptr;
 }
