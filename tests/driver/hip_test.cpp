@@ -68,6 +68,7 @@ TEST_P(AmdDriver, LeavesNeitherAnErrorNorAnotherDeviceBehind) {
 TEST_P(AmdDriver, MapsLargePagesAndClaimsNoMoreThanHipPromises) {
   EXPECT_TRUE(driver_->info().maps_pages);
   EXPECT_EQ(driver_->info().page_bytes, 2_MiB);
+  EXPECT_TRUE(driver_->capabilities().waits_side_by_side);
   EXPECT_FALSE(driver_->capabilities().aliases_pages);
   EXPECT_FALSE(driver_->capabilities().allows_overlay);
 }

@@ -58,6 +58,12 @@ int hipGetStreamDeviceId(hipStream_t stream) {
 hipError_t hipStreamQuery(hipStream_t stream) { return as_cuda(cuStreamQuery, twin_of(stream)); }
 hipError_t hipStreamSynchronize(hipStream_t stream) { return as_cuda(cuStreamSynchronize, twin_of(stream)); }
 
+hipError_t hipStreamWaitValue32(hipStream_t stream, void* word, uint32_t value, unsigned flags,
+                                uint32_t mask) {
+  if (mask != UINT32_MAX) return noted(hipErrorInvalidValue);
+  return as_cuda(cuStreamWaitValue32_v2, twin_of(stream), plimsoll::detail::address_of(word), value, flags);
+}
+
 hipError_t hipStreamAddCallback(hipStream_t stream, hipStreamCallback_t callback, void* data,
                                 unsigned flags) {
   if (flags != 0) return noted(hipErrorInvalidValue);

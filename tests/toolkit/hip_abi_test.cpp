@@ -89,6 +89,7 @@ static_assert(cu::host_portable_and_mapped == (hipHostMallocPortable | hipHostMa
 static_assert(cu::host_portable_and_mapped == (hipHostRegisterPortable | hipHostRegisterMapped));
 static_assert(cu::attach_global == hipMemAttachGlobal);
 static_assert(cu::stream_non_blocking == hipStreamNonBlocking);
+static_assert(cu::wait_until_at_least == hipStreamWaitValueGte);
 static_assert(cu::event_disable_timing == hipEventDisableTiming);
 static_assert(cu::capture_status_none == hipStreamCaptureStatusNone);
 static_assert(cu::capture_status_active == hipStreamCaptureStatusActive);

@@ -134,8 +134,10 @@ using StreamCallback = void (*)(cu::Handle stream, cu::Result status, void* data
   X(copy_peer, hipMemcpyPeerAsync, cu::Result(cu::Pointer, int, cu::Pointer, int, std::size_t, cu::Handle))
 
 // More of those, which the driver can do without.
-#define PLIMSOLL_HIP_OPTIONAL_FUNCTIONS(X)                          \
-  X(pci_address, hipDeviceGetPCIBusId, cu::Result(char*, int, int)) \
+#define PLIMSOLL_HIP_OPTIONAL_FUNCTIONS(X)                                       \
+  X(pci_address, hipDeviceGetPCIBusId, cu::Result(char*, int, int))              \
+  X(wait_value, hipStreamWaitValue32,                                            \
+    cu::Result(cu::Handle, cu::Pointer, std::uint32_t, unsigned, std::uint32_t)) \
   X(event_elapsed, hipEventElapsedTime, cu::Result(float*, cu::Handle, cu::Handle))
 
 // And one that exists from HIP 7.1.

@@ -272,6 +272,14 @@ void adapt_streams(CudaFunctions& api) {
                           return cu::success;
                         },
                         hip().stream_device.name};
+  // A callback that waits for another vendor would block the one thread that runs those of all streams.
+  if (hip().wait_value) {
+    api.stream_wait_value.name = hip().wait_value.name;
+    api.stream_wait_value.call = [](cu::Handle stream, cu::Pointer word, std::uint32_t value,
+                                    unsigned flags) {
+      return hip().call(hip().wait_value, HipLibrary::native(stream), word, value, flags, UINT32_MAX);
+    };
+  }
   if (!api.launch_host_function) api.launch_host_function = {launch_as_callback, hip().add_callback.name};
 }
 
