@@ -39,7 +39,7 @@ target_link_libraries(hip_abi_test PRIVATE plimsoll_internal hip_headers GTest::
 target_compile_definitions(hip_abi_test PRIVATE HIP_LIBRARY_PATH="${PLIMSOLL_HIP_LIBRARY}" __HIP_DISABLE_CPP_FUNCTIONS__)
 
 plimsoll_suite(hip_stand_in ON plimsoll_tests --gtest_brief=1 --gtest_filter=*/hip*-${unthreaded})
-plimsoll_suite(recent_hip_stand_in ON plimsoll_tests --gtest_brief=1 --gtest_filter=*Amd*:*DeadStream*/hip*)
+plimsoll_suite(recent_hip_stand_in ON plimsoll_tests --gtest_brief=1 --gtest_filter=*Amd*:*DeadStreamsHandle*/hip*)
 set_property(TEST recent_hip_stand_in
              PROPERTY ENVIRONMENT_MODIFICATION LD_LIBRARY_PATH=path_list_prepend:${PROJECT_BINARY_DIR}/recent_hip_stand_in)
 # In two processes, as the first loads the real library under the stand-in's name.
