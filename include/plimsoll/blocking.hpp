@@ -17,6 +17,9 @@ constexpr std::size_t cuda_alignment = 512;
 [[nodiscard]] PLIMSOLL_API void* allocate_ready(const Device& device, std::size_t bytes,
                                                 AllocateOptions options);
 
+/// Blocks until all work that could touch the device's memory has finished. It leaves captures alone.
+PLIMSOLL_API void wait_for_all_work(const Device& device);
+
 /// Blocks until all work that could touch the memory has finished, and then frees it. It leaves captures
 /// alone. Null does nothing. Misuse goes to the misuse handler.
 PLIMSOLL_API void deallocate_blocking(const Device& device, void* pointer) noexcept;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstring>
+#include <plimsoll/blocking.hpp>
 
 namespace plimsoll::python {
 namespace {
@@ -69,8 +70,7 @@ void Memory::release() {
   const Stream* stream = order_.stream;
   if (stream == nullptr || block_.bytes == 0) return;
   if (!is_allocated_) {
-    order_.follow_users();
-    if (owner_) stream->synchronize();
+    owner_ ? order_.wait_for_users() : order_.follow_users();
     return;
   }
   const Device device = stream->device();
@@ -84,8 +84,20 @@ void Memory::release() {
 
 void Memory::Order::follow_users() const {
   if (stream == nullptr) return;
-  if (has_unknown_users) stream->device().synchronize();
+  if (has_unknown_users) detail::wait_for_all_work(stream->device());
   for (const Stream* user : users) stream->wait_for(*user);
+}
+
+void Memory::Order::wait_for_users() const {
+  bool needs_all_work = has_unknown_users;
+  try {
+    stream->synchronize();
+    for (const Stream* user : users) user->synchronize();
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::invalid_argument) throw;
+    needs_all_work = true;  // A stream that captures cannot be waited for by itself.
+  }
+  if (needs_all_work) detail::wait_for_all_work(stream->device());
 }
 
 const Block& Memory::block() const {

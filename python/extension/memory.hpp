@@ -47,6 +47,8 @@ class Memory {
     bool is_private = true;
 
     void follow_users() const;
+    /// On the host, and for its own stream too.
+    void wait_for_users() const;
   };
 
   void release();

@@ -140,6 +140,21 @@ def test_an_import_goes_back_only_after_its_work(cuda, library):
     assert peek(source.pointer) == 6
 
 
+def test_drops_during_a_capture_neither_ruin_it_nor_leak(cuda, library):
+    stream = cuda.make_stream()
+    source = pl.Array(SIZE, "uint8", cuda.make_stream())
+    imported = pl.from_dlpack(source, stream)
+    library.fill(imported.pointer, 6, stream.native)
+    view = pl.Buffer.uninitialized(SIZE, "uint8", source.stream).write(source.stream)
+    assert view.array.__cuda_array_interface__
+    graph = ctypes.c_void_p()
+    library.call("cuStreamBeginCapture_v2", stream.native, 0)
+    del imported, view
+    library.call("cuStreamEndCapture", stream.native, ctypes.addressof(graph))
+    library.call("cuGraphDestroy", graph.value)
+    assert peek(source.pointer) == 6 and cuda.statistics().live_blocks == 1
+
+
 def test_a_source_with_only_the_cuda_array_interface_is_waited_for(cuda, library):
     source = filled_later(library, cuda, 8)
     interface = {"version": 3, "shape": (SIZE,), "typestr": "|u1", "strides": None}

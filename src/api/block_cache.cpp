@@ -2,6 +2,7 @@
 
 #include "base/report_failure.hpp"
 #include "device/access.hpp"
+#include "device/transfers_in_flight.hpp"
 
 namespace plimsoll {
 
@@ -38,6 +39,7 @@ void* BlockCache::allocate(std::size_t bytes, bool overflow) const {
             state.core.try_allocate_cached(bytes, alignment, state.label, state.ref.id))
       return detail::pointer_to(address);
   }
+  const detail::UnwindGuard guard;
   const AllocateOptions options{.alignment = alignment,
                                 .label = detail::label_text(state.label),
                                 .kind = state.kind,

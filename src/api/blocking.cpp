@@ -3,6 +3,7 @@
 #include "base/rank.hpp"
 #include "base/report_failure.hpp"
 #include "device/access.hpp"
+#include "device/transfers_in_flight.hpp"
 #include "driver/catalog.hpp"
 
 namespace plimsoll::detail {
@@ -21,9 +22,15 @@ bool has_peers() {
 }  // namespace
 
 void* allocate_ready(const Device& device, std::size_t bytes, AllocateOptions options) {
+  const UnwindGuard guard;
   DeviceCore& core = Access::core(device);
   if (core.driver().info().maps_pages && has_peers()) options.kind = MemoryKind::shareable;
   return pointer_to(core.allocate_at_once(bytes, options));
+}
+
+void wait_for_all_work(const Device& device) {
+  Access::core(device).refuse_after_fork();
+  Access::core(device).driver().wait_for_all_work();
 }
 
 void deallocate_blocking(const Device& device, void* pointer) noexcept {

@@ -90,7 +90,7 @@ void BufferCore::start_uninitialized(const Track& track, const Site& site) {
   Lock held = lock();
   Replica& replica = replica_for(&track, Intent::write, {});
   // On the caller's stream, where the memory of a buffer that has just gone can serve at once.
-  replica.device ? give_device_memory(replica, track, site, held) : give_host_memory();
+  replica.device ? give_device_memory(replica, track, track, site, held) : give_host_memory();
 }
 
 void BufferCore::start_on_device(const Track& track, Address address, std::function<void()> release) {

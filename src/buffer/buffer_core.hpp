@@ -55,6 +55,8 @@ class BufferCore : public std::enable_shared_from_this<BufferCore> {
     int priority = 0;
     std::uint64_t time_to_next_use = 0;
     bool is_clean = false;
+    /// To take its memory would make the request wait for another stream.
+    bool is_busy_elsewhere = false;
     /// The plain allocation that it lies in. Empty on mapped pages, and once it has been spilled.
     Range first_chunk{};
   };
@@ -98,9 +100,10 @@ class BufferCore : public std::enable_shared_from_this<BufferCore> {
   [[nodiscard]] Stretches stale_in(const Replica& replica, Stretch stretch) const;
   /// What no other replica has.
   [[nodiscard]] Stretches only_in(const Replica& replica) const;
-  // These two may unlock for a while.
-  void give_memory(Replica& replica, Carrier& carrier, const Site& site, Lock& lock);
-  void give_device_memory(Replica& replica, const Track& track, const Site& site, Lock& lock);
+  // These two may unlock for a while. `user` is the stream that wants the memory.
+  void give_memory(Replica& replica, Carrier& carrier, const Track* user, const Site& site, Lock& lock);
+  void give_device_memory(Replica& replica, const Track& track, const Track& user, const Site& site,
+                          Lock& lock);
   void give_host_memory();
   /// With a `site`, the moves are a view's doing, and may earn advice.
   std::optional<Advice> bring(Replica& to, Stretches wanted, Carrier& carrier, const Site* site);

@@ -10,6 +10,12 @@
 #include "transfer/transfer.hpp"
 
 namespace plimsoll::detail {
+namespace {
+
+/// Of the stream for which this thread is allocating a replica, and so perhaps choosing others to spill.
+thread_local const Timeline* users_timeline = nullptr;
+
+}  // namespace
 
 Stretches BufferCore::stale_in(const Replica& replica, Stretch stretch) const {
   Stretches stale;
@@ -27,14 +33,18 @@ Stretches BufferCore::only_in(const Replica& replica) const {
   return only;
 }
 
-void BufferCore::give_memory(Replica& replica, Carrier& carrier, const Site& site, Lock& lock) {
+void BufferCore::give_memory(Replica& replica, Carrier& carrier, const Track* user, const Site& site,
+                             Lock& lock) {
   if (replica.address != 0) return;
-  replica.device ? give_device_memory(replica, carrier.on(*replica.device, bytes()), site, lock)
+  replica.device ? give_device_memory(replica, carrier.on(*replica.device, bytes()), *user, site, lock)
                  : give_host_memory();
 }
 
-void BufferCore::give_device_memory(Replica& replica, const Track& track, const Site& site, Lock& lock) {
+void BufferCore::give_device_memory(Replica& replica, const Track& track, const Track& user, const Site& site,
+                                    Lock& lock) {
   DeviceCore& device = *replica.device;
+  const ScopeExit restore{
+      [outer = std::exchange(users_timeline, timeline_of(user))] { users_timeline = outer; }};
   lock.unlock();
   const AllocateOptions options{.alignment = std::max(shape_.alignment, granule_bytes),
                                 .label = label_text(label_)};
@@ -191,7 +201,8 @@ bool BufferCore::can_leave(const Replica& replica) const noexcept {
 std::optional<BufferCore::Standing> BufferCore::standing_of(const Replica& replica, std::uint64_t now) {
   const Lock held = lock();
   if (!can_leave(replica)) return std::nullopt;
-  Standing standing{priority_, replica.history.time_to_next_use(now), only_in(replica).empty()};
+  Standing standing{priority_, replica.history.time_to_next_use(now), only_in(replica).empty(),
+                    replica.uses.is_busy_beside(users_timeline)};
   if (Driver& driver = replica.device->driver(); statistics_.spills == 0 && !driver.info().maps_pages)
     standing.first_chunk = driver.territory().find(replica.address).value_or(Chunk{}).range;
   return standing;

@@ -148,7 +148,7 @@ BufferCore::Opened BufferCore::open(const Track* track, Intent intent, Part part
   if (!is_current) {
     if (is_strict_ && does_read(intent)) refuse_implicit_move(replica, stretch, site);
     Carrier carrier{does_write(intent) && stretch == whole() ? track : nullptr};
-    give_memory(replica, carrier, site, held);
+    give_memory(replica, carrier, track, site, held);
     advice = bring(replica, does_read(intent) ? stale_in(replica, stretch) : Stretches{}, carrier,
                    std::exchange(replica.was_spilled, false) ? nullptr : &site);
   }
@@ -161,7 +161,7 @@ BufferCore::Opened BufferCore::open(const Track* track, Intent intent, Part part
 
   const Opened opened{ticket, block_of(replica, stretch)};
   if (track != nullptr && contents != nullptr) {
-    const ScopeExit note{[&] { replica.uses.add(WorkEnd::of(*track), stretch, Intent::write); }};
+    const ScopeExit note{[&] { replica.uses.add(*track, stretch, Intent::write); }};
     const Piece piece{opened.block, *contents, opened.block.bytes};
     copy_pieces(*track, {&piece, 1});
   }
@@ -178,7 +178,7 @@ void BufferCore::close(std::uint64_t ticket, const Track* track) noexcept {
   if (origin_.is_inherited()) return;
   const std::lock_guard held{mutex_};
   const OpenView view = leave(ticket);
-  if (track != nullptr) view.replica->uses.add(WorkEnd::of(*track), view.stretch, view.intent);
+  if (track != nullptr) view.replica->uses.add(*track, view.stretch, view.intent);
 }
 
 void BufferCore::prefetch(const Track* track, Part part, const Site& site) {
@@ -194,7 +194,7 @@ void BufferCore::prefetch(const Track* track, Part part, const Site& site) {
   }};
   if (replica.residents != nullptr) replica.history.note_use(replica.residents->tick());
   Carrier carrier{nullptr};
-  give_memory(replica, carrier, site, held);
+  give_memory(replica, carrier, track, site, held);
   bring(replica, stale_in(replica, stretch), carrier, nullptr);
 }
 

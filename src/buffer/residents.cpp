@@ -22,8 +22,8 @@ struct Residents::Candidate {
 
   /// A clean copy costs one move to lose and a dirty one two.
   [[nodiscard]] auto urge_to_leave() const {
-    return std::pair{-std::int64_t{standing.priority},
-                     (standing.time_to_next_use + 1) * (standing.is_clean ? 2 : 1)};
+    return std::tuple{-std::int64_t{standing.priority}, !standing.is_busy_elsewhere,
+                      (standing.time_to_next_use + 1) * (standing.is_clean ? 2 : 1)};
   }
 };
 

@@ -7,14 +7,14 @@
 
 namespace plimsoll::detail {
 
-WorkEnd WorkEnd::of(const Track& track) noexcept {
-  WorkEnd end;
+WorkEnd WorkEnd::of(const Track& track, std::shared_ptr<Fence> spare) noexcept {
+  WorkEnd end{.is_move = track.is_temporary};
   const bool is_known = attempt([&] {
     end.mark = mark_of(track);
     if (track.driver().is_gone_or_capturing(track.stream.handle)) return;
-    const auto fence = track.driver().make_fence();
+    auto fence = spare ? std::move(spare) : track.driver().make_fence();
     fence->record(track.stream.handle);
-    end.fence = fence;
+    end.fence = std::move(fence);
   });
   // Without a fence the mark still serves.
   if (!is_known && !end.mark.timeline) attempt([&] { track.driver().synchronize(track.stream.handle); });
@@ -36,16 +36,23 @@ Marks Uses::Use::marks() const {
 
 void Uses::add(const WorkEnd& end, Stretch stretch, Intent intent) noexcept {
   if (!end.mark.timeline) return;
-  const bool writes = intent != Intent::read;
-  std::erase_if(uses_, [&](const Use& old) {
-    return boost::icl::contains(stretch, old.stretch) &&
-           (writes || (!old.writes && old.end.mark.timeline == end.mark.timeline));
-  });
+  std::erase_if(uses_,
+                [&](const Use& old) { return old.is_covered_by(end.mark.timeline.get(), stretch, intent); });
   if (uses_.size() > sweep_at_ + 16) {
     drop_finished();
     sweep_at_ = 2 * uses_.size();
   }
-  uses_.push_back({end, stretch, writes});
+  uses_.push_back({end, stretch, intent != Intent::read});
+}
+
+void Uses::add(const Track& track, Stretch stretch, Intent intent) noexcept {
+  // To make a fence costs more than to record one, so a loop keeps that of its last round.
+  const Timeline* own = track.timeline != nullptr ? track.timeline->get() : nullptr;
+  const auto last = std::ranges::find_if(uses_, [&](const Use& use) {
+    return use.end.mark.timeline.get() == own && use.end.fence.use_count() == 1 &&
+           use.is_covered_by(own, stretch, intent);
+  });
+  add(WorkEnd::of(track, last != uses_.end() ? last->end.fence : nullptr), stretch, intent);
 }
 
 void Uses::add(const Uses& others) { uses_.insert(uses_.end(), others.uses_.begin(), others.uses_.end()); }
@@ -82,6 +89,12 @@ void Uses::wait() const {
 
 void Uses::drop_finished() noexcept {
   std::erase_if(uses_, [](const Use& use) { return use.is_finished(); });
+}
+
+bool Uses::is_busy_beside(const Timeline* own) const noexcept {
+  return std::ranges::any_of(uses_, [&](const Use& use) {
+    return !use.end.is_move && use.end.mark.timeline.get() != own && !use.is_finished();
+  });
 }
 
 Marks Uses::marks() const {

@@ -16,12 +16,14 @@ using Stretches = boost::icl::interval_set<std::size_t, std::less, Stretch>;
 /// The end of some work on a stream.
 struct WorkEnd {
   /// After a failure it waits for the work, and the result is empty.
-  static WorkEnd of(const Track& track) noexcept;
+  static WorkEnd of(const Track& track, std::shared_ptr<Fence> spare = nullptr) noexcept;
 
   Mark mark{};
   /// A mark gets its fence only when it is waited for, and by then the stream may have been given work that
   /// waits for the waiter. So this is recorded at once. Null while the stream captures.
-  std::shared_ptr<const Fence> fence{};
+  std::shared_ptr<Fence> fence{};
+  /// It is on a stream of Plimsoll's own.
+  bool is_move = false;
 };
 
 /// The closed views and the moves that may still touch one replica. A reader follows the earlier writers of
@@ -30,6 +32,8 @@ class Uses {
  public:
   /// The work has followed all that it had to.
   void add(const WorkEnd& end, Stretch stretch, Intent intent) noexcept;
+  /// The same for all that the stream has been given.
+  void add(const Track& track, Stretch stretch, Intent intent) noexcept;
   void add(const Uses& others);
 
   /// Holds the stream back until the bytes are ready for it.
@@ -40,6 +44,8 @@ class Uses {
   void drop_finished() noexcept;
 
   [[nodiscard]] bool empty() const noexcept { return uses_.empty(); }
+  /// Whether a stream of the program's other than `own` has one that is unfinished.
+  [[nodiscard]] bool is_busy_beside(const Timeline* own) const noexcept;
   /// The stream of the oldest, as a number. There is one.
   [[nodiscard]] std::uint64_t first_stream() const noexcept {
     return address_of(uses_.front().end.mark.timeline.get());
@@ -57,6 +63,11 @@ class Uses {
 
     [[nodiscard]] bool precedes(Stretch other, Intent intent) const noexcept {
       return (writes || intent != Intent::read) && boost::icl::intersects(stretch, other);
+    }
+    /// Whoever must follow this one then follows the later use anyway.
+    [[nodiscard]] bool is_covered_by(const Timeline* stream, Stretch later, Intent intent) const noexcept {
+      return boost::icl::contains(later, stretch) &&
+             (intent != Intent::read || (!writes && end.mark.timeline.get() == stream));
     }
     [[nodiscard]] bool is_finished() const noexcept;
     [[nodiscard]] Marks marks() const;

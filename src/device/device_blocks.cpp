@@ -156,15 +156,8 @@ Address DeviceCore::allocate_with_care(std::size_t bytes, StreamRef stream, cons
 Address DeviceCore::take_staging(std::size_t bytes, const std::optional<StreamRef>& stream) {
   Heap& heap = pools_.staging().heap;
   const std::size_t rounded = align_up(bytes, granule_bytes);
-  // Transfers of different streams overlap as long as each has slabs of its own. Past this they take turns.
-  constexpr std::size_t most_in_flight_bytes = std::size_t{192} << 20U;
-  const auto [held_bytes, live_bytes] = stream ? heap.own_usage() : Heap::Usage{};
-  const Request request{bytes,
-                        rounded,
-                        granule_bytes,
-                        intern_label("staging"),
-                        heap.class_for(rounded),
-                        held_bytes - live_bytes >= most_in_flight_bytes};
+  const Request request{
+      bytes, rounded, granule_bytes, intern_label("staging"), heap.class_for(rounded), stream.has_value()};
   return place(heap, request, stream ? *stream : idle_stream(), {});
 }
 

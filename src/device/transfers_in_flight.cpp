@@ -5,6 +5,7 @@
 
 #include "base/process.hpp"
 #include "device/user_task.hpp"
+#include "driver/host/host_copy.hpp"
 
 namespace plimsoll::detail {
 
@@ -34,6 +35,7 @@ void finish_host_copies() noexcept {
   const std::chrono::seconds patience = UserTask::is_any_unfinished() ? 3s : 20s;
   attempt([&] {
     if (transfers_in_flight().on_host_memory.finish(patience)) return;
+    expect_unmapped_memory();
     warn(fmt::format(
         "a call has failed while queued copies have stood still for {} s. Keep their host memory until their "
         "streams have finished",

@@ -1,11 +1,11 @@
 #include "transfer/transfer.hpp"
 
 #include <algorithm>
-#include <cstring>
 
 #include "base/error.hpp"
 #include "base/scope_exit.hpp"
 #include "device/access.hpp"
+#include "driver/host/host_copy.hpp"
 #include "transfer/routes.hpp"
 
 namespace plimsoll::detail {
@@ -75,10 +75,11 @@ void double_up(std::size_t done_bytes, std::size_t bytes, CopyStart copy) {
 }
 
 void fill_on_host(Range range, std::span<const std::uint8_t> pattern) noexcept {
-  auto* start = static_cast<std::uint8_t*>(pointer_to(range.address));
-  std::ranges::copy(pattern, start);
-  double_up(pattern.size(), range.bytes,
-            [&](std::size_t offset, std::size_t bytes) { std::memcpy(start + offset, start, bytes); });
+  const auto copy = [](const Copy& part) { copy_on_host({&part, 1}, Cache::keep); };
+  copy({range.address, address_of(pattern.data()), pattern.size()});
+  double_up(pattern.size(), range.bytes, [&](std::size_t offset, std::size_t bytes) {
+    copy({range.address + offset, range.address, bytes});
+  });
 }
 
 }  // namespace

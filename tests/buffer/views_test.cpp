@@ -234,6 +234,19 @@ TEST_P(BesideAHeldStream, OtherBuffersGiveTheirMemoryBack) {
   device.deallocate(block, other);
 }
 
+TEST_P(BesideAHeldStream, AnIdleBufferIsSpilledFirst) {
+  const Device device = open_spilling(8_MiB);
+  const Stream held = device.make_stream();
+  const Stream other = device.make_stream();
+  Numbers idle{counting(1_MiB)};
+  Numbers busy{counting(1_MiB)};
+  std::ignore = on_device(idle, other);
+  const Gate gate{held};
+  std::ignore = busy.read(held);
+  EXPECT_EQ(on_device(Numbers{counting(1_MiB, 5)}, other), counting(1_MiB, 5));
+  EXPECT_EQ(idle.statistics().spills, 1U);
+}
+
 PLIMSOLL_RUN_ON(BesideAHeldStream, std::vector<std::string>{"host", "cuda_stand_in", "opencl", "sycl"});
 
 TEST(HostViews, WaitForASpillThatStartsMeanwhile) {

@@ -1,13 +1,15 @@
-// Programs in which memory could die under Plimsoll's own work: at exit and at a fork.
+// Programs in which memory could die under Plimsoll's own work: at an error, at exit and at a fork.
 // Each returns zero if all was as it should be. PLIMSOLL_DEVICE selects the device.
 
 #include <fcntl.h>
 #include <plimsoll/malloc.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cstdio>
+#include <future>
 #include <map>
 #include <plimsoll/plimsoll.hpp>
 #include <plimsoll/pmr.hpp>
@@ -67,6 +69,27 @@ void exit_behind_gate() {
   stream.enqueue([] { std::this_thread::sleep_for(1h); });
   stream.fill(global_buffer.read_write(stream), "x", 1, 4_MiB);
   global_buffer.prefetch_host();
+}
+
+void error_behind_gate() {
+  const pl::Device device = pl::Device::open("host", {.budget = 8_MiB});
+  const pl::Stream stream = device.make_stream();
+  pl::Array<char> array{device, 4_MiB, stream};
+  std::promise<void> gate;
+  stream.enqueue([opened = gate.get_future().share()] { opened.wait(); });
+  void* lost = mmap(nullptr, 4_KiB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  char kept = 0;
+  stream.copy(array.data(), lost, 4_KiB);
+  stream.fill(array.data(), 'k', 1);
+  stream.copy(&kept, array.data(), 1);
+  try {
+    std::ignore = device.reserve(1_GiB);
+  } catch (const pl::OutOfMemory&) {
+    munmap(lost, 4_KiB);
+  }
+  gate.set_value();
+  stream.synchronize();
+  expect(kept == 'k', "the copies whose memory was kept are done");
 }
 
 bool is_all(std::span<const char> bytes, char value) {
@@ -175,9 +198,13 @@ void malloc_beside_budget() {
 
 int main(int argc, char** argv) try {
   const std::map<std::string, void (*)()> programs{
-      {"exit_under_moves", exit_under_moves},         {"exit_under_copy", exit_under_copy},
-      {"exit_behind_gate", exit_behind_gate},         {"fork", fork_with_arrays},
-      {"reuse_descriptors", reuse_descriptors},       {"malloc", malloc_on_host},
+      {"error_behind_gate", error_behind_gate},
+      {"exit_under_moves", exit_under_moves},
+      {"exit_under_copy", exit_under_copy},
+      {"exit_behind_gate", exit_behind_gate},
+      {"fork", fork_with_arrays},
+      {"reuse_descriptors", reuse_descriptors},
+      {"malloc", malloc_on_host},
       {"malloc_beside_budget", malloc_beside_budget},
   };
   alarm(60);

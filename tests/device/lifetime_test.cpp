@@ -94,17 +94,8 @@ TEST_P(Errors, DoNotWaitForOtherWork) {
 PLIMSOLL_RUN_ON(Errors, std::vector<std::string>{"manual", "host", "cuda", "opencl", "sycl"});
 
 TEST(HostErrors, ReachAProgramThatHoldsItsCopiesBack) {
-  const Device device = Device::open("host");
-  const Stream stream = device.make_stream();
-  char byte = 0;
-  Gate gate{stream};
-  stream.fill(&byte, 'a', 1);
-  testing::internal::CaptureStderr();
-  EXPECT_ANY_THROW(stream.copy(&byte, nullptr, 1));
-  EXPECT_THAT(testing::internal::GetCapturedStderr(), HasSubstr("Keep their host memory"));
-  gate.open();
-  stream.synchronize();
-  EXPECT_EQ(byte, 'a');
+  EXPECT_THAT(outcome_of("error_behind_gate"),
+              testing::MatchesRegex("0: plimsoll: [^\n]*Keep their host memory[^\n]*\n"));
 }
 
 }  // namespace

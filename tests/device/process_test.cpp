@@ -81,6 +81,23 @@ TEST(StandInProcess, TheEnvironmentSelectsAndConfiguresTheDevice) {
               HasSubstr("cannot write the trace /no/such/folder"));
 }
 
+TEST(StandInProcess, AutoFailsWithTheCauseWhereTheDriverIsBroken) {
+  const auto opened = [](std::vector<std::string> environment) {
+    environment.insert(environment.begin(), {with_stand_in, "PLIMSOLL_DRIVERS=cuda"});
+    const Finished finished = run("print_device", environment);
+    return finished.out + finished.err;
+  };
+  const std::string mismatch = "STAND_IN_INIT_RESULT=803";
+  EXPECT_THAT(opened({mismatch}), HasSubstr("does not work: cuInit failed with CUDA error 803"));
+  const Scratch folder;
+  std::ignore = folder.write("libcuda.so.1", "damaged");
+  EXPECT_THAT(opened({"LD_LIBRARY_PATH=" + folder.path("")}),
+              HasSubstr("does not work: libcuda.so.1 does not load"));
+  for (const char* excuse : {"STAND_IN_INIT_RESULT=100", "STAND_IN_INIT_RESULT=34", "PLIMSOLL_DEVICE=host",
+                             "PLIMSOLL_DRIVERS=host"})
+    EXPECT_THAT(opened({mismatch, excuse}), testing::StartsWith("host:0"));
+}
+
 TEST(Recording, OfTwoThreadsReplaysAndSurvivesKill9) {
   for (const bool is_killed : {false, true}) {
     const Scratch scratch;

@@ -96,6 +96,7 @@ void note_unsafe_call() {
 
 cu::Result cuInit(unsigned /*flags*/) {
   return entry([] {
+    if (const char* result = std::getenv("STAND_IN_INIT_RESULT")) throw Failure{std::stoi(result)};
     if (initialised_by.exchange(getpid()) == 0) std::atexit([] { has_exited = true; });
   });
 }

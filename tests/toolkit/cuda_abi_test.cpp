@@ -73,6 +73,8 @@ static_assert(cu::capture_mode_relaxed == CU_STREAM_CAPTURE_MODE_RELAXED);
 static_assert(cu::user_object_no_destructor_sync == CU_USER_OBJECT_NO_DESTRUCTOR_SYNC);
 static_assert(cu::graph_user_object_move == CU_GRAPH_USER_OBJECT_MOVE);
 static_assert(cu::invalid_value == CUDA_ERROR_INVALID_VALUE);
+static_assert(cu::stub_library == CUDA_ERROR_STUB_LIBRARY);
+static_assert(cu::no_device == CUDA_ERROR_NO_DEVICE);
 static_assert(cu::peer_access_already_enabled == CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED);
 static_assert(cu::host_device == CU_DEVICE_CPU);
 static_assert(cu::attribute_max_pitch == CU_DEVICE_ATTRIBUTE_MAX_PITCH);

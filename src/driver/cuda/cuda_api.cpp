@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include "base/error.hpp"
+#include "driver/vendor_library.hpp"
 
 namespace plimsoll::detail {
 namespace {
@@ -16,7 +17,7 @@ template <class Signature>
 void load(void* library, CudaFunction<Signature>& function) {
   load_if_present(library, function);
   if (function.call == nullptr) {
-    fail(ErrorCode::no_device, "libcuda.so.1 lacks {}: a driver for CUDA 12.0 or later is needed",
+    fail(ErrorCode::driver_failure, "libcuda.so.1 lacks {}: a driver for CUDA 12.0 or later is needed",
          function.name);
   }
 }
@@ -25,7 +26,12 @@ void load(void* library, CudaFunction<Signature>& function) {
 
 CudaApi load_cuda() {
   void* library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);  // Never closed: it starts threads.
-  if (library == nullptr) fail(ErrorCode::no_device, "no NVIDIA driver was found ({})", dlerror());
+  if (library == nullptr) {
+    const std::string message = dlerror();
+    if (is_installed("libcuda.so.1", message))
+      fail(ErrorCode::driver_failure, "libcuda.so.1 does not load ({})", message);
+    fail(ErrorCode::no_device, "no NVIDIA driver was found ({})", message);
+  }
   CudaFunctions functions;
 #define PLIMSOLL_LOAD(member, symbol, parameters) load(library, functions.member);
   PLIMSOLL_CUDA_FUNCTIONS(PLIMSOLL_LOAD)
@@ -61,7 +67,9 @@ void CudaApi::raise(cu::Result result, const char* function) const {
           ? fmt::format("{} failed: {} ({})", function, text, name)
           : fmt::format("{} failed with {} error {}", function, dialect.title, result);
   if (result == cu::out_of_memory) throw DriverOutOfMemory{message};
-  throw Error{ErrorCode::driver_failure, message};
+  // Machines without a GPU often have the driver, or the stub that programs are linked with.
+  const bool is_absent = result == cu::no_device || result == cu::stub_library;
+  throw Error{is_absent ? ErrorCode::no_device : ErrorCode::driver_failure, message};
 }
 
 }  // namespace plimsoll::detail

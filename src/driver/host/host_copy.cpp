@@ -1,8 +1,15 @@
 #include "driver/host/host_copy.hpp"
 
+#include <sys/mman.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
 #include <algorithm>
+#include <atomic>
+#include <cerrno>
 #include <cstring>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "base/error.hpp"
@@ -17,10 +24,31 @@ namespace {
 constexpr std::size_t share_bytes = std::size_t{256} << 10U;
 constexpr std::size_t most_copiers = 12;
 
+std::atomic<bool> may_be_unmapped{false};
+
+bool is_mapped(Address address, std::size_t bytes) noexcept {
+  const Address start = round_down(address, static_cast<std::size_t>(sysconf(_SC_PAGESIZE)));
+  return msync(pointer_to(start), address + bytes - start, MS_ASYNC) == 0 || errno != ENOMEM;
+}
+
+void copy_if_mapped(const Copy& row) noexcept {
+  // The kernel survives memory that goes during the copy, but cannot read all memory of a GPU's driver.
+  const iovec to{pointer_to(row.to), row.bytes};
+  const iovec from{pointer_to(row.from), row.bytes};
+  if (std::cmp_equal(process_vm_readv(getpid(), &to, 1, &from, 1, 0), row.bytes)) return;
+  if (is_mapped(row.to, row.bytes) && is_mapped(row.from, row.bytes))
+    std::memcpy(to.iov_base, from.iov_base, row.bytes);
+}
+
 void copy_rows(const Copy& copy) noexcept {
+  const bool is_careful = may_be_unmapped;
   for (std::size_t row = 0; row < copy.count; ++row) {
     const Copy one = copy.rows(row, 1);
-    std::memcpy(pointer_to(one.to), pointer_to(one.from), copy.bytes);
+    if (is_careful) {
+      copy_if_mapped(one);
+    } else {
+      std::memcpy(pointer_to(one.to), pointer_to(one.from), copy.bytes);
+    }
   }
 }
 
@@ -49,7 +77,7 @@ void copy_past_cache(const Copy& copy) noexcept {
 class CopyJob {
  public:
   CopyJob(std::span<const Copy> copies, Cache cache)
-      : copy_part_{cache == Cache::keep ? copy_rows : copy_past_cache} {
+      : copy_part_{cache == Cache::keep || may_be_unmapped ? copy_rows : copy_past_cache} {
     for (const Copy& copy : copies) {
       const std::size_t rows = std::max<std::size_t>(1, share_bytes / std::max<std::size_t>(1, copy.bytes));
       for (std::size_t row = 0; row < copy.count; row += rows) {
@@ -89,6 +117,8 @@ class CopyJob {
 };
 
 }  // namespace
+
+void expect_unmapped_memory() noexcept { may_be_unmapped = true; }
 
 void copy_on_host(std::span<const Copy> copies, Cache cache) noexcept {
   constexpr std::size_t least_shared_bytes = std::size_t{1} << 20U;

@@ -14,4 +14,7 @@ enum class Cache : std::uint8_t { bypass, keep };
 /// large jobs are shared with helper threads.
 void copy_on_host(std::span<const Copy> copies, Cache cache = Cache::bypass) noexcept;
 
+/// Says that queued copies may outlive their memory. From now on, copies skip what is no longer mapped.
+void expect_unmapped_memory() noexcept;
+
 }  // namespace plimsoll::detail
