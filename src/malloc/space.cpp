@@ -4,6 +4,7 @@
 #include <bit>
 #include <list>
 
+#include "base/run_settings.hpp"
 #include "base/settings.hpp"
 #include "device/registry.hpp"
 #include "driver/host/host_driver.hpp"
@@ -37,6 +38,8 @@ void warn_if_outside_budgets(DeviceCore& device) {
   // A budget may be set later, and to look at each block would be slow.
   if (has_warned || !std::has_single_bit(++block_count)) return;
   if (!has_budget_for_a_device() || has_budget_for_host_memory(device) || has_warned.exchange(true)) return;
+  // Under a run's budget the tracer says it.
+  if (tracer_link() != nullptr && !RunSettings::from_environment().budget.empty()) return;
   warn(
       "a device's budget does not cover the host memory of plimsoll_malloc and PetscMalloc. To limit that, "
       "set "

@@ -147,7 +147,8 @@ cu::Result cuDeviceGetUuid_v2(cu::Uuid* uuid, cu::Device device) {
 }
 
 cu::Result cuDeviceCanAccessPeer(int* is_possible, cu::Device device, cu::Device peer) {
-  return entry([&] { *is_possible = &context_of(device) != &context_of(peer) ? 1 : 0; });
+  const bool has_peers = std::getenv("STAND_IN_LACKS_PEER_ACCESS") == nullptr;
+  return entry([&] { *is_possible = has_peers && &context_of(device) != &context_of(peer) ? 1 : 0; });
 }
 
 cu::Result cuCtxEnablePeerAccess(cu::Handle peer, unsigned flags) {

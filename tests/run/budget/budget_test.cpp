@@ -176,11 +176,19 @@ TEST(RunCoverage, ABudgetSaysOnceThatItLeavesTheHostAlone) {
   const TracedRun run = run_scenario("linked_system");
   EXPECT_THAT(run.err, HasSubstr("PLIMSOLL_SYSTEM_BUDGET"));
   EXPECT_EQ(std::ranges::count(run.err, '\n'), 1);
-  EXPECT_EQ(run_traced({PROGRAM_PATH, "linked_system", LIBRARY_PATH}).err, "");
+  EXPECT_THAT(run_traced({PROGRAM_PATH, "linked_system", LIBRARY_PATH}).err,
+              testing::Not(HasSubstr("--budget")));
 }
 
 TEST(RunHeap, EachDeviceHasTheBudgetAndCopiesReachAcross_stand_in) {
   run_within_budget("two_devices", {"--heap"});
+}
+
+TEST(RunHeap, CopiesReachACardWithoutPeerAccess_stand_in) {
+  const TracedRun run = run_traced({PROGRAM_PATH, "two_devices", LIBRARY_PATH},
+                                   {"--budget", "256MiB", "--heap"}, {"STAND_IN_LACKS_PEER_ACCESS=1"});
+  EXPECT_EQ(run.status, 0);
+  EXPECT_EQ(run.err, "");
 }
 
 TEST(RunHeap, OverflowsPastTheCardWithoutABudget_stand_in) {

@@ -2,6 +2,7 @@
 //
 //     run_budget_program SCENARIO [LIBRARY]
 
+#include <plimsoll/malloc.h>
 #include <plimsoll/plimsoll.h>
 
 #include <algorithm>
@@ -322,10 +323,10 @@ void link_with_a_small_budget() {
 }
 
 void link_and_use_the_host() {
-  plimsoll_device* device = open_linked("system", nullptr);
+  open_linked("cuda:0", "16MiB");
   for (int round = 0; round < 2; ++round) {
     void* block = nullptr;
-    check(PLIMSOLL_CALL(plimsoll_allocate)(device, mebibyte, nullptr, nullptr, &block));
+    check(PLIMSOLL_CALL(plimsoll_malloc)(100, 0, nullptr, &block));
   }
 }
 
