@@ -37,7 +37,8 @@ bool has_stages(const MathCase& each) {
 
 /// An operation in the caller's workspace.
 struct Ready {
-  Ready(const pl::Stream& on, const MathCase& each, const math::Options& options = {})
+  Ready(const pl::Stream& on, const MathCase& each,
+        const math::Options& options = {.assumes_unchanged = true})
       : stream{on},
         arguments{each.arguments},
         operation{on.device(), each.description, options},
@@ -103,6 +104,28 @@ void compare_times(const pl::Stream& stream, const std::vector<MathCase>& large,
   }
 }
 
+/// What it costs that nothing is known of a matrix: it is checked in each run, and no state serves twice.
+void compare_promises(const pl::Stream& stream, const std::vector<MathCase>& large,
+                      const std::vector<MathCase>& small) {
+  fmt::print(
+      "\n| Operation | Large, µs | With the promise | Smallest, µs | With the promise "
+      "|\n|---|---|---|---|---|\n");
+  const auto time = [&](const MathCase& each, int calls, int rounds) {
+    Ready plain{stream, each, {}};
+    Ready promised{stream, each};
+    plain.start();
+    promised.start();
+    return race(stream, {[&] { plain.run(); }, [&] { promised.run(); }}, calls, rounds);
+  };
+  for (std::size_t i = 0; i < large.size(); ++i) {
+    if (!large[i].description.a.is_sparse && large[i].description.kind != math::Kind::trsv) continue;
+    const auto slow = time(large[i], 4, 3);
+    const auto quick = time(small[i], 50, 50);
+    fmt::print("| {} | {:.0f} | {:.0f} | {:.1f} | {:.1f} |\n", large[i].name, slow[0], slow[1], quick[0],
+               quick[1]);
+  }
+}
+
 void compare_algorithms(const pl::Stream& stream, const std::vector<MathCase>& cases) {
   fmt::print("\n| Operation | Each algorithm: µs of a first run, µs of a later one, bytes |\n|---|---|\n");
   for (const MathCase& each : cases) {
@@ -110,7 +133,9 @@ void compare_algorithms(const pl::Stream& stream, const std::vector<MathCase>& c
     if (algorithms.size() == 1) continue;
     std::vector<std::string> cells;
     for (const math::Needs& needs : algorithms) {
-      Ready ready{stream, each, {.algorithm = needs.algorithm, .checks = math::Checks::none}};
+      Ready ready{stream,
+                  each,
+                  {.algorithm = needs.algorithm, .checks = math::Checks::none, .assumes_unchanged = true}};
       const Work afresh = [&] {
         ready.operation.drop_state();
         ready.start();
@@ -152,7 +177,7 @@ void count_allocations(const pl::Stream& stream, const std::vector<MathCase>& ca
   int all = 0;
   for (const MathCase& each : cases) {
     for (const math::Needs& needs : math::Operation{stream.device(), each.description}.algorithms()) {
-      Ready ready{stream, each, {.algorithm = needs.algorithm}};
+      Ready ready{stream, each, {.algorithm = needs.algorithm, .assumes_unchanged = true}};
       calls = 0;
       ready.start();
       ready.run();
@@ -217,7 +242,7 @@ void square_in_little_memory(const pl::Stream& stream, const GeneratedMatrix& ge
               {"",
                math::spgemm<double>(a.shape(), a.shape()),
                {.a = a.arrays(), .b = a.arrays(), .c = ours.arrays()}},
-              {.limit_bytes = (bytes[0] + bytes[1]) / 10}};
+              {.limit_bytes = (bytes[0] + bytes[1]) / 10, .assumes_unchanged = true}};
   if (ready.operation.count(stream, ready.arguments) != theirs.nonzeros)
     throw std::runtime_error{"the counts differ"};
   const auto times = race(stream, {[&] { ready.start(); }, direct}, 1, 3);
@@ -289,6 +314,7 @@ void measure() {
   std::vector<MathCase> large = all_cases(on, true);
   const std::vector<MathCase> small = all_cases(on, false);
   compare_times(stream, large, small);
+  compare_promises(stream, large, small);
   compare_algorithms(stream, with_more_transposes(on, large));
 
   fmt::print(

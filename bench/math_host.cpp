@@ -99,7 +99,8 @@ class Contest {
                     const Dense& in, Theirs theirs) {
     if (is_left_out(name)) return;
     Dense out{in.rows(), in.cols()};
-    math::Operation operation{stream_.device(), description, {.state_limit_bytes = 0}};
+    math::Operation operation{
+        stream_.device(), description, {.state_limit_bytes = 0, .assumes_unchanged = true}};
     const auto ours = [&] {
       operation.run(stream_, in.cols() == 1
                                  ? math::Arguments{.a = arrays_of(a), .x = in.data(), .y = out.data()}
@@ -148,7 +149,7 @@ class Contest {
                      const std::function<void(Sparse&)>& theirs, std::string_view algorithm = {}) {
     if (is_left_out(name)) return;
     const pl::Device device = stream_.device();
-    math::Operation operation{device, description, {.algorithm = algorithm}};
+    math::Operation operation{device, description, {.algorithm = algorithm, .assumes_unchanged = true}};
     pl::Array<int> offsets{device, static_cast<std::size_t>(description.a.rows) + 1, stream_};
     pl::Array<int> columns;
     pl::Array<double> values;

@@ -86,7 +86,8 @@ class Contest {
 
     const Handle a{stream_, a_};
     sparse::optimize_gemm(queue_, theirs, plain, plain, a, many);
-    math::Operation product{stream_.device(), math::spmm<double>(a_.shape, dense, dense)};
+    math::Operation product{
+        stream_.device(), math::spmm<double>(a_.shape, dense, dense), {.assumes_unchanged = true}};
     report(
         "spmm" + suffix, y_.data(), rows_ * many,
         [&] { product.run(stream_, {.a = a_.operand(), .b = x_, .c = y_}); },
@@ -98,7 +99,8 @@ class Contest {
     const Handle l{stream_, l_};
     sparse::optimize_trsm(queue_, theirs, lower, plain, nonunit, l, many);
     math::Operation solve{stream_.device(),
-                          math::sptrsm<double>(l_.shape.triangular(math::Triangle::lower), dense, dense)};
+                          math::sptrsm<double>(l_.shape.triangular(math::Triangle::lower), dense, dense),
+                          {.assumes_unchanged = true}};
     report(
         "sptrsm" + suffix, y_.data(), rows_ * many,
         [&] { solve.run(stream_, {.a = l_.operand(), .b = x_, .c = y_}); },
@@ -177,7 +179,7 @@ class Contest {
 
   void with_vector(const std::string& what, const math::Description& description, Sparse& a,
                    const Work& theirs) {
-    math::Operation operation{stream_.device(), description};
+    math::Operation operation{stream_.device(), description, {.assumes_unchanged = true}};
     report(
         what, y_.data(), rows_, [&] { operation.run(stream_, {.a = a.operand(), .x = x_, .y = y_}); },
         theirs);
@@ -186,7 +188,7 @@ class Contest {
   void with_result(const char* what, const math::Description& description,
                    const std::function<void(Handle&, const Work&)>& theirs) {
     const bool has_stages = description.kind != math::Kind::sptranspose;
-    math::Operation operation{stream_.device(), description};
+    math::Operation operation{stream_.device(), description, {.assumes_unchanged = true}};
     pl::Array<std::int32_t> offsets{stream_.device(), a_.offsets.size(), stream_};
     math::Arguments arguments{
         .a = a_.operand(), .b = has_stages ? l_.operand() : math::MatrixOperand{}, .c = {offsets, {}, {}}};

@@ -22,9 +22,11 @@ int main(int argc, char** argv) try {
   const Csr<double> host = stencil<double>({side, side, side}, 6);
   const math::Matrix shape = host.shape();
 
-  Stateful multiply{{device, math::spmv<double>(shape)}};
-  Stateful forward{{device, math::sptrsv<double>(shape.triangular(math::Triangle::lower))}};
-  Stateful backward{{device, math::sptrsv<double>(shape.triangular(math::Triangle::upper))}};
+  // The matrix never changes, so it is analysed and checked only once.
+  const math::Options steady{.assumes_unchanged = true};
+  Stateful multiply{{device, math::spmv<double>(shape), steady}};
+  Stateful forward{{device, math::sptrsv<double>(shape.triangular(math::Triangle::lower)), steady}};
+  Stateful backward{{device, math::sptrsv<double>(shape.triangular(math::Triangle::upper)), steady}};
   Stateful add{{device, math::axpy<double>(shape.rows)}};
   Stateful dot{{device, math::dot<double>(shape.rows)}};
   const auto all = {&multiply, &forward, &backward, &add, &dot};

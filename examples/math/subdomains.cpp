@@ -19,9 +19,9 @@ class Subdomain {
  public:
   Subdomain(const pl::Device& device, int width, int height)
       : host_{stencil({width, height}, diagonal)}, host_b_{host_.times(known_solution(host_.rows()))} {
-    // A check of the diagonal would make each first solve wait.
+    // The matrix never changes, so it is analysed and checked only once.
     const auto make = [&](const math::Description& description) {
-      return math::Operation{device, description, {.checks = math::Checks::none}};
+      return math::Operation{device, description, {.assumes_unchanged = true}};
     };
     const math::Matrix shape = host_.shape();
     operations_ = {make(math::spmv<double>(shape)),
@@ -124,8 +124,6 @@ int main(int argc, char** argv) try {
   for (std::size_t thread = 0; thread < thread_count; ++thread) {
     threads[thread] = std::async(std::launch::async, [&, thread] {
       const pl::Stream stream = device.make_stream();
-      // On a processor oneMKL queues host tasks, and DPC++ slows to a crawl with a deep queue behind them.
-      stream.limit_backlog(16);
       for (int round = 0; round < 4; ++round) {
         for (std::size_t i = thread; i < subdomain_count; i += thread_count) subdomains[i].sweep(stream);
       }

@@ -136,7 +136,8 @@ class PLIMSOLL_API Job {
   [[nodiscard]] JobArray<T> kept(std::string_view name, std::size_t count) {
     return declare<T>(Role::kept, name, count);
   }
-  /// The same, in memory of the caller's that outlives the runs. No two of these may overlap.
+  /// The same, in memory of the caller's that outlives the runs. No two of these may overlap. A math step
+  /// takes it to be new in each run, unless the step's options have `assumes_unchanged`.
   template <class T>
   [[nodiscard]] JobArray<T> external(std::string_view name, T* pointer, std::size_t count) {
     return declare<T>(Role::external, name, count, pointer);
@@ -170,13 +171,14 @@ class PLIMSOLL_API Job {
   void reserve(const Stream& stream);
 
   /// Where an array other than a temporary lies, from reserve on. Touch it in the order of the last stream
-  /// that reserve or run was given.
+  /// that reserve or run was given. To ask for a kept array tells the job that it may be written before the
+  /// next run.
   template <class T>
   [[nodiscard]] T* data(const JobArray<T>& array) const {
     return static_cast<T*>(locate(array));
   }
-  /// Says that the caller has rewritten a kept or external array. Operations keep analyses and copies of
-  /// their matrices, so it is needed for those.
+  /// Says that the caller has rewritten an array: a kept one through a pointer from before the last run, or
+  /// an external one that a step assumes to be unchanged.
   void changed(const AnyJobArray& array);
 
   /// Queues the steps, after the work of `stream` so far and after the previous run. The later work of

@@ -132,11 +132,16 @@ typedef enum plimsoll_direction {
   PLIMSOLL_DIRECTION_MAX_ENUM = 0x7FFFFFFF
 } plimsoll_direction;
 
-/* What is checked in new data. The check of indices includes that of the diagonal. */
+/* How indices, pivots and diagonals are checked: see Checks in math/operation.hpp. By default a run does not
+ * wait for its check. With bad data it fills its output with NaN, and the status comes from the next call
+ * that synchronises, opens a buffer on the host, or runs a checked operation on the stream. */
 typedef enum plimsoll_checks {
-  PLIMSOLL_CHECK_DIAGONAL = 0,
+  PLIMSOLL_CHECK_IN_STREAM = 0,
   PLIMSOLL_CHECK_NOTHING = 1,
-  PLIMSOLL_CHECK_INDICES = 2,
+  PLIMSOLL_CHECK_AT_ONCE = 2,
+  /* Other names for the first and the last. */
+  PLIMSOLL_CHECK_DIAGONAL = PLIMSOLL_CHECK_IN_STREAM,
+  PLIMSOLL_CHECK_INDICES = PLIMSOLL_CHECK_AT_ONCE,
   PLIMSOLL_CHECKS_MAX_ENUM = 0x7FFFFFFF
 } plimsoll_checks;
 
@@ -232,6 +237,10 @@ typedef struct plimsoll_operation_options {
   int use_once;
   /* Later runs of spgemm find the columns of c as the first left them. A size_t leaves no padding. */
   size_t reuses_columns;
+  /* A promise that a matrix which a run finds at the addresses of the run before is unchanged, unless
+   * plimsoll_operation_values_changed or plimsoll_operation_drop_state has been called. Without it, only
+   * buffers keep their state and their check from run to run. */
+  size_t assumes_unchanged;
 } plimsoll_operation_options;
 #define PLIMSOLL_OPERATION_OPTIONS_INIT PLIMSOLL_ZEROED(plimsoll_operation_options)
 
@@ -341,7 +350,7 @@ PLIMSOLL_API plimsoll_status plimsoll_operation_count(plimsoll_operation* operat
 /* The state that it keeps now. */
 PLIMSOLL_API plimsoll_status plimsoll_operation_get_state_bytes(const plimsoll_operation* operation,
                                                                 size_t* bytes);
-/* The values of a or b have changed in place, and their patterns have not. */
+/* For assumes_unchanged: the values of a or b have changed, and their patterns have not. */
 PLIMSOLL_API plimsoll_status plimsoll_operation_values_changed(plimsoll_operation* operation);
 PLIMSOLL_API plimsoll_status plimsoll_operation_drop_state(plimsoll_operation* operation);
 
@@ -352,7 +361,8 @@ PLIMSOLL_API plimsoll_status plimsoll_warm_up(const plimsoll_device* device, con
 /* Gives the vendors' shared handles back, once the operations that use them are gone. */
 PLIMSOLL_API plimsoll_status plimsoll_release_handles(const plimsoll_device* device);
 /* Runs `call`, waits for the stream, and keeps as much of the budget under `name` as was taken behind
- * Plimsoll's back, until `hold` is released. `headroom` may be null. */
+ * Plimsoll's back, until `hold` is released. `headroom` may be null. Where that cannot be measured, it runs
+ * nothing and returns PLIMSOLL_UNSUPPORTED. */
 PLIMSOLL_API plimsoll_status plimsoll_keep_headroom(const plimsoll_device* device,
                                                     const plimsoll_stream* stream, const char* name,
                                                     plimsoll_task call, void* user_data,

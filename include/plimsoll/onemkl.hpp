@@ -30,9 +30,10 @@ std::size_t commit_without_workspace(Descriptor& descriptor, sycl::queue& queue)
 
 /// What a oneMKL DFT descriptor has of the budget. Keep it while the descriptor is used.
 struct DftWorkspace {
-  /// Freed in the order of the stream. It is empty on a processor, where oneMKL accepts no workspace.
+  /// Freed in the order of the stream. oneMKL keeps tables in it, so nothing else may use it. It is empty on
+  /// a processor, where oneMKL accepts no workspace.
   Array<std::byte> scratch;
-  /// What the commit took for itself.
+  /// What the commit took for itself. It has no charge where keep_headroom cannot measure.
   math::Headroom tables;
 };
 
@@ -45,13 +46,21 @@ template <oneapi::mkl::dft::precision Precision, oneapi::mkl::dft::domain Domain
   sycl::queue queue = queue_of(stream);
   std::size_t bytes = 0;
   DftWorkspace workspace;
-  workspace.tables = math::keep_headroom(
-      stream, "oneMKL FFT tables", [&] { bytes = detail::commit_without_workspace(descriptor, queue); });
+  const auto commit = [&] { bytes = detail::commit_without_workspace(descriptor, queue); };
+  if (math::can_measure_headroom(stream.device())) {
+    workspace.tables = math::keep_headroom(stream, "oneMKL FFT tables", commit);
+  } else {
+    commit();
+  }
   if (bytes == 0) return workspace;
   AllocateOptions options;
   options.label = "oneMKL FFT workspace";
   workspace.scratch = {stream.device(), bytes, stream, options, site};
+  // The kernels that write the tables follow nothing, and in a queue that is out of order nothing follows
+  // them.
+  stream.synchronize();
   descriptor.set_workspace(reinterpret_cast<Real*>(workspace.scratch.data()));
+  stream.synchronize();
   return workspace;
 }
 

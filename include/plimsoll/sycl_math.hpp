@@ -11,7 +11,7 @@ namespace plimsoll::math {
 /// In an out-of-order queue it waits for nothing else, and holds nothing else back, if its operands are not
 /// Buffers and it takes no workspace from the heap. The caller then orders runs that share a workspace.
 /// Otherwise it takes a place in the stream, as Operation::run does. The runs of one FFT always follow
-/// each other.
+/// each other. A wait for the event does not throw what a check has found: see Checks.
 inline sycl::event run(Operation& operation, const Stream& stream, const Arguments& arguments,
                        std::vector<sycl::event> after = {}, const Workspace& workspace = {}) {
   operation.run_with_events(stream, arguments, workspace, &after);

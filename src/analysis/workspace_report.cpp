@@ -70,6 +70,8 @@ class WorkspaceExaminer {
   void select(std::string_view algorithm) {
     math::Options options = question_.options;
     options.algorithm = algorithm;
+    // The run is to show the algorithm as it is, and not what takes its place while a check is pending.
+    options.checks = math::Checks::at_once;
     operation_.choose(options);
   }
 

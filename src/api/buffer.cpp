@@ -4,6 +4,7 @@
 #include "api/paced.hpp"
 #include "buffer/buffer_core.hpp"
 #include "buffer/residents.hpp"
+#include "device/late_errors.hpp"
 #include "device/transfers_in_flight.hpp"
 
 namespace plimsoll {
@@ -80,6 +81,7 @@ RawView RawBuffer::open(const Stream* stream, Intent intent, Part part, Site sit
   if (stream != nullptr) view.stream_ = *stream;
   view.ticket_ = ticket;
   view.block_ = block;
+  if (stream == nullptr && intent != Intent::write) raise_late_error();
   return view;
 }
 
@@ -102,6 +104,7 @@ void RawBuffer::evict(const Device& device) const {
 void RawBuffer::settle() const {
   const UnwindGuard guard;
   core().settle();
+  raise_late_error();
 }
 void RawBuffer::set_pinned(bool is_pinned) const { core().set_pinned(is_pinned); }
 void RawBuffer::set_priority(int priority) const { core().set_priority(priority); }

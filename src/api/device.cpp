@@ -2,6 +2,7 @@
 
 #include "base/report_failure.hpp"
 #include "device/access.hpp"
+#include "device/late_errors.hpp"
 #include "device/registry.hpp"
 #include "device/sharing.hpp"
 #include "device/transfers_in_flight.hpp"
@@ -88,6 +89,7 @@ Stream Device::raw_stream(void* native) const {
 void Device::synchronize() const {
   const detail::UnwindGuard guard;
   Access::core(*this).synchronize();
+  detail::raise_late_error(core_.get());
 }
 
 [[gnu::flatten]] void* Device::allocate(std::size_t bytes, const Stream& stream,

@@ -2,6 +2,7 @@
 #include <plimsoll/stream.hpp>
 
 #include "api/paced.hpp"
+#include "device/late_errors.hpp"
 #include "device/transfers_in_flight.hpp"
 #include "device/user_task.hpp"
 #include "transfer/transfer.hpp"
@@ -24,6 +25,7 @@ void Stream::synchronize() const {
   } else {
     core.driver().synchronize(handle_);
   }
+  detail::raise_late_error(&core, &handle_);
 }
 
 void Stream::wait_for(const Stream& other) const {

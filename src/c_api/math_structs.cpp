@@ -103,15 +103,16 @@ math::Description description_from(const plimsoll_description* given) {
 }
 
 math::Options options_from(const plimsoll_operation_options* given) {
-  constexpr std::array checks{math::Checks::diagonal, math::Checks::none, math::Checks::indices};
+  constexpr std::array checks{math::Checks::in_stream, math::Checks::none, math::Checks::at_once};
   const auto theirs = read_struct(given);
   return {optional_from(theirs.limit_bytes, "limit_bytes").value_or(SIZE_MAX),
           optional_from(theirs.state_limit_bytes, "state_limit_bytes").value_or(SIZE_MAX),
           theirs.use_once != 0,
           theirs.algorithm != nullptr ? theirs.algorithm : "",
-          checks[enumerator(theirs.checks, PLIMSOLL_CHECK_INDICES, "level of checks")],
+          checks[enumerator(theirs.checks, PLIMSOLL_CHECK_AT_ONCE, "level of checks")],
           theirs.label != nullptr ? theirs.label : "",
-          theirs.reuses_columns != 0};
+          theirs.reuses_columns != 0,
+          theirs.assumes_unchanged != 0};
 }
 
 math::Arguments arguments_from(const plimsoll_arguments* given) {

@@ -30,6 +30,8 @@ struct ArrayRecord {
   Moment last_writer = 0;
   /// The offsets at which it holds the columns of a sparse result, and the routines that count those.
   std::map<std::size_t, std::size_t> results{};
+  /// It has the row offsets or the columns of a sparse result.
+  bool holds_result = false;
   /// Rises whenever the contents may have changed.
   std::uint64_t version = 0;
 
@@ -105,7 +107,7 @@ class Core {
   void reserve(const Stream& stream);
   void run(const Stream& stream);
 
-  [[nodiscard]] void* locate(const AnyJobArray& array) const;
+  [[nodiscard]] void* locate(const AnyJobArray& array);
   void changed(const AnyJobArray& array);
   [[nodiscard]] std::int64_t nonzeros(JobStep step) const;
 
@@ -134,6 +136,8 @@ class Core {
                                              const std::function<Address(const Stretch&)>& place) const;
   [[nodiscard]] std::size_t routine_for(const Stream& stream, const math::Description& description,
                                         const Operands& operands, const math::Options& options);
+  /// Whether the caller can have rewritten an array since the last run, without a word to the job.
+  [[nodiscard]] bool is_beyond_sight(const RoutineRecord& record, std::size_t array) const noexcept;
   void set_up_routines();
   void run_math(Moment moment);
 
@@ -146,6 +150,7 @@ class Core {
   Device device_;
   std::uint64_t id_;
   Phase phase_ = Phase::declaring;
+  std::uint64_t run_count_ = 0;
 
   std::vector<ArrayRecord> arrays_;
   /// By address, those that have bytes.

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <plimsoll/job.hpp>
 
+#include "device/transfers_in_flight.hpp"
 #include "job/core.hpp"
 
 namespace plimsoll {
@@ -10,6 +11,7 @@ using detail::job::reject;
 AnyJobArray AnyJobArray::part(std::size_t first, std::size_t count, std::size_t element_bytes) const {
   const std::size_t size = bytes_ / element_bytes;
   if (first > size || count > size - first) {
+    const detail::UnwindGuard guard;
     reject("a slice of {} elements from {} is outside an array of {}", count, first, size);
   }
   AnyJobArray slice = *this;
@@ -51,38 +53,65 @@ Job::~Job() {
 }
 
 detail::job::Core& Job::core() const {
-  if (!core_) reject("the Job handle is empty");
-  return *core_;
+  if (core_) return *core_;
+  const detail::UnwindGuard guard;
+  reject("the Job handle is empty");
 }
 
 AnyJobArray Job::declare_any(const detail::job::Declaration& declaration) {
+  const detail::UnwindGuard guard;
   return core().declare(declaration);
 }
 
 JobStep Job::add(const Stream& stream, const math::Description& description, const JobArguments& arguments,
                  const math::Options& options) {
+  const detail::UnwindGuard guard;
   return core().add(stream, description, arguments, options);
 }
 
 JobStep Job::add(const Stream& stream, std::string_view name, const JobUses& uses, JobKernel kernel) {
+  const detail::UnwindGuard guard;
   return core().add(stream, name, uses, std::move(kernel));
 }
 
 JobStep Job::copy_bytes(const Stream& stream, const AnyJobArray& to, const AnyJobArray& from) {
+  const detail::UnwindGuard guard;
   return core().copy(stream, to, from);
 }
 
-void Job::order(JobStep first, JobStep second) { core().order(first, second); }
-JobPlan Job::plan(const JobOptions& options) { return core().plan(options); }
-void Job::reserve(const Stream& stream) { core().reserve(stream); }
-void* Job::locate(const AnyJobArray& array) const { return core().locate(array); }
-void Job::changed(const AnyJobArray& array) { core().changed(array); }
-void Job::run(const Stream& stream) { core().run(stream); }
-std::int64_t Job::nonzeros(JobStep step) const { return core().nonzeros(step); }
+void Job::order(JobStep first, JobStep second) {
+  const detail::UnwindGuard guard;
+  core().order(first, second);
+}
+JobPlan Job::plan(const JobOptions& options) {
+  const detail::UnwindGuard guard;
+  return core().plan(options);
+}
+void Job::reserve(const Stream& stream) {
+  const detail::UnwindGuard guard;
+  core().reserve(stream);
+}
+void* Job::locate(const AnyJobArray& array) const {
+  const detail::UnwindGuard guard;
+  return core().locate(array);
+}
+void Job::changed(const AnyJobArray& array) {
+  const detail::UnwindGuard guard;
+  core().changed(array);
+}
+void Job::run(const Stream& stream) {
+  const detail::UnwindGuard guard;
+  core().run(stream);
+}
+std::int64_t Job::nonzeros(JobStep step) const {
+  const detail::UnwindGuard guard;
+  return core().nonzeros(step);
+}
 
 std::optional<std::size_t> largest_job_size(const Device& device, std::size_t least, std::size_t most,
                                             const JobOptions& options,
                                             const std::function<void(Job&, std::size_t)>& describe) {
+  const detail::UnwindGuard guard;
   if (least > most) reject("the least size, {}, is above the most, {}", least, most);
   if (!describe) reject("the function that describes the job is empty");
   const auto fits = [&](std::size_t size) {

@@ -50,7 +50,7 @@ std::vector<std::uint64_t> identity_of(const Stream& stream, const math::Descrip
   std::vector<std::uint64_t> key;
   const auto add = [&](auto... values) { key.insert(key.end(), {static_cast<std::uint64_t>(values)...}); };
   add(address_of(stream.native()), d.kind, d.scalar, d.side, options.limit_bytes, options.state_limit_bytes,
-      options.checks);
+      options.checks, options.assumes_unchanged);
   for (const math::Matrix& m : {d.a, d.b, d.c}) {
     add(m.rows, m.columns, m.leading, m.layout, m.nonzeros, m.index, m.transpose, m.structure, m.triangle);
   }
@@ -111,7 +111,9 @@ JobStep Core::add(const Stream& stream, const math::Description& description, co
   const std::size_t index = step.call->routine = routine_for(stream, description, operands, options);
   const std::optional<Stretch> columns = operand_in(operands, Slot::c_columns);
   step.call->capacity = capacity_of(normal, operands);
+  const std::vector<std::size_t> pattern = arrays_in(operands, {Slot::c_offsets, Slot::c_columns});
   const JobStep handle = append(stream, std::move(step));
+  for (const std::size_t array : pattern) arrays_[array].holds_result = true;
   routines_[index].steps.push_back(static_cast<Moment>(steps_.size()));
   if (columns) arrays_[columns->array].results[columns->offset] = index;
   return handle;
@@ -146,6 +148,10 @@ std::size_t Core::routine_for(const Stream& stream, const math::Description& des
   return routines_.size() - 1;
 }
 
+bool Core::is_beyond_sight(const RoutineRecord& record, std::size_t array) const noexcept {
+  return arrays_[array].role == Role::external && !record.routine.assumes_unchanged();
+}
+
 void Core::set_up_routines() {
   std::vector<bool> is_steady;
   is_steady.reserve(arrays_.size());
@@ -160,11 +166,12 @@ void Core::set_up_routines() {
       const ArrayRecord& array = arrays_[index];
       const bool is_own =
           std::ranges::count(own, index) != 0 && array.outlasts_runs() && array.writer_count == 1;
-      return is_own || is_steady[index];
+      return (is_own || is_steady[index]) && !is_beyond_sight(record, index);
     });
     for (const std::size_t index : own) is_steady[index] = is_pattern_steady;
-    const bool are_values_steady =
-        std::ranges::all_of(record.values, [&](std::size_t index) -> bool { return is_steady[index]; });
+    const bool are_values_steady = std::ranges::all_of(record.values, [&](std::size_t index) {
+      return is_steady[index] && !is_beyond_sight(record, index);
+    });
     naming(step, [&] {
       record.routine.set_up(device_, is_pattern_steady, are_values_steady, record.steps.size() == 1);
     });
@@ -177,7 +184,8 @@ void Core::run_math(Moment moment) {
   RoutineRecord& record = routines_[call.routine];
   const auto version_of = [&](const std::vector<std::size_t>& indices) {
     std::uint64_t sum = 0;
-    for (const std::size_t index : indices) sum += arrays_[index].version;
+    for (const std::size_t index : indices)
+      sum += arrays_[index].version + (is_beyond_sight(record, index) ? run_count_ : 0);
     return sum;
   };
   const auto counted = [&](const std::optional<std::size_t>& source) {

@@ -4,6 +4,7 @@
 
 #include "math/needs.hpp"
 #include "math/normal_form.hpp"
+#include "math/operation_core.hpp"
 
 namespace plimsoll::detail::job {
 
@@ -29,6 +30,8 @@ void Routine::set_up(const Device& device, bool is_pattern_steady, bool are_valu
   options_ = wishes_;
   // It counts again whenever the pattern of its result has not been kept.
   options_.reuses_columns = true;
+  // The job says when its arrays change.
+  options_.assumes_unchanged = true;
   options_.use_once = !may_keep && has_one_step;
   is_steady_ = is_pattern_steady && are_values_steady;
   operation_ = {device, description_, options_for(wished_algorithm_)};
@@ -52,11 +55,9 @@ std::size_t Routine::choice_within(std::size_t cap) const {
 }
 
 void Routine::adopt(std::size_t choice) {
-  // Where the matrix or the state is new in each run, this check would make each run wait.
-  const bool is_checked_once = is_steady_ && choices_[choice].keeps_state;
-  options_.checks =
-      wishes_.checks == math::Checks::diagonal && !is_checked_once ? math::Checks::none : wishes_.checks;
   operation_.choose(options_for(choices_[choice].needs.algorithm));
+  // Where the matrix or the state is new in each run, each run would wait.
+  if (!is_steady_ || !choices_[choice].keeps_state) OperandAccess::core(operation_).lose_patience();
   chosen_ = choice;
 }
 
@@ -85,6 +86,7 @@ void Routine::resize(const Device& device, const Circumstances& now) {
   }
   const auto same = std::ranges::find(fitting, planned.algorithm, &math::Needs::algorithm);
   operation.choose(options_for((same != fitting.end() ? *same : fitting.front()).algorithm));
+  OperandAccess::core(operation).lose_patience();
   operation_ = std::move(operation);
   operand_nonzeros_ = nonzeros;
   pattern_version_.reset();

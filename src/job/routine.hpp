@@ -39,6 +39,7 @@ class Routine {
   Routine(math::Description description, const math::Options& options);
 
   [[nodiscard]] math::Kind kind() const noexcept { return description_.kind; }
+  [[nodiscard]] bool assumes_unchanged() const noexcept { return wishes_.assumes_unchanged; }
   [[nodiscard]] bool has_sparse_result() const noexcept;
 
   /// Makes the operation. A pattern or values are steady if they stay the same from run to run.

@@ -8,6 +8,7 @@
 #include "api/paced.hpp"
 #include "base/scope_exit.hpp"
 #include "job/core.hpp"
+#include "transfer/transfer.hpp"
 
 namespace plimsoll::detail::job {
 
@@ -53,11 +54,15 @@ void Core::reserve(const Stream& stream) {
 
 void Core::run(const Stream& stream) {
   reserve(stream);
+  ++run_count_;
   for (ArrayRecord& array : arrays_) array.version += array.outlasts_runs() ? 0U : 1U;
 
   phase_ = Phase::running;
   const ScopeExit finish{[&] {
     join();
+    // Only the host's steps reach ordinary memory, which an error's unwinding may free.
+    if (!externals_.empty() && Access::core(device_).driver().family() == "host")
+      note_work_on_host_memory({Access::core(device_), Access::ref(home_)});
     phase_ = Phase::reserved;
   }};
   bool has_met = false;
@@ -102,9 +107,9 @@ void Core::join() noexcept {
   }
 }
 
-void* Core::locate(const AnyJobArray& array) const {
+void* Core::locate(const AnyJobArray& array) {
   const Stretch stretch = stretch_of(array);
-  const ArrayRecord& record = arrays_[stretch.array];
+  ArrayRecord& record = arrays_[stretch.array];
   refuse_within_step("data");
   if (record.role == Role::temporary) {
     reject("{} is a temporary, which only steps can reach", in_quotes(record.name));
@@ -112,6 +117,8 @@ void* Core::locate(const AnyJobArray& array) const {
   if (phase_ < Phase::reserved && record.role != Role::external) {
     reject("{} has no address yet: call reserve first", in_quotes(record.name));
   }
+  // The caller may write through the result. The arrays of a sparse result are asked for to be read.
+  if (record.role == Role::kept && !record.holds_result) ++record.version;
   return pointer_to(record.address + stretch.offset);
 }
 

@@ -10,6 +10,7 @@
 
 #include "base/module.hpp"
 #include "driver/driver.hpp"
+#include "math/check_kernels.hpp"
 #include "math/shapes.hpp"
 
 // What a driver's math implements. It may be a module, which reaches the core only through Quarters.
@@ -45,6 +46,10 @@ struct Call {
   std::int64_t nonzeros = 0;
   bool has_columns = false;
 
+  /// Null unless a scan of the data has been queued whose outcome the host does not know. Whatever follows
+  /// indices must then return at once if is_stopped. It owns nothing, except on the host.
+  std::shared_ptr<Tally> tally{};
+
   /// On SYCL, null or a `std::vector<sycl::event>*` to wait for, and to replace with the ends of the work.
   void* events = nullptr;
   /// The work takes a place in the stream, even in a queue that is out of order. False only with `events`.
@@ -54,8 +59,15 @@ struct Call {
 /// Memory in the order of the call's stream, for as long as the result lives. Null if it does not fit.
 using Lender = std::function<std::shared_ptr<void>(std::size_t bytes)>;
 
+struct Traits {
+  /// It cannot be stopped on the device, so the host must know that the pattern is sound. It gets no tally.
+  bool trusts_pattern = false;
+  /// Its runs write the state even if everything in it is kept, so they cannot overlap.
+  bool rewrites_state = false;
+};
+
 /// One operation on one device. Its calls come one at a time, but their work may overlap on several streams
-/// if the algorithm has no state. It may be destroyed while its work is queued.
+/// unless it writes the state. It may be destroyed while its work is queued.
 ///
 /// A call takes no memory on the device, writes only its outputs and its workspace, and waits only where it
 /// says so or to make state.
@@ -68,6 +80,8 @@ class Plan {
 
   /// Fastest first. Small sizes are exact, not rounded.
   [[nodiscard]] const std::vector<math::Needs>& algorithms() const noexcept { return algorithms_; }
+
+  [[nodiscard]] virtual Traits traits_of(std::size_t /*algorithm*/) const { return {}; }
 
   virtual void run(std::size_t algorithm, const Call& call) = 0;
 
@@ -99,6 +113,8 @@ class Quarters {
   /// Measures what `make` takes from the device and charges it under `name`. If `make` throws
   /// DriverOutOfMemory, the heap gives way and it is called again. It must not call set_up.
   virtual VendorObject set_up(std::string_view name, const std::function<std::shared_ptr<void>()>& make) = 0;
+  /// Whether the budget can spare so much for a library, where the work can also do without.
+  [[nodiscard]] virtual bool has_room_for(std::size_t bytes) = 0;
 };
 
 /// The math of one device. Thread-safe. It outlives its plans.
@@ -120,7 +136,8 @@ class Backend {
   /// composes
   ///   these.
   /// For a transposed sparse `a` the core adds algorithms that keep a transposed copy, so the result may be
-  /// null for sptrsv and sptrsm. With `use_once`, "fastest" counts the time to make the state.
+  /// null for sptrsv and sptrsm. With `use_once`, "fastest" counts the time to make the state, and
+  /// an algorithm that waits comes after any fair one that does not.
   [[nodiscard]] virtual std::unique_ptr<Plan> plan(const math::Description& description, bool use_once) = 0;
 
   // The steps that the core composes operations of. They have no workspace, and no dimension is zero.
@@ -132,8 +149,17 @@ class Backend {
   /// Transposes the square, dense `call.a` in place.
   virtual void transpose_square(math::Scalar scalar, const math::Matrix& a, const Call& call) = 0;
 
+  // The two steps of a check: see check_kernels.hpp.
+  /// Clears the tally and fills it.
+  virtual void scan(const Check& check, const Call& call) = 0;
+  virtual void conclude(const Check& check, const Call& call) = 0;
+  /// False if the work can reach a tally in ordinary memory, which then costs no scratch.
+  [[nodiscard]] virtual bool needs_tally_in_scratch() const noexcept { return true; }
+
   /// Blocks until `call.events` have happened.
   virtual void await_events(const Call& /*call*/) {}
+  /// The one event that `call.events` holds after a conclusion.
+  [[nodiscard]] virtual void* last_event(const Call& /*call*/) const { return nullptr; }
 };
 
 }  // namespace plimsoll::detail

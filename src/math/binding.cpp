@@ -156,6 +156,13 @@ void Binding::check_memory(std::string_view part, const math::Memory& memory, st
   }
 }
 
+bool Binding::has_foreign_memory(const Territory& territory) const {
+  for (std::size_t slot = 0; slot < slot_count; ++slot) {
+    if (addresses_[slot] != 0 && versions_[slot] == 0 && !territory.find(addresses_[slot])) return true;
+  }
+  return false;
+}
+
 void Binding::open_outputs() {
   for (const auto& [slot, buffer] : outputs_) open(slot, *buffer, Intent::write);
 }

@@ -53,6 +53,11 @@ class Either final : public Plan {
     std::ranges::copy(second_->algorithms(), std::back_inserter(algorithms_));
   }
 
+  [[nodiscard]] Traits traits_of(std::size_t algorithm) const override {
+    const std::size_t count = first_->algorithms().size();
+    return algorithm < count ? first_->traits_of(algorithm) : second_->traits_of(algorithm - count);
+  }
+
   void run(std::size_t algorithm, const Call& call) override {
     const std::size_t count = first_->algorithms().size();
     if (algorithm < count) {
@@ -77,6 +82,10 @@ class Forgetful final : public Plan {
       needs.scratch_bytes =
           align_up(needs.scratch_bytes, workspace_alignment) + std::exchange(needs.state_bytes, 0);
     }
+  }
+
+  [[nodiscard]] Traits traits_of(std::size_t algorithm) const override {
+    return inner_->traits_of(algorithm);
   }
 
   void run(std::size_t algorithm, const Call& call) override {
@@ -202,7 +211,8 @@ std::unique_ptr<Plan> transposed_sparse_plan(Workshop& workshop, const math::Des
   if (!direct) return on_copy;
   // A product that gathers is faster than one that scatters. A solve's analysis transposes in any case.
   const bool is_product = d.kind == math::Kind::spmv || d.kind == math::Kind::spmm;
-  if (is_product && !use_once) std::swap(direct, on_copy);
+  // For one use the copy is wasted, unless it spares the wait for an analysis.
+  if (use_once ? direct->traits_of(0).trusts_pattern : is_product) std::swap(direct, on_copy);
   return std::make_unique<Either>(std::move(direct), std::move(on_copy));
 }
 

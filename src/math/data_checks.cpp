@@ -1,10 +1,7 @@
 #include "math/data_checks.hpp"
 
-#include <algorithm>
-#include <vector>
-
+#include "math/atomic_words.hpp"
 #include "math/normal_form.hpp"
-#include "math/numbers.hpp"
 
 namespace plimsoll::detail {
 namespace {
@@ -16,143 +13,152 @@ bool divides_by_diagonal(const math::Description& description) {
                                      kind == cholesky_solve || kind == sptrsv || kind == sptrsm);
 }
 
-/// Reads an array on the device through a window that moves forward.
-template <class T>
-class Window {
- public:
-  Window(const Workshop& workshop, const Call& call, const void* array, std::int64_t size,
-         std::int64_t step = 1)
-      : workshop_{workshop}, call_{call}, array_{address_of(array)}, size_{size}, step_{step} {}
+CheckedMatrix checked_matrix(const math::Matrix& m, const MatrixArrays& arrays, bool must_ascend) {
+  return {.arrays = arrays,
+          .rows = m.rows,
+          .columns = m.columns,
+          .nonzeros = m.is_sparse ? m.nonzeros : 0,
+          .diagonal_step = m.is_sparse ? 0 : m.leading + 1,
+          .has_wide_indices = m.index == math::Index::int64,
+          .must_ascend = must_ascend};
+}
 
-  T operator[](std::int64_t index) {
-    if (static_cast<std::size_t>(index - first_) >= elements_.size()) move_to(index);
-    return elements_[static_cast<std::size_t>(index - first_)];
+OutputWords output_of(const math::Description& d, const Call& call) {
+  using enum math::Kind;
+  const auto words = static_cast<std::int64_t>(bytes_of(d.scalar) / sizeof(std::uint32_t));
+  const auto lines = [&](void* first, std::int64_t count, std::int64_t length, std::int64_t step) {
+    return OutputWords{static_cast<std::uint32_t*>(first), count, length * words, step * words};
+  };
+  const auto matrix = [&](void* first, const math::Matrix& m) {
+    return is_row_major(m) ? lines(first, m.rows, m.columns, m.leading)
+                           : lines(first, m.columns, m.rows, m.leading);
+  };
+  switch (d.kind) {
+    case trsv: return lines(call.x, d.a.rows, 1, d.x_stride);
+    case spmv:
+    case sptrsv: return lines(call.y, 1, height_of(d.a), 0);
+    case spmm:
+    case sptrsm: return matrix(call.c.values, d.c);
+    case spgemm:
+    case spadd: return lines(call.c.values, 1, call.nonzeros, 0);
+    case sptranspose: return lines(call.c.values, 1, d.a.nonzeros, 0);
+    default: return matrix(call.b.values, d.b);
   }
-
- private:
-  void move_to(std::int64_t index) {
-    constexpr std::int64_t most = std::int64_t{1} << 20;
-    first_ = index;
-    elements_.resize(static_cast<std::size_t>(std::min(most, size_ - index)));
-    const std::size_t pitch = static_cast<std::size_t>(step_) * sizeof(T);
-    const Address to = address_of(elements_.data());
-    const Address from = array_ + (static_cast<std::size_t>(index) * pitch);
-    workshop_.download(call_, step_ == 1 ? Copy{to, from, elements_.size() * sizeof(T)}
-                                         : Copy{to, from, sizeof(T), elements_.size(), sizeof(T), pitch});
-  }
-
-  const Workshop& workshop_;
-  const Call& call_;
-  Address array_;
-  std::int64_t size_;
-  std::int64_t step_;
-  std::int64_t first_ = 0;
-  std::vector<T> elements_;
-};
-
-struct Inspector {
-  const Workshop& workshop;
-  const math::Description& d;
-  const Call& call;
-
-  [[noreturn]] void singular(std::int64_t row, std::string_view how) const {
-    fail(ErrorCode::singular,
-         "{}: the triangle is singular: row {} of {}, counted from 0, has {} on the diagonal",
-         name_of(d.kind), row, d.a.rows, how);
-  }
-
-  /// Calls `found(row, place)` for each row's diagonal entry, with -1 if it has none.
-  template <class I>
-  void walk(std::string_view name, const math::Matrix& m, const MatrixArrays& arrays,
-            const std::function<void(std::int64_t, std::int64_t)>& found) const {
-    const bool may_be_unsorted =
-        m.structure == math::Structure::general && (d.kind == math::Kind::spmv || d.kind == math::Kind::spmm);
-    Window<I> offsets{workshop, call, arrays.row_offsets, m.rows + 1};
-    Window<I> columns{workshop, call, arrays.columns, m.nonzeros};
-    std::vector<std::int64_t> unsorted;
-    std::int64_t place = offsets[0];
-    if (place != 0) refuse(d, "{}.row_offsets begins with {}: indices start at 0", name, place);
-    for (std::int64_t row = 0; row < m.rows; ++row) {
-      const std::int64_t end = offsets[row + 1];
-      if (end < place || end > m.nonzeros) {
-        refuse(d, "{}.row_offsets[{}] is {}, and must be from {} to {}", name, row + 1, end, place,
-               m.nonzeros);
-      }
-      std::int64_t diagonal = -1;
-      unsorted.clear();
-      for (std::int64_t before = -1; place < end; ++place) {
-        const std::int64_t column = columns[place];
-        if (column < 0 || column >= m.columns) {
-          refuse(d, "{}.columns[{}], in row {}, is {}, and the matrix has {} columns", name, place, row,
-                 column, m.columns);
-        }
-        if (column <= before && !may_be_unsorted) {
-          refuse(d, "{}.columns[{}], in row {}, is {} and follows {}: columns must ascend", name, place, row,
-                 column, before);
-        }
-        if (may_be_unsorted) unsorted.push_back(column);
-        if (column == row) diagonal = place;
-        before = column;
-      }
-      std::ranges::sort(unsorted);
-      if (const auto twice = std::ranges::adjacent_find(unsorted); twice != unsorted.end()) {
-        refuse(d, "row {} of {} has column {} twice", row, name, *twice);
-      }
-      if (found) found(row, diagonal);
-    }
-    if (place != m.nonzeros)
-      refuse(d, "{}.row_offsets ends with {}, not with {} nonzeros", name, place, m.nonzeros);
-  }
-
-  void pattern(std::string_view name, const math::Matrix& m, const MatrixArrays& arrays,
-               const std::function<void(std::int64_t, std::int64_t)>& found = {}) const {
-    with_type(m.index, [&]<class I>(I) { walk<I>(name, m, arrays, found); });
-  }
-
-  template <class T>
-  void diagonal() const {
-    if (!d.a.is_sparse) {
-      Window<T> values{workshop, call, call.a.values, d.a.rows, d.a.leading + 1};
-      for (std::int64_t row = 0; row < d.a.rows; ++row) {
-        if (is_zero(values[row])) singular(row, "a zero");
-      }
-      return;
-    }
-    Window<T> values{workshop, call, call.a.values, d.a.nonzeros};
-    pattern("a", d.a, call.a, [&](std::int64_t row, std::int64_t place) {
-      if (place < 0) singular(row, "no entry");
-      if (is_zero(values[place])) singular(row, "a zero");
-    });
-  }
-
-  void pivots() const {
-    Window<std::int64_t> rows{workshop, call, call.pivots, d.a.rows};
-    for (std::int64_t row = 0; row < d.a.rows; ++row) {
-      if (rows[row] < 1 || rows[row] > d.a.rows) {
-        refuse(d, "pivots[{}] is {}, and must be from 1 to {}", row, rows[row], d.a.rows);
-      }
-    }
-  }
-};
+}
 
 }  // namespace
 
-bool has_data_checks(const math::Description& description, math::Checks checks) noexcept {
-  return (checks >= math::Checks::diagonal && divides_by_diagonal(description)) ||
-         (checks >= math::Checks::indices && description.a.is_sparse);
+bool DataChecks::are_needed(const math::Description& description) noexcept {
+  return description.a.is_sparse || divides_by_diagonal(description);
 }
 
-void check_data(const Workshop& workshop, const math::Description& description, math::Checks checks,
-                const Call& call) {
-  const Inspector inspector{workshop, description, call};
-  if (divides_by_diagonal(description)) {
-    with_type(description.scalar, [&]<class T>(T) { inspector.diagonal<T>(); });
-  } else {
-    inspector.pattern("a", description.a, call.a);
+DataChecks::DataChecks(DeviceCore& device, const Workshop& workshop, const math::Description& description)
+    : workshop_{workshop},
+      description_{description},
+      mailboxes_{Mailboxes::of(device)},
+      receipt_{mailboxes_->take_receipt()},
+      error_count_{mailboxes_->error_count()} {}
+
+DataChecks::~DataChecks() {
+  mailboxes_->return_receipt(receipt_);
+  attempt([&] {
+    if (const auto message = last_stream_ ? mailboxes_->peek(*last_stream_) : std::nullopt) warn(*message);
+  });
+}
+
+bool DataChecks::has_news_of_errors() noexcept {
+  const std::uint64_t count = mailboxes_->error_count();
+  return std::exchange(error_count_, count) != count;
+}
+
+Kept DataChecks::passed(const MatrixSource& source) noexcept {
+  if (queued_.kept != Kept::nothing && AtomicWords::load(receipt_.ticket) == ticket_)
+    passed_ = std::exchange(queued_, {});
+  return covered(passed_, source);
+}
+
+Kept DataChecks::covered(const MatrixSource& checked, const MatrixSource& now) const noexcept {
+  const Kept kept = checked.kept_for(now);
+  return kept == Kept::pattern && !divides_by_diagonal(description_) ? Kept::everything : kept;
+}
+
+void DataChecks::forget_values() noexcept {
+  for (MatrixSource* each : {&passed_, &queued_, &met_}) each->forget_values();
+}
+
+bool DataChecks::is_worth_awaiting(const MatrixSource& source, const Call& call) {
+  if (!divides_by_diagonal(description_) || call.events != nullptr) return false;
+  const MatrixSource named{source.pattern, source.values, Kept::everything};
+  const bool is_another = std::exchange(met_, named).kept_for(named) != Kept::everything;
+  return is_another && mailboxes_->catches_up(call.stream, patience_);
+}
+
+Check DataChecks::check_for(const Call& call, Stage stage) {
+  const math::Description& d = description_;
+  const bool is_staged = has_stages(d.kind);
+  // A run with stages need only find the patterns that were counted. The others search a triangle's rows.
+  const bool must_ascend =
+      is_staged ? stage != Stage::run
+                : d.a.structure != math::Structure::general && d.kind != math::Kind::sptranspose;
+  Check check{.kind = d.kind,
+              .real_words = is_double(d.scalar) ? 2 : 1,
+              .scalar_words = static_cast<int>(bytes_of(d.scalar) / sizeof(std::uint32_t)),
+              .a = checked_matrix(d.a, call.a, must_ascend),
+              .pivots = static_cast<const std::int64_t*>(call.pivots),
+              .tally = call.tally.get(),
+              .mailbox = &mailboxes_->mailbox_of(call.stream)};
+  check.a.needs_diagonal = divides_by_diagonal(d);
+  if (is_staged) check.b = checked_matrix(d.b, call.b, must_ascend);
+  if (is_staged && stage == Stage::count) check.fingerprinting = Fingerprinting::take;
+  if (is_staged && stage == Stage::run) {
+    check.fingerprinting = Fingerprinting::compare;
+    check.expected_fingerprint = fingerprint_;
   }
-  if (checks < math::Checks::indices) return;
-  if (has_stages(description.kind)) inspector.pattern("b", description.b, call.b);
-  if (description.kind == math::Kind::lu_solve) inspector.pivots();
+  last_stream_ = call.stream;
+  return check;
+}
+
+void DataChecks::ask_for_receipt(Check& check, const MatrixSource& source) noexcept {
+  static std::atomic<std::uint64_t> last_ticket{0};
+  if (covered(queued_, source) != Kept::everything) {
+    queued_ = source;
+    ticket_ = ++last_ticket;
+  }
+  check.receipt = &receipt_;
+  check.ticket = ticket_;
+}
+
+void DataChecks::await(const MatrixSource& source, const Call& call, Stage stage) {
+  Backend& backend = workshop_.backend();
+  // It tries again if another thread took its error, or a run on another stream overwrote its receipt.
+  constexpr int most_tries = 8;
+  for (int tries = 0; tries < most_tries; ++tries) {
+    queued_ = {};
+    Check check = check_for(call, stage);
+    ask_for_receipt(check, source);
+    backend.scan(check, call);
+    backend.conclude(check, call);
+    workshop_.await(call);
+    const bool has_passed = AtomicWords::load(receipt_.ticket) == ticket_;
+    if (!has_passed) met_ = {};
+    mailboxes_->raise(call.stream, has_passed);
+    if (!has_passed) continue;
+    if (stage == Stage::count) fingerprint_ = receipt_.fingerprint;
+    return;
+  }
+  fail(ErrorCode::driver_failure, "{}: the device did not report on its check of the matrix",
+       name_of(description_.kind));
+}
+
+void DataChecks::around(const MatrixSource& source, const Call& call, const std::function<void()>& work) {
+  Check check = check_for(call, Stage::run);
+  check.output = output_of(description_, call);
+  // A graph may be launched when the arrays hold something else.
+  if (source.kept != Kept::nothing && !workshop_.driver().is_capturing(call.stream))
+    ask_for_receipt(check, source);
+  workshop_.backend().scan(check, call);
+  work();
+  workshop_.backend().conclude(check, call);
 }
 
 }  // namespace plimsoll::detail

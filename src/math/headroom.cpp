@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "device/access.hpp"
+#include "device/transfers_in_flight.hpp"
 #include "math/workshop.hpp"
 
 namespace plimsoll::math {
@@ -16,9 +17,22 @@ void release_handles(const Device& device) {
   workshop.swap(core.math());
 }
 
+bool can_measure_headroom(const Device& device) {
+  return detail::sees_foreign_bytes(detail::Access::core(device));
+}
+
 Headroom keep_headroom(const Stream& stream, std::string_view name, const std::function<void()>& call) {
+  const detail::UnwindGuard guard;
   if (!call) detail::fail(ErrorCode::invalid_argument, "the call is empty");
   detail::DeviceCore& core = detail::Access::core(stream);
+  if (!detail::sees_foreign_bytes(core)) {
+    const DeviceInfo& info = core.driver().info();
+    detail::fail(ErrorCode::unsupported,
+                 "keep_headroom cannot measure on {}: {}. Keep a known size free with Device::charge",
+                 info.name,
+                 info.is_gpu ? "its driver does not tell the free memory"
+                             : "malloc has been replaced by one that keeps no count");
+  }
   stream.synchronize();
   core.trim({});
 

@@ -1,13 +1,15 @@
 #include <plimsoll/math/operation.hpp>
 
+#include "device/transfers_in_flight.hpp"
 #include "math/normal_form.hpp"
 #include "math/operation_core.hpp"
 
 namespace plimsoll {
 
 detail::OperationCore& detail::OperandAccess::core(const math::Operation& operation) {
-  if (!operation) fail(ErrorCode::invalid_argument, "the Operation handle is empty");
-  return *operation.core_;
+  if (operation) return *operation.core_;
+  const UnwindGuard guard;
+  fail(ErrorCode::invalid_argument, "the Operation handle is empty");
 }
 
 namespace math {
@@ -15,8 +17,10 @@ namespace math {
 using detail::OperandAccess;
 
 Operation::Operation() noexcept = default;
-Operation::Operation(const Device& device, const Description& description, const Options& options)
-    : core_{std::make_unique<detail::OperationCore>(device, description, options)} {}
+Operation::Operation(const Device& device, const Description& description, const Options& options) {
+  const detail::UnwindGuard guard;
+  core_ = std::make_unique<detail::OperationCore>(device, description, options);
+}
 Operation::Operation(Operation&&) noexcept = default;
 
 Operation& Operation::operator=(Operation&& other) noexcept {
@@ -32,14 +36,19 @@ Operation::~Operation() {
 
 Needs Operation::needs() const { return OperandAccess::core(*this).needs(); }
 std::vector<Needs> Operation::algorithms() const { return OperandAccess::core(*this).algorithms(); }
-void Operation::choose(const Options& options) { OperandAccess::core(*this).choose(options); }
+void Operation::choose(const Options& options) {
+  const detail::UnwindGuard guard;
+  OperandAccess::core(*this).choose(options);
+}
 
 void Operation::run(const Stream& stream, const Arguments& arguments, const Workspace& workspace) {
+  const detail::UnwindGuard guard;
   OperandAccess::core(*this).run(stream, arguments, workspace, nullptr);
 }
 
 void Operation::run_with_events(const Stream& stream, const Arguments& arguments, const Workspace& workspace,
                                 void* events) {
+  const detail::UnwindGuard guard;
   if (events == nullptr || !stream.device().info().name.starts_with("sycl:")) {
     detail::fail(ErrorCode::invalid_argument, "a run with events needs a list of them, and a SYCL stream");
   }
@@ -47,6 +56,7 @@ void Operation::run_with_events(const Stream& stream, const Arguments& arguments
 }
 
 std::int64_t Operation::most_nonzeros() const {
+  const detail::UnwindGuard guard;
   const Description& description = OperandAccess::core(*this).description();
   if (!detail::has_stages(description.kind) && description.kind != Kind::sptranspose) {
     detail::refuse(description, "its result is not sparse");
@@ -55,10 +65,12 @@ std::int64_t Operation::most_nonzeros() const {
 }
 
 void Operation::inspect(const Stream& stream, const Arguments& arguments) {
+  const detail::UnwindGuard guard;
   OperandAccess::core(*this).inspect(stream, arguments);
 }
 
 std::int64_t Operation::count(const Stream& stream, const Arguments& arguments, const Workspace& workspace) {
+  const detail::UnwindGuard guard;
   return OperandAccess::core(*this).count(stream, arguments, workspace);
 }
 

@@ -9,17 +9,12 @@
 #include "base/scope_exit.hpp"
 #include "buffer/ordering.hpp"
 #include "math/composition.hpp"
-#include "math/data_checks.hpp"
 #include "math/needs.hpp"
 #include "math/normal_form.hpp"
 #include "math/operation_guards.hpp"
+#include "transfer/transfer.hpp"
 
 namespace plimsoll::detail {
-namespace {
-
-std::byte* bytes_at(void* pointer) { return static_cast<std::byte*>(pointer); }
-
-}  // namespace
 
 OperationCore::OperationCore(const Device& device, const math::Description& description,
                              const math::Options& options)
@@ -27,6 +22,8 @@ OperationCore::OperationCore(const Device& device, const math::Description& desc
       description_{normal_form(description)},
       workshop_{Workshop::of(*device_)},
       signature_{signature_of(description_)} {
+  if (DataChecks::are_needed(description_))
+    checks_ = std::make_unique<DataChecks>(*device_, *workshop_, description_);
   choose(options);
 }
 
@@ -44,11 +41,10 @@ math::Needs OperationCore::needs() {
 
 std::vector<math::Needs> OperationCore::algorithms() {
   const Turn turn{*this};
-  return plan_->algorithms();
+  return needs_;
 }
 
-std::size_t OperationCore::pick(const Plan& plan, const Wishes& wishes) const {
-  const auto& all = plan.algorithms();
+std::size_t OperationCore::pick(const std::vector<math::Needs>& all, const Wishes& wishes) const {
   const math::Needs* leanest = nullptr;
   for (const math::Needs& needs : all) {
     if (!wishes.algorithm.empty() && needs.algorithm != wishes.algorithm) continue;
@@ -74,7 +70,7 @@ std::size_t OperationCore::pick(const Plan& plan, const Wishes& wishes) const {
 }
 
 void OperationCore::choose(const math::Options& options) {
-  if (options.checks > math::Checks::indices) refuse(description_, "the checks have no such value");
+  if (options.checks > math::Checks::at_once) refuse(description_, "the checks have no such value");
   const std::string_view label = options.label.empty() ? name_of(description_.kind) : options.label;
   Wishes wishes{options, std::string{options.algorithm}, fmt::format("{} scratch", label),
                 fmt::format("{} state", label)};
@@ -83,16 +79,18 @@ void OperationCore::choose(const math::Options& options) {
   const Turn turn{*this};
   const bool is_same_plan = plan_ && options.use_once == wishes_.options.use_once;
   auto plan = is_same_plan ? nullptr : compose(*workshop_, description_, options.use_once);
-  const std::size_t algorithm = pick(is_same_plan ? *plan_ : *plan, wishes);
+  std::vector<math::Needs> needs = needs_of(is_same_plan ? *plan_ : *plan, options.checks);
+  const std::size_t algorithm = pick(needs, wishes);
   forget_state();
-  if (options.checks > wishes_.options.checks) checked_ = {};
+  forget_data();
+  needs_ = std::move(needs);
   if (plan) plan_ = std::move(plan);
   chosen_ = wanted_ = algorithm;
   wishes_ = std::move(wishes);
 }
 
 bool OperationCore::economise() {
-  const auto& all = plan_->algorithms();
+  const auto& all = needs_;
   for (std::size_t next = chosen_ + 1; wishes_.algorithm.empty() && next < all.size(); ++next) {
     if (workspace_bytes_of(all[next]) >= workspace_bytes_of(chosen()) ||
         !meets_limits(all[next], wishes_.options))
@@ -104,12 +102,17 @@ bool OperationCore::economise() {
   return false;
 }
 
-OperationCore::Source OperationCore::source_of(const Binding& binding) const noexcept {
+MatrixSource OperationCore::source_of(const Binding& binding) const noexcept {
   const auto of = [&](Slot slot) { return binding.identity(slot); };
-  return {
+  MatrixSource source{
       {of(Slot::a_offsets), of(Slot::a_columns), of(Slot::b_offsets), of(Slot::b_columns), of(Slot::pivots)},
-      {of(Slot::a_values), has_stages(description_.kind) ? of(Slot::b_values) : ArrayIdentity{}},
-      Kept::everything};
+      {of(Slot::a_values), has_stages(description_.kind) ? of(Slot::b_values) : ArrayIdentity{}}};
+  const auto is_known = [&](const ArrayIdentity& array) {
+    return array.address == 0 || array.version != 0 || wishes_.options.assumes_unchanged;
+  };
+  if (std::ranges::all_of(source.pattern, is_known))
+    source.kept = std::ranges::all_of(source.values, is_known) ? Kept::everything : Kept::pattern;
+  return source;
 }
 
 OperationCore::Pattern OperationCore::pattern_of(const Binding& binding) noexcept {
@@ -123,87 +126,84 @@ OperationCore::Pattern OperationCore::pattern_of(const Binding& binding) noexcep
           of(Slot::c_offsets)};
 }
 
-Kept OperationCore::compare(const Source& before, const Source& now) noexcept {
-  if (before.pattern != now.pattern) return Kept::nothing;
-  return before.values == now.values ? before.kept : std::min(before.kept, Kept::pattern);
+MatrixSource OperationCore::state_source(const Run& run) const noexcept {
+  // Only sparse operands have a say in the state.
+  return description_.a.is_sparse ? run.source : MatrixSource{.kept = Kept::everything};
 }
 
-void OperationCore::check(const Track& track, Binding& binding) {
-  const math::Checks checks = wishes_.options.checks;
-  if (!has_data_checks(description_, checks)) return;
-  const Source source = source_of(binding);
-  const Kept kept = compare(checked_, source);
-  const bool reads_values = has_data_checks(description_, math::Checks::diagonal);
-  if (kept == Kept::everything || (kept == Kept::pattern && !reads_values) || track.is_capturing()) return;
-  check_data(*workshop_, description_, checks, binding.call());
-  checked_ = source;
+Intent OperationCore::intent_for_state(Kept kept) const {
+  return kept != Kept::everything || plan_->traits_of(chosen_).rewrites_state ? Intent::read_write
+                                                                              : Intent::read;
 }
 
-void OperationCore::take_workspace(const Track& track, Call& call, const math::Workspace& workspace,
-                                   Scratch& scratch) {
-  const auto& [given_scratch, given_state] = workspace;
-  const math::Needs& needs = chosen();
-  if (needs.state_bytes != 0 && (given_state ? given_state->pointer != state_ : !owns_state_)) {
-    if (track.is_capturing()) refuse(description_, "a graph cannot capture the run that makes the state");
-    forget_state();
-    state_ = bytes_at(given_state ? given_state->pointer
-                                  : device_->allocate_pointer(needs.state_bytes, track.stream,
-                                                              {.label = wishes_.state_label}, {}));
-    owns_state_ = !given_state;
-    if (owns_state_) mark_or_wait(track, state_users_);
+bool OperationCore::is_better_without_state(const Run& run) {
+  // A second plan for a transform would have tables of its own.
+  if (chosen().state_bytes == 0 || !wishes_.algorithm.empty() || has_stages(description_.kind) ||
+      description_.kind == math::Kind::fft) {
+    return false;
   }
-  if (needs.scratch_bytes == 0) return;
-  call.scratch = given_scratch ? bytes_at(given_scratch->pointer)
-                               : scratch.take(needs.scratch_bytes, wishes_.scratch_label);
-}
-
-void OperationCore::furnish(const Track& track, Binding& binding, const math::Workspace& workspace,
-                            Scratch& scratch, bool may_economise) {
-  const auto& [given_scratch, given_state] = workspace;
-  // A shortage that has passed does not slow this run. A leaner algorithm that has made state stays.
-  if (chosen_ != wanted_ && may_economise && state_ == nullptr && !given_scratch && !given_state &&
-      device_->would_fit(workspace_bytes_of(plan_->algorithms()[wanted_]), {})) {
-    chosen_ = wanted_;
-  }
-  if (given_scratch)
-    binding.check_memory("scratch", *given_scratch, chosen().scratch_bytes, chosen().algorithm);
-  if (given_state) binding.check_memory("state", *given_state, chosen().state_bytes, chosen().algorithm);
-  if (given_scratch && given_state && chosen().scratch_bytes != 0 && chosen().state_bytes != 0) {
-    const Range first{address_of(given_scratch->pointer), chosen().scratch_bytes};
-    const Range second{address_of(given_state->pointer), chosen().state_bytes};
-    if (first.contains(second.address) || second.contains(first.address)) {
-      refuse(description_, "the scratch and the state overlap");
-    }
-  }
-  Call& call = binding.call();
-  check(track, binding);
-
-  for (const std::size_t wanted = chosen_;;) {
-    try {
-      take_workspace(track, call, workspace, scratch);
-      break;
-    } catch (const OutOfMemory&) {
-      if (!given_scratch && !given_state && may_economise && economise()) continue;
-      // A shortage that stops the run does not slow the later ones.
-      if (std::exchange(chosen_, wanted) != wanted) forget_state();
-      throw;
-    }
-  }
-  call.state = state_;
-  binding.open_outputs();
-  call.is_in_order = call.events == nullptr || scratch.is_taken() || owns_state_ || binding.has_buffers();
+  const MatrixSource source = state_source(run);
+  const Kept kept = of_state_.kept_for(source);
+  // The analysis of a solve takes new values cheaply. A copy for a product costs several products.
+  const bool is_solve = description_.kind == math::Kind::sptrsv || description_.kind == math::Kind::sptrsm;
+  const Kept enough = is_solve ? Kept::pattern : Kept::everything;
+  const Kept since_last_run = std::exchange(of_last_run_, source).value_or(source).kept_for(source);
+  if (kept < enough && since_last_run < enough) return true;
+  if (!owns_state_ || run.workspace.state || run.track.stream.is_unordered || run.track.is_capturing())
+    return false;
+  const Timeline* own = timeline_of(run.track);
+  if (state_uses_.marks().is_only(own)) return false;
+  const Marks earlier = state_uses_.before(whole_state(), intent_for_state(kept)).marks();
+  return !earlier.empty() && !earlier.is_only(own);
 }
 
 template <class Work>
-void OperationCore::with_state(const Track& track, const Call& call, Work work) {
+void OperationCore::with_state(const Run& run, Work work) {
   // With events and their own memory, callers order the runs.
-  if (state_ == nullptr || !call.is_in_order || track.is_capturing()) {
+  if (run.call.state == nullptr || !run.call.is_in_order || run.track.is_capturing()) {
     work();
     return;
   }
-  order_after(track, state_users_);
-  const ScopeExit mark{[&] { mark_or_wait(track, state_users_); }};
+  const Intent intent = intent_for_state(run.call.kept);
+  state_uses_.hold_back(run.track, whole_state(), intent);
+  const ScopeExit note{[&] { state_uses_.add(WorkEnd::of(run.track), whole_state(), intent); }};
   work();
+}
+
+void OperationCore::launch(Run& run, Plan& plan, std::size_t algorithm) {
+  Call& call = run.call;
+  call.is_in_order = call.events == nullptr || run.scratch.is_in_stream_order() ||
+                     (owns_state_ && call.state != nullptr) || run.binding.has_buffers();
+  const bool trusts_pattern = plan.traits_of(algorithm).trusts_pattern;
+  if (call.tally) {
+    const bool must_wait = trusts_pattern && run.sound == Kept::nothing;
+    if (run.track.is_capturing()) {
+      if (must_wait)
+        refuse(description_, "the algorithm waits for the check of the matrix, so a graph cannot capture it");
+    } else if (must_wait || wishes_.options.checks == math::Checks::at_once ||
+               checks_->is_worth_awaiting(run.source, call)) {
+      checks_->await(run.source, call, Stage::run);
+      call.tally = nullptr;
+    }
+  }
+  run.binding.open_outputs();
+  // Only the host's kernels reach ordinary memory, which an error's unwinding may free.
+  const ScopeExit note{[&] {
+    Driver& driver = device_->driver();
+    if (driver.family() == "host" && run.binding.has_foreign_memory(driver.territory()))
+      note_work_on_host_memory(run.track);
+  }};
+  const auto work = [&] { with_state(run, [&] { plan.run(algorithm, call); }); };
+  if (!call.tally) {
+    work();
+  } else {
+    checks_->around(run.source, call, [&] {
+      // Only the diagonal is in doubt then, and nothing may keep the state from being made.
+      const auto tally = trusts_pattern ? std::exchange(call.tally, nullptr) : call.tally;
+      work();
+    });
+  }
+  if (run.scratch.is_unordered()) run.scratch.free_after(workshop_->backend().last_event(call));
 }
 
 void OperationCore::run(const Stream& stream, const math::Arguments& arguments,
@@ -218,21 +218,33 @@ void OperationCore::run(const Stream& stream, const math::Arguments& arguments,
     }
   }
   Binding binding{description_, signature_, arguments, stream};
-  Call& call = binding.call();
-  call.events = events;
   if (is_staged && pattern_of(binding) != counted_) {
     refuse(description_, "run must be given the patterns and the row offsets that count was given");
   }
-  Scratch scratch{track};
-  furnish(track, binding, workspace, scratch, !is_staged);
+  Run run{track, binding, workspace, source_of(binding)};
+  Call& call = run.call;
+  call.events = events;
+  if (has_checks()) {
+    checks_->raise_earlier(call.stream);
+    if (checks_->has_news_of_errors()) {
+      of_state_ = {};
+      written_columns_ = nullptr;
+    }
+    run.sound = checks_->passed(run.source);
+  }
+  accept_workspace(run, !is_staged);
+  if (const auto algorithm = is_better_without_state(run) ? furnish_for_one_use(run) : std::nullopt) {
+    launch(run, *once_, *algorithm);
+    return;
+  }
+  furnish(run, !is_staged);
   if (state_ == nullptr && !is_staged) {
-    plan_->run(chosen_, call);
+    launch(run, *plan_, chosen_);
     return;
   }
 
-  // Only sparse operands have a say in the state.
-  const Source source = description_.a.is_sparse ? source_of(binding) : Source{.kept = Kept::everything};
-  call.kept = compare(of_state_, source);
+  const MatrixSource source = state_source(run);
+  call.kept = state_ != nullptr && state_ == state_of_graph_ ? Kept::nothing : of_state_.kept_for(source);
   if (is_staged) {
     call.kept = std::max(call.kept, Kept::pattern);
     call.nonzeros = nonzeros_.value_or(0);
@@ -244,13 +256,13 @@ void OperationCore::run(const Stream& stream, const math::Arguments& arguments,
     refuse(description_, "a graph cannot capture the run that makes the state, or gives it new values");
   }
   of_state_ = {};
-  with_state(track, call, [&] { plan_->run(chosen_, call); });
+  launch(run, *plan_, chosen_);
   of_state_ = source;
   if (!is_staged) return;
   written_columns_ = call.c.columns;
   awaits_run_ = false;
   // Whoever runs a product again has new values.
-  of_state_.kept = Kept::pattern;
+  of_state_.forget_values();
   if (wishes_.options.use_once) forget_state();
 }
 
@@ -265,7 +277,12 @@ void OperationCore::inspect(const Stream& stream, const math::Arguments& argumen
   const Turn turn{*this};
   const Signature signature = signature_of(description_, Stage::inspect);
   Binding binding{description_, signature, arguments, stream};
-  check(track, binding);
+  if (has_checks()) {
+    Run run{track, binding, {}, source_of(binding), Kept::nothing};
+    take_scratch(run, 0);
+    checks_->await(run.source, run.call, Stage::inspect);
+    run.call.tally = nullptr;
+  }
   forget_state();
 
   std::size_t lent_bytes = 0;
@@ -278,9 +295,10 @@ void OperationCore::inspect(const Stream& stream, const math::Arguments& argumen
     lent_bytes += bytes;
     return {loan, loan->take(std::max<std::size_t>(bytes, 1), wishes_.scratch_label)};
   };
-  const ScopeExit stay_valid{[&] { chosen_ = wanted_ = std::min(chosen_, plan_->algorithms().size() - 1); }};
   plan_->inspect(binding.call(), lend);
-  chosen_ = wanted_ = pick(*plan_, wishes_);
+  needs_ = needs_of(*plan_, wishes_.options.checks);
+  chosen_ = wanted_ = std::min(chosen_, needs_.size() - 1);
+  chosen_ = wanted_ = pick(needs_, wishes_);
 }
 
 std::int64_t OperationCore::count(const Stream& stream, const math::Arguments& arguments,
@@ -291,19 +309,20 @@ std::int64_t OperationCore::count(const Stream& stream, const math::Arguments& a
   const Turn turn{*this};
   const Signature signature = signature_of(description_, Stage::count);
   Binding binding{description_, signature, arguments, stream};
-  Call& call = binding.call();
-  Scratch scratch{track};
-  checked_ = {};
-  furnish(track, binding, workspace, scratch, true);
+  Run run{track, binding, workspace, source_of(binding), has_checks() ? Kept::nothing : Kept::everything};
+  accept_workspace(run, true);
+  furnish(run, true);
 
   nonzeros_.reset();
   written_columns_ = nullptr;
+  if (has_checks()) checks_->await(run.source, run.call, Stage::count);
+  run.call.tally = nullptr;
   std::int64_t nonzeros = 0;
-  with_state(track, call, [&] { nonzeros = plan_->count(chosen_, call); });
+  with_state(run, [&] { nonzeros = plan_->count(chosen_, run.call); });
   if (description_.c.index == math::Index::int32 && nonzeros > INT32_MAX) {
     refuse(description_, "the result has {} nonzeros, too many for 32-bit indices", nonzeros);
   }
-  of_state_ = source_of(binding);
+  of_state_ = run.source;
   counted_ = pattern_of(binding);
   awaits_run_ = true;
   signature_ = signature_of(description_, Stage::run, nonzeros);
@@ -318,8 +337,8 @@ std::size_t OperationCore::state_bytes() {
 
 void OperationCore::values_changed() {
   const Turn turn{*this};
-  if (description_.a.is_sparse) of_state_.kept = std::min(of_state_.kept, Kept::pattern);
-  checked_.kept = std::min(checked_.kept, Kept::pattern);
+  if (description_.a.is_sparse) of_state_.forget_values();
+  if (checks_) checks_->forget_values();
 }
 
 void OperationCore::drop_state() {
@@ -328,13 +347,23 @@ void OperationCore::drop_state() {
   // The caller allocates the result between count and run, and that is when memory runs short.
   if (DeviceCore::is_in_pressure_callback() && nonzeros_ && (awaits_run_ || !owns_state_)) return;
   forget_state();
-  checked_ = {};
+  forget_data();
+}
+
+void OperationCore::lose_patience() {
+  const Turn turn{*this};
+  if (checks_) checks_->lose_patience();
+}
+
+void OperationCore::forget_data() noexcept {
+  of_last_run_.reset();
+  if (checks_) checks_->forget();
 }
 
 void OperationCore::forget_state() noexcept {
-  if (owns_state_) attempt([&] { device_->deallocate_after(address_of(state_), state_users_); });
-  // The marks of the caller's memory stay: it may come back.
-  if (std::exchange(owns_state_, false)) state_users_.drop_finished();
+  if (owns_state_) attempt([&] { device_->deallocate_after(address_of(state_), state_uses_.marks()); });
+  // The uses of the caller's memory stay: it may come back.
+  if (std::exchange(owns_state_, false)) state_uses_ = {};
   state_ = nullptr;
   of_state_ = {};
   nonzeros_.reset();

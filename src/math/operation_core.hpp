@@ -5,7 +5,9 @@
 #include <optional>
 #include <string>
 
+#include "buffer/uses.hpp"
 #include "math/binding.hpp"
+#include "math/data_checks.hpp"
 #include "math/workshop.hpp"
 #include "transfer/track.hpp"
 
@@ -35,6 +37,8 @@ class OperationCore {
   [[nodiscard]] std::size_t state_bytes();
   void values_changed();
   void drop_state();
+  /// By default a solve waits a moment for its first check. After this it does not.
+  void lose_patience();
 
  private:
   /// Options that own their texts.
@@ -45,38 +49,54 @@ class OperationCore {
     std::string state_label;
   };
 
-  /// The arrays that something was derived from.
-  struct Source {
-    std::array<ArrayIdentity, 5> pattern{};
-    std::array<ArrayIdentity, 2> values{};
-    Kept kept = Kept::nothing;
-  };
-
   /// What a count holds for.
   using Pattern = std::array<ArrayIdentity, 5>;
 
   class Scratch;
   class Turn;
+  /// What the steps of one call share.
+  struct Run;
 
   [[nodiscard]] Track track_of(const Stream& stream) const;
-  [[nodiscard]] const math::Needs& chosen() const noexcept { return plan_->algorithms()[chosen_]; }
-  [[nodiscard]] std::size_t pick(const Plan& plan, const Wishes& wishes) const;
+  [[nodiscard]] const math::Needs& chosen() const noexcept { return needs_[chosen_]; }
+  /// Those of the plan, with room for the tally of a check.
+  [[nodiscard]] std::vector<math::Needs> needs_of(const Plan& plan, math::Checks checks) const;
+  [[nodiscard]] std::size_t pick(const std::vector<math::Needs>& all, const Wishes& wishes) const;
   /// Moves on to the next algorithm that needs less.
   bool economise();
   void require_stages(std::string_view stage) const;
 
-  [[nodiscard]] Source source_of(const Binding& binding) const noexcept;
+  [[nodiscard]] MatrixSource source_of(const Binding& binding) const noexcept;
   [[nodiscard]] static Pattern pattern_of(const Binding& binding) noexcept;
-  [[nodiscard]] static Kept compare(const Source& before, const Source& now) noexcept;
-  void check(const Track& track, Binding& binding);
-  /// Takes the chosen algorithm's workspace.
-  void take_workspace(const Track& track, Call& call, const math::Workspace& workspace, Scratch& scratch);
-  /// Takes what the caller has not given, and fills the call's workspace in.
-  void furnish(const Track& track, Binding& binding, const math::Workspace& workspace, Scratch& scratch,
-               bool may_economise);
-  /// Calls `work` in order with the other users of the state.
+  [[nodiscard]] bool has_checks() const noexcept {
+    return wishes_.options.checks != math::Checks::none && checks_;
+  }
+
+  // operation_workspace.cpp
+  /// Goes back to the wanted algorithm after a shortage, and refuses memory that does not suit the chosen
+  /// one.
+  void accept_workspace(const Run& run, bool may_economise);
+  /// Gives the call so many bytes for its algorithm, and a tally if its data must be checked.
+  void take_scratch(Run& run, std::size_t bytes);
+  void take_state(const Run& run);
+  /// Takes what the caller has not given of the chosen algorithm's workspace, or else of a leaner one's.
+  void furnish(Run& run, bool may_economise);
+  /// The same for the fastest algorithm of `once_` that needs no more than the chosen one. It returns that.
+  [[nodiscard]] std::optional<std::size_t> furnish_for_one_use(Run& run);
+
+  /// The state is used only as a whole.
+  [[nodiscard]] static Stretch whole_state() { return {0, 1}; }
+  /// What the state derives from.
+  [[nodiscard]] MatrixSource state_source(const Run& run) const noexcept;
+  [[nodiscard]] Intent intent_for_state(Kept kept) const;
+  /// Whether the chosen algorithm's state would be made for this run alone, or is busy on another stream.
+  [[nodiscard]] bool is_better_without_state(const Run& run);
+  /// Queues an algorithm with the check of its data, in order with the other users of the state.
+  void launch(Run& run, Plan& plan, std::size_t algorithm);
+  /// Calls `work` in order with the other users of the state, if the call has it.
   template <class Work>
-  void with_state(const Track& track, const Call& call, Work work);
+  void with_state(const Run& run, Work work);
+  void forget_data() noexcept;
   void forget_state() noexcept;
 
   std::shared_ptr<DeviceCore> device_;
@@ -87,15 +107,22 @@ class OperationCore {
   Signature signature_;
   Wishes wishes_;
   std::unique_ptr<Plan> plan_;
+  std::vector<math::Needs> needs_;
+  /// The same operation for one use, which keeps no state. It is made when it is first needed.
+  std::unique_ptr<Plan> once_;
+  /// Null if the operation has nothing to check.
+  std::unique_ptr<DataChecks> checks_;
   /// They differ after a shortage.
   std::size_t wanted_ = 0;
   std::size_t chosen_ = 0;
 
   std::byte* state_ = nullptr;
   bool owns_state_ = false;
-  Marks state_users_;
-  Source of_state_;
-  Source checked_;
+  Uses state_uses_;
+  MatrixSource of_state_;
+  /// The caller's state, if a graph uses it as scratch and so may overwrite it at any time.
+  const std::byte* state_of_graph_ = nullptr;
+  std::optional<MatrixSource> of_last_run_;
   /// With stages.
   std::optional<std::int64_t> nonzeros_;
   Pattern counted_{};

@@ -22,11 +22,34 @@ class OperationCore::Scratch {
     address_ = track_.device.allocate(bytes, track_.stream, {.label = label}, {});
     return static_cast<std::byte*>(pointer_to(address_));
   }
-  [[nodiscard]] bool is_taken() const noexcept { return address_ != 0; }
+  /// Memory that no queued work touches, for a run that must not take a place in its stream.
+  std::byte* take_unordered(std::size_t bytes, std::string_view label) {
+    address_ = track_.device.allocate_at_once(bytes, {.label = label});
+    is_unordered_ = true;
+    return static_cast<std::byte*>(pointer_to(address_));
+  }
+  void free_after(void* event) {
+    track_.device.deallocate_after(address_, event);
+    address_ = 0;
+  }
+  [[nodiscard]] bool is_unordered() const noexcept { return is_unordered_; }
+  [[nodiscard]] bool is_in_stream_order() const noexcept { return address_ != 0 && !is_unordered_; }
 
  private:
   Track track_;
   Address address_ = 0;
+  bool is_unordered_ = false;
+};
+
+struct OperationCore::Run {
+  const Track& track;
+  Binding& binding;
+  math::Workspace workspace;
+  MatrixSource source;
+  /// How much of the data is known to be sound.
+  Kept sound = Kept::everything;
+  Call& call = binding.call();
+  Scratch scratch{track};
 };
 
 /// Holds an operation's lock. The pressure callback can run under it, when the operation allocates.

@@ -18,7 +18,7 @@ struct Csr {
 
 /// `arrays` is a MatrixArrays.
 template <class T, class I, class Arrays>
-Csr<T, I> csr_of(const Arrays& arrays) {
+PLIMSOLL_ANYWHERE Csr<T, I> csr_of(const Arrays& arrays) {
   return {static_cast<I*>(arrays.row_offsets), static_cast<I*>(arrays.columns),
           static_cast<T*>(arrays.values)};
 }

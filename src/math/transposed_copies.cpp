@@ -50,6 +50,10 @@ class TransposedCopies final : public Plan {
     }
   }
 
+  [[nodiscard]] Traits traits_of(std::size_t algorithm) const override {
+    return inner_->traits_of(choices_[algorithm].inner);
+  }
+
   void run(std::size_t algorithm, const Call& call) override {
     inner_->run(choices_[algorithm].inner, on_copies(algorithm, call));
   }
@@ -97,6 +101,7 @@ class TransposedCopies final : public Plan {
                                                                    .a = call.*copy.operand,
                                                                    .c = inner.*copy.operand,
                                                                    .scratch = call.scratch,
+                                                                   .tally = call.tally,
                                                                    .events = call.events,
                                                                    .is_in_order = call.is_in_order});
     }

@@ -4,6 +4,7 @@
 #include <plimsoll/math/vendor.hpp>
 #include <vector>
 
+#include "device/transfers_in_flight.hpp"
 #include "math/needs.hpp"
 #include "math/normal_form.hpp"
 #include "math/numbers.hpp"
@@ -101,10 +102,14 @@ void run_sample(const Stream& stream, const math::Description& like) {
   for (const math::Needs& needs : operation.algorithms()) {
     // Under a tight budget the program will not use this algorithm either.
     if (!stream.device().would_fit(workspace_bytes_of(needs))) continue;
-    operation.choose({.algorithm = needs.algorithm, .label = "warm-up"});
-    if (has_stages(sample.kind)) (void)operation.count(stream, data.arguments);
-    operation.run(stream, data.arguments);
-    stream.synchronize();
+    // A run whose check is still pending takes other kernels than a later one.
+    for (const math::Checks checks : {math::Checks::in_stream, math::Checks::none}) {
+      operation.choose({.algorithm = needs.algorithm, .checks = checks, .label = "warm-up"});
+      if (has_stages(sample.kind)) (void)operation.count(stream, data.arguments);
+      operation.run(stream, data.arguments);
+      stream.synchronize();
+      if (!sample.a.is_sparse) break;
+    }
   }
 }
 
@@ -154,6 +159,7 @@ void add_everything(math::Scalar scalar, std::vector<math::Description>& all) {
 }  // namespace plimsoll::detail
 
 void plimsoll::math::warm_up(const Stream& stream, const std::vector<Description>& like) {
+  const detail::UnwindGuard guard;
   std::vector<Description> everything;
   if (like.empty()) {
     for (const Scalar scalar : {Scalar::float32, Scalar::float64, Scalar::complex64, Scalar::complex128}) {

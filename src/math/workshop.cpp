@@ -2,6 +2,8 @@
 
 #include <malloc.h>
 
+#include <cstdlib>
+
 #include "base/error.hpp"
 #include "base/process.hpp"
 #include "math/host/host_backend.hpp"
@@ -26,15 +28,34 @@ std::unique_ptr<Backend> start_backend(Quarters& quarters) {
   return std::unique_ptr<Backend>{start(&quarters)};
 }
 
+std::size_t malloc_bytes() {
+  const auto usage = mallinfo2();
+  return usage.uordblks + usage.hblkhd;
+}
+
 }  // namespace
+
+bool sees_foreign_bytes(DeviceCore& device) {
+  if (device.driver().info().is_gpu) return device.driver().capabilities().measures_free_memory;
+  // The C library's count stands still if another malloc has taken its place. Other threads may free as much
+  // as the probe takes, but hardly each time.
+  constexpr std::size_t probe_bytes = std::size_t{1} << 20U;
+  for (int tries = 0; tries < 4; ++tries) {
+    const std::size_t before = malloc_bytes();
+    void* volatile probe = std::malloc(probe_bytes);
+    const bool is_seen = malloc_bytes() >= before + probe_bytes;
+    std::free(probe);
+    if (is_seen) return true;
+  }
+  return false;
+}
 
 std::int64_t foreign_bytes(DeviceCore& device) {
   const DeviceInfo& info = device.driver().info();
   const auto held_bytes = [&] { return static_cast<std::int64_t>(device.heap().physical_bytes()); };
   if (!info.is_gpu) {
     // A processor's libraries take their memory from malloc, and so do its runtimes for Plimsoll.
-    const auto usage = mallinfo2();
-    return static_cast<std::int64_t>(usage.uordblks + usage.hblkhd) - (info.maps_pages ? 0 : held_bytes());
+    return static_cast<std::int64_t>(malloc_bytes()) - (info.maps_pages ? 0 : held_bytes());
   }
   return -static_cast<std::int64_t>(device.driver().free_bytes()) - held_bytes();
 }
@@ -92,6 +113,17 @@ VendorObject Workshop::set_up(std::string_view name, const std::function<std::sh
   }
   if (bytes != 0) charged->charge = device_.charge(bytes, name);
   return {{charged, charged->object.get()}, bytes};
+}
+
+// It leaves far more than it takes, as a program that has planned its budget still needs what is free now.
+bool Workshop::has_room_for(std::size_t bytes) { return device_.would_fit(32 * bytes, {}); }
+
+void Workshop::await(const Call& call) const {
+  if (call.events != nullptr) {
+    backend_->await_events(call);
+  } else {
+    driver().synchronize(call.stream);
+  }
 }
 
 void Workshop::download(const Call& call, const Copy& copy) const {

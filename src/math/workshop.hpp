@@ -17,8 +17,11 @@ class Workshop final : public Quarters {
 
   [[nodiscard]] Driver& driver() const noexcept override { return device_.driver(); }
   VendorObject set_up(std::string_view name, const std::function<std::shared_ptr<void>()>& make) override;
+  [[nodiscard]] bool has_room_for(std::size_t bytes) override;
 
   [[nodiscard]] Backend& backend() const noexcept { return *backend_; }
+  /// Blocks until the call's work so far has finished.
+  void await(const Call& call) const;
   /// Copies to the host in the order of a call, and waits.
   void download(const Call& call, const Copy& copy) const;
 
@@ -31,5 +34,7 @@ class Workshop final : public Quarters {
 
 /// A level that rises by what others than Plimsoll take of a device's memory.
 [[nodiscard]] std::int64_t foreign_bytes(DeviceCore& device);
+/// False where that level never rises.
+[[nodiscard]] bool sees_foreign_bytes(DeviceCore& device);
 
 }  // namespace plimsoll::detail

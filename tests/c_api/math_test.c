@@ -1,5 +1,6 @@
 /* Math through the C interface, compiled as C99, on the host device. Its operations reach ordinary memory. */
 
+#include <malloc.h>
 #include <plimsoll/math.h>
 #include <stddef.h>
 #include <stdlib.h>
@@ -158,7 +159,8 @@ static void test_algorithms_and_state(void) {
   OK(plimsoll_operation_get_algorithm_count(product, &count));
   for (size_t index = 0; index < count; ++index) {
     OK(plimsoll_operation_get_algorithm(product, index, &needs));
-    OK(plimsoll_operation_choose(product, &PLIMSOLL_OPERATION_OPTIONS(.algorithm = needs.algorithm)));
+    OK(plimsoll_operation_choose(
+        product, &PLIMSOLL_OPERATION_OPTIONS(.algorithm = needs.algorithm, .assumes_unchanged = 1)));
     plimsoll_workspace workspace =
         PLIMSOLL_WORKSPACE(.scratch_bytes = needs.scratch_bytes, .state_bytes = needs.state_bytes);
     OK(plimsoll_allocate(device, needs.scratch_bytes, stream, NULL, &workspace.scratch));
@@ -171,6 +173,9 @@ static void test_algorithms_and_state(void) {
     OK(plimsoll_operation_values_changed(product));
     OK(plimsoll_operation_run(product, stream, &arguments, &workspace));
     HOLDS(y, 12, 340, 600);
+    changing[4] = 7;
+    OK(plimsoll_operation_run(product, stream, &arguments, &workspace));
+    HOLDS(y, 12, 340, needs.state_bytes != 0 ? 600 : 700);
     EXPECT(statistics().peak_live_bytes == needs.scratch_bytes + needs.state_bytes);
 
     size_t state_bytes = 1;
@@ -192,6 +197,15 @@ static void test_algorithms_and_state(void) {
     OK(plimsoll_deallocate(device, workspace.state, stream));
   }
   EXPECT(with_state != 0);
+  OK(plimsoll_operation_choose(product, NULL));
+  for (int last = 1; last < 3; ++last) {
+    changing[4] = last;
+    OK(plimsoll_operation_run(product, stream, &arguments, NULL));
+    HOLDS(y, 12, 340, 100.0 * last);
+  }
+  arguments.a.columns.pointer = (const int32_t[]){1, 1, 2, 2, 3};
+  OK(plimsoll_operation_run(product, stream, &arguments, NULL));
+  INVALID(plimsoll_stream_synchronize(stream), "a.columns[4], in row 2, is 3");
   INVALID(plimsoll_operation_get_algorithm(product, count, &needs), "there is no algorithm");
   OK(plimsoll_operation_choose(product, &PLIMSOLL_OPERATION_OPTIONS(.state_limit_bytes = PLIMSOLL_GIVEN(0))));
   OK(plimsoll_operation_get_needs(product, &needs));
@@ -242,7 +256,7 @@ static void test_checks(void) {
   OK(plimsoll_stream_synchronize(stream));
   arguments.a.values.pointer = values;
   arguments.a.columns.pointer = (const int32_t[]){0, 0, 1, 1, 7};
-  OK(plimsoll_operation_choose(solve, &PLIMSOLL_OPERATION_OPTIONS(.checks = PLIMSOLL_CHECK_INDICES)));
+  OK(plimsoll_operation_choose(solve, &PLIMSOLL_OPERATION_OPTIONS(.checks = PLIMSOLL_CHECK_AT_ONCE)));
   INVALID(plimsoll_operation_run(solve, stream, &arguments, NULL), "7");
   plimsoll_operation_destroy(solve);
 }
@@ -291,11 +305,19 @@ static void test_vendors(void) {
   void* hidden = NULL;
   plimsoll_hold* hold = NULL;
   plimsoll_headroom headroom = PLIMSOLL_HEADROOM_INIT;
-  OK(plimsoll_keep_headroom(device, stream, "their solver", take_memory, (void*)&hidden, &headroom, &hold));
+  const plimsoll_status status =
+      plimsoll_keep_headroom(device, stream, "their solver", take_memory, (void*)&hidden, &headroom, &hold);
+  /* A sanitizer's malloc keeps no count, so there the call must be refused. */
+  void* volatile probe = malloc((size_t)1 << 20);
+  const struct mallinfo2 usage = mallinfo2();
+  free(probe);
+  if (usage.uordblks + usage.hblkhd < (size_t)1 << 20) {
+    EXPECT(status == PLIMSOLL_UNSUPPORTED && hidden == NULL);
+    return;
+  }
+  OK(status);
   EXPECT(hidden != NULL && statistics().reserved_bytes == headroom.peak_bytes);
-#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__) /* Their malloc keeps no statistics. */
   EXPECT(headroom.kept_bytes >= (size_t)7 << 20 && headroom.peak_bytes >= headroom.kept_bytes);
-#endif
   free(hidden);
   plimsoll_hold_release(hold);
   EXPECT(statistics().reserved_bytes == 0);

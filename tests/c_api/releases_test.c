@@ -31,7 +31,7 @@ static void structs_that_can_grow_keep_their_members(void) {
   ENDS_WITH(plimsoll_plan_options, user_data, 64);
   ENDS_WITH(plimsoll_plan, work_done, 56);
   ENDS_WITH(plimsoll_description, fft, 368);
-  ENDS_WITH(plimsoll_operation_options, reuses_columns, 72);
+  ENDS_WITH(plimsoll_operation_options, assumes_unchanged, 80);
   ENDS_WITH(plimsoll_needs, vendor_bytes, 48);
   ENDS_WITH(plimsoll_arguments, result, 368);
   ENDS_WITH(plimsoll_workspace, state_bytes, 40);

@@ -34,7 +34,6 @@ class MathJobs : public JobRig {
     set(a.offsets, {0, 2, 3, 4});
     set(a.columns, columns);
     set(a.values, {1, 2, 3, 4});
-    job_.changed(a.columns);
   }
   void set_identity(const JobCsr& a) {
     std::vector<int> indices(a.offsets.size());
@@ -63,23 +62,77 @@ class MathJobs : public JobRig {
   }
 };
 
-TEST_P(MathJobs, StateIsSharedAndKeptUntilTheCallerSaysOtherwise) {
+TEST_P(MathJobs, StateIsSharedAndKeptUntilTheCallerCanHaveWritten) {
   const JobCsr a = kept_csr(3, 4);
   const auto first = column_sums(small, a);
   const auto second = column_sums(small, a);
   EXPECT_EQ(states_in(job_.plan()), 1);
   set_upper(a);
+  double* values = job_.data(a.values);
   job_.run(one_);
   EXPECT_EQ(get(second), (Values{1, 5, 4}));
-  set(a.values, {2, 4, 6, 8});
+  values[3] = 7;
   job_.run(one_);
   EXPECT_EQ(get(first), (Values{1, 5, 4}));
   job_.changed(a.values);
+  job_.run(one_);
+  EXPECT_EQ(get(first), (Values{1, 5, 7}));
+  set(a.values, {2, 4, 6, 8});
   job_.run(one_);
   EXPECT_EQ(get(first), (Values{2, 10, 8}));
   set_arrow(a);
   job_.run(one_);
   EXPECT_EQ(get(first), (Values{7, 1, 2}));
+}
+
+TEST_P(MathJobs, AnExternalMatrixIsNewInEachRunUnlessItIsPromised) {
+  std::vector offsets{0, 2, 3, 4};
+  std::vector columns{0, 1, 1, 2};
+  Values values{1, 2, 3, 4};
+  const JobCsr a{job_.external("offsets", offsets.data(), 4), job_.external("columns", columns.data(), 4),
+                 job_.external("values", values.data(), 4)};
+  column_sums(small, a);
+  const auto plain = column_sums(small, a);
+  const auto promised = column_sums(small, a, {.assumes_unchanged = true});
+  const JobStep product =
+      job_.add(one_, math::spgemm<double>(small, small), {.a = a, .b = a, .c = kept_csr(3, 9)});
+  job_.run(one_);
+  EXPECT_EQ(get(plain), (Values{1, 5, 4}));
+  std::ranges::copy(std::array{1, 2, 0, 0}, columns.begin());
+  job_.run(one_);
+  EXPECT_EQ(get(plain), (Values{7, 1, 2}));
+  EXPECT_EQ(get(promised), (Values{1, 5, 4}));
+  EXPECT_EQ(job_.nonzeros(product), 5);
+  job_.changed(a.columns);
+  job_.run(one_);
+  EXPECT_EQ(get(promised), (Values{7, 1, 2}));
+}
+
+TEST_P(MathJobs, BadIndicesOnAnyStreamAreToldWhenTheRunIsWaitedFor) {
+  JobCsr a = kept_csr(3, 4);
+  a.columns = job_.input<int>("columns", 4);
+  const auto y = job_.output<double>("y", 3);
+  job_.add(two_, math::spmv<double>(small), {.a = a, .x = ones(3), .y = y});
+  set_small(a, {0, 1, 1, 1 << 30});
+  job_.run(one_);
+  EXPECT_THAT([&] { one_.synchronize(); }, is_refused("a.columns[3], in row 2"));
+  set_upper(a);
+  job_.run(one_);
+  EXPECT_EQ(get(y), (Values{3, 3, 4}));
+}
+
+TEST_P(MathJobs, AnErrorLeavesOnlyAfterTheStepsOnExternalMemory) {
+  int written = 0;
+  const auto outside = job_.external("outside", &written, 1);
+  job_.add(two_, "slow", {.writes = {outside}}, [=](JobContext& step) {
+    step.stream().enqueue([place = step.write(outside)] {
+      std::this_thread::sleep_for(std::chrono::milliseconds{50});
+      *place = 7;
+    });
+  });
+  job_.add(one_, "failing", {}, [](JobContext& /*step*/) { throw std::runtime_error{"no"}; });
+  EXPECT_THROW(job_.run(one_), std::runtime_error);
+  EXPECT_EQ(written, 7);
 }
 
 TEST_P(MathJobs, StateFollowsValuesThatAStepWrites) {
@@ -124,8 +177,8 @@ TEST_P(MathJobs, ASparseResultHasACapacityAndFeedsLaterSteps) {
   job_.add(two_, math::spgemm<double>(small, small), {.a = a, .b = a, .c = square});
   const JobStep adding = job_.add(one_, math::spadd<double>(small, small), {.a = square, .b = a, .c = sum});
   job_.add(two_, math::sptranspose<double>(roomy), {.a = sum, .c = turned});
-  // This check fails unless the operation knows the true number of nonzeros.
-  const auto row_sums = column_sums(roomy, turned, {.checks = math::Checks::indices});
+  // The check of its indices fails unless the operation knows the true number of nonzeros.
+  const auto row_sums = column_sums(roomy, turned);
   EXPECT_THAT([&] { (void)job_.nonzeros(adding); }, is_refused("has not run"));
 
   set_arrow(a);

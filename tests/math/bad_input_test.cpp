@@ -25,7 +25,7 @@ class MathBadInput : public MathRig {
   void expect_found(const Sketch& sketch, Field field, std::int64_t place, double value, ErrorCode code,
                     const std::string& text) {
     SCOPED_TRACE(describe(sketch));
-    Job job{stream_, sketch, {.checks = code == invalid ? math::Checks::indices : math::Options{}.checks}};
+    Job job{stream_, sketch, {.checks = code == invalid ? math::Checks::at_once : math::Options{}.checks}};
     Problem spoilt = job.problem;
     spoilt.images.at(field).set(place, value);
     job.trial.load(spoilt);
@@ -162,7 +162,8 @@ TEST_P(MathBadInput, ARefusedRunLeavesAnOutputBufferAsItWas) {
   const Buffer<int> offsets{{0, 1, 2}};
   const Buffer<int> columns{{0, 1}};
   Buffer<float> y{{7, 8}};
-  math::Operation solve{device_, math::sptrsv<float>(math::csr(2, 2, 2).triangular(lower))};
+  math::Operation solve{
+      device_, math::sptrsv<float>(math::csr(2, 2, 2).triangular(lower)), {.checks = math::Checks::at_once}};
   EXPECT_THAT([&] { solve.run(stream_, {.a = {offsets, columns, triangle}, .x = triangle, .y = y}); },
               throws_error(ErrorCode::singular, "row 1 of 2"));
   EXPECT_THAT(y.take_vector(), testing::ElementsAre(7, 8));
@@ -206,7 +207,7 @@ TEST_P(MathBadInput, SingularTriangles) {
 }
 
 TEST_P(MathBadInput, NewValuesAreCheckedAgain) {
-  Job job{stream_, {math::trsv<double>(square.triangular(lower))}};
+  Job job{stream_, {math::trsv<double>(square.triangular(lower))}, {.assumes_unchanged = true}};
   EXPECT_EQ(job.fault(), "");
   job.problem.images.at(Field::a).set(0, 0);
   job.operation.values_changed();
@@ -237,7 +238,7 @@ TEST_P(MathBadInput, FactorisationsThatBreakDown) {
   }
 }
 
-TEST_P(MathBadInput, BadIndicesAreFoundOnRequest) {
+TEST_P(MathBadInput, ACheckAtOnceThrowsFromTheRun) {
   const Sketch product = on_triangle(math::spmv<double>(six));
   expect_found(product, Field::a_offsets, 0, 1, invalid, "a.row_offsets begins with 1");
   expect_found(product, Field::a_offsets, 2, 0, invalid, "a.row_offsets[2] is 0, and must be from 1 to 6");

@@ -148,8 +148,10 @@ TEST_P(MathBudget, ARunThatFindsNoMemoryKeepsTheFastestAlgorithm) {
 }
 
 TEST_P(MathBudget, ThePressureCallbackMayDropTheStateOfEveryOperation) {
-  Job idle{stream_, sparse_sketch(math::Kind::spmv, math::Transpose::transpose, 10'000)};
-  Job busy{stream_, sparse_sketch(math::Kind::spmv, math::Transpose::transpose)};
+  Job idle{stream_,
+           sparse_sketch(math::Kind::spmv, math::Transpose::transpose, 10'000),
+           {.assumes_unchanged = true}};
+  Job busy{stream_, sparse_sketch(math::Kind::spmv, math::Transpose::transpose), {.assumes_unchanged = true}};
   const math::Needs fastest = busy.operation.needs();
   EXPECT_EQ(idle.fault(), "");
   const FullHeap full{stream_, false};
@@ -203,6 +205,7 @@ TEST_P(MathBudget, AChargeIsAmongTheHoldersByItsLabel) {
 }
 
 TEST_P(MathBudget, HeadroomLeavesTheHeapsOwnMemoryOut) {
+  if (!math::can_measure_headroom(device_)) GTEST_SKIP() << "nothing can be measured here";
   Array<std::byte> own;
   const math::Headroom headroom =
       math::keep_headroom(stream_, "a call", [&] { own = {device_, 64_MiB, stream_}; });
@@ -211,11 +214,14 @@ TEST_P(MathBudget, HeadroomLeavesTheHeapsOwnMemoryOut) {
 }
 
 TEST(MathHeadroom, IsThePeakThatACallTookBehindTheHeapsBack) {
+  const Device host = Device::open("host");
   const std::vector<char> probe(1_MiB);
   if (const auto usage = mallinfo2(); usage.uordblks + usage.hblkhd < probe.size()) {
-    GTEST_SKIP() << "malloc has been replaced, and keeps no count";
+    // A sanitizer has replaced malloc.
+    EXPECT_THAT([&] { (void)math::keep_headroom(host.make_stream(), "a solver", [] { ADD_FAILURE(); }); },
+                throws_error(ErrorCode::unsupported, "malloc has been replaced"));
+    return;
   }
-  const Device host = Device::open("host");
   std::vector<char> kept;
   math::Headroom headroom = math::keep_headroom(host.make_stream(), "a solver", [&] {
     kept.resize(2_MiB);

@@ -161,5 +161,17 @@ TEST_P(MathOnHost, AProgramMayEndWithWorkQueued) {
 INSTANTIATE_TEST_SUITE_P(On, MathOnHost, testing::Values("host"),
                          [](const auto& each) { return each.param; });
 
+TEST(MathOnOrdinaryMemory, AnErrorLeavesOnlyAfterTheQueuedRuns) {
+  const Stream stream = Device::open("host").make_stream();
+  math::Operation add{stream.device(), math::axpy<double>(2)};
+  const std::vector<double> x{1, 2};
+  std::vector<double> y{10, 20};
+  stream.enqueue([] { std::this_thread::sleep_for(std::chrono::milliseconds{50}); });
+  add.run(stream, {.x = x.data(), .y = y.data()});
+  EXPECT_THROW(add.run(stream, {.x = x.data()}), Error);
+  EXPECT_THAT(y, testing::ElementsAre(11, 22));
+  stream.synchronize();
+}
+
 }  // namespace
 }  // namespace plimsoll::test

@@ -6,6 +6,8 @@ namespace {
 /// Every back end has an algorithm for a transposed product that keeps a copy, and one that does not.
 class MathState : public MathRig {
  protected:
+  static constexpr math::Options promise{.assumes_unchanged = true};
+
   Sketch sketch_ = sparse_sketch(math::Kind::spmv, math::Transpose::transpose);
 };
 
@@ -43,7 +45,7 @@ TEST_P(MathState, ALimitThatNothingMeetsIsRefusedWithTheNumbers) {
 }
 
 TEST_P(MathState, IsKeptUnderItsLabelUntilItIsDropped) {
-  Job job{stream_, sketch_, {.label = "mine"}};
+  Job job{stream_, sketch_, {.label = "mine", .assumes_unchanged = true}};
   const std::size_t arrays = live_bytes();
   const std::size_t state = job.operation.needs().state_bytes;
   ASSERT_GT(state, 0U);
@@ -60,7 +62,7 @@ TEST_P(MathState, IsKeptUnderItsLabelUntilItIsDropped) {
 }
 
 TEST_P(MathState, IsReallyUsed) {
-  Job job{stream_, sketch_};
+  Job job{stream_, sketch_, promise};
   EXPECT_EQ(job.fault(), "");
   job.trial.load(job.problem);
   stream_.fill(static_cast<double*>(job.trial.pointer(Field::a)), 0, sketch_.description.a.nonzeros);
@@ -71,7 +73,7 @@ TEST_P(MathState, IsReallyUsed) {
 TEST_P(MathState, CanBeCapped) {
   Job job{stream_, sketch_};
   const std::size_t cap = job.operation.needs().state_bytes - 1;
-  job.operation.choose({.state_limit_bytes = cap});
+  job.operation.choose({.state_limit_bytes = cap, .assumes_unchanged = true});
   EXPECT_EQ(job.fault(), "");
   EXPECT_LE(job.operation.state_bytes(), cap);
 }
@@ -93,7 +95,7 @@ TEST_P(MathState, FollowsOtherValuesAndOtherPatterns) {
   for (const math::Kind kind : {math::Kind::spmv, math::Kind::sptrsv}) {
     Sketch sketch = sparse_sketch(kind, math::Transpose::transpose);
     SCOPED_TRACE(describe(sketch));
-    Job job{stream_, sketch};
+    Job job{stream_, sketch, promise};
     EXPECT_EQ(job.fault(), "");
 
     const Problem revalued = pose(sketch, 2);
@@ -112,7 +114,7 @@ TEST_P(MathState, FollowsOtherValuesAndOtherPatterns) {
 }
 
 TEST_P(MathState, StartsAfreshInOtherMemory) {
-  Job job{stream_, sketch_};
+  Job job{stream_, sketch_, promise};
   const GuardedWorkspace first{stream_, job.operation.needs()};
   const GuardedWorkspace second{stream_, job.operation.needs()};
   const std::size_t arrays = live_bytes();
@@ -126,13 +128,15 @@ TEST_P(MathState, StartsAfreshInOtherMemory) {
 
 TEST_P(MathState, OrdersRunsOnTwoStreams) {
   const Stream other = device_.make_stream();
-  Job job{stream_, sketch_};
+  Job job{stream_, sketch_, promise};
+  const GuardedWorkspace memory{stream_, job.operation.needs()};
+  const math::Workspace shared{.state = memory.workspace().state};
   Trial second{other, job.problem};
   math::Arguments arguments = second.arguments();
   arguments.a = job.trial.arguments().a;
   delay(stream_);
-  job.trial.run(job.operation);
-  job.operation.run(other, arguments);
+  job.trial.run(job.operation, shared);
+  job.operation.run(other, arguments, shared);
   EXPECT_EQ(second.fault(), "");
   EXPECT_EQ(job.trial.fault(), "");
 }
@@ -150,7 +154,6 @@ TEST_P(MathState, OneOperationServesSeveralThreads) {
           [&, seed, problem = std::make_shared<Problem>(pose(sketch, seed)), stream = device_.make_stream()] {
             // Its arrays may lie where those of a thread that has ended did.
             Trial trial{stream, *problem};
-            operation.values_changed();
             for (int round = 0; round < 5; ++round) {
               trial.load(*problem);
               EXPECT_NO_THROW(trial.run(operation));
@@ -166,7 +169,7 @@ TEST_P(MathState, AnOperationMayEndBeforeItsWork) {
   const Sketch batch{math::gemv_batch<double>({{math::dense(9, 4)}, {math::dense(3, 70)}})};
   for (const Sketch& sketch :
        {sketch_, sparse_sketch(math::Kind::sptrsv), batch, Sketch{math::fft<float>({{262}, 3})}}) {
-    Job job{stream_, sketch, {.checks = math::Checks::none}};
+    Job job{stream_, sketch, promise};
     const std::size_t bytes = total_of(job.operation.needs()) + 4;
     EXPECT_EQ(job.fault(), "");
     job.trial.load(job.problem);

@@ -88,6 +88,59 @@ TEST_P(CudaMath, AGraphCapturesRunsWhoseStateIsMade) {
   cudaGraphDestroy(graph);
 }
 
+TEST_P(CudaMath, AGraphChecksItsMatrixAtEachLaunch) {
+  for (const math::Kind kind : {math::Kind::spmv, math::Kind::sptrsv}) {
+    for (const bool is_promised : {false, true}) {
+      const Sketch sketch = sparse_sketch(kind);
+      Job job{stream_, sketch, {.assumes_unchanged = is_promised}};
+      const GuardedWorkspace memory{stream_, job.operation.needs()};
+      EXPECT_EQ(job.fault(memory.workspace()), "");
+      cudaStream_t native = cuda::native(stream_);
+      cudaGraph_t graph = nullptr;
+      ASSERT_EQ(cudaStreamBeginCapture(native, cudaStreamCaptureModeGlobal), cudaSuccess);
+      job.trial.run(job.operation, memory.workspace());
+      ASSERT_EQ(cudaStreamEndCapture(native, &graph), cudaSuccess);
+      cudaGraphExec_t runnable = nullptr;
+      ASSERT_EQ(cudaGraphInstantiate(&runnable, graph), cudaSuccess);
+      const auto launch = [&](const Problem& problem) {
+        job.trial.load(problem);
+        EXPECT_EQ(cudaGraphLaunch(runnable, native), cudaSuccess);
+        return job.trial.fault();
+      };
+      EXPECT_EQ(launch(job.problem), "");
+      if (!is_promised) {
+        Problem other = job.problem;
+        other.images.at(Field::a_columns).set(9, 1e9);
+        EXPECT_THAT([&] { launch(other); }, throws_error(ErrorCode::invalid_argument, "columns[9]"));
+        EXPECT_EQ(launch(job.problem), "");
+      }
+      cudaGraphExecDestroy(runnable);
+      cudaGraphDestroy(graph);
+    }
+  }
+}
+
+TEST_P(CudaMath, AFactorisationDoesNotWaitForOneOnAnotherStream) {
+  const Stream other = device_.make_stream();
+  auto held = filled<double>(1, 4);
+  auto free = filled<double>(1, 9);
+  auto results = filled<std::int32_t>(2, 0);
+  math::Operation root{device_, math::cholesky<double>(math::dense(1, 1).symmetric(math::Triangle::lower))};
+  root.run(stream_, {.a = held, .result = results.data()});
+  stream_.synchronize();
+
+  Gate gate{stream_};
+  auto passing = std::async(std::launch::async, [&] {
+    root.run(stream_, {.a = held, .result = results.data()});
+    root.run(other, {.a = free, .result = results.data() + 1});
+    other.synchronize();
+  });
+  EXPECT_EQ(passing.wait_for(std::chrono::seconds{10}), std::future_status::ready);
+  gate.open();
+  passing.get();
+  EXPECT_EQ(first_of(free), 3);
+}
+
 TEST_P(CudaMath, TheCallersBlasHandleWorksInTheHeap) {
   cublasHandle_t handle = nullptr;
   ASSERT_EQ(cublasCreate(&handle), CUBLAS_STATUS_SUCCESS);

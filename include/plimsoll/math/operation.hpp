@@ -32,14 +32,21 @@ struct Needs {
   std::size_t vendor_bytes = 0;
 };
 
-/// What is checked in the data itself, whenever an operation first sees a matrix or its new values. A check
-/// waits for the stream, and is left out while the stream captures a graph.
+/// How CSR indices, pivots and the diagonal of a triangle that is solved with are checked. Data that is known
+/// to be unchanged is checked once, and any other in each run.
 enum class Checks : std::uint8_t {
+  /// The caller vouches for the data. A bad index then reads or writes outside the arrays.
   none = 0,
-  /// That a triangle which is solved with has no zero on its diagonal.
-  diagonal = 1,
-  /// Also that CSR indices and pivots are in range and in order.
-  indices = 2,
+  /// On the device, ahead of the operation. A run with bad data fills its output with NaN, and its Error
+  /// comes from the next synchronize, host view of a Buffer, or checked run on the stream. A solve whose
+  /// stream
+  /// catches up in a moment throws by itself.
+  in_stream = 1,
+  /// The run waits for its check, and throws before it touches any output. In a graph this is `in_stream`.
+  at_once = 2,
+  /// Other names for these two.
+  diagonal = in_stream,
+  indices = at_once,
 };
 
 /// Later releases add members at the end.
@@ -51,20 +58,23 @@ struct Options {
   bool use_once = false;
   /// One of Operation::algorithms, in place of the fastest that fits.
   std::string_view algorithm{};
-  Checks checks = Checks::diagonal;
+  Checks checks = Checks::in_stream;
   /// For the workspace that it takes from the heap. It is copied.
   std::string_view label{};
   /// A promise that each later run of spgemm finds the columns of `c` as the first left them, which saves
   /// writing them again.
   bool reuses_columns = false;
+  /// A promise that a matrix which a run finds at the addresses of the run before is unchanged, unless
+  /// values_changed or drop_state has been called. Its state and its check then serve many runs.
+  bool assumes_unchanged = false;
 };
 
-/// A Description, set up for one device. Every member but assignment is thread-safe. Runs that share state
-/// follow each other, on whichever streams.
+/// A Description, set up for one device. Every member but assignment is thread-safe.
 ///
-/// State belongs to the arrays of `a` and `b`. It is made again when a run names other ones, or a Buffer that
-/// has been written. Any other array is known only by its address: if it changes in place, or is freed and
-/// another takes its place, say so with values_changed or drop_state.
+/// State belongs to the arrays of `a` and `b`, and is used again only if they are known to be unchanged: they
+/// are Buffers that have not been written, or Options::assumes_unchanged says so. Any other run takes the
+/// fastest algorithm that keeps nothing, within the same workspace. So does a run whose state is busy on
+/// another stream. Where the caller names the algorithm or gives the state, such runs follow each other.
 class PLIMSOLL_API Operation {
  public:
   /// An empty handle, to be assigned later.
@@ -96,13 +106,13 @@ class PLIMSOLL_API Operation {
   /// chooses again. It borrows memory from the heap, within the limit.
   void inspect(const Stream& stream, const Arguments& arguments);
   /// Waits, and returns the nonzeros of `c`, of which it takes only the row offsets. Give run the same ones,
-  /// the same patterns of `a` and `b`, and the same state.
+  /// and the same state. To give it other patterns of `a` and `b` is an Error.
   [[nodiscard]] std::int64_t count(const Stream& stream, const Arguments& arguments,
                                    const Workspace& workspace = {});
 
   /// The state that it keeps now, in the heap or in the caller's memory.
   [[nodiscard]] std::size_t state_bytes() const;
-  /// The values of `a` or `b` have changed in place, and their patterns have not.
+  /// For Options::assumes_unchanged: the values of `a` or `b` have changed, and their patterns have not.
   void values_changed();
   /// Forgets the data. State in the heap is freed in stream order, so no graph may still use it. The pressure
   /// callback may call this and state_bytes: there they pass over operations that are at work.

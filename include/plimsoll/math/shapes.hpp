@@ -52,8 +52,8 @@ struct Matrix {
   std::int64_t leading = 0;
   Layout layout = Layout::column_major;
 
-  /// CSR: indices start at zero, and the columns of a row ascend. Only spmv and spmm of a general matrix take
-  /// them in any order, but none twice.
+  /// CSR: indices start at zero, and the columns of a row ascend. Only sptranspose, and spmv and spmm of a
+  /// general matrix, take them in any order and more than once. Other indices are an Error: see Checks.
   bool is_sparse = false;
   std::int64_t nonzeros = 0;
   Index index = Index::int32;

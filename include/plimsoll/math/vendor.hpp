@@ -30,9 +30,14 @@ struct Headroom {
   std::shared_ptr<void> charge;
 };
 
+/// False on a GPU that does not tell its free memory, as under OpenCL, and on a processor where `malloc` has
+/// been replaced by one that keeps no count.
+[[nodiscard]] PLIMSOLL_API bool can_measure_headroom(const Device& device);
+
 /// Runs `call`, waits for the stream, and charges the most that was taken behind Plimsoll's back meanwhile.
 /// It samples the device's free memory, so it counts what other threads and processes take too, and can miss
-/// a peak of less than some tens of microseconds.
+/// a peak of less than some tens of microseconds. Where it cannot measure, it runs nothing and throws
+/// ErrorCode::unsupported.
 [[nodiscard]] PLIMSOLL_API Headroom keep_headroom(const Stream& stream, std::string_view name,
                                                   const std::function<void()>& call);
 

@@ -87,7 +87,8 @@ Description describe(const Facts& facts, unsigned index, std::optional<Model> fo
   return {facts,
           model,
           std::move(info),
-          {.orders_pageable_copies = facts.shares_host_memory && !facts.is_gpu,
+          {.measures_free_memory = false,
+           .orders_pageable_copies = facts.shares_host_memory && !facts.is_gpu,
 
            .holds_streams = true,
            .least_alignment = model == Model::buffers ? facts.sub_buffer_alignment : 1,

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "base/error.hpp"
@@ -126,20 +127,27 @@ cublasLtHandle_t Card::blas_lt() {
   return static_cast<cublasLtHandle_t>(blas_lt_.get());
 }
 
+Card::SolverHandle Card::make_solver() {
+  const auto make = [&] {
+    const SmallPools small_pools;
+    cusolverDnHandle_t handle = nullptr;
+    check_creation(PLIMSOLL_NVIDIA(solver, cusolverDnCreate)(&handle), "cusolverDnCreate");
+    return own(handle, PLIMSOLL_NVIDIA(solver, cusolverDnDestroy));
+  };
+  const Visit relaxed{*this, true};
+  const VendorObject made = quarters_.set_up("cuSOLVER", make);
+  solver_bytes_ = std::max(solver_bytes_.load(), made.bytes);
+  return {made.object, quarters_.driver().make_fence()};
+}
+
 void Card::prepare_solver() {
-  const std::lock_guard lock{making_mutex_};
-  if (solver_) return;
-  solver_end_ = quarters_.driver().make_fence();
-  solver_ =
-      quarters_
-          .set_up("cuSOLVER",
-                  [&] {
-                    const SmallPools small_pools;
-                    cusolverDnHandle_t handle = nullptr;
-                    check_creation(PLIMSOLL_NVIDIA(solver, cusolverDnCreate)(&handle), "cusolverDnCreate");
-                    return own(handle, PLIMSOLL_NVIDIA(solver, cusolverDnDestroy));
-                  })
-          .object;
+  const std::lock_guard making_lock{making_mutex_};
+  std::unique_lock lock{solver_mutex_};
+  if (!solvers_.empty()) return;
+  lock.unlock();
+  SolverHandle made = make_solver();
+  lock.lock();
+  solvers_.push_back(std::move(made));
 }
 
 Card::Loan<cublasHandle_t> Card::blas(const Call& call, std::size_t workspace_bytes,
@@ -154,19 +162,39 @@ Card::Loan<cublasHandle_t> Card::blas(const Call& call, std::size_t workspace_by
 }
 
 Card::Loan<cusolverDnHandle_t> Card::solver_for_queries() {
-  return {std::unique_lock{solver_mutex_}, static_cast<cusolverDnHandle_t>(solver_.get())};
+  std::unique_lock lock{solver_mutex_};
+  auto* const handle = static_cast<cusolverDnHandle_t>(solvers_.front().handle.get());
+  return {std::move(lock), handle};
+}
+
+Card::SolverHandle* Card::free_solver(NativeStream stream) {
+  auto found = std::ranges::find(solvers_, stream, &SolverHandle::stream);
+  if (found == solvers_.end())
+    found = std::ranges::find_if(solvers_, [](const SolverHandle& each) { return each.end->is_done(); });
+  return found != solvers_.end() ? &*found : nullptr;
 }
 
 void Card::with_solver(NativeStream stream, const std::function<void(cusolverDnHandle_t)>& work) {
-  const auto loan = solver_for_queries();
-  PLIMSOLL_CHECKED(solver, cusolverDnSetStream, loan, static_cast<cudaStream_t>(stream));
-  if (quarters_.driver().is_capturing(stream)) {
-    work(loan);
+  const bool is_captured = is_capturing(stream);
+  std::unique_lock lock{solver_mutex_};
+  SolverHandle* solver = is_captured ? &solvers_.front() : free_solver(stream);
+  if (solver == nullptr) {
+    lock.unlock();
+    SolverHandle made;
+    const bool is_made = quarters_.has_room_for(solver_bytes_) && attempt([&] { made = make_solver(); });
+    lock.lock();
+    solver = is_made ? &solvers_.emplace_back(std::move(made)) : &solvers_.front();
+  }
+  auto* const handle = static_cast<cusolverDnHandle_t>(solver->handle.get());
+  PLIMSOLL_CHECKED(solver, cusolverDnSetStream, handle, static_cast<cudaStream_t>(stream));
+  if (is_captured) {
+    work(handle);
     return;
   }
-  quarters_.driver().order_after(stream, solver_end_);
-  const ScopeExit record{[&] { attempt([&] { solver_end_->record(stream); }); }};
-  work(loan);
+  quarters_.driver().order_after(stream, solver->end);
+  solver->stream = stream;
+  const ScopeExit record{[&] { attempt([&] { solver->end->record(stream); }); }};
+  work(handle);
 }
 
 Card::Loan<cusparseHandle_t> Card::sparse(NativeStream stream) {

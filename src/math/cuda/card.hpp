@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -46,7 +47,8 @@ class Card {
   /// It uses this workspace and no other, even if that is empty.
   [[nodiscard]] Loan<cublasHandle_t> blas(const Call& call, std::size_t workspace_bytes,
                                           cublasPointerMode_t mode = CUBLAS_POINTER_MODE_HOST);
-  /// The handle has memory of its own, so its calls follow each other on whichever streams.
+  /// A handle has memory of its own, so streams that factorise at the same time each get one. A stream waits
+  /// for another only if there is no room for that.
   void with_solver(NativeStream stream, const std::function<void(cusolverDnHandle_t)>& work);
   [[nodiscard]] Loan<cusolverDnHandle_t> solver_for_queries();
   /// These cost no device memory and their calls may wait, so there are as many as threads at work.
@@ -61,6 +63,9 @@ class Card {
   [[nodiscard]] VendorObject shared(const std::vector<std::int64_t>& key, std::string_view name,
                                     const std::function<std::shared_ptr<void>()>& make);
 
+  [[nodiscard]] bool is_capturing(NativeStream stream) const noexcept {
+    return quarters_.driver().is_capturing(stream);
+  }
   /// The threads that the card runs at once.
   [[nodiscard]] std::int64_t resident_threads() const noexcept { return resident_threads_; }
 
@@ -70,6 +75,16 @@ class Card {
     std::shared_ptr<cusparseContext> handle;
   };
 
+  struct SolverHandle {
+    std::shared_ptr<void> handle;
+    /// Of its last call, and that call's stream.
+    std::shared_ptr<Fence> end;
+    NativeStream stream = nullptr;
+  };
+
+  [[nodiscard]] SolverHandle make_solver();
+  /// Null if all are at work on other streams. Under the solvers' mutex.
+  [[nodiscard]] SolverHandle* free_solver(NativeStream stream);
   void end(const std::function<void()>& destroy) const noexcept;
 
   Quarters& quarters_;
@@ -85,8 +100,9 @@ class Card {
   std::shared_ptr<void> blas_;
 
   std::mutex solver_mutex_;
-  std::shared_ptr<void> solver_;
-  std::shared_ptr<Fence> solver_end_;
+  std::vector<SolverHandle> solvers_;
+  /// Of one handle.
+  std::atomic<std::size_t> solver_bytes_{0};
 
   std::mutex sparse_mutex_;
   std::vector<std::unique_ptr<SparseHandle>> sparse_;
@@ -122,7 +138,7 @@ std::unique_ptr<Plan> plan_reduction(Card& card, const math::Description& descri
 std::unique_ptr<Plan> plan_batch(Card& card, const math::Description& description);
 std::unique_ptr<Plan> plan_factorisation(Card& card, const math::Description& description);
 std::unique_ptr<Plan> plan_sparse_product(Card& card, const math::Description& description, bool use_once);
-std::unique_ptr<Plan> plan_sparse_solve(Card& card, const math::Description& description);
+std::unique_ptr<Plan> plan_sparse_solve(Card& card, const math::Description& description, bool use_once);
 std::unique_ptr<Plan> plan_spgemm(Card& card, const math::Description& description);
 std::unique_ptr<Plan> plan_spadd(Card& card, const math::Description& description);
 std::unique_ptr<Plan> plan_sptranspose(Card& card, const math::Description& description);

@@ -21,7 +21,7 @@ class CudaBackend final : public Backend {
       case spmv:
       case spmm: return plan_sparse_product(card_, d, use_once);
       case sptrsv:
-      case sptrsm: return plan_sparse_solve(card_, d);
+      case sptrsm: return plan_sparse_solve(card_, d, use_once);
       case spgemm: return plan_spgemm(card_, d);
       case spadd: return plan_spadd(card_, d);
       case sptranspose: return plan_sptranspose(card_, d);
@@ -42,12 +42,19 @@ class CudaBackend final : public Backend {
                  const Call& call) override {
     launch([&] {
       kernels::swap_rows(stream_of(call), scalar, b, call.b.values,
-                         static_cast<const std::int64_t*>(call.pivots), direction);
+                         static_cast<const std::int64_t*>(call.pivots), direction, call.tally.get());
     });
   }
 
   void transpose_square(math::Scalar scalar, const math::Matrix& a, const Call& call) override {
     launch([&] { kernels::transpose_square(stream_of(call), scalar, a, call.a.values); });
+  }
+
+  void scan(const Check& what, const Call& call) override {
+    launch([&] { kernels::scan(stream_of(call), what); });
+  }
+  void conclude(const Check& what, const Call& call) override {
+    launch([&] { kernels::conclude(stream_of(call), what); });
   }
 
  private:

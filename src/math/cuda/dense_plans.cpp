@@ -72,9 +72,12 @@ class BatchPlan final : public CardPlan {
 
  private:
   void launch(std::size_t /*algorithm*/, const Call& call) override {
-    if (call.kept == Kept::nothing) {
-      check(cudaMemcpyAsync(call.state, table_.data(), algorithms_[0].state_bytes, cudaMemcpyHostToDevice,
-                            stream_of(call)),
+    // A larger copy from ordinary memory may wait for the stream.
+    constexpr std::size_t piece_bytes = std::size_t{32} << 10U;
+    const std::size_t bytes = call.kept == Kept::nothing ? algorithms_[0].state_bytes : 0;
+    for (std::size_t done = 0; done < bytes; done += piece_bytes) {
+      check(cudaMemcpyAsync(call.state + done, reinterpret_cast<const std::byte*>(table_.data()) + done,
+                            std::min(piece_bytes, bytes - done), cudaMemcpyHostToDevice, stream_of(call)),
             "cudaMemcpyAsync");
     }
     kernels::batch_product(stream_of(call), d_.scalar, call.state, table_.size(), tiles_,

@@ -45,8 +45,10 @@ std::string numbered(int status) { return fmt::format("status {}", status); }
 
 }  // namespace
 
+void* find_optional_function(Library library, const char* name) { return dlsym(open_library(library), name); }
+
 void* find_function(Library library, const std::string& name) {
-  void* function = dlsym(open_library(library), name.c_str());
+  void* function = find_optional_function(library, name.c_str());
   if (function == nullptr) fail(ErrorCode::unsupported, "{} lacks {}: it is too old", file_of(library), name);
   return function;
 }

@@ -23,6 +23,8 @@ enum class Library : std::uint8_t { driver, blas, blas_lt, solver, sparse, fft }
 
 /// Throws if the library or the function is missing.
 [[nodiscard]] void* find_function(Library library, const std::string& name);
+/// Null if this release of the library lacks the function.
+[[nodiscard]] void* find_optional_function(Library library, const char* name);
 /// Whether the program has the library for itself.
 [[nodiscard]] bool is_loaded(Library library);
 

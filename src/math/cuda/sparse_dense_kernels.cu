@@ -47,7 +47,9 @@ struct Reading {
 /// `width` lanes share a row. If it scatters, y has been scaled by beta.
 template <class T, class I>
 __global__ void sparse_product_kernel(Csr<T, I> a, std::int64_t rows, Reading reading, int width, T alpha,
-                                      Strided<T> x, T beta, Strided<T> y, std::int64_t columns) {
+                                      Strided<T> x, T beta, Strided<T> y, std::int64_t columns,
+                                      const Tally* tally) {
+  if (is_stopped(tally)) return;
   const int lane = lane_number() & (width - 1);
   const int shift = __ffs(width) - 1;
   // Whole warps stay in the loop, for the shuffles.
@@ -94,7 +96,8 @@ __device__ T load_fresh(const T& place) {
 template <class T, class I>
 __global__ void sparse_solve_kernel(Csr<T, I> a, std::int64_t rows, Reading reading, int width, T alpha,
                                     Strided<T> x, Strided<T> y, std::int64_t columns, std::int64_t* tickets,
-                                    volatile unsigned char* is_solved) {
+                                    volatile unsigned char* is_solved, const Tally* tally) {
+  if (is_stopped(tally)) return;
   const Lanes team{width};
   for (;;) {
     const std::int64_t ticket = __shfl_sync(all_lanes, lane_number() == 0 ? take_next(tickets) : 0, 0);
@@ -145,7 +148,8 @@ void sparse_product(cudaStream_t stream, math::Scalar scalar, const math::Matrix
     using T = decltype(zero);
     sparse_product_kernel<<<grid, block_threads, 0, stream>>>(
         csr_of<T, decltype(index)>(operands.a), a.rows, reading, width, number_from<T>(operands.alpha),
-        strided<T>(b, operands.x), number_from<T>(operands.beta), strided<T>(c, operands.y), c.columns);
+        strided<T>(b, operands.x), number_from<T>(operands.beta), strided<T>(c, operands.y), c.columns,
+        operands.tally);
   });
 }
 
@@ -159,7 +163,7 @@ void sparse_solve(cudaStream_t stream, math::Scalar scalar, const math::Matrix& 
     sparse_solve_kernel<<<std::min(blocks_for(a.rows * width), 2048U), block_threads, 0, stream>>>(
         csr_of<T, decltype(index)>(operands.a), a.rows, Reading{a}, width, number_from<T>(operands.alpha),
         strided<T>(b, operands.x), strided<T>(c, operands.y), c.columns, tickets,
-        reinterpret_cast<unsigned char*>(tickets + 1));
+        reinterpret_cast<unsigned char*>(tickets + 1), operands.tally);
   });
 }
 

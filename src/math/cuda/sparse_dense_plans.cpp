@@ -10,6 +10,22 @@
 namespace plimsoll::detail::nvidia {
 namespace {
 
+// Early releases of CUDA 12 lack these functions, in their headers too. Each is null where it is missing.
+
+decltype(&cusparseSpMV) find_vector_preprocess() {
+  static auto* const found = find_optional_function(Library::sparse, "cusparseSpMV_preprocess");
+  return reinterpret_cast<decltype(&cusparseSpMV)>(found);
+}
+
+/// Gives the analysis of a solve new values.
+using UpdateMatrix = cusparseStatus_t (*)(cusparseHandle_t, void* analysis, void* values, int part);
+constexpr int update_all_values = 0;
+
+UpdateMatrix find_update(bool has_vectors) {
+  return reinterpret_cast<UpdateMatrix>(find_optional_function(
+      Library::sparse, has_vectors ? "cusparseSpSV_updateMatrix" : "cusparseSpSM_updateMatrix"));
+}
+
 /// A vector counts as a matrix of one column.
 class SparseDensePlan : public CardPlan {
  protected:
@@ -56,7 +72,7 @@ class SparseDensePlan : public CardPlan {
     return has_vectors_ ? call.y : call.c.values;
   }
   [[nodiscard]] kernels::Operands operands_of(const Call& call) const noexcept {
-    return {call.alpha, call.beta, call.a, input_of(call), output_of(call)};
+    return {call.alpha, call.beta, call.a, input_of(call), output_of(call), call.tally.get()};
   }
 
   bool has_vectors_;
@@ -73,12 +89,17 @@ class SparseProductPlan final : public SparseDensePlan {
     // cuSPARSE multiplies only general matrices.
     if (d_.a.structure == math::Structure::general) {
       const std::size_t bytes = query();
-      has_preprocessed_ = !use_once && !is_transposed(d_.a);
+      has_preprocessed_ =
+          !use_once && !is_transposed(d_.a) && (!has_vectors_ || find_vector_preprocess() != nullptr);
       if (has_preprocessed_)
         algorithms_.push_back({"cusparse_preprocessed", 0, std::max<std::size_t>(bytes, 1)});
       algorithms_.push_back({"cusparse", bytes});
     }
     algorithms_.push_back({"rows"});
+  }
+
+  [[nodiscard]] Traits traits_of(std::size_t algorithm) const override {
+    return {.rewrites_state = algorithms_[algorithm].state_bytes != 0};
   }
 
  private:
@@ -100,14 +121,16 @@ class SparseProductPlan final : public SparseDensePlan {
   }
 
   void launch(std::size_t algorithm, const Call& call) override {
-    if (algorithm + 1 == algorithms_.size()) {
+    if (call.kept == Kept::nothing) is_preprocessed_ = false;
+    // cuSPARSE cannot be stopped, so it takes over only once the host knows that the indices are sound.
+    if (algorithm + 1 == algorithms_.size() || call.tally) {
       kernels::sparse_product(stream_of(call), d_.scalar, d_.a, d_.b, d_.c, operands_of(call));
       return;
     }
     const auto handle = card_.sparse(call.stream);
     const bool has_state = has_preprocessed_ && algorithm == 0;
     // A descriptor remembers the buffer that it was last used with, so scratch needs a new one.
-    if (!has_state || call.kept == Kept::nothing) {
+    if (!has_state || !is_preprocessed_) {
       a_ = describe_csr(d_.scalar, d_.a, call.a);
     } else if (call.kept == Kept::pattern) {
       PLIMSOLL_CHECKED(sparse, cusparseSpMatSetValues, a_.get(), call.a.values);
@@ -128,20 +151,25 @@ class SparseProductPlan final : public SparseDensePlan {
               "cusparseSpMM");
       }
     };
-    if (has_state && call.kept == Kept::nothing) {
-      step(PLIMSOLL_NVIDIA(sparse, cusparseSpMV_preprocess),
-           PLIMSOLL_NVIDIA(sparse, cusparseSpMM_preprocess));
+    if (has_state && !is_preprocessed_ && card_.is_capturing(call.stream)) state_of_graph_ = call.state;
+    if (has_state && !is_preprocessed_ && call.state != state_of_graph_) {
+      step(find_vector_preprocess(), PLIMSOLL_NVIDIA(sparse, cusparseSpMM_preprocess));
+      is_preprocessed_ = true;
     }
     step(PLIMSOLL_NVIDIA(sparse, cusparseSpMV), PLIMSOLL_NVIDIA(sparse, cusparseSpMM));
   }
 
   bool has_preprocessed_ = false;
+  bool is_preprocessed_ = false;
+  /// A graph that was captured before the preprocessing uses this state as scratch whenever it is launched.
+  const std::byte* state_of_graph_ = nullptr;
   DataDescriptor<cusparseSpMatDescr> a_{nullptr, nullptr};
 };
 
 class SparseSolvePlan final : public SparseDensePlan {
  public:
-  SparseSolvePlan(Card& card, const math::Description& description) : SparseDensePlan{card, description} {
+  SparseSolvePlan(Card& card, const math::Description& description, bool use_once)
+      : SparseDensePlan{card, description}, update_{find_update(has_vectors_)} {
     if (d_.a.nonzeros != 0) {
       describe(dense_, any_array(), any_array());
       algorithms_.push_back({"cusparse", 0, start(card.sparse(), any_arrays())});
@@ -150,6 +178,13 @@ class SparseSolvePlan final : public SparseDensePlan {
     }
     if (is_transposed(d_.a)) return;
     algorithms_.push_back({"waiting_rows", kernels::sparse_solve_bytes(d_.a.rows)});
+    // The analysis waits for the stream.
+    if (use_once) std::ranges::reverse(algorithms_);
+  }
+
+  [[nodiscard]] Traits traits_of(std::size_t algorithm) const override {
+    const bool is_vendors = algorithms_[algorithm].state_bytes != 0;
+    return {.trusts_pattern = is_vendors, .rewrites_state = is_vendors};
   }
 
  private:
@@ -180,8 +215,8 @@ class SparseSolvePlan final : public SparseDensePlan {
                        dense_.x.get(), dense_.y.get(), type_, CUSPARSE_SPSV_ALG_DEFAULT, for_vector_.get(),
                        call.state);
     } else if (call.kept == Kept::pattern) {
-      PLIMSOLL_CHECKED(sparse, cusparseSpSV_updateMatrix, handle, for_vector_.get(), call.a.values,
-                       CUSPARSE_SPSV_UPDATE_GENERAL);
+      check(update_(handle, for_vector_.get(), call.a.values, update_all_values),
+            "cusparseSpSV_updateMatrix");
     }
     PLIMSOLL_CHECKED(sparse, cusparseSpSV_solve, handle, sparse_operation(d_.a), alpha.get(), a_.get(),
                      dense_.x.get(), dense_.y.get(), type_, CUSPARSE_SPSV_ALG_DEFAULT, for_vector_.get());
@@ -193,15 +228,17 @@ class SparseSolvePlan final : public SparseDensePlan {
                        sparse_operation(vendor_b_), alpha.get(), a_.get(), dense_.b.get(), dense_.c.get(),
                        type_, CUSPARSE_SPSM_ALG_DEFAULT, for_matrix_.get(), call.state);
     } else if (call.kept == Kept::pattern) {
-      PLIMSOLL_CHECKED(sparse, cusparseSpSM_updateMatrix, handle, for_matrix_.get(), call.a.values,
-                       CUSPARSE_SPSM_UPDATE_GENERAL);
+      check(update_(handle, for_matrix_.get(), call.a.values, update_all_values),
+            "cusparseSpSM_updateMatrix");
     }
     PLIMSOLL_CHECKED(sparse, cusparseSpSM_solve, handle, sparse_operation(d_.a), sparse_operation(vendor_b_),
                      alpha.get(), a_.get(), dense_.b.get(), dense_.c.get(), type_, CUSPARSE_SPSM_ALG_DEFAULT,
                      for_matrix_.get());
   }
 
-  void launch(std::size_t algorithm, const Call& call) override {
+  void launch(std::size_t algorithm, const Call& given) override {
+    Call call = given;
+    if (call.kept == Kept::pattern && update_ == nullptr) call.kept = Kept::nothing;
     if (algorithms_[algorithm].state_bytes == 0) {
       kernels::sparse_solve(stream_of(call), d_.scalar, d_.a, d_.b, d_.c, operands_of(call), call.scratch);
       return;
@@ -224,6 +261,7 @@ class SparseSolvePlan final : public SparseDensePlan {
     }
   }
 
+  UpdateMatrix update_;
   DataDescriptor<cusparseSpMatDescr> a_{nullptr, nullptr};
   Descriptor<cusparseSpSVDescr> for_vector_{nullptr, nullptr};
   Descriptor<cusparseSpSMDescr> for_matrix_{nullptr, nullptr};
@@ -235,8 +273,8 @@ std::unique_ptr<Plan> plan_sparse_product(Card& card, const math::Description& d
   return std::make_unique<SparseProductPlan>(card, description, use_once);
 }
 
-std::unique_ptr<Plan> plan_sparse_solve(Card& card, const math::Description& description) {
-  return std::make_unique<SparseSolvePlan>(card, description);
+std::unique_ptr<Plan> plan_sparse_solve(Card& card, const math::Description& description, bool use_once) {
+  return std::make_unique<SparseSolvePlan>(card, description, use_once);
 }
 
 }  // namespace plimsoll::detail::nvidia

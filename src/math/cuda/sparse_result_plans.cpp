@@ -11,7 +11,7 @@ namespace plimsoll::detail::nvidia {
 namespace {
 
 kernels::SparseOperands sparse_operands(const Call& call) {
-  return {call.alpha, call.beta, call.a, call.b, call.c};
+  return {call.alpha, call.beta, call.a, call.b, call.c, call.tally.get()};
 }
 int* integers(void* indices) { return static_cast<int*>(indices); }
 
@@ -45,7 +45,7 @@ class StagedPlan : public CardPlan {
 
  private:
   void launch(std::size_t algorithm, const Call& call) final {
-    if (algorithms_[algorithm].state_bytes != 0) {
+    if (algorithms_[algorithm].state_bytes != 0 && !call.tally) {
       run_by_vendor(algorithm, call);
     } else if (call.nonzeros != 0) {
       kernels::compute_result(stream_of(call), d_, sparse_operands(call), call.has_columns);
@@ -58,6 +58,11 @@ class SpgemmPlan final : public StagedPlan {
  public:
   SpgemmPlan(Card& card, const math::Description& description) : StagedPlan{card, description} {
     algorithms_ = {own_needs()};
+  }
+
+  [[nodiscard]] Traits traits_of(std::size_t algorithm) const override {
+    const bool is_vendors = algorithms_[algorithm].state_bytes != 0;
+    return {.trusts_pattern = is_vendors, .rewrites_state = is_vendors};
   }
 
   void inspect(const Call& call, const Lender& lend) override {
@@ -203,6 +208,11 @@ class SpaddPlan final : public StagedPlan {
     if (d_.a.nonzeros + d_.b.nonzeros <= 32 * d_.c.rows) std::ranges::reverse(algorithms_);
   }
 
+  /// Both algorithms count to the same offsets, so Plimsoll's own takes the runs that may have to stop.
+  [[nodiscard]] Traits traits_of(std::size_t algorithm) const override {
+    return {.rewrites_state = algorithms_[algorithm].state_bytes != 0};
+  }
+
  private:
   template <class Function, class Last>
   void call_vendor(const Function& function, const Call& call, Last last) {
@@ -259,12 +269,13 @@ class SptransposePlan final : public CardPlan {
   }
 
   void launch(std::size_t algorithm, const Call& call) override {
-    // cuSPARSE loads 16 bytes at a time here, and faults on arrays that are aligned to less.
+    // cuSPARSE loads 16 bytes at a time here, and faults on arrays that are aligned to less. Nor can it
+    // be stopped.
     Address addresses = 0;
     for (const MatrixArrays& m : {call.a, call.c}) {
       addresses |= address_of(m.row_offsets) | address_of(m.columns) | address_of(m.values);
     }
-    if (algorithms_[algorithm].algorithm != "cusparse" || addresses % 16 != 0) {
+    if (algorithms_[algorithm].algorithm != "cusparse" || addresses % 16 != 0 || call.tally) {
       kernels::sparse_transpose(stream_of(call), d_, sparse_operands(call), call.scratch);
       return;
     }

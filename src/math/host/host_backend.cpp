@@ -1,5 +1,6 @@
 #include "math/host/host_backend.hpp"
 
+#include "math/atomic_words.hpp"
 #include "math/host/plans.hpp"
 #include "math/host/steps.hpp"
 
@@ -42,12 +43,32 @@ class HostBackend final : public Backend {
   void swap_rows(math::Scalar scalar, const math::Matrix& b, math::Direction direction,
                  const Call& call) override {
     driver_.enqueue(call.stream, [=] {
+      if (is_stopped(call.tally.get())) return;
       exchange_rows(scalar, b, call.b.values, static_cast<const std::int64_t*>(call.pivots), direction);
     });
   }
   void transpose_square(math::Scalar scalar, const math::Matrix& a, const Call& call) override {
     driver_.enqueue(call.stream, [=] { transpose_in_place(scalar, a, call.a.values); });
   }
+
+  void scan(const Check& check, const Call& call) override {
+    driver_.enqueue(call.stream, [check, tally = call.tally] {
+      const std::size_t threads = threads_for(check.work() / 2);
+      const std::size_t parts = parts_for(threads);
+      std::mutex mutex;
+      *tally = {};
+      share_out(parts, threads, [&](std::size_t part, std::size_t /*seat*/) {
+        const Tally found =
+            scan_share(check, {static_cast<std::int64_t>(part), static_cast<std::int64_t>(parts)});
+        const std::lock_guard lock{mutex};
+        *tally = {std::max(tally->flaw, found.flaw), tally->fingerprint + found.fingerprint};
+      });
+    });
+  }
+  void conclude(const Check& check, const Call& call) override {
+    driver_.enqueue(call.stream, [check, owned = call.tally] { conclude_share<AtomicWords>(check, {}); });
+  }
+  [[nodiscard]] bool needs_tally_in_scratch() const noexcept override { return false; }
 
  private:
   Driver& driver_;

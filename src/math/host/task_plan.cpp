@@ -8,7 +8,9 @@ void TaskPlan::add(math::Needs needs, Kernel kernel, Counter counter) {
 }
 
 void TaskPlan::run(std::size_t algorithm, const Call& call) {
-  driver_.enqueue(call.stream, [stages = stages_[algorithm], call] { stages->kernel(call); });
+  driver_.enqueue(call.stream, [stages = stages_[algorithm], call] {
+    if (!is_stopped(call.tally.get())) stages->kernel(call);
+  });
 }
 
 std::int64_t TaskPlan::count(std::size_t algorithm, const Call& call) {

@@ -18,9 +18,9 @@ void plan_batch(ChainedPlan& plan, const Machine& machine, const math::Descripti
                                                       bool is_best) {
     const auto run = [=, scalar = d.scalar](Chain& chain, const Call& call) {
       if (call.kept == Kept::nothing) {
-        // The plan, and the table with it, may be gone before a copy that nobody waited for.
         chain.copy(call.state, table->data(), table_bytes);
-        chain.wait();
+        // The plan may be gone before the copy has run.
+        chain.keep_alive(table);
       }
       with_type(scalar, [&]<class T>(T) {
         chain.launch(grid, Kernel<T>{{reinterpret_cast<const BatchEntry*>(call.state), count, slices,

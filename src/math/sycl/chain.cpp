@@ -1,5 +1,7 @@
 #include "math/sycl/chain.hpp"
 
+#include <deque>
+
 #include "driver/sycl/module/sycl_opencl.hpp"
 #include "driver/sycl/module/sycl_queue.hpp"
 
@@ -31,6 +33,20 @@ void Chain::add_barrier() {
 
 void Chain::copy(void* to, const void* from, std::size_t bytes) {
   if (bytes != 0) then([&](const Events& after) { return queue_.memcpy(to, from, bytes, after); });
+}
+
+// A host_task that held it would wait for those of other queues, as DPC++ runs them all on one thread.
+void Chain::keep_alive(std::shared_ptr<const void> memory) {
+  static std::mutex mutex;
+  // It is never destroyed, as copies may still run at exit.
+  static auto* const kept = new std::deque<std::pair<SyclEvent, std::shared_ptr<const void>>>;
+  const std::lock_guard lock{mutex};
+  kept->emplace_back(std::make_shared<sycl::event>(after_.back()), std::move(memory));
+  // Looking at the two oldest keeps the list short, at a cost that does not grow with the backlog.
+  for (int look = 0; look < 2 && !kept->empty(); ++look) {
+    if (!has_happened(kept->front().first)) kept->push_back(kept->front());
+    kept->pop_front();
+  }
 }
 
 void Chain::clear(void* start, std::size_t bytes) {

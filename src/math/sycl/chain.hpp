@@ -28,12 +28,19 @@ class Chain {
     is_implied_ = false;
   }
 
+  /// The call's check can stop the kernel.
   template <class Kernel>
   void launch(Grid grid, const Kernel& kernel) {
-    then([&](const Events& after) { return sycl_math::launch(queue_, after, grid, kernel); });
+    launch(grid, kernel, call_.tally.get());
+  }
+  template <class Kernel>
+  void launch(Grid grid, const Kernel& kernel, const Tally* tally) {
+    then([&](const Events& after) { return sycl_math::launch(queue_, after, grid, kernel, tally); });
   }
 
   void copy(void* to, const void* from, std::size_t bytes);
+  /// Holds `memory` at least until the last command has finished.
+  void keep_alive(std::shared_ptr<const void> memory);
   void clear(void* start, std::size_t bytes);
 
   /// Makes the events stand for all earlier work, also where the queue's order implies it.

@@ -4,6 +4,7 @@
 #include <sycl/sycl.hpp>
 #include <vector>
 
+#include "math/check_kernels.hpp"
 #include "math/rows.hpp"
 
 // A kernel is a struct with its arguments, which the ordinary compiler can fill in. Only kernels.cpp meets
@@ -32,8 +33,10 @@ struct Grid {
   std::int64_t group_size = 1;
 };
 
+/// The kernel does nothing if the tally, which may be null, stops it.
 template <class Kernel>
-sycl::event launch(sycl::queue& queue, const Events& after, Grid grid, const Kernel& kernel);
+sycl::event launch(sycl::queue& queue, const Events& after, Grid grid, const Kernel& kernel,
+                   const Tally* tally);
 
 inline std::int64_t place_of(Item item) { return static_cast<std::int64_t>(item.get_global_id(0)); }
 inline std::int64_t items_of(Item item) { return static_cast<std::int64_t>(item.get_global_range(0)); }

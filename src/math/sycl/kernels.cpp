@@ -1,5 +1,6 @@
 // All that the device compiler builds. It does not see the system's headers, so it includes none of the core.
 
+#include "math/sycl/check_steps.hpp"
 #include "math/sycl/dense_kernels.hpp"
 #include "math/sycl/factor_kernels.hpp"
 #include "math/sycl/pattern_kernels.hpp"
@@ -10,18 +11,29 @@
 namespace plimsoll::detail::sycl_math {
 
 template <class Kernel>
-sycl::event launch(sycl::queue& queue, const Events& after, Grid grid, const Kernel& kernel) {
+struct Stoppable {
+  Kernel kernel;
+  const Tally* tally;
+
+  void operator()(Item item) const {
+    if (!is_stopped(tally)) kernel(item);
+  }
+};
+
+template <class Kernel>
+sycl::event launch(sycl::queue& queue, const Events& after, Grid grid, const Kernel& kernel,
+                   const Tally* tally) {
   const sycl::nd_range<1> range{static_cast<std::size_t>(grid.groups * grid.group_size),
                                 static_cast<std::size_t>(grid.group_size)};
   return queue.submit([&](sycl::handler& group) {
     group.depends_on(after);
-    group.parallel_for(range, kernel);
+    group.parallel_for(range, Stoppable<Kernel>{kernel, tally});
   });
 }
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define PLIMSOLL_KERNEL(...) \
-  template sycl::event launch(sycl::queue&, const Events&, Grid, const __VA_ARGS__&)
+  template sycl::event launch(sycl::queue&, const Events&, Grid, const __VA_ARGS__&, const Tally*)
 #define PLIMSOLL_EACH_INDEX(Kernel, ...)                            \
   PLIMSOLL_KERNEL(Kernel<__VA_ARGS__ __VA_OPT__(, ) std::int32_t>); \
   PLIMSOLL_KERNEL(Kernel<__VA_ARGS__ __VA_OPT__(, ) std::int64_t>)
@@ -33,6 +45,8 @@ sycl::event launch(sycl::queue& queue, const Events& after, Grid grid, const Ker
   WITH(Kernel, Complex<double>)
 // NOLINTEND(bugprone-macro-parentheses)
 
+PLIMSOLL_KERNEL(Conclude);
+PLIMSOLL_KERNEL(Scan);
 PLIMSOLL_KERNEL(StoreStatus);
 PLIMSOLL_KERNEL(SwapRows);
 PLIMSOLL_KERNEL(TransposeSquare);

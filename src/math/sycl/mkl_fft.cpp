@@ -37,7 +37,7 @@ class Transform {
     };
     describe(is_forward_ ? fft.input : fft.output, FWD_STRIDES, FWD_DISTANCE);
     describe(is_forward_ ? fft.output : fft.input, BWD_STRIDES, BWD_DISTANCE);
-    scratch_bytes_ = commit_without_workspace(descriptor_, *queue_);
+    workspace_bytes_ = commit_without_workspace(descriptor_, *queue_);
   }
 
   Transform(const Transform&) = delete;
@@ -46,11 +46,11 @@ class Transform {
     attempt([&] { wait_for(last_run_); });
   }
 
-  [[nodiscard]] std::size_t scratch_bytes() const noexcept { return scratch_bytes_; }
+  [[nodiscard]] std::size_t workspace_bytes() const noexcept { return workspace_bytes_; }
 
   sycl::event submit(const Call& call, const Events& after) {
     queue_->report_failure();
-    if (scratch_bytes_ != 0) descriptor_.set_workspace(reinterpret_cast<Real*>(call.scratch));
+    if (workspace_bytes_ != 0 && call.kept == Kept::nothing) attach(call.state, after);
     last_run_ = std::make_shared<sycl::event>(compute(call, after));
     return *last_run_;
   }
@@ -58,6 +58,17 @@ class Transform {
  private:
   using Spectrum = std::complex<Real>;
   using Signal = std::conditional_t<Domain == dft::domain::REAL, Real, Spectrum>;
+
+  /// oneMKL writes tables into the workspace, with kernels that wait only for the descriptor's queue. So that
+  /// queue first waits until the memory is ours.
+  void attach(std::byte* state, const Events& after) {
+    sycl::queue& queue = *queue_;
+    queue.submit([&](sycl::handler& group) {
+      group.depends_on(after);
+      group.ext_oneapi_barrier();
+    });
+    descriptor_.set_workspace(reinterpret_cast<Real*>(state));
+  }
 
   sycl::event compute(const Call& call, const Events& after) {
     auto* const signal = static_cast<Signal*>(is_forward_ ? call.x : call.y);
@@ -75,7 +86,7 @@ class Transform {
       descriptor_;
   bool is_forward_;
   bool is_in_place_;
-  std::size_t scratch_bytes_ = 0;
+  std::size_t workspace_bytes_ = 0;
   SyclEvent last_run_;
 };
 
@@ -88,7 +99,7 @@ void add_transform(ChainedPlan& plan, const Machine& machine, const math::Fft& f
     });
   });
   const auto transform = std::static_pointer_cast<Made>(made.object);
-  plan.add({.algorithm = "onemkl", .scratch_bytes = transform->scratch_bytes(), .vendor_bytes = made.bytes},
+  plan.add({.algorithm = "onemkl", .state_bytes = transform->workspace_bytes(), .vendor_bytes = made.bytes},
            [transform](Chain& chain, const Call& call) {
              chain.spell_out();
              chain.then(

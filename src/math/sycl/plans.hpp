@@ -55,25 +55,33 @@ class ChainedPlan : public Plan {
   explicit ChainedPlan(const Machine& machine) noexcept : machine_{machine} {}
 
   /// It is the slowest so far, unless it `is_best`.
-  void add(math::Needs needs, Run run, bool is_best = false, Count count = {}) {
+  void add(math::Needs needs, Run run, bool is_best = false, Count count = {}, Traits traits = {}) {
     algorithms_.insert(is_best ? algorithms_.begin() : algorithms_.end(), std::move(needs));
-    ways_.insert(is_best ? ways_.begin() : ways_.end(), {std::move(run), std::move(count)});
+    ways_.insert(is_best ? ways_.begin() : ways_.end(), {std::move(run), std::move(count), traits});
   }
 
+  [[nodiscard]] Traits traits_of(std::size_t algorithm) const override { return ways_[algorithm].traits; }
+
   void run(std::size_t algorithm, const Call& call) override {
-    Chain::of(machine_.quarters.driver(), call, [&](Chain& chain) { ways_[algorithm].first(chain, call); });
+    Chain::of(machine_.quarters.driver(), call, [&](Chain& chain) { ways_[algorithm].run(chain, call); });
   }
 
   std::int64_t count(std::size_t algorithm, const Call& call) override {
     std::int64_t nonzeros = 0;
     Chain::of(machine_.quarters.driver(), call,
-              [&](Chain& chain) { nonzeros = ways_[algorithm].second(chain, call); });
+              [&](Chain& chain) { nonzeros = ways_[algorithm].count(chain, call); });
     return nonzeros;
   }
 
  private:
+  struct Way {
+    Run run;
+    Count count;
+    Traits traits;
+  };
+
   const Machine& machine_;
-  std::vector<std::pair<Run, Count>> ways_;
+  std::vector<Way> ways_;
 };
 
 // Each adds the algorithms of some kinds of operation. They refer to the machine, and copy the rest.

@@ -15,6 +15,10 @@ struct Solve {
   std::int64_t columns;
   bool is_lower;
   bool is_unit;
+  /// Only Substitution heeds these. As its own members they would lie in this struct's padding, which DPC++
+  /// lays out differently on the device.
+  bool is_transposed;
+  bool is_conjugated;
 
   /// A diagonal that is not stored is zero.
   [[nodiscard]] T diagonal_at(I place) const { return place < 0 ? T{} : a.values[place]; }
@@ -23,12 +27,9 @@ struct Solve {
 /// One row after another. Each work-item has some of the columns.
 template <class T, class I>
 struct Substitution : Solve<T, I> {
-  bool is_transposed;
-  bool is_conjugated;
-
   void operator()(Item item) const {
     const auto mine = share_of(this->columns, place_of(item), items_of(item));
-    if (is_transposed) {
+    if (this->is_transposed) {
       for (std::int64_t column = mine.begin; column < mine.end; ++column) scatter(column);
       return;
     }
@@ -50,7 +51,8 @@ struct Substitution : Solve<T, I> {
  private:
   /// Unlike a division of the sum, this need not wait for the row before.
   [[nodiscard]] T reciprocal(I diagonal) const {
-    return this->is_unit ? one<T>() : one<T>() / conjugate_if(is_conjugated, this->diagonal_at(diagonal));
+    return this->is_unit ? one<T>()
+                         : one<T>() / conjugate_if(this->is_conjugated, this->diagonal_at(diagonal));
   }
 
   void scatter(std::int64_t column) const {
@@ -63,7 +65,7 @@ struct Substitution : Solve<T, I> {
       this->y(row, column) = solved;
       for (I place = others.begin; place < others.end; ++place) {
         this->y(this->a.columns[place], column) -=
-            conjugate_if(is_conjugated, this->a.values[place]) * solved;
+            conjugate_if(this->is_conjugated, this->a.values[place]) * solved;
       }
     }
   }

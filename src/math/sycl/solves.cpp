@@ -20,7 +20,7 @@ struct SolveShape {
     with_types(scalar, a.index, [&]<class T, class I>(T, I) {
       visit(Solve<T, I>{csr_of<T, I>(call.a), dense_of<T>(is_vector ? call.x : call.b.values, x),
                         dense_of<T>(is_vector ? call.y : call.c.values, y), number_from<T>(call.alpha),
-                        a.rows, y.columns, is_lower(a), is_unit(a)});
+                        a.rows, y.columns, is_lower(a), is_unit(a), is_transposed(a), is_adjoint(a)});
     });
   }
 
@@ -87,7 +87,9 @@ class LevelSolver {
     const math::Matrix& a = shape_.a;
     std::vector<I> offsets(static_cast<std::size_t>(a.rows) + 1);
     std::vector<I> columns(static_cast<std::size_t>(a.nonzeros));
+    // Each copy is waited for at once, so that no failure frees a vector under one.
     chain.copy(offsets.data(), call.a.row_offsets, offsets.size() * sizeof(I));
+    chain.wait();
     chain.copy(columns.data(), call.a.columns, columns.size() * sizeof(I));
     chain.wait();
     const std::vector<I> table = sort_by_level(a, offsets, columns);
@@ -136,12 +138,12 @@ void plan_solve(ChainedPlan& plan, const Machine& machine, const math::Descripti
                   1};
   plan.add({"substitution"}, [=](Chain& chain, const Call& call) {
     shape.with_operands(call, [&]<class T, class I>(const Solve<T, I>& solve) {
-      chain.launch(grid, Substitution<T, I>{solve, is_transposed(shape.a), is_adjoint(shape.a)});
+      chain.launch(grid, Substitution<T, I>{solve});
     });
   });
   if (is_transposed(d.a)) return;
   plan.add({"levels", 0, bytes_of(d.a.index, (2 * d.a.rows) + 1)}, LevelSolver{machine, shape},
-           !machine.is_cpu);
+           !machine.is_cpu, {}, {.trusts_pattern = true});
 }
 
 }  // namespace plimsoll::detail::sycl_math

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <mutex>
 
+#include "math/sycl/check_steps.hpp"
 #include "math/sycl/dense_kernels.hpp"
 #include "math/sycl/plans.hpp"
 
@@ -47,12 +48,38 @@ class SyclBackend final : public Backend {
     Chain::of(driver(), call, [&](Chain& chain) { chain.launch(machine_.items(a.rows * a.rows), kernel); });
   }
 
+  void scan(const Check& check, const Call& call) override {
+    const int lanes =
+        machine_.is_cpu ? 1 : machine_.lanes_for(check.a.nonzeros, std::max<std::int64_t>(check.a.rows, 1));
+    const Grid grid = grid_for(check.work() / 2);
+    Chain::of(driver(), call, [&](Chain& chain) {
+      if (grid.groups != 1) chain.clear(check.tally, sizeof(Tally));
+      chain.launch(grid, Scan{check, lanes}, nullptr);
+    });
+  }
+
+  void conclude(const Check& check, const Call& call) override {
+    // It has work only after a flaw, so a small grid is best.
+    const Grid grid =
+        machine_.is_cpu ? Grid{} : grid_for(check.output.lines * check.output.line_words / 1024);
+    Chain::of(driver(), call, [&](Chain& chain) { chain.launch(grid, Conclude{check}, nullptr); });
+  }
+
+  [[nodiscard]] void* last_event(const Call& call) const override {
+    return &static_cast<Events*>(call.events)->back();
+  }
+
   void await_events(const Call& call) override {
     if (call.events != nullptr) Chain::of(driver(), call, [](Chain& chain) { chain.wait(); });
   }
 
  private:
   [[nodiscard]] Driver& driver() const noexcept { return machine_.quarters.driver(); }
+
+  [[nodiscard]] Grid grid_for(std::int64_t work) const {
+    if (machine_.is_cpu) return machine_.parts(work);
+    return machine_.groups(std::min<std::int64_t>(divide_up(work, 4 * machine_.group_size), 4096));
+  }
 
   void require(math::Scalar scalar) const {
     if (is_double(scalar) && !machine_.has_double) {

@@ -63,8 +63,7 @@ class Examiner {
       if (std::ranges::count(tried_, key) != 0 || !can_spare(needs)) continue;
       tried_.push_back(key);
       attempt(needs.algorithm, [&] {
-        operation.choose(
-            {.algorithm = needs.algorithm, .checks = math::Checks::indices, .reuses_columns = true});
+        operation.choose({.algorithm = needs.algorithm, .reuses_columns = true, .assumes_unchanged = true});
         try_chosen(operation);
       });
     }

@@ -187,6 +187,7 @@ class SyclDriver final : public Driver {
 }  // namespace
 
 std::shared_ptr<Driver> make_sycl_driver(SharedPlace place, DeviceInfo info, Capabilities capabilities) {
+  capabilities.measures_free_memory = SyclUsm::measure_free_bytes(place->device).has_value();
   auto driver = std::make_shared<SyclDriver>(std::move(place), std::move(info), std::move(capabilities));
   sycl_runtime::finish_at_exit(driver);
   return driver;

@@ -55,16 +55,20 @@ void SyclUsm::advise(const Chunk& chunk, SyclQueue& idle) const noexcept {
   if (chunk.kind.is_read_mostly) give(UR_USM_ADVICE_FLAG_SET_READ_MOSTLY);
 }
 
-std::size_t SyclUsm::free_bytes() const {
-  sycl_runtime::refuse_if_gone();
-  std::size_t bytes = excess(info_.total_bytes, taken_bytes_);
+std::optional<std::size_t> SyclUsm::measure_free_bytes(const sycl::device& device) noexcept {
+  std::optional<std::size_t> bytes;
   // Level Zero answers through Sysman, which an integrated card may lack and a user may not be allowed.
   sycl_runtime::quietly([&] {
-    const sycl::device& device = place_->device;
     if (device.has(sycl::aspect::ext_intel_free_memory))
       bytes = device.get_info<sycl::ext::intel::info::device::free_memory>();
   });
-  return std::min(bytes, info_.total_bytes);
+  return bytes;
+}
+
+std::size_t SyclUsm::free_bytes() const {
+  sycl_runtime::refuse_if_gone();
+  return std::min(measure_free_bytes(place_->device).value_or(excess(info_.total_bytes, taken_bytes_)),
+                  info_.total_bytes);
 }
 
 ForeignMemory SyclUsm::classify(Address address) const {

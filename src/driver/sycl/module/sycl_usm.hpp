@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <optional>
 
 #include "driver/sycl/module/sycl_queue.hpp"
 
@@ -20,6 +21,8 @@ class SyclUsm {
   /// Device memory that was taken or given back in another way.
   void note_taken(std::size_t bytes) noexcept { taken_bytes_ += bytes; }
   void note_returned(std::size_t bytes) noexcept { taken_bytes_ -= bytes; }
+  /// Nothing if the device does not tell.
+  [[nodiscard]] static std::optional<std::size_t> measure_free_bytes(const sycl::device& device) noexcept;
   /// Where the device does not tell, this knows only of what it has handed out itself.
   [[nodiscard]] std::size_t free_bytes() const;
 
