@@ -92,7 +92,11 @@ Address DeviceCore::place(Heap& heap, const Request& request, const StreamRef& s
   }
   const ActiveStream active = streams_.activate(stream);
   // A cache has no handle to hold back, and the heap takes that of a green context's default stream for none.
-  if (active.timeline && stream.handle != nullptr) return heap.allocate(request, active, timeout);
+  // While a host task is pending, DPC++ lets a program's copies and fills pass an out-of-order queue's
+  // barriers.
+  const bool can_hold_back =
+      stream.handle != nullptr && !(stream.is_unordered && driver_->family() == "sycl");
+  if (active.timeline && can_hold_back) return heap.allocate(request, active, timeout);
   Request unhurried = request;
   unhurried.may_wait_on_device = false;
   if (active.timeline) return heap.allocate(unhurried, active, timeout);

@@ -160,6 +160,28 @@ TEST(Queues, OneWaitsForAnotherInAnyContext) {
   }
 }
 
+TEST(Queues, AtTheBudgetAPlainMemsetDoesNotOvertakeTheBlocksLastUser) {
+  sycl::queue queue = private_queue();
+  const pl::Device device = pl::open_device(queue);
+  const std::size_t former_budget = device.budget_bytes();
+  device.set_budget(device.statistics().held_bytes + 64_MiB);
+  const pl::Stream stream = pl::wrap_queue(device, queue);
+  void* block = device.allocate(64_MiB, stream);
+  const sycl::event slow =
+      queue.submit([](sycl::handler& group) { group.host_task([] { std::this_thread::sleep_for(100ms); }); });
+  pl::deallocate(device, block, queue.memset(block, 1, 1, slow));
+
+  void* next = device.allocate(64_MiB, stream);
+  queue.memset(next, 2, 1);
+  queue.wait();
+  char value = 0;
+  queue.memcpy(&value, next, 1).wait();
+  EXPECT_EQ(value, 2);
+  device.deallocate(next, stream);
+  device.trim({.wait = true});
+  device.set_budget(former_budget);
+}
+
 TEST(Kernels, UseEveryKindInTheCallersContextAndQueue) {
   using sycl::usm::alloc;
   for (const sycl::queue& queue : {private_queue(in_order), private_queue()}) {
