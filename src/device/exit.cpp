@@ -8,6 +8,7 @@
 #include "device/registry.hpp"
 #include "device/transfers_in_flight.hpp"
 #include "device/user_task.hpp"
+#include "driver/host/host_copy.hpp"
 
 namespace plimsoll::detail {
 namespace {
@@ -46,6 +47,7 @@ void finish_at_exit() noexcept {
   bool has_finished = false;
   if (!UserTask::is_on_this_thread()) attempt([&] { has_finished = finish_work(devices); });
   is_work_left = !has_finished;
+  if (!has_finished) expect_unmapped_memory();
 }
 
 }  // namespace

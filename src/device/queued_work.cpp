@@ -4,12 +4,14 @@
 
 #include "base/error.hpp"
 #include "device/device_core.hpp"
+#include "device/user_task.hpp"
 
 namespace plimsoll::detail {
 
 void QueuedWork::add(DeviceCore& device, std::shared_ptr<const Fence> end, std::size_t weight) {
   const Lock lock{mutex_};
-  if (parts_.size() >= sweep_at_) {
+  // The parts may be of a driver that must not be called from its tasks.
+  if (parts_.size() >= sweep_at_ && !UserTask::is_on_this_thread()) {
     drop_finished();
     sweep_at_ = (2 * parts_.size()) + 4;
   }
