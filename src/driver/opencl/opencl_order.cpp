@@ -84,7 +84,8 @@ void Turns::hold_during(Handle queue, std::function<void()> errand) {
   if (fails_gates_at_exit_) closed_gates().add(gate.get());
   const auto open_gate = [gate, is_listed = fails_gates_at_exit_] {
     const CallInProgress in_progress;
-    if (!is_gone() && (!is_listed || closed_gates().remove(gate.get()))) api().event_set.call(gate.get(), complete);
+    if (!is_gone() && (!is_listed || closed_gates().remove(gate.get())))
+      api().event_set.call(gate.get(), complete);
   };
   ScopeExit on_failure{open_gate};
   hold_until(queue, gate.get());
