@@ -154,23 +154,30 @@ PLIMSOLL_ANYWHERE Flaw offset_flaw(const CheckedMatrix& m, std::int64_t row) {
   return {};
 }
 
-/// The first flaw in a lane's share of a row. It reads nothing outside the arrays, whatever they hold.
+/// Some of a row's entries, counted from its first.
+struct RowPart {
+  std::int64_t first = 0;
+  std::int64_t count = INT64_MAX;
+  std::int64_t step = 1;
+};
+
+/// The first flaw in a part of a row. It reads nothing outside the arrays, whatever they hold.
 template <class I>
-PLIMSOLL_ANYWHERE Flaw row_flaw(const Check& check, const CheckedMatrix& m, std::int64_t row, int lane,
-                                int lanes) {
+PLIMSOLL_ANYWHERE Flaw row_flaw(const Check& check, const CheckedMatrix& m, std::int64_t row, RowPart part) {
   const Flaw of_offsets = offset_flaw<I>(m, row);
   if (of_offsets.what != Flaw::What::none) return of_offsets;
   const auto csr = csr_of<void, I>(m.arrays);
   const I begin = csr.row_offsets[row];
   const I end = csr.row_offsets[row + 1];
-  for (std::int64_t place = std::int64_t{begin} + lane; place < end; place += lanes) {
+  const std::int64_t first = begin + part.first;
+  for (std::int64_t place = first; place < end && place - first < part.count; place += part.step) {
     const std::int64_t column = csr.columns[place];
     if (column < 0 || column >= m.columns) return {Flaw::What::column, row, place, column, 0, m.columns};
     if (m.must_ascend && place != begin && column <= csr.columns[place - 1]) {
       return {Flaw::What::order, row, place, column, csr.columns[place - 1]};
     }
   }
-  if (!m.needs_diagonal || lane != 0) return {};
+  if (!m.needs_diagonal || part.first != 0) return {};
   const I place = find_column(csr.columns, begin, end, static_cast<I>(row));
   if (place == end || csr.columns[place] != row) return {Flaw::What::no_diagonal, row, 0, 0, 0, m.rows};
   if (is_zero_at(check, m.arrays.values, place)) return {Flaw::What::zero_diagonal, row, 0, 0, 0, m.rows};
@@ -191,8 +198,8 @@ PLIMSOLL_ANYWHERE inline Flaw dense_flaw(const Check& check, std::int64_t row) {
 PLIMSOLL_ANYWHERE inline Flaw flaw_in(const Check& check, const CheckedMatrix& m, std::int64_t row) {
   if (row >= m.rows) return {};
   if (m.arrays.row_offsets == nullptr) return dense_flaw(check, row);
-  return m.has_wide_indices ? row_flaw<std::int64_t>(check, m, row, 0, 1)
-                            : row_flaw<std::int32_t>(check, m, row, 0, 1);
+  return m.has_wide_indices ? row_flaw<std::int64_t>(check, m, row, {})
+                            : row_flaw<std::int32_t>(check, m, row, {});
 }
 
 /// Rows beyond 32 bits count as the last that fits, from where the conclusion walks on.
@@ -283,9 +290,30 @@ PLIMSOLL_ANYWHERE bool are_rows_sound(const Check& check, const CheckedMatrix& m
 
 template <class I>
 PLIMSOLL_ANYWHERE void scan_rows(const Check& check, const CheckedMatrix& m, CheckWorker::Share rows,
-                                 int lane, int lanes, Tally& found) {
+                                 RowPart part, Tally& found) {
   for (std::int64_t row = rows.begin; row < rows.end; row += rows.step) {
-    if (row_flaw<I>(check, m, row, lane, lanes).what != Flaw::What::none) note_flaw(found, row);
+    if (row_flaw<I>(check, m, row, part).what != Flaw::What::none) note_flaw(found, row);
+  }
+}
+
+/// If the offsets are not sound, it is some row.
+template <class I>
+PLIMSOLL_ANYWHERE std::int64_t row_of(const CheckedMatrix& m, std::int64_t place) {
+  const I* ends = static_cast<const I*>(m.arrays.row_offsets) + 1;
+  return find_column(ends, I{0}, static_cast<I>(m.rows - 1), static_cast<I>(place + 1));
+}
+
+/// Cuts the columns into windows, and scans those that begin in a row and reach past its `head` entries.
+template <class I>
+PLIMSOLL_ANYWHERE void scan_tails(const Check& check, const CheckedMatrix& m, std::int64_t head,
+                                  const CheckWorker& worker, Tally& found) {
+  constexpr std::int64_t window = 64;
+  const CheckWorker::Share windows = worker.share_of((m.nonzeros + window - 1) / window);
+  for (std::int64_t index = windows.begin; index < windows.end; index += windows.step) {
+    const std::int64_t row = row_of<I>(m, index * window);
+    const std::int64_t begin = static_cast<const I*>(m.arrays.row_offsets)[row];
+    if (begin >= 0 && ((index + 1) * window) - begin > head)
+      scan_rows<I>(check, m, {row, row + 1, 1}, {(index * window) - begin, window}, found);
   }
 }
 
@@ -300,9 +328,7 @@ PLIMSOLL_ANYWHERE void scan_flat(const CheckedMatrix& m, const CheckWorker& work
   for_places(worker.share_of(m.nonzeros), [&](std::int64_t place) {
     first_bad = is_outside(csr.columns[place], m) && place < first_bad ? place : first_bad;
   });
-  if (first_bad == m.nonzeros) return;
-  note_flaw(found, find_column(csr.row_offsets + 1, I{0}, static_cast<I>(m.rows - 1),
-                               static_cast<I>(first_bad + 1)));
+  if (first_bad != m.nonzeros) note_flaw(found, row_of<I>(m, first_bad));
 }
 
 template <class I>
@@ -315,10 +341,14 @@ PLIMSOLL_ANYWHERE void scan_sparse(const Check& check, const CheckedMatrix& m, s
     constexpr std::int64_t most_rows = 512;
     for (std::int64_t first = rows.begin; first < rows.end && found.flaw == 0; first += most_rows) {
       const std::int64_t last = first + most_rows < rows.end ? first + most_rows : rows.end;
-      if (!are_rows_sound<I>(check, m, first, last)) scan_rows<I>(check, m, {first, last, 1}, 0, 1, found);
+      if (!are_rows_sound<I>(check, m, first, last)) scan_rows<I>(check, m, {first, last, 1}, {}, found);
     }
   } else if (m.must_ascend) {
-    scan_rows<I>(check, m, rows, static_cast<int>(worker.index % worker.lanes), worker.lanes, found);
+    // A team takes only the head of a long row, which would otherwise hold the whole scan up.
+    const std::int64_t head = std::int64_t{64} * worker.lanes;
+    const std::int64_t lane = worker.index % worker.lanes;
+    scan_rows<I>(check, m, rows, {lane, head - lane, worker.lanes}, found);
+    scan_tails<I>(check, m, head, worker, found);
   } else {
     scan_flat<I>(m, worker, found);
   }

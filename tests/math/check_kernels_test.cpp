@@ -44,11 +44,13 @@ TEST(MathScan, FindsTheSameRowHoweverItIsShared) {
   };
   for (int round = 0; round < 300; ++round) {
     const bool is_triangle = round % 2 == 0;
-    const int rows = between(1, round % 10 == 0 ? 1200 : 40);
+    const int rows = between(1, round % 5 == 0 ? 1200 : 40);
     Pattern p;
     for (int row = 0; row < rows; ++row) {
-      for (int column = std::max(0, row - 3); column < std::min(rows, row + 3); ++column) {
-        if (between(0, 3) == 0 || (column == row && (is_triangle || row == 0))) p.columns.push_back(column);
+      const int reach = row % 97 == 1 ? rows : 3;
+      for (int column = std::max(0, row - reach); column < std::min(rows, row + reach); ++column) {
+        if (between(0, reach > 3 ? 1 : 3) == 0 || (column == row && (is_triangle || row == 0)))
+          p.columns.push_back(column);
       }
       p.offsets.push_back(static_cast<int>(p.columns.size()));
     }

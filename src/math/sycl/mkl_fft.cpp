@@ -43,7 +43,10 @@ class Transform {
   Transform(const Transform&) = delete;
   Transform& operator=(const Transform&) = delete;
   ~Transform() {
-    attempt([&] { wait_for(last_run_); });
+    attempt([&] {
+      const SyclPlace place{queue_->get_device(), queue_->get_context()};
+      wait_for(last_run_, &place);
+    });
   }
 
   [[nodiscard]] std::size_t workspace_bytes() const noexcept { return workspace_bytes_; }
