@@ -68,7 +68,9 @@ void wait_on_host(const Marks& marks) {
 
 Track Carrier::on(DeviceCore& device, std::size_t bytes) {
   constexpr std::size_t least_overlapped_bytes = std::size_t{1} << 20U;
-  if (caller_ != nullptr && &caller_->device == &device && bytes < least_overlapped_bytes) return *caller_;
+  // On an out-of-order queue a move would wait for all earlier work, which its user need not.
+  const bool suits = caller_ != nullptr && &caller_->device == &device && !caller_->stream.is_unordered;
+  if (suits && bytes < least_overlapped_bytes) return *caller_;
   auto known = std::ranges::find(streams_, &device, &decltype(streams_)::value_type::first);
   if (known == streams_.end()) known = streams_.emplace(known, &device, device.make_stream());
   return {device, known->second->ref(), nullptr, true};

@@ -6,6 +6,7 @@
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
+#include <functional>
 #include <future>
 #include <plimsoll/kernel_arena.hpp>
 #include <plimsoll/shared_range.hpp>
@@ -59,6 +60,11 @@ class Gate {
   std::optional<std::promise<void>> promise_{std::in_place};
   sycl::event event_;
 };
+
+sycl::event nap_on(sycl::queue queue) {
+  return queue.submit(
+      [](sycl::handler& group) { group.host_task([] { std::this_thread::sleep_for(100ms); }); });
+}
 
 /// How many kernels `submit` takes while none can run. It must take all of them once they can.
 template <class Submit>
@@ -167,9 +173,7 @@ TEST(Queues, AtTheBudgetAPlainMemsetDoesNotOvertakeTheBlocksLastUser) {
   device.set_budget(device.statistics().held_bytes + 64_MiB);
   const pl::Stream stream = pl::wrap_queue(device, queue);
   void* block = device.allocate(64_MiB, stream);
-  const sycl::event slow =
-      queue.submit([](sycl::handler& group) { group.host_task([] { std::this_thread::sleep_for(100ms); }); });
-  pl::deallocate(device, block, queue.memset(block, 1, 1, slow));
+  pl::deallocate(device, block, queue.memset(block, 1, 1, nap_on(queue)));
 
   void* next = device.allocate(64_MiB, stream);
   queue.memset(next, 2, 1);
@@ -180,6 +184,66 @@ TEST(Queues, AtTheBudgetAPlainMemsetDoesNotOvertakeTheBlocksLastUser) {
   device.deallocate(next, stream);
   device.trim({.wait = true});
   device.set_budget(former_budget);
+}
+
+char first_byte_of(sycl::queue queue, const void* memory) {
+  char value = 0;
+  queue.memcpy(&value, memory, 1).wait();
+  return value;
+}
+
+TEST(Queues, APlainMemcpyDoesNotOvertakeWorkBehindAHostTask) {
+  sycl::queue queue = private_queue();
+  const pl::Stream stream = pl::wrap_queue(pl::open_device(queue), queue);
+  const pl::Stream other = stream.device().make_stream();
+  pl::Array<char> byte{stream.device(), 1, stream, {.kind = pl::MemoryKind::pinned}};
+  char value = 0;
+  const auto write_slowly = [&] {
+    std::this_thread::sleep_for(200ms);
+    *byte.data() = value;
+  };
+  const std::vector<std::function<void()>> writes{[&] { stream.fill(byte.data(), value, 1); },
+                                                  [&] { stream.copy(byte.data(), &value, 1); },
+                                                  [&] { stream.enqueue(write_slowly); },
+                                                  [&] {
+                                                    other.enqueue(write_slowly);
+                                                    stream.wait_for(other);
+                                                  }};
+  for (const auto& write : writes) {
+    ++value;
+    nap_on(queue);
+    write();
+    EXPECT_EQ(first_byte_of(queue, byte.data()), value);
+    stream.synchronize();
+  }
+}
+
+TEST(Queues, AnUploadNeitherWaitsForAHostTaskNorIsOvertaken) {
+  sycl::queue queue = private_queue();
+  const pl::Stream stream = pl::wrap_queue(pl::open_device(queue), queue);
+  for (const std::size_t bytes : {std::size_t{64}, std::size_t{32_MiB}}) {
+    const auto value = static_cast<char>(bytes % 101);
+    pl::Buffer buffer{std::vector<char>(bytes, value)};
+    Gate gate{queue};
+    EXPECT_EQ(first_byte_of(queue, buffer.read_write(stream).data() + bytes - 1), value);
+    gate.open();
+    stream.synchronize();
+  }
+}
+
+TEST(Queues, AHostTaskThatWaitsForTheCallerDelaysItOnce) {
+  sycl::queue queue = private_queue();
+  const pl::Stream stream = pl::wrap_queue(pl::open_device(queue), queue);
+  pl::Array<char> byte{stream.device(), 1, stream};
+  Gate gate{queue};
+  testing::internal::CaptureStderr();
+  const auto start = std::chrono::steady_clock::now();
+  for (char value = 1; value <= 10; ++value) stream.fill(byte.data(), value, 1);
+  EXPECT_LT(std::chrono::steady_clock::now() - start, 20s);
+  EXPECT_NE(testing::internal::GetCapturedStderr().find("a host task has held"), std::string::npos);
+  gate.open();
+  stream.synchronize();
+  EXPECT_EQ(first_byte_of(queue, byte.data()), 10);
 }
 
 TEST(Kernels, UseEveryKindInTheCallersContextAndQueue) {
@@ -199,12 +263,11 @@ TEST(Kernels, UseEveryKindInTheCallersContextAndQueue) {
       }
       std::vector<int> result(count);
       // The kernel names no event of Plimsoll's, and the copy none of the kernel's.
-      Gate gate{queue};
+      nap_on(queue);
       stream.fill(values, 7, count);
       if (kind == pl::MemoryKind::managed) stream.prefetch(values, count * sizeof(int));
       add_index(queue, values);
       stream.copy(result.data(), values, count * sizeof(int));
-      gate.open();
       stream.synchronize();
       EXPECT_EQ(result.front(), 7);
       EXPECT_EQ(result.back(), 7 + static_cast<int>(count) - 1);

@@ -172,6 +172,19 @@ TEST_F(SyclMath, OperationsKeepTheirPlaceBetweenCopies) {
   }
 }
 
+TEST_F(SyclMath, APlainMemcpyDoesNotOvertakeARunBehindAHostTask) {
+  const auto x = upload<float>({3});
+  auto y = upload<float>({0});
+  math::Operation axpy{device_, math::axpy<float>(1)};
+  sycl::queue queue = pl::queue_of(unordered_);
+  queue.submit([](sycl::handler& group) { group.host_task([] { std::this_thread::sleep_for(100ms); }); });
+  axpy.run(unordered_, {.x = x, .y = y});
+  float result = 0;
+  queue.memcpy(&result, y.data(), sizeof result).wait();
+  EXPECT_EQ(result, 3);
+  unordered_.synchronize();
+}
+
 TEST_F(SyclMath, ARunWithEventsWaitsForThoseAndNothingElse) {
   const auto offsets = upload<std::int32_t>({0, 1, 3});
   const auto columns = upload<std::int32_t>({0, 0, 1});

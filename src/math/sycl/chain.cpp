@@ -18,7 +18,11 @@ Chain::Chain(Driver& driver, const Call& call)
 
 void Chain::finish() {
   if (call_.is_in_order && !is_ordered_) add_barrier();
-  if (call_.events != nullptr) static_cast<Events*>(call_.events)->swap(after_);
+  if (call_.events != nullptr) {
+    static_cast<Events*>(call_.events)->swap(after_);
+  } else if (call_.is_in_order) {
+    static_cast<SyclQueue&>(queue_).seal();
+  }
 }
 
 // SyclQueue says why it is not ext_oneapi_submit_barrier.

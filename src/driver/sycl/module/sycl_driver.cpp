@@ -110,6 +110,7 @@ class SyclDriver final : public Driver {
       enqueue(stream, [fence] { attempt([&] { fence->wait(); }); });
     } else if (const SyclEvent event = ours->event(); event && ours->place()->context == place_->context) {
       queue(stream).hold_until(*event);
+      queue(stream).seal(event);
     } else {
       // Left to the runtime, a wait across contexts would occupy its one thread for host_tasks.
       enqueue(stream, [event, place = ours->place()] { attempt([&] { wait_for(event, place.get()); }); });

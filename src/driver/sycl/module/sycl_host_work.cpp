@@ -72,6 +72,8 @@ void run_on_host(SyclQueue& queue, std::function<void()> task) {
   } else {
     run_as_host_task(queue, std::move(task));
   }
+  // The task is queued, so a failure must not make the caller think otherwise.
+  attempt([&] { queue.seal(); });
 }
 
 }  // namespace plimsoll::detail

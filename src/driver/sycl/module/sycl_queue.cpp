@@ -1,6 +1,7 @@
 #include "driver/sycl/module/sycl_queue.hpp"
 
 #include <atomic>
+#include <cstdio>
 #include <sycl/properties/queue_properties.hpp>
 
 #include "driver/polling.hpp"
@@ -89,6 +90,34 @@ void SyclQueue::hold_until(const sycl::event& event) {
       group.ext_oneapi_barrier();
     });
   });
+}
+
+void SyclQueue::seal(const SyclEvent& enough) {
+  using namespace std::chrono_literals;
+  if (is_ordered_) return;
+  SyclEvent last;
+  // The runtime gives a barrier a wait list only for commands that the back end has not got yet.
+  const auto is_sealed = [&] {
+    return sycl_runtime::checked("queue a barrier", [&] {
+      last = sycl_runtime::own<sycl::event>(barrier());
+      return last->get_wait_list().empty();
+    });
+  };
+  if (is_sealed()) return;
+  if (const std::lock_guard lock{stalled_mutex_}; !has_happened(stalled_)) return;
+  // Each look costs a barrier, and DPC++ is slow with many behind a host_task, so looks become rare.
+  const auto start = std::chrono::steady_clock::now();
+  for (std::chrono::nanoseconds waited{0}; waited < 3s; waited = std::chrono::steady_clock::now() - start) {
+    if (is_sealed() || (enough && has_happened(enough))) return;
+    std::this_thread::sleep_for(20us + (waited / 4));
+  }
+  const std::lock_guard lock{stalled_mutex_};
+  if (!std::exchange(stalled_, last)) {
+    std::fputs(
+        "plimsoll: a host task has held an out-of-order SYCL queue for 3 s, so Plimsoll no longer waits for "
+        "it. Until it ends, a queue.memcpy or queue.memset without events can overtake Plimsoll's work\n",
+        stderr);
+  }
 }
 
 void SyclQueue::report_failure() {

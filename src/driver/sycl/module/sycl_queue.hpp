@@ -32,20 +32,24 @@ class SyclQueue : public sycl::queue {
 
   /// Comes after all earlier work and before all later work, and happens without anyone waiting for it.
   [[nodiscard]] SyclEvent mark();
-  /// Holds all later work back.
+  /// Holds all later work back, once `seal` has followed.
   void hold_until(const sycl::event& event);
+  /// On an out-of-order queue, keeps the program's later commands behind the work so far, or at least behind
+  /// `enough`. DPC++ keeps a barrier from the back end while a host_task is pending before it, and lets
+  /// `queue.memcpy` and `queue.memset` pass meanwhile. Only blocking the caller can prevent that. As the task
+  /// may be waiting for the caller, this gives way after a time, and says so.
+  void seal(const SyclEvent& enough = nullptr);
 
   /// Gives the commands that `submit` queues a place in the stream, even if the queue is out of order. They
-  /// must depend on the events that it is given: DPC++ lets copies and fills pass a barrier that waits for a
-  /// host_task.
+  /// must depend on the events that it is given, as they too could pass a barrier.
   template <class Submit>
   void in_order(std::string_view action, Submit submit) {
     sycl_runtime::checked(action, [&] {
       std::vector<sycl::event> after;
       if (!is_ordered_) after.push_back(barrier());
       submit(static_cast<sycl::queue&>(*this), after);
-      if (!is_ordered_) barrier();
     });
+    seal();
   }
 
   /// Throws the first asynchronous error since the last call.
@@ -66,6 +70,9 @@ class SyclQueue : public sycl::queue {
   bool is_ordered_;
   std::shared_ptr<Failure> failure_;
   std::mutex host_work_mutex_;
+  std::mutex stalled_mutex_;
+  /// The barrier at which `seal` last gave way. Until it has happened, to wait again would be in vain.
+  SyclEvent stalled_;
 };
 
 class SyclFence final : public Fence {
