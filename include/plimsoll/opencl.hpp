@@ -20,7 +20,7 @@ inline cl_command_queue native(const Stream& stream) noexcept {
   return static_cast<cl_command_queue>(stream.native());
 }
 
-/// See Device::deallocate_after. The event's queue must have been flushed.
+/// See Device::deallocate_after. It flushes the event's queue.
 inline void deallocate(const Device& device, const Block& block, cl_event event) noexcept {
   device.deallocate_after(block, event);
 }

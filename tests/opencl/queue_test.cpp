@@ -118,6 +118,16 @@ TEST_P(OpenClQueues, TheCallersEventIsAFence) {
   cl_check(clSetUserEventStatus(stranger.get(), CL_COMPLETE));
 }
 
+TEST_P(OpenClQueues, TheCallersEventHappensThoughItsQueueWasNotFlushed) {
+  const auto theirs = make_queue(context(), device());
+  cl_event event = nullptr;
+  cl_check(clEnqueueMarkerWithWaitList(theirs.get(), 0, nullptr, &event));
+  const ClOwner<cl_event> owner{event, clReleaseEvent};
+  const auto wrapped = driver_->wrap_event(event);
+  for (int look = 0; look < 200 && !wrapped->is_done(); ++look) linger();
+  EXPECT_TRUE(wrapped->is_done());
+}
+
 TEST_P(OpenClQueues, AFailedEventIsOverAndHarmsNoStream) {
   const auto event = make_event(context());
   const auto wrapped = driver_->wrap_event(event.get());

@@ -33,6 +33,7 @@
 // X(type, name, value, name in the headers)
 #define PLIMSOLL_OPENCL_CONSTANTS(X)                                                           \
   X(Int, success, 0, CL_SUCCESS)                                                               \
+  X(Int, queued, 3, CL_QUEUED)                                                                 \
   X(Int, complete, 0, CL_COMPLETE)                                                             \
   X(Uint, non_blocking, 0, CL_NON_BLOCKING)                                                    \
   X(Uint, blocking, 1, CL_BLOCKING)                                                            \
@@ -60,6 +61,7 @@
   X(Uint, queue_context, 0x1090, CL_QUEUE_CONTEXT)                                             \
   X(Uint, queue_device, 0x1091, CL_QUEUE_DEVICE)                                               \
   X(Uint, queue_properties, 0x1093, CL_QUEUE_PROPERTIES)                                       \
+  X(Uint, event_queue, 0x11D0, CL_EVENT_COMMAND_QUEUE)                                         \
   X(Uint, event_status, 0x11D3, CL_EVENT_COMMAND_EXECUTION_STATUS)                             \
   X(Uint, event_context, 0x11D4, CL_EVENT_CONTEXT)                                             \
   X(Uint, buffer_region, 0x1220, CL_BUFFER_CREATE_TYPE_REGION)                                 \
