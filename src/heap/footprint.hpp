@@ -19,12 +19,14 @@ class Footprint {
   };
 
   /// `is_shared` says that other threads are busy in the heap: they get room to keep out of each other's way.
-  [[nodiscard]] Limits limits(std::size_t demand_bytes, bool is_shared) const noexcept {
+  /// A BlockCache gets less room, as no other stream can use what it has spare.
+  [[nodiscard]] Limits limits(std::size_t demand_bytes, bool is_shared, bool is_cache) const noexcept {
     constexpr std::size_t mib = std::size_t{1} << 20U;
     const std::size_t peak = std::max(peak_demand_bytes_, demand_bytes);
     const std::size_t base = peak + (is_shared ? peak / 2 : std::min(churn_bytes_ / 16, peak / 2));
-    const std::size_t soft = base + std::max(peak / 50, 24 * mib);
-    return {soft, soft + std::max(peak / 80, 16 * mib), 8 * peak};
+    const std::size_t share = is_cache ? 4 : 1;
+    const std::size_t soft = base + (std::max(peak / 50, 24 * mib) / share);
+    return {soft, soft + (std::max(peak / 80, 16 * mib) / share), 8 * peak / share};
   }
 
   [[nodiscard]] std::size_t peak_demand_bytes() const noexcept { return peak_demand_bytes_; }

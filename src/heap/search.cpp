@@ -41,7 +41,8 @@ Node* Search::run(Way way) {
   if (store_.lanes.live_bytes() + request_.bytes > ceiling_bytes_) return nullptr;
   lane_.blocks.prepare();
   const std::size_t demand_bytes = store_.lanes.demand_bytes() + request_.live_bytes;
-  limits_ = store_.footprint.limits(demand_bytes, store_.lanes.any_is_busy());
+  limits_ = store_.footprint.limits(demand_bytes, store_.lanes.any_is_busy(),
+                                    lane_.timeline && lane_.timeline->fencing() == Timeline::Fencing::never);
   store_.update_split_rule(demand_bytes);
   if (way()) store_.footprint.note_demand(demand_bytes);
   return block_;
@@ -90,14 +91,13 @@ bool Search::try_without_waits(bool is_polite) {
   if (grow_or_stitch(limits_.hard_bytes)) return true;
 
   const Backing& backing = *store_.backing;
-  if (backing.release_waits()) return grow_or_stitch(no_limit);
+  if (backing.release_waits()) return grow_least();
   // Chunks are slow to get, so only the budget, or a hoard of host memory, is reason enough to free one.
-  if (backing.releases_cheaply() && trade(limits_.hard_bytes, is_polite) && grow_or_stitch(no_limit))
-    return true;
+  if (backing.releases_cheaply() && trade(limits_.hard_bytes, is_polite) && grow_least()) return true;
   if (backing.is_on_host()) trade(host_hoard_bytes(), is_polite);
   if (grow_or_trade(is_polite)) return true;
   borrower.take_common();
-  return fit() || (borrower.take_all(Reach::finished) && (fit() || grow_or_stitch(no_limit)));
+  return fit() || (borrower.take_all(Reach::finished) && (fit() || grow_least()));
 }
 
 bool Search::let_fences_land(bool is_polite) {
@@ -111,8 +111,10 @@ bool Search::let_fences_land(bool is_polite) {
   return std::ranges::any_of(others, &Mark::is_finished);
 }
 
+bool Search::grow_least() { return stitch(no_limit) || grow(no_limit); }
+
 bool Search::grow_or_trade(bool is_polite) {
-  while (!grow_or_stitch(no_limit)) {
+  while (!grow_least()) {
     if (!trade(no_limit, is_polite)) return false;
   }
   return true;

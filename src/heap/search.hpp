@@ -32,6 +32,8 @@ class Search {
   bool try_without_waits(bool is_polite);
   /// Gives the fences that were just recorded on idle streams the time to read as done. True if one did.
   bool let_fences_land(bool is_polite);
+  /// Past the footprint's limits, pages are moved before any more are taken than must be.
+  bool grow_least();
   bool grow_or_trade(bool is_polite);
   /// Host memory that is held far past the peak of its live bytes.
   [[nodiscard]] std::size_t host_hoard_bytes() const;
