@@ -86,8 +86,9 @@ class PLIMSOLL_API Device {
   void deallocate_after(const Block& block, void* event) const noexcept;
 
   /// For a block whose streams are unknown or gone: frees in the order of all the work that the device has
-  /// been given so far, and leaves captures alone. On CUDA and HIP it waits for that work only once 256 MiB
-  /// of such blocks are pending. Elsewhere it always waits.
+  /// been given so far. On CUDA and HIP such blocks are set aside until 256 MiB, or 4,096 of them, are
+  /// pending. Then, for device memory from CUDA 12.5 on, one call fences the whole device, which fails a
+  /// graph capture in progress. In every other case the call waits for the work.
   void deallocate_after_all(void* pointer) const noexcept;
 
   /// Says that `stream` uses the block too. This covers all that the stream is given until the block is

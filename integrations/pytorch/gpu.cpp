@@ -24,6 +24,8 @@ const BlockCache& Gpu::cache_of(cudaStream_t stream) {
 void* Gpu::allocate(std::size_t bytes, cudaStream_t stream, bool overflow) {
   Block block{bytes, stream};
   Lock lock{mutex_};
+  if (!deferred_.empty()) [[unlikely]]
+    free_deferred();
   for (auto recording = recordings_.rbegin(); recording != recordings_.rend() && !block.pool; ++recording) {
     if (recording->filter(stream)) block.pool = recording->pool;
   }
@@ -60,14 +62,19 @@ bool Gpu::deallocate(void* pointer) {
     block.pool->give(static_cast<std::byte*>(pointer), block.bytes, std::move(users));
     if (block.pool->use_count == 0) sweep();
   }
+  const bool is_deferred =
+      !block.pool && !recordings_.empty() &&
+      (is_capturing(c10::cuda::getCurrentCUDAStream(index_)) ||
+       std::ranges::any_of(block.uses, [](const Use& use) { return is_capturing(use.stream); }));
+  if (is_deferred) deferred_.emplace_back(pointer, block);
   report(pointer, -static_cast<std::int64_t>(rounded_bytes(block.bytes)), lock);
-  if (!block.pool) return_to_heap(pointer, block);
+  if (!block.pool && !is_deferred) return_to_heap(pointer, block);
   return true;
 }
 
 void Gpu::return_to_heap(void* pointer, const Block& block) {
   // record_stream covers all that the stream is given until the free, so the heap hears of it only now. A
-  // stream that captures can get no fence.
+  // stream in another library's capture can get no fence.
   bool is_fenced = std::ranges::none_of(block.uses, [](const Use& use) { return is_capturing(use.stream); });
   try {
     if (is_fenced)
@@ -76,6 +83,16 @@ void Gpu::return_to_heap(void* pointer, const Block& block) {
     is_fenced = false;
   }
   (is_fenced ? *block.cache : retired_).deallocate(pointer);
+}
+
+void Gpu::free_deferred() {
+  // A recording alone says little: MemPools record too, and PyTorch may never end that of a failed capture.
+  // An external stream may be gone, and cannot be asked.
+  const auto captures = [](const Recording& recording) {
+    return is_external(recording.stream) || is_capturing(recording.stream);
+  };
+  if (std::ranges::any_of(recordings_, captures)) return;
+  for (const auto& [pointer, block] : std::exchange(deferred_, {})) return_to_heap(pointer, block);
 }
 
 void Gpu::record_stream(void* pointer, CUDAStream stream, const Stream& handle) {

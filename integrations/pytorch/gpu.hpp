@@ -86,8 +86,9 @@ class Gpu {
     c10::MempoolId_t id;
     Filter filter;
     std::shared_ptr<PrivatePool> pool;
-    /// Where it began.
+    /// Where it began. A graph's capture then begins on that thread and stream.
     std::thread::id thread;
+    CUDAStream stream;
   };
   struct Checkpoint;
   using Lock = std::unique_lock<std::mutex>;
@@ -102,6 +103,8 @@ class Gpu {
   void enter(void* pointer, Block block);
   void count(std::size_t bytes, void (c10::CachingAllocator::Stat::*change)(std::size_t));
   [[nodiscard]] std::shared_ptr<PrivatePool> pool_named(c10::MempoolId_t id) const;
+  /// Frees the blocks that were dropped during a capture, once none is in progress.
+  void free_deferred();
   /// Retires the idle segments of pools that nothing keeps.
   void sweep();
 
@@ -118,6 +121,8 @@ class Gpu {
   std::unordered_map<std::uintptr_t, BlockCache> caches_;
   std::map<c10::MempoolId_t, std::shared_ptr<PrivatePool>> pools_;
   std::vector<Recording> recordings_;
+  /// Blocks that were dropped during a capture, whose graph may use them. Not even a shortage takes them.
+  std::vector<std::pair<void*, Block>> deferred_;
   /// The budget that a fraction set last, and the one before any did. A fraction changes no card's size.
   std::size_t fraction_bytes_ = 0;
   std::size_t card_bytes_ = 0;

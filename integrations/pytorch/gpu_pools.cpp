@@ -77,7 +77,8 @@ int Gpu::pool_use_count(c10::MempoolId_t id) {
 void Gpu::begin_recording(c10::MempoolId_t id, Filter filter) {
   keep_pool(id);
   const Lock lock{mutex_};
-  recordings_.push_back({id, std::move(filter), pool_named(id), std::this_thread::get_id()});
+  recordings_.push_back({id, std::move(filter), pool_named(id), std::this_thread::get_id(),
+                         c10::cuda::getCurrentCUDAStream(index_)});
 }
 
 void Gpu::end_recording(c10::MempoolId_t id) {
@@ -95,6 +96,7 @@ void Gpu::end_recording(c10::MempoolId_t id) {
   recordings_.erase(std::next(found).base());
   pool->settle();
   sweep();
+  free_deferred();
 }
 
 std::unordered_set<void*> Gpu::live_blocks_of(c10::MempoolId_t id) {

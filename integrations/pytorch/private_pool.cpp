@@ -39,6 +39,7 @@ void PrivatePool::remove_idle_segments(std::vector<void*>& removed) {
     const auto is_inside = [&](const Parked& parked) { return parked.start >= start && parked.start < end; };
     if (entry.second.live_blocks != 0) return false;
     parked_.remove_if(is_inside);
+    captured_.remove_if(is_inside);
     for (auto place = free_.lower_bound(start); place != free_.end() && place->first < end;)
       remove_free(place++);
     removed.push_back(start);
@@ -47,7 +48,7 @@ void PrivatePool::remove_idle_segments(std::vector<void*>& removed) {
 }
 
 std::byte* PrivatePool::take(std::size_t bytes, cudaStream_t stream) {
-  settle();
+  free_finished(false);
   const bool is_small = bytes <= largest_small_bytes;
   const auto best = free_by_size_.lower_bound({stream, is_small, bytes, nullptr});
   if (best == free_by_size_.end()) return nullptr;
@@ -75,21 +76,34 @@ void PrivatePool::give(std::byte* start, std::size_t bytes, std::vector<CUDAStre
     merge_free(start, rounded_bytes(bytes));
     return;
   }
-  parked_.push_back({start, rounded_bytes(bytes), std::move(users)});
-  settle();
+  Parked parked{start, rounded_bytes(bytes), std::move(users)};
+  std::list<Parked>& list = record_events(parked) ? parked_ : captured_;
+  list.push_back(std::move(parked));
+}
+
+bool PrivatePool::record_events(Parked& parked) {
+  const c10::cuda::CUDAStreamCaptureModeGuard relaxed{cudaStreamCaptureModeRelaxed};
+  std::erase_if(parked.users, [&](CUDAStream user) {
+    if (is_capturing(user)) return false;
+    parked.events.emplace_back(c10::kCUDA).record(user);
+    return true;
+  });
+  return parked.users.empty();
 }
 
 void PrivatePool::settle(bool wait) {
+  for (auto next = captured_.begin(); next != captured_.end();) {
+    if (const auto parked = next++; record_events(*parked)) parked_.splice(parked_.end(), captured_, parked);
+  }
+  free_finished(wait);
+}
+
+void PrivatePool::free_finished(bool wait) {
   if (parked_.empty()) return;
   const c10::cuda::CUDAStreamCaptureModeGuard relaxed{cudaStreamCaptureModeRelaxed};
   parked_.remove_if([&](Parked& parked) {
-    std::erase_if(parked.users, [&](CUDAStream user) {
-      if (is_capturing(user)) return false;
-      parked.events.emplace_back(c10::kCUDA).record(user);
-      return true;
-    });
     if (wait) std::ranges::for_each(parked.events, &c10::Event::synchronize);
-    if (!parked.users.empty() || !std::ranges::all_of(parked.events, &c10::Event::query)) return false;
+    if (!std::ranges::all_of(parked.events, &c10::Event::query)) return false;
     merge_free(parked.start, parked.bytes);
     return true;
   });

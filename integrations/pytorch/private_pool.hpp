@@ -23,6 +23,11 @@ constexpr std::size_t rounded_bytes(std::size_t bytes) noexcept {
   return (bytes + BlockCache::alignment - 1) / BlockCache::alignment * BlockCache::alignment;
 }
 
+/// PyTorch's own streams last as long as the process. An external one has its handle for an id.
+inline bool is_external(CUDAStream stream) {
+  return stream.id() != 0 && stream.id() == reinterpret_cast<std::intptr_t>(stream.stream());
+}
+
 /// True also if the driver will not say.
 bool is_capturing(CUDAStream stream) noexcept;
 
@@ -54,7 +59,8 @@ class PrivatePool {
   void take_at(std::byte* start, std::size_t bytes);
   /// The place is free again once the other streams that use it have finished their work so far.
   void give(std::byte* start, std::size_t bytes, std::vector<CUDAStream> users);
-  /// Frees the places whose users have finished. With `wait`, it waits for those that are not capturing.
+  /// Frees the places whose users have finished, after looking again at those that were capturing. With
+  /// `wait`, it waits for those that are not.
   void settle(bool wait = false);
 
   /// The graphs, MemPools and recordings that keep it.
@@ -72,6 +78,9 @@ class PrivatePool {
   using FreeKey = std::tuple<cudaStream_t, bool, std::size_t, std::byte*>;
   using FreePlace = std::map<std::byte*, std::size_t>::iterator;
 
+  /// Gives each user that is not capturing its event. False if one is left.
+  static bool record_events(Parked& parked);
+  void free_finished(bool wait);
   [[nodiscard]] Segment& segment_around(std::byte* start);
   [[nodiscard]] FreeKey key_of(std::byte* start, std::size_t bytes);
   void add_free(std::byte* start, std::size_t bytes);
@@ -82,6 +91,8 @@ class PrivatePool {
   std::map<std::byte*, std::size_t> free_;
   std::set<FreeKey> free_by_size_;
   std::list<Parked> parked_;
+  /// Those with a user that captures. A capture can have thousands, so requests do not look at them.
+  std::list<Parked> captured_;
 };
 
 }  // namespace plimsoll::pytorch

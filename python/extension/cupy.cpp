@@ -39,6 +39,10 @@ class CupyCard {
   [[nodiscard]] const Device& device() const noexcept { return device_; }
   [[nodiscard]] MemoryKind kind() const noexcept { return kind_; }
   [[nodiscard]] nb::object current_stream() const { return call_python(current_stream_, index_); }
+  /// Its owner may have destroyed it.
+  [[nodiscard]] bool is_external(nb::handle stream) const {
+    return !nb::isinstance(stream, own_stream_type_);
+  }
 
   // These need no GIL.
   [[nodiscard]] Stream raw(std::uintptr_t handle) const { return device_.raw_stream(to_pointer(handle)); }
@@ -53,7 +57,7 @@ class CupyCard {
 
   /// The result lives as long as the card.
   const BlockCache& cache_of(const nb::object& stream, std::uintptr_t handle) {
-    const bool is_own = handle > per_thread_stream && nb::isinstance(stream, own_stream_type_);
+    const bool is_own = handle > per_thread_stream && !is_external(stream);
     if (is_own && !kept_streams_.contains(handle)) {
       drop_idle_streams();
       kept_streams_.emplace(handle, stream);
@@ -67,6 +71,7 @@ class CupyCard {
 
   void release() {
     std::vector<BlockCache> caches;
+    caches.reserve(caches_.size());
     for (const auto& [key, cache] : caches_) caches.push_back(cache);
     const WithoutGil released;
     for (const BlockCache& cache : caches) cache.release();
@@ -107,9 +112,13 @@ class CupyBlock {
   ~CupyBlock() {
     // While the interpreter ends, CuPy's modules may be gone, and so may its streams.
     if (pointer_ == nullptr || Py_IsInitialized() == 0) return;
-    const std::uintptr_t current = current_handle();
+    const std::optional<std::uintptr_t> current = current_handle();
     const WithoutGil released;
-    free_under(current);
+    if (current) {
+      free_under(*current);
+    } else {
+      cache_.deallocate(pointer_);
+    }
   }
 
   void allocate(std::size_t bytes, bool overflow) {
@@ -124,12 +133,17 @@ class CupyBlock {
   [[nodiscard]] std::uintptr_t address() const noexcept { return to_address(pointer_); }
 
  private:
-  [[nodiscard]] std::uintptr_t current_handle() const noexcept {
+  /// Nothing if the stream may be dead, or cannot be learnt.
+  [[nodiscard]] std::optional<std::uintptr_t> current_handle() const noexcept {
     const nb::error_scope pending_error;
     try {
-      return handle_of_cupy(card_.current_stream());
+      const nb::object stream = card_.current_stream();
+      const std::uintptr_t handle = handle_of_cupy(stream);
+      const bool is_alive =
+          handle <= per_thread_stream || (is_captured_ && handle == handle_) || !card_.is_external(stream);
+      return is_alive ? std::optional{handle} : std::nullopt;
     } catch (const std::exception&) {
-      return handle_;
+      return std::nullopt;
     }
   }
 
@@ -143,8 +157,8 @@ class CupyBlock {
       }
       if (current != handle_ && !card_.captures(current))
         card_.device().declare_use(pointer_, card_.stream_to_fence(current));
-    } catch (
-        const std::exception&) {  // NOLINT(bugprone-empty-catch): CuPy's own pool follows no other stream.
+      // NOLINTNEXTLINE(bugprone-empty-catch): CuPy's own pool follows no other stream either.
+    } catch (const std::exception&) {
     }
     cache_.deallocate(pointer_);
   }

@@ -39,11 +39,6 @@ Import import_block(const Device& device, const nb::bytes& bytes) {
   return Import{without_gil([&] { return device.import_block(exported); })};
 }
 
-bool is_in_mapped_pages(std::uintptr_t pointer) {
-  const auto found = find_pointer(to_pointer(pointer));
-  return found && found->kind == MemoryKind::device && found->device.info().maps_pages;
-}
-
 /// setattr refuses the classes of an extension module.
 void replace_member(const nb::type_object& owner, const char* name, nb::handle value) {
   auto* type = reinterpret_cast<PyTypeObject*>(owner.ptr());
@@ -67,15 +62,13 @@ void bind_frameworks(nb::module_& module) {
           "pointer"_a, Unlocked{})
       .def("release", [](const HeldCache& cache) { cache->release(); }, Unlocked{});
   module.def(
-      "block_cache",
-      [](const Device& device, std::string_view label, bool is_plain) {
-        const MemoryKind kind = is_plain ? MemoryKind::shareable : MemoryKind::device;
-        return HeldCache{without_gil([&] { return BlockCache{device, label, kind}; })};
+      "shareable_cache",
+      [](const Device& device, std::string_view label) {
+        return HeldCache{without_gil([&] { return BlockCache{device, label, MemoryKind::shareable}; })};
       },
-      "device"_a, "label"_a, "is_plain"_a);
+      "device"_a, "label"_a);
 
   nb::class_<Import>{module, "ImportedBlock"}.def("address", &Import::address).def("close", &Import::close);
-  module.def("is_in_mapped_pages", is_in_mapped_pages, "pointer"_a, Unlocked{});
   module.def("export_block", export_block, "device"_a, "pointer"_a);
   module.def("import_block", import_block, "device"_a, "exported"_a);
 

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import importlib
-import itertools
 import threading
 import warnings
 from collections.abc import Callable
@@ -86,11 +85,6 @@ def _open(index: int, budget: str | None) -> _core.Device:
 def device_as_it_is(index: int) -> _core.Device:
     """For a process that only receives another's memory."""
     return _open(index, None)
-
-
-def have_strangers(count: int, can_reach: Callable[[int, int], object]) -> bool:
-    """Whether two of the cards lack peer access. CuPy and Numba cannot copy mapped pages between those."""
-    return not all(can_reach(*pair) for pair in itertools.permutations(range(count), 2))
 
 
 def _open_late(index: int) -> _core.Device:

@@ -14,56 +14,14 @@ from ._errors import OutOfMemory
 
 _CUDA_ERROR_OUT_OF_MEMORY = 2
 
-_open_blocks: set[_core.ImportedBlock | None] = set()
-
-
-def _pointer(context: Any, address: int, size: int, finalizer: Any = None) -> Any:
-    return cuda.MemoryPointer(weakref.proxy(context), ctypes.c_void_p(address), size, finalizer=finalizer)
-
-
-class IpcHandle(driver.IpcHandle):  # type: ignore[misc]
-    """Names an array in mapped pages to other processes. They import this module when they unpickle it."""
-
-    _block: _core.ImportedBlock | None = None
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return IpcHandle, (None, self.handle, self.size, self.source_info)
-
-    def _import(self, device: Any) -> int:
-        if self.base is not None:
-            raise ValueError("opening IpcHandle from original process")
-        if self._block is not None:
-            raise ValueError("IpcHandle is already opened")
-        self._block = _core.import_block(_frameworks.device_as_it_is(int(device.id)), self.handle)
-        return self._block.address()
-
-    def open_direct(self, context: Any) -> Any:
-        address = self._import(context.device)
-        # The memory stays until `close`, as with Numba's own handle, even if the array outlives this.
-        _open_blocks.add(self._block)
-        return _pointer(context, address, self.size)
-
-    def open_staged(self, context: Any) -> Any:
-        source = driver.Device.from_identity(self.source_info)
-        address = driver.binding.CUdeviceptr(self._import(source))
-        copy = context.memalloc(self.size)
-        owner = source.get_primary_context()
-        driver.driver.cuMemcpyPeer(copy.device_pointer, context.handle, address, owner.handle, self.size)
-        return copy
-
-    def close(self) -> None:
-        if self._block is None:
-            raise ValueError("IpcHandle not opened")
-        self._block.close()
-        _open_blocks.discard(self._block)
-        self._block = None
-
 
 class MemoryManager(cuda.GetIpcHandleMixin, cuda.HostOnlyCUDAMemoryManager):  # type: ignore[misc]
     """Numba makes one for each context. Pinned and managed arrays stay with the base class.
 
     Numba names no stream, so any may still use a dropped array. Numba's own manager queues its frees, and
     each flush of that queue waits for the device. This one waits at the same moments, and at a shortage.
+
+    Arrays are in plain allocations, as Numba gives CUDA's own IPC handles to its users.
     """
 
     interface_version = 1
@@ -80,16 +38,7 @@ class MemoryManager(cuda.GetIpcHandleMixin, cuda.HostOnlyCUDAMemoryManager):  # 
     @functools.cached_property
     def _caches(self) -> tuple[_core.BlockCache, _core.BlockCache]:
         """One for requests and one for frees. The first has no frees, so its memory suits every stream."""
-
-        def can_reach(*pair: int) -> object:
-            return driver.driver.cuDeviceCanAccessPeer(*map(driver.binding.CUdevice, pair))
-
-        options = (
-            self._device,
-            "numba",
-            _frameworks.have_strangers(driver.driver.get_device_count(), can_reach),
-        )
-        return _core.block_cache(*options), _core.block_cache(*options)
+        return _core.shareable_cache(self._device, "numba"), _core.shareable_cache(self._device, "numba")
 
     def initialize(self) -> None:
         """The device is opened at the first array."""
@@ -110,7 +59,10 @@ class MemoryManager(cuda.GetIpcHandleMixin, cuda.HostOnlyCUDAMemoryManager):  # 
         # After a reset, a later array may have the address of one whose finalizer is still to run.
         key = object()
         self._live[key] = address
-        return _pointer(self.context, address, size, functools.partial(self._free, key, size))
+        finalizer = functools.partial(self._free, key, size)
+        return cuda.MemoryPointer(
+            weakref.proxy(self.context), ctypes.c_void_p(address), size, finalizer=finalizer
+        )
 
     def _free(self, key: object, size: int) -> None:
         if address := self._live.pop(key, 0):
@@ -131,10 +83,3 @@ class MemoryManager(cuda.GetIpcHandleMixin, cuda.HostOnlyCUDAMemoryManager):  # 
         limit_bytes = min(now["budget_bytes"], self._device.info()["total_bytes"] - now["outside_bytes"])
         used_bytes = now["held_bytes"] - now["cached_bytes"] - now["waiting_bytes"]
         return cuda.MemoryInfo(free=max(limit_bytes - used_bytes, 0), total=now["budget_bytes"])
-
-    def get_ipc_handle(self, memory: Any) -> Any:
-        address = int(memory.device_pointer_value or 0)
-        if not _core.is_in_mapped_pages(address):
-            return super().get_ipc_handle(memory)
-        exported = _core.export_block(self._device, address)
-        return IpcHandle(memory, exported, memory.size, self.context.device.get_device_identity())

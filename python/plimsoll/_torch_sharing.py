@@ -50,7 +50,9 @@ def _receive(device: int, handle: bytes, size_bytes: int, *rest: Any) -> Any:
         if has_event:
             torch.cuda.current_stream().wait_event(torch.cuda.Event.from_ipc_handle(device, event))
         received = _Received(device, handle, size_bytes, (counter_file, counter_offset))
-        return torch.as_tensor(received).untyped_storage()
+        # Under a default device, as_tensor would make a copy there.
+        with torch._C.DisableTorchFunction():
+            return torch.as_tensor(received).untyped_storage()
 
 
 def mark_sent_handles() -> None:

@@ -1,5 +1,6 @@
 """CuPy on Plimsoll's heap."""
 
+import itertools
 import re
 from typing import Any, NoReturn
 
@@ -42,7 +43,9 @@ def install(*, budget: Size | None = None, overflow: bool = False) -> None:
             raise error
 
         runtime = cupy.cuda.runtime
-        is_plain = _frameworks.have_strangers(runtime.getDeviceCount(), runtime.deviceCanAccessPeer)
+        # CuPy cannot copy mapped pages between cards that lack peer access.
+        pairs = itertools.permutations(range(runtime.getDeviceCount()), 2)
+        is_plain = not all(runtime.deviceCanAccessPeer(*pair) for pair in pairs)
         cupy.get_default_memory_pool().free_all_blocks()
         _frameworks.use_budget(wanted)
         if _allocator is None:

@@ -237,7 +237,7 @@ def test_cupys_blocks_come_from_its_current_card_and_go_with_their_owner(cuda, c
         assert devices[index].holders() == ()
 
 
-def test_another_process_reaches_a_block_in_moved_pages(cuda, python):
+def test_another_process_reaches_a_block_in_moved_pages_from_either_card(cuda, python):
     stream = cuda.make_stream()
     blocks = [cuda.allocate(4 << 20, stream) for _ in range(4)]
     for block in blocks[::2]:
@@ -252,7 +252,10 @@ def test_another_process_reaches_a_block_in_moved_pages(cuda, python):
         import ctypes
         block = {importing}
         assert ctypes.string_at(block.address(), (7 << 20) - 3) == bytes([5]) * ((7 << 20) - 3)
-        ctypes.memset(block.address(), 6, 1)
+        driver, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
+        assert driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 1) == driver.cuCtxSetCurrent(context) == 0
+        start = ctypes.c_void_p(block.address())
+        assert driver.cuMemsetD8Async(start, 6, ctypes.c_size_t(1), None) == driver.cuCtxSynchronize() == 0
     """)
     assert ctypes.string_at(moved, 5) == bytes([5, 5, 5, 6, 5])
 

@@ -245,12 +245,19 @@ void DeviceCore::deallocate_after_all(Address address) {
   const auto& [cache, timeline] = deferred_;
   const auto block = find_block(address);
   deallocate(address, cache);
-  // No fence covers a whole device without ruining captures. Where those exist, one wait serves many frees.
+  // A fence for the whole device ruins captures, and a wait for it can hang. So one serves many frees.
   constexpr std::size_t most_deferred_bytes = std::size_t{256} << 20U;
   const std::size_t bytes = block ? std::max(block->range.bytes, largest_small_bytes / 16) : 0;
   if (driver_->info().captures_graphs && deferred_bytes_.fetch_add(bytes) < most_deferred_bytes) return;
   deferred_bytes_ = 0;
-  timeline->wait(timeline->open_epoch());
+  // The driver's own free of the other kinds waits too, and leaves captures alone.
+  const bool may_fence = block && block->kind == MemoryKind::device && !driver_->is_gone();
+  const Epoch ended = timeline->end_epoch();
+  if (auto fence = may_fence ? driver_->fence_device() : nullptr) {
+    timeline->note_fenced(ended, std::move(fence));
+  } else {
+    timeline->wait(ended);
+  }
 }
 
 Address DeviceCore::allocate_at_once(std::size_t bytes, AllocateOptions options) {

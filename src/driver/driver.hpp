@@ -195,6 +195,8 @@ class Driver {
   virtual void synchronize(NativeStream stream) = 0;
   /// Waits for every stream, destroyed ones included. It ruins any capture in progress.
   virtual void synchronize_device() = 0;
+  /// A fence for what synchronize_device would wait for, as ruinous to captures. Null if the driver has none.
+  [[nodiscard]] virtual std::shared_ptr<Fence> fence_device() { return nullptr; }
   /// Waits for all work that could touch this device's memory, that of other cards included, and leaves
   /// captures alone. Like a vendor's own free, it may hold up other threads' launches meanwhile.
   virtual void wait_for_all_work() { synchronize_device(); }

@@ -52,9 +52,7 @@ bool Heap::deallocate(Address address, const ActiveStream* stream) {
     Node*& link = owner->blocks.find(address);
     if (link == nullptr) return false;
 
-    // The block's bytes were ready only in the order of the stream that allocated them.
     Marks marks;
-    marks.add(owner->timeline, link->stamp);
     static const Extras none;
     const Extras& extras = (link->flags & Lane::has_extras) != 0 ? owner->extras_of(link) : none;
     for (const auto& [timeline, epoch] : extras.uses)
@@ -66,6 +64,9 @@ bool Heap::deallocate(Address address, const ActiveStream* stream) {
       marks.add(stream->graph_pool, stream->graph_pool->open_epoch());
     if (stream != nullptr && stream->timeline && !is_captured) marks.add(stream->timeline, stream->mark());
     if (stream != nullptr) marks.add(stream->other_work);
+    const Marks of_users = marks;
+    // The block's bytes were ready only in the order of the stream that allocated them.
+    marks.add(owner->timeline, link->stamp);
     const bool stays = owner->serves_graph()
                            ? is_captured && owner->branch == stream->branch && extras.uses.empty()
                            : marks.empty() || marks.is_only(owner->timeline.get());
@@ -73,7 +74,7 @@ bool Heap::deallocate(Address address, const ActiveStream* stream) {
     const auto is_fenced_late = [](const Mark& mark) {
       return mark.timeline->fencing() != Timeline::Fencing::freely;
     };
-    if (!stays && std::ranges::any_of(marks, is_fenced_late)) marks.refresh();
+    if (!stays && std::ranges::any_of(of_users, is_fenced_late)) of_users.refresh();
     store_.free_block(*owner, link, marks, stays);
   }
   wake_waiters();
@@ -162,6 +163,14 @@ void Heap::drain(Scope scope) {
   for (const auto& [timeline, epoch] : pending) {
     if (timeline->is_orphaned(epoch)) orphans.add(timeline, epoch);
     if (timeline->is_fenced(epoch)) timeline->wait(epoch);
+  }
+  {
+    const std::lock_guard lock{mutex_};
+    for_each_heap(scope, [&](const Heap& heap) {
+      for (const Lane* lane : heap.store_.lanes.all()) {
+        if (lane->serves_cache()) orphans.add(lane->timeline, lane->newest_stamp);
+      }
+    });
   }
   orphans.wait_for_device(store_.driver);
 }

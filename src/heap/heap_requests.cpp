@@ -109,7 +109,7 @@ Heap::Verdict Heap::place(const Demand& demand, const ActiveStream& stream, std:
     if (find(variant, &Search::without_waits)) return {};
     // A cache's large pages never finish by themselves, so its small blocks would come here for ever. The
     // allocators that it replaces wait at this point too.
-    if (stream.timeline && stream.timeline->fencing() == Timeline::Fencing::never) break;
+    if (lane.serves_cache()) break;
   }
 
   // Without a wait the request would be refused. One that is refused all the same must leave no wait behind.

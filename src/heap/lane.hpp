@@ -100,6 +100,9 @@ struct alignas(64) Lane {
   [[nodiscard]] bool is_finished(const Node& node) const noexcept {
     return !timeline || timeline->is_finished(node.stamp);
   }
+  [[nodiscard]] bool serves_cache() const noexcept {
+    return timeline && timeline->fencing() == Timeline::Fencing::never;
+  }
   [[nodiscard]] bool serves_graph() const noexcept { return timeline && timeline->is_graph_pool(); }
 
   /// A long job has ended, and the next is beginning. If the ranges stayed where the last job left them, the

@@ -41,8 +41,7 @@ Node* Search::run(Way way) {
   if (store_.lanes.live_bytes() + request_.bytes > ceiling_bytes_) return nullptr;
   lane_.blocks.prepare();
   const std::size_t demand_bytes = store_.lanes.demand_bytes() + request_.live_bytes;
-  limits_ = store_.footprint.limits(demand_bytes, store_.lanes.any_is_busy(),
-                                    lane_.timeline && lane_.timeline->fencing() == Timeline::Fencing::never);
+  limits_ = store_.footprint.limits(demand_bytes, store_.lanes.any_is_busy(), lane_.serves_cache());
   store_.update_split_rule(demand_bytes);
   if (way()) store_.footprint.note_demand(demand_bytes);
   return block_;

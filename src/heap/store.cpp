@@ -104,7 +104,8 @@ void Store::free_block(Lane& owner, Node*& link, const Marks& marks, bool stays)
 Marks Store::pending_work(bool is_polite) const {
   Marks pending;
   for (const Lane* lane : lanes.all()) {
-    if (!(is_polite && lane->activity.is_busy)) pending.add(lane->timeline, lane->newest_stamp);
+    if (!(is_polite && lane->activity.is_busy) && !lane->serves_cache())
+      pending.add(lane->timeline, lane->newest_stamp);
   }
   for (const Parcel& parcel : parcels) pending.add(parcel.marks);
   return pending;

@@ -67,7 +67,8 @@ struct Store {
   /// lane, and `marks` are all on its timeline. Otherwise they become parcels.
   void free_block(Lane& owner, Node*& link, const Marks& marks, bool stays);
 
-  /// The work that may still touch free memory. A polite caller leaves busy lanes out.
+  /// The work that may still touch free memory, but for that in caches, of which no driver can tell. A polite
+  /// caller leaves busy lanes out.
   [[nodiscard]] Marks pending_work(bool is_polite) const;
   /// Learns which queued work has finished, and settles. `visitor` is the lane that wants memory. A polite
   /// visitor leaves busy lanes alone.

@@ -142,6 +142,11 @@ void Timeline::note_finished(Epoch epoch) noexcept {
   finish(epoch);
 }
 
+void Timeline::note_fenced(Epoch epoch, std::shared_ptr<const Fence> fence) {
+  const std::lock_guard lock{lock_};
+  if (!is_fenced(epoch)) push_seal(epoch, std::move(fence));
+}
+
 void Timeline::wait(Epoch epoch) {
   if (const auto fence = fence_for(epoch)) {
     fence->wait();

@@ -96,6 +96,8 @@ class Timeline {
   /// note_finished after that wait.
   [[nodiscard]] Epoch end_epoch() noexcept;
   void note_finished(Epoch epoch) noexcept;
+  /// The same, for a fence that was recorded after the epoch ended.
+  void note_fenced(Epoch epoch, std::shared_ptr<const Fence> fence);
 
  private:
   struct Seal {

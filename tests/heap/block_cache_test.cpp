@@ -103,11 +103,19 @@ TEST_P(WaitsForAllWork, LeaveACaptureAloneOnAnyThread) {
   EXPECT_EQ(device.statistics().held_bytes, 0U);
 }
 
-TEST_P(WaitsForAllWork, BoundTheMemoryOfFreesAfterAll) {
+TEST_P(WaitsForAllWork, AreNotMadeByFreesAfterAllWhoseMemoryStaysBounded) {
   const Device device = open();
   const Stream stream = device.make_stream();
-  for (int round = 0; round < 40; ++round) device.deallocate_after_all(device.allocate(64_MiB, stream));
-  EXPECT_LE(device.statistics().peak_held_bytes, 384_MiB);
+  const auto churn = [&] { device.deallocate_after_all(device.allocate(64_MiB, stream)); };
+  {
+    const Gate gate{stream};
+    for (int round = 0; round < 7; ++round) churn();
+  }
+  for (int round = 0; round < 40; ++round) {
+    churn();
+    stream.synchronize();
+  }
+  EXPECT_LE(device.statistics().peak_held_bytes, 640_MiB);
 }
 
 TEST_P(WaitsForAllWork, AreNotAddedByAFenceOnTheLegacyStream) {

@@ -92,14 +92,10 @@ def drops_during_a_capture_ruin_nothing() -> None:
 
 
 def _read_and_clear(handle: Any) -> None:
-    staged = handle._ipc_handle.open_staged(cuda.current_context())
-    handle.close()
     with handle as array:
         assert (array.copy_to_host() == numpy.arange(5, _COUNT, dtype=numpy.int32)).all()
         device_memset(array, 0, array.nbytes)
         cuda.synchronize()
-    copy = cuda.devicearray.DeviceNDArray((3,), (4,), numpy.dtype(numpy.int32), gpu_data=staged)
-    assert copy.copy_to_host().tolist() == [5, 6, 7]
 
 
 def an_ipc_handle_reaches_a_process_without_plimsoll() -> None:

@@ -215,6 +215,7 @@ def receives_a_tensor_from_a_process_without_plimsoll() -> None:
 
 
 def _add_one_to_each(inbox: Any, outbox: Any) -> None:
+    torch.set_default_device("cpu")
     while (tensor := inbox.get()) is not None:
         total = tensor.add_(1).sum().item()
         del tensor

@@ -42,9 +42,11 @@ CudaApi load_cuda() {
                       .releases_pages_at_once = true,
                       .aliases_pages = true,
                       .allows_overlay = true,
+                      .record_context = {.name = "cuCtxRecordEvent"},
                       .stream_contexts = {.name = "cuStreamGetCtx_v2"},
                       .export_page = {.name = "cuMemExportToShareableHandle"},
                       .import_page = {.name = "cuMemImportFromShareableHandle"}};
+  load_if_present(library, dialect.record_context);
   load_if_present(library, dialect.stream_contexts);
   load(library, dialect.export_page);
   load(library, dialect.import_page);

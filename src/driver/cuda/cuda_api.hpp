@@ -42,6 +42,8 @@ struct CudaDialect {
   /// Null where every stream has an id without being told.
   void (*adopt_stream)(cu::Handle stream) = nullptr;
   void (*release_stream)(cu::Handle stream) noexcept = nullptr;
+  /// Since CUDA 12.5.
+  CudaFunction<cu::Result(cu::Handle context, cu::Handle event)> record_context{};
   /// Since CUDA 12.5. For a stream of a green context it gives both that and the primary context.
   CudaFunction<cu::Result(cu::Handle stream, cu::Handle* context, cu::Handle* green)> stream_contexts{};
   /// Null where pages cannot be shared with other processes.

@@ -51,6 +51,7 @@ class CudaDriver final : public Driver {
   void order_after(NativeStream stream, const std::shared_ptr<const Fence>& fence) override;
   void synchronize(NativeStream stream) override;
   void synchronize_device() override;
+  std::shared_ptr<Fence> fence_device() override;
   void enqueue(NativeStream stream, std::function<void()> task) override;
   bool is_capturing(NativeStream stream) noexcept override;
   bool is_gone_or_capturing(NativeStream stream) noexcept override;

@@ -45,7 +45,7 @@ struct PageServer {
 class ImportedPages {
  public:
   ImportedPages(const std::shared_ptr<const CudaContext>& context, cu::Device device)
-      : context_{context}, mappings_{context, device} {}
+      : context_{context}, device_{device}, mappings_{context, device} {}
   ImportedPages(const ImportedPages&) = delete;
   ImportedPages& operator=(const ImportedPages&) = delete;
   ~ImportedPages() {
@@ -76,11 +76,27 @@ class ImportedPages {
       mapped_bytes_ += range.bytes;
     }
     mappings_.grant_access(reserved_);
+    grant_peers();
     return reserved_.address + (handle.range.address - theirs.address);
   }
 
  private:
+  /// The program may enable peer access at any time, and by calls that do not cover mapped pages.
+  void grant_peers() {
+    const CudaApi& api = context_->api();
+    int count = 0;
+    api.checked(api.device_count, &count);
+    for (int ordinal = 0; ordinal < count; ++ordinal) {
+      cu::Device peer = 0;
+      int can_reach = 0;
+      api.checked(api.device_get, &peer, ordinal);
+      if (api.can_access_peer.call(&can_reach, peer, device_) == cu::success && can_reach != 0)
+        static_cast<void>(mappings_.add_user(peer));
+    }
+  }
+
   std::shared_ptr<const CudaContext> context_;
+  cu::Device device_;
   CudaMappings mappings_;
   Range reserved_;
   std::size_t mapped_bytes_ = 0;

@@ -87,6 +87,13 @@ void CudaDriver::synchronize_device() {
   if (!is_gone()) context_->checked(api_.context_synchronize);
 }
 
+std::shared_ptr<Fence> CudaDriver::fence_device() {
+  if (!api_.dialect.record_context) return nullptr;
+  auto fence = std::make_shared<CudaFence>(context_);
+  context_->checked(api_.dialect.record_context, context_->handle(), fence->event());
+  return fence;
+}
+
 void CudaDriver::enqueue(NativeStream stream, Task task) {
   auto owned = std::make_unique<Task>(std::move(task));
   if (is_gone() || !is_capturing(stream)) {

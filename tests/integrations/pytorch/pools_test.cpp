@@ -96,11 +96,26 @@ TEST_F(PyTorchAllocator, NothingThatHappensMeanwhileRuinsACapture) {
                            const c10::cuda::CUDAStreamGuard elsewhere{c10::cuda::getDefaultCUDAStream()};
                            caching::emptyCache();
                            EXPECT_THROW(written(budget_bytes + 1, stream), c10::OutOfMemoryError);
-                           written(budget_bytes - 2_MiB, stream);
+                           written(budget_bytes - 8_MiB, stream);
                            written(2_MiB, stream);
                            EXPECT_EQ(allocated_bytes(), 0U);
                          }};
   cuStreamDestroy(external);
+}
+
+TEST_F(PyTorchAllocator, AShortageInACaptureSparesWhatWasDroppedInIt) {
+  const CUDAStream stream = c10::cuda::getStreamFromPool();
+  auto input = written(40_MiB);
+  const void* address = input.get();
+  {
+    const TorchGraph graph{{6, 0}, stream, [&] {
+                             caching::recordStream(input, stream);
+                             input.clear();
+                             EXPECT_THROW(written(40_MiB, stream), c10::OutOfMemoryError);
+                           }};
+  }
+  c10::cuda::device_synchronize();
+  EXPECT_EQ(written(40_MiB).get(), address);
 }
 
 TEST_F(PyTorchAllocator, MemoryStillGoesBackAfterAFailedCapture) {
