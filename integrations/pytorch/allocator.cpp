@@ -118,7 +118,8 @@ class Allocator final : public Refusals {
     }
   }
 
-  // NOLINTNEXTLINE(modernize-use-override, readability-identifier-naming): not every release declares it.
+  // Not every release declares it, so it cannot be marked as an override.
+  // NOLINTNEXTLINE(modernize-use-override, clang-diagnostic-inconsistent-missing-override)
   std::pair<std::size_t, std::size_t> getMemoryInfo(DeviceIndex index) {
     const c10::cuda::CUDAGuard guard{index};
     std::size_t free_bytes = 0;

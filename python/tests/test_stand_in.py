@@ -253,7 +253,8 @@ def test_another_process_reaches_a_block_in_moved_pages_from_either_card(cuda, p
         block = {importing}
         assert ctypes.string_at(block.address(), (7 << 20) - 3) == bytes([5]) * ((7 << 20) - 3)
         driver, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
-        assert driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 1) == driver.cuCtxSetCurrent(context) == 0
+        assert driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 1) == 0
+        assert driver.cuCtxSetCurrent(context) == 0
         start = ctypes.c_void_p(block.address())
         assert driver.cuMemsetD8Async(start, 6, ctypes.c_size_t(1), None) == driver.cuCtxSynchronize() == 0
     """)

@@ -71,6 +71,7 @@ bool is_same_user(int connection) {
   return getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &bytes) == 0 && peer.uid == geteuid();
 }
 
+// NOLINTBEGIN(clang-analyzer-unix.StdCLibraryFunctions): the calls are meant to fail once the socket is gone.
 void answer_questions(OwnSocket connection, std::uint64_t secret, const DescriptorServer::Handler& handler) {
   for (Question question; recv(connection.get(), &question, sizeof question, 0) == sizeof question &&
                           question.secret == secret;) {
@@ -87,6 +88,7 @@ void answer_questions(OwnSocket connection, std::uint64_t secret, const Descript
   shutdown(connection.get(), SHUT_RDWR);
   close(connection.get());
 }
+// NOLINTEND(clang-analyzer-unix.StdCLibraryFunctions)
 
 void accept_clients(OwnSocket listener, std::uint64_t secret, const DescriptorServer::Handler& handler) {
   for (int listening = listener.get(); listening >= 0; listening = listener.get()) {

@@ -10,6 +10,21 @@
 #include "heap/view_cache.hpp"
 
 namespace plimsoll::detail {
+namespace {
+
+/// When no page can be had, a small block may still fit between large ones.
+boost::container::static_vector<Request, 2> variants_of(const Request& request) {
+  boost::container::static_vector<Request, 2> variants{request};
+  if (request.size_class == SizeClass::small) variants.emplace_back(request).size_class = SizeClass::large;
+  return variants;
+}
+
+Marks uses_of_crowded_views(Backing& backing) {
+  const ViewCache* views = backing.views();
+  return views != nullptr && views->is_crowded() ? views->awaitable_uses() : Marks{};
+}
+
+}  // namespace
 
 Address Heap::allocate(const Request& request, const ActiveStream& stream, std::chrono::nanoseconds timeout) {
   if (stream.is_capturing && !stream.graph_pool) {
@@ -102,9 +117,7 @@ Heap::Verdict Heap::place(const Demand& demand, const ActiveStream& stream, std:
     grant(block);
     return true;
   };
-  // When no page can be had, a small block may still fit between large ones.
-  boost::container::static_vector<Request, 2> variants{request};
-  if (request.size_class == SizeClass::small) variants.emplace_back(request).size_class = SizeClass::large;
+  const auto variants = variants_of(request);
   for (const Request& variant : variants) {
     if (find(variant, &Search::without_waits)) return {};
     // A cache's large pages never finish by themselves, so its small blocks would come here for ever. The
@@ -120,9 +133,8 @@ Heap::Verdict Heap::place(const Demand& demand, const ActiveStream& stream, std:
     const std::size_t needed_bytes = Outlook{store_, demand.means()}.held_bytes_for(variant);
     refusal.needed_bytes = std::min(refusal.needed_bytes, needed_bytes);
     if (needed_bytes > ceiling_bytes) continue;
-    if (ViewCache* views = store_.backing->views(); views != nullptr && views->is_crowded()) {
-      if (Marks uses = views->awaitable_uses(); !uses.empty()) return {Verdict::Kind::after_work, uses};
-    }
+    if (Marks uses = uses_of_crowded_views(*store_.backing); !uses.empty())
+      return {Verdict::Kind::after_work, uses};
     if (find(variant, &Search::by_any_means)) return {};
     return {Verdict::Kind::after_work, Outlook{store_, demand.means()}.pending(&variant)};
   }

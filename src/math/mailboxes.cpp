@@ -147,7 +147,6 @@ void Mailboxes::raise_any(const DeviceCore* device, const NativeStream* stream) 
 }
 
 bool Mailboxes::catches_up(NativeStream stream, std::chrono::nanoseconds& patience) {
-  using Clock = std::chrono::steady_clock;
   if (patience.count() <= 0) return false;
   std::unique_lock lock{mutex_};
   const std::shared_ptr<const Fence> missed = streams_[stream].missed;
@@ -157,10 +156,11 @@ bool Mailboxes::catches_up(NativeStream stream, std::chrono::nanoseconds& patien
 
   const auto fence = driver_.make_fence();
   fence->record(stream);
-  const auto end = Clock::now() + patience;
+  const auto end = std::chrono::steady_clock::now() + patience;
   bool is_done = false;
-  while (!(is_done = fence->is_done()) && Clock::now() < end) driver_.pause(std::chrono::microseconds{20});
-  patience = end - Clock::now();
+  while (!(is_done = fence->is_done()) && std::chrono::steady_clock::now() < end)
+    driver_.pause(std::chrono::microseconds{20});
+  patience = end - std::chrono::steady_clock::now();
   lock.lock();
   streams_[stream].missed = is_done ? nullptr : fence;
   return is_done;

@@ -79,7 +79,7 @@ void OperationCore::choose(const math::Options& options) {
   const Turn turn{*this};
   const bool is_same_plan = plan_ && options.use_once == wishes_.options.use_once;
   auto plan = is_same_plan ? nullptr : compose(*workshop_, description_, options.use_once);
-  std::vector<math::Needs> needs = needs_of(is_same_plan ? *plan_ : *plan, options.checks);
+  std::vector<math::Needs> needs = needs_of(is_same_plan ? *plan_ : *plan, options);
   const std::size_t algorithm = pick(needs, wishes);
   forget_state();
   forget_data();
@@ -296,7 +296,7 @@ void OperationCore::inspect(const Stream& stream, const math::Arguments& argumen
     return {loan, loan->take(std::max<std::size_t>(bytes, 1), wishes_.scratch_label)};
   };
   plan_->inspect(binding.call(), lend);
-  needs_ = needs_of(*plan_, wishes_.options.checks);
+  needs_ = needs_of(*plan_, wishes_.options);
   chosen_ = wanted_ = std::min(chosen_, needs_.size() - 1);
   chosen_ = wanted_ = pick(needs_, wishes_);
 }

@@ -60,7 +60,7 @@ class OperationCore {
   [[nodiscard]] Track track_of(const Stream& stream) const;
   [[nodiscard]] const math::Needs& chosen() const noexcept { return needs_[chosen_]; }
   /// Those of the plan, with room for the tally of a check.
-  [[nodiscard]] std::vector<math::Needs> needs_of(const Plan& plan, math::Checks checks) const;
+  [[nodiscard]] std::vector<math::Needs> needs_of(const Plan& plan, const math::Options& options) const;
   [[nodiscard]] std::size_t pick(const std::vector<math::Needs>& all, const Wishes& wishes) const;
   /// Moves on to the next algorithm that needs less.
   bool economise();

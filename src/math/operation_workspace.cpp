@@ -17,9 +17,11 @@ std::size_t with_tally(std::size_t bytes) { return align_up(bytes, sizeof(Tally)
 
 }  // namespace
 
-std::vector<math::Needs> OperationCore::needs_of(const Plan& plan, math::Checks checks) const {
+std::vector<math::Needs> OperationCore::needs_of(const Plan& plan, const math::Options& options) const {
   std::vector<math::Needs> all = plan.algorithms();
-  if (checks_ && checks != math::Checks::none && workshop_->backend().needs_tally_in_scratch()) {
+  // A caller who can give no workspace at all leaves the tally to the heap.
+  if (checks_ && options.checks != math::Checks::none && options.limit_bytes != 0 &&
+      workshop_->backend().needs_tally_in_scratch()) {
     for (math::Needs& needs : all) needs.scratch_bytes = with_tally(needs.scratch_bytes);
   }
   return all;
@@ -52,7 +54,7 @@ void OperationCore::take_scratch(Run& run, std::size_t bytes) {
   const std::size_t total_bytes = holds_tally ? with_tally(bytes) : bytes;
   if (has_tally && !holds_tally) call.tally = std::make_shared<Tally>();
   if (total_bytes == 0) return;
-  if (run.workspace.scratch) {
+  if (run.workspace.scratch && chosen().scratch_bytes != 0) {
     call.scratch = bytes_at(run.workspace.scratch->pointer);
   } else if (call.events != nullptr && bytes == 0 && run.track.stream.is_unordered) {
     call.scratch = run.scratch.take_unordered(total_bytes, wishes_.scratch_label);

@@ -104,7 +104,10 @@ TEST(HostBacklog, TheDefaultLimitReturnsOnceTheStreamMoves) {
   gate.open();
   while (submitted < 5000) submit();
   std::size_t deepest = 0;
-  for (; submitted < 8000; submit()) deepest = std::max(deepest, submitted - finished);
+  for (int round = 0; round < 3000; ++round) {
+    deepest = std::max(deepest, submitted - finished);
+    submit();
+  }
   stream.synchronize();
   EXPECT_LE(deepest, 2048U + 256U);
 }

@@ -147,7 +147,9 @@ void fork_with_arrays() {
   auto blocks = fragment(device);
   // Pages are moved both before a fork and after one.
   for (const char value : {'1', '2', '3'}) {
-    pl::Array<char> moved{device, device.info().maps_pages ? 4_MiB + (4_MiB * (value - '0')) : 1, stream};
+    pl::Array<char> moved{
+        device, device.info().maps_pages ? 4_MiB + (4_MiB * static_cast<std::size_t>(value - '0')) : 1,
+        stream};
     std::vector<std::span<char>> arrays{small, pinned, shareable, in_region, moved};
     for (auto& block : blocks) {
       if (!block.empty()) arrays.emplace_back(block);

@@ -25,6 +25,12 @@ TEST_P(MathState, TheFastestAlgorithmWithinTheLimitIsChosen) {
   }
 }
 
+TEST_P(MathState, ACheckedProductRunsWithNoWorkspaceAtAll) {
+  Job job{stream_, sparse_sketch(math::Kind::spmv), {.limit_bytes = 0}};
+  EXPECT_EQ(total_of(job.operation.needs()), 0U);
+  EXPECT_EQ(job.fault({.scratch = math::Memory{}}), "");
+}
+
 TEST_P(MathState, ALimitThatNothingMeetsIsRefusedWithTheNumbers) {
   Job job{stream_, sparse_sketch(math::Kind::spgemm, math::Transpose::transpose)};
   const std::string chosen = job.operation.needs().algorithm;

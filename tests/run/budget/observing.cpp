@@ -11,7 +11,10 @@
 namespace plimsoll::test {
 namespace {
 
-void tell(const char* what, std::uint64_t value) { std::printf("%s: %lu\n", what, value); }
+template <class Number>
+void tell(const char* what, Number value) {
+  std::printf("%s: %lu\n", what, static_cast<std::uint64_t>(value));
+}
 
 /// The status, if it is not zero, is in the highest byte.
 std::uint64_t attribute_at(cu::Pointer address, int which) {
