@@ -113,7 +113,7 @@ TEST_P(WaitsForAllWork, AreNotMadeByFreesAfterAllWhoseMemoryStaysBounded) {
   }
   for (int round = 0; round < 40; ++round) {
     churn();
-    stream.synchronize();
+    driver_->synchronize_device();
   }
   EXPECT_LE(device.statistics().peak_held_bytes, 640_MiB);
 }

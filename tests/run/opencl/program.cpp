@@ -3,6 +3,8 @@
 
 #define CL_TARGET_OPENCL_VERSION 300
 #define CL_USE_DEPRECATED_OPENCL_1_2_APIS
+#include <unistd.h>
+
 #include <CL/cl.h>
 #include <CL/cl_ext.h>
 #include <dlfcn.h>
@@ -169,8 +171,15 @@ void use_parts_and_images(OpenCl& cl) {
   cl.release(
       make(clCreateBuffer, cl.context.get(), cl_mem_flags{CL_MEM_USE_HOST_PTR}, host.size(), host.data()));
   cl.wait();
-  cl.release(image);
-  cl.release(part);
+  // PoCL lets go of a command's memory a moment after the command has finished.
+  for (cl_mem last : {image, part}) {
+    cl_uint references = 0;
+    for (int tries = 0; tries < 1000 && references != 1; ++tries) {
+      usleep(1000);
+      check(clGetMemObjectInfo(last, CL_MEM_REFERENCE_COUNT, sizeof references, &references, nullptr));
+    }
+    cl.release(last);
+  }
 }
 
 void use_svm(OpenCl& cl) {

@@ -153,7 +153,9 @@ std::optional<Holding> holdings::redirected_block(Address address) {
   if (!has_redirected()) return std::nullopt;
   const std::lock_guard lock{holding_table().mutex};
   const auto& entries = holding_table().entries;
-  const auto above = entries.upper_bound(key_of(address, Event::Source::plain));
+  auto above = entries.upper_bound(key_of(address, Event::Source::plain));
+  // The bytes of a block that another thread is freeing may be part of a new one already.
+  while (above != entries.begin() && std::prev(above)->second.is_being_freed) --above;
   if (above == entries.begin()) return std::nullopt;
   const Holding& holding = std::prev(above)->second;
   const bool is_inside = address - holding.address < holding.bytes;
