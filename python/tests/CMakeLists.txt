@@ -15,14 +15,13 @@ set_property(TEST python python_stand_in APPEND PROPERTY FAIL_REGULAR_EXPRESSION
 # Most of these start an interpreter and import a framework, which takes seconds of one core.
 execute_process(COMMAND ${Python_EXECUTABLE} -c "import xdist" RESULT_VARIABLE lacks_xdist ERROR_QUIET)
 if(lacks_xdist)
-  set(in_parallel "")
+  plimsoll_pytest(python_gpu OFF -m gpu)
 else()
-  set(in_parallel --numprocesses=auto --maxprocesses=8)
+  plimsoll_pytest(python_gpu OFF -m gpu --numprocesses=auto --maxprocesses=8)
 endif()
-plimsoll_pytest(python_gpu OFF -m gpu ${in_parallel})
 
 set(differential ${PROJECT_SOURCE_DIR}/tests/differential/test_differential.py)
-plimsoll_pytest(differential_gpu OFF ${differential}::test_on_a_gpu ${in_parallel})
+plimsoll_pytest(differential_gpu OFF ${differential}::test_on_a_gpu)
 plimsoll_pytest(differential_cupy ON ${differential}::test_cupys_allocator_on_the_stand_in)
 plimsoll_use_stand_in(differential_cupy)
 if(TARGET c10_calls)
