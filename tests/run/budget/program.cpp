@@ -312,7 +312,7 @@ void churn_on_threads() {
 plimsoll_device* open_linked(const char* name, const char* budget) {
   plimsoll_device_options options = PLIMSOLL_DEVICE_OPTIONS_INIT;
   options.budget = budget;
-  plimsoll_device* device = nullptr;
+  static plimsoll_device* device = nullptr;  // It stays open until the program ends.
   check(PLIMSOLL_CALL(plimsoll_device_open)(name, &options, &device));
   return device;
 }

@@ -104,7 +104,9 @@ detail::RunHeap* Allowance::open_heap() {
 const detail::RunHeap* Allowance::abandon_heap() {
   const std::lock_guard lock{allowances().opening};
   has_tried_to_open_ = false;
-  return heap_.exchange(nullptr);
+  // Other threads may still be inside it, so it is never destroyed.
+  static auto* const abandoned = new std::vector<const detail::RunHeap*>;
+  return abandoned->emplace_back(heap_.exchange(nullptr));
 }
 
 void Allowance::trim_heap(bool is_on_host) {
