@@ -10,6 +10,8 @@ set(stand_in_directory ${PROJECT_BINARY_DIR}/stand_in)
 file(GLOB stand_in_sources CONFIGURE_DEPENDS stand_in/*.cpp)
 add_library(stand_in_core OBJECT ${stand_in_sources})
 target_link_libraries(stand_in_core PUBLIC simulated_gpu)
+# ThreadSanitizer takes the loader's freeing of a finished thread's dynamic storage for a race.
+target_compile_options(stand_in_core PRIVATE -ftls-model=initial-exec)
 add_library(cuda_stand_in SHARED)
 target_link_libraries(cuda_stand_in PRIVATE stand_in_core)
 target_link_options(cuda_stand_in PRIVATE LINKER:-Bsymbolic-functions) # Like the driver, it ignores interposers.

@@ -111,6 +111,10 @@ ChildsCopy prepare_memory(std::map<Address, FileMapping>& mappings) {
   return copy;
 }
 
+void advise_copied(const ChildsCopy& copy, int advice) noexcept {
+  for (const auto& [range, offset] : copy.offsets) madvise(pointer_to(range.address), range.bytes, advice);
+}
+
 void before_fork() noexcept {
   // The process's mutex comes first, whichever handler was registered first.
   process_mutex().lock();
@@ -118,12 +122,15 @@ void before_fork() noexcept {
   all.mutex.lock();
   try {
     all.copy = prepare_memory(all.by_address);
+    // In a hole, an earlier handler of the child's could map something that the copy would then replace.
+    advise_copied(all.copy, MADV_DOFORK);
   } catch (const std::exception& error) {
     warn(fmt::format("a forked child will lack some of the host's blocks: {}", error.what()));
   }
 }
 
 void after_fork_in_parent() noexcept {
+  advise_copied(file_mappings().copy, MADV_DONTFORK);
   file_mappings().copy = {};
   file_mappings().mutex.unlock();
   process_mutex().unlock();
@@ -133,8 +140,10 @@ void after_fork_in_parent() noexcept {
 void after_fork_in_child() noexcept {
   FileMappings& all = file_mappings();
   attempt([&] {
-    for (const auto& [range, offset] : all.copy.offsets)
-      map_part(range, MAP_PRIVATE, all.copy.file->descriptor(), offset);
+    for (const auto& [range, offset] : all.copy.offsets) {
+      if (!map_part(range, MAP_PRIVATE, all.copy.file->descriptor(), offset))
+        mprotect(pointer_to(range.address), range.bytes, PROT_NONE);
+    }
   });
   all.copy = {};
   all.by_address.clear();
