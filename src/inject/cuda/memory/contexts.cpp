@@ -88,7 +88,9 @@ Status enable_peer(const Next& next, cu::Handle peer, unsigned /*flags*/) {
 Status begin_context(const Next& next, const cu::Handle* made, cu::Device ordinal) {
   const Status status = tracker().create_context(next, made, ordinal);
   if (status != cu::success) return status;
+  // Later calls and their samples must not need the dynamic loader, which another thread may hold.
   real::find_all();
+  start_nvml();
   load_run_heap();
   const TracedDevice device = tracker().device(ordinal);
   {

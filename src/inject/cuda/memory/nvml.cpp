@@ -49,14 +49,17 @@ constinit Import<Status(void*, NvmlMemory*)> nvml_memory{nvml_library, "nvmlDevi
 constinit Import<Status(void*, unsigned*, NvmlProcess*)> nvml_processes{
     nvml_library, "nvmlDeviceGetComputeRunningProcesses_v3"};
 
-/// No thread waits for another here, as that one may be waiting for the dynamic loader.
-bool start_nvml() {
-  static constinit std::atomic<bool> has_started{false};
-  if (has_started) return true;
-  if (dlopen(nvml_sonames.front(), RTLD_LAZY | RTLD_LOCAL) == nullptr || nvml_init() != 0) return false;
+bool load_nvml() {
+  if (dlopen(nvml_sonames.front(), RTLD_LAZY | RTLD_LOCAL) == nullptr || nvml_init() != 0) {
+    dlerror();
+    return false;
+  }
+  nvml_device.find();
+  nvml_memory.find();
+  nvml_processes.find();
   std::array<char, 80> version{};
   if (nvml_version(version.data(), version.size()) == 0) record_fact("NVIDIA driver", version.data());
-  return has_started = true;
+  return true;
 }
 
 /// NVML numbers the devices in another order, and knows nothing of CUDA_VISIBLE_DEVICES.
@@ -85,6 +88,14 @@ Status answer_from_budget(const Next& next, void* device, Memory* memory) {
 }
 
 }  // namespace
+
+bool start_nvml() {
+  enum class State : std::uint8_t { untried, missing, started };
+  // No thread waits for another here, as that one may be waiting for the dynamic loader.
+  static constinit std::atomic<State> state{State::untried};
+  if (state == State::untried) state = load_nvml() ? State::started : State::missing;
+  return state == State::started;
+}
 
 std::optional<std::size_t> free_bytes_without_context(int ordinal) {
   void* device = find_nvml_device(ordinal);

@@ -5,6 +5,8 @@
 
 namespace plimsoll::inject::cuda {
 
+/// Whether NVML works. The first call needs the dynamic loader, and after it nothing in this file does.
+bool start_nvml();
 /// What the driver says that this process uses of a device. Nothing without NVML, and in a container that
 /// hides which process is which. Not thread-safe.
 std::optional<std::size_t> bytes_of_this_process(int ordinal);
