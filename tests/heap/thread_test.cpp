@@ -65,6 +65,7 @@ TEST_P(Threads, ThePeakOfThreadsThatTakeTurnsIsExact) {
     on_threads(1, [&](unsigned /*index*/) {
       const Stream stream = device.make_stream();
       device.deallocate(device.allocate(100_MiB, stream), stream);
+      stream.synchronize();  // Below the budget, the next turn would take new memory rather than wait.
     });
   }
   EXPECT_EQ(device.statistics().peak_live_bytes, 100_MiB);
