@@ -71,7 +71,7 @@ class OpenClDriver final : public Driver {
     if (ask<Handle>(api().event_info, event, event_context) != context_->handle()) refuse_stranger("event");
     // Neither a query nor another queue's wait makes a runtime start a command that it has batched.
     if (ask<Int>(api().event_info, event, event_status) == queued) {
-      if (Handle home = ask<Handle>(api().event_info, event, event_queue)) checked(api().flush, home);
+      if (auto* home = ask<Handle>(api().event_info, event, event_queue)) checked(api().flush, home);
     }
     return std::make_shared<EventFence>(share(event, api().event_retain, api().event_release));
   }

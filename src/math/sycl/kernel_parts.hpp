@@ -46,8 +46,7 @@ inline std::int64_t local_place_of(Item item) { return static_cast<std::int64_t>
 inline std::int64_t group_size_of(Item item) { return static_cast<std::int64_t>(item.get_local_range(0)); }
 
 constexpr std::int64_t divide_up(std::int64_t count, std::int64_t size) {
-  // NOLINTNEXTLINE(clang-analyzer-core.DivideZero): ranges are empty only in the host's stubs of SYCL's
-  // items.
+  // NOLINTNEXTLINE(clang-analyzer-core.DivideZero): only the host's stubs of SYCL give empty ranges.
   return (count + size - 1) / size;
 }
 
