@@ -5,8 +5,10 @@
 #include <unistd.h>
 
 #include "base/error.hpp"
+#include "base/scope_exit.hpp"
 #include "base/settings.hpp"
 #include "device/exit.hpp"
+#include "device/transfers_in_flight.hpp"
 #include "device/user_task.hpp"
 #include "driver/errands.hpp"
 
@@ -22,9 +24,12 @@ void drop_after(Uses work, std::shared_ptr<void> owner) {
   // If the wait cannot be done, the memory is better lost than freed early.
   auto* kept = new std::pair{std::move(work), std::move(owner)};
   static const auto& errands = *new std::shared_ptr{std::make_shared<Errands>()};
-  errands->push(thread, [kept] {
+  std::atomic<std::size_t>& count = transfers_in_flight().pending_drop_count;
+  ++count;
+  errands->push(thread, [kept, &count] {
+    const ScopeExit uncount{[&] { --count; }};
     // A stream cannot be fenced until its capture has ended.
-    for (int patience = 1000; patience != 0; --patience) {
+    for (int patience = 1000; patience != 0 && !has_exit_left_work(); --patience) {
       if (attempt([&] { kept->first.wait(); }) && !has_exit_left_work()) {
         delete kept;
         return;
