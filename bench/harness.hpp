@@ -18,7 +18,7 @@
 #include <stdexcept>
 #include <vector>
 
-#include "analysis/workload.hpp"
+#include "command/replay/workload.hpp"
 
 namespace bench {
 

@@ -15,9 +15,9 @@
 #include <plimsoll/plimsoll.hpp>
 #include <thread>
 
-#include "driver/host/crew.hpp"
 #include "generated_matrices.hpp"
 #include "harness.hpp"
+#include "library/driver/host/crew.hpp"
 #include "process_status.hpp"
 
 namespace {

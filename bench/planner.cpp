@@ -10,8 +10,8 @@
 #include <filesystem>
 #include <plimsoll/size.hpp>
 
-#include "analysis/plan_table.hpp"
-#include "placement/planner/effort.hpp"
+#include "command/plan/plan_table.hpp"
+#include "library/planner/effort.hpp"
 
 namespace {
 

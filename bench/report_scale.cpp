@@ -9,11 +9,11 @@
 #include <filesystem>
 #include <random>
 
-#include "analysis/render/render.hpp"
-#include "analysis/report/report.hpp"
+#include "command/render/render.hpp"
+#include "command/report/report.hpp"
 #include "process_status.hpp"
-#include "trace/reader.hpp"
-#include "trace/run_writer.hpp"
+#include "support/trace/reader.hpp"
+#include "support/trace/run_writer.hpp"
 
 namespace {
 

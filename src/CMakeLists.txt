@@ -4,7 +4,7 @@ function(plimsoll_sources variable)
   set(${variable} ${sources} PARENT_SCOPE)
 endfunction()
 
-plimsoll_sources(core_sources base placement trace driver heap device malloc transfer buffer api math job c_api)
+plimsoll_sources(core_sources support library)
 list(FILTER core_sources EXCLUDE REGEX "/(driver/sycl/module|math/cuda|math/sycl)/[^/]*$")
 add_library(plimsoll_core OBJECT ${core_sources})
 target_include_directories(plimsoll_core PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
@@ -15,11 +15,11 @@ plimsoll_unite(plimsoll_core)
 
 # Modules are found from the binary that holds the core, so that a prefix can be moved.
 file(RELATIVE_PATH libraries_from_programs ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-set_property(SOURCE base/module.cpp
+set_property(SOURCE support/os/module.cpp
              PROPERTY COMPILE_DEFINITIONS PLIMSOLL_LIBRARIES_FROM_PROGRAMS="${libraries_from_programs}")
 if(PLIMSOLL_HAS_SYCL)
-  add_subdirectory(driver/sycl/module)
-  add_subdirectory(math/sycl)
+  add_subdirectory(library/driver/sycl/module)
+  add_subdirectory(library/math/sycl)
 endif()
 
 add_library(plimsoll SHARED)
@@ -31,13 +31,13 @@ target_include_directories(plimsoll INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE
                                               $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/integrations/mpi>)
 target_compile_features(plimsoll INTERFACE cxx_std_17)
 # nodelete: worker threads and fork handlers outlive a dlclose.
-target_link_options(plimsoll PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
+target_link_options(plimsoll PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/library/exports.map
                                      LINKER:-z,nodelete)
 set_target_properties(plimsoll PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0
-                                          LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+                                          LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/library/exports.map)
 
 if(PLIMSOLL_HAS_NVCC)
-  add_subdirectory(math/cuda)
+  add_subdirectory(library/math/cuda)
 endif()
 
 # Nothing links to a module, but whoever builds the library needs them.
@@ -57,12 +57,13 @@ if(PLIMSOLL_SANITIZE)
 endif()
 
 # All of the above and the analyses, for the command and the tests, which need more than is exported.
-plimsoll_sources(analysis_sources analysis)
+plimsoll_sources(analysis_sources command)
+list(FILTER analysis_sources EXCLUDE REGEX "/command/(cli|run)/[^/]*$")
 add_library(plimsoll_internal STATIC ${analysis_sources})
 target_link_libraries(plimsoll_internal PUBLIC plimsoll_core)
 plimsoll_unite(plimsoll_internal)
 
-set(page_folder ${CMAKE_CURRENT_SOURCE_DIR}/analysis/render/page)
+set(page_folder ${CMAKE_CURRENT_SOURCE_DIR}/command/render/page)
 set(page_shell ${CMAKE_CURRENT_BINARY_DIR}/page_shell.cpp)
 set(embed_page ${PROJECT_SOURCE_DIR}/cmake/embed_page.cmake)
 file(GLOB page_files CONFIGURE_DEPENDS ${page_folder}/*)
@@ -71,12 +72,12 @@ add_custom_command(OUTPUT ${page_shell} DEPENDS ${page_files} ${embed_page}
 target_sources(plimsoll_internal PRIVATE ${page_shell})
 target_link_libraries(plimsoll_internal PRIVATE nlohmann_json::nlohmann_json)
 
-plimsoll_sources(cli_sources cli)
+plimsoll_sources(cli_sources command/cli command/run)
 add_executable(plimsoll_cli ${cli_sources})
 add_executable(plimsoll::command ALIAS plimsoll_cli)
 target_link_libraries(plimsoll_cli PRIVATE plimsoll_internal CLI11::CLI11 nlohmann_json::nlohmann_json)
 set_target_properties(plimsoll_cli PROPERTIES OUTPUT_NAME plimsoll EXPORT_NAME command)
 plimsoll_unite(plimsoll_cli)
 
-add_subdirectory(inject)
+add_subdirectory(tracer)
 add_dependencies(plimsoll_cli plimsoll_inject)

@@ -2,12 +2,12 @@ find_package(GTest CONFIG REQUIRED)
 find_package(nlohmann_json REQUIRED)
 configure_file(.clang-tidy .clang-tidy COPYONLY)
 
-add_library(simulated_gpu STATIC support/simulated_memory.cpp support/simulated_streams.cpp)
+add_library(simulated_gpu STATIC common/simulated_memory.cpp common/simulated_streams.cpp)
 target_include_directories(simulated_gpu PUBLIC . ../src ../include)
 
 # In a folder of its own, so that only the tests that ask for it find it.
 set(stand_in_directory ${PROJECT_BINARY_DIR}/stand_in)
-file(GLOB stand_in_sources CONFIGURE_DEPENDS stand_in/*.cpp)
+file(GLOB stand_in_sources CONFIGURE_DEPENDS stand_in/cuda/*.cpp)
 add_library(stand_in_core OBJECT ${stand_in_sources})
 target_link_libraries(stand_in_core PUBLIC simulated_gpu)
 # ThreadSanitizer takes the loader's freeing of a finished thread's dynamic storage for a race.
@@ -25,18 +25,14 @@ endfunction()
 # All that follows takes longer to optimise than to run, unless it says otherwise.
 add_compile_options($<$<COMPILE_LANGUAGE:C,CXX>:-O0>)
 
-add_executable(test_program device/test_program.cpp)
+add_executable(test_program library/device/test_program.cpp)
 target_link_libraries(test_program PRIVATE plimsoll simulated_gpu ${CMAKE_DL_LIBS})
-add_executable(lifetime_program device/lifetime_program.cpp)
+add_executable(lifetime_program library/device/lifetime_program.cpp)
 target_link_libraries(lifetime_program PRIVATE plimsoll Threads::Threads)
 
-file(GLOB test_sources CONFIGURE_DEPENDS */*_test.cpp)
-list(FILTER test_sources EXCLUDE REGEX "/opencl/[^/]*$")
-list(FILTER test_sources EXCLUDE REGEX "/toolkit/[^/]*$")
-list(FILTER test_sources EXCLUDE REGEX "/report/[^/]*$")
-list(FILTER test_sources EXCLUDE REGEX "/math/[^/]*$")
-list(FILTER test_sources EXCLUDE REGEX "/run/[^/]*$")
-add_executable(plimsoll_tests ${test_sources} support/manual_driver.cpp support/process.cpp support/rig.cpp)
+file(GLOB test_sources CONFIGURE_DEPENDS support/*/*_test.cpp library/*/*_test.cpp command/*/*_test.cpp)
+list(FILTER test_sources EXCLUDE REGEX "/(opencl|sycl|report|math)/[^/]*$")
+add_executable(plimsoll_tests ${test_sources} common/manual_driver.cpp common/process.cpp common/rig.cpp)
 target_link_libraries(plimsoll_tests PRIVATE plimsoll_internal simulated_gpu GTest::gmock_main
                                              nlohmann_json::nlohmann_json)
 # Compiling the large suites takes longer than running them. The code under test keeps all its sanitizers.
@@ -71,16 +67,16 @@ if(PLIMSOLL_SANITIZE)
   set_property(TEST core APPEND PROPERTY ENVIRONMENT PLIMSOLL_TEST_SEEDS=3)
 endif()
 
-include(hip_stand_in/hip.cmake)
+include(stand_in/hip/hip.cmake)
 
-add_subdirectory(c_api)
-add_subdirectory(run)
-add_subdirectory(analysis/render)
-add_subdirectory(opencl)
+add_subdirectory(library/c_api)
+add_subdirectory(tracer)
+add_subdirectory(command/render)
+add_subdirectory(library/opencl)
 add_subdirectory(integrations)
-add_subdirectory(math)
-add_subdirectory(report)
-add_subdirectory(sycl)
+add_subdirectory(library/math)
+add_subdirectory(command/report)
+add_subdirectory(library/sycl)
 add_subdirectory(integrations/pytorch)
 plimsoll_hide_opencl(core cuda_stand_in cuda_hardware)
 

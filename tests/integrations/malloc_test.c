@@ -5,7 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "c_api/expect.h"
+#include "library/c_api/expect.h"
 
 static const size_t mib = (size_t)1 << 20;
 static plimsoll_device* host_memory;

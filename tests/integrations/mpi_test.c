@@ -3,7 +3,7 @@
 #include <plimsoll/mpi.h>
 #include <string.h>
 
-#include "c_api/expect.h"
+#include "library/c_api/expect.h"
 
 static const size_t gib = (size_t)1 << 30;
 static int rank;

@@ -3,7 +3,7 @@
 #include <petscdevice.h>
 #include <petscmat.h>
 
-#include "c_api/expect.h"
+#include "library/c_api/expect.h"
 
 #define PETSC(call) EXPECT((call) == 0)
 

@@ -4,7 +4,7 @@
 
 #ifdef PETSC_HAVE_CUDA
 #include "../../examples/petsc/laplacian.h"
-#include "c_api/expect.h"
+#include "library/c_api/expect.h"
 
 #define PETSC(call) EXPECT((call) == 0)
 

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "../../examples/petsc/laplacian.h"
-#include "c_api/expect.h"
+#include "library/c_api/expect.h"
 
 #define PETSC(call) EXPECT((call) == 0)
 

@@ -5,9 +5,9 @@
 #include <cstring>
 #include <thread>
 
-#include "device/idle_rule.hpp"
+#include "common/cuda_extras.hpp"
 #include "integrations/ranks_rig.hpp"
-#include "support/cuda_extras.hpp"
+#include "library/device/idle_rule.hpp"
 
 namespace plimsoll::test {
 namespace {

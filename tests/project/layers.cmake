@@ -1,24 +1,59 @@
-# Each folder under src/ may include only those before it. docs/architecture.md has the same list.
+# Checks each #include under src/ against a table of allowed edges. src/README.md explains the order.
 
 cmake_minimum_required(VERSION 3.25)
 
-set(allowed "")
-file(GLOB folders RELATIVE ${SOURCE}/src LIST_DIRECTORIES true ${SOURCE}/src/*)
-foreach(layer base placement trace driver heap device malloc transfer buffer api math job analysis inject c_api cli)
-  list(APPEND allowed ${layer})
-  list(REMOVE_ITEM folders ${layer})
-  file(GLOB_RECURSE files ${SOURCE}/src/${layer}/*)
+# A folder may include itself, the folders on its line, and whatever those may include.
+set(table
+  "support/base:"
+  "support/os: support/base"
+  "support/abi: support/base"
+  "support/trace: support/os"
+  "library/driver: support/abi support/trace"
+  "library/planner: support/os"
+  "library/budget: library/driver"
+  "library/heap: library/budget"
+  "library/device: library/heap"
+  "library/malloc: library/device"
+  "library/transfer: library/device"
+  "library/buffer: library/transfer"
+  "library/api: library/buffer library/malloc library/planner"
+  "library/math: library/api"
+  "library/job: library/math"
+  "library/c_api: library/job"
+  "tracer: support/abi support/trace"
+  "command/symbols: support/trace"
+  "command/replay: library/api"
+  "command/plan: command/replay"
+  "command/workspace: library/math"
+  "command/report: command/replay command/symbols"
+  "command/render: command/report"
+  "command/run: command/symbols"
+  "command/cli: command/plan command/workspace command/render command/run")
+
+file(GLOB_RECURSE unplaced ${SOURCE}/src/*.?pp ${SOURCE}/src/*.cu)
+foreach(line IN LISTS table)
+  string(REGEX MATCHALL "[a-z_/]+" uses "${line}")
+  list(POP_FRONT uses folder)
+  set(allowed_${folder} ${folder})
+  foreach(used IN LISTS uses)
+    if(NOT DEFINED allowed_${used})
+      message(FATAL_ERROR "${folder} uses ${used}, which must come before it in the table")
+    endif()
+    list(APPEND allowed_${folder} ${allowed_${used}})
+  endforeach()
+  list(REMOVE_DUPLICATES allowed_${folder})
+  list(JOIN allowed_${folder} "|" allowed)
+
+  file(GLOB_RECURSE files ${SOURCE}/src/${folder}/*.?pp ${SOURCE}/src/${folder}/*.cu)
+  list(REMOVE_ITEM unplaced ${files})
   foreach(file IN LISTS files)
     file(STRINGS ${file} includes REGEX "^#include \"")
+    list(FILTER includes EXCLUDE REGEX "\"(${allowed})/")
     foreach(include IN LISTS includes)
-      string(REGEX MATCH "\"([a-z_]+)/" match "${include}")
-      if(NOT CMAKE_MATCH_1 IN_LIST allowed)
-        message(SEND_ERROR "${file} reaches into a later layer: ${include}")
-      endif()
+      message(SEND_ERROR "${file} is not allowed to ${include}")
     endforeach()
   endforeach()
 endforeach()
-list(FILTER folders EXCLUDE REGEX "\\.")
-if(folders)
-  message(SEND_ERROR "These folders have no place in the order of layers: ${folders}")
+if(unplaced)
+  message(SEND_ERROR "These files are in no folder of the table: ${unplaced}")
 endif()

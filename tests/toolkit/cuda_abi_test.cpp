@@ -1,6 +1,6 @@
 // Holds Plimsoll's own declarations of the driver's interface against NVIDIA's header. To compile is to pass.
 
-#include "driver/cuda/cuda_abi.hpp"
+#include "support/abi/cuda_abi.hpp"
 
 #include <cuda.h>
 #include <cudaTypedefs.h>

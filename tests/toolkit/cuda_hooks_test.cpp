@@ -20,17 +20,17 @@
 #define PLIMSOLL_CUDA_STREAM_HOOK(name, suffix, twin, version, ...) \
   PLIMSOLL_CUDA_HOOK(name, suffix, version, __VA_ARGS__)
 
-#include "inject/cuda/commands.cpp"
-#include "inject/cuda/contexts.cpp"
-#include "inject/cuda/copies.cpp"
-#include "inject/cuda/memory/arrays.cpp"
-#include "inject/cuda/memory/contexts.cpp"
-#include "inject/cuda/memory/ipc.cpp"
-#include "inject/cuda/memory/pages.cpp"
-#include "inject/cuda/memory/plain.cpp"
-#include "inject/cuda/memory/pools.cpp"
-#include "inject/cuda/memory/queries.cpp"
-#include "inject/cuda/proc_address.cpp"
+#include "tracer/hooks/cuda/commands.cpp"
+#include "tracer/hooks/cuda/contexts.cpp"
+#include "tracer/hooks/cuda/copies.cpp"
+#include "tracer/hooks/cuda/memory/arrays.cpp"
+#include "tracer/hooks/cuda/memory/contexts.cpp"
+#include "tracer/hooks/cuda/memory/ipc.cpp"
+#include "tracer/hooks/cuda/memory/pages.cpp"
+#include "tracer/hooks/cuda/memory/plain.cpp"
+#include "tracer/hooks/cuda/memory/pools.cpp"
+#include "tracer/hooks/cuda/memory/queries.cpp"
+#include "tracer/hooks/cuda/proc_address.cpp"
 
 namespace plimsoll::inject::cuda {
 

@@ -1,7 +1,7 @@
 // Holds Plimsoll's own declarations of HIP's interface against AMD's header, by compiling, and against the
 // library, by loading. It also runs <plimsoll/hip.hpp>, on the stand-in.
 
-#include "driver/hip/hip_abi.hpp"
+#include "support/abi/hip_abi.hpp"
 
 #include <dlfcn.h>
 #include <gtest/gtest.h>
@@ -12,7 +12,7 @@
 #include <plimsoll/hip.hpp>
 #include <type_traits>
 
-#include "driver/cuda/cuda_api.hpp"
+#include "library/driver/cuda/cuda_api.hpp"
 
 namespace plimsoll::detail {
 namespace {

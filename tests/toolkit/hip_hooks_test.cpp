@@ -34,9 +34,9 @@ constexpr hipError_t (*hipMallocFromPoolAsync)(void**, size_t, hipMemPool_t,
   static_assert(true)
 #define PLIMSOLL_HIP_STREAM_HOOK PLIMSOLL_HIP_HOOK
 
-#include "inject/hip/commands.cpp"
-#include "inject/hip/memory.cpp"
-#include "inject/hip/objects.cpp"
+#include "tracer/hooks/hip/commands.cpp"
+#include "tracer/hooks/hip/memory.cpp"
+#include "tracer/hooks/hip/objects.cpp"
 
 namespace plimsoll::inject::hip {
 

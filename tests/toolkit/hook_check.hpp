@@ -2,7 +2,7 @@
 
 #include <type_traits>
 
-#include "inject/interpose.hpp"
+#include "tracer/hooks/interpose.hpp"
 
 namespace plimsoll::test {
 

@@ -6,7 +6,7 @@
 
 #include <algorithm>
 
-#include "math/host/library_abi.hpp"
+#include "library/math/host/library_abi.hpp"
 
 namespace plimsoll::detail::host_math {
 namespace {

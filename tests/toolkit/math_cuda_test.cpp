@@ -5,7 +5,7 @@
 #include <plimsoll/cublas.hpp>
 #include <plimsoll/cufft.hpp>
 
-#include "math/math_rig.hpp"
+#include "library/math/math_rig.hpp"
 
 namespace plimsoll::test {
 namespace {

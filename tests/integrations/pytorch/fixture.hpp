@@ -7,9 +7,9 @@
 
 #include <plimsoll/plimsoll.hpp>
 
+#include "common/cuda_extras.hpp"
 #include "entry_points.hpp"
 #include "primary_context.hpp"
-#include "support/cuda_extras.hpp"
 
 namespace plimsoll::test {
 

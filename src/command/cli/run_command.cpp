@@ -1,0 +1,133 @@
+#include "command/run/run_command.hpp"
+
+#include <fmt/format.h>
+
+#include <filesystem>
+
+#include "command/cli/output.hpp"
+#include "command/render/render.hpp"
+#include "command/run/run_environment.hpp"
+#include "command/run/run_process.hpp"
+#include "command/run/run_program.hpp"
+#include "command/run/run_trace.hpp"
+#include "command/symbols/symbols.hpp"
+#include "support/base/error.hpp"
+#include "support/base/text.hpp"
+
+namespace plimsoll::cli {
+namespace {
+
+std::string checked_size_option(std::string_view option, const std::string& text) {
+  try {
+    Budget::parse(text);
+  } catch (const Error& error) {
+    detail::fail(ErrorCode::invalid_argument, "{}: {}", option, error.what());
+  }
+  return text;
+}
+
+/// A run within a run keeps the outer one's limits, but for those that it sets itself.
+detail::RunSettings limits_of_run(const RunArguments& arguments) {
+  const auto require = [](bool holds, std::string_view complaint) {
+    if (!holds) detail::fail(ErrorCode::invalid_argument, "{}", complaint);
+  };
+  require(!arguments.command.empty(), "name a command: plimsoll run [OPTIONS] -- COMMAND...");
+  auto settings = detail::RunSettings::from_environment();
+  if (arguments.budget) settings.budget = checked_size_option("--budget", *arguments.budget);
+  if (arguments.host_limit) settings.host_limit = checked_size_option("--host-limit", *arguments.host_limit);
+  if (arguments.overflow) {
+    require(*arguments.overflow == "host",
+            "--overflow takes only \"host\", not " + detail::in_quotes(*arguments.overflow));
+    settings.overflows = true;
+  }
+  if (arguments.max_in_flight) {
+    settings.max_in_flight = detail::to_unsigned(*arguments.max_in_flight).value_or(0);
+    require(settings.max_in_flight != 0, "--max-in-flight takes a whole number from 1, not " +
+                                             detail::in_quotes(*arguments.max_in_flight));
+  }
+  settings.wants_heap |= arguments.wants_heap;
+  settings.frees_at_once |= arguments.frees_at_once;
+  settings.keeps_legacy_ipc |= arguments.keeps_legacy_ipc;
+  require(!arguments.host_limit || settings.overflows, "--host-limit needs --overflow host");
+  const bool is_managed = settings.manages_memory();
+  require(!arguments.frees_at_once || is_managed, "--no-free-wait needs --budget, --heap or --overflow");
+  require(!arguments.keeps_legacy_ipc || is_managed, "--legacy-ipc needs --budget, --heap or --overflow");
+  return settings;
+}
+
+detail::Event blind_spot_notice(std::string text) {
+  return {.kind = detail::Event::Kind::notice,
+          .memory = detail::number_of(detail::Event::Notice::blind),
+          .text = std::move(text)};
+}
+
+void tell_outer_run(const std::string& trace) {
+  const auto outer = detail::RunSettings::from_environment();
+  if (outer.trace_path.empty()) return;
+  if (std::error_code error; std::filesystem::equivalent(outer.trace_path, trace, error)) {
+    detail::fail(ErrorCode::invalid_argument, "an outer run is writing {}: choose another --output", trace);
+  }
+  detail::Event notice =
+      blind_spot_notice("another plimsoll run within this one recorded its command in " + trace);
+  notice.time_ns = steady_now_ns() - outer.start_ns;
+  detail::attempt([&] { detail::RunWriter::join(outer.trace_path).write(notice); });
+}
+
+void conclude_run(const std::string& trace, Ending ending, RunRecords& records, bool is_quiet) {
+  records.write({.kind = detail::Event::Kind::exit,
+                 .count = static_cast<std::uint64_t>(ending.status),
+                 .other = static_cast<std::uint64_t>(ending.signal)});
+  ProgressLine line;
+  try {
+    for (detail::Event& symbol : detail::symbol_events(trace)) records.write(std::move(symbol));
+    if (is_quiet) return;
+    const auto report = detail::report::make_report(
+        {trace}, [&](std::string_view activity, double fraction) { line.update(activity, fraction); });
+    line.clear();
+    // In one write, so that the summaries of ranks do not mix.
+    std::fputs(render_summary(report).c_str(), stderr);
+  } catch (const std::exception& error) {
+    line.clear();
+    detail::warn(fmt::format("no summary of {}: {}", trace, error.what()));
+  }
+}
+
+}  // namespace
+
+void run_traced(const RunArguments& arguments) {
+  detail::RunSettings settings = limits_of_run(arguments);
+  const std::string trace = choose_trace_path(arguments);
+  const std::string& name = arguments.command.front();
+  const FoundProgram program = find_program(name);
+  if (program.error != 0) Supervisor::end_as(refuse_command(name, program.error));
+  if (std::error_code error; std::filesystem::equivalent(program.path, trace, error)) {
+    detail::fail(ErrorCode::invalid_argument, "--output names the command itself");
+  }
+  const std::string tracer = find_tracer();
+  settings.trace_path = std::filesystem::absolute(trace);
+  tell_outer_run(settings.trace_path);
+
+  Supervisor supervisor;
+  settings.start_ns = steady_now_ns();
+  RunRecords records{settings, arguments.command};
+  const auto obstacle = find_obstacle(program.path);
+  if (obstacle) {
+    const std::string text =
+        fmt::format("{} cannot be traced or limited: {}", detail::in_quotes(name), obstacle->reason);
+    detail::warn(text);
+    records.write(blind_spot_notice(text));
+  }
+
+  const Ending ending = supervisor.run(
+      program.path, arguments.command,
+      obstacle && obstacle->rejects_tracer ? own_environment() : traced_environment(tracer, settings));
+  if (records.exists()) {
+    const bool is_concluded =
+        supervisor.run_aside([&] { conclude_run(trace, ending, records, arguments.is_quiet); });
+    // A summary names the trace by itself.
+    if (arguments.is_quiet ? !arguments.output : !is_concluded) detail::warn("the trace is in " + trace);
+  }
+  Supervisor::end_as(ending);
+}
+
+}  // namespace plimsoll::cli

@@ -1,0 +1,241 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <unordered_map>
+
+#include "command/render/chrome_events.hpp"
+#include "command/render/json.hpp"
+#include "command/render/render.hpp"
+#include "command/render/wording.hpp"
+#include "support/trace/reader.hpp"
+
+namespace plimsoll::detail::report {
+namespace {
+
+std::string json_string(std::string_view text) { return json::written(json::Value(text)); }
+
+/// Turns one process's events into tracks: counters, one track for each stream, and the threads' waits.
+class ProcessTracks {
+ public:
+  ProcessTracks(ChromeEvents& out, std::uint64_t id, const std::string& name)
+      : out_{out}, pid_{out.claim_id(id)} {
+    out_.add('M', {pid_}, R"("process_name")", R"("args":{{"name":{}}})", json_string(name));
+  }
+
+  void add(const Event& event) {
+    using enum Event::Kind;
+    time_ns_ = event.time_ns;
+    switch (event.kind) {
+      case device: device_of(event).name = event.text; break;
+      case label: labels_[event.label] = json_string(wording::shortened(event.text, 200)); break;
+      case allocate: return take(event);
+      case free: return give_back(event);
+      case submit: return start(event, label_of(event));
+      case copy: return start(event, copy_name(event.memory));
+      case complete: return finish(event);
+      case wait: return add_wait(event);
+      case sample: return add_sample(event);
+      case move:
+        return mark(event.on_host != 0 ? "buffer moved to the host" : "buffer moved to the device", event);
+      case spill: return mark("buffer spilled", event);
+      case failure: return mark("request refused", event);
+      case notice: return event.text.empty() ? void() : mark(event.text, event);
+      default: break;
+    }
+  }
+
+  /// At its refusal, or at the peak of its device, or else at the end.
+  void add(const Finding& finding, const Process* process) {
+    std::uint64_t time_ns = time_ns_;
+    for (std::size_t index = 0; process != nullptr && index < process->devices.size(); ++index) {
+      const Device& device = process->devices[index];
+      if (device.name != finding.device) continue;
+      const auto& failure = device.latest_failure();
+      time_ns = finding.kind == Finding::Kind::out_of_memory && failure ? failure->holders.time_ns
+                                                                        : device.at_peak.time_ns;
+    }
+    out_.add('i', {pid_, pid_, time_ns}, json_string(name_of(finding.kind)),
+             R"("cat":"finding","s":"p","args":{{"bytes":{},"site":{},"evidence":{},"remedy":{}}})",
+             finding.bytes, json_string(finding.site), json_string(finding.evidence),
+             json_string(finding.remedy));
+  }
+
+ private:
+  /// In the order of Event::Gauge.
+  static constexpr auto gauge_titles = std::to_array<std::string_view>(
+      {"resident", "used by all processes", "used by the process", "pools hold", "heap holds", "budget"});
+  static_assert(gauge_titles.size() == number_of(Event::Gauge::budget) + 1);
+
+  struct Counter {
+    /// JSON, and empty until it is first written.
+    std::string name;
+    std::uint64_t value = 0;
+  };
+  struct Lane {
+    std::uint64_t tid = 0;
+    std::uint64_t started = 0;
+    std::uint64_t finished = 0;
+  };
+  struct Block {
+    Counter* counter = nullptr;
+    std::uint64_t bytes = 0;
+  };
+  struct DeviceTracks {
+    std::string name;
+    Counter live, on_host, in_flight;
+    std::array<Counter, gauge_titles.size()> gauges;
+    std::unordered_map<Address, Block> blocks;
+    std::unordered_map<std::uint64_t, Lane> lanes;
+  };
+
+  DeviceTracks& device_of(const Event& event) {
+    const auto [place, is_new] = devices_.try_emplace(event.device);
+    if (is_new) place->second.name = fmt::format("device {}", event.device);
+    return place->second;
+  }
+
+  std::string_view label_of(const Event& event) const {
+    const auto found = labels_.find(event.label);
+    return found == labels_.end() ? R"("command")" : std::string_view{found->second};
+  }
+
+  static std::string_view copy_name(std::uint64_t direction) {
+    constexpr std::array<std::string_view, 6> names{R"("copy")",
+                                                    R"("copy to the device")",
+                                                    R"("copy from the device")",
+                                                    R"("copy within the device")",
+                                                    R"("copy between devices")",
+                                                    R"("copy within the host")"};
+    return names.at(direction < names.size() ? direction : 0);
+  }
+
+  /// Viewers name a counter's track by its event and its argument together.
+  void set(Counter& counter, std::string_view owner, std::string_view title, std::uint64_t value,
+           const char* unit = "bytes") {
+    if (counter.name.empty()) {
+      counter.name = json_string(fmt::format("{} {}", owner, title));
+    } else if (counter.value == value) {
+      return;
+    }
+    counter.value = value;
+    out_.add('C', {pid_, pid_, time_ns_}, counter.name, R"("args":{{"{}":{}}})", unit, value);
+  }
+
+  /// An arena counts as one block.
+  void take(const Event& event) {
+    if (event.arena != 0 || event.address == 0) return;
+    give_back(event);
+    DeviceTracks& device = device_of(event);
+    Counter& counter = event.on_host != 0 ? device.on_host : device.live;
+    device.blocks[event.address] = {&counter, event.bytes};
+    set(counter, device.name, event.on_host != 0 ? "live on the host" : "live", counter.value + event.bytes);
+  }
+
+  void give_back(const Event& event) {
+    if (event.arena != 0) return;
+    const auto entry = device_of(event).blocks.extract(event.address);
+    if (entry) set(*entry.mapped().counter, "", "", entry.mapped().counter->value - entry.mapped().bytes);
+  }
+
+  void start(const Event& event, std::string_view name) {
+    DeviceTracks& device = device_of(event);
+    Lane& lane = device.lanes[event.stream];
+    if (lane.started++ == 0) {
+      lane.tid = out_.invent_id();
+      out_.add('M', {pid_, lane.tid}, R"("thread_name")", R"("args":{{"name":{}}})",
+               json_string(fmt::format("{} stream {}", device.name, event.stream)));
+    }
+    if (event.kind == Event::Kind::copy) {
+      out_.add('i', {pid_, lane.tid, time_ns_}, name, R"("cat":"copy","s":"t","args":{{"bytes":{}}})",
+               event.bytes);
+    } else {
+      out_.add('i', {pid_, lane.tid, time_ns_}, name, R"("cat":"submission","s":"t")");
+    }
+    set(device.in_flight, device.name, "in flight", device.in_flight.value + 1, "commands");
+  }
+
+  void finish(const Event& event) {
+    DeviceTracks& device = device_of(event);
+    Lane& lane = device.lanes[event.stream];
+    const std::uint64_t newly = std::clamp(event.other, lane.finished, lane.started) - lane.finished;
+    lane.finished += newly;
+    if (newly != 0) set(device.in_flight, "", "", device.in_flight.value - newly, "commands");
+  }
+
+  /// The slices of a thread must not overlap, so a wait starts no earlier than the last one ended.
+  void add_wait(const Event& event) {
+    finish(event);
+    const auto [place, is_new] = threads_.try_emplace(event.thread);
+    auto& [tid, busy_until_ns] = place->second;
+    if (is_new) {
+      tid = out_.invent_id();
+      out_.add('M', {pid_, tid}, R"("thread_name")", R"("args":{{"name":"waits of thread {}"}})",
+               event.thread);
+    }
+    const std::uint64_t time_ns = std::min(event.count, time_ns_ - std::min(time_ns_, busy_until_ns));
+    busy_until_ns = time_ns_;
+    if (time_ns == 0) return;
+    out_.add('X', {pid_, tid, time_ns_ - time_ns}, R"("wait")",
+             R"("cat":"wait","dur":{}.{:03},"args":{{"stream":{}}})", time_ns / 1000, time_ns % 1000,
+             event.stream);
+  }
+
+  void add_sample(const Event& event) {
+    if (event.memory >= gauge_titles.size()) return;
+    if (event.memory == number_of(Event::Gauge::host_resident))
+      return set(resident_, "host", gauge_titles[0], event.bytes);
+    DeviceTracks& device = device_of(event);
+    set(device.gauges.at(event.memory), device.name, gauge_titles.at(event.memory), event.bytes);
+  }
+
+  void mark(std::string_view name, const Event& event) {
+    out_.add('i', {pid_, pid_, time_ns_}, json_string(name),
+             R"("cat":"memory","s":"p","args":{{"bytes":{}}})", event.bytes);
+  }
+
+  ChromeEvents& out_;
+  std::uint64_t pid_;
+  std::uint64_t time_ns_ = 0;
+  Counter resident_;
+  std::map<std::uint64_t, DeviceTracks> devices_;
+  std::unordered_map<std::uint64_t, std::string> labels_;
+  /// The track, and the end of the last wait.
+  std::map<std::uint64_t, std::pair<std::uint64_t, std::uint64_t>> threads_;
+};
+
+void export_trace(const Report& report, std::size_t trace, ChromeEvents& out, const Progress& progress) {
+  std::map<std::uint64_t, ProcessTracks> tracks;
+  for (const Process& process : report.processes) {
+    if (process.trace == trace) tracks.try_emplace(process.number, out, process.id, process.name);
+  }
+  const auto reader = open_trace(report.traces[trace].path);
+  Event event;
+  for (std::uint64_t count = 0; reader->next(event); ++count) {
+    if (const auto found = tracks.find(event.process); found != tracks.end()) found->second.add(event);
+    if (progress && count % 65536 == 0) progress("exporting", reader->fraction_read());
+  }
+  for (const Finding& finding : report.findings) {
+    if (!finding.process) continue;
+    const Process& process = report.processes.at(*finding.process);
+    if (process.trace == trace) tracks.at(process.number).add(finding, &process);
+  }
+}
+
+}  // namespace
+
+void write_perfetto(const Report& report, std::FILE* file, const Progress& progress) {
+  ChromeEvents out{file};
+  for (std::size_t trace = 0; trace < report.traces.size(); ++trace)
+    export_trace(report, trace, out, progress);
+  std::optional<ProcessTracks> whole_run;
+  for (const Finding& finding : report.findings) {
+    if (finding.process) continue;
+    if (!whole_run) whole_run.emplace(out, 0, "the whole run");
+    whole_run->add(finding, nullptr);
+  }
+  out.finish();
+}
+
+}  // namespace plimsoll::detail::report

@@ -1,0 +1,114 @@
+#include "command/render/wording.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <plimsoll/size.hpp>
+
+namespace plimsoll::detail::report::wording {
+namespace {
+
+bool continues_character(char byte) { return (static_cast<unsigned char>(byte) & 0xc0U) == 0x80U; }
+
+}  // namespace
+
+std::string shortened(std::string_view text, std::size_t most_bytes) {
+  if (text.size() <= most_bytes) return std::string{text};
+  std::size_t head_end = most_bytes / 2;
+  std::size_t tail_start = text.size() - (most_bytes - head_end - 3);
+  while (head_end > 0 && continues_character(text[head_end])) --head_end;
+  while (tail_start < text.size() && continues_character(text[tail_start])) ++tail_start;
+  return fmt::format("{}...{}", text.substr(0, head_end), text.substr(tail_start));
+}
+
+std::size_t width_of(std::string_view text) {
+  return text.size() - static_cast<std::size_t>(std::ranges::count_if(text, continues_character));
+}
+
+std::string paragraph(std::string_view lead, std::size_t indent, std::string_view text) {
+  constexpr std::size_t columns = 100;
+  const std::string words = printable(text);
+  std::string lines{lead};
+  std::size_t column = width_of(lead);
+  for (std::size_t start = 0; start < words.size();) {
+    const std::size_t end = std::min(words.find(' ', start), words.size());
+    const std::string_view word = std::string_view{words}.substr(start, end - start);
+    if (start != 0) {
+      const bool fits = column + 1 + width_of(word) <= columns;
+      lines += fits ? " " : '\n' + std::string(indent, ' ');
+      column = fits ? column + 1 : indent;
+    }
+    lines += word;
+    column += width_of(word);
+    start = end + 1;
+  }
+  return lines + '\n';
+}
+
+std::string grouped(std::uint64_t count) { return fmt::format("{}", fmt::group_digits(count)); }
+
+std::string headline(const Finding& finding) {
+  std::string text{finding.kind == Finding::Kind::nothing_seen ? "nothing seen" : name_of(finding.kind)};
+  if (finding.bytes != 0) text += ": " + format_size(finding.bytes);
+  if (!finding.site.empty()) text += " at " + shortened(finding.site, 160);
+  return text;
+}
+
+std::string headline(const Report& report, const FindingGroup& group) {
+  const Finding& first = *group.front();
+  std::string place =
+      first.process && report.processes.size() > 1 ? report.processes.at(*first.process).name : "";
+  place += (place.empty() || first.device.empty() ? "" : ", ") + first.device;
+  if (group.size() > 1)
+    place += (place.empty() ? "and in " : ", and in ") + counted(group.size() - 1, "more place");
+  return headline(first) + (place.empty() ? "" : " [" + place + "]");
+}
+
+std::string peak(const Report& report) {
+  const std::uint64_t bytes = report.totals.peak_live_bytes;
+  const auto has_it_on_host = [&](const Process& process) {
+    return std::ranges::any_of(process.devices, [&](const Device& device) {
+      return device.is_system() && device.peak_live_bytes == bytes;
+    });
+  };
+  const bool is_on_host = std::ranges::any_of(report.processes, has_it_on_host);
+  return fmt::format("{} of {} memory", format_size(bytes), is_on_host ? "host" : "device");
+}
+
+std::string least_budget(std::uint64_t bytes, bool is_floor) {
+  return fmt::format("--budget {}MiB{}", bytes >> 20U, is_floor ? " or more, as a request was refused" : "");
+}
+
+std::string overflow_cost(const Device& device) {
+  if (device.overflowed_blocks == 0) return {};
+  return fmt::format("{} in {} went to host memory, at most {} at once, for {}",
+                     format_size(device.overflowed_bytes), counted(device.overflowed_blocks, "block"),
+                     format_size(device.peak_overflowed_bytes), format_duration(device.overflowed_ns));
+}
+
+std::string imbalance(const Balance& balance) {
+  const Balance::Member& largest = balance.members.at(balance.largest);
+  return fmt::format("imbalance {:.2f}: {} peaks at {}, and the mean of {} is {}", balance.imbalance,
+                     largest.name, format_size(largest.peak_live_bytes), balance.members.size(),
+                     format_size(balance.mean_bytes));
+}
+
+std::string extent_of_search(const Report& report) {
+  const Totals& totals = report.totals;
+  const std::string seen = fmt::format(" in {} and {}", counted(totals.allocations, "allocation"),
+                                       counted(totals.submissions + totals.copies, "command"));
+  if (!report.unseen.empty()) return seen + ", but some work went unseen";
+  const bool uses_sycl = std::ranges::any_of(report.processes, [](const Process& process) {
+    return std::ranges::any_of(process.devices,
+                               [](const Device& each) { return each.name.starts_with("sycl"); });
+  });
+  return uses_sycl ? seen + "; SYCL's host tasks are not seen" : seen;
+}
+
+bool has_seen_nothing(const Report& report) {
+  return report.totals.allocations == 0 && std::ranges::any_of(report.findings, [](const Finding& finding) {
+           return finding.kind == Finding::Kind::nothing_seen;
+         });
+}
+
+}  // namespace plimsoll::detail::report::wording

@@ -1,0 +1,134 @@
+#include "command/replay/replay.hpp"
+
+#include <algorithm>
+#include <chrono>
+
+#include "command/replay/verifier.hpp"
+#include "library/device/access.hpp"
+
+namespace plimsoll::detail {
+namespace {
+
+std::size_t most_bytes_on(const Driver& driver) {
+  return driver.capabilities().overcommits ? std::max(1_TiB, driver.info().total_bytes)
+                                           : driver.info().total_bytes;
+}
+
+class Player {
+ public:
+  Player(const Workload& workload, Device device, bool verify)
+      : device_{std::move(device)}, slots_(workload.slot_count) {
+    std::vector<NativeStream> handles;
+    handles.reserve(workload.stream_count);
+    for (std::size_t index = 0; index < workload.stream_count; ++index) {
+      handles.push_back(streams_.emplace_back(device_.make_stream()).native());
+    }
+    if (verify) verifier_.emplace(Access::core(device_).driver(), std::move(handles));
+  }
+
+  void run(const Workload::Step& step, std::size_t number) {
+    Slot& slot = slots_[step.slot];
+    const Stream& stream = streams_[step.stream];
+    switch (step.action) {
+      case Workload::Step::Action::allocate: {
+        const AllocateOptions options{.alignment = std::size_t{1} << step.alignment_bits,
+                                      .label = step.label != 0 ? label_text(step.label) : ""};
+        slot = {device_.allocate_block(step.bytes, stream, options), number, step.stream};
+        if (verifier_) verifier_->stamp(slot.range(), slot.serial, stream.native());
+        break;
+      }
+      case Workload::Step::Action::use: device_.declare_use(slot.block, stream); break;
+      case Workload::Step::Action::free:
+        // The program ordered the two streams in some way that the trace does not show.
+        if (step.stream != slot.stream) stream.wait_for(streams_[slot.stream]);
+        if (verifier_) verifier_->check(slot.range(), slot.serial, stream.native());
+        device_.deallocate(std::exchange(slot.block, {}), stream);
+        break;
+    }
+  }
+
+  /// Checks the blocks that were never freed too.
+  void finish() {
+    if (!verifier_) return;
+    for (const Slot& slot : slots_)
+      verifier_->check(slot.range(), slot.serial, streams_[slot.stream].native());
+    verifier_->flush();
+  }
+
+ private:
+  struct Slot {
+    Block block;
+    std::uint64_t serial = 0;
+    std::uint16_t stream = 0;
+    [[nodiscard]] Range range() const noexcept { return {block.id, block.bytes}; }
+  };
+
+  Device device_;
+  std::vector<Stream> streams_;
+  std::vector<Slot> slots_;
+  std::optional<Verifier> verifier_;
+};
+
+}  // namespace
+
+ReplayResult replay(const Workload& workload, const std::shared_ptr<Driver>& driver,
+                    const ReplayOptions& options) {
+  DeviceCore::Settings settings = options.device;
+  if (!settings.budget_bytes) settings.budget_bytes = most_bytes_on(*driver);
+  const Device device = Access::device(DeviceCore::create(driver, settings));
+  Player player{workload, device, options.verify};
+
+  ReplayResult result;
+  const auto start = std::chrono::steady_clock::now();
+  for (std::size_t index = 0; index < workload.steps.size() && result.fits(); ++index) {
+    if (options.progress && index % 1024 == 0) {
+      options.progress("replaying", static_cast<double>(index) / static_cast<double>(workload.steps.size()));
+    }
+    try {
+      player.run(workload.steps[index], index + 1);
+    } catch (const OutOfMemory& error) {
+      result.failure = error.what();
+      result.failed_step = index + 1;
+    }
+  }
+  player.finish();
+  result.seconds = std::chrono::duration<double>{std::chrono::steady_clock::now() - start}.count();
+  result.statistics = device.statistics();
+  return result;
+}
+
+LeastBudget find_least_budget(const Workload& workload, const std::shared_ptr<Driver>& driver,
+                              ReplayOptions options) {
+  const std::size_t page_bytes = driver->info().page_bytes;
+  const std::size_t most_pages = most_bytes_on(*driver) / page_bytes;
+  const Progress progress = options.progress;
+  LeastBudget least;
+  const auto fits = [&](std::size_t pages) {
+    const std::string activity = fmt::format("trying {}", format_size(pages * page_bytes));
+    if (progress)
+      options.progress = [&](std::string_view /*inner*/, double fraction) { progress(activity, fraction); };
+    options.device.budget_bytes = pages * page_bytes;
+    ReplayResult result = replay(workload, driver, options);
+    const bool did_fit = result.fits();
+    if (did_fit) least.bytes = pages * page_bytes;
+    if (did_fit || !least.bytes) least.result = std::move(result);
+    return did_fit;
+  };
+  if (workload.peak_live_bytes == 0 && fits(0)) return least;
+
+  // The answer is nearly always within 1% of the peak, so look there first.
+  std::size_t failing = std::min(excess(workload.peak_live_bytes, 1) / page_bytes, most_pages - 1);
+  std::size_t fitting = 0;
+  for (std::size_t step = (failing / 100) + 1; !fits(fitting = std::min(failing + step, most_pages));
+       step *= 2) {
+    if (fitting == most_pages) return least;
+    failing = fitting;
+  }
+  while (fitting - failing > 1) {
+    const std::size_t middle = failing + ((fitting - failing) / 2);
+    (fits(middle) ? fitting : failing) = middle;
+  }
+  return least;
+}
+
+}  // namespace plimsoll::detail

@@ -1,0 +1,88 @@
+#include "command/report/budget_need.hpp"
+
+#include "command/report/amounts.hpp"
+#include "command/report/rules.hpp"
+#include "library/heap/page_rule.hpp"
+#include "library/heap/request.hpp"
+#include "support/abi/cuda_sizes.hpp"
+
+namespace plimsoll::detail::report {
+
+void BudgetNeed::set_device(bool is_served_by_heap, bool maps_pages) noexcept {
+  // A block must leave by the way that it came.
+  if (peak_bytes_ != 0) return;
+  is_served_by_heap_ = is_served_by_heap;
+  maps_pages_ = maps_pages;
+}
+
+bool BudgetNeed::is_from_heap(Event::Source source) const noexcept {
+  return source == Event::Source::heap || (source == Event::Source::plain && is_served_by_heap_);
+}
+
+std::uint64_t BudgetNeed::page_bytes_for(std::uint64_t bytes) const noexcept {
+  // A chunk is taken for one block, or is a small part of the budget.
+  if (!maps_pages_) return std::clamp(most_large_bytes_, cuda_page_bytes, largest_shared_chunk_bytes);
+  return std::max(wanted_page_bytes(bytes, peak_bytes_), cuda_page_bytes);
+}
+
+void BudgetNeed::add(Event::Source source, std::uint64_t bytes) noexcept {
+  const std::uint64_t rounded = align_up(bytes, granule_bytes);
+  if (source == Event::Source::pooled) {
+    pooled_bytes_ += rounded;
+  } else if (!is_from_heap(source)) {
+    counted_bytes_ += is_served_by_heap_ ? round_up(bytes, cuda_page_bytes) : rounded;
+  } else if (bytes <= largest_small_bytes) {
+    ++small_blocks_;
+    small_bytes_ += rounded;
+    raise_to(most_small_bytes_, small_bytes_);
+  } else {
+    ++large_blocks_;
+    large_bytes_ += rounded;
+    raise_to(most_large_bytes_, large_bytes_);
+    // A block can begin and end in a part-used page.
+    stranded_bytes_ = excess(stranded_bytes_, std::min(rounded, 2 * page_bytes_for(rounded)));
+  }
+  note_peak();
+}
+
+void BudgetNeed::remove(Event::Source source, std::uint64_t bytes) noexcept {
+  const std::uint64_t rounded = align_up(bytes, granule_bytes);
+  if (source == Event::Source::pooled) {
+    pooled_bytes_ -= rounded;
+  } else if (!is_from_heap(source)) {
+    counted_bytes_ -= is_served_by_heap_ ? round_up(bytes, cuda_page_bytes) : rounded;
+  } else if (bytes <= largest_small_bytes) {
+    --small_blocks_;
+    small_bytes_ -= rounded;
+  } else {
+    --large_blocks_;
+    ++large_frees_;
+    large_bytes_ -= rounded;
+    stranded_bytes_ = std::min(stranded_bytes_ + std::min(rounded, 2 * page_bytes_for(rounded)),
+                               large_blocks_ * 2 * page_bytes_for(UINT64_MAX));
+  }
+}
+
+void BudgetNeed::set_pool_held(std::uint64_t bytes) noexcept {
+  pool_held_bytes_ = bytes;
+  if (bytes != 0) note_peak();
+}
+
+void BudgetNeed::note_peak() noexcept {
+  // Small blocks that stay keep the pages that their neighbours have left.
+  const std::uint64_t small_bytes =
+      std::min(round_up(most_small_bytes_ + (most_small_bytes_ / 4), cuda_page_bytes) + cuda_page_bytes,
+               small_blocks_ * cuda_page_bytes);
+  // Where blocks come and go, each leaves a sliver of the hole that it fills.
+  const std::uint64_t sliver_bytes =
+      std::max(large_bytes_ / 32, std::min(large_blocks_, large_frees_) * cuda_page_bytes / 8);
+  const std::uint64_t large_bytes =
+      large_blocks_ == 0 ? 0
+                         : large_bytes_ + sliver_bytes + stranded_bytes_ + (2 * page_bytes_for(large_bytes_));
+  const std::uint64_t pool_bytes = std::max(pool_held_bytes_, round_up(pooled_bytes_, cuda_pool_step_bytes));
+  raise_to(peak_bytes_, counted_bytes_ + pool_bytes + small_bytes + large_bytes);
+}
+
+std::uint64_t BudgetNeed::least_bytes() const noexcept { return round_up(peak_bytes_, rules::mib); }
+
+}  // namespace plimsoll::detail::report

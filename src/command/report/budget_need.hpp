@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+
+#include "support/trace/event.hpp"
+
+namespace plimsoll::detail::report {
+
+/// Follows what a device's blocks would take of a budget, on the safe side, without placing them.
+class BudgetNeed {
+ public:
+  /// With `is_served_by_heap`, a budget takes plain allocations from the heap. Otherwise it only counts them.
+  void set_device(bool is_served_by_heap, bool maps_pages) noexcept;
+  void add(Event::Source source, std::uint64_t bytes) noexcept;
+  void remove(Event::Source source, std::uint64_t bytes) noexcept;
+  void set_pool_held(std::uint64_t bytes) noexcept;
+
+  /// In whole MiB.
+  [[nodiscard]] std::uint64_t least_bytes() const noexcept;
+
+ private:
+  [[nodiscard]] bool is_from_heap(Event::Source source) const noexcept;
+  [[nodiscard]] std::uint64_t page_bytes_for(std::uint64_t bytes) const noexcept;
+  void note_peak() noexcept;
+
+  bool is_served_by_heap_ = false;
+  bool maps_pages_ = true;
+  std::uint64_t counted_bytes_ = 0;
+  std::uint64_t pooled_bytes_ = 0;
+  std::uint64_t pool_held_bytes_ = 0;
+  std::uint64_t small_blocks_ = 0;
+  std::uint64_t small_bytes_ = 0;
+  std::uint64_t most_small_bytes_ = 0;
+  std::uint64_t large_blocks_ = 0;
+  std::uint64_t large_frees_ = 0;
+  std::uint64_t large_bytes_ = 0;
+  std::uint64_t most_large_bytes_ = 0;
+  /// In part-used pages beside large blocks.
+  std::uint64_t stranded_bytes_ = 0;
+  std::uint64_t peak_bytes_ = 0;
+};
+
+}  // namespace plimsoll::detail::report

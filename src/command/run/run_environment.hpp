@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "support/base/run_settings.hpp"
+
+namespace plimsoll::cli {
+
+/// The tracer, by a path that may stand in the loaders' lists. Throws Error.
+std::string find_tracer();
+
+/// This process's variables, as "NAME=value".
+std::vector<std::string> own_environment();
+
+/// The same, with the tracer added to those of the dynamic loader, OpenCL and SYCL.
+std::vector<std::string> traced_environment(const std::string& tracer, const detail::RunSettings& settings);
+
+}  // namespace plimsoll::cli

@@ -1,0 +1,122 @@
+#include "command/run/run_trace.hpp"
+
+#include <fmt/format.h>
+#include <gnu/libc-version.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <filesystem>
+#include <fstream>
+#include <plimsoll/device.hpp>
+
+#include "support/base/command_line.hpp"
+#include "support/base/error.hpp"
+#include "support/base/rank.hpp"
+#include "support/base/settings.hpp"
+
+namespace plimsoll::cli {
+namespace {
+
+std::string unused_trace_path(const std::string& command) {
+  constexpr std::size_t longest_name = 40;
+  std::string program = std::filesystem::path{command}.filename().string().substr(0, longest_name);
+  std::ranges::replace_if(program, [](unsigned char c) { return std::isalnum(c) == 0 && c != '-'; }, '_');
+  std::error_code error;
+  const std::filesystem::path folder =
+      eaccess(".", W_OK) == 0 ? "" : std::filesystem::temp_directory_path(error);
+  for (int attempt = 0;; ++attempt) {
+    const std::string suffix = attempt == 0 ? "" : fmt::format("-{}", attempt);
+    const auto path =
+        folder / detail::expand_trace_name(fmt::format("plimsoll-{}-%p{}.trace", program, suffix));
+    if (!std::filesystem::exists(std::filesystem::symlink_status(path, error))) return path;
+  }
+}
+
+/// What follows `name` and `sign` on a line of a system file, without quotes.
+std::string system_value(const char* path, std::string_view name, char sign) {
+  std::ifstream file{path};
+  for (std::string line; std::getline(file, line);) {
+    if (!line.starts_with(name)) continue;
+    std::erase(line, '"');
+    return std::string{detail::trimmed(std::string_view{line}.substr(line.find(sign) + 1))};
+  }
+  return "unknown";
+}
+
+}  // namespace
+
+std::uint64_t steady_now_ns() {
+  return static_cast<std::uint64_t>(
+      std::chrono::nanoseconds{std::chrono::steady_clock::now().time_since_epoch()}.count());
+}
+
+std::string choose_trace_path(const RunArguments& arguments) {
+  if (!arguments.output) return unused_trace_path(arguments.command.front());
+  if (arguments.output->empty()) detail::fail(ErrorCode::invalid_argument, "--output needs a file name");
+  const std::filesystem::path path = detail::expand_trace_name(*arguments.output);
+  std::error_code error;
+  if (std::filesystem::is_directory(path, error)) detail::fail_to_write_trace(path, EISDIR);
+  if (eaccess(path.c_str(), W_OK) != 0 &&
+      (errno != ENOENT || eaccess((path.parent_path() / ".").c_str(), W_OK) != 0)) {
+    detail::fail_to_write_trace(path);
+  }
+  return path;
+}
+
+RunRecords::RunRecords(const detail::RunSettings& settings, const std::vector<std::string>& command)
+    : start_ns_{settings.start_ns} {
+  try {
+    writer_ = detail::RunWriter::create(settings.trace_path);
+    exists_ = true;
+  } catch (const Error& error) {
+    detail::warn(fmt::format("{}; the command runs without being recorded", error.what()));
+  }
+  write({.kind = detail::Event::Kind::process,
+         .count = static_cast<std::uint64_t>(getpid()),
+         .other = static_cast<std::uint64_t>(getppid()),
+         .text = detail::masked_command_line(command)});
+  describe(settings);
+}
+
+void RunRecords::describe(const detail::RunSettings& settings) {
+  const auto fact = [&](std::string_view name, const auto& value) {
+    write({.kind = detail::Event::Kind::fact, .text = fmt::format("{}\t{}", name, value)});
+  };
+  utsname system{};
+  uname(&system);
+  fact("Plimsoll", version());
+  fact("OS", fmt::format("{}, {} {} {}, glibc {}", system_value("/etc/os-release", "PRETTY_NAME", '='),
+                         system.sysname, system.release, system.machine, gnu_get_libc_version()));
+  fact("CPU", fmt::format("{}, {} threads", system_value("/proc/cpuinfo", "model name", ':'),
+                          sysconf(_SC_NPROCESSORS_ONLN)));
+  fact("memory", format_size(static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE))));
+  if (!settings.budget.empty()) fact("budget", settings.budget);
+  if (settings.overflows) {
+    fact("overflow", "host");
+    fact("host limit", format_size(settings.host_limit_bytes()));
+  }
+  if (settings.max_in_flight != 0) fact("max in flight", settings.max_in_flight);
+  if (settings.serves_from_heap()) fact("heap", "yes");
+  if (settings.frees_at_once) fact("free wait", "no");
+  if (settings.keeps_legacy_ipc) fact("legacy IPC", "yes");
+  if (const auto rank = detail::launched_rank()) {
+    fact("rank", rank->index);
+    fact("local rank", detail::settings::local_rank());
+    if (rank->count != 0) fact("ranks", rank->count);
+    fact("host", system.nodename);
+  }
+}
+
+void RunRecords::write(detail::Event event) {
+  if (!writer_) return;
+  event.time_ns = steady_now_ns() - start_ns_;
+  try {
+    writer_->write(event);
+  } catch (const Error& error) {
+    writer_.reset();
+    detail::warn(error.what());
+  }
+}
+
+}  // namespace plimsoll::cli

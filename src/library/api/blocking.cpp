@@ -1,0 +1,47 @@
+#include <plimsoll/blocking.hpp>
+
+#include "library/device/access.hpp"
+#include "library/device/transfers_in_flight.hpp"
+#include "library/driver/catalog.hpp"
+#include "support/base/rank.hpp"
+#include "support/base/report_failure.hpp"
+
+namespace plimsoll::detail {
+namespace {
+
+/// Another rank, through MPI, or another card may be handed the memory. Legacy IPC, the program's own peer
+/// access and copies between cards without it all need plain allocations.
+bool has_peers() {
+  static const bool has = [] {
+    const auto rank = launched_rank();
+    return (rank && rank->count != 1) || attempt([] { resolve_device("cuda:1"); });
+  }();
+  return has;
+}
+
+}  // namespace
+
+void* allocate_ready(const Device& device, std::size_t bytes, AllocateOptions options) {
+  const UnwindGuard guard;
+  DeviceCore& core = Access::core(device);
+  if (core.driver().info().maps_pages && has_peers()) options.kind = MemoryKind::shareable;
+  return pointer_to(core.allocate_at_once(bytes, options));
+}
+
+void wait_for_all_work(const Device& device) {
+  Access::core(device).refuse_after_fork();
+  Access::core(device).driver().wait_for_all_work();
+}
+
+void deallocate_blocking(const Device& device, void* pointer) noexcept {
+  if (pointer == nullptr) return;
+  report_failure([&] {
+    DeviceCore& core = Access::core(device);
+    if (core.is_inherited()) return;
+    // A device that has failed runs nothing more.
+    attempt([&] { core.driver().wait_for_all_work(); });
+    core.deallocate_after(address_of(pointer), Marks{});
+  });
+}
+
+}  // namespace plimsoll::detail

@@ -1,0 +1,121 @@
+// The heap as `plimsoll run --heap` uses it.
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <tuple>
+
+#include "library/device/device_core.hpp"
+#include "library/driver/catalog.hpp"
+#include "library/driver/cuda/cuda_api.hpp"
+#include "library/driver/cuda/cuda_page_sharing.hpp"
+#include "support/base/error.hpp"
+#include "support/base/run_settings.hpp"
+#include "support/trace/run_heap.hpp"
+#include "support/trace/tracer_link.hpp"
+
+namespace plimsoll::detail {
+namespace {
+
+/// What cuMemAlloc gives in practice, and what textures need.
+constexpr std::size_t driver_alignment = 512;
+
+std::optional<std::size_t> budget_of_run(Driver& driver) {
+  TracerLink* tracer = tracer_link();
+  if (tracer == nullptr) return std::nullopt;
+  return tracer->ceiling(tracer->add_device(driver.info()), driver.info().total_bytes, driver.free_bytes());
+}
+
+/// It is apart from the heap of a program that links Plimsoll, whose own budget and settings do not concern
+/// its calls of the driver.
+// NOLINTNEXTLINE(cppcoreguidelines-virtual-class-destructor): never destroyed.
+class RedirectedHeap final : public RunHeap {
+ public:
+  explicit RedirectedHeap(const std::shared_ptr<Driver>& driver)
+      : device_{DeviceCore::create(driver, {.budget_bytes = budget_of_run(*driver)})} {
+    static const RunSettings settings = RunSettings::from_environment();
+    if (!settings.overflows) return;
+    overflow_ = DeviceCore::create(driver, {.budget_bytes = settings.host_limit_bytes(),
+                                            .pages = {.location = PageKind::Location::host}});
+  }
+
+  Address allocate(std::size_t bytes, bool is_on_host) noexcept override {
+    Address address = 0;
+    attempt([&] {
+      if (bytes > largest_block_bytes) return;
+      address = is_on_host && !device_->driver().capabilities().host_pages
+                    ? overflow_->take_staging(bytes, {})
+                    : core(is_on_host).take_untraced(bytes, driver_alignment, label_);
+    });
+    return address;
+  }
+
+  void deallocate(Address address, bool is_on_host) noexcept override {
+    core(is_on_host).return_untraced(address);
+  }
+
+  void trim(bool is_on_host) noexcept override {
+    attempt([&] { core(is_on_host).trim({}); });
+  }
+
+  std::size_t held_bytes() noexcept override { return device_->heap().physical_bytes(); }
+
+  std::size_t cached_bytes() noexcept override {
+    std::size_t bytes = 0;
+    attempt([&] { bytes = device_->heap().statistics().cached_bytes; });
+    return bytes;
+  }
+
+  bool export_block(Range block, std::uint64_t serial, Handle& handle) noexcept override {
+    return attempt([&] { handle = with_serial(device_->driver().export_pages(block), serial); });
+  }
+
+  Import import_block(const Handle& handle, Range& block) noexcept override {
+    if (!is_page_handle(handle)) return Import::of_the_driver;
+    if (is_own_page_handle(handle)) return Import::of_this_process;
+    const bool is_mapped = attempt([&] {
+      auto memory = device_->driver().import_chunk(handle, bytes_behind(handle));
+      block = {address_of(memory.get()), bytes_behind(handle)};
+      const std::lock_guard lock{mutex_};
+      imports_[block.address] = std::move(memory);
+    });
+    return is_mapped ? Import::done : Import::failed;
+  }
+
+  void close_import(Address start) noexcept override {
+    std::unique_lock lock{mutex_};
+    const auto closed = imports_.extract(start);
+    lock.unlock();
+  }
+
+  void admit(RunHeap& peer) noexcept override {
+    attempt([&] {
+      std::ignore = device_->driver().share_pages_with(static_cast<RedirectedHeap&>(peer).device_->driver());
+    });
+  }
+
+ private:
+  DeviceCore& core(bool is_on_host) noexcept { return is_on_host ? *overflow_ : *device_; }
+
+  std::shared_ptr<DeviceCore> device_;
+  std::shared_ptr<DeviceCore> overflow_;
+  std::mutex mutex_;
+  std::map<Address, std::shared_ptr<void>> imports_;
+  LabelId label_ = intern_label("the program's calls of the driver");
+};
+
+}  // namespace
+}  // namespace plimsoll::detail
+
+plimsoll::detail::RunHeap* plimsoll_run_heap(const char* version, const char* device) noexcept {
+  using namespace plimsoll::detail;  // NOLINT(google-build-using-namespace)
+  if (std::string_view{version} != PLIMSOLL_VERSION) return nullptr;
+  try {
+    if (device != nullptr) return new RedirectedHeap{open_driver(device, true)};
+    tracer_link();
+    CudaApi::get<load_cuda>();
+  } catch (const std::exception& error) {
+    warn(error.what());
+  }
+  return nullptr;
+}

@@ -1,0 +1,227 @@
+// A buffer's memory, and the moves between its replicas.
+
+#include <algorithm>
+
+#include "library/buffer/buffer_core.hpp"
+#include "library/buffer/residents.hpp"
+#include "library/device/registry.hpp"
+#include "library/transfer/transfer.hpp"
+#include "support/base/error.hpp"
+#include "support/base/scope_exit.hpp"
+
+namespace plimsoll::detail {
+namespace {
+
+/// Of the stream for which this thread is allocating a replica, and so perhaps choosing others to spill.
+thread_local const Timeline* users_timeline = nullptr;
+
+}  // namespace
+
+Stretches BufferCore::stale_in(const Replica& replica, Stretch stretch) const {
+  Stretches stale;
+  for (const Replica& other : replicas_) {
+    if (&other != &replica) stale += other.valid & stretch;
+  }
+  return stale -= replica.valid & stretch;
+}
+
+Stretches BufferCore::only_in(const Replica& replica) const {
+  Stretches only = replica.valid;
+  for (const Replica& other : replicas_) {
+    if (&other != &replica) only -= other.valid;
+  }
+  return only;
+}
+
+void BufferCore::give_memory(Replica& replica, Carrier& carrier, const Track* user, const Site& site,
+                             Lock& lock) {
+  if (replica.address != 0) return;
+  replica.device ? give_device_memory(replica, carrier.on(*replica.device, bytes()), *user, site, lock)
+                 : give_host_memory();
+}
+
+void BufferCore::give_device_memory(Replica& replica, const Track& track, const Track& user, const Site& site,
+                                    Lock& lock) {
+  DeviceCore& device = *replica.device;
+  const ScopeExit restore{
+      [outer = std::exchange(users_timeline, timeline_of(user))] { users_timeline = outer; }};
+  lock.unlock();
+  const AllocateOptions options{.alignment = std::max(shape_.alignment, granule_bytes),
+                                .label = label_text(label_)};
+  Address address = 0;
+  try {
+    address = device.allocate(bytes(), track.stream, options, site);
+  } catch (const OutOfMemory&) {
+    lock.lock();
+    if (replica.address == 0) throw;
+    return;  // Another thread took the room for this very replica.
+  }
+  ScopeExit undo{[&] { attempt([&] { device.deallocate(address, track.stream); }); }};
+  lock.lock();
+  if (replica.address != 0) return;  // Another thread was faster.
+  replica.uses.add(WorkEnd::of(track), whole(), Intent::write);
+  replica.address = address;
+  replica.allocator = replica.device;
+  undo.dismiss();
+}
+
+void BufferCore::give_host_memory() {
+  Replica& host = replicas_.front();
+  if (host.address != 0) return;
+  AllocateOptions options{.alignment = std::max(shape_.alignment, granule_bytes),
+                          .label = label_text(label_)};
+  const auto take_from = [&](std::shared_ptr<DeviceCore> device, MemoryKind kind) {
+    options.kind = kind;
+    host.address = device->allocate_at_once(bytes(), options);
+    host.allocator = std::move(device);
+  };
+  const auto home =
+      std::ranges::find_if(replicas_, [](const Replica& each) { return each.device != nullptr; });
+  if (home == replicas_.end()) {
+    take_from(system_device(), MemoryKind::device);
+    return;
+  }
+  DeviceCore& device = *home->device;
+  const bool may_pin =
+      device.driver().info().has(MemoryKind::pinned) &&
+      device.pools().staging().heap.own_usage().live_bytes + bytes() <= home->residents->most_pinned_bytes();
+  if (!may_pin || !attempt([&] { take_from(home->device, MemoryKind::pinned); }))
+    take_from(device.system(), MemoryKind::device);
+}
+
+void BufferCore::record(Event event, const Replica& replica) const {
+  event.label = label_;
+  replica.device->record(std::move(event));
+}
+
+void BufferCore::move(Replica& to, Replica& from, const Stretches& stretches, Carrier& carrier) {
+  const std::size_t moved_bytes = boost::icl::length(stretches);
+  std::vector<Piece> pieces;
+  pieces.reserve(stretches.iterative_size());
+  for (const Stretch& each : stretches) {
+    pieces.push_back({pointer_to(to.address + each.lower()), pointer_to(from.address + each.lower()),
+                      boost::icl::length(each)});
+  }
+  const Replica& mover = to.device ? to : from;
+  // From borrowed memory to the buffer's own there may be no device to ask.
+  const std::shared_ptr<DeviceCore> device = mover.device ? mover.device : to.allocator;
+  const Track track = carrier.on(*device, moved_bytes);
+  for (const Stretch& each : stretches) {
+    from.uses.hold_back(track, each, Intent::read);
+    to.uses.hold_back(track, each, Intent::write);
+  }
+  {
+    // A copy that fails half way touches only stale bytes, but later work must still wait for it.
+    const ScopeExit note{[&] {
+      const WorkEnd end = WorkEnd::of(track);
+      for (const Stretch& each : stretches) {
+        to.uses.add(end, each, Intent::write);
+        from.uses.add(end, each, Intent::read);
+      }
+      if (end.fence) attempt([&] { transfers_in_flight().buffer_moves.add(track.device, end.fence); });
+    }};
+    copy_pieces(track, pieces, Keeper::buffer);
+  }
+  to.valid += stretches;
+  statistics_.moves += pieces.size();
+  statistics_.moved_bytes += moved_bytes;
+  if (mover.device)
+    record({.kind = Event::Kind::move,
+            .address = mover.address,
+            .bytes = moved_bytes,
+            .on_host = to.device ? 0U : 1U},
+           mover);
+}
+
+std::optional<Advice> BufferCore::bring(Replica& to, Stretches wanted, Carrier& carrier, const Site* site) {
+  std::optional<Advice> advice;
+  // The host's replicas come first, and are one hop from anywhere.
+  for (Replica& from : replicas_) {
+    const Stretches part = &from != &to ? wanted & from.valid : Stretches{};
+    if (part.empty()) continue;
+    move(to, from, part, carrier);
+    wanted -= part;
+    const auto kind =
+        site != nullptr && (to.device || from.device) ? advisor_.note_move(to, from, part) : std::nullopt;
+    if (!kind) continue;
+    advice = Advisor::describe(*kind, label_text(label_), *site);
+    record({.kind = Event::Kind::advice,
+            .bytes = statistics_.moved_bytes,
+            .memory = static_cast<std::uint64_t>(*kind),
+            .text = advice->site},
+           to.device ? to : from);
+  }
+  return advice;
+}
+
+void BufferCore::save(Replica& replica) {
+  const Stretches dirty = only_in(replica);
+  if (dirty.empty()) return;
+  give_host_memory();
+  Carrier carrier{nullptr};
+  move(replicas_.front(), replica, dirty, carrier);
+}
+
+void BufferCore::free_memory(Replica& replica, const Marks& work) {
+  try {
+    replica.allocator->deallocate_after(replica.address, work);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::corruption) throw;
+    warn(error.what());  // The block is gone all the same. The misuse handler may not run with the lock held.
+  }
+  replica.allocator = nullptr;
+  replica.address = 0;
+  replica.valid.clear();
+  replica.uses = {};
+}
+
+void BufferCore::vacate(Replica& replica) {
+  replica.uses.drop_finished();
+  free_memory(replica, replica.uses.exact_marks(replica.allocator->streams()));
+}
+
+void BufferCore::evict(const DeviceCore& device) {
+  const Lock held = lock();
+  const auto replica =
+      std::ranges::find_if(replicas_, [&](const Replica& each) { return each.device.get() == &device; });
+  if (replica == replicas_.end() || replica->address == 0) return;
+  const std::string& place = device.driver().info().name;
+  if (is_viewed(*replica))
+    fail(ErrorCode::view_conflict, "{} cannot leave {} while a view is open there", name(), place);
+  if (!replica->allocator)
+    fail(ErrorCode::unsupported, "{} cannot leave {}: its memory there is foreign", name(), place);
+  save(*replica);
+  vacate(*replica);
+}
+
+bool BufferCore::can_leave(const Replica& replica) const noexcept {
+  return replica.allocator && !is_pinned_ && !is_strict_ && !is_viewed(replica);
+}
+
+std::optional<BufferCore::Standing> BufferCore::standing_of(const Replica& replica, std::uint64_t now) {
+  const Lock held = lock();
+  if (!can_leave(replica)) return std::nullopt;
+  Standing standing{priority_, replica.history.time_to_next_use(now), only_in(replica).empty(),
+                    replica.uses.is_busy_beside(users_timeline)};
+  if (Driver& driver = replica.device->driver(); statistics_.spills == 0 && !driver.info().maps_pages)
+    standing.first_chunk = driver.territory().find(replica.address).value_or(Chunk{}).range;
+  return standing;
+}
+
+bool BufferCore::spill(Replica& replica) {
+  const Lock held = lock();
+  if (!can_leave(replica)) return false;
+  save(replica);
+  record({.kind = Event::Kind::spill, .address = replica.address, .bytes = bytes()}, replica);
+  vacate(replica);
+  replica.was_spilled = true;
+  ++statistics_.spills;
+  return true;
+}
+
+void BufferCore::write_back(Replica& replica) {
+  const Lock held = lock();
+  if (can_leave(replica)) save(replica);
+}
+
+}  // namespace plimsoll::detail

@@ -1,0 +1,201 @@
+// Opening and closing a buffer's views.
+
+#include <algorithm>
+
+#include "library/buffer/buffer_core.hpp"
+#include "library/buffer/residents.hpp"
+#include "library/driver/host/host_driver.hpp"
+#include "library/transfer/transfer.hpp"
+#include "support/base/error.hpp"
+#include "support/base/scope_exit.hpp"
+
+namespace plimsoll::detail {
+namespace {
+
+bool does_read(Intent intent) { return intent != Intent::write; }
+bool does_write(Intent intent) { return intent != Intent::read; }
+
+/// Processors that pose as devices keep their own copies, so that they show what a GPU would do.
+bool works_on_host_memory(const DeviceInfo& info) {
+  return info.is_gpu ? info.shares_host_memory && info.uses_host_pointers : info.name == system_name;
+}
+
+std::string_view place_of(const Replica& replica) {
+  return replica.device ? std::string_view{replica.device->driver().info().name} : "the host";
+}
+
+void refuse_capture(const Track* track) {
+  if (track != nullptr && track->is_capturing()) {
+    fail(ErrorCode::invalid_argument,
+         "a buffer cannot be used while its stream captures a graph: open the view before, and keep it open "
+         "until the last launch");
+  }
+}
+
+}  // namespace
+
+Stretch BufferCore::stretch_of(Part part) const {
+  if (part.count == SIZE_MAX) part.count = excess(count(), part.first);
+  if (part.first > count() || part.count > count() - part.first) {
+    fail(ErrorCode::invalid_argument, "{} elements from {} on are out of the bounds of {}, which has {}",
+         part.count, part.first, name(), count());
+  }
+  return {part.first * shape_.element_bytes, (part.first + part.count) * shape_.element_bytes};
+}
+
+Replica& BufferCore::replica_on(DeviceCore& device) {
+  Residents& residents = Residents::of(device);
+  Replica& replica =
+      replicas_.emplace_back(Replica{.device = device.shared_from_this(), .residents = &residents});
+  // Host memory is taken with the lock held, so the spiller of "system" must never ask for that lock.
+  if (device.driver().info().name != system_name) residents.add(weak_from_this(), replica);
+  return replica;
+}
+
+Replica& BufferCore::replica_for(const Track* track, Intent intent, Stretch stretch) {
+  if (track != nullptr) {
+    const auto known = std::ranges::find_if(
+        replicas_, [&](const Replica& each) { return each.device.get() == &track->device; });
+    if (known != replicas_.end()) return *known;
+    const DeviceInfo& info = track->driver().info();
+    if (shared_ && !shared_->is_joined_by(track->device))
+      fail(ErrorCode::invalid_argument, "{} has not joined the region", info.name);
+    if (!shared_ && !works_on_host_memory(info)) return replica_on(track->device);
+  }
+  const bool borrowed_serves = host_data_ == HostData::borrowed && !does_write(intent) &&
+                               boost::icl::contains(replicas_[1].valid, stretch);
+  return replicas_[borrowed_serves ? 1 : 0];
+}
+
+std::uint64_t BufferCore::enter(OpenView view) {
+  for (const OpenView& other : views_) {
+    if ((does_write(view.intent) || does_write(other.intent)) &&
+        boost::icl::intersects(view.stretch, other.stretch)) {
+      fail(ErrorCode::view_conflict,
+           "{} cannot be {} at {}: a view from {} that {} the same elements on {} is open", name(),
+           does_write(view.intent) ? "written" : "read", describe_site(view.site), describe_site(other.site),
+           does_write(other.intent) ? "writes" : "reads", place_of(*other.replica));
+    }
+  }
+  view.ticket = ++last_ticket_;
+  return views_.emplace_back(view).ticket;
+}
+
+BufferCore::OpenView BufferCore::leave(std::uint64_t ticket) noexcept {
+  std::swap(*std::ranges::find(views_, ticket, &OpenView::ticket), views_.back());
+  const OpenView view = views_.back();
+  views_.pop_back();
+  return view;
+}
+
+bool BufferCore::is_viewed(const Replica& replica) const noexcept {
+  return std::ranges::find(views_, &replica, &OpenView::replica) != views_.end();
+}
+
+Block BufferCore::block_of(const Replica& replica, Stretch stretch) const {
+  const Address address = (shared_ ? shared_->range().address : replica.address) + stretch.lower();
+  const std::size_t length = boost::icl::length(stretch);
+  return replica.device ? replica.device->describe_block(address, length)
+                        : Block{.pointer = pointer_to(address), .bytes = length, .id = address};
+}
+
+void BufferCore::refuse_implicit_move(const Replica& replica, Stretch stretch, const Site& site) const {
+  Stretches needed = stale_in(replica, stretch);
+  // To take a private copy of borrowed memory is not to leave the host.
+  if (!replica.device && host_data_ == HostData::borrowed) needed -= replicas_[1].valid;
+  if (needed.empty()) return;
+  fail(ErrorCode::implicit_move, "strict mode: the view at {} would move {} of {} to {}: prefetch it first",
+       describe_site(site), format_size(boost::icl::length(needed)), name(), place_of(replica));
+}
+
+void BufferCore::make_others_stale(const Replica& replica, Stretch stretch) {
+  for (Replica& other : replicas_) {
+    if (&other != &replica && !other.valid.empty()) other.valid.subtract(stretch);
+  }
+}
+
+void BufferCore::await_on_host(Replica& replica, Stretch stretch, Intent intent, Lock& lock) {
+  // While it waits, another thread's spill may queue a new write.
+  while (true) {
+    const Uses work = replica.uses.before(stretch, intent);
+    if (work.empty()) return;
+    lock.unlock();
+    work.wait();
+    lock.lock();
+  }
+}
+
+BufferCore::Opened BufferCore::open(const Track* track, Intent intent, Part part, const Site& site,
+                                    const Source* contents) {
+  const Stretch stretch = stretch_of(part);
+  if (boost::icl::is_empty(stretch)) return {};
+  refuse_capture(track);
+  std::optional<Advice> advice;
+  const ScopeExit advise{[&] {
+    if (advice) give_advice(*advice);
+  }};
+
+  Lock held = lock();
+  Replica& replica = replica_for(track, intent, stretch);
+  const std::uint64_t ticket = enter({0, &replica, stretch, intent, site});
+  ScopeExit undo{[&] {
+    if (!held) held.lock();
+    leave(ticket);
+  }};
+  if (replica.residents != nullptr) replica.history.note_use(replica.residents->tick());
+
+  const bool is_current = boost::icl::contains(replica.valid, stretch);
+  if (!is_current) {
+    if (is_strict_ && does_read(intent)) refuse_implicit_move(replica, stretch, site);
+    Carrier carrier{does_write(intent) && stretch == whole() ? track : nullptr};
+    give_memory(replica, carrier, track, site, held);
+    advice = bring(replica, does_read(intent) ? stale_in(replica, stretch) : Stretches{}, carrier,
+                   std::exchange(replica.was_spilled, false) ? nullptr : &site);
+  }
+
+  if (track != nullptr) {
+    replica.uses.hold_back(*track, stretch, intent);
+  } else {
+    await_on_host(replica, stretch, intent, held);
+  }
+
+  const Opened opened{ticket, block_of(replica, stretch)};
+  if (track != nullptr && contents != nullptr) {
+    const ScopeExit note{[&] { replica.uses.add(*track, stretch, Intent::write); }};
+    const Piece piece{opened.block, *contents, opened.block.bytes};
+    copy_pieces(*track, {&piece, 1});
+  }
+  if (does_write(intent)) {
+    version_.fetch_add(1, std::memory_order_relaxed);
+    if (!is_current) replica.valid.add(stretch);
+    make_others_stale(replica, stretch);
+  }
+  undo.dismiss();
+  return opened;
+}
+
+void BufferCore::close(std::uint64_t ticket, const Track* track) noexcept {
+  if (origin_.is_inherited()) return;
+  const std::lock_guard held{mutex_};
+  const OpenView view = leave(ticket);
+  if (track != nullptr) view.replica->uses.add(*track, view.stretch, view.intent);
+}
+
+void BufferCore::prefetch(const Track* track, Part part, const Site& site) {
+  const Stretch stretch = stretch_of(part);
+  if (boost::icl::is_empty(stretch)) return;
+  refuse_capture(track);
+  Lock held = lock();
+  Replica& replica = replica_for(track, Intent::read, stretch);
+  const std::uint64_t ticket = enter({0, &replica, stretch, Intent::read, site});
+  const ScopeExit done{[&] {
+    if (!held) held.lock();
+    leave(ticket);
+  }};
+  if (replica.residents != nullptr) replica.history.note_use(replica.residents->tick());
+  Carrier carrier{nullptr};
+  give_memory(replica, carrier, track, site, held);
+  bring(replica, stale_in(replica, stretch), carrier, nullptr);
+}
+
+}  // namespace plimsoll::detail

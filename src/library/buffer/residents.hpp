@@ -1,0 +1,62 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "library/device/device_core.hpp"
+
+namespace plimsoll::detail {
+
+class BufferCore;
+struct Replica;
+
+/// The buffers that have been on the devices of one budget, and the choice of which leave under pressure.
+/// Thread-safe. Its lock comes after a buffer's.
+class Residents final : public Spiller {
+ public:
+  /// It lives as long as the device's account.
+  static Residents& of(DeviceCore& device);
+  explicit Residents(const DeviceInfo& info);
+
+  void set_spilling(bool is_on, const SpillOptions& options);
+  [[nodiscard]] std::size_t most_pinned_bytes() const noexcept { return most_pinned_bytes_; }
+
+  void add(std::weak_ptr<BufferCore> buffer, Replica& replica);
+  /// Advances the time of UseHistory.
+  std::uint64_t tick() noexcept { return now_.fetch_add(1, std::memory_order_relaxed) + 1; }
+
+  bool spill(std::size_t bytes) override;
+  [[nodiscard]] std::string advice() override;
+  void add_statistics(Statistics& statistics) const override;
+
+ private:
+  struct Candidate;
+
+  /// The idle ones, in the order in which they should leave.
+  std::vector<Candidate> rank();
+  /// Puts buffers first that keep a much larger allocation from going back, if that is why `bytes` are
+  /// lacking. Others would otherwise take turns for ever in the room that is left. They come back to
+  /// allocations of their own size, as after a spill the heap cuts up no others.
+  static void put_wasteful_first(std::vector<Candidate>& candidates, std::size_t bytes);
+  /// Runs a step that may need host memory, and keeps the reason if it fails.
+  template <class Step>
+  bool try_step(Step step);
+
+  std::string name_;
+  bool is_cure_;
+  std::atomic<bool> is_on_;
+  std::atomic<bool> owes_notice_{true};
+  std::atomic<std::size_t> most_pinned_bytes_;
+  std::atomic<std::uint64_t> now_{0};
+  std::atomic<std::uint64_t> spills_{0};
+  std::atomic<std::uint64_t> spilled_bytes_{0};
+
+  std::mutex mutex_;
+  std::vector<std::pair<std::weak_ptr<BufferCore>, Replica*>> entries_;
+  std::size_t sweep_at_ = 0;
+  std::string last_failure_;
+};
+
+}  // namespace plimsoll::detail

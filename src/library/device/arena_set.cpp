@@ -1,0 +1,117 @@
+#include "library/device/arena_set.hpp"
+
+#include <algorithm>
+#include <plimsoll/size.hpp>
+
+#include "support/base/error.hpp"
+
+namespace plimsoll::detail {
+
+ArenaHeap::ArenaHeap(Driver& driver, std::size_t bytes, Range borrowed)
+    : account{bytes},
+      heap{fmt::format("{} of {}", borrowed.bytes == 0 ? "a reservation" : "wrapped memory",
+                       driver.info().name),
+           driver, account,
+           borrowed.bytes == 0 ? make_backing(driver, account)
+                               : make_borrowed_backing(driver, account, borrowed),
+           nullptr},
+      memory{heap.become_arena()},
+      is_reservation{borrowed.bytes == 0} {}
+
+std::shared_ptr<ArenaHeap> ArenaSet::reserve(std::size_t bytes) {
+  if (bytes == 0) fail(ErrorCode::invalid_argument, "cannot reserve zero bytes");
+  if (bytes > largest_block_bytes) device_heap_.refuse(bytes);
+  bytes = round_up(bytes, driver_.info().page_bytes);
+  reap(false);
+  std::shared_ptr<ArenaHeap> arena;
+  device_heap_.reserve(bytes, [&] { arena = std::make_shared<ArenaHeap>(driver_, bytes, Range{}); });
+  try {
+    if (driver_.info().has_pointers) driver_.commit(arena->memory);  // It takes long, so no lock is held.
+  } catch (const Error& error) {
+    give_back(*arena);
+    throw OutOfMemory{{bytes, device_heap_.statistics().budget_bytes, bytes},
+                      fmt::format("out of memory on {}: cannot reserve {}. The device itself has no more: {}",
+                                  driver_.info().name, format_size(bytes), error.what())};
+  }
+  add(arena);
+  return arena;
+}
+
+std::shared_ptr<ArenaHeap> ArenaSet::wrap(Range memory) {
+  if (!driver_.info().has_pointers)
+    fail(ErrorCode::unsupported, "{} has no pointers to wrap", driver_.info().name);
+  const Address first = align_up(memory.address, granule_bytes);
+  const Range usable{first, excess(round_down(memory.end(), granule_bytes), first)};
+  if (first == 0 || memory.bytes > largest_block_bytes || usable.bytes == 0) {
+    fail(ErrorCode::invalid_argument, "cannot wrap {} bytes at {:#x}: they hold no block of {} aligned bytes",
+         memory.bytes, memory.address, granule_bytes);
+  }
+  reap(false);
+  auto arena = std::make_shared<ArenaHeap>(driver_, usable.bytes, usable);
+  add(arena);
+  return arena;
+}
+
+void ArenaSet::give_back(ArenaHeap& reservation) {
+  // The pages go back before the budget hears of it, whoever still holds the object.
+  reservation.heap.dissolve();
+  device_heap_.refund_reservation(reservation.memory.bytes);
+}
+
+std::size_t ArenaSet::leaving_bytes() const {
+  std::size_t bytes = 0;
+  for (const auto& arena : all()) {
+    if (arena->has_handle || !arena->is_reservation) continue;
+    const Statistics statistics = arena->heap.statistics();
+    if (statistics.live_blocks == 0 && statistics.graph_bytes == 0) bytes += arena->memory.bytes;
+  }
+  return bytes;
+}
+
+void ArenaSet::add(const std::shared_ptr<ArenaHeap>& arena) {
+  const std::unique_lock lock{mutex_};
+  arenas_.push_back(arena);
+  ++count_;
+  if (!arena->is_reservation) ++wrapped_count_;
+}
+
+void ArenaSet::close(std::shared_ptr<ArenaHeap> arena) noexcept {
+  if (!arena->is_reservation) {
+    attempt([&] { arena->heap.drain(Heap::Scope::own); });
+    driver_.set_poisoned(arena->memory, false);
+  }
+  arena->has_handle = false;
+  arena = nullptr;
+  attempt([&] { reap(false); });
+}
+
+std::vector<std::shared_ptr<ArenaHeap>> ArenaSet::all() const {
+  const std::shared_lock lock{mutex_};
+  return {arenas_.rbegin(), arenas_.rend()};
+}
+
+std::size_t ArenaSet::reap(bool wait_for_work) {
+  if (!any_of([](const ArenaHeap& arena) { return !arena.has_handle; })) return 0;
+  std::size_t bytes = 0;
+  for (const auto& arena : all()) {
+    if (arena->has_handle) continue;
+    Statistics statistics = arena->heap.statistics();
+    if (statistics.live_blocks == 0 && wait_for_work) {
+      arena->heap.drain(Heap::Scope::own);
+      statistics = arena->heap.statistics();
+    }
+    if (statistics.cached_bytes != statistics.held_bytes) continue;
+    {
+      const std::unique_lock lock{mutex_};
+      if (std::erase(arenas_, arena) == 0) continue;
+      --count_;
+      if (!arena->is_reservation) --wrapped_count_;
+    }
+    if (!arena->is_reservation) continue;
+    give_back(*arena);
+    bytes += arena->memory.bytes;
+  }
+  return bytes;
+}
+
+}  // namespace plimsoll::detail

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <shared_mutex>
+#include <vector>
+
+#include "library/heap/heap.hpp"
+
+namespace plimsoll::detail {
+
+/// A heap of a fixed size: a reservation, or memory that the caller owns.
+struct ArenaHeap {
+  /// `borrowed` is empty for a reservation, which takes its own pages.
+  ArenaHeap(Driver& driver, std::size_t bytes, Range borrowed);
+
+  BudgetAccount account;
+  Heap heap;
+  Range memory;
+  bool is_reservation;
+  std::atomic<bool> has_handle{true};
+};
+
+/// One device's arenas. An arena stays here until its handles, its blocks and their queued work are all
+/// gone. Thread-safe.
+class ArenaSet {
+ public:
+  ArenaSet(Driver& driver, Heap& device_heap) noexcept : driver_{driver}, device_heap_{device_heap} {}
+
+  std::shared_ptr<ArenaHeap> reserve(std::size_t bytes);
+  std::shared_ptr<ArenaHeap> wrap(Range memory);
+  /// The arena's last handle is gone.
+  void close(std::shared_ptr<ArenaHeap> arena) noexcept;
+
+  /// Gives back the closed arenas that nothing uses any more, and returns their reserved bytes.
+  std::size_t reap(bool wait_for_work);
+
+  /// What reap would return if it waited.
+  [[nodiscard]] std::size_t leaving_bytes() const;
+
+  /// Newest first, so that an arena inside another's block comes before it.
+  [[nodiscard]] std::vector<std::shared_ptr<ArenaHeap>> all() const;
+  [[nodiscard]] bool empty() const noexcept { return count_.load(std::memory_order_relaxed) == 0; }
+  /// Wrapped memory may be a block of the device's heap, and its first block then has the same address.
+  [[nodiscard]] bool may_shadow_blocks() const noexcept {
+    return wrapped_count_.load(std::memory_order_relaxed) != 0;
+  }
+
+  /// The first arena for which `visit` is true, without blocking other threads' visits.
+  template <class Visit>
+  bool any_of(Visit visit) const {
+    if (empty()) return false;
+    const std::shared_lock lock{mutex_};
+    return std::any_of(arenas_.rbegin(), arenas_.rend(), [&](const auto& arena) { return visit(*arena); });
+  }
+
+ private:
+  void give_back(ArenaHeap& reservation);
+  void add(const std::shared_ptr<ArenaHeap>& arena);
+
+  Driver& driver_;
+  Heap& device_heap_;
+  mutable std::shared_mutex mutex_;
+  std::vector<std::shared_ptr<ArenaHeap>> arenas_;
+  std::atomic<std::size_t> count_{0};
+  std::atomic<std::size_t> wrapped_count_{0};
+};
+
+}  // namespace plimsoll::detail

@@ -1,0 +1,308 @@
+// A device's blocks off the fast path: options, kinds, arenas, debug mode and tracing.
+
+#include <bit>
+
+#include "library/device/access.hpp"
+#include "library/device/device_core.hpp"
+#include "library/heap/refusal.hpp"
+#include "support/base/error.hpp"
+
+namespace plimsoll::detail {
+
+void DeviceCore::refuse_pointers() const {
+  fail(ErrorCode::unsupported, "{} has no pointers: use allocate_block", driver_->info().name);
+}
+
+void DeviceCore::refuse_past_cap(const Request& request) const {
+  const Shortage shortage{request.live_bytes, budget_bytes(), SIZE_MAX};
+  throw OutOfMemory{shortage, describe({.heap = driver_->info().name,
+                                        .action = "allocate",
+                                        .label = label_text(request.label),
+                                        .shortage = shortage,
+                                        .cap_bytes = cap_bytes_})};
+}
+
+Heap& DeviceCore::heap_for(const AllocateOptions& options) {
+  refuse_after_fork();
+  if (!std::has_single_bit(options.alignment) || options.alignment > largest_alignment) {
+    fail(ErrorCode::invalid_argument, "the alignment {} is not a power of two up to {}", options.alignment,
+         format_size(largest_alignment));
+  }
+  if (options.kind != MemoryKind::managed && (options.affinity != Affinity::device || options.read_mostly)) {
+    fail(ErrorCode::invalid_argument, "affinity and read_mostly are for managed memory, not for {} memory",
+         name_of(options.kind));
+  }
+  if (options.affinity > Affinity::host)
+    fail(ErrorCode::invalid_argument, "the affinity is neither device nor host");
+  if (options.kind != MemoryKind::device) {
+    if ((options.overflow && options.kind != MemoryKind::shareable) || options.arena != nullptr) {
+      fail(ErrorCode::invalid_argument, "overflow and arenas are for device memory, not for {} memory",
+           name_of(options.kind));
+    }
+    return pools_.for_options(options).heap;
+  }
+  if (options.arena == nullptr) return heap_;
+  const ArenaHandle& handle = Access::handle(*options.arena);
+  if (&handle.device() != this) {
+    fail(ErrorCode::invalid_argument, "the arena belongs to {}, not to {}",
+         handle.device().driver().info().name, driver_->info().name);
+  }
+  return handle.arena().heap;
+}
+
+Request DeviceCore::request_for(std::size_t bytes, const AllocateOptions& options, const Heap& heap) const {
+  const std::size_t unit_bytes = std::max(granule_bytes, driver_->capabilities().least_alignment);
+  // Blocks that all need the frameworks' alignment then leave no slivers between them.
+  const std::size_t size_unit_bytes = std::max(unit_bytes, std::min(options.alignment, 2 * granule_bytes));
+  Request request{bytes, align_up(bytes, size_unit_bytes), std::max(options.alignment, unit_bytes),
+                  intern_label(options.label)};
+  if (debugger_) request.bytes = debugger_->padded_bytes(request);
+  request.size_class = heap.class_for(request.bytes);
+  request.may_wait_on_device = !options.avoid_stream_waits;
+  return request;
+}
+
+std::optional<NativeStream> DeviceCore::if_usable(const StreamRef& stream) const {
+  if (driver_->is_gone_or_capturing(stream.handle)) return std::nullopt;
+  return stream.handle;
+}
+
+std::optional<NativeStream> DeviceCore::stream_for_checks(const StreamRef& stream) {
+  if (!stream.is_cache()) return if_usable(stream);
+  if (driver_->is_gone() || !attempt([&] { driver_->wait_for_all_work(); })) return std::nullopt;
+  return idle_stream().handle;
+}
+
+Event DeviceCore::event(Event::Kind kind, Address address, const StreamRef& stream) const {
+  // A raw stream that is capturing cannot be asked for its id, so its handle stands in.
+  std::uint64_t id = stream.id;
+  if (id == 0 && if_usable(stream)) attempt([&] { id = driver_->stream_id(stream.handle); });
+  return {.kind = kind,
+          .device = trace_number_,
+          .stream = id != 0 ? id : address_of(stream.handle),
+          .address = address};
+}
+
+Address DeviceCore::place(Heap& heap, const Request& request, const StreamRef& stream,
+                          std::chrono::nanoseconds timeout) {
+  if (request.live_bytes > cap_bytes_) refuse_past_cap(request);
+  if (const std::uint64_t id = fast_id(stream); id != 0) {
+    if (const Address address = heap.try_allocate(request, id)) return address;
+    if (const Address address = heap.try_allocate_on_credit(request, id)) return address;
+  }
+  const ActiveStream active = streams_.activate(stream);
+  // A cache has no handle to hold back, and the heap takes that of a green context's default stream for none.
+  // While a host task is pending, DPC++ lets a program's copies and fills pass an out-of-order queue's
+  // barriers.
+  const bool can_hold_back =
+      stream.handle != nullptr && !(stream.is_unordered && driver_->family() == "sycl");
+  if (active.timeline && can_hold_back) return heap.allocate(request, active, timeout);
+  Request unhurried = request;
+  unhurried.may_wait_on_device = false;
+  if (active.timeline) return heap.allocate(unhurried, active, timeout);
+  // Nothing is known of the stream's earlier work, so it gets memory that no work can touch.
+  return place(heap, unhurried, idle_stream(), timeout);
+}
+
+Address DeviceCore::place_or_overflow(Heap*& heap, Request request, const StreamRef& stream,
+                                      const AllocateOptions& options) {
+  request.has_fallback = options.overflow && driver_->info().has(MemoryKind::pinned);
+  try {
+    if (const Address address = place(*heap, request, stream, options.timeout)) return address;
+  } catch (const OutOfMemory& error) {
+    if (!options.overflow || request.has_fallback) throw;
+    throw OutOfMemory{error.shortage(), fmt::format("{}. It cannot overflow: {} has no pinned memory",
+                                                    error.what(), driver_->info().name)};
+  }
+  heap = &pools_.overflow().heap;
+  request.has_fallback = false;
+  request.size_class = heap->class_for(request.bytes);
+  const Address address = place(*heap, request, stream, {});
+  ++overflows_;
+  return address;
+}
+
+Address DeviceCore::allocate_with_care(std::size_t bytes, StreamRef stream, const AllocateOptions& options,
+                                       Site site) {
+  Heap* heap = &heap_for(options);
+  if (bytes == 0) return 0;
+  if (bytes > largest_block_bytes) heap->refuse(bytes);
+  const Request request = request_for(bytes, options, *heap);
+  const auto note = [&](Event::Kind kind, Address address, Event::Refuser refuser = {}) {
+    if (recorder_ == nullptr) return;
+    Event made = event(kind, address, stream);
+    made.bytes = bytes;
+    made.alignment = request.alignment == granule_bytes ? 0 : request.alignment;
+    made.label = request.label;
+    made.count = number_of(refuser);
+    if (const Pools::Pool* pool = pools_.find([&](const Pools::Pool& each) { return &each.heap == heap; })) {
+      made.memory = static_cast<std::uint64_t>(pool->kind.memory);
+      made.on_host = pool->kind.is_on_host() ? 1 : 0;
+    } else {
+      made.arena = heap != &heap_ ? 1 : 0;
+    }
+    recorder_->record(made);
+  };
+
+  Address address = 0;
+  try {
+    address = place_or_overflow(heap, request, stream, options);
+  } catch (const OutOfMemory& error) {
+    const bool is_over_budget = error.shortage().needed_budget_bytes > error.shortage().budget_bytes;
+    note(Event::Kind::failure, 0, is_over_budget ? Event::Refuser::budget : Event::Refuser::driver);
+    throw;
+  }
+  if (debugger_) address = debugger_->adopt(address, request, stream_for_checks(stream), site);
+  note(Event::Kind::allocate, address);
+  return address;
+}
+
+Address DeviceCore::take_staging(std::size_t bytes, const std::optional<StreamRef>& stream) {
+  Heap& heap = pools_.staging().heap;
+  const std::size_t rounded = align_up(bytes, granule_bytes);
+  const Request request{
+      bytes, rounded, granule_bytes, intern_label("staging"), heap.class_for(rounded), stream.has_value()};
+  return place(heap, request, stream ? *stream : idle_stream(), {});
+}
+
+void DeviceCore::return_staging(Address address, const StreamRef& stream) noexcept {
+  attempt([&] { free_in_any_heap(address, stream, {}); });
+}
+
+Address DeviceCore::take_untraced(std::size_t bytes, std::size_t alignment, LabelId label) {
+  const std::size_t rounded = align_up(bytes, alignment);
+  return place(heap_, {bytes, rounded, alignment, label, heap_.class_for(rounded), false}, idle_stream(), {});
+}
+
+void DeviceCore::return_untraced(Address address) noexcept {
+  attempt([&] { free_in_any_heap(address, idle_stream(), {}); });
+}
+
+bool DeviceCore::free_in_any_heap(Address address, const StreamRef& stream,
+                                  std::optional<ActiveStream> active) {
+  const bool may_hurry = !active && !stream.is_unordered;
+  const auto free_quickly = [&](Heap& heap) { return may_hurry && try_deallocate(heap, address, stream); };
+  const auto free_in = [&](Heap& heap) {
+    if (free_quickly(heap)) return true;
+    if (!active && !driver_->is_gone()) active = streams_.activate_for_use(stream);
+    return heap.deallocate(address, active ? &*active : nullptr);
+  };
+  bool is_closed = false;
+  const bool was_in_arena = arenas_.any_of([&](ArenaHeap& arena) {
+    is_closed = !arena.has_handle;
+    return (arena.is_reservation || arena.memory.contains(address)) && free_in(arena.heap);
+  });
+  if (was_in_arena && is_closed) arenas_.reap(false);
+  return was_in_arena || pools_.find([&](Pools::Pool& pool) { return free_quickly(pool.heap); }) != nullptr ||
+         free_in(heap_) || pools_.find([&](Pools::Pool& pool) { return free_in(pool.heap); }) != nullptr;
+}
+
+void DeviceCore::deallocate_with_care(Address address, StreamRef stream,
+                                      const std::optional<ActiveStream>& active) {
+  if (is_inherited()) return;
+  Address outer = address;
+  std::optional<Error> corruption;
+  if (debugger_) {
+    const auto entry = debugger_->remove(address);
+    if (!entry) throw describe_misuse(address);
+    outer = entry->outer.address;
+    corruption = debugger_->check_and_scrub(*entry, stream_for_checks(stream));
+  }
+  const auto free = [&] { return free_in_any_heap(outer, stream, active); };
+  if (!(recorder_ != nullptr ? recorder_->record_free(event(Event::Kind::free, address, stream), free)
+                             : free())) {
+    throw describe_misuse(address);
+  }
+  if (stream.id == fenced_stream_id_) default_timeline_->refresh(default_timeline_->open_epoch());
+  if (corruption) throw std::move(*corruption);
+}
+
+void DeviceCore::deallocate_after(Address address, void* event) {
+  if (is_inherited()) return;
+  if (driver_->is_gone()) {
+    deallocate_with_care(address, default_stream_);
+    return;
+  }
+  if (event == nullptr)
+    fail(ErrorCode::invalid_argument, "the event is null, so {:#x} stays allocated", address);
+  const auto fence = driver_->wrap_event(event);
+  if (debugger_) fence->wait();
+  deallocate_with_care(address, idle_stream(), streams_.point(fence));
+}
+
+void DeviceCore::deallocate_after(Address address, const Marks& work) {
+  if (debugger_) {
+    // It checks and scrubs the block at once.
+    work.refresh();
+    for (const auto& [timeline, epoch] : work) timeline->wait(epoch);
+  }
+  deallocate_with_care(address, driver_->is_gone() ? default_stream_ : idle_stream(),
+                       ActiveStream{.other_work = work});
+}
+
+void DeviceCore::deallocate_after_all(Address address) {
+  if (is_inherited()) return;
+  const auto& [cache, timeline] = deferred_;
+  const auto block = find_block(address);
+  deallocate(address, cache);
+  // A fence for the whole device ruins captures, and a wait for it can hang. So one serves many frees.
+  constexpr std::size_t most_deferred_bytes = std::size_t{256} << 20U;
+  const std::size_t bytes = block ? std::max(block->range.bytes, largest_small_bytes / 16) : 0;
+  if (driver_->info().captures_graphs && deferred_bytes_.fetch_add(bytes) < most_deferred_bytes) return;
+  deferred_bytes_ = 0;
+  // The driver's own free of the other kinds waits too, and leaves captures alone.
+  const bool may_fence = block && block->kind == MemoryKind::device && !driver_->is_gone();
+  const Epoch ended = timeline->end_epoch();
+  if (auto fence = may_fence ? driver_->fence_device() : nullptr) {
+    timeline->note_fenced(ended, std::move(fence));
+  } else {
+    timeline->wait(ended);
+  }
+}
+
+Address DeviceCore::allocate_at_once(std::size_t bytes, AllocateOptions options) {
+  options.avoid_stream_waits = true;
+  return allocate(bytes, idle_stream(), options, {});
+}
+
+bool DeviceCore::deallocate_anywhere(Address address) {
+  const std::optional<Address> outer = debugger_ ? debugger_->outer_address(address, false) : address;
+  if (!outer) return false;
+  std::optional<std::uint64_t> id;
+  if (!any_heap([&](Heap& heap) { return (id = heap.stream_of(*outer)).has_value(); })) return false;
+
+  std::shared_ptr<StreamAnchor> anchor;
+  {
+    const std::lock_guard lock{mutex_};
+    if (const auto known = anchors_.find(id.value_or(0)); known != anchors_.end())
+      anchor = known->second.lock();
+  }
+  if (!anchor && id != default_stream_.id) driver_->wait_for_all_work();
+  deallocate(address, anchor ? anchor->ref() : default_stream_);
+  return true;
+}
+
+void DeviceCore::declare_use(Address address, const ActiveStream& stream) {
+  refuse_after_fork();
+  const std::optional<Address> outer = debugger_ ? debugger_->outer_address(address, true) : address;
+  if (!outer || !any_heap([&](Heap& heap) { return heap.declare_use(*outer, stream); })) {
+    throw describe_misuse(address);
+  }
+  if (recorder_ != nullptr) {
+    recorder_->record(
+        event(Event::Kind::use, address, {nullptr, stream.id != 0 ? stream.id : address_of(stream.handle)}));
+  }
+}
+
+bool DeviceCore::would_fit(std::size_t bytes, const AllocateOptions& options) {
+  Heap& heap = heap_for(options);
+  if (bytes == 0 || bytes > cap_bytes_) return bytes == 0;
+  const auto fits_in = [&](Heap& candidate) {
+    return candidate.would_fit(request_for(bytes, options, candidate),
+                               &candidate == &heap_ ? arenas_.leaving_bytes() : 0);
+  };
+  return fits_in(heap) ||
+         (options.overflow && driver_->info().has(MemoryKind::pinned) && fits_in(pools_.overflow().heap));
+}
+
+}  // namespace plimsoll::detail

@@ -1,0 +1,79 @@
+#include "library/device/exit.hpp"
+
+#include <unistd.h>
+
+#include <cstdlib>
+#include <future>
+
+#include "library/device/registry.hpp"
+#include "library/device/transfers_in_flight.hpp"
+#include "library/device/user_task.hpp"
+#include "library/driver/host/host_copy.hpp"
+
+namespace plimsoll::detail {
+namespace {
+
+/// The work may be waiting for the very thread that exits.
+constexpr std::chrono::seconds exit_patience{3};
+
+std::atomic<bool> is_work_left{false};
+
+void finish_streams(const std::vector<DeviceCore*>& devices) {
+  for (const DeviceCore* device : devices) {
+    // Such a wait would ruin captures, and the drivers that have those end their own work safely.
+    if (!device->driver().info().captures_graphs) attempt([&] { device->driver().synchronize_device(); });
+  }
+}
+
+/// Their threads must be out of the drivers before those shut down.
+bool finish_drops() {
+  const auto deadline = std::chrono::steady_clock::now() + exit_patience;
+  while (transfers_in_flight().pending_drop_count != 0) {
+    if (std::chrono::steady_clock::now() > deadline) return false;
+    std::this_thread::sleep_for(std::chrono::microseconds{200});
+  }
+  return true;
+}
+
+bool finish_work(const std::vector<DeviceCore*>& devices) {
+  std::packaged_task<bool()> copies{[&transfers = transfers_in_flight()] {
+    return transfers.buffer_moves.finish(exit_patience) && transfers.on_host_memory.finish(exit_patience);
+  }};
+  std::packaged_task<void()> streams{[devices] { finish_streams(devices); }};
+  auto copies_end = copies.get_future();
+  const auto streams_end = streams.get_future();
+  // On other threads, as a driver's wait has no time limit, and this one's thread-locals may be gone.
+  std::thread{std::move(copies)}.join();
+  if (!copies_end.get()) return false;
+  std::thread waiter{std::move(streams)};
+  const bool has_finished = streams_end.wait_for(exit_patience) == std::future_status::ready;
+  has_finished ? waiter.join() : waiter.detach();
+  return has_finished && finish_drops();
+}
+
+void finish_at_exit() noexcept {
+  const std::vector<DeviceCore*> devices = open_devices();
+  if (is_work_left || devices.empty()) return;
+  bool has_finished = false;
+  if (!UserTask::is_on_this_thread()) attempt([&] { has_finished = finish_work(devices); });
+  is_work_left = !has_finished;
+  if (!has_finished) expect_unmapped_memory();
+}
+
+}  // namespace
+
+void finish_work_at_exit(bool is_new_device) {
+  if (is_new_device) std::atexit(finish_at_exit);
+  // The main thread's thread-locals die before any exit handler runs. That includes the handlers of later
+  // globals, and of a compiler that a runtime loads for its first kernel.
+  struct Watch {
+    ~Watch() {
+      if (gettid() == getpid()) finish_at_exit();
+    }
+  };
+  thread_local const Watch watch;
+}
+
+bool has_exit_left_work() noexcept { return is_work_left; }
+
+}  // namespace plimsoll::detail

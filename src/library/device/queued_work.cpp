@@ -1,0 +1,109 @@
+#include "library/device/queued_work.hpp"
+
+#include <algorithm>
+
+#include "library/device/device_core.hpp"
+#include "library/device/user_task.hpp"
+#include "support/base/error.hpp"
+
+namespace plimsoll::detail {
+
+void QueuedWork::add(DeviceCore& device, std::shared_ptr<const Fence> end, std::size_t weight) {
+  const Lock lock{mutex_};
+  // The parts may be of a driver that must not be called from its tasks.
+  if (parts_.size() >= sweep_at_ && !UserTask::is_on_this_thread()) {
+    drop_finished();
+    sweep_at_ = (2 * parts_.size()) + 4;
+  }
+  parts_.push_back({device.weak_from_this(), std::move(end), weight, ++added_count_});
+  weight_ += weight;
+}
+
+void QueuedWork::add_stream(DeviceCore& device, NativeStream stream, std::size_t weight) {
+  if (device.driver().is_gone_or_capturing(stream)) return;
+  const auto end = device.driver().make_fence();
+  end->record(stream);
+  add(device, end, weight);
+}
+
+void QueuedWork::drop_finished() noexcept {
+  const auto is_finished = [&](const Part& part) {
+    // The work of a device that has failed or was destroyed is over too.
+    bool is_done = true;
+    if (const auto device = part.device.lock()) attempt([&] { is_done = part.end->is_done(); });
+    if (is_done) weight_ -= part.weight;
+    return is_done;
+  };
+  if (order_ == Order::any_streams) {
+    std::erase_if(parts_, is_finished);
+  } else {
+    while (!parts_.empty() && is_finished(parts_.front())) parts_.pop_front();
+  }
+}
+
+template <class Condition>
+bool QueuedWork::wait_until(Lock& lock, std::chrono::milliseconds patience, Condition is_met) {
+  using Clock = std::chrono::steady_clock;
+  constexpr std::chrono::microseconds shortest_pause{5};
+  constexpr std::chrono::microseconds longest_pause{1000};
+  const auto start = Clock::now();
+  auto last_progress = start;
+  while (!parts_.empty() && !is_met()) {
+    const std::uint64_t finished_count = added_count_ - parts_.size();
+    const auto waited = std::chrono::duration_cast<std::chrono::microseconds>(Clock::now() - start);
+    auto device = parts_.front().device.lock();
+    lock.unlock();
+    if (device) device->driver().pause(std::clamp(waited / 8, shortest_pause, longest_pause));
+    device = nullptr;
+    lock.lock();
+    drop_finished();
+    if (added_count_ - parts_.size() != finished_count) last_progress = Clock::now();
+    if (Clock::now() - last_progress > patience) return false;
+  }
+  return true;
+}
+
+void QueuedWork::make_room(std::size_t weight, Limit limit) {
+  constexpr std::chrono::milliseconds first_patience{250};
+  constexpr unsigned most_raises = 10;
+  Lock lock{mutex_};
+  const auto allowed_weight = [&] { return std::max(limit.weight, raised_weight_); };
+  if (weight_ + weight > allowed_weight()) drop_finished();
+  if (parts_.empty() || weight_ + weight <= allowed_weight()) return;
+
+  const std::uint64_t oldest = parts_.front().number;
+  const auto has_room = [&] {
+    // Only the oldest part shows that nothing is held up. Another may be of a stream that never was.
+    if (parts_.front().number != oldest) raised_weight_ = raises_ = 0;
+    return weight_ + (limit.weight / 2) <= allowed_weight();
+  };
+  if (wait_until(lock, first_patience * (1U << raises_), has_room)) {
+    if (parts_.empty()) raised_weight_ = raises_ = 0;
+    return;
+  }
+  // Each wait is twice as long as the last and lets in eight times as much. So a million submissions get past
+  // a held stream within seconds, while a device that is only slow gains few.
+  raised_weight_ = weight_ + weight + (limit.first_excess << (3 * raises_));
+  raises_ = std::min(raises_ + 1, most_raises);
+}
+
+bool QueuedWork::finish(std::chrono::milliseconds patience) {
+  Lock lock{mutex_};
+  const std::uint64_t newest = added_count_;
+  drop_finished();
+  // Later parts are left out, lest other threads' progress keep the wait going.
+  QueuedWork awaited{order_};
+  awaited.parts_ = parts_;
+  awaited.weight_ = weight_;
+  awaited.added_count_ = added_count_;
+  lock.unlock();
+  Lock own{awaited.mutex_};
+  const bool has_finished = awaited.wait_until(own, patience, [] { return false; });
+  own.unlock();
+  lock.lock();
+  for (; !parts_.empty() && parts_.front().number <= newest; parts_.pop_front())
+    weight_ -= parts_.front().weight;
+  return has_finished;
+}
+
+}  // namespace plimsoll::detail

@@ -1,0 +1,144 @@
+#include "library/device/recorder.hpp"
+
+#include <atomic>
+
+#include "library/device/registry.hpp"
+#include "support/base/error.hpp"
+#include "support/base/rank.hpp"
+#include "support/base/settings.hpp"
+
+namespace plimsoll::detail {
+namespace {
+
+std::atomic<Recorder*> process_recorder{nullptr};
+
+/// Runs after the destructors of the program's globals, whose frees belong in the trace.
+[[gnu::destructor]] void close_process_recorder() { Recorder::close_for_process(); }
+
+std::uint64_t thread_number() {
+  static std::atomic<std::uint64_t> count{0};
+  thread_local const std::uint64_t number = ++count;
+  return number;
+}
+
+void trim_devices_named(const char* name) noexcept {
+  attempt([&] {
+    for (DeviceCore* device : open_devices()) {
+      if (device->driver().info().name == name) device->trim({});
+    }
+  });
+}
+
+Recorder* record_process_to(const std::string& path) { return process_recorder = new Recorder{path}; }
+
+}  // namespace
+
+Recorder::Recorder(const std::string& path)
+    : writer_{std::in_place, path, [this](const Event& event) { return earlier_.follow(event); }} {
+  start_ -= std::chrono::nanoseconds{earlier_.last_time_ns()};
+  for (Event& free : earlier_.take_frees()) write(std::move(free));
+  if (const auto rank = launched_rank())
+    rank_fact_ = {.kind = Event::Kind::fact, .text = fmt::format("rank\t{}", rank->index)};
+}
+
+Recorder* Recorder::from_environment() {
+  const std::lock_guard lock{process_mutex()};
+  Recorder* recorder = process_recorder;
+  if (recorder != nullptr && !recorder->origin_.is_inherited()) return recorder;
+  if (TracerLink* tracer = tracer_link()) {
+    tracer->offer_trimming(trim_devices_named);
+    return process_recorder = new Recorder{*tracer};
+  }
+  auto path = settings::trace_path();
+  if (!path) return nullptr;
+  // A forked child leaves its parent's trace alone.
+  const bool needs_suffix = recorder != nullptr && path->find("%p") == std::string::npos;
+  return record_process_to(expand_trace_name(*path) + (needs_suffix ? "." + std::to_string(getpid()) : ""));
+}
+
+void Recorder::start_for_process(const std::string& path) {
+  const std::lock_guard lock{process_mutex()};
+  const Recorder* recorder = process_recorder;
+  if ((recorder != nullptr && !recorder->origin_.is_inherited()) || tracer_link() != nullptr ||
+      settings::trace_path()) {
+    fail(
+        ErrorCode::invalid_argument,
+        "a process has one trace, and this one's comes from PLIMSOLL_TRACE, plimsoll run or an earlier call");
+  }
+  if (path.find('\0') != std::string::npos)
+    fail(ErrorCode::bad_file, "the path {} has a null byte", in_quotes(path));
+  record_process_to(expand_trace_name(path));
+}
+
+void Recorder::close_for_process() noexcept {
+  if (Recorder* recorder = process_recorder) recorder->close();
+}
+
+std::uint64_t Recorder::add_device(const DeviceInfo& info) {
+  if (tracer_ != nullptr) return tracer_->add_device(info);
+  const std::lock_guard lock{mutex_};
+  Event naming{.kind = Event::Kind::device,
+               .device = earlier_.number_device(info.name),
+               .bytes = info.total_bytes,
+               .text = info.name};
+  EarlierRecording::sign(naming);
+  write(naming);
+  write_rank();
+  return naming.device;
+}
+
+void Recorder::write_rank() noexcept {
+  if (auto fact = std::exchange(rank_fact_, std::nullopt)) write(std::move(*fact));
+}
+
+void Recorder::record(Event event) noexcept {
+  if (tracer_ != nullptr) {
+    attempt([&] {
+      const std::string_view label = event.label != 0 ? label_text(static_cast<LabelId>(event.label)) : "";
+      // The free of the block before this one may still be on its way into the trace.
+      {
+        const std::lock_guard lock{mutex_};
+      }
+      tracer_->record(event, label);
+    });
+    return;
+  }
+  Event naming{.kind = Event::Kind::label, .label = event.label};
+  std::unique_lock lock{mutex_};
+  if (event.label != 0 && (event.label >= written_labels_.size() || !written_labels_[event.label])) {
+    lock.unlock();  // The lock of the table of labels comes before this one.
+    attempt([&] {
+      naming.text = label_text(static_cast<LabelId>(event.label));
+      lock.lock();
+      written_labels_.resize(std::max<std::size_t>(written_labels_.size(), event.label + 1));
+      written_labels_[event.label] = true;
+      write(std::move(naming));
+    });
+  }
+  if (lock) write(std::move(event));
+}
+
+void Recorder::write(Event event) noexcept {
+  if (tracer_ != nullptr) tracer_->record(event, {});
+  if (!writer_) return;
+  event.time_ns = static_cast<std::uint64_t>((std::chrono::steady_clock::now() - start_).count());
+  event.thread = thread_number();
+  if (event.label != 0) event.label += earlier_.last_label();
+  try {
+    writer_->write(event);
+  } catch (const std::exception& error) {
+    warn(error.what());
+    warn("the recording stops here");
+    writer_.reset();
+  }
+}
+
+void Recorder::close() noexcept {
+  if (origin_.is_inherited() || tracer_ != nullptr) return;
+  const std::lock_guard lock{mutex_};
+  write_rank();
+  write({.kind = Event::Kind::end});
+  writer_.reset();
+}
+
+}  // namespace plimsoll::detail

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <memory>
+#include <plimsoll/options.hpp>
+#include <string_view>
+#include <vector>
+
+#include "library/device/device_core.hpp"
+
+namespace plimsoll::detail {
+
+/// The process's one core for a device. Cores are never destroyed, so handles stay safe during exit.
+std::shared_ptr<DeviceCore> open_device(std::string_view name, const DeviceOptions& options);
+
+/// The same, in the context of the caller's queue.
+std::shared_ptr<DeviceCore> open_device_of_queue(std::string_view driver, void* queue,
+                                                 const DeviceOptions& options);
+std::shared_ptr<DeviceCore> system_device();
+/// A second context of "system", on its budget, whose blocks a forked child inherits.
+std::shared_ptr<DeviceCore> private_system_device();
+
+/// The devices that this process has opened. Those of a parent before fork come only with `inherited`.
+std::vector<DeviceCore*> open_devices(bool inherited = false);
+
+}  // namespace plimsoll::detail

@@ -1,0 +1,149 @@
+#include "library/device/shared_card.hpp"
+
+#include <sys/utsname.h>
+
+#include <csignal>
+#include <fstream>
+#include <list>
+#include <thread>
+
+#include "library/device/idle_rule.hpp"
+#include "support/base/error.hpp"
+#include "support/base/scope_exit.hpp"
+#include "support/base/settings.hpp"
+
+namespace plimsoll::detail {
+namespace {
+
+using CardClock = std::chrono::steady_clock;
+
+struct SharedCard {
+  Origin origin;
+  std::weak_ptr<BudgetAccount> account;
+  std::atomic<std::size_t> ranks{1};
+  /// Zero until a thread sweeps it.
+  std::atomic<std::chrono::milliseconds> idle_time{};
+  /// A wait for other ranks has just been in vain.
+  std::atomic<CardClock::time_point> no_wait_until{};
+
+  /// Held during a sweep.
+  std::mutex sweep_mutex;
+  bool is_exiting = false;
+};
+
+/// Never destroyed, and never shrinks. The process's mutex guards the list itself.
+std::list<SharedCard>& shared_cards() {
+  static auto* const cards = new std::list<SharedCard>;
+  return *cards;
+}
+
+SharedCard* find_shared_card(const DeviceCore& core) {
+  const std::lock_guard lock{process_mutex()};
+  for (SharedCard& card : shared_cards()) {
+    if (!card.origin.is_inherited() && card.account.lock() == core.account()) return &card;
+  }
+  return nullptr;
+}
+
+void stop_sweeps() {
+  std::vector<SharedCard*> cards;
+  {
+    const std::lock_guard lock{process_mutex()};
+    for (SharedCard& card : shared_cards()) {
+      if (!card.origin.is_inherited()) cards.push_back(&card);
+    }
+  }
+  for (SharedCard* card : cards) {
+    const std::lock_guard lock{card->sweep_mutex};
+    card->is_exiting = true;
+  }
+}
+
+void sweep_card(SharedCard& card, const std::weak_ptr<DeviceCore>& core, std::chrono::microseconds beat) {
+  // The device is still being opened, under this mutex. If that succeeds, it lives for ever. An owner here
+  // would make it seem to be in use.
+  std::unique_lock opening{process_mutex()};
+  DeviceCore* const opened = core.lock().get();
+  opening.unlock();
+  if (opened == nullptr) return;
+  Heap& heap = opened->heap();
+  for (IdleRule rule;;) {
+    std::this_thread::sleep_for(beat);
+    const std::lock_guard lock{card.sweep_mutex};
+    if (card.is_exiting) return;
+    attempt([&] {
+      if (const std::size_t bytes = rule.beat(heap.pulse())) rule.note_released(heap.trim_quietly(bytes));
+    });
+  }
+}
+
+void start_sweeps(SharedCard& card, DeviceCore& core, std::chrono::milliseconds idle_time) {
+  // The card's driver has started, so this runs before that shuts down.
+  std::atexit([] { attempt(stop_sweeps); });
+  // The program's signals are for its own threads.
+  sigset_t all{};
+  sigset_t former{};
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &former);
+  const ScopeExit restore{[&] { pthread_sigmask(SIG_SETMASK, &former, nullptr); }};
+  std::thread{sweep_card, std::ref(card), core.weak_from_this(),
+              std::chrono::microseconds{idle_time} / IdleRule::beats_to_idle}
+      .detach();
+  core.fence_default_frees();
+  card.idle_time = idle_time;
+}
+
+}  // namespace
+
+void note_ranks_on_card(DeviceCore& core, std::size_t ranks) {
+  using namespace std::chrono_literals;
+  const std::chrono::milliseconds idle_time = settings::idle_time().value_or(ranks > 1 ? 1s : 0s);
+  const std::lock_guard lock{process_mutex()};
+  SharedCard* card = find_shared_card(core);
+  if (card == nullptr && ranks == 1 && idle_time == 0s) return;
+  if (card == nullptr) card = &shared_cards().emplace_back();
+  card->account = core.account();
+  card->ranks = ranks;
+  if (idle_time != 0s && card->idle_time.load() == 0s) start_sweeps(*card, core, idle_time);
+}
+
+std::size_t ranks_on_card(const DeviceCore& core) {
+  const SharedCard* card = find_shared_card(core);
+  return card != nullptr ? card->ranks.load() : 1;
+}
+
+bool await_other_ranks(const DeviceCore& core, const Shortage& shortage) {
+  Driver& driver = core.driver();
+  if (driver.capabilities().overcommits ||
+      shortage.needed_budget_bytes > std::min(shortage.budget_bytes, driver.info().total_bytes)) {
+    return false;
+  }
+  SharedCard* card = find_shared_card(core);
+  if (card == nullptr || card->ranks == 1 || CardClock::now() < card->no_wait_until.load()) return false;
+  const auto has_room = [&] {
+    return driver.free_bytes() + core.account()->balance().held_bytes >= shortage.needed_budget_bytes;
+  };
+  if (has_room()) return false;  // Then the card was not the cause.
+
+  const auto patience = 3 * card->idle_time.load();
+  for (const auto deadline = CardClock::now() + patience; CardClock::now() < deadline;) {
+    std::this_thread::sleep_for(std::chrono::milliseconds{5});
+    if (has_room()) return true;
+  }
+  // A program that probes for what fits, or that overflows, must not wait each time.
+  card->no_wait_until = CardClock::now() + 10 * patience;
+  return false;
+}
+
+std::uint64_t identity_of_card(const DeviceCore& core) {
+  // Containers on one machine have their own host names, but one kernel.
+  std::string machine;
+  if (utsname system{};
+      !(std::ifstream{"/proc/sys/kernel/random/boot_id"} >> machine) && uname(&system) == 0) {
+    machine = system.nodename;
+  }
+  const std::string& card = core.driver().capabilities().card;
+  return std::hash<std::string>{}(machine + " " + (card.empty() ? core.driver().info().name : card));
+}
+
+}  // namespace plimsoll::detail

@@ -1,0 +1,97 @@
+#include "library/device/sharing.hpp"
+
+#include <zlib.h>
+
+#include <bit>
+
+#include "library/device/access.hpp"
+#include "library/device/user_task.hpp"
+#include "support/base/error.hpp"
+
+namespace plimsoll::detail {
+namespace {
+
+/// The bytes of an ExportedBlock.
+struct Ticket {
+  static constexpr std::uint32_t current_version = 1;
+
+  std::uint32_t checksum = 0;
+  std::uint32_t version = current_version;
+  std::array<char, 32> family{};
+  std::uint64_t chunk_bytes = 0;
+  std::uint64_t offset = 0;
+  std::uint64_t bytes = 0;
+  IpcHandle handle{};
+
+  [[nodiscard]] std::uint32_t sum() const noexcept {
+    const auto all = std::bit_cast<ExportedBlock>(*this).bytes;
+    return static_cast<std::uint32_t>(crc32_z(0, &all[sizeof(checksum)], all.size() - sizeof(checksum)));
+  }
+};
+
+/// Keeps another process's chunk mapped, and known to copies as this device's memory.
+class Import {
+ public:
+  Import(DeviceCore& device, const Ticket& ticket)
+      : device_{device.shared_from_this()},
+        mapping_{std::make_unique<std::shared_ptr<void>>(
+            device.driver().import_chunk(ticket.handle, ticket.chunk_bytes))} {
+    device.driver().territory().add({{address(), ticket.chunk_bytes}, {MemoryKind::shareable}});
+  }
+  Import(const Import&) = delete;
+  Import& operator=(const Import&) = delete;
+  ~Import() {
+    if (device_->is_inherited() || !attempt([&] { device_->driver().wait_for_all_work(); })) {
+      static_cast<void>(mapping_.release());
+      return;
+    }
+    device_->driver().territory().remove(address());
+  }
+
+  [[nodiscard]] Address address() const noexcept { return address_of(mapping_->get()); }
+
+ private:
+  std::shared_ptr<DeviceCore> device_;
+  std::unique_ptr<std::shared_ptr<void>> mapping_;
+};
+
+}  // namespace
+
+ExportedBlock export_block(DeviceCore& device, Address address) {
+  device.refuse_after_fork();
+  Driver& driver = device.driver();
+  const auto block = device.find_block(address);
+  if (!block) throw device.describe_misuse(address);
+  const auto chunk = driver.territory().find(address);
+  if (!chunk) fail(ErrorCode::unsupported, "the block is in wrapped memory, which only its owner can export");
+  const Range exported = chunk->holds_pages ? block->range : chunk->range;
+  Ticket ticket{.chunk_bytes = exported.bytes,
+                .offset = address - exported.address,
+                .bytes = block->range.end() - address,
+                .handle = chunk->holds_pages ? driver.export_pages(exported) : driver.export_chunk(*chunk)};
+  driver.family().copy(ticket.family.data(), ticket.family.size() - 1);
+  ticket.checksum = ticket.sum();
+  return std::bit_cast<ExportedBlock>(ticket);
+}
+
+ImportedBlock import_block(DeviceCore& device, const ExportedBlock& exported) {
+  device.refuse_after_fork();
+  const auto ticket = std::bit_cast<Ticket>(exported);
+  if (ticket.checksum == ticket.sum() && ticket.version != Ticket::current_version) {
+    fail(ErrorCode::unsupported, "the block was exported by a later release of Plimsoll");
+  }
+  if (ticket.checksum != ticket.sum() || ticket.family.back() != 0 || ticket.bytes == 0 ||
+      ticket.bytes > excess(ticket.chunk_bytes, ticket.offset)) {
+    fail(ErrorCode::invalid_argument,
+         "these bytes did not come from export_block, or were damaged on the way");
+  }
+
+  if (device.driver().family() != ticket.family.data()) {
+    fail(ErrorCode::invalid_argument, "the block was exported by the driver {}, so {} cannot import it",
+         in_quotes(ticket.family.data()), device.driver().info().name);
+  }
+  const auto held = share_outside_tasks(new Import{device, ticket});
+  return Access::imported({held, pointer_to(held->address() + ticket.offset)}, ticket.bytes);
+}
+
+}  // namespace plimsoll::detail

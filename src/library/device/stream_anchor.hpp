@@ -1,0 +1,40 @@
+#pragma once
+
+#include <memory>
+
+#include "library/device/backlog.hpp"
+#include "library/heap/stream_table.hpp"
+
+namespace plimsoll::detail {
+
+class DeviceCore;
+
+/// Shared by the copies of a Stream that Plimsoll owns or wraps. While it lives, so does the stream.
+class StreamAnchor {
+ public:
+  /// Once made, it ends with destroy_stream if it `owns_stream`, else with release_stream.
+  StreamAnchor(std::shared_ptr<DeviceCore> device, NativeStream handle, bool owns_stream);
+  StreamAnchor(const StreamAnchor&) = delete;
+  StreamAnchor& operator=(const StreamAnchor&) = delete;
+  ~StreamAnchor();
+
+  [[nodiscard]] StreamRef ref() const noexcept { return ref_; }
+  [[nodiscard]] const std::shared_ptr<Timeline>& timeline_for_uses() const noexcept {
+    return state_->timelines.back();
+  }
+  [[nodiscard]] Backlog& backlog() noexcept { return state_->backlog; }
+
+ private:
+  /// What holds fences, which a forked child must not destroy.
+  struct State {
+    std::vector<std::shared_ptr<Timeline>> timelines;
+    Backlog backlog;
+  };
+
+  std::shared_ptr<DeviceCore> device_;
+  StreamRef ref_;
+  std::unique_ptr<State> state_ = std::make_unique<State>();
+  bool owns_stream_;
+};
+
+}  // namespace plimsoll::detail

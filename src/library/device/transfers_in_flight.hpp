@@ -1,0 +1,33 @@
+#pragma once
+
+#include <atomic>
+
+#include "library/device/queued_work.hpp"
+
+namespace plimsoll::detail {
+
+/// The process's unfinished transfers, on all devices.
+struct TransfersInFlight {
+  /// Copies and fills that touch ordinary host memory of the program's.
+  QueuedWork on_host_memory{QueuedWork::Order::any_streams};
+  QueuedWork buffer_moves{QueuedWork::Order::any_streams};
+  /// Those with staging memory that no later transfer can reuse before they end, weighed in bytes.
+  QueuedWork staged{QueuedWork::Order::any_streams};
+  /// Dropped buffers that another thread frees after their work, which takes calls of the drivers.
+  std::atomic<std::size_t> pending_drop_count{0};
+};
+
+/// A forked child gets new ones.
+TransfersInFlight& transfers_in_flight();
+
+/// Comes first in each public call that can throw. The unwinding may free host memory under queued copies, so
+/// an exception leaves the library only after those have finished.
+class UnwindGuard {
+ public:
+  UnwindGuard() noexcept = default;
+  UnwindGuard(const UnwindGuard&) = delete;
+  UnwindGuard& operator=(const UnwindGuard&) = delete;
+  ~UnwindGuard();
+};
+
+}  // namespace plimsoll::detail

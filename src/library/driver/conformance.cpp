@@ -1,0 +1,304 @@
+#include "library/driver/conformance.hpp"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <future>
+#include <numeric>
+#include <set>
+#include <thread>
+#include <vector>
+
+#include "library/driver/conformance_bench.hpp"
+#include "support/base/error.hpp"
+#include "support/base/scope_exit.hpp"
+
+namespace plimsoll::detail {
+namespace {
+
+void expect(bool holds, std::string_view what) {
+  if (!holds) fail(ErrorCode::driver_failure, "expected that {}", what);
+}
+
+void reports_its_memory(Driver& driver) {
+  expect(std::has_single_bit(driver.info().page_bytes), "the page size is a power of two");
+  expect(driver.free_bytes() <= driver.info().total_bytes, "no more is free than there is");
+  expect(!driver.is_gone(), "the device is there");
+}
+
+void chunks_hold_data(Driver& driver) {
+  Bench bench{driver};
+  const Range first = bench.chunk(bench.page_bytes());
+  const Range second = bench.chunk(3 * bench.page_bytes());
+  expect(first.address % 256 == 0 && second.address % 256 == 0, "chunks are aligned to 256 bytes");
+  driver.fill(bench.stream(), first, 1);
+  driver.fill(bench.stream(), second, 2);
+  expect(bench.holds(first, 1) && bench.holds(second, 2), "each chunk keeps what was written");
+}
+
+void copies_rows(Driver& driver) {
+  Bench bench{driver};
+  const Range chunk = bench.chunk(bench.page_bytes());
+  const auto host = bench.staging();
+  std::iota(host.begin(), host.begin() + 12, 1);
+  driver.fill(bench.stream(), chunk, 0);
+  driver.copy(bench.stream(), {chunk.address, address_of(host.data()), 4, 3, 1024, 4});
+  driver.copy(bench.stream(), {address_of(&host[64]), chunk.address + 3, 2, 3, 2, 1024});
+  driver.synchronize(bench.stream());
+  expect(std::ranges::equal(host.subspan(64, 6), std::array{4, 0, 8, 0, 12, 0}), "rows land at their pitch");
+}
+
+void copies_within_and_between_chunks(Driver& driver) {
+  Bench bench{driver};
+  const Range first = bench.chunk(bench.page_bytes());
+  const Range second = bench.chunk(bench.page_bytes());
+  driver.fill(bench.stream(), first, 0);
+  driver.fill(bench.stream(), second, 0);
+  driver.fill(bench.stream(), {first.address + 1, 3}, 9);
+  driver.copy(bench.stream(), {first.address + 1001, first.address + 1, 3});
+  driver.copy(bench.stream(), {second.address + 7, first.address + 1, 3, 2, 50, 1000});
+  expect(bench.holds({second.address + 7, 3}, 9) && bench.holds({second.address + 57, 3}, 9),
+         "the bytes arrive");
+  expect(bench.holds({second.address + 10, 47}, 0) && bench.read(second.address + 60) == 0,
+         "no others change");
+}
+
+void pinned_chunks_are_the_hosts_too(Driver& driver) {
+  Bench bench{driver};
+  const Range pinned = bench.chunk(bench.page_bytes(), MemoryKind::pinned);
+  const Range chunk = bench.chunk(bench.page_bytes());
+  auto* bytes = static_cast<std::uint8_t*>(pointer_to(pinned.address));
+  bench.close_gate(bench.stream());
+  driver.copy(bench.stream(), {chunk.address, pinned.address, 256});
+  driver.copy(bench.stream(), {pinned.address + 512, chunk.address, 256});
+  driver.fill(bench.stream(), {pinned.address + 1024, 256}, 11);
+  std::fill_n(bytes, 256, 10);
+  bench.open_gate();
+  driver.synchronize(bench.stream());
+  expect(bytes[512] == 10 && bytes[767] == 10, "copies touch pinned memory in stream order");
+  expect(bytes[1024] == 11 && bytes[1279] == 11, "the host sees a fill");
+}
+
+void shareable_chunks_hold_data(Driver& driver) {
+  Bench bench{driver};
+  const Range chunk = bench.chunk(bench.page_bytes(), MemoryKind::shareable);
+  driver.fill(bench.stream(), chunk, 12);
+  expect(bench.holds(chunk, 12), "the chunk keeps what was written");
+}
+
+void gathers_pieces(Driver& driver) {
+  Bench bench{driver};
+  const Range from = bench.chunk(bench.page_bytes());
+  const Range to = bench.chunk(bench.page_bytes());
+  driver.fill(bench.stream(), from, 13);
+  driver.fill(bench.stream(), to, 0);
+  std::vector<Copy> pieces(400);
+  for (std::size_t index = 0; index < pieces.size(); ++index) {
+    pieces[index] = {to.address + (index * 4096) + 1 + (index % 32), from.address + (index % 48),
+                     1 + (index * 9)};
+  }
+  if (!driver.gather(bench.stream(), pieces)) {
+    for (const Copy& piece : pieces) driver.copy(bench.stream(), piece);
+  }
+  for (std::size_t index = 0; index < pieces.size(); index += 21) {
+    const Range piece{pieces[index].to, pieces[index].bytes};
+    expect(bench.holds(piece, 13) && bench.holds({piece.address - 1, piece.bytes + 2}, 0),
+           "each piece lands exactly");
+  }
+}
+
+/// Stands for another vendor's.
+class PromisedFence final : public Fence {
+ public:
+  explicit PromisedFence(std::promise<void>& promise) : future_{promise.get_future()} {}
+  void record(NativeStream /*stream*/) override {}
+  [[nodiscard]] bool is_done() const override {
+    return future_.wait_for(std::chrono::seconds{0}) == std::future_status::ready;
+  }
+  void wait() const override { future_.wait(); }
+
+ private:
+  std::shared_future<void> future_;
+};
+
+void a_stream_waits_for_another_vendor(Driver& driver) {
+  const Bench bench{driver};
+  const OwnedStream other{driver};
+  const auto fence = driver.make_fence();
+  {
+    std::promise<void> promise;
+    driver.order_after(bench.stream(), std::make_shared<PromisedFence>(promise));
+    fence->record(bench.stream());
+    // The other vendor may in turn be waiting for a task of this device.
+    if (driver.capabilities().waits_side_by_side) {
+      driver.enqueue(other.get(), [] {});
+      driver.synchronize(other.get());
+    }
+    expect(!fence->is_done() && !driver.is_idle(bench.stream()), "the stream is held back");
+  }
+  fence->wait();
+}
+
+void tasks_run_in_order(Driver& driver) {
+  const Bench bench{driver};
+  const auto order = std::make_shared<std::vector<int>>();
+  for (int task = 0; task < 4; ++task)
+    driver.enqueue(bench.stream(), [order, task] { order->push_back(task); });
+  driver.synchronize(bench.stream());
+  expect(*order == std::vector{0, 1, 2, 3}, "each task has run, after the one before");
+}
+
+void pages_of_mixed_sizes_join(Driver& driver) {
+  Bench bench{driver};
+  const std::size_t page = bench.page_bytes();
+  const Range range = bench.addresses(4 * page, 8 * page);
+  expect(range.address % (8 * page) == 0, "addresses have the alignment that was asked for");
+  bench.map({range.address, page}, bench.page(page));
+  bench.map({range.address + page, 3 * page}, bench.page(3 * page));
+  driver.fill(bench.stream(), range, 3);
+  expect(bench.holds(range, 3), "a write spans both pages");
+}
+
+void a_page_keeps_its_data_when_moved(Driver& driver) {
+  Bench bench{driver};
+  const PageHandle page = bench.page(bench.page_bytes());
+  {
+    const Range old = bench.addresses(bench.page_bytes(), bench.page_bytes());
+    driver.map(old, page);
+    const ScopeExit unmap{[&] { driver.unmap(old); }};
+    driver.grant_access(old);
+    driver.fill(bench.stream(), old, 4);
+    driver.synchronize(bench.stream());
+  }
+  expect(bench.holds(bench.map_anywhere(page), 4), "the data is at the new address");
+}
+
+void a_page_shows_at_two_addresses(Driver& driver) {
+  Bench bench{driver};
+  const PageHandle page = bench.page(bench.page_bytes());
+  const Range first = bench.map_anywhere(page);
+  bench.close_gate(bench.stream());
+  driver.fill(bench.stream(), first, 5);
+  const Range second = bench.map_anywhere(page);
+  bench.open_gate();
+  expect(bench.holds(second, 5), "a write through one address is read through the other");
+}
+
+void host_pages_hold_data(Driver& driver) {
+  Bench bench{driver};
+  const Range range = bench.map_anywhere(bench.page(bench.page_bytes(), {PageKind::Location::host}));
+  driver.fill(bench.stream(), range, 6);
+  expect(bench.holds(range, 6), "the page keeps what was written");
+}
+
+void a_fence_follows_its_stream(Driver& driver) {
+  Bench bench{driver};
+  const auto fence = driver.make_fence();
+  expect(fence->is_done(), "a new fence is done");
+  bench.close_gate(bench.stream());
+  fence->record(bench.stream());
+  expect(!fence->is_done(), "a fence behind held work is not done");
+  bench.open_gate();
+  fence->wait();
+  expect(fence->is_done(), "a fence is done after a wait");
+}
+
+void the_wait_for_all_work_waits(Driver& driver) {
+  Bench bench{driver};
+  const Range chunk = bench.chunk(bench.page_bytes());
+  bench.close_gate(bench.stream());
+  driver.fill(bench.stream(), chunk, 9);
+  std::atomic<bool> is_open{false};
+  const std::jthread opener{[&] {
+    std::this_thread::sleep_for(std::chrono::milliseconds{20});
+    is_open = true;
+    bench.open_gate();
+  }};
+  driver.wait_for_all_work();
+  expect(is_open, "the wait lasts until held work has run");
+}
+
+void a_stream_waits_for_a_destroyed_one(Driver& driver) {
+  Bench bench{driver};
+  const Range chunk = bench.chunk(bench.page_bytes());
+  const auto fence = driver.make_fence();
+  {
+    const OwnedStream writer{driver};
+    bench.close_gate(writer.get());
+    driver.fill(writer.get(), chunk, 7);
+    fence->record(writer.get());
+  }
+  driver.order_after(bench.stream(), fence);
+  fence->record(driver.default_stream());  // The wait above must keep the old point.
+  driver.fill(bench.stream(), chunk, 8);
+  std::this_thread::sleep_for(std::chrono::milliseconds{5});
+  bench.open_gate();
+  driver.synchronize(bench.stream());
+  driver.synchronize_device();
+  expect(bench.holds(chunk, 8), "the waiting stream writes last");
+}
+
+void stream_ids_are_never_reissued(Driver& driver) {
+  std::set<std::uint64_t> ids{0, driver.stream_id(driver.default_stream())};
+  for (int round = 0; round < 16; ++round) {
+    const OwnedStream stream{driver};
+    driver.check_stream(stream.get());
+    expect(driver.kind_of(stream.get()) == StreamKind::ordinary, "a new stream is an ordinary one");
+    expect(!driver.is_capturing(stream.get()), "a new stream is not capturing");
+    expect(ids.insert(driver.stream_id(stream.get())).second, "each stream has a new id");
+  }
+}
+
+void works_from_a_new_thread(Driver& driver) {
+  const OwnedStream stream{driver};
+  const std::uint64_t id = driver.stream_id(stream.get());
+  const auto fence = driver.make_fence();
+  std::async(std::launch::async, [&] {
+    expect(driver.stream_id(stream.get()) == id, "a stream has one id in all threads");
+    fence->record(stream.get());
+    fence->wait();
+    a_fence_follows_its_stream(driver);
+  }).get();
+}
+
+std::string_view always(const Driver& /*driver*/) { return {}; }
+std::string_view pinned(const Driver& driver) {
+  return driver.info().has(MemoryKind::pinned) ? "" : "pinned memory";
+}
+std::string_view shareable(const Driver& driver) {
+  return driver.info().has(MemoryKind::shareable) ? "" : "shareable memory";
+}
+std::string_view pages(const Driver& driver) { return driver.info().maps_pages ? "" : "page mapping"; }
+std::string_view aliases(const Driver& driver) {
+  return driver.capabilities().aliases_pages ? "" : "page aliasing";
+}
+std::string_view host_pages(const Driver& driver) {
+  return driver.capabilities().host_pages ? "" : "host pages";
+}
+
+constexpr std::array all_conformance_checks{
+    ConformanceCheck{"reports_its_memory", always, reports_its_memory},
+    ConformanceCheck{"chunks_hold_data", always, chunks_hold_data},
+    ConformanceCheck{"copies_rows", always, copies_rows},
+    ConformanceCheck{"copies_within_and_between_chunks", always, copies_within_and_between_chunks},
+    ConformanceCheck{"gathers_pieces", always, gathers_pieces},
+    ConformanceCheck{"pinned_chunks_are_the_hosts_too", pinned, pinned_chunks_are_the_hosts_too},
+    ConformanceCheck{"shareable_chunks_hold_data", shareable, shareable_chunks_hold_data},
+    ConformanceCheck{"pages_of_mixed_sizes_join", pages, pages_of_mixed_sizes_join},
+    ConformanceCheck{"a_page_keeps_its_data_when_moved", pages, a_page_keeps_its_data_when_moved},
+    ConformanceCheck{"a_page_shows_at_two_addresses", aliases, a_page_shows_at_two_addresses},
+    ConformanceCheck{"host_pages_hold_data", host_pages, host_pages_hold_data},
+    ConformanceCheck{"the_wait_for_all_work_waits", always, the_wait_for_all_work_waits},
+    ConformanceCheck{"a_fence_follows_its_stream", always, a_fence_follows_its_stream},
+    ConformanceCheck{"a_stream_waits_for_a_destroyed_one", always, a_stream_waits_for_a_destroyed_one},
+    ConformanceCheck{"a_stream_waits_for_another_vendor", always, a_stream_waits_for_another_vendor},
+    ConformanceCheck{"tasks_run_in_order", always, tasks_run_in_order},
+    ConformanceCheck{"stream_ids_are_never_reissued", always, stream_ids_are_never_reissued},
+    ConformanceCheck{"works_from_a_new_thread", always, works_from_a_new_thread},
+};
+
+}  // namespace
+
+std::span<const ConformanceCheck> conformance_checks() { return all_conformance_checks; }
+
+}  // namespace plimsoll::detail

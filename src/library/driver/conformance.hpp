@@ -1,0 +1,22 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "library/driver/driver.hpp"
+
+namespace plimsoll::detail {
+
+/// One clause of the contract of Driver. The tests run every check on every driver, and
+/// `plimsoll devices --check` runs them on the user's own. Each takes a few pages and a few milliseconds.
+struct ConformanceCheck {
+  std::string_view name;
+  /// Empty where the check applies, else the capability that the driver lacks.
+  std::string_view (*lacks)(const Driver&);
+  /// Throws on a failure.
+  void (*run)(Driver&);
+};
+
+std::span<const ConformanceCheck> conformance_checks();
+
+}  // namespace plimsoll::detail

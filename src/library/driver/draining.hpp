@@ -1,0 +1,38 @@
+#pragma once
+
+#include <algorithm>
+#include <mutex>
+#include <vector>
+
+#include "library/driver/driver.hpp"
+#include "support/base/error.hpp"
+
+namespace plimsoll::detail {
+
+/// The ends of queues that were given up and may still be working. Some runtimes block on releasing such a
+/// queue, so its last reference waits here too. Thread-safe.
+class Draining {
+ public:
+  void add(Driver& driver, NativeStream stream, std::shared_ptr<void> queue) noexcept {
+    attempt([&] {
+      const auto end = driver.make_fence();
+      end->record(stream);
+      const std::lock_guard lock{mutex_};
+      std::erase_if(queues_, [](const auto& entry) { return entry.first->is_done(); });
+      queues_.emplace_back(end, std::move(queue));
+    });
+  }
+
+  void wait() const {
+    std::unique_lock lock{mutex_};
+    const auto queues = queues_;
+    lock.unlock();
+    for (const auto& [end, queue] : queues) end->wait();
+  }
+
+ private:
+  mutable std::mutex mutex_;
+  std::vector<std::pair<std::shared_ptr<const Fence>, std::shared_ptr<void>>> queues_;
+};
+
+}  // namespace plimsoll::detail

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "library/driver/driver.hpp"
+
+namespace plimsoll::detail {
+
+/// Where a queue of the caller's lives.
+struct QueueHome {
+  /// Of its device, or of the one that its sub-device is part of.
+  unsigned index = 0;
+  /// Tells its context and sub-device from all others that have a driver. Empty for those that Family::open
+  /// uses.
+  std::string context{};
+  /// Valid for as long as the queue.
+  std::function<std::shared_ptr<Driver>(bool map_pages)> open{};
+};
+
+/// The devices behind one vendor's API.
+struct Family {
+  std::string_view name;
+  /// Adds the devices, numbered from zero, and the platforms that cannot be used. It creates no context.
+  /// Throws, with the reason, no_device if the API or its hardware is missing, and driver_failure if the
+  /// driver of a GPU is there and does not work.
+  void (*list)(DeviceList& list) = nullptr;
+  /// Without `map_pages` the driver offers only plain allocations.
+  std::shared_ptr<Driver> (*open)(unsigned index, bool map_pages) = nullptr;
+  /// Null where a device has one context for the whole process.
+  QueueHome (*home_of)(void* queue) = nullptr;
+  /// False where mapped pages would break programs that the vendor's own allocations serve.
+  bool maps_pages_by_default = true;
+};
+
+}  // namespace plimsoll::detail

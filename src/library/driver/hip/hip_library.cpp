@@ -1,0 +1,67 @@
+#include "library/driver/hip/hip_library.hpp"
+
+#include <dlfcn.h>
+
+#include "library/driver/vendor_library.hpp"
+#include "support/base/error.hpp"
+
+namespace plimsoll::detail {
+namespace {
+
+/// Never closed: it starts threads.
+void* open_library() {
+  // The program's streams mean nothing to another release than its own.
+  for (const char* name : rocm::library_names) {
+    if (void* library = dlopen(name, RTLD_NOW | RTLD_NOLOAD)) return library;
+  }
+  std::string reasons;
+  std::string fault;
+  for (const char* name : rocm::library_names) {
+    if (void* library = dlopen(name, RTLD_NOW | RTLD_LOCAL)) return library;
+    const std::string message = dlerror();
+    if (is_installed(name, message)) fault = message;
+    reasons += fmt::format("{}{}", reasons.empty() ? "" : "; ", message);
+  }
+  if (!fault.empty()) fail(ErrorCode::driver_failure, "the HIP runtime does not load ({})", fault);
+  fail(ErrorCode::no_device, "no HIP runtime was found ({})", reasons);
+}
+
+template <class Signature>
+bool find(void* library, CudaFunction<Signature>& function, const char* symbol) {
+  function = {reinterpret_cast<Signature*>(dlsym(library, symbol)), symbol};
+  return static_cast<bool>(function);
+}
+
+template <class Signature>
+void require(void* library, CudaFunction<Signature>& function, const char* symbol) {
+  if (!find(library, function, symbol))
+    fail(ErrorCode::driver_failure, "libamdhip64 lacks {}: HIP 5.2 or later is needed", symbol);
+}
+
+HipLibrary load_library() {
+  void* library = open_library();
+  HipLibrary hip;
+#define PLIMSOLL_REQUIRE_OWN(member, symbol, type) require(library, hip.member, #symbol);
+#define PLIMSOLL_FIND_OWN(member, symbol, type) find(library, hip.member, #symbol);
+#define PLIMSOLL_REQUIRE(member, symbol, stream) require(library, hip.alike.member, #symbol);
+#define PLIMSOLL_FIND(member, symbol, stream) find(library, hip.alike.member, #symbol);
+  PLIMSOLL_HIP_OWN_FUNCTIONS(PLIMSOLL_REQUIRE_OWN)
+  PLIMSOLL_HIP_OPTIONAL_FUNCTIONS(PLIMSOLL_FIND_OWN)
+  PLIMSOLL_HIP_RECENT_FUNCTIONS(PLIMSOLL_FIND_OWN)
+  PLIMSOLL_HIP_ALIKE_FUNCTIONS(PLIMSOLL_REQUIRE)
+  PLIMSOLL_HIP_LATER_FUNCTIONS(PLIMSOLL_FIND)
+#undef PLIMSOLL_REQUIRE_OWN
+#undef PLIMSOLL_FIND_OWN
+#undef PLIMSOLL_REQUIRE
+#undef PLIMSOLL_FIND
+  return hip;
+}
+
+}  // namespace
+
+const HipLibrary& HipLibrary::get() {
+  static const HipLibrary library = load_library();
+  return library;
+}
+
+}  // namespace plimsoll::detail

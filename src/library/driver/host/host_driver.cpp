@@ -1,0 +1,220 @@
+#include "library/driver/host/host_driver.hpp"
+
+#include <atomic>
+#include <cstring>
+#include <map>
+
+#include "library/driver/host/host_copy.hpp"
+#include "library/driver/host/host_memory.hpp"
+#include "library/driver/host/host_queue.hpp"
+#include "support/base/error.hpp"
+
+namespace plimsoll::detail {
+namespace {
+
+/// What the handle of a shareable chunk points to.
+using SharedFile = std::shared_ptr<const MemoryFile>;
+
+/// What a NativeStream of the host device points to.
+struct HostStream {
+  static inline std::atomic<std::uint64_t> last_id{0};
+  std::shared_ptr<HostQueue> queue = std::make_shared<HostQueue>();
+  std::uint64_t id = ++last_id;
+
+  HostStream() = default;
+  HostStream(const HostStream&) = delete;
+  HostStream& operator=(const HostStream&) = delete;
+  ~HostStream() { queue->close(); }
+};
+
+const std::shared_ptr<HostQueue>& queue_of(NativeStream stream) {
+  return static_cast<HostStream*>(stream)->queue;
+}
+
+struct QueuePoint {
+  std::shared_ptr<const HostQueue> queue;
+  std::uint64_t position = 0;
+
+  [[nodiscard]] bool is_done() const { return !queue || queue->has_reached(position); }
+  void wait() const {
+    if (queue) queue->wait_for(position);
+  }
+};
+
+QueuePoint end_of(NativeStream stream) { return {queue_of(stream), queue_of(stream)->end()}; }
+
+class HostFence final : public Fence {
+ public:
+  void record(NativeStream stream) override { point_ = end_of(stream); }
+  [[nodiscard]] bool is_done() const override { return point_.is_done(); }
+  void wait() const override { point_.wait(); }
+  [[nodiscard]] const QueuePoint& point() const noexcept { return point_; }
+
+ private:
+  QueuePoint point_;
+};
+
+DeviceInfo describe(std::string name, bool map_pages) {
+  return {.name = std::move(name),
+          .vendor = "host",
+          .product = "system memory",
+          .total_bytes = HostMemory::total_bytes(),
+          .page_bytes = HostMemory::page_bytes,
+          .maps_pages = map_pages,
+          .host_accessible = true,
+          .shares_host_memory = true,
+          .uses_host_pointers = true,
+          .memory_model = "host pages",
+          // Here the processor is the device, so any page keeps the promises of pinned and of managed memory.
+          .kinds = {MemoryKind::device, MemoryKind::pinned, MemoryKind::managed, MemoryKind::shareable}};
+}
+
+class HostDriver : public Driver {
+ public:
+  HostDriver(std::string name, bool map_pages, bool can_alias = true)
+      : Driver{describe(std::move(name), map_pages),
+               {.aliases_pages = map_pages && can_alias, .overcommits = true}} {}
+
+  std::size_t free_bytes() override { return HostMemory::available_bytes(); }
+
+  Address take_addresses(std::size_t bytes, std::size_t alignment) override {
+    return HostMemory::reserve(bytes, alignment);
+  }
+  void return_addresses(Range range) noexcept override { HostMemory::unreserve(range); }
+  PageHandle create_page(std::size_t bytes, PageKind /*kind*/) override { return memory_.create_page(bytes); }
+  void release_page(PageHandle page, std::size_t bytes) noexcept override {
+    memory_.release_page(page, bytes);
+  }
+  void map(Range range, PageHandle page) override { memory_.map(range, page); }
+
+  void unmap(Range range) noexcept override { memory_.unmap(range); }
+
+  void take_chunk(Chunk& chunk) override {
+    if (chunk.kind.memory != MemoryKind::shareable) {
+      chunk.range.address = HostMemory::allocate(chunk.range.bytes);
+      return;
+    }
+    auto file = std::make_unique<SharedFile>(std::make_shared<const MemoryFile>(chunk.range.bytes));
+    chunk.range.address = HostMemory::map_whole(*file);
+    chunk.handle = file.release();
+  }
+  void return_chunk(const Chunk& chunk) noexcept override {
+    memory_.free(chunk.range);
+    delete static_cast<SharedFile*>(chunk.handle);
+  }
+
+  IpcHandle export_chunk(const Chunk& chunk) override {
+    if (chunk.handle == nullptr) {
+      fail(ErrorCode::unsupported, "the block is private memory of {}: allocate it as MemoryKind::shareable",
+           info().name);
+    }
+    return (*static_cast<const SharedFile*>(chunk.handle))->name();
+  }
+  std::shared_ptr<void> import_chunk(const IpcHandle& handle, std::size_t bytes) override {
+    return {pointer_to(HostMemory::map_whole(std::make_shared<const MemoryFile>(handle, bytes))),
+            [bytes](void* pointer) { HostMemory::unreserve({address_of(pointer), bytes}); }};
+  }
+
+  void commit(Range range) override { HostMemory::commit(range); }
+  void set_poisoned(Range range, bool poisoned) noexcept override { memory_.set_poisoned(range, poisoned); }
+
+  NativeStream create_stream() override {
+    auto stream = std::make_unique<HostStream>();
+    NativeStream handle = stream.get();
+    const std::lock_guard lock{mutex_};
+    streams_.emplace(handle, std::move(stream));
+    return handle;
+  }
+
+  void destroy_stream(NativeStream stream) noexcept override {
+    const std::lock_guard lock{mutex_};
+    std::erase_if(draining_, [](const QueuePoint& end) { return end.is_done(); });
+    attempt([&] { draining_.push_back(end_of(stream)); });
+    streams_.erase(stream);
+  }
+
+  NativeStream default_stream() override { return &default_stream_; }
+  StreamKind kind_of(NativeStream stream) const noexcept override {
+    return stream == nullptr || stream == &default_stream_ ? StreamKind::shared_default
+                                                           : StreamKind::ordinary;
+  }
+  std::uint64_t stream_id(NativeStream stream) override { return static_cast<HostStream*>(stream)->id; }
+
+  void check_stream(NativeStream stream) override {
+    const std::lock_guard lock{mutex_};
+    if (stream != &default_stream_ && !streams_.contains(stream)) {
+      fail(ErrorCode::invalid_argument, "the stream does not belong to {}", info().name);
+    }
+  }
+
+  std::shared_ptr<Fence> make_fence() override { return std::make_shared<HostFence>(); }
+
+  void order_after(NativeStream stream, const std::shared_ptr<const Fence>& fence) override {
+    if (fence->is_done()) return;
+    if (const auto* ours = dynamic_cast<const HostFence*>(fence.get())) {
+      enqueue(stream, [point = ours->point()] { point.wait(); });
+    } else {
+      // If the other device has failed, its work is over too.
+      enqueue(stream, [fence] { attempt([&] { fence->wait(); }); });
+    }
+  }
+
+  void synchronize(NativeStream stream) override { end_of(stream).wait(); }
+
+  void synchronize_device() override {
+    std::unique_lock lock{mutex_};
+    std::vector<QueuePoint> ends = draining_;
+    ends.push_back(end_of(&default_stream_));
+    for (const auto& [handle, stream] : streams_) ends.push_back(end_of(handle));
+    lock.unlock();
+    for (const QueuePoint& end : ends) end.wait();
+  }
+
+  void enqueue(NativeStream stream, std::function<void()> task) override {
+    queue_of(stream)->push(std::move(task));
+  }
+  void fill(NativeStream stream, Range range, std::uint8_t value) override {
+    enqueue(stream, [=] { std::memset(pointer_to(range.address), value, range.bytes); });
+  }
+  void copy(NativeStream stream, const Copy& copy) override {
+    enqueue(stream, [=] { copy_on_host({&copy, 1}); });
+  }
+  bool gather(NativeStream stream, std::span<const Copy> copies) override {
+    enqueue(stream, [list = std::vector(copies.begin(), copies.end())] { copy_on_host(list); });
+    return true;
+  }
+
+ private:
+  HostMemory memory_;
+  HostStream default_stream_;
+  std::mutex mutex_;
+  std::map<NativeStream, std::unique_ptr<HostStream>> streams_;
+  /// The ends of destroyed streams that may still be working.
+  std::vector<QueuePoint> draining_;
+};
+
+/// A page is nothing but its mapping, so it can be neither aliased nor moved with its contents.
+class PrivatePageDriver final : public HostDriver {
+ public:
+  PrivatePageDriver() : HostDriver{std::string{system_name}, true, false} {}
+
+  PageHandle create_page(std::size_t /*bytes*/, PageKind /*kind*/) override { return 0; }
+  void release_page(PageHandle /*page*/, std::size_t /*bytes*/) noexcept override {}
+  void map(Range range, PageHandle /*page*/) override { HostMemory::map_private(range); }
+};
+
+}  // namespace
+
+void list_host_devices(DeviceList& list) { list.devices.push_back(describe("host:0", true)); }
+
+std::shared_ptr<Driver> open_host_device(unsigned index, bool map_pages) {
+  return std::make_shared<HostDriver>(fmt::format("host:{}", index), map_pages);
+}
+
+std::shared_ptr<Driver> open_private_system_device() { return std::make_shared<PrivatePageDriver>(); }
+
+std::shared_ptr<Driver> open_system_device() {
+  return std::make_shared<HostDriver>(std::string{system_name}, true);
+}
+
+}  // namespace plimsoll::detail

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cerrno>
+
+#include "library/driver/driver.hpp"
+#include "support/os/kept_descriptor.hpp"
+
+namespace plimsoll::detail {
+
+/// A sparse file in memory, which can be mapped several times, and by other processes of the same user.
+class MemoryFile {
+ public:
+  explicit MemoryFile(std::size_t bytes);
+  /// Opens what `name` gave in another process, which must still have it.
+  MemoryFile(const IpcHandle& name, std::size_t bytes);
+
+  [[nodiscard]] IpcHandle name() const;
+  [[nodiscard]] std::uint64_t inode() const noexcept {
+    return file_.identity().value_or(FileIdentity{}).second;
+  }
+  [[nodiscard]] std::size_t bytes() const noexcept { return bytes_; }
+  /// False once the program has closed the descriptor, whose number may then be a file of its own.
+  [[nodiscard]] bool is_open() const noexcept { return file_.get() >= 0; }
+  /// Throws unless it is open.
+  [[nodiscard]] int descriptor() const;
+
+  void resize(std::size_t bytes);
+  /// Gives the memory of a part back, which then reads as zeros.
+  void discard(std::uint64_t offset, std::size_t bytes) const noexcept;
+
+ private:
+  KeptDescriptor file_;
+  std::size_t bytes_ = 0;
+};
+
+/// Throws DriverOutOfMemory or Error for a system call.
+[[noreturn]] void fail_call(const char* call, int number = errno);
+
+}  // namespace plimsoll::detail

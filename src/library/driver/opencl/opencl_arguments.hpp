@@ -1,0 +1,33 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+
+#include "library/driver/opencl/opencl_context.hpp"
+
+namespace plimsoll::detail::ocl {
+
+/// Hands memory to kernels: the driver's chunks, and host pages that kernels were shown to reach.
+/// Thread-safe.
+class Arguments {
+ public:
+  explicit Arguments(std::shared_ptr<const Context> context) : context_{std::move(context)} {}
+
+  /// As Driver::bind_argument. `chunk` is the driver's that holds the address, if any does.
+  [[nodiscard]] Owned bind(Handle kernel, Uint index, Range room, const std::optional<Chunk>& chunk) const;
+  /// As Driver::reach_host_pages.
+  [[nodiscard]] std::shared_ptr<void> reach(Range range);
+
+ private:
+  [[nodiscard]] Owned bind_buffer(Handle kernel, Uint index, Range room, const Chunk& chunk) const;
+  void probe(Range range, Handle buffer);
+
+  std::shared_ptr<const Context> context_;
+  /// The handles are buffers over those pages.
+  std::shared_ptr<Territory> host_pages_ = std::make_shared<Territory>();
+  std::mutex probe_mutex_;
+  /// Built on first use, which takes long.
+  Owned probe_kernel_;
+};
+
+}  // namespace plimsoll::detail::ocl

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "library/driver/opencl/opencl_model.hpp"
+
+namespace plimsoll::detail::ocl {
+
+/// A place in a buffer. Without a buffer, the place is in the host's memory.
+struct Spot {
+  Handle buffer = nullptr;
+  std::size_t offset = 0;
+};
+
+/// One device, or sub-device, in a context. It keeps both alive.
+class Context {
+ public:
+  Context(Description description, Handle context, Handle device);
+
+  [[nodiscard]] const DeviceInfo& info() const noexcept { return description_.info; }
+  [[nodiscard]] const Facts& facts() const noexcept { return description_.facts; }
+  [[nodiscard]] Model model() const noexcept { return description_.model; }
+  [[nodiscard]] const Extensions& extensions() const noexcept { return extensions_; }
+  [[nodiscard]] Handle handle() const noexcept { return context_.get(); }
+  [[nodiscard]] Handle device() const noexcept { return device_.get(); }
+  /// A queue for the driver's own short commands, which no work of the caller's holds up.
+  [[nodiscard]] Handle chores() const noexcept { return chores_.get(); }
+
+  [[nodiscard]] Owned make_queue() const;
+  /// Of a buffer with device addresses.
+  [[nodiscard]] Address start_of(Handle buffer) const;
+  /// Where the model uses buffers.
+  [[nodiscard]] Spot spot_in(const Chunk& chunk, Address address) const;
+  [[nodiscard]] ForeignMemory classify(Address address) const;
+
+ private:
+  Description description_;
+  Extensions extensions_;
+  Owned device_;
+  Owned context_;
+  Owned chores_;
+  /// Among the context's devices.
+  std::size_t position_ = 0;
+};
+
+}  // namespace plimsoll::detail::ocl

@@ -1,0 +1,146 @@
+#include "library/driver/opencl/opencl_memory.hpp"
+
+#include <array>
+#include <plimsoll/size.hpp>
+
+#include "library/driver/opencl/opencl_commands.hpp"
+#include "library/driver/opencl/opencl_order.hpp"
+#include "support/base/scope_exit.hpp"
+
+namespace plimsoll::detail::ocl {
+namespace {
+
+/// Addresses that no pointer has. They are not issued again: there are enough for 10^10 chunks.
+Address invent_addresses(std::size_t bytes) {
+  static std::atomic<Address> next{Address{1} << 60U};
+  return next.fetch_add(round_up(bytes + 1, 1_GiB));
+}
+
+std::size_t charged_bytes(const Chunk& chunk) { return chunk.kind.is_on_host() ? 0 : chunk.range.bytes; }
+
+void free_allocation(const Context& context, void* handle) noexcept {
+  if (uses_buffers(context.model())) {
+    quietly(api().buffer_release, handle);
+  } else if (context.model() == Model::usm) {
+    quietly(context.extensions().usm_free, context.handle(), handle);
+  } else {
+    quietly(api().svm_free, context.handle(), handle);
+  }
+}
+
+}  // namespace
+
+std::size_t Memory::free_bytes() const noexcept { return excess(context_->info().total_bytes, ledger_); }
+
+void Memory::take(Chunk& chunk) {
+  const DeviceInfo& info = context_->info();
+  if (!info.has(chunk.kind.memory)) {
+    fail(ErrorCode::unsupported, "{} lacks this kind of memory, since it uses {}", info.name,
+         info.memory_model);
+  }
+  if (chunk.range.bytes > info.largest_block_bytes) {
+    throw DriverOutOfMemory{fmt::format("{} has a cap of {} per allocation, and {} were asked for", info.name,
+                                        format_size(info.largest_block_bytes),
+                                        format_size(chunk.range.bytes))};
+  }
+  charge(charged_bytes(chunk));
+  ScopeExit refund{[&] { ledger_ -= charged_bytes(chunk); }};
+  chunk.handle = allocate(chunk.range.bytes + padding_bytes(context_->model()), chunk.kind);
+  ScopeExit undo{[&] { free_allocation(*context_, chunk.handle); }};
+  chunk.range.address = address_for(chunk);
+  if (!info.shares_host_memory && !chunk.kind.is_on_host()) make_real(chunk);
+  undo.dismiss();
+  refund.dismiss();
+}
+
+void Memory::give_back(const Chunk& chunk) noexcept {
+  free_allocation(*context_, chunk.handle);
+  ledger_ -= charged_bytes(chunk);
+}
+
+void Memory::charge(std::size_t bytes) {
+  const DeviceInfo& info = context_->info();
+  std::size_t held_bytes = ledger_;
+  do {
+    if (const std::size_t left_bytes = excess(info.total_bytes, held_bytes); bytes > left_bytes) {
+      throw DriverOutOfMemory{fmt::format("{} has {} left of {}, and {} were asked for", info.name,
+                                          format_size(left_bytes), format_size(info.total_bytes),
+                                          format_size(bytes))};
+    }
+  } while (!ledger_.compare_exchange_weak(held_bytes, held_bytes + bytes));
+}
+
+void* Memory::allocate(std::size_t bytes, ChunkKind kind) const {
+  Handle context = context_->handle();
+  Int status = success;
+  void* made = nullptr;
+  if (context_->model() == Model::usm) {
+    made = allocate_usm(bytes, kind, status);
+  } else if (context_->model() == Model::buffers) {
+    made = call(api().buffer_create, context, read_write, bytes, nullptr, &status);
+  } else if (context_->model() == Model::device_address) {
+    constexpr std::array<Bits, 3> properties{fixed_address, 1, 0};
+    made = call(api().buffer_create_with, context, properties.data(), read_write, bytes, nullptr, &status);
+  } else {
+    const bool is_fine = context_->info().host_accessible || kind.memory == MemoryKind::pinned;
+    made = call(api().svm_allocate, context, read_write | (is_fine ? fine_grained : 0), bytes, 0U);
+  }
+  if (made != nullptr) return made;
+  // clSVMAlloc gives no reason.
+  if (status != success && status != out_of_resources) raise(status, "an OpenCL allocation");
+  throw DriverOutOfMemory{
+      fmt::format("{} refused to allocate {}", context_->info().name, format_size(bytes))};
+}
+
+void* Memory::allocate_usm(std::size_t bytes, ChunkKind kind, Int& status) const {
+  const Extensions& usm = context_->extensions();
+  Handle context = context_->handle();
+  if (kind.memory == MemoryKind::pinned)
+    return call(usm.usm_allocate_host, context, nullptr, bytes, 0U, &status);
+  if (kind.memory != MemoryKind::managed) {
+    return call(usm.usm_allocate_device, context, context_->device(), nullptr, bytes, 0U, &status);
+  }
+  const std::array<Bits, 3> placement{usm_flags,
+                                      kind.is_on_host() ? usm_starts_on_host : usm_starts_on_device, 0};
+  // Where there is one memory there is nothing to choose, and runtimes need not know these flags.
+  const Bits* properties = context_->info().shares_host_memory ? nullptr : placement.data();
+  return call(usm.usm_allocate_shared, context, context_->device(), properties, bytes, 0U, &status);
+}
+
+Address Memory::address_for(const Chunk& chunk) const {
+  if (context_->model() == Model::buffers) return invent_addresses(chunk.range.bytes);
+  const bool is_buffer = uses_buffers(context_->model());
+  return align_up(is_buffer ? context_->start_of(chunk.handle) : address_of(chunk.handle), chunk_alignment);
+}
+
+void Memory::make_real(const Chunk& chunk) const {
+  try {
+    queue_fill(*context_, context_->chores(), chunk, {chunk.range.address, 1}, 0);
+    await(end_of(context_->chores()));
+  } catch (const Error& error) {
+    // Runtimes differ in the status with which a first use says that there is no room.
+    throw DriverOutOfMemory{fmt::format("{} could not provide {}: {}", context_->info().name,
+                                        format_size(chunk.range.bytes), error.what())};
+  }
+}
+
+std::shared_ptr<void> Memory::allocate_staging(std::size_t bytes) const {
+  if (context_->model() == Model::usm && context_->info().has(MemoryKind::pinned)) {
+    return {allocate(bytes, {MemoryKind::pinned}),
+            [context = context_](void* pointer) { free_allocation(*context, pointer); }};
+  }
+  // The one way to page-locked memory that NVIDIA's and AMD's runtimes document.
+  const Owned buffer =
+      own(create(api().buffer_create, context_->handle(), read_write | allocate_on_host, bytes, nullptr),
+          api().buffer_release);
+  void* mapped = create(api().map, context_->chores(), buffer.get(), blocking, map_read | map_write, Size{0},
+                        bytes, 0U, nullptr, nullptr);
+  return {mapped, [context = context_, buffer](void* pointer) {
+            attempt([&] {
+              submit(api().unmap, context->chores(), buffer.get(), pointer);
+              checked(api().flush, context->chores());
+            });
+          }};
+}
+
+}  // namespace plimsoll::detail::ocl

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+
+#include "library/driver/draining.hpp"
+#include "library/driver/opencl/opencl_api.hpp"
+
+namespace plimsoll::detail::ocl {
+
+/// The queues that a driver uses, its own and its caller's alike. Thread-safe.
+class Queues {
+ public:
+  /// Counts one more use.
+  Handle add(const Owned& queue);
+  /// Undoes one add. It does not wait.
+  void remove(Driver& driver, Handle queue) noexcept;
+  /// Zero for a queue that is not in use.
+  [[nodiscard]] std::uint64_t id_of(Handle queue) const;
+  /// Waits for removed queues too.
+  void synchronize() const;
+
+ private:
+  struct Entry {
+    Owned queue;
+    std::uint64_t id = 0;
+    std::size_t use_count = 0;
+  };
+
+  /// Taken before the lock of draining_.
+  mutable std::mutex mutex_;
+  std::map<Handle, Entry> entries_;
+  Draining draining_;
+};
+
+}  // namespace plimsoll::detail::ocl

@@ -1,0 +1,79 @@
+#include "library/driver/sycl/module/sycl_host_work.hpp"
+
+#include <cstdlib>
+
+#include "library/driver/errands.hpp"
+#include "library/driver/sycl/module/sycl_opencl.hpp"
+#include "support/base/text.hpp"
+
+namespace plimsoll::detail {
+namespace {
+
+/// Holds the queue's later work back for as long as the result lives.
+std::shared_ptr<void> close_gate(SyclQueue& queue) {
+  return sycl_runtime::checked("hold a queue back", [&] {
+    const sycl_opencl::UserEvent gate = sycl_opencl::make_user_event(queue.get_context());
+    queue.hold_until(gate.event);
+    return gate.trigger;
+  });
+}
+
+/// Destroyed from the bottom up. The queue goes on first, as dropping what the task captured may wait for it.
+struct GatedTask {
+  std::shared_ptr<void> exit_delay;
+  std::function<void()> run;
+  SyclEvent start;
+  std::shared_ptr<void> gate;
+};
+
+void run_behind_gate(SyclQueue& queue, std::function<void()> task) {
+  static const auto& errands = *new std::shared_ptr{std::make_shared<Errands>()};  // Outlives users' globals.
+  const auto gated = std::make_shared<GatedTask>(GatedTask{sycl_runtime::delay_exit(), std::move(task)});
+  const std::lock_guard lock{queue.host_work_mutex()};
+  gated->start = queue.mark();
+  gated->gate = close_gate(queue);
+  errands->push(queue.id(), [gated] {
+    attempt([&] { wait_for(gated->start); });  // Work that has failed is over too.
+    if (!sycl_runtime::is_gone()) gated->run();
+    gated->gate.reset();
+  });
+}
+
+bool has_one_host_task_thread() {
+  const char* threads = std::getenv("SYCL_QUEUE_THREAD_POOL_SIZE");
+  return threads == nullptr || to_unsigned(threads).value_or(1) <= 1;
+}
+
+/// A task may wait for work that was queued before it. Were it to take the only thread ahead of a task that
+/// this work needs, neither would end, so all of them take that thread in the order of their submission.
+void run_as_host_task(SyclQueue& queue, std::function<void()> task) {
+  static const bool takes_turns = has_one_host_task_thread();
+  static std::mutex mutex;
+  static auto& previous = *new SyclEvent;  // Outlives users' globals.
+  const std::lock_guard lock{mutex};
+  const SyclEvent start = queue.mark();
+  const SyclEvent end = sycl_runtime::checked("queue a task", [&] {
+    return sycl_runtime::own<sycl::event>(queue.submit([&](sycl::handler& group) {
+      group.depends_on(*start);
+      if (previous) group.depends_on(*previous);
+      group.host_task(std::move(task));
+    }));
+  });
+  if (takes_turns) previous = end;
+  if (!queue.is_ordered()) queue.hold_until(*end);
+}
+
+}  // namespace
+
+void run_on_host(SyclQueue& queue, std::function<void()> task) {
+  sycl_runtime::refuse_if_gone();
+  if (queue.get_backend() == sycl::backend::opencl) {
+    run_behind_gate(queue, std::move(task));
+  } else {
+    run_as_host_task(queue, std::move(task));
+  }
+  // The task is queued, so a failure must not make the caller think otherwise.
+  attempt([&] { queue.seal(); });
+}
+
+}  // namespace plimsoll::detail

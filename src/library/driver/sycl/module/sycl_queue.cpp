@@ -1,0 +1,144 @@
+#include "library/driver/sycl/module/sycl_queue.hpp"
+
+#include <atomic>
+#include <cstdio>
+#include <sycl/properties/queue_properties.hpp>
+
+#include "library/driver/polling.hpp"
+#include "library/driver/sycl/module/sycl_opencl.hpp"
+
+namespace plimsoll::detail {
+namespace {
+
+std::atomic<std::uint64_t> last_queue_id{0};
+
+std::string message_of(const std::exception_ptr& error) {
+  try {
+    std::rethrow_exception(error);
+  } catch (const std::exception& known) {
+    return known.what();
+  } catch (...) {
+    return "an exception of unknown type";
+  }
+}
+
+}  // namespace
+
+bool has_happened(const SyclEvent& event, const SyclPlace* place) {
+  if (!event || sycl_runtime::is_gone()) return true;
+  return sycl_runtime::checked("query an event", [&] {
+    using Status = sycl::info::event_command_status;
+    const Status status = event->get_info<sycl::info::event::command_execution_status>();
+    if (status == Status::submitted || status == Status::running) {
+      if (place != nullptr) sycl_runtime::refuse_if_lost(place->device);
+      return false;
+    }
+    if (status != Status::complete) event->wait();  // The command has failed, and the wait says how.
+    return true;
+  });
+}
+
+// It polls. While event::wait waits for a command that is held up behind a host_task, DPC++ keeps its
+// scheduler locked, and no thread can submit anything.
+void wait_for(const SyclEvent& event, const SyclPlace* place) {
+  poll_until([&] { return has_happened(event, place); });
+}
+
+std::shared_ptr<SyclQueue> SyclQueue::create(const SyclPlace& place) {
+  const auto failure = std::make_shared<Failure>();
+  // It must not throw, as the runtime also calls it from destructors.
+  const sycl::async_handler keep_first = [failure](const sycl::exception_list& errors) {
+    const std::lock_guard lock{failure->mutex};
+    if (!failure->message && errors.size() != 0) failure->message = message_of(*errors.begin());
+  };
+  auto created = sycl_runtime::checked("create a queue", [&] {
+    return sycl_runtime::own<SyclQueue>(
+        sycl::queue{place.context, place.device, keep_first, {sycl::property::queue::in_order{}}});
+  });
+  created->failure_ = failure;
+  return created;
+}
+
+SyclQueue::SyclQueue(const sycl::queue& theirs)
+    : sycl::queue{theirs}, id_{++last_queue_id}, is_ordered_{theirs.is_in_order()} {}
+
+// The shortcut ext_oneapi_submit_barrier first asks whether the queue is empty. In DPC++ 2025.3 that
+// question, which is why the driver has no is_idle either, reads an event that another thread's submission
+// may be freeing.
+sycl::event SyclQueue::barrier() {
+  return submit([](sycl::handler& group) { group.ext_oneapi_barrier(); });
+}
+
+SyclEvent SyclQueue::mark() {
+  return sycl_runtime::checked("queue a barrier", [&] {
+    auto event = sycl_runtime::own<sycl::event>(barrier());
+    // A backend may batch commands, and asking for a status need not send them off.
+    if (get_backend() == sycl::backend::opencl) {
+      sycl_opencl::flush(*this);
+    } else {
+      ext_oneapi_prod();
+    }
+    return event;
+  });
+}
+
+void SyclQueue::hold_until(const sycl::event& event) {
+  sycl_runtime::checked("queue a wait", [&] {
+    // A barrier's own wait list would block the caller while the event is held up behind a host_task.
+    submit([&](sycl::handler& group) {
+      group.depends_on(event);
+      group.ext_oneapi_barrier();
+    });
+  });
+}
+
+void SyclQueue::seal(const SyclEvent& enough) {
+  using namespace std::chrono_literals;
+  if (is_ordered_) return;
+  SyclEvent last;
+  // The runtime gives a barrier a wait list only for commands that the back end has not got yet.
+  const auto is_sealed = [&] {
+    return sycl_runtime::checked("queue a barrier", [&] {
+      last = sycl_runtime::own<sycl::event>(barrier());
+      return last->get_wait_list().empty();
+    });
+  };
+  if (is_sealed()) return;
+  if (const std::lock_guard lock{stalled_mutex_}; !has_happened(stalled_)) return;
+  // Each look costs a barrier, and DPC++ is slow with many behind a host_task, so looks become rare.
+  const auto start = std::chrono::steady_clock::now();
+  for (std::chrono::nanoseconds waited{0}; waited < 3s; waited = std::chrono::steady_clock::now() - start) {
+    if (is_sealed() || (enough && has_happened(enough))) return;
+    std::this_thread::sleep_for(20us + (waited / 4));
+  }
+  const std::lock_guard lock{stalled_mutex_};
+  if (!std::exchange(stalled_, last)) {
+    std::fputs(
+        "plimsoll: a host task has held an out-of-order SYCL queue for 3 s, so Plimsoll no longer waits for "
+        "it. Until it ends, a queue.memcpy or queue.memset without events can overtake Plimsoll's work\n",
+        stderr);
+  }
+}
+
+void SyclQueue::report_failure() {
+  if (!failure_ || sycl_runtime::is_gone()) return;
+  sycl_runtime::checked("collect errors", [&] { throw_asynchronous(); });
+  const std::lock_guard lock{failure_->mutex};
+  if (const auto message = std::exchange(failure_->message, std::nullopt)) {
+    fail(ErrorCode::driver_failure, "work on a SYCL queue failed: {}", *message);
+  }
+}
+
+void SyclFence::record(NativeStream stream) {
+  SyclEvent event = sycl_runtime::is_gone() ? nullptr : queue_behind(stream, *default_queue_).mark();
+  const std::lock_guard lock{mutex_};
+  event_.swap(event);
+}
+
+SyclEvent SyclFence::event() const {
+  if (sycl_runtime::is_gone()) return nullptr;
+  const std::lock_guard lock{mutex_};
+  return event_;
+}
+
+}  // namespace plimsoll::detail

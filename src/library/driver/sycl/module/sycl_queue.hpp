@@ -1,0 +1,103 @@
+#pragma once
+
+#include <mutex>
+#include <optional>
+#include <sycl/queue.hpp>
+#include <vector>
+
+#include "library/driver/driver.hpp"
+#include "library/driver/sycl/module/sycl_place.hpp"
+#include "library/driver/sycl/module/sycl_runtime.hpp"
+
+namespace plimsoll::detail {
+
+/// A point in a queue's work.
+using SyclEvent = std::shared_ptr<sycl::event>;
+
+/// Given the event's place, these throw if its device has hung.
+[[nodiscard]] bool has_happened(const SyclEvent& event, const SyclPlace* place = nullptr);
+void wait_for(const SyclEvent& event, const SyclPlace* place = nullptr);
+
+/// What a NativeStream points to: a queue, to those who use it. Thread-safe.
+class SyclQueue : public sycl::queue {
+ public:
+  /// A new in-order queue.
+  static std::shared_ptr<SyclQueue> create(const SyclPlace& place);
+  /// A copy of the caller's. Its asynchronous errors stay with the caller's handler.
+  explicit SyclQueue(const sycl::queue& theirs);
+
+  [[nodiscard]] NativeStream handle() noexcept { return static_cast<sycl::queue*>(this); }
+  [[nodiscard]] std::uint64_t id() const noexcept { return id_; }
+  [[nodiscard]] bool is_ordered() const noexcept { return is_ordered_; }
+
+  /// Comes after all earlier work and before all later work, and happens without anyone waiting for it.
+  [[nodiscard]] SyclEvent mark();
+  /// Holds all later work back, once `seal` has followed.
+  void hold_until(const sycl::event& event);
+  /// On an out-of-order queue, keeps the program's later commands behind the work so far, or at least behind
+  /// `enough`. DPC++ keeps a barrier from the back end while a host_task is pending before it, and lets
+  /// `queue.memcpy` and `queue.memset` pass meanwhile. Only blocking the caller can prevent that. As the task
+  /// may be waiting for the caller, this gives way after a time, and says so.
+  void seal(const SyclEvent& enough = nullptr);
+
+  /// Gives the commands that `submit` queues a place in the stream, even if the queue is out of order. They
+  /// must depend on the events that it is given, as they too could pass a barrier.
+  template <class Submit>
+  void in_order(std::string_view action, Submit submit) {
+    sycl_runtime::checked(action, [&] {
+      std::vector<sycl::event> after;
+      if (!is_ordered_) after.push_back(barrier());
+      submit(static_cast<sycl::queue&>(*this), after);
+    });
+    seal();
+  }
+
+  /// Throws the first asynchronous error since the last call.
+  void report_failure();
+
+  /// Held while host work is queued, so that it runs in the order of its places in the queue.
+  [[nodiscard]] std::mutex& host_work_mutex() noexcept { return host_work_mutex_; }
+
+ private:
+  struct Failure {
+    std::mutex mutex;
+    std::optional<std::string> message;
+  };
+
+  sycl::event barrier();
+
+  std::uint64_t id_;
+  bool is_ordered_;
+  std::shared_ptr<Failure> failure_;
+  std::mutex host_work_mutex_;
+  std::mutex stalled_mutex_;
+  /// The barrier at which `seal` last gave way. Until it has happened, to wait again would be in vain.
+  SyclEvent stalled_;
+};
+
+class SyclFence final : public Fence {
+ public:
+  SyclFence(SharedPlace place, std::shared_ptr<SyclQueue> default_queue, SyclEvent event = nullptr)
+      : place_{std::move(place)}, default_queue_{std::move(default_queue)}, event_{std::move(event)} {}
+
+  void record(NativeStream stream) override;
+  [[nodiscard]] bool is_done() const override { return has_happened(event(), place_.get()); }
+  void wait() const override { wait_for(event(), place_.get()); }
+
+  [[nodiscard]] const SharedPlace& place() const noexcept { return place_; }
+  /// Null before the first record.
+  [[nodiscard]] SyclEvent event() const;
+
+ private:
+  SharedPlace place_;
+  std::shared_ptr<SyclQueue> default_queue_;
+  mutable std::mutex mutex_;
+  SyclEvent event_;
+};
+
+/// The null stream stands for the default one.
+inline SyclQueue& queue_behind(NativeStream stream, SyclQueue& default_queue) noexcept {
+  return stream == nullptr ? default_queue : static_cast<SyclQueue&>(*static_cast<sycl::queue*>(stream));
+}
+
+}  // namespace plimsoll::detail

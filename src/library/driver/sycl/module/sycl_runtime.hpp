@@ -1,0 +1,55 @@
+#pragma once
+
+#include <memory>
+#include <sycl/device.hpp>
+#include <sycl/exception.hpp>
+#include <utility>
+
+#include "library/driver/driver.hpp"
+#include "support/base/error.hpp"
+
+/// When the SYCL runtime may be called, and how its failures are told.
+namespace plimsoll::detail::sycl_runtime {
+
+/// Call once, before anything else here.
+void watch_forks(bool (*is_inherited)()) noexcept;
+/// Call once the runtime has loaded its backends, whose exit handlers must run after ours.
+void watch_exit();
+
+/// The process is exiting, or is a forked child.
+[[nodiscard]] bool is_gone() noexcept;
+void refuse_if_gone();
+/// For those who poll. The events of a Level Zero device that has hung stay pending, and report no error.
+void refuse_if_lost(const sycl::device& device);
+
+/// While the result lives, an exiting process waits a little before it shuts the runtime down.
+[[nodiscard]] std::shared_ptr<void> delay_exit();
+/// It waits as long for the work in this driver's queues. Intel's CPU runtime does not, and then crashes.
+void finish_at_exit(std::weak_ptr<Driver> driver);
+
+[[noreturn]] void raise(const sycl::exception& error, std::string_view action);
+
+/// `action` completes "SYCL failed to".
+template <class Call>
+auto checked(std::string_view action, Call&& call) {
+  refuse_if_gone();
+  try {
+    return std::forward<Call>(call)();
+  } catch (const sycl::exception& error) {
+    raise(error, action);
+  }
+}
+
+/// For giving something back.
+template <class Call>
+void quietly(Call&& call) noexcept {
+  if (!is_gone()) attempt(std::forward<Call>(call));
+}
+
+/// An owner for SYCL objects. Their destructors call the runtime, so it abandons them once that is gone.
+template <class Object, class... Args>
+std::shared_ptr<Object> own(Args&&... args) {
+  return {new Object(std::forward<Args>(args)...), [](Object* object) { quietly([&] { delete object; }); }};
+}
+
+}  // namespace plimsoll::detail::sycl_runtime

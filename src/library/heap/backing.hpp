@@ -1,0 +1,107 @@
+#pragma once
+
+#include <memory>
+#include <stdexcept>
+
+#include "library/budget/budget_account.hpp"
+#include "library/heap/page_table.hpp"
+#include "library/heap/range_index.hpp"
+
+namespace plimsoll::detail {
+
+class ViewCache;
+
+/// New memory that a request needs.
+struct Growth {
+  SizeClass size_class = SizeClass::large;
+  /// A multiple of the smallest page.
+  std::size_t needed_bytes = 0;
+  /// The unbacked addresses to start at. Empty for "anywhere".
+  Range room{};
+  std::size_t alignment = granule_bytes;
+};
+
+/// How much more than is needed a growth may take, and what its page size should suit.
+struct GrowthLimits {
+  std::size_t most_bytes = 0;
+  std::size_t request_bytes = 0;
+  /// The size that the heap is expected to reach.
+  std::size_t scale_bytes = 0;
+  /// A chunk is rounded up to a power of two, so that larger requests fit in it later.
+  bool rounds_up = false;
+};
+
+/// The physical memory behind a heap, charged to its budget. The heap's mutex guards it.
+class Backing {
+ public:
+  Backing(Driver& driver, BudgetAccount& account) noexcept : driver_{driver}, account_{account} {}
+  Backing(const Backing&) = delete;
+  Backing& operator=(const Backing&) = delete;
+  /// Gives everything back. No queued work may still touch it.
+  virtual ~Backing() = default;
+
+  /// The least growth after which the request has one stretch of addresses, counting on the free ranges of
+  /// `own` if it is given.
+  [[nodiscard]] virtual Growth plan_growth(const Request& request, const RangeIndex* own) const = 0;
+  /// Takes all of the growth, or throws and takes nothing.
+  virtual Range grow(const Growth& growth, const GrowthLimits& limits) = 0;
+  /// Gives back whole pages that are free and that no queued work can touch.
+  virtual void release(Range pages) noexcept = 0;
+
+  [[nodiscard]] virtual Seams seams_of(Range /*range*/) const noexcept { return {}; }
+  /// Whether a block can ever have had this address.
+  [[nodiscard]] virtual bool covers(Address address) const noexcept {
+    return pages_.find(address) != pages_.end();
+  }
+  /// Giving a page back does not stall the device.
+  [[nodiscard]] virtual bool releases_cheaply() const noexcept { return false; }
+  /// Giving memory back blocks until the whole device is idle.
+  [[nodiscard]] bool release_waits() const noexcept {
+    return !releases_cheaply() && driver_.capabilities().frees_wait;
+  }
+  /// It is memory of the host that cannot be paged out, and its budget may be the whole machine.
+  [[nodiscard]] virtual bool is_on_host() const noexcept { return false; }
+  /// The most that one growth can take.
+  [[nodiscard]] virtual std::size_t largest_growth_bytes() const noexcept { return largest_block_bytes; }
+  /// What is left where the memory comes from, whatever the budget.
+  [[nodiscard]] virtual std::size_t available_bytes() const { return driver_.free_bytes(); }
+  /// Null where pages cannot be shown at a second address.
+  [[nodiscard]] virtual ViewCache* views() noexcept { return nullptr; }
+
+  /// A frozen backing neither grows nor shrinks.
+  void set_frozen(bool frozen) noexcept { frozen_ = frozen; }
+  [[nodiscard]] bool is_frozen() const noexcept { return frozen_; }
+
+  [[nodiscard]] const PageTable& pages() const noexcept { return pages_; }
+  [[nodiscard]] std::uint64_t driver_calls() const noexcept { return driver_calls_; }
+
+ protected:
+  [[nodiscard]] std::size_t smallest_page_bytes() const noexcept { return driver_.info().page_bytes; }
+  /// The heap has checked that there is room.
+  void charge(std::size_t bytes) {
+    if (!account_.try_charge(bytes)) throw std::logic_error{"the heap grew past its budget"};
+  }
+
+  Driver& driver_;
+  BudgetAccount& account_;
+  PageTable pages_;
+  std::uint64_t driver_calls_ = 0;
+
+ private:
+  bool frozen_ = false;
+};
+
+/// Pages of mixed sizes, mapped on demand into large ranges of addresses.
+std::unique_ptr<Backing> make_mapped_backing(Driver& driver, BudgetAccount& account, PageKind kind = {});
+/// Plain allocations: for a driver that cannot map, and for every other kind of memory. Where the driver
+/// lacks pinned memory, that kind stands for its staging memory, which only copies reach.
+std::unique_ptr<Backing> make_chunk_backing(Driver& driver, BudgetAccount& account, ChunkKind kind = {});
+/// Memory that the caller owns. Its one growth takes all of it.
+std::unique_ptr<Backing> make_borrowed_backing(Driver& driver, BudgetAccount& account, Range memory);
+
+inline std::unique_ptr<Backing> make_backing(Driver& driver, BudgetAccount& account, PageKind kind = {}) {
+  return driver.info().maps_pages ? make_mapped_backing(driver, account, kind)
+                                  : make_chunk_backing(driver, account);
+}
+
+}  // namespace plimsoll::detail

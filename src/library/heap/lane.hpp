@@ -1,0 +1,200 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <thread>
+#include <unordered_map>
+#include <vector>
+
+#include "library/heap/block_table.hpp"
+#include "library/heap/lifetime_predictor.hpp"
+#include "library/heap/range_index.hpp"
+#include "library/heap/request.hpp"
+#include "library/heap/split_rule.hpp"
+#include "library/heap/timeline.hpp"
+#include "support/base/spin_lock.hpp"
+
+namespace plimsoll::detail {
+
+struct View;
+
+/// A stream other than the freeing one that works on a block.
+struct Use {
+  std::shared_ptr<Timeline> timeline;
+  /// Zero for all that the stream is given until the block is freed.
+  Epoch epoch = 0;
+};
+
+/// What few blocks need. A block that has any is freed on the slow path.
+struct Extras {
+  std::vector<Use> uses;
+  /// The capture during which it was allocated, or zero.
+  std::uint64_t capture_id = 0;
+  /// The block lives in this view. Its own node is then in no index, and these stand for its bytes there.
+  View* view = nullptr;
+  std::vector<Node*> pieces;
+};
+
+/// Tells a lane that another thread is working in from one that is idle. See LaneSet::observe.
+struct Activity {
+  std::thread::id thread;
+  /// Another thread took memory or credit since this lane was last on the slow path.
+  bool was_robbed = false;
+  unsigned comebacks = 0;
+  std::chrono::steady_clock::time_point came_back_at;
+  std::uint32_t seen_operations = 0;
+  std::uint32_t swept_operations = 0;
+  std::chrono::steady_clock::time_point seen_at;
+  bool is_busy = false;
+};
+
+/// One stream's share of a heap: its live blocks, and the free ranges that it may reuse at once because
+/// stream order puts their next use after their last. The stamp of a free range is an epoch of the lane's
+/// timeline. The fast paths touch one lane and nothing else, so streams do not contend.
+///
+/// `lock` guards all of it except `activity`, which the heap's mutex guards. The stream's identity changes
+/// only under both.
+struct alignas(64) Lane {
+  static constexpr std::uint8_t in_large_class = 1;
+  static constexpr std::uint8_t has_extras = 2;
+
+  SpinLock lock;
+  /// Zero in the common lane, in a graph's lane and in a spare one.
+  std::uint64_t stream_id = 0;
+  /// Null in the common lane, where all work has finished.
+  std::shared_ptr<Timeline> timeline;
+  Epoch newest_stamp = 0;
+
+  std::size_t live_bytes = 0;
+  std::size_t taken_bytes = 0;
+  /// How high live_bytes may go before the heap's peak must be looked at. See LaneSet::extend_credit.
+  std::size_t credit_bytes = 0;
+  std::atomic<std::uint32_t> operations{0};
+
+  /// Another lane has borrowed from this one since it last started over, at that count of operations.
+  bool has_lent = false;
+  std::uint32_t started_over_at = 0;
+
+  /// A copy of the store's.
+  SplitRule split_rule;
+
+  BlockTable blocks;
+  NodePool nodes;
+  PerClass<RangeIndex> ranges{RangeIndex{nodes}, RangeIndex{nodes}};
+  LifetimePredictor predictor;
+
+  std::unordered_map<const Node*, Extras> extras;
+  /// In a graph's lane, the stream of the capture that it serves.
+  std::uint64_t branch = 0;
+  Activity activity;
+
+  [[nodiscard]] static SizeClass class_of(const Node& block) noexcept {
+    return (block.flags & in_large_class) != 0 ? SizeClass::large : SizeClass::small;
+  }
+  /// By size, as an arena has all its blocks in one class.
+  [[nodiscard]] static bool is_large(std::size_t bytes) noexcept { return bytes > largest_small_bytes; }
+  [[nodiscard]] static std::size_t live_bytes_of(const Node& block) noexcept {
+    return block.range.bytes - block.padding_bytes;
+  }
+
+  [[nodiscard]] bool is_finished(const Node& node) const noexcept {
+    return !timeline || timeline->is_finished(node.stamp);
+  }
+  [[nodiscard]] bool serves_cache() const noexcept {
+    return timeline && timeline->fencing() == Timeline::Fencing::never;
+  }
+  [[nodiscard]] bool serves_graph() const noexcept { return timeline && timeline->is_graph_pool(); }
+
+  /// A long job has ended, and the next is beginning. If the ranges stayed where the last job left them, the
+  /// same job would be placed differently each time and would never find its views again.
+  [[nodiscard]] bool is_starting_over() const noexcept {
+    constexpr std::uint32_t long_job_operations = 1024;
+    return live_bytes == 0 && has_lent &&
+           operations.load(std::memory_order_relaxed) - started_over_at >= long_job_operations;
+  }
+
+  [[nodiscard]] End end_for(const Request& request) const noexcept {
+    return predictor.next_end(is_large(request.bytes));
+  }
+
+  /// Cuts room for a block from the free ranges, or returns null. admit must follow.
+  Node* take(const Request& request) {
+    blocks.prepare();
+    if (split_rule.is_strict()) [[unlikely]] {
+      return take_sparingly(request);
+    }
+    return ranges[request.size_class].take(request.bytes, request.alignment, end_for(request));
+  }
+
+  [[gnu::noinline]] Node* take_sparingly(Request request) {
+    RangeIndex& index = ranges[request.size_class];
+    Node* node = index.find(request.bytes + request.alignment - granule_bytes);
+    if (node == nullptr || !split_rule.protects(node->range))
+      return index.take(request.bytes, request.alignment, end_for(request));
+    return split_rule.gives_whole(node->range, request) ? index.carve(node, node->range) : nullptr;
+  }
+
+  /// Makes a taken node a live block.
+  void admit(Node* block, const Request& request) noexcept {
+    block->label = request.label;
+    block->padding_bytes = static_cast<std::uint32_t>(block->range.bytes - request.live_bytes);
+    block->flags = request.size_class == SizeClass::large ? in_large_class : 0;
+    predictor.note_allocation(*block, is_large(request.bytes));
+    enter(block);
+    operations.store(operations.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+  }
+
+  /// Ends a block's life. `link` comes from blocks.find. The node is still taken.
+  Node* dismiss(Node*& link) noexcept {
+    predictor.note_free(*link, is_large(link->range.bytes));
+    return leave(link);
+  }
+
+  void give(Node* node, SizeClass size_class, Epoch stamp) noexcept {
+    newest_stamp = std::max(newest_stamp, stamp);
+    ranges[size_class].give(node, stamp);
+  }
+
+  void enter(Node* block) noexcept {
+    blocks.insert(block);
+    live_bytes += live_bytes_of(*block);
+    taken_bytes += block->range.bytes;
+  }
+
+  Node* leave(Node*& link) noexcept {
+    Node* block = link;
+    blocks.remove(link);
+    live_bytes -= live_bytes_of(*block);
+    taken_bytes -= block->range.bytes;
+    return block;
+  }
+
+  /// The live block that holds an address, or null. Small blocks may be millions, so they are never walked:
+  /// one that holds the address starts shortly before it.
+  [[nodiscard]] const Node* block_around(Address address) {
+    if (blocks.size() == 0) return nullptr;
+    const Address highest = round_down(address, granule_bytes);
+    for (std::size_t back = 0; back < largest_small_bytes; back += granule_bytes) {
+      if (const Node* block = blocks.find(highest - back))
+        return block->range.contains(address) ? block : nullptr;
+    }
+    for (const auto& [block, its] : extras) {
+      if (block->range.contains(address)) return block;
+    }
+    const Node* node = ranges.large.node_at(address);
+    return node != nullptr ? blocks.find(node->range.address) : nullptr;
+  }
+
+  Extras& extras_of(Node* block) {
+    Extras& found = extras[block];
+    block->flags |= has_extras;
+    return found;
+  }
+
+  Extras take_extras(const Node* block) {
+    auto entry = extras.extract(block);
+    return entry ? std::move(entry.mapped()) : Extras{};
+  }
+};
+
+}  // namespace plimsoll::detail

@@ -1,0 +1,187 @@
+#include <algorithm>
+#include <boost/icl/interval_set.hpp>
+#include <vector>
+
+#include "library/driver/host/host_memory.hpp"
+#include "library/heap/backing.hpp"
+#include "library/heap/page_rule.hpp"
+#include "library/heap/view_cache.hpp"
+#include "support/base/error.hpp"
+#include "support/base/scope_exit.hpp"
+#include "support/trace/tracer_link.hpp"
+
+namespace plimsoll::detail {
+namespace {
+
+using Interval = boost::icl::right_open_interval<Address>;
+using Holes = boost::icl::interval_set<Address, std::less, Interval>;
+
+Interval interval_of(Range range) { return {range.address, range.end()}; }
+
+constexpr std::size_t gib = std::size_t{1} << 30U;
+
+class MappedBacking final : public Backing {
+ public:
+  MappedBacking(Driver& driver, BudgetAccount& account, PageKind kind)
+      : Backing{driver, account}, kind_{kind}, views_{driver, pages_, driver_calls_} {}
+  MappedBacking(const MappedBacking&) = delete;
+  MappedBacking& operator=(const MappedBacking&) = delete;
+
+  ~MappedBacking() override {
+    const HeapCall own;
+    views_.clear();
+    for (const auto& [address, page] : pages_) {
+      driver_.unmap({address, page.bytes});
+      driver_.release_page(page.handle, page.bytes);
+    }
+    account_.refund(pages_.bytes());
+    for (const Range region : regions_) driver_.free_addresses(region);
+  }
+
+  [[nodiscard]] Growth plan_growth(const Request& request, const RangeIndex* own) const override {
+    const std::size_t page = smallest_page_bytes();
+    Growth best{request.size_class, round_up(request.bytes, page), {}, request.alignment};
+    for (const Interval& interval : holes_[request.size_class]) {
+      const Range hole = between(interval.lower(), interval.upper());
+      const Range window = between(hole.address - (own != nullptr ? own->free_bytes_below(hole.address) : 0),
+                                   hole.end() + (own != nullptr ? own->free_bytes_above(hole.end()) : 0));
+      const Range place = place_in(window, request.bytes, request.alignment);
+      const Address first = std::max(hole.address, round_down(place.address, page));
+      const std::size_t needed = excess(std::min(hole.end(), round_up(place.end(), page)), first);
+      if (needed == 0 || needed > best.needed_bytes) continue;
+      if (needed < best.needed_bytes || best.room.bytes == 0) {
+        best.needed_bytes = needed;
+        best.room = between(first, hole.end());
+      }
+      if (needed == page) break;
+    }
+    return best;
+  }
+
+  Range grow(const Growth& growth, const GrowthLimits& limits) override {
+    const std::size_t page_bytes = page_bytes_for(growth.size_class, limits);
+    const Range room = growth.room.bytes != 0 ? growth.room : add_region(growth);
+    const std::size_t rounded = round_up(growth.needed_bytes, page_bytes);
+    const Range range{room.address,
+                      rounded <= std::min(room.bytes, limits.most_bytes) ? rounded : growth.needed_bytes};
+
+    charge(range.bytes);
+    Range backed{range.address, 0};
+    ScopeExit undo{[&] {
+      account_.refund(range.bytes - backed.bytes);
+      if (backed.bytes != 0) release(backed);
+    }};
+    while (backed.bytes < range.bytes) {
+      const Range place{backed.end(), std::min(page_bytes, range.bytes - backed.bytes)};
+      add_page(place, growth.size_class);
+      backed.bytes += place.bytes;
+    }
+    ++driver_calls_;
+    driver_.grant_access(range);
+    holes_[growth.size_class] -= interval_of(range);
+    undo.dismiss();
+    return range;
+  }
+
+  void release(Range range) noexcept override {
+    const HeapCall own;
+    views_.forget(range);
+    ++driver_calls_;
+    driver_.unmap(range);
+    SizeClass size_class{};
+    for (Address address = range.address; address != range.end();) {
+      const Page page = pages_.remove(address);
+      ++driver_calls_;
+      driver_.release_page(page.handle, page.bytes);
+      address += page.bytes;
+      size_class = page.size_class;
+    }
+    account_.refund(range.bytes);
+    attempt([&] {
+      holes_[size_class] += interval_of(range);
+      if (driver_.capabilities().addresses_hold_pages) free_empty_regions(holes_[size_class]);
+    });
+  }
+
+  [[nodiscard]] bool covers(Address address) const noexcept override {
+    return views_.covers(address) ||
+           std::ranges::any_of(regions_, [&](Range region) { return region.contains(address); });
+  }
+
+  [[nodiscard]] bool releases_cheaply() const noexcept override { return true; }
+
+  [[nodiscard]] bool is_on_host() const noexcept override {
+    return kind_.location == PageKind::Location::host;
+  }
+  [[nodiscard]] std::size_t available_bytes() const override {
+    return is_on_host() ? HostMemory::available_bytes() : driver_.free_bytes();
+  }
+
+  [[nodiscard]] ViewCache* views() noexcept override {
+    return driver_.capabilities().aliases_pages ? &views_ : nullptr;
+  }
+
+ private:
+  [[nodiscard]] std::size_t page_bytes_for(SizeClass size_class, const GrowthLimits& limits) const {
+    const std::size_t smallest = smallest_page_bytes();
+    if (size_class == SizeClass::small) return smallest;
+    const std::size_t wanted = wanted_page_bytes(limits.request_bytes, limits.scale_bytes);
+    return std::max(smallest, round_down(wanted, smallest));
+  }
+
+  /// Reserves addresses for much more than the growth, or for less where the process's are limited.
+  Range add_region(const Growth& growth) {
+    const std::size_t page = smallest_page_bytes();
+    const std::size_t budget_bytes = std::min(account_.balance().budget_bytes, 64 * gib);
+    const std::size_t roomy = growth.size_class == SizeClass::small ? budget_bytes / 4 : budget_bytes * 4;
+    for (std::size_t wanted = std::max(roomy, gib);; wanted /= 2) {
+      const std::size_t bytes = std::max(round_up(wanted, page), growth.needed_bytes);
+      try {
+        // The last page stays unused, so that no free range runs from one region into the next.
+        ++driver_calls_;
+        const Address address = driver_.reserve_addresses(bytes + page, std::max(page, growth.alignment));
+        regions_.push_back({address, bytes + page});
+        holes_[growth.size_class] += interval_of({address, bytes});
+        return {address, bytes};
+      } catch (const DriverOutOfMemory&) {
+        if (bytes == growth.needed_bytes) throw;
+      }
+    }
+  }
+
+  void free_empty_regions(Holes& holes) {
+    std::erase_if(regions_, [&](Range region) {
+      const Interval usable = interval_of({region.address, region.bytes - smallest_page_bytes()});
+      if (!boost::icl::contains(holes, usable)) return false;
+      holes -= usable;
+      ++driver_calls_;
+      driver_.free_addresses(region);
+      return true;
+    });
+  }
+
+  void add_page(Range place, SizeClass size_class) {
+    const HeapCall own;
+    driver_calls_ += 2;
+    Page page{.bytes = place.bytes, .size_class = size_class};
+    page.kind = kind_;
+    page.handle = driver_.create_page(place.bytes, page.kind);
+    ScopeExit undo{[&] { driver_.release_page(page.handle, place.bytes); }};
+    driver_.map(place, page.handle);
+    pages_.insert(place.address, page);
+    undo.dismiss();
+  }
+
+  PageKind kind_;
+  std::vector<Range> regions_;
+  PerClass<Holes> holes_;
+  ViewCache views_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backing> make_mapped_backing(Driver& driver, BudgetAccount& account, PageKind kind) {
+  return std::make_unique<MappedBacking>(driver, account, kind);
+}
+
+}  // namespace plimsoll::detail

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <deque>
+
+#include "support/base/range.hpp"
+
+namespace plimsoll::detail {
+
+/// Every offset and size in a RangeIndex is a multiple of this.
+constexpr std::size_t granule_bytes = 256;
+
+/// One free or taken range of a RangeIndex, or the edge of a span.
+struct Node {
+  enum class State : std::uint8_t { edge, free, taken };
+
+  Range range;
+  /// Neighbours by address.
+  Node* before = nullptr;
+  Node* after = nullptr;
+  /// Links a free node into its size bin. While it is taken, `next` is the owner's to use.
+  Node* next = nullptr;
+  /// The bin's head or the `next` that points here.
+  Node** link = nullptr;
+  /// Given with each free. A merged range keeps the highest, and a taken one keeps that of its source.
+  std::uint64_t stamp = 0;
+
+  // The owner's notes on a taken range. The index never reads them.
+  std::uint32_t label = 0;
+  std::uint32_t padding_bytes = 0;
+  std::uint16_t birth = 0;
+  std::uint16_t context = 0;
+  std::uint8_t flags = 0;
+
+  State state = State::edge;
+  /// Of a free node.
+  std::uint16_t bin = 0;
+
+  [[nodiscard]] bool is_free() const noexcept { return state == State::free; }
+};
+
+/// Recycles nodes, so that a warm index never calls malloc.
+class NodePool {
+ public:
+  Node* get() {
+    if (spare_ == nullptr) [[unlikely]] {
+      refill();
+    }
+    Node* node = spare_;
+    spare_ = node->next;
+    return node;
+  }
+
+  void put(Node* node) noexcept {
+    node->next = spare_;
+    spare_ = node;
+  }
+
+  [[nodiscard]] std::size_t bytes() const noexcept { return batches_.size() * sizeof(Batch); }
+
+ private:
+  using Batch = std::array<Node, 64>;
+
+  [[gnu::noinline]] void refill() {
+    for (Node& node : batches_.emplace_back()) put(&node);
+  }
+
+  std::deque<Batch> batches_;
+  Node* spare_ = nullptr;
+};
+
+}  // namespace plimsoll::detail

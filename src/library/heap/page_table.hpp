@@ -1,0 +1,74 @@
+#pragma once
+
+#include <map>
+#include <ranges>
+
+#include "library/driver/driver.hpp"
+#include "library/heap/request.hpp"
+
+namespace plimsoll::detail {
+
+/// The unit in which memory is taken, moved and given back. Where the driver cannot map, a whole chunk.
+struct Page {
+  std::size_t bytes = 0;
+  SizeClass size_class = SizeClass::large;
+  PageHandle handle = 0;
+  PageKind kind{};
+};
+
+/// A heap's pages by their home address: the only one at which their bytes are ever free to be allocated.
+class PageTable {
+ public:
+  using Map = std::map<Address, Page>;
+
+  void insert(Address address, const Page& page) {
+    pages_.emplace(address, page);
+    bytes_ += page.bytes;
+  }
+
+  Page remove(Address address) noexcept {
+    const Page page = pages_.extract(address).mapped();
+    bytes_ -= page.bytes;
+    return page;
+  }
+
+  /// The page that holds `address`, or end().
+  [[nodiscard]] Map::const_iterator find(Address address) const noexcept {
+    auto page = pages_.upper_bound(address);
+    if (page == pages_.begin()) return pages_.end();
+    --page;
+    return address - page->first < page->second.bytes ? page : pages_.end();
+  }
+
+  /// The nearest page boundary at or below, and at or above, an address.
+  [[nodiscard]] Address floor(Address address) const noexcept {
+    const auto page = find(address);
+    return page == end() ? address : page->first;
+  }
+  [[nodiscard]] Address ceiling(Address address) const noexcept {
+    const auto page = find(address);
+    return page == end() || page->first == address ? address : page->first + page->second.bytes;
+  }
+
+  /// The part of a range that consists of whole pages. It may be empty.
+  [[nodiscard]] Range whole_pages_in(Range range) const noexcept {
+    const Address first = ceiling(range.address);
+    return {first, excess(floor(range.end()), first)};
+  }
+
+  /// The pages that a range, all of which is backed, touches.
+  [[nodiscard]] auto touching(Range range) const noexcept {
+    return std::ranges::subrange{find(range.address), pages_.lower_bound(range.end())};
+  }
+
+  [[nodiscard]] Map::const_iterator begin() const noexcept { return pages_.begin(); }
+  [[nodiscard]] Map::const_iterator end() const noexcept { return pages_.end(); }
+  [[nodiscard]] std::size_t size() const noexcept { return pages_.size(); }
+  [[nodiscard]] std::size_t bytes() const noexcept { return bytes_; }
+
+ private:
+  Map pages_;
+  std::size_t bytes_ = 0;
+};
+
+}  // namespace plimsoll::detail

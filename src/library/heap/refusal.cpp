@@ -1,0 +1,59 @@
+#include "library/heap/refusal.hpp"
+
+#include <fmt/format.h>
+
+#include <plimsoll/size.hpp>
+#include <ranges>
+
+#include "support/base/error.hpp"
+
+namespace plimsoll::detail {
+
+std::string describe(const Refusal& refusal) {
+  constexpr std::size_t holders_shown = 5;
+  const auto [requested_bytes, budget_bytes, needed_bytes] = refusal.shortage;
+  const Statistics& now = refusal.statistics;
+  const std::string_view limit = refusal.is_arena ? "capacity" : "budget";
+
+  std::string text = fmt::format("out of memory on {}: cannot {} {}", refusal.heap, refusal.action,
+                                 format_size(requested_bytes));
+  const auto out = std::back_inserter(text);
+  if (!refusal.label.empty()) fmt::format_to(out, " for {}", in_quotes(refusal.label));
+  if (refusal.cap_bytes != 0) {
+    fmt::format_to(out, ". The device has a cap of {} on one allocation: split the request",
+                   format_size(refusal.cap_bytes));
+    return text;
+  }
+  fmt::format_to(out, ". The {} is {}", limit, format_size(budget_bytes));
+  if (refusal.is_new_budget || needed_bytes > budget_bytes) {
+    fmt::format_to(out, "; a {} of {} ({} bytes) would have been enough{}", limit, format_size(needed_bytes),
+                   needed_bytes,
+                   refusal.is_new_budget ? "" : " for this one request, and later ones may need more");
+  }
+  if (!refusal.driver_message.empty()) {
+    fmt::format_to(out, ". The device itself has no more: {}", refusal.driver_message);
+  }
+
+  fmt::format_to(out, ". Held {}: {} live in {} block{}", format_size(now.held_bytes),
+                 format_size(now.live_bytes), now.live_blocks, now.live_blocks == 1 ? "" : "s");
+  for (const auto& [bytes, part] :
+       {std::pair{now.reserved_bytes, "reserved"}, std::pair{now.graph_bytes, "held for graphs"},
+        std::pair{now.waiting_bytes, "waiting for streams"}, std::pair{now.cached_bytes, "cached"},
+        std::pair{now.stranded_bytes, "stranded in part-used pages"}}) {
+    if (bytes != 0) fmt::format_to(out, ", {} {}", format_size(bytes), part);
+  }
+  std::string_view separator = ". Largest holders: ";
+  for (const Holder& holder : refusal.holders | std::views::take(holders_shown)) {
+    fmt::format_to(out, "{}{} {}", std::exchange(separator, ", "),
+                   holder.label.empty() ? "unlabelled" : in_quotes(holder.label),
+                   format_size(holder.live_bytes));
+  }
+  if (refusal.is_capturing && now.waiting_bytes != 0) {
+    text +=
+        ". A capture can use what its stream has cached only after Stream::synchronize or GraphPool::attach";
+  }
+  if (!refusal.advice.empty()) fmt::format_to(out, ". {}", refusal.advice);
+  return text;
+}
+
+}  // namespace plimsoll::detail

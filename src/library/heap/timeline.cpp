@@ -1,0 +1,235 @@
+#include "library/heap/timeline.hpp"
+
+#include <algorithm>
+
+#include "support/base/error.hpp"
+
+namespace plimsoll::detail {
+namespace {
+
+/// A later fence stands in for a dropped one, so this bounds the events of a stream that is far behind.
+constexpr std::size_t most_seals = 32;
+
+}  // namespace
+
+Timeline::Timeline(std::shared_ptr<Driver> driver, std::shared_ptr<const Fence> fence)
+    : driver_{std::move(driver)}, last_mark_{open_++}, is_single_point_{true} {
+  push_seal(last_mark_, std::move(fence));
+}
+
+void Timeline::anchor(NativeStream stream) noexcept {
+  const std::lock_guard lock{lock_};
+  stream_ = stream;
+  raw_fence_covers_ = false;
+  closed_ = false;
+  ++anchors_;
+}
+
+void Timeline::drop_anchor() noexcept {
+  const std::lock_guard lock{lock_};
+  if (anchors_ == 1) {
+    last_mark_ = open_;
+    if (is_graph_pool()) {
+      finish(open_++);
+    } else {
+      attempt([&] { seal(); });
+    }
+    closed_ = true;
+  }
+  --anchors_;
+}
+
+void Timeline::prepare_for_raw_use() {
+  const std::lock_guard lock{lock_};
+  if (!raw_fence_) raw_fence_ = driver_->make_fence();
+}
+
+Epoch Timeline::mark(NativeStream stream) noexcept {
+  if (is_single_point_) return last_mark_;
+  const std::lock_guard lock{lock_};
+  const Epoch epoch = open_.load(std::memory_order_relaxed);
+  if (is_anchored()) return epoch;
+  closed_.store(false, std::memory_order_relaxed);
+  last_mark_ = epoch;
+  raw_fence_covers_ = stream != nullptr && attempt([&] {
+                        if (!raw_fence_) raw_fence_ = driver_->make_fence();
+                        raw_fence_->record(stream);
+                      });
+  return epoch;
+}
+
+Epoch Timeline::latest_epoch() const noexcept {
+  const std::lock_guard lock{lock_};
+  return is_anchored() ? open_.load() : last_mark_;
+}
+
+void Timeline::seal() {
+  if (driver_->is_gone()) {
+    finish(open_++);
+  } else if (is_anchored()) {
+    if (fencing_ == Fencing::never || driver_->is_capturing(stream_)) return;
+    auto fence = driver_->make_fence();
+    // The epoch ends first, so every free that carries it was queued before the record.
+    const Epoch epoch = open_++;
+    fence->record(stream_);
+    // Another thread may just have begun a capture, and a captured event must never be queried.
+    if (!driver_->is_capturing(stream_)) push_seal(epoch, std::move(fence));
+  } else if (raw_fence_covers_) {
+    push_seal(open_++, raw_fence_);
+    raw_fence_covers_ = false;
+    raw_fence_ = nullptr;
+    raw_fence_ = driver_->make_fence();
+  }
+}
+
+void Timeline::push_seal(Epoch epoch, std::shared_ptr<const Fence> fence) {
+  if (seals_.size() == most_seals) seals_.pop_back();
+  seals_.push_back({epoch, std::move(fence)});
+  fenced_ = epoch;
+}
+
+void Timeline::finish(Epoch epoch) noexcept {
+  finished_ = std::max(finished_.load(), epoch);
+  fenced_ = std::max(fenced_.load(), epoch);
+  seals_.erase(seals_.begin(), std::ranges::upper_bound(seals_, epoch, {}, &Seal::epoch));
+}
+
+bool Timeline::refresh(Epoch epoch) noexcept {
+  if (is_finished(epoch) || is_graph_pool()) return true;
+  const std::lock_guard lock{lock_};
+  // A failure leaves the epoch unfinished, which is safe. A wait for it then reports the cause.
+  if (!is_fenced(epoch)) attempt([&] { seal(); });
+  return finish_done_seals();
+}
+
+void Timeline::poll(Epoch epoch) noexcept {
+  if (fencing_ != Fencing::at_need) {
+    refresh(epoch);
+  } else if (!is_finished(epoch)) {
+    const std::lock_guard lock{lock_};
+    finish_done_seals();
+    if (is_fenced(epoch) || !is_anchored()) return;
+    const Epoch ended = open_++;
+    attempt([&] {
+      if (driver_->is_idle(stream_)) finish(ended);
+    });
+  }
+}
+
+bool Timeline::finish_done_seals() noexcept {
+  return attempt([&] {
+    while (!seals_.empty() && seals_.front().fence->is_done()) finish(seals_.front().epoch);
+  });
+}
+
+std::shared_ptr<const Fence> Timeline::fence_for(Epoch epoch) const {
+  const std::lock_guard lock{lock_};
+  const auto seal = std::ranges::lower_bound(seals_, epoch, {}, &Seal::epoch);
+  return is_finished(epoch) || seal == seals_.end() ? nullptr : seal->fence;
+}
+
+void Timeline::order_after(Epoch epoch, Driver& driver, NativeStream stream) {
+  if (const auto fence = fence_for(epoch)) driver.order_after(stream, fence);
+}
+
+Epoch Timeline::end_epoch() noexcept {
+  const std::lock_guard lock{lock_};
+  return open_++;
+}
+
+void Timeline::note_finished(Epoch epoch) noexcept {
+  const std::lock_guard lock{lock_};
+  finish(epoch);
+}
+
+void Timeline::note_fenced(Epoch epoch, std::shared_ptr<const Fence> fence) {
+  const std::lock_guard lock{lock_};
+  if (!is_fenced(epoch)) push_seal(epoch, std::move(fence));
+}
+
+void Timeline::wait(Epoch epoch) {
+  if (const auto fence = fence_for(epoch)) {
+    fence->wait();
+    note_finished(epoch);
+  } else if (!is_finished(epoch)) {
+    const Epoch ended = end_epoch();
+    driver_->wait_for_all_work();
+    note_finished(ended);
+  }
+}
+
+void Timeline::synchronize(NativeStream stream) {
+  const Epoch ended = end_epoch();
+  driver_->synchronize(stream);
+  note_finished(ended);
+}
+
+void Marks::add(const std::shared_ptr<Timeline>& timeline, Epoch epoch) {
+  if (!timeline || timeline->is_finished(epoch)) return;
+  const auto same =
+      timeline->is_single_point() ? marks_.end() : std::ranges::find_if(marks_, [&](const Mark& mark) {
+        return mark.timeline == timeline || mark.timeline->is_single_point();
+      });
+  if (same == marks_.end() || same->timeline != timeline) {
+    marks_.insert(same, {timeline, epoch});
+  } else {
+    same->epoch = std::max(same->epoch, epoch);
+  }
+}
+
+void Marks::add(const Marks& marks) {
+  for (const Mark& mark : marks) add(mark.timeline, mark.epoch);
+}
+
+void Marks::refresh() const noexcept {
+  for (const Mark& mark : marks_) mark.timeline->refresh(mark.epoch);
+}
+
+void Marks::let_land(std::chrono::microseconds patience) const noexcept {
+  const auto may_land = [](const Mark& mark) { return mark.is_fenced() && !mark.is_finished(); };
+  const auto deadline = std::chrono::steady_clock::now() + patience;
+  do {
+    for (const Mark& mark : marks_) mark.timeline->poll(mark.epoch);
+  } while (std::ranges::any_of(marks_, may_land) && std::chrono::steady_clock::now() < deadline);
+}
+
+void Marks::wait_for_any(Driver& driver) const {
+  if (marks_.empty()) return;
+  // No driver can block on several fences at once, and to pick one could mean waiting for a stream that in
+  // turn waits for the caller.
+  constexpr std::chrono::microseconds longest_pause{200};
+  std::chrono::microseconds pause{5};
+  for (; std::ranges::count_if(marks_, &Mark::is_fenced) > 1; pause = std::min(2 * pause, longest_pause)) {
+    for (const auto& [timeline, epoch] : marks_) {
+      if (!timeline->refresh(epoch)) timeline->wait(epoch);  // Throws the driver's error.
+      if (timeline->is_finished(epoch)) return;
+    }
+    driver.pause(pause);
+  }
+  if (const auto fenced = std::ranges::find_if(marks_, &Mark::is_fenced); fenced != marks_.end()) {
+    fenced->timeline->wait(fenced->epoch);
+  } else {
+    wait_for_device(driver);
+  }
+}
+
+void Marks::wait_for_device(Driver& driver) const {
+  // A block may have been declared for a stream of another device, whose timeline waits by itself.
+  std::vector<Mark> ended;
+  for (const auto& [timeline, epoch] : marks_) {
+    if (!timeline->is_of(driver)) {
+      timeline->wait(epoch);
+    } else if (!timeline->is_finished(epoch)) {
+      ended.push_back({timeline, timeline->end_epoch()});
+    }
+  }
+  if (!ended.empty()) driver.wait_for_all_work();
+  for (const auto& [timeline, epoch] : ended) timeline->note_finished(epoch);
+}
+
+void Marks::drop_finished() noexcept {
+  const auto finished = std::ranges::remove_if(marks_, &Mark::is_finished);
+  marks_.erase(finished.begin(), finished.end());
+}
+
+}  // namespace plimsoll::detail

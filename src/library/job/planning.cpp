@@ -1,0 +1,240 @@
+// A job's algorithms and offsets.
+
+#include <algorithm>
+#include <plimsoll/size.hpp>
+
+#include "library/device/access.hpp"
+#include "library/job/core.hpp"
+#include "library/job/layout.hpp"
+#include "library/math/shapes.hpp"
+
+namespace plimsoll::detail::job {
+namespace {
+
+std::size_t padded(std::size_t bytes) { return align_up(bytes, workspace_alignment); }
+
+/// Algorithms and offsets that go together. The tenants are the arrays, then each step's scratch, then each
+/// routine's state.
+struct Draft {
+  std::vector<Tenant> tenants;
+  std::vector<std::size_t> choices;
+};
+
+class Drafter {
+ public:
+  Drafter(const std::vector<ArrayRecord>& arrays, const std::vector<StepRecord>& steps,
+          const std::vector<RoutineRecord>& routines, const Schedule& schedule)
+      : arrays_{arrays}, steps_{steps}, routines_{routines} {
+    // The tenants point into it.
+    lifetimes_.reserve(state_index(routines.size()));
+    const auto add = [&](Lifetime life, std::size_t bytes) {
+      blank_.tenants.push_back({&lifetimes_.emplace_back(std::move(life)), padded(bytes)});
+    };
+    for (const ArrayRecord& array : arrays) {
+      const bool is_idle =
+          array.role == Role::external || (array.role == Role::temporary && array.uses.empty());
+      add(array.outlasts_runs()
+              ? Lifetime{}
+              : schedule.lifetime_of(array.uses, array.role == Role::input, array.role == Role::output),
+          is_idle ? 0 : array.bytes);
+    }
+    for (Moment moment = 1; moment <= steps.size(); ++moment) {
+      add(schedule.lifetime_of({&moment, 1}), steps[moment - 1].scratch_bytes);
+    }
+    for (const RoutineRecord& record : routines) add(schedule.lifetime_of(record.steps), 0);
+    blank_.choices.resize(routines.size());
+  }
+
+  [[nodiscard]] std::size_t scratch_index(std::size_t step) const noexcept { return arrays_.size() + step; }
+  [[nodiscard]] std::size_t state_index(std::size_t routine) const noexcept {
+    return scratch_index(steps_.size()) + routine;
+  }
+
+  [[nodiscard]] JobPart part(const Draft& draft, std::size_t index) const {
+    JobPart part{{}, draft.tenants[index].offset, draft.tenants[index].bytes};
+    if (index < scratch_index(0)) {
+      part.name = arrays_[index].name;
+    } else if (index < state_index(0)) {
+      part.name = "scratch of " + steps_[index - scratch_index(0)].name;
+    } else {
+      part.name = "state of " + steps_[routines_[index - state_index(0)].steps.front() - 1].name;
+    }
+    return part;
+  }
+
+  /// The fastest that it finds within `room_bytes`, or else the leanest.
+  [[nodiscard]] Draft best(std::size_t room_bytes, std::uint64_t work_limit) const {
+    const auto fits = [&](Draft& draft) {
+      if (find_peak(draft.tenants).bytes > room_bytes) return false;
+      lay_out(draft.tenants, room_bytes, work_limit);
+      return top_of(draft.tenants) <= room_bytes;
+    };
+    if (Draft fastest = within(SIZE_MAX); fits(fastest)) return fastest;
+    Draft found = within(0);
+    lay_out(found.tenants, room_bytes, work_limit);
+    if (top_of(found.tenants) > room_bytes) return found;
+
+    // One cap for all routines takes few layouts. Those that were capped for nothing then move up again.
+    std::vector<std::size_t> caps;
+    for (const RoutineRecord& record : routines_) {
+      for (const Choice& choice : record.routine.choices()) caps.push_back(choice.weight());
+    }
+    std::ranges::sort(caps);
+    caps.erase(std::ranges::unique(caps).begin(), caps.end());
+    for (std::size_t low = 0, high = caps.size(); high - low > 1;) {
+      const std::size_t middle = (low + high) / 2;
+      Draft draft = within(caps[middle]);
+      const bool is_fitting = fits(draft);
+      (is_fitting ? low : high) = middle;
+      if (is_fitting) found = std::move(draft);
+    }
+    Floor floor{found.tenants};
+    for (std::size_t routine = 0; routine < routines_.size(); ++routine)
+      promote(found, floor, routine, room_bytes);
+    return found;
+  }
+
+ private:
+  void assign(Draft& draft, std::size_t routine, std::size_t index) const {
+    const Choice& choice = routines_[routine].routine.choices()[index];
+    draft.choices[routine] = index;
+    for (const Moment moment : routines_[routine].steps) {
+      draft.tenants[scratch_index(moment - 1)].bytes = padded(choice.needs.scratch_bytes);
+    }
+    draft.tenants[state_index(routine)] = {
+        choice.keeps_state ? &permanent_ : &lifetimes_[state_index(routine)],
+        padded(choice.needs.state_bytes)};
+  }
+
+  [[nodiscard]] Draft within(std::size_t cap) const {
+    Draft draft = blank_;
+    for (std::size_t routine = 0; routine < routines_.size(); ++routine) {
+      assign(draft, routine, routines_[routine].routine.choice_within(cap));
+    }
+    constexpr std::size_t most_bytes = std::size_t{1} << 60U;
+    std::size_t bytes = 0;
+    for (const Tenant& tenant : draft.tenants) {
+      bytes += std::min(tenant.bytes, most_bytes + 1);
+      if (bytes > most_bytes)
+        reject("the job's arrays and workspaces add up to more than {} bytes", most_bytes);
+    }
+    return draft;
+  }
+
+  /// Gives a routine its fastest choice for which there is room while everything else stays in place.
+  void promote(Draft& draft, Floor& floor, std::size_t routine, std::size_t room_bytes) const {
+    const std::size_t present = draft.choices[routine];
+    if (present == 0) return;
+    std::vector<std::pair<Tenant*, Tenant>> own;
+    const auto take_out = [&](std::size_t index) {
+      floor.remove(*own.emplace_back(&draft.tenants[index], draft.tenants[index]).first);
+    };
+    take_out(state_index(routine));
+    for (const Moment moment : routines_[routine].steps) take_out(scratch_index(moment - 1));
+
+    for (std::size_t choice = 0; choice < present; ++choice) {
+      assign(draft, routine, choice);
+      bool fits = true;
+      for (const auto& [tenant, before] : own) {
+        floor.place(*tenant);
+        fits = fits && tenant->offset + tenant->bytes <= room_bytes;
+      }
+      if (fits) return;
+      for (const auto& [tenant, before] : own) floor.remove(*tenant);
+    }
+    draft.choices[routine] = present;
+    for (const auto& [tenant, before] : own) floor.add(*tenant = before);
+  }
+
+  const std::vector<ArrayRecord>& arrays_;
+  const std::vector<StepRecord>& steps_;
+  const std::vector<RoutineRecord>& routines_;
+  Lifetime permanent_;
+  std::vector<Lifetime> lifetimes_;
+  Draft blank_;
+};
+
+std::size_t charged_bytes(const Device& device) {
+  std::size_t bytes = 0;
+  for (const Holder& holder : device.holders()) bytes += holder.live_blocks == 0 ? holder.live_bytes : 0;
+  return bytes;
+}
+
+[[noreturn]] void refuse_limit(const JobPlan& plan, std::size_t limit_bytes) {
+  constexpr std::size_t most_named = 8;
+  std::string message = fmt::format(
+      "the job does not fit the limit of {} bytes. With its leanest algorithms it needs {} ({}): an arena of "
+      "{} "
+      "in whole pages, and {} for vendors' libraries. Live at its peak:",
+      limit_bytes, plan.total_bytes, format_size(plan.total_bytes), format_size(plan.arena_bytes),
+      format_size(plan.vendor_bytes));
+  for (std::size_t index = 0; index < std::min(most_named, plan.peak.size()); ++index) {
+    message += fmt::format("{} {} {}", index == 0 ? "" : ",", in_quotes(plan.peak[index].name),
+                           format_size(plan.peak[index].bytes));
+  }
+  if (plan.peak.size() > most_named) message += fmt::format(" and {} more", plan.peak.size() - most_named);
+  if (plan.peak.empty()) message += " nothing";
+  throw OutOfMemory{{plan.total_bytes, limit_bytes, plan.total_bytes}, message};
+}
+
+}  // namespace
+
+std::size_t Core::guard_bytes() const {
+  const Debugger* debugger = Access::core(device_).debugger();
+  return debugger != nullptr ? debugger->padded_bytes({0, 0, workspace_alignment}) : 0;
+}
+
+JobPlan Core::plan(const JobOptions& options) {
+  if (phase_ > Phase::planned) reject("cannot plan again: the job has its arena");
+  for (const ArrayRecord& array : arrays_) {
+    if (array.role == Role::output && array.writer_count == 0) {
+      reject("no step writes the output {}", in_quotes(array.name));
+    }
+  }
+  // Until a plan stands, new steps can change what is steady.
+  if (phase_ == Phase::declaring) set_up_routines();
+
+  JobPlan plan{.vendor_bytes = routines_.empty() ? 0 : charged_bytes(device_)};
+  const std::size_t page_bytes = device_.info().page_bytes;
+  const std::size_t room_bytes =
+      excess(round_down(excess(options.limit_bytes, plan.vendor_bytes), page_bytes), guard_bytes());
+  const Schedule schedule{turns_, streams_.size()};
+  const Drafter drafter{arrays_, steps_, routines_, schedule};
+  const Draft draft = drafter.best(room_bytes, options.work_limit);
+
+  plan.arena_bytes = top_of(draft.tenants);
+  plan.total_bytes = plan.vendor_bytes +
+                     (plan.arena_bytes == 0 ? 0 : round_up(plan.arena_bytes + guard_bytes(), page_bytes));
+  const Peak peak = find_peak(draft.tenants);
+  plan.peak_live_bytes = peak.bytes;
+  for (const std::size_t index : peak.members) plan.peak.push_back(drafter.part(draft, index));
+  std::ranges::stable_sort(plan.peak, std::greater{}, &JobPart::bytes);
+  if (plan.total_bytes > options.limit_bytes) refuse_limit(plan, options.limit_bytes);
+
+  for (std::size_t index = 0; index < draft.tenants.size(); ++index) {
+    if (draft.tenants[index].bytes != 0) plan.parts.push_back(drafter.part(draft, index));
+  }
+  plan.algorithms.resize(steps_.size());
+  for (std::size_t index = 0; index < routines_.size(); ++index) {
+    RoutineRecord& record = routines_[index];
+    record.routine.adopt(draft.choices[index]);
+    const math::Needs& needs = record.routine.choices()[draft.choices[index]].needs;
+    record.state_offset = draft.tenants[drafter.state_index(index)].offset;
+    record.state_bytes = needs.state_bytes;
+    for (const Moment moment : record.steps) {
+      steps_[moment - 1].scratch_bytes = needs.scratch_bytes;
+      plan.algorithms[moment - 1] = needs.algorithm;
+    }
+  }
+  for (std::size_t index = 0; index < arrays_.size(); ++index)
+    arrays_[index].offset = draft.tenants[index].offset;
+  for (Moment moment = 1; moment <= steps_.size(); ++moment) {
+    steps_[moment - 1].scratch_offset = draft.tenants[drafter.scratch_index(moment - 1)].offset;
+    steps_[moment - 1].waits = schedule.waits_of(moment);
+  }
+  arena_bytes_ = plan.arena_bytes;
+  phase_ = Phase::planned;
+  return plan;
+}
+
+}  // namespace plimsoll::detail::job

@@ -1,0 +1,243 @@
+#include "library/math/composition.hpp"
+
+#include <algorithm>
+
+#include "library/math/normal_form.hpp"
+
+namespace plimsoll::detail {
+namespace {
+
+using Plans = std::vector<std::unique_ptr<Plan>>;
+
+template <class... Each>
+Plans list_of(Each... each) {
+  Plans plans;
+  (plans.push_back(std::move(each)), ...);
+  return plans;
+}
+
+/// Runs plans without state one after another, in one scratch.
+class Sequence final : public Plan {
+ public:
+  explicit Sequence(Plans steps) : steps_{std::move(steps)} {
+    const auto richness = [](const std::unique_ptr<Plan>& step) {
+      return std::pair{step->algorithms().size(), dynamic_cast<Direct*>(step.get()) == nullptr};
+    };
+    algorithms_ = (*std::ranges::max_element(steps_, {}, richness))->algorithms();
+    for (std::size_t algorithm = 0; algorithm < algorithms_.size(); ++algorithm) {
+      std::size_t& bytes = algorithms_[algorithm].scratch_bytes;
+      for (const auto& step : steps_) {
+        bytes = std::max(bytes, step->algorithms()[nearest(*step, algorithm)].scratch_bytes);
+      }
+    }
+  }
+
+  void run(std::size_t algorithm, const Call& call) override {
+    for (const auto& step : steps_) step->run(nearest(*step, algorithm), call);
+  }
+
+ private:
+  static std::size_t nearest(const Plan& step, std::size_t algorithm) {
+    return std::min(algorithm, step.algorithms().size() - 1);
+  }
+
+  Plans steps_;
+};
+
+/// The algorithms of one plan, and then those of another.
+class Either final : public Plan {
+ public:
+  Either(std::unique_ptr<Plan> first, std::unique_ptr<Plan> second)
+      : first_{std::move(first)}, second_{std::move(second)} {
+    algorithms_ = first_->algorithms();
+    std::ranges::copy(second_->algorithms(), std::back_inserter(algorithms_));
+  }
+
+  [[nodiscard]] Traits traits_of(std::size_t algorithm) const override {
+    const std::size_t count = first_->algorithms().size();
+    return algorithm < count ? first_->traits_of(algorithm) : second_->traits_of(algorithm - count);
+  }
+
+  void run(std::size_t algorithm, const Call& call) override {
+    const std::size_t count = first_->algorithms().size();
+    if (algorithm < count) {
+      first_->run(algorithm, call);
+    } else {
+      second_->run(algorithm - count, call);
+    }
+  }
+
+ private:
+  std::unique_ptr<Plan> first_;
+  std::unique_ptr<Plan> second_;
+};
+
+/// Makes the state anew in each run, in the scratch.
+class Forgetful final : public Plan {
+ public:
+  explicit Forgetful(std::unique_ptr<Plan> inner) : inner_{std::move(inner)} {
+    algorithms_ = inner_->algorithms();
+    for (math::Needs& needs : algorithms_) {
+      if (needs.state_bytes == 0) continue;
+      needs.scratch_bytes =
+          align_up(needs.scratch_bytes, workspace_alignment) + std::exchange(needs.state_bytes, 0);
+    }
+  }
+
+  [[nodiscard]] Traits traits_of(std::size_t algorithm) const override {
+    return inner_->traits_of(algorithm);
+  }
+
+  void run(std::size_t algorithm, const Call& call) override {
+    const math::Needs& needs = inner_->algorithms()[algorithm];
+    Call inner = call;
+    inner.kept = Kept::nothing;
+    if (needs.state_bytes != 0)
+      inner.state = call.scratch + align_up(needs.scratch_bytes, workspace_alignment);
+    inner_->run(algorithm, inner);
+  }
+
+ private:
+  std::unique_ptr<Plan> inner_;
+};
+
+/// Gives a factorisation a place for its status if the caller has none, and then throws what it says.
+class Supervised final : public Plan {
+ public:
+  Supervised(const Workshop& workshop, const math::Description& description, std::unique_ptr<Plan> inner)
+      : workshop_{workshop}, kind_{description.kind}, rows_{description.a.rows}, inner_{std::move(inner)} {
+    algorithms_ = inner_->algorithms();
+    for (math::Needs& needs : algorithms_) needs.scratch_bytes = align_up(needs.scratch_bytes, 4) + 4;
+  }
+
+  void run(std::size_t algorithm, const Call& call) override {
+    if (call.result != nullptr) {
+      inner_->run(algorithm, call);
+      return;
+    }
+    if (workshop_.driver().is_capturing(call.stream)) {
+      fail(ErrorCode::invalid_argument, "{}: in a graph capture it cannot wait: give it a result",
+           name_of(kind_));
+    }
+    Call inner = call;
+    inner.result = call.scratch + algorithms_[algorithm].scratch_bytes - 4;
+    inner_->run(algorithm, inner);
+    std::int32_t status = 0;
+    workshop_.download(call, {address_of(&status), address_of(inner.result), sizeof status});
+    if (status == 0) return;
+    fail(ErrorCode::singular, "{}: the matrix is {}: pivot {} of {} is {}", name_of(kind_),
+         kind_ == math::Kind::lu ? "singular" : "not positive definite", status, rows_,
+         kind_ == math::Kind::lu ? "zero" : "not positive");
+  }
+
+ private:
+  const Workshop& workshop_;
+  math::Kind kind_;
+  std::int64_t rows_;
+  std::unique_ptr<Plan> inner_;
+};
+
+/// Runs a plan without state on each column of `b`, as its `x`.
+class EachColumn final : public Plan {
+ public:
+  EachColumn(const math::Description& whole, std::unique_ptr<Plan> inner)
+      : columns_{whole.b.columns},
+        step_bytes_{bytes_of(whole.scalar, column_step(whole.b))},
+        inner_{std::move(inner)} {
+    algorithms_ = inner_->algorithms();
+  }
+
+  void run(std::size_t algorithm, const Call& call) override {
+    Call each = call;
+    for (std::int64_t column = 0; column < columns_; ++column) {
+      each.x = static_cast<std::byte*>(call.b.values) + (static_cast<std::size_t>(column) * step_bytes_);
+      inner_->run(algorithm, each);
+    }
+  }
+
+ private:
+  std::int64_t columns_;
+  std::size_t step_bytes_;
+  std::unique_ptr<Plan> inner_;
+};
+
+/// b = inverse(triangle) b
+std::unique_ptr<Plan> triangular_step(Backend& backend, const math::Description& whole,
+                                      const math::Matrix& triangle) {
+  // Across layouts trsm would have to conjugate without transposing.
+  const bool is_crossed =
+      is_complex(whole.scalar) && is_adjoint(triangle) && triangle.layout != whole.b.layout;
+  if (whole.b.columns != 1 && !is_crossed) {
+    return backend.plan(normal_form({math::Kind::trsm, whole.scalar, triangle, whole.b}), false);
+  }
+  const math::Description step{
+      .kind = math::Kind::trsv, .scalar = whole.scalar, .a = triangle, .x_stride = row_step(whole.b)};
+  return std::make_unique<EachColumn>(whole, backend.plan(normal_form(step), false));
+}
+
+std::unique_ptr<Plan> lu_solve_plan(Backend& backend, const math::Description& d) {
+  const auto direction = is_transposed(d.a) ? math::Direction::backward : math::Direction::forward;
+  Plans steps =
+      list_of(std::make_unique<Direct>([&backend, scalar = d.scalar, b = d.b, direction](const Call& call) {
+                backend.swap_rows(scalar, b, direction, call);
+              }),
+              triangular_step(backend, d, d.a.unit_triangular(math::Triangle::lower)),
+              triangular_step(backend, d, d.a.triangular(math::Triangle::upper)));
+  if (is_transposed(d.a)) std::ranges::reverse(steps);
+  return std::make_unique<Sequence>(std::move(steps));
+}
+
+std::unique_ptr<Plan> cholesky_solve_plan(Backend& backend, const math::Description& d) {
+  const math::Matrix factor = d.a.triangular(d.a.triangle);
+  Plans steps = list_of(triangular_step(backend, d, factor), triangular_step(backend, d, factor.adjoint()));
+  if (!is_lower(d.a)) std::ranges::reverse(steps);
+  return std::make_unique<Sequence>(std::move(steps));
+}
+
+/// LAPACK exchanges the rows of a column-major matrix, so a row-major one is turned for it and turned back.
+std::unique_ptr<Plan> row_major_lu_plan(Backend& backend, math::Description d) {
+  d.a = flipped(d.a);
+  const auto turn = [&] {
+    return std::make_unique<Direct>([&backend, scalar = d.scalar, a = d.a](const Call& call) {
+      backend.transpose_square(scalar, a, call);
+    });
+  };
+  return std::make_unique<Sequence>(list_of(turn(), backend.plan(d, false), turn()));
+}
+
+std::unique_ptr<Plan> transposed_sparse_plan(Workshop& workshop, const math::Description& d, bool use_once) {
+  auto on_copy = with_transposed_copies(workshop, d, use_once);
+  auto direct = has_stages(d.kind) ? nullptr : workshop.backend().plan(d, use_once);
+  if (!direct) return on_copy;
+  // A product that gathers is faster than one that scatters. A solve's analysis transposes in any case.
+  const bool is_product = d.kind == math::Kind::spmv || d.kind == math::Kind::spmm;
+  // For one use the copy is wasted, unless it spares the wait for an analysis.
+  if (use_once ? direct->traits_of(0).trusts_pattern : is_product) std::swap(direct, on_copy);
+  return std::make_unique<Either>(std::move(direct), std::move(on_copy));
+}
+
+std::unique_ptr<Plan> bare_plan(Workshop& workshop, const math::Description& d, bool use_once) {
+  using enum math::Kind;
+  Backend& backend = workshop.backend();
+  if (auto trivial = trivial_plan(backend, d)) return trivial;
+  if (d.kind == lu_solve) return lu_solve_plan(backend, d);
+  if (d.kind == cholesky_solve) return cholesky_solve_plan(backend, d);
+  if (d.kind == lu && is_row_major(d.a)) return row_major_lu_plan(backend, d);
+  const bool is_sparse = d.kind >= spmv && d.kind <= spadd;
+  if (is_sparse && (is_transposed(d.a) || is_transposed(d.b)))
+    return transposed_sparse_plan(workshop, d, use_once);
+  return backend.plan(d, use_once);
+}
+
+}  // namespace
+
+std::unique_ptr<Plan> compose(Workshop& workshop, const math::Description& description, bool use_once) {
+  auto plan = bare_plan(workshop, description, use_once);
+  if (description.kind == math::Kind::lu || description.kind == math::Kind::cholesky) {
+    return std::make_unique<Supervised>(workshop, description, std::move(plan));
+  }
+  if (use_once && !has_stages(description.kind)) return std::make_unique<Forgetful>(std::move(plan));
+  return plan;
+}
+
+}  // namespace plimsoll::detail

@@ -1,0 +1,37 @@
+#pragma once
+
+#include "library/math/workshop.hpp"
+
+// Plans that are made of other plans, and so serve every back end.
+
+namespace plimsoll::detail {
+
+/// The plan of a description in normal form. With `use_once`, only one with stages has state.
+[[nodiscard]] std::unique_ptr<Plan> compose(Workshop& workshop, const math::Description& description,
+                                            bool use_once);
+
+/// Keeps transposed copies of the sparse operands that are transposed, and runs on those.
+[[nodiscard]] std::unique_ptr<Plan> with_transposed_copies(Workshop& workshop,
+                                                           const math::Description& description,
+                                                           bool use_once);
+
+/// The plan of an operation that has nothing to multiply, or null.
+[[nodiscard]] std::unique_ptr<Plan> trivial_plan(Backend& backend, const math::Description& description);
+
+/// A plan of one step without workspace.
+class Direct final : public Plan {
+ public:
+  explicit Direct(std::function<void(const Call&)> step) : step_{std::move(step)} {
+    algorithms_.push_back({"direct"});
+  }
+  void run(std::size_t /*algorithm*/, const Call& call) override { step_(call); }
+  std::int64_t count(std::size_t /*algorithm*/, const Call& call) override {
+    step_(call);
+    return 0;
+  }
+
+ private:
+  std::function<void(const Call&)> step_;
+};
+
+}  // namespace plimsoll::detail

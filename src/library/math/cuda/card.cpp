@@ -1,0 +1,231 @@
+#include "library/math/cuda/card.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "support/base/error.hpp"
+#include "support/base/scope_exit.hpp"
+
+namespace plimsoll::detail::nvidia {
+namespace {
+
+/// cuBLAS gives each handle a pool of up to 64 MiB, which Plimsoll never uses. The pool's size is read from
+/// the environment once, for the whole process, so it is shrunk only in a program that has no cuBLAS of its
+/// own. setenv could free what another thread is reading, so for a moment a copy stands in for the
+/// environment.
+class SmallPools {
+ public:
+  SmallPools() {
+    static const bool is_wanted =
+        !is_loaded(Library::blas) && std::getenv("CUBLAS_WORKSPACE_CONFIG") == nullptr;
+    if (!is_wanted) return;
+    static std::string setting = "CUBLAS_WORKSPACE_CONFIG=:16:8";
+    static auto* const copy = new std::vector<char*>;
+    if (!copy->empty()) return;
+    copy->push_back(setting.data());
+    for (char** each = environ; each != nullptr && *each != nullptr; ++each) copy->push_back(*each);
+    copy->push_back(nullptr);
+    stand_in_ = copy->data();
+    real_ = std::exchange(environ, stand_in_);
+  }
+  SmallPools(const SmallPools&) = delete;
+  SmallPools& operator=(const SmallPools&) = delete;
+  ~SmallPools() {
+    if (stand_in_ != nullptr && environ == stand_in_) environ = real_;
+  }
+
+ private:
+  char** real_ = nullptr;
+  char** stand_in_ = nullptr;
+};
+
+/// With too little memory, the handles say that they are not initialised or failed inside.
+template <class Status>
+void check_creation(Status status, std::string_view call) {
+  constexpr std::size_t plenty_bytes = std::size_t{256} << 20U;
+  std::size_t free_bytes = 0;
+  std::size_t total_bytes = 0;
+  if (status != 0 && cudaMemGetInfo(&free_bytes, &total_bytes) == cudaSuccess && free_bytes < plenty_bytes) {
+    throw DriverOutOfMemory{fmt::format("{} failed with {} bytes free", call, free_bytes)};
+  }
+  check(status, call);
+}
+
+}  // namespace
+
+Card::Card(Quarters& quarters) : quarters_{quarters} {
+  const std::string& name = quarters.driver().info().name;
+  CUdevice device = 0;
+  PLIMSOLL_CHECKED(driver, cuDeviceGet, &device, std::stoi(name.substr(name.find(':') + 1)));
+  // As in the driver, it is never released.
+  PLIMSOLL_CHECKED(driver, cuDevicePrimaryCtxRetain, &context_, device);
+  int processors = 0;
+  int threads = 0;
+  PLIMSOLL_CHECKED(driver, cuDeviceGetAttribute, &processors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
+                   device);
+  PLIMSOLL_CHECKED(driver, cuDeviceGetAttribute, &threads, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR,
+                   device);
+  resident_threads_ = std::int64_t{processors} * threads;
+}
+
+Card::Visit::Visit(const Card& card, bool may_allocate) : is_relaxed_{may_allocate} {
+  if (card.quarters_.driver().is_gone()) {
+    fail(ErrorCode::driver_failure,
+         "the CUDA context is gone: the device was reset, or the process is exiting");
+  }
+  CUcontext current = nullptr;
+  PLIMSOLL_CHECKED(driver, cuCtxGetCurrent, &current);
+  if (current != card.context_) {
+    PLIMSOLL_CHECKED(driver, cuCtxPushCurrent, card.context_);
+    has_pushed_ = true;
+  }
+  if (is_relaxed_) PLIMSOLL_NVIDIA(driver, cuThreadExchangeStreamCaptureMode)(&mode_);
+}
+
+Card::Visit::~Visit() {
+  CUcontext popped = nullptr;
+  if (is_relaxed_) PLIMSOLL_NVIDIA(driver, cuThreadExchangeStreamCaptureMode)(&mode_);
+  if (has_pushed_) PLIMSOLL_NVIDIA(driver, cuCtxPopCurrent)(&popped);
+}
+
+void Card::end(const std::function<void()>& destroy) const noexcept {
+  attempt([&] {
+    const Visit visit{*this, true};
+    destroy();
+  });
+}
+
+void Card::prepare_blas() {
+  const std::lock_guard lock{making_mutex_};
+  if (blas_) return;
+  blas_ = quarters_
+              .set_up("cuBLAS",
+                      [&] {
+                        const SmallPools small_pools;
+                        cublasHandle_t handle = nullptr;
+                        check_creation(PLIMSOLL_NVIDIA(blas, cublasCreate)(&handle), "cublasCreate");
+                        return own(handle, PLIMSOLL_NVIDIA(blas, cublasDestroy));
+                      })
+              .object;
+}
+
+cublasLtHandle_t Card::blas_lt() {
+  const std::lock_guard lock{making_mutex_};
+  if (!blas_lt_) {
+    blas_lt_ =
+        quarters_
+            .set_up("cuBLAS",
+                    [&] {
+                      cublasLtHandle_t handle = nullptr;
+                      check_creation(PLIMSOLL_NVIDIA(blas_lt, cublasLtCreate)(&handle), "cublasLtCreate");
+                      return own(handle, PLIMSOLL_NVIDIA(blas_lt, cublasLtDestroy));
+                    })
+            .object;
+  }
+  return static_cast<cublasLtHandle_t>(blas_lt_.get());
+}
+
+Card::SolverHandle Card::make_solver() {
+  const auto make = [&] {
+    const SmallPools small_pools;
+    cusolverDnHandle_t handle = nullptr;
+    check_creation(PLIMSOLL_NVIDIA(solver, cusolverDnCreate)(&handle), "cusolverDnCreate");
+    return own(handle, PLIMSOLL_NVIDIA(solver, cusolverDnDestroy));
+  };
+  const Visit relaxed{*this, true};
+  const VendorObject made = quarters_.set_up("cuSOLVER", make);
+  solver_bytes_ = std::max(solver_bytes_.load(), made.bytes);
+  return {made.object, quarters_.driver().make_fence()};
+}
+
+void Card::prepare_solver() {
+  const std::lock_guard making_lock{making_mutex_};
+  std::unique_lock lock{solver_mutex_};
+  if (!solvers_.empty()) return;
+  lock.unlock();
+  SolverHandle made = make_solver();
+  lock.lock();
+  solvers_.push_back(std::move(made));
+}
+
+Card::Loan<cublasHandle_t> Card::blas(const Call& call, std::size_t workspace_bytes,
+                                      cublasPointerMode_t mode) {
+  Loan<cublasHandle_t> loan{std::unique_lock{blas_mutex_}, static_cast<cublasHandle_t>(blas_.get())};
+  PLIMSOLL_CHECKED(blas, cublasSetStream, loan, stream_of(call));
+  // A null workspace would select the handle's pool.
+  void* workspace = workspace_bytes != 0 ? call.scratch : pointer_to(workspace_alignment);
+  PLIMSOLL_CHECKED(blas, cublasSetWorkspace, loan, workspace, workspace_bytes);
+  PLIMSOLL_CHECKED(blas, cublasSetPointerMode, loan, mode);
+  return loan;
+}
+
+Card::Loan<cusolverDnHandle_t> Card::solver_for_queries() {
+  std::unique_lock lock{solver_mutex_};
+  auto* const handle = static_cast<cusolverDnHandle_t>(solvers_.front().handle.get());
+  return {std::move(lock), handle};
+}
+
+Card::SolverHandle* Card::free_solver(NativeStream stream) {
+  auto found = std::ranges::find(solvers_, stream, &SolverHandle::stream);
+  if (found == solvers_.end())
+    found = std::ranges::find_if(solvers_, [](const SolverHandle& each) { return each.end->is_done(); });
+  return found != solvers_.end() ? &*found : nullptr;
+}
+
+void Card::with_solver(NativeStream stream, const std::function<void(cusolverDnHandle_t)>& work) {
+  const bool is_captured = is_capturing(stream);
+  std::unique_lock lock{solver_mutex_};
+  SolverHandle* solver = is_captured ? &solvers_.front() : free_solver(stream);
+  if (solver == nullptr) {
+    lock.unlock();
+    SolverHandle made;
+    const bool is_made = quarters_.has_room_for(solver_bytes_) && attempt([&] { made = make_solver(); });
+    lock.lock();
+    solver = is_made ? &solvers_.emplace_back(std::move(made)) : &solvers_.front();
+  }
+  auto* const handle = static_cast<cusolverDnHandle_t>(solver->handle.get());
+  PLIMSOLL_CHECKED(solver, cusolverDnSetStream, handle, static_cast<cudaStream_t>(stream));
+  if (is_captured) {
+    work(handle);
+    return;
+  }
+  quarters_.driver().order_after(stream, solver->end);
+  solver->stream = stream;
+  const ScopeExit record{[&] { attempt([&] { solver->end->record(stream); }); }};
+  work(handle);
+}
+
+Card::Loan<cusparseHandle_t> Card::sparse(NativeStream stream) {
+  Loan<cusparseHandle_t> loan{};
+  {
+    const std::lock_guard lock{sparse_mutex_};
+    for (std::size_t next = 0; !loan.lock; ++next) {
+      if (next == sparse_.size()) {
+        const Visit relaxed{*this, true};
+        auto made = std::make_unique<SparseHandle>();
+        check_creation(PLIMSOLL_NVIDIA(sparse, cusparseCreate)(&loan.handle), "cusparseCreate");
+        made->handle = own(loan.handle, PLIMSOLL_NVIDIA(sparse, cusparseDestroy));
+        sparse_.push_back(std::move(made));
+      }
+      loan = {std::unique_lock{sparse_[next]->mutex, std::try_to_lock}, sparse_[next]->handle.get()};
+    }
+  }
+  PLIMSOLL_CHECKED(sparse, cusparseSetStream, loan, static_cast<cudaStream_t>(stream));
+  return loan;
+}
+
+VendorObject Card::shared(const std::vector<std::int64_t>& key, std::string_view name,
+                          const std::function<std::shared_ptr<void>()>& make) {
+  const std::lock_guard lock{making_mutex_};
+  if (const auto known = shared_.find(key); known != shared_.end()) {
+    if (auto object = known->second.first.lock()) return {std::move(object), known->second.second};
+  }
+  std::erase_if(shared_, [](const auto& each) { return each.second.first.expired(); });
+  VendorObject made = quarters_.set_up(name, make);
+  shared_[key] = {made.object, made.bytes};
+  return made;
+}
+
+}  // namespace plimsoll::detail::nvidia

@@ -1,0 +1,85 @@
+#include "library/math/host/host_backend.hpp"
+
+#include "library/math/atomic_words.hpp"
+#include "library/math/host/plans.hpp"
+#include "library/math/host/steps.hpp"
+
+namespace plimsoll::detail {
+namespace host_math {
+namespace {
+
+class HostBackend final : public Backend {
+ public:
+  explicit HostBackend(Quarters& quarters) noexcept : driver_{quarters.driver()}, transforms_{quarters} {}
+
+  std::unique_ptr<Plan> plan(const math::Description& description, bool /*use_once*/) override {
+    using enum math::Kind;
+    auto made = std::make_unique<TaskPlan>(driver_);
+    switch (description.kind) {
+      case gemv_batch:
+      case symv_batch: plan_batch(*made, description); break;
+      case spmv:
+      case spmm:
+        if (is_transposed(description.a) || is_mirrored(description.a)) {
+          plan_scattering_product(*made, description);
+        } else {
+          plan_gathering_product(*made, description);
+        }
+        break;
+      case sptrsv:
+      case sptrsm: plan_sparse_solve(*made, description); break;
+      case spgemm: plan_spgemm(*made, description); break;
+      case spadd: plan_spadd(*made, description); break;
+      case sptranspose: plan_sptranspose(*made, description); break;
+      case fft: transforms_.plan(*made, description); break;
+      default: plan_dense(*made, description);
+    }
+    return made;
+  }
+
+  void scale(math::Scalar scalar, const math::Matrix& c, const Call& call) override {
+    driver_.enqueue(call.stream, [=] { scale_matrix(scalar, c, call.c.values, call.beta); });
+  }
+  void swap_rows(math::Scalar scalar, const math::Matrix& b, math::Direction direction,
+                 const Call& call) override {
+    driver_.enqueue(call.stream, [=] {
+      if (is_stopped(call.tally.get())) return;
+      exchange_rows(scalar, b, call.b.values, static_cast<const std::int64_t*>(call.pivots), direction);
+    });
+  }
+  void transpose_square(math::Scalar scalar, const math::Matrix& a, const Call& call) override {
+    driver_.enqueue(call.stream, [=] { transpose_in_place(scalar, a, call.a.values); });
+  }
+
+  void scan(const Check& check, const Call& call) override {
+    driver_.enqueue(call.stream, [check, tally = call.tally] {
+      const std::size_t threads = threads_for(check.work() / 2);
+      const std::size_t parts = parts_for(threads);
+      std::mutex mutex;
+      *tally = {};
+      share_out(parts, threads, [&](std::size_t part, std::size_t /*seat*/) {
+        const Tally found =
+            scan_share(check, {static_cast<std::int64_t>(part), static_cast<std::int64_t>(parts)});
+        const std::lock_guard lock{mutex};
+        *tally = {std::max(tally->flaw, found.flaw), tally->fingerprint + found.fingerprint};
+      });
+    });
+  }
+  void conclude(const Check& check, const Call& call) override {
+    driver_.enqueue(call.stream, [check, owned = call.tally] { conclude_share<AtomicWords>(check, {}); });
+  }
+  [[nodiscard]] bool needs_tally_in_scratch() const noexcept override { return false; }
+
+ private:
+  Driver& driver_;
+  FftPlanner transforms_;
+};
+
+}  // namespace
+}  // namespace host_math
+
+std::unique_ptr<Backend> make_host_backend(Quarters& quarters) {
+  return std::make_unique<host_math::HostBackend>(quarters);
+}
+
+}  // namespace plimsoll::detail

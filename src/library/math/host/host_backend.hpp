@@ -1,0 +1,9 @@
+#pragma once
+
+#include "library/math/backend.hpp"
+
+namespace plimsoll::detail {
+
+[[nodiscard]] std::unique_ptr<Backend> make_host_backend(Quarters& quarters);
+
+}  // namespace plimsoll::detail

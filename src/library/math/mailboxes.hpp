@@ -1,0 +1,66 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <thread>
+#include <vector>
+
+#include "library/device/device_core.hpp"
+#include "library/math/check_kernels.hpp"
+
+namespace plimsoll::detail {
+
+/// The host memory through which the checks of one device report. It lasts as long as the device, because
+/// queued work and graphs write to it after their operations have ended. Thread-safe.
+class Mailboxes {
+ public:
+  [[nodiscard]] static std::shared_ptr<Mailboxes> of(DeviceCore& device);
+  explicit Mailboxes(DeviceCore& device) : device_{device.weak_from_this()}, driver_{device.driver()} {}
+
+  /// It may hold the ticket of an earlier owner, and may still be given one.
+  [[nodiscard]] Receipt& take_receipt();
+  void return_receipt(Receipt& receipt) noexcept;
+
+  /// For a check that this thread is about to queue.
+  [[nodiscard]] Mailbox& mailbox_of(NativeStream stream);
+  /// Throws what the stream's mailbox holds, and empties it. `is_late` if the run that filled it has
+  /// returned.
+  void raise(NativeStream stream, bool is_late);
+  /// The message of an error that nobody has been given yet.
+  [[nodiscard]] std::optional<std::string> peek(NativeStream stream);
+  /// Of the errors that have been thrown.
+  [[nodiscard]] std::uint64_t error_count() const noexcept { return error_count_; }
+
+  /// Whether the stream's work so far ends within `patience`, which loses the time that was spent.
+  [[nodiscard]] bool catches_up(NativeStream stream, std::chrono::nanoseconds& patience);
+
+ private:
+  struct OfStream {
+    Mailbox* mailbox = nullptr;
+    std::thread::id last_user;
+    /// The last point that was waited for in vain.
+    std::shared_ptr<const Fence> missed;
+  };
+
+  static void raise_any(const DeviceCore* device, const NativeStream* stream);
+  /// Under the mutex.
+  [[nodiscard]] void* carve(std::size_t bytes);
+  void raise_from(const OfStream& entry, bool is_late);
+
+  Origin origin_;
+  std::weak_ptr<DeviceCore> device_;
+  Driver& driver_;
+  std::atomic<std::uint64_t> error_count_{0};
+
+  std::mutex mutex_;
+  std::vector<std::shared_ptr<void>> pages_;
+  std::size_t left_bytes_ = 0;
+  std::vector<Receipt*> free_receipts_;
+  std::map<NativeStream, OfStream> streams_;
+};
+
+}  // namespace plimsoll::detail

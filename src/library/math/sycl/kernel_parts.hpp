@@ -1,0 +1,243 @@
+#pragma once
+
+#include <array>
+#include <sycl/sycl.hpp>
+#include <vector>
+
+#include "library/math/check_kernels.hpp"
+#include "library/math/rows.hpp"
+
+// A kernel is a struct with its arguments, which the ordinary compiler can fill in. Only kernels.cpp meets
+// the device compiler.
+//
+// Kernels come in two shapes. For a processor, a work-group of one item walks a long part of the data. For a
+// GPU, teams of neighbouring items share a row. Either is right on any device, and no work-group ever waits
+// for another.
+
+#ifdef __SYCL_DEVICE_ONLY__
+#define PLIMSOLL_UNROLL _Pragma("unroll")
+#define PLIMSOLL_KEEP_LOOP _Pragma("unroll 1")
+#else
+#define PLIMSOLL_UNROLL
+#define PLIMSOLL_KEEP_LOOP
+#endif
+
+namespace plimsoll::detail::sycl_math {
+
+using Events = std::vector<sycl::event>;
+using Item = sycl::nd_item<1>;
+
+struct Grid {
+  std::int64_t groups = 1;
+  /// A power of two.
+  std::int64_t group_size = 1;
+};
+
+/// The kernel does nothing if the tally, which may be null, stops it.
+template <class Kernel>
+sycl::event launch(sycl::queue& queue, const Events& after, Grid grid, const Kernel& kernel,
+                   const Tally* tally);
+
+inline std::int64_t place_of(Item item) { return static_cast<std::int64_t>(item.get_global_id(0)); }
+inline std::int64_t items_of(Item item) { return static_cast<std::int64_t>(item.get_global_range(0)); }
+inline std::int64_t group_of(Item item) { return static_cast<std::int64_t>(item.get_group(0)); }
+inline std::int64_t groups_of(Item item) { return static_cast<std::int64_t>(item.get_group_range(0)); }
+inline std::int64_t local_place_of(Item item) { return static_cast<std::int64_t>(item.get_local_id(0)); }
+inline std::int64_t group_size_of(Item item) { return static_cast<std::int64_t>(item.get_local_range(0)); }
+
+constexpr std::int64_t divide_up(std::int64_t count, std::int64_t size) {
+  // NOLINTNEXTLINE(clang-analyzer-core.DivideZero): only the host's stubs of SYCL give empty ranges.
+  return (count + size - 1) / size;
+}
+
+template <class I>
+struct Span {
+  I begin;
+  I end;
+};
+
+/// One of `parts` runs of equal length.
+inline Span<std::int64_t> share_of(std::int64_t count, std::int64_t part, std::int64_t parts) {
+  const std::int64_t size = divide_up(count, parts);
+  return {std::min(count, part * size), std::min(count, (part + 1) * size)};
+}
+
+/// The rows of one of `parts` that are equal in rows and nonzeros together.
+template <class I>
+Span<std::int64_t> share_of_rows(const I* offsets, std::int64_t rows, std::int64_t part, std::int64_t parts) {
+  if (parts == 1) return {0, rows};
+  const auto row_at = [&](std::int64_t work) {
+    Span<std::int64_t> left{0, rows};
+    while (left.begin < left.end) {
+      const std::int64_t middle = (left.begin + left.end) / 2;
+      left = middle + offsets[middle] < work ? Span<std::int64_t>{middle + 1, left.end}
+                                             : Span<std::int64_t>{left.begin, middle};
+    }
+    return left.begin;
+  };
+  const auto work = share_of(rows + offsets[rows], part, parts);
+  return {row_at(work.begin), row_at(work.end)};
+}
+
+template <class T>
+struct Dense {
+  T* values;
+  std::int64_t row_step = 1;
+  std::int64_t column_step = 0;
+
+  T& operator()(std::int64_t row, std::int64_t column) const {
+    return values[(row * row_step) + (column * column_step)];
+  }
+};
+
+template <class T>
+Dense<T> dense_of(void* values, const math::Matrix& shape) {
+  return {static_cast<T*>(values), row_step(shape), column_step(shape)};
+}
+
+template <class T>
+T one() {
+  if constexpr (is_complex_number<T>) {
+    return {1, 0};
+  } else {
+    return 1;
+  }
+}
+
+template <class T>
+using GlobalAtomic = sycl::atomic_ref<T, sycl::memory_order::relaxed, sycl::memory_scope::device,
+                                      sycl::access::address_space::global_space>;
+
+template <class T>
+void add_atomically(T& sum, T term) {
+  if constexpr (is_complex_number<T>) {
+    add_atomically(sum.re, term.re);
+    add_atomically(sum.im, term.im);
+  } else {
+    GlobalAtomic<T>{sum}.fetch_add(term);
+  }
+}
+
+/// Neighbours in a sub-group: as many as are wished for, a power of two, or the whole sub-group.
+struct Team {
+  Team(Item item, int wished) : sub_group{item.get_sub_group()} {
+    const auto size = static_cast<int>(sub_group.get_local_linear_range());
+    const auto place = static_cast<int>(sub_group.get_local_linear_id());
+    lanes = std::min(wished, size);
+    lane = place % lanes;
+    index = (static_cast<int>(sub_group.get_group_linear_id()) * (size / lanes)) + (place / lanes);
+    count = static_cast<int>(sub_group.get_group_linear_range()) * (size / lanes);
+  }
+
+  /// All teams of the work-group must call it together.
+  template <class T>
+  T sum(T term) const {
+    if constexpr (is_complex_number<T>) {
+      return {sum(term.re), sum(term.im)};
+    } else {
+      for (auto distance = static_cast<unsigned>(lanes) / 2; distance != 0; distance /= 2) {
+        term += sycl::permute_group_by_xor(sub_group, term, distance);
+      }
+      return term;
+    }
+  }
+
+  sycl::sub_group sub_group;
+  int lanes;
+  int lane;
+  /// Among the teams of the work-group.
+  int index;
+  int count;
+};
+
+/// A row of a triangle.
+template <class I>
+struct SplitRow {
+  Span<I> others;
+  /// -1 if it is not stored.
+  I diagonal;
+};
+
+/// Where only the triangle is stored, the diagonal is at one end of the row and needs no search.
+template <class T, class I>
+SplitRow<I> split_row(const Csr<T, I>& a, std::int64_t index, bool is_lower) {
+  const auto row = static_cast<I>(index);
+  const I begin = a.row_offsets[row];
+  const I end = a.row_offsets[row + 1];
+  if (begin != end) {
+    if (is_lower && a.columns[end - 1] == row) return {{begin, end - 1}, end - 1};
+    if (!is_lower && a.columns[begin] == row) return {{begin + 1, end}, begin};
+    if (is_lower ? a.columns[end - 1] < row : a.columns[begin] > row) return {{begin, end}, -1};
+  }
+  const I place = find_column(a.columns, begin, end, row);
+  const bool is_stored = place != end && a.columns[place] == row;
+  const I diagonal = is_stored ? place : -1;
+  if (is_lower) return {{begin, place}, diagonal};
+  return {{is_stored ? place + 1 : place, end}, diagonal};
+}
+
+/// Two sums keep the adder busy. With more, short rows spend their time in branches.
+template <class T, class I>
+T multiply_row(const Csr<T, I>& a, Span<I> entries, const T* x) {
+  T even{};
+  T odd{};
+  std::int64_t place = entries.begin;
+  PLIMSOLL_KEEP_LOOP
+  for (; place + 2 <= entries.end; place += 2) {
+    even += a.values[place] * x[a.columns[place]];
+    odd += a.values[place + 1] * x[a.columns[place + 1]];
+  }
+  if (place < entries.end) even += a.values[place] * x[a.columns[place]];
+  return even + odd;
+}
+
+/// The products of some entries of `a` with `Width` columns of `x`, which begins at the first of them.
+template <std::size_t Width, class T, class I>
+std::array<T, Width> multiply_tile(const Csr<T, I>& a, Span<I> entries, const Dense<T>& x) {
+  if (Width == 1 && x.row_step == 1) return {multiply_row(a, entries, x.values)};
+  std::array<T, Width> sums{};
+  for (I place = entries.begin; place < entries.end; ++place) {
+    const T value = a.values[place];
+    const T* row = &x(a.columns[place], 0);
+    PLIMSOLL_UNROLL
+    for (std::size_t i = 0; i < Width; ++i)
+      sums[i] += value * row[static_cast<std::int64_t>(i) * x.column_step];
+  }
+  return sums;
+}
+
+/// Calls `visit(width, first column, x from there)` for tiles that cover the columns. The widest are for rows
+/// without gaps, which the compiler is told so that it can use vectors.
+template <class T, class Visit>
+void for_each_tile(Span<std::int64_t> columns, const Dense<T>& x, Visit visit) {
+  std::int64_t column = columns.begin;
+  const auto cover = [&](auto width, std::int64_t step) {
+    constexpr auto size = static_cast<std::int64_t>(decltype(width)::value);
+    for (; column + size <= columns.end; column += size) {
+      visit(width, column, Dense<T>{&x(0, column), x.row_step, step});
+    }
+  };
+  if (x.column_step == 1) cover(std::integral_constant<std::size_t, 8>{}, 1);
+  cover(std::integral_constant<std::size_t, 4>{}, x.column_step);
+  cover(std::integral_constant<std::size_t, 1>{}, 0);
+}
+
+/// Heapsort, as device code can neither recurse nor take memory.
+template <class I, class Swap>
+void sort_in_place(const I* keys, std::int64_t count, Swap swap) {
+  for (std::int64_t unheaped = count / 2, size = count; size > 1;) {
+    if (unheaped > 0) {
+      --unheaped;
+    } else {
+      swap(0, --size);
+    }
+    for (std::int64_t parent = unheaped, child = (2 * parent) + 1; child < size; child = (2 * parent) + 1) {
+      if (child + 1 < size && keys[child] < keys[child + 1]) ++child;
+      if (keys[parent] >= keys[child]) break;
+      swap(parent, child);
+      parent = child;
+    }
+  }
+}
+
+}  // namespace plimsoll::detail::sycl_math

@@ -1,0 +1,114 @@
+#include "library/math/sycl/plans.hpp"
+#include "library/math/sycl/product_kernels.hpp"
+
+namespace plimsoll::detail::sycl_math {
+namespace {
+
+/// An spmm, or an spmv as one of a single column.
+struct ProductShape {
+  explicit ProductShape(const math::Description& d)
+      : scalar{d.scalar},
+        is_vector{d.kind == math::Kind::spmv},
+        a{d.a},
+        x{is_vector ? math::dense(width_of(a), 1, math::Layout::column_major, width_of(a)) : d.b},
+        y{is_vector ? math::dense(height_of(a), 1, math::Layout::column_major, height_of(a)) : d.c} {}
+
+  [[nodiscard]] bool scatters() const { return is_transposed(a) || is_mirrored(a); }
+  [[nodiscard]] std::int64_t work() const { return (a.nonzeros + a.rows) * y.columns; }
+  [[nodiscard]] void* output(const Call& call) const { return is_vector ? call.y : call.c.values; }
+
+  template <class Visit>
+  void with_operands(const Call& call, Visit visit) const {
+    with_types(scalar, a.index, [&]<class T, class I>(T, I) {
+      visit(Product<T, I>{.a = csr_of<T, I>(call.a),
+                          .x = dense_of<T>(is_vector ? call.x : call.b.values, x),
+                          .y = dense_of<T>(output(call), y),
+                          .alpha = number_from<T>(call.alpha),
+                          .beta = number_from<T>(call.beta),
+                          .rows = a.rows,
+                          .height = y.rows,
+                          .columns = y.columns,
+                          .gathers = !is_transposed(a),
+                          .scatters = scatters(),
+                          .is_general = a.structure == math::Structure::general,
+                          .is_lower = is_lower(a),
+                          .is_unit = is_unit(a),
+                          .is_hermitian = is_hermitian(a),
+                          .is_conjugated = is_adjoint(a) || is_hermitian(a)});
+    });
+  }
+
+  math::Scalar scalar;
+  bool is_vector;
+  math::Matrix a;
+  math::Matrix x;
+  math::Matrix y;
+};
+
+void add_vector_parts(ChainedPlan& plan, const Machine& machine, const ProductShape& shape, const char* name,
+                      Grid grid) {
+  const std::int64_t extra_sums = shape.scatters() ? grid.groups - 1 : 0;
+  plan.add({name, bytes_of(shape.scalar, extra_sums * shape.y.rows)},
+           [=, &machine](Chain& chain, const Call& call) {
+             shape.with_operands(call, [&]<class T, class I>(const Product<T, I>& product) {
+               auto* const partial_sums = reinterpret_cast<T*>(call.scratch);
+               chain.launch(grid, VectorByParts<T, I>{product, partial_sums});
+               if (extra_sums == 0) return;
+               chain.launch(machine.parts(extra_sums * product.height),
+                            AddPartialSums<T>{product.y.values, partial_sums, product.height, extra_sums});
+             });
+           });
+}
+
+void add_parts(ChainedPlan& plan, const Machine& machine, const ProductShape& shape) {
+  const Grid grid = machine.parts(shape.work());
+  if (shape.is_vector && shape.scatters()) {
+    // A part must clear and add a whole vector, so it needs at least as many entries.
+    const std::int64_t parts =
+        Machine::parts_for(shape.work(), std::min(machine.units, shape.a.nonzeros / shape.y.rows));
+    add_vector_parts(plan, machine, shape, "parts", {parts, 1});
+  } else if (shape.is_vector) {
+    add_vector_parts(plan, machine, shape, "parts", grid);
+  } else if (!shape.scatters()) {
+    plan.add({"parts"}, [=](Chain& chain, const Call& call) {
+      shape.with_operands(call, [&]<class T, class I>(const Product<T, I>& product) {
+        chain.launch(grid, MatrixByParts<T, I>{product});
+      });
+    });
+  }
+}
+
+void add_teams(ChainedPlan& plan, const Machine& machine, const ProductShape& shape) {
+  const bool is_wide = is_row_major(shape.x) && shape.x.columns >= 8;
+  const int lanes = is_wide ? 1 : machine.lanes_for(shape.a.nonzeros, shape.a.rows);
+  // A single work-group that scatters also scales, which saves a launch.
+  const bool is_one_launch =
+      shape.scatters() && shape.work() + (shape.y.rows * shape.y.columns) <= 16 * machine.group_size;
+  const Grid grid = machine.items(is_one_launch ? 1 : shape.a.rows * shape.y.columns * lanes);
+  plan.add({"teams"}, [=, &machine](Chain& chain, const Call& call) {
+    if (shape.scatters() && grid.groups != 1 && call.beta != 1.0) {
+      scale_matrix(chain, machine, shape.scalar, shape.y, shape.output(call), call.beta);
+    }
+    shape.with_operands(call, [&]<class T, class I>(const Product<T, I>& product) {
+      if (product.scatters) {
+        chain.launch(grid, ScatterByTeams<T, I>{product, lanes});
+      } else {
+        chain.launch(grid, GatherByTeams<T, I>{product, lanes});
+      }
+    });
+  });
+}
+
+}  // namespace
+
+void plan_product(ChainedPlan& plan, const Machine& machine, const math::Description& d) {
+  const ProductShape shape{d};
+  if (machine.is_cpu) add_parts(plan, machine, shape);
+  if (!shape.scatters() || machine.has_atomics(bytes_of(real_of(d.scalar)))) {
+    add_teams(plan, machine, shape);
+  } else if (shape.is_vector) {
+    add_vector_parts(plan, machine, shape, "serial", {});
+  }
+}
+
+}  // namespace plimsoll::detail::sycl_math

@@ -1,0 +1,117 @@
+#pragma once
+
+#include "library/math/sycl/kernel_parts.hpp"
+
+namespace plimsoll::detail::sycl_math {
+
+/// y = alpha inverse(a) x. The two may be one array.
+template <class T, class I>
+struct Solve {
+  Csr<T, I> a;
+  Dense<T> x;
+  Dense<T> y;
+  T alpha;
+  std::int64_t rows;
+  std::int64_t columns;
+  bool is_lower;
+  bool is_unit;
+  /// Only Substitution heeds these. As its own members they would lie in this struct's padding, which DPC++
+  /// lays out differently on the device.
+  bool is_transposed;
+  bool is_conjugated;
+
+  /// A diagonal that is not stored is zero.
+  [[nodiscard]] T diagonal_at(I place) const { return place < 0 ? T{} : a.values[place]; }
+};
+
+/// One row after another. Each work-item has some of the columns.
+template <class T, class I>
+struct Substitution : Solve<T, I> {
+  void operator()(Item item) const {
+    const auto mine = share_of(this->columns, place_of(item), items_of(item));
+    if (this->is_transposed) {
+      for (std::int64_t column = mine.begin; column < mine.end; ++column) scatter(column);
+      return;
+    }
+    for_each_tile(mine, this->y, [&](auto width, std::int64_t column, const Dense<T>& solved) {
+      for (std::int64_t step = 0; step < this->rows; ++step) {
+        const std::int64_t row = this->is_lower ? step : this->rows - 1 - step;
+        const auto [others, diagonal] = split_row(this->a, row, this->is_lower);
+        const T factor = reciprocal(diagonal);
+        const auto sums = multiply_tile<decltype(width)::value>(this->a, others, solved);
+        PLIMSOLL_UNROLL
+        for (std::size_t i = 0; i < width; ++i) {
+          const auto offset = static_cast<std::int64_t>(i);
+          solved(row, offset) = ((this->alpha * this->x(row, column + offset)) - sums[i]) * factor;
+        }
+      }
+    });
+  }
+
+ private:
+  /// Unlike a division of the sum, this need not wait for the row before.
+  [[nodiscard]] T reciprocal(I diagonal) const {
+    return this->is_unit ? one<T>()
+                         : one<T>() / conjugate_if(this->is_conjugated, this->diagonal_at(diagonal));
+  }
+
+  void scatter(std::int64_t column) const {
+    for (std::int64_t row = 0; row < this->rows; ++row)
+      this->y(row, column) = this->alpha * this->x(row, column);
+    for (std::int64_t step = 0; step < this->rows; ++step) {
+      const std::int64_t row = this->is_lower ? this->rows - 1 - step : step;
+      const auto [others, diagonal] = split_row(this->a, row, this->is_lower);
+      const T solved = this->y(row, column) * reciprocal(diagonal);
+      this->y(row, column) = solved;
+      for (I place = others.begin; place < others.end; ++place) {
+        this->y(this->a.columns[place], column) -=
+            conjugate_if(this->is_conjugated, this->a.values[place]) * solved;
+      }
+    }
+  }
+};
+
+/// Solves some levels: sets of rows that need only those of earlier levels. A work-group has a tile of
+/// columns. If there is only one level, several groups may share a tile.
+template <class T, class I>
+struct SolveLevels : Solve<T, I> {
+  /// The rows by level, and where each level begins among them.
+  const I* order;
+  const I* starts;
+  Span<std::int64_t> levels;
+  std::int64_t tiles;
+  int lanes;
+
+  void operator()(Item item) const {
+    const Team team{item, lanes};
+    const auto tile = share_of(this->columns, group_of(item) % tiles, tiles);
+    const std::int64_t width = tile.end - tile.begin;
+    const std::int64_t stride = groups_of(item) / tiles * team.count;
+    for (std::int64_t level = levels.begin; level < levels.end; ++level) {
+      const std::int64_t tasks = (starts[level + 1] - starts[level]) * width;
+      for (std::int64_t first = group_of(item) / tiles * team.count; first < tasks; first += stride) {
+        const bool is_idle = first + team.index >= tasks;
+        const std::int64_t task = is_idle ? first : first + team.index;
+        const std::int64_t row = order[starts[level] + (width == 1 ? task : task / width)];
+        solve(team, is_idle, row, tile.begin + (width == 1 ? 0 : task % width));
+      }
+      sycl::group_barrier(item.get_group());
+    }
+  }
+
+ private:
+  void solve(const Team& team, bool is_idle, std::int64_t row, std::int64_t column) const {
+    const auto [others, diagonal] = split_row(this->a, row, this->is_lower);
+    T sum{};
+    const I end = is_idle ? others.begin : others.end;
+    for (std::int64_t place = std::int64_t{others.begin} + team.lane; place < end; place += team.lanes) {
+      sum += this->a.values[place] * this->y(this->a.columns[place], column);
+    }
+    sum = team.sum(sum);
+    if (is_idle || team.lane != 0) return;
+    const T rest = (this->alpha * this->x(row, column)) - sum;
+    this->y(row, column) = this->is_unit ? rest : rest / this->diagonal_at(diagonal);
+  }
+};
+
+}  // namespace plimsoll::detail::sycl_math

@@ -1,0 +1,168 @@
+#include <pthread.h>
+
+#include <atomic>
+#include <mutex>
+
+#include "library/math/sycl/check_steps.hpp"
+#include "library/math/sycl/dense_kernels.hpp"
+#include "library/math/sycl/plans.hpp"
+
+namespace plimsoll::detail::sycl_math {
+namespace {
+
+Words words_of(math::Scalar scalar, const math::Matrix& shape, void* values) {
+  const auto words = static_cast<std::int64_t>(bytes_of(scalar) / sizeof(std::uint32_t));
+  return {{static_cast<std::uint32_t*>(values), row_step(shape) * words, column_step(shape) * words},
+          shape.rows,
+          shape.columns,
+          words};
+}
+
+class SyclBackend final : public Backend {
+ public:
+  explicit SyclBackend(Quarters& quarters) : machine_{quarters} {}
+
+  std::unique_ptr<Plan> plan(const math::Description& d, bool /*use_once*/) override {
+    require(d.scalar);
+    auto made = std::make_unique<ChainedPlan>(machine_);
+    sycl_runtime::checked("set an operation up", [&] { add_algorithms(*made, d); });
+    return made->algorithms().empty() ? nullptr : std::move(made);
+  }
+
+  void scale(math::Scalar scalar, const math::Matrix& c, const Call& call) override {
+    if (call.beta != 0.0) require(scalar);
+    Chain::of(driver(), call,
+              [&](Chain& chain) { scale_matrix(chain, machine_, scalar, c, call.c.values, call.beta); });
+  }
+
+  void swap_rows(math::Scalar scalar, const math::Matrix& b, math::Direction direction,
+                 const Call& call) override {
+    const SwapRows kernel{words_of(scalar, b, call.b.values), static_cast<const std::int64_t*>(call.pivots),
+                          direction == math::Direction::forward};
+    const Grid grid = machine_.is_cpu ? machine_.parts(b.rows * b.columns) : machine_.items(b.columns);
+    Chain::of(driver(), call, [&](Chain& chain) { chain.launch(grid, kernel); });
+  }
+
+  void transpose_square(math::Scalar scalar, const math::Matrix& a, const Call& call) override {
+    const TransposeSquare kernel{words_of(scalar, a, call.a.values)};
+    Chain::of(driver(), call, [&](Chain& chain) { chain.launch(machine_.items(a.rows * a.rows), kernel); });
+  }
+
+  void scan(const Check& check, const Call& call) override {
+    const int lanes =
+        machine_.is_cpu ? 1 : machine_.lanes_for(check.a.nonzeros, std::max<std::int64_t>(check.a.rows, 1));
+    const Grid grid = grid_for(check.work() / 2);
+    Chain::of(driver(), call, [&](Chain& chain) {
+      if (grid.groups != 1) chain.clear(check.tally, sizeof(Tally));
+      chain.launch(grid, Scan{check, lanes}, nullptr);
+    });
+  }
+
+  void conclude(const Check& check, const Call& call) override {
+    // It has work only after a flaw, so a small grid is best.
+    const Grid grid =
+        machine_.is_cpu ? Grid{} : grid_for(check.output.lines * check.output.line_words / 1024);
+    Chain::of(driver(), call, [&](Chain& chain) { chain.launch(grid, Conclude{check}, nullptr); });
+  }
+
+  [[nodiscard]] void* last_event(const Call& call) const override {
+    return &static_cast<Events*>(call.events)->back();
+  }
+
+  void await_events(const Call& call) override {
+    if (call.events != nullptr) Chain::of(driver(), call, [](Chain& chain) { chain.wait(); });
+  }
+
+ private:
+  [[nodiscard]] Driver& driver() const noexcept { return machine_.quarters.driver(); }
+
+  [[nodiscard]] Grid grid_for(std::int64_t work) const {
+    if (machine_.is_cpu) return machine_.parts(work);
+    return machine_.groups(std::min<std::int64_t>(divide_up(work, 4 * machine_.group_size), 4096));
+  }
+
+  void require(math::Scalar scalar) const {
+    if (is_double(scalar) && !machine_.has_double) {
+      fail(ErrorCode::unsupported, "double precision is not supported on this device, {}: use float",
+           driver().info().name);
+    }
+  }
+
+  void add_algorithms(ChainedPlan& made, const math::Description& d) const {
+    using enum math::Kind;
+    switch (d.kind) {
+      case gemv_batch:
+      case symv_batch: return plan_batch(made, machine_, d);
+      case spmv:
+      case spmm: return plan_product(made, machine_, d);
+      case sptrsv:
+      case sptrsm: return plan_solve(made, machine_, d);
+      case spgemm: return plan_spgemm(made, machine_, d);
+      case spadd: return plan_spadd(made, machine_, d);
+      case sptranspose: return plan_transpose(made, machine_, d);
+#ifdef PLIMSOLL_HAS_MKL
+      case lu:
+      case cholesky: return plan_factorisation(made, machine_, d);
+      case fft: return plan_fft(made, machine_, d);
+      default: return plan_blas(made, d);
+#else
+      default:
+        fail(
+            ErrorCode::unsupported,
+            "dense operations and FFTs on {} need oneMKL, which this build lacks: see PLIMSOLL_MKL_ROOT. The "
+            "sparse and batched operations do not",
+            driver().info().name);
+#endif
+    }
+  }
+
+  Machine machine_;
+};
+
+/// The module has its own copy of sycl_runtime, which must be told of forks and of the exit.
+void watch_process() {
+  static std::atomic<bool> is_child{false};
+  pthread_atfork(nullptr, nullptr, [] { is_child = true; });
+  sycl_runtime::watch_forks([] { return is_child.load(std::memory_order_relaxed); });
+  sycl_runtime::watch_exit();
+}
+
+}  // namespace
+
+Machine::Machine(Quarters& home) : quarters{home} {
+  const sycl::device device = default_queue().get_device();
+  is_cpu = device.is_cpu();
+  has_double = device.has(sycl::aspect::fp64);
+  has_wide_atomics = device.has(sycl::aspect::atomic64);
+  units = device.get_info<sycl::info::device::max_compute_units>();
+  const std::size_t largest_group = device.get_info<sycl::info::device::max_work_group_size>();
+  group_size = static_cast<std::int64_t>(std::bit_floor(std::min<std::size_t>(largest_group, 128)));
+}
+
+void scale_matrix(Chain& chain, const Machine& machine, math::Scalar scalar, math::Matrix shape, void* values,
+                  std::complex<double> factor) {
+  if (is_row_major(shape)) shape = flipped(shape);
+  if (factor == 0.0) {
+    // The core also clears integers in this way, on devices that may have no doubles.
+    const auto floats = static_cast<std::int64_t>(bytes_of(scalar) / sizeof(float));
+    shape.rows *= floats;
+    shape.leading *= floats;
+    scalar = math::Scalar::float32;
+  }
+  with_type(scalar, [&]<class T>(T) {
+    chain.launch(
+        machine.items(shape.rows * shape.columns),
+        Scale<T>{static_cast<T*>(values), shape.rows, shape.columns, shape.leading, number_from<T>(factor)});
+  });
+}
+
+}  // namespace plimsoll::detail::sycl_math
+
+const char* plimsoll_module_version() noexcept { return PLIMSOLL_VERSION; }
+
+plimsoll::detail::Backend* plimsoll_math_start(plimsoll::detail::Quarters* quarters) {
+  using namespace plimsoll::detail;
+  static std::once_flag is_watched;
+  std::call_once(is_watched, sycl_math::watch_process);
+  return sycl_runtime::checked("start its math", [&] { return new sycl_math::SyclBackend{*quarters}; });
+}

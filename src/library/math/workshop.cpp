@@ -1,0 +1,136 @@
+#include "library/math/workshop.hpp"
+
+#include <malloc.h>
+
+#include <cstdlib>
+
+#include "library/math/host/host_backend.hpp"
+#include "support/base/error.hpp"
+#include "support/base/process.hpp"
+
+namespace plimsoll::detail {
+namespace {
+
+std::unique_ptr<Backend> start_backend(Quarters& quarters) {
+  constexpr Module cuda{"libplimsoll_math_cuda.so", "build with the CUDA toolkit's nvcc on the PATH",
+                        "it needs the C++ library that it was built with", ErrorCode::unsupported};
+  constexpr Module sycl{"libplimsoll_math_sycl.so", "build with DPC++ and oneMKL: see PLIMSOLL_MKL_ROOT",
+                        "it needs the DPC++ runtime and the oneMKL that it was built for",
+                        ErrorCode::unsupported};
+  const Driver& driver = quarters.driver();
+  if (driver.family() == "host") return make_host_backend(quarters);
+  if (driver.family() != "cuda" && driver.family() != "sycl") {
+    fail(ErrorCode::unsupported,
+         "math is not supported on this device, {}: it runs on CUDA, SYCL and the host", driver.info().name);
+  }
+  auto* start = reinterpret_cast<decltype(&plimsoll_math_start)>(
+      load_module(driver.family() == "cuda" ? cuda : sycl, "plimsoll_math_start"));
+  return std::unique_ptr<Backend>{start(&quarters)};
+}
+
+std::size_t malloc_bytes() {
+  const auto usage = mallinfo2();
+  return usage.uordblks + usage.hblkhd;
+}
+
+}  // namespace
+
+bool sees_foreign_bytes(DeviceCore& device) {
+  if (device.driver().info().is_gpu) return device.driver().capabilities().measures_free_memory;
+  // The C library's count stands still if another malloc has taken its place. Other threads may free as much
+  // as the probe takes, but hardly each time.
+  constexpr std::size_t probe_bytes = std::size_t{1} << 20U;
+  for (int tries = 0; tries < 4; ++tries) {
+    const std::size_t before = malloc_bytes();
+    void* volatile probe = std::malloc(probe_bytes);
+    const bool is_seen = malloc_bytes() >= before + probe_bytes;
+    std::free(probe);
+    if (is_seen) return true;
+  }
+  return false;
+}
+
+std::int64_t foreign_bytes(DeviceCore& device) {
+  const DeviceInfo& info = device.driver().info();
+  const auto held_bytes = [&] { return static_cast<std::int64_t>(device.heap().physical_bytes()); };
+  if (!info.is_gpu) {
+    // A processor's libraries take their memory from malloc, and so do its runtimes for Plimsoll.
+    return static_cast<std::int64_t>(malloc_bytes()) - (info.maps_pages ? 0 : held_bytes());
+  }
+  return -static_cast<std::int64_t>(device.driver().free_bytes()) - held_bytes();
+}
+
+std::shared_ptr<Workshop> Workshop::of(DeviceCore& device) {
+  device.refuse_after_fork();
+  std::shared_ptr<Workshop> workshop;
+  {
+    const std::lock_guard lock{process_mutex()};
+    if (!device.math()) device.math() = std::make_shared<Workshop>(device);
+    workshop = std::static_pointer_cast<Workshop>(device.math());
+  }
+  const std::lock_guard lock{workshop->start_mutex_};
+  if (!workshop->backend_) workshop->backend_ = start_backend(*workshop);
+  return workshop;
+}
+
+VendorObject Workshop::set_up(std::string_view name, const std::function<std::shared_ptr<void>()>& make) {
+  // Not every library recovers from a failed start, so the heap gives way before the card is quite full.
+  constexpr std::size_t comfortable_bytes = std::size_t{512} << 20U;
+  static std::mutex one_at_a_time;
+
+  struct Charged {
+    std::shared_ptr<void> charge;
+    std::shared_ptr<void> object;
+  };
+  const auto charged = std::make_shared<Charged>();
+  std::size_t bytes = 0;
+  const auto measure = [&] {
+    const std::lock_guard lock{one_at_a_time};
+    const std::int64_t before = foreign_bytes(device_);
+    charged->object = make();
+    bytes = static_cast<std::size_t>(std::max<std::int64_t>(0, foreign_bytes(device_) - before));
+  };
+  if (driver().info().is_gpu && driver().free_bytes() < comfortable_bytes) device_.trim({});
+  try {
+    measure();
+    // So much may be the context of a process that has just started, which a second try leaves out.
+    constexpr std::size_t suspect_bytes = std::size_t{128} << 20U;
+    if (const std::size_t first = bytes; first > suspect_bytes && driver().info().is_gpu) {
+      charged->object.reset();
+      measure();
+      bytes = std::min(bytes, first);
+    }
+  } catch (const DriverOutOfMemory&) {
+    device_.trim({.wait = true});
+    try {
+      measure();
+    } catch (const DriverOutOfMemory& error) {
+      const std::size_t budget_bytes = device_.budget_bytes();
+      throw OutOfMemory{{0, budget_bytes, budget_bytes},
+                        fmt::format("out of memory on {}: the device has too little left for {}: {}",
+                                    driver().info().name, name, error.what())};
+    }
+  }
+  if (bytes != 0) charged->charge = device_.charge(bytes, name);
+  return {{charged, charged->object.get()}, bytes};
+}
+
+// It leaves far more than it takes, as a program that has planned its budget still needs what is free now.
+bool Workshop::has_room_for(std::size_t bytes) { return device_.would_fit(32 * bytes, {}); }
+
+void Workshop::await(const Call& call) const {
+  if (call.events != nullptr) {
+    backend_->await_events(call);
+  } else {
+    driver().synchronize(call.stream);
+  }
+}
+
+void Workshop::download(const Call& call, const Copy& copy) const {
+  if (copy.total_bytes() == 0) return;
+  backend_->await_events(call);
+  driver().copy(call.stream, copy);
+  driver().synchronize(call.stream);
+}
+
+}  // namespace plimsoll::detail

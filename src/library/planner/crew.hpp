@@ -1,0 +1,13 @@
+#pragma once
+
+#include <chrono>
+
+#include "library/planner/board.hpp"
+
+namespace plimsoll::detail::planner {
+
+/// Has searchers improve the board, on threads of their own, until it is settled, a limit is reached or the
+/// progress callback says so. The time limit counts from `start`. Returns the work done.
+std::uint64_t improve(Board& board, const PlanOptions& options, std::chrono::steady_clock::time_point start);
+
+}  // namespace plimsoll::detail::planner

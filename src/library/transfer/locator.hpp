@@ -1,0 +1,51 @@
+#pragma once
+
+#include <array>
+#include <memory>
+#include <vector>
+
+#include "library/device/device_core.hpp"
+
+namespace plimsoll::detail {
+
+/// The sort of memory at one end of a transfer.
+struct Place {
+  /// Whose driver knows it. Null for ordinary host memory.
+  DeviceCore* device = nullptr;
+  bool is_pinned = false;
+
+  [[nodiscard]] bool is_on_device() const noexcept { return device != nullptr && !is_pinned; }
+  [[nodiscard]] bool host_reaches() const noexcept {
+    return !is_on_device() || device->driver().info().host_accessible;
+  }
+  friend bool operator==(const Place&, const Place&) = default;
+};
+
+/// Tells where addresses are, as a stream of `viewer` sees them, for the length of one call.
+class Locator {
+ public:
+  explicit Locator(DeviceCore& viewer) noexcept : viewer_{viewer} {}
+
+  /// Another device's own pages of a shared range are not the viewer's: `address` is then changed to where
+  /// the host's pages are. Throws if the bytes run past the allocation that they start in.
+  Place locate(Address& address, std::size_t bytes);
+
+ private:
+  struct Known {
+    Range range;
+    Place place;
+    Address shift = 0;
+  };
+
+  [[nodiscard]] std::optional<Known> find_ours(Address address);
+  [[nodiscard]] Place classify_foreign(Address address);
+  const std::vector<std::shared_ptr<DeviceCore>>& devices();
+
+  DeviceCore& viewer_;
+  std::vector<std::shared_ptr<DeviceCore>> devices_;
+  /// The pieces of a list mostly lie in a few allocations.
+  std::array<Known, 4> recent_{};
+  std::size_t next_ = 0;
+};
+
+}  // namespace plimsoll::detail

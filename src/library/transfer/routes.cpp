@@ -1,0 +1,165 @@
+#include "library/transfer/routes.hpp"
+
+#include <algorithm>
+#include <deque>
+
+#include "library/driver/host/host_copy.hpp"
+#include "library/transfer/packer.hpp"
+
+namespace plimsoll::detail {
+namespace {
+
+enum class Direction : std::uint8_t { to_device, from_device };
+
+/// Above this a copy engine does as well as a kernel, and leaves the cores free.
+constexpr std::size_t largest_gathered_bytes = std::size_t{256} << 10U;
+constexpr std::size_t fewest_gathered = 4;
+/// Up to here the driver's own staging is faster than a hand-over to the host.
+constexpr std::size_t largest_unstaged_bytes = std::size_t{1} << 20U;
+
+/// The driver reaches both ends in stream order.
+void copy_directly(const Track& track, std::span<const Copy> copies) {
+  const auto is_small = [](const Copy& copy) {
+    return copy.count == 1 && copy.bytes <= largest_gathered_bytes;
+  };
+  std::vector<Copy> small;
+  if (copies.size() >= fewest_gathered) std::ranges::copy_if(copies, std::back_inserter(small), is_small);
+  const bool is_gathered =
+      small.size() >= fewest_gathered && track.driver().gather(track.stream.handle, small);
+  for (const Copy& copy : copies) {
+    if (!is_gathered || !is_small(copy)) track.driver().copy(track.stream.handle, copy);
+  }
+}
+
+void copy_in_task(const Track& track, std::vector<Copy> copies, Cache cache = Cache::bypass) {
+  track.driver().enqueue(track.stream.handle,
+                         [list = std::move(copies), cache] { copy_on_host(list, cache); });
+}
+
+/// Each slab has a stream, on which the host and the device take turns. So the host fills or empties one slab
+/// while the device works on another, and the caller waits for neither.
+void copy_through_slabs(const Track& track, std::span<const Copy> copies, Direction direction) {
+  Packer packer{copies,
+                direction == Direction::to_device ? Packer::AlignWith::target : Packer::AlignWith::source};
+  const std::size_t slab_count = track.is_capturing() ? 1 : packer.slab_count();
+  const Staging slabs{track, slab_count * packer.slab_bytes()};
+  std::deque<Siding> sidings;
+  while (sidings.size() + 1 < slab_count) sidings.emplace_back(track.device, track);
+  for (std::size_t slab = 0; !packer.is_done(); slab = (slab + 1) % slab_count) {
+    const Track& its = slab == 0 ? track : sidings[slab - 1].track();
+    auto [into_slab, out_of_slab] = packer.next(slabs.address() + (slab * packer.slab_bytes()));
+    if (direction == Direction::to_device) {
+      copy_in_task(its, std::move(into_slab), Cache::keep);
+      copy_directly(its, out_of_slab);
+    } else {
+      copy_directly(its, into_slab);
+      copy_in_task(its, std::move(out_of_slab));
+    }
+  }
+  for (Siding& siding : sidings) siding.join();
+}
+
+/// Between the track's device and `host`. True if the bytes were staged.
+bool copy_with_host(const Track& track, Place host, std::span<const Copy> copies, Direction direction) {
+  Driver& driver = track.driver();
+  const Address first = direction == Direction::to_device ? copies.front().from : copies.front().to;
+  const bool is_pinned = host.is_pinned && (&host.device->driver() == &driver ||
+                                            driver.classify(first) == ForeignMemory::pinned);
+  // On an idle stream the time of the call is in stream order.
+  const auto is_due_now = [&] {
+    return copies.size() == 1 && copies.front().total_bytes() <= largest_unstaged_bytes &&
+           !track.is_capturing() && driver.is_idle(track.stream.handle);
+  };
+  const bool is_direct = is_pinned || driver.capabilities().orders_pageable_copies || is_due_now();
+  if (is_direct) {
+    copy_directly(track, copies);
+  } else {
+    copy_through_slabs(track, copies, direction);
+  }
+  return !is_direct;
+}
+
+/// Between devices that cannot reach each other. Each slab has a stream on either.
+void relay(const Track& main, DeviceCore& to, DeviceCore& from, std::span<const Copy> copies) {
+  if (main.is_capturing())
+    fail(ErrorCode::unsupported, "a graph cannot capture a copy from {} to {}", from.driver().info().name,
+         to.driver().info().name);
+  // The slabs are of a device that needs pinned memory, and if possible of the stream's, which reuses them at
+  // once.
+  const auto rank = [&](const DeviceCore& end) {
+    return std::pair{!end.driver().capabilities().orders_pageable_copies, &end == &main.device};
+  };
+  DeviceCore& host = rank(to) > rank(from) ? to : from;
+  work_on(host, main, [&](const Track& track) {
+    Packer packer{copies, Packer::AlignWith::target};
+    const Staging slabs{track, packer.slab_count() * packer.slab_bytes()};
+    std::deque<Siding> readers;
+    std::deque<Siding> writers;
+    while (readers.size() < packer.slab_count()) {
+      readers.emplace_back(from, track);
+      writers.emplace_back(to, track);
+    }
+    for (std::size_t load = 0; !packer.is_done(); ++load) {
+      const std::size_t slab = load % packer.slab_count();
+      const Track& reader = readers[slab].track();
+      const Track& writer = writers[slab].track();
+      const auto [into_slab, out_of_slab] = packer.next(slabs.address() + (slab * packer.slab_bytes()));
+      if (load != slab) reader.wait_for(writer);
+      copy_with_host(reader, {&host, true}, into_slab, Direction::from_device);
+      writer.wait_for(reader);
+      copy_with_host(writer, {&host, true}, out_of_slab, Direction::to_device);
+    }
+    for (Siding& siding : readers) siding.join();
+    for (Siding& siding : writers) siding.join();
+  });
+}
+
+Route copy_between_devices(const Track& main, DeviceCore& to, DeviceCore& from,
+                           std::span<const Copy> copies) {
+  const bool pulls = &main.driver() == &to.driver();
+  if (!(pulls ? to : from).driver().connect((pulls ? from : to).driver())) {
+    relay(main, to, from, copies);
+    return Route::relayed;
+  }
+  work_on(pulls ? to : from, main, [&](const Track& track) {
+    for (const Copy& copy : copies)
+      track.driver().copy_with_peer(track.stream.handle, copy, to.driver(), from.driver());
+  });
+  return Route::peer;
+}
+
+}  // namespace
+
+Route carry(const Track& track, Place to, Place from, std::span<const Copy> copies) {
+  const bool is_within =
+      to.is_on_device() && from.is_on_device() && &to.device->driver() == &from.device->driver();
+  const auto is_the_tracks = [&](Place place) {
+    return place.is_on_device() && &place.device->driver() == &track.driver();
+  };
+  if (to.host_reaches() && from.host_reaches()) {
+    // A runtime's own copy is far cheaper than its tasks.
+    if ((is_the_tracks(to) || is_the_tracks(from)) && track.driver().capabilities().orders_pageable_copies) {
+      copy_directly(track, copies);
+    } else {
+      copy_in_task(track, {copies.begin(), copies.end()});
+    }
+    return is_within ? Route::within_device : Route::host;
+  }
+  if (is_within) {
+    work_on(*to.device, track, [&](const Track& its) { copy_directly(its, copies); });
+    return Route::within_device;
+  }
+  if (!to.host_reaches() && !from.host_reaches())
+    return copy_between_devices(track, *to.device, *from.device, copies);
+
+  const bool is_upload = from.host_reaches();
+  bool is_staged = false;
+  work_on(*(is_upload ? to : from).device, track, [&](const Track& its) {
+    is_staged = copy_with_host(its, is_upload ? from : to, copies,
+                               is_upload ? Direction::to_device : Direction::from_device);
+  });
+  if (is_upload) return is_staged ? Route::staged_to_device : Route::to_device;
+  return is_staged ? Route::staged_from_device : Route::from_device;
+}
+
+}  // namespace plimsoll::detail

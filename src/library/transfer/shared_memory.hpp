@@ -1,0 +1,70 @@
+#pragma once
+
+#include <algorithm>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "library/transfer/track.hpp"
+
+namespace plimsoll::detail {
+
+/// What a SharedRange is a handle to: pages of a memory file, which each device has been given at their host
+/// address.
+///
+/// For a GPU with its own pages, that GPU reserves the address and maps its pages there, and the file is then
+/// mapped over the same address for the host. Host and GPU have separate page tables, so each sees its own.
+/// To the GPU's driver the address always means its own pages, so copies reach the host's through a second
+/// mapping of the file.
+class SharedMemory {
+ public:
+  enum class Side : std::uint8_t { device, host };
+
+  /// `owner`, the GPU that gets its own pages, may be null.
+  static std::shared_ptr<SharedMemory> create(std::size_t bytes,
+                                              std::vector<std::shared_ptr<DeviceCore>> devices,
+                                              std::shared_ptr<DeviceCore> owner, std::string_view label);
+  /// The live range that holds an address, or null.
+  static std::shared_ptr<SharedMemory> find(Address address);
+
+  SharedMemory(const SharedMemory&) = delete;
+  SharedMemory& operator=(const SharedMemory&) = delete;
+  ~SharedMemory();
+
+  [[nodiscard]] Range range() const noexcept { return range_; }
+  /// Where the host's pages are to every driver.
+  [[nodiscard]] Address host_pages() const noexcept { return host_pages_; }
+  [[nodiscard]] const std::string& label() const noexcept { return label_; }
+  /// The GPU with its own pages, else "system".
+  [[nodiscard]] const std::shared_ptr<DeviceCore>& device() const noexcept {
+    return owner_ ? owner_ : system_;
+  }
+
+  [[nodiscard]] bool has_own_pages() const noexcept { return owner_ != nullptr; }
+  [[nodiscard]] bool is_joined_by(const DeviceCore& device) const noexcept {
+    return &device == system_.get() ||
+           std::ranges::any_of(devices_, [&](const auto& each) { return each.get() == &device; });
+  }
+
+  void move(const Track& track, Side to, std::size_t offset, std::size_t bytes) const;
+
+ private:
+  SharedMemory() = default;
+  void charge(DeviceCore& device, std::size_t bytes, const std::function<void()>& take);
+  void give_own_pages(std::size_t bytes);
+  void join(DeviceCore& device, Range pages);
+
+  Origin origin_;
+  Range range_;
+  Address host_pages_ = 0;
+  std::string label_;
+  std::shared_ptr<DeviceCore> system_;
+  std::shared_ptr<DeviceCore> owner_;
+  std::vector<std::shared_ptr<DeviceCore>> devices_;
+  /// Runs newest first.
+  std::unique_ptr<std::vector<std::function<void()>>> undo_ =
+      std::make_unique<std::vector<std::function<void()>>>();
+};
+
+}  // namespace plimsoll::detail

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <functional>
+
+#include "support/base/range.hpp"
+#include "support/os/file_descriptor.hpp"
+
+namespace plimsoll::detail {
+
+/// Hands file descriptors to the user's other processes on this machine, over a socket that has no file.
+/// Its threads run until the process ends.
+class DescriptorServer {
+ public:
+  /// The socket's number, which anybody can list, and a secret that a client must show.
+  using Name = std::array<std::uint64_t, 2>;
+  /// Without a file it is a refusal.
+  struct Answer {
+    Range range;
+    FileDescriptor file;
+  };
+  using Handler = std::function<Answer(Address)>;
+
+  /// `handler` must not throw.
+  explicit DescriptorServer(Handler handler);
+
+  [[nodiscard]] const Name& name() const noexcept { return name_; }
+
+ private:
+  Name name_{};
+};
+
+class DescriptorClient {
+ public:
+  /// Throws if the server's process has ended.
+  explicit DescriptorClient(const DescriptorServer::Name& name);
+
+  /// Throws on a refusal.
+  [[nodiscard]] DescriptorServer::Answer ask(Address address) const;
+
+ private:
+  std::uint64_t secret_;
+  FileDescriptor socket_;
+};
+
+}  // namespace plimsoll::detail

@@ -1,0 +1,16 @@
+#include "support/trace/tracer_link.hpp"
+
+#include <dlfcn.h>
+
+namespace plimsoll::detail {
+
+TracerLink* tracer_link() noexcept {
+  static TracerLink* const link = []() -> TracerLink* {
+    auto* find =
+        reinterpret_cast<decltype(&plimsoll_tracer_link)>(dlsym(RTLD_DEFAULT, "plimsoll_tracer_link"));
+    return find != nullptr ? find(PLIMSOLL_VERSION) : nullptr;
+  }();
+  return link;
+}
+
+}  // namespace plimsoll::detail

@@ -1,0 +1,124 @@
+// CUDA's contexts, and the objects in them.
+
+#include <string>
+
+#include "tracer/hooks/cuda/handlers.hpp"
+#include "tracer/hooks/cuda/memory/allowance.hpp"
+#include "tracer/hooks/cuda/memory/contexts.hpp"
+#include "tracer/memory/library_link.hpp"
+
+namespace plimsoll::inject::cuda {
+namespace {
+
+constexpr Vendor nvidia{.family = "cuda",
+                        .current_context =
+                            [] {
+                              cu::Handle context = nullptr;
+                              real::context_current(&context);
+                              return context;
+                            },
+                        .record_versions =
+                            [] {
+                              int version = 0;
+                              if (real::driver_version(&version) != cu::success) return;
+                              record_fact("CUDA driver", std::to_string(version / 1000) + "." +
+                                                             std::to_string(version % 1000 / 10));
+                            },
+                        .legacy_stream = cu::legacy_stream,
+                        .current_ordinal = real::context_device,
+                        .device_name = real::device_name,
+                        .device_total = real::device_total,
+                        .event_create = real::event_create,
+                        .event_destroy = real::event_destroy,
+                        .event_record = real::event_record,
+                        .event_query = real::event_query,
+                        .is_capturing = real::is_capturing,
+                        .exchange_capture_mode = real::exchange_capture_mode,
+                        .trim_heaps = Allowance::trim_all_heaps};
+
+/// A release ends the primary context only if it is the last.
+template <bool AlwaysEnds>
+Status end_primary(const Next& next, cu::Device device) {
+  cu::Handle context = active_primary_context(device);
+  if (context == nullptr) return next();
+  // The pages of a heap that the program links would outlive the reset.
+  if (AlwaysEnds && run_settings().manages_memory()) trim_linked_heaps(name_of_device(device));
+  return end_context(next, context, device,
+                     [&] { return AlwaysEnds || active_primary_context(device) == nullptr; });
+}
+
+constexpr auto* reset_primary = end_primary<true>;
+constexpr auto* release_primary = end_primary<false>;
+
+using Object = Event::Object;
+using Options = void**;
+
+}  // namespace
+
+Tracker& tracker() {
+  static auto* const instance = new Tracker{nvidia};
+  return *instance;
+}
+
+PLIMSOLL_CUDA_HOOK(cuDevicePrimaryCtxRetain, , 7000,
+                   [](const Next& next, cu::Handle* made, cu::Device device) {
+                     return begin_context(next, made, device);
+                   });
+PLIMSOLL_CUDA_HOOK(cuDevicePrimaryCtxRelease, , 7000, release_primary);
+PLIMSOLL_CUDA_HOOK(cuDevicePrimaryCtxRelease, _v2, 11000, release_primary);
+PLIMSOLL_CUDA_HOOK(cuDevicePrimaryCtxReset, , 7000, reset_primary);
+PLIMSOLL_CUDA_HOOK(cuDevicePrimaryCtxReset, _v2, 11000, reset_primary);
+PLIMSOLL_CUDA_HOOK(cuCtxCreate, _v2, 3020,
+                   [](const Next& next, cu::Handle* made, unsigned, cu::Device device) {
+                     return begin_context(next, made, device);
+                   });
+PLIMSOLL_CUDA_HOOK(cuCtxCreate, _v3, 11040,
+                   [](const Next& next, cu::Handle* made, void*, int, unsigned, cu::Device device) {
+                     return begin_context(next, made, device);
+                   });
+PLIMSOLL_CUDA_HOOK(cuCtxCreate, _v4, 12050,
+                   [](const Next& next, cu::Handle* made, void*, unsigned, cu::Device device) {
+                     return begin_context(next, made, device);
+                   });
+PLIMSOLL_CUDA_HOOK(cuCtxDestroy, _v2, 4000, [](const Next& next, cu::Handle context) {
+  return end_context(next, context, std::nullopt, [] { return true; });
+});
+
+PLIMSOLL_CUDA_HOOK(cuStreamCreate, , 2000, On::create_stream<>);
+PLIMSOLL_CUDA_HOOK(cuStreamCreateWithPriority, , 5050, On::create_stream<int>);
+PLIMSOLL_CUDA_HOOK(cuGreenCtxStreamCreate, , 12050,
+                   [](const Next& next, cu::Handle* made, cu::Handle, unsigned flags, int) {
+                     return tracker().create_stream(next, made, flags);
+                   });
+PLIMSOLL_CUDA_HOOK(cuStreamDestroy, _v2, 4000, On::destroy<Object::stream>);
+
+PLIMSOLL_CUDA_HOOK(cuEventCreate, , 2000, On::create<Object::event, unsigned>);
+PLIMSOLL_CUDA_HOOK(cuIpcOpenEventHandle, , 4010, On::create<Object::event, cu::IpcHandle>);
+PLIMSOLL_CUDA_HOOK(cuEventDestroy, _v2, 4000, On::destroy<Object::event>);
+
+PLIMSOLL_CUDA_HOOK(cuModuleLoad, , 2000, On::create<Object::program, const char*>);
+PLIMSOLL_CUDA_HOOK(cuModuleLoadData, , 2000, On::create<Object::program, const void*>);
+PLIMSOLL_CUDA_HOOK(cuModuleLoadDataEx, , 2010,
+                   On::create<Object::program, const void*, unsigned, int*, Options>);
+PLIMSOLL_CUDA_HOOK(cuModuleLoadFatBinary, , 2000, On::create<Object::program, const void*>);
+PLIMSOLL_CUDA_HOOK(cuModuleUnload, , 2000, On::destroy<Object::program>);
+PLIMSOLL_CUDA_HOOK(cuLibraryLoadData, , 12000,
+                   On::create_without_context<Object::program, const void*, int*, Options, unsigned, int*,
+                                              Options, unsigned>);
+PLIMSOLL_CUDA_HOOK(cuLibraryLoadFromFile, , 12000,
+                   On::create_without_context<Object::program, const char*, int*, Options, unsigned, int*,
+                                              Options, unsigned>);
+PLIMSOLL_CUDA_HOOK(cuLibraryUnload, , 12000, On::destroy<Object::program>);
+
+PLIMSOLL_CUDA_HOOK(cuGraphCreate, , 10000, On::create_without_context<Object::graph, unsigned>);
+PLIMSOLL_CUDA_HOOK(cuGraphClone, , 10000, On::create_without_context<Object::graph, cu::Handle>);
+PLIMSOLL_CUDA_HOOK(cuGraphDestroy, , 10000, On::destroy<Object::graph>);
+PLIMSOLL_CUDA_HOOK(cuGraphInstantiate, _v2, 11000,
+                   On::create<Object::graph, cu::Handle, cu::Handle*, char*, std::size_t>);
+PLIMSOLL_CUDA_HOOK(cuGraphInstantiateWithFlags, , 11040,
+                   On::create<Object::graph, cu::Handle, std::uint64_t>);
+PLIMSOLL_CUDA_STREAM_HOOK(cuGraphInstantiateWithParams, , _ptsz, 12000,
+                          On::create<Object::graph, cu::Handle, void*>);
+PLIMSOLL_CUDA_HOOK(cuGraphExecDestroy, , 10000, On::destroy<Object::graph>);
+
+}  // namespace plimsoll::inject::cuda

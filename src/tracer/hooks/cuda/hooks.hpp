@@ -1,0 +1,63 @@
+#pragma once
+
+#include "tracer/hooks/cuda/memory/memory_abi.hpp"
+#include "tracer/hooks/interpose.hpp"
+
+/// Hooks for libcuda. A hook names a function as cudaTypedefs.h does, by its base name and the version that
+/// introduced its form, and gives the suffix with which the driver exports that form:
+///
+///     PLIMSOLL_CUDA_HOOK(cuMemFree, _v2, 3020, [](const Next& next, cu::Pointer address) { return next();
+///     });
+#ifndef PLIMSOLL_CUDA_HOOK
+#define PLIMSOLL_CUDA_HOOK(name, suffix, version, ...) \
+  PLIMSOLL_HOOK(::plimsoll::inject::cuda::library, name##suffix, #name, version, false, __VA_ARGS__)
+/// For a function that has a twin for per-thread default streams, whose symbol ends in `twin`: _ptsz or
+/// _ptds.
+#define PLIMSOLL_CUDA_STREAM_HOOK(name, suffix, twin, version, ...)                          \
+  PLIMSOLL_CUDA_HOOK(name, suffix, version, __VA_ARGS__);                                    \
+  PLIMSOLL_HOOK(::plimsoll::inject::cuda::library, name##suffix##twin, #name, version, true, \
+                hook_of_##name##suffix::handler)
+#endif
+
+// What the tracer calls beyond PLIMSOLL_CUDA_FUNCTIONS. An old driver may lack the last two.
+#define PLIMSOLL_CUDA_TRACER_FUNCTIONS(X)                                     \
+  X(driver_version, cuDriverGetVersion, (int*))                               \
+  X(context_device, cuCtxGetDevice, (cu::Device*))                            \
+  X(primary_state, cuDevicePrimaryCtxGetState, (cu::Device, unsigned*, int*)) \
+  X(context_release, cuDevicePrimaryCtxRelease_v2, (cu::Device))              \
+  X(function_name, cuFuncGetName, (const char**, cu::Handle))                 \
+  X(kernel_name, cuKernelGetName, (const char**, cu::Handle))
+
+namespace plimsoll::inject {
+
+namespace cu = detail::cu;
+
+namespace cuda {
+
+inline constexpr std::array sonames{"libcuda.so.1"};
+inline constinit Library library{sonames};
+
+/// The driver's own functions, such as `real::allocate(&address, bytes)`.
+namespace real {
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define PLIMSOLL_IMPORT(member, symbol, parameters) \
+  inline constinit Import<cu::Result parameters> member{library, #symbol};
+// NOLINTEND(bugprone-macro-parentheses)
+PLIMSOLL_CUDA_FUNCTIONS(PLIMSOLL_IMPORT)
+PLIMSOLL_CUDA_TRACER_FUNCTIONS(PLIMSOLL_IMPORT)
+PLIMSOLL_CUDA_MEMORY_FUNCTIONS(PLIMSOLL_IMPORT)
+#undef PLIMSOLL_IMPORT
+
+/// A look-up takes the loader's lock, which a library's constructor holds while it calls CUDA. So it must not
+/// be left to a thread that holds one of the tracer's.
+inline void find_all() noexcept {
+#define PLIMSOLL_FIND_NOW(member, symbol, parameters) member.find();
+  PLIMSOLL_CUDA_FUNCTIONS(PLIMSOLL_FIND_NOW)
+  PLIMSOLL_CUDA_TRACER_FUNCTIONS(PLIMSOLL_FIND_NOW)
+  PLIMSOLL_CUDA_MEMORY_FUNCTIONS(PLIMSOLL_FIND_NOW)
+#undef PLIMSOLL_FIND_NOW
+}
+}  // namespace real
+
+}  // namespace cuda
+}  // namespace plimsoll::inject

@@ -1,0 +1,59 @@
+#pragma once
+
+#include "support/abi/cuda_abi.hpp"
+
+// What only the hooks for memory call. An old driver may lack the last.
+#define PLIMSOLL_CUDA_MEMORY_FUNCTIONS(X)                                 \
+  X(device_pool, cuDeviceGetMemPool, (cu::Handle*, cu::Device))           \
+  X(pool_attribute, cuMemPoolGetAttribute, (cu::Handle, int, void*))      \
+  X(pool_trim, cuMemPoolTrimTo, (cu::Handle, std::size_t))                \
+  X(free_async, cuMemFreeAsync, (cu::Pointer, cu::Handle))                \
+  X(graph_memory, cuDeviceGetGraphMemAttribute, (cu::Device, int, void*)) \
+  X(context_record, cuCtxRecordEvent, (cu::Handle, cu::Handle))
+
+namespace plimsoll::detail::cu {
+
+constexpr Result not_found = 500;
+
+constexpr int pointer_context = 1;
+constexpr int pointer_synchronizes_copies = 6;
+constexpr int pointer_buffer_id = 7;
+constexpr int pointer_has_legacy_ipc = 10;
+constexpr int pointer_range_start = 11;
+constexpr int pointer_range_size = 12;
+constexpr int pointer_handle_types = 14;
+constexpr int pointer_mapping_size = 18;
+constexpr int pointer_mapping_start = 19;
+constexpr int pointer_physical_id = 20;
+constexpr int pool_reserved_now = 5;
+constexpr int pool_used_now = 7;
+constexpr int graph_memory_reserved_now = 2;
+constexpr unsigned array_sparse = 0x40;
+constexpr unsigned array_deferred_mapping = 0x80;
+constexpr unsigned array_layered = 0x01;
+constexpr unsigned array_cubemap = 0x04;
+
+struct ArrayShape {
+  std::size_t width;
+  std::size_t height;
+  unsigned format;
+  unsigned channels;
+};
+
+struct Array3DShape {
+  std::size_t width;
+  std::size_t height;
+  std::size_t depth;
+  unsigned format;
+  unsigned channels;
+  unsigned flags;
+};
+
+/// The start of CUmemPoolProps.
+struct PoolProperties {
+  int type;
+  int handle_types;
+  Location location;
+};
+
+}  // namespace plimsoll::detail::cu

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <optional>
+
+#include "tracer/hooks/cuda/memory/holdings.hpp"
+
+namespace plimsoll::inject::cuda {
+
+/// The page that the program itself has mapped at an address.
+std::optional<Holding> page_at(Address address);
+
+/// Whether the address is one of a run's heap, in a block or not.
+bool is_heap_address(Address address);
+/// Gives the driver back the pages and addresses of a heap whose context has ended, and which cannot do so.
+/// False if the driver has kept some.
+bool release_pages_of(const detail::RunHeap* heap);
+
+}  // namespace plimsoll::inject::cuda

@@ -1,0 +1,319 @@
+#include "tracer/hooks/cuda/memory/pools.hpp"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "support/abi/cuda_sizes.hpp"
+#include "tracer/hooks/cuda/memory/leaving.hpp"
+#include "tracer/hooks/cuda/memory/pages.hpp"
+
+namespace plimsoll::inject::cuda {
+namespace {
+
+/// One device's.
+struct PoolSet {
+  /// Under a budget it is held for all of an allocation. A pressure callback may come back here.
+  std::recursive_mutex mutex;
+  std::set<cu::Handle> handles;
+  /// What graphs allocate takes memory only at their launch, which cannot be refused. So it counts from the
+  /// capture.
+  std::map<Address, std::size_t> graph_blocks;
+  std::size_t graph_live_bytes = 0;
+  std::size_t graph_peak_bytes = 0;
+  /// In steps, so that the charge can shrink without ever being given up.
+  std::vector<Charge> charges;
+
+  [[nodiscard]] std::size_t charged_bytes() const { return charges.size() * detail::cuda_pool_step_bytes; }
+};
+
+struct PoolTable {
+  std::mutex mutex;
+  std::map<int, PoolSet> by_ordinal;
+  /// The device of each pool that the program has made or asked for. One in host memory has none.
+  std::map<cu::Handle, std::optional<int>> homes;
+};
+
+PoolTable& pool_table() {
+  static auto* const table = new PoolTable;
+  return *table;
+}
+
+PoolSet& pools_on(int ordinal) {
+  const std::lock_guard lock{pool_table().mutex};
+  return pool_table().by_ordinal[ordinal];
+}
+
+template <class Visit>
+void for_each_pool_set(const Visit& visit) {
+  std::vector<PoolSet*> sets;
+  {
+    const std::lock_guard lock{pool_table().mutex};
+    for (auto& [ordinal, set] : pool_table().by_ordinal) sets.push_back(&set);
+  }
+  for (PoolSet* set : sets) {
+    const std::lock_guard lock{set->mutex};
+    visit(*set);
+  }
+}
+
+std::size_t pool_figure(cu::Handle pool, int which) {
+  std::uint64_t bytes = 0;
+  real::pool_attribute(pool, which, &bytes);
+  return bytes;
+}
+
+std::size_t unused_bytes_of(cu::Handle pool) {
+  return detail::excess(pool_figure(pool, cu::pool_reserved_now), pool_figure(pool, cu::pool_used_now));
+}
+
+std::size_t held_by(const PoolSet& set, int ordinal) {
+  const Unnoticed quiet{tracker().vendor};
+  std::uint64_t bytes = 0;
+  if (set.graph_peak_bytes != 0) real::graph_memory(ordinal, cu::graph_memory_reserved_now, &bytes);
+  bytes = std::max(bytes, set.graph_peak_bytes);
+  for (cu::Handle pool : set.handles) bytes += pool_figure(pool, cu::pool_reserved_now);
+  return bytes;
+}
+
+std::size_t total_bytes_of(const Allowance& allowance) {
+  std::size_t bytes = 0;
+  real::device_total(&bytes, allowance.device().ordinal);
+  return bytes;
+}
+
+/// Makes the charge what the pools hold, and `more_bytes`. False if the budget refuses.
+bool charge_pools(Allowance& allowance, PoolSet& set, std::size_t more_bytes) {
+  if (!run_settings().manages_memory()) return true;
+  if (more_bytes > allowance.ledger().limit_bytes().value_or(total_bytes_of(allowance))) return false;
+  const std::size_t bytes =
+      detail::round_up(held_by(set, allowance.device().ordinal) + more_bytes, detail::cuda_pool_step_bytes);
+  if (bytes <= set.charged_bytes()) set.charges.resize(bytes / detail::cuda_pool_step_bytes);
+  while (set.charged_bytes() < bytes) {
+    Charge step = allowance.ledger().charge(detail::cuda_pool_step_bytes);
+    if (!step) return false;
+    set.charges.push_back(std::move(step));
+  }
+  return true;
+}
+
+/// The driver tells how much of a pool is unused, but not whether a request can have it: another stream may
+/// not have reached its free yet. If the pool then grows past the budget, the block goes back.
+Status take_from_pool(const Next& next, const cu::Pointer* made, const Holding& holding, cu::Handle pool,
+                      cu::Handle stream, Event::Refuser& refuser) {
+  Allowance& allowance = *holding.allowance;
+  PoolSet& set = pools_on(allowance.device().ordinal);
+  std::unique_lock lock{set.mutex};
+  set.handles.insert(pool);
+  if (!run_settings().manages_memory()) {
+    lock.unlock();
+    return next();
+  }
+  const auto try_once = [&] {
+    refuser = Event::Refuser::budget;
+    if (!charge_pools(allowance, set, detail::excess(holding.bytes, unused_bytes_of(pool))))
+      return cu::out_of_memory;
+    const Status status = next();
+    if (status != cu::success) refuser = Event::Refuser::driver;
+    if (status != cu::success || charge_pools(allowance, set, 0)) return status;
+    real::free_async(*made, stream);
+    return cu::out_of_memory;
+  };
+  Status status = try_once();
+  if (status == cu::out_of_memory)
+    allowance.give_way([&] { return (status = try_once()) != cu::out_of_memory; });
+  if (status != cu::success) charge_pools(allowance, set, 0);
+  return status;
+}
+
+Status take_for_graph(const Next& next, const cu::Pointer* made, const Holding& holding) {
+  PoolSet& set = pools_on(holding.allowance->device().ordinal);
+  const std::lock_guard lock{set.mutex};
+  const std::size_t more_bytes = detail::excess(holding.bytes, set.graph_peak_bytes - set.graph_live_bytes);
+  const auto try_once = [&] { return charge_pools(*holding.allowance, set, more_bytes); };
+  if (!try_once() && !holding.allowance->give_way(try_once)) {
+    charge_pools(*holding.allowance, set, 0);
+    return holding.refuse(Event::Refuser::budget);
+  }
+  const Status status = next();
+  if (status == cu::success && set.graph_blocks.emplace(*made, holding.bytes).second) {
+    set.graph_live_bytes += holding.bytes;
+    set.graph_peak_bytes += more_bytes;
+  }
+  return status;
+}
+
+/// A stream need not be the current context's. One that is capturing cannot be asked.
+cu::Handle context_of_stream(cu::Handle stream, bool is_capturing) {
+  cu::Handle context = nullptr;
+  if (!is_capturing) real::stream_context(stream, &context);
+  return context != nullptr ? context : tracker().vendor.current_context();
+}
+
+Status allocate_in_order(const Next& next, cu::Pointer* made, std::size_t bytes, cu::Handle pool,
+                         cu::Handle handle) {
+  const cu::Handle stream = tracker().stream_of(next, handle);
+  const bool is_capturing = tracker().is_capturing(stream);
+  const InContext inside{context_of_stream(stream, is_capturing)};
+  auto holding = Holding::here(bytes, Event::Source::pooled);
+  if (!holding || made == nullptr || bytes == 0) return next();
+  const cu::Handle context = std::exchange(holding->context, nullptr);
+  std::unique_lock lock{pool_table().mutex};
+  const auto known = pool_table().homes.find(pool);
+  const auto home = known != pool_table().homes.end() ? known->second : holding->allowance->device().ordinal;
+  lock.unlock();
+  if (home) holding->allowance = &Allowance::of(tracker().device(*home));
+  if (is_capturing) return home ? take_for_graph(next, made, *holding) : next();
+  if (home && pool == nullptr && real::device_pool(&pool, *home) != cu::success) return next();
+
+  holding->stream = tracker().stream_number(stream);
+  holding->is_on_host = !home;
+  if (!home) holding->kind = MemoryKind::pinned;
+  Event::Refuser refuser = Event::Refuser::driver;
+  const auto on_device = [&] { return take_from_pool(next, made, *holding, pool, stream, refuser); };
+  const Status status =
+      home ? holding->take_anywhere(on_device, [&] { return holding->take_from_heap(true); }) : next();
+  if (status != cu::success) return status == cu::out_of_memory ? holding->refuse(refuser) : status;
+  if (holding->heap != nullptr) {
+    holding->context = context;
+    *made = holding->address;
+  }
+  holding->address = *made;
+  holdings::add(std::move(*holding));
+  return cu::success;
+}
+
+Status free_in_order(const Next& next, cu::Pointer address, cu::Handle handle) {
+  const cu::Handle stream = tracker().stream_of(next, handle);
+  const auto give_back = [&](const Holding* holding) {
+    if (holding != nullptr && holding->is_heap_block()) {
+      const InContext inside{context_of_stream(stream, false)};
+      leaving::free_in_order(holding->block(), stream);
+      return cu::success;
+    }
+    if (is_heap_address(address)) return cu::invalid_value;
+    const Status status = next();
+    if (holding == nullptr && status == cu::success) pools::forget_graph_block(address);
+    return status;
+  };
+  // A graph can free only what a graph allocates.
+  if (tracker().is_capturing(stream)) return give_back(nullptr);
+  return holdings::free(address, Event::Source::plain, give_back, tracker().stream_number(stream));
+}
+
+Status note_home(Status status, const cu::Handle* pool, std::optional<int> ordinal) {
+  const std::lock_guard lock{pool_table().mutex};
+  if (status == cu::success) pool_table().homes[*pool] = ordinal;
+  return status;
+}
+
+Status create_pool(const Next& next, cu::Handle* made, const cu::PoolProperties* properties) {
+  const bool is_on_device = properties != nullptr && properties->location.type == cu::location_device;
+  return note_home(next(), made, is_on_device ? std::optional{properties->location.id} : std::nullopt);
+}
+
+Status find_pool(const Next& next, cu::Handle* found, cu::Device ordinal) {
+  return note_home(next(), found, ordinal);
+}
+
+Status destroy_pool(const Next& next, cu::Handle pool) {
+  // No other thread may ask the driver about a pool that it is destroying.
+  PoolSet* owner = nullptr;
+  for_each_pool_set([&](PoolSet& set) {
+    if (set.handles.erase(pool) != 0) owner = &set;
+  });
+  const Status status = next();
+  if (status != cu::success && owner != nullptr) {
+    const std::lock_guard lock{owner->mutex};
+    owner->handles.insert(pool);
+  }
+  return status;
+}
+
+/// Trims them, and says whether one keeps blocks whose frees the host has not seen finish.
+bool trim_pools(Allowance& allowance, PoolSet& set) {
+  const Unnoticed quiet{tracker().vendor};
+  const auto keeping = std::ranges::count_if(set.handles, [](cu::Handle pool) {
+    real::pool_trim(pool, 0);
+    return unused_bytes_of(pool) >= detail::cuda_pool_step_bytes;
+  });
+  charge_pools(allowance, set, 0);
+  return keeping != 0;
+}
+
+Status trim_graph_memory(const Next& next, cu::Device ordinal) {
+  const Status status = next();
+  if (status != cu::success) return status;
+  PoolSet& set = pools_on(ordinal);
+  const std::lock_guard lock{set.mutex};
+  set.graph_peak_bytes = set.graph_live_bytes;
+  return status;
+}
+
+}  // namespace
+
+void pools::recount(Allowance& allowance) {
+  PoolSet& set = pools_on(allowance.device().ordinal);
+  const std::lock_guard lock{set.mutex};
+  charge_pools(allowance, set, 0);
+}
+
+void pools::trim(Allowance& allowance) {
+  PoolSet& set = pools_on(allowance.device().ordinal);
+  if (const std::unique_lock lock{set.mutex, std::try_to_lock}) trim_pools(allowance, set);
+}
+
+bool pools::wait_and_trim(Allowance& allowance) {
+  PoolSet& set = pools_on(allowance.device().ordinal);
+  std::unique_lock lock{set.mutex};
+  const std::size_t before_bytes = set.charged_bytes();
+  cu::Handle context =
+      tracker().current_device().value_or(TracedDevice{-1}).ordinal == allowance.device().ordinal
+          ? owning_context()
+          : active_primary_context(allowance.device().ordinal);
+  if (trim_pools(allowance, set) && context != nullptr) {
+    lock.unlock();
+    // A pool takes no notice of a wait for an event. After that wait the one that it does notice is short,
+    // and so can keep captures from beginning.
+    if (wait_for_context(context) == cu::success) {
+      const Unnoticed quiet{tracker().vendor};
+      const InContext inside{context};
+      tracker().unless_capturing(context, [] { return real::context_synchronize(); });
+    }
+    lock.lock();
+    trim_pools(allowance, set);
+  }
+  return set.charged_bytes() < before_bytes;
+}
+
+void pools::forget_graph_block(Address address) {
+  for_each_pool_set([&](PoolSet& set) {
+    if (const auto block = set.graph_blocks.extract(address)) set.graph_live_bytes -= block.mapped();
+  });
+}
+
+std::optional<std::size_t> pools::held_bytes(int ordinal) {
+  PoolSet& set = pools_on(ordinal);
+  const std::unique_lock lock{set.mutex, std::try_to_lock};
+  if (!lock || (set.handles.empty() && set.graph_peak_bytes == 0)) return std::nullopt;
+  return held_by(set, ordinal);
+}
+
+PLIMSOLL_CUDA_STREAM_HOOK(cuMemAllocAsync, , _ptsz, 11020,
+                          [](const Next& next, cu::Pointer* made, std::size_t bytes, cu::Handle stream) {
+                            return allocate_in_order(next, made, bytes, nullptr, stream);
+                          });
+PLIMSOLL_CUDA_STREAM_HOOK(cuMemAllocFromPoolAsync, , _ptsz, 11020, allocate_in_order);
+PLIMSOLL_CUDA_STREAM_HOOK(cuMemFreeAsync, , _ptsz, 11020, free_in_order);
+PLIMSOLL_CUDA_HOOK(cuGraphAddMemAllocNode, , 11040,
+                   [](const Next& next, cu::Handle*, cu::Handle, const cu::Handle*, std::size_t, void*) {
+                     note_outside_budget("the memory of nodes that are added to a graph by hand");
+                     return next();
+                   });
+PLIMSOLL_CUDA_HOOK(cuMemPoolCreate, , 11020, create_pool);
+PLIMSOLL_CUDA_HOOK(cuDeviceGetDefaultMemPool, , 11020, find_pool);
+PLIMSOLL_CUDA_HOOK(cuDeviceGetMemPool, , 11020, find_pool);
+PLIMSOLL_CUDA_HOOK(cuDeviceGraphMemTrim, , 11040, trim_graph_memory);
+PLIMSOLL_CUDA_HOOK(cuMemPoolDestroy, , 11020, destroy_pool);
+
+}  // namespace plimsoll::inject::cuda

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "tracer/hooks/cuda/vendor.hpp"
+#include "tracer/work/throttle.hpp"
+
+namespace plimsoll::inject::cuda {
+
+/// The commands of one stream. Between the program's waits it learns what has finished from markers: events
+/// of its own, recorded now and then and polled later. Thread-safe.
+///
+/// Only a thread that the program has called with this stream, and that has seen that it is not capturing,
+/// may call `admit`, `count` and `mark`. No other thread knows that the handle is alive and what it means.
+class TracedStream {
+ public:
+  TracedStream(const Vendor& vendor, cu::Handle context, cu::Handle handle, std::uint64_t device) noexcept
+      : work{device}, vendor_{vendor}, context_{context}, handle_{handle} {}
+
+  [[nodiscard]] cu::Handle context() const noexcept { return context_; }
+
+  /// Holds the thread back as --max-in-flight asks.
+  void admit();
+  /// Records a command that the driver has accepted, and returns its number.
+  std::uint64_t count(Event command);
+  /// Puts a marker behind the last command.
+  void mark();
+  /// For any thread. It does nothing if another is at work here.
+  void poll();
+  /// Gives back all events, as must be done before their context ends.
+  void drop_markers();
+
+  WorkCount work;
+
+ private:
+  struct DestroyEvent {
+    const Vendor* vendor;
+    void operator()(cu::Handle event) const { vendor->event_destroy(event); }
+  };
+  struct Marker {
+    std::unique_ptr<void, DestroyEvent> event;
+    std::uint64_t commands = 0;
+  };
+
+  // These two need the mutex, and an Unnoticed.
+  void place_marker();
+  void read_markers();
+
+  const Vendor& vendor_;
+  cu::Handle context_;
+  cu::Handle handle_;
+  std::uint64_t stride_ = Throttle::marker_stride(128);
+  std::atomic<std::uint64_t> marked_{0};
+  Throttle throttle_;
+
+  std::mutex mutex_;
+  std::deque<Marker> pending_;
+  std::vector<Marker> spare_;
+};
+
+}  // namespace plimsoll::inject::cuda

@@ -1,0 +1,161 @@
+// The tracker's devices, contexts and other objects.
+
+#include <string>
+
+#include "tracer/hooks/cuda/tracker.hpp"
+
+namespace plimsoll::inject::cuda {
+
+std::optional<TracedDevice> Tracker::current_device() {
+  int ordinal = 0;
+  if (vendor.current_ordinal(&ordinal) != cu::success) return std::nullopt;
+  return device(ordinal);
+}
+
+TracedDevice Tracker::device(int ordinal) {
+  {
+    const std::lock_guard lock{mutex_};
+    if (const auto known = device_numbers_.find(ordinal); known != device_numbers_.end()) {
+      return {ordinal, known->second};
+    }
+  }
+  std::array<char, 256> product{};
+  std::size_t total_bytes = 0;
+  vendor.device_name(product.data(), static_cast<int>(product.size()) - 1, ordinal);
+  vendor.device_total(&total_bytes, ordinal);
+  const std::uint64_t number =
+      device_number(std::string{vendor.family} + ":" + std::to_string(ordinal), product.data(), total_bytes);
+  bool is_first = false;
+  {
+    const std::lock_guard lock{mutex_};
+    is_first = device_numbers_.empty();
+    device_numbers_[ordinal] = number;
+  }
+  if (is_first) vendor.record_versions();
+  return {ordinal, number};
+}
+
+void Tracker::record_object(Event::Kind what, const ObjectKey& key, const Object& object,
+                            bool goes_with_context) {
+  if (!object.is_recorded) return;
+  Event event{.kind = what,
+              .device = object.device.number,
+              .address = detail::address_of(key.second),
+              .memory = number_of(key.first),
+              .count = goes_with_context ? 1U : 0U};
+  if (what == Event::Kind::create) {
+    record_here(std::move(event));
+  } else {
+    record(std::move(event));
+  }
+}
+
+void Tracker::add_object(const Next& next, Event::Object kind, cu::Handle handle, Object object) {
+  object.is_recorded = !next.is_from_plimsoll();
+  {
+    const std::lock_guard lock{mutex_};
+    if (!objects_.try_emplace({kind, handle}, object).second) return;
+  }
+  record_object(Event::Kind::create, {kind, handle}, object);
+}
+
+Status Tracker::call_with_room(const Next& next) const {
+  const Status status = next();
+  return status == cu::out_of_memory && vendor.trim_heaps != nullptr && vendor.trim_heaps() ? next() : status;
+}
+
+Status Tracker::create(const Next& next, Event::Object kind, const cu::Handle* made, Owner owner) {
+  const Status status = call_with_room(next);
+  if (status != cu::success || made == nullptr || *made == nullptr) return status;
+  add_object(next, kind, *made,
+             {.context = owner == Owner::context ? vendor.current_context() : nullptr,
+              .device = current_device().value_or(TracedDevice{})});
+  return status;
+}
+
+Status Tracker::create_stream(const Next& next, const cu::Handle* made, unsigned flags) {
+  const Status status = call_with_room(next);
+  if (status != cu::success) return status;
+  add_object(next, Event::Object::stream, *made,
+             {.context = vendor.current_context(),
+              .device = current_device().value_or(TracedDevice{}),
+              .is_blocking = (flags & cu::stream_non_blocking) == 0});
+  return status;
+}
+
+Status Tracker::create_context(const Next& next, const cu::Handle* made, int ordinal) {
+  const Status status = call_with_room(next);
+  if (status == cu::success) {
+    add_object(next, Event::Object::context, *made, {.context = *made, .device = device(ordinal)});
+  }
+  return status;
+}
+
+Status Tracker::destroy(const Next& next, Event::Object kind, cu::Handle handle) {
+  // First, as another thread may be given the same handle as soon as the driver has it back.
+  if (kind == Event::Object::stream) close_stream(handle);
+  std::unique_lock lock{mutex_};
+  const auto entry = objects_.extract({kind, handle});
+  if (kind == Event::Object::program) labels_.clear();
+  lock.unlock();
+  if (entry) record_object(Event::Kind::destroy, entry.key(), entry.mapped());
+  return next();
+}
+
+std::vector<cu::Handle> Tracker::contexts() {
+  std::vector<cu::Handle> handles;
+  const std::lock_guard lock{mutex_};
+  for (auto each = objects_.lower_bound({Event::Object::context, nullptr});
+       each != objects_.end() && each->first.first == Event::Object::context; ++each) {
+    handles.push_back(each->first.second);
+  }
+  return handles;
+}
+
+bool Tracker::knows_context(cu::Handle context) {
+  const std::lock_guard lock{mutex_};
+  return objects_.contains({Event::Object::context, context});
+}
+
+Status Tracker::end_context(const Next& next, cu::Handle context, const std::function<bool()>& has_ended) {
+  if (context == nullptr) return next();
+  std::vector<std::shared_ptr<Lane>> lanes;
+  {
+    const std::lock_guard polling{polling_mutex_};
+    std::unique_lock lock{mutex_};
+    for_each_lane([&](const auto& lane) {
+      if (lane->context() == context) lanes.push_back(lane);
+    });
+    lock.unlock();
+    for (const auto& lane : lanes) lane->drop_markers();
+  }
+  const Point point = context_point(context);
+  const std::uint64_t start_ns = now_ns();
+  const Status status = next();
+  if (status != cu::success || !has_ended()) return status;
+  note_wait(point, start_ns);
+  {
+    const std::lock_guard polling{polling_mutex_};
+    std::erase_if(captures_, [&](const auto& each) { return each.second == context; });
+  }
+
+  std::vector<std::pair<ObjectKey, Object>> ended;
+  std::unique_lock lock{mutex_};
+  for (const auto& lane : lanes) lane->after.clear();
+  std::erase_if(lanes_, [&](const auto& entry) { return entry.second->context() == context; });
+  std::erase_if(objects_, [&](const auto& entry) {
+    if (entry.second.context != context) return false;
+
+    ended.emplace_back(entry);
+    return true;
+  });
+  labels_.clear();
+
+  lock.unlock();
+
+  for (const auto& [key, object] : ended)
+    record_object(Event::Kind::destroy, key, object, key.first != Event::Object::context);
+  return status;
+}
+
+}  // namespace plimsoll::inject::cuda

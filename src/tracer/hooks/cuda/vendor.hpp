@@ -1,0 +1,68 @@
+#pragma once
+
+#include <string_view>
+
+#include "support/base/range.hpp"
+#include "tracer/hooks/cuda/hooks.hpp"
+
+namespace plimsoll::inject::cuda {
+
+/// What the tracker needs of libcuda, or of a library that is like it.
+struct Vendor {
+  std::string_view family;
+  /// Null if the thread has none. Where there are no contexts, any handle that stands for the current device.
+  cu::Handle (*current_context)();
+  void (*record_versions)();
+  /// The library's handle for the legacy stream.
+  std::uintptr_t legacy_stream;
+
+  const Import<Status(cu::Device*)>& current_ordinal;
+  const Import<Status(char*, int, cu::Device)>& device_name;
+  const Import<Status(std::size_t*, cu::Device)>& device_total;
+  const Import<Status(cu::Handle*, unsigned)>& event_create;
+  const Import<Status(cu::Handle)>& event_destroy;
+  const Import<Status(cu::Handle, cu::Handle)>& event_record;
+  const Import<Status(cu::Handle)>& event_query;
+  const Import<Status(cu::Handle, int*)>& is_capturing;
+  const Import<Status(int*)>& exchange_capture_mode;
+  /// Null unless the library keeps a last error for each thread.
+  const Import<Status()>* peek_error = nullptr;
+  const Import<Status()>* take_error = nullptr;
+  /// Null unless the run may hold free memory on these devices. False if it has no heap.
+  bool (*trim_heaps)() = nullptr;
+  /// If it is there, it takes the place of event_query. ROCm's query looks at the stream that recorded the
+  /// event: it ruins a capture that has begun there, and reads the stream even after its destruction.
+  const Import<Status(float*, cu::Handle, cu::Handle)>* event_elapsed = nullptr;
+
+  Status create_marker(cu::Handle* event) const {
+    return event_create(event, event_elapsed != nullptr ? 0 : cu::event_disable_timing);
+  }
+  Status query_marker(cu::Handle event) const {
+    float milliseconds = 0;
+    return event_elapsed != nullptr ? (*event_elapsed)(&milliseconds, event, event) : event_query(event);
+  }
+};
+
+/// For a scope, this thread's calls neither ruin a capture on another stream nor leave an error for the
+/// program to find.
+class Unnoticed {
+ public:
+  explicit Unnoticed(const Vendor& vendor)
+      : vendor_{vendor},
+        clears_error_{vendor.peek_error != nullptr && (*vendor.peek_error)() == cu::success},
+        is_relaxed_{vendor.exchange_capture_mode(&mode_) == cu::success} {}
+  Unnoticed(const Unnoticed&) = delete;
+  Unnoticed& operator=(const Unnoticed&) = delete;
+  ~Unnoticed() {
+    if (is_relaxed_) vendor_.exchange_capture_mode(&mode_);
+    if (clears_error_) (*vendor_.take_error)();
+  }
+
+ private:
+  const Vendor& vendor_;
+  int mode_ = cu::capture_mode_relaxed;
+  bool clears_error_;
+  bool is_relaxed_;
+};
+
+}  // namespace plimsoll::inject::cuda

@@ -1,0 +1,67 @@
+#pragma once
+
+#include "support/abi/hip_abi.hpp"
+#include "tracer/hooks/cuda/handlers.hpp"
+
+/// Hooks for libamdhip64, with the handlers of CUDA's. tests/toolkit/hip_hooks_test.cpp holds them against
+/// AMD's header.
+#ifndef PLIMSOLL_HIP_HOOK
+#define PLIMSOLL_HIP_HOOK(name, ...) \
+  PLIMSOLL_HOOK(::plimsoll::inject::hip::library, name, #name, 0, false, __VA_ARGS__)
+/// For a function that has a twin for per-thread default streams, in some release.
+#define PLIMSOLL_HIP_STREAM_HOOK(name, ...) \
+  PLIMSOLL_HIP_HOOK(name, __VA_ARGS__);     \
+  PLIMSOLL_HOOK(::plimsoll::inject::hip::library, name##_spt, #name, 0, true, hook_of_##name::handler)
+#endif
+
+// What the tracer itself calls.
+#define PLIMSOLL_HIP_TRACER_FUNCTIONS(X)                                                  \
+  X(runtime_version, hipRuntimeGetVersion, (int*))                                        \
+  X(peek_error, hipPeekAtLastError, ())                                                   \
+  X(take_error, hipGetLastError, ())                                                      \
+  X(get_device, hipGetDevice, (int*))                                                     \
+  X(set_device, hipSetDevice, (int))                                                      \
+  X(device_name, hipDeviceGetName, (char*, int, cu::Device))                              \
+  X(device_total, hipDeviceTotalMem, (std::size_t*, cu::Device))                          \
+  X(pci_address, hipDeviceGetPCIBusId, (char*, int, int))                                 \
+  X(memory_info, hipMemGetInfo, (std::size_t*, std::size_t*))                             \
+  X(allocate, hipMalloc, (void**, std::size_t))                                           \
+  X(pointer_attributes, hipPointerGetAttributes, (rocm::PointerAttributes*, const void*)) \
+  X(event_create, hipEventCreateWithFlags, (cu::Handle*, unsigned))                       \
+  X(event_destroy, hipEventDestroy, (cu::Handle))                                         \
+  X(event_record, hipEventRecord, (cu::Handle, cu::Handle))                               \
+  X(event_query, hipEventQuery, (cu::Handle))                                             \
+  X(event_elapsed, hipEventElapsedTime, (float*, cu::Handle, cu::Handle))                 \
+  X(is_capturing, hipStreamIsCapturing, (cu::Handle, int*))                               \
+  X(exchange_capture_mode, hipThreadExchangeStreamCaptureMode, (int*))
+
+namespace plimsoll::inject::hip {
+
+namespace rocm = detail::rocm;
+using cuda::TracedDevice;
+using cuda::Tracker;
+using cuda::Unnoticed;
+
+/// PyTorch's copy has the name without a version.
+inline constexpr std::array sonames{rocm::library_names[0], rocm::library_names[1], rocm::library_names[2],
+                                    "libamdhip64.so"};
+static_assert(sonames.size() == rocm::library_names.size() + 1);
+inline constinit Library library{sonames};
+
+namespace real {
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define PLIMSOLL_IMPORT(member, symbol, parameters) \
+  inline constinit Import<Status parameters> member{library, #symbol};
+// NOLINTEND(bugprone-macro-parentheses)
+PLIMSOLL_HIP_TRACER_FUNCTIONS(PLIMSOLL_IMPORT)
+#undef PLIMSOLL_IMPORT
+}  // namespace real
+
+/// HIP's. It is never destroyed.
+Tracker& tracker();
+using On = cuda::Handlers<tracker>;
+
+/// Records the end of all blocks of a context, which stands for a device.
+void forget_blocks(cu::Handle context);
+
+}  // namespace plimsoll::inject::hip

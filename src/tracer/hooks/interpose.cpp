@@ -1,0 +1,215 @@
+// dlsym, which hands out hooks in place of the vendors' functions.
+
+#include "tracer/hooks/interpose.hpp"
+
+#include <dlfcn.h>
+#include <link.h>
+
+#include <algorithm>
+
+#include "tracer/hooks/opencl/plain_loader.hpp"
+
+// The linker defines these two.
+// NOLINTBEGIN(readability-identifier-naming,modernize-avoid-c-arrays)
+extern "C" [[gnu::visibility("hidden")]] plimsoll::inject::Hook* __start_plimsoll_hooks[];
+extern "C" [[gnu::visibility("hidden")]] plimsoll::inject::Hook* __stop_plimsoll_hooks[];
+// NOLINTEND(readability-identifier-naming,modernize-avoid-c-arrays)
+
+// A sanitizer calls dlsym while it starts, when neither its checks nor the functions that it wraps can run.
+#define PLIMSOLL_UNCHECKED __attribute__((no_sanitize("address", "thread", "undefined")))
+
+namespace plimsoll::inject {
+namespace {
+
+using Dlsym = void* (*)(void*, const char*);
+
+#ifdef __x86_64__
+constexpr const char* first_glibc_version = "GLIBC_2.2.5";
+#else
+constexpr const char* first_glibc_version = "GLIBC_2.17";
+#endif
+
+PLIMSOLL_UNCHECKED Dlsym real_dlsym() noexcept {
+  static constinit void* known = nullptr;
+  void* function = __atomic_load_n(&known, __ATOMIC_RELAXED);
+  if (function == nullptr) {
+    function = dlvsym(RTLD_NEXT, "dlsym", first_glibc_version);
+    __atomic_store_n(&known, function, __ATOMIC_RELAXED);
+  }
+  return reinterpret_cast<Dlsym>(function);
+}
+
+/// Not a tail call, so that RTLD_NEXT starts after this library.
+[[gnu::noinline]] void* look_up_from_here(void* handle, const char* symbol) noexcept {
+  void* volatile found = real_dlsym()(handle, symbol);
+  return found;
+}
+
+PLIMSOLL_UNCHECKED bool has_vendor_prefix(const char* name) noexcept {
+  if (name == nullptr) return false;
+  char initial = 0;
+  if (name[0] == 'c' && name[1] == 'u') initial = name[2];
+  if (name[0] == 'h' && name[1] == 'i' && name[2] == 'p') initial = name[3];
+  if (name[0] == 'n' && name[1] == 'v' && name[2] == 'm' && name[3] == 'l') initial = name[4];
+  return initial >= 'A' && initial <= 'Z';
+}
+
+PLIMSOLL_UNCHECKED bool is_opencl_vendor_entry(const char* name) noexcept {
+  if (name == nullptr) return false;
+  for (const char* wanted = opencl::vendor_entry_name; *name == *wanted; ++name, ++wanted) {
+    if (*name == '\0') return true;
+  }
+  return false;
+}
+
+const link_map* link_map_at(const void* address) noexcept {
+  Dl_info info{};
+  void* module = nullptr;
+  return dladdr1(address, &info, &module, RTLD_DL_LINKMAP) != 0 ? static_cast<link_map*>(module) : nullptr;
+}
+
+const link_map* this_module() noexcept { return link_map_at(reinterpret_cast<const void*>(&this_module)); }
+
+bool precedes_this_module(const link_map* module) noexcept {
+  for (const link_map* earlier = this_module()->l_prev; earlier != nullptr; earlier = earlier->l_prev) {
+    if (earlier == module) return true;
+  }
+  return false;
+}
+
+/// RTLD_DEFAULT also searches what a module that was opened with RTLD_LOCAL depends on.
+bool is_among_dependencies(const link_map* module, const char* symbol) noexcept {
+  if (module == nullptr || *module->l_name == '\0') return false;
+  void* handle = dlopen(module->l_name, RTLD_LAZY | RTLD_NOLOAD);
+  if (handle == nullptr) return false;
+  const bool is_found = look_up_from_here(handle, symbol) != nullptr;
+  dlclose(handle);
+  return is_found;
+}
+
+/// Two words, which come back in registers.
+struct Answer {
+  /// If not null, the function to jump to with the caller's arguments and return address.
+  Dlsym forward;
+  void* symbol;
+};
+
+/// On every path the last call to the loader leaves dlerror as the program would have found it.
+[[gnu::noinline]] Answer answer_for_vendor(void* handle, const char* symbol, const void* caller) noexcept {
+  const Answer unchanged{.forward = real_dlsym()};
+  const auto hooks = all_hooks();
+  const auto listed = std::ranges::find(hooks, std::string_view{symbol}, &Hook::symbol);
+  if (listed == hooks.end()) return unchanged;
+  Hook& hook = **listed;
+  const link_map* module = link_map_at(caller);
+
+  if (handle == RTLD_NEXT && !precedes_this_module(module)) return unchanged;
+  void* own = hook.library.find(symbol);
+  void* found = look_up_from_here(handle == RTLD_NEXT ? RTLD_DEFAULT : handle, symbol);
+  if (found == nullptr) return unchanged;
+  if (handle == RTLD_NEXT || link_map_at(found) == this_module()) {
+    // The search would end at this library's export, which must not make a missing name appear.
+    if (handle == RTLD_DEFAULT && is_among_dependencies(module, symbol)) return unchanged;
+    return look_up_from_here(RTLD_NEXT, symbol) != nullptr ? unchanged : Answer{};
+  }
+  if (found != own) return unchanged;
+  const bool is_plimsoll =
+      module != nullptr && std::string_view{module->l_name}.find("/libplimsoll.so") != std::string_view::npos;
+  return {.symbol = hook.lead_to(is_plimsoll ? Route::from_plimsoll : Route::by_name, found)};
+}
+
+}  // namespace
+
+extern "C" [[gnu::used, gnu::visibility("hidden")]] PLIMSOLL_UNCHECKED Answer
+plimsoll_answer_dlsym(void* handle, const char* symbol, const void* caller) noexcept {
+  if (has_vendor_prefix(symbol)) return answer_for_vendor(handle, symbol, caller);
+  if (handle != RTLD_DEFAULT && handle != RTLD_NEXT && is_opencl_vendor_entry(symbol)) {
+    opencl::meet_vendor(look_up_from_here(handle, symbol), caller);
+  }
+  return {real_dlsym(), nullptr};
+}
+
+// glibc reads the return address to learn whose RTLD_NEXT and RTLD_DEFAULT are meant, so its dlsym must be
+// jumped to, in every build. This one has no version, and so serves the callers of both of glibc's.
+#ifdef __x86_64__
+PLIMSOLL_ASSEMBLE("dlsym", R"(
+  endbr64
+  mov (%rsp), %rdx
+  sub $24, %rsp
+  .cfi_adjust_cfa_offset 24
+  mov %rdi, (%rsp)
+  mov %rsi, 8(%rsp)
+  call plimsoll_answer_dlsym
+  mov (%rsp), %rdi
+  mov 8(%rsp), %rsi
+  add $24, %rsp
+  .cfi_adjust_cfa_offset -24
+  test %rax, %rax
+  jz 1f
+  jmp *%rax
+1:
+  mov %rdx, %rax
+  ret
+)");
+#else
+PLIMSOLL_ASSEMBLE("dlsym", R"(
+  hint 34
+  stp x29, x30, [sp, -32]!
+  .cfi_adjust_cfa_offset 32
+  .cfi_rel_offset x30, 8
+  stp x0, x1, [sp, 16]
+  mov x2, x30
+  bl plimsoll_answer_dlsym
+  mov x16, x0
+  mov x17, x1
+  ldp x0, x1, [sp, 16]
+  ldp x29, x30, [sp], 32
+  .cfi_adjust_cfa_offset -32
+  .cfi_restore x30
+  cbz x16, 1f
+  br x16
+1:
+  mov x0, x17
+  ret
+)");
+#endif
+
+std::span<Hook* const> all_hooks() noexcept { return {__start_plimsoll_hooks, __stop_plimsoll_hooks}; }
+
+bool Library::is_loaded() noexcept {
+  if (handle_.load(std::memory_order_acquire) != nullptr) return true;
+  for (const char* soname : sonames_) {
+    if (void* handle = dlopen(soname, RTLD_LAZY | RTLD_NOLOAD)) {
+      handle_.store(handle, std::memory_order_release);
+      return true;
+    }
+  }
+  dlerror();
+  return false;
+}
+
+void* Library::find(const char* symbol) noexcept {
+  if (!is_loaded()) return nullptr;
+  void* function = look_up_from_here(handle_.load(std::memory_order_acquire), symbol);
+  if (function == nullptr) dlerror();
+  return function;
+}
+
+void* Hook::target(Route route) noexcept {
+  std::atomic<void*>& known = targets[static_cast<std::size_t>(route)];
+  void* function = known.load(std::memory_order_relaxed);
+  if (function != nullptr) [[likely]] {
+    return function;
+  }
+  // Only the linked route comes here. The library is not in the global scope if a plug-in brought it.
+  void* own = library.find(symbol);
+  function = look_up_from_here(RTLD_NEXT, symbol);
+  if (function == nullptr) {
+    dlerror();
+    function = own;
+  }
+  known.store(function, std::memory_order_relaxed);
+  return function;
+}
+
+}  // namespace plimsoll::inject

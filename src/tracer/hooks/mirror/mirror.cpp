@@ -1,0 +1,252 @@
+#include "tracer/hooks/mirror/mirror.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "support/base/error.hpp"
+#include "tracer/sampler.hpp"
+
+namespace plimsoll::inject::mirror {
+namespace {
+
+Event::Direction direction_between(const Device* to, const Device* from) noexcept {
+  using enum Event::Direction;
+  if (to == nullptr) return from == nullptr ? within_host : from_device;
+  if (from == nullptr) return to_device;
+  return to == from ? within_device : between_devices;
+}
+
+}  // namespace
+
+Event copy_between(const Side& to, const Side& from, std::size_t bytes) noexcept {
+  return {.kind = Event::Kind::copy,
+          .address = to.address,
+          .bytes = bytes,
+          .alignment = to.device != nullptr ? to.offset : from.offset,
+          .memory = number_of(direction_between(to.device, from.device)),
+          .other = from.address};
+}
+
+Mirror::Mirror(const Runtime& runtime) noexcept
+    : runtime_{runtime}, devices_{runtime}, blocks_{devices_, [this] { return begin_wait(); }} {}
+
+void Mirror::create(Event::Object object, Handle handle, Handle maker) {
+  if (handle == nullptr) return;
+  Counted counted{.object = object};
+  if (object == Event::Object::stream) {
+    counted.queue = follow(handle);
+    if (!counted.queue) return;
+    counted.device = counted.queue->device().number;
+  } else if (object == Event::Object::context) {
+    const Device* const device = devices_.of_context(handle);
+    if (device == nullptr) return;
+    counted.device = device->number;
+  } else {
+    // What comes of another runtime's context is that runtime's business.
+    const auto made_from = find(maker);
+    if (!made_from) return;
+    counted.device = made_from->device;
+    if (object == Event::Object::kernel) counted.number = label_number(runtime_.kernel_name.text(handle));
+  }
+  add(handle, counted);
+}
+
+void Mirror::add(Handle handle, const Counted& counted) {
+  {
+    const std::lock_guard lock{mutex_};
+    const auto [entry, is_new] = objects_.try_emplace(handle, counted);
+    // A runtime may hand out an object again, with one more reference.
+    if (!is_new && entry->second.references != 0 && entry->second.object == counted.object) {
+      ++entry->second.references;
+      return;
+    }
+    entry->second = counted;
+  }
+  record_here({.kind = Event::Kind::create,
+               .device = counted.device,
+               .stream = counted.queue ? counted.queue->count().stream() : 0,
+               .address = detail::address_of(handle),
+               .label = counted.object == Event::Object::kernel ? counted.number : 0,
+               .memory = number_of(counted.object)});
+}
+
+void Mirror::retain(Handle handle) noexcept {
+  const std::lock_guard lock{mutex_};
+  const auto found = objects_.find(handle);
+  if (found != objects_.end() && found->second.references != 0) ++found->second.references;
+}
+
+bool Mirror::release(Handle handle) noexcept {
+  std::unique_lock lock{mutex_};
+  const auto found = objects_.find(handle);
+  if (found == objects_.end() || found->second.references == 0) return false;
+  if (--found->second.references != 0) return false;
+  const Counted counted = std::move(found->second);
+  objects_.erase(found);
+  lock.unlock();
+
+  if (counted.object == Event::Object::stream) {
+    counted.queue->close();
+  } else if (counted.queue) {
+    counted.queue->let_go(counted.number, handle);
+  } else {
+    record({.kind = Event::Kind::destroy,
+            .device = counted.device,
+            .address = detail::address_of(handle),
+            .memory = number_of(counted.object)});
+  }
+  return true;
+}
+
+bool Mirror::holds(Handle event) {
+  const auto counted = find(event);
+  return counted && counted->queue && counted->queue->holds(counted->number);
+}
+
+void Mirror::abandon_queues_of(Handle context) {
+  for (const auto& queue : followed()) {
+    if (queue->context() == context) queue->abandon();
+  }
+}
+
+void Mirror::begin(Submission& submission, Handle queue, Handle*& event) noexcept {
+  if (is_heap_calling()) return;
+  detail::attempt([&] {
+    const auto counted = find(queue);
+    auto known = counted && counted->object == Event::Object::stream ? counted->queue : nullptr;
+    if (!counted) {
+      // It was made out of sight, as by SYCL for a library that calls OpenCL itself. Its end will not be
+      // seen.
+      known = follow(queue);
+      if (!known) return;
+      const std::lock_guard lock{mutex_};
+      objects_.try_emplace(queue, Counted{.object = Event::Object::stream, .references = 0, .queue = known});
+    }
+    if (!known) return;
+    known->admit();
+    if (event == nullptr) event = &submission.own_event;
+    submission = {.queue = std::move(known), .start_ns = now_ns(), .event = event};
+  });
+}
+
+void Mirror::end(Submission& submission, const Event& command, bool has_waited) {
+  const std::uint64_t duration_ns = has_waited ? now_ns() - submission.start_ns : 0;
+  Queue& queue = *submission.queue;
+  Handle event = *submission.event;
+  const bool is_programs = event != nullptr && submission.event != &submission.own_event;
+  if (is_programs) runtime_.retain_event(event);
+  const std::uint64_t number = queue.add(command, event);
+  if (is_programs) {
+    add(event, {.object = Event::Object::event,
+                .device = queue.device().number,
+                .queue = submission.queue,
+                .number = number});
+  }
+  if (has_waited) queue.waited(number, number, duration_ns);
+}
+
+void Mirror::fail(const Queue& queue, std::uint64_t label) noexcept {
+  sample_without_heaps();
+  record_here({.kind = Event::Kind::failure,
+               .device = queue.device().number,
+               .stream = queue.count().stream(),
+               .label = label,
+               .count = number_of(Event::Refuser::driver),
+               .other = number_of(Event::Source::plain)});
+}
+
+std::uint64_t Mirror::label_of_kernel(Handle kernel) {
+  const auto counted = find(kernel);
+  if (counted && counted->object == Event::Object::kernel) return counted->number;
+  return label_number(runtime_.kernel_name.text(kernel));
+}
+
+Event Mirror::map(const Side& side, const void* pointer, std::size_t bytes, bool is_read, bool is_written) {
+  if (side.is_coherent) return {.kind = Event::Kind::submit};
+  blocks_.add_mapping(pointer, {side, is_written ? bytes : 0});
+  return is_read ? copy_between({detail::address_of(pointer)}, side, bytes)
+                 : Event{.kind = Event::Kind::submit};
+}
+
+Event Mirror::unmap(detail::Address mapped, const void* pointer) {
+  const auto mapping = blocks_.take_mapping(mapped, pointer);
+  if (!mapping || mapping->written_bytes == 0) return {.kind = Event::Kind::submit};
+  return copy_between(mapping->side, {detail::address_of(pointer)}, mapping->written_bytes);
+}
+
+Mirror::Finish Mirror::begin_finish(Handle queue) {
+  const auto counted = find(queue);
+  if (!counted || !counted->queue) return {};
+  return {counted->queue, counted->queue->count().submitted(), now_ns()};
+}
+
+void Mirror::end_finish(const Finish& finish) {
+  if (finish.queue) finish.queue->waited(0, finish.commands, now_ns() - finish.start_ns);
+}
+
+void Mirror::waited_for(std::span<const Handle> events, std::uint64_t start_ns) {
+  std::uint64_t duration_ns = now_ns() - start_ns;
+  for (Handle event : events) {
+    const auto counted = find(event);
+    if (counted && counted->queue)
+      counted->queue->waited(counted->number, counted->number, std::exchange(duration_ns, 0));
+  }
+}
+
+std::optional<Mirror::Counted> Mirror::find(Handle handle) {
+  const std::lock_guard lock{mutex_};
+  const auto found = objects_.find(handle);
+  return found == objects_.end() ? std::nullopt : std::optional{found->second};
+}
+
+std::shared_ptr<Queue> Mirror::follow(Handle queue) {
+  const Device* const device = devices_.find(runtime_.queue_device.value<Handle>(queue));
+  if (device == nullptr) return nullptr;
+  if (!is_probed_.test_and_set()) add_probe([this] { probe(); });
+  auto added = std::make_shared<Queue>(runtime_, queue, *device);
+  const std::lock_guard lock{mutex_};
+  return queues_.emplace_back(std::move(added));
+}
+
+std::vector<std::shared_ptr<Queue>> Mirror::followed() {
+  const std::lock_guard lock{mutex_};
+  std::erase_if(queues_, [this](const auto& queue) { return try_forget(queue); });
+  return queues_;
+}
+
+bool Mirror::try_forget(const std::shared_ptr<Queue>& queue) {
+  if (queue->is_closed()) return queue->is_at_rest();
+  const auto entry = objects_.find(queue->handle());
+  const bool is_listed = entry != objects_.end() && entry->second.queue == queue;
+  if (is_listed && entry->second.references != 0) return false;
+  // One that was made out of sight may be gone, and is followed anew if not. Any further owner is a call
+  // that uses it, or an event that the program holds.
+  if (queue.use_count() > (is_listed ? 2 : 1) || !queue->is_dormant()) return false;
+  if (is_listed) objects_.erase(entry);
+  return true;
+}
+
+Blocks::Hurry Mirror::begin_wait() {
+  std::map<std::shared_ptr<Queue>, std::uint64_t> submitted;
+  for (const auto& queue : followed()) submitted.emplace(queue, queue->count().submitted());
+  return [this, submitted = std::move(submitted)] {
+    Backlog backlog;
+    for (const auto& queue : followed()) {
+      queue->hurry();
+      if (!queue->is_at_rest()) backlog.is_busy = true;
+    }
+    for (const auto& [queue, last] : submitted)
+      backlog.older_commands += last - std::min(last, queue->count().finished());
+    return backlog;
+  };
+}
+
+void Mirror::probe() {
+  std::set<const Device*> sampled;
+  for (const auto& queue : followed()) {
+    queue->poll(Queue::Effort::search);
+    if (!queue->is_closed() && sampled.insert(&queue->device()).second) queue->sample_device();
+  }
+}
+
+}  // namespace plimsoll::inject::mirror

@@ -1,0 +1,98 @@
+#pragma once
+
+#include <span>
+#include <unordered_map>
+
+#include "tracer/hooks/mirror/blocks.hpp"
+#include "tracer/hooks/mirror/queue.hpp"
+
+namespace plimsoll::inject::mirror {
+
+/// A `copy` event. The label is left to the caller.
+Event copy_between(const Side& to, const Side& from, std::size_t bytes) noexcept;
+
+/// A command on its way into a queue.
+struct Submission {
+  /// Null if the command is not followed.
+  std::shared_ptr<Queue> queue{};
+  std::uint64_t start_ns = 0;
+  /// Where the runtime puts the event, and the place for it if the program wants none.
+  Handle* event = nullptr;
+  Handle own_event = nullptr;
+};
+
+/// All that is known of one runtime. It is never destroyed. Thread-safe.
+class Mirror {
+ public:
+  explicit Mirror(const Runtime& runtime) noexcept;
+
+  [[nodiscard]] const Runtime& runtime() const noexcept { return runtime_; }
+  [[nodiscard]] Devices& devices() noexcept { return devices_; }
+  [[nodiscard]] Blocks& blocks() noexcept { return blocks_; }
+
+  /// `maker` is the context, program or kernel that it was made from.
+  void create(Event::Object object, Handle handle, Handle maker);
+  /// These two pass over handles that `create` has not seen. Call them before the runtime.
+  void retain(Handle handle) noexcept;
+  /// Returns whether that was the program's last reference.
+  bool release(Handle handle) noexcept;
+  /// Whether one of the runtime's references to the event is the tracer's.
+  bool holds(Handle event);
+  void abandon_queues_of(Handle context);
+
+  /// Call before the runtime. It may hold the caller back, and points a null `event` at a place in
+  /// `submission`.
+  void begin(Submission& submission, Handle queue, Handle*& event) noexcept;
+  /// The runtime has taken the command.
+  void end(Submission& submission, const Event& command, bool has_waited);
+  /// The runtime lacked the memory for the command.
+  static void fail(const Queue& queue, std::uint64_t label) noexcept;
+  std::uint64_t label_of_kernel(Handle kernel);
+
+  /// The commands for a map of `bytes` at `pointer`, and for the unmap that ends it. Each is a copy if it
+  /// moves data.
+  Event map(const Side& side, const void* pointer, std::size_t bytes, bool is_read, bool is_written);
+  Event unmap(detail::Address mapped, const void* pointer);
+
+  /// Call before a wait for a whole queue, and pass the result on after it.
+  struct Finish {
+    std::shared_ptr<Queue> queue{};
+    std::uint64_t commands = 0;
+    std::uint64_t start_ns = 0;
+  };
+  Finish begin_finish(Handle queue);
+  static void end_finish(const Finish& finish);
+  void waited_for(std::span<const Handle> events, std::uint64_t start_ns);
+
+ private:
+  struct Counted {
+    Event::Object object = Event::Object::other;
+    std::uint64_t device = 0;
+    std::size_t references = 1;
+    /// A queue's own, or that of an event's command.
+    std::shared_ptr<Queue> queue{};
+    /// The number of an event's command, or a kernel's label.
+    std::uint64_t number = 0;
+  };
+
+  void add(Handle handle, const Counted& counted);
+  std::optional<Counted> find(Handle handle);
+  std::shared_ptr<Queue> follow(Handle queue);
+  std::vector<std::shared_ptr<Queue>> followed();
+  /// Needs `mutex_`.
+  bool try_forget(const std::shared_ptr<Queue>& queue);
+  Blocks::Hurry begin_wait();
+  void probe();
+
+  const Runtime& runtime_;
+  Devices devices_;
+  Blocks blocks_;
+  std::atomic_flag is_probed_;
+
+  std::mutex mutex_;
+  std::unordered_map<Handle, Counted> objects_;
+  /// Those that the program holds, and those that still have commands.
+  std::vector<std::shared_ptr<Queue>> queues_;
+};
+
+}  // namespace plimsoll::inject::mirror

@@ -1,0 +1,202 @@
+#include "tracer/hooks/mirror/queue.hpp"
+
+#include <algorithm>
+#include <thread>
+#include <utility>
+
+namespace plimsoll::inject::mirror {
+
+class Queue::Polling {
+ public:
+  explicit Polling(Queue& queue) : queue_{queue}, lock_{queue.polling_} {}
+  Polling(Queue& queue, std::try_to_lock_t tag) : queue_{queue}, lock_{queue.polling_, tag} {}
+  Polling(const Polling&) = delete;
+  Polling& operator=(const Polling&) = delete;
+  ~Polling() {
+    if (!lock_) return;
+    const std::vector<Spent> all = std::exchange(queue_.spent_, {});
+    lock_.release()->unlock();
+    for (const Spent& spent : all) {
+      if (spent.needs_wait && !is_in_event_callback) queue_.runtime_.wait(1, &spent.event);
+      queue_.runtime_.release_event(spent.event);
+      --queue_.unreleased_count_;
+    }
+  }
+
+  explicit operator bool() const noexcept { return lock_.owns_lock(); }
+
+ private:
+  Queue& queue_;
+  std::unique_lock<std::recursive_mutex> lock_;
+};
+
+Queue::Queue(const Runtime& runtime, Handle handle, const Device& device) noexcept
+    : runtime_{runtime},
+      handle_{handle},
+      context_{runtime.queue_context.value<Handle>(handle)},
+      is_in_order_{(runtime.queue_flags.value<std::uint64_t>(handle, 1) & 1U) == 0},
+      device_{device},
+      count_{device.number} {}
+
+bool Queue::is_dormant() const noexcept {
+  constexpr std::uint64_t dormancy_ns = 1'000'000'000;
+  return is_at_rest() && used_ns_ + dormancy_ns < now_ns();
+}
+
+void Queue::admit() {
+  poll(Effort::glance);
+  if (is_in_event_callback) return;
+  throttle_.admit(count_, [&] {
+    hurry();
+    return true;
+  });
+}
+
+std::uint64_t Queue::add(const Event& command, Handle event) {
+  used_ns_.store(now_ns(), std::memory_order_relaxed);
+  const std::uint64_t number = count_.submit(command);
+  const std::lock_guard lock{pending_mutex_};
+  pending_.emplace_hint(pending_.end(), number, Pending{event, command.label});
+  return number;
+}
+
+void Queue::poll(Effort effort) {
+  const Polling lock{*this, std::try_to_lock};
+  if (!lock) return;
+  sweep(effort);
+  publish();
+}
+
+void Queue::hurry() {
+  const Polling lock{*this, std::try_to_lock};
+  if (!lock) return;
+  const std::uint64_t submitted = count_.submitted();
+  sweep(Effort::search);
+  // Only its commands prove that a queue which was made out of sight still exists.
+  if (!is_closed_ && first_from(0) && std::exchange(flushed_count_, submitted) != submitted)
+    runtime_.flush(handle_);
+  publish();
+}
+
+void Queue::sample_device() {
+  const Polling lock{*this, std::try_to_lock};
+  if (!lock || is_closed_ || !device_.tells_free_bytes) return;
+  const auto free_bytes = runtime_.device_free_bytes.value<std::size_t>(device_.handle, SIZE_MAX);
+  if (free_bytes > device_.total_bytes) return;
+  record_sample(Event::Gauge::device_used, device_.number, device_.total_bytes - free_bytes);
+}
+
+void Queue::waited(std::uint64_t first, std::uint64_t last, std::uint64_t duration_ns) {
+  const Polling lock{*this};
+  if (is_in_order_) first = 0;
+  // Some runtimes end a wait a moment before the events say so.
+  for (auto entry = first_from(first); entry && entry->first <= last; entry = first_from(entry->first + 1)) {
+    if (!retire_if_finished(*entry)) retire(entry->first);
+  }
+  sweep(Effort::search);
+  count_.wait(retired_count_, duration_ns);
+  publish();
+}
+
+bool Queue::holds(std::uint64_t command) {
+  const std::lock_guard lock{pending_mutex_};
+  return pending_.contains(command);
+}
+
+void Queue::let_go(std::uint64_t command, Handle event) {
+  const std::lock_guard lock{pending_mutex_};
+  const auto found = pending_.find(command);
+  if (found != pending_.end()) found->second.is_let_go = true;
+  record_object(found != pending_.end() ? Event::Kind::release : Event::Kind::destroy, Event::Object::event,
+                event);
+}
+
+void Queue::close() {
+  const Polling lock{*this};
+  is_closed_ = true;
+  awaits_destruction_ = true;
+  sweep(Effort::search);
+  publish();
+  if (awaits_destruction_) record_object(Event::Kind::release, Event::Object::stream, handle_);
+}
+
+void Queue::abandon() {
+  {
+    const Polling lock{*this};
+    while (const auto entry = first_from(0)) retire(entry->first);
+    publish();
+  }
+  // Another thread may still be releasing those that it retired.
+  while (unreleased_count_ != 0) std::this_thread::yield();
+}
+
+std::optional<Queue::Entry> Queue::first_from(std::uint64_t command) {
+  const std::lock_guard lock{pending_mutex_};
+  const auto found = pending_.lower_bound(command);
+  return found == pending_.end() ? std::nullopt : std::optional<Entry>{*found};
+}
+
+void Queue::sweep(Effort effort) {
+  auto entry = first_from(0);
+  while (entry && retire_if_finished(*entry)) entry = first_from(0);
+  if (!entry) return;
+
+  // Later commands may have overtaken the oldest. A cursor goes round, so that each poll stays short.
+  cursor_ = std::max(cursor_, entry->first + 1);
+  for (std::uint64_t misses = 0; misses < number_of(effort);) {
+    entry = first_from(cursor_);
+    cursor_ = entry ? entry->first + 1 : 0;
+    if (!entry) return;
+    if (!retire_if_finished(*entry)) ++misses;
+  }
+}
+
+bool Queue::retire_if_finished(const Entry& entry) {
+  const auto& [command, pending] = entry;
+  const Progress progress =
+      pending.event == nullptr ? Progress::finished : runtime_.progress_of(pending.event);
+  if (progress == Progress::unfinished) return false;
+  if (progress == Progress::out_of_memory) {
+    record({.kind = Event::Kind::failure,
+            .device = device_.number,
+            .stream = count_.stream(),
+            .label = pending.label,
+            .count = number_of(Event::Refuser::driver),
+            .other = number_of(Event::Source::plain)});
+  }
+  // Some runtimes reclaim what finished commands used only in a wait. This one blocks at most until
+  // the event's callbacks have returned.
+  const std::uint64_t limit = run_settings().max_in_flight;
+  retire(command, limit != 0 && command % limit == 0);
+  return true;
+}
+
+void Queue::retire(std::uint64_t command, bool needs_wait) {
+  std::unique_lock lock{pending_mutex_};
+  const auto node = pending_.extract(command);
+  lock.unlock();
+  if (node.empty()) return;
+  ++retired_count_;
+  const Pending& pending = node.mapped();
+  if (pending.is_let_go) record_object(Event::Kind::destroy, Event::Object::event, pending.event);
+  if (pending.event == nullptr) return;
+  spent_.push_back({pending.event, needs_wait});
+  ++unreleased_count_;
+}
+
+void Queue::publish() {
+  count_.finish(retired_count_);
+  if (is_idle() && std::exchange(awaits_destruction_, false)) {
+    record_object(Event::Kind::destroy, Event::Object::stream, handle_);
+  }
+}
+
+void Queue::record_object(Event::Kind kind, Event::Object object, Handle handle) const noexcept {
+  record({.kind = kind,
+          .device = device_.number,
+          .stream = count_.stream(),
+          .address = detail::address_of(handle),
+          .memory = number_of(object)});
+}
+
+}  // namespace plimsoll::inject::mirror

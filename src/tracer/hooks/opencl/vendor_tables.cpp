@@ -1,0 +1,184 @@
+// Every OpenCL object begins with a pointer to its vendor's table of functions, through which any loader
+// calls. Under a loader without layers, the layer's hooks go into those tables. Exporting OpenCL's names
+// instead would change what they mean in every process, also in those with another loader or none.
+
+#include <dlfcn.h>
+#include <link.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <mutex>
+#include <span>
+
+#include "support/base/error.hpp"
+#include "tracer/hooks/opencl/layer.hpp"
+#include "tracer/hooks/opencl/plain_loader.hpp"
+
+namespace plimsoll::inject::opencl {
+namespace {
+
+using FunctionTable = std::array<void*, ocl::slot_count>;
+
+struct VendorTable {
+  void** live;
+  FunctionTable original;
+  const VendorTable* earlier;
+};
+
+/// The list only grows, and a table is in it before any of its entries changes.
+constinit std::atomic<const VendorTable*> vendor_tables{nullptr};
+
+void** table_of_object(Handle object) noexcept { return *static_cast<void***>(object); }
+
+const VendorTable* find_vendor_table(void* const* live) noexcept {
+  const VendorTable* table = vendor_tables.load(std::memory_order_acquire);
+  while (table != nullptr && table->live != live) table = table->earlier;
+  return table;
+}
+
+void* vendors_own_function(Handle object, ocl::Slot slot) noexcept {
+  if (object == nullptr) return nullptr;
+  void** const live = table_of_object(object);
+  const VendorTable* const table = find_vendor_table(live);
+  return table != nullptr ? table->original.at(number_of(slot)) : live[number_of(slot)];
+}
+
+Handle platform_among(const std::intptr_t* properties) noexcept {
+  for (; properties != nullptr && properties[0] != 0; properties += 2) {
+    if (properties[0] == ocl::context_platform)
+      return detail::pointer_to(static_cast<std::uintptr_t>(properties[1]));
+  }
+  return nullptr;
+}
+
+/// The object by which a loader chooses the vendor.
+template <ocl::Slot TheSlot>
+Handle deciding_object(const auto& args) noexcept {
+  if constexpr (TheSlot == ocl::Slot::clWaitForEvents) {
+    return std::get<0>(args) != 0 && std::get<1>(args) != nullptr ? *std::get<1>(args) : nullptr;
+  } else if constexpr (TheSlot == ocl::Slot::clCreateContext) {
+    if (Handle platform = platform_among(std::get<0>(args))) return platform;
+    return std::get<1>(args) != 0 && std::get<2>(args) != nullptr ? *std::get<2>(args) : nullptr;
+  } else if constexpr (TheSlot == ocl::Slot::clCreateContextFromType) {
+    Handle platform = platform_among(std::get<0>(args));
+    if (platform == nullptr) next.platforms(1U, &platform, nullptr);
+    return platform;
+  } else {
+    return std::get<0>(args);
+  }
+}
+
+template <ocl::Slot TheSlot, class Result, class... Args>
+Result call_vendor(Args... args) {
+  void* const function = vendors_own_function(deciding_object<TheSlot>(std::tuple{args...}), TheSlot);
+  if (function != nullptr) return reinterpret_cast<Result (*)(Args...)>(function)(args...);
+  if constexpr (std::is_same_v<Result, Int>) {
+    return ocl::invalid_value;
+  } else {
+    return Result();
+  }
+}
+
+template <ocl::Slot TheSlot, class Result, class... Args>
+void* way_to_vendor(const Entry<Result(Args...)>& /*entry*/) noexcept {
+  // These two take no object, and a loader answers them without a table.
+  if constexpr (TheSlot == ocl::Slot::clGetPlatformIDs ||
+                TheSlot == ocl::Slot::clGetExtensionFunctionAddress) {
+    return nullptr;
+  } else {
+    return reinterpret_cast<void*>(call_vendor<TheSlot, Result, Args...>);
+  }
+}
+
+/// A table ends with the last function of its platform's version. Zero if that is older than 1.2.
+Uint table_length(Handle platform) {
+  auto* const ask = reinterpret_cast<decltype(next.platform_info.call)>(
+      vendors_own_function(platform, ocl::Slot::clGetPlatformInfo));
+  const std::string version = mirror::Question{ask, ocl::platform_version}.text(platform);
+  if (!version.starts_with("OpenCL ") || version < "OpenCL 1.2") return 0;
+  if (version < "OpenCL 2.0") return number_of(ocl::Slot::clCreateCommandQueueWithProperties);
+  if (version < "OpenCL 2.1") return number_of(ocl::Slot::clCloneKernel);
+  return version < "OpenCL 3.0" ? number_of(ocl::Slot::clCreateBufferWithProperties) : ocl::slot_count;
+}
+
+std::uintptr_t start_of_page(std::uintptr_t address) noexcept {
+  return address - (address % static_cast<std::uintptr_t>(getpagesize()));
+}
+
+/// Whether the dynamic linker made the page read-only once it had relocated it.
+bool is_sealed_page(std::uintptr_t page) noexcept {
+  const auto seals = [](dl_phdr_info* library, std::size_t, void* data) {
+    const std::uintptr_t wanted = *static_cast<const std::uintptr_t*>(data);
+    for (const auto& segment : std::span{library->dlpi_phdr, library->dlpi_phnum}) {
+      if (segment.p_type != PT_GNU_RELRO) continue;
+      const std::uintptr_t start = library->dlpi_addr + segment.p_vaddr;
+      if (wanted >= start_of_page(start) && wanted < start_of_page(start + segment.p_memsz)) return 1;
+    }
+    return 0;
+  };
+  return dl_iterate_phdr(seals, &page) != 0;
+}
+
+/// Changes all of the entries or none.
+bool put_hooks_into(std::span<void*> live) {
+  if (find_vendor_table(live.data()) != nullptr) return true;
+  auto table = std::make_unique<VendorTable>(VendorTable{live.data(), {}, vendor_tables.load()});
+  std::ranges::copy(live, table->original.begin());
+  const auto page_bytes = static_cast<std::size_t>(getpagesize());
+  const std::uintptr_t start = detail::address_of(static_cast<const void*>(live.data()));
+  const std::uintptr_t first = start_of_page(start);
+  const std::uintptr_t end = start + live.size_bytes();
+  if (mprotect(detail::pointer_to(first), end - first, PROT_READ | PROT_WRITE) != 0) return false;
+  vendor_tables.store(table.release(), std::memory_order_release);
+  for (std::size_t slot = 0; slot < live.size(); ++slot) {
+    if (live[slot] != nullptr && hooks.at(slot) != nullptr) std::atomic_ref{live[slot]}.store(hooks.at(slot));
+  }
+  for (std::uintptr_t page = first; page < end; page += page_bytes) {
+    if (is_sealed_page(page)) mprotect(detail::pointer_to(page), page_bytes, PROT_READ);
+  }
+  return true;
+}
+
+bool start_layer_over_vendors(const void* loader) {
+  FunctionTable target{};
+#define PLIMSOLL_LEAD_TO_VENDOR(member, symbol, result, parameters) \
+  target.at(number_of(ocl::Slot::symbol)) = way_to_vendor<ocl::Slot::symbol>(next.member);
+  PLIMSOLL_OPENCL_DISPATCHED_FUNCTIONS(PLIMSOLL_LEAD_TO_VENDOR)
+#undef PLIMSOLL_LEAD_TO_VENDOR
+  void* const library = keep_library_at(loader);
+  void* const list_platforms = library != nullptr ? dlsym(library, next.platforms.name) : nullptr;
+  target.at(number_of(ocl::Slot::clGetPlatformIDs)) = list_platforms;
+  return list_platforms != nullptr && start_layer(ocl::slot_count, target.data(), loader) == ocl::success;
+}
+
+bool enter_vendor(void* vendor_entry, const void* loader) {
+  // Another loader passes its calls through the layer, and they would come to it twice.
+  if (has_started() && !is_in_vendor_tables) return false;
+  auto* const list_platforms = reinterpret_cast<decltype(next.platforms.call)>(
+      reinterpret_cast<decltype(next.find_any_extension.call)>(vendor_entry)("clIcdGetPlatformIDsKHR"));
+  if (list_platforms == nullptr) return true;
+  bool is_whole = true;
+  for (Handle platform : list_handles(list_platforms)) {
+    if (platform == nullptr) continue;
+    const Uint length = table_length(platform);
+    keep_library_at(vendor_entry);
+    static constinit std::mutex mutex;
+    const std::lock_guard lock{mutex};
+    if (!has_started()) is_in_vendor_tables = start_layer_over_vendors(loader);
+    if (!is_in_vendor_tables || length == 0 || !put_hooks_into({table_of_object(platform), length}))
+      is_whole = false;
+  }
+  return is_whole;
+}
+
+}  // namespace
+
+void meet_vendor(void* vendor_entry, const void* caller) noexcept {
+  if (vendor_entry == nullptr || !is_in_plain_loader(caller) || !is_traced()) return;
+  bool is_seen = false;
+  detail::attempt([&] { is_seen = enter_vendor(vendor_entry, caller); });
+  if (!is_seen) report_unseen_opencl();
+}
+
+}  // namespace plimsoll::inject::opencl

@@ -1,0 +1,159 @@
+// All that goes into a queue. These functions gain and lose parameters between releases of one version, so
+// their arguments are found by the names that the runtime prints for them.
+
+#include <algorithm>
+
+#include "tracer/hooks/sycl/subscriber.hpp"
+
+namespace plimsoll::inject::ur {
+namespace {
+
+using mirror::Side;
+
+/// The names of a function's parameters, in order, from text such as ".hQueue = 0x1, .region = (...){.width =
+/// 2}".
+std::vector<std::string> parameter_names(const Notification& call) {
+  Size bytes = 0;
+  functions.print_parameters(call.function, static_cast<const void*>(call.arguments), nullptr, 0, &bytes);
+  std::string text(bytes, '\0');
+  if (functions.print_parameters(call.function, static_cast<const void*>(call.arguments), text.data(), bytes,
+                                 nullptr) != success)
+    return {};
+
+  std::vector<std::string> names;
+  int depth = 0;
+  for (std::size_t index = 0; index < text.size(); ++index) {
+    const char letter = text[index];
+    if (letter == '(' || letter == '{') ++depth;
+    if (letter == ')' || letter == '}') --depth;
+    if (letter != '.' || depth != 0 || (index != 0 && text[index - 1] != ' ')) continue;
+    names.push_back(text.substr(index + 1, text.find(' ', index) - index - 1));
+  }
+  return names;
+}
+
+/// An argument that a function may have.
+template <class Value>
+class Argument {
+ public:
+  Argument(const std::vector<std::string>& names, std::initializer_list<std::string_view> spellings) {
+    const auto found = std::ranges::find_first_of(names, spellings);
+    if (found != names.end()) index_ = static_cast<std::size_t>(found - names.begin());
+  }
+
+  explicit operator bool() const noexcept { return index_ != absent; }
+  [[nodiscard]] Value& in(const Invocation& call) const noexcept { return call.at<Value>(index_); }
+  Value operator()(const Invocation& call) const noexcept { return *this ? in(call) : Value{}; }
+
+ private:
+  static constexpr std::size_t absent = SIZE_MAX;
+  std::size_t index_ = absent;
+};
+
+class CommandHook {
+ public:
+  CommandHook(std::string_view function, std::vector<std::string> names)
+      : names_{std::move(names)}, function_{function}, label_{label_number(function)} {}
+
+  [[nodiscard]] bool is_understood() const noexcept { return queue_ && event_; }
+
+  void begin(Invocation& call) const {
+    // The address may be issued again before this call has ended.
+    if (function_ == "urEnqueueUSMFreeExp") call.charge = state().blocks().remove(freed_(call));
+    state().begin(call.submission, queue_(call), event_.in(call));
+  }
+
+  void end(Invocation& call) const {
+    if (!call.submission.queue) return;
+    const std::uint64_t label = kernel_ ? state().label_of_kernel(kernel_(call)) : label_;
+    if (!call.has_succeeded()) {
+      if (is_out_of_memory(*call.result)) mirror::Mirror::fail(*call.submission.queue, label);
+      return;
+    }
+    const mirror::Device& device = call.submission.queue->device();
+    if (allocated_) record_pooled_block(call, device);
+    Event command = describe(call, device);
+    command.label = label;
+    state().end(call.submission, command, is_blocking_(call));
+  }
+
+ private:
+  /// It cannot be refused as other blocks are: its size is a constant that a subscriber may not change.
+  void record_pooled_block(const Invocation& call, const mirror::Device& device) const {
+    mirror::Request request{.device = &device, .bytes = bytes_(call), .source = Event::Source::pooled};
+    if (function_ == "urEnqueueUSMHostAllocExp") request.kind = MemoryKind::pinned;
+    if (function_ == "urEnqueueUSMSharedAllocExp") request.kind = MemoryKind::managed;
+    state().blocks().settle(mirror::Blocks::grant(request), {*allocated_(call)}, nullptr);
+  }
+
+  [[nodiscard]] Event describe(const Invocation& call, const mirror::Device& device) const {
+    mirror::Blocks& blocks = state().blocks();
+    const auto inside = [&](const Argument<Handle>& object, const Argument<Size>& offset) {
+      return blocks.side_of_buffer(object(call), offset(call), device);
+    };
+    const auto at = [&](const Argument<void*>& pointer) { return blocks.side_of_pointer(pointer(call)); };
+    if (mapped_) {
+      const Uint flags = map_flags_(call);
+      return state().map(inside(object_, offset_), *mapped_(call), bytes_(call), (flags & map_overwrite) == 0,
+                         flags != map_read);
+    }
+    if (unmapped_) return state().unmap(inside(object_, offset_).address, unmapped_(call));
+    if (to_object_ && from_object_) {
+      return copy_between(inside(to_object_, to_offset_), inside(from_object_, from_offset_),
+                          copied_bytes(call));
+    }
+    if (!to_ && !from_) return {.kind = Event::Kind::submit};
+    // The side that has no pointer is a buffer, an image, or a program's variable or pipe.
+    const Side other = inside(object_, offset_);
+    return copy_between(to_ ? at(to_) : other, from_ ? at(from_) : other, copied_bytes(call));
+  }
+
+  [[nodiscard]] Size copied_bytes(const Invocation& call) const {
+    if (bytes_) return bytes_(call);
+    if (!extent_) return width_(call) * height_(call);
+    const Extent extent = extent_(call);
+    const Size unit_bytes = image_ ? state().runtime().image_element_bytes.value<Size>(image_(call)) : 1;
+    return extent.width * extent.height * extent.depth * unit_bytes;
+  }
+
+  std::vector<std::string> names_;
+  std::string function_;
+  std::uint64_t label_;
+  Argument<Handle> queue_{names_, {"hQueue"}};
+  Argument<Handle*> event_{names_, {"phEvent"}};
+  Argument<bool> is_blocking_{names_, {"blocking", "blockingRead", "blockingWrite", "blockingMap"}};
+  Argument<Handle> kernel_{names_, {"hKernel"}};
+  Argument<Size> bytes_{names_, {"size", "count"}};
+  Argument<Size> width_{names_, {"width"}};
+  Argument<Size> height_{names_, {"height"}};
+  Argument<Extent> extent_{names_, {"region"}};
+  Argument<void*> to_{names_, {"pDst"}};
+  Argument<void*> from_{names_, {"pSrc"}};
+  Argument<Handle> object_{names_, {"hBuffer", "hImage", "hMem", "hProgram"}};
+  Argument<Handle> image_{names_, {"hImage", "hImageSrc"}};
+  Argument<Size> offset_{names_, {"offset"}};
+  Argument<Handle> to_object_{names_, {"hBufferDst", "hImageDst"}};
+  Argument<Handle> from_object_{names_, {"hBufferSrc", "hImageSrc"}};
+  Argument<Size> to_offset_{names_, {"dstOffset"}};
+  Argument<Size> from_offset_{names_, {"srcOffset"}};
+  Argument<Uint> map_flags_{names_, {"mapFlags"}};
+  Argument<void**> mapped_{names_, {"ppRetMap"}};
+  Argument<void*> unmapped_{names_, {"pMappedPtr"}};
+  Argument<void**> allocated_{names_, {"ppMem"}};
+  Argument<void*> freed_{names_, {"pMem"}};
+};
+
+}  // namespace
+
+std::optional<Hook> hook_for_command(const Notification& call) {
+  if (!std::string_view{call.name}.starts_with("urEnqueue")) return std::nullopt;
+  const auto hook = std::make_shared<const CommandHook>(call.name, parameter_names(call));
+  if (!hook->is_understood()) {
+    notify_once(Event::Notice::blind,
+                std::string{"the tracer does not understand SYCL's calls of "} + call.name, false);
+    return std::nullopt;
+  }
+  return Hook{[hook](Invocation& open) { hook->begin(open); }, [hook](Invocation& open) { hook->end(open); }};
+}
+
+}  // namespace plimsoll::inject::ur

@@ -1,0 +1,195 @@
+// USM, buffers, images and physical pages, and the questions about a device's capacity.
+//
+// A subscriber cannot skip a call. So a request that the budget refuses goes ahead for one byte, which is
+// given back, and its result is replaced. That holds on every back end.
+
+#include <algorithm>
+
+#include "tracer/hooks/sycl/subscriber.hpp"
+
+namespace plimsoll::inject::ur {
+namespace {
+
+using mirror::Request;
+
+bool is_shortage(Result result) noexcept {
+  return is_out_of_memory(result) || result == out_of_resources || result == invalid_usm_size ||
+         result == invalid_buffer_size;
+}
+
+void reserve_block(Invocation& call, Request request, std::size_t size_at) {
+  request.bytes = call.at<Size>(size_at);
+  if (request.device == nullptr || request.bytes == 0) return;
+  call.ticket = state().blocks().reserve(request);
+  if (!call.ticket->is_granted) call.at<Size>(size_at) = 1;
+}
+
+/// `on_host` is given the size and the place for its result.
+void settle_block(Invocation& call, std::size_t made_at, const std::function<void(void*)>& undo,
+                  const std::function<Result(Size, void**)>& on_host) {
+  void** const place = call.at<void**>(made_at);
+  if (!call.ticket || place == nullptr) return;
+  const bool is_granted = call.ticket->is_granted;
+  const Size bytes = call.ticket->request.bytes;
+  mirror::Attempt attempt{call.has_succeeded() ? *place : nullptr, is_shortage(*call.result)};
+  if (!is_granted && attempt.made != nullptr) undo(std::exchange(attempt.made, nullptr));
+
+  void* const made = state().blocks().settle(std::move(*call.ticket), attempt, [&]() -> void* {
+    void* block = nullptr;
+    return on_host && on_host(bytes, &block) == success ? block : nullptr;
+  });
+  if (made == nullptr && is_granted) return;
+  *place = made;
+  *call.result = made != nullptr ? success : out_of_device_memory;
+}
+
+/// Such a function takes a context, a device unless the memory is the host's, a description and a pool.
+Hook hook_for_usm(MemoryKind kind) {
+  const std::size_t description_at = kind == MemoryKind::pinned ? 1 : 2;
+  const auto begin = [=](Invocation& call) {
+    mirror::Devices& devices = state().devices();
+    const auto* const description = call.at<const UsmDescription*>(description_at);
+    reserve_block(call,
+                  {.device = kind == MemoryKind::pinned ? devices.of_context(call.at<Handle>(0))
+                                                        : devices.find(call.at<Handle>(1)),
+                   .alignment = description != nullptr ? description->alignment : 0,
+                   .kind = kind},
+                  description_at + 2);
+  };
+  const auto end = [=](Invocation& call) {
+    Handle context = call.at<Handle>(0);
+    const UsmDescription plain{.alignment =
+                                   call.ticket ? static_cast<Uint>(call.ticket->request.alignment) : 0};
+    settle_block(
+        call, description_at + 3, [&](void* block) { functions.usm_free(context, block); },
+        [&](Size bytes, void** block) {
+          return functions.usm_allocate_host(context, &plain, nullptr, bytes, block);
+        });
+  };
+  return {begin, end};
+}
+
+Request request_for_memory_object(const Invocation& call, Event::Source source) {
+  const Uint flags = call.at<Uint>(1);
+  Handle context = call.at<Handle>(0);
+  return mirror::request_for_object(context, state().devices().of_context(context), source,
+                                    (flags & use_host_pointer) != 0, (flags & allocate_on_host) != 0);
+}
+
+void release_made_object(void* object) { functions.memory_release(object); }
+
+/// While XPTI is on, DPC++ asks for the native handle of a buffer even if it could not be made, and would
+/// crash before its exception reached the program. That one question gets a buffer of one byte.
+thread_local Handle context_of_failed_buffer = nullptr;
+
+void begin_native_buffer(Invocation& call) {
+  Handle context = std::exchange(context_of_failed_buffer, nullptr);
+  if (context == nullptr || call.at<Handle>(0) != nullptr) return;
+  if (functions.buffer_create(context, read_write, 1, nullptr, &call.substitute) == success) {
+    call.at<Handle>(0) = call.substitute;
+  }
+}
+
+void end_native_buffer(Invocation& call) {
+  if (call.substitute != nullptr) functions.memory_release(call.substitute);
+}
+
+void end_buffer(Invocation& call) {
+  settle_block(call, 4, release_made_object, [&](Size bytes, void** buffer) {
+    return functions.buffer_create(call.at<Handle>(0), call.at<Uint>(1) | allocate_on_host, bytes,
+                                   call.at<const void*>(3), buffer);
+  });
+  if (call.has_succeeded() || call.at<Handle*>(4) == nullptr) return;
+  *call.at<Handle*>(4) = nullptr;
+  context_of_failed_buffer = call.at<Handle>(0);
+}
+
+// The size of these two is known only once they exist, so one that does not fit is made and taken back.
+void end_image(Invocation& call) {
+  if (!call.has_succeeded()) return;
+  Request request = request_for_memory_object(call, Event::Source::image);
+  request.bytes = mirror::Question{functions.memory_info, memory_bytes}.value<Size>(*call.at<Handle*>(5));
+  if (request.device == nullptr) return;
+  call.ticket = state().blocks().reserve(request);
+  settle_block(call, 5, release_made_object, [&](Size, void** image) {
+    return functions.image_create(call.at<Handle>(0), call.at<Uint>(1) | allocate_on_host,
+                                  call.at<const void*>(2), call.at<const void*>(3), call.at<void*>(4), image);
+  });
+}
+
+void end_pitched_usm(Invocation& call) {
+  const mirror::Device* const device = state().devices().find(call.at<Handle>(1));
+  if (!call.has_succeeded() || device == nullptr) return;
+  call.ticket = state().blocks().reserve(
+      {.device = device, .bytes = *call.at<Size*>(8) * call.at<Size>(5), .can_overflow = false});
+  settle_block(call, 7, [&](void* block) { functions.usm_free(call.at<Handle>(0), block); }, nullptr);
+}
+
+void begin_pages(Invocation& call) {
+  reserve_block(call,
+                {.device = state().devices().find(call.at<Handle>(1)),
+                 .source = Event::Source::mapped,
+                 .is_handle = true,
+                 .can_overflow = false},
+                2);
+}
+
+void end_pages(Invocation& call) {
+  settle_block(call, 4, [](void* pages) { functions.pages_release(pages); }, nullptr);
+}
+
+void end_partition(Invocation& call) {
+  if (!call.has_succeeded()) return;
+  state().blocks().add_part(*call.at<Handle*>(4), call.at<Handle>(0),
+                            call.at<const BufferRegion*>(3)->offset);
+}
+
+/// DPC++ keeps a buffer itself until its commands have finished.
+void begin_release(Invocation& call) {
+  if (Handle whole = state().blocks().release(call.at<Handle>(0)))
+    call.charge = state().blocks().remove(whole);
+}
+
+void end_device_info(Invocation& call) {
+  const auto what = call.at<Result>(1);
+  if (what != device_total_bytes && what != device_free_bytes && what != device_most_bytes) return;
+  auto* const answer = call.at<std::uint64_t*>(3);
+  if (!call.has_succeeded() || answer == nullptr || call.at<Size>(2) < sizeof *answer) return;
+  using enum mirror::Capacity;
+  const auto capacity =
+      what == device_total_bytes ? total : (what == device_free_bytes ? free : largest_block);
+  *answer = std::min(*answer, state().devices().ceiling(call.at<Handle>(0), capacity).value_or(*answer));
+}
+
+}  // namespace
+
+std::optional<Hook> hook_for_memory(std::string_view name) {
+  if (name == "urUSMDeviceAlloc") return hook_for_usm(MemoryKind::device);
+  if (name == "urUSMSharedAlloc") return hook_for_usm(MemoryKind::managed);
+  if (name == "urUSMHostAlloc") return hook_for_usm(MemoryKind::pinned);
+  if (name == "urUSMPitchedAllocExp") return Hook{.end = end_pitched_usm};
+  if (name == "urUSMFree") {
+    return Hook{[](Invocation& call) { call.block_id = state().blocks().id_of(call.at<void*>(1)); },
+                [](Invocation& call) {
+                  if (call.has_succeeded()) state().blocks().remove(call.at<void*>(1), call.block_id);
+                }};
+  }
+  if (name == "urMemBufferCreate") {
+    return Hook{[](Invocation& call) {
+                  reserve_block(call, request_for_memory_object(call, Event::Source::plain), 2);
+                },
+                end_buffer};
+  }
+  if (name == "urMemGetNativeHandle") return Hook{begin_native_buffer, end_native_buffer};
+  if (name == "urMemImageCreate") return Hook{.end = end_image};
+  if (name == "urMemBufferPartition") return Hook{.end = end_partition};
+  if (name == "urPhysicalMemCreate") return Hook{begin_pages, end_pages};
+  if (name == "urMemRetain" || name == "urPhysicalMemRetain") {
+    return Hook{[](Invocation& call) { state().blocks().retain(call.at<Handle>(0)); }};
+  }
+  if (name == "urMemRelease" || name == "urPhysicalMemRelease") return Hook{begin_release};
+  if (name == "urDeviceGetInfo") return Hook{.end = end_device_info};
+  return std::nullopt;
+}
+
+}  // namespace plimsoll::inject::ur

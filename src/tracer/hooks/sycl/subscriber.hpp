@@ -1,0 +1,59 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "tracer/hooks/mirror/mirror.hpp"
+#include "tracer/hooks/sycl/ur_abi.hpp"
+
+/// SYCL programs are seen where DPC++ calls its Unified Runtime, which lies above all its back ends. XPTI's
+/// stream of the scheduler would show host tasks too, but a subscriber to it makes DPC++ keep 1 KB for every
+/// command.
+namespace plimsoll::inject::ur {
+
+/// Calls through these are reported too, and are passed over as they lie within a Call.
+inline constinit Functions functions;
+
+mirror::Mirror& state();
+/// Devices are named by their order among all that the runtime has listed.
+void note_devices(std::span<const Handle> devices);
+
+/// One call, from the notification of its start to that of its end.
+struct Invocation {
+  void* const* arguments = nullptr;
+  /// Only at the end.
+  Result* result = nullptr;
+
+  std::uint64_t start_ns = 0;
+  mirror::Submission submission{};
+  mirror::Mirror::Finish finish{};
+  std::optional<mirror::Blocks::Ticket> ticket{};
+  mirror::Charge charge{};
+  /// Of the block that is being freed.
+  std::uint64_t block_id = 0;
+  /// A buffer that is passed in place of one that does not exist.
+  Handle substitute = nullptr;
+
+  template <class Value>
+  [[nodiscard]] Value& at(std::size_t index) const noexcept {
+    return *static_cast<Value*>(arguments[index]);
+  }
+  [[nodiscard]] bool has_succeeded() const noexcept { return *result == success; }
+};
+
+/// Either may be empty.
+struct Hook {
+  std::function<void(Invocation&)> begin{};
+  std::function<void(Invocation&)> end{};
+};
+
+/// Each gives nothing for a function that is not of its kind.
+std::optional<Hook> hook_for_memory(std::string_view name);
+std::optional<Hook> hook_for_objects(std::string_view name);
+std::optional<Hook> hook_for_command(const Notification& call);
+
+constexpr bool is_out_of_memory(Result result) noexcept {
+  return result == allocation_failure || result == out_of_host_memory || result == out_of_device_memory;
+}
+
+}  // namespace plimsoll::inject::ur

@@ -1,0 +1,124 @@
+#include "tracer/stacks/frame_table.hpp"
+
+#include <algorithm>
+#include <mutex>
+#include <unordered_map>
+#include <vector>
+
+#include "tracer/stacks/loaded_modules.hpp"
+#include "tracer/stacks/lossy_map.hpp"
+#include "tracer/tracer.hpp"
+
+namespace plimsoll::inject {
+namespace {
+
+/// From a frame and its caller to its number.
+constinit LossyMap<15> known_frames;
+
+/// A native frame in a module, or else one of Python's.
+struct MergedFrame {
+  LoadedModule module;
+  Address return_address = 0;
+  const PythonFrame* python = nullptr;
+};
+
+/// An interpreter that is linked into a larger program shares its module with code that the user wants to
+/// see.
+bool is_only_python(const LoadedModule& module) {
+  static const bool answer = [&] {
+    const std::string text = module.describe();
+    return text.find("python", text.rfind('/')) != std::string::npos;
+  }();
+  return answer;
+}
+
+/// The outermost first, without the tracer's own frames, and with Python's in place of its interpreter's.
+/// Code that belongs to no file is left out.
+std::vector<MergedFrame> merge_frames(std::span<const NativeFrame> native,
+                                      std::span<const PythonFrame> python) {
+  const auto tracer = module_at(detail::address_of(&known_frames));
+  const auto interpreter = python.empty() ? std::nullopt : module_at(python_evaluator());
+  std::vector<MergedFrame> merged;
+  merged.reserve(native.size() + python.size());
+  const auto take_python = [&] {
+    if (python.front().line() != 0) merged.push_back({.python = &python.front()});
+    python = python.subspan(1);
+  };
+  for (std::size_t i = 0; i < native.size(); ++i) {
+    const auto module = module_at(native[i].return_address - 1);
+    if (!module || (tracer && module->bias == tracer->bias)) continue;
+    const bool is_interpreter = interpreter && module->bias == interpreter->bias;
+    if (is_interpreter && !python.empty()) {
+      if (python.front().anchor == 0 && function_around(native[i].return_address) == python_evaluator())
+        take_python();
+      const Address top = i + 1 < native.size() ? native[i + 1].stack_pointer : 0;
+      while (!python.empty() && python.front().anchor != 0 && python.front().anchor < top) take_python();
+    }
+    if (!is_interpreter || !is_only_python(*module)) merged.push_back({*module, native[i].return_address});
+  }
+  while (!python.empty()) take_python();
+  std::ranges::reverse(merged);
+  return merged;
+}
+
+/// What the trace has been told. A number is never used again, so whatever is forgotten here is only told
+/// twice.
+class FrameTable {
+ public:
+  std::uint64_t number(const std::vector<MergedFrame>& frames, std::uint64_t epoch) {
+    const std::lock_guard lock{mutex_};
+    if (std::exchange(epoch_, epoch) != epoch) modules_by_bias_.clear();
+    std::uint64_t caller = 0;
+    for (const MergedFrame& frame : frames) {
+      Event event{.kind = Event::Kind::frame, .other = caller};
+      if (frame.python != nullptr) {
+        event.bytes = frame.python->line();
+        event.text = frame.python->describe();
+      } else {
+        event.bytes = frame.return_address - frame.module.bias;
+        event.count = module_number(frame.module);
+      }
+      caller = frame_number(std::move(event));
+    }
+    return caller;
+  }
+
+ private:
+  std::uint64_t frame_number(Event frame) {
+    const std::uint64_t place = frame.count != 0 ? frame.count : std::hash<std::string>{}(frame.text);
+    const std::uint64_t key = mixed_in(mixed_in(mixed_in(1, frame.other), place), frame.bytes);
+    if (const std::uint64_t known = known_frames.find(key); known != 0) return known;
+    frame.stack = ++frame_count_;
+    record(std::move(frame));
+    known_frames.put(key, frame_count_);
+    return frame_count_;
+  }
+
+  std::uint64_t module_number(const LoadedModule& module) {
+    constexpr std::size_t most_modules = 4096;
+    std::uint64_t& number = modules_by_bias_[module.bias];
+    if (number != 0) return number;
+    if (modules_by_text_.size() == most_modules) modules_by_text_.clear();
+    const auto [entry, is_new] = modules_by_text_.try_emplace(module.describe(), module_count_ + 1);
+    if (is_new) record({.kind = Event::Kind::module, .count = ++module_count_, .text = entry->first});
+    return number = entry->second;
+  }
+
+  /// Taken before the trace's lock, and never around a call to the loader.
+  std::mutex mutex_;
+  std::uint64_t epoch_ = 0;
+  std::uint64_t frame_count_ = 0;
+  std::uint64_t module_count_ = 0;
+  std::unordered_map<Address, std::uint64_t> modules_by_bias_;
+  std::unordered_map<std::string, std::uint64_t> modules_by_text_;
+};
+
+}  // namespace
+
+std::uint64_t number_stack(std::span<const NativeFrame> native, std::span<const PythonFrame> python,
+                           std::uint64_t epoch) {
+  static auto* const table = new FrameTable;
+  return table->number(merge_frames(native, python), epoch);
+}
+
+}  // namespace plimsoll::inject

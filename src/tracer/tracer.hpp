@@ -1,0 +1,87 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string_view>
+
+#include "support/base/run_settings.hpp"
+#include "support/trace/event.hpp"
+
+/// What `plimsoll run` loads into a program. It must stay invisible: nothing here throws into the program,
+/// prints without need, or starts before the first call that is worth recording. Its state is never
+/// destroyed.
+namespace plimsoll::inject {
+
+using detail::Event;
+using detail::number_of;
+
+const detail::RunSettings& run_settings() noexcept;
+/// False outside a run, and in a child that was forked from a traced process.
+bool is_traced() noexcept;
+
+/// Every hook makes one first, and only forwards the call unless it is true. It is false outside a run, in a
+/// child that was forked from a traced process, and within another on this thread: so what the tracer asks of
+/// a driver, and what one runtime asks of the one below it, is not seen.
+class Call {
+ public:
+  Call() noexcept;
+  Call(const Call&) = delete;
+  Call& operator=(const Call&) = delete;
+  ~Call();
+
+  explicit operator bool() const noexcept { return is_outermost_; }
+
+ private:
+  bool is_outermost_;
+};
+
+/// Suspends the thread's Call, so that the hooks see what is called meanwhile.
+class OutsideCall {
+ public:
+  OutsideCall() noexcept;
+  OutsideCall(const OutsideCall&) = delete;
+  OutsideCall& operator=(const OutsideCall&) = delete;
+  ~OutsideCall();
+
+ private:
+  bool was_in_call_;
+};
+
+/// Whether the thread is in Plimsoll's heap, which is taking or returning its own pages. A program that links
+/// Plimsoll is recorded by its blocks, so such a call must not be recorded as well.
+bool is_heap_calling() noexcept;
+
+/// Fills in the time and the thread, and writes. The first one starts the process's trace and the sampler.
+/// All that follows is thread-safe, and keeps errno.
+void record(Event event) noexcept;
+/// The same, with the caller's stack.
+void record_here(Event event) noexcept;
+
+/// The steady clock, as in Event::time_ns.
+std::uint64_t now_ns() noexcept;
+
+/// The number by which events name a device, such as "cuda:0" or "opencl:1". One name gives one number.
+std::uint64_t device_number(std::string_view name, std::string_view product,
+                            std::uint64_t total_bytes) noexcept;
+/// The number for Event::label. It takes a lock and a hash, so remember it. The table is bounded.
+std::uint64_t label_number(std::string_view text) noexcept;
+
+/// For a vendor's bug report, such as "CUDA driver" and "13.0".
+void record_fact(std::string_view name, std::string_view value) noexcept;
+/// Prints a warning, unless the program has put another file in the place of its standard error.
+void tell_user(std::string_view text) noexcept;
+/// Records the first notice of each kind, and prints it if `is_printed`.
+void notify_once(Event::Notice notice, std::string_view text, bool is_printed) noexcept;
+
+/// Has the sampler's thread call `probe`, within a Call, at each sample: every 2 ms at first, and every 100
+/// ms in an old process. A probe records `sample` events, and may poll for finished work. Add it once its
+/// driver has started: the last sample is then taken before that driver's exit handlers run.
+void add_probe(std::function<void()> probe) noexcept;
+/// Takes a sample on this thread, as before a failure is recorded.
+void sample_now() noexcept;
+/// Takes one when this thread's Call ends, as it then holds none of the locks that probes take.
+void sample_after_call() noexcept;
+/// Leaves out a reading that is the same as the last.
+void record_sample(Event::Gauge gauge, std::uint64_t device, std::uint64_t bytes) noexcept;
+
+}  // namespace plimsoll::inject

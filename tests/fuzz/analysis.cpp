@@ -1,7 +1,0 @@
-#include "fuzz/analysis_checks.hpp"
-
-// NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name.
-extern "C" int LLVMFuzzerTestOneInput(const char* bytes, std::size_t count) {
-  plimsoll::test::fuzz_analysis({bytes, count});
-  return 0;
-}

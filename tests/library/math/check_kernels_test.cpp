@@ -1,0 +1,83 @@
+#include "library/math/check_kernels.hpp"
+
+#include "library/math/math_rig.hpp"
+
+namespace plimsoll::test {
+namespace {
+
+struct Pattern {
+  std::vector<int> offsets{0};
+  std::vector<int> columns;
+};
+
+/// The first row that breaks a rule, or -1.
+int first_bad_row(const Pattern& p, bool is_triangle) {
+  const int rows = static_cast<int>(p.offsets.size()) - 1;
+  const int nonzeros = static_cast<int>(p.columns.size());
+  for (int row = 0; row < rows; ++row) {
+    const int begin = p.offsets[row];
+    const int end = p.offsets[row + 1];
+    if (p.offsets[0] != 0 || end < begin || end > nonzeros || (row + 1 == rows && end != nonzeros))
+      return row;
+    const std::vector<int> own{p.columns.begin() + begin, p.columns.begin() + end};
+    if (std::ranges::any_of(own, [&](int column) { return column < 0 || column >= rows; })) return row;
+    const bool ascends = std::ranges::adjacent_find(own, std::greater_equal{}) == own.end();
+    if (is_triangle && (!ascends || std::ranges::count(own, row) == 0)) return row;
+  }
+  return -1;
+}
+
+detail::Tally scan_by(const detail::Check& check, detail::CheckWorker worker) {
+  detail::Tally tally{};
+  for (; worker.index < worker.count; ++worker.index) {
+    const detail::Tally found = scan_share(check, worker);
+    tally = {std::max(tally.flaw, found.flaw), tally.fingerprint + found.fingerprint};
+  }
+  return tally;
+}
+
+// Without a GPU, only this reaches the code by which a GPU's threads share a scan.
+TEST(MathScan, FindsTheSameRowHoweverItIsShared) {
+  Dice dice{5};
+  const auto between = [&](std::int64_t least, std::int64_t most) {
+    return static_cast<int>(dice.between(least, most));
+  };
+  for (int round = 0; round < 300; ++round) {
+    const bool is_triangle = round % 2 == 0;
+    const int rows = between(1, round % 5 == 0 ? 1200 : 40);
+    Pattern p;
+    for (int row = 0; row < rows; ++row) {
+      const int reach = row % 97 == 1 ? rows : 3;
+      for (int column = std::max(0, row - reach); column < std::min(rows, row + reach); ++column) {
+        if (between(0, reach > 3 ? 1 : 3) == 0 || (column == row && (is_triangle || row == 0)))
+          p.columns.push_back(column);
+      }
+      p.offsets.push_back(static_cast<int>(p.columns.size()));
+    }
+    std::vector<float> values(p.columns.size(), 1);
+    const detail::Check check{.a = {.arrays = {p.offsets.data(), p.columns.data(), values.data()},
+                                    .rows = rows,
+                                    .columns = rows,
+                                    .nonzeros = std::ssize(p.columns),
+                                    .must_ascend = is_triangle,
+                                    .needs_diagonal = is_triangle},
+                              .fingerprinting = detail::Fingerprinting::take};
+    const std::uint32_t sound_fingerprint = scan_by(check, {}).fingerprint;
+    std::vector<int>& spoilt = round % 4 < 2 ? p.columns : p.offsets;
+    const int change = between(-2, 2) * (round % 3 == 0 ? 1000 : 1);
+    spoilt[between(0, std::ssize(spoilt) - 1)] += change;
+
+    const int row = first_bad_row(p, is_triangle);
+    const detail::Tally alone = scan_by(check, {});
+    EXPECT_EQ(alone.fingerprint == sound_fingerprint, change == 0) << round;
+    for (const detail::CheckWorker& workers :
+         {detail::CheckWorker{}, {0, 7}, {0, 24, 4, false}, {0, 5, 1, false}}) {
+      const detail::Tally tally = scan_by(check, workers);
+      EXPECT_EQ(static_cast<int>(~tally.flaw), row) << round;
+      EXPECT_EQ(tally.fingerprint, alone.fingerprint) << round;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace plimsoll::test

@@ -1,0 +1,107 @@
+// What must hold for OpenCL and for SYCL alike.
+
+#include <csignal>
+
+#include "tracer/mirror/observation.hpp"
+
+namespace plimsoll::test {
+namespace {
+
+TEST(Scenes, KnownAmountsAreCountedOnce) {
+  using enum Event::Direction;
+  const Observation seen = play("known_amounts");
+  EXPECT_EQ(seen.out, "count 3\n");
+  EXPECT_THAT(seen.devices(), ElementsAre(testing::EndsWith("cl:0")));
+  EXPECT_THAT(seen.bytes_of(Event::Kind::allocate), ElementsAre(4 * mib, 2 * mib, 5 * mib));
+  EXPECT_EQ(seen.all(Event::Kind::free).size(), 3);
+  EXPECT_THAT(seen.copies(),
+              ElementsAre(Pair(to_device, mib), Pair(within_device, mib / 2), Pair(from_device, mib / 4)));
+  EXPECT_THAT(seen.labels_of(Event::Kind::submit),
+              testing::AllOf(testing::SizeIs(3), Each(HasSubstr("dvance"))));
+  EXPECT_EQ(seen.all(Event::Kind::wait).at(0).other, 6);
+  EXPECT_EQ(seen.commands_left(), 0);
+  EXPECT_THAT(seen.alarms(), IsEmpty());
+  EXPECT_THAT(seen.report.at("processes").at(0).at("facts").dump(), HasSubstr("cl:0 driver"));
+}
+
+class SceneFindings : public testing::TestWithParam<std::string> {};
+
+TEST_P(SceneFindings, TheFaultIsFoundInTheProgram) {
+  const Observation seen = play(GetParam());
+  EXPECT_THAT(seen.alarms(), ElementsAre(GetParam()));
+  EXPECT_THAT(seen.finding(GetParam()).at("site"), HasSubstr("program.cpp:"));
+}
+
+TEST_P(SceneFindings, ItsTwinRaisesNoAlarm) {
+  const Observation seen = play("no_" + GetParam());
+  EXPECT_THAT(seen.alarms(), IsEmpty());
+  EXPECT_EQ(seen.commands_left(), 0);
+}
+
+INSTANTIATE_TEST_SUITE_P(Scenes, SceneFindings,
+                         testing::Values("leak", "backlog", "ping_pong", "small_copies", "churn"),
+                         [](const auto& fault) { return fault.param; });
+
+TEST(Scenes, AKilledBacklogIsNoLeak) {
+  const Observation seen = observe({scene_program(), "killed_backlog"});
+  EXPECT_EQ(seen.status, 128 + SIGKILL);
+  EXPECT_THAT(seen.alarms(), ElementsAre("backlog"));
+}
+
+TEST(Scenes, EventsLeakOnlyIfTheyAreKept) {
+  const Observation kept = play("kept_events");
+  EXPECT_THAT(kept.alarms(), ElementsAre("leak"));
+  EXPECT_THAT(kept.finding("leak").at("site"), HasSubstr("launch"));
+  EXPECT_THAT(play("waited_events").alarms(), IsEmpty());
+}
+
+TEST(Scenes, ABudgetRefusesWithTheApisOwnError) {
+  const Observation seen = play("eight_blocks", {"--budget", "28MiB"});
+  EXPECT_EQ(seen.out, "3 blocks\n3 blocks\n");
+  EXPECT_EQ(seen.report.at("peak_live_bytes"), 24 * mib);
+  EXPECT_THAT(seen.bytes_of(Event::Kind::failure), ElementsAre(8 * mib, 8 * mib));
+  EXPECT_EQ(seen.all(Event::Kind::failure).at(0).count, number_of(Event::Refuser::budget));
+  EXPECT_EQ(play("eight_blocks", {"--budget", "64MiB"}).out, "8 blocks\n8 blocks\n");
+}
+
+TEST(Scenes, TheDeviceIsAsLargeAsTheBudget) {
+  EXPECT_EQ(play("capacity", {"--budget", "3000000"}).out, "3000000 3000000\n");
+  EXPECT_THAT(play("capacity", {"--budget", "3000000", "--overflow", "host"}).out,
+              testing::MatchesRegex("3000000 [0-9]{8,}\n"));
+}
+
+TEST(Scenes, OverflowGoesOnUpToTheHostLimit) {
+  const Observation seen = play("eight_blocks", {"--budget", "28MiB", "--overflow", "host"});
+  EXPECT_EQ(seen.out, "8 blocks\n8 blocks\n");
+  EXPECT_EQ(seen.count_of(Event::Notice::overflow_began), 1);
+  EXPECT_THAT(seen.err, HasSubstr("host memory"));
+  const auto device = seen.report.at("processes").at(0).at("devices").at(0);
+  EXPECT_EQ(device.at("peak_live_bytes"), 24 * mib);
+  EXPECT_EQ(device.at("peak_overflow_bytes"), 40 * mib);
+  EXPECT_EQ(play("eight_blocks", {"--budget", "28MiB", "--overflow", "host", "--host-limit", "16MiB"}).out,
+            "5 blocks\n5 blocks\n");
+}
+
+TEST(Scenes, ALimitHoldsSubmissionsBack) {
+  EXPECT_GT(play("gated_kernels").peak_in_flight(), 250);
+  const Observation seen = play("slow_kernels", {"--max-in-flight", "8"});
+  EXPECT_EQ(seen.out, "count 300\n");
+  EXPECT_LE(seen.peak_in_flight(), 8);
+}
+
+TEST(Scenes, ALimitGivesWayToWorkThatWaitsForTheProgram) {
+  const Observation seen = play("gated_kernels", {"--max-in-flight", "3"});
+  EXPECT_EQ(seen.out, "count 300\n");
+  EXPECT_EQ(seen.count_of(Event::Notice::limit_passed), 1);
+}
+
+TEST(Scenes, AProgramThatLinksPlimsollIsCountedByItsBlocks) {
+  const Observation seen = play("plimsoll", {"--budget", "32MiB"});
+  EXPECT_EQ(seen.out, "refused\n4 blocks\n");
+  EXPECT_EQ(seen.devices().size(), 1);
+  EXPECT_THAT(seen.bytes_of(Event::Kind::allocate), ElementsAre(8 * mib, 8 * mib, 8 * mib, 8 * mib));
+  EXPECT_EQ(seen.all(Event::Kind::failure).size(), 1);
+}
+
+}  // namespace
+}  // namespace plimsoll::test
