@@ -39,7 +39,7 @@ policy_hash(script_hash "${script}")
 set(data ")page\"};\nconstexpr std::string_view page_after_data{R\"page(")
 file(READ ${FOLDER}/page.html page)
 string(CONFIGURE "${page}" page @ONLY)
-file(WRITE ${OUTPUT} "#include \"analysis/render/page_shell.hpp\"
+file(WRITE ${OUTPUT} "#include \"command/render/page_shell.hpp\"
 #pragma GCC diagnostic ignored \"-Woverlength-strings\"
 namespace plimsoll::detail::report {
 constexpr std::string_view page_before_data{R\"page(${page})page\"};
