@@ -44,16 +44,16 @@ TEST_P(OpenClMemory, AKernelMayFollowPointersBetweenUsmBlocks) {
   if (driver_->info().memory_model != "Intel USM") GTEST_SKIP() << "the device does not use USM";
   // Runtimes on a processor reach all memory in any case, so only the call shows it.
   static std::vector<cl_uint> settings;
-  auto& set_info = const_cast<detail::ocl::Functions&>(detail::ocl::api()).kernel_set_info.call;
+  auto& set_info = const_cast<detail::ocl::Functions&>(detail::ocl::api()).clSetKernelExecInfo.call;
   static auto* const real = set_info;
   const detail::ScopeExit restore{[&] { set_info = real; }};
-  set_info = [](void* kernel, cl_uint what, std::size_t bytes, const void* value) {
+  set_info = [](cl_kernel kernel, cl_uint what, std::size_t bytes, const void* value) {
     const cl_int status = real(kernel, what, bytes, value);
     if (status == CL_SUCCESS) settings.push_back(what);
     return status;
   };
   launch(queue(), make_increment().get(), {chunk(1).address, 1});
-  EXPECT_THAT(settings, testing::Contains(detail::ocl::kernel_follows_own_usm));
+  EXPECT_THAT(settings, testing::Contains(cl_uint{CL_KERNEL_EXEC_INFO_INDIRECT_DEVICE_ACCESS_INTEL}));
 }
 
 TEST_P(OpenClMemory, AnOddOffsetIsBoundOnlyWhereThereArePointers) {
@@ -142,10 +142,11 @@ TEST_P(OpenClMemory, TheCallersOwnUsmIsRecognised) {
   if (driver_->info().memory_model != "Intel USM") GTEST_SKIP() << "it has no USM";
   const auto usm =
       detail::ocl::extensions_of(cl_ask<cl_platform_id>(clGetDeviceInfo, device(), CL_DEVICE_PLATFORM));
-  const auto release = [&](void* pointer) { usm.usm_free.call(context(), pointer); };
-  const std::shared_ptr<void> host{usm.usm_allocate_host.call(context(), nullptr, 4096, 0, nullptr), release};
+  const auto release = [&](void* pointer) { usm.clMemFreeINTEL.call(context(), pointer); };
+  const std::shared_ptr<void> host{usm.clHostMemAllocINTEL.call(context(), nullptr, 4096, 0, nullptr),
+                                   release};
   const std::shared_ptr<void> own{
-      usm.usm_allocate_device.call(context(), device(), nullptr, 4096, 0, nullptr), release};
+      usm.clDeviceMemAllocINTEL.call(context(), device(), nullptr, 4096, 0, nullptr), release};
   EXPECT_EQ(driver_->classify(address_of(host.get()) + 9), detail::ForeignMemory::pinned);
   EXPECT_EQ(driver_->classify(address_of(own.get()) + 9), detail::ForeignMemory::device);
   EXPECT_EQ(driver_->classify(address_of(&usm)), detail::ForeignMemory::unknown);
@@ -183,20 +184,19 @@ TEST_P(OpenClMemory, ALazyDeviceRefusesAtAllocation) {
 
 TEST_P(OpenClMemory, ADeviceThatIsTakenForACardConforms) {
   namespace ocl = detail::ocl;
-  ocl::Facts facts = ocl::census().devices.front();
+  ocl::Facts facts = ocl::discovery().devices.front();
   facts.is_gpu = true;
   facts.shares_host_memory = false;
   facts.has_shared_usm = false;
-  ocl::Ledger ledger{0};
-  const auto card =
-      ocl::make_driver(ocl::describe(facts, 0, ocl::forced_model()), context(), device(), ledger);
+  ocl::HeldBytes held{0};
+  const auto card = ocl::make_driver(ocl::describe(facts, 0, ocl::forced_model()), context(), device(), held);
   EXPECT_FALSE(card->info().host_accessible || card->info().has(MemoryKind::managed));
   EXPECT_FALSE(card->capabilities().orders_pageable_copies);
   for (const detail::ConformanceCheck& check : detail::conformance_checks()) {
     if (!check.lacks(*card).empty()) continue;
     EXPECT_NO_THROW(check.run(*card)) << check.name;
   }
-  EXPECT_EQ(ledger, 0U);
+  EXPECT_EQ(held, 0U);
 }
 
 PLIMSOLL_RUN_ON(OpenClMemory, opencl_rigs);

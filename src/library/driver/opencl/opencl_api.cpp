@@ -6,7 +6,6 @@
 
 #include "library/driver/lifetime.hpp"
 #include "support/base/process.hpp"
-#include "support/base/text.hpp"
 
 namespace plimsoll::detail::ocl {
 namespace {
@@ -20,24 +19,15 @@ void point(Function<Signature>& function, void* address) {
   function.call = reinterpret_cast<Signature*>(address);
 }
 
-template <class Signature>
-void require(void* library, Function<Signature>& function) {
-  point(function, dlsym(library, function.name));
-  if (function.call == nullptr) {
-    fail(ErrorCode::no_device, "libOpenCL.so.1 lacks {}: OpenCL 1.2 or later is needed", function.name);
-  }
-}
-
 Functions load_functions() {
   void* library = dlopen("libOpenCL.so.1", RTLD_NOW | RTLD_LOCAL);  // Never closed: runtimes start threads.
   if (library == nullptr) fail(ErrorCode::no_device, "no OpenCL loader was found ({})", dlerror());
   Functions functions;
-#define PLIMSOLL_LOAD(member, symbol, result, parameters) require(library, functions.member);
+#define PLIMSOLL_LOAD(symbol) point(functions.symbol, dlsym(library, #symbol));
   PLIMSOLL_OPENCL_FUNCTIONS(PLIMSOLL_LOAD)
 #undef PLIMSOLL_LOAD
-#define PLIMSOLL_LOAD(member, symbol, result, parameters) point(functions.member, dlsym(library, #symbol));
-  PLIMSOLL_OPENCL_LATER_FUNCTIONS(PLIMSOLL_LOAD)
-#undef PLIMSOLL_LOAD
+  if (const auto& since_1_2 = functions.clEnqueueBarrierWithWaitList; since_1_2.call == nullptr)
+    fail(ErrorCode::no_device, "libOpenCL.so.1 lacks {}: OpenCL 1.2 or later is needed", since_1_2.name);
   return functions;
 }
 
@@ -50,20 +40,28 @@ const Origin& origin() {
 void stop_calls() {
   Exit::note_exit();
   if (origin().is_inherited()) return;
-  for (Handle gate : closed_gates().remove_all()) api().event_set.call(gate, event_failed);
+  for (void* gate : closed_gates().remove_all())
+    api().clSetUserEventStatus.call(static_cast<cl_event>(gate),
+                                    CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST);
   // A call that waits for held work never returns.
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds{100};
   while (calls_in_progress != 0 && std::chrono::steady_clock::now() < deadline)
     std::this_thread::sleep_for(std::chrono::microseconds{100});
 }
 
-std::string name_of(Int status) {
+std::string name_of(cl_int status) {
   switch (status) {
-#define PLIMSOLL_NAME(name, value, theirs) \
-  case name: return #theirs;
-    PLIMSOLL_OPENCL_ERRORS(PLIMSOLL_NAME)
-#undef PLIMSOLL_NAME
-    default: return fmt::format("OpenCL error {}", status);
+    // clang-format off
+#define X(error) case error: return #error;
+    X(CL_DEVICE_NOT_FOUND) X(CL_DEVICE_NOT_AVAILABLE) X(CL_COMPILER_NOT_AVAILABLE)
+    X(CL_MEM_OBJECT_ALLOCATION_FAILURE) X(CL_OUT_OF_RESOURCES) X(CL_OUT_OF_HOST_MEMORY)
+    X(CL_MEM_COPY_OVERLAP) X(CL_BUILD_PROGRAM_FAILURE) X(CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST)
+    X(CL_INVALID_VALUE) X(CL_INVALID_CONTEXT) X(CL_INVALID_COMMAND_QUEUE) X(CL_INVALID_MEM_OBJECT)
+    X(CL_INVALID_KERNEL) X(CL_INVALID_ARG_INDEX) X(CL_INVALID_ARG_VALUE) X(CL_INVALID_ARG_SIZE)
+    X(CL_INVALID_EVENT) X(CL_INVALID_OPERATION) X(CL_INVALID_BUFFER_SIZE) X(CL_PLATFORM_NOT_FOUND_KHR)
+#undef X
+        // clang-format on
+        default : return fmt::format("OpenCL error {}", status);
   }
 }
 
@@ -74,10 +72,10 @@ const Functions& api() {
   return functions;
 }
 
-Extensions extensions_of(Handle platform) {
+Extensions extensions_of(cl_platform_id platform) {
   Extensions extensions;
-#define PLIMSOLL_LOAD(member, symbol, result, parameters) \
-  point(extensions.member, call(api().find_extension, platform, #symbol));
+#define PLIMSOLL_LOAD(symbol) \
+  point(extensions.symbol, call(api().clGetExtensionFunctionAddressForPlatform, platform, #symbol));
   PLIMSOLL_OPENCL_EXTENSION_FUNCTIONS(PLIMSOLL_LOAD)
 #undef PLIMSOLL_LOAD
   return extensions;
@@ -100,19 +98,14 @@ ClosedGates& closed_gates() {
 CallInProgress::CallInProgress() noexcept { ++calls_in_progress; }
 CallInProgress::~CallInProgress() { --calls_in_progress; }
 
-void raise(Int status, const char* function) {
+void raise(cl_int status, const char* function) {
   const std::string message = fmt::format("{} failed with {}", function, name_of(status));
-  if (status == allocation_failure || status == out_of_host_memory) throw DriverOutOfMemory{message};
-  const bool is_callers = status == invalid_queue || status == invalid_event || status == invalid_kernel ||
-                          status == invalid_argument_index || status == invalid_argument_value ||
-                          status == invalid_argument_size;
+  if (status == CL_MEM_OBJECT_ALLOCATION_FAILURE || status == CL_OUT_OF_HOST_MEMORY)
+    throw DriverOutOfMemory{message};
+  const bool is_callers = status == CL_INVALID_COMMAND_QUEUE || status == CL_INVALID_EVENT ||
+                          status == CL_INVALID_KERNEL || status == CL_INVALID_ARG_INDEX ||
+                          status == CL_INVALID_ARG_VALUE || status == CL_INVALID_ARG_SIZE;
   throw Error{is_callers ? ErrorCode::invalid_argument : ErrorCode::driver_failure, message};
-}
-
-std::string ask_text(const Query& query, Handle object, Uint what) {
-  auto letters = ask_list<char>(query, object, what);
-  letters.push_back('\0');
-  return std::string{trimmed(letters.data())};
 }
 
 }  // namespace plimsoll::detail::ocl

@@ -14,20 +14,22 @@ class Arguments {
   explicit Arguments(std::shared_ptr<const Context> context) : context_{std::move(context)} {}
 
   /// As Driver::bind_argument. `chunk` is the driver's that holds the address, if any does.
-  [[nodiscard]] Owned bind(Handle kernel, Uint index, Range room, const std::optional<Chunk>& chunk) const;
+  [[nodiscard]] Owned<cl_mem> bind(cl_kernel kernel, cl_uint index, Range room,
+                                   const std::optional<Chunk>& chunk) const;
   /// As Driver::reach_host_pages.
   [[nodiscard]] std::shared_ptr<void> reach(Range range);
 
  private:
-  [[nodiscard]] Owned bind_buffer(Handle kernel, Uint index, Range room, const Chunk& chunk) const;
-  void probe(Range range, Handle buffer);
+  [[nodiscard]] Owned<cl_mem> bind_buffer(cl_kernel kernel, cl_uint index, Range room,
+                                          const Chunk& chunk) const;
+  void probe(Range range, cl_mem buffer);
 
   std::shared_ptr<const Context> context_;
   /// The handles are buffers over those pages.
   std::shared_ptr<Territory> host_pages_ = std::make_shared<Territory>();
   std::mutex probe_mutex_;
   /// Built on first use, which takes long.
-  Owned probe_kernel_;
+  Owned<cl_kernel> probe_kernel_;
 };
 
 }  // namespace plimsoll::detail::ocl

@@ -5,38 +5,38 @@
 namespace plimsoll::detail::ocl {
 
 /// A place in a buffer. Without a buffer, the place is in the host's memory.
-struct Spot {
-  Handle buffer = nullptr;
+struct Location {
+  cl_mem buffer = nullptr;
   std::size_t offset = 0;
 };
 
 /// One device, or sub-device, in a context. It keeps both alive.
 class Context {
  public:
-  Context(Description description, Handle context, Handle device);
+  Context(Description description, cl_context context, cl_device_id device);
 
   [[nodiscard]] const DeviceInfo& info() const noexcept { return description_.info; }
   [[nodiscard]] const Facts& facts() const noexcept { return description_.facts; }
   [[nodiscard]] Model model() const noexcept { return description_.model; }
   [[nodiscard]] const Extensions& extensions() const noexcept { return extensions_; }
-  [[nodiscard]] Handle handle() const noexcept { return context_.get(); }
-  [[nodiscard]] Handle device() const noexcept { return device_.get(); }
+  [[nodiscard]] cl_context handle() const noexcept { return context_.get(); }
+  [[nodiscard]] cl_device_id device() const noexcept { return device_.get(); }
   /// A queue for the driver's own short commands, which no work of the caller's holds up.
-  [[nodiscard]] Handle chores() const noexcept { return chores_.get(); }
+  [[nodiscard]] cl_command_queue internal_queue() const noexcept { return internal_queue_.get(); }
 
-  [[nodiscard]] Owned make_queue() const;
+  [[nodiscard]] Owned<cl_command_queue> make_queue() const;
   /// Of a buffer with device addresses.
-  [[nodiscard]] Address start_of(Handle buffer) const;
+  [[nodiscard]] Address start_of(cl_mem buffer) const;
   /// Where the model uses buffers.
-  [[nodiscard]] Spot spot_in(const Chunk& chunk, Address address) const;
+  [[nodiscard]] Location location_in(const Chunk& chunk, Address address) const;
   [[nodiscard]] ForeignMemory classify(Address address) const;
 
  private:
   Description description_;
   Extensions extensions_;
-  Owned device_;
-  Owned context_;
-  Owned chores_;
+  Owned<cl_device_id> device_;
+  Owned<cl_context> context_;
+  Owned<cl_command_queue> internal_queue_;
   /// Among the context's devices.
   std::size_t position_ = 0;
 };

@@ -15,51 +15,53 @@ namespace {
 
 /// What all drivers of one device share. It lasts as long as the process, like CUDA's primary context, so
 /// that the caller's programs stay valid when the device is opened again.
-struct Common {
+struct SharedState {
   // The process's mutex guards these.
-  Owned context;
+  Owned<cl_context> context;
   /// By Facts::card, as each tile has its own.
-  std::map<std::string, Ledger> ledgers;
+  std::map<std::string, HeldBytes> held_bytes;
 };
 
-Common& common_of(unsigned index) {
+SharedState& shared_state_of(unsigned index) {
   const std::lock_guard lock{process_mutex()};
-  static auto* const all = new std::vector<Common>(census().devices.size());
+  static auto* const all = new std::vector<SharedState>(discovery().devices.size());
   return all->at(index);
 }
 
-Handle default_context(unsigned index) {
+cl_context default_context(unsigned index) {
   const std::lock_guard lock{process_mutex()};
-  Owned& context = common_of(index).context;
+  Owned<cl_context>& context = shared_state_of(index).context;
   if (!context) {
-    const Facts& facts = census().devices[index];
-    const std::array<std::intptr_t, 3> properties{context_platform,
-                                                  reinterpret_cast<std::intptr_t>(facts.platform), 0};
-    context = own(create(api().context_create, properties.data(), 1U, &facts.device, nullptr, nullptr),
-                  api().context_release);
+    const Facts& facts = discovery().devices[index];
+    const std::array<cl_context_properties, 3> properties{
+        CL_CONTEXT_PLATFORM, reinterpret_cast<cl_context_properties>(facts.platform), 0};
+    context = own(create(api().clCreateContext, properties.data(), 1U, &facts.device, nullptr, nullptr),
+                  api().clReleaseContext);
     watch_exit();
   }
   return context.get();
 }
 
-unsigned index_of_whole(Handle device) {
-  const auto& devices = census().devices;
-  for (; device != nullptr; device = ask<Handle>(api().device_info, device, device_parent)) {
+unsigned index_of_whole(cl_device_id device) {
+  const auto& devices = discovery().devices;
+  for (; device != nullptr;
+       device = ask<cl_device_id>(api().clGetDeviceInfo, device, CL_DEVICE_PARENT_DEVICE)) {
     const auto found = std::ranges::find(devices, device, &Facts::device);
     if (found != devices.end()) return static_cast<unsigned>(found - devices.begin());
   }
   fail(ErrorCode::no_device, "the queue's device cannot be used: `plimsoll devices` says why");
 }
 
-std::shared_ptr<Driver> open_in(Handle context, Handle device, unsigned index) {
-  Facts facts = facts_of_memory(census().devices[index], device);
+std::shared_ptr<Driver> open_in(cl_context context, cl_device_id device, unsigned index) {
+  Facts facts = facts_of_memory(discovery().devices[index], device);
   // An allocation must suit every device of its context.
-  for (Handle member : ask_list<Handle>(api().context_info, context, context_devices)) {
-    facts.most_bytes = std::min(facts.most_bytes, ask<Bits>(api().device_info, member, device_most_bytes));
+  for (cl_device_id member : ask_list<cl_device_id>(api().clGetContextInfo, context, CL_CONTEXT_DEVICES)) {
+    facts.most_bytes = std::min(
+        facts.most_bytes, ask<cl_bitfield>(api().clGetDeviceInfo, member, CL_DEVICE_MAX_MEM_ALLOC_SIZE));
   }
   const std::lock_guard lock{process_mutex()};
   return make_driver(describe(facts, index, forced_model()), context, device,
-                     common_of(index).ledgers[facts.card]);
+                     shared_state_of(index).held_bytes[facts.card]);
 }
 
 }  // namespace
@@ -67,7 +69,7 @@ std::shared_ptr<Driver> open_in(Handle context, Handle device, unsigned index) {
 
 void list_opencl_devices(DeviceList& list) {
   const auto forced = ocl::forced_model();
-  const auto& [devices, problems, gpu_faults] = ocl::census();
+  const auto& [devices, problems, gpu_faults] = ocl::discovery();
   for (unsigned index = 0; index < devices.size(); ++index) {
     try {
       list.devices.push_back(ocl::describe(devices[index], index, forced).info);
@@ -81,20 +83,21 @@ void list_opencl_devices(DeviceList& list) {
 }
 
 std::shared_ptr<Driver> open_opencl_device(unsigned index, bool /*map_pages*/) {
-  const auto& devices = ocl::census().devices;
+  const auto& devices = ocl::discovery().devices;
   if (index >= devices.size()) fail(ErrorCode::no_device, "there is no device opencl:{}", index);
   return ocl::open_in(ocl::default_context(index), devices[index].device, index);
 }
 
 QueueHome home_of_opencl_queue(void* queue) {
   const std::lock_guard lock{process_mutex()};
-  auto* context = ocl::ask<ocl::Handle>(ocl::api().queue_info, queue, ocl::queue_context);
-  auto* device = ocl::ask<ocl::Handle>(ocl::api().queue_info, queue, ocl::queue_device);
+  const auto& info = ocl::api().clGetCommandQueueInfo;
+  auto* context = ocl::ask<cl_context>(info, ocl::as_queue(queue), CL_QUEUE_CONTEXT);
+  auto* device = ocl::ask<cl_device_id>(info, ocl::as_queue(queue), CL_QUEUE_DEVICE);
   const unsigned index = ocl::index_of_whole(device);
-  const bool is_default =
-      context == ocl::common_of(index).context.get() && device == ocl::census().devices[index].device;
+  const bool is_default = context == ocl::shared_state_of(index).context.get() &&
+                          device == ocl::discovery().devices[index].device;
   // A driver retains both handles, so their values are not issued again while it lives.
-  return {index, is_default ? "" : fmt::format("{}/{}", context, device),
+  return {index, is_default ? "" : fmt::format("{}/{}", fmt::ptr(context), fmt::ptr(device)),
           [=](bool /*map_pages*/) { return ocl::open_in(context, device, index); }};
 }
 

@@ -13,12 +13,12 @@ namespace {
 
 class OpenClDriver final : public Driver {
  public:
-  OpenClDriver(const Description& description, Handle context, Handle device, Ledger& ledger)
+  OpenClDriver(const Description& description, cl_context context, cl_device_id device, HeldBytes& held)
       : Driver{description.info, description.capabilities},
         context_{std::make_shared<Context>(description, context, device)},
-        memory_{context_, ledger},
+        memory_{context_, held},
         arguments_{context_},
-        turns_{context, description.facts.platform_name},
+        host_tasks_{context, description.facts.platform_name},
         default_queue_{queues_.add(context_->make_queue())} {}
 
   std::size_t free_bytes() override { return memory_.free_bytes(); }
@@ -34,67 +34,76 @@ class OpenClDriver final : public Driver {
   std::shared_ptr<void> reach_host_pages(Range range) override { return arguments_.reach(range); }
   std::shared_ptr<void> bind_argument(void* kernel, unsigned index, Address address,
                                       std::size_t room_bytes) override {
-    return arguments_.bind(kernel, index, {address, room_bytes}, territory().find(address));
+    return arguments_.bind(static_cast<cl_kernel>(kernel), index, {address, room_bytes},
+                           territory().find(address));
   }
 
   NativeStream create_stream() override { return queues_.add(context_->make_queue()); }
-  void destroy_stream(NativeStream stream) noexcept override { queues_.remove(*this, stream); }
+  void destroy_stream(NativeStream stream) noexcept override { queues_.remove(*this, as_queue(stream)); }
 
   NativeStream adopt_stream(void* theirs) override {
-    Handle queue = theirs != nullptr ? theirs : default_queue_;
+    cl_command_queue queue = theirs != nullptr ? as_queue(theirs) : default_queue_;
     check_stream(queue);
-    return queues_.add(share(queue, api().queue_retain, api().queue_release));
+    return queues_.add(share(queue, api().clRetainCommandQueue, api().clReleaseCommandQueue));
   }
-  void release_stream(NativeStream stream) noexcept override { queues_.remove(*this, stream); }
+  void release_stream(NativeStream stream) noexcept override { queues_.remove(*this, as_queue(stream)); }
 
   NativeStream default_stream() override { return default_queue_; }
 
   StreamKind kind_of(NativeStream stream) const noexcept override {
     if (stream == nullptr || stream == default_queue_) return StreamKind::shared_default;
     StreamKind kind = StreamKind::ordinary;
-    attempt([&] { kind = is_unordered(stream) ? StreamKind::unordered : kind; });
+    attempt([&] { kind = is_unordered(as_queue(stream)) ? StreamKind::unordered : kind; });
     return kind;
   }
 
-  std::uint64_t stream_id(NativeStream stream) override { return queues_.id_of(stream); }
+  std::uint64_t stream_id(NativeStream stream) override { return queues_.id_of(as_queue(stream)); }
 
   void check_stream(NativeStream stream) override {
-    if (ask<Handle>(api().queue_info, stream, queue_context) != context_->handle()) refuse_stranger("queue");
-    if (ask<Handle>(api().queue_info, stream, queue_device) != context_->device()) {
+    if (ask<cl_context>(api().clGetCommandQueueInfo, as_queue(stream), CL_QUEUE_CONTEXT) !=
+        context_->handle())
+      refuse_other_context("queue");
+    if (ask<cl_device_id>(api().clGetCommandQueueInfo, as_queue(stream), CL_QUEUE_DEVICE) !=
+        context_->device()) {
       fail(ErrorCode::invalid_argument, "the queue belongs to another device than {}", info().name);
     }
   }
 
   std::shared_ptr<Fence> make_fence() override { return std::make_shared<EventFence>(); }
 
-  std::shared_ptr<Fence> wrap_event(void* event) override {
-    if (ask<Handle>(api().event_info, event, event_context) != context_->handle()) refuse_stranger("event");
+  std::shared_ptr<Fence> wrap_event(void* theirs) override {
+    auto* const event = static_cast<cl_event>(theirs);
+    if (ask<cl_context>(api().clGetEventInfo, event, CL_EVENT_CONTEXT) != context_->handle())
+      refuse_other_context("event");
     // Neither a query nor another queue's wait makes a runtime start a command that it has batched.
-    if (ask<Int>(api().event_info, event, event_status) == queued) {
-      if (auto* home = ask<Handle>(api().event_info, event, event_queue)) checked(api().flush, home);
+    if (ask<cl_int>(api().clGetEventInfo, event, CL_EVENT_COMMAND_EXECUTION_STATUS) == CL_QUEUED) {
+      if (auto* home = ask<cl_command_queue>(api().clGetEventInfo, event, CL_EVENT_COMMAND_QUEUE))
+        checked(api().clFlush, home);
     }
-    return std::make_shared<EventFence>(share(event, api().event_retain, api().event_release));
+    return std::make_shared<EventFence>(share(event, api().clRetainEvent, api().clReleaseEvent));
   }
 
   void order_after(NativeStream stream, const std::shared_ptr<const Fence>& fence) override {
-    turns_.order_after(stream, fence);
+    host_tasks_.order_after(as_queue(stream), fence);
   }
   void synchronize(NativeStream stream) override {
-    if (!is_gone()) await(end_of(stream));
+    if (!is_gone()) await(end_of(as_queue(stream)));
   }
   void synchronize_device() override {
     if (!is_gone()) queues_.synchronize();
   }
 
   void enqueue(NativeStream stream, std::function<void()> task) override {
-    turns_.enqueue(stream, std::move(task));
+    host_tasks_.enqueue(as_queue(stream), std::move(task));
   }
 
   void fill(NativeStream stream, Range range, std::uint8_t value) override {
     if (range.bytes == 0) return;
     const auto chunk = territory().find(range.address);
     if (chunk || classify(range.address) != ForeignMemory::unknown) {
-      in_stream_order(stream, [&] { queue_fill(*context_, stream, chunk.value_or(Chunk{}), range, value); });
+      in_stream_order(as_queue(stream), [&] {
+        queue_fill(*context_, as_queue(stream), chunk.value_or(Chunk{}), range, value);
+      });
     } else {
       enqueue(stream, [=] { std::memset(pointer_to(range.address), value, range.bytes); });
     }
@@ -103,13 +112,13 @@ class OpenClDriver final : public Driver {
   void copy(NativeStream stream, const Copy& copy) override {
     if (copy.total_bytes() == 0) return;
     if (!uses_buffers(context_->model())) {
-      in_stream_order(stream, [&] { queue_pointer_copy(*context_, stream, copy); });
+      in_stream_order(as_queue(stream), [&] { queue_pointer_copy(*context_, as_queue(stream), copy); });
       return;
     }
-    const Spot to = spot_of(copy.to);
-    const Spot from = spot_of(copy.from);
+    const Location to = location_of(copy.to);
+    const Location from = location_of(copy.from);
     if (to.buffer != nullptr || from.buffer != nullptr) {
-      in_stream_order(stream, [&] { queue_buffer_copy(stream, copy, to, from); });
+      in_stream_order(as_queue(stream), [&] { queue_buffer_copy(as_queue(stream), copy, to, from); });
     } else {
       enqueue(stream, [=] { copy_on_host({&copy, 1}); });
     }
@@ -117,20 +126,20 @@ class OpenClDriver final : public Driver {
 
   void prefetch(NativeStream stream, Range range, Affinity to) override {
     if (context_->model() != Model::usm) return;
-    in_stream_order(stream, [&] {
+    in_stream_order(as_queue(stream), [&] {
       // A runtime may decline the hint.
-      quietly(context_->extensions().usm_migrate, stream, pointer_to(range.address), range.bytes,
-              to == Affinity::host ? migrate_to_host : 0, 0U, nullptr, nullptr);
+      quietly(context_->extensions().clEnqueueMigrateMemINTEL, as_queue(stream), pointer_to(range.address),
+              range.bytes, to == Affinity::host ? CL_MIGRATE_MEM_OBJECT_HOST : 0, 0U, nullptr, nullptr);
     });
   }
 
  private:
-  Spot spot_of(Address address) {
+  Location location_of(Address address) {
     const auto chunk = territory().find(address);
-    return chunk ? context_->spot_in(*chunk, address) : Spot{};
+    return chunk ? context_->location_in(*chunk, address) : Location{};
   }
 
-  [[noreturn]] void refuse_stranger(std::string_view what) const {
+  [[noreturn]] void refuse_other_context(std::string_view what) const {
     fail(ErrorCode::invalid_argument,
          "the {} belongs to another context than {} uses: open the device from a queue of that context", what,
          info().name);
@@ -139,16 +148,16 @@ class OpenClDriver final : public Driver {
   std::shared_ptr<const Context> context_;
   Memory memory_;
   Arguments arguments_;
-  Turns turns_;
+  HostTasks host_tasks_;
   Queues queues_;
-  Handle default_queue_;
+  cl_command_queue default_queue_;
 };
 
 }  // namespace
 
-std::shared_ptr<Driver> make_driver(const Description& description, Handle context, Handle device,
-                                    Ledger& ledger) {
-  return std::make_shared<OpenClDriver>(description, context, device, ledger);
+std::shared_ptr<Driver> make_driver(const Description& description, cl_context context, cl_device_id device,
+                                    HeldBytes& held) {
+  return std::make_shared<OpenClDriver>(description, context, device, held);
 }
 
 }  // namespace plimsoll::detail::ocl

@@ -26,7 +26,7 @@ fs::path path_in(const char* variable) {
 fs::path default_vendor_folder() {
   if (fs::path chosen = path_in("OPENCL_VENDOR_PATH"); !chosen.empty()) return chosen;
   // A loader in a prefix of its own, such as conda's, looks there and not in the system's folder.
-  if (Dl_info loader{}; dladdr(reinterpret_cast<void*>(api().platforms.call), &loader) != 0) {
+  if (Dl_info loader{}; dladdr(reinterpret_cast<void*>(api().clGetPlatformIDs.call), &loader) != 0) {
     fs::path beside = fs::path{loader.dli_fname}.parent_path() / "../etc/OpenCL/vendors";
     if (std::error_code ignored; fs::is_directory(beside, ignored)) return beside;
   }

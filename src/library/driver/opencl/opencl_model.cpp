@@ -20,12 +20,14 @@ constexpr std::array<std::string_view, 6> model_titles{
 std::string_view title_of(Model model) { return model_titles.at(static_cast<std::size_t>(model)); }
 
 bool offers(const Facts& facts, Model model) {
-  const auto has_svm = [&](Bits grains) { return (facts.svm & grains) == grains; };
+  const auto has_svm = [&](cl_bitfield grains) { return (facts.svm & grains) == grains; };
   switch (model) {
     case Model::usm: return facts.has_device_usm;
-    case Model::system_svm: return has_svm(svm_coarse | svm_fine | svm_system);
-    case Model::fine_svm: return has_svm(svm_coarse | svm_fine);
-    case Model::coarse_svm: return has_svm(svm_coarse);
+    case Model::system_svm:
+      return has_svm(CL_DEVICE_SVM_COARSE_GRAIN_BUFFER | CL_DEVICE_SVM_FINE_GRAIN_BUFFER |
+                     CL_DEVICE_SVM_FINE_GRAIN_SYSTEM);
+    case Model::fine_svm: return has_svm(CL_DEVICE_SVM_COARSE_GRAIN_BUFFER | CL_DEVICE_SVM_FINE_GRAIN_BUFFER);
+    case Model::coarse_svm: return has_svm(CL_DEVICE_SVM_COARSE_GRAIN_BUFFER);
     case Model::device_address: return facts.has_buffer_addresses;
     case Model::buffers: break;
   }

@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "library/driver/driver.hpp"
-#include "library/driver/opencl/opencl_census.hpp"
+#include "library/driver/opencl/opencl_discovery.hpp"
 
 namespace plimsoll::detail::ocl {
 

@@ -5,60 +5,63 @@
 namespace plimsoll::detail::ocl {
 namespace {
 
-void hold_until(Handle queue, Handle event) {
+void hold_until(cl_command_queue queue, cl_event event) {
   // A barrier that is given events waits for those alone, so it needs the others around it too.
-  in_stream_order(queue, [&] { checked(api().barrier, queue, 1U, &event, nullptr); });
+  in_stream_order(queue, [&] { checked(api().clEnqueueBarrierWithWaitList, queue, 1U, &event, nullptr); });
 }
 
 }  // namespace
 
-bool is_unordered(Handle queue) {
-  return (ask<Bits>(api().queue_info, queue, queue_properties) & out_of_order) != 0;
+bool is_unordered(cl_command_queue queue) {
+  return (ask<cl_bitfield>(api().clGetCommandQueueInfo, queue, CL_QUEUE_PROPERTIES) &
+          CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE) != 0;
 }
 
-Owned end_of(Handle queue) {
-  Handle event = nullptr;
-  checked(is_unordered(queue) ? api().barrier : api().marker, queue, 0U, nullptr, &event);
-  Owned end = own(event, api().event_release);
-  checked(api().flush, queue);
+Owned<cl_event> end_of(cl_command_queue queue) {
+  cl_event event = nullptr;
+  checked(is_unordered(queue) ? api().clEnqueueBarrierWithWaitList : api().clEnqueueMarkerWithWaitList, queue,
+          0U, nullptr, &event);
+  Owned<cl_event> end = own(event, api().clReleaseEvent);
+  checked(api().clFlush, queue);
   return end;
 }
 
-void await(const Owned& event) {
-  Handle handle = event.get();
-  checked(api().event_wait, 1U, &handle);
+void await(const Owned<cl_event>& event) {
+  cl_event handle = event.get();
+  checked(api().clWaitForEvents, 1U, &handle);
 }
 
 void EventFence::record(NativeStream stream) {
-  Owned end = end_of(stream);
+  Owned<cl_event> end = end_of(as_queue(stream));
   const std::lock_guard lock{mutex_};
   event_.swap(end);
 }
 
-Owned EventFence::event() const {
+Owned<cl_event> EventFence::event() const {
   const std::lock_guard lock{mutex_};
   return event_;
 }
 
 bool EventFence::is_done() const {
   if (is_gone()) return true;
-  const Owned point = event();
-  return !point || ask<Int>(api().event_info, point.get(), event_status) <= complete;
+  const Owned<cl_event> point = event();
+  return !point ||
+         ask<cl_int>(api().clGetEventInfo, point.get(), CL_EVENT_COMMAND_EXECUTION_STATUS) <= CL_COMPLETE;
 }
 
 void EventFence::wait() const {
   if (is_gone()) return;
-  const Owned point = event();
-  Handle handle = point.get();
-  const Int status = point ? call(api().event_wait, 1U, &handle) : success;
-  if (status != event_failed) check(status, api().event_wait.name);
+  const Owned<cl_event> point = event();
+  cl_event handle = point.get();
+  const cl_int status = point ? call(api().clWaitForEvents, 1U, &handle) : CL_SUCCESS;
+  if (status != CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST) check(status, api().clWaitForEvents.name);
 }
 
 // PoCL ends without waiting for its queues, and release 3.1 aborts when a user event fails.
-Turns::Turns(Handle context, std::string_view platform)
+HostTasks::HostTasks(cl_context context, std::string_view platform)
     : context_{context}, fails_gates_at_exit_{platform != "Portable Computing Language"} {}
 
-void Turns::enqueue(Handle queue, std::function<void()> task) {
+void HostTasks::enqueue(cl_command_queue queue, std::function<void()> task) {
   hold_during(queue, [earlier = end_of(queue), task = std::move(task)] {
     // Whoever waits for the task must not wait forever because the work before it failed.
     attempt([&] { await(earlier); });
@@ -66,12 +69,12 @@ void Turns::enqueue(Handle queue, std::function<void()> task) {
   });
 }
 
-void Turns::order_after(Handle queue, const std::shared_ptr<const Fence>& fence) {
+void HostTasks::order_after(cl_command_queue queue, const std::shared_ptr<const Fence>& fence) {
   const auto* ours = dynamic_cast<const EventFence*>(fence.get());
-  const Owned event = ours != nullptr ? ours->event() : nullptr;
+  const Owned<cl_event> event = ours != nullptr ? ours->event() : nullptr;
   const auto point = ours != nullptr ? std::make_shared<const EventFence>(event) : fence;
   if (point->is_done()) return;
-  if (event && ask<Handle>(api().event_info, event.get(), event_context) == context_) {
+  if (event && ask<cl_context>(api().clGetEventInfo, event.get(), CL_EVENT_CONTEXT) == context_) {
     hold_until(queue, event.get());
   } else {
     // If the other device has failed, its work is over too.
@@ -79,13 +82,13 @@ void Turns::order_after(Handle queue, const std::shared_ptr<const Fence>& fence)
   }
 }
 
-void Turns::hold_during(Handle queue, std::function<void()> errand) {
-  const Owned gate = own(create(api().event_create, context_), api().event_release);
+void HostTasks::hold_during(cl_command_queue queue, std::function<void()> errand) {
+  const auto gate = own(create(api().clCreateUserEvent, context_), api().clReleaseEvent);
   if (fails_gates_at_exit_) closed_gates().add(gate.get());
   const auto open_gate = [gate, is_listed = fails_gates_at_exit_] {
     const CallInProgress in_progress;
     if (!is_gone() && (!is_listed || closed_gates().remove(gate.get())))
-      api().event_set.call(gate.get(), complete);
+      api().clSetUserEventStatus.call(gate.get(), CL_COMPLETE);
   };
   ScopeExit on_failure{open_gate};
   hold_until(queue, gate.get());

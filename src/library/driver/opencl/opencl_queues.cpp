@@ -6,7 +6,7 @@
 
 namespace plimsoll::detail::ocl {
 
-Handle Queues::add(const Owned& queue) {
+cl_command_queue Queues::add(const Owned<cl_command_queue>& queue) {
   static std::atomic<std::uint64_t> last_id{0};
   const std::lock_guard lock{mutex_};
   Entry& entry = entries_[queue.get()];
@@ -15,7 +15,7 @@ Handle Queues::add(const Owned& queue) {
   return queue.get();
 }
 
-void Queues::remove(Driver& driver, Handle queue) noexcept {
+void Queues::remove(Driver& driver, cl_command_queue queue) noexcept {
   if (is_gone()) return;
   const std::lock_guard lock{mutex_};
   const auto entry = entries_.find(queue);
@@ -25,7 +25,7 @@ void Queues::remove(Driver& driver, Handle queue) noexcept {
   entries_.erase(entry);
 }
 
-std::uint64_t Queues::id_of(Handle queue) const {
+std::uint64_t Queues::id_of(cl_command_queue queue) const {
   const std::lock_guard lock{mutex_};
   const auto entry = entries_.find(queue);
   return entry == entries_.end() ? 0 : entry->second.id;
@@ -35,10 +35,10 @@ void Queues::synchronize() const {
   std::unique_lock lock{mutex_};
   const auto entries = entries_;
   lock.unlock();
-  std::vector<Owned> ends;
+  std::vector<Owned<cl_event>> ends;
   ends.reserve(entries.size());
   for (const auto& [queue, entry] : entries) ends.push_back(end_of(queue));
-  for (const Owned& end : ends) await(end);
+  for (const Owned<cl_event>& end : ends) await(end);
   draining_.wait();
 }
 

@@ -12,24 +12,24 @@ namespace plimsoll::detail::ocl {
 class Queues {
  public:
   /// Counts one more use.
-  Handle add(const Owned& queue);
+  cl_command_queue add(const Owned<cl_command_queue>& queue);
   /// Undoes one add. It does not wait.
-  void remove(Driver& driver, Handle queue) noexcept;
+  void remove(Driver& driver, cl_command_queue queue) noexcept;
   /// Zero for a queue that is not in use.
-  [[nodiscard]] std::uint64_t id_of(Handle queue) const;
+  [[nodiscard]] std::uint64_t id_of(cl_command_queue queue) const;
   /// Waits for removed queues too.
   void synchronize() const;
 
  private:
   struct Entry {
-    Owned queue;
+    Owned<cl_command_queue> queue;
     std::uint64_t id = 0;
     std::size_t use_count = 0;
   };
 
   /// Taken before the lock of draining_.
   mutable std::mutex mutex_;
-  std::map<Handle, Entry> entries_;
+  std::map<cl_command_queue, Entry> entries_;
   Draining draining_;
 };
 

@@ -11,61 +11,60 @@
 namespace plimsoll::inject::opencl {
 namespace {
 
-using mirror::Question;
-
 constinit std::atomic<bool> is_layer_started{false};
 
-/// The order, and those that are left out, are the census's of the driver.
+/// The order, and the devices that are left out, are the same as in the library's driver.
 std::vector<Handle> list_opencl_devices() {
   using Uuid = detail::CardUuid;
-  const auto ask = [](Uint what) { return Question{next.device_info.call, what}; };
+  const auto ask = [](cl_uint what) { return question(next.clGetDeviceInfo, what); };
   std::multimap<std::tuple<bool, std::string, std::string, Uuid>, Handle> ranked;
-  for (Handle platform : list_handles(next.platforms)) {
-    const std::string platform_name = Question{next.platform_info.call, ocl::platform_name}.text(platform);
-    for (Handle device : list_handles(next.devices, platform, ocl::type_all)) {
-      const std::string version = ask(ocl::device_version).text(device);
+  for (cl_platform_id platform : list_handles<cl_platform_id>(next.clGetPlatformIDs)) {
+    const std::string platform_name = question(next.clGetPlatformInfo, CL_PLATFORM_NAME).text(platform);
+    for (cl_device_id device :
+         list_handles<cl_device_id>(next.clGetDeviceIDs, platform, CL_DEVICE_TYPE_ALL)) {
+      const std::string version = ask(CL_DEVICE_VERSION).text(device);
       if (version.starts_with("OpenCL 1.0") || version.starts_with("OpenCL 1.1")) continue;
-      if (ask(ocl::device_available).value<Uint>(device) == 0) continue;
-      const bool is_gpu = (ask(ocl::device_type).value<Bits>(device) & ocl::type_gpu) != 0;
-      const Uuid uuid = is_gpu ? ask(ocl::device_uuid).value<Uuid>(device) : Uuid{};
-      ranked.emplace(std::tuple{!is_gpu, platform_name, ask(ocl::device_name).text(device), uuid}, device);
+      if (ask(CL_DEVICE_AVAILABLE).value<cl_uint>(device) == 0) continue;
+      const bool is_gpu = (ask(CL_DEVICE_TYPE).value<cl_bitfield>(device) & CL_DEVICE_TYPE_GPU) != 0;
+      const Uuid uuid = is_gpu ? ask(CL_DEVICE_UUID_KHR).value<Uuid>(device) : Uuid{};
+      ranked.emplace(std::tuple{!is_gpu, platform_name, ask(CL_DEVICE_NAME).text(device), uuid}, device);
     }
   }
   return mirror::in_order_of_rank(ranked);
 }
 
 mirror::Progress progress_of_opencl_event(Handle event) {
-  const Int status = Question{next.event_info.call, ocl::event_status}.value<Int>(event);
-  if (status > ocl::complete) return mirror::Progress::unfinished;
+  const cl_int status = question(next.clGetEventInfo, CL_EVENT_COMMAND_EXECUTION_STATUS).value<cl_int>(event);
+  if (status > CL_COMPLETE) return mirror::Progress::unfinished;
   return is_out_of_memory(status) ? mirror::Progress::out_of_memory : mirror::Progress::finished;
 }
 
 constinit mirror::Runtime opencl_runtime{};
 
 void describe_opencl_runtime() {
-  const auto of_device = [](Uint what) { return Question{next.device_info.call, what}; };
+  const auto of_device = [](cl_uint what) { return question(next.clGetDeviceInfo, what); };
   opencl_runtime = {.family = "opencl",
-                    .platform_name = {next.platform_info.call, ocl::platform_name},
-                    .platform_version = {next.platform_info.call, ocl::platform_version},
-                    .device_name = of_device(ocl::device_name),
-                    .device_version = of_device(ocl::device_version),
-                    .driver_version = of_device(ocl::driver_version),
-                    .device_platform = of_device(ocl::device_platform),
-                    .device_parent = of_device(ocl::device_parent),
-                    .device_total_bytes = of_device(ocl::device_total_bytes),
-                    .context_devices = {next.context_info.call, ocl::context_devices},
-                    .queue_context = {next.queue_info.call, ocl::queue_context},
-                    .queue_device = {next.queue_info.call, ocl::queue_device},
-                    .kernel_name = {next.kernel_info.call, ocl::kernel_name},
-                    .image_element_bytes = {next.image_info.call, ocl::image_element_bytes},
-                    .queue_flags = {next.queue_info.call, ocl::queue_properties},
+                    .platform_name = question(next.clGetPlatformInfo, CL_PLATFORM_NAME),
+                    .platform_version = question(next.clGetPlatformInfo, CL_PLATFORM_VERSION),
+                    .device_name = of_device(CL_DEVICE_NAME),
+                    .device_version = of_device(CL_DEVICE_VERSION),
+                    .driver_version = of_device(CL_DRIVER_VERSION),
+                    .device_platform = of_device(CL_DEVICE_PLATFORM),
+                    .device_parent = of_device(CL_DEVICE_PARENT_DEVICE),
+                    .device_total_bytes = of_device(CL_DEVICE_GLOBAL_MEM_SIZE),
+                    .context_devices = question(next.clGetContextInfo, CL_CONTEXT_DEVICES),
+                    .queue_context = question(next.clGetCommandQueueInfo, CL_QUEUE_CONTEXT),
+                    .queue_device = question(next.clGetCommandQueueInfo, CL_QUEUE_DEVICE),
+                    .kernel_name = question(next.clGetKernelInfo, CL_KERNEL_FUNCTION_NAME),
+                    .image_element_bytes = question(next.clGetImageInfo, CL_IMAGE_ELEMENT_SIZE),
+                    .queue_flags = question(next.clGetCommandQueueInfo, CL_QUEUE_PROPERTIES),
                     .list_devices = list_opencl_devices,
                     .card_of = card_of,
                     .progress_of = progress_of_opencl_event,
-                    .retain_event = next.event_retain.call,
-                    .release_event = next.event_release.call,
-                    .wait = next.event_wait.call,
-                    .flush = next.flush.call};
+                    .retain_event = reinterpret_cast<cl_int (*)(Handle)>(next.clRetainEvent.call),
+                    .release_event = reinterpret_cast<cl_int (*)(Handle)>(next.clReleaseEvent.call),
+                    .wait = reinterpret_cast<cl_int (*)(cl_uint, const Handle*)>(next.clWaitForEvents.call),
+                    .flush = reinterpret_cast<cl_int (*)(Handle)>(next.clFlush.call)};
 }
 
 /// What the program gets in place of a platform's `function`.
@@ -74,9 +73,9 @@ void* hook_for_extension(const char* name, void* function) noexcept {
   if (std::string_view{name} == "clEnqueueCommandBufferKHR")
     notify_once(Event::Notice::blind, "the program may use OpenCL's command buffers, whose work is not seen",
                 false);
-#define PLIMSOLL_LIST(member, symbol, result, parameters) &next.member,
-  for (AnyExtension* extension : std::initializer_list<AnyExtension*>{PLIMSOLL_OPENCL_EXTENSION_FUNCTIONS(
-           PLIMSOLL_LIST) PLIMSOLL_OPENCL_LAYER_EXTENSION_FUNCTIONS(PLIMSOLL_LIST)}) {
+#define PLIMSOLL_LIST(symbol) &next.symbol,
+  for (AnyExtension* extension :
+       std::initializer_list<AnyExtension*>{PLIMSOLL_OPENCL_EXTENSION_FUNCTIONS(PLIMSOLL_LIST)}) {
 #undef PLIMSOLL_LIST
     if (extension->hook == nullptr || std::string_view{extension->name} != name) continue;
     extension->offer(function);
@@ -93,21 +92,18 @@ void* keep_library_at(const void* address) noexcept {
   return dlopen(found.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
 }
 
-Int start_layer(Uint count, void* const* target, const void* loader) {
-  const auto entry_at = [&](ocl::Slot slot) {
-    return number_of(slot) < count ? target[number_of(slot)] : nullptr;
-  };
+cl_int start_layer(cl_uint count, void* const* target, const void* loader) {
+  const auto entry_at = [&](cl_uint slot) { return slot < count ? target[slot] : nullptr; };
   // A layer that is named twice would call itself.
-  const void* const next_finish = entry_at(ocl::Slot::clFinish);
-  if (next_finish == nullptr || next_finish == hooks.at(number_of(ocl::Slot::clFinish)))
-    return ocl::invalid_value;
-#define PLIMSOLL_TAKE(member, symbol, result, parameters) \
-  next.member.call = reinterpret_cast<decltype(next.member.call)>(entry_at(ocl::Slot::symbol));
-  PLIMSOLL_OPENCL_DISPATCHED_FUNCTIONS(PLIMSOLL_TAKE)
+  const void* const next_finish = entry_at(next.clFinish.slot);
+  if (next_finish == nullptr || next_finish == hooks.at(next.clFinish.slot)) return CL_INVALID_VALUE;
+#define PLIMSOLL_TAKE(symbol) \
+  next.symbol.call = reinterpret_cast<decltype(next.symbol.call)>(entry_at(next.symbol.slot));
+  PLIMSOLL_OPENCL_FUNCTIONS(PLIMSOLL_TAKE)
 #undef PLIMSOLL_TAKE
   describe_opencl_runtime();
   is_layer_started = true;
-  if (!is_traced()) return ocl::success;
+  if (!is_traced()) return CL_SUCCESS;
 
   // The sampler calls through the loader until the process ends, even if the program has closed it.
   keep_library_at(loader);
@@ -115,12 +111,13 @@ Int start_layer(Uint count, void* const* target, const void* loader) {
   hook_memory();
   hook_objects();
   hook_commands();
-  install(next.find_extension, [](Handle platform, const char* name) {
-    return hook_for_extension(name, next.find_extension(platform, name));
+  install(next.clGetExtensionFunctionAddressForPlatform, [](cl_platform_id platform, const char* name) {
+    return hook_for_extension(name, next.clGetExtensionFunctionAddressForPlatform(platform, name));
   });
-  install(next.find_any_extension,
-          [](const char* name) { return hook_for_extension(name, next.find_any_extension(name)); });
-  return ocl::success;
+  install(next.clGetExtensionFunctionAddress, [](const char* name) {
+    return hook_for_extension(name, next.clGetExtensionFunctionAddress(name));
+  });
+  return CL_SUCCESS;
 }
 
 void AnyExtension::offer(void* function) noexcept {
@@ -136,7 +133,8 @@ void* AnyExtension::function_for(Handle first) const noexcept {
                           ? opencl_runtime.queue_device.value<Handle>(first)
                           : opencl_runtime.context_devices.first_handle(first);
       if (device != nullptr)
-        function = next.find_extension(opencl_runtime.device_platform.value<Handle>(device), name);
+        function = next.clGetExtensionFunctionAddressForPlatform(
+            static_cast<cl_platform_id>(opencl_runtime.device_platform.value<Handle>(device)), name);
     });
   }
   return function != nullptr ? function : first_offered_.load();
@@ -148,16 +146,16 @@ mirror::Mirror& state() {
 }
 
 std::string card_of(Handle device) {
-  const auto ask = [](Uint what) { return Question{next.device_info.call, what}; };
+  const auto ask = [](cl_uint what) { return question(next.clGetDeviceInfo, what); };
   detail::CardUuid uuid{};
-  if (ask(ocl::device_vendor_id).value<Uint>(device) == detail::amd_vendor_id) {
+  if (ask(CL_DEVICE_VENDOR_ID).value<cl_uint>(device) == detail::amd_vendor_id) {
     const auto [domain, bus, slot, function] =
-        ask(ocl::device_pci_address).value<std::array<Uint, 4>>(device);
+        ask(CL_DEVICE_PCI_BUS_INFO_KHR).value<cl_device_pci_bus_info_khr>(device);
     if (bus != 0)
       uuid = detail::uuid_from_pci_address(
           fmt::format("{:04x}:{:02x}:{:02x}.{:x}", domain, bus, slot, function));
-  } else if ((ask(ocl::device_type).value<Bits>(device) & ocl::type_gpu) != 0) {
-    uuid = ask(ocl::device_uuid).value<detail::CardUuid>(device);
+  } else if ((ask(CL_DEVICE_TYPE).value<cl_bitfield>(device) & CL_DEVICE_TYPE_GPU) != 0) {
+    uuid = ask(CL_DEVICE_UUID_KHR).value<detail::CardUuid>(device);
   }
   // SYCL may have the same device under another name.
   return uuid != detail::CardUuid{} ? detail::card_with_uuid(uuid) : fmt::format("opencl {}", device);
@@ -165,34 +163,36 @@ std::string card_of(Handle device) {
 
 bool has_started() noexcept { return is_layer_started; }
 
-// NOLINTBEGIN(readability-identifier-naming)
-extern "C" [[gnu::visibility("default")]] Int clGetLayerInfo(Uint what, Size room, void* answer,
-                                                             Size* answer_bytes) {
+// NOLINTBEGIN(readability-identifier-naming, readability-inconsistent-declaration-parameter-name)
+extern "C" [[gnu::visibility("default")]] cl_int clGetLayerInfo(cl_uint what, std::size_t room, void* answer,
+                                                                std::size_t* answer_bytes) {
   static constexpr auto name = std::to_array("Plimsoll");
-  if (what != ocl::layer_api_version && what != ocl::layer_name) return ocl::invalid_value;
-  const bool is_name = what == ocl::layer_name;
-  const Size bytes = is_name ? sizeof name : sizeof ocl::layer_api_version_100;
-  if (answer != nullptr && room < bytes) return ocl::invalid_value;
+  static constexpr cl_layer_api_version version = CL_LAYER_API_VERSION_100;
+  if (what != CL_LAYER_API_VERSION && what != CL_LAYER_NAME) return CL_INVALID_VALUE;
+  const bool is_name = what == CL_LAYER_NAME;
+  const std::size_t bytes = is_name ? sizeof name : sizeof version;
+  if (answer != nullptr && room < bytes) return CL_INVALID_VALUE;
   if (answer != nullptr) {
-    std::memcpy(answer, is_name ? static_cast<const void*>(name.data()) : &ocl::layer_api_version_100, bytes);
+    std::memcpy(answer, is_name ? static_cast<const void*>(name.data()) : &version, bytes);
   }
   if (answer_bytes != nullptr) *answer_bytes = bytes;
-  return ocl::success;
+  return CL_SUCCESS;
 }
 
-extern "C" [[gnu::visibility("default")]] Int clInitLayer(Uint count, void* const* target, Uint* own_count,
-                                                          void* const** own_table) {
-  if (target == nullptr || own_count == nullptr || own_table == nullptr) return ocl::invalid_value;
+extern "C" [[gnu::visibility("default")]] cl_int clInitLayer(cl_uint count, const cl_icd_dispatch* target,
+                                                             cl_uint* own_count,
+                                                             const cl_icd_dispatch** own_table) {
+  if (target == nullptr || own_count == nullptr || own_table == nullptr) return CL_INVALID_VALUE;
   // The calls of this loader reach the hooks already.
-  if (is_in_vendor_tables) return ocl::invalid_value;
-  *own_count = std::min(count, ocl::slot_count);
-  *own_table = hooks.data();
-  Int status = ocl::out_of_host_memory;
+  if (is_in_vendor_tables) return CL_INVALID_VALUE;
+  *own_count = std::min(count, slot_count);
+  *own_table = reinterpret_cast<const cl_icd_dispatch*>(hooks.data());
+  cl_int status = CL_OUT_OF_HOST_MEMORY;
   // The table may be another layer's, so only the caller tells where the loader is.
   const void* const loader = __builtin_return_address(0);
-  detail::attempt([&] { status = start_layer(count, target, loader); });
+  detail::attempt([&] { status = start_layer(count, reinterpret_cast<void* const*>(target), loader); });
   return status;
 }
-// NOLINTEND(readability-identifier-naming)
+// NOLINTEND(readability-identifier-naming, readability-inconsistent-declaration-parameter-name)
 
 }  // namespace plimsoll::inject::opencl

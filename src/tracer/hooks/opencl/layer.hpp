@@ -2,24 +2,24 @@
 
 #include <array>
 #include <atomic>
+#include <cstddef>
 #include <string>
 #include <tuple>
 #include <type_traits>
 #include <vector>
 
+#include "support/abi/opencl.hpp"
 #include "tracer/hooks/mirror/mirror.hpp"
-#include "tracer/hooks/opencl/layer_abi.hpp"
 
 /// The OpenCL layer. The loader passes each call through it, whoever made the call and however it found the
 /// function.
 namespace plimsoll::inject::opencl {
 
-namespace ocl = detail::ocl;
-using ocl::Bits;
-using ocl::Handle;
-using ocl::Int;
-using ocl::Size;
-using ocl::Uint;
+using mirror::Handle;
+
+/// The loader's table has this many functions in OpenCL 3.0.
+constexpr cl_uint slot_count =
+    (offsetof(cl_icd_dispatch, clSetContextDestructorCallback) / sizeof(void*)) + 1;
 
 /// A function of the loader's table, as the next layer has it.
 template <class Function>
@@ -27,7 +27,7 @@ struct Entry {
   using Signature = Function;
   Signature* call = nullptr;
   const char* name = nullptr;
-  ocl::Slot slot{};
+  cl_uint slot = 0;
 
   template <class... Args>
   auto operator()(Args... args) const {
@@ -59,35 +59,36 @@ struct Extension : AnyExtension {
   using AnyExtension::AnyExtension;
 
   template <class... Args>
-  auto operator()(Handle first, Args... args) const {
+  auto operator()(auto* first, Args... args) const {
     return reinterpret_cast<Signature*>(function_for(first))(first, args...);
   }
 };
 
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 // NOLINTBEGIN(bugprone-macro-parentheses)
 struct Next {
-  using Callback = ocl::Callback;
-#define PLIMSOLL_DECLARE(member, symbol, result, parameters) \
-  Entry<result parameters> member{.name = #symbol, .slot = ocl::Slot::symbol};
-  PLIMSOLL_OPENCL_DISPATCHED_FUNCTIONS(PLIMSOLL_DECLARE)
+#define PLIMSOLL_DECLARE(symbol) \
+  Entry<decltype(::symbol)> symbol{nullptr, #symbol, offsetof(cl_icd_dispatch, symbol) / sizeof(void*)};
+  PLIMSOLL_OPENCL_FUNCTIONS(PLIMSOLL_DECLARE)
 #undef PLIMSOLL_DECLARE
-#define PLIMSOLL_DECLARE(member, symbol, result, parameters) Extension<result parameters> member{#symbol};
+#define PLIMSOLL_DECLARE(symbol) Extension<decltype(::symbol)> symbol{#symbol};
   PLIMSOLL_OPENCL_EXTENSION_FUNCTIONS(PLIMSOLL_DECLARE)
-  PLIMSOLL_OPENCL_LAYER_EXTENSION_FUNCTIONS(PLIMSOLL_DECLARE)
 #undef PLIMSOLL_DECLARE
 };
 // NOLINTEND(bugprone-macro-parentheses)
+#pragma GCC diagnostic pop
 
 /// Calls through these do not come back to the layer.
 inline constinit Next next;
 /// Null entries pass through.
-inline constinit std::array<void*, ocl::slot_count> hooks{};
+inline constinit std::array<void*, slot_count> hooks{};
 
 /// Whether the hooks stand in the vendors' own tables, for a loader without layers.
 inline constinit std::atomic<bool> is_in_vendor_tables{false};
 
 /// Fills `next` from `target`, and then `hooks`. `loader` is any address in the loader.
-Int start_layer(Uint count, void* const* target, const void* loader);
+cl_int start_layer(cl_uint count, void* const* target, const void* loader);
 /// Keeps the library that holds `address` loaded for good. Returns its handle, or null if there is none.
 void* keep_library_at(const void* address) noexcept;
 
@@ -101,11 +102,11 @@ void hook_memory();
 void hook_objects();
 void hook_commands();
 /// Does what clEnqueueSVMFree does without a callback, but in sight of the layer.
-void free_svm_in_queue(Handle queue, Uint count, void** pointers, void* context);
+void free_svm_in_queue(cl_command_queue queue, cl_uint count, void** pointers, void* context);
 
 template <class Signature>
 void install(const Entry<Signature>& entry, std::type_identity_t<Signature*> hook) noexcept {
-  if (entry.call != nullptr) hooks.at(number_of(entry.slot)) = reinterpret_cast<void*>(hook);
+  if (entry.call != nullptr) hooks.at(entry.slot) = reinterpret_cast<void*>(hook);
 }
 
 template <class Signature>
@@ -113,12 +114,19 @@ void install(Extension<Signature>& extension, std::type_identity_t<Signature*> h
   extension.hook = reinterpret_cast<void*>(hook);
 }
 
-template <class Function, class... Args>
-std::vector<Handle> list_handles(const Function& function, Args... args) {
-  Uint count = 0;
-  if (function(args..., 0U, nullptr, &count) != ocl::success) return {};
-  std::vector<Handle> handles(count);
-  if (count != 0 && function(args..., count, handles.data(), nullptr) != ocl::success) return {};
+/// The hooks that OpenCL shares with SYCL see all handles as untyped pointers.
+template <class Object>
+mirror::Question question(const Entry<cl_int(Object*, cl_uint, std::size_t, void*, std::size_t*)>& query,
+                          cl_uint what) noexcept {
+  return {reinterpret_cast<decltype(mirror::Question::query)>(query.call), what};
+}
+
+template <class Object, class Function, class... Args>
+std::vector<Object> list_handles(const Function& function, Args... args) {
+  cl_uint count = 0;
+  if (function(args..., 0U, nullptr, &count) != CL_SUCCESS) return {};
+  std::vector<Object> handles(count);
+  if (count != 0 && function(args..., count, handles.data(), nullptr) != CL_SUCCESS) return {};
   return handles;
 }
 
@@ -126,19 +134,19 @@ std::vector<Handle> list_handles(const Function& function, Args... args) {
 template <class Function, class... Args>
 auto call_for_status(const Function& function, std::tuple<Args...> args) {
   auto& last = std::get<sizeof...(Args) - 1>(args);
-  if constexpr (std::is_same_v<decltype(last), Int*&>) {
-    Int own = ocl::success;
+  if constexpr (std::is_same_v<decltype(last), cl_int*&>) {
+    cl_int own = CL_SUCCESS;
     if (last == nullptr) last = &own;
-    void* const made = std::apply(function, args);
+    auto* const made = std::apply(function, args);
     return std::pair{made, *last};
   } else {
-    const Int status = std::apply(function, args);
+    const cl_int status = std::apply(function, args);
     return std::pair{status, status};
   }
 }
 
-constexpr bool is_out_of_memory(Int status) noexcept {
-  return status == ocl::allocation_failure || status == ocl::out_of_host_memory;
+constexpr bool is_out_of_memory(cl_int status) noexcept {
+  return status == CL_MEM_OBJECT_ALLOCATION_FAILURE || status == CL_OUT_OF_HOST_MEMORY;
 }
 
 }  // namespace plimsoll::inject::opencl

@@ -15,15 +15,15 @@ constinit std::atomic<bool> lacks_destructor_callbacks{false};
 
 /// The status is the last argument.
 template <class... Args>
-void tell_status(const std::tuple<Args...>& args, Int status) noexcept {
-  if (Int* const place = std::get<sizeof...(Args) - 1>(args)) *place = status;
+void tell_status(const std::tuple<Args...>& args, cl_int status) noexcept {
+  if (cl_int* const place = std::get<sizeof...(Args) - 1>(args)) *place = status;
 }
 
 template <class Function, class Args>
 mirror::Attempt try_to_make(const Function& function, const Args& args) {
   const auto [made, status] = call_for_status(function, args);
   return {made,
-          is_out_of_memory(status) || status == ocl::out_of_resources || status == ocl::invalid_buffer_size};
+          is_out_of_memory(status) || status == CL_OUT_OF_RESOURCES || status == CL_INVALID_BUFFER_SIZE};
 }
 
 /// Null unless the request is one to follow.
@@ -36,30 +36,30 @@ const mirror::Device* device_for(const Call& call, Handle context, Handle device
   return found;
 }
 
-Request request_with_flags(Handle context, const mirror::Device* device, Bits flags, Size bytes,
+Request request_with_flags(Handle context, const mirror::Device* device, cl_bitfield flags, std::size_t bytes,
                            Event::Source source) noexcept {
-  Request request = mirror::request_for_object(context, device, source, (flags & ocl::use_host_pointer) != 0,
-                                               (flags & ocl::allocate_on_host) != 0);
+  Request request = mirror::request_for_object(context, device, source, (flags & CL_MEM_USE_HOST_PTR) != 0,
+                                               (flags & CL_MEM_ALLOC_HOST_PTR) != 0);
   request.bytes = bytes;
   return request;
 }
 
-void end_of_object(Handle object, void* /*data*/) {
+void end_of_object(cl_mem object, void* /*data*/) {
   if (is_traced()) state().blocks().remove(object);
 }
 
 template <std::size_t FlagsAt, class Function, class Args>
-Handle settle_object(mirror::Blocks::Ticket ticket, mirror::Attempt attempt, const Function& function,
+cl_mem settle_object(mirror::Blocks::Ticket ticket, mirror::Attempt attempt, const Function& function,
                      Args args) {
   const bool is_granted = ticket.is_granted;
-  Handle object = state().blocks().settle(std::move(ticket), attempt, [&] {
-    std::get<FlagsAt>(args) |= ocl::allocate_on_host;
-    return std::apply(function, args);
-  });
+  auto* const object =
+      static_cast<cl_mem>(state().blocks().settle(std::move(ticket), attempt, [&]() -> void* {
+        std::get<FlagsAt>(args) |= CL_MEM_ALLOC_HOST_PTR;
+        return std::apply(function, args);
+      }));
   if (object == nullptr) {
-    if (!is_granted) tell_status(args, ocl::allocation_failure);
-  } else if (next.buffer_on_end(object, reinterpret_cast<ocl::Callback>(end_of_object), nullptr) !=
-             ocl::success) {
+    if (!is_granted) tell_status(args, CL_MEM_OBJECT_ALLOCATION_FAILURE);
+  } else if (next.clSetMemObjectDestructorCallback(object, end_of_object, nullptr) != CL_SUCCESS) {
     lacks_destructor_callbacks = true;
   }
   return object;
@@ -68,10 +68,10 @@ Handle settle_object(mirror::Blocks::Ticket ticket, mirror::Attempt attempt, con
 /// The size follows the flags.
 template <auto Member, std::size_t FlagsAt>
 void hook_buffer() {
-  install(next.*Member, [](Handle context, auto... rest) -> Handle {
+  install(next.*Member, [](cl_context context, auto... rest) -> cl_mem {
     const Call call;
     const std::tuple args{context, rest...};
-    const Size bytes = std::get<FlagsAt + 1>(args);
+    const std::size_t bytes = std::get<FlagsAt + 1>(args);
     const mirror::Device* const device = device_for(call, context);
     if (device == nullptr || bytes == 0) return std::apply(next.*Member, args);
     auto ticket = state().blocks().reserve(
@@ -84,89 +84,95 @@ void hook_buffer() {
 /// Only the runtime knows the size of an image or a pipe, so one that does not fit is made and taken back.
 template <auto Member, std::size_t FlagsAt>
 void hook_image() {
-  install(next.*Member, [](Handle context, auto... rest) -> Handle {
+  install(next.*Member, [](cl_context context, auto... rest) -> cl_mem {
     const Call call;
     const std::tuple args{context, rest...};
     const mirror::Device* const device = device_for(call, context);
     mirror::Attempt attempt = try_to_make(next.*Member, args);
-    if (device == nullptr) return attempt.made;
+    auto* const image = static_cast<cl_mem>(attempt.made);
+    if (device == nullptr) return image;
 
-    Size bytes = 0;
-    if (Handle image = attempt.made) {
-      if (auto* whole = mirror::Question{next.buffer_info.call, ocl::buffer_parent}.value<Handle>(image)) {
+    std::size_t bytes = 0;
+    if (image != nullptr) {
+      if (auto* whole = question(next.clGetMemObjectInfo, CL_MEM_ASSOCIATED_MEMOBJECT).value<Handle>(image)) {
         detail::attempt([&] { state().blocks().add_part(image, whole, 0); });
         return image;
       }
-      bytes = mirror::Question{next.buffer_info.call, ocl::buffer_bytes}.value<Size>(image);
+      bytes = question(next.clGetMemObjectInfo, CL_MEM_SIZE).value<std::size_t>(image);
     }
     const Request request =
         request_with_flags(context, device, std::get<FlagsAt>(args), bytes, Event::Source::image);
-    if (attempt.made == nullptr) return state().blocks().settle({request, true}, attempt, nullptr);
+    if (image == nullptr)
+      return static_cast<cl_mem>(state().blocks().settle({request, true}, attempt, nullptr));
     auto ticket = state().blocks().reserve(request);
-    if (!ticket.is_granted) next.buffer_release(std::exchange(attempt.made, nullptr));
+    if (!ticket.is_granted)
+      next.clReleaseMemObject(static_cast<cl_mem>(std::exchange(attempt.made, nullptr)));
     return settle_object<FlagsAt>(std::move(ticket), attempt, next.*Member, args);
   });
 }
 
-Handle create_sub_buffer(Handle whole, Bits flags, Uint type, const void* region, Int* status) {
-  Handle part = next.sub_buffer_create(whole, flags, type, region, status);
+cl_mem create_sub_buffer(cl_mem whole, cl_bitfield flags, cl_uint type, const void* region, cl_int* status) {
+  cl_mem part = next.clCreateSubBuffer(whole, flags, type, region, status);
   if (part == nullptr || !is_traced()) return part;
-  const Size offset = type == ocl::buffer_region ? static_cast<const ocl::Region*>(region)->offset : 0;
+  const std::size_t offset =
+      type == CL_BUFFER_CREATE_TYPE_REGION ? static_cast<const cl_buffer_region*>(region)->origin : 0;
   detail::attempt([&] { state().blocks().add_part(part, whole, offset); });
   return part;
 }
 
 /// References are counted within other calls too: SYCL and the program's callbacks share the program's
 /// objects.
-Int release_memory_object(Handle object) {
+cl_int release_memory_object(cl_mem object) {
   mirror::Charge charge;
   if (Handle whole = is_traced() ? state().blocks().release(object) : nullptr) {
     state().blocks().retire(whole);
     if (lacks_destructor_callbacks) charge = state().blocks().remove(whole);
   }
-  return next.buffer_release(object);
+  return next.clReleaseMemObject(object);
 }
 
-void* allocate_svm(Handle context, Bits flags, Size bytes, Uint alignment) {
+void* allocate_svm(cl_context context, cl_bitfield flags, std::size_t bytes, cl_uint alignment) {
   const Call call;
   const mirror::Device* const device = device_for(call, context);
-  if (device == nullptr || bytes == 0) return next.svm_allocate(context, flags, bytes, alignment);
-  const bool is_fine = (flags & ocl::fine_grained) != 0;
-  const Bits abilities = mirror::Question{next.device_info.call, ocl::device_svm}.value<Bits>(device->handle);
+  if (device == nullptr || bytes == 0) return next.clSVMAlloc(context, flags, bytes, alignment);
+  const bool is_fine = (flags & CL_MEM_SVM_FINE_GRAIN_BUFFER) != 0;
+  const cl_bitfield abilities =
+      question(next.clGetDeviceInfo, CL_DEVICE_SVM_CAPABILITIES).value<cl_bitfield>(device->handle);
   auto ticket = state().blocks().reserve({.device = device,
                                           .bytes = bytes,
                                           .alignment = alignment,
                                           .kind = is_fine ? MemoryKind::managed : MemoryKind::device,
-                                          .can_overflow = (abilities & ocl::svm_fine) != 0,
+                                          .can_overflow = (abilities & CL_DEVICE_SVM_FINE_GRAIN_BUFFER) != 0,
                                           .context = context});
   mirror::Attempt attempt;
   if (ticket.is_granted) {
     // Null is the only answer, also to programs that probe for what the device can do.
-    attempt = {next.svm_allocate(context, flags, bytes, alignment),
-               (abilities & (is_fine ? ocl::svm_fine : ocl::svm_coarse)) != 0};
+    attempt = {
+        next.clSVMAlloc(context, flags, bytes, alignment),
+        (abilities & (is_fine ? CL_DEVICE_SVM_FINE_GRAIN_BUFFER : CL_DEVICE_SVM_COARSE_GRAIN_BUFFER)) != 0};
   }
   // Fine-grained SVM is what the host holds and the device reaches.
   return state().blocks().settle(std::move(ticket), attempt, [&] {
-    return next.svm_allocate(context, flags | ocl::fine_grained, bytes, alignment);
+    return next.clSVMAlloc(context, flags | CL_MEM_SVM_FINE_GRAIN_BUFFER, bytes, alignment);
   });
 }
 
-void free_svm(Handle context, void* pointer) {
+void free_svm(cl_context context, void* pointer) {
   const mirror::Charge charge = is_traced() ? state().blocks().remove(pointer) : nullptr;
-  next.svm_free(context, pointer);
+  next.clSVMFree(context, pointer);
 }
 
 template <auto Member>
-Int free_usm(Handle context, void* pointer) {
+cl_int free_usm(cl_context context, void* pointer) {
   const std::uint64_t id = is_traced() ? state().blocks().id_of(pointer) : 0;
-  const Int status = (next.*Member)(context, pointer);
-  if (id != 0 && status == ocl::success) state().blocks().remove(pointer, id);
+  const cl_int status = (next.*Member)(context, pointer);
+  if (id != 0 && status == CL_SUCCESS) state().blocks().remove(pointer, id);
   return status;
 }
 
 template <class Make>
-void* allocate_usm(MemoryKind kind, Handle context, Handle on, Size bytes, Uint alignment, Int* status,
-                   Make make) {
+void* allocate_usm(MemoryKind kind, cl_context context, Handle on, std::size_t bytes, cl_uint alignment,
+                   cl_int* status, Make make) {
   const Call call;
   const mirror::Device* const device = device_for(call, context, on);
   if (device == nullptr || bytes == 0) return make(status);
@@ -175,45 +181,50 @@ void* allocate_usm(MemoryKind kind, Handle context, Handle on, Size bytes, Uint 
   const bool is_granted = ticket.is_granted;
   const auto attempt = is_granted ? try_to_make(make, std::tuple{status}) : mirror::Attempt{};
   void* const pointer = state().blocks().settle(std::move(ticket), attempt, [&]() -> void* {
-    auto* const platform = state().runtime().device_platform.value<Handle>(device->handle);
-    void* const on_host = next.find_extension(platform, next.usm_allocate_host.name);
-    using Signature = decltype(next.usm_allocate_host)::Signature;
+    auto* const platform =
+        static_cast<cl_platform_id>(state().runtime().device_platform.value<Handle>(device->handle));
+    void* const on_host =
+        next.clGetExtensionFunctionAddressForPlatform(platform, next.clHostMemAllocINTEL.name);
+    using Signature = decltype(next.clHostMemAllocINTEL)::Signature;
     return on_host == nullptr
                ? nullptr
                : reinterpret_cast<Signature*>(on_host)(context, nullptr, bytes, alignment, status);
   });
-  if (pointer == nullptr && !is_granted && status != nullptr) *status = ocl::allocation_failure;
+  if (pointer == nullptr && !is_granted && status != nullptr) *status = CL_MEM_OBJECT_ALLOCATION_FAILURE;
   return pointer;
 }
 
 template <auto Member, MemoryKind Kind>
-void* allocate_usm_on(Handle context, Handle device, const Bits* properties, Size bytes, Uint alignment,
-                      Int* status) {
-  return allocate_usm(Kind, context, device, bytes, alignment, status, [&](Int* own) {
+void* allocate_usm_on(cl_context context, cl_device_id device, const cl_bitfield* properties,
+                      std::size_t bytes, cl_uint alignment, cl_int* status) {
+  return allocate_usm(Kind, context, device, bytes, alignment, status, [&](cl_int* own) {
     return (next.*Member)(context, device, properties, bytes, alignment, own);
   });
 }
 
-void* allocate_host_usm(Handle context, const Bits* properties, Size bytes, Uint alignment, Int* status) {
-  return allocate_usm(MemoryKind::pinned, context, nullptr, bytes, alignment, status, [&](Int* own) {
-    return next.usm_allocate_host(context, properties, bytes, alignment, own);
+void* allocate_host_usm(cl_context context, const cl_bitfield* properties, std::size_t bytes,
+                        cl_uint alignment, cl_int* status) {
+  return allocate_usm(MemoryKind::pinned, context, nullptr, bytes, alignment, status, [&](cl_int* own) {
+    return next.clHostMemAllocINTEL(context, properties, bytes, alignment, own);
   });
 }
 
-Int answer_from_budget(Handle device, Uint what, Size room, void* answer, Size* answer_bytes) {
-  const Int status = next.device_info(device, what, room, answer, answer_bytes);
-  const bool is_free = what == ocl::device_free_kibibytes;
-  if (!is_free && what != ocl::device_total_bytes && what != ocl::device_most_bytes) return status;
+cl_int answer_from_budget(cl_device_id device, cl_uint what, std::size_t room, void* answer,
+                          std::size_t* answer_bytes) {
+  const cl_int status = next.clGetDeviceInfo(device, what, room, answer, answer_bytes);
+  const bool is_free = what == CL_DEVICE_GLOBAL_FREE_MEMORY_AMD;
+  if (!is_free && what != CL_DEVICE_GLOBAL_MEM_SIZE && what != CL_DEVICE_MAX_MEM_ALLOC_SIZE) return status;
   const Call call;
-  if (!call || status != ocl::success || answer == nullptr) return status;
+  if (!call || status != CL_SUCCESS || answer == nullptr) return status;
   detail::attempt([&] {
     using enum mirror::Capacity;
     const auto ceiling = state().devices().ceiling(
-        device, is_free ? free : (what == ocl::device_total_bytes ? total : largest_block));
+        device, is_free ? free : (what == CL_DEVICE_GLOBAL_MEM_SIZE ? total : largest_block));
     if (!ceiling) return;
     // AMD's answer is all that is free, and then the largest free block.
-    for (Size index = 0; index < std::min<Size>(is_free ? 2 : 1, room / sizeof(Bits)); ++index) {
-      Bits& value = static_cast<Bits*>(answer)[index];
+    for (std::size_t index = 0; index < std::min<std::size_t>(is_free ? 2 : 1, room / sizeof(cl_bitfield));
+         ++index) {
+      cl_bitfield& value = static_cast<cl_bitfield*>(answer)[index];
       value = std::min(value, is_free ? *ceiling / 1024 : *ceiling);
     }
   });
@@ -222,34 +233,34 @@ Int answer_from_budget(Handle device, Uint what, Size room, void* answer, Size* 
 
 }  // namespace
 
-void free_svm_in_queue(Handle /*queue*/, Uint count, void** pointers, void* context) {
-  for (void* pointer : std::span{pointers, count}) free_svm(context, pointer);
+void free_svm_in_queue(cl_command_queue /*queue*/, cl_uint count, void** pointers, void* context) {
+  for (void* pointer : std::span{pointers, count}) free_svm(static_cast<cl_context>(context), pointer);
 }
 
 void hook_memory() {
-  hook_buffer<&Next::buffer_create, 1>();
-  hook_buffer<&Next::buffer_create_with, 2>();
-  hook_buffer<&Next::buffer_create_intel, 2>();
-  hook_image<&Next::image_create, 1>();
-  hook_image<&Next::image_create_with, 2>();
-  hook_image<&Next::image_create_2d, 1>();
-  hook_image<&Next::image_create_3d, 1>();
-  hook_image<&Next::pipe_create, 1>();
-  install(next.sub_buffer_create, create_sub_buffer);
-  install(next.buffer_retain, [](Handle object) {
+  hook_buffer<&Next::clCreateBuffer, 1>();
+  hook_buffer<&Next::clCreateBufferWithProperties, 2>();
+  hook_buffer<&Next::clCreateBufferWithPropertiesINTEL, 2>();
+  hook_image<&Next::clCreateImage, 1>();
+  hook_image<&Next::clCreateImageWithProperties, 2>();
+  hook_image<&Next::clCreateImage2D, 1>();
+  hook_image<&Next::clCreateImage3D, 1>();
+  hook_image<&Next::clCreatePipe, 1>();
+  install(next.clCreateSubBuffer, create_sub_buffer);
+  install(next.clRetainMemObject, [](cl_mem object) {
     if (is_traced()) state().blocks().retain(object);
-    return next.buffer_retain(object);
+    return next.clRetainMemObject(object);
   });
-  install(next.buffer_release, release_memory_object);
+  install(next.clReleaseMemObject, release_memory_object);
 
-  install(next.svm_allocate, allocate_svm);
-  install(next.svm_free, free_svm);
-  install(next.usm_allocate_host, allocate_host_usm);
-  install(next.usm_allocate_device, allocate_usm_on<&Next::usm_allocate_device, MemoryKind::device>);
-  install(next.usm_allocate_shared, allocate_usm_on<&Next::usm_allocate_shared, MemoryKind::managed>);
-  install(next.usm_free, free_usm<&Next::usm_free>);
-  install(next.usm_free_waiting, free_usm<&Next::usm_free_waiting>);
-  install(next.device_info, answer_from_budget);
+  install(next.clSVMAlloc, allocate_svm);
+  install(next.clSVMFree, free_svm);
+  install(next.clHostMemAllocINTEL, allocate_host_usm);
+  install(next.clDeviceMemAllocINTEL, allocate_usm_on<&Next::clDeviceMemAllocINTEL, MemoryKind::device>);
+  install(next.clSharedMemAllocINTEL, allocate_usm_on<&Next::clSharedMemAllocINTEL, MemoryKind::managed>);
+  install(next.clMemFreeINTEL, free_usm<&Next::clMemFreeINTEL>);
+  install(next.clMemBlockingFreeINTEL, free_usm<&Next::clMemBlockingFreeINTEL>);
+  install(next.clGetDeviceInfo, answer_from_budget);
 }
 
 }  // namespace plimsoll::inject::opencl

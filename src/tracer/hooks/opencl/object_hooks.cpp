@@ -8,11 +8,12 @@ namespace {
 
 template <auto Member, Event::Object Kind>
 void hook_creation() {
-  install(next.*Member, [](auto first, auto... rest) -> Handle {
-    Handle made = (next.*Member)(first, rest...);
+  install(next.*Member, [](auto first, auto... rest) {
+    auto* const made = (next.*Member)(first, rest...);
     if (const Call call; call && !is_heap_calling()) {
       Handle maker = nullptr;
-      if constexpr (std::is_same_v<decltype(first), Handle>) maker = first;
+      // A context is made from a list of properties, and every other object from a handle.
+      if constexpr (Kind != Event::Object::context) maker = first;
       detail::attempt([&] { state().create(Kind, made, maker); });
     }
     return made;
@@ -21,23 +22,23 @@ void hook_creation() {
 
 template <auto Retain, auto Release>
 void hook_references() {
-  install(next.*Retain, [](Handle handle) {
+  install(next.*Retain, [](auto* handle) {
     if (is_traced()) state().retain(handle);
     return (next.*Retain)(handle);
   });
-  install(next.*Release, [](Handle handle) {
+  install(next.*Release, [](auto* handle) {
     if (is_traced()) state().release(handle);
     return (next.*Release)(handle);
   });
 }
 
-Int create_kernels(Handle program, Uint room, Handle* kernels, Uint* count) {
-  Uint own_count = 0;
+cl_int create_kernels(cl_program program, cl_uint room, cl_kernel* kernels, cl_uint* count) {
+  cl_uint own_count = 0;
   if (count == nullptr) count = &own_count;
-  const Int status = next.kernels_create(program, room, kernels, count);
-  if (const Call call; call && status == ocl::success && kernels != nullptr) {
+  const cl_int status = next.clCreateKernelsInProgram(program, room, kernels, count);
+  if (const Call call; call && status == CL_SUCCESS && kernels != nullptr) {
     detail::attempt([&] {
-      for (Handle kernel : std::span{kernels, std::min(room, *count)}) {
+      for (cl_kernel kernel : std::span{kernels, std::min(room, *count)}) {
         state().create(Event::Object::kernel, kernel, program);
       }
     });
@@ -46,58 +47,58 @@ Int create_kernels(Handle program, Uint room, Handle* kernels, Uint* count) {
 }
 
 // A wait holds no Call while it lasts, as runtimes run the program's callbacks in it.
-Int finish_queue(Handle queue) {
+cl_int finish_queue(cl_command_queue queue) {
   mirror::Mirror::Finish finish;
   if (const Call call; call) detail::attempt([&] { finish = state().begin_finish(queue); });
-  const Int status = next.finish(queue);
+  const cl_int status = next.clFinish(queue);
   if (!finish.queue) return status;
   const Call call;
-  if (status == ocl::success) detail::attempt([&] { mirror::Mirror::end_finish(finish); });
-  if (is_out_of_memory(status)) mirror::Mirror::fail(*finish.queue, label_number(next.finish.name));
+  if (status == CL_SUCCESS) detail::attempt([&] { mirror::Mirror::end_finish(finish); });
+  if (is_out_of_memory(status)) mirror::Mirror::fail(*finish.queue, label_number(next.clFinish.name));
   return status;
 }
 
-Int wait_for_events(Uint count, const Handle* events) {
+cl_int wait_for_events(cl_uint count, const cl_event* events) {
   const std::uint64_t start_ns = now_ns();
-  const Int status = next.event_wait(count, events);
-  if (const Call call; call && status == ocl::success) {
-    detail::attempt([&] { state().waited_for({events, count}, start_ns); });
+  const cl_int status = next.clWaitForEvents(count, events);
+  if (const Call call; call && status == CL_SUCCESS) {
+    detail::attempt([&] { state().waited_for({reinterpret_cast<const Handle*>(events), count}, start_ns); });
   }
   return status;
 }
 
-Int hide_own_reference(Handle event, Uint what, Size room, void* answer, Size* answer_bytes) {
-  const Int status = next.event_info(event, what, room, answer, answer_bytes);
-  if (what != ocl::event_references || status != ocl::success || answer == nullptr || !is_traced())
+cl_int hide_own_reference(cl_event event, cl_uint what, std::size_t room, void* answer,
+                          std::size_t* answer_bytes) {
+  const cl_int status = next.clGetEventInfo(event, what, room, answer, answer_bytes);
+  if (what != CL_EVENT_REFERENCE_COUNT || status != CL_SUCCESS || answer == nullptr || !is_traced())
     return status;
   detail::attempt([&] {
-    Uint& references = *static_cast<Uint*>(answer);
+    cl_uint& references = *static_cast<cl_uint*>(answer);
     if (references > 1 && state().holds(event)) --references;
   });
   return status;
 }
 
 struct EventCallback {
-  void (*function)(Handle, Int, void*);
+  void (*function)(cl_event, cl_int, void*);
   void* data;
 };
 
 /// The runtime calls it once.
-void run_event_callback(Handle event, Int status, void* data) {
+void run_event_callback(cl_event event, cl_int status, void* data) {
   const std::unique_ptr<EventCallback> callback{static_cast<EventCallback*>(data)};
   const bool was_in_callback = std::exchange(mirror::is_in_event_callback, true);
   callback->function(event, status, callback->data);
   mirror::is_in_event_callback = was_in_callback;
 }
 
-Int set_event_callback(Handle event, Int when, ocl::Callback function, void* data) {
-  if (function == nullptr) return next.event_on_status(event, when, function, data);
-  auto* const callback =
-      new (std::nothrow) EventCallback{reinterpret_cast<decltype(EventCallback::function)>(function), data};
-  if (callback == nullptr) return ocl::out_of_host_memory;
-  const Int status =
-      next.event_on_status(event, when, reinterpret_cast<ocl::Callback>(run_event_callback), callback);
-  if (status != ocl::success) delete callback;
+cl_int set_event_callback(cl_event event, cl_int when, void (*function)(cl_event, cl_int, void*),
+                          void* data) {
+  if (function == nullptr) return next.clSetEventCallback(event, when, function, data);
+  auto* const callback = new (std::nothrow) EventCallback{function, data};
+  if (callback == nullptr) return CL_OUT_OF_HOST_MEMORY;
+  const cl_int status = next.clSetEventCallback(event, when, run_event_callback, callback);
+  if (status != CL_SUCCESS) delete callback;
   return status;
 }
 
@@ -105,31 +106,31 @@ Int set_event_callback(Handle event, Int when, ocl::Callback function, void* dat
 
 void hook_objects() {
   using enum Event::Object;
-  hook_creation<&Next::context_create, context>();
-  hook_creation<&Next::context_create_by_type, context>();
-  hook_references<&Next::context_retain, &Next::context_release>();
-  hook_creation<&Next::queue_create, stream>();
-  hook_creation<&Next::queue_create_with, stream>();
-  hook_references<&Next::queue_retain, &Next::queue_release>();
-  hook_creation<&Next::program_create, program>();
-  hook_creation<&Next::program_load, program>();
-  hook_creation<&Next::program_translate, program>();
-  hook_creation<&Next::program_built_in, program>();
-  hook_creation<&Next::program_link, program>();
-  hook_references<&Next::program_retain, &Next::program_release>();
-  hook_creation<&Next::kernel_create, kernel>();
-  hook_creation<&Next::kernel_clone, kernel>();
-  install(next.kernels_create, create_kernels);
-  hook_references<&Next::kernel_retain, &Next::kernel_release>();
-  hook_creation<&Next::sampler_create, other>();
-  hook_creation<&Next::sampler_create_with, other>();
-  hook_references<&Next::sampler_retain, &Next::sampler_release>();
-  hook_creation<&Next::event_create, event>();
-  hook_references<&Next::event_retain, &Next::event_release>();
-  install(next.event_info, hide_own_reference);
-  install(next.finish, finish_queue);
-  install(next.event_wait, wait_for_events);
-  if (run_settings().max_in_flight != 0) install(next.event_on_status, set_event_callback);
+  hook_creation<&Next::clCreateContext, context>();
+  hook_creation<&Next::clCreateContextFromType, context>();
+  hook_references<&Next::clRetainContext, &Next::clReleaseContext>();
+  hook_creation<&Next::clCreateCommandQueue, stream>();
+  hook_creation<&Next::clCreateCommandQueueWithProperties, stream>();
+  hook_references<&Next::clRetainCommandQueue, &Next::clReleaseCommandQueue>();
+  hook_creation<&Next::clCreateProgramWithSource, program>();
+  hook_creation<&Next::clCreateProgramWithBinary, program>();
+  hook_creation<&Next::clCreateProgramWithIL, program>();
+  hook_creation<&Next::clCreateProgramWithBuiltInKernels, program>();
+  hook_creation<&Next::clLinkProgram, program>();
+  hook_references<&Next::clRetainProgram, &Next::clReleaseProgram>();
+  hook_creation<&Next::clCreateKernel, kernel>();
+  hook_creation<&Next::clCloneKernel, kernel>();
+  install(next.clCreateKernelsInProgram, create_kernels);
+  hook_references<&Next::clRetainKernel, &Next::clReleaseKernel>();
+  hook_creation<&Next::clCreateSampler, other>();
+  hook_creation<&Next::clCreateSamplerWithProperties, other>();
+  hook_references<&Next::clRetainSampler, &Next::clReleaseSampler>();
+  hook_creation<&Next::clCreateUserEvent, event>();
+  hook_references<&Next::clRetainEvent, &Next::clReleaseEvent>();
+  install(next.clGetEventInfo, hide_own_reference);
+  install(next.clFinish, finish_queue);
+  install(next.clWaitForEvents, wait_for_events);
+  if (run_settings().max_in_flight != 0) install(next.clSetEventCallback, set_event_callback);
 }
 
 }  // namespace plimsoll::inject::opencl

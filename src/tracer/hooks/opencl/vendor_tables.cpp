@@ -18,7 +18,7 @@
 namespace plimsoll::inject::opencl {
 namespace {
 
-using FunctionTable = std::array<void*, ocl::slot_count>;
+using FunctionTable = std::array<void*, slot_count>;
 
 struct VendorTable {
   void** live;
@@ -37,69 +37,71 @@ const VendorTable* find_vendor_table(void* const* live) noexcept {
   return table;
 }
 
-void* vendors_own_function(Handle object, ocl::Slot slot) noexcept {
+void* vendors_own_function(Handle object, cl_uint slot) noexcept {
   if (object == nullptr) return nullptr;
   void** const live = table_of_object(object);
   const VendorTable* const table = find_vendor_table(live);
-  return table != nullptr ? table->original.at(number_of(slot)) : live[number_of(slot)];
+  return table != nullptr ? table->original.at(slot) : live[slot];
 }
 
-Handle platform_among(const std::intptr_t* properties) noexcept {
+Handle platform_among(const cl_context_properties* properties) noexcept {
   for (; properties != nullptr && properties[0] != 0; properties += 2) {
-    if (properties[0] == ocl::context_platform)
+    if (properties[0] == CL_CONTEXT_PLATFORM)
       return detail::pointer_to(static_cast<std::uintptr_t>(properties[1]));
   }
   return nullptr;
 }
 
+constexpr cl_uint slot_of(auto member) noexcept { return (Next{}.*member).slot; }
+
 /// The object by which a loader chooses the vendor.
-template <ocl::Slot TheSlot>
+template <cl_uint Slot>
 Handle deciding_object(const auto& args) noexcept {
-  if constexpr (TheSlot == ocl::Slot::clWaitForEvents) {
+  if constexpr (Slot == slot_of(&Next::clWaitForEvents)) {
     return std::get<0>(args) != 0 && std::get<1>(args) != nullptr ? *std::get<1>(args) : nullptr;
-  } else if constexpr (TheSlot == ocl::Slot::clCreateContext) {
+  } else if constexpr (Slot == slot_of(&Next::clCreateContext)) {
     if (Handle platform = platform_among(std::get<0>(args))) return platform;
     return std::get<1>(args) != 0 && std::get<2>(args) != nullptr ? *std::get<2>(args) : nullptr;
-  } else if constexpr (TheSlot == ocl::Slot::clCreateContextFromType) {
-    Handle platform = platform_among(std::get<0>(args));
-    if (platform == nullptr) next.platforms(1U, &platform, nullptr);
+  } else if constexpr (Slot == slot_of(&Next::clCreateContextFromType)) {
+    auto* platform = static_cast<cl_platform_id>(platform_among(std::get<0>(args)));
+    if (platform == nullptr) next.clGetPlatformIDs(1U, &platform, nullptr);
     return platform;
   } else {
     return std::get<0>(args);
   }
 }
 
-template <ocl::Slot TheSlot, class Result, class... Args>
+template <cl_uint Slot, class Result, class... Args>
 Result call_vendor(Args... args) {
-  void* const function = vendors_own_function(deciding_object<TheSlot>(std::tuple{args...}), TheSlot);
+  void* const function = vendors_own_function(deciding_object<Slot>(std::tuple{args...}), Slot);
   if (function != nullptr) return reinterpret_cast<Result (*)(Args...)>(function)(args...);
-  if constexpr (std::is_same_v<Result, Int>) {
-    return ocl::invalid_value;
+  if constexpr (std::is_same_v<Result, cl_int>) {
+    return CL_INVALID_VALUE;
   } else {
     return Result();
   }
 }
 
-template <ocl::Slot TheSlot, class Result, class... Args>
+template <cl_uint Slot, class Result, class... Args>
 void* way_to_vendor(const Entry<Result(Args...)>& /*entry*/) noexcept {
   // These two take no object, and a loader answers them without a table.
-  if constexpr (TheSlot == ocl::Slot::clGetPlatformIDs ||
-                TheSlot == ocl::Slot::clGetExtensionFunctionAddress) {
+  if constexpr (Slot == slot_of(&Next::clGetPlatformIDs) ||
+                Slot == slot_of(&Next::clGetExtensionFunctionAddress)) {
     return nullptr;
   } else {
-    return reinterpret_cast<void*>(call_vendor<TheSlot, Result, Args...>);
+    return reinterpret_cast<void*>(call_vendor<Slot, Result, Args...>);
   }
 }
 
 /// A table ends with the last function of its platform's version. Zero if that is older than 1.2.
-Uint table_length(Handle platform) {
-  auto* const ask = reinterpret_cast<decltype(next.platform_info.call)>(
-      vendors_own_function(platform, ocl::Slot::clGetPlatformInfo));
-  const std::string version = mirror::Question{ask, ocl::platform_version}.text(platform);
+cl_uint table_length(Handle platform) {
+  auto* const ask = reinterpret_cast<decltype(mirror::Question::query)>(
+      vendors_own_function(platform, next.clGetPlatformInfo.slot));
+  const std::string version = mirror::Question{ask, CL_PLATFORM_VERSION}.text(platform);
   if (!version.starts_with("OpenCL ") || version < "OpenCL 1.2") return 0;
-  if (version < "OpenCL 2.0") return number_of(ocl::Slot::clCreateCommandQueueWithProperties);
-  if (version < "OpenCL 2.1") return number_of(ocl::Slot::clCloneKernel);
-  return version < "OpenCL 3.0" ? number_of(ocl::Slot::clCreateBufferWithProperties) : ocl::slot_count;
+  if (version < "OpenCL 2.0") return next.clCreateCommandQueueWithProperties.slot;
+  if (version < "OpenCL 2.1") return next.clCloneKernel.slot;
+  return version < "OpenCL 3.0" ? next.clCreateBufferWithProperties.slot : slot_count;
 }
 
 std::uintptr_t start_of_page(std::uintptr_t address) noexcept {
@@ -142,26 +144,27 @@ bool put_hooks_into(std::span<void*> live) {
 
 bool start_layer_over_vendors(const void* loader) {
   FunctionTable target{};
-#define PLIMSOLL_LEAD_TO_VENDOR(member, symbol, result, parameters) \
-  target.at(number_of(ocl::Slot::symbol)) = way_to_vendor<ocl::Slot::symbol>(next.member);
-  PLIMSOLL_OPENCL_DISPATCHED_FUNCTIONS(PLIMSOLL_LEAD_TO_VENDOR)
+#define PLIMSOLL_LEAD_TO_VENDOR(symbol) \
+  target.at(next.symbol.slot) = way_to_vendor<slot_of(&Next::symbol)>(next.symbol);
+  PLIMSOLL_OPENCL_FUNCTIONS(PLIMSOLL_LEAD_TO_VENDOR)
 #undef PLIMSOLL_LEAD_TO_VENDOR
   void* const library = keep_library_at(loader);
-  void* const list_platforms = library != nullptr ? dlsym(library, next.platforms.name) : nullptr;
-  target.at(number_of(ocl::Slot::clGetPlatformIDs)) = list_platforms;
-  return list_platforms != nullptr && start_layer(ocl::slot_count, target.data(), loader) == ocl::success;
+  void* const list_platforms = library != nullptr ? dlsym(library, next.clGetPlatformIDs.name) : nullptr;
+  target.at(next.clGetPlatformIDs.slot) = list_platforms;
+  return list_platforms != nullptr && start_layer(slot_count, target.data(), loader) == CL_SUCCESS;
 }
 
 bool enter_vendor(void* vendor_entry, const void* loader) {
   // Another loader passes its calls through the layer, and they would come to it twice.
   if (has_started() && !is_in_vendor_tables) return false;
-  auto* const list_platforms = reinterpret_cast<decltype(next.platforms.call)>(
-      reinterpret_cast<decltype(next.find_any_extension.call)>(vendor_entry)("clIcdGetPlatformIDsKHR"));
+  auto* const list_platforms = reinterpret_cast<decltype(next.clGetPlatformIDs.call)>(
+      reinterpret_cast<decltype(next.clGetExtensionFunctionAddress.call)>(vendor_entry)(
+          "clIcdGetPlatformIDsKHR"));
   if (list_platforms == nullptr) return true;
   bool is_whole = true;
-  for (Handle platform : list_handles(list_platforms)) {
+  for (cl_platform_id platform : list_handles<cl_platform_id>(list_platforms)) {
     if (platform == nullptr) continue;
-    const Uint length = table_length(platform);
+    const cl_uint length = table_length(platform);
     keep_library_at(vendor_entry);
     static constinit std::mutex mutex;
     const std::lock_guard lock{mutex};

@@ -38,7 +38,8 @@ Result flush_sycl_queue(Handle queue) {
   if (!opencl::has_started() || !lies_on_opencl(state().runtime().queue_device.value<Handle>(queue)))
     return success;
   const Result result = functions.queue_native(queue, nullptr, &native);
-  return result == success ? opencl::next.flush(detail::pointer_to(native)) : result;
+  return result == success ? opencl::next.clFlush(static_cast<cl_command_queue>(detail::pointer_to(native)))
+                           : result;
 }
 
 /// The order, and those that are left out, are those of the SYCL driver's inventory.

@@ -9,8 +9,8 @@ namespace plimsoll::detail::ocl {
 
 /// What a device says of itself, less what the loader is too old to reach.
 struct Facts {
-  Handle platform = nullptr;
-  Handle device = nullptr;
+  cl_platform_id platform = nullptr;
+  cl_device_id device = nullptr;
   std::string platform_name{};
   std::string vendor{};
   std::string product{};
@@ -22,14 +22,14 @@ struct Facts {
   /// The cap on one allocation.
   std::size_t most_bytes = 0;
   std::size_t sub_buffer_alignment = 1;
-  Bits svm = 0;
+  cl_bitfield svm = 0;
   bool has_device_usm = false;
   bool has_host_usm = false;
   bool has_shared_usm = false;
   bool has_buffer_addresses = false;
 };
 
-struct Census {
+struct Discovery {
   /// In an order that does not depend on the loader's.
   std::vector<Facts> devices;
   /// Why runtimes, platforms and devices were left out.
@@ -38,10 +38,11 @@ struct Census {
   std::vector<std::string> gpu_faults;
 };
 
-/// Taken once, as the loader too looks only once. So a forked child can list devices, though not open them.
-const Census& census();
+/// The devices are looked for once, as the loader too looks only once. So a forked child can list devices,
+/// though not open them.
+const Discovery& discovery();
 
 /// The facts of the memory that a sub-device of `whole` uses: those of its tile, or else of `whole`.
-Facts facts_of_memory(const Facts& whole, Handle device);
+Facts facts_of_memory(const Facts& whole, cl_device_id device);
 
 }  // namespace plimsoll::detail::ocl

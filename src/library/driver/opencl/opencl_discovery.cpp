@@ -1,0 +1,160 @@
+#include "library/driver/opencl/opencl_discovery.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <tuple>
+
+#include "library/driver/opencl/opencl_icd.hpp"
+#include "support/abi/card.hpp"
+#include "support/base/process.hpp"
+#include "support/base/range.hpp"
+
+namespace plimsoll::detail::ocl {
+namespace {
+
+/// Calls a function that lists handles, and takes the status `none` for an empty list.
+template <class Handle, class Signature, class... Args>
+std::vector<Handle> handles(cl_int none, const Function<Signature>& function, Args... args) {
+  cl_uint count = 0;
+  const cl_int status = call(function, args..., 0U, nullptr, &count);
+  if (status == none) return {};
+  check(status, function.name);
+  std::vector<Handle> found(count);
+  if (count != 0) checked(function, args..., count, found.data(), nullptr);
+  return found;
+}
+
+/// Zero where the device does not know the question.
+template <class Value>
+Value ask_if_known(cl_device_id device, cl_uint what) {
+  Value value{};
+  return call(api().clGetDeviceInfo, device, what, sizeof value, &value, nullptr) == CL_SUCCESS ? value
+                                                                                                : Value{};
+}
+
+void add_extensions(Facts& facts) {
+  const std::string names =
+      fmt::format(" {} ", ask_text(api().clGetDeviceInfo, facts.device, CL_DEVICE_EXTENSIONS));
+  const auto has = [&](const std::string& name) {
+    return names.find(fmt::format(" {} ", name)) != std::string::npos;
+  };
+  if (has("cl_intel_unified_shared_memory")) {
+    const auto allows = [&](cl_uint what) {
+      return (ask_if_known<cl_bitfield>(facts.device, what) & CL_UNIFIED_SHARED_MEMORY_ACCESS_INTEL) != 0;
+    };
+    facts.has_device_usm = allows(CL_DEVICE_DEVICE_MEM_CAPABILITIES_INTEL);
+    facts.has_host_usm = allows(CL_DEVICE_HOST_MEM_CAPABILITIES_INTEL);
+    facts.has_shared_usm = allows(CL_DEVICE_SINGLE_DEVICE_SHARED_MEM_CAPABILITIES_INTEL);
+  }
+  facts.has_buffer_addresses =
+      has("cl_ext_buffer_device_address") && api().clCreateBufferWithProperties.call != nullptr;
+  if (!facts.is_gpu) return;
+  if (ask_if_known<cl_uint>(facts.device, CL_DEVICE_VENDOR_ID) == amd_vendor_id) {
+    if (!has("cl_khr_pci_bus_info")) return;
+    const auto [domain, bus, slot, function] =
+        ask<cl_device_pci_bus_info_khr>(api().clGetDeviceInfo, facts.device, CL_DEVICE_PCI_BUS_INFO_KHR);
+    facts.card = card_with_uuid(
+        uuid_from_pci_address(fmt::format("{:04x}:{:02x}:{:02x}.{:x}", domain, bus, slot, function)));
+  } else if (has("cl_khr_device_uuid")) {
+    if (const auto uuid = ask_if_known<CardUuid>(facts.device, CL_DEVICE_UUID_KHR); uuid != CardUuid{})
+      facts.card = card_with_uuid(uuid);
+  }
+}
+
+void examine(Facts& facts) {
+  const auto& info = api().clGetDeviceInfo;
+  facts.product = ask_text(info, facts.device, CL_DEVICE_NAME);
+  if (ask<cl_uint>(info, facts.device, CL_DEVICE_AVAILABLE) == 0) {
+    fail(ErrorCode::driver_failure, "it says that it is not available");
+  }
+  const std::string version = ask_text(info, facts.device, CL_DEVICE_VERSION);
+  if (version.starts_with("OpenCL 1.0") || version.starts_with("OpenCL 1.1")) {
+    fail(ErrorCode::no_device, "it has {}, and 1.2 is needed", in_quotes(version));
+  }
+  const auto type = ask<cl_bitfield>(info, facts.device, CL_DEVICE_TYPE);
+  facts.vendor = ask_text(info, facts.device, CL_DEVICE_VENDOR);
+  facts.is_gpu = (type & CL_DEVICE_TYPE_GPU) != 0;
+  facts.shares_host_memory = (type & CL_DEVICE_TYPE_CPU) != 0 ||
+                             ask_if_known<cl_uint>(facts.device, CL_DEVICE_HOST_UNIFIED_MEMORY) != 0;
+  facts.total_bytes = ask<cl_bitfield>(info, facts.device, CL_DEVICE_GLOBAL_MEM_SIZE);
+  facts.most_bytes = ask<cl_bitfield>(info, facts.device, CL_DEVICE_MAX_MEM_ALLOC_SIZE);
+  facts.sub_buffer_alignment =
+      std::max(1U, ask<cl_uint>(info, facts.device, CL_DEVICE_MEM_BASE_ADDR_ALIGN) / 8);
+  if (api().clSVMAlloc.call != nullptr)
+    facts.svm = ask_if_known<cl_bitfield>(facts.device, CL_DEVICE_SVM_CAPABILITIES);
+  add_extensions(facts);
+}
+
+bool may_be_gpu(cl_device_id device) {
+  const auto type = ask_if_known<cl_bitfield>(device, CL_DEVICE_TYPE);
+  return type == 0 || (type & CL_DEVICE_TYPE_GPU) != 0;
+}
+
+void add_platform(cl_platform_id platform, Discovery& found) {
+  std::string name;
+  try {
+    name = ask_text(api().clGetPlatformInfo, platform, CL_PLATFORM_NAME);
+    const auto devices =
+        handles<cl_device_id>(CL_DEVICE_NOT_FOUND, api().clGetDeviceIDs, platform, CL_DEVICE_TYPE_ALL);
+    if (devices.empty())
+      found.problems.push_back(fmt::format("the platform {} has no device", in_quotes(name)));
+    for (cl_device_id device : devices) {
+      Facts facts{.platform = platform, .device = device, .platform_name = name};
+      try {
+        examine(facts);
+        found.devices.push_back(facts);
+      } catch (const Error& error) {
+        const bool is_gpu_fault = error.code() == ErrorCode::driver_failure && may_be_gpu(device);
+        (is_gpu_fault ? found.gpu_faults : found.problems)
+            .push_back(fmt::format("the device {} of the platform {} is left out: {}",
+                                   in_quotes(facts.product), in_quotes(name), error.what()));
+      }
+    }
+  } catch (const Error& error) {
+    found.gpu_faults.push_back(fmt::format("the platform {} is left out: {}", in_quotes(name), error.what()));
+  }
+}
+
+Discovery discover() {
+  const auto platforms = handles<cl_platform_id>(CL_PLATFORM_NOT_FOUND_KHR, api().clGetPlatformIDs);
+  Discovery found;
+  for (auto& [reason, is_gpu_fault] : broken_runtimes())
+    (is_gpu_fault ? found.gpu_faults : found.problems).push_back(std::move(reason));
+  for (cl_platform_id platform : platforms) add_platform(platform, found);
+  watch_exit();
+  if (platforms.empty() && found.problems.empty() && found.gpu_faults.empty())
+    found.problems.emplace_back("no platform is installed");
+  std::ranges::stable_sort(found.devices, {}, [](const Facts& facts) {
+    return std::tuple{!facts.is_gpu, facts.platform_name, facts.product, facts.card};
+  });
+  std::ranges::sort(found.problems);
+  std::ranges::sort(found.gpu_faults);
+  return found;
+}
+
+}  // namespace
+
+const Discovery& discovery() {
+  const std::lock_guard lock{process_mutex()};
+  static const Discovery* const taken = new Discovery{discover()};  // Exit handlers may still ask.
+  return *taken;
+}
+
+Facts facts_of_memory(const Facts& whole, cl_device_id device) {
+  const auto bytes_of = [](cl_device_id part) {
+    return ask<cl_bitfield>(api().clGetDeviceInfo, part, CL_DEVICE_GLOBAL_MEM_SIZE);
+  };
+  if (!whole.is_gpu || bytes_of(device) >= whole.total_bytes) return whole;
+  // The parts of a tile share its memory.
+  const auto parent_of = [](cl_device_id part) {
+    return ask<cl_device_id>(api().clGetDeviceInfo, part, CL_DEVICE_PARENT_DEVICE);
+  };
+  while (bytes_of(parent_of(device)) == bytes_of(device)) device = parent_of(device);
+  Facts tile{.platform = whole.platform, .device = device, .platform_name = whole.platform_name};
+  examine(tile);
+  tile.card = card_of_tile(tile.card, whole.card, address_of(device));
+  return tile;
+}
+
+}  // namespace plimsoll::detail::ocl
