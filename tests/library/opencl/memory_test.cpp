@@ -1,3 +1,6 @@
+// The rig calls clCreateCommandQueue, and the driver's headers include OpenCL's before it does.
+#define CL_USE_DEPRECATED_OPENCL_1_2_APIS
+
 #include <sys/mman.h>
 
 #include "library/driver/conformance.hpp"
