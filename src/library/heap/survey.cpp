@@ -183,6 +183,8 @@ void validate_store(const Store& store) {
   }
   require(credit_bytes == store.lanes.peak_live_bytes(), "the credits add up to the peak");
 
+  if (const ViewCache* views = store.backing->views()) views->validate();
+
   std::vector<Range> backed;
   for (const auto& [address, page] : pages) backed.push_back({address, page.bytes});
   require(joined(ranges, *store.backing) == joined(backed, *store.backing), "the ranges tile the pages");

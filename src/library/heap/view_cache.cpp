@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "support/base/invariant.hpp"
 #include "support/base/scope_exit.hpp"
 
 namespace plimsoll::detail {
@@ -54,8 +55,11 @@ View& ViewCache::create(std::vector<Range> pieces, std::size_t alignment) {
   for (const Range piece : pieces) {
     for (const auto& page : pages_.touching(piece)) bytes += pages.emplace_back(page).second.bytes;
   }
-  // The rest of the last page is mapped too, and a slightly larger block may use it.
-  pieces.back() = between(pieces.back().address, pages_.ceiling(pieces.back().end()));
+  // The rest of the last page is mapped too, and a slightly larger block may use it. But the first piece may
+  // be the end of that same page, and a block must not have those bytes twice.
+  const Range rest = between(pieces.back().end(), pages_.ceiling(pieces.back().end()));
+  const Address first = pieces.front().address;
+  pieces.back() = between(pieces.back().address, rest.contains(first) ? first : rest.end());
 
   std::list<View> made(1);
   View& view = made.front();
@@ -172,6 +176,15 @@ void ViewCache::shorten(View& view, std::size_t count) noexcept {
   if (count == 0) {
     ++driver_calls_;
     driver_.free_addresses(view.reserved);
+  }
+}
+
+void ViewCache::validate() const {
+  for (const View& view : views_) {
+    std::vector<Range> pieces = view.pieces;
+    std::ranges::sort(pieces, {}, &Range::address);
+    const auto overlap = [](Range lower, Range upper) { return lower.end() > upper.address; };
+    require(std::ranges::adjacent_find(pieces, overlap) == pieces.end(), "a view's pieces do not overlap");
   }
 }
 

@@ -62,6 +62,9 @@ class ViewCache {
   void forget(Range pages) noexcept;
   void clear() noexcept;
 
+  /// Checks that no byte is twice in one view. Throws std::logic_error.
+  void validate() const;
+
   [[nodiscard]] bool covers(Address address) const noexcept;
   [[nodiscard]] std::uint64_t pages_moved() const noexcept { return pages_moved_; }
   [[nodiscard]] std::size_t metadata_bytes() const noexcept {

@@ -224,6 +224,31 @@ TEST_P(Views, TheFreeHalvesOfTwoPagesServeOneBlock) {
   EXPECT_TRUE(holds(stream, middle, 2_MiB, 1));
 }
 
+TEST_P(Views, ABlockThatBeginsAndEndsInOnePageNeverOverlapsItself) {
+  const Device device = open(10_MiB);
+  const Stream stream = device.make_stream();
+  const auto take = [&](std::size_t bytes) { return device.allocate(bytes, stream); };
+  device.deallocate(take(10_MiB), stream);
+  take(1792_KiB);
+  void* low = take(1280_KiB);
+  void* high = take(1280_KiB);
+  take(3840_KiB);
+  void* last_page = take(2_MiB);
+  device.deallocate(low, stream);
+  low = take(1152_KiB);
+  void* middle = take(128_KiB);
+  for (void* block : {low, high}) device.deallocate(block, stream);
+  // It has the end of the second page, and then the start of the same page.
+  device.deallocate(take(1536_KiB), stream);
+  ASSERT_EQ(device.statistics().pages_moved, 2U);
+
+  for (void* block : {middle, last_page}) device.deallocate(block, stream);
+  auto* longer = static_cast<char*>(take(2816_KiB));
+  write(stream, longer, 1_MiB, 1);
+  write(stream, longer + 1_MiB, 1792_KiB, 2);
+  EXPECT_TRUE(holds(stream, longer, 1_MiB, 1));
+}
+
 PLIMSOLL_RUN_ON(Fit, pointer_rigs);
 PLIMSOLL_RUN_ON(MappedFit, mapping_rigs);
 PLIMSOLL_RUN_ON(Views, std::vector<std::string>{"manual", "host", "cuda"});

@@ -13,6 +13,12 @@ namespace {
 
 constexpr std::size_t page_bytes = SimulatedGpu::page_bytes;
 
+bool are_disjoint(std::vector<Range> ranges) {
+  std::ranges::sort(ranges, {}, &Range::address);
+  return std::ranges::adjacent_find(ranges, [](Range a, Range b) { return a.end() > b.address; }) ==
+         ranges.end();
+}
+
 class Walk {
  public:
   Walk(ManualDriver& driver, Device device, unsigned seed)
@@ -240,10 +246,7 @@ class Walk {
       pieces.insert(pieces.end(), block.physical.begin(), block.physical.end());
       live_bytes += block.is_in_arena ? 0 : block.range.bytes;
     }
-    std::ranges::sort(pieces, {}, &Range::address);
-    ASSERT_EQ(std::ranges::adjacent_find(pieces, [](Range a, Range b) { return a.end() > b.address; }),
-              pieces.end())
-        << "two live blocks share memory";
+    ASSERT_TRUE(are_disjoint(pieces)) << "two live blocks share memory";
     peak_live_bytes_ = std::max(peak_live_bytes_, live_bytes);
 
     // Taking statistics fences the streams, which would hide faults in the lazy fencing. Half the walks do it
@@ -294,6 +297,31 @@ TEST_P(Promises, HoldAfterEveryRandomStep) {
   }
   EXPECT_GT(refusals, seed_count);
   EXPECT_EQ(pages_moved > seed_count, driver_->capabilities().aliases_pages);
+}
+
+// Blocks of about a page, in a few pages, leave the most intricate free ranges.
+TEST_P(Promises, NoByteHasTwoUsesInAFullHeapOfFewPages) {
+  const Device device = open(10_MiB);
+  const Stream stream = device.make_stream();
+  std::mt19937_64 random{1};
+  std::vector<Range> blocks;
+  for (int step = 0; step < 12000 && !HasFailure(); ++step) {
+    const std::size_t bytes = 1 + (random() % (random() % 4 == 0 ? 256_KiB : 3_MiB));
+    if (step % 200 == 0) device.trim({.wait = true});
+    if (device.would_fit(bytes)) {
+      blocks.push_back({detail::address_of(device.allocate(bytes, stream)), bytes});
+      std::vector<Range> pieces;
+      for (const Range block : blocks) std::ranges::copy(gpu_->physical(block), std::back_inserter(pieces));
+      ASSERT_TRUE(are_disjoint(pieces)) << "step " << step;
+      continue;
+    }
+    for (std::size_t count = 1 + (random() % 3); count != 0 && !blocks.empty(); --count) {
+      std::swap(blocks[random() % blocks.size()], blocks.back());
+      device.deallocate(detail::pointer_to(blocks.back().address), stream);
+      blocks.pop_back();
+    }
+    validate(device);
+  }
 }
 
 PLIMSOLL_RUN_ON(Promises, std::vector<std::string>{"manual", "manual_no_aliases", "manual_plain"});
