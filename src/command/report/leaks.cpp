@@ -20,7 +20,9 @@ std::uint64_t reading_of(const Clock& clock, Heights::Measure measure) noexcept 
 
 }  // namespace
 
-/// The rounds from one mark to the last, and the rule that makes them a leak.
+/// The rounds from one mark to the last. They are a leak if there are enough, they do not slow down, they
+/// fill much of the run, they last to its end, and the program never gave up more than half of the blocks.
+/// A program that only sets up fails to last, because its real work follows.
 class Heights::Stretch {
  public:
   Stretch(std::span<const Mark> marks, Measure measure, const Suspect& suspect)

@@ -3,13 +3,14 @@
 #include <cstddef>
 #include <cstdint>
 
-/// Every threshold of the findings and every limit of the analysis. docs/findings.md explains them.
+/// Every threshold of the findings and every limit of the analysis.
 namespace plimsoll::detail::report::rules {
 
 constexpr std::uint64_t kib = 1024;
 constexpr std::uint64_t mib = 1024 * kib;
 constexpr std::uint64_t gib = 1024 * mib;
 
+/// A round is a new highest number of blocks from one stack, with work between it and the one before.
 constexpr std::uint64_t leak_rounds = 16;
 /// A number that wavers reaches new heights by chance, at intervals that differ by more than this factor.
 constexpr std::uint64_t leak_most_unevenness = 8;
@@ -18,6 +19,7 @@ constexpr std::uint64_t leak_uneven_rounds = 32;
 constexpr std::uint64_t leak_rounds_after_setting_up = 64;
 /// So many rounds are no network's layers and no last phase of a program.
 constexpr std::uint64_t leak_many_rounds = 256;
+/// Fewer rounds must span this share of the process's commands, waits or time.
 constexpr double leak_least_share = 1.0 / 8;
 /// How much slower than the early rounds the late ones may come.
 constexpr double leak_most_slowing = 2;
@@ -29,15 +31,18 @@ constexpr std::uint64_t leak_exit_ns = 50'000'000;
 /// The host memory that each leaked block or object may take with it.
 constexpr std::uint64_t leak_overhead_bytes = 4 * kib;
 
+/// A backlog takes this many released blocks and bytes, or objects, that unfinished commands still hold.
 constexpr std::uint64_t backlog_blocks = 16;
 constexpr std::uint64_t backlog_block_bytes = 4 * mib;
 constexpr std::uint64_t backlog_objects = 512;
+/// Memory that rises steadily is a backlog too, if the queue deepens by this many commands meanwhile.
 constexpr std::uint64_t backlog_commands = 32;
 constexpr std::uint64_t backlog_growth_bytes = 8 * mib;
 /// A climb that takes less of the run than this is bounded by the program, and counts only if it is large.
 constexpr double backlog_least_share = 0.3;
 constexpr std::uint64_t backlog_large_bytes = 512 * mib;
 
+/// A program that waits this often has no backlog, so steady growth is put down to the driver.
 constexpr std::uint64_t growth_waits = 16;
 constexpr std::uint64_t growth_device_bytes = 16 * mib;
 constexpr std::uint64_t growth_host_bytes = 32 * mib;
@@ -51,6 +56,7 @@ constexpr std::size_t growth_even_steps = 7;
 constexpr std::uint64_t ping_pong_round_trips = 8;
 constexpr std::uint64_t ping_pong_bytes = kib;
 
+/// Small copies count only in a run with no kernel or large copy inside it, which could have been one copy.
 constexpr std::uint64_t small_copy_bytes = 32 * kib;
 constexpr std::uint64_t small_copy_run = 32;
 constexpr std::uint64_t small_copies = 128;
