@@ -17,7 +17,7 @@
 
 #include "generated_matrices.hpp"
 #include "harness.hpp"
-#include "library/driver/host/crew.hpp"
+#include "library/driver/host/thread_pool.hpp"
 #include "process_status.hpp"
 
 namespace {
@@ -35,7 +35,7 @@ bool is_listed(const std::string& operation, const std::string& list) {
 }
 
 double best_seconds(const Work& work) {
-  static const bool is_serial = Eigen::nbThreads() == 1 && pl::detail::crew_threads() == 1;
+  static const bool is_serial = Eigen::nbThreads() == 1 && pl::detail::pool_threads() == 1;
   // Until the other side's threads have stopped spinning.
   std::this_thread::sleep_for(std::chrono::milliseconds{is_serial ? 0 : 20});
   return bench::least_of(2, [&] {
@@ -71,7 +71,7 @@ class Contest {
   void print() const {
     fmt::print(
         "Eigen's time over Plimsoll's, in double precision. Threads: {} for Eigen, {} for Plimsoll.\n\n",
-        Eigen::nbThreads(), pl::detail::crew_threads());
+        Eigen::nbThreads(), pl::detail::pool_threads());
     fmt::print("| Operation |{}\n|---|", heading_);
     for (auto bars = std::ranges::count(heading_, '|'); bars != 0; --bars) fmt::print("---|");
     for (const std::string& name : order_) fmt::print("\n| {} |{}", name, cells_.at(name));

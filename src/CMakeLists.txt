@@ -4,11 +4,21 @@ function(plimsoll_sources variable)
   set(${variable} ${sources} PARENT_SCOPE)
 endfunction()
 
+# The core exports none of its internals, so the tracer and the modules link this part too. It shares no state with
+# the core and needs no other library.
+set(os_sources file.cpp library.cpp machine.cpp process.cpp thread.cpp)
+list(TRANSFORM os_sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/support/os/)
+add_library(plimsoll_os STATIC ${os_sources})
+target_include_directories(plimsoll_os PRIVATE ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(plimsoll_os PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
+plimsoll_unite(plimsoll_os)
+
 plimsoll_sources(core_sources support library)
+list(REMOVE_ITEM core_sources ${os_sources})
 list(FILTER core_sources EXCLUDE REGEX "/(driver/sycl/module|math/cuda|math/sycl)/[^/]*$")
 add_library(plimsoll_core OBJECT ${core_sources})
 target_include_directories(plimsoll_core PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(plimsoll_core PUBLIC ${plimsoll_fmt} Boost::headers ZLIB::ZLIB Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(plimsoll_core PUBLIC ${plimsoll_fmt} Boost::headers ZLIB::ZLIB plimsoll_os)
 target_compile_options(plimsoll_core PRIVATE -fno-semantic-interposition -fno-plt)
 target_compile_definitions(plimsoll_core PRIVATE PLIMSOLL_VERSION="${PROJECT_VERSION}")
 plimsoll_unite(plimsoll_core)

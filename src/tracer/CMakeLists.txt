@@ -1,13 +1,13 @@
 # It is loaded into every process of a run, before that process's own libraries. So it brings none that the
 # program might have in another version: no shared libstdc++, fmt or zlib.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-foreach(shared base/command_line base/error base/process base/run_settings base/size
-               trace/codec trace/run_writer trace/window)
+foreach(shared base/command_line base/error base/size
+               trace/codec trace/run_settings trace/run_writer trace/window)
   list(APPEND sources ../support/${shared}.cpp)
 endforeach()
 add_library(plimsoll_inject MODULE ${sources})
 target_include_directories(plimsoll_inject PRIVATE ${PROJECT_SOURCE_DIR}/include ..)
-target_link_libraries(plimsoll_inject PRIVATE plimsoll_embedded_fmt Boost::headers Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(plimsoll_inject PRIVATE plimsoll_embedded_fmt Boost::headers plimsoll_os)
 target_compile_definitions(plimsoll_inject PRIVATE PLIMSOLL_VERSION="${PROJECT_VERSION}")
 target_link_options(plimsoll_inject PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
                                             LINKER:-z,nodelete LINKER:-z,now)

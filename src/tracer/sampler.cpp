@@ -19,7 +19,7 @@
 
 #include "support/base/error.hpp"
 #include "support/base/text.hpp"
-#include "support/os/file_descriptor.hpp"
+#include "support/os/file.hpp"
 #include "tracer/tracer.hpp"
 
 namespace plimsoll::inject {
@@ -53,7 +53,7 @@ SamplerState& sampler_state() {
 
 std::string process_status() {
   std::array<char, 4096> buffer{};
-  const detail::FileDescriptor file{open("/proc/self/status", O_RDONLY | O_CLOEXEC)};
+  const detail::os::File file{open("/proc/self/status", O_RDONLY | O_CLOEXEC)};
   // NOLINTNEXTLINE(clang-analyzer-unix.BlockInCriticalSection): this file never blocks.
   const ssize_t size = read(file.get(), buffer.data(), buffer.size());
   return {buffer.data(), static_cast<std::size_t>(std::max<ssize_t>(size, 0))};

@@ -18,7 +18,7 @@
 #include "support/base/error.hpp"
 #include "support/base/rank.hpp"
 #include "support/base/spin_lock.hpp"
-#include "support/os/kept_descriptor.hpp"
+#include "support/os/file.hpp"
 #include "support/trace/run_writer.hpp"
 #include "tracer/sampler.hpp"
 #include "tracer/stacks/stacks.hpp"
@@ -37,8 +37,8 @@ constexpr std::size_t most_label_bytes = std::size_t{16} << 20U;
 std::atomic<bool> is_forked_child{false};
 
 /// Another library's constructor may get here before this library's.
-const std::optional<detail::FileIdentity>& first_standard_error() noexcept {
-  static const auto identity = detail::identity_of(STDERR_FILENO);
+const std::optional<detail::os::FileIdentity>& first_standard_error() noexcept {
+  static const auto identity = detail::os::standard_error_identity();
   return identity;
 }
 
@@ -206,7 +206,7 @@ void record_fact(std::string_view name, std::string_view value) noexcept {
 }
 
 void tell_user(std::string_view text) noexcept {
-  if (first_standard_error() && detail::identity_of(STDERR_FILENO) == first_standard_error())
+  if (first_standard_error() && detail::os::standard_error_identity() == first_standard_error())
     detail::warn(text);
 }
 

@@ -4,8 +4,8 @@
 #include <functional>
 #include <string_view>
 
-#include "support/base/run_settings.hpp"
 #include "support/trace/event.hpp"
+#include "support/trace/run_settings.hpp"
 
 /// What `plimsoll run` loads into a program. It must stay invisible: nothing here throws into the program,
 /// prints without need, or starts before the first call that is worth recording. Its state is never

@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "support/base/range.hpp"
-#include "support/os/file_descriptor.hpp"
+#include "support/os/file.hpp"
 
 namespace plimsoll::test {
 
@@ -123,7 +123,7 @@ class SimulatedGpu {
 
   std::recursive_mutex mutex_;
   std::condition_variable_any progressed_;
-  detail::FileDescriptor file_;
+  detail::os::File file_;
   std::size_t total_bytes_;
   std::size_t used_bytes_ = 0;
   std::size_t peak_bytes_ = 0;

@@ -1,10 +1,11 @@
 #include "command/cli/output.hpp"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <cstdio>
 #include <nlohmann/json.hpp>
+
+#include "support/os/file.hpp"
 
 namespace plimsoll::cli {
 
@@ -17,7 +18,7 @@ void ProgressLine::update(std::string_view activity, double fraction) {
   const auto now = std::chrono::steady_clock::now();
   if (now < next_) return;
   next_ = now + interval;
-  if (isatty(STDERR_FILENO) == 0) return;
+  if (!detail::os::is_standard_error_a_terminal()) return;
   fmt::print(stderr, "\r{} {:3.0f}%\x1b[K", activity, 100 * fraction);
   is_shown_ = true;
 }

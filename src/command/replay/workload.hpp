@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "support/base/labels.hpp"
+#include "library/diagnostics/labels.hpp"
 #include "support/base/progress.hpp"
 #include "support/trace/input.hpp"
 

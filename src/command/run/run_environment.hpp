@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "support/base/run_settings.hpp"
+#include "support/trace/run_settings.hpp"
 
 namespace plimsoll::cli {
 

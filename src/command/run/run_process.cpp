@@ -4,6 +4,7 @@
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -14,7 +15,7 @@
 
 #include "command/symbols/elf_file.hpp"
 #include "support/base/error.hpp"
-#include "support/os/file_descriptor.hpp"
+#include "support/os/file.hpp"
 
 namespace plimsoll::cli {
 namespace {
@@ -22,7 +23,7 @@ namespace {
 /// A forked process that dies with this one, and a line to it.
 struct Offspring {
   pid_t id = 0;
-  detail::FileDescriptor line;
+  detail::os::File line;
 
   void tell(int number) const { send(line.get(), &number, sizeof number, MSG_NOSIGNAL); }
   /// Zero once the other end is closed.
@@ -36,8 +37,8 @@ Offspring fork_offspring(const std::function<void(const Offspring& parent)>& lif
   const pid_t parent = getpid();
   std::array<int, 2> ends{-1, -1};
   const pid_t id = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) == 0 ? fork() : -1;
-  detail::FileDescriptor parents_end{ends[0]};
-  detail::FileDescriptor childs_end{ends[1]};
+  detail::os::File parents_end{ends[0]};
+  detail::os::File childs_end{ends[1]};
   if (id < 0)
     detail::fail(ErrorCode::driver_failure, "cannot start a process: {}", detail::describe_errno(errno));
   if (id != 0) return {id, std::move(parents_end)};
@@ -86,7 +87,7 @@ void be_witness(const Offspring& parent) {
 
 /// The other end of a pipe must notice when the command closes it.
 void give_up_input_and_output() {
-  const detail::FileDescriptor nothing{open("/dev/null", O_RDWR | O_CLOEXEC)};
+  const detail::os::File nothing{open("/dev/null", O_RDWR | O_CLOEXEC)};
   for (const int number : {STDIN_FILENO, STDOUT_FILENO}) {
     // One that was closed at the start may now be a descriptor of ours.
     if (fcntl(number, F_GETFD) == 0) dup2(nothing.get(), number);

@@ -1,47 +1,39 @@
 #include "command/run/run_trace.hpp"
 
 #include <fmt/format.h>
-#include <gnu/libc-version.h>
-#include <sys/utsname.h>
-#include <unistd.h>
 
 #include <chrono>
 #include <filesystem>
-#include <fstream>
 #include <plimsoll/device.hpp>
 
 #include "support/base/command_line.hpp"
 #include "support/base/error.hpp"
 #include "support/base/rank.hpp"
 #include "support/base/settings.hpp"
+#include "support/os/file.hpp"
+#include "support/os/machine.hpp"
+#include "support/os/process.hpp"
+#include "support/trace/file_name.hpp"
 
 namespace plimsoll::cli {
 namespace {
+
+std::error_code why_unwritable(const std::string& path) {
+  return detail::os::check_permission(path, detail::os::Permission::write);
+}
 
 std::string unused_trace_path(const std::string& command) {
   constexpr std::size_t longest_name = 40;
   std::string program = std::filesystem::path{command}.filename().string().substr(0, longest_name);
   std::ranges::replace_if(program, [](unsigned char c) { return std::isalnum(c) == 0 && c != '-'; }, '_');
   std::error_code error;
-  const std::filesystem::path folder =
-      eaccess(".", W_OK) == 0 ? "" : std::filesystem::temp_directory_path(error);
+  const std::filesystem::path folder = why_unwritable(".") ? std::filesystem::temp_directory_path(error) : "";
   for (int attempt = 0;; ++attempt) {
     const std::string suffix = attempt == 0 ? "" : fmt::format("-{}", attempt);
     const auto path =
         folder / detail::expand_trace_name(fmt::format("plimsoll-{}-%p{}.trace", program, suffix));
     if (!std::filesystem::exists(std::filesystem::symlink_status(path, error))) return path;
   }
-}
-
-/// What follows `name` and `sign` on a line of a system file, without quotes.
-std::string system_value(const char* path, std::string_view name, char sign) {
-  std::ifstream file{path};
-  for (std::string line; std::getline(file, line);) {
-    if (!line.starts_with(name)) continue;
-    std::erase(line, '"');
-    return std::string{detail::trimmed(std::string_view{line}.substr(line.find(sign) + 1))};
-  }
-  return "unknown";
 }
 
 }  // namespace
@@ -57,10 +49,9 @@ std::string choose_trace_path(const RunArguments& arguments) {
   const std::filesystem::path path = detail::expand_trace_name(*arguments.output);
   std::error_code error;
   if (std::filesystem::is_directory(path, error)) detail::fail_to_write_trace(path, EISDIR);
-  if (eaccess(path.c_str(), W_OK) != 0 &&
-      (errno != ENOENT || eaccess((path.parent_path() / ".").c_str(), W_OK) != 0)) {
-    detail::fail_to_write_trace(path);
-  }
+  error = why_unwritable(path);
+  if (error == std::errc::no_such_file_or_directory) error = why_unwritable(path.parent_path() / ".");
+  if (error) detail::fail_to_write_trace(path, error.value());
   return path;
 }
 
@@ -73,8 +64,8 @@ RunRecords::RunRecords(const detail::RunSettings& settings, const std::vector<st
     detail::warn(fmt::format("{}; the command runs without being recorded", error.what()));
   }
   write({.kind = detail::Event::Kind::process,
-         .count = static_cast<std::uint64_t>(getpid()),
-         .other = static_cast<std::uint64_t>(getppid()),
+         .count = detail::os::process_id(),
+         .other = detail::os::parent_process_id(),
          .text = detail::masked_command_line(command)});
   describe(settings);
 }
@@ -83,14 +74,10 @@ void RunRecords::describe(const detail::RunSettings& settings) {
   const auto fact = [&](std::string_view name, const auto& value) {
     write({.kind = detail::Event::Kind::fact, .text = fmt::format("{}\t{}", name, value)});
   };
-  utsname system{};
-  uname(&system);
   fact("Plimsoll", version());
-  fact("OS", fmt::format("{}, {} {} {}, glibc {}", system_value("/etc/os-release", "PRETTY_NAME", '='),
-                         system.sysname, system.release, system.machine, gnu_get_libc_version()));
-  fact("CPU", fmt::format("{}, {} threads", system_value("/proc/cpuinfo", "model name", ':'),
-                          sysconf(_SC_NPROCESSORS_ONLN)));
-  fact("memory", format_size(static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE))));
+  fact("OS", detail::os::describe_system());
+  fact("CPU", detail::os::describe_processor());
+  fact("memory", format_size(detail::os::total_memory_bytes()));
   if (!settings.budget.empty()) fact("budget", settings.budget);
   if (settings.overflows) {
     fact("overflow", "host");
@@ -104,7 +91,7 @@ void RunRecords::describe(const detail::RunSettings& settings) {
     fact("rank", rank->index);
     fact("local rank", detail::settings::local_rank());
     if (rank->count != 0) fact("ranks", rank->count);
-    fact("host", system.nodename);
+    fact("host", detail::os::host_name());
   }
 }
 

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "command/run/run_command.hpp"
-#include "support/base/run_settings.hpp"
+#include "support/trace/run_settings.hpp"
 #include "support/trace/run_writer.hpp"
 
 namespace plimsoll::cli {

@@ -4,11 +4,12 @@
 #include <link.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 
 #include "support/os/build_id.hpp"
-#include "support/os/file_descriptor.hpp"
+#include "support/os/file.hpp"
 
 // The linker's name for the header of the binary that this is part of.
 extern "C" const ElfW(Ehdr) own_elf_header __asm__("__ehdr_start");
@@ -34,7 +35,7 @@ std::optional<ElfFile> ElfFile::open(const std::string& path) {
   // The path may come from a stranger's trace, and opening a device or a pipe has effects.
   struct stat status{};
   if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return std::nullopt;
-  const FileDescriptor file{::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
+  const os::File file{::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
   if (!file || fstat(file.get(), &status) != 0) return std::nullopt;
   const auto bytes = static_cast<std::size_t>(status.st_size);
   void* start = mmap(nullptr, bytes, PROT_READ, MAP_PRIVATE, file.get(), 0);

@@ -6,6 +6,7 @@
 #include <spawn.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -17,7 +18,7 @@
 #include "support/base/range.hpp"
 #include "support/base/scope_exit.hpp"
 #include "support/base/text.hpp"
-#include "support/os/file_descriptor.hpp"
+#include "support/os/file.hpp"
 
 namespace plimsoll::detail {
 namespace {
@@ -47,8 +48,8 @@ pid_t start_addr2line(std::string path, int channel) {
 std::string ask_addr2line(const std::string& path, std::string_view questions) {
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) return {};
-  const FileDescriptor channel{ends[0]};
-  const pid_t child = start_addr2line(path, FileDescriptor{ends[1]}.get());
+  const os::File channel{ends[0]};
+  const pid_t child = start_addr2line(path, os::File{ends[1]}.get());
   if (child == 0) return {};
   const ScopeExit reap{[&] {
     if (waitpid(child, nullptr, WNOHANG) == 0 && kill(child, SIGKILL) == 0) waitpid(child, nullptr, 0);

@@ -1,7 +1,5 @@
 #include "command/workspace/matrix_market.hpp"
 
-#include <unistd.h>
-
 #include <array>
 #include <limits>
 #include <plimsoll/size.hpp>
@@ -10,6 +8,7 @@
 #include "support/base/error.hpp"
 #include "support/base/text.hpp"
 #include "support/base/written_numbers.hpp"
+#include "support/os/machine.hpp"
 #include "support/trace/line_input.hpp"
 
 namespace plimsoll::detail {
@@ -150,7 +149,7 @@ class MarketReader {
     constexpr std::size_t stored_bytes = sizeof(std::int64_t) + sizeof(std::complex<double>);
     const std::size_t entry_bytes =
         sizeof(MatrixEntry) + (stored_bytes * (symmetry_ == MatrixSymmetry::general ? 1 : 2));
-    const auto memory_bytes = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+    const std::size_t memory_bytes = os::total_memory_bytes();
     if (static_cast<std::size_t>(promised_) > memory_bytes / entry_bytes) {
       refuse("{} entries take {} bytes each to read, and this machine has {} of memory", promised_,
              entry_bytes, format_size(memory_bytes));

@@ -2,7 +2,7 @@
 
 #include "library/device/access.hpp"
 #include "library/device/transfers_in_flight.hpp"
-#include "support/base/report_failure.hpp"
+#include "library/diagnostics/misuse.hpp"
 
 namespace plimsoll {
 

@@ -2,9 +2,9 @@
 
 #include "library/device/access.hpp"
 #include "library/device/transfers_in_flight.hpp"
+#include "library/diagnostics/misuse.hpp"
 #include "library/driver/catalog.hpp"
 #include "support/base/rank.hpp"
-#include "support/base/report_failure.hpp"
 
 namespace plimsoll::detail {
 namespace {

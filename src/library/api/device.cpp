@@ -5,10 +5,10 @@
 #include "library/device/registry.hpp"
 #include "library/device/sharing.hpp"
 #include "library/device/transfers_in_flight.hpp"
+#include "library/diagnostics/misuse.hpp"
 #include "library/driver/catalog.hpp"
 #include "library/transfer/shared_memory.hpp"
 #include "library/transfer/transfer.hpp"
-#include "support/base/report_failure.hpp"
 
 namespace plimsoll {
 namespace {

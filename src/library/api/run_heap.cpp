@@ -10,8 +10,8 @@
 #include "library/driver/cuda/cuda_api.hpp"
 #include "library/driver/cuda/cuda_page_sharing.hpp"
 #include "support/base/error.hpp"
-#include "support/base/run_settings.hpp"
 #include "support/trace/run_heap.hpp"
+#include "support/trace/run_settings.hpp"
 #include "support/trace/tracer_link.hpp"
 
 namespace plimsoll::detail {

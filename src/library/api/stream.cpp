@@ -73,7 +73,7 @@ void Stream::prefetch(const void* pointer, std::size_t bytes, Affinity to) const
   if (bytes == 0) return;
   detail::Driver& driver = detail::paced(*this).driver();
   const detail::Range range{detail::address_of(pointer), bytes};
-  const auto chunk = driver.territory().find(range.address);
+  const auto chunk = driver.allocations().find(range.address);
   if (!chunk || chunk->kind.memory != MemoryKind::managed || bytes > chunk->range.end() - range.address) {
     detail::fail(ErrorCode::invalid_argument, "the {} bytes at {:#x} are not managed memory of {}", bytes,
                  range.address, driver.info().name);

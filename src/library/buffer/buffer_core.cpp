@@ -2,15 +2,15 @@
 
 #include "library/buffer/buffer_core.hpp"
 
-#include <unistd.h>
-
 #include "library/device/exit.hpp"
 #include "library/device/transfers_in_flight.hpp"
 #include "library/device/user_task.hpp"
+#include "library/diagnostics/misuse.hpp"
 #include "library/driver/errands.hpp"
 #include "support/base/error.hpp"
 #include "support/base/scope_exit.hpp"
 #include "support/base/settings.hpp"
+#include "support/os/process.hpp"
 
 namespace plimsoll::detail {
 namespace {
@@ -20,7 +20,7 @@ void drop_after(Uses work, std::shared_ptr<void> owner) {
   if (!has_exit_left_work()) work.drop_finished();
   if (work.empty()) return;
   // Each stream has a thread, so that one which is held keeps no other's memory. A forked child has its own.
-  const std::uint64_t thread = work.first_stream() ^ (static_cast<std::uint64_t>(getpid()) << 42U);
+  const std::uint64_t thread = work.first_stream() ^ (os::process_id() << 42U);
   // If the wait cannot be done, the memory is better lost than freed early.
   auto* kept = new std::pair{std::move(work), std::move(owner)};
   static const auto& errands = *new std::shared_ptr{std::make_shared<Errands>()};

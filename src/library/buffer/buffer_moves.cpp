@@ -204,7 +204,7 @@ std::optional<BufferCore::Standing> BufferCore::standing_of(const Replica& repli
   Standing standing{priority_, replica.history.time_to_next_use(now), only_in(replica).empty(),
                     replica.uses.is_busy_beside(users_timeline)};
   if (Driver& driver = replica.device->driver(); statistics_.spills == 0 && !driver.info().maps_pages)
-    standing.first_chunk = driver.territory().find(replica.address).value_or(Chunk{}).range;
+    standing.first_chunk = driver.allocations().find(replica.address).value_or(Chunk{}).range;
   return standing;
 }
 

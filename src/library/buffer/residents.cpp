@@ -4,14 +4,15 @@
 #include <map>
 
 #include "library/buffer/buffer_core.hpp"
-#include "library/driver/host/host_memory.hpp"
 #include "support/base/error.hpp"
 #include "support/base/settings.hpp"
+#include "support/os/machine.hpp"
+#include "support/os/pages.hpp"
 
 namespace plimsoll::detail {
 namespace {
 
-std::size_t default_pinned_bytes() { return HostMemory::total_bytes() / 4; }
+std::size_t default_pinned_bytes() { return os::total_memory_bytes() / 4; }
 
 }  // namespace
 
@@ -79,7 +80,7 @@ void Residents::put_wasteful_first(std::vector<Candidate>& candidates, std::size
   }
   std::size_t wasted_bytes = 0;
   for (auto& [address, spare] : spare_bytes) {
-    spare = round_down(spare, HostMemory::page_bytes);
+    spare = round_down(spare, os::large_page_bytes);
     wasted_bytes += spare;
   }
   if (wasted_bytes < bytes) return;
@@ -109,7 +110,7 @@ bool Residents::spill(std::size_t bytes) {
   put_wasteful_first(candidates, bytes);
   std::size_t idle_bytes = 0;
   for (const Candidate& each : candidates)
-    idle_bytes += round_up(each.buffer->bytes(), HostMemory::page_bytes) + HostMemory::page_bytes;
+    idle_bytes += round_up(each.buffer->bytes(), os::large_page_bytes) + os::large_page_bytes;
   // Not even with the pages at their ends would they be enough, so they may as well stay.
   if (idle_bytes < bytes) return false;
 

@@ -3,7 +3,7 @@
 #include "library/c_api/boundary.hpp"
 #include "library/c_api/math_structs.hpp"
 #include "library/device/access.hpp"
-#include "support/base/labels.hpp"
+#include "library/diagnostics/labels.hpp"
 
 // NOLINTNEXTLINE(readability-identifier-naming)
 struct plimsoll_operation {

@@ -6,9 +6,9 @@
 #include <plimsoll/error.hpp>
 #include <string>
 
+#include "library/diagnostics/call_site.hpp"
 #include "library/driver/driver.hpp"
 #include "library/heap/request.hpp"
-#include "support/base/site.hpp"
 
 namespace plimsoll::detail {
 

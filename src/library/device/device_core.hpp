@@ -13,7 +13,7 @@
 #include "library/device/stream_anchor.hpp"
 #include "library/driver/owned.hpp"
 #include "library/heap/heap.hpp"
-#include "support/base/process.hpp"
+#include "support/os/fork.hpp"
 
 namespace plimsoll::detail {
 

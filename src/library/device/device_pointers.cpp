@@ -10,7 +10,7 @@ std::optional<DeviceCore::FoundBlock> DeviceCore::find_in_heaps(Address address)
   const auto holds = [&](Heap& heap) { return (block = heap.block_around(address)).has_value(); };
   if (arenas_.any_of([&](ArenaHeap& arena) { return holds(arena.heap); }) || holds(heap_)) {
     // Wrapped memory is of the kind of the block that it lies in.
-    const auto chunk = driver_->territory().find(address);
+    const auto chunk = driver_->allocations().find(address);
     return block ? std::optional{FoundBlock{*block, chunk.value_or(Chunk{}).kind.memory}} : std::nullopt;
   }
   const Pools::Pool* pool = pools_.find([&](Pools::Pool& each) { return holds(each.heap); });
@@ -27,7 +27,7 @@ std::optional<DeviceCore::FoundBlock> DeviceCore::find_block(Address address) {
 Block DeviceCore::describe_block(Address address, std::size_t bytes) const {
   if (address == 0) return {};
   if (has_pointers_) return {.pointer = pointer_to(address), .bytes = bytes, .id = address};
-  const Chunk chunk = driver_->territory().find(address).value_or(Chunk{});
+  const Chunk chunk = driver_->allocations().find(address).value_or(Chunk{});
   return {.buffer = chunk.handle, .offset = address - chunk.range.address, .bytes = bytes, .id = address};
 }
 

@@ -1,27 +1,12 @@
 #include "library/device/earlier_recording.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
-#include <fstream>
-#include <sstream>
 #include <utility>
+
+#include "support/os/process.hpp"
 
 namespace plimsoll::detail {
 namespace {
-
-/// It stays the same across exec, and tells apart processes that had the same id. Zero if it is unknown.
-std::uint64_t start_tick() {
-  std::string line;
-  std::getline(std::ifstream{"/proc/self/stat"}, line);
-  // It is the twentieth field after the program's name, which may hold any character.
-  std::istringstream fields{line.substr(line.rfind(')') + 1)};
-  std::string skipped;
-  for (int index = 1; index < 20; ++index) fields >> skipped;
-  std::uint64_t tick = 0;
-  fields >> tick;
-  return tick;
-}
 
 bool is_signed_by_this_process(const Event& device) {
   Event own;
@@ -32,8 +17,8 @@ bool is_signed_by_this_process(const Event& device) {
 }  // namespace
 
 void EarlierRecording::sign(Event& device) {
-  device.count = static_cast<std::uint64_t>(getpid());
-  device.other = start_tick();
+  device.count = os::process_id();
+  device.other = os::process_start_time();
 }
 
 bool EarlierRecording::follow(const Event& event) {

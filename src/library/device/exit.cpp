@@ -1,7 +1,5 @@
 #include "library/device/exit.hpp"
 
-#include <unistd.h>
-
 #include <cstdlib>
 #include <future>
 
@@ -9,6 +7,7 @@
 #include "library/device/transfers_in_flight.hpp"
 #include "library/device/user_task.hpp"
 #include "library/driver/host/host_copy.hpp"
+#include "support/os/thread.hpp"
 
 namespace plimsoll::detail {
 namespace {
@@ -68,7 +67,7 @@ void finish_work_at_exit(bool is_new_device) {
   // globals, and of a compiler that a runtime loads for its first kernel.
   struct Watch {
     ~Watch() {
-      if (gettid() == getpid()) finish_at_exit();
+      if (os::is_main_thread()) finish_at_exit();
     }
   };
   thread_local const Watch watch;

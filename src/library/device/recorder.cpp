@@ -6,6 +6,8 @@
 #include "support/base/error.hpp"
 #include "support/base/rank.hpp"
 #include "support/base/settings.hpp"
+#include "support/os/process.hpp"
+#include "support/trace/file_name.hpp"
 
 namespace plimsoll::detail {
 namespace {
@@ -53,7 +55,8 @@ Recorder* Recorder::from_environment() {
   if (!path) return nullptr;
   // A forked child leaves its parent's trace alone.
   const bool needs_suffix = recorder != nullptr && path->find("%p") == std::string::npos;
-  return record_process_to(expand_trace_name(*path) + (needs_suffix ? "." + std::to_string(getpid()) : ""));
+  return record_process_to(expand_trace_name(*path) +
+                           (needs_suffix ? "." + std::to_string(os::process_id()) : ""));
 }
 
 void Recorder::start_for_process(const std::string& path) {

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "library/device/earlier_recording.hpp"
-#include "support/base/labels.hpp"
-#include "support/base/process.hpp"
+#include "library/diagnostics/labels.hpp"
+#include "support/os/fork.hpp"
 #include "support/trace/tracer_link.hpp"
 #include "support/trace/writer.hpp"
 

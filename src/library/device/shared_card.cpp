@@ -1,16 +1,13 @@
 #include "library/device/shared_card.hpp"
 
-#include <sys/utsname.h>
-
-#include <csignal>
-#include <fstream>
 #include <list>
 #include <thread>
 
 #include "library/device/idle_rule.hpp"
 #include "support/base/error.hpp"
-#include "support/base/scope_exit.hpp"
 #include "support/base/settings.hpp"
+#include "support/os/machine.hpp"
+#include "support/os/thread.hpp"
 
 namespace plimsoll::detail {
 namespace {
@@ -80,15 +77,9 @@ void sweep_card(SharedCard& card, const std::weak_ptr<DeviceCore>& core, std::ch
 void start_sweeps(SharedCard& card, DeviceCore& core, std::chrono::milliseconds idle_time) {
   // The card's driver has started, so this runs before that shuts down.
   std::atexit([] { attempt(stop_sweeps); });
-  // The program's signals are for its own threads.
-  sigset_t all{};
-  sigset_t former{};
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &former);
-  const ScopeExit restore{[&] { pthread_sigmask(SIG_SETMASK, &former, nullptr); }};
-  std::thread{sweep_card, std::ref(card), core.weak_from_this(),
-              std::chrono::microseconds{idle_time} / IdleRule::beats_to_idle}
-      .detach();
+  os::start_background_thread("plimsoll-idle", [&card, device = core.weak_from_this(), idle_time] {
+    sweep_card(card, device, std::chrono::microseconds{idle_time} / IdleRule::beats_to_idle);
+  });
   core.fence_default_frees();
   card.idle_time = idle_time;
 }
@@ -136,14 +127,8 @@ bool await_other_ranks(const DeviceCore& core, const Shortage& shortage) {
 }
 
 std::uint64_t identity_of_card(const DeviceCore& core) {
-  // Containers on one machine have their own host names, but one kernel.
-  std::string machine;
-  if (utsname system{};
-      !(std::ifstream{"/proc/sys/kernel/random/boot_id"} >> machine) && uname(&system) == 0) {
-    machine = system.nodename;
-  }
   const std::string& card = core.driver().capabilities().card;
-  return std::hash<std::string>{}(machine + " " + (card.empty() ? core.driver().info().name : card));
+  return std::hash<std::string>{}(os::machine_id() + " " + (card.empty() ? core.driver().info().name : card));
 }
 
 }  // namespace plimsoll::detail

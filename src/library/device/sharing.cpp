@@ -36,7 +36,7 @@ class Import {
       : device_{device.shared_from_this()},
         mapping_{std::make_unique<std::shared_ptr<void>>(
             device.driver().import_chunk(ticket.handle, ticket.chunk_bytes))} {
-    device.driver().territory().add({{address(), ticket.chunk_bytes}, {MemoryKind::shareable}});
+    device.driver().allocations().add({{address(), ticket.chunk_bytes}, {MemoryKind::shareable}});
   }
   Import(const Import&) = delete;
   Import& operator=(const Import&) = delete;
@@ -45,7 +45,7 @@ class Import {
       static_cast<void>(mapping_.release());
       return;
     }
-    device_->driver().territory().remove(address());
+    device_->driver().allocations().remove(address());
   }
 
   [[nodiscard]] Address address() const noexcept { return address_of(mapping_->get()); }
@@ -62,7 +62,7 @@ ExportedBlock export_block(DeviceCore& device, Address address) {
   Driver& driver = device.driver();
   const auto block = device.find_block(address);
   if (!block) throw device.describe_misuse(address);
-  const auto chunk = driver.territory().find(address);
+  const auto chunk = driver.allocations().find(address);
   if (!chunk) fail(ErrorCode::unsupported, "the block is in wrapped memory, which only its owner can export");
   const Range exported = chunk->holds_pages ? block->range : chunk->range;
   Ticket ticket{.chunk_bytes = exported.bytes,

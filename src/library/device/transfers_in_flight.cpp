@@ -5,7 +5,7 @@
 
 #include "library/device/user_task.hpp"
 #include "library/driver/host/host_copy.hpp"
-#include "support/base/process.hpp"
+#include "support/os/fork.hpp"
 
 namespace plimsoll::detail {
 

@@ -11,13 +11,13 @@ namespace plimsoll::detail {
 Address Driver::reserve_addresses(std::size_t bytes, std::size_t alignment) {
   const Range range{take_addresses(bytes, alignment), bytes};
   ScopeExit undo{[&] { return_addresses(range); }};
-  territory_.add({.range = range, .holds_pages = true});
+  allocations_.add({.range = range, .holds_pages = true});
   undo.dismiss();
   return range.address;
 }
 
 void Driver::free_addresses(Range range) noexcept {
-  territory_.remove(range.address);
+  allocations_.remove(range.address);
   return_addresses(range);
 }
 
@@ -26,14 +26,14 @@ Chunk Driver::allocate_chunk(std::size_t bytes, ChunkKind kind) {
   Chunk chunk{{0, bytes}, kind};
   take_chunk(chunk);
   ScopeExit undo{[&] { return_chunk(chunk); }};
-  territory_.add(chunk);
+  allocations_.add(chunk);
   undo.dismiss();
   return chunk;
 }
 
 void Driver::free_chunk(Address start) noexcept {
   const HeapCall own;
-  if (const auto chunk = territory_.remove(start)) return_chunk(*chunk);
+  if (const auto chunk = allocations_.remove(start)) return_chunk(*chunk);
 }
 
 Address Driver::take_addresses(std::size_t /*bytes*/, std::size_t /*alignment*/) {

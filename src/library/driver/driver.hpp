@@ -12,7 +12,7 @@
 #include <string>
 #include <thread>
 
-#include "library/driver/territory.hpp"
+#include "library/driver/allocation_map.hpp"
 #include "support/base/range.hpp"
 
 namespace plimsoll::detail {
@@ -130,7 +130,8 @@ class Driver {
     return std::string_view{info_.name}.substr(0, info_.name.find(':'));
   }
   /// The addresses that this driver has handed out.
-  [[nodiscard]] Territory& territory() noexcept { return territory_; }
+  [[nodiscard]] AllocationMap& allocations() noexcept { return allocations_; }
+  [[nodiscard]] AllocationMap& territory() noexcept { return allocations_; }
   [[nodiscard]] virtual std::size_t free_bytes() = 0;
 
   /// The process is exiting or the device was reset. All handles are then dead and all work is over.
@@ -237,7 +238,7 @@ class Driver {
   virtual void when_graph_ends(NativeStream /*stream*/, const std::function<void()>& /*ended*/) {}
 
  protected:
-  // What the members of similar names do, before the territory hears of it.
+  // What the members of similar names do, before the map of allocations is updated.
   [[nodiscard]] virtual Address take_addresses(std::size_t bytes, std::size_t alignment);
   virtual void return_addresses(Range /*range*/) noexcept {}
   /// Fills in the address and, as needed, the handle.
@@ -247,7 +248,7 @@ class Driver {
  private:
   DeviceInfo info_;
   Capabilities capabilities_;
-  Territory territory_;
+  AllocationMap allocations_;
 };
 
 }  // namespace plimsoll::detail

@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <bit>
 
-#include "library/driver/host/host_memory.hpp"
 #include "library/heap/backing.hpp"
 #include "library/heap/page_rule.hpp"
 #include "support/base/scope_exit.hpp"
+#include "support/os/machine.hpp"
 
 namespace plimsoll::detail {
 namespace {
@@ -81,7 +81,7 @@ class ChunkBacking final : public WholeChunks {
     return cap_bytes != 0 ? round_down(cap_bytes, smallest_page_bytes()) : largest_block_bytes;
   }
   [[nodiscard]] std::size_t available_bytes() const override {
-    return kind_.is_on_host() ? HostMemory::available_bytes() : driver_.free_bytes();
+    return kind_.is_on_host() ? os::available_memory_bytes() : driver_.free_bytes();
   }
 
  private:

@@ -2,12 +2,12 @@
 #include <boost/icl/interval_set.hpp>
 #include <vector>
 
-#include "library/driver/host/host_memory.hpp"
 #include "library/heap/backing.hpp"
 #include "library/heap/page_rule.hpp"
 #include "library/heap/view_cache.hpp"
 #include "support/base/error.hpp"
 #include "support/base/scope_exit.hpp"
+#include "support/os/machine.hpp"
 #include "support/trace/tracer_link.hpp"
 
 namespace plimsoll::detail {
@@ -114,7 +114,7 @@ class MappedBacking final : public Backing {
     return kind_.location == PageKind::Location::host;
   }
   [[nodiscard]] std::size_t available_bytes() const override {
-    return is_on_host() ? HostMemory::available_bytes() : driver_.free_bytes();
+    return is_on_host() ? os::available_memory_bytes() : driver_.free_bytes();
   }
 
   [[nodiscard]] ViewCache* views() noexcept override {

@@ -3,9 +3,9 @@
 #include <array>
 #include <cstdint>
 
+#include "library/diagnostics/labels.hpp"
 #include "library/heap/node.hpp"
 #include "support/base/choose.hpp"
-#include "support/base/labels.hpp"
 
 namespace plimsoll::detail {
 

@@ -1,10 +1,8 @@
 #pragma once
 
-#include <linux/membarrier.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include "support/base/spin_lock.hpp"
+
+#include "support/os/thread.hpp"
 
 namespace plimsoll::detail {
 
@@ -14,7 +12,7 @@ class BiasedLock {
  public:
   /// Succeeds only for the favoured thread, and calls nothing. unlock_cheaply or unlock undoes it.
   bool try_lock_cheaply() noexcept {
-    const void* const self = __builtin_thread_pointer();
+    const void* const self = os::thread_id();
     if (favourite_.load(std::memory_order_relaxed) != self) [[unlikely]] {
       return false;
     }
@@ -42,18 +40,15 @@ class BiasedLock {
   }
 
  private:
-  static bool barrier(int command) noexcept { return syscall(SYS_membarrier, command, 0, 0) == 0; }
-
   [[gnu::noinline]] void lock_fairly() noexcept {
     fair_.lock();
     if (!was_used_) {
       was_used_ = true;
-      if (barrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED)) favourite_ = __builtin_thread_pointer();
+      if (os::prepare_barriers()) favourite_ = os::thread_id();
     } else if (favourite_.load(std::memory_order_relaxed) != nullptr) {
       favourite_ = nullptr;
       // Should a filter on system calls have come since, stores still land long before this sleep ends.
-      if (!barrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED))
-        std::this_thread::sleep_for(std::chrono::milliseconds{20});
+      if (!os::run_barrier_on_all_threads()) std::this_thread::sleep_for(std::chrono::milliseconds{20});
       while (is_favourite_inside_.load(std::memory_order_acquire)) std::this_thread::yield();
     }
     is_held_fairly_ = true;

@@ -1,7 +1,5 @@
 #include "library/malloc/malloc.hpp"
 
-#include <pthread.h>
-
 #include <cstring>
 #include <memory>
 #include <unordered_map>
@@ -11,6 +9,7 @@
 #include "library/malloc/slab_map.hpp"
 #include "support/base/error.hpp"
 #include "support/base/scope_exit.hpp"
+#include "support/os/process.hpp"
 
 namespace plimsoll::detail::malloc_heap {
 namespace {
@@ -44,8 +43,8 @@ Tables& tables() {
   const std::lock_guard lock{process_mutex()};
   if (known_tables == nullptr) {
     // The child gets a new lock, as a thread that it lacks may have been half way into the old one.
-    pthread_atfork([] { table_lock.lock(); }, [] { table_lock.unlock(); },
-                   [] { std::construct_at(&table_lock); });
+    os::on_fork([] { table_lock.lock(); }, [] { table_lock.unlock(); },
+                [] { std::construct_at(&table_lock); });
     known_tables = new Tables;
   }
   return *known_tables;

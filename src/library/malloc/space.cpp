@@ -6,8 +6,8 @@
 
 #include "library/device/registry.hpp"
 #include "library/driver/host/host_driver.hpp"
-#include "support/base/run_settings.hpp"
 #include "support/base/settings.hpp"
+#include "support/trace/run_settings.hpp"
 
 namespace plimsoll::detail {
 namespace {

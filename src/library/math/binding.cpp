@@ -156,9 +156,9 @@ void Binding::check_memory(std::string_view part, const math::Memory& memory, st
   }
 }
 
-bool Binding::has_foreign_memory(const Territory& territory) const {
+bool Binding::has_foreign_memory(const AllocationMap& allocations) const {
   for (std::size_t slot = 0; slot < slot_count; ++slot) {
-    if (addresses_[slot] != 0 && versions_[slot] == 0 && !territory.find(addresses_[slot])) return true;
+    if (addresses_[slot] != 0 && versions_[slot] == 0 && !allocations.find(addresses_[slot])) return true;
   }
   return false;
 }

@@ -54,7 +54,7 @@ class Binding {
   [[nodiscard]] Call& call() noexcept { return call_; }
   [[nodiscard]] bool has_buffers() const noexcept { return !views_.empty() || !outputs_.empty(); }
   /// Whether the caller has given a pointer to memory that is not the device's own.
-  [[nodiscard]] bool has_foreign_memory(const Territory& territory) const;
+  [[nodiscard]] bool has_foreign_memory(const AllocationMap& allocations) const;
   [[nodiscard]] ArrayIdentity identity(Slot slot) const noexcept {
     const auto index = static_cast<std::size_t>(slot);
     return {addresses_[index], versions_[index]};

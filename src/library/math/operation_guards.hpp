@@ -1,8 +1,8 @@
 #pragma once
 
+#include "library/diagnostics/misuse.hpp"
 #include "library/math/normal_form.hpp"
 #include "library/math/operation_core.hpp"
-#include "support/base/report_failure.hpp"
 
 // What one call of an operation holds for as long as it lasts.
 

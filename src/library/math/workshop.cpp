@@ -1,12 +1,11 @@
 #include "library/math/workshop.hpp"
 
-#include <malloc.h>
-
 #include <cstdlib>
 
 #include "library/math/host/host_backend.hpp"
 #include "support/base/error.hpp"
-#include "support/base/process.hpp"
+#include "support/os/fork.hpp"
+#include "support/os/process.hpp"
 
 namespace plimsoll::detail {
 namespace {
@@ -28,11 +27,6 @@ std::unique_ptr<Backend> start_backend(Quarters& quarters) {
   return std::unique_ptr<Backend>{start(&quarters)};
 }
 
-std::size_t malloc_bytes() {
-  const auto usage = mallinfo2();
-  return usage.uordblks + usage.hblkhd;
-}
-
 }  // namespace
 
 bool sees_foreign_bytes(DeviceCore& device) {
@@ -41,9 +35,9 @@ bool sees_foreign_bytes(DeviceCore& device) {
   // as the probe takes, but hardly each time.
   constexpr std::size_t probe_bytes = std::size_t{1} << 20U;
   for (int tries = 0; tries < 4; ++tries) {
-    const std::size_t before = malloc_bytes();
+    const std::size_t before = os::malloc_bytes();
     void* volatile probe = std::malloc(probe_bytes);
-    const bool is_seen = malloc_bytes() >= before + probe_bytes;
+    const bool is_seen = os::malloc_bytes() >= before + probe_bytes;
     std::free(probe);
     if (is_seen) return true;
   }
@@ -55,7 +49,7 @@ std::int64_t foreign_bytes(DeviceCore& device) {
   const auto held_bytes = [&] { return static_cast<std::int64_t>(device.heap().physical_bytes()); };
   if (!info.is_gpu) {
     // A processor's libraries take their memory from malloc, and so do its runtimes for Plimsoll.
-    return static_cast<std::int64_t>(malloc_bytes()) - (info.maps_pages ? 0 : held_bytes());
+    return static_cast<std::int64_t>(os::malloc_bytes()) - (info.maps_pages ? 0 : held_bytes());
   }
   return -static_cast<std::int64_t>(device.driver().free_bytes()) - held_bytes();
 }

@@ -1,7 +1,5 @@
 #include "library/planner/crew.hpp"
 
-#include <sched.h>
-
 #include <algorithm>
 #include <condition_variable>
 #include <deque>
@@ -10,6 +8,7 @@
 #include <tuple>
 
 #include "support/base/scope_exit.hpp"
+#include "support/os/thread.hpp"
 
 namespace plimsoll::detail::planner {
 namespace {
@@ -17,12 +16,6 @@ namespace {
 using PlanClock = std::chrono::steady_clock;
 
 constexpr std::uint64_t steps_per_work_unit = 1000;
-
-unsigned usable_cores() noexcept {
-  cpu_set_t cores;
-  if (sched_getaffinity(0, sizeof(cores), &cores) == 0) return static_cast<unsigned>(CPU_COUNT(&cores));
-  return std::max(std::thread::hardware_concurrency(), 1U);
-}
 
 /// One line of search. Searchers differ only in their dice and in which greedy orders they try.
 class Searcher {
@@ -63,7 +56,8 @@ class Crew {
     // Each searcher has its own tables, of some hundred bytes an item.
     const auto affordable =
         static_cast<unsigned>(std::clamp<std::size_t>(2'000'000 / board.offsets().size(), 2, 256));
-    const unsigned threads = options.thread_count != 0 ? options.thread_count : usable_cores();
+    const unsigned threads = options.thread_count != 0 ? options.thread_count
+                                                       : static_cast<unsigned>(os::thread_processor_count());
     const unsigned count = std::min(goes_in_rounds_ ? searchers_in_a_round : threads, affordable);
     thread_count_ = std::min(threads, count);
     for (unsigned number = 0; number < count; ++number) seats_.push_back({{options.seed, number, count}});

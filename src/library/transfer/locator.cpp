@@ -16,9 +16,9 @@ std::optional<Locator::Known> Locator::find_ours(Address address) {
   const auto known = [](DeviceCore& device, const Chunk& chunk) {
     return Known{chunk.range, {&device, chunk.kind.memory == MemoryKind::pinned}};
   };
-  if (const auto chunk = viewer_.driver().territory().find(address)) return known(viewer_, *chunk);
+  if (const auto chunk = viewer_.driver().allocations().find(address)) return known(viewer_, *chunk);
   for (const auto& device : devices()) {
-    const auto chunk = device.get() != &viewer_ ? device->driver().territory().find(address) : std::nullopt;
+    const auto chunk = device.get() != &viewer_ ? device->driver().allocations().find(address) : std::nullopt;
     if (!chunk) continue;
     const auto shared = chunk->holds_pages ? SharedMemory::find(address) : nullptr;
     if (!shared) return known(*device, *chunk);

@@ -5,11 +5,11 @@
 
 #include "library/device/exit.hpp"
 #include "library/device/user_task.hpp"
-#include "library/driver/host/file_mappings.hpp"
-#include "library/driver/host/host_memory.hpp"
 #include "library/driver/owned.hpp"
 #include "library/transfer/routes.hpp"
 #include "support/base/error.hpp"
+#include "support/os/file_mappings.hpp"
+#include "support/os/pages.hpp"
 
 namespace plimsoll::detail {
 namespace {
@@ -42,21 +42,21 @@ std::shared_ptr<SharedMemory> SharedMemory::create(std::size_t bytes,
   memory->owner_ = owner;
   if (bytes > largest_block_bytes) memory->system_->heap().refuse(bytes);
   const std::size_t whole_bytes =
-      round_up(bytes, owner ? owner->driver().info().page_bytes : HostMemory::page_bytes);
+      round_up(bytes, owner ? owner->driver().info().page_bytes : os::large_page_bytes);
 
-  std::shared_ptr<const MemoryFile> file;
+  std::shared_ptr<const os::MemoryFile> file;
   memory->charge(*memory->system_, whole_bytes, [&] {
-    file = std::make_shared<const MemoryFile>(whole_bytes);
-    memory->host_pages_ = HostMemory::map_whole(file);
+    file = std::make_shared<const os::MemoryFile>(whole_bytes);
+    memory->host_pages_ = os::map_whole(file);
   });
   const Range host_pages{memory->host_pages_, whole_bytes};
-  memory->undo_->emplace_back([host_pages] { HostMemory::unreserve(host_pages); });
+  memory->undo_->emplace_back([host_pages] { os::free_addresses(host_pages); });
   memory->range_ = {host_pages.address, bytes};
   if (owner) memory->give_own_pages(whole_bytes);
   const Range shared{memory->range_.address, whole_bytes};
   if (owner && file) {
-    memory->undo_->emplace_back([shared] { HostMemory::blank(shared); });
-    map_file(shared, file, 0, Sharing::needed);
+    memory->undo_->emplace_back([shared] { os::unmap(shared); });
+    os::map_file(shared, file, 0, os::Sharing::needed);
   }
   for (const auto& device : devices) {
     if (std::ranges::find(memory->devices_, device) != memory->devices_.end()) continue;

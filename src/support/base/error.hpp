@@ -32,8 +32,6 @@ bool attempt(Step&& step) noexcept {
   }
 }
 
-void report_misuse(const Error& error) noexcept;
-
 /// One line on standard error.
 void warn(std::string_view message) noexcept;
 

@@ -37,7 +37,4 @@ inline std::optional<Rank> launched_rank() noexcept {
   return std::nullopt;
 }
 
-/// The pattern with %r, %p and %% replaced. One of several ranks gets its number into the name in any case.
-std::string expand_trace_name(std::string_view pattern);
-
 }  // namespace plimsoll::detail

@@ -2,21 +2,21 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
-#include <pthread.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
+#include <unistd.h>
 
 #include <atomic>
-#include <csignal>
 #include <cstring>
 #include <random>
 #include <thread>
 
 #include "support/base/error.hpp"
-#include "support/base/scope_exit.hpp"
+#include "support/os/process.hpp"
+#include "support/os/thread.hpp"
 
-namespace plimsoll::detail {
+namespace plimsoll::detail::os {
 namespace {
 
 struct Question {
@@ -37,7 +37,7 @@ struct Envelope {
       .msg_iov = &data, .msg_iovlen = 1, .msg_control = control.data(), .msg_controllen = control.size()};
 };
 
-/// A socket that the program may close behind our back. Its number may then name a file of the program's.
+/// A socket that the program may close without a word. Its number may then name a file of the program's.
 class OwnSocket {
  public:
   explicit OwnSocket(int number) noexcept : number_{number}, inode_{inode_of(number)} {}
@@ -56,8 +56,8 @@ class OwnSocket {
 };
 
 /// Makes a socket, and calls bind or connect for the abstract address of `number`. Empty on failure.
-FileDescriptor socket_at(std::uint64_t number, int (*attach)(int, const sockaddr*, socklen_t)) {
-  FileDescriptor made{socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0)};
+File socket_at(std::uint64_t number, int (*attach)(int, const sockaddr*, socklen_t)) {
+  File made{socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0)};
   sockaddr_un address{.sun_family = AF_UNIX};
   fmt::format_to(&address.sun_path[1], "plimsoll-{:016x}", number);
   const auto* generic = reinterpret_cast<const sockaddr*>(&address);
@@ -108,23 +108,19 @@ void accept_clients(OwnSocket listener, std::uint64_t secret, const DescriptorSe
 DescriptorServer::DescriptorServer(Handler handler) {
   std::random_device random;
   for (std::uint64_t& word : name_) word = std::uniform_int_distribution<std::uint64_t>{}(random);
-  const FileDescriptor bound = socket_at(name_[0], bind);
+  const File bound = socket_at(name_[0], bind);
   if (!bound || listen(bound.get(), SOMAXCONN) != 0)
     fail(ErrorCode::driver_failure, "cannot open a socket to share memory through: {}", std::strerror(errno));
 
   // A forked child must not keep the socket: once the parent has ended, clients would wait for ever.
   static std::atomic<const OwnSocket*> newest{nullptr};
   const auto* listener = new OwnSocket{fcntl(bound.get(), F_DUPFD_CLOEXEC, 0)};
-  if (newest.exchange(listener) == nullptr)
-    pthread_atfork(nullptr, nullptr, [] { close(newest.load()->get()); });
+  if (newest.exchange(listener) == nullptr) on_fork(nullptr, nullptr, [] { close(newest.load()->get()); });
 
-  // The program's signals are for its own threads.
-  sigset_t all{};
-  sigset_t former{};
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &former);
-  const ScopeExit restore{[&] { pthread_sigmask(SIG_SETMASK, &former, nullptr); }};
-  std::thread{accept_clients, *listener, name_[1], std::move(handler)}.detach();
+  start_background_thread("plimsoll-share",
+                          [socket = *listener, secret = name_[1], handler = std::move(handler)] {
+                            accept_clients(socket, secret, handler);
+                          });
 }
 
 DescriptorClient::DescriptorClient(const DescriptorServer::Name& name)
@@ -149,8 +145,8 @@ DescriptorServer::Answer DescriptorClient::ask(Address address) const {
     fail(ErrorCode::driver_failure, "this process has too many open files to import a block");
   int file = -1;
   std::memcpy(&file, CMSG_DATA(header), sizeof file);
-  answer.file = FileDescriptor{file};
+  answer.file = File{file};
   return answer;
 }
 
-}  // namespace plimsoll::detail
+}  // namespace plimsoll::detail::os

@@ -5,9 +5,9 @@
 #include <functional>
 
 #include "support/base/range.hpp"
-#include "support/os/file_descriptor.hpp"
+#include "support/os/file.hpp"
 
-namespace plimsoll::detail {
+namespace plimsoll::detail::os {
 
 /// Hands file descriptors to the user's other processes on this machine, over a socket that has no file.
 /// Its threads run until the process ends.
@@ -18,7 +18,7 @@ class DescriptorServer {
   /// Without a file it is a refusal.
   struct Answer {
     Range range;
-    FileDescriptor file;
+    File file;
   };
   using Handler = std::function<Answer(Address)>;
 
@@ -41,7 +41,7 @@ class DescriptorClient {
 
  private:
   std::uint64_t secret_;
-  FileDescriptor socket_;
+  File socket_;
 };
 
-}  // namespace plimsoll::detail
+}  // namespace plimsoll::detail::os

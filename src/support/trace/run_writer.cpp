@@ -4,12 +4,13 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
+#include <unistd.h>
 
 #include <algorithm>
 
 #include "support/base/error.hpp"
 #include "support/base/scope_exit.hpp"
-#include "support/os/file_descriptor.hpp"
+#include "support/os/file.hpp"
 
 namespace plimsoll::detail {
 namespace {
@@ -24,7 +25,7 @@ constexpr std::size_t last_words_bytes = 128;
 RunWriter RunWriter::create(const std::string& path) {
   // A process of an earlier run may still have the old file mapped, and would die if it were cut.
   if (struct stat old{}; lstat(path.c_str(), &old) == 0 && S_ISREG(old.st_mode)) unlink(path.c_str());
-  const FileDescriptor file{open(path.c_str(), O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0666)};
+  const os::File file{open(path.c_str(), O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0666)};
   if (!file) fail_to_write_trace(path);
   TraceWindow{file.get(), path, 0, trace_page_bytes}.store(
       0, std::string{trace_magic} + static_cast<char>(run_trace_version));
@@ -66,7 +67,7 @@ void RunWriter::append(const Event& event) {
 }
 
 void RunWriter::claim_part(std::size_t least_bytes) {
-  const FileDescriptor file{open(path_.c_str(), O_RDWR | O_CLOEXEC)};
+  const os::File file{open(path_.c_str(), O_RDWR | O_CLOEXEC)};
   if (!file) fail_to_write_trace(path_);
   while (flock(file.get(), LOCK_EX) != 0) {
     if (errno != EINTR) fail_to_write_trace(path_);

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -38,7 +39,7 @@ TraceWriter::~TraceWriter() {
 }
 
 bool TraceWriter::try_to_open() {
-  const FileDescriptor file{open(path_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666)};
+  const os::File file{open(path_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666)};
   if (!file) fail_to_write_trace(path_);
   std::error_code error;
   absolute_path_ = std::filesystem::absolute(path_, error);
@@ -65,8 +66,8 @@ void TraceWriter::skip_kept(const std::function<bool(const Event&)>& keep) {
 
 int TraceWriter::descriptor() noexcept {
   if (const int number = file_.get(); number >= 0) return number;
-  const FileDescriptor file{open(absolute_path_.c_str(), O_RDWR | O_CLOEXEC)};
-  if (!file || identity_of(file.get()) != file_.identity()) return -1;
+  const os::File file{open(absolute_path_.c_str(), O_RDWR | O_CLOEXEC)};
+  if (!file || file.identity() != file_.identity()) return -1;
   file_.reset(file);
   return file_.get();
 }

@@ -3,7 +3,7 @@
 #include <functional>
 #include <string>
 
-#include "support/os/kept_descriptor.hpp"
+#include "support/os/file.hpp"
 #include "support/trace/codec.hpp"
 #include "support/trace/window.hpp"
 
@@ -37,7 +37,7 @@ class TraceWriter {
   std::string path_;
   /// The program may change its working directory.
   std::string absolute_path_;
-  KeptDescriptor file_;
+  os::KeptFile file_;
   TraceCodec codec_;
   std::string record_;
   std::uint64_t written_bytes_ = 0;

@@ -8,7 +8,7 @@
 
 #include "command/replay/workload.hpp"
 #include "command/report/trace_analysis.hpp"
-#include "support/os/file_descriptor.hpp"
+#include "support/os/file.hpp"
 
 namespace plimsoll::test {
 namespace {
@@ -155,7 +155,7 @@ report::Report checked_report(const std::vector<std::vector<Event>>& traces) {
 }
 
 bool fuzz_readers(std::string_view bytes) {
-  const detail::FileDescriptor file{memfd_create("trace", MFD_CLOEXEC)};
+  const detail::os::File file{memfd_create("trace", MFD_CLOEXEC)};
   require(write(file.get(), bytes.data(), bytes.size()) == std::ssize(bytes), "the input can be written");
   const std::string path = "/proc/self/fd/" + std::to_string(file.get());
   try {

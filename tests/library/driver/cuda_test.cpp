@@ -90,7 +90,7 @@ class GpuDriver : public Rig {
   }
 
   Range shared_host_pages() {
-    const detail::FileDescriptor file{memfd_create("test", MFD_CLOEXEC)};
+    const detail::os::File file{memfd_create("test", MFD_CLOEXEC)};
     EXPECT_EQ(ftruncate(file.get(), 2_MiB), 0);
     void* pointer = mmap(nullptr, 2_MiB, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
     undo_.emplace_back([=] { munmap(pointer, 2_MiB); });
@@ -215,7 +215,7 @@ TEST_P(GpuDriver, ReachesHostPagesAtTheirOwnAddress) {
 
 TEST_P(GpuDriver, ExportsOnlyPlainDeviceMemoryAndOnlyToOthers) {
   for (const Address address : {page_of(driver_), chunk(MemoryKind::pinned)}) {
-    EXPECT_THAT([&] { std::ignore = driver_->export_chunk(*driver_->territory().find(address)); },
+    EXPECT_THAT([&] { std::ignore = driver_->export_chunk(*driver_->allocations().find(address)); },
                 throws_error(ErrorCode::unsupported, "MemoryKind::shareable"));
   }
   const auto handle = driver_->export_chunk(chunk_of(driver_, 2_MiB));

@@ -2,7 +2,7 @@
 #include <random>
 
 #include "common/rig.hpp"
-#include "support/base/labels.hpp"
+#include "library/diagnostics/labels.hpp"
 
 namespace plimsoll::test {
 namespace {

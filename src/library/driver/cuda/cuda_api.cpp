@@ -1,20 +1,18 @@
 #include "library/driver/cuda/cuda_api.hpp"
 
-#include <dlfcn.h>
-
-#include "library/driver/vendor_library.hpp"
 #include "support/base/error.hpp"
+#include "support/os/library.hpp"
 
 namespace plimsoll::detail {
 namespace {
 
 template <class Signature>
-void load_if_present(void* library, CudaFunction<Signature>& function) {
-  function.call = reinterpret_cast<Signature*>(dlsym(library, function.name));
+void load_if_present(os::Library library, CudaFunction<Signature>& function) {
+  function.call = library.find<Signature>(function.name);
 }
 
 template <class Signature>
-void load(void* library, CudaFunction<Signature>& function) {
+void load(os::Library library, CudaFunction<Signature>& function) {
   load_if_present(library, function);
   if (function.call == nullptr) {
     fail(ErrorCode::driver_failure, "libcuda.so.1 lacks {}: a driver for CUDA 12.0 or later is needed",
@@ -25,12 +23,12 @@ void load(void* library, CudaFunction<Signature>& function) {
 }  // namespace
 
 CudaApi load_cuda() {
-  void* library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);  // Never closed: it starts threads.
-  if (library == nullptr) {
-    const std::string message = dlerror();
-    if (is_installed("libcuda.so.1", message))
-      fail(ErrorCode::driver_failure, "libcuda.so.1 does not load ({})", message);
-    fail(ErrorCode::no_device, "no NVIDIA driver was found ({})", message);
+  os::LoadFailure failure;
+  const auto library = os::Library::load("libcuda.so.1", failure);
+  if (!library) {
+    if (failure.is_installed)
+      fail(ErrorCode::driver_failure, "libcuda.so.1 does not load ({})", failure.reason);
+    fail(ErrorCode::no_device, "no NVIDIA driver was found ({})", failure.reason);
   }
   CudaFunctions functions;
 #define PLIMSOLL_LOAD(member, symbol, parameters) load(library, functions.member);

@@ -4,7 +4,7 @@
 
 #include "library/driver/lifetime.hpp"
 #include "support/abi/cuda_abi.hpp"
-#include "support/base/process.hpp"
+#include "support/os/fork.hpp"
 
 namespace plimsoll::detail {
 

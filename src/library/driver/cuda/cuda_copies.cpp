@@ -18,7 +18,7 @@ void copy_each_row(const Copy& rows, CopyRun copy_run) {
 
 /// The driver whose device holds `address` in memory of its own, if that is `driver`.
 const CudaDriver* holder_of(Driver& driver, Address address) {
-  const auto chunk = driver.territory().find(address);
+  const auto chunk = driver.allocations().find(address);
   const bool is_own =
       chunk && (chunk->kind.memory == MemoryKind::device || chunk->kind.memory == MemoryKind::shareable);
   return is_own ? dynamic_cast<const CudaDriver*>(&driver) : nullptr;
@@ -31,7 +31,7 @@ void CudaDriver::fill(NativeStream stream, Range range, std::uint8_t value) {
 }
 
 bool CudaDriver::is_pinned(Address address) {
-  const auto chunk = territory().find(address);
+  const auto chunk = allocations().find(address);
   return chunk ? chunk->kind.memory == MemoryKind::pinned : classify(address) == ForeignMemory::pinned;
 }
 

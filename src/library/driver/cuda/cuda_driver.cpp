@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "support/base/process.hpp"
+#include "support/os/fork.hpp"
 #include "support/trace/tracer_link.hpp"
 
 namespace plimsoll::detail {

@@ -25,7 +25,7 @@ void CudaMappings::unmap(Range range) noexcept {
   mappings_.erase(mappings_.lower_bound(range.address), mappings_.lower_bound(range.end()));
 }
 
-std::pair<Range, FileDescriptor> CudaMappings::export_page_at(Address address) const {
+std::pair<Range, os::File> CudaMappings::export_page_at(Address address) const {
   const std::lock_guard lock{mutex_};
   const auto above = mappings_.upper_bound(address);
   if (above == mappings_.begin() || !std::prev(above)->second.range.contains(address))
@@ -33,7 +33,7 @@ std::pair<Range, FileDescriptor> CudaMappings::export_page_at(Address address) c
   const auto& [range, page] = std::prev(above)->second;
   int descriptor = -1;
   context_->checked(context_->api().dialect.export_page, &descriptor, page, cu::handle_type_descriptor, 0U);
-  return {range, FileDescriptor{descriptor}};
+  return {range, os::File{descriptor}};
 }
 
 bool CudaMappings::has_user(cu::Device device) const {

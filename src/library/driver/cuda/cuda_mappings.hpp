@@ -6,7 +6,7 @@
 
 #include "library/driver/cuda/cuda_context.hpp"
 #include "library/driver/driver.hpp"
-#include "support/os/file_descriptor.hpp"
+#include "support/os/file.hpp"
 
 namespace plimsoll::detail {
 
@@ -27,7 +27,7 @@ class CudaMappings {
   void unmap(Range range) noexcept;
 
   /// The mapping around an address, with a new descriptor of its page for another process.
-  [[nodiscard]] std::pair<Range, FileDescriptor> export_page_at(Address address) const;
+  [[nodiscard]] std::pair<Range, os::File> export_page_at(Address address) const;
 
   [[nodiscard]] bool has_user(cu::Device device) const;
   /// Grants `device` the present mappings and all later ones. False if the driver refuses.

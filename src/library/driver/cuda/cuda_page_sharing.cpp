@@ -13,7 +13,7 @@ constexpr std::array<char, 16> page_handle_mark{"plimsoll pages1"};
 
 struct PageHandleBytes {
   std::array<char, 16> mark = page_handle_mark;
-  DescriptorServer::Name server{};
+  os::DescriptorServer::Name server{};
   Range range{};
   std::uint64_t serial = 0;
   std::uint64_t unused = 0;
@@ -23,15 +23,15 @@ struct PageHandleBytes {
 struct PageServer {
   Origin origin;
   std::vector<std::weak_ptr<const CudaMappings>> offered;
-  DescriptorServer server{[this](Address address) { return answer(address); }};
+  os::DescriptorServer server{[this](Address address) { return answer(address); }};
 
   static inline PageServer* current = nullptr;
 
-  DescriptorServer::Answer answer(Address address) const {
+  os::DescriptorServer::Answer answer(Address address) const {
     std::unique_lock lock{process_mutex()};
     const auto candidates = offered;
     lock.unlock();
-    DescriptorServer::Answer found;
+    os::DescriptorServer::Answer found;
     for (const auto& candidate : candidates) {
       const auto mappings = candidate.lock();
       if (mappings && attempt([&] { std::tie(found.range, found.file) = mappings->export_page_at(address); }))
@@ -59,7 +59,7 @@ class ImportedPages {
   Address map(const PageHandleBytes& handle) {
     const HeapCall own;
     const CudaApi& api = context_->api();
-    const DescriptorClient exporter{handle.server};
+    const os::DescriptorClient exporter{handle.server};
     const Range theirs = between(exporter.ask(handle.range.address).range.address,
                                  exporter.ask(handle.range.end() - 1).range.end());
     context_->checked(api.address_reserve, &reserved_.address, theirs.bytes, 0U, 0U, 0U);

@@ -1,10 +1,9 @@
 // CudaDriver's streams, tasks and captures.
 
-#include <pthread.h>
-
 #include "library/driver/cuda/cuda_driver.hpp"
 #include "library/driver/cuda/cuda_fence.hpp"
 #include "support/base/error.hpp"
+#include "support/os/thread.hpp"
 
 namespace plimsoll::detail {
 namespace {
@@ -126,7 +125,7 @@ bool CudaDriver::is_capturing(NativeStream stream) noexcept {
 std::optional<Capture> CudaDriver::capture_of(NativeStream stream) {
   const auto [id, graph] = capture_info(stream);
   if (graph == nullptr) return std::nullopt;
-  return Capture{id, kind_of(stream) == StreamKind::per_thread ? pthread_self() : address_of(stream)};
+  return Capture{id, address_of(kind_of(stream) == StreamKind::per_thread ? os::thread_id() : stream)};
 }
 
 void CudaDriver::when_graph_ends(NativeStream stream, const Task& ended) {

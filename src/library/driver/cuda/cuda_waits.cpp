@@ -1,11 +1,10 @@
 #include "library/driver/cuda/cuda_waits.hpp"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <atomic>
 
 #include "support/base/scope_exit.hpp"
+#include "support/os/machine.hpp"
+#include "support/os/pages.hpp"
 
 namespace plimsoll::detail {
 
@@ -41,11 +40,11 @@ void CudaWaits::raise_and_return(const Counter& counter) {
 bool CudaWaits::add_counters() {
   // The page is ours and not the driver's, so an errand can still write to it after a reset and during exit.
   const CudaApi& api = context_->api();
-  const auto bytes = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
-  void* page =
-      mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
-  if (page == MAP_FAILED) return false;
-  ScopeExit unmap{[&] { munmap(page, bytes); }};
+  const std::size_t bytes = os::page_bytes();
+  void* page = nullptr;
+  if (!attempt([&] { page = pointer_to(os::allocate_pages(bytes, bytes)); })) return false;
+  ScopeExit unmap{[&] { os::free_addresses({address_of(page), bytes}); }};
+  *static_cast<volatile char*>(page) = 0;  // The page must exist before it is pinned.
   if (context_->call(api.host_register, page, bytes, cu::host_portable_and_mapped) != cu::success)
     return false;
   ScopeExit unregister{[&] { context_->quietly(api.host_unregister, page); }};

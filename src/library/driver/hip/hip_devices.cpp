@@ -2,8 +2,6 @@
 
 #include "library/driver/hip/hip_devices.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
@@ -16,6 +14,7 @@
 #include "library/driver/hip/hip_streams.hpp"
 #include "support/abi/card.hpp"
 #include "support/base/settings.hpp"
+#include "support/os/file.hpp"
 
 namespace plimsoll::detail {
 namespace {
@@ -303,7 +302,7 @@ CudaApi load_hip() {
   if (const cu::Result result = hip().call(hip().alike.init, 0U);
       result == rocm::no_device || result == rocm::invalid_device) {
     // The runtime says the same to a user who is not in the group that owns the GPUs.
-    if (access("/dev/kfd", R_OK | W_OK) != 0 && errno == EACCES)
+    if (os::check_permission("/dev/kfd", os::Permission::read_and_write) == std::errc::permission_denied)
       fail(ErrorCode::driver_failure,
            "this user may not open /dev/kfd, through which HIP reaches AMD's GPUs");
     fail(ErrorCode::no_device, "the HIP runtime finds no AMD GPU ({})", hip().error_name.call(result));

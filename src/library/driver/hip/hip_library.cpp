@@ -1,45 +1,42 @@
 #include "library/driver/hip/hip_library.hpp"
 
-#include <dlfcn.h>
-
-#include "library/driver/vendor_library.hpp"
 #include "support/base/error.hpp"
+#include "support/os/library.hpp"
 
 namespace plimsoll::detail {
 namespace {
 
-/// Never closed: it starts threads.
-void* open_library() {
+os::Library open_library() {
   // The program's streams mean nothing to another release than its own.
   for (const char* name : rocm::library_names) {
-    if (void* library = dlopen(name, RTLD_NOW | RTLD_NOLOAD)) return library;
+    if (const auto library = os::Library::if_loaded(name)) return library;
   }
   std::string reasons;
   std::string fault;
   for (const char* name : rocm::library_names) {
-    if (void* library = dlopen(name, RTLD_NOW | RTLD_LOCAL)) return library;
-    const std::string message = dlerror();
-    if (is_installed(name, message)) fault = message;
-    reasons += fmt::format("{}{}", reasons.empty() ? "" : "; ", message);
+    os::LoadFailure failure;
+    if (const auto library = os::Library::load(name, failure)) return library;
+    if (failure.is_installed) fault = failure.reason;
+    reasons += fmt::format("{}{}", reasons.empty() ? "" : "; ", failure.reason);
   }
   if (!fault.empty()) fail(ErrorCode::driver_failure, "the HIP runtime does not load ({})", fault);
   fail(ErrorCode::no_device, "no HIP runtime was found ({})", reasons);
 }
 
 template <class Signature>
-bool find(void* library, CudaFunction<Signature>& function, const char* symbol) {
-  function = {reinterpret_cast<Signature*>(dlsym(library, symbol)), symbol};
+bool find(os::Library library, CudaFunction<Signature>& function, const char* symbol) {
+  function = {library.find<Signature>(symbol), symbol};
   return static_cast<bool>(function);
 }
 
 template <class Signature>
-void require(void* library, CudaFunction<Signature>& function, const char* symbol) {
+void require(os::Library library, CudaFunction<Signature>& function, const char* symbol) {
   if (!find(library, function, symbol))
     fail(ErrorCode::driver_failure, "libamdhip64 lacks {}: HIP 5.2 or later is needed", symbol);
 }
 
 HipLibrary load_library() {
-  void* library = open_library();
+  const os::Library library = open_library();
   HipLibrary hip;
 #define PLIMSOLL_REQUIRE_OWN(member, symbol, type) require(library, hip.member, #symbol);
 #define PLIMSOLL_FIND_OWN(member, symbol, type) find(library, hip.member, #symbol);

@@ -1,19 +1,14 @@
 #include "library/driver/host/host_copy.hpp"
 
-#include <sys/mman.h>
-#include <sys/uio.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <atomic>
-#include <cerrno>
 #include <cstring>
 #include <optional>
-#include <utility>
 #include <vector>
 
-#include "library/driver/host/crew.hpp"
+#include "library/driver/host/thread_pool.hpp"
 #include "support/base/error.hpp"
+#include "support/os/pages.hpp"
 #ifdef __SSE2__
 #include <emmintrin.h>
 #endif
@@ -26,26 +21,12 @@ constexpr std::size_t most_copiers = 12;
 
 std::atomic<bool> may_be_unmapped{false};
 
-bool is_mapped(Address address, std::size_t bytes) noexcept {
-  const Address start = round_down(address, static_cast<std::size_t>(sysconf(_SC_PAGESIZE)));
-  return msync(pointer_to(start), address + bytes - start, MS_ASYNC) == 0 || errno != ENOMEM;
-}
-
-void copy_if_mapped(const Copy& row) noexcept {
-  // The kernel survives memory that goes during the copy, but cannot read all memory of a GPU's driver.
-  const iovec to{pointer_to(row.to), row.bytes};
-  const iovec from{pointer_to(row.from), row.bytes};
-  if (std::cmp_equal(process_vm_readv(getpid(), &to, 1, &from, 1, 0), row.bytes)) return;
-  if (is_mapped(row.to, row.bytes) && is_mapped(row.from, row.bytes))
-    std::memcpy(to.iov_base, from.iov_base, row.bytes);
-}
-
 void copy_rows(const Copy& copy) noexcept {
   const bool is_careful = may_be_unmapped;
   for (std::size_t row = 0; row < copy.count; ++row) {
     const Copy one = copy.rows(row, 1);
     if (is_careful) {
-      copy_if_mapped(one);
+      os::copy_if_mapped(one.to, one.from, one.bytes);
     } else {
       std::memcpy(pointer_to(one.to), pointer_to(one.from), copy.bytes);
     }
@@ -92,7 +73,7 @@ class CopyJob {
   }
 
   void run() const noexcept {
-    share_out(starts_.size() - 1, most_copiers, [this](std::size_t share, std::size_t /*seat*/) {
+    parallel_for(starts_.size() - 1, most_copiers, [this](std::size_t share, std::size_t /*worker*/) {
       for (std::size_t part = starts_[share]; part < starts_[share + 1]; ++part) copy_part_(parts_[part]);
 #ifdef __SSE2__
       _mm_sfence();

@@ -5,15 +5,26 @@
 #include <map>
 
 #include "library/driver/host/host_copy.hpp"
-#include "library/driver/host/host_memory.hpp"
 #include "library/driver/host/host_queue.hpp"
 #include "support/base/error.hpp"
+#include "support/os/machine.hpp"
+#include "support/os/memory_file.hpp"
+#include "support/os/pages.hpp"
+
+// These exist when the program runs under AddressSanitizer, however this library was built.
+// NOLINTBEGIN(readability-identifier-naming)
+extern "C" {
+[[gnu::weak, gnu::visibility("default")]] void __asan_poison_memory_region(const volatile void*, std::size_t);
+[[gnu::weak, gnu::visibility("default")]] void __asan_unpoison_memory_region(const volatile void*,
+                                                                             std::size_t);
+}
+// NOLINTEND(readability-identifier-naming)
 
 namespace plimsoll::detail {
 namespace {
 
 /// What the handle of a shareable chunk points to.
-using SharedFile = std::shared_ptr<const MemoryFile>;
+using SharedFile = std::shared_ptr<const os::MemoryFile>;
 
 /// What a NativeStream of the host device points to.
 struct HostStream {
@@ -58,8 +69,8 @@ DeviceInfo describe(std::string name, bool map_pages) {
   return {.name = std::move(name),
           .vendor = "host",
           .product = "system memory",
-          .total_bytes = HostMemory::total_bytes(),
-          .page_bytes = HostMemory::page_bytes,
+          .total_bytes = os::total_memory_bytes(),
+          .page_bytes = os::large_page_bytes,
           .maps_pages = map_pages,
           .host_accessible = true,
           .shares_host_memory = true,
@@ -75,31 +86,35 @@ class HostDriver : public Driver {
       : Driver{describe(std::move(name), map_pages),
                {.aliases_pages = map_pages && can_alias, .overcommits = true}} {}
 
-  std::size_t free_bytes() override { return HostMemory::available_bytes(); }
+  std::size_t free_bytes() override { return os::available_memory_bytes(); }
 
   Address take_addresses(std::size_t bytes, std::size_t alignment) override {
-    return HostMemory::reserve(bytes, alignment);
+    return os::reserve_addresses(bytes, alignment);
   }
-  void return_addresses(Range range) noexcept override { HostMemory::unreserve(range); }
-  PageHandle create_page(std::size_t bytes, PageKind /*kind*/) override { return memory_.create_page(bytes); }
+  void return_addresses(Range range) noexcept override { os::free_addresses(range); }
+  PageHandle create_page(std::size_t bytes, PageKind /*kind*/) override { return pages_.create_page(bytes); }
   void release_page(PageHandle page, std::size_t bytes) noexcept override {
-    memory_.release_page(page, bytes);
+    pages_.release_page(page, bytes);
   }
-  void map(Range range, PageHandle page) override { memory_.map(range, page); }
+  void map(Range range, PageHandle page) override { pages_.map(range, page); }
 
-  void unmap(Range range) noexcept override { memory_.unmap(range); }
+  void unmap(Range range) noexcept override {
+    clear_poison(range);
+    os::unmap(range);
+  }
 
   void take_chunk(Chunk& chunk) override {
     if (chunk.kind.memory != MemoryKind::shareable) {
-      chunk.range.address = HostMemory::allocate(chunk.range.bytes);
+      chunk.range.address = os::allocate_pages(chunk.range.bytes);
       return;
     }
-    auto file = std::make_unique<SharedFile>(std::make_shared<const MemoryFile>(chunk.range.bytes));
-    chunk.range.address = HostMemory::map_whole(*file);
+    auto file = std::make_unique<SharedFile>(std::make_shared<const os::MemoryFile>(chunk.range.bytes));
+    chunk.range.address = os::map_whole(*file);
     chunk.handle = file.release();
   }
   void return_chunk(const Chunk& chunk) noexcept override {
-    memory_.free(chunk.range);
+    clear_poison(chunk.range);
+    os::free_addresses(chunk.range);
     delete static_cast<SharedFile*>(chunk.handle);
   }
 
@@ -111,12 +126,17 @@ class HostDriver : public Driver {
     return (*static_cast<const SharedFile*>(chunk.handle))->name();
   }
   std::shared_ptr<void> import_chunk(const IpcHandle& handle, std::size_t bytes) override {
-    return {pointer_to(HostMemory::map_whole(std::make_shared<const MemoryFile>(handle, bytes))),
-            [bytes](void* pointer) { HostMemory::unreserve({address_of(pointer), bytes}); }};
+    return {pointer_to(os::map_whole(std::make_shared<const os::MemoryFile>(handle, bytes))),
+            [bytes](void* pointer) { os::free_addresses({address_of(pointer), bytes}); }};
   }
 
-  void commit(Range range) override { HostMemory::commit(range); }
-  void set_poisoned(Range range, bool poisoned) noexcept override { memory_.set_poisoned(range, poisoned); }
+  void commit(Range range) override { os::commit(range); }
+  void set_poisoned(Range range, bool poisoned) noexcept override {
+    if (__asan_poison_memory_region == nullptr) return;
+    has_poisoned_ = true;
+    (poisoned ? __asan_poison_memory_region : __asan_unpoison_memory_region)(pointer_to(range.address),
+                                                                             range.bytes);
+  }
 
   NativeStream create_stream() override {
     auto stream = std::make_unique<HostStream>();
@@ -185,7 +205,12 @@ class HostDriver : public Driver {
   }
 
  private:
-  HostMemory memory_;
+  void clear_poison(Range range) noexcept {
+    if (has_poisoned_) set_poisoned(range, false);
+  }
+
+  os::PageStore pages_;
+  std::atomic<bool> has_poisoned_{false};
   HostStream default_stream_;
   std::mutex mutex_;
   std::map<NativeStream, std::unique_ptr<HostStream>> streams_;
@@ -200,7 +225,7 @@ class PrivatePageDriver final : public HostDriver {
 
   PageHandle create_page(std::size_t /*bytes*/, PageKind /*kind*/) override { return 0; }
   void release_page(PageHandle /*page*/, std::size_t /*bytes*/) noexcept override {}
-  void map(Range range, PageHandle /*page*/) override { HostMemory::map_private(range); }
+  void map(Range range, PageHandle /*page*/) override { os::map_private(range); }
 };
 
 }  // namespace

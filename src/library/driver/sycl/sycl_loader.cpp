@@ -3,7 +3,7 @@
 #include "library/driver/lifetime.hpp"
 #include "library/driver/sycl/sycl_module.hpp"
 #include "support/base/error.hpp"
-#include "support/base/process.hpp"
+#include "support/os/fork.hpp"
 
 namespace plimsoll::detail {
 namespace {

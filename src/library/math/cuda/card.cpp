@@ -1,45 +1,25 @@
 #include "library/math/cuda/card.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
+#include <atomic>
 #include <cstdlib>
 
 #include "support/base/error.hpp"
 #include "support/base/scope_exit.hpp"
+#include "support/os/process.hpp"
 
 namespace plimsoll::detail::nvidia {
 namespace {
 
 /// cuBLAS gives each handle a pool of up to 64 MiB, which Plimsoll never uses. The pool's size is read from
 /// the environment once, for the whole process, so it is shrunk only in a program that has no cuBLAS of its
-/// own. setenv could free what another thread is reading, so for a moment a copy stands in for the
-/// environment.
-class SmallPools {
- public:
-  SmallPools() {
-    static const bool is_wanted =
-        !is_loaded(Library::blas) && std::getenv("CUBLAS_WORKSPACE_CONFIG") == nullptr;
-    if (!is_wanted) return;
-    static std::string setting = "CUBLAS_WORKSPACE_CONFIG=:16:8";
-    static auto* const copy = new std::vector<char*>;
-    if (!copy->empty()) return;
-    copy->push_back(setting.data());
-    for (char** each = environ; each != nullptr && *each != nullptr; ++each) copy->push_back(*each);
-    copy->push_back(nullptr);
-    stand_in_ = copy->data();
-    real_ = std::exchange(environ, stand_in_);
-  }
-  SmallPools(const SmallPools&) = delete;
-  SmallPools& operator=(const SmallPools&) = delete;
-  ~SmallPools() {
-    if (stand_in_ != nullptr && environ == stand_in_) environ = real_;
-  }
-
- private:
-  char** real_ = nullptr;
-  char** stand_in_ = nullptr;
-};
+/// own, and only for the first handle.
+std::optional<os::TemporaryVariable> shrink_blas_pools() {
+  static std::atomic<bool> is_wanted =
+      !is_loaded(Library::blas) && std::getenv("CUBLAS_WORKSPACE_CONFIG") == nullptr;
+  if (!is_wanted.exchange(false)) return std::nullopt;
+  return std::optional<os::TemporaryVariable>{std::in_place, "CUBLAS_WORKSPACE_CONFIG=:16:8"};
+}
 
 /// With too little memory, the handles say that they are not initialised or failed inside.
 template <class Status>
@@ -103,7 +83,7 @@ void Card::prepare_blas() {
   blas_ = quarters_
               .set_up("cuBLAS",
                       [&] {
-                        const SmallPools small_pools;
+                        const auto small_pools = shrink_blas_pools();
                         cublasHandle_t handle = nullptr;
                         check_creation(PLIMSOLL_NVIDIA(blas, cublasCreate)(&handle), "cublasCreate");
                         return own(handle, PLIMSOLL_NVIDIA(blas, cublasDestroy));
@@ -129,7 +109,7 @@ cublasLtHandle_t Card::blas_lt() {
 
 Card::SolverHandle Card::make_solver() {
   const auto make = [&] {
-    const SmallPools small_pools;
+    const auto small_pools = shrink_blas_pools();
     cusolverDnHandle_t handle = nullptr;
     check_creation(PLIMSOLL_NVIDIA(solver, cusolverDnCreate)(&handle), "cusolverDnCreate");
     return own(handle, PLIMSOLL_NVIDIA(solver, cusolverDnDestroy));

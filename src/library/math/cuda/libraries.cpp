@@ -1,10 +1,7 @@
 #include "library/math/cuda/libraries.hpp"
 
-#include <dlfcn.h>
-
-#include <atomic>
-
 #include "support/base/error.hpp"
+#include "support/os/library.hpp"
 
 namespace plimsoll::detail::nvidia {
 namespace {
@@ -21,15 +18,14 @@ std::string file_of(Library library) {
   return fmt::format("lib{}.so.{}", name, major);
 }
 
-void* open_library(Library library) {
-  static std::array<std::atomic<void*>, 6> handles{};
-  auto& handle = handles[static_cast<std::size_t>(library)];
-  if (handle == nullptr) handle = dlopen(file_of(library).c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (handle == nullptr) {
+os::Library open_library(Library library) {
+  os::LoadFailure failure;
+  const auto handle = os::Library::load(file_of(library), failure);
+  if (!handle) {
     fail(ErrorCode::unsupported,
          "this operation needs NVIDIA's {}, which cannot be loaded ({}): name its folder in "
          "LD_LIBRARY_PATH",
-         file_of(library), dlerror());
+         file_of(library), failure.reason);
   }
   return handle;
 }
@@ -45,7 +41,7 @@ std::string numbered(int status) { return fmt::format("status {}", status); }
 
 }  // namespace
 
-void* find_optional_function(Library library, const char* name) { return dlsym(open_library(library), name); }
+void* find_optional_function(Library library, const char* name) { return open_library(library).find(name); }
 
 void* find_function(Library library, const std::string& name) {
   void* function = find_optional_function(library, name.c_str());
@@ -54,7 +50,7 @@ void* find_function(Library library, const std::string& name) {
 }
 
 bool is_loaded(Library library) {
-  return dlopen(file_of(library).c_str(), RTLD_LAZY | RTLD_NOLOAD) != nullptr;
+  return static_cast<bool>(os::Library::if_loaded(file_of(library).c_str()));
 }
 
 void check(CUresult status, std::string_view call) {

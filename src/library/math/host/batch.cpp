@@ -87,7 +87,7 @@ class BatchKernel {
   }
 
   void operator()(const Call& call) const {
-    share_out(starts_.size() - 1, threads_, [&](std::size_t part, std::size_t /*seat*/) {
+    parallel_for(starts_.size() - 1, threads_, [&](std::size_t part, std::size_t /*worker*/) {
       for (std::size_t index = starts_[part]; index < starts_[part + 1]; ++index) {
         const BatchEntry& item = items_[index];
         if (item.height == 0) continue;

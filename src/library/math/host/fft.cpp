@@ -108,7 +108,7 @@ class Transform {
 
   void run(const Call& call, double scale) const {
     const auto pieces = static_cast<std::size_t>((batch_ + piece_ - 1) / piece_);
-    share_out(pieces, threads_, [&](std::size_t piece, std::size_t /*seat*/) {
+    parallel_for(pieces, threads_, [&](std::size_t piece, std::size_t /*worker*/) {
       const std::int64_t first = static_cast<std::int64_t>(piece) * piece_;
       const std::int64_t size = std::min(piece_, batch_ - first);
       void* x = element_at(input_.scalar, call.x, first * input_.strides.batch);

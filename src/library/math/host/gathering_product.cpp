@@ -137,7 +137,7 @@ void gather_matrix(const MixedShapes& shapes, const Call& call, Interval rows) {
 
 void gather(const MixedShapes& shapes, MixedKernel kernel, const Call& call) {
   const std::size_t parts = parts_for(shapes.threads);
-  share_out(parts, shapes.threads, [&](std::size_t part, std::size_t /*seat*/) {
+  parallel_for(parts, shapes.threads, [&](std::size_t part, std::size_t /*worker*/) {
     kernel(shapes, call, row_share(shapes.a, call.a.row_offsets, part, parts));
   });
 }
@@ -152,7 +152,7 @@ void gather_from_panels(const MixedShapes& shapes, MixedKernel kernel, std::int6
     MixedShapes panel = shapes;
     panel.b = math::dense(shapes.b.rows, c.shape.columns, math::Layout::row_major, c.shape.columns);
     panel.c = c.shape;
-    share_out(shapes.threads, shapes.threads, [&](std::size_t part, std::size_t /*seat*/) {
+    parallel_for(shapes.threads, shapes.threads, [&](std::size_t part, std::size_t /*worker*/) {
       const Interval rows = even_share(shapes.b.rows, part, shapes.threads);
       copy_scaled(scalar, block_of(scalar, shapes.b, call.b.values, rows, columns),
                   block_of(scalar, panel.b, call.scratch, rows, {0, panel.b.columns}), call.alpha);

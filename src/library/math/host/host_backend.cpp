@@ -57,7 +57,7 @@ class HostBackend final : public Backend {
       const std::size_t parts = parts_for(threads);
       std::mutex mutex;
       *tally = {};
-      share_out(parts, threads, [&](std::size_t part, std::size_t /*seat*/) {
+      parallel_for(parts, threads, [&](std::size_t part, std::size_t /*worker*/) {
         const Tally found =
             scan_share(check, {static_cast<std::int64_t>(part), static_cast<std::int64_t>(parts)});
         const std::lock_guard lock{mutex};

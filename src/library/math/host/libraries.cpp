@@ -1,30 +1,28 @@
 #include "library/math/host/libraries.hpp"
 
-#include <dlfcn.h>
-#include <pthread.h>
-
 #include <atomic>
 #include <memory>
 
 #include "library/math/host/library_abi.hpp"
 #include "library/math/shapes.hpp"
 #include "support/base/error.hpp"
+#include "support/os/library.hpp"
+#include "support/os/process.hpp"
 
 namespace plimsoll::detail::host_math {
 namespace {
 
 class SharedLibrary {
  public:
-  SharedLibrary(const char* file, std::string_view purpose, std::string_view package)
-      : file_{file}, handle_{dlopen(file, RTLD_NOW | RTLD_LOCAL)} {
-    if (handle_ != nullptr) return;
+  SharedLibrary(const char* file, std::string_view purpose, std::string_view package) : file_{file} {
+    os::LoadFailure failure;
+    library_ = os::Library::load(file, failure);
+    if (library_) return;
     fail(ErrorCode::unsupported, "{} on the host need {}: install {}, or your system's equivalent ({})",
-         purpose, file, package, dlerror());
+         purpose, file, package, failure.reason);
   }
 
-  [[nodiscard]] void* look_for(const std::string& name) const noexcept {
-    return dlsym(handle_, name.c_str());
-  }
+  [[nodiscard]] void* look_for(const std::string& name) const noexcept { return library_.find(name.c_str()); }
   [[nodiscard]] void* find(const std::string& name) const {
     void* function = look_for(name);
     if (function == nullptr) fail(ErrorCode::unsupported, "{} lacks {}", file_, name);
@@ -33,12 +31,12 @@ class SharedLibrary {
 
  private:
   const char* file_;
-  void* handle_;
+  os::Library library_;
 };
 
 template <Gate& (*Get)()>
 void close_during_forks() {
-  pthread_atfork([] { Get().close(); }, [] { Get().reopen(); }, [] { Get().renew(); });
+  os::on_fork([] { Get().close(); }, [] { Get().reopen(); }, [] { Get().renew(); });
 }
 
 std::atomic<bool> has_openblas{false};

@@ -112,8 +112,8 @@ void scatter_in_parts(const MixedShapes& shapes, MixedKernel kernel, std::size_t
   const auto partial = [&](std::size_t part, std::int64_t index) {
     return element_at(scalar, call.scratch, (static_cast<std::int64_t>(part) * shapes.c.rows) + index);
   };
-  std::array<Interval, most_crew_threads> reaches;
-  share_out(parts, parts, [&](std::size_t part, std::size_t /*seat*/) {
+  std::array<Interval, most_pool_threads> reaches;
+  parallel_for(parts, parts, [&](std::size_t part, std::size_t /*worker*/) {
     const Interval rows = row_share(shapes.a, call.a.row_offsets, part, parts);
     const Interval reach = reaches[part] =
         with_type(shapes.a.index, [&]<class I>(I) { return reach_of<I>(shapes.a, call.a, rows); });
@@ -126,7 +126,7 @@ void scatter_in_parts(const MixedShapes& shapes, MixedKernel kernel, std::size_t
   constexpr std::int64_t block = 2048;
   const auto add = is_double(scalar) ? add_reals<double> : add_reals<float>;
   const auto blocks = static_cast<std::size_t>((shapes.c.rows + block - 1) / block);
-  share_out(blocks, parts, [&](std::size_t index, std::size_t /*seat*/) {
+  parallel_for(blocks, parts, [&](std::size_t index, std::size_t /*worker*/) {
     const std::int64_t first = static_cast<std::int64_t>(index) * block;
     const std::int64_t last = std::min(first + block, shapes.c.rows);
     scale_vector(scalar, element_at(scalar, call.c.values, first), last - first, 1, call.beta);

@@ -34,14 +34,14 @@ void transpose_in_parts(math::Scalar scalar, const math::Matrix& shape, std::siz
   I* const offsets = static_cast<I*>(call.c.row_offsets);
   offsets[0] = 0;
   // The last part's counters end up at the ends of the rows of c, so they can live in its offsets.
-  std::array<I*, most_crew_threads> counters{};
+  std::array<I*, most_pool_threads> counters{};
   for (std::size_t part = 0; part < parts; ++part) {
     counters[part] = part + 1 == parts ? offsets + 1
                                        : reinterpret_cast<I*>(call.scratch) +
                                              (static_cast<std::int64_t>(part) * shape.columns);
   }
 
-  share_out(parts, parts, [&](std::size_t part, std::size_t /*seat*/) {
+  parallel_for(parts, parts, [&](std::size_t part, std::size_t /*worker*/) {
     const Interval rows = row_share(shape, a.row_offsets, part, parts);
     I* const counts = counters[part];
     std::fill_n(counts, shape.columns, 0);
@@ -51,15 +51,15 @@ void transpose_in_parts(math::Scalar scalar, const math::Matrix& shape, std::siz
   });
 
   // Counts become places, in blocks of columns.
-  std::array<I, most_crew_threads> starts{};
-  share_out(parts - 1, parts, [&](std::size_t block, std::size_t /*seat*/) {
+  std::array<I, most_pool_threads> starts{};
+  parallel_for(parts - 1, parts, [&](std::size_t block, std::size_t /*worker*/) {
     const Interval columns = even_share(shape.columns, block, parts);
     for (std::size_t part = 0; part < parts; ++part) {
       starts[block + 1] += std::accumulate(counters[part] + columns.begin, counters[part] + columns.end, I{});
     }
   });
   std::partial_sum(starts.begin(), starts.end(), starts.begin());
-  share_out(parts, parts, [&](std::size_t block, std::size_t /*seat*/) {
+  parallel_for(parts, parts, [&](std::size_t block, std::size_t /*worker*/) {
     const Interval columns = even_share(shape.columns, block, parts);
     I place = starts[block];
     for (std::int64_t column = columns.begin; column < columns.end; ++column) {
@@ -72,7 +72,7 @@ void transpose_in_parts(math::Scalar scalar, const math::Matrix& shape, std::siz
   });
 
   const auto kernel = with_type(scalar, []<class T>(T) { return &place_entries<T, I>; });
-  share_out(parts, parts, [&](std::size_t part, std::size_t /*seat*/) {
+  parallel_for(parts, parts, [&](std::size_t part, std::size_t /*worker*/) {
     kernel(call, row_share(shape, a.row_offsets, part, parts), is_adjoint(shape), counters[part]);
   });
 }

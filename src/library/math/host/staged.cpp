@@ -12,10 +12,10 @@ namespace {
 void work_on_rows(const RowAlgorithm& algorithm, void (*stage)(const RowWork&), const math::Matrix& guide,
                   const void* guide_offsets, const Call& call) {
   const std::size_t parts = parts_for(algorithm.threads);
-  std::array<bool, most_crew_threads> is_cleared{};
-  share_out(parts, algorithm.threads, [&](std::size_t part, std::size_t seat) {
-    std::byte* const scratch = call.scratch + (seat * algorithm.thread_pitch());
-    if (algorithm.thread_bytes != 0 && !std::exchange(is_cleared[seat], true)) {
+  std::array<bool, most_pool_threads> is_cleared{};
+  parallel_for(parts, algorithm.threads, [&](std::size_t part, std::size_t worker) {
+    std::byte* const scratch = call.scratch + (worker * algorithm.thread_pitch());
+    if (algorithm.thread_bytes != 0 && !std::exchange(is_cleared[worker], true)) {
       std::memset(scratch, 0, algorithm.thread_bytes);
     }
     stage({call, row_share(guide, guide_offsets, part, parts), algorithm.capacity, scratch});

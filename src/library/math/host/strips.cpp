@@ -27,7 +27,7 @@ void MixedShapes::share_columns(const Call& call, MixedKernel kernel) const {
                       : (c.columns / strip_width >= static_cast<std::int64_t>(threads) ? strip_width : 1);
   const std::int64_t strips = (c.columns + width - 1) / width;
   const std::size_t parts = std::min(static_cast<std::size_t>(strips), threads);
-  share_out(parts, threads, [&](std::size_t part, std::size_t /*seat*/) {
+  parallel_for(parts, threads, [&](std::size_t part, std::size_t /*worker*/) {
     const Interval share = even_share(strips, part, parts);
     kernel(*this, call, {share.begin * width, std::min(share.end * width, c.columns)});
   });

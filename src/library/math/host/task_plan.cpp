@@ -24,7 +24,7 @@ std::int64_t TaskPlan::count(std::size_t algorithm, const Call& call) {
 
 std::size_t threads_for(std::int64_t work) {
   constexpr std::int64_t least_work = std::int64_t{1} << 15;
-  return std::clamp<std::size_t>(static_cast<std::size_t>(work / least_work), 1, crew_threads());
+  return std::clamp<std::size_t>(static_cast<std::size_t>(work / least_work), 1, pool_threads());
 }
 
 Interval even_share(std::int64_t size, std::size_t part, std::size_t parts) noexcept {

@@ -5,7 +5,7 @@
 #include <memory>
 #include <vector>
 
-#include "library/driver/host/crew.hpp"
+#include "library/driver/host/thread_pool.hpp"
 #include "library/math/backend.hpp"
 #include "library/math/rows.hpp"
 

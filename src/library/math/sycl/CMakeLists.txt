@@ -23,7 +23,7 @@ add_library(plimsoll_math_sycl MODULE ${math_sources} ${copied} kernels.o kernel
 add_library(plimsoll_math_sycl_host OBJECT EXCLUDE_FROM_ALL ${math_sources} ${kernels})
 foreach(target plimsoll_math_sycl plimsoll_math_sycl_host)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
-  target_link_libraries(${target} PRIVATE sycl_runtime ${plimsoll_fmt} Threads::Threads ${CMAKE_DL_LIBS})
+  target_link_libraries(${target} PRIVATE sycl_runtime ${plimsoll_fmt} plimsoll_os)
   target_compile_definitions(${target} PRIVATE PLIMSOLL_VERSION="${PROJECT_VERSION}")
   if(PLIMSOLL_HAS_MKL)
     target_link_libraries(${target} PRIVATE onemkl)

@@ -1,4 +1,3 @@
-#include <pthread.h>
 
 #include <atomic>
 #include <mutex>
@@ -6,6 +5,7 @@
 #include "library/math/sycl/check_steps.hpp"
 #include "library/math/sycl/dense_kernels.hpp"
 #include "library/math/sycl/plans.hpp"
+#include "support/os/process.hpp"
 
 namespace plimsoll::detail::sycl_math {
 namespace {
@@ -122,7 +122,7 @@ class SyclBackend final : public Backend {
 /// The module has its own copy of sycl_runtime, which must be told of forks and of the exit.
 void watch_process() {
   static std::atomic<bool> is_child{false};
-  pthread_atfork(nullptr, nullptr, [] { is_child = true; });
+  os::on_fork(nullptr, nullptr, [] { is_child = true; });
   sycl_runtime::watch_forks([] { return is_child.load(std::memory_order_relaxed); });
   sycl_runtime::watch_exit();
 }

@@ -1,6 +1,4 @@
-#include <dlfcn.h>
 #include <fmt/format.h>
-#include <link.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -14,6 +12,7 @@
 #include "support/abi/card.hpp"
 #include "support/base/scope_exit.hpp"
 #include "support/base/text.hpp"
+#include "support/os/library.hpp"
 
 namespace plimsoll::detail {
 namespace {
@@ -146,23 +145,16 @@ const Inventory& inventory() {
   return found;
 }
 
-std::filesystem::path loaded_path(const char* library) {
-  void* handle = dlopen(library, RTLD_LAZY | RTLD_NOLOAD);
-  if (handle == nullptr) return {};
-  const ScopeExit close{[&] { dlclose(handle); }};
-  const link_map* loaded = nullptr;
-  return dlinfo(handle, RTLD_DI_LINKMAP, static_cast<void*>(&loaded)) == 0 ? loaded->l_name : "";
-}
-
 /// Intel's CPU runtime fails to load, without a word, into a process that has an older libstdc++ than its
 /// own.
 std::string advice_on_libstdcxx() {
   constexpr const char* library = "libstdc++.so.6";
-  Dl_info runtime{};
-  if (dladdr(reinterpret_cast<void*>(&sycl::platform::get_platforms), &runtime) == 0) return {};
-  const auto bundled = std::filesystem::path{runtime.dli_fname}.replace_filename(library);
+  const auto runtime = os::binary_at(reinterpret_cast<void*>(&sycl::platform::get_platforms));
+  if (!runtime) return {};
+  const auto bundled = std::filesystem::path{runtime->path}.replace_filename(library);
   std::error_code error;
-  if (!exists(bundled, error) || equivalent(bundled, loaded_path(library), error)) return {};
+  if (!exists(bundled, error) || equivalent(bundled, os::Library::if_loaded(library).path(), error))
+    return {};
   return fmt::format("; its CPU device may need LD_PRELOAD={}, as another libstdc++ was loaded first",
                      bundled.string());
 }

@@ -1,13 +1,12 @@
 #include "library/driver/sycl/module/sycl_opencl.hpp"
 
-#include <dlfcn.h>
-
 #include <sycl/backend.hpp>
 #include <sycl/backend/opencl.hpp>
 
 #include "library/driver/closed_gates.hpp"
 #include "library/driver/sycl/module/sycl_runtime.hpp"
 #include "support/base/scope_exit.hpp"
+#include "support/os/library.hpp"
 
 namespace plimsoll::detail::sycl_opencl {
 namespace {
@@ -15,8 +14,7 @@ namespace {
 /// From the loader that the runtime uses. Linking one would make the other backends depend on it.
 template <class Function>
 void load(Function*& function, const char* name) {
-  static void* const loader = dlopen("libOpenCL.so.1", RTLD_NOW | RTLD_NOLOAD);
-  if (loader != nullptr) function = reinterpret_cast<Function*>(dlsym(loader, name));
+  function = os::Library::if_loaded("libOpenCL.so.1").find<Function>(name);
   if (function == nullptr) fail(ErrorCode::driver_failure, "SYCL's OpenCL backend does not offer {}", name);
 }
 

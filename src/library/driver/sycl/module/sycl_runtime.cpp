@@ -1,7 +1,5 @@
 #include "library/driver/sycl/module/sycl_runtime.hpp"
 
-#include <dlfcn.h>
-
 #include <atomic>
 #include <chrono>
 #include <mutex>
@@ -11,6 +9,7 @@
 
 #include "library/driver/lifetime.hpp"
 #include "library/driver/sycl/module/sycl_opencl.hpp"
+#include "support/os/library.hpp"
 
 namespace plimsoll::detail::sycl_runtime {
 namespace {
@@ -91,10 +90,8 @@ void refuse_if_lost(const sycl::device& device) {
   if (now < next_question) return;
   next_question = now + std::chrono::milliseconds{500};
 
-  static auto* const status_of = [] {
-    void* loader = dlopen("libze_loader.so.1", RTLD_NOW | RTLD_NOLOAD);
-    return reinterpret_cast<int (*)(void*)>(loader != nullptr ? dlsym(loader, "zeDeviceGetStatus") : nullptr);
-  }();
+  static auto* const status_of =
+      os::Library::if_loaded("libze_loader.so.1").find<int(void*)>("zeDeviceGetStatus");
   checked("examine a device", [&] {
     if (status_of == nullptr || status_of(sycl::get_native<level_zero>(device)) != ze_device_lost) return;
     fail(ErrorCode::driver_failure, "{} has hung or been reset, so its queued work will never finish",

@@ -1,10 +1,9 @@
-#include "support/base/run_settings.hpp"
-
-#include <unistd.h>
+#include "support/trace/run_settings.hpp"
 
 #include <cstdlib>
 
 #include "support/base/text.hpp"
+#include "support/os/machine.hpp"
 
 namespace plimsoll::detail {
 namespace {
@@ -55,11 +54,8 @@ std::optional<Budget> RunSettings::parsed_budget() const {
 }
 
 std::size_t RunSettings::host_limit_bytes() const {
-  const auto bytes_of = [](int pages) {
-    return static_cast<std::size_t>(sysconf(pages) * sysconf(_SC_PAGESIZE));
-  };
   const Budget limit = host_limit.empty() ? Budget::percent(50) : Budget::parse(host_limit);
-  return limit.bytes(bytes_of(_SC_PHYS_PAGES), bytes_of(_SC_AVPHYS_PAGES));
+  return limit.bytes(os::total_memory_bytes(), os::free_memory_bytes());
 }
 
 }  // namespace plimsoll::detail

@@ -33,8 +33,8 @@ struct Chunk {
   bool holds_pages = false;
 };
 
-/// Chunks by address. Thread-safe.
-class Territory {
+/// The chunks that a driver has handed out, by address. Thread-safe.
+class AllocationMap {
  public:
   void add(const Chunk& chunk) {
     const std::unique_lock lock{mutex_};
@@ -59,5 +59,7 @@ class Territory {
   /// An imported chunk may be here twice.
   std::multimap<Address, Chunk> chunks_;
 };
+
+using Territory = AllocationMap;
 
 }  // namespace plimsoll::detail

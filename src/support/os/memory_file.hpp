@@ -1,20 +1,22 @@
 #pragma once
 
+#include <array>
 #include <cerrno>
 
-#include "library/driver/driver.hpp"
-#include "support/os/kept_descriptor.hpp"
+#include "support/os/file.hpp"
 
-namespace plimsoll::detail {
+namespace plimsoll::detail::os {
 
 /// A sparse file in memory, which can be mapped several times, and by other processes of the same user.
 class MemoryFile {
  public:
+  using Name = std::array<unsigned char, 64>;
+
   explicit MemoryFile(std::size_t bytes);
   /// Opens what `name` gave in another process, which must still have it.
-  MemoryFile(const IpcHandle& name, std::size_t bytes);
+  MemoryFile(const Name& name, std::size_t bytes);
 
-  [[nodiscard]] IpcHandle name() const;
+  [[nodiscard]] Name name() const;
   [[nodiscard]] std::uint64_t inode() const noexcept {
     return file_.identity().value_or(FileIdentity{}).second;
   }
@@ -29,11 +31,11 @@ class MemoryFile {
   void discard(std::uint64_t offset, std::size_t bytes) const noexcept;
 
  private:
-  KeptDescriptor file_;
+  KeptFile file_;
   std::size_t bytes_ = 0;
 };
 
 /// Throws DriverOutOfMemory or Error for a system call.
 [[noreturn]] void fail_call(const char* call, int number = errno);
 
-}  // namespace plimsoll::detail
+}  // namespace plimsoll::detail::os

@@ -1,6 +1,5 @@
-#include "library/driver/host/file_mappings.hpp"
+#include "support/os/file_mappings.hpp"
 
-#include <pthread.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -9,11 +8,12 @@
 #include <mutex>
 #include <vector>
 
-#include "library/driver/host/host_memory.hpp"
 #include "support/base/error.hpp"
-#include "support/base/process.hpp"
+#include "support/os/fork.hpp"
+#include "support/os/machine.hpp"
+#include "support/os/process.hpp"
 
-namespace plimsoll::detail {
+namespace plimsoll::detail::os {
 namespace {
 
 struct FileMapping {
@@ -55,7 +55,7 @@ void map_shared(Range range, const MemoryFile& file, std::uint64_t offset) {
 
 /// Writes to each of the kernel's pages without changing it, whatever other threads write meanwhile.
 [[gnu::no_sanitize("address", "thread")]] void touch_pages(Range range) noexcept {
-  const auto step = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  const std::size_t step = page_bytes();
   for (Address address = range.address; address < range.end(); address += step)
     __atomic_fetch_or(static_cast<volatile char*>(pointer_to(address)), 0, __ATOMIC_RELAXED);
 }
@@ -105,7 +105,7 @@ ChildsCopy prepare_memory(std::map<Address, FileMapping>& mappings) {
     bytes += sources.emplace_back(aliases.front()->range, bytes).first.bytes;
   }
   if (bytes == 0) return copy;
-  if (bytes > HostMemory::available_bytes()) fail_call("copying memory", ENOMEM);
+  if (bytes > available_memory_bytes()) fail_call("copying memory", ENOMEM);
   copy.file = std::make_unique<MemoryFile>(bytes);
   for (const auto& [range, offset] : sources) write_all(*copy.file, offset, range);
   return copy;
@@ -168,11 +168,12 @@ void forget_file_mappings(Range range) noexcept {
 }
 
 void keep_file_mappings_across_fork() {
-  [[maybe_unused]] static const int registered = [] {
+  [[maybe_unused]] static const bool is_registered = [] {
     file_mappings();
     process_mutex();
-    return pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+    on_fork(before_fork, after_fork_in_parent, after_fork_in_child);
+    return true;
   }();
 }
 
-}  // namespace plimsoll::detail
+}  // namespace plimsoll::detail::os

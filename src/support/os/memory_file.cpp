@@ -1,4 +1,4 @@
-#include "library/driver/host/memory_file.hpp"
+#include "support/os/memory_file.hpp"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -10,7 +10,7 @@
 
 #include "support/base/error.hpp"
 
-namespace plimsoll::detail {
+namespace plimsoll::detail::os {
 namespace {
 
 /// The inode tells the file from a later one with the same descriptor.
@@ -30,14 +30,14 @@ void fail_call(const char* call, int number) {
 }
 
 MemoryFile::MemoryFile(std::size_t bytes) {
-  const FileDescriptor file{memfd_create("plimsoll", MFD_CLOEXEC)};
+  const File file{memfd_create("plimsoll", MFD_CLOEXEC)};
   if (!file) fail_call("memfd_create");
   file_.reset(file);
   if (!is_open()) fail_call("fcntl", EMFILE);
   resize(bytes);
 }
 
-MemoryFile::MemoryFile(const IpcHandle& name, std::size_t bytes) : bytes_{bytes} {
+MemoryFile::MemoryFile(const Name& name, std::size_t bytes) : bytes_{bytes} {
   FileName theirs;
   std::memcpy(static_cast<void*>(&theirs), name.data(), sizeof(theirs));
   const FileIdentity identity{theirs.device, theirs.inode};
@@ -45,7 +45,7 @@ MemoryFile::MemoryFile(const IpcHandle& name, std::size_t bytes) : bytes_{bytes}
   struct stat status{};
   if (stat(path.c_str(), &status) == 0 && FileIdentity{status.st_dev, status.st_ino} == identity &&
       S_ISREG(status.st_mode) && static_cast<std::size_t>(status.st_size) == bytes) {
-    file_.reset(FileDescriptor{open(path.c_str(), O_RDWR | O_CLOEXEC)});
+    file_.reset(File{open(path.c_str(), O_RDWR | O_CLOEXEC)});
   }
   if (file_.identity() != identity) {
     fail(ErrorCode::invalid_argument, "the exported block is gone, or process {} is another user's",
@@ -53,11 +53,11 @@ MemoryFile::MemoryFile(const IpcHandle& name, std::size_t bytes) : bytes_{bytes}
   }
 }
 
-IpcHandle MemoryFile::name() const {
+MemoryFile::Name MemoryFile::name() const {
   const auto [device, number] = file_.identity().value_or(FileIdentity{});
   const FileName name{static_cast<std::uint64_t>(getpid()), static_cast<std::uint64_t>(descriptor()), device,
                       number};
-  IpcHandle handle{};
+  Name handle{};
   std::memcpy(handle.data(), &name, sizeof(name));
   return handle;
 }
@@ -85,4 +85,4 @@ void MemoryFile::discard(std::uint64_t offset, std::size_t bytes) const noexcept
               static_cast<off_t>(bytes));
 }
 
-}  // namespace plimsoll::detail
+}  // namespace plimsoll::detail::os

@@ -2,7 +2,8 @@
 
 #include <memory>
 
-#include "library/driver/host/memory_file.hpp"
+#include "support/base/range.hpp"
+#include "support/os/memory_file.hpp"
 
 // A forked child must find host memory as it was at the fork, and neither process may see what the other
 // writes afterwards. The kernel does that only for private mappings, and those of memory files are shared.
@@ -11,7 +12,7 @@
 // then use until one writes. The heap can bear that, as it reaches a block's bytes at one address for all of
 // the block's life. Whatever else is mapped stays shared in the parent, and the child gets a copy.
 
-namespace plimsoll::detail {
+namespace plimsoll::detail::os {
 
 /// Whether others rely on seeing the same bytes, through another mapping or from another process.
 enum class Sharing : std::uint8_t { needed, optional };
@@ -24,4 +25,4 @@ void map_file(Range range, const std::shared_ptr<const MemoryFile>& file, std::u
 /// Call before whole mappings are taken away.
 void forget_file_mappings(Range range) noexcept;
 
-}  // namespace plimsoll::detail
+}  // namespace plimsoll::detail::os

@@ -1,11 +1,11 @@
-#include "support/base/labels.hpp"
+#include "library/diagnostics/labels.hpp"
 
 #include <array>
 #include <deque>
 #include <string>
 #include <unordered_map>
 
-#include "support/base/process.hpp"
+#include "support/os/fork.hpp"
 
 namespace plimsoll::detail {
 namespace {

@@ -1,9 +1,11 @@
-#include "support/base/rank.hpp"
+#include "support/trace/file_name.hpp"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <filesystem>
+
+#include "support/base/rank.hpp"
+#include "support/os/process.hpp"
 
 namespace plimsoll::detail {
 
@@ -16,7 +18,7 @@ std::string expand_trace_name(std::string_view pattern) {
     const bool is_number = field == "%r" || field == "%p";
     has_rank = has_rank || field == "%r";
     if (is_number) {
-      name += field == "%p" ? std::to_string(getpid()) : std::to_string(rank.value_or(Rank{}).index);
+      name += field == "%p" ? std::to_string(os::process_id()) : std::to_string(rank.value_or(Rank{}).index);
     } else {
       name += pattern.front();
     }
