@@ -7,7 +7,7 @@ foreach(shared base/command_line base/error base/size
 endforeach()
 add_library(plimsoll_inject MODULE ${sources})
 target_include_directories(plimsoll_inject PRIVATE ${PROJECT_SOURCE_DIR}/include ..)
-target_link_libraries(plimsoll_inject PRIVATE plimsoll_embedded_fmt Boost::headers plimsoll_os)
+target_link_libraries(plimsoll_inject PRIVATE plimsoll_embedded_fmt Boost::headers OpenCL::Headers plimsoll_os)
 target_compile_definitions(plimsoll_inject PRIVATE PLIMSOLL_VERSION="${PROJECT_VERSION}")
 target_link_options(plimsoll_inject PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
                                             LINKER:-z,nodelete LINKER:-z,now)

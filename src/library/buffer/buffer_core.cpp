@@ -3,14 +3,11 @@
 #include "library/buffer/buffer_core.hpp"
 
 #include "library/device/exit.hpp"
-#include "library/device/transfers_in_flight.hpp"
 #include "library/device/user_task.hpp"
 #include "library/diagnostics/misuse.hpp"
-#include "library/driver/errands.hpp"
+#include "library/driver/host_task_queue.hpp"
 #include "support/base/error.hpp"
-#include "support/base/scope_exit.hpp"
 #include "support/base/settings.hpp"
-#include "support/os/process.hpp"
 
 namespace plimsoll::detail {
 namespace {
@@ -19,15 +16,11 @@ namespace {
 void drop_after(Uses work, std::shared_ptr<void> owner) {
   if (!has_exit_left_work()) work.drop_finished();
   if (work.empty()) return;
-  // Each stream has a thread, so that one which is held keeps no other's memory. A forked child has its own.
-  const std::uint64_t thread = work.first_stream() ^ (os::process_id() << 42U);
+  const std::uint64_t stream_id = work.first_stream();
   // If the wait cannot be done, the memory is better lost than freed early.
   auto* kept = new std::pair{std::move(work), std::move(owner)};
-  static const auto& errands = *new std::shared_ptr{std::make_shared<Errands>()};
-  std::atomic<std::size_t>& count = transfers_in_flight().pending_drop_count;
-  ++count;
-  errands->push(thread, [kept, &count] {
-    const ScopeExit uncount{[&] { --count; }};
+  // Each stream has a thread, so that one which is held keeps no other's memory.
+  run_for_stream(nullptr, stream_id, [kept] {
     // A stream cannot be fenced until its capture has ended.
     for (int patience = 1000; patience != 0 && !has_exit_left_work(); --patience) {
       if (attempt([&] { kept->first.wait(); }) && !has_exit_left_work()) {

@@ -11,7 +11,7 @@
 #include "library/device/pools.hpp"
 #include "library/device/recorder.hpp"
 #include "library/device/stream_anchor.hpp"
-#include "library/driver/owned.hpp"
+#include "library/driver/owned_stream.hpp"
 #include "library/heap/heap.hpp"
 #include "support/os/fork.hpp"
 

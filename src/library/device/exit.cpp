@@ -7,6 +7,7 @@
 #include "library/device/transfers_in_flight.hpp"
 #include "library/device/user_task.hpp"
 #include "library/driver/host/host_copy.hpp"
+#include "library/driver/host_task_queue.hpp"
 #include "support/os/thread.hpp"
 
 namespace plimsoll::detail {
@@ -24,16 +25,6 @@ void finish_streams(const std::vector<DeviceCore*>& devices) {
   }
 }
 
-/// Their threads must be out of the drivers before those shut down.
-bool finish_drops() {
-  const auto deadline = std::chrono::steady_clock::now() + exit_patience;
-  while (transfers_in_flight().pending_drop_count != 0) {
-    if (std::chrono::steady_clock::now() > deadline) return false;
-    std::this_thread::sleep_for(std::chrono::microseconds{200});
-  }
-  return true;
-}
-
 bool finish_work(const std::vector<DeviceCore*>& devices) {
   std::packaged_task<bool()> copies{[&transfers = transfers_in_flight()] {
     return transfers.buffer_moves.finish(exit_patience) && transfers.on_host_memory.finish(exit_patience);
@@ -47,7 +38,7 @@ bool finish_work(const std::vector<DeviceCore*>& devices) {
   std::thread waiter{std::move(streams)};
   const bool has_finished = streams_end.wait_for(exit_patience) == std::future_status::ready;
   has_finished ? waiter.join() : waiter.detach();
-  return has_finished && finish_drops();
+  return has_finished && finish_stream_tasks(exit_patience);
 }
 
 void finish_at_exit() noexcept {

@@ -15,7 +15,7 @@ namespace {
 
 struct Entry {
   std::shared_ptr<DeviceCore> core;
-  /// See QueueHome.
+  /// See QueueLocation.
   std::string context;
   bool map_pages = true;
   /// Guards the choice of a budget at opening, and the member below.
@@ -89,7 +89,7 @@ std::shared_ptr<BudgetAccount> account_of_card(const Driver& driver, const std::
   return nullptr;
 }
 
-Entry& find_or_add(const std::string& name, const QueueHome& home, const DeviceOptions& options) {
+Entry& find_or_add(const std::string& name, const QueueLocation& home, const DeviceOptions& options) {
   if (entries == nullptr) entries = new std::list<Entry>;
   const auto known = std::ranges::find_if(*entries, [&](const Entry& entry) {
     return is_current(entry) && entry.core->driver().info().name == name && entry.context == home.context;
@@ -128,7 +128,7 @@ Entry& find_or_add(const std::string& name, const QueueHome& home, const DeviceO
   return entry;
 }
 
-std::shared_ptr<DeviceCore> open_at(const std::string& name, const QueueHome& home,
+std::shared_ptr<DeviceCore> open_at(const std::string& name, const QueueLocation& home,
                                     const DeviceOptions& options) {
   std::unique_lock lock{process_mutex()};
   const std::size_t known_count = entries != nullptr ? entries->size() : 0;
@@ -149,7 +149,7 @@ std::shared_ptr<DeviceCore> open_device(std::string_view name, const DeviceOptio
 
 std::shared_ptr<DeviceCore> open_device_of_queue(std::string_view driver, void* queue,
                                                  const DeviceOptions& options) {
-  const QueueHome home = home_of_queue(driver, queue);
+  const QueueLocation home = locate_queue(driver, queue);
   return open_at(fmt::format("{}:{}", driver, home.index), home, options);
 }
 

@@ -1,5 +1,6 @@
 #include "library/device/transfers_in_flight.hpp"
 
+#include <atomic>
 #include <exception>
 #include <plimsoll/stream.hpp>
 

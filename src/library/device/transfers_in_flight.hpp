@@ -1,7 +1,5 @@
 #pragma once
 
-#include <atomic>
-
 #include "library/device/queued_work.hpp"
 
 namespace plimsoll::detail {
@@ -13,8 +11,6 @@ struct TransfersInFlight {
   QueuedWork buffer_moves{QueuedWork::Order::any_streams};
   /// Those with staging memory that no later transfer can reuse before they end, weighed in bytes.
   QueuedWork staged{QueuedWork::Order::any_streams};
-  /// Dropped buffers that another thread frees after their work, which takes calls of the drivers.
-  std::atomic<std::size_t> pending_drop_count{0};
 };
 
 /// A forked child gets new ones.

@@ -5,6 +5,7 @@
 #include <memory>
 #include <thread>
 
+#include "library/driver/host_task_queue.hpp"
 #include "support/base/error.hpp"
 
 namespace plimsoll::detail {
@@ -43,7 +44,9 @@ class UserTask {
 template <class Step>
 void run_outside_tasks(Step step) {
   if (UserTask::is_on_this_thread()) {
-    attempt([&] { std::thread{step}.detach(); });
+    // Each step has a queue of its own, because one may wait for work that needs another.
+    static std::atomic<std::uint64_t> step_count{0};
+    attempt([&] { run_for_stream(&step_count, ++step_count, step); });
   } else {
     step();
   }

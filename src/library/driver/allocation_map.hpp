@@ -60,6 +60,4 @@ class AllocationMap {
   std::multimap<Address, Chunk> chunks_;
 };
 
-using Territory = AllocationMap;
-
 }  // namespace plimsoll::detail

@@ -23,8 +23,8 @@ constexpr std::array families{
     Family{"cuda", list_cuda_devices, open_cuda_device},
     // ROCm refuses a program's hipMemset across mappings, and makes hipMemMap wait for its streams.
     Family{"hip", list_hip_devices, open_hip_device, nullptr, false},
-    Family{"sycl", list_sycl_devices, open_sycl_device, home_of_sycl_queue},
-    Family{"opencl", list_opencl_devices, open_opencl_device, home_of_opencl_queue},
+    Family{"sycl", list_sycl_devices, open_sycl_device, locate_sycl_queue},
+    Family{"opencl", list_opencl_devices, open_opencl_device, locate_opencl_queue},
     Family{"host", list_host_devices, open_host_device},
 };
 constexpr unsigned most_host_devices = 1024;
@@ -159,14 +159,14 @@ std::shared_ptr<Driver> open_driver(const std::string& name, bool map_pages) {
   return family_of(name)->open(static_cast<unsigned>(index_of(name).value_or(0)), map_pages);
 }
 
-QueueHome home_of_queue(std::string_view driver, void* queue) {
+QueueLocation locate_queue(std::string_view driver, void* queue) {
   const auto* family = std::ranges::find(families, driver, &Family::name);
-  if (family == families.end() || family->home_of == nullptr) {
+  if (family == families.end() || family->locate == nullptr) {
     fail(ErrorCode::invalid_argument, "a queue names its device only on sycl and opencl, not on {}",
          in_quotes(driver));
   }
   if (queue == nullptr) fail(ErrorCode::invalid_argument, "the queue is null");
-  return family->home_of(queue);
+  return family->locate(queue);
 }
 
 }  // namespace plimsoll::detail

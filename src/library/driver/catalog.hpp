@@ -26,6 +26,6 @@ bool wants_mapped_pages(const std::string& name);
 std::shared_ptr<Driver> open_driver(const std::string& name, bool map_pages);
 
 /// Throws if that driver has no queues of its own kind.
-QueueHome home_of_queue(std::string_view driver, void* queue);
+QueueLocation locate_queue(std::string_view driver, void* queue);
 
 }  // namespace plimsoll::detail

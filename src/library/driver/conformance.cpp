@@ -9,7 +9,7 @@
 #include <thread>
 #include <vector>
 
-#include "library/driver/conformance_bench.hpp"
+#include "library/driver/conformance_resources.hpp"
 #include "support/base/error.hpp"
 #include "support/base/scope_exit.hpp"
 
@@ -27,82 +27,82 @@ void reports_its_memory(Driver& driver) {
 }
 
 void chunks_hold_data(Driver& driver) {
-  Bench bench{driver};
-  const Range first = bench.chunk(bench.page_bytes());
-  const Range second = bench.chunk(3 * bench.page_bytes());
+  CheckResources resources{driver};
+  const Range first = resources.chunk(resources.page_bytes());
+  const Range second = resources.chunk(3 * resources.page_bytes());
   expect(first.address % 256 == 0 && second.address % 256 == 0, "chunks are aligned to 256 bytes");
-  driver.fill(bench.stream(), first, 1);
-  driver.fill(bench.stream(), second, 2);
-  expect(bench.holds(first, 1) && bench.holds(second, 2), "each chunk keeps what was written");
+  driver.fill(resources.stream(), first, 1);
+  driver.fill(resources.stream(), second, 2);
+  expect(resources.holds(first, 1) && resources.holds(second, 2), "each chunk keeps what was written");
 }
 
 void copies_rows(Driver& driver) {
-  Bench bench{driver};
-  const Range chunk = bench.chunk(bench.page_bytes());
-  const auto host = bench.staging();
+  CheckResources resources{driver};
+  const Range chunk = resources.chunk(resources.page_bytes());
+  const auto host = resources.staging();
   std::iota(host.begin(), host.begin() + 12, 1);
-  driver.fill(bench.stream(), chunk, 0);
-  driver.copy(bench.stream(), {chunk.address, address_of(host.data()), 4, 3, 1024, 4});
-  driver.copy(bench.stream(), {address_of(&host[64]), chunk.address + 3, 2, 3, 2, 1024});
-  driver.synchronize(bench.stream());
+  driver.fill(resources.stream(), chunk, 0);
+  driver.copy(resources.stream(), {chunk.address, address_of(host.data()), 4, 3, 1024, 4});
+  driver.copy(resources.stream(), {address_of(&host[64]), chunk.address + 3, 2, 3, 2, 1024});
+  driver.synchronize(resources.stream());
   expect(std::ranges::equal(host.subspan(64, 6), std::array{4, 0, 8, 0, 12, 0}), "rows land at their pitch");
 }
 
 void copies_within_and_between_chunks(Driver& driver) {
-  Bench bench{driver};
-  const Range first = bench.chunk(bench.page_bytes());
-  const Range second = bench.chunk(bench.page_bytes());
-  driver.fill(bench.stream(), first, 0);
-  driver.fill(bench.stream(), second, 0);
-  driver.fill(bench.stream(), {first.address + 1, 3}, 9);
-  driver.copy(bench.stream(), {first.address + 1001, first.address + 1, 3});
-  driver.copy(bench.stream(), {second.address + 7, first.address + 1, 3, 2, 50, 1000});
-  expect(bench.holds({second.address + 7, 3}, 9) && bench.holds({second.address + 57, 3}, 9),
+  CheckResources resources{driver};
+  const Range first = resources.chunk(resources.page_bytes());
+  const Range second = resources.chunk(resources.page_bytes());
+  driver.fill(resources.stream(), first, 0);
+  driver.fill(resources.stream(), second, 0);
+  driver.fill(resources.stream(), {first.address + 1, 3}, 9);
+  driver.copy(resources.stream(), {first.address + 1001, first.address + 1, 3});
+  driver.copy(resources.stream(), {second.address + 7, first.address + 1, 3, 2, 50, 1000});
+  expect(resources.holds({second.address + 7, 3}, 9) && resources.holds({second.address + 57, 3}, 9),
          "the bytes arrive");
-  expect(bench.holds({second.address + 10, 47}, 0) && bench.read(second.address + 60) == 0,
+  expect(resources.holds({second.address + 10, 47}, 0) && resources.read(second.address + 60) == 0,
          "no others change");
 }
 
 void pinned_chunks_are_the_hosts_too(Driver& driver) {
-  Bench bench{driver};
-  const Range pinned = bench.chunk(bench.page_bytes(), MemoryKind::pinned);
-  const Range chunk = bench.chunk(bench.page_bytes());
+  CheckResources resources{driver};
+  const Range pinned = resources.chunk(resources.page_bytes(), MemoryKind::pinned);
+  const Range chunk = resources.chunk(resources.page_bytes());
   auto* bytes = static_cast<std::uint8_t*>(pointer_to(pinned.address));
-  bench.close_gate(bench.stream());
-  driver.copy(bench.stream(), {chunk.address, pinned.address, 256});
-  driver.copy(bench.stream(), {pinned.address + 512, chunk.address, 256});
-  driver.fill(bench.stream(), {pinned.address + 1024, 256}, 11);
+  resources.close_gate(resources.stream());
+  driver.copy(resources.stream(), {chunk.address, pinned.address, 256});
+  driver.copy(resources.stream(), {pinned.address + 512, chunk.address, 256});
+  driver.fill(resources.stream(), {pinned.address + 1024, 256}, 11);
   std::fill_n(bytes, 256, 10);
-  bench.open_gate();
-  driver.synchronize(bench.stream());
+  resources.open_gate();
+  driver.synchronize(resources.stream());
   expect(bytes[512] == 10 && bytes[767] == 10, "copies touch pinned memory in stream order");
   expect(bytes[1024] == 11 && bytes[1279] == 11, "the host sees a fill");
 }
 
 void shareable_chunks_hold_data(Driver& driver) {
-  Bench bench{driver};
-  const Range chunk = bench.chunk(bench.page_bytes(), MemoryKind::shareable);
-  driver.fill(bench.stream(), chunk, 12);
-  expect(bench.holds(chunk, 12), "the chunk keeps what was written");
+  CheckResources resources{driver};
+  const Range chunk = resources.chunk(resources.page_bytes(), MemoryKind::shareable);
+  driver.fill(resources.stream(), chunk, 12);
+  expect(resources.holds(chunk, 12), "the chunk keeps what was written");
 }
 
 void gathers_pieces(Driver& driver) {
-  Bench bench{driver};
-  const Range from = bench.chunk(bench.page_bytes());
-  const Range to = bench.chunk(bench.page_bytes());
-  driver.fill(bench.stream(), from, 13);
-  driver.fill(bench.stream(), to, 0);
+  CheckResources resources{driver};
+  const Range from = resources.chunk(resources.page_bytes());
+  const Range to = resources.chunk(resources.page_bytes());
+  driver.fill(resources.stream(), from, 13);
+  driver.fill(resources.stream(), to, 0);
   std::vector<Copy> pieces(400);
   for (std::size_t index = 0; index < pieces.size(); ++index) {
     pieces[index] = {to.address + (index * 4096) + 1 + (index % 32), from.address + (index % 48),
                      1 + (index * 9)};
   }
-  if (!driver.gather(bench.stream(), pieces)) {
-    for (const Copy& piece : pieces) driver.copy(bench.stream(), piece);
+  if (!driver.gather(resources.stream(), pieces)) {
+    for (const Copy& piece : pieces) driver.copy(resources.stream(), piece);
   }
   for (std::size_t index = 0; index < pieces.size(); index += 21) {
     const Range piece{pieces[index].to, pieces[index].bytes};
-    expect(bench.holds(piece, 13) && bench.holds({piece.address - 1, piece.bytes + 2}, 0),
+    expect(resources.holds(piece, 13) && resources.holds({piece.address - 1, piece.bytes + 2}, 0),
            "each piece lands exactly");
   }
 }
@@ -122,120 +122,121 @@ class PromisedFence final : public Fence {
 };
 
 void a_stream_waits_for_another_vendor(Driver& driver) {
-  const Bench bench{driver};
+  const CheckResources resources{driver};
   const OwnedStream other{driver};
   const auto fence = driver.make_fence();
   {
     std::promise<void> promise;
-    driver.order_after(bench.stream(), std::make_shared<PromisedFence>(promise));
-    fence->record(bench.stream());
+    driver.order_after(resources.stream(), std::make_shared<PromisedFence>(promise));
+    fence->record(resources.stream());
     // The other vendor may in turn be waiting for a task of this device.
     if (driver.capabilities().waits_side_by_side) {
       driver.enqueue(other.get(), [] {});
       driver.synchronize(other.get());
     }
-    expect(!fence->is_done() && !driver.is_idle(bench.stream()), "the stream is held back");
+    expect(!fence->is_done() && !driver.is_idle(resources.stream()), "the stream is held back");
   }
   fence->wait();
 }
 
 void tasks_run_in_order(Driver& driver) {
-  const Bench bench{driver};
+  const CheckResources resources{driver};
   const auto order = std::make_shared<std::vector<int>>();
   for (int task = 0; task < 4; ++task)
-    driver.enqueue(bench.stream(), [order, task] { order->push_back(task); });
-  driver.synchronize(bench.stream());
+    driver.enqueue(resources.stream(), [order, task] { order->push_back(task); });
+  driver.synchronize(resources.stream());
   expect(*order == std::vector{0, 1, 2, 3}, "each task has run, after the one before");
 }
 
 void pages_of_mixed_sizes_join(Driver& driver) {
-  Bench bench{driver};
-  const std::size_t page = bench.page_bytes();
-  const Range range = bench.addresses(4 * page, 8 * page);
+  CheckResources resources{driver};
+  const std::size_t page = resources.page_bytes();
+  const Range range = resources.addresses(4 * page, 8 * page);
   expect(range.address % (8 * page) == 0, "addresses have the alignment that was asked for");
-  bench.map({range.address, page}, bench.page(page));
-  bench.map({range.address + page, 3 * page}, bench.page(3 * page));
-  driver.fill(bench.stream(), range, 3);
-  expect(bench.holds(range, 3), "a write spans both pages");
+  resources.map({range.address, page}, resources.page(page));
+  resources.map({range.address + page, 3 * page}, resources.page(3 * page));
+  driver.fill(resources.stream(), range, 3);
+  expect(resources.holds(range, 3), "a write spans both pages");
 }
 
 void a_page_keeps_its_data_when_moved(Driver& driver) {
-  Bench bench{driver};
-  const PageHandle page = bench.page(bench.page_bytes());
+  CheckResources resources{driver};
+  const PageHandle page = resources.page(resources.page_bytes());
   {
-    const Range old = bench.addresses(bench.page_bytes(), bench.page_bytes());
+    const Range old = resources.addresses(resources.page_bytes(), resources.page_bytes());
     driver.map(old, page);
     const ScopeExit unmap{[&] { driver.unmap(old); }};
     driver.grant_access(old);
-    driver.fill(bench.stream(), old, 4);
-    driver.synchronize(bench.stream());
+    driver.fill(resources.stream(), old, 4);
+    driver.synchronize(resources.stream());
   }
-  expect(bench.holds(bench.map_anywhere(page), 4), "the data is at the new address");
+  expect(resources.holds(resources.map_anywhere(page), 4), "the data is at the new address");
 }
 
 void a_page_shows_at_two_addresses(Driver& driver) {
-  Bench bench{driver};
-  const PageHandle page = bench.page(bench.page_bytes());
-  const Range first = bench.map_anywhere(page);
-  bench.close_gate(bench.stream());
-  driver.fill(bench.stream(), first, 5);
-  const Range second = bench.map_anywhere(page);
-  bench.open_gate();
-  expect(bench.holds(second, 5), "a write through one address is read through the other");
+  CheckResources resources{driver};
+  const PageHandle page = resources.page(resources.page_bytes());
+  const Range first = resources.map_anywhere(page);
+  resources.close_gate(resources.stream());
+  driver.fill(resources.stream(), first, 5);
+  const Range second = resources.map_anywhere(page);
+  resources.open_gate();
+  expect(resources.holds(second, 5), "a write through one address is read through the other");
 }
 
 void host_pages_hold_data(Driver& driver) {
-  Bench bench{driver};
-  const Range range = bench.map_anywhere(bench.page(bench.page_bytes(), {PageKind::Location::host}));
-  driver.fill(bench.stream(), range, 6);
-  expect(bench.holds(range, 6), "the page keeps what was written");
+  CheckResources resources{driver};
+  const Range range =
+      resources.map_anywhere(resources.page(resources.page_bytes(), {PageKind::Location::host}));
+  driver.fill(resources.stream(), range, 6);
+  expect(resources.holds(range, 6), "the page keeps what was written");
 }
 
 void a_fence_follows_its_stream(Driver& driver) {
-  Bench bench{driver};
+  CheckResources resources{driver};
   const auto fence = driver.make_fence();
   expect(fence->is_done(), "a new fence is done");
-  bench.close_gate(bench.stream());
-  fence->record(bench.stream());
+  resources.close_gate(resources.stream());
+  fence->record(resources.stream());
   expect(!fence->is_done(), "a fence behind held work is not done");
-  bench.open_gate();
+  resources.open_gate();
   fence->wait();
   expect(fence->is_done(), "a fence is done after a wait");
 }
 
 void the_wait_for_all_work_waits(Driver& driver) {
-  Bench bench{driver};
-  const Range chunk = bench.chunk(bench.page_bytes());
-  bench.close_gate(bench.stream());
-  driver.fill(bench.stream(), chunk, 9);
+  CheckResources resources{driver};
+  const Range chunk = resources.chunk(resources.page_bytes());
+  resources.close_gate(resources.stream());
+  driver.fill(resources.stream(), chunk, 9);
   std::atomic<bool> is_open{false};
   const std::jthread opener{[&] {
     std::this_thread::sleep_for(std::chrono::milliseconds{20});
     is_open = true;
-    bench.open_gate();
+    resources.open_gate();
   }};
   driver.wait_for_all_work();
   expect(is_open, "the wait lasts until held work has run");
 }
 
 void a_stream_waits_for_a_destroyed_one(Driver& driver) {
-  Bench bench{driver};
-  const Range chunk = bench.chunk(bench.page_bytes());
+  CheckResources resources{driver};
+  const Range chunk = resources.chunk(resources.page_bytes());
   const auto fence = driver.make_fence();
   {
     const OwnedStream writer{driver};
-    bench.close_gate(writer.get());
+    resources.close_gate(writer.get());
     driver.fill(writer.get(), chunk, 7);
     fence->record(writer.get());
   }
-  driver.order_after(bench.stream(), fence);
+  driver.order_after(resources.stream(), fence);
   fence->record(driver.default_stream());  // The wait above must keep the old point.
-  driver.fill(bench.stream(), chunk, 8);
+  driver.fill(resources.stream(), chunk, 8);
   std::this_thread::sleep_for(std::chrono::milliseconds{5});
-  bench.open_gate();
-  driver.synchronize(bench.stream());
+  resources.open_gate();
+  driver.synchronize(resources.stream());
   driver.synchronize_device();
-  expect(bench.holds(chunk, 8), "the waiting stream writes last");
+  expect(resources.holds(chunk, 8), "the waiting stream writes last");
 }
 
 void stream_ids_are_never_reissued(Driver& driver) {

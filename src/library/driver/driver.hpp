@@ -131,7 +131,6 @@ class Driver {
   }
   /// The addresses that this driver has handed out.
   [[nodiscard]] AllocationMap& allocations() noexcept { return allocations_; }
-  [[nodiscard]] AllocationMap& territory() noexcept { return allocations_; }
   [[nodiscard]] virtual std::size_t free_bytes() = 0;
 
   /// The process is exiting or the device was reset. All handles are then dead and all work is over.

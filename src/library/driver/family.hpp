@@ -9,14 +9,14 @@
 
 namespace plimsoll::detail {
 
-/// Where a queue of the caller's lives.
-struct QueueHome {
-  /// Of its device, or of the one that its sub-device is part of.
+/// The device and the context to which a queue of the caller's belongs.
+struct QueueLocation {
+  /// This is the index of its device, or of the one that its sub-device is part of.
   unsigned index = 0;
-  /// Tells its context and sub-device from all others that have a driver. Empty for those that Family::open
-  /// uses.
+  /// Tells its context and sub-device from all others that have a driver. It is empty for those that
+  /// Family::open uses.
   std::string context{};
-  /// Valid for as long as the queue.
+  /// It is valid for as long as the queue.
   std::function<std::shared_ptr<Driver>(bool map_pages)> open{};
 };
 
@@ -29,9 +29,9 @@ struct Family {
   void (*list)(DeviceList& list) = nullptr;
   /// Without `map_pages` the driver offers only plain allocations.
   std::shared_ptr<Driver> (*open)(unsigned index, bool map_pages) = nullptr;
-  /// Null where a device has one context for the whole process.
-  QueueHome (*home_of)(void* queue) = nullptr;
-  /// False where mapped pages would break programs that the vendor's own allocations serve.
+  /// It is null where a device has one context for the whole process.
+  QueueLocation (*locate)(void* queue) = nullptr;
+  /// It is false where mapped pages would break programs that the vendor's own allocations serve.
   bool maps_pages_by_default = true;
 };
 

@@ -5,7 +5,7 @@
 
 #include "library/device/exit.hpp"
 #include "library/device/user_task.hpp"
-#include "library/driver/owned.hpp"
+#include "library/driver/owned_stream.hpp"
 #include "library/transfer/routes.hpp"
 #include "support/base/error.hpp"
 #include "support/os/file_mappings.hpp"

@@ -1,7 +1,7 @@
 #include "common/manual_driver.hpp"
 #include "common/rig.hpp"
 #include "library/device/access.hpp"
-#include "library/driver/owned.hpp"
+#include "library/driver/owned_stream.hpp"
 
 namespace plimsoll::test {
 namespace {

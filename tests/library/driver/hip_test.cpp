@@ -4,7 +4,7 @@
 #include "common/process.hpp"
 #include "common/rig.hpp"
 #include "library/driver/catalog.hpp"
-#include "library/driver/owned.hpp"
+#include "library/driver/owned_stream.hpp"
 #include "support/base/scope_exit.hpp"
 
 namespace plimsoll::test {

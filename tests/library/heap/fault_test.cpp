@@ -1,7 +1,7 @@
 #include "common/process.hpp"
 #include "common/rig.hpp"
 #include "library/device/access.hpp"
-#include "library/driver/owned.hpp"
+#include "library/driver/owned_stream.hpp"
 #include "support/trace/reader.hpp"
 
 namespace plimsoll::test {

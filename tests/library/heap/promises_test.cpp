@@ -6,7 +6,7 @@
 
 #include "common/manual_driver.hpp"
 #include "common/rig.hpp"
-#include "library/driver/owned.hpp"
+#include "library/driver/owned_stream.hpp"
 
 namespace plimsoll::test {
 namespace {

@@ -1,6 +1,6 @@
 #include "common/rig.hpp"
 #include "library/device/access.hpp"
-#include "library/driver/owned.hpp"
+#include "library/driver/owned_stream.hpp"
 
 namespace plimsoll::test {
 namespace {

@@ -1,7 +1,7 @@
 #include <random>
 
 #include "common/rig.hpp"
-#include "library/driver/owned.hpp"
+#include "library/driver/owned_stream.hpp"
 #include "support/abi/cuda_abi.hpp"
 
 namespace plimsoll::test {

@@ -160,7 +160,7 @@ TEST_P(OpenClMemory, TheCallersOwnUsmIsRecognised) {
 TEST_P(OpenClMemory, FreeBytesFollowTheChunksOfAllContexts) {
   const auto their_context = make_context(device());
   const auto other =
-      detail::home_of_queue("opencl", make_queue(their_context.get(), device()).get()).open(true);
+      detail::locate_queue("opencl", make_queue(their_context.get(), device()).get()).open(true);
   const std::size_t before = driver_->free_bytes();
   if (driver_->info().has(MemoryKind::pinned)) chunk(0, {MemoryKind::pinned});
   const detail::Chunk theirs = other->allocate_chunk(4_MiB);

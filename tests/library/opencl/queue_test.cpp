@@ -1,7 +1,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "library/driver/owned.hpp"
+#include "library/driver/owned_stream.hpp"
 #include "library/opencl/opencl_rig.hpp"
 
 namespace plimsoll::test {
@@ -13,12 +13,12 @@ using detail::StreamKind;
 TEST_P(OpenClQueues, ADriverOpensInTheCallersContextAndKeepsIt) {
   auto their_context = make_context(device());
   auto theirs = make_queue(their_context.get(), device());
-  const detail::QueueHome home = detail::home_of_queue("opencl", theirs.get());
+  const detail::QueueLocation home = detail::locate_queue("opencl", theirs.get());
   EXPECT_EQ(home.index, 0U);
   EXPECT_NE(home.context, "");
-  EXPECT_EQ(detail::home_of_queue("opencl", make_queue(their_context.get(), device()).get()).context,
+  EXPECT_EQ(detail::locate_queue("opencl", make_queue(their_context.get(), device()).get()).context,
             home.context);
-  EXPECT_EQ(detail::home_of_queue("opencl", queue()).context, "");
+  EXPECT_EQ(detail::locate_queue("opencl", queue()).context, "");
   EXPECT_THAT([&] { std::ignore = driver_->adopt_stream(theirs.get()); },
               throws_error(ErrorCode::invalid_argument, "another context"));
 
@@ -39,7 +39,7 @@ TEST_P(OpenClQueues, ASubDeviceHasItsParentsName) {
   const ClOwner<cl_device_id> owner{part, clReleaseDevice};
   const auto their_context = make_context(part);
   const auto theirs = make_queue(their_context.get(), part);
-  const detail::QueueHome home = detail::home_of_queue("opencl", theirs.get());
+  const detail::QueueLocation home = detail::locate_queue("opencl", theirs.get());
   EXPECT_NE(home.context, "");
   driver_ = home.open(true);
   EXPECT_EQ(driver_->info().name, "opencl:0");
@@ -141,7 +141,7 @@ TEST_P(OpenClQueues, AFailedEventIsOverAndHarmsNoStream) {
 TEST_P(OpenClQueues, AStreamWaitsForTheOldPointOfAnotherContextOrVendor) {
   const auto their_context = make_context(device());
   std::vector others{
-      detail::home_of_queue("opencl", make_queue(their_context.get(), device()).get()).open(true)};
+      detail::locate_queue("opencl", make_queue(their_context.get(), device()).get()).open(true)};
   for (const DeviceInfo& info : detail::list_devices().devices) {
     if (info.name == "opencl:1") others.push_back(detail::open_driver(info.name, true));
   }

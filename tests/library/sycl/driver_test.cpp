@@ -8,7 +8,7 @@
 #include "common/process.hpp"
 #include "common/rig.hpp"
 #include "library/driver/catalog.hpp"
-#include "library/driver/owned.hpp"
+#include "library/driver/owned_stream.hpp"
 #include "support/base/error.hpp"
 
 namespace plimsoll::test {
@@ -29,7 +29,7 @@ TEST_P(SyclDriver, AnAdoptedStreamOutlivesItsDestruction) {
 }
 
 TEST_P(SyclDriver, ItsOwnQueuesAreAtHomeInTheDefaultContext) {
-  const detail::QueueHome home = detail::home_of_queue("sycl", driver_->default_stream());
+  const detail::QueueLocation home = detail::locate_queue("sycl", driver_->default_stream());
   EXPECT_EQ(home.index, 0U);
   EXPECT_EQ(home.context, "");
   EXPECT_TRUE(driver_->connect(*home.open(false)));

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "library/driver/lifetime.hpp"
+#include "library/driver/exit_watch.hpp"
 #include "support/abi/cuda_abi.hpp"
 #include "support/os/fork.hpp"
 

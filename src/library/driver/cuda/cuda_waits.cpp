@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "library/driver/host_task_queue.hpp"
 #include "support/base/scope_exit.hpp"
 #include "support/os/machine.hpp"
 #include "support/os/pages.hpp"
@@ -13,8 +14,8 @@ bool CudaWaits::hold_back(NativeStream stream, std::uint64_t stream_id,
   const auto& wait = context_->api().stream_wait_value;
   const std::optional<Counter> counter = wait ? take() : std::nullopt;
   if (!counter) return false;
-  // The errand comes first, so that no failure can leave the stream waiting for ever.
-  errands_->push(stream_id, [this, fence, taken = *counter] {
+  // The task comes first, so that no failure can leave the stream waiting for ever.
+  run_for_stream(this, stream_id, [this, fence, taken = *counter] {
     attempt([&] { fence->wait(); });
     attempt([&] { raise_and_return(taken); });
   });
@@ -38,7 +39,7 @@ void CudaWaits::raise_and_return(const Counter& counter) {
 }
 
 bool CudaWaits::add_counters() {
-  // The page is ours and not the driver's, so an errand can still write to it after a reset and during exit.
+  // The page is ours and not the driver's, so a task can still write to it after a reset and during exit.
   const CudaApi& api = context_->api();
   const std::size_t bytes = os::page_bytes();
   void* page = nullptr;

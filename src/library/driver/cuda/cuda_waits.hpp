@@ -7,7 +7,6 @@
 
 #include "library/driver/cuda/cuda_context.hpp"
 #include "library/driver/driver.hpp"
-#include "library/driver/errands.hpp"
 
 namespace plimsoll::detail {
 
@@ -38,7 +37,6 @@ class CudaWaits {
   bool add_counters();
 
   std::shared_ptr<const CudaContext> context_;
-  std::shared_ptr<Errands> errands_ = std::make_shared<Errands>();
   std::mutex mutex_;
   std::vector<Counter> idle_;
 };

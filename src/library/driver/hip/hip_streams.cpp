@@ -37,13 +37,13 @@ cu::Result HipStreams::create(cu::Handle* stream, unsigned flags) {
 cu::Result HipStreams::destroy(cu::Handle stream) {
   const std::lock_guard lock{mutex_};
   known_.erase(stream);
-  draining_.push_back(stream);
+  retired_.push_back(stream);
   destroy_drained();
   return cu::success;
 }
 
 void HipStreams::destroy_drained() {
-  std::erase_if(draining_, [&](cu::Handle stream) {
+  std::erase_if(retired_, [&](cu::Handle stream) {
     if (hip_.call(hip_.alike.stream_query, stream) == cu::not_ready) return false;
     hip_.call(hip_.alike.stream_destroy, stream);
     return true;

@@ -35,7 +35,7 @@ class HipStreams {
   const HipLibrary& hip_ = HipLibrary::get();
   std::mutex mutex_;
   std::map<cu::Handle, Known> known_;
-  std::vector<cu::Handle> draining_;
+  std::vector<cu::Handle> retired_;
 };
 
 }  // namespace plimsoll::detail

@@ -5,7 +5,7 @@
 #include <map>
 
 #include "library/driver/host/host_copy.hpp"
-#include "library/driver/host/host_queue.hpp"
+#include "library/driver/host_task_queue.hpp"
 #include "support/base/error.hpp"
 #include "support/os/machine.hpp"
 #include "support/os/memory_file.hpp"
@@ -29,7 +29,7 @@ using SharedFile = std::shared_ptr<const os::MemoryFile>;
 /// What a NativeStream of the host device points to.
 struct HostStream {
   static inline std::atomic<std::uint64_t> last_id{0};
-  std::shared_ptr<HostQueue> queue = std::make_shared<HostQueue>();
+  std::shared_ptr<HostTaskQueue> queue = std::make_shared<HostTaskQueue>();
   std::uint64_t id = ++last_id;
 
   HostStream() = default;
@@ -38,12 +38,12 @@ struct HostStream {
   ~HostStream() { queue->close(); }
 };
 
-const std::shared_ptr<HostQueue>& queue_of(NativeStream stream) {
+const std::shared_ptr<HostTaskQueue>& queue_of(NativeStream stream) {
   return static_cast<HostStream*>(stream)->queue;
 }
 
 struct QueuePoint {
-  std::shared_ptr<const HostQueue> queue;
+  std::shared_ptr<const HostTaskQueue> queue;
   std::uint64_t position = 0;
 
   [[nodiscard]] bool is_done() const { return !queue || queue->has_reached(position); }
@@ -148,8 +148,8 @@ class HostDriver : public Driver {
 
   void destroy_stream(NativeStream stream) noexcept override {
     const std::lock_guard lock{mutex_};
-    std::erase_if(draining_, [](const QueuePoint& end) { return end.is_done(); });
-    attempt([&] { draining_.push_back(end_of(stream)); });
+    std::erase_if(retired_, [](const QueuePoint& end) { return end.is_done(); });
+    attempt([&] { retired_.push_back(end_of(stream)); });
     streams_.erase(stream);
   }
 
@@ -183,7 +183,7 @@ class HostDriver : public Driver {
 
   void synchronize_device() override {
     std::unique_lock lock{mutex_};
-    std::vector<QueuePoint> ends = draining_;
+    std::vector<QueuePoint> ends = retired_;
     ends.push_back(end_of(&default_stream_));
     for (const auto& [handle, stream] : streams_) ends.push_back(end_of(handle));
     lock.unlock();
@@ -215,7 +215,7 @@ class HostDriver : public Driver {
   std::mutex mutex_;
   std::map<NativeStream, std::unique_ptr<HostStream>> streams_;
   /// The ends of destroyed streams that may still be working.
-  std::vector<QueuePoint> draining_;
+  std::vector<QueuePoint> retired_;
 };
 
 /// A page is nothing but its mapping, so it can be neither aliased nor moved with its contents.

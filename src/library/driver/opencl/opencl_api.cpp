@@ -1,11 +1,10 @@
 #include "library/driver/opencl/opencl_api.hpp"
 
-#include <dlfcn.h>
-
 #include <thread>
 
-#include "library/driver/lifetime.hpp"
-#include "support/base/process.hpp"
+#include "library/driver/exit_watch.hpp"
+#include "support/os/fork.hpp"
+#include "support/os/library.hpp"
 
 namespace plimsoll::detail::ocl {
 namespace {
@@ -20,10 +19,11 @@ void point(Function<Signature>& function, void* address) {
 }
 
 Functions load_functions() {
-  void* library = dlopen("libOpenCL.so.1", RTLD_NOW | RTLD_LOCAL);  // Never closed: runtimes start threads.
-  if (library == nullptr) fail(ErrorCode::no_device, "no OpenCL loader was found ({})", dlerror());
+  os::LoadFailure failure;
+  const auto library = os::Library::load("libOpenCL.so.1", failure);
+  if (!library) fail(ErrorCode::no_device, "no OpenCL loader was found ({})", failure.reason);
   Functions functions;
-#define PLIMSOLL_LOAD(symbol) point(functions.symbol, dlsym(library, #symbol));
+#define PLIMSOLL_LOAD(symbol) point(functions.symbol, library.find(#symbol));
   PLIMSOLL_OPENCL_FUNCTIONS(PLIMSOLL_LOAD)
 #undef PLIMSOLL_LOAD
   if (const auto& since_1_2 = functions.clEnqueueBarrierWithWaitList; since_1_2.call == nullptr)
@@ -40,7 +40,7 @@ const Origin& origin() {
 void stop_calls() {
   Exit::note_exit();
   if (origin().is_inherited()) return;
-  for (void* gate : closed_gates().remove_all())
+  for (void* gate : pending_user_events().remove_all())
     api().clSetUserEventStatus.call(static_cast<cl_event>(gate),
                                     CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST);
   // A call that waits for held work never returns.
@@ -90,8 +90,8 @@ void refuse_if_gone() {
 
 void watch_exit() { std::atexit(stop_calls); }
 
-ClosedGates& closed_gates() {
-  static auto* const gates = new ClosedGates;  // Outlives the exit handler.
+PendingUserEvents& pending_user_events() {
+  static auto* const gates = new PendingUserEvents;  // Outlives the exit handler.
   return *gates;
 }
 

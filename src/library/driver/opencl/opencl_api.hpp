@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "library/driver/closed_gates.hpp"
+#include "library/driver/pending_user_events.hpp"
 #include "support/abi/opencl.hpp"
 #include "support/base/error.hpp"
 #include "support/base/text.hpp"
@@ -44,7 +44,7 @@ bool is_gone() noexcept;
 void refuse_if_gone();
 /// Call after each step in which a runtime may have registered exit handlers.
 void watch_exit();
-ClosedGates& closed_gates();
+PendingUserEvents& pending_user_events();
 
 /// Lasts for one call. An exiting process lets the calls of other threads return before the runtime ends.
 class CallInProgress {

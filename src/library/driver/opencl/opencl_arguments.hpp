@@ -26,7 +26,7 @@ class Arguments {
 
   std::shared_ptr<const Context> context_;
   /// The handles are buffers over those pages.
-  std::shared_ptr<Territory> host_pages_ = std::make_shared<Territory>();
+  std::shared_ptr<AllocationMap> host_pages_ = std::make_shared<AllocationMap>();
   std::mutex probe_mutex_;
   /// Built on first use, which takes long.
   Owned<cl_kernel> probe_kernel_;

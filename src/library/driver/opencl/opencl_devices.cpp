@@ -7,7 +7,7 @@
 #include <map>
 
 #include "library/driver/opencl/opencl_driver.hpp"
-#include "support/base/process.hpp"
+#include "support/os/fork.hpp"
 
 namespace plimsoll::detail {
 namespace ocl {
@@ -88,7 +88,7 @@ std::shared_ptr<Driver> open_opencl_device(unsigned index, bool /*map_pages*/) {
   return ocl::open_in(ocl::default_context(index), devices[index].device, index);
 }
 
-QueueHome home_of_opencl_queue(void* queue) {
+QueueLocation locate_opencl_queue(void* queue) {
   const std::lock_guard lock{process_mutex()};
   const auto& info = ocl::api().clGetCommandQueueInfo;
   auto* context = ocl::ask<cl_context>(info, ocl::as_queue(queue), CL_QUEUE_CONTEXT);

@@ -9,6 +9,6 @@ namespace plimsoll::detail {
 void list_opencl_devices(DeviceList& list);
 std::shared_ptr<Driver> open_opencl_device(unsigned index, bool map_pages);
 /// Takes a cl_command_queue.
-QueueHome home_of_opencl_queue(void* queue);
+QueueLocation locate_opencl_queue(void* queue);
 
 }  // namespace plimsoll::detail

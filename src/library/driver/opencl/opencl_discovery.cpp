@@ -7,8 +7,8 @@
 
 #include "library/driver/opencl/opencl_icd.hpp"
 #include "support/abi/card.hpp"
-#include "support/base/process.hpp"
 #include "support/base/range.hpp"
+#include "support/os/fork.hpp"
 
 namespace plimsoll::detail::ocl {
 namespace {

@@ -35,7 +35,7 @@ class OpenClDriver final : public Driver {
   std::shared_ptr<void> bind_argument(void* kernel, unsigned index, Address address,
                                       std::size_t room_bytes) override {
     return arguments_.bind(static_cast<cl_kernel>(kernel), index, {address, room_bytes},
-                           territory().find(address));
+                           allocations().find(address));
   }
 
   NativeStream create_stream() override { return queues_.add(context_->make_queue()); }
@@ -99,7 +99,7 @@ class OpenClDriver final : public Driver {
 
   void fill(NativeStream stream, Range range, std::uint8_t value) override {
     if (range.bytes == 0) return;
-    const auto chunk = territory().find(range.address);
+    const auto chunk = allocations().find(range.address);
     if (chunk || classify(range.address) != ForeignMemory::unknown) {
       in_stream_order(as_queue(stream), [&] {
         queue_fill(*context_, as_queue(stream), chunk.value_or(Chunk{}), range, value);
@@ -135,7 +135,7 @@ class OpenClDriver final : public Driver {
 
  private:
   Location location_of(Address address) {
-    const auto chunk = territory().find(address);
+    const auto chunk = allocations().find(address);
     return chunk ? context_->location_in(*chunk, address) : Location{};
   }
 

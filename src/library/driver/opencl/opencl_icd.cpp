@@ -1,7 +1,5 @@
 #include "library/driver/opencl/opencl_icd.hpp"
 
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <array>
 #include <cstdlib>
@@ -10,8 +8,8 @@
 #include <optional>
 
 #include "library/driver/opencl/opencl_api.hpp"
-#include "library/driver/vendor_library.hpp"
 #include "support/base/text.hpp"
+#include "support/os/library.hpp"
 
 namespace plimsoll::detail::ocl {
 namespace {
@@ -26,8 +24,8 @@ fs::path path_in(const char* variable) {
 fs::path default_vendor_folder() {
   if (fs::path chosen = path_in("OPENCL_VENDOR_PATH"); !chosen.empty()) return chosen;
   // A loader in a prefix of its own, such as conda's, looks there and not in the system's folder.
-  if (Dl_info loader{}; dladdr(reinterpret_cast<void*>(api().clGetPlatformIDs.call), &loader) != 0) {
-    fs::path beside = fs::path{loader.dli_fname}.parent_path() / "../etc/OpenCL/vendors";
+  if (const auto loader = os::binary_at(reinterpret_cast<void*>(api().clGetPlatformIDs.call))) {
+    fs::path beside = fs::path{loader->path}.parent_path() / "../etc/OpenCL/vendors";
     if (std::error_code ignored; fs::is_directory(beside, ignored)) return beside;
   }
   return "/etc/OpenCL/vendors";
@@ -41,13 +39,13 @@ bool is_for_gpus(const std::string& name) {
 }
 
 std::optional<BrokenRuntime> problem_of_library(const std::string& name) {
-  void* library = dlopen(name.c_str(), RTLD_LAZY | RTLD_LOCAL);  // Never closed: few runtimes survive that.
-  if (library == nullptr) {
-    const std::string message = dlerror();
+  os::LoadFailure failure;
+  const auto library = os::Library::load(name, failure, os::Library::Binding::on_first_call);
+  if (!library) {
     // Images of containers name NVIDIA's runtime also where they run without it.
-    return {{fmt::format("does not load ({})", message), is_for_gpus(name) && is_installed(name, message)}};
+    return {{fmt::format("does not load ({})", failure.reason), is_for_gpus(name) && failure.is_installed}};
   }
-  if (dlsym(library, "clGetExtensionFunctionAddress") == nullptr) return {{"is not an OpenCL runtime"}};
+  if (library.find("clGetExtensionFunctionAddress") == nullptr) return {{"is not an OpenCL runtime"}};
   return std::nullopt;
 }
 

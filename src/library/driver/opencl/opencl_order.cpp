@@ -1,5 +1,6 @@
 #include "library/driver/opencl/opencl_order.hpp"
 
+#include "library/driver/host_task_queue.hpp"
 #include "support/base/scope_exit.hpp"
 
 namespace plimsoll::detail::ocl {
@@ -82,19 +83,19 @@ void HostTasks::order_after(cl_command_queue queue, const std::shared_ptr<const 
   }
 }
 
-void HostTasks::hold_during(cl_command_queue queue, std::function<void()> errand) {
+void HostTasks::hold_during(cl_command_queue queue, std::function<void()> task) {
   const auto gate = own(create(api().clCreateUserEvent, context_), api().clReleaseEvent);
-  if (fails_gates_at_exit_) closed_gates().add(gate.get());
+  if (fails_gates_at_exit_) pending_user_events().add(gate.get());
   const auto open_gate = [gate, is_listed = fails_gates_at_exit_] {
     const CallInProgress in_progress;
-    if (!is_gone() && (!is_listed || closed_gates().remove(gate.get())))
+    if (!is_gone() && (!is_listed || pending_user_events().remove(gate.get())))
       api().clSetUserEventStatus.call(gate.get(), CL_COMPLETE);
   };
   ScopeExit on_failure{open_gate};
   hold_until(queue, gate.get());
-  // A queue lives until its work is done, so its handle is not issued again while errands are pending.
-  errands_->push(address_of(queue), [errand = std::move(errand), open_gate] {
-    errand();
+  // A queue lives until its work is done, so its handle is not issued again while tasks are pending.
+  run_for_stream(this, address_of(queue), [task = std::move(task), open_gate] {
+    task();
     open_gate();
   });
   on_failure.dismiss();

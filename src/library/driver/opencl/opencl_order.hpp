@@ -4,7 +4,6 @@
 #include <mutex>
 
 #include "library/driver/driver.hpp"
-#include "library/driver/errands.hpp"
 #include "library/driver/opencl/opencl_api.hpp"
 
 namespace plimsoll::detail::ocl {
@@ -55,12 +54,11 @@ class HostTasks {
   void order_after(cl_command_queue queue, const std::shared_ptr<const Fence>& fence);
 
  private:
-  /// Holds the queue's later work back until `errand` has run.
-  void hold_during(cl_command_queue queue, std::function<void()> errand);
+  /// Holds the queue's later work back until `task` has run.
+  void hold_during(cl_command_queue queue, std::function<void()> task);
 
   cl_context context_;
   bool fails_gates_at_exit_;
-  std::shared_ptr<Errands> errands_ = std::make_shared<Errands>();
 };
 
 }  // namespace plimsoll::detail::ocl

@@ -21,7 +21,7 @@ void Queues::remove(Driver& driver, cl_command_queue queue) noexcept {
   const auto entry = entries_.find(queue);
   if (entry == entries_.end() || --entry->second.use_count != 0) return;
   // Under the lock, so that synchronize finds the queue in one place or the other.
-  draining_.add(driver, queue, std::move(entry->second.queue));
+  retired_.add(driver, queue, std::move(entry->second.queue));
   entries_.erase(entry);
 }
 
@@ -39,7 +39,7 @@ void Queues::synchronize() const {
   ends.reserve(entries.size());
   for (const auto& [queue, entry] : entries) ends.push_back(end_of(queue));
   for (const Owned<cl_event>& end : ends) await(end);
-  draining_.wait();
+  retired_.wait();
 }
 
 }  // namespace plimsoll::detail::ocl

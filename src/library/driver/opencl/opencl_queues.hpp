@@ -3,8 +3,8 @@
 #include <map>
 #include <mutex>
 
-#include "library/driver/draining.hpp"
 #include "library/driver/opencl/opencl_api.hpp"
+#include "library/driver/retired_queues.hpp"
 
 namespace plimsoll::detail::ocl {
 
@@ -27,10 +27,10 @@ class Queues {
     std::size_t use_count = 0;
   };
 
-  /// Taken before the lock of draining_.
+  /// Taken before the lock of retired_.
   mutable std::mutex mutex_;
   std::map<cl_command_queue, Entry> entries_;
-  Draining draining_;
+  RetiredQueues retired_;
 };
 
 }  // namespace plimsoll::detail::ocl

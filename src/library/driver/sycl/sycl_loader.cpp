@@ -1,6 +1,6 @@
 #include "library/driver/sycl/sycl_loader.hpp"
 
-#include "library/driver/lifetime.hpp"
+#include "library/driver/exit_watch.hpp"
 #include "library/driver/sycl/sycl_module.hpp"
 #include "support/base/error.hpp"
 #include "support/os/fork.hpp"
@@ -40,9 +40,9 @@ std::shared_ptr<Driver> open_sycl_device(unsigned index, bool map_pages) {
   return sycl_module().open(index, map_pages);
 }
 
-QueueHome home_of_sycl_queue(void* queue) {
+QueueLocation locate_sycl_queue(void* queue) {
   const std::lock_guard lock{process_mutex()};
-  return sycl_module().home_of(queue);
+  return sycl_module().locate(queue);
 }
 
 }  // namespace plimsoll::detail

@@ -1,7 +1,7 @@
 file(GLOB module_sources CONFIGURE_DEPENDS *.cpp)
-# The core exports none of its internals, so the module has its own copy of those that keep no global state.
+# The core exports none of its internals, so the module has its own copy of those that it uses.
 set(copied ${PROJECT_SOURCE_DIR}/src/library/driver)
-add_library(plimsoll_sycl MODULE ${module_sources} ${copied}/driver.cpp ${copied}/errands.cpp
+add_library(plimsoll_sycl MODULE ${module_sources} ${copied}/driver.cpp ${copied}/host_task_queue.cpp
                                  ${PROJECT_SOURCE_DIR}/src/support/trace/tracer_link.cpp)
 target_include_directories(plimsoll_sycl PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(plimsoll_sycl PRIVATE sycl_runtime ${plimsoll_fmt} plimsoll_os)

@@ -221,14 +221,15 @@ unsigned index_of(sycl::device device) {
   }
 }
 
-QueueHome home_of(void* queue) {
+QueueLocation locate(void* queue) {
   return sycl_runtime::checked("examine a queue", [&] {
     const auto& theirs = *static_cast<const sycl::queue*>(queue);
     const SharedPlace place =
         sycl_runtime::own<SyclPlace>(SyclPlace{theirs.get_device(), theirs.get_context()});
     const unsigned index = index_of(place->device);
-    QueueHome home{.index = index,
-                   .open = [place, index](bool map_pages) { return open_place(place, index, map_pages); }};
+    QueueLocation home{.index = index, .open = [place, index](bool map_pages) {
+                         return open_place(place, index, map_pages);
+                       }};
     const SharedPlace usual = default_place(inventory().devices[index]);
     if (place->device != usual->device || place->context != usual->context) {
       // DPC++ hashes both to the addresses of objects that a driver keeps alive.
@@ -239,7 +240,7 @@ QueueHome home_of(void* queue) {
   });
 }
 
-constexpr Family sycl_family{"sycl", list_devices, open_device, home_of};
+constexpr Family sycl_family{"sycl", list_devices, open_device, locate};
 
 }  // namespace
 }  // namespace plimsoll::detail

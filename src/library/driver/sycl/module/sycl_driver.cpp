@@ -2,7 +2,7 @@
 
 #include <sycl/usm.hpp>
 
-#include "library/driver/draining.hpp"
+#include "library/driver/retired_queues.hpp"
 #include "library/driver/sycl/module/sycl_host_work.hpp"
 #include "library/driver/sycl/module/sycl_pages.hpp"
 #include "library/driver/sycl/module/sycl_queue_table.hpp"
@@ -65,7 +65,7 @@ class SyclDriver final : public Driver {
   }
   void release_stream(NativeStream stream) noexcept override {
     if (is_gone()) return;
-    if (auto last = queues_.drop(stream)) draining_.add(*this, stream, std::move(last));
+    if (auto last = queues_.drop(stream)) retired_.add(*this, stream, std::move(last));
   }
 
   NativeStream default_stream() override { return default_queue_->handle(); }
@@ -127,7 +127,7 @@ class SyclDriver final : public Driver {
     if (is_gone()) return;
     const auto queues = queues_.all();
     for (const auto& each : queues) wait_for(each->mark(), place_.get());
-    draining_.wait();
+    retired_.wait();
     for (const auto& each : queues) each->report_failure();
   }
 
@@ -182,7 +182,7 @@ class SyclDriver final : public Driver {
   /// Advice is given here, so that it never waits for a stream's work.
   std::shared_ptr<SyclQueue> advice_queue_ = SyclQueue::create(*place_);
   SyclQueueTable queues_;
-  Draining draining_;
+  RetiredQueues retired_;
 };
 
 }  // namespace

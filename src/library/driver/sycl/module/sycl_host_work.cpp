@@ -2,7 +2,7 @@
 
 #include <cstdlib>
 
-#include "library/driver/errands.hpp"
+#include "library/driver/host_task_queue.hpp"
 #include "library/driver/sycl/module/sycl_opencl.hpp"
 #include "support/base/text.hpp"
 
@@ -27,12 +27,11 @@ struct GatedTask {
 };
 
 void run_behind_gate(SyclQueue& queue, std::function<void()> task) {
-  static const auto& errands = *new std::shared_ptr{std::make_shared<Errands>()};  // Outlives users' globals.
   const auto gated = std::make_shared<GatedTask>(GatedTask{sycl_runtime::delay_exit(), std::move(task)});
   const std::lock_guard lock{queue.host_work_mutex()};
   gated->start = queue.mark();
   gated->gate = close_gate(queue);
-  errands->push(queue.id(), [gated] {
+  run_for_stream(nullptr, queue.id(), [gated] {
     attempt([&] { wait_for(gated->start); });  // Work that has failed is over too.
     if (!sycl_runtime::is_gone()) gated->run();
     gated->gate.reset();

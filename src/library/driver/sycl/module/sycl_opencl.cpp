@@ -3,7 +3,7 @@
 #include <sycl/backend.hpp>
 #include <sycl/backend/opencl.hpp>
 
-#include "library/driver/closed_gates.hpp"
+#include "library/driver/pending_user_events.hpp"
 #include "library/driver/sycl/module/sycl_runtime.hpp"
 #include "support/base/scope_exit.hpp"
 #include "support/os/library.hpp"
@@ -45,14 +45,14 @@ void check(cl_int status, std::string_view function) {
   if (status != CL_SUCCESS) fail(ErrorCode::driver_failure, "{} failed under SYCL with {}", function, status);
 }
 
-ClosedGates& closed_gates() {
-  static auto* const gates = new ClosedGates;  // Outlives the exit handler.
+PendingUserEvents& pending_user_events() {
+  static auto* const gates = new PendingUserEvents;  // Outlives the exit handler.
   return *gates;
 }
 
 void trigger(cl_event event) noexcept {
   sycl_runtime::quietly([&] {
-    if (!closed_gates().remove(event)) return;
+    if (!pending_user_events().remove(event)) return;
     api().set_status(event, CL_COMPLETE);
     api().release_event(event);
   });
@@ -74,13 +74,13 @@ UserEvent make_user_event(const sycl::context& context) {
   cl_int status = CL_SUCCESS;
   cl_event event = cl.create_event(native, &status);
   check(status, "clCreateUserEvent");
-  closed_gates().add(event);
+  pending_user_events().add(event);
   std::shared_ptr<void> owner{event, trigger};
   return {std::move(owner), sycl::make_event<sycl::backend::opencl>({event}, context)};
 }
 
 void fail_user_events() {
-  for (void* event : closed_gates().remove_all())
+  for (void* event : pending_user_events().remove_all())
     api().set_status(static_cast<cl_event>(event), CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST);
 }
 

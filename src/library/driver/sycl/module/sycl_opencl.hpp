@@ -16,7 +16,7 @@ struct UserEvent {
 };
 
 UserEvent make_user_event(const sycl::context& context);
-/// For an exiting process: see ClosedGates.
+/// For an exiting process: see PendingUserEvents.
 void fail_user_events();
 
 }  // namespace plimsoll::detail::sycl_opencl

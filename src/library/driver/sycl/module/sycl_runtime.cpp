@@ -7,7 +7,7 @@
 #include <thread>
 #include <vector>
 
-#include "library/driver/lifetime.hpp"
+#include "library/driver/exit_watch.hpp"
 #include "library/driver/sycl/module/sycl_opencl.hpp"
 #include "support/os/library.hpp"
 

@@ -3,19 +3,19 @@
 #include <future>
 #include <vector>
 
-#include "library/driver/owned.hpp"
+#include "library/driver/owned_stream.hpp"
 #include "support/base/error.hpp"
 
 namespace plimsoll::detail {
 
 /// What one check takes from the driver. It is given back, newest first, once all work has finished.
-class Bench {
+class CheckResources {
  public:
-  explicit Bench(Driver& driver)
+  explicit CheckResources(Driver& driver)
       : driver_{driver}, stream_{driver}, staging_{driver.allocate_staging(4096)} {}
-  Bench(const Bench&) = delete;
-  Bench& operator=(const Bench&) = delete;
-  ~Bench() {
+  CheckResources(const CheckResources&) = delete;
+  CheckResources& operator=(const CheckResources&) = delete;
+  ~CheckResources() {
     open_gate();
     attempt([&] { driver_.synchronize_device(); });
     for (; !undo_.empty(); undo_.pop_back()) undo_.back()();

@@ -11,7 +11,7 @@ namespace plimsoll::detail {
 
 /// The ends of queues that were given up and may still be working. Some runtimes block on releasing such a
 /// queue, so its last reference waits here too. Thread-safe.
-class Draining {
+class RetiredQueues {
  public:
   void add(Driver& driver, NativeStream stream, std::shared_ptr<void> queue) noexcept {
     attempt([&] {

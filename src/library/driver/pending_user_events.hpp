@@ -8,7 +8,7 @@ namespace plimsoll::detail {
 
 /// The user events of OpenCL with which Plimsoll holds queues back while a task runs. A runtime may wait for
 /// all its queues as it shuts down, so an exiting process makes those that are left fail. Thread-safe.
-class ClosedGates {
+class PendingUserEvents {
  public:
   void add(void* event) {
     const std::lock_guard lock{mutex_};

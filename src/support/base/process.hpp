@@ -1,3 +1,0 @@
-#pragma once
-
-#include "support/os/fork.hpp"
