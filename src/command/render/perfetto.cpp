@@ -73,7 +73,7 @@ class ProcessTracks {
     std::string name;
     std::uint64_t value = 0;
   };
-  struct Lane {
+  struct StreamTrack {
     std::uint64_t tid = 0;
     std::uint64_t started = 0;
     std::uint64_t finished = 0;
@@ -87,7 +87,7 @@ class ProcessTracks {
     Counter live, on_host, in_flight;
     std::array<Counter, gauge_titles.size()> gauges;
     std::unordered_map<Address, Block> blocks;
-    std::unordered_map<std::uint64_t, Lane> lanes;
+    std::unordered_map<std::uint64_t, StreamTrack> stream_tracks;
   };
 
   DeviceTracks& device_of(const Event& event) {
@@ -141,26 +141,27 @@ class ProcessTracks {
 
   void start(const Event& event, std::string_view name) {
     DeviceTracks& device = device_of(event);
-    Lane& lane = device.lanes[event.stream];
-    if (lane.started++ == 0) {
-      lane.tid = out_.invent_id();
-      out_.add('M', {pid_, lane.tid}, R"("thread_name")", R"("args":{{"name":{}}})",
+    StreamTrack& stream_track = device.stream_tracks[event.stream];
+    if (stream_track.started++ == 0) {
+      stream_track.tid = out_.invent_id();
+      out_.add('M', {pid_, stream_track.tid}, R"("thread_name")", R"("args":{{"name":{}}})",
                json_string(fmt::format("{} stream {}", device.name, event.stream)));
     }
     if (event.kind == Event::Kind::copy) {
-      out_.add('i', {pid_, lane.tid, time_ns_}, name, R"("cat":"copy","s":"t","args":{{"bytes":{}}})",
+      out_.add('i', {pid_, stream_track.tid, time_ns_}, name, R"("cat":"copy","s":"t","args":{{"bytes":{}}})",
                event.bytes);
     } else {
-      out_.add('i', {pid_, lane.tid, time_ns_}, name, R"("cat":"submission","s":"t")");
+      out_.add('i', {pid_, stream_track.tid, time_ns_}, name, R"("cat":"submission","s":"t")");
     }
     set(device.in_flight, device.name, "in flight", device.in_flight.value + 1, "commands");
   }
 
   void finish(const Event& event) {
     DeviceTracks& device = device_of(event);
-    Lane& lane = device.lanes[event.stream];
-    const std::uint64_t newly = std::clamp(event.other, lane.finished, lane.started) - lane.finished;
-    lane.finished += newly;
+    StreamTrack& stream_track = device.stream_tracks[event.stream];
+    const std::uint64_t newly =
+        std::clamp(event.other, stream_track.finished, stream_track.started) - stream_track.finished;
+    stream_track.finished += newly;
     if (newly != 0) set(device.in_flight, "", "", device.in_flight.value - newly, "commands");
   }
 

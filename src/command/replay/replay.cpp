@@ -14,9 +14,9 @@ std::size_t most_bytes_on(const Driver& driver) {
                                            : driver.info().total_bytes;
 }
 
-class Player {
+class Replayer {
  public:
-  Player(const Workload& workload, Device device, bool verify)
+  Replayer(const Workload& workload, Device device, bool verify)
       : device_{std::move(device)}, slots_(workload.slot_count) {
     std::vector<NativeStream> handles;
     handles.reserve(workload.stream_count);
@@ -76,7 +76,7 @@ ReplayResult replay(const Workload& workload, const std::shared_ptr<Driver>& dri
   DeviceCore::Settings settings = options.device;
   if (!settings.budget_bytes) settings.budget_bytes = most_bytes_on(*driver);
   const Device device = Access::device(DeviceCore::create(driver, settings));
-  Player player{workload, device, options.verify};
+  Replayer replayer{workload, device, options.verify};
 
   ReplayResult result;
   const auto start = std::chrono::steady_clock::now();
@@ -85,13 +85,13 @@ ReplayResult replay(const Workload& workload, const std::shared_ptr<Driver>& dri
       options.progress("replaying", static_cast<double>(index) / static_cast<double>(workload.steps.size()));
     }
     try {
-      player.run(workload.steps[index], index + 1);
+      replayer.run(workload.steps[index], index + 1);
     } catch (const OutOfMemory& error) {
       result.failure = error.what();
       result.failed_step = index + 1;
     }
   }
-  player.finish();
+  replayer.finish();
   result.seconds = std::chrono::duration<double>{std::chrono::steady_clock::now() - start}.count();
   result.statistics = device.statistics();
   return result;

@@ -139,9 +139,9 @@ class Builder {
 };
 
 /// Sends each event to the builder of its device in its process, if that may turn out to be the chosen one.
-class Chooser {
+class DeviceChooser {
  public:
-  Chooser(const TraceReader& reader, const std::optional<std::string>& wanted) : reader_{reader} {
+  DeviceChooser(const TraceReader& reader, const std::optional<std::string>& wanted) : reader_{reader} {
     if (wanted) wanted_ = lowered(*wanted);
   }
 
@@ -219,7 +219,7 @@ Workload load_workload(Input input, const std::optional<std::string>& recorded_d
                        const Progress& progress) {
   const std::string path = input.path();
   const auto reader = open_trace(std::move(input));
-  Chooser chooser{*reader, recorded_device};
+  DeviceChooser chooser{*reader, recorded_device};
   Event event;
   for (std::size_t count = 0; reader->next(event); ++count) {
     if (progress && count % 65536 == 0) progress("reading", reader->fraction_read());

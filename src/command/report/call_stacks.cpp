@@ -115,11 +115,11 @@ std::vector<Frame> CallStacks::frames_of(std::uint32_t stack) const {
 CallStacks::Choice CallStacks::extend(Choice choice, std::uint32_t stack, std::vector<Frame>& frames) const {
   for (auto index = static_cast<std::uint32_t>(frames.size()); index-- > 0;) {
     Frame& frame = frames[index];
-    Standing standing =
-        nodes_[stack].module != nullptr ? standing_of_native(frame) : standing_of_python(frame);
-    if (choice.is_below_entry && standing == Standing::users) standing = Standing::runtime;
-    frame.is_users = standing >= Standing::users;
-    if (standing >= choice.standing) choice = {stack, index, standing, choice.is_below_entry};
+    SiteRank site_rank =
+        nodes_[stack].module != nullptr ? site_rank_of_native(frame) : site_rank_of_python(frame);
+    if (choice.is_below_entry && site_rank == SiteRank::users) site_rank = SiteRank::runtime;
+    frame.is_users = site_rank >= SiteRank::users;
+    if (site_rank >= choice.site_rank) choice = {stack, index, site_rank, choice.is_below_entry};
     choice.is_below_entry = choice.is_below_entry || is_runtime_entry(frame);
   }
   return choice;
@@ -137,18 +137,18 @@ CallStacks::Choice CallStacks::choice_for(std::uint32_t stack) const {
   return choice;
 }
 
-std::string CallStacks::block_name_of(const Origin& origin) const {
+std::string CallStacks::block_name_of(const SiteKey& origin) const {
   return origin.bytes != 0 ? fmt::format("blocks of {}", format_size(origin.bytes))
                            : std::string{label_text(origin.label)};
 }
 
-std::string CallStacks::site_of(const Origin& origin) const {
+std::string CallStacks::site_of(const SiteKey& origin) const {
   if (origin.stack == 0) return block_name_of(origin);
   const Choice choice = choice_for(origin.stack);
   return line_for(frames_of(choice.node).at(choice.frame));
 }
 
-Place CallStacks::place_of(const Origin& origin) const {
+Place CallStacks::place_of(const SiteKey& origin) const {
   Place place{site_of(origin), {}};
   for (std::uint32_t stack = origin.stack; stack != 0 && place.stack.size() < rules::most_stack_depth;
        stack = nodes_[stack].caller) {

@@ -7,13 +7,13 @@
 namespace plimsoll::detail::report {
 
 /// Where something was done. Without a stack or a label, blocks of one size stand for one place.
-struct Origin {
+struct SiteKey {
   /// An index of CallStacks, or zero.
   std::uint32_t stack = 0;
   std::uint64_t label = 0;
   std::uint64_t bytes = 0;
 
-  friend bool operator==(const Origin&, const Origin&) = default;
+  friend bool operator==(const SiteKey&, const SiteKey&) = default;
 };
 
 /// Such as "solve (main.cpp:12)".
@@ -45,8 +45,8 @@ class CallStacks {
   [[nodiscard]] const Callers& callers(std::uint32_t stack) const { return nodes_[stack].callers; }
   [[nodiscard]] std::string_view label_text(std::uint64_t label) const;
   /// Empty if nothing is known. It costs far less than the whole place.
-  [[nodiscard]] std::string site_of(const Origin& origin) const;
-  [[nodiscard]] Place place_of(const Origin& origin) const;
+  [[nodiscard]] std::string site_of(const SiteKey& origin) const;
+  [[nodiscard]] Place place_of(const SiteKey& origin) const;
 
   /// `kernels` is the number that came before it in the process.
   Command note_command(std::uint32_t stack, std::uint64_t label, std::uint64_t kernels);
@@ -59,7 +59,7 @@ class CallStacks {
     std::uint32_t node = 0;
     /// Among the node's inlined calls.
     std::uint32_t frame = 0;
-    Standing standing = Standing::runtime;
+    SiteRank site_rank = SiteRank::runtime;
     bool is_below_entry = false;
   };
   struct Node {
@@ -86,7 +86,7 @@ class CallStacks {
   [[nodiscard]] Choice extend(Choice choice, std::uint32_t stack, std::vector<Frame>& frames) const;
   [[nodiscard]] Choice choice_for(std::uint32_t stack) const;
   /// Its label or its size.
-  [[nodiscard]] std::string block_name_of(const Origin& origin) const;
+  [[nodiscard]] std::string block_name_of(const SiteKey& origin) const;
 
   SymbolTable& symbols_;
   Quotas& quotas_;

@@ -25,7 +25,7 @@ std::pair<std::string, std::string> ends_of(Event::Direction direction, const st
 /// Loading a model, or saving it, copies each block once and whole.
 bool is_first_whole_copy(const Event& copy, DeviceState& device) {
   const bool is_download = direction_of(copy) == Event::Direction::from_device;
-  Holdings::Item* block = device.blocks().find(is_download ? copy.other : copy.address);
+  LiveItems::Item* block = device.blocks().find(is_download ? copy.other : copy.address);
   if (block == nullptr || block->bytes > 2 * copy.bytes) return false;
   const bool is_first = !(is_download ? block->was_read : block->was_written);
   if (is_download) block->was_read = true;
@@ -53,13 +53,13 @@ void CopyWatch::watch_for_ping_pong(const Event& event, std::uint32_t stack, con
   const std::uint64_t pair =
       key_of_numbers({std::min(event.address, event.other), std::max(event.address, event.other),
                       event.alignment, event.bytes});
-  Rally* known = rallies_.find(pair);
+  CopyPair* known = pairs_.find(pair);
   if (known == nullptr) {
     // Most pairs never come again, and one that does needs only a few copies to show itself anew.
     if (quotas_.copy_pairs.take()) {
-      rallies_.insert(pair, {event.address});
-    } else if (rallies_.size() != 0) {
-      quotas_.copy_pairs.give_back(std::exchange(rallies_, {}).size());
+      pairs_.insert(pair, {event.address});
+    } else if (pairs_.size() != 0) {
+      quotas_.copy_pairs.give_back(std::exchange(pairs_, {}).size());
     }
     return;
   }

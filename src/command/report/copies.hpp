@@ -51,7 +51,7 @@ class CopyWatch {
     std::array<Traffic, 6> copies;
     std::array<Traffic, 6> moves;
   };
-  struct Rally {
+  struct CopyPair {
     Address last_target = 0;
     std::uint64_t reversals = 0;
   };
@@ -67,7 +67,7 @@ class CopyWatch {
   Quotas& quotas_;
   std::unordered_map<const DeviceState*, DeviceTraffic> traffic_;
   /// By a hash of both addresses, the offset and the bytes.
-  NumberMap<Rally> rallies_;
+  NumberMap<CopyPair> pairs_;
   std::uint64_t run_length_ = 0;
   /// Until the run is long enough to count.
   std::vector<SmallCopy> run_start_;

@@ -12,7 +12,7 @@ constexpr std::string_view ping_pong_remedy =
 constexpr std::string_view small_copies_remedy =
     "Gather the pieces and copy them at once: below 32 KiB, a copy's time is mostly its fixed cost.";
 
-void report_advice(Case& found) {
+void report_advice(ProcessFindings& found) {
   for (const auto& [key, advice] : found.state.copies().advice()) {
     const auto& [kind, site] = key;
     const bool is_ping_pong = kind == Finding::Kind::ping_pong;
@@ -33,7 +33,7 @@ void report_advice(Case& found) {
 
 }  // namespace
 
-void find_wasteful_copies(Case& found) {
+void find_wasteful_copies(ProcessFindings& found) {
   report_advice(found);
   // Under a run, the copies of a buffer that has spoken for itself are seen as well.
   const auto was_advised = [&](Finding::Kind kind) {

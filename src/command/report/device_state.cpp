@@ -10,7 +10,7 @@ Event::Source source_of(const Event& event) noexcept {
                                                              : Event::Source::plain;
 }
 
-Holdings::Item item_of(const Event& event) noexcept {
+LiveItems::Item item_of(const Event& event) noexcept {
   return {.bytes = std::min(event.bytes, rules::most_bytes),
           .source = source_of(event),
           .memory = static_cast<std::uint8_t>(std::min<std::uint64_t>(event.memory, UINT8_MAX)),
@@ -23,7 +23,7 @@ Refuser refuser_of(const Event& failure) noexcept {
   return failure.count == number_of(Event::Refuser::budget) ? Refuser::budget : Refuser::driver;
 }
 
-bool has_overflowed(const Holdings::Item& item) noexcept {
+bool has_overflowed(const LiveItems::Item& item) noexcept {
   return item.is_on_host && !item.is_in_arena && item.memory == number_of(MemoryKind::device) &&
          item.source != Event::Source::registered;
 }
@@ -44,7 +44,7 @@ void DeviceState::name(const Event& event) {
   need_.set_device(is_cuda_like_, is_cuda_like_ || event.text.starts_with("host"));
 }
 
-Origin DeviceState::origin_of(const Event& event) const {
+SiteKey DeviceState::origin_of(const Event& event) const {
   const std::uint32_t stack = stacks_.index_of(event.stack);
   return {stack, event.label, stack == 0 && event.label == 0 ? event.bytes : 0};
 }
@@ -61,7 +61,7 @@ void DeviceState::allocate(const Event& event) {
     ++activity_.doubled_addresses;
     free(event.address);
   }
-  const Holdings::Item item = item_of(event);
+  const LiveItems::Item item = item_of(event);
   const std::uint32_t index = blocks_.add(event.address, item, origin_of(event), 0);
   const Holder& holder = blocks_.holders()[index];
   if (has_overflowed(item)) {
@@ -95,7 +95,7 @@ void DeviceState::free(Address address) {
   count_block(*item, false);
 }
 
-void DeviceState::count_block(const Holdings::Item& item, bool is_added) {
+void DeviceState::count_block(const LiveItems::Item& item, bool is_added) {
   if (item.is_in_arena) return;
   const auto change = [&](std::uint64_t& bytes) {
     bytes = is_added ? bytes + item.bytes : bytes - item.bytes;
@@ -132,7 +132,7 @@ void DeviceState::note_levels() {
 
 void DeviceState::refuse(const Event& event) {
   is_used_ = true;
-  const Holdings::Item item = item_of(event);
+  const LiveItems::Item item = item_of(event);
   last_refusal_ = Refusal{event.bytes,      refuser_of(event),       item.is_on_host,
                           origin_of(event), activity_.clock.time_ns, activity_.clock.commands,
                           activity_.serial, now_.live_bytes,         blocks_.pending().now};
@@ -152,7 +152,7 @@ void DeviceState::refuse(const Event& event) {
 void DeviceState::spill(const Event& event) {
   is_used_ = true;
   if (summary_.spills++ == 0 && summary_.overflowed_blocks == 0) {
-    const Holdings::Item* item = blocks_.find(event.address);
+    const LiveItems::Item* item = blocks_.find(event.address);
     if (item != nullptr) first_overflow_ = blocks_.holders()[item->holder].origin;
   }
   add_to(summary_.spilled_bytes, event.bytes);

@@ -3,7 +3,7 @@
 #include <map>
 
 #include "command/report/budget_need.hpp"
-#include "command/report/holdings.hpp"
+#include "command/report/live_items.hpp"
 #include "command/report/series.hpp"
 #include "command/report/trend.hpp"
 
@@ -16,7 +16,7 @@ class DeviceState {
     std::uint64_t bytes = 0;
     Refuser refuser = Refuser::budget;
     bool is_of_host_memory = false;
-    Origin origin{};
+    SiteKey origin{};
     std::uint64_t time_ns = 0;
     std::uint64_t commands = 0;
     std::uint64_t serial = 0;
@@ -58,12 +58,12 @@ class DeviceState {
   [[nodiscard]] Reading unexplained() const noexcept;
   [[nodiscard]] bool has_figure_of_its_own() const noexcept { return now_.process_used.has_value(); }
 
-  [[nodiscard]] Holdings& blocks() noexcept { return blocks_; }
-  [[nodiscard]] const Holdings& blocks() const noexcept { return blocks_; }
+  [[nodiscard]] LiveItems& blocks() noexcept { return blocks_; }
+  [[nodiscard]] const LiveItems& blocks() const noexcept { return blocks_; }
   [[nodiscard]] const std::map<std::string_view, Vendor>& vendors() const noexcept { return vendors_; }
   [[nodiscard]] const std::optional<Refusal>& last_refusal() const noexcept { return last_refusal_; }
   [[nodiscard]] std::uint64_t refusals() const noexcept { return refusals_; }
-  [[nodiscard]] const Origin& first_overflow() const noexcept { return first_overflow_; }
+  [[nodiscard]] const SiteKey& first_overflow() const noexcept { return first_overflow_; }
 
  private:
   struct Levels {
@@ -90,8 +90,8 @@ class DeviceState {
     }
   };
 
-  [[nodiscard]] Origin origin_of(const Event& event) const;
-  void count_block(const Holdings::Item& item, bool is_added);
+  [[nodiscard]] SiteKey origin_of(const Event& event) const;
+  void count_block(const LiveItems::Item& item, bool is_added);
   void note_levels();
   [[nodiscard]] Parts parts_at_peak() const;
   [[nodiscard]] Failure failure_at(const Refusal& refusal, Moment moment) const;
@@ -102,7 +102,7 @@ class DeviceState {
   Device summary_{.name = "device"};
   bool is_used_ = false;
   bool is_cuda_like_ = false;
-  Holdings blocks_;
+  LiveItems blocks_;
   BudgetNeed need_;
   Levels now_;
   Levels peak_;
@@ -116,7 +116,7 @@ class DeviceState {
   std::uint64_t pinned_bytes_ = 0;
   std::uint64_t overflowed_bytes_ = 0;
   std::uint64_t overflowed_since_ns_ = 0;
-  Origin first_overflow_;
+  SiteKey first_overflow_;
   std::uint64_t in_flight_ = 0;
   std::uint64_t unwaited_ = 0;
   std::map<std::string_view, Vendor> vendors_;

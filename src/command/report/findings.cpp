@@ -12,14 +12,14 @@ std::string_view noun_for(std::uint64_t object) {
   return nouns.at(object);
 }
 
-void Case::add(Finding finding, const Origin& origin) {
+void ProcessFindings::add(Finding finding, const SiteKey& origin) {
   Place place = state.stacks().place_of(origin);
   finding.site = std::move(place.site);
   finding.stack = std::move(place.stack);
   findings.push_back(std::move(finding));
 }
 
-std::vector<Finding> findings_of(Case found) {
+std::vector<Finding> findings_of(ProcessFindings found) {
   for (const auto find : {find_leaks, find_backlogs, find_driver_growth, find_churn, find_wasteful_copies,
                           find_vendor_memory, find_failures, find_overflow}) {
     find(found);

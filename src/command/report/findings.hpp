@@ -7,7 +7,7 @@
 namespace plimsoll::detail::report {
 
 /// One process at the end of its trace, and what has been found in it so far.
-struct Case {
+struct ProcessFindings {
   const ProcessState& state;
   const Process& process;
   const Trace& trace;
@@ -19,21 +19,21 @@ struct Case {
   bool leaks_large_objects = false;
 
   /// Fills in the site and the stack.
-  void add(Finding finding, const Origin& origin);
+  void add(Finding finding, const SiteKey& origin);
 };
 
 /// It comes first: the next two leave alone what leaks explain.
-void find_leaks(Case& found);
-void find_backlogs(Case& found);
-void find_driver_growth(Case& found);
+void find_leaks(ProcessFindings& found);
+void find_backlogs(ProcessFindings& found);
+void find_driver_growth(ProcessFindings& found);
 
-void find_churn(Case& found);
-void find_wasteful_copies(Case& found);
-void find_vendor_memory(Case& found);
-void find_failures(Case& found);
-void find_overflow(Case& found);
+void find_churn(ProcessFindings& found);
+void find_wasteful_copies(ProcessFindings& found);
+void find_vendor_memory(ProcessFindings& found);
+void find_failures(ProcessFindings& found);
+void find_overflow(ProcessFindings& found);
 
-std::vector<Finding> findings_of(Case found);
+std::vector<Finding> findings_of(ProcessFindings found);
 
 /// For a trace whose processes neither allocated nor submitted anything.
 Finding nothing_seen_in(const Trace& trace, std::span<const Process> processes);

@@ -11,7 +11,7 @@ constexpr std::string_view backlog_remedy =
     "Wait for the queue every few hundred commands, or run with --max-in-flight 256, which needs no rebuild.";
 
 /// The host's resident memory, or what a driver says of a device.
-struct Meter {
+struct MemoryFigure {
   std::span<const Reading> readings;
   /// Null for the host.
   const DeviceState* device = nullptr;
@@ -26,12 +26,12 @@ struct Meter {
   }
 };
 
-std::vector<Meter> meters_of(const ProcessState& state) {
-  std::vector<Meter> meters{{state.host_readings()}};
+std::vector<MemoryFigure> figures_of(const ProcessState& state) {
+  std::vector<MemoryFigure> figures{{state.host_readings()}};
   for (const auto& [number, tracked] : state.devices()) {
-    if (!tracked.readings.empty()) meters.push_back({tracked.readings, &tracked.state});
+    if (!tracked.readings.empty()) figures.push_back({tracked.readings, &tracked.state});
   }
-  return meters;
+  return figures;
 }
 
 /// A program that keeps what it uploads or downloads grows by about that much.
@@ -44,35 +44,36 @@ bool is_the_programs_data(std::uint64_t bytes, const Row& first, const Row& last
 }
 
 /// The steady rise that nothing else in the trace explains.
-std::optional<Rise> unexplained_rise(const Meter& meter, Window window, const Case& found) {
+std::optional<Rise> unexplained_rise(const MemoryFigure& figure, Window window,
+                                     const ProcessFindings& found) {
   const std::vector<Row>& rows = found.state.rows();
-  auto rise = steady_rise(rows, meter.readings, window);
-  if (!rise || found.leaks_large_objects || (meter.is_shared() && !rise->is_even)) return std::nullopt;
+  auto rise = steady_rise(rows, figure.readings, window);
+  if (!rise || found.leaks_large_objects || (figure.is_shared() && !rise->is_even)) return std::nullopt;
   std::uint64_t explained_bytes = 0;
-  if (meter.device == nullptr) {
+  if (figure.device == nullptr) {
     if (is_the_programs_data(rise->bytes, rows[window.first], rows[window.last])) return std::nullopt;
     explained_bytes = found.leak_overhead_bytes;
-  } else if (const auto all = found.held_by_all.find(meter.device_name());
-             meter.is_shared() && all != found.held_by_all.end()) {
-    explained_bytes = excess(all->second, meter.device->summary().peak_held_bytes);
+  } else if (const auto all = found.held_by_all.find(figure.device_name());
+             figure.is_shared() && all != found.held_by_all.end()) {
+    explained_bytes = excess(all->second, figure.device->summary().peak_held_bytes);
   }
   rise->bytes = excess(rise->bytes, explained_bytes);
   rise->whole_bytes = excess(rise->whole_bytes, explained_bytes);
   return rise;
 }
 
-Origin busiest_origin(std::span<const Row> rows, Window window) {
+SiteKey busiest_origin(std::span<const Row> rows, Window window) {
   std::map<std::uint32_t, std::size_t> counts;
   for (const Row& row : rows.subspan(window.first, window.last - window.first + 1)) ++counts[row.stack];
   return {.stack = std::ranges::max_element(counts, {}, [](const auto& each) { return each.second; })->first};
 }
 
-bool report_growing_backlog(const Meter& meter, Case& found) {
+bool report_growing_backlog(const MemoryFigure& figure, ProcessFindings& found) {
   const std::vector<Row>& rows = found.state.rows();
   Window worst;
   std::uint64_t bytes = 0;
   for (const Window window : deepening_windows(rows)) {
-    const auto rise = unexplained_rise(meter, window, found);
+    const auto rise = unexplained_rise(figure, window, found);
     const bool is_long = ratio(window.last - window.first, rows.size()) >= rules::backlog_least_share;
     if (rise && rise->bytes >= (is_long ? rules::backlog_growth_bytes : rules::backlog_large_bytes) &&
         rise->whole_bytes > bytes) {
@@ -90,18 +91,18 @@ bool report_growing_backlog(const Meter& meter, Case& found) {
                  "{} grew by {} in {}, in step with work that the program had not waited for: "
                  "about {} for each of {}, of which {} had not been seen to finish. No "
                  "allocation explains it.{}",
-                 meter.subject(), format_size(bytes), format_duration(last.time_ns - first.time_ns),
+                 figure.subject(), format_size(bytes), format_duration(last.time_ns - first.time_ns),
                  format_size(bytes / (last.depth - first.depth)), counted(last.depth, "command"),
-                 counted(last.in_flight, "command"), meter.caveat()),
+                 counted(last.in_flight, "command"), figure.caveat()),
              .remedy = std::string{backlog_remedy},
-             .device = meter.device_name()},
+             .device = figure.device_name()},
             busiest_origin(rows, worst));
   return true;
 }
 
-void report_pending(const Holdings& holdings, const std::string& device, Case& found) {
-  const Amount peak = holdings.pending().peak;
-  const Holder& holder = *std::ranges::max_element(holdings.holders(), {}, &Holder::most_pending);
+void report_pending(const LiveItems& live_items, const std::string& device, ProcessFindings& found) {
+  const Amount peak = live_items.pending().peak;
+  const Holder& holder = *std::ranges::max_element(live_items.holders(), {}, &Holder::most_pending);
   found.add(
       {.kind = Finding::Kind::backlog,
        .bytes = peak.bytes,
@@ -136,14 +137,14 @@ bool keeps_waiting(std::span<const Row> rows, Window window) {
          std::ranges::max_element(inside, {}, &Row::depth)->depth <= (last.commands - first.commands) / 4;
 }
 
-void report_driver_growth(const Meter& meter, Case& found) {
+void report_driver_growth(const MemoryFigure& figure, ProcessFindings& found) {
   const std::vector<Row>& rows = found.state.rows();
   for (const std::size_t start : {std::size_t{0}, rows.size() / 2}) {
     const Window window{start, rows.size() - 1};
-    const auto rise = unexplained_rise(meter, window, found);
+    const auto rise = unexplained_rise(figure, window, found);
     if (!rise || !rise->lasts || !keeps_waiting(rows, window)) continue;
     const bool is_large =
-        meter.device != nullptr
+        figure.device != nullptr
             ? rise->bytes >= rules::growth_device_bytes
             : rise->bytes >= rules::growth_host_bytes &&
                   ratio(rise->bytes, found.process.peak_host_resident_bytes) >= rules::growth_host_share;
@@ -156,14 +157,14 @@ void report_driver_growth(const Meter& meter, Case& found) {
          .evidence =
              fmt::format("{} grew steadily by {} over {}, about {} each, though the program waited {}. "
                          "No allocation explains it, and it had not stopped at the end.{}",
-                         meter.subject(), format_size(rise->bytes), counted(commands, "command"),
+                         figure.subject(), format_size(rise->bytes), counted(commands, "command"),
                          format_size(rise->bytes / commands),
-                         counted(rows.back().waits - rows[start].waits, "time"), meter.caveat()),
-         .remedy = meter.device != nullptr
+                         counted(rows.back().waits - rows[start].waits, "time"), figure.caveat()),
+         .remedy = figure.device != nullptr
                        ? "Try another version of the driver or library, and send this report to its vendor."
                        : "Rule out the program's own host allocations with a heap profiler. Then try another "
                          "version of the driver or library, and send this report to its vendor.",
-         .device = meter.device_name()},
+         .device = figure.device_name()},
         busiest_origin(rows, window));
     return;
   }
@@ -171,24 +172,24 @@ void report_driver_growth(const Meter& meter, Case& found) {
 
 }  // namespace
 
-void find_backlogs(Case& found) {
+void find_backlogs(ProcessFindings& found) {
   bool has_backlog = false;
   for (const auto& [number, tracked] : found.state.devices()) {
     if (!has_backlog_of_blocks(tracked.state)) continue;
     report_pending(tracked.state.blocks(), tracked.state.summary().name, found);
     has_backlog = true;
   }
-  for (const Meter& meter : meters_of(found.state))
-    has_backlog = report_growing_backlog(meter, found) || has_backlog;
+  for (const MemoryFigure& figure : figures_of(found.state))
+    has_backlog = report_growing_backlog(figure, found) || has_backlog;
   const Pending& objects = found.state.objects().pending();
   if (!has_backlog && objects.peak.count >= rules::backlog_objects && is_climbing(objects)) {
     report_pending(found.state.objects(), "", found);
   }
 }
 
-void find_driver_growth(Case& found) {
+void find_driver_growth(ProcessFindings& found) {
   if (found.state.rows().empty()) return;
-  for (const Meter& meter : meters_of(found.state)) report_driver_growth(meter, found);
+  for (const MemoryFigure& figure : figures_of(found.state)) report_driver_growth(figure, found);
 }
 
 }  // namespace plimsoll::detail::report

@@ -35,7 +35,7 @@ class TreeBuilder {
 
 }  // namespace
 
-Holders make_holder_tree(const Holdings& blocks, const CallStacks& stacks, Moment moment,
+Holders make_holder_tree(const LiveItems& blocks, const CallStacks& stacks, Moment moment,
                          std::uint64_t time_ns, std::size_t most_nodes) {
   std::vector<std::pair<Amount, const Holder*>> holders;
   Amount all;

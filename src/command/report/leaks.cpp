@@ -10,12 +10,12 @@ namespace plimsoll::detail::report {
 namespace {
 
 constexpr std::size_t most_marks = 16;
-constexpr std::array all_measures{Heights::Measure::kernels, Heights::Measure::commands,
-                                  Heights::Measure::turnovers};
+constexpr std::array all_measures{GrowthHistory::Measure::kernels, GrowthHistory::Measure::commands,
+                                  GrowthHistory::Measure::turnovers};
 
-std::uint64_t reading_of(const Clock& clock, Heights::Measure measure) noexcept {
-  if (measure == Heights::Measure::kernels) return clock.kernels;
-  return measure == Heights::Measure::commands ? clock.commands : clock.turnovers;
+std::uint64_t reading_of(const Clock& clock, GrowthHistory::Measure measure) noexcept {
+  if (measure == GrowthHistory::Measure::kernels) return clock.kernels;
+  return measure == GrowthHistory::Measure::commands ? clock.commands : clock.turnovers;
 }
 
 }  // namespace
@@ -23,7 +23,7 @@ std::uint64_t reading_of(const Clock& clock, Heights::Measure measure) noexcept 
 /// The rounds from one mark to the last. They are a leak if there are enough, they do not slow down, they
 /// fill much of the run, they last to its end, and the program never gave up more than half of the blocks.
 /// A program that only sets up fails to last, because its real work follows.
-class Heights::Stretch {
+class GrowthHistory::Stretch {
  public:
   Stretch(std::span<const Mark> marks, Measure measure, const Suspect& suspect)
       : marks_{marks}, first_{marks.front()}, last_{marks.back()}, measure_{measure}, suspect_{suspect} {
@@ -119,7 +119,7 @@ class Heights::Stretch {
   std::uint64_t least_rounds_ = 0;
 };
 
-void Heights::Marks::advance(Mark next) {
+void GrowthHistory::Marks::advance(Mark next) {
   const auto absorb = [](Mark& mark, const Mark& before) {
     mark.longest_round = std::max(mark.longest_round, before.longest_round);
     mark.shortest_round = std::min(mark.shortest_round, before.shortest_round);
@@ -141,7 +141,7 @@ void Heights::Marks::advance(Mark next) {
   stride *= 2;
 }
 
-void Heights::add(const Clock& now, Amount before) {
+void GrowthHistory::add(const Clock& now, Amount before) {
   if (!std::exchange(has_height_, true)) {
     for (Marks& marks : marks_) marks.last = {.clock = now, .before = before};
   }
@@ -157,7 +157,7 @@ void Heights::add(const Clock& now, Amount before) {
   }
 }
 
-std::optional<Heights::Leak> Heights::find_leak(const Suspect& suspect) const {
+std::optional<GrowthHistory::Leak> GrowthHistory::find_leak(const Suspect& suspect) const {
   for (const Measure measure : all_measures) {
     const Marks& measured = marks_.at(static_cast<std::size_t>(measure));
     if (measured.earlier.empty()) continue;

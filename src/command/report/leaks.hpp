@@ -23,7 +23,7 @@ struct Clock {
 
 /// When the number of blocks or objects from one place reached new heights. A *round* is a new height with
 /// work between it and the one before.
-class Heights {
+class GrowthHistory {
  public:
   /// What counts as work, from the best evidence to the weakest.
   enum class Measure : std::uint8_t { kernels, commands, turnovers };

@@ -82,32 +82,32 @@ Callers Callers::calling(const Callers& inner) const noexcept {
           has_sycl_runtime || inner.has_sycl_runtime, has_python || inner.has_python};
 }
 
-Standing standing_of_python(const Frame& frame) noexcept {
+SiteRank site_rank_of_python(const Frame& frame) noexcept {
   const std::string_view in_packages = path_in_packages(frame.file);
   if (in_packages.empty()) {
     return contains_any(frame.file, {"/lib/python3", "/lib64/python3", "<frozen "})
-               ? Standing::framework_python
-               : Standing::users_python;
+               ? SiteRank::framework_python
+               : SiteRank::users_python;
   }
   const bool is_framework =
       is_pooling_package(frame.file) ||
       starts_with_any(in_packages, {"numba", "numpy/", "pyopencl/", "pycuda/", "pytools/", "triton/", "cuda/",
                                     "dpctl/", "dpnp/", "plimsoll/"});
-  return is_framework ? Standing::framework_python : Standing::package_python;
+  return is_framework ? SiteRank::framework_python : SiteRank::package_python;
 }
 
-Standing standing_of_native(const Frame& frame) noexcept {
+SiteRank site_rank_of_native(const Frame& frame) noexcept {
   const Callers callers = Callers::of_module(frame.module);
   const std::string_view name = qualified_name(frame.function);
   if (!callers.vendor.empty())
-    return contains_any(name, {"+0x"}) ? Standing::runtime : Standing::library_entry;
+    return contains_any(name, {"+0x"}) ? SiteRank::runtime : SiteRank::library_entry;
   if (name.starts_with("torch::autograd::") && name.ends_with("::apply") &&
       contains_any(name, {"Backward"})) {
-    return Standing::gradient;
+    return SiteRank::gradient;
   }
   if (starts_with_any(name, {"at::native::", "at::_ops::"}) &&
       !contains_any(name, {"empty", "resize", "zeros"})) {
-    return Standing::framework_operator;
+    return SiteRank::framework_operator;
   }
   const bool is_in_runtime_module =
       callers.has_framework || callers.has_sycl_runtime || !path_in_packages(frame.module).empty() ||
@@ -125,7 +125,7 @@ Standing standing_of_native(const Frame& frame) noexcept {
       frame.function == "_start" ||
       contains_any(frame.file, {"/usr/include/", "/include/c++/", "/include/sycl/", "/include/CL/",
                                 "/include/plimsoll/", "/cuda_runtime.h"});
-  return is_in_runtime_module || is_from_runtime_header ? Standing::runtime : Standing::users;
+  return is_in_runtime_module || is_from_runtime_header ? SiteRank::runtime : SiteRank::users;
 }
 
 bool is_runtime_entry(const Frame& frame) noexcept {

@@ -27,8 +27,8 @@ struct Callers {
   [[nodiscard]] Callers calling(const Callers& inner) const noexcept;
 };
 
-/// The site of a stack is its innermost frame of the highest standing.
-enum class Standing : std::uint8_t {
+/// The site of a stack is its innermost frame of the highest rank.
+enum class SiteRank : std::uint8_t {
   runtime,
   /// These three serve on a framework's own threads, where no frame is the user's.
   library_entry,
@@ -40,8 +40,8 @@ enum class Standing : std::uint8_t {
   users_python,
 };
 
-Standing standing_of_python(const Frame& frame) noexcept;
-Standing standing_of_native(const Frame& frame) noexcept;
+SiteRank site_rank_of_python(const Frame& frame) noexcept;
+SiteRank site_rank_of_native(const Frame& frame) noexcept;
 /// A function of the CUDA runtime. When that is linked statically, the nameless frames below are its own too.
 bool is_runtime_entry(const Frame& frame) noexcept;
 

@@ -8,15 +8,15 @@ namespace plimsoll::detail::report {
 namespace {
 
 struct LeakGroup {
-  Heights::Leak leak;
+  GrowthHistory::Leak leak;
   const Holder* holder = nullptr;
   Place place{};
 };
 
-std::optional<Heights::Leak> leak_of(const Holder& holder, const ProcessState& state) {
+std::optional<GrowthHistory::Leak> leak_of(const Holder& holder, const ProcessState& state) {
   Amount kept = holder.owned;
   kept += holder.torn_down;
-  return holder.heights.find_leak(
+  return holder.growth.find_leak(
       {.end = state.activity().clock,
        .callers = holder.callers,
        .is_event = holder.object == number_of(Event::Object::event),
@@ -27,14 +27,14 @@ std::optional<Heights::Leak> leak_of(const Holder& holder, const ProcessState& s
 }
 
 /// Stacks that differ only outside the user's line are one leak.
-std::vector<LeakGroup> leaks_in(const Holdings& holdings, const ProcessState& state) {
+std::vector<LeakGroup> leaks_in(const LiveItems& live_items, const ProcessState& state) {
   std::vector<LeakGroup> leaks;
-  for (std::size_t index = Holdings::nameless_holder + 1; index < holdings.holders().size(); ++index) {
-    const Holder& holder = holdings.holders()[index];
+  for (std::size_t index = LiveItems::nameless_holder + 1; index < live_items.holders().size(); ++index) {
+    const Holder& holder = live_items.holders()[index];
     if (const auto leak = leak_of(holder, state)) leaks.push_back({*leak, &holder});
   }
   if (std::ranges::none_of(leaks, [](const LeakGroup& each) { return each.holder->origin.bytes != 0; })) {
-    const Holder& nameless = holdings.holders()[Holdings::nameless_holder];
+    const Holder& nameless = live_items.holders()[LiveItems::nameless_holder];
     if (const auto leak = leak_of(nameless, state)) leaks.push_back({*leak, &nameless});
   }
   std::ranges::stable_sort(leaks, std::greater{}, [](const LeakGroup& each) {
@@ -73,13 +73,13 @@ std::string remedy_for_leak(const Holder& holder) {
                      noun_for(holder.object));
 }
 
-void report_leaks(const Holdings& holdings, const std::string& device, Case& found) {
-  for (auto& [leak, holder, place] : leaks_in(holdings, found.state)) {
+void report_leaks(const LiveItems& live_items, const std::string& device, ProcessFindings& found) {
+  for (auto& [leak, holder, place] : leaks_in(live_items, found.state)) {
     const auto [count, bytes] = leak.amount;
     std::string evidence = fmt::format(
         "{}{} piled up over {} of {} in {}, {}.", counted(count, noun_for(holder->object)),
         holder->object == 0 ? fmt::format(" with {}", format_size(bytes)) : "", counted(leak.rounds, "round"),
-        leak.measure == Heights::Measure::turnovers ? "allocating and freeing" : "work",
+        leak.measure == GrowthHistory::Measure::turnovers ? "allocating and freeing" : "work",
         format_duration(leak.duration_ns),
         leak.lasts_to_the_end ? "and the number was still rising at the end"
                               : "for as long as their loop ran");
@@ -129,7 +129,7 @@ std::string remedy_for_failure(const DeviceState::Refusal& refusal, const Device
 
 /// Calls `visit` with the state and the summary of each device that was used.
 template <class Visit>
-void for_each_device(const Case& found, Visit visit) {
+void for_each_device(const ProcessFindings& found, Visit visit) {
   std::size_t index = 0;
   for (const auto& [number, tracked] : found.state.devices()) {
     if (tracked.state.is_used()) visit(tracked.state, found.process.devices.at(index++));
@@ -138,14 +138,14 @@ void for_each_device(const Case& found, Visit visit) {
 
 }  // namespace
 
-void find_leaks(Case& found) {
+void find_leaks(ProcessFindings& found) {
   for_each_device(found, [&](const DeviceState& state, const Device& device) {
     report_leaks(state.blocks(), device.name, found);
   });
   report_leaks(found.state.objects(), "", found);
 }
 
-void find_churn(Case& found) {
+void find_churn(ProcessFindings& found) {
   for_each_device(found, [&](const DeviceState& state, const Device& device) {
     for (const Holder& holder : state.blocks().holders()) {
       if (!is_churning(holder)) continue;
@@ -169,7 +169,7 @@ void find_churn(Case& found) {
   });
 }
 
-void find_vendor_memory(Case& found) {
+void find_vendor_memory(ProcessFindings& found) {
   for_each_device(found, [&](const DeviceState& state, const Device& device) {
     for (const auto& [name, vendor] : state.vendors()) {
       if (vendor.peak.bytes == 0) continue;
@@ -188,7 +188,7 @@ void find_vendor_memory(Case& found) {
   });
 }
 
-void find_failures(Case& found) {
+void find_failures(ProcessFindings& found) {
   for_each_device(found, [&](const DeviceState& state, const Device& device) {
     const auto& refusal = state.last_refusal();
     const auto& failure = device.latest_failure();
@@ -215,7 +215,7 @@ void find_failures(Case& found) {
   });
 }
 
-void find_overflow(Case& found) {
+void find_overflow(ProcessFindings& found) {
   for_each_device(found, [&](const DeviceState& state, const Device& device) {
     std::vector<std::string> sentences;
     if (device.overflowed_blocks != 0) {

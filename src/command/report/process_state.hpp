@@ -28,7 +28,7 @@ class ProcessState {
   [[nodiscard]] const Activity& activity() const noexcept { return activity_; }
   [[nodiscard]] const CallStacks& stacks() const noexcept { return stacks_; }
   [[nodiscard]] const std::map<std::uint64_t, TrackedDevice>& devices() const noexcept { return devices_; }
-  [[nodiscard]] const Holdings& objects() const noexcept { return objects_; }
+  [[nodiscard]] const LiveItems& objects() const noexcept { return objects_; }
   [[nodiscard]] const CopyWatch& copies() const noexcept { return copies_; }
   [[nodiscard]] const std::vector<Row>& rows() const noexcept { return rows_; }
   [[nodiscard]] const std::vector<Reading>& host_readings() const noexcept { return host_readings_; }
@@ -57,7 +57,7 @@ class ProcessState {
   Activity activity_;
   CallStacks stacks_;
   std::map<std::uint64_t, TrackedDevice> devices_;
-  Holdings objects_{activity_, stacks_, quotas_};
+  LiveItems objects_{activity_, stacks_, quotas_};
   CopyWatch copies_{quotas_};
   std::unordered_map<std::uint64_t, StreamCounts> streams_;
 

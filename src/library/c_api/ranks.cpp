@@ -1,5 +1,5 @@
-// Each rank does its part of a step, all hear of all, and each draws the same conclusion from the same
-// reports.
+// Each rank does its part of a step and then gathers the reports of all ranks, so that all reach the same
+// result.
 
 #include <plimsoll/ranks.h>
 
@@ -36,9 +36,9 @@ struct CardReport {
   [[nodiscard]] bool fits() const noexcept { return !has_refusal && (ranks == 1 || bytes <= free_bytes); }
 };
 
-class Council {
+class RankCollective {
  public:
-  explicit Council(const plimsoll_ranks* ranks) : ranks_{read_struct(&required(ranks, "ranks"))} {
+  explicit RankCollective(const plimsoll_ranks* ranks) : ranks_{read_struct(&required(ranks, "ranks"))} {
     required(ranks_.all_gather, "all_gather");
     if (ranks_.count == 0 || ranks_.count > INT32_MAX) {
       detail::fail(ErrorCode::invalid_argument,
@@ -50,7 +50,7 @@ class Council {
 
   /// Runs `step` on this rank's report, and returns those of all ranks by card. Throws on all ranks or none.
   template <class Step>
-  std::map<std::uint64_t, CardReport> hear(Step step) {
+  std::map<std::uint64_t, CardReport> run_step(Step step) {
     own_ = {};
     own_.status = guarded([&] { step(own_); });
     const std::vector<RankReport> reports = gather(own_);
@@ -102,7 +102,8 @@ void report_card(const detail::DeviceCore& core, RankReport& report) {
 }
 
 /// The device whose memory a request would take.
-detail::DeviceCore& payer_of(const plimsoll_device* device, const plimsoll_allocate_options& options) {
+detail::DeviceCore& charged_device_of(const plimsoll_device* device,
+                                      const plimsoll_allocate_options& options) {
   detail::DeviceCore& core = detail::Access::core(required(device, "device").value);
   const detail::ChunkKind kind{static_cast<MemoryKind>(options.kind),
                                static_cast<Affinity>(options.affinity)};
@@ -115,56 +116,56 @@ void report_request(const plimsoll_device* device, std::size_t bytes, const plim
   if (const plimsoll_status status = plimsoll_would_fit(device, bytes, given, &fits))
     throw Error{static_cast<ErrorCode>(status), plimsoll_last_error()};
   const auto options = read_struct(given);
-  const detail::DeviceCore& payer = payer_of(device, options);
-  report_card(payer, report);
+  const detail::DeviceCore& charged = charged_device_of(device, options);
+  report_card(charged, report);
   report.is_refused = fits == 0 ? 1 : 0;
   if (fits != 0 && bytes != 0 && options.arena == nullptr && options.overflow == 0) {
     report.bytes = detail::round_up(bytes + detail::excess(options.alignment, detail::granule_bytes),
-                                    payer.driver().info().page_bytes);
+                                    charged.driver().info().page_bytes);
   }
 }
 
 bool fits_on_all(const plimsoll_ranks* ranks, const plimsoll_device* device, std::size_t bytes,
                  const plimsoll_allocate_options* options, const int* answer) {
-  Council council{ranks};
+  RankCollective collective{ranks};
   const auto ask = [&](RankReport& report) {
     required(answer, "fits");
     report_request(device, bytes, options, report);
   };
   const auto fits = [](const auto& entry) { return entry.second.fits(); };
-  const auto cards = council.hear(ask);
+  const auto cards = collective.run_step(ask);
   if (std::ranges::all_of(cards, [&](const auto& entry) { return fits(entry) || entry.second.ranks == 1; }))
     return std::ranges::all_of(cards, fits);
 
   // The ranks' caches may be all that is in the way.
-  const CardReport& own = cards.at(council.own_card());
-  council.hear([&](RankReport& /*report*/) {
-    if (own.ranks > 1 && !own.fits()) payer_of(device, read_struct(options)).trim({.wait = true});
+  const CardReport& own = cards.at(collective.own_card());
+  collective.run_step([&](RankReport& /*report*/) {
+    if (own.ranks > 1 && !own.fits()) charged_device_of(device, read_struct(options)).trim({.wait = true});
   });
-  return std::ranges::all_of(council.hear(ask), fits);
+  return std::ranges::all_of(collective.run_step(ask), fits);
 }
 
 std::size_t split_among(const plimsoll_ranks* ranks, const plimsoll_device* device, const char* text) {
-  Council council{ranks};
+  RankCollective collective{ranks};
   detail::DeviceCore* core = nullptr;
   Budget budget{0};
   // No rank reads what is free before all have stopped allocating.
-  council.hear([&](RankReport& /*report*/) {
+  collective.run_step([&](RankReport& /*report*/) {
     core = &detail::Access::core(required(device, "device").value);
     budget = Budget::parse(&required(text, "budget"));
   });
-  const auto cards = council.hear([&](RankReport& report) {
+  const auto cards = collective.run_step([&](RankReport& report) {
     report_card(*core, report);
     report.bytes = core->account()->balance().held_bytes;
   });
-  const CardReport& card = cards.at(council.own_card());
+  const CardReport& card = cards.at(collective.own_card());
   const std::size_t total_bytes = core->driver().info().total_bytes;
   const std::size_t whole_bytes =
       budget.bytes(total_bytes, std::min(card.free_bytes + card.bytes, total_bytes));
 
   detail::ScopeExit undo{
       [&, former = core->budget_bytes()] { detail::attempt([&] { core->set_budget(former); }); }};
-  council.hear([&](RankReport& /*report*/) {
+  collective.run_step([&](RankReport& /*report*/) {
     core->set_budget(whole_bytes / card.ranks);
     detail::note_ranks_on_card(*core, card.ranks);
   });

@@ -39,15 +39,15 @@ struct ArrayRecord {
 };
 
 /// Some or all of an array.
-struct Stretch {
+struct Slice {
   std::size_t array = 0;
   std::size_t offset = 0;
   std::size_t bytes = 0;
 
-  friend bool operator==(const Stretch&, const Stretch&) = default;
+  friend bool operator==(const Slice&, const Slice&) = default;
 };
 
-using Operands = std::array<std::optional<Stretch>, slot_count>;
+using Operands = std::array<std::optional<Slice>, slot_count>;
 
 /// A routine and what ties it to the job.
 struct RoutineRecord {
@@ -74,8 +74,8 @@ struct MathCall {
 struct StepRecord {
   /// Such as "step 3 (spmv)".
   std::string name;
-  std::vector<Stretch> reads{};
-  std::vector<Stretch> writes{};
+  std::vector<Slice> reads{};
+  std::vector<Slice> writes{};
   std::size_t scratch_bytes = 0;
   std::size_t scratch_offset = 0;
   /// It has one of these two.
@@ -113,7 +113,7 @@ class Core {
 
   // For JobContext.
   [[nodiscard]] const Stream& stream_of(std::size_t step) const noexcept {
-    return streams_[turns_[step].stream];
+    return streams_[step_orders_[step].stream];
   }
   [[nodiscard]] void* reach(std::size_t step, const AnyJobArray& array, bool writes) const;
   [[nodiscard]] const StepRecord& step_at(std::size_t step) const noexcept { return steps_[step]; }
@@ -124,26 +124,26 @@ class Core {
 
   void require_open(std::string_view action) const;
   void refuse_within_step(std::string_view action) const;
-  [[nodiscard]] Stretch stretch_of(const AnyJobArray& array) const;
+  [[nodiscard]] Slice slice_of(const AnyJobArray& array) const;
   [[nodiscard]] std::size_t index_of(JobStep step) const;
   [[nodiscard]] std::string step_name(std::string_view label) const;
   /// Refuses what no step may do.
   void check(const Stream& stream, const StepRecord& step) const;
   JobStep append(const Stream& stream, StepRecord step);
 
-  /// `place` gives the address of each stretch.
+  /// `place` gives the address of each slice.
   [[nodiscard]] math::Arguments arguments_of(const MathCall& call,
-                                             const std::function<Address(const Stretch&)>& place) const;
+                                             const std::function<Address(const Slice&)>& place) const;
   [[nodiscard]] std::size_t routine_for(const Stream& stream, const math::Description& description,
                                         const Operands& operands, const math::Options& options);
   /// Whether the caller can have rewritten an array since the last run, without a word to the job.
-  [[nodiscard]] bool is_beyond_sight(const RoutineRecord& record, std::size_t array) const noexcept;
+  [[nodiscard]] bool may_change_unseen(const RoutineRecord& record, std::size_t array) const noexcept;
   void set_up_routines();
   void run_math(Moment moment);
 
   /// What reserve takes beyond the arena.
   [[nodiscard]] std::size_t guard_bytes() const;
-  void move_home(const Stream& stream);
+  void set_home_stream(const Stream& stream);
   void run_step(Moment moment);
   void join() noexcept;
 
@@ -157,7 +157,7 @@ class Core {
   std::map<Address, std::size_t> externals_;
   std::vector<Stream> streams_;
   std::vector<StepRecord> steps_;
-  std::vector<Turn> turns_;
+  std::vector<StepOrder> step_orders_;
   std::vector<RoutineRecord> routines_;
   std::map<std::pair<std::vector<std::uint64_t>, std::string>, std::size_t> shared_routines_;
 
@@ -166,7 +166,7 @@ class Core {
   Address base_ = 0;
   /// Between runs, all uses of the arena are in the order of this stream.
   Stream home_;
-  std::shared_ptr<Fence> meeting_;
+  std::shared_ptr<Fence> join_fence_;
 };
 
 template <class... Args>

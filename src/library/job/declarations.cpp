@@ -31,7 +31,7 @@ void Core::refuse_within_step(std::string_view action) const {
   if (phase_ == Phase::running) reject("a step cannot call {} on its own job", action);
 }
 
-Stretch Core::stretch_of(const AnyJobArray& array) const {
+Slice Core::slice_of(const AnyJobArray& array) const {
   if (!array) reject("the JobArray handle is empty");
   if (array.job_ != id_) reject("the array belongs to another job");
   return {array.index_, array.offset_, array.bytes_};
@@ -77,14 +77,14 @@ AnyJobArray Core::declare(const Declaration& declaration) {
 
 void Core::check(const Stream& stream, const StepRecord& step) const {
   (void)Access::ref(stream, Access::core(device_));
-  for (const Stretch& read : step.reads) {
+  for (const Slice& read : step.reads) {
     const ArrayRecord& array = arrays_[read.array];
     const bool starts_empty = array.role == Role::temporary || array.role == Role::output;
     if (starts_empty && array.writer_count == 0 && read.bytes != 0) {
       reject("{} reads {} before any step has written it", step.name, in_quotes(array.name));
     }
   }
-  for (const Stretch& write : step.writes) {
+  for (const Slice& write : step.writes) {
     const ArrayRecord& array = arrays_[write.array];
     if (array.is_const) reject("{} writes {}, which is const", step.name, in_quotes(array.name));
   }
@@ -92,11 +92,11 @@ void Core::check(const Stream& stream, const StepRecord& step) const {
 
 JobStep Core::append(const Stream& stream, StepRecord step) {
   const auto known = std::ranges::find(streams_, stream.native(), &Stream::native);
-  Turn turn{static_cast<std::size_t>(known - streams_.begin())};
+  StepOrder turn{static_cast<std::size_t>(known - streams_.begin())};
   if (known == streams_.end()) streams_.push_back(stream);
 
   const auto moment = static_cast<Moment>(steps_.size() + 1);
-  for (const Stretch& write : step.writes) {
+  for (const Slice& write : step.writes) {
     ArrayRecord& array = arrays_[write.array];
     if (array.last_writer == moment) continue;
     turn.follows.insert(turn.follows.end(), std::ranges::lower_bound(array.uses, array.last_writer),
@@ -105,15 +105,15 @@ JobStep Core::append(const Stream& stream, StepRecord step) {
     array.last_writer = moment;
     ++array.writer_count;
   }
-  for (const Stretch& read : step.reads) {
+  for (const Slice& read : step.reads) {
     ArrayRecord& array = arrays_[read.array];
     if (!array.uses.empty() && array.uses.back() == moment) continue;
     if (array.last_writer != 0) turn.follows.push_back(array.last_writer);
     array.uses.push_back(moment);
   }
   // Columns that are replaced are no longer those that were counted.
-  for (const Stretch& write : step.writes) {
-    if (std::ranges::count(step.reads, write.array, &Stretch::array) != 0) continue;
+  for (const Slice& write : step.writes) {
+    if (std::ranges::count(step.reads, write.array, &Slice::array) != 0) continue;
     auto& results = arrays_[write.array].results;
     results.erase(results.lower_bound(write.offset), results.lower_bound(write.offset + write.bytes));
   }
@@ -121,7 +121,7 @@ JobStep Core::append(const Stream& stream, StepRecord step) {
   JobStep handle;
   handle.job_ = id_;
   handle.index_ = steps_.size();
-  turns_.push_back(std::move(turn));
+  step_orders_.push_back(std::move(turn));
   steps_.push_back(std::move(step));
   return handle;
 }
@@ -134,15 +134,15 @@ JobStep Core::add(const Stream& stream, std::string_view name, const JobUses& us
     reject("{} has {} bytes of scratch, and the limit is {}", step.name, step.scratch_bytes,
            largest_block_bytes);
   }
-  for (const AnyJobArray& array : uses.reads) step.reads.push_back(stretch_of(array));
-  for (const AnyJobArray& array : uses.writes) step.writes.push_back(stretch_of(array));
+  for (const AnyJobArray& array : uses.reads) step.reads.push_back(slice_of(array));
+  for (const AnyJobArray& array : uses.writes) step.writes.push_back(slice_of(array));
   check(stream, step);
   return append(stream, std::move(step));
 }
 
 JobStep Core::copy(const Stream& stream, const AnyJobArray& to, const AnyJobArray& from) {
-  const Stretch target = stretch_of(to);
-  const Stretch source = stretch_of(from);
+  const Slice target = slice_of(to);
+  const Slice source = slice_of(from);
   if (target.bytes != source.bytes) {
     reject("cannot copy {} bytes of {} to {} bytes of {}", source.bytes,
            in_quotes(arrays_[source.array].name), target.bytes, in_quotes(arrays_[target.array].name));
@@ -164,7 +164,7 @@ void Core::order(JobStep first, JobStep second) {
     reject("{} cannot wait for {}: a step waits only for those that were added before it", steps_[later].name,
            steps_[earlier].name);
   }
-  turns_[later].follows.push_back(static_cast<Moment>(earlier + 1));
+  step_orders_[later].follows.push_back(static_cast<Moment>(earlier + 1));
 }
 
 }  // namespace plimsoll::detail::job

@@ -11,49 +11,49 @@
 namespace plimsoll::detail::job {
 
 /// Something that takes a place in the arena.
-struct Tenant {
+struct Item {
   const Lifetime* lifetime = nullptr;
   /// A multiple of workspace_alignment.
   std::size_t bytes = 0;
   std::size_t offset = 0;
 };
 
-[[nodiscard]] std::size_t top_of(std::span<const Tenant> tenants) noexcept;
+[[nodiscard]] std::size_t top_of(std::span<const Item> items) noexcept;
 
-/// Tenants that can all be live at once. On one stream no such set is heavier.
+/// Items that can all be live at once. On one stream no such set is heavier.
 struct Peak {
   std::vector<std::size_t> members;
   std::size_t bytes = 0;
 };
-[[nodiscard]] Peak find_peak(std::span<const Tenant> tenants);
+[[nodiscard]] Peak find_peak(std::span<const Item> items);
 
 /// Fills the offsets in, as low as it can, and tries harder if they pass `room_bytes`.
-void lay_out(std::span<Tenant> tenants, std::size_t room_bytes, std::uint64_t work_limit);
+void lay_out(std::span<Item> items, std::size_t room_bytes, std::uint64_t work_limit);
 
-/// Tenants that have their places, by offset. They must neither move nor change while they are here.
-class Floor {
+/// Items that have their places, by offset. They must neither move nor change while they are here.
+class PlacedItems {
  public:
-  /// Takes in tenants that have their offsets.
-  explicit Floor(std::span<const Tenant> placed = {});
+  /// Takes in items that have their offsets.
+  explicit PlacedItems(std::span<const Item> placed = {});
 
   /// Gives it the lowest place that is free for its lifetime.
-  void place(Tenant& tenant);
-  void add(const Tenant& tenant);
-  void remove(const Tenant& tenant);
+  void place(Item& item);
+  void add(const Item& item);
+  void remove(const Item& item);
 
  private:
-  struct Plot {
-    explicit Plot(const Tenant& placed) noexcept;
+  struct Entry {
+    explicit Entry(const Item& placed) noexcept;
 
     std::size_t offset;
     std::size_t end;
-    const Tenant* tenant;
+    const Item* item;
     const Lifetime* lifetime;
     /// It meets nothing that lies outside these, which settles most pairs without a look at the lifetime.
     Moment first;
     Moment release;
   };
-  std::vector<Plot> plots_;
+  std::vector<Entry> entries_;
 };
 
 }  // namespace plimsoll::detail::job

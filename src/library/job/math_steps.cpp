@@ -9,7 +9,7 @@
 namespace plimsoll::detail::job {
 namespace {
 
-const std::optional<Stretch>& operand_in(const Operands& operands, Slot slot) {
+const std::optional<Slice>& operand_in(const Operands& operands, Slot slot) {
   return operands[static_cast<std::size_t>(slot)];
 }
 
@@ -39,7 +39,7 @@ math::Operand typed_operand(Element element, Address address, std::size_t bytes)
 
 /// The nonzeros that the arrays of a sparse result have room for.
 std::int64_t capacity_of(const math::Description& description, const Operands& operands) {
-  const auto bytes = [&](Slot slot) { return operand_in(operands, slot).value_or(Stretch{}).bytes; };
+  const auto bytes = [&](Slot slot) { return operand_in(operands, slot).value_or(Slice{}).bytes; };
   return static_cast<std::int64_t>(std::min(bytes(Slot::c_columns) / bytes_of(description.a.index, 1),
                                             bytes(Slot::c_values) / bytes_of(description.scalar, 1)));
 }
@@ -55,8 +55,8 @@ std::vector<std::uint64_t> identity_of(const Stream& stream, const math::Descrip
     add(m.rows, m.columns, m.leading, m.layout, m.nonzeros, m.index, m.transpose, m.structure, m.triangle);
   }
   for (const Slot slot : {Slot::a_offsets, Slot::a_columns, Slot::a_values}) {
-    const Stretch stretch = operand_in(operands, slot).value_or(Stretch{SIZE_MAX});
-    add(stretch.array, stretch.offset);
+    const Slice slice = operand_in(operands, slot).value_or(Slice{SIZE_MAX});
+    add(slice.array, slice.offset);
   }
   return key;
 }
@@ -64,12 +64,12 @@ std::vector<std::uint64_t> identity_of(const Stream& stream, const math::Descrip
 }  // namespace
 
 math::Arguments Core::arguments_of(const MathCall& call,
-                                   const std::function<Address(const Stretch&)>& place) const {
+                                   const std::function<Address(const Slice&)>& place) const {
   math::Arguments arguments{.alpha = call.alpha, .beta = call.beta};
   const auto targets = operands_of(arguments);
   for (std::size_t slot = 0; slot < slot_count; ++slot) {
-    if (const auto& stretch = call.operands[slot]) {
-      *targets[slot] = typed_operand(arrays_[stretch->array].element, place(*stretch), stretch->bytes);
+    if (const auto& slice = call.operands[slot]) {
+      *targets[slot] = typed_operand(arrays_[slice->array].element, place(*slice), slice->bytes);
     }
   }
   return arguments;
@@ -83,16 +83,15 @@ JobStep Core::add(const Stream& stream, const math::Description& description, co
                   .call = std::make_unique<MathCall>(MathCall{0, arguments.alpha, arguments.beta})};
   Operands& operands = step.call->operands;
   std::ranges::transform(operands_of(arguments), operands.begin(), [&](const AnyJobArray* array) {
-    return *array ? std::optional{stretch_of(*array)} : std::nullopt;
+    return *array ? std::optional{slice_of(*array)} : std::nullopt;
   });
 
   // The operation's own checks, on addresses that are invented far apart.
   const Signature signature = signature_of(normal);
-  const auto invented = [&](const Stretch& stretch) {
-    const auto slot =
-        std::ranges::find_if(operands, [&](auto& o) { return o && o->array == stretch.array; }) -
-        operands.begin();
-    return (static_cast<Address>(slot + 1) << 52U) + stretch.offset;
+  const auto invented = [&](const Slice& slice) {
+    const auto slot = std::ranges::find_if(operands, [&](auto& o) { return o && o->array == slice.array; }) -
+                      operands.begin();
+    return (static_cast<Address>(slot + 1) << 52U) + slice.offset;
   };
   (void)Binding{normal, signature, arguments_of(*step.call, invented), stream};
 
@@ -109,7 +108,7 @@ JobStep Core::add(const Stream& stream, const math::Description& description, co
   check(stream, step);
 
   const std::size_t index = step.call->routine = routine_for(stream, description, operands, options);
-  const std::optional<Stretch> columns = operand_in(operands, Slot::c_columns);
+  const std::optional<Slice> columns = operand_in(operands, Slot::c_columns);
   step.call->capacity = capacity_of(normal, operands);
   const std::vector<std::size_t> pattern = arrays_in(operands, {Slot::c_offsets, Slot::c_columns});
   const JobStep handle = append(stream, std::move(step));
@@ -148,7 +147,7 @@ std::size_t Core::routine_for(const Stream& stream, const math::Description& des
   return routines_.size() - 1;
 }
 
-bool Core::is_beyond_sight(const RoutineRecord& record, std::size_t array) const noexcept {
+bool Core::may_change_unseen(const RoutineRecord& record, std::size_t array) const noexcept {
   return arrays_[array].role == Role::external && !record.routine.assumes_unchanged();
 }
 
@@ -166,11 +165,11 @@ void Core::set_up_routines() {
       const ArrayRecord& array = arrays_[index];
       const bool is_own =
           std::ranges::count(own, index) != 0 && array.outlasts_runs() && array.writer_count == 1;
-      return (is_own || is_steady[index]) && !is_beyond_sight(record, index);
+      return (is_own || is_steady[index]) && !may_change_unseen(record, index);
     });
     for (const std::size_t index : own) is_steady[index] = is_pattern_steady;
     const bool are_values_steady = std::ranges::all_of(record.values, [&](std::size_t index) {
-      return is_steady[index] && !is_beyond_sight(record, index);
+      return is_steady[index] && !may_change_unseen(record, index);
     });
     naming(step, [&] {
       record.routine.set_up(device_, is_pattern_steady, are_values_steady, record.steps.size() == 1);
@@ -185,26 +184,24 @@ void Core::run_math(Moment moment) {
   const auto version_of = [&](const std::vector<std::size_t>& indices) {
     std::uint64_t sum = 0;
     for (const std::size_t index : indices)
-      sum += arrays_[index].version + (is_beyond_sight(record, index) ? run_count_ : 0);
+      sum += arrays_[index].version + (may_change_unseen(record, index) ? run_count_ : 0);
     return sum;
   };
   const auto counted = [&](const std::optional<std::size_t>& source) {
     return source ? routines_[*source].routine.nonzeros() : std::nullopt;
   };
-  const Circumstances now{moment == record.steps.front(), version_of(record.patterns),
-                          version_of(record.values),      counted(record.sources[0]),
-                          counted(record.sources[1]),     call.capacity};
-  const math::Arguments arguments = arguments_of(
-      call, [&](const Stretch& stretch) { return arrays_[stretch.array].address + stretch.offset; });
+  const MatrixState now{moment == record.steps.front(), version_of(record.patterns),
+                        version_of(record.values),      counted(record.sources[0]),
+                        counted(record.sources[1]),     call.capacity};
+  const math::Arguments arguments =
+      arguments_of(call, [&](const Slice& slice) { return arrays_[slice.array].address + slice.offset; });
   const math::Workspace workspace{math::Memory{in_arena(step.scratch_offset), step.scratch_bytes},
                                   math::Memory{in_arena(record.state_offset), record.state_bytes}};
 
   const bool has_new_pattern = record.routine.run(stream_of(moment - 1), arguments, workspace, now);
 
-  const auto is_at = [&](const Stretch& write, Slot slot) {
-    return operand_in(call.operands, slot) == write;
-  };
-  for (const Stretch& write : step.writes) {
+  const auto is_at = [&](const Slice& write, Slot slot) { return operand_in(call.operands, slot) == write; };
+  for (const Slice& write : step.writes) {
     const bool is_pattern = is_at(write, Slot::c_offsets) || is_at(write, Slot::c_columns);
     if (has_new_pattern || !is_pattern) ++arrays_[write.array].version;
   }

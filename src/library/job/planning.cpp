@@ -13,22 +13,22 @@ namespace {
 
 std::size_t padded(std::size_t bytes) { return align_up(bytes, workspace_alignment); }
 
-/// Algorithms and offsets that go together. The tenants are the arrays, then each step's scratch, then each
+/// Algorithms and offsets that go together. The items are the arrays, then each step's scratch, then each
 /// routine's state.
-struct Draft {
-  std::vector<Tenant> tenants;
+struct Candidate {
+  std::vector<Item> items;
   std::vector<std::size_t> choices;
 };
 
-class Drafter {
+class JobPlanner {
  public:
-  Drafter(const std::vector<ArrayRecord>& arrays, const std::vector<StepRecord>& steps,
-          const std::vector<RoutineRecord>& routines, const Schedule& schedule)
+  JobPlanner(const std::vector<ArrayRecord>& arrays, const std::vector<StepRecord>& steps,
+             const std::vector<RoutineRecord>& routines, const Schedule& schedule)
       : arrays_{arrays}, steps_{steps}, routines_{routines} {
-    // The tenants point into it.
+    // The items point into it.
     lifetimes_.reserve(state_index(routines.size()));
     const auto add = [&](Lifetime life, std::size_t bytes) {
-      blank_.tenants.push_back({&lifetimes_.emplace_back(std::move(life)), padded(bytes)});
+      blank_.items.push_back({&lifetimes_.emplace_back(std::move(life)), padded(bytes)});
     };
     for (const ArrayRecord& array : arrays) {
       const bool is_idle =
@@ -50,8 +50,8 @@ class Drafter {
     return scratch_index(steps_.size()) + routine;
   }
 
-  [[nodiscard]] JobPart part(const Draft& draft, std::size_t index) const {
-    JobPart part{{}, draft.tenants[index].offset, draft.tenants[index].bytes};
+  [[nodiscard]] JobPart part(const Candidate& candidate, std::size_t index) const {
+    JobPart part{{}, candidate.items[index].offset, candidate.items[index].bytes};
     if (index < scratch_index(0)) {
       part.name = arrays_[index].name;
     } else if (index < state_index(0)) {
@@ -63,16 +63,16 @@ class Drafter {
   }
 
   /// The fastest that it finds within `room_bytes`, or else the leanest.
-  [[nodiscard]] Draft best(std::size_t room_bytes, std::uint64_t work_limit) const {
-    const auto fits = [&](Draft& draft) {
-      if (find_peak(draft.tenants).bytes > room_bytes) return false;
-      lay_out(draft.tenants, room_bytes, work_limit);
-      return top_of(draft.tenants) <= room_bytes;
+  [[nodiscard]] Candidate best(std::size_t room_bytes, std::uint64_t work_limit) const {
+    const auto fits = [&](Candidate& candidate) {
+      if (find_peak(candidate.items).bytes > room_bytes) return false;
+      lay_out(candidate.items, room_bytes, work_limit);
+      return top_of(candidate.items) <= room_bytes;
     };
-    if (Draft fastest = within(SIZE_MAX); fits(fastest)) return fastest;
-    Draft found = within(0);
-    lay_out(found.tenants, room_bytes, work_limit);
-    if (top_of(found.tenants) > room_bytes) return found;
+    if (Candidate fastest = within(SIZE_MAX); fits(fastest)) return fastest;
+    Candidate found = within(0);
+    lay_out(found.items, room_bytes, work_limit);
+    if (top_of(found.items) > room_bytes) return found;
 
     // One cap for all routines takes few layouts. Those that were capped for nothing then move up again.
     std::vector<std::size_t> caps;
@@ -83,67 +83,68 @@ class Drafter {
     caps.erase(std::ranges::unique(caps).begin(), caps.end());
     for (std::size_t low = 0, high = caps.size(); high - low > 1;) {
       const std::size_t middle = (low + high) / 2;
-      Draft draft = within(caps[middle]);
-      const bool is_fitting = fits(draft);
+      Candidate candidate = within(caps[middle]);
+      const bool is_fitting = fits(candidate);
       (is_fitting ? low : high) = middle;
-      if (is_fitting) found = std::move(draft);
+      if (is_fitting) found = std::move(candidate);
     }
-    Floor floor{found.tenants};
+    PlacedItems placed_items{found.items};
     for (std::size_t routine = 0; routine < routines_.size(); ++routine)
-      promote(found, floor, routine, room_bytes);
+      promote(found, placed_items, routine, room_bytes);
     return found;
   }
 
  private:
-  void assign(Draft& draft, std::size_t routine, std::size_t index) const {
+  void assign(Candidate& candidate, std::size_t routine, std::size_t index) const {
     const Choice& choice = routines_[routine].routine.choices()[index];
-    draft.choices[routine] = index;
+    candidate.choices[routine] = index;
     for (const Moment moment : routines_[routine].steps) {
-      draft.tenants[scratch_index(moment - 1)].bytes = padded(choice.needs.scratch_bytes);
+      candidate.items[scratch_index(moment - 1)].bytes = padded(choice.needs.scratch_bytes);
     }
-    draft.tenants[state_index(routine)] = {
+    candidate.items[state_index(routine)] = {
         choice.keeps_state ? &permanent_ : &lifetimes_[state_index(routine)],
         padded(choice.needs.state_bytes)};
   }
 
-  [[nodiscard]] Draft within(std::size_t cap) const {
-    Draft draft = blank_;
+  [[nodiscard]] Candidate within(std::size_t cap) const {
+    Candidate candidate = blank_;
     for (std::size_t routine = 0; routine < routines_.size(); ++routine) {
-      assign(draft, routine, routines_[routine].routine.choice_within(cap));
+      assign(candidate, routine, routines_[routine].routine.choice_within(cap));
     }
     constexpr std::size_t most_bytes = std::size_t{1} << 60U;
     std::size_t bytes = 0;
-    for (const Tenant& tenant : draft.tenants) {
-      bytes += std::min(tenant.bytes, most_bytes + 1);
+    for (const Item& item : candidate.items) {
+      bytes += std::min(item.bytes, most_bytes + 1);
       if (bytes > most_bytes)
         reject("the job's arrays and workspaces add up to more than {} bytes", most_bytes);
     }
-    return draft;
+    return candidate;
   }
 
   /// Gives a routine its fastest choice for which there is room while everything else stays in place.
-  void promote(Draft& draft, Floor& floor, std::size_t routine, std::size_t room_bytes) const {
-    const std::size_t present = draft.choices[routine];
+  void promote(Candidate& candidate, PlacedItems& placed_items, std::size_t routine,
+               std::size_t room_bytes) const {
+    const std::size_t present = candidate.choices[routine];
     if (present == 0) return;
-    std::vector<std::pair<Tenant*, Tenant>> own;
+    std::vector<std::pair<Item*, Item>> own;
     const auto take_out = [&](std::size_t index) {
-      floor.remove(*own.emplace_back(&draft.tenants[index], draft.tenants[index]).first);
+      placed_items.remove(*own.emplace_back(&candidate.items[index], candidate.items[index]).first);
     };
     take_out(state_index(routine));
     for (const Moment moment : routines_[routine].steps) take_out(scratch_index(moment - 1));
 
     for (std::size_t choice = 0; choice < present; ++choice) {
-      assign(draft, routine, choice);
+      assign(candidate, routine, choice);
       bool fits = true;
-      for (const auto& [tenant, before] : own) {
-        floor.place(*tenant);
-        fits = fits && tenant->offset + tenant->bytes <= room_bytes;
+      for (const auto& [item, before] : own) {
+        placed_items.place(*item);
+        fits = fits && item->offset + item->bytes <= room_bytes;
       }
       if (fits) return;
-      for (const auto& [tenant, before] : own) floor.remove(*tenant);
+      for (const auto& [item, before] : own) placed_items.remove(*item);
     }
-    draft.choices[routine] = present;
-    for (const auto& [tenant, before] : own) floor.add(*tenant = before);
+    candidate.choices[routine] = present;
+    for (const auto& [item, before] : own) placed_items.add(*item = before);
   }
 
   const std::vector<ArrayRecord>& arrays_;
@@ -151,7 +152,7 @@ class Drafter {
   const std::vector<RoutineRecord>& routines_;
   Lifetime permanent_;
   std::vector<Lifetime> lifetimes_;
-  Draft blank_;
+  Candidate blank_;
 };
 
 std::size_t charged_bytes(const Device& device) {
@@ -198,28 +199,28 @@ JobPlan Core::plan(const JobOptions& options) {
   const std::size_t page_bytes = device_.info().page_bytes;
   const std::size_t room_bytes =
       excess(round_down(excess(options.limit_bytes, plan.vendor_bytes), page_bytes), guard_bytes());
-  const Schedule schedule{turns_, streams_.size()};
-  const Drafter drafter{arrays_, steps_, routines_, schedule};
-  const Draft draft = drafter.best(room_bytes, options.work_limit);
+  const Schedule schedule{step_orders_, streams_.size()};
+  const JobPlanner planner{arrays_, steps_, routines_, schedule};
+  const Candidate candidate = planner.best(room_bytes, options.work_limit);
 
-  plan.arena_bytes = top_of(draft.tenants);
+  plan.arena_bytes = top_of(candidate.items);
   plan.total_bytes = plan.vendor_bytes +
                      (plan.arena_bytes == 0 ? 0 : round_up(plan.arena_bytes + guard_bytes(), page_bytes));
-  const Peak peak = find_peak(draft.tenants);
+  const Peak peak = find_peak(candidate.items);
   plan.peak_live_bytes = peak.bytes;
-  for (const std::size_t index : peak.members) plan.peak.push_back(drafter.part(draft, index));
+  for (const std::size_t index : peak.members) plan.peak.push_back(planner.part(candidate, index));
   std::ranges::stable_sort(plan.peak, std::greater{}, &JobPart::bytes);
   if (plan.total_bytes > options.limit_bytes) refuse_limit(plan, options.limit_bytes);
 
-  for (std::size_t index = 0; index < draft.tenants.size(); ++index) {
-    if (draft.tenants[index].bytes != 0) plan.parts.push_back(drafter.part(draft, index));
+  for (std::size_t index = 0; index < candidate.items.size(); ++index) {
+    if (candidate.items[index].bytes != 0) plan.parts.push_back(planner.part(candidate, index));
   }
   plan.algorithms.resize(steps_.size());
   for (std::size_t index = 0; index < routines_.size(); ++index) {
     RoutineRecord& record = routines_[index];
-    record.routine.adopt(draft.choices[index]);
-    const math::Needs& needs = record.routine.choices()[draft.choices[index]].needs;
-    record.state_offset = draft.tenants[drafter.state_index(index)].offset;
+    record.routine.adopt(candidate.choices[index]);
+    const math::Needs& needs = record.routine.choices()[candidate.choices[index]].needs;
+    record.state_offset = candidate.items[planner.state_index(index)].offset;
     record.state_bytes = needs.state_bytes;
     for (const Moment moment : record.steps) {
       steps_[moment - 1].scratch_bytes = needs.scratch_bytes;
@@ -227,9 +228,9 @@ JobPlan Core::plan(const JobOptions& options) {
     }
   }
   for (std::size_t index = 0; index < arrays_.size(); ++index)
-    arrays_[index].offset = draft.tenants[index].offset;
+    arrays_[index].offset = candidate.items[index].offset;
   for (Moment moment = 1; moment <= steps_.size(); ++moment) {
-    steps_[moment - 1].scratch_offset = draft.tenants[drafter.scratch_index(moment - 1)].offset;
+    steps_[moment - 1].scratch_offset = candidate.items[planner.scratch_index(moment - 1)].offset;
     steps_[moment - 1].waits = schedule.waits_of(moment);
   }
   arena_bytes_ = plan.arena_bytes;

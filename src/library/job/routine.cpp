@@ -9,8 +9,8 @@
 namespace plimsoll::detail::job {
 
 Routine::Routine(math::Description description, const math::Options& options)
-    : description_{std::move(description)}, wishes_{options}, wished_algorithm_{options.algorithm} {
-  wishes_.algorithm = wishes_.label = {};
+    : description_{std::move(description)}, requested_{options}, requested_algorithm_{options.algorithm} {
+  requested_.algorithm = requested_.label = {};
 }
 
 bool Routine::has_sparse_result() const noexcept {
@@ -26,21 +26,21 @@ math::Options Routine::options_for(std::string_view algorithm) const noexcept {
 void Routine::set_up(const Device& device, bool is_pattern_steady, bool are_values_steady,
                      bool has_one_step) {
   choices_.clear();
-  const bool may_keep = !wishes_.use_once && (is_pattern_steady || !description_.a.is_sparse);
-  options_ = wishes_;
+  const bool may_keep = !requested_.use_once && (is_pattern_steady || !description_.a.is_sparse);
+  options_ = requested_;
   // It counts again whenever the pattern of its result has not been kept.
   options_.reuses_columns = true;
   // The job says when its arrays change.
   options_.assumes_unchanged = true;
   options_.use_once = !may_keep && has_one_step;
   is_steady_ = is_pattern_steady && are_values_steady;
-  operation_ = {device, description_, options_for(wished_algorithm_)};
+  operation_ = {device, description_, options_for(requested_algorithm_)};
   operand_nonzeros_ = {description_.a.nonzeros, description_.b.nonzeros};
 
   std::vector<Choice> remade;
   for (math::Needs& needs : operation_.algorithms()) {
-    const bool is_allowed =
-        (wished_algorithm_.empty() || needs.algorithm == wished_algorithm_) && meets_limits(needs, wishes_);
+    const bool is_allowed = (requested_algorithm_.empty() || needs.algorithm == requested_algorithm_) &&
+                            meets_limits(needs, requested_);
     if (!is_allowed) continue;
     if (may_keep && needs.state_bytes != 0) remade.push_back({needs, false});
     choices_.push_back({std::move(needs), may_keep});
@@ -61,7 +61,7 @@ void Routine::adopt(std::size_t choice) {
   chosen_ = choice;
 }
 
-void Routine::resize(const Device& device, const Circumstances& now) {
+void Routine::resize(const Device& device, const MatrixState& now) {
   const std::pair nonzeros{now.a_nonzeros.value_or(description_.a.nonzeros),
                            now.b_nonzeros.value_or(description_.b.nonzeros)};
   if (nonzeros == operand_nonzeros_) return;
@@ -93,7 +93,7 @@ void Routine::resize(const Device& device, const Circumstances& now) {
 }
 
 bool Routine::run(const Stream& stream, const math::Arguments& arguments, const math::Workspace& workspace,
-                  const Circumstances& now) {
+                  const MatrixState& now) {
   if (now.a_nonzeros || now.b_nonzeros) resize(stream.device(), now);
   const bool has_new_pattern = std::exchange(pattern_version_, std::nullopt) != now.pattern_version;
   const bool has_lost_state = now.is_first_in_run && !choices_[chosen_].keeps_state;

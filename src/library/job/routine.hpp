@@ -21,7 +21,7 @@ struct Choice {
 };
 
 /// What a routine's matrices are like when one of its steps is queued.
-struct Circumstances {
+struct MatrixState {
   bool is_first_in_run = false;
   /// These rise whenever the arrays are written.
   std::uint64_t pattern_version = 0;
@@ -39,7 +39,7 @@ class Routine {
   Routine(math::Description description, const math::Options& options);
 
   [[nodiscard]] math::Kind kind() const noexcept { return description_.kind; }
-  [[nodiscard]] bool assumes_unchanged() const noexcept { return wishes_.assumes_unchanged; }
+  [[nodiscard]] bool assumes_unchanged() const noexcept { return requested_.assumes_unchanged; }
   [[nodiscard]] bool has_sparse_result() const noexcept;
 
   /// Makes the operation. A pattern or values are steady if they stay the same from run to run.
@@ -52,7 +52,7 @@ class Routine {
 
   /// Queues one step. True if it writes a pattern that may differ from the last.
   bool run(const Stream& stream, const math::Arguments& arguments, const math::Workspace& workspace,
-           const Circumstances& now);
+           const MatrixState& now);
   /// After a step, whose own result does not make the state stale.
   void note_pattern(std::uint64_t version) noexcept { pattern_version_ = version; }
   [[nodiscard]] std::optional<std::int64_t> nonzeros() const noexcept { return nonzeros_; }
@@ -60,11 +60,11 @@ class Routine {
  private:
   [[nodiscard]] math::Options options_for(std::string_view algorithm) const noexcept;
   /// Makes the operation again if its matrices have other nonzeros than it was made for.
-  void resize(const Device& device, const Circumstances& now);
+  void resize(const Device& device, const MatrixState& now);
 
   math::Description description_;
-  math::Options wishes_;
-  std::string wished_algorithm_;
+  math::Options requested_;
+  std::string requested_algorithm_;
 
   math::Options options_;
   bool is_steady_ = false;

@@ -18,7 +18,7 @@ Core::~Core() {
 
 bool Core::is_inherited() const noexcept { return Access::core(device_).is_inherited(); }
 
-void Core::move_home(const Stream& stream) {
+void Core::set_home_stream(const Stream& stream) {
   DeviceCore& device = Access::core(device_);
   device.refuse_after_fork();
   if (Track{device, Access::ref(stream, device)}.is_capturing()) {
@@ -30,12 +30,12 @@ void Core::move_home(const Stream& stream) {
 
 void Core::reserve(const Stream& stream) {
   refuse_within_step("reserve or run");
-  move_home(stream);
+  set_home_stream(stream);
   if (phase_ == Phase::reserved) return;
   if (phase_ == Phase::declaring) (void)plan({});
 
   Driver& driver = Access::core(device_).driver();
-  meeting_ = driver.make_fence();
+  join_fence_ = driver.make_fence();
   for (const StepRecord& step : steps_) {
     for (const Moment awaited : step.waits) {
       if (auto& end = steps_[awaited - 1].end; !end) end = driver.make_fence();
@@ -68,8 +68,8 @@ void Core::run(const Stream& stream) {
   bool has_met = false;
   for (const Stream& branch : streams_) {
     if (branch.native() == home_.native()) continue;
-    if (!std::exchange(has_met, true)) meeting_->record(home_.native());
-    paced(branch).driver().order_after(branch.native(), meeting_);
+    if (!std::exchange(has_met, true)) join_fence_->record(home_.native());
+    paced(branch).driver().order_after(branch.native(), join_fence_);
   }
   for (Moment moment = 1; moment <= steps_.size(); ++moment) run_step(moment);
 }
@@ -81,7 +81,7 @@ void Core::run_step(Moment moment) {
   for (const Moment awaited : step.waits) driver.order_after(stream.native(), steps_[awaited - 1].end);
 
   ScopeExit note_writes{[&] {
-    for (const Stretch& write : step.writes) ++arrays_[write.array].version;
+    for (const Slice& write : step.writes) ++arrays_[write.array].version;
   }};
   if (step.call) {
     naming(step, [&] { run_math(moment); });
@@ -100,16 +100,16 @@ void Core::join() noexcept {
   for (const Stream& branch : streams_) {
     if (branch.native() == home_.native()) continue;
     const bool has_joined = attempt([&] {
-      meeting_->record(branch.native());
-      driver.order_after(home_.native(), meeting_);
+      join_fence_->record(branch.native());
+      driver.order_after(home_.native(), join_fence_);
     });
     if (!has_joined) attempt([&] { branch.synchronize(); });
   }
 }
 
 void* Core::locate(const AnyJobArray& array) {
-  const Stretch stretch = stretch_of(array);
-  ArrayRecord& record = arrays_[stretch.array];
+  const Slice slice = slice_of(array);
+  ArrayRecord& record = arrays_[slice.array];
   refuse_within_step("data");
   if (record.role == Role::temporary) {
     reject("{} is a temporary, which only steps can reach", in_quotes(record.name));
@@ -119,15 +119,15 @@ void* Core::locate(const AnyJobArray& array) {
   }
   // The caller may write through the result. The arrays of a sparse result are asked for to be read.
   if (record.role == Role::kept && !record.holds_result) ++record.version;
-  return pointer_to(record.address + stretch.offset);
+  return pointer_to(record.address + slice.offset);
 }
 
-void Core::changed(const AnyJobArray& array) { ++arrays_[stretch_of(array).array].version; }
+void Core::changed(const AnyJobArray& array) { ++arrays_[slice_of(array).array].version; }
 
 void* Core::reach(std::size_t step, const AnyJobArray& array, bool writes) const {
-  const Stretch asked = stretch_of(array);
+  const Slice asked = slice_of(array);
   const StepRecord& record = steps_[step];
-  const auto covers = [&](const Stretch& declared) {
+  const auto covers = [&](const Slice& declared) {
     return declared.array == asked.array &&
            Range{declared.offset, declared.bytes}.contains(Range{asked.offset, asked.bytes});
   };

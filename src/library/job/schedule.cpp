@@ -13,17 +13,17 @@ auto clock_in(Table& table, Moment moment, std::size_t stream_count) {
 
 }  // namespace
 
-Schedule::Schedule(std::span<const Turn> turns, std::size_t stream_count)
-    : queues_(stream_count), waits_(turns.size()) {
-  find_waits(turns);
+Schedule::Schedule(std::span<const StepOrder> step_orders, std::size_t stream_count)
+    : queues_(stream_count), waits_(step_orders.size()) {
+  find_waits(step_orders);
   find_successors();
 }
 
-void Schedule::find_waits(std::span<const Turn> turns) {
+void Schedule::find_waits(std::span<const StepOrder> step_orders) {
   // Vector clocks: for each step and each stream, the last step there that has finished when this one has.
-  std::vector<Moment> clocks(turns.size() * queues_.size());
-  for (Moment moment = 1; moment <= turns.size(); ++moment) {
-    const Turn& turn = turns[moment - 1];
+  std::vector<Moment> clocks(step_orders.size() * queues_.size());
+  for (Moment moment = 1; moment <= step_orders.size(); ++moment) {
+    const StepOrder& turn = step_orders[moment - 1];
     const auto clock = clock_in(clocks, moment, queues_.size());
     const auto learn_from = [&](Moment earlier) {
       std::ranges::transform(clock, clock_in(clocks, earlier, queues_.size()), clock.begin(),

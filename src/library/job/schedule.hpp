@@ -14,7 +14,7 @@ using Moment = std::uint32_t;
 constexpr Moment never = UINT32_MAX;
 
 /// A step as its order sees it.
-struct Turn {
+struct StepOrder {
   std::size_t stream = 0;
   /// Earlier steps that must finish first.
   std::vector<Moment> follows{};
@@ -60,7 +60,7 @@ struct Lifetime {
 
 class Schedule {
  public:
-  Schedule(std::span<const Turn> turns, std::size_t stream_count);
+  Schedule(std::span<const StepOrder> step_orders, std::size_t stream_count);
 
   /// The steps on other streams that one must wait for, less those that it follows anyway.
   [[nodiscard]] const std::vector<Moment>& waits_of(Moment moment) const { return waits_[moment - 1]; }
@@ -69,7 +69,7 @@ class Schedule {
                                      bool is_to_end = false) const;
 
  private:
-  void find_waits(std::span<const Turn> turns);
+  void find_waits(std::span<const StepOrder> step_orders);
   void find_successors();
 
   std::vector<std::size_t> stream_of_;

@@ -1,9 +1,9 @@
-#include "command/report/holdings.hpp"
+#include "command/report/live_items.hpp"
 
 namespace plimsoll::detail::report {
 namespace {
 
-std::uint64_t holder_key(const Origin& origin, std::uint64_t object) noexcept {
+std::uint64_t holder_key(const SiteKey& origin, std::uint64_t object) noexcept {
   return key_of_numbers({origin.stack, origin.label, origin.bytes, object});
 }
 
@@ -21,12 +21,12 @@ double Pending::climbing_share() const {
   return ratio(high_releases - low_releases, high - low) * ratio(top, releases);
 }
 
-void Holdings::prefetch_holder(const Origin& origin) const noexcept {
+void LiveItems::prefetch_holder(const SiteKey& origin) const noexcept {
   if (const std::uint32_t* index = holder_indices_.find(holder_key(origin, 0)))
     prefetch_object(holders_[*index]);
 }
 
-std::uint32_t Holdings::holder_for(const Origin& origin, std::uint64_t object) {
+std::uint32_t LiveItems::holder_for(const SiteKey& origin, std::uint64_t object) {
   std::uint64_t key = holder_key(origin, object);
   for (;; key += 2) {
     const std::uint32_t* index = holder_indices_.find(key);
@@ -43,7 +43,7 @@ std::uint32_t Holdings::holder_for(const Origin& origin, std::uint64_t object) {
   return index;
 }
 
-std::uint32_t Holdings::add(std::uint64_t key, Item item, const Origin& origin, std::uint64_t object) {
+std::uint32_t LiveItems::add(std::uint64_t key, Item item, const SiteKey& origin, std::uint64_t object) {
   item.holder = holder_for(origin, object);
   Holder& holder = holders_[item.holder];
   if (item.is_resident()) {
@@ -58,12 +58,12 @@ std::uint32_t Holdings::add(std::uint64_t key, Item item, const Origin& origin, 
   return item.holder;
 }
 
-void Holdings::own(Holder& holder, std::uint64_t bytes) {
+void LiveItems::own(Holder& holder, std::uint64_t bytes) {
   holder.owned_at_last_work.before_change(activity_.serial, holder.owned);
   if (holder.most_owned.count == 0) holder.first_bytes = bytes;
   holder.has_one_size = holder.has_one_size && bytes == holder.first_bytes;
   if (holder.owned.count == holder.most_owned.count) {
-    holder.heights.add(activity_.clock, holder.owned);
+    holder.growth.add(activity_.clock, holder.owned);
     holder.loop_stack = activity_.last_kernel_stack;
     holder.torn_down = {};
   }
@@ -72,7 +72,7 @@ void Holdings::own(Holder& holder, std::uint64_t bytes) {
   raise_to(holder.most_owned.bytes, holder.owned.bytes);
 }
 
-void Holdings::disown(const Item& item) {
+void LiveItems::disown(const Item& item) {
   const auto take_from = [&](Holder& holder) {
     holder.owned_at_last_work.before_change(activity_.serial, holder.owned);
     holder.owned.remove(item.bytes);
@@ -82,7 +82,7 @@ void Holdings::disown(const Item& item) {
   if (holders_[item.holder].origin.bytes != 0) take_from(holders_[nameless_holder]);
 }
 
-void Holdings::release(std::uint64_t key) {
+void LiveItems::release(std::uint64_t key) {
   Item* item = find(key);
   if (item == nullptr || item->is_released) return;
   item->is_released = true;
@@ -98,7 +98,7 @@ void Holdings::release(std::uint64_t key) {
     pending_.climb.emplace_back(pending_.now.count, pending_.releases);
 }
 
-std::optional<Holdings::Item> Holdings::remove(std::uint64_t key) {
+std::optional<LiveItems::Item> LiveItems::remove(std::uint64_t key) {
   const Item* found = items_.find(key);
   if (found == nullptr) return std::nullopt;
   const Item item = *found;
@@ -124,13 +124,13 @@ std::optional<Holdings::Item> Holdings::remove(std::uint64_t key) {
   return item;
 }
 
-void Holdings::prepare_to_change_resident(Holder& holder) const {
+void LiveItems::prepare_to_change_resident(Holder& holder) const {
   for (std::size_t index = 0; index < moments_.size(); ++index) {
     holder.resident_at.at(index).before_change(moments_.at(index), holder.resident);
   }
 }
 
-Amount Holdings::resident_at(const Holder& holder, Moment moment) const {
+Amount LiveItems::resident_at(const Holder& holder, Moment moment) const {
   const auto index = static_cast<std::size_t>(moment);
   return holder.resident_at.at(index).at(moments_.at(index), holder.resident);
 }

@@ -41,7 +41,7 @@ enum class Moment : std::uint8_t { peak, first_failure, last_failure };
 
 /// All that came from one place.
 struct Holder {
-  Origin origin;
+  SiteKey origin;
   /// An Event::Object, or zero for blocks.
   std::uint64_t object = 0;
   Callers callers{};
@@ -54,7 +54,7 @@ struct Holder {
   Amount most_owned{};
   Snapshot owned_at_last_work{};
   Amount torn_down{};
-  Heights heights{};
+  GrowthHistory growth{};
   std::uint32_t loop_stack = 0;
   std::uint64_t first_bytes = 0;
   bool has_one_size = true;
@@ -80,7 +80,7 @@ struct Pending {
 };
 
 /// The live blocks of a device or the live objects of a process, by the place that made them.
-class Holdings {
+class LiveItems {
  public:
   struct Item {
     std::uint64_t bytes = 0;
@@ -96,18 +96,18 @@ class Holdings {
     [[nodiscard]] bool is_resident() const noexcept { return !is_on_host && !is_in_arena; }
   };
 
-  Holdings(Activity& activity, const CallStacks& stacks, Quotas& quotas)
+  LiveItems(Activity& activity, const CallStacks& stacks, Quotas& quotas)
       : activity_{activity}, stacks_{stacks}, quotas_{quotas}, holders_(2) {}
 
   /// `key` must be neither zero nor live. Returns the index of the item's holder.
-  std::uint32_t add(std::uint64_t key, Item item, const Origin& origin, std::uint64_t object);
+  std::uint32_t add(std::uint64_t key, Item item, const SiteKey& origin, std::uint64_t object);
   void release(std::uint64_t key);
   std::optional<Item> remove(std::uint64_t key);
   [[nodiscard]] Item* find(std::uint64_t key) noexcept { return items_.find(key); }
 
   /// These start to fetch what a later `add` or `remove` will touch.
   void prefetch_item(std::uint64_t key) const noexcept { items_.prefetch(key); }
-  void prefetch_holder(const Origin& origin) const noexcept;
+  void prefetch_holder(const SiteKey& origin) const noexcept;
 
   void mark(Moment moment) noexcept { ++moments_.at(static_cast<std::size_t>(moment)); }
   [[nodiscard]] Amount resident_at(const Holder& holder, Moment moment) const;
@@ -120,7 +120,7 @@ class Holdings {
   [[nodiscard]] const Pending& pending() const noexcept { return pending_; }
 
  private:
-  std::uint32_t holder_for(const Origin& origin, std::uint64_t object);
+  std::uint32_t holder_for(const SiteKey& origin, std::uint64_t object);
   void own(Holder& holder, std::uint64_t bytes);
   void disown(const Item& item);
   void prepare_to_change_resident(Holder& holder) const;
