@@ -37,11 +37,20 @@ def each_takes_most_of_the_budget_in_turn() -> None:
     assert gpu().statistics().peak_held_bytes <= gpu().budget_bytes == GIB
 
 
-def the_example_of_the_manual_runs() -> None:
-    manual = (Path(__file__).resolve().parents[3] / "docs" / "frameworks.md").read_text()
+def _output_of_example(page: str) -> str:
+    manual = (Path(__file__).resolve().parents[3] / "docs" / page).read_text()
     with contextlib.redirect_stdout(io.StringIO()) as output:
         exec(manual.split("```python\n")[1].split("```")[0], {})
-    assert output.getvalue() == "pytorch 1 GiB\ncupy 8 MiB\n"
+    return output.getvalue()
+
+
+def the_example_of_the_manual_runs() -> None:
+    assert _output_of_example("frameworks.md") == "pytorch 1 GiB\ncupy 8 MiB\n"
+
+
+def the_first_page_for_pytorch_runs() -> None:
+    output = _output_of_example("start-pytorch.md")
+    assert output.startswith("held at most") and "would have been enough" in output
 
 
 def statistics_show_each_client_and_arrays_pass_between_them() -> None:
