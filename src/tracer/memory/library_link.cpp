@@ -8,7 +8,7 @@
 
 #include "support/base/error.hpp"
 #include "support/trace/tracer_link.hpp"
-#include "tracer/memory/ledger.hpp"
+#include "tracer/memory/budget_policy.hpp"
 #include "tracer/sampler.hpp"
 #include "tracer/tracer.hpp"
 
@@ -31,7 +31,7 @@ class LibraryLink final : public detail::TracerLink {
   std::optional<std::size_t> ceiling(std::uint64_t device, std::size_t total_bytes,
                                      std::size_t free_bytes) noexcept override {
     if (!is_traced()) return std::nullopt;
-    return Ledger::budget_of_device(device, total_bytes, free_bytes);
+    return BudgetCounter::budget_of_device(device, total_bytes, free_bytes);
   }
 
   void watch_heap(std::uint64_t device, ReadHeap read, void* heap) noexcept override {

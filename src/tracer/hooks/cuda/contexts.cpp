@@ -3,7 +3,7 @@
 #include <string>
 
 #include "tracer/hooks/cuda/handlers.hpp"
-#include "tracer/hooks/cuda/memory/allowance.hpp"
+#include "tracer/hooks/cuda/memory/device_memory.hpp"
 #include "tracer/hooks/cuda/memory/contexts.hpp"
 #include "tracer/memory/library_link.hpp"
 
@@ -34,7 +34,7 @@ constexpr Vendor nvidia{.family = "cuda",
                         .event_query = real::event_query,
                         .is_capturing = real::is_capturing,
                         .exchange_capture_mode = real::exchange_capture_mode,
-                        .trim_heaps = Allowance::trim_all_heaps};
+                        .trim_heaps = DeviceMemory::trim_all_heaps};
 
 /// A release ends the primary context only if it is the last.
 template <bool AlwaysEnds>

@@ -1,6 +1,6 @@
 // CUDA's copies and fills.
 
-#include "tracer/hooks/cuda/copy_ends.hpp"
+#include "tracer/work/copy_end.hpp"
 #include "tracer/hooks/cuda/handlers.hpp"
 #include "tracer/hooks/cuda/memory/bounds.hpp"
 #include "tracer/hooks/cuda/work_abi.hpp"
@@ -16,7 +16,7 @@ CopyEnd end_at(cu::Pointer address) {
   std::array which{cu::pointer_memory_type, cu::pointer_device_ordinal};
   std::array<void*, 2> answers{&type, &ordinal};
   real::pointer_attributes(which.size(), which.data(), answers.data(), address);
-  return {address, type == cu::memory_type_device ? ordinal : cu::host_device};
+  return {address, type == cu::memory_type_device ? ordinal : CopyEnd::host};
 }
 
 CopyEnd end_on_device(cu::Pointer address) {
@@ -151,12 +151,12 @@ template <auto ReachOf, class Command, class... Parameters>
 struct Checked<ReachOf, Command, Reach (*)(Parameters...)> {
   static Status plain(const Next& next, Parameters... arguments) {
     const auto submit = [&] { return Command::plain(next, arguments...); };
-    if (!holdings::has_redirected()) return submit();
+    if (!has_heap_blocks()) return submit();
     return submit_within_blocks(ReachOf(arguments...), tracker().stream_of(next, nullptr), std::cref(submit));
   }
   static Status async(const Next& next, Parameters... arguments, cu::Handle stream) {
     const auto submit = [&] { return Command::async(next, arguments..., stream); };
-    if (!holdings::has_redirected()) return submit();
+    if (!has_heap_blocks()) return submit();
     return submit_within_blocks(ReachOf(arguments...), std::nullopt, std::cref(submit));
   }
 };
@@ -183,7 +183,7 @@ struct CopyAnywhere {
 /// addresses.
 Status submit_batch(const Next& next, cu::Handle stream, Size count,
                     const std::function<Reach(Size)>& reach_at, const std::function<Event(Size)>& piece_at) {
-  for (Size index = 0; index < count && holdings::has_redirected(); ++index) {
+  for (Size index = 0; index < count && has_heap_blocks(); ++index) {
     if (!stays_in_blocks(reach_at(index))) return cu::invalid_value;
   }
   std::map<std::uint64_t, Event> by_direction;

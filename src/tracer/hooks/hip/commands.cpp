@@ -1,13 +1,11 @@
 // HIP's launches, copies and fills, the order between streams, and waits.
 
-#include "tracer/hooks/cuda/copy_ends.hpp"
+#include "tracer/work/copy_end.hpp"
 #include "tracer/hooks/hip/hooks.hpp"
 
 namespace plimsoll::inject::hip {
 namespace {
 
-using cuda::copy_event;
-using cuda::CopyEnd;
 using Size = std::size_t;
 using Extent = std::array<std::uint32_t, 3>;
 
@@ -38,7 +36,7 @@ CopyEnd end_at(const void* pointer) {
   rocm::PointerAttributes attributes;
   const bool is_on_device = real::pointer_attributes(&attributes, pointer) == cu::success &&
                             (attributes.memory_type == device_type || attributes.is_managed != 0);
-  return {detail::address_of(pointer), is_on_device ? attributes.device : cu::host_device};
+  return {detail::address_of(pointer), is_on_device ? attributes.device : CopyEnd::host};
 }
 
 /// HIP goes by the addresses too, whatever direction the program names.

@@ -2,6 +2,7 @@
 
 #include "support/abi/hip_abi.hpp"
 #include "tracer/hooks/cuda/handlers.hpp"
+#include "tracer/memory/block_table.hpp"
 
 /// Hooks for libamdhip64, with the handlers of CUDA's. tests/toolkit/hip_hooks_test.cpp holds them against
 /// AMD's header.
@@ -61,7 +62,7 @@ PLIMSOLL_HIP_TRACER_FUNCTIONS(PLIMSOLL_IMPORT)
 Tracker& tracker();
 using On = cuda::Handlers<tracker>;
 
-/// Records the end of all blocks of a context, which stands for a device.
-void forget_blocks(cu::Handle context);
+/// HIP's blocks and pages. The table is never destroyed.
+BlockTable& blocks();
 
 }  // namespace plimsoll::inject::hip

@@ -63,7 +63,7 @@ Tracker& tracker() {
 PLIMSOLL_HIP_HOOK(hipDeviceReset, [](const Next& next) {
   cu::Handle context = context_of_thread();
   return tracker().end_context(next, context, [&] {
-    forget_blocks(context);
+    blocks().remove_all(context);
     return true;
   });
 });

@@ -24,10 +24,10 @@ const Device* Devices::find(Handle device) {
   return &known_.try_emplace(device, introduced).first->second;
 }
 
-std::vector<const Device*> Devices::all_of_context(Handle context) {
-  std::vector<const Device*> all;
+std::vector<BudgetedDevice> Devices::all_of_context(Handle context) {
+  std::vector<BudgetedDevice> all;
   for (Handle handle : runtime_.context_devices.handles(context)) {
-    if (const Device* const device = find(handle)) all.push_back(device);
+    if (const Device* const device = find(handle)) all.push_back(*device);
   }
   return all;
 }
@@ -51,9 +51,9 @@ Device Devices::introduce(Handle device) {
   if (runtime_.is_processor != nullptr && runtime_.is_processor(device)) record_fact(name + " type", "CPU");
 
   const auto free_bytes = runtime_.device_free_bytes.value<std::size_t>(device, SIZE_MAX);
-  return {
-      device, number, total_bytes, free_bytes != SIZE_MAX,
-      Ledger::of_device(number, runtime_.card_of(device), total_bytes, std::min(free_bytes, total_bytes))};
+  BudgetCounter& budget =
+      BudgetCounter::of_device(number, runtime_.card_of(device), total_bytes, std::min(free_bytes, total_bytes));
+  return {{number, static_cast<int>(index), &budget}, device, total_bytes, free_bytes != SIZE_MAX};
 }
 
 std::optional<std::size_t> Devices::ceiling(Handle device, Capacity capacity) {
@@ -62,7 +62,7 @@ std::optional<std::size_t> Devices::ceiling(Handle device, Capacity capacity) {
   if (capacity == Capacity::largest_block && run_settings().overflows) return std::nullopt;
   const Device* const found = find(device);
   if (found == nullptr) return std::nullopt;
-  return capacity == Capacity::free ? found->ledger.free_bytes() : found->ledger.limit_bytes();
+  return capacity == Capacity::free ? found->budget->free_bytes() : found->budget->limit_bytes();
 }
 
 }  // namespace plimsoll::inject::mirror

@@ -5,17 +5,14 @@
 #include <optional>
 
 #include "tracer/hooks/mirror/runtime.hpp"
-#include "tracer/memory/ledger.hpp"
+#include "tracer/memory/traced_block.hpp"
 
 namespace plimsoll::inject::mirror {
 
-struct Device {
+struct Device : BudgetedDevice {
   Handle handle;
-  /// As in Event::device.
-  std::uint64_t number;
   std::size_t total_bytes;
   bool tells_free_bytes;
-  Ledger& ledger;
 };
 
 template <class Rank>
@@ -37,7 +34,7 @@ class Devices {
   const Device* find(Handle device);
   /// The first of a context's devices stands for all, as the runtime chooses where its memory lies.
   const Device* of_context(Handle context) { return find(runtime_.context_devices.first_handle(context)); }
-  std::vector<const Device*> all_of_context(Handle context);
+  std::vector<BudgetedDevice> all_of_context(Handle context);
 
   /// The most that the program should be told, or nothing if the driver's answer stands.
   std::optional<std::size_t> ceiling(Handle device, Capacity capacity);

@@ -2,33 +2,15 @@
 
 #include <algorithm>
 #include <set>
+#include <thread>
 
 #include "support/base/error.hpp"
 #include "tracer/sampler.hpp"
 
 namespace plimsoll::inject::mirror {
-namespace {
-
-Event::Direction direction_between(const Device* to, const Device* from) noexcept {
-  using enum Event::Direction;
-  if (to == nullptr) return from == nullptr ? within_host : from_device;
-  if (from == nullptr) return to_device;
-  return to == from ? within_device : between_devices;
-}
-
-}  // namespace
-
-Event copy_between(const Side& to, const Side& from, std::size_t bytes) noexcept {
-  return {.kind = Event::Kind::copy,
-          .address = to.address,
-          .bytes = bytes,
-          .alignment = to.device != nullptr ? to.offset : from.offset,
-          .memory = number_of(direction_between(to.device, from.device)),
-          .other = from.address};
-}
 
 Mirror::Mirror(const Runtime& runtime) noexcept
-    : runtime_{runtime}, devices_{runtime}, blocks_{devices_, [this] { return begin_wait(); }} {}
+    : runtime_{runtime}, devices_{runtime}, memory_{devices_, [this](const TryAgain& try_again) { wait_for_released(try_again); }} {}
 
 void Mirror::create(Event::Object object, Handle handle, Handle maker) {
   if (handle == nullptr) return;
@@ -161,19 +143,6 @@ std::uint64_t Mirror::label_of_kernel(Handle kernel) {
   return label_number(runtime_.kernel_name.text(kernel));
 }
 
-Event Mirror::map(const Side& side, const void* pointer, std::size_t bytes, bool is_read, bool is_written) {
-  if (side.is_coherent) return {.kind = Event::Kind::submit};
-  blocks_.add_mapping(pointer, {side, is_written ? bytes : 0});
-  return is_read ? copy_between({detail::address_of(pointer)}, side, bytes)
-                 : Event{.kind = Event::Kind::submit};
-}
-
-Event Mirror::unmap(detail::Address mapped, const void* pointer) {
-  const auto mapping = blocks_.take_mapping(mapped, pointer);
-  if (!mapping || mapping->written_bytes == 0) return {.kind = Event::Kind::submit};
-  return copy_between(mapping->side, {detail::address_of(pointer)}, mapping->written_bytes);
-}
-
 Mirror::Finish Mirror::begin_finish(Handle queue) {
   const auto counted = find(queue);
   if (!counted || !counted->queue) return {};
@@ -226,19 +195,31 @@ bool Mirror::try_forget(const std::shared_ptr<Queue>& queue) {
   return true;
 }
 
-Blocks::Hurry Mirror::begin_wait() {
+void Mirror::wait_for_released(const TryAgain& try_again) {
+  constexpr std::uint64_t timeout_ns = 1'000'000'000;
+  // Only the commands that are queued now count as progress. Later ones could keep the wait going for ever.
   std::map<std::shared_ptr<Queue>, std::uint64_t> submitted;
   for (const auto& queue : followed()) submitted.emplace(queue, queue->count().submitted());
-  return [this, submitted = std::move(submitted)] {
-    Backlog backlog;
+  std::size_t released = blocks().released_count();
+  std::uint64_t commands = UINT64_MAX;
+  for (std::uint64_t progress_ns = now_ns(); released != 0 && now_ns() - progress_ns < timeout_ns;) {
+    bool is_busy = false;
     for (const auto& queue : followed()) {
       queue->hurry();
-      if (!queue->is_at_rest()) backlog.is_busy = true;
+      if (!queue->is_at_rest()) is_busy = true;
     }
-    for (const auto& [queue, last] : submitted)
-      backlog.older_commands += last - std::min(last, queue->count().finished());
-    return backlog;
-  };
+    const std::uint64_t commands_before = std::exchange(commands, 0);
+    for (const auto& [queue, last] : submitted) commands += detail::excess(last, queue->count().finished());
+    // A runtime may destroy a buffer a moment after its last command has finished.
+    std::this_thread::sleep_for(std::chrono::microseconds{is_busy ? 100 : 2000});
+    if (try_again()) return;
+    const std::size_t released_before = std::exchange(released, blocks().released_count());
+    if (released < released_before || commands < commands_before) {
+      progress_ns = now_ns();
+    } else if (!is_busy) {
+      return;
+    }
+  }
 }
 
 void Mirror::probe() {

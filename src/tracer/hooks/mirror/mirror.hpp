@@ -3,13 +3,10 @@
 #include <span>
 #include <unordered_map>
 
-#include "tracer/hooks/mirror/blocks.hpp"
 #include "tracer/hooks/mirror/queue.hpp"
+#include "tracer/hooks/mirror/runtime_memory.hpp"
 
 namespace plimsoll::inject::mirror {
-
-/// A `copy` event. The label is left to the caller.
-Event copy_between(const Side& to, const Side& from, std::size_t bytes) noexcept;
 
 /// A command on its way into a queue.
 struct Submission {
@@ -28,7 +25,8 @@ class Mirror {
 
   [[nodiscard]] const Runtime& runtime() const noexcept { return runtime_; }
   [[nodiscard]] Devices& devices() noexcept { return devices_; }
-  [[nodiscard]] Blocks& blocks() noexcept { return blocks_; }
+  [[nodiscard]] RuntimeMemory& memory() noexcept { return memory_; }
+  [[nodiscard]] BlockTable& blocks() noexcept { return memory_.blocks(); }
 
   /// `maker` is the context, program or kernel that it was made from.
   void create(Event::Object object, Handle handle, Handle maker);
@@ -48,11 +46,6 @@ class Mirror {
   /// The runtime lacked the memory for the command.
   static void fail(const Queue& queue, std::uint64_t label) noexcept;
   std::uint64_t label_of_kernel(Handle kernel);
-
-  /// The commands for a map of `bytes` at `pointer`, and for the unmap that ends it. Each is a copy if it
-  /// moves data.
-  Event map(const Side& side, const void* pointer, std::size_t bytes, bool is_read, bool is_written);
-  Event unmap(detail::Address mapped, const void* pointer);
 
   /// Call before a wait for a whole queue, and pass the result on after it.
   struct Finish {
@@ -81,12 +74,13 @@ class Mirror {
   std::vector<std::shared_ptr<Queue>> followed();
   /// Needs `mutex_`.
   bool try_forget(const std::shared_ptr<Queue>& queue);
-  Blocks::Hurry begin_wait();
+  /// Waits for blocks that only queued commands still hold, as long as those commands make progress.
+  void wait_for_released(const TryAgain& try_again);
   void probe();
 
   const Runtime& runtime_;
   Devices devices_;
-  Blocks blocks_;
+  RuntimeMemory memory_;
   std::atomic_flag is_probed_;
 
   std::mutex mutex_;

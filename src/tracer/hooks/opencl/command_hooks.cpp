@@ -6,8 +6,6 @@
 namespace plimsoll::inject::opencl {
 namespace {
 
-using mirror::copy_between;
-using mirror::Side;
 /// An origin or an extent in three dimensions.
 using Box = const std::size_t*;
 
@@ -20,21 +18,21 @@ struct Taken {
   Event command{.kind = Event::Kind::submit};
   bool has_waited = false;
 
-  [[nodiscard]] Side in(Handle buffer, std::size_t offset = 0) const {
-    return state().blocks().side_of_buffer(buffer, offset, device);
+  [[nodiscard]] CopyEnd in(Handle buffer, std::size_t offset = 0) const {
+    return state().memory().end_in(buffer, offset, device);
   }
-  void copy(const Side& to, const Side& from, std::size_t bytes, cl_uint is_blocking = CL_NON_BLOCKING) {
-    command = copy_between(to, from, bytes);
+  void copy(const CopyEnd& to, const CopyEnd& from, std::size_t bytes, cl_uint is_blocking = CL_NON_BLOCKING) {
+    command = copy_event(to, from, bytes);
     has_waited = is_blocking != CL_NON_BLOCKING;
   }
-  void map(const Side& side, const void* pointer, std::size_t bytes, cl_bitfield flags, cl_uint is_blocking) {
-    command = state().map(side, pointer, bytes, (flags & CL_MAP_WRITE_INVALIDATE_REGION) == 0,
+  void map(const CopyEnd& end, const void* pointer, std::size_t bytes, cl_bitfield flags, cl_uint is_blocking) {
+    command = state().memory().map(end, pointer, bytes, (flags & CL_MAP_WRITE_INVALIDATE_REGION) == 0,
                           flags != CL_MAP_READ);
     has_waited = is_blocking != CL_NON_BLOCKING;
   }
 };
 
-Side at(const void* pointer) { return state().blocks().side_of_pointer(pointer); }
+CopyEnd at(const void* pointer) { return state().memory().end_at(pointer); }
 std::size_t volume_of(const std::size_t* extent) { return extent[0] * extent[1] * extent[2]; }
 std::size_t bytes_in_image(Handle image, const std::size_t* extent) {
   return volume_of(extent) * state().runtime().image_element_bytes.value<std::size_t>(image);
@@ -87,8 +85,8 @@ struct DescribeRows {
   void operator()(Taken& taken, Handle buffer, cl_uint blocks, Box origin, Box /*host_origin*/, Box extent,
                   std::size_t row_pitch, std::size_t slice_pitch, std::size_t /*host_row_pitch*/,
                   std::size_t /*host_slice_pitch*/, const void* host, auto... /*events*/) const {
-    const Side inside = taken.in(buffer, offset_of_box(origin, extent, row_pitch, slice_pitch));
-    const Side outside{detail::address_of(host)};
+    const CopyEnd inside = taken.in(buffer, offset_of_box(origin, extent, row_pitch, slice_pitch));
+    const CopyEnd outside{detail::address_of(host)};
     taken.copy(IsRead ? outside : inside, IsRead ? inside : outside, volume_of(extent), blocks);
   }
 };
@@ -116,7 +114,7 @@ cl_int free_svm_later(cl_command_queue queue, cl_uint count, void** pointers,
   if (const Call call; call && callback == nullptr && pointers != nullptr) {
     callback = free_svm_in_queue;
     data = state().runtime().queue_context.value<Handle>(queue);
-    for (void* pointer : std::span{pointers, count}) state().blocks().retire(pointer);
+    for (void* pointer : std::span{pointers, count}) state().blocks().mark_released(pointer_name(pointer));
   }
   return enqueue<&Next::clEnqueueSVMFree, Plain>(queue, count, pointers, callback, data, wait_count, waits,
                                                  event);
@@ -146,7 +144,7 @@ void hook_buffer_copies() {
     taken.map(taken.in(buffer, offset), taken.mapped, bytes, flags, blocks);
   });
   hook_command<&Next::clEnqueueUnmapMemObject>([](Taken& taken, Handle object, void* pointer, auto...) {
-    taken.command = state().unmap(taken.in(object).address, pointer);
+    taken.command = state().memory().unmap(taken.in(object).address, pointer);
   });
 }
 
@@ -188,7 +186,7 @@ void hook_pointer_copies() {
         taken.map(at(pointer), pointer, bytes, flags, blocks);
       });
   hook_command<&Next::clEnqueueSVMUnmap>([](Taken& taken, void* pointer, auto...) {
-    taken.command = state().unmap(detail::address_of(pointer), pointer);
+    taken.command = state().memory().unmap(detail::address_of(pointer), pointer);
   });
 }
 

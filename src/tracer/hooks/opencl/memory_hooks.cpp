@@ -9,8 +9,6 @@
 namespace plimsoll::inject::opencl {
 namespace {
 
-using mirror::Request;
-
 constinit std::atomic<bool> lacks_destructor_callbacks{false};
 
 /// The status is the last argument.
@@ -20,10 +18,10 @@ void tell_status(const std::tuple<Args...>& args, cl_int status) noexcept {
 }
 
 template <class Function, class Args>
-mirror::Attempt try_to_make(const Function& function, const Args& args) {
+Outcome try_to_make(TracedBlock& block, const Function& function, const Args& args) {
   const auto [made, status] = call_for_status(function, args);
-  return {made,
-          is_out_of_memory(status) || status == CL_OUT_OF_RESOURCES || status == CL_INVALID_BUFFER_SIZE};
+  return mirror::outcome_of(
+      block, made, is_out_of_memory(status) || status == CL_OUT_OF_RESOURCES || status == CL_INVALID_BUFFER_SIZE);
 }
 
 /// Null unless the request is one to follow.
@@ -36,32 +34,28 @@ const mirror::Device* device_for(const Call& call, Handle context, Handle device
   return found;
 }
 
-Request request_with_flags(Handle context, const mirror::Device* device, cl_bitfield flags, std::size_t bytes,
-                           Event::Source source) noexcept {
-  Request request = mirror::request_for_object(context, device, source, (flags & CL_MEM_USE_HOST_PTR) != 0,
-                                               (flags & CL_MEM_ALLOC_HOST_PTR) != 0);
-  request.bytes = bytes;
-  return request;
-}
-
-void end_of_object(cl_mem object, void* /*data*/) {
-  if (is_traced()) state().blocks().remove(object);
+TracedBlock new_object(Handle context, const mirror::Device& device, cl_bitfield flags, Event::Source source) {
+  return mirror::new_object(context, device, source, (flags & CL_MEM_USE_HOST_PTR) != 0,
+                            (flags & CL_MEM_ALLOC_HOST_PTR) != 0);
 }
 
 template <std::size_t FlagsAt, class Function, class Args>
-cl_mem settle_object(mirror::Blocks::Ticket ticket, mirror::Attempt attempt, const Function& function,
-                     Args args) {
-  const bool is_granted = ticket.is_granted;
-  auto* const object =
-      static_cast<cl_mem>(state().blocks().settle(std::move(ticket), attempt, [&]() -> void* {
-        std::get<FlagsAt>(args) |= CL_MEM_ALLOC_HOST_PTR;
-        return std::apply(function, args);
-      }));
-  if (object == nullptr) {
-    if (!is_granted) tell_status(args, CL_MEM_OBJECT_ALLOCATION_FAILURE);
-  } else if (next.clSetMemObjectDestructorCallback(object, end_of_object, nullptr) != CL_SUCCESS) {
+Outcome make_on_host(TracedBlock& block, const Function& function, Args args) {
+  std::get<FlagsAt>(args) |= CL_MEM_ALLOC_HOST_PTR;
+  return try_to_make(block, function, args);
+}
+
+void end_of_object(cl_mem object, void* /*data*/) {
+  if (is_traced()) state().memory().remove(object_name(object));
+}
+
+/// Gives the program its buffer or image, or the budget's refusal.
+template <class Args>
+cl_mem answer_with_object(const TracedBlock& block, Outcome outcome, const Args& args) {
+  auto* const object = static_cast<cl_mem>(detail::pointer_to(block.address));
+  if (outcome == Outcome::refused_by_budget) tell_status(args, CL_MEM_OBJECT_ALLOCATION_FAILURE);
+  if (object != nullptr && next.clSetMemObjectDestructorCallback(object, end_of_object, nullptr) != CL_SUCCESS)
     lacks_destructor_callbacks = true;
-  }
   return object;
 }
 
@@ -74,10 +68,12 @@ void hook_buffer() {
     const std::size_t bytes = std::get<FlagsAt + 1>(args);
     const mirror::Device* const device = device_for(call, context);
     if (device == nullptr || bytes == 0) return std::apply(next.*Member, args);
-    auto ticket = state().blocks().reserve(
-        request_with_flags(context, device, std::get<FlagsAt>(args), bytes, Event::Source::plain));
-    const auto attempt = ticket.is_granted ? try_to_make(next.*Member, args) : mirror::Attempt{};
-    return settle_object<FlagsAt>(std::move(ticket), attempt, next.*Member, args);
+    TracedBlock block = new_object(context, *device, std::get<FlagsAt>(args), Event::Source::plain);
+    block.bytes = bytes;
+    const Outcome outcome = state().memory().allocate(
+        block, [&] { return try_to_make(block, next.*Member, args); },
+        [&] { return make_on_host<FlagsAt>(block, next.*Member, args); });
+    return answer_with_object(block, outcome, args);
   });
 }
 
@@ -88,26 +84,24 @@ void hook_image() {
     const Call call;
     const std::tuple args{context, rest...};
     const mirror::Device* const device = device_for(call, context);
-    mirror::Attempt attempt = try_to_make(next.*Member, args);
-    auto* const image = static_cast<cl_mem>(attempt.made);
-    if (device == nullptr) return image;
+    if (device == nullptr) return std::apply(next.*Member, args);
+    TracedBlock block = new_object(context, *device, std::get<FlagsAt>(args), Event::Source::image);
+    Outcome outcome = try_to_make(block, next.*Member, args);
+    if (outcome != Outcome::served) return answer_with_object(block, state().memory().finish(block, outcome, {}), args);
 
-    std::size_t bytes = 0;
-    if (image != nullptr) {
-      if (auto* whole = question(next.clGetMemObjectInfo, CL_MEM_ASSOCIATED_MEMOBJECT).value<Handle>(image)) {
-        detail::attempt([&] { state().blocks().add_part(image, whole, 0); });
-        return image;
-      }
-      bytes = question(next.clGetMemObjectInfo, CL_MEM_SIZE).value<std::size_t>(image);
+    auto* const image = static_cast<cl_mem>(detail::pointer_to(block.address));
+    if (auto* whole = question(next.clGetMemObjectInfo, CL_MEM_ASSOCIATED_MEMOBJECT).value<Handle>(image)) {
+      detail::attempt([&] { state().blocks().add_part(image, whole, 0); });
+      return image;
     }
-    const Request request =
-        request_with_flags(context, device, std::get<FlagsAt>(args), bytes, Event::Source::image);
-    if (image == nullptr)
-      return static_cast<cl_mem>(state().blocks().settle({request, true}, attempt, nullptr));
-    auto ticket = state().blocks().reserve(request);
-    if (!ticket.is_granted)
-      next.clReleaseMemObject(static_cast<cl_mem>(std::exchange(attempt.made, nullptr)));
-    return settle_object<FlagsAt>(std::move(ticket), attempt, next.*Member, args);
+    block.bytes = question(next.clGetMemObjectInfo, CL_MEM_SIZE).value<std::size_t>(image);
+    if (!state().memory().reserve(block, true)) {
+      next.clReleaseMemObject(image);
+      block.address = 0;
+      outcome = Outcome::refused_by_budget;
+    }
+    outcome = state().memory().finish(block, outcome, [&] { return make_on_host<FlagsAt>(block, next.*Member, args); });
+    return answer_with_object(block, outcome, args);
   });
 }
 
@@ -123,10 +117,10 @@ cl_mem create_sub_buffer(cl_mem whole, cl_bitfield flags, cl_uint type, const vo
 /// References are counted within other calls too: SYCL and the program's callbacks share the program's
 /// objects.
 cl_int release_memory_object(cl_mem object) {
-  mirror::Charge charge;
-  if (Handle whole = is_traced() ? state().blocks().release(object) : nullptr) {
-    state().blocks().retire(whole);
-    if (lacks_destructor_callbacks) charge = state().blocks().remove(whole);
+  BudgetCounter::Charge charge;
+  if (Handle whole = is_traced() ? state().blocks().release_object(object) : nullptr) {
+    state().blocks().mark_released(object_name(whole));
+    if (lacks_destructor_callbacks) charge = state().memory().remove(object_name(whole));
   }
   return next.clReleaseMemObject(object);
 }
@@ -138,35 +132,35 @@ void* allocate_svm(cl_context context, cl_bitfield flags, std::size_t bytes, cl_
   const bool is_fine = (flags & CL_MEM_SVM_FINE_GRAIN_BUFFER) != 0;
   const cl_bitfield abilities =
       question(next.clGetDeviceInfo, CL_DEVICE_SVM_CAPABILITIES).value<cl_bitfield>(device->handle);
-  auto ticket = state().blocks().reserve({.device = device,
-                                          .bytes = bytes,
-                                          .alignment = alignment,
-                                          .kind = is_fine ? MemoryKind::managed : MemoryKind::device,
-                                          .can_overflow = (abilities & CL_DEVICE_SVM_FINE_GRAIN_BUFFER) != 0,
-                                          .context = context});
-  mirror::Attempt attempt;
-  if (ticket.is_granted) {
+  TracedBlock block{.device = *device,
+                    .context = context,
+                    .bytes = bytes,
+                    .alignment = alignment,
+                    .kind = is_fine ? MemoryKind::managed : MemoryKind::device};
+  const auto on_device = [&] {
     // Null is the only answer, also to programs that probe for what the device can do.
-    attempt = {
-        next.clSVMAlloc(context, flags, bytes, alignment),
-        (abilities & (is_fine ? CL_DEVICE_SVM_FINE_GRAIN_BUFFER : CL_DEVICE_SVM_COARSE_GRAIN_BUFFER)) != 0};
-  }
+    const cl_bitfield needed = is_fine ? CL_DEVICE_SVM_FINE_GRAIN_BUFFER : CL_DEVICE_SVM_COARSE_GRAIN_BUFFER;
+    return mirror::outcome_of(block, next.clSVMAlloc(context, flags, bytes, alignment), (abilities & needed) != 0);
+  };
   // Fine-grained SVM is what the host holds and the device reaches.
-  return state().blocks().settle(std::move(ticket), attempt, [&] {
-    return next.clSVMAlloc(context, flags | CL_MEM_SVM_FINE_GRAIN_BUFFER, bytes, alignment);
-  });
+  const auto on_host = [&] {
+    return mirror::outcome_of(block, next.clSVMAlloc(context, flags | CL_MEM_SVM_FINE_GRAIN_BUFFER, bytes, alignment));
+  };
+  const bool can_overflow = (abilities & CL_DEVICE_SVM_FINE_GRAIN_BUFFER) != 0;
+  state().memory().allocate(block, std::cref(on_device), can_overflow ? std::cref(on_host) : Attempt{});
+  return detail::pointer_to(block.address);
 }
 
 void free_svm(cl_context context, void* pointer) {
-  const mirror::Charge charge = is_traced() ? state().blocks().remove(pointer) : nullptr;
+  const auto charge = is_traced() ? state().memory().remove(pointer_name(pointer)) : nullptr;
   next.clSVMFree(context, pointer);
 }
 
 template <auto Member>
 cl_int free_usm(cl_context context, void* pointer) {
-  const std::uint64_t id = is_traced() ? state().blocks().id_of(pointer) : 0;
+  const SharedBlock block = is_traced() ? state().blocks().begin_free(pointer_name(pointer)) : nullptr;
   const cl_int status = (next.*Member)(context, pointer);
-  if (id != 0 && status == CL_SUCCESS) state().blocks().remove(pointer, id);
+  if (block) state().blocks().end_free(block, status == CL_SUCCESS);
   return status;
 }
 
@@ -176,22 +170,18 @@ void* allocate_usm(MemoryKind kind, cl_context context, Handle on, std::size_t b
   const Call call;
   const mirror::Device* const device = device_for(call, context, on);
   if (device == nullptr || bytes == 0) return make(status);
-  auto ticket =
-      state().blocks().reserve({.device = device, .bytes = bytes, .alignment = alignment, .kind = kind});
-  const bool is_granted = ticket.is_granted;
-  const auto attempt = is_granted ? try_to_make(make, std::tuple{status}) : mirror::Attempt{};
-  void* const pointer = state().blocks().settle(std::move(ticket), attempt, [&]() -> void* {
+  TracedBlock block{.device = *device, .bytes = bytes, .alignment = alignment, .kind = kind};
+  const auto on_device = [&] { return try_to_make(block, make, std::tuple{status}); };
+  const auto on_host = [&] {
     auto* const platform =
         static_cast<cl_platform_id>(state().runtime().device_platform.value<Handle>(device->handle));
-    void* const on_host =
-        next.clGetExtensionFunctionAddressForPlatform(platform, next.clHostMemAllocINTEL.name);
-    using Signature = decltype(next.clHostMemAllocINTEL)::Signature;
-    return on_host == nullptr
-               ? nullptr
-               : reinterpret_cast<Signature*>(on_host)(context, nullptr, bytes, alignment, status);
-  });
-  if (pointer == nullptr && !is_granted && status != nullptr) *status = CL_MEM_OBJECT_ALLOCATION_FAILURE;
-  return pointer;
+    auto* const allocate = reinterpret_cast<decltype(next.clHostMemAllocINTEL)::Signature*>(
+        next.clGetExtensionFunctionAddressForPlatform(platform, next.clHostMemAllocINTEL.name));
+    return mirror::outcome_of(block, allocate != nullptr ? allocate(context, nullptr, bytes, alignment, status) : nullptr);
+  };
+  const Outcome outcome = state().memory().allocate(block, std::cref(on_device), std::cref(on_host));
+  if (outcome == Outcome::refused_by_budget && status != nullptr) *status = CL_MEM_OBJECT_ALLOCATION_FAILURE;
+  return detail::pointer_to(block.address);
 }
 
 template <auto Member, MemoryKind Kind>
@@ -248,7 +238,7 @@ void hook_memory() {
   hook_image<&Next::clCreatePipe, 1>();
   install(next.clCreateSubBuffer, create_sub_buffer);
   install(next.clRetainMemObject, [](cl_mem object) {
-    if (is_traced()) state().blocks().retain(object);
+    if (is_traced()) state().blocks().retain_object(object);
     return next.clRetainMemObject(object);
   });
   install(next.clReleaseMemObject, release_memory_object);

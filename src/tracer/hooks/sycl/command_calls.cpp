@@ -8,7 +8,6 @@
 namespace plimsoll::inject::ur {
 namespace {
 
-using mirror::Side;
 
 /// The names of a function's parameters, in order, from text such as ".hQueue = 0x1, .region = (...){.width =
 /// 2}".
@@ -59,7 +58,7 @@ class CommandHook {
 
   void begin(Invocation& call) const {
     // The address may be issued again before this call has ended.
-    if (function_ == "urEnqueueUSMFreeExp") call.charge = state().blocks().remove(freed_(call));
+    if (function_ == "urEnqueueUSMFreeExp") call.charge = state().memory().remove(pointer_name(freed_(call)));
     state().begin(call.submission, queue_(call), event_.in(call));
   }
 
@@ -80,32 +79,33 @@ class CommandHook {
  private:
   /// It cannot be refused as other blocks are: its size is a constant that a subscriber may not change.
   void record_pooled_block(const Invocation& call, const mirror::Device& device) const {
-    mirror::Request request{.device = &device, .bytes = bytes_(call), .source = Event::Source::pooled};
-    if (function_ == "urEnqueueUSMHostAllocExp") request.kind = MemoryKind::pinned;
-    if (function_ == "urEnqueueUSMSharedAllocExp") request.kind = MemoryKind::managed;
-    state().blocks().settle(mirror::Blocks::grant(request), {*allocated_(call)}, nullptr);
+    TracedBlock block{.device = device, .bytes = bytes_(call), .source = Event::Source::pooled};
+    if (function_ == "urEnqueueUSMHostAllocExp") block.kind = MemoryKind::pinned;
+    if (function_ == "urEnqueueUSMSharedAllocExp") block.kind = MemoryKind::managed;
+    if (!reserve_what_is_left(block)) note_outside_budget("SYCL's async_malloc, which cannot be refused");
+    state().memory().finish(block, mirror::outcome_of(block, *allocated_(call)), {});
   }
 
   [[nodiscard]] Event describe(const Invocation& call, const mirror::Device& device) const {
-    mirror::Blocks& blocks = state().blocks();
+    mirror::RuntimeMemory& memory = state().memory();
     const auto inside = [&](const Argument<Handle>& object, const Argument<Size>& offset) {
-      return blocks.side_of_buffer(object(call), offset(call), device);
+      return memory.end_in(object(call), offset(call), device);
     };
-    const auto at = [&](const Argument<void*>& pointer) { return blocks.side_of_pointer(pointer(call)); };
+    const auto at = [&](const Argument<void*>& pointer) { return memory.end_at(pointer(call)); };
     if (mapped_) {
       const Uint flags = map_flags_(call);
-      return state().map(inside(object_, offset_), *mapped_(call), bytes_(call), (flags & map_overwrite) == 0,
+      return memory.map(inside(object_, offset_), *mapped_(call), bytes_(call), (flags & map_overwrite) == 0,
                          flags != map_read);
     }
-    if (unmapped_) return state().unmap(inside(object_, offset_).address, unmapped_(call));
+    if (unmapped_) return memory.unmap(inside(object_, offset_).address, unmapped_(call));
     if (to_object_ && from_object_) {
-      return copy_between(inside(to_object_, to_offset_), inside(from_object_, from_offset_),
+      return copy_event(inside(to_object_, to_offset_), inside(from_object_, from_offset_),
                           copied_bytes(call));
     }
     if (!to_ && !from_) return {.kind = Event::Kind::submit};
     // The side that has no pointer is a buffer, an image, or a program's variable or pipe.
-    const Side other = inside(object_, offset_);
-    return copy_between(to_ ? at(to_) : other, from_ ? at(from_) : other, copied_bytes(call));
+    const CopyEnd other = inside(object_, offset_);
+    return copy_event(to_ ? at(to_) : other, from_ ? at(from_) : other, copied_bytes(call));
   }
 
   [[nodiscard]] Size copied_bytes(const Invocation& call) const {

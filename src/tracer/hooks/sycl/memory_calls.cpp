@@ -10,37 +10,41 @@
 namespace plimsoll::inject::ur {
 namespace {
 
-using mirror::Request;
-
 bool is_shortage(Result result) noexcept {
   return is_out_of_memory(result) || result == out_of_resources || result == invalid_usm_size ||
          result == invalid_buffer_size;
 }
 
-void reserve_block(Invocation& call, Request request, std::size_t size_at) {
-  request.bytes = call.at<Size>(size_at);
-  if (request.device == nullptr || request.bytes == 0) return;
-  call.ticket = state().blocks().reserve(request);
-  if (!call.ticket->is_granted) call.at<Size>(size_at) = 1;
+void reserve_block(Invocation& call, TracedBlock block, bool can_overflow) {
+  if (block.bytes == 0) return;
+  call.fits = state().memory().reserve(call.request.emplace(std::move(block)), can_overflow);
 }
 
-/// `on_host` is given the size and the place for its result.
-void settle_block(Invocation& call, std::size_t made_at, const std::function<void(void*)>& undo,
-                  const std::function<Result(Size, void**)>& on_host) {
-  void** const place = call.at<void**>(made_at);
-  if (!call.ticket || place == nullptr) return;
-  const bool is_granted = call.ticket->is_granted;
-  const Size bytes = call.ticket->request.bytes;
-  mirror::Attempt attempt{call.has_succeeded() ? *place : nullptr, is_shortage(*call.result)};
-  if (!is_granted && attempt.made != nullptr) undo(std::exchange(attempt.made, nullptr));
+/// For a call whose size is the argument at `size_at`.
+void reserve_before_call(Invocation& call, TracedBlock block, std::size_t size_at, bool can_overflow = true) {
+  block.bytes = call.at<Size>(size_at);
+  reserve_block(call, std::move(block), can_overflow);
+  if (call.request && !call.fits) call.at<Size>(size_at) = 1;
+}
 
-  void* const made = state().blocks().settle(std::move(*call.ticket), attempt, [&]() -> void* {
-    void* block = nullptr;
-    return on_host && on_host(bytes, &block) == success ? block : nullptr;
-  });
-  if (made == nullptr && is_granted) return;
-  *place = made;
-  *call.result = made != nullptr ? success : out_of_device_memory;
+/// `undo` frees what the call has made. `on_host` is given the request and the place for its result.
+void finish_block(Invocation& call, std::size_t made_at, const std::function<void(void*)>& undo,
+                  const std::function<Result(const TracedBlock&, void**)>& on_host = {}) {
+  void** const place = call.at<void**>(made_at);
+  if (!call.request || place == nullptr) return;
+  TracedBlock& block = *call.request;
+  void* const made = call.has_succeeded() ? *place : nullptr;
+  if (!call.fits && made != nullptr) undo(made);
+  const Outcome on_device =
+      call.fits ? mirror::outcome_of(block, made, is_shortage(*call.result)) : Outcome::refused_by_budget;
+  const auto try_host = [&] {
+    void* other = nullptr;
+    return mirror::outcome_of(block, on_host(block, &other) == success ? other : nullptr);
+  };
+  const Outcome outcome = state().memory().finish(block, on_device, on_host ? std::cref(try_host) : Attempt{});
+  if (outcome != Outcome::served && call.fits) return;
+  *place = detail::pointer_to(block.address);
+  *call.result = outcome == Outcome::served ? success : out_of_device_memory;
 }
 
 /// Such a function takes a context, a device unless the memory is the host's, a description and a pool.
@@ -49,31 +53,32 @@ Hook hook_for_usm(MemoryKind kind) {
   const auto begin = [=](Invocation& call) {
     mirror::Devices& devices = state().devices();
     const auto* const description = call.at<const UsmDescription*>(description_at);
-    reserve_block(call,
-                  {.device = kind == MemoryKind::pinned ? devices.of_context(call.at<Handle>(0))
-                                                        : devices.find(call.at<Handle>(1)),
-                   .alignment = description != nullptr ? description->alignment : 0,
-                   .kind = kind},
-                  description_at + 2);
+    const mirror::Device* const device =
+        kind == MemoryKind::pinned ? devices.of_context(call.at<Handle>(0)) : devices.find(call.at<Handle>(1));
+    if (device == nullptr) return;
+    reserve_before_call(
+        call, {.device = *device, .alignment = description != nullptr ? description->alignment : 0, .kind = kind},
+        description_at + 2);
   };
   const auto end = [=](Invocation& call) {
     Handle context = call.at<Handle>(0);
-    const UsmDescription plain{.alignment =
-                                   call.ticket ? static_cast<Uint>(call.ticket->request.alignment) : 0};
-    settle_block(
-        call, description_at + 3, [&](void* block) { functions.usm_free(context, block); },
-        [&](Size bytes, void** block) {
-          return functions.usm_allocate_host(context, &plain, nullptr, bytes, block);
+    finish_block(
+        call, description_at + 3, [&](void* made) { functions.usm_free(context, made); },
+        [&](const TracedBlock& block, void** made) {
+          const UsmDescription plain{.alignment = static_cast<Uint>(block.alignment)};
+          return functions.usm_allocate_host(context, &plain, nullptr, block.bytes, made);
         });
   };
   return {begin, end};
 }
 
-Request request_for_memory_object(const Invocation& call, Event::Source source) {
+std::optional<TracedBlock> new_memory_object(const Invocation& call, Event::Source source) {
   const Uint flags = call.at<Uint>(1);
   Handle context = call.at<Handle>(0);
-  return mirror::request_for_object(context, state().devices().of_context(context), source,
-                                    (flags & use_host_pointer) != 0, (flags & allocate_on_host) != 0);
+  const mirror::Device* const device = state().devices().of_context(context);
+  if (device == nullptr) return std::nullopt;
+  return mirror::new_object(context, *device, source, (flags & use_host_pointer) != 0,
+                            (flags & allocate_on_host) != 0);
 }
 
 void release_made_object(void* object) { functions.memory_release(object); }
@@ -94,9 +99,13 @@ void end_native_buffer(Invocation& call) {
   if (call.substitute != nullptr) functions.memory_release(call.substitute);
 }
 
+void begin_buffer(Invocation& call) {
+  if (auto block = new_memory_object(call, Event::Source::plain)) reserve_before_call(call, std::move(*block), 2);
+}
+
 void end_buffer(Invocation& call) {
-  settle_block(call, 4, release_made_object, [&](Size bytes, void** buffer) {
-    return functions.buffer_create(call.at<Handle>(0), call.at<Uint>(1) | allocate_on_host, bytes,
+  finish_block(call, 4, release_made_object, [&](const TracedBlock& block, void** buffer) {
+    return functions.buffer_create(call.at<Handle>(0), call.at<Uint>(1) | allocate_on_host, block.bytes,
                                    call.at<const void*>(3), buffer);
   });
   if (call.has_succeeded() || call.at<Handle*>(4) == nullptr) return;
@@ -106,12 +115,11 @@ void end_buffer(Invocation& call) {
 
 // The size of these two is known only once they exist, so one that does not fit is made and taken back.
 void end_image(Invocation& call) {
-  if (!call.has_succeeded()) return;
-  Request request = request_for_memory_object(call, Event::Source::image);
-  request.bytes = mirror::Question{functions.memory_info, memory_bytes}.value<Size>(*call.at<Handle*>(5));
-  if (request.device == nullptr) return;
-  call.ticket = state().blocks().reserve(request);
-  settle_block(call, 5, release_made_object, [&](Size, void** image) {
+  auto block = call.has_succeeded() ? new_memory_object(call, Event::Source::image) : std::nullopt;
+  if (!block) return;
+  block->bytes = mirror::Question{functions.memory_info, memory_bytes}.value<Size>(*call.at<Handle*>(5));
+  reserve_block(call, std::move(*block), true);
+  finish_block(call, 5, release_made_object, [&](const TracedBlock& /*block*/, void** image) {
     return functions.image_create(call.at<Handle>(0), call.at<Uint>(1) | allocate_on_host,
                                   call.at<const void*>(2), call.at<const void*>(3), call.at<void*>(4), image);
   });
@@ -120,22 +128,17 @@ void end_image(Invocation& call) {
 void end_pitched_usm(Invocation& call) {
   const mirror::Device* const device = state().devices().find(call.at<Handle>(1));
   if (!call.has_succeeded() || device == nullptr) return;
-  call.ticket = state().blocks().reserve(
-      {.device = device, .bytes = *call.at<Size*>(8) * call.at<Size>(5), .can_overflow = false});
-  settle_block(call, 7, [&](void* block) { functions.usm_free(call.at<Handle>(0), block); }, nullptr);
+  reserve_block(call, {.device = *device, .bytes = *call.at<Size*>(8) * call.at<Size>(5)}, false);
+  finish_block(call, 7, [&](void* block) { functions.usm_free(call.at<Handle>(0), block); });
 }
 
 void begin_pages(Invocation& call) {
-  reserve_block(call,
-                {.device = state().devices().find(call.at<Handle>(1)),
-                 .source = Event::Source::mapped,
-                 .is_handle = true,
-                 .can_overflow = false},
-                2);
+  if (const mirror::Device* const device = state().devices().find(call.at<Handle>(1)))
+    reserve_before_call(call, {.device = *device, .name_kind = NameKind::object, .source = Event::Source::mapped}, 2, false);
 }
 
 void end_pages(Invocation& call) {
-  settle_block(call, 4, [](void* pages) { functions.pages_release(pages); }, nullptr);
+  finish_block(call, 4, [](void* pages) { functions.pages_release(pages); });
 }
 
 void end_partition(Invocation& call) {
@@ -146,8 +149,8 @@ void end_partition(Invocation& call) {
 
 /// DPC++ keeps a buffer itself until its commands have finished.
 void begin_release(Invocation& call) {
-  if (Handle whole = state().blocks().release(call.at<Handle>(0)))
-    call.charge = state().blocks().remove(whole);
+  if (Handle whole = state().blocks().release_object(call.at<Handle>(0)))
+    call.charge = state().memory().remove(object_name(whole));
 }
 
 void end_device_info(Invocation& call) {
@@ -169,23 +172,17 @@ std::optional<Hook> hook_for_memory(std::string_view name) {
   if (name == "urUSMHostAlloc") return hook_for_usm(MemoryKind::pinned);
   if (name == "urUSMPitchedAllocExp") return Hook{.end = end_pitched_usm};
   if (name == "urUSMFree") {
-    return Hook{[](Invocation& call) { call.block_id = state().blocks().id_of(call.at<void*>(1)); },
-                [](Invocation& call) {
-                  if (call.has_succeeded()) state().blocks().remove(call.at<void*>(1), call.block_id);
-                }};
+    return Hook{
+        [](Invocation& call) { call.freed = state().blocks().begin_free(pointer_name(call.at<void*>(1))); },
+        [](Invocation& call) { state().blocks().end_free(call.freed, call.has_succeeded()); }};
   }
-  if (name == "urMemBufferCreate") {
-    return Hook{[](Invocation& call) {
-                  reserve_block(call, request_for_memory_object(call, Event::Source::plain), 2);
-                },
-                end_buffer};
-  }
+  if (name == "urMemBufferCreate") return Hook{begin_buffer, end_buffer};
   if (name == "urMemGetNativeHandle") return Hook{begin_native_buffer, end_native_buffer};
   if (name == "urMemImageCreate") return Hook{.end = end_image};
   if (name == "urMemBufferPartition") return Hook{.end = end_partition};
   if (name == "urPhysicalMemCreate") return Hook{begin_pages, end_pages};
   if (name == "urMemRetain" || name == "urPhysicalMemRetain") {
-    return Hook{[](Invocation& call) { state().blocks().retain(call.at<Handle>(0)); }};
+    return Hook{[](Invocation& call) { state().blocks().retain_object(call.at<Handle>(0)); }};
   }
   if (name == "urMemRelease" || name == "urPhysicalMemRelease") return Hook{begin_release};
   if (name == "urDeviceGetInfo") return Hook{.end = end_device_info};

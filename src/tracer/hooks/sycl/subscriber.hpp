@@ -27,10 +27,12 @@ struct Invocation {
   std::uint64_t start_ns = 0;
   mirror::Submission submission{};
   mirror::Mirror::Finish finish{};
-  std::optional<mirror::Blocks::Ticket> ticket{};
-  mirror::Charge charge{};
-  /// Of the block that is being freed.
-  std::uint64_t block_id = 0;
+  /// The request for a block, and whether the budget has room for it.
+  std::optional<TracedBlock> request{};
+  bool fits = false;
+  /// These keep a block that is being freed charged until the call has ended.
+  BudgetCounter::Charge charge{};
+  SharedBlock freed{};
   /// A buffer that is passed in place of one that does not exist.
   Handle substitute = nullptr;
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "tracer/hooks/cuda/memory/holdings.hpp"
+#include "tracer/hooks/cuda/memory/device_memory.hpp"
 
 namespace plimsoll::inject::cuda {
 namespace {
@@ -42,20 +42,15 @@ std::size_t bytes_of_array(const cu::Array3DShape& shape, unsigned levels) {
 }
 
 Status create_array(const Next& next, cu::Handle* made, const cu::Array3DShape* shape, unsigned levels) {
-  auto holding =
-      shape != nullptr ? Holding::here(bytes_of_array(*shape, levels), Event::Source::image) : std::nullopt;
-  if (!holding || holding->bytes == 0) return next();
-  Event::Refuser refuser{};
-  const Status status = holding->take_from_driver(std::cref(next), refuser);
-  if (status != cu::success) return status == cu::out_of_memory ? holding->refuse(refuser) : status;
-  holding->address = detail::address_of(*made);
-  holdings::add(std::move(*holding));
-  return status;
+  DeviceMemory* memory = DeviceMemory::current();
+  const std::size_t bytes = shape != nullptr ? bytes_of_array(*shape, levels) : 0;
+  if (memory == nullptr || bytes == 0) return next();
+  TracedBlock block = memory->new_block(bytes, Event::Source::image);
+  block.name_kind = NameKind::object;
+  return status_of(serve_from_driver(blocks(), block, next, made), next);
 }
 
-Status destroy_array(const Next& next, cu::Handle array) {
-  return holdings::free(detail::address_of(array), Event::Source::image, next);
-}
+constexpr auto* destroy_array = free_in_driver<blocks, NameKind::object>;
 
 }  // namespace
 

@@ -14,8 +14,8 @@ struct Owner {
 };
 
 Owner owner_of(Address address) {
-  if (const auto block = holdings::redirected_block(address))
-    return {block->context, block->allowance->device().ordinal, true};
+  if (const auto block = heap_block_at(address))
+    return {block->context, block->device.ordinal, true};
   Owner owner;
   int type = 0;
   std::array which{cu::pointer_memory_type, cu::pointer_context, cu::pointer_device_ordinal};
@@ -37,11 +37,11 @@ detail::Range rows_at(Address start, std::size_t row_bytes, std::size_t rows, st
 bool stays_in_blocks(const Reach& reach) {
   return std::ranges::all_of(reach, [](detail::Range end) {
     if (end.bytes == 0) return true;
-    const auto block = holdings::redirected_block(end.address);
+    const auto block = heap_block_at(end.address);
     if (!block) return !is_heap_address(end.address);
     // A device that has allocated nothing may copy another's block.
     const auto device = tracker().current_device();
-    if (device && device->ordinal != block->allowance->device().ordinal) Allowance::of(*device).open_heap();
+    if (device && device->ordinal != block->device.ordinal) DeviceMemory::of(*device).open_heap();
     return end.bytes <= block->address + block->bytes - end.address;
   });
 }
@@ -51,8 +51,8 @@ Status submit_within_blocks(const Reach& reach, std::optional<cu::Handle> implie
   if (!stays_in_blocks(reach)) return cu::invalid_value;
   const Status status = submit();
   const auto synchronizes = [](detail::Range end) {
-    const auto block = holdings::redirected_block(end.address);
-    return block && block->synchronizes_copies;
+    const auto block = heap_block_at(end.address);
+    return block && std::atomic_ref{block->synchronizes_copies}.load();
   };
   if (status != cu::success || !implied_stream || std::ranges::none_of(reach, synchronizes) ||
       tracker().is_capturing(*implied_stream)) {
@@ -64,7 +64,7 @@ Status submit_within_blocks(const Reach& reach, std::optional<cu::Handle> implie
 
 std::optional<std::array<cu::Handle, 2>> contexts_if_unreachable(Address to, Address from) {
   int count = 0;
-  if (!holdings::has_redirected() || real::device_count(&count) != cu::success || count < 2)
+  if (!has_heap_blocks() || real::device_count(&count) != cu::success || count < 2)
     return std::nullopt;
   const Owner target = owner_of(to);
   const Owner source = owner_of(from);

@@ -3,7 +3,7 @@
 #include <array>
 #include <functional>
 
-#include "tracer/hooks/cuda/memory/holdings.hpp"
+#include "tracer/hooks/cuda/memory/device_memory.hpp"
 
 /// The driver knows only the heap's pages. So what it does for a copy or a fill of its own blocks is done
 /// here for the heap's.

@@ -3,7 +3,7 @@
 #include <map>
 
 #include "tracer/hooks/cuda/memory/ipc.hpp"
-#include "tracer/hooks/cuda/memory/leaving.hpp"
+#include "tracer/hooks/cuda/memory/pending_frees.hpp"
 #include "tracer/hooks/cuda/memory/nvml.hpp"
 #include "tracer/hooks/cuda/memory/pages.hpp"
 #include "tracer/hooks/cuda/memory/pools.hpp"
@@ -54,15 +54,15 @@ void sample_devices() {
 
 /// The driver has freed its own blocks with the context, but the heap's pages outlive it.
 void free_memory_of(cu::Handle ended, std::optional<cu::Device> primary_of) {
-  leaving::forget_context(ended);
-  for (const Holding& holding : holdings::remove_all(ended)) {
-    if (holding.is_heap_block()) leaving::free_orphan(holding.block(), ended);
-    if (holding.is_imported) close_import(holding);
+  pending_frees::forget_context(ended);
+  for (const SharedBlock& block : blocks().remove_all(ended)) {
+    if (block->is_heap_block()) pending_frees::free_after_context(*block);
+    if (block->is_imported) close_import(*block);
   }
   if (!primary_of || !run_settings().manages_memory()) return;
-  const detail::RunHeap* heap = Allowance::of(tracker().device(*primary_of)).abandon_heap();
-  if (heap == nullptr || holdings::has_block_of(heap)) return;
-  leaving::forget_heap(heap);
+  const detail::RunHeap* heap = DeviceMemory::of(tracker().device(*primary_of)).retire_heap();
+  if (heap == nullptr || blocks().has_block_of(heap)) return;
+  pending_frees::forget_heap(heap);
   // A driver may want a context for this, and one is made only then.
   cu::Handle fresh = nullptr;
   if (release_pages_of(heap) || real::context_retain(&fresh, *primary_of) != cu::success) return;
@@ -78,7 +78,7 @@ Status enable_peer(const Next& next, cu::Handle peer, unsigned /*flags*/) {
   if (status != cu::success || next.is_from_plimsoll()) return status;
   for (cu::Handle context : {tracker().vendor.current_context(), peer}) {
     const InContext inside{context};
-    if (const auto device = tracker().current_device()) Allowance::of(*device).open_heap();
+    if (DeviceMemory* memory = DeviceMemory::current()) memory->open_heap();
   }
   return status;
 }
@@ -106,7 +106,7 @@ Status end_context(const Next& next, cu::Handle context, std::optional<cu::Devic
                    const std::function<bool()>& has_ended) {
   LiveContexts& contexts = live_contexts();
   const std::lock_guard lock{contexts.mutex};
-  const auto paused = leaving::pause();
+  const auto paused = pending_frees::pause();
   return tracker().end_context(next, context, [&] {
     if (!has_ended()) return false;
     contexts.devices.erase(context);

@@ -40,13 +40,13 @@ Address open_again(const cu::IpcHandle& handle, cu::Handle context) {
 }
 
 Status export_handle(const Next& next, cu::IpcHandle* made, cu::Pointer address) {
-  const auto block = holdings::redirected_block(address);
+  const auto block = heap_block_at(address);
   if (!block) return is_heap_address(address) ? cu::invalid_value : next();
   if (made == nullptr || block->is_imported) return cu::invalid_value;
   if (block->heap->export_block({block->address, block->bytes}, block->id, *made)) return cu::success;
   notify_once(
       Event::Notice::heap_differs,
-      block->is_on_host
+      block->has_overflowed
           ? "the program wants to share memory that has overflowed, which this driver refuses: raise the "
             "budget"
           : "the program wants to share the heap's memory, which this driver refuses: add --legacy-ipc",
@@ -56,32 +56,34 @@ Status export_handle(const Next& next, cu::IpcHandle* made, cu::Pointer address)
 
 Status open_handle(const Next& next, cu::Pointer* made, cu::IpcHandle handle, unsigned /*flags*/) {
   using Import = detail::RunHeap::Import;
-  auto holding = Holding::here(0, Event::Source::plain);
-  if (!holding || made == nullptr || next.is_from_plimsoll()) return next();
-  holding->heap = holding->allowance->open_heap();
-  if (holding->heap == nullptr) return next();
+  DeviceMemory* memory = DeviceMemory::current();
+  if (memory == nullptr || made == nullptr || next.is_from_plimsoll()) return next();
+  detail::RunHeap* heap = memory->open_heap();
+  if (heap == nullptr) return next();
+  TracedBlock block = memory->new_block(0);
 
   const std::lock_guard opening{open_handles().opening};
-  if (const Address address = open_again(handle, holding->context)) {
+  if (const Address address = open_again(handle, block.context)) {
     *made = address;
     return cu::success;
   }
-  detail::Range block;
+  detail::Range mapped;
   const Import outcome = [&] {
-    const RunHeapCall call{*holding->heap};
-    return holding->heap->import_block(handle, block);
+    const RunHeapCall call{*heap};
+    return heap->import_block(handle, mapped);
   }();
   if (outcome == Import::of_the_driver) return next();
   if (outcome != Import::done) return outcome == Import::failed ? cu::invalid_value : cu::invalid_context;
   {
     const std::lock_guard lock{open_handles().mutex};
-    open_handles().by_address[block.address] = {handle, holding->context};
+    open_handles().by_address[mapped.address] = {handle, block.context};
   }
-  *made = holding->address = block.address;
-  holding->bytes = block.bytes;
-  holding->is_imported = true;
-  holding->is_recorded = false;
-  holdings::add(std::move(*holding));
+  assign_heap_address(block, *heap, mapped.address);
+  block.bytes = mapped.bytes;
+  block.is_imported = true;
+  block.is_recorded = false;
+  blocks().add(block);
+  *made = mapped.address;
   return cu::success;
 }
 
@@ -93,21 +95,21 @@ Status close_handle(const Next& next, cu::Pointer address) {
   if (is_open) open_handles().by_address.erase(open);
   lock.unlock();
   if (!is_open) return is_heap_address(address) ? cu::invalid_value : next();
-  return holdings::free(address, Event::Source::plain, [](const Holding* holding) {
-    if (holding != nullptr) close_import(*holding);
+  return free_block(blocks(), {NameKind::pointer, address}, 0, [](const TracedBlock* block) {
+    if (block != nullptr) close_import(*block);
     return cu::success;
   });
 }
 
 }  // namespace
 
-void close_import(const Holding& holding) {
+void close_import(const TracedBlock& block) {
   {
     const std::lock_guard lock{open_handles().mutex};
-    open_handles().by_address.erase(holding.address);
+    open_handles().by_address.erase(block.address);
   }
-  const RunHeapCall call{*holding.heap};
-  holding.heap->close_import(holding.address);
+  const RunHeapCall call{*block.heap};
+  block.heap->close_import(block.address);
 }
 
 PLIMSOLL_CUDA_HOOK(cuIpcGetMemHandle, , 4010, export_handle);

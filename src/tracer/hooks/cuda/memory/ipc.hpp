@@ -1,10 +1,10 @@
 #pragma once
 
-#include "tracer/hooks/cuda/memory/holdings.hpp"
+#include "tracer/hooks/cuda/memory/device_memory.hpp"
 
 namespace plimsoll::inject::cuda {
 
 /// Unmaps another process's block, after the work that is queued.
-void close_import(const Holding& holding);
+void close_import(const TracedBlock& block);
 
 }  // namespace plimsoll::inject::cuda

@@ -8,7 +8,7 @@
 #include <span>
 #include <vector>
 
-#include "tracer/hooks/cuda/memory/allowance.hpp"
+#include "tracer/hooks/cuda/memory/device_memory.hpp"
 
 namespace plimsoll::inject::cuda {
 namespace {
@@ -80,8 +80,8 @@ Status answer_from_budget(const Next& next, void* device, Memory* memory) {
   std::string card = uuid.data();
   card.erase(0, card.find('-'));
   std::erase(card, '-');
-  const Ledger* ledger = Ledger::of_card(card, memory->total_bytes, [&] { return memory->free_bytes; });
-  ledger->correct(&memory->free_bytes, &memory->total_bytes);
+  const BudgetCounter* budget = BudgetCounter::of_card(card, memory->total_bytes, [&] { return memory->free_bytes; });
+  budget->correct(&memory->free_bytes, &memory->total_bytes);
   memory->used_bytes = detail::excess(memory->total_bytes, memory->free_bytes);
   if constexpr (requires { memory->reserved_bytes; }) memory->reserved_bytes = 0;
   return status;

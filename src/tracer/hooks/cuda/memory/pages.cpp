@@ -9,50 +9,32 @@
 namespace plimsoll::inject::cuda {
 namespace {
 
-struct Page : Holding {
-  /// Null unless a run's heap has taken it.
-  const detail::RunHeap* taker = RunHeapCall::heap();
-};
-using SharedPage = std::shared_ptr<Page>;
-
 struct Reservation {
   std::size_t bytes = 0;
-  const detail::RunHeap* taker = nullptr;
+  const detail::RunHeap* heap = nullptr;
 };
 
-struct PageTable {
+/// The ranges of addresses that the run's heaps have reserved.
+struct Reservations {
   std::mutex mutex;
-  /// One entry for each reference.
-  std::multimap<std::uint64_t, SharedPage> by_handle;
-  std::map<Address, SharedPage> by_address;
-  /// Only those of the run's heaps.
-  std::map<Address, Reservation> reservations;
+  std::map<Address, Reservation> by_start;
 };
 
-PageTable& page_table() {
-  static auto* const table = new PageTable;
-  return *table;
+Reservations& reservations() {
+  static auto* const all = new Reservations;
+  return *all;
 }
 
-/// Needs the table's mutex.
-SharedPage mapped_page(Address address) {
-  const auto above = page_table().by_address.upper_bound(address);
-  if (above == page_table().by_address.begin()) return nullptr;
-  const auto& [start, page] = *std::prev(above);
-  return address - start < page->bytes ? page : nullptr;
-}
-
-bool create_on_host(Holding& holding, std::uint64_t* made, cu::AllocationProperties properties) {
-  holding.charge = holding.allowance->charge_host(holding.bytes);
-  if (!holding.charge) return false;
+Outcome create_on_host(TracedBlock& page, std::uint64_t* made, cu::AllocationProperties properties) {
   int node = 0;
   real::device_attribute(&node, cu::attribute_host_numa_id, properties.location.id);
   properties.location = {cu::location_host_numa, std::max(node, 0)};
   // Compression, RDMA and the fabric are for the device's own memory.
   properties.handle_types &= cu::handle_type_descriptor;
   properties.flags = {};
-  holding.is_on_host = real::page_create(made, holding.bytes, &properties, 0) == cu::success;
-  return holding.is_on_host;
+  const Outcome outcome = outcome_of(real::page_create(made, page.bytes, &properties, 0));
+  if (outcome == Outcome::served) page.address = *made;
+  return outcome;
 }
 
 Status create_page(const Next& next, std::uint64_t* made, std::size_t bytes,
@@ -62,83 +44,54 @@ Status create_page(const Next& next, std::uint64_t* made, std::size_t bytes,
   int count = 0;
   real::device_count(&count);
   if (is_on_device && (properties->location.id < 0 || properties->location.id >= count)) return next();
-  const auto device = is_on_device ? tracker().device(properties->location.id) : tracker().current_device();
-  if (!device) return next();
+  DeviceMemory* memory =
+      is_on_device ? &DeviceMemory::of(tracker().device(properties->location.id)) : DeviceMemory::current();
+  if (memory == nullptr) return next();
 
-  Holding holding{.allowance = &Allowance::of(*device),
-                  .bytes = bytes,
-                  .source = Event::Source::mapped,
-                  .kind = is_on_device ? MemoryKind::device : MemoryKind::pinned,
-                  .is_on_host = !is_on_device};
-  Event::Refuser refuser = Event::Refuser::driver;
-  const auto on_device = [&] { return holding.take_from_driver(std::cref(next), refuser); };
-  const auto on_host = [&] { return create_on_host(holding, made, *properties); };
-  const Status status = is_on_device ? holding.take_anywhere(on_device, on_host) : next();
-  if (status != cu::success) return status == cu::out_of_memory ? holding.refuse(refuser) : status;
-
-  SharedPage page{new Page{std::move(holding)}, [](const Page* ended) {
-                    ended->record().write_free();
-                    delete ended;
-                  }};
-  // Not the handle, which the driver may give out again while the page is still mapped.
-  page->address = detail::address_of(page.get());
-  page->record().write_allocation();
-  const std::lock_guard lock{page_table().mutex};
-  page_table().by_handle.emplace(*made, std::move(page));
-  return status;
+  TracedBlock page{.device = memory->device(),
+                   .name_kind = NameKind::page,
+                   .bytes = bytes,
+                   .kind = is_on_device ? MemoryKind::device : MemoryKind::pinned,
+                   .source = Event::Source::mapped,
+                   .page_of_heap = RunHeapCall::heap()};
+  const auto on_host = [&] {
+    memory->trim_host_pages();
+    return create_on_host(page, made, *properties);
+  };
+  return status_of(serve_from_driver(blocks(), page, next, made, std::cref(on_host)), next);
 }
 
 Status release_page(const Next& next, std::uint64_t handle) {
-  std::unique_lock lock{page_table().mutex};
-  auto reference = page_table().by_handle.extract(handle);
-  lock.unlock();
-  const Status status = next();
-  if (is_refusal_to_free(status)) {
-    lock.lock();
-    page_table().by_handle.insert(std::move(reference));
-  }
-  return status;
+  return drop_pages(blocks(), next, NameKind::page, {handle, 1});
 }
 
+// NOLINTNEXTLINE(readability-non-const-parameter): CUDA's signature.
 Status retain_page(const Next& next, std::uint64_t* made, void* place) {
+  const Address address = detail::address_of(place);
   // Libraries such as NCCL learn in this way whether memory came from cuMemAlloc.
-  if (!next.is_from_plimsoll() && is_heap_address(detail::address_of(place))) return cu::invalid_value;
+  if (!next.is_from_plimsoll() && is_heap_address(address)) return cu::invalid_value;
   const Status status = next();
-  const std::lock_guard lock{page_table().mutex};
-  const SharedPage page = mapped_page(detail::address_of(place));
-  if (status == cu::success && page) page_table().by_handle.emplace(*made, page);
+  if (status == cu::success)
+    blocks().add_page_reference({NameKind::page, *made}, blocks().containing({NameKind::mapping, address}));
   return status;
 }
 
 Status map_page(const Next& next, cu::Pointer address, std::size_t bytes, std::size_t /*offset*/,
                 std::uint64_t handle, std::uint64_t /*flags*/) {
   const Status status = next();
-  const std::lock_guard lock{page_table().mutex};
-  const auto page = page_table().by_handle.find(handle);
-  if (status == cu::success && page != page_table().by_handle.end()) {
-    page_table().by_address.emplace(address, page->second);
-  } else if (status == cu::success && RunHeapCall::heap() != nullptr) {
-    // Another process's page costs nothing here, but must be unmapped if the heap is abandoned.
-    page_table().by_address.emplace(address, std::make_shared<Page>(Page{{.bytes = bytes}}));
+  if (status != cu::success) return status;
+  SharedBlock page = blocks().find({NameKind::page, handle}).block;
+  // Another process's page costs nothing here, but must be unmapped when the heap is retired.
+  if (!page && RunHeapCall::heap() != nullptr) {
+    page = std::make_shared<TracedBlock>(
+        TracedBlock{.bytes = bytes, .is_recorded = false, .page_of_heap = RunHeapCall::heap()});
   }
+  blocks().add_page_reference({NameKind::mapping, address}, std::move(page));
   return status;
 }
 
 Status unmap_pages(const Next& next, cu::Pointer address, std::size_t bytes) {
-  // They go last, with no lock held.
-  std::map<Address, SharedPage> unmapped;
-  std::unique_lock lock{page_table().mutex};
-  auto& mappings = page_table().by_address;
-  for (auto each = mappings.lower_bound(address); each != mappings.end() && each->first - address < bytes;) {
-    unmapped.insert(mappings.extract(each++));
-  }
-  lock.unlock();
-  const Status status = next();
-  if (status != cu::success) {
-    lock.lock();
-    mappings.merge(unmapped);
-  }
-  return status;
+  return drop_pages(blocks(), next, NameKind::mapping, {address, bytes});
 }
 
 // NOLINTNEXTLINE(readability-non-const-parameter): CUDA's signature.
@@ -146,50 +99,41 @@ Status reserve_addresses(const Next& next, cu::Pointer* made, std::size_t bytes,
                          cu::Pointer /*hint*/, std::uint64_t /*flags*/) {
   const Status status = next();
   if (status != cu::success || RunHeapCall::heap() == nullptr) return status;
-  const std::lock_guard lock{page_table().mutex};
-  page_table().reservations[*made] = {bytes, RunHeapCall::heap()};
+  const std::lock_guard lock{reservations().mutex};
+  reservations().by_start[*made] = {bytes, RunHeapCall::heap()};
   return status;
 }
 
 Status free_addresses(const Next& next, cu::Pointer address, std::size_t /*bytes*/) {
   {
-    const std::lock_guard lock{page_table().mutex};
-    page_table().reservations.erase(address);
+    const std::lock_guard lock{reservations().mutex};
+    reservations().by_start.erase(address);
   }
   return next();
 }
 
 }  // namespace
 
-std::optional<Holding> page_at(Address address) {
-  const std::lock_guard lock{page_table().mutex};
-  const SharedPage page = mapped_page(address);
-  return page ? std::optional<Holding>{*page} : std::nullopt;
-}
-
 bool is_heap_address(Address address) {
-  if (!holdings::has_redirected()) return false;
-  const std::lock_guard lock{page_table().mutex};
-  const auto above = page_table().reservations.upper_bound(address);
-  return above != page_table().reservations.begin() &&
+  if (!has_heap_blocks()) return false;
+  const std::lock_guard lock{reservations().mutex};
+  const auto above = reservations().by_start.upper_bound(address);
+  return above != reservations().by_start.begin() &&
          address - std::prev(above)->first < std::prev(above)->second.bytes;
 }
 
 bool release_pages_of(const detail::RunHeap* heap) {
   const Unnoticed quiet{tracker().vendor};
-  PageTable& table = page_table();
-  const std::lock_guard lock{table.mutex};
-  std::erase_if(table.by_address, [&](const auto& each) {
-    return each.second->taker == heap && real::unmap(each.first, each.second->bytes) == cu::success;
+  blocks().drop_pages_of(heap, [](BlockTable::Name name, const TracedBlock& page) {
+    const auto [kind, number] = name;
+    return (kind == NameKind::mapping ? real::unmap(number, page.bytes) : real::page_release(number)) == cu::success;
   });
-  std::erase_if(table.by_handle, [&](const auto& each) {
-    return each.second->taker == heap && real::page_release(each.first) == cu::success;
+  auto& [mutex, by_start] = reservations();
+  const std::lock_guard lock{mutex};
+  std::erase_if(by_start, [&](const auto& each) {
+    return each.second.heap == heap && real::address_free(each.first, each.second.bytes) == cu::success;
   });
-  std::erase_if(table.reservations, [&](const auto& each) {
-    return each.second.taker == heap && real::address_free(each.first, each.second.bytes) == cu::success;
-  });
-  return std::ranges::none_of(table.reservations,
-                              [&](const auto& each) { return each.second.taker == heap; });
+  return std::ranges::none_of(by_start, [&](const auto& each) { return each.second.heap == heap; });
 }
 
 PLIMSOLL_CUDA_HOOK(cuMemAddressReserve, , 10020, reserve_addresses);

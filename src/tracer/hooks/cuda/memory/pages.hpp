@@ -1,13 +1,8 @@
 #pragma once
 
-#include <optional>
-
-#include "tracer/hooks/cuda/memory/holdings.hpp"
+#include "tracer/hooks/cuda/memory/device_memory.hpp"
 
 namespace plimsoll::inject::cuda {
-
-/// The page that the program itself has mapped at an address.
-std::optional<Holding> page_at(Address address);
 
 /// Whether the address is one of a run's heap, in a block or not.
 bool is_heap_address(Address address);

@@ -5,13 +5,13 @@
 #include <set>
 
 #include "support/abi/cuda_sizes.hpp"
-#include "tracer/hooks/cuda/memory/leaving.hpp"
+#include "tracer/hooks/cuda/memory/pending_frees.hpp"
 #include "tracer/hooks/cuda/memory/pages.hpp"
 
 namespace plimsoll::inject::cuda {
 namespace {
 
-/// One device's.
+/// The pools of one device.
 struct PoolSet {
   /// Under a budget it is held for all of an allocation. A pressure callback may come back here.
   std::recursive_mutex mutex;
@@ -22,7 +22,7 @@ struct PoolSet {
   std::size_t graph_live_bytes = 0;
   std::size_t graph_peak_bytes = 0;
   /// In steps, so that the charge can shrink without ever being given up.
-  std::vector<Charge> charges;
+  std::vector<BudgetCounter::Charge> charges;
 
   [[nodiscard]] std::size_t charged_bytes() const { return charges.size() * detail::cuda_pool_step_bytes; }
 };
@@ -76,21 +76,21 @@ std::size_t held_by(const PoolSet& set, int ordinal) {
   return bytes;
 }
 
-std::size_t total_bytes_of(const Allowance& allowance) {
+std::size_t total_bytes_of(const DeviceMemory& memory) {
   std::size_t bytes = 0;
-  real::device_total(&bytes, allowance.device().ordinal);
+  real::device_total(&bytes, memory.device().ordinal);
   return bytes;
 }
 
 /// Makes the charge what the pools hold, and `more_bytes`. False if the budget refuses.
-bool charge_pools(Allowance& allowance, PoolSet& set, std::size_t more_bytes) {
+bool charge_pools(DeviceMemory& memory, PoolSet& set, std::size_t more_bytes) {
   if (!run_settings().manages_memory()) return true;
-  if (more_bytes > allowance.ledger().limit_bytes().value_or(total_bytes_of(allowance))) return false;
+  if (more_bytes > memory.budget().limit_bytes().value_or(total_bytes_of(memory))) return false;
   const std::size_t bytes =
-      detail::round_up(held_by(set, allowance.device().ordinal) + more_bytes, detail::cuda_pool_step_bytes);
+      detail::round_up(held_by(set, memory.device().ordinal) + more_bytes, detail::cuda_pool_step_bytes);
   if (bytes <= set.charged_bytes()) set.charges.resize(bytes / detail::cuda_pool_step_bytes);
   while (set.charged_bytes() < bytes) {
-    Charge step = allowance.ledger().charge(detail::cuda_pool_step_bytes);
+    BudgetCounter::Charge step = memory.budget().charge(detail::cuda_pool_step_bytes);
     if (!step) return false;
     set.charges.push_back(std::move(step));
   }
@@ -99,48 +99,45 @@ bool charge_pools(Allowance& allowance, PoolSet& set, std::size_t more_bytes) {
 
 /// The driver tells how much of a pool is unused, but not whether a request can have it: another stream may
 /// not have reached its free yet. If the pool then grows past the budget, the block goes back.
-Status take_from_pool(const Next& next, const cu::Pointer* made, const Holding& holding, cu::Handle pool,
-                      cu::Handle stream, Event::Refuser& refuser) {
-  Allowance& allowance = *holding.allowance;
-  PoolSet& set = pools_on(allowance.device().ordinal);
+Outcome take_from_pool(DeviceMemory& memory, std::size_t bytes, cu::Handle pool, const Attempt& call,
+                       const std::function<void()>& undo) {
+  PoolSet& set = pools_on(memory.device().ordinal);
   std::unique_lock lock{set.mutex};
   set.handles.insert(pool);
   if (!run_settings().manages_memory()) {
     lock.unlock();
-    return next();
+    return call();
   }
+  Outcome outcome{};
   const auto try_once = [&] {
-    refuser = Event::Refuser::budget;
-    if (!charge_pools(allowance, set, detail::excess(holding.bytes, unused_bytes_of(pool))))
-      return cu::out_of_memory;
-    const Status status = next();
-    if (status != cu::success) refuser = Event::Refuser::driver;
-    if (status != cu::success || charge_pools(allowance, set, 0)) return status;
-    real::free_async(*made, stream);
-    return cu::out_of_memory;
+    const bool fits = charge_pools(memory, set, detail::excess(bytes, unused_bytes_of(pool)));
+    outcome = fits ? call() : Outcome::refused_by_budget;
+    if (outcome == Outcome::served && !charge_pools(memory, set, 0)) {
+      undo();
+      outcome = Outcome::refused_by_budget;
+    }
+    return !is_refusal(outcome);
   };
-  Status status = try_once();
-  if (status == cu::out_of_memory)
-    allowance.give_way([&] { return (status = try_once()) != cu::out_of_memory; });
-  if (status != cu::success) charge_pools(allowance, set, 0);
-  return status;
+  if (!try_once()) memory.reclaim(try_once);
+  if (outcome != Outcome::served) charge_pools(memory, set, 0);
+  return outcome;
 }
 
-Status take_for_graph(const Next& next, const cu::Pointer* made, const Holding& holding) {
-  PoolSet& set = pools_on(holding.allowance->device().ordinal);
+/// A graph's block is charged and not recorded, as the graph allocates it anew at each launch.
+Outcome take_for_graph(const Next& next, const cu::Pointer* made, DeviceMemory& memory, std::size_t bytes) {
+  PoolSet& set = pools_on(memory.device().ordinal);
   const std::lock_guard lock{set.mutex};
-  const std::size_t more_bytes = detail::excess(holding.bytes, set.graph_peak_bytes - set.graph_live_bytes);
-  const auto try_once = [&] { return charge_pools(*holding.allowance, set, more_bytes); };
-  if (!try_once() && !holding.allowance->give_way(try_once)) {
-    charge_pools(*holding.allowance, set, 0);
-    return holding.refuse(Event::Refuser::budget);
+  const std::size_t more_bytes = detail::excess(bytes, set.graph_peak_bytes - set.graph_live_bytes);
+  const auto try_once = [&] { return charge_pools(memory, set, more_bytes); };
+  if (!try_once() && !memory.reclaim(try_once)) {
+    charge_pools(memory, set, 0);
+    return Outcome::refused_by_budget;
   }
-  const Status status = next();
-  if (status == cu::success && set.graph_blocks.emplace(*made, holding.bytes).second) {
-    set.graph_live_bytes += holding.bytes;
+  if (next() == cu::success && set.graph_blocks.emplace(*made, bytes).second) {
+    set.graph_live_bytes += bytes;
     set.graph_peak_bytes += more_bytes;
   }
-  return status;
+  return Outcome::passed_on;
 }
 
 /// A stream need not be the current context's. One that is capturing cannot be asked.
@@ -155,50 +152,47 @@ Status allocate_in_order(const Next& next, cu::Pointer* made, std::size_t bytes,
   const cu::Handle stream = tracker().stream_of(next, handle);
   const bool is_capturing = tracker().is_capturing(stream);
   const InContext inside{context_of_stream(stream, is_capturing)};
-  auto holding = Holding::here(bytes, Event::Source::pooled);
-  if (!holding || made == nullptr || bytes == 0) return next();
-  const cu::Handle context = std::exchange(holding->context, nullptr);
+  DeviceMemory* memory = DeviceMemory::current();
+  if (memory == nullptr || made == nullptr || bytes == 0) return next();
   std::unique_lock lock{pool_table().mutex};
   const auto known = pool_table().homes.find(pool);
-  const auto home = known != pool_table().homes.end() ? known->second : holding->allowance->device().ordinal;
+  const auto home = known != pool_table().homes.end() ? known->second : memory->device().ordinal;
   lock.unlock();
-  if (home) holding->allowance = &Allowance::of(tracker().device(*home));
-  if (is_capturing) return home ? take_for_graph(next, made, *holding) : next();
+  if (home && home != memory->device().ordinal) memory = &DeviceMemory::of(tracker().device(*home));
+  // A pool's block outlives its context.
+  TracedBlock block{.device = memory->device(),
+                    .bytes = bytes,
+                    .kind = home ? MemoryKind::device : MemoryKind::pinned,
+                    .source = Event::Source::pooled};
+  if (is_capturing) {
+    if (!home) return next();
+    return status_of(serve(blocks(), block, [&] { return take_for_graph(next, made, *memory, bytes); }), next);
+  }
   if (home && pool == nullptr && real::device_pool(&pool, *home) != cu::success) return next();
 
-  holding->stream = tracker().stream_number(stream);
-  holding->is_on_host = !home;
-  if (!home) holding->kind = MemoryKind::pinned;
-  Event::Refuser refuser = Event::Refuser::driver;
-  const auto on_device = [&] { return take_from_pool(next, made, *holding, pool, stream, refuser); };
-  const Status status =
-      home ? holding->take_anywhere(on_device, [&] { return holding->take_from_heap(true); }) : next();
-  if (status != cu::success) return status == cu::out_of_memory ? holding->refuse(refuser) : status;
-  if (holding->heap != nullptr) {
-    holding->context = context;
-    *made = holding->address;
-  }
-  holding->address = *made;
-  holdings::add(std::move(*holding));
-  return cu::success;
+  block.stream = tracker().stream_number(stream);
+  const auto call = [&] { return call_driver(next, made, block); };
+  const auto undo = [&] { real::free_async(std::exchange(block.address, 0), stream); };
+  const auto on_device = [&] { return home ? take_from_pool(*memory, bytes, pool, std::cref(call), undo) : call(); };
+  const auto on_host = [&] {
+    const Outcome outcome = memory->take_from_heap(block, true, made);
+    if (outcome == Outcome::served) block.context = owning_context();
+    return outcome;
+  };
+  return status_of(serve(blocks(), block, std::cref(on_device), std::cref(on_host)), next);
 }
 
 Status free_in_order(const Next& next, cu::Pointer address, cu::Handle handle) {
   const cu::Handle stream = tracker().stream_of(next, handle);
-  const auto give_back = [&](const Holding* holding) {
-    if (holding != nullptr && holding->is_heap_block()) {
-      const InContext inside{context_of_stream(stream, false)};
-      leaving::free_in_order(holding->block(), stream);
-      return cu::success;
-    }
-    if (is_heap_address(address)) return cu::invalid_value;
-    const Status status = next();
-    if (holding == nullptr && status == cu::success) pools::forget_graph_block(address);
-    return status;
-  };
   // A graph can free only what a graph allocates.
-  if (tracker().is_capturing(stream)) return give_back(nullptr);
-  return holdings::free(address, Event::Source::plain, give_back, tracker().stream_number(stream));
+  if (tracker().is_capturing(stream)) return pools::free_drivers_block(next, address, false);
+  const auto give_back = [&](const TracedBlock* block) {
+    if (block == nullptr || !block->is_heap_block()) return pools::free_drivers_block(next, address, block != nullptr);
+    const InContext inside{context_of_stream(stream, false)};
+    pending_frees::free_in_order(*block, stream);
+    return cu::success;
+  };
+  return free_block(blocks(), {NameKind::pointer, address}, tracker().stream_number(stream), give_back);
 }
 
 Status note_home(Status status, const cu::Handle* pool, std::optional<int> ordinal) {
@@ -231,13 +225,13 @@ Status destroy_pool(const Next& next, cu::Handle pool) {
 }
 
 /// Trims them, and says whether one keeps blocks whose frees the host has not seen finish.
-bool trim_pools(Allowance& allowance, PoolSet& set) {
+bool trim_pools(DeviceMemory& memory, PoolSet& set) {
   const Unnoticed quiet{tracker().vendor};
   const auto keeping = std::ranges::count_if(set.handles, [](cu::Handle pool) {
     real::pool_trim(pool, 0);
     return unused_bytes_of(pool) >= detail::cuda_pool_step_bytes;
   });
-  charge_pools(allowance, set, 0);
+  charge_pools(memory, set, 0);
   return keeping != 0;
 }
 
@@ -252,26 +246,26 @@ Status trim_graph_memory(const Next& next, cu::Device ordinal) {
 
 }  // namespace
 
-void pools::recount(Allowance& allowance) {
-  PoolSet& set = pools_on(allowance.device().ordinal);
+void pools::recount(DeviceMemory& memory) {
+  PoolSet& set = pools_on(memory.device().ordinal);
   const std::lock_guard lock{set.mutex};
-  charge_pools(allowance, set, 0);
+  charge_pools(memory, set, 0);
 }
 
-void pools::trim(Allowance& allowance) {
-  PoolSet& set = pools_on(allowance.device().ordinal);
-  if (const std::unique_lock lock{set.mutex, std::try_to_lock}) trim_pools(allowance, set);
+void pools::trim(DeviceMemory& memory) {
+  PoolSet& set = pools_on(memory.device().ordinal);
+  if (const std::unique_lock lock{set.mutex, std::try_to_lock}) trim_pools(memory, set);
 }
 
-bool pools::wait_and_trim(Allowance& allowance) {
-  PoolSet& set = pools_on(allowance.device().ordinal);
+bool pools::wait_and_trim(DeviceMemory& memory) {
+  PoolSet& set = pools_on(memory.device().ordinal);
   std::unique_lock lock{set.mutex};
   const std::size_t before_bytes = set.charged_bytes();
   cu::Handle context =
-      tracker().current_device().value_or(TracedDevice{-1}).ordinal == allowance.device().ordinal
+      tracker().current_device().value_or(TracedDevice{-1}).ordinal == memory.device().ordinal
           ? owning_context()
-          : active_primary_context(allowance.device().ordinal);
-  if (trim_pools(allowance, set) && context != nullptr) {
+          : active_primary_context(memory.device().ordinal);
+  if (trim_pools(memory, set) && context != nullptr) {
     lock.unlock();
     // A pool takes no notice of a wait for an event. After that wait the one that it does notice is short,
     // and so can keep captures from beginning.
@@ -281,15 +275,20 @@ bool pools::wait_and_trim(Allowance& allowance) {
       tracker().unless_capturing(context, [] { return real::context_synchronize(); });
     }
     lock.lock();
-    trim_pools(allowance, set);
+    trim_pools(memory, set);
   }
   return set.charged_bytes() < before_bytes;
 }
 
-void pools::forget_graph_block(Address address) {
+Status pools::free_drivers_block(const Next& next, Address address, bool is_known) {
+  // The driver must not be asked to free a part of the heap.
+  if (is_heap_address(address)) return cu::invalid_value;
+  const Status status = next();
+  if (is_known || status != cu::success) return status;
   for_each_pool_set([&](PoolSet& set) {
     if (const auto block = set.graph_blocks.extract(address)) set.graph_live_bytes -= block.mapped();
   });
+  return status;
 }
 
 std::optional<std::size_t> pools::held_bytes(int ordinal) {

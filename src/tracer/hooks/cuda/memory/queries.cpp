@@ -18,13 +18,12 @@ constexpr cu::Pointer unused_address = 512;
 Status answer_free_memory(const Next& next, std::size_t* free_bytes, std::size_t* total_bytes) {
   const Status status = next();
   if (status != cu::success || !run_settings().manages_memory()) return status;
-  const auto device = tracker().current_device();
-  if (!device) return status;
-  Allowance& allowance = Allowance::of(*device);
+  DeviceMemory* memory = DeviceMemory::current();
+  if (memory == nullptr) return status;
   // A heap that asks holds its locks, and wants to know how much more it can take.
-  if (!is_heap_calling()) pools::recount(allowance);
-  const std::size_t cached_bytes = is_heap_calling() ? 0 : allowance.cached_bytes();
-  allowance.ledger().correct(free_bytes, total_bytes);
+  if (!is_heap_calling()) pools::recount(*memory);
+  const std::size_t cached_bytes = is_heap_calling() ? 0 : memory->cached_bytes();
+  memory->budget().correct(free_bytes, total_bytes);
   if (free_bytes != nullptr) *free_bytes += cached_bytes;
   return status;
 }
@@ -34,7 +33,7 @@ Status answer_total_memory(const Next& next, std::size_t* total_bytes, cu::Devic
   const Status status = next();
   // The library has the budget as its ceiling, and takes shares of the real card.
   if (status != cu::success || next.is_from_plimsoll()) return status;
-  const Ledger* ledger = Ledger::of_card(card_of(ordinal), *total_bytes, [&]() -> std::optional<std::size_t> {
+  const BudgetCounter* budget = BudgetCounter::of_card(card_of(ordinal), *total_bytes, [&]() -> std::optional<std::size_t> {
     cu::Handle context = active_primary_context(ordinal);
     if (context == nullptr) return free_bytes_without_context(ordinal);
     const Unnoticed quiet{tracker().vendor};
@@ -43,12 +42,12 @@ Status answer_total_memory(const Next& next, std::size_t* total_bytes, cu::Devic
     std::size_t bytes = 0;
     return real::memory_info(&free_bytes, &bytes) == cu::success ? std::optional{free_bytes} : std::nullopt;
   });
-  if (ledger != nullptr) ledger->correct(nullptr, total_bytes);
+  if (budget != nullptr) budget->correct(nullptr, total_bytes);
   return status;
 }
 
 Status answer_range(const Next& next, cu::Pointer* start, std::size_t* bytes, cu::Pointer address) {
-  const auto block = holdings::redirected_block(address);
+  const auto block = heap_block_at(address);
   if (!block) return is_heap_address(address) ? cu::not_found : next();
   if (start != nullptr) *start = block->address;
   if (bytes != nullptr) *bytes = block->bytes;
@@ -57,28 +56,28 @@ Status answer_range(const Next& next, cu::Pointer* start, std::size_t* bytes, cu
 
 /// The driver has described one page of the heap. And it calls pages that have overflowed host memory,
 /// whereupon a program would read them with the CPU.
-void correct_attribute(int which, void* answer, const Holding& holding) {
+void correct_attribute(int which, void* answer, TracedBlock& block) {
   const auto answer_if = [&](int attribute, auto value) {
     if (which == attribute) std::memcpy(answer, static_cast<const void*>(&value), sizeof value);
   };
-  if (holding.heap != nullptr) {
-    const Address first_page = detail::round_down(holding.address, detail::cuda_page_bytes);
-    answer_if(cu::pointer_context, holding.context);
-    answer_if(cu::pointer_range_start, holding.address);
-    answer_if(cu::pointer_range_size, holding.bytes);
+  if (block.heap != nullptr) {
+    const Address first_page = detail::round_down(block.address, detail::cuda_page_bytes);
+    answer_if(cu::pointer_context, block.context);
+    answer_if(cu::pointer_range_start, block.address);
+    answer_if(cu::pointer_range_size, block.bytes);
     answer_if(cu::pointer_mapping_start, first_page);
     answer_if(cu::pointer_mapping_size,
-              detail::round_up(holding.address + holding.bytes, detail::cuda_page_bytes) - first_page);
-    answer_if(cu::pointer_buffer_id, first_heap_buffer_id + holding.id);
-    answer_if(cu::pointer_physical_id, first_heap_buffer_id + holding.id);
+              detail::round_up(block.address + block.bytes, detail::cuda_page_bytes) - first_page);
+    answer_if(cu::pointer_buffer_id, first_heap_buffer_id + block.id);
+    answer_if(cu::pointer_physical_id, first_heap_buffer_id + block.id);
     // These differ only in their lowest byte, and the driver has filled as many as it always does.
-    answer_if(cu::pointer_synchronizes_copies, holding.synchronizes_copies);
-    answer_if(cu::pointer_has_legacy_ipc, !holding.is_imported);
+    answer_if(cu::pointer_synchronizes_copies, std::atomic_ref{block.synchronizes_copies}.load());
+    answer_if(cu::pointer_has_legacy_ipc, !block.is_imported);
     answer_if(cu::pointer_handle_types, std::uint8_t{0});
   }
-  if (holding.is_on_host) {
+  if (block.is_on_host()) {
     answer_if(cu::pointer_memory_type, cu::memory_type_device);
-    answer_if(cu::pointer_device_ordinal, holding.allowance->device().ordinal);
+    answer_if(cu::pointer_device_ordinal, block.device.ordinal);
     answer_if(cu::pointer_on_host, Address{0});
   }
 }
@@ -95,21 +94,21 @@ Status describe_freed(unsigned count, int* which, void** answers, cu::Pointer ad
 /// `answer_for_freed` takes the driver's place for an address of the heap that is in no block.
 Status answer_attributes(const Next& next, unsigned count, const int* which, void* const* answers,
                          cu::Pointer address, const std::function<Status()>& answer_for_freed) {
-  auto holding = holdings::redirected_block(address);
-  if (!holding && is_heap_address(address)) return answer_for_freed();
-  if (!holding && run_settings().overflows) holding = page_at(address);
+  SharedBlock block = heap_block_at(address);
+  if (!block && is_heap_address(address)) return answer_for_freed();
+  if (!block && run_settings().overflows) block = blocks().containing({NameKind::mapping, address});
   const Status status = next();
-  if (status != cu::success || !holding || holding->kind != MemoryKind::device) return status;
-  for (unsigned index = 0; index < count; ++index) correct_attribute(which[index], answers[index], *holding);
+  if (status != cu::success || !block || block->kind != MemoryKind::device) return status;
+  for (unsigned index = 0; index < count; ++index) correct_attribute(which[index], answers[index], *block);
   return status;
 }
 
 /// Libraries set this on memory that they give to a network card. The driver refuses it for mapped pages.
 Status set_attribute(const Next& next, const void* value, int which, cu::Pointer address) {
-  const auto block = holdings::redirected_block(address);
+  const auto block = heap_block_at(address);
   if (!block) return is_heap_address(address) ? cu::invalid_value : next();
   if (which != cu::pointer_synchronizes_copies || value == nullptr) return cu::invalid_value;
-  holdings::set_synchronizes_copies(block->address, *static_cast<const std::uint8_t*>(value) != 0);
+  std::atomic_ref{block->synchronizes_copies} = *static_cast<const std::uint8_t*>(value) != 0;
   return cu::success;
 }
 

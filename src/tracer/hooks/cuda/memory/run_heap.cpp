@@ -66,16 +66,16 @@ bool can_open_run_heap() {
   return heap_opener != nullptr;
 }
 
-detail::RunHeap* open_run_heap(TracedDevice device) {
+detail::RunHeap* open_run_heap(cu::Device ordinal) {
   const Unnoticed quiet{tracker().vendor};
-  const bool has_primary = active_primary_context(device.ordinal) != nullptr;
-  detail::RunHeap* heap = heap_opener.load()(PLIMSOLL_VERSION, name_of_device(device.ordinal).c_str());
+  const bool has_primary = active_primary_context(ordinal) != nullptr;
+  detail::RunHeap* heap = heap_opener.load()(PLIMSOLL_VERSION, name_of_device(ordinal).c_str());
   if (heap == nullptr) {
     warn_of_missing_heap();
     return nullptr;
   }
   // The program's last release must end the context, and free its blocks.
-  if (has_primary) real::context_release(device.ordinal);
+  if (has_primary) real::context_release(ordinal);
   return heap;
 }
 

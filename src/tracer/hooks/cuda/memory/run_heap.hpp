@@ -3,10 +3,8 @@
 #include "support/trace/run_heap.hpp"
 #include "tracer/hooks/cuda/tracker.hpp"
 
-/// How the tracer comes by Plimsoll's heap, and calls it.
+/// How the tracer loads Plimsoll's heap, and calls it.
 namespace plimsoll::inject::cuda {
-
-using detail::Address;
 
 /// Loads the library if the run needs it. Call it with no lock held, when a context is made: the driver
 /// needs the dynamic loader then too, whereas an allocation must not.
@@ -15,7 +13,7 @@ void load_run_heap() noexcept;
 /// constructor that has called this one. So the wait for it ends two seconds after it began.
 bool can_open_run_heap();
 /// Null after a warning. It needs can_open_run_heap.
-detail::RunHeap* open_run_heap(TracedDevice device);
+detail::RunHeap* open_run_heap(cu::Device ordinal);
 
 /// Every call of the heap that may take or return pages is made within one, so that the hooks count them.
 class RunHeapCall {
@@ -31,14 +29,6 @@ class RunHeapCall {
  private:
   OutsideCall seen_;
   const detail::RunHeap* outer_;
-};
-
-/// A block of the heap that the program has in place of one from cuMemAlloc.
-struct HeapBlock {
-  detail::RunHeap* heap = nullptr;
-  Address address = 0;
-  std::size_t bytes = 0;
-  bool is_on_host = false;
 };
 
 }  // namespace plimsoll::inject::cuda

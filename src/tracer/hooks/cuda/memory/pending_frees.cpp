@@ -1,4 +1,4 @@
-#include "tracer/hooks/cuda/memory/leaving.hpp"
+#include "tracer/hooks/cuda/memory/pending_frees.hpp"
 
 #include <algorithm>
 #include <chrono>
@@ -8,12 +8,12 @@
 
 #include "tracer/hooks/cuda/memory/context_tools.hpp"
 
-namespace plimsoll::inject::cuda::leaving {
+namespace plimsoll::inject::cuda::pending_frees {
 namespace {
 
 /// Beyond this a free waits even under --no-free-wait, as the host can be a thousand commands ahead. It is
 /// the wait that the driver's own free makes.
-constexpr std::size_t most_leaving_bytes = std::size_t{1} << 30U;
+constexpr std::size_t most_pending_bytes = std::size_t{1} << 30U;
 
 /// The work of a context that may still touch a block.
 struct Work {
@@ -23,8 +23,14 @@ struct Work {
 };
 
 struct Entry {
-  HeapBlock block;
-  std::vector<Work> pending{};
+  explicit Entry(const TracedBlock& block)
+      : heap{block.heap}, address{block.address}, bytes{block.bytes}, is_on_host{block.has_overflowed} {}
+
+  detail::RunHeap* heap;
+  Address address;
+  std::size_t bytes;
+  bool is_on_host;
+  std::vector<Work> pending;
 };
 
 struct Queue {
@@ -43,7 +49,7 @@ Queue& queue() {
 // These need the queue's mutex.
 
 /// Peers may use the block too, so every context counts unless its work is known to be over.
-Entry after_all_contexts(const HeapBlock& block, cu::Handle context, std::span<const cu::Handle> finished) {
+Entry after_all_contexts(const TracedBlock& block, cu::Handle context, std::span<const cu::Handle> finished) {
   std::vector<cu::Handle> contexts = tracker().contexts();
   if (std::ranges::find(contexts, context) == contexts.end()) contexts.push_back(context);
   Entry entry{block};
@@ -61,15 +67,15 @@ bool try_to_return(Entry& entry) {
     return work.event && real::event_query(work.event.get()) != cu::not_ready;
   });
   if (!entry.pending.empty()) return false;
-  const RunHeapCall call{*entry.block.heap};
-  entry.block.heap->deallocate(entry.block.address, entry.block.is_on_host);
+  const RunHeapCall call{*entry.heap};
+  entry.heap->deallocate(entry.address, entry.is_on_host);
   ++queue().returned_count;
-  queue().bytes -= entry.block.bytes;
+  queue().bytes -= entry.bytes;
   return true;
 }
 
 void add(Entry entry) {
-  queue().bytes += entry.block.bytes;
+  queue().bytes += entry.bytes;
   if (!entry.pending.empty() || !try_to_return(entry)) queue().entries.push_back(std::move(entry));
 }
 
@@ -77,7 +83,7 @@ void add(Entry entry) {
 bool collect_for(const detail::RunHeap* heap) {
   bool expects_more = false;
   queue().entries.remove_if([&](Entry& entry) {
-    if (entry.block.heap != heap) return false;
+    if (entry.heap != heap) return false;
     if (try_to_return(entry)) return true;
     // An old driver cannot mark a context, only wait for it.
     std::erase_if(entry.pending,
@@ -91,7 +97,7 @@ bool collect_for(const detail::RunHeap* heap) {
 
 /// During a capture only the driver knows whether a free is allowed, and only it can wait for the other
 /// streams. So it is given a block of its own to free. Nothing if none could be had.
-std::optional<Status> free_in_driver(cu::Handle context) {
+std::optional<Status> free_sample_in_driver(cu::Handle context) {
   const InContext inside{context};
   cu::Pointer sample = 0;
   if (const Unnoticed quiet{tracker().vendor}; real::allocate(&sample, 1) != cu::success) return std::nullopt;
@@ -105,16 +111,17 @@ std::optional<Status> free_in_driver(cu::Handle context) {
 
 }  // namespace
 
-Status free(const HeapBlock& block, cu::Handle context) {
+Status free(const TracedBlock& block) {
+  cu::Handle context = block.context;
   collect();
-  const bool waits = !run_settings().frees_at_once || queue().bytes > most_leaving_bytes;
+  const bool waits = !run_settings().frees_at_once || queue().bytes > most_pending_bytes;
   std::vector<cu::Handle> finished;
   for (cu::Handle each : {context, owning_context()}) {
     if (!waits || each == nullptr || std::ranges::count(finished, each) != 0) continue;
     const Tracker::Point point = tracker().context_point(each);
     const std::uint64_t start_ns = now_ns();
     auto status = tracker().has_capture() ? std::nullopt : wait_for_context(each);
-    if (!status) status = free_in_driver(each);
+    if (!status) status = free_sample_in_driver(each);
     if (!status) continue;
     if (*status != cu::success) return *status;
     Tracker::note_wait(point, start_ns);
@@ -125,7 +132,7 @@ Status free(const HeapBlock& block, cu::Handle context) {
   return cu::success;
 }
 
-void free_in_order(const HeapBlock& block, cu::Handle stream) {
+void free_in_order(const TracedBlock& block, cu::Handle stream) {
   const Unnoticed quiet{tracker().vendor};
   const std::lock_guard lock{queue().mutex};
   if (OwnedEvent event = make_event(); real::event_record(event.get(), stream) == cu::success) {
@@ -143,7 +150,7 @@ void collect() {
   while (lock && !entries.empty() && try_to_return(entries.front())) entries.pop_front();
 }
 
-bool wait_until(const detail::RunHeap* heap, const std::function<bool()>& try_again) {
+bool wait_until(const detail::RunHeap* heap, const TryAgain& try_again) {
   // It polls, as some of the work may be waiting for this very thread while the rest frees enough.
   for (std::optional<std::uint64_t> tried_at;;) {
     std::unique_lock lock{queue().mutex};
@@ -168,18 +175,18 @@ void forget_context(cu::Handle ended) {
   }
 }
 
-void free_orphan(const HeapBlock& block, cu::Handle ended) {
+void free_after_context(const TracedBlock& block) {
   const std::lock_guard lock{queue().mutex};
   queue().bytes += block.bytes;
-  queue().entries.push_back(after_all_contexts(block, ended, std::span{&ended, 1}));
+  queue().entries.push_back(after_all_contexts(block, block.context, std::span{&block.context, 1}));
 }
 
 void forget_heap(const detail::RunHeap* heap) {
   const std::lock_guard lock{queue().mutex};
   queue().entries.remove_if([&](const Entry& entry) {
-    if (entry.block.heap == heap) queue().bytes -= entry.block.bytes;
-    return entry.block.heap == heap;
+    if (entry.heap == heap) queue().bytes -= entry.bytes;
+    return entry.heap == heap;
   });
 }
 
-}  // namespace plimsoll::inject::cuda::leaving
+}  // namespace plimsoll::inject::cuda::pending_frees

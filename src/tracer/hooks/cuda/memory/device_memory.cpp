@@ -1,0 +1,185 @@
+#include "tracer/hooks/cuda/memory/device_memory.hpp"
+
+#include <map>
+#include <mutex>
+
+#include "support/abi/card.hpp"
+#include "tracer/hooks/cuda/memory/pending_frees.hpp"
+#include "tracer/hooks/cuda/memory/pools.hpp"
+#include "tracer/memory/library_link.hpp"
+#include "tracer/sampler.hpp"
+
+namespace plimsoll::inject::cuda {
+namespace {
+
+constinit std::atomic<bool> has_had_heap_block{false};
+
+struct DeviceMemories {
+  /// Held while a heap is opened, which needs no dynamic loader. It is taken before the other.
+  std::mutex opening;
+  std::mutex mutex;
+  std::map<int, DeviceMemory> by_ordinal;
+};
+
+DeviceMemories& device_memories() {
+  static auto* const all = new DeviceMemories;
+  return *all;
+}
+
+std::vector<DeviceMemory*> all_device_memories() {
+  std::vector<DeviceMemory*> all;
+  const std::lock_guard lock{device_memories().mutex};
+  for (auto& [ordinal, memory] : device_memories().by_ordinal) all.push_back(&memory);
+  return all;
+}
+
+BudgetCounter& budget_of(TracedDevice device) {
+  std::size_t total_bytes = 0;
+  real::device_total(&total_bytes, device.ordinal);
+  std::size_t free_bytes = total_bytes;
+  if (const auto current = tracker().current_device(); current && current->ordinal == device.ordinal) {
+    const Unnoticed quiet{tracker().vendor};
+    real::memory_info(&free_bytes, &total_bytes);
+  }
+  return BudgetCounter::of_device(device.number, card_of(device.ordinal), total_bytes, free_bytes);
+}
+
+bool maps_pages(cu::Device ordinal) {
+  int can = 0;
+  real::device_attribute(&can, cu::attribute_virtual_memory, ordinal);
+  return can != 0;
+}
+
+}  // namespace
+
+BlockTable& blocks() {
+  static auto* const table = new BlockTable;
+  return *table;
+}
+
+bool has_heap_blocks() noexcept { return has_had_heap_block.load(std::memory_order_relaxed); }
+
+SharedBlock heap_block_at(Address address) {
+  SharedBlock block = has_heap_blocks() ? blocks().containing({NameKind::pointer, address}) : nullptr;
+  return block && block->heap != nullptr ? block : nullptr;
+}
+
+void assign_heap_address(TracedBlock& block, detail::RunHeap& heap, Address address) noexcept {
+  has_had_heap_block = true;
+  block.heap = &heap;
+  block.address = address;
+}
+
+std::string card_of(cu::Device ordinal) {
+  cu::Uuid uuid{};
+  real::device_uuid(&uuid, ordinal);
+  return uuid != cu::Uuid{} ? detail::card_with_uuid(uuid) : name_of_device(ordinal);
+}
+
+DeviceMemory& DeviceMemory::of(TracedDevice device) {
+  const std::lock_guard lock{device_memories().mutex};
+  return device_memories().by_ordinal.try_emplace(device.ordinal, device).first->second;
+}
+
+DeviceMemory* DeviceMemory::current() {
+  const auto device = tracker().current_device();
+  return device ? &of(*device) : nullptr;
+}
+
+bool DeviceMemory::trim_all_heaps() {
+  if (RunHeapCall::heap() != nullptr) return false;
+  pending_frees::collect();
+  bool has_heap = false;
+  for (DeviceMemory* memory : all_device_memories()) {
+    has_heap |= memory->heap_ != nullptr;
+    memory->trim_heap(false);
+  }
+  return has_heap;
+}
+
+DeviceMemory::DeviceMemory(TracedDevice device)
+    : device_{device.number, device.ordinal, &budget_of(device)},
+      wants_heap_{run_settings().serves_from_heap() && maps_pages(device.ordinal)} {
+  budget().set_reclaimer(*this);
+}
+
+detail::RunHeap* DeviceMemory::open_heap() {
+  // Opening asks about the legacy stream, which would ruin a capture. The driver serves until that has ended.
+  if (heap_ != nullptr || !can_open_run_heap() || tracker().has_capture()) return heap_;
+  const std::lock_guard lock{device_memories().opening};
+  if (std::exchange(has_tried_to_open_, true)) return heap_;
+  detail::RunHeap* own = open_run_heap(device_.ordinal);
+  if (own == nullptr) return nullptr;
+  // The driver lets programs copy between devices, and enable peers, only for its own allocations.
+  for (const DeviceMemory* memory : all_device_memories()) {
+    if (detail::RunHeap* other = memory->heap_) {
+      own->admit(*other);
+      other->admit(*own);
+    }
+  }
+  if (!std::exchange(is_sampled_, true)) {
+    add_heap_probe([this] {
+      detail::RunHeap* heap = heap_;
+      record_heap_sample(device_.number, HeapOwner::run, heap != nullptr ? heap->held_bytes() : 0);
+    });
+  }
+  return heap_ = own;
+}
+
+const detail::RunHeap* DeviceMemory::retire_heap() {
+  const std::lock_guard lock{device_memories().opening};
+  has_tried_to_open_ = false;
+  // Other threads may still be inside it, so it is never destroyed.
+  static auto* const retired = new std::vector<const detail::RunHeap*>;
+  return retired->emplace_back(heap_.exchange(nullptr));
+}
+
+void DeviceMemory::trim_heap(bool is_on_host) {
+  if (detail::RunHeap* heap = heap_) {
+    const RunHeapCall call{*heap};
+    heap->trim(is_on_host);
+  }
+}
+
+std::size_t DeviceMemory::cached_bytes() {
+  detail::RunHeap* heap = heap_;
+  if (heap == nullptr) return 0;
+  pending_frees::collect();
+  return heap->cached_bytes();
+}
+
+Outcome DeviceMemory::take_from_heap(TracedBlock& block, bool is_on_host, cu::Pointer* made) {
+  detail::RunHeap* heap = open_heap();
+  if (heap == nullptr || (!is_on_host && !budget().could_ever_fit(block.bytes))) return Outcome::refused_by_budget;
+  Address address = 0;
+  const auto try_once = [&] {
+    const RunHeapCall call{*heap};
+    address = heap->allocate(block.bytes, is_on_host);
+    return address != 0;
+  };
+  pending_frees::collect();
+  if (!try_once()) is_on_host ? pending_frees::wait_until(heap, try_once) : reclaim_outside_heap(try_once);
+  if (address == 0) return Outcome::refused_by_budget;
+  assign_heap_address(block, *heap, address);
+  *made = address;
+  return Outcome::served;
+}
+
+bool DeviceMemory::reclaim(const TryAgain& try_again) {
+  if (!run_settings().manages_memory() || RunHeapCall::heap() != nullptr) return false;
+  return reclaim_outside_heap([&] {
+    trim_heap(false);
+    return try_again();
+  });
+}
+
+bool DeviceMemory::reclaim_outside_heap(const TryAgain& try_again) {
+  // A linked heap that asks for a page holds its own locks.
+  const bool holds_locks = is_heap_calling();
+  if (!holds_locks) trim_linked_heaps(name_of_device(device_.ordinal));
+  pools::trim(*this);
+  return pending_frees::wait_until(heap_, try_again) ||
+         (!holds_locks && pools::wait_and_trim(*this) && try_again());
+}
+
+}  // namespace plimsoll::inject::cuda
