@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unistd.h>
+
 #include <atomic>
 #include <condition_variable>
 #include <deque>
@@ -9,12 +11,32 @@
 #include <mutex>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "support/base/range.hpp"
-#include "support/os/file.hpp"
 
 namespace plimsoll::test {
+
+/// Owns a file descriptor. The stand-ins link none of the product, so they cannot use its class.
+class Descriptor {
+ public:
+  explicit Descriptor(int number = -1) noexcept : number_{number} {}
+  Descriptor(Descriptor&& other) noexcept : number_{std::exchange(other.number_, -1)} {}
+  Descriptor& operator=(Descriptor&& other) noexcept {
+    std::swap(number_, other.number_);
+    return *this;
+  }
+  ~Descriptor() {
+    if (number_ >= 0) close(number_);
+  }
+
+  [[nodiscard]] int get() const noexcept { return number_; }
+  explicit operator bool() const noexcept { return number_ >= 0; }
+
+ private:
+  int number_;
+};
 
 using detail::Address;
 using detail::Range;
@@ -123,7 +145,7 @@ class SimulatedGpu {
 
   std::recursive_mutex mutex_;
   std::condition_variable_any progressed_;
-  detail::os::File file_;
+  Descriptor file_;
   std::size_t total_bytes_;
   std::size_t used_bytes_ = 0;
   std::size_t peak_bytes_ = 0;

@@ -90,7 +90,7 @@ class GpuDriver : public Rig {
   }
 
   Range shared_host_pages() {
-    const detail::os::File file{memfd_create("test", MFD_CLOEXEC)};
+    const Descriptor file{memfd_create("test", MFD_CLOEXEC)};
     EXPECT_EQ(ftruncate(file.get(), 2_MiB), 0);
     void* pointer = mmap(nullptr, 2_MiB, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
     undo_.emplace_back([=] { munmap(pointer, 2_MiB); });

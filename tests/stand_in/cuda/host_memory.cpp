@@ -123,7 +123,7 @@ cu::Result cuIpcOpenMemHandle_v2(cu::Pointer* address, cu::IpcHandle handle, uns
     std::memcpy(static_cast<void*>(&pages), handle.data(), sizeof pages);
     if (pages.process == getpid()) throw Failure{cu::invalid_context};
     const std::string path = "/proc/" + std::to_string(pages.process) + "/fd/" + std::to_string(pages.file);
-    const detail::os::File file{open(path.c_str(), O_RDWR | O_CLOEXEC)};
+    const Descriptor file{open(path.c_str(), O_RDWR | O_CLOEXEC)};
     void* pointer = mmap(nullptr, pages.in_file.bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(),
                          static_cast<off_t>(pages.in_file.address));
     if (pointer == MAP_FAILED) throw Failure{invalid_handle};

@@ -91,7 +91,7 @@ cu::Result cuMemImportFromShareableHandle(std::uint64_t* page, void* shared, int
   return memory_call([&](SimulatedGpu& /*gpu*/) {
     require(type == cu::handle_type_descriptor);
     *page = (2 * ++state().last_id) + 1;  // The handles of its own pages are even.
-    state().imported_pages[*page] = detail::os::File{dup(static_cast<int>(detail::address_of(shared)))};
+    state().imported_pages[*page] = Descriptor{dup(static_cast<int>(detail::address_of(shared)))};
   });
 }
 

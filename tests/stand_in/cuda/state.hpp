@@ -116,7 +116,7 @@ struct State {
   std::set<Capture*> captures;
   std::map<Address, Region> regions;
   /// Other processes' pages, by handle. Each file is positioned at its page.
-  std::map<std::uint64_t, detail::os::File> imported_pages;
+  std::map<std::uint64_t, Descriptor> imported_pages;
   /// The text of programs' modules, and the names of their kernels.
   std::map<cu::Handle, std::unique_ptr<std::string>> modules;
   std::map<cu::Handle, std::unique_ptr<std::string>> kernels;
