@@ -18,7 +18,7 @@ namespace {
 namespace pl = plimsoll;
 using namespace std::chrono_literals;
 using Buffers = std::vector<pl::PlanBuffer>;
-using pl::detail::planner::Dice;
+using pl::detail::planner::Rng;
 
 constexpr std::size_t perfect_count = 500;
 
@@ -41,7 +41,7 @@ double measure(const std::string& name, const Buffers& buffers, const pl::PlanOp
 }
 
 /// Cuts a rectangle again and again, in time or in address. The larger of several pieces is cut next.
-Buffers cut_rectangle(Dice& dice, std::int64_t duration, std::size_t bytes) {
+Buffers cut_rectangle(Rng& rng, std::int64_t duration, std::size_t bytes) {
   Buffers pieces{{{0, duration}, bytes}};
   const auto length_of = [](const pl::PlanBuffer& piece) {
     return piece.lifetime.upper - piece.lifetime.lower;
@@ -50,15 +50,15 @@ Buffers cut_rectangle(Dice& dice, std::int64_t duration, std::size_t bytes) {
     return static_cast<std::size_t>(length_of(pieces[index])) * pieces[index].bytes;
   };
   while (pieces.size() < perfect_count) {
-    const auto any = [&] { return dice.below(pieces.size()); };
+    const auto any = [&] { return rng.below(pieces.size()); };
     pl::PlanBuffer& piece = pieces[std::ranges::max({any(), any(), any(), any()}, {}, area_of)];
     pl::PlanBuffer rest = piece;
-    if (dice.chance(0.5)) {
+    if (rng.chance(0.5)) {
       if (length_of(piece) < 2) continue;
-      piece.lifetime.upper = rest.lifetime.lower += 1 + dice.below(length_of(piece) - 1);
+      piece.lifetime.upper = rest.lifetime.lower += 1 + rng.below(length_of(piece) - 1);
     } else {
       if (piece.bytes < 2) continue;
-      piece.bytes = 1 + dice.below(piece.bytes - 1);
+      piece.bytes = 1 + rng.below(piece.bytes - 1);
       rest.bytes -= piece.bytes;
     }
     pieces.push_back(rest);
@@ -67,15 +67,15 @@ Buffers cut_rectangle(Dice& dice, std::int64_t duration, std::size_t bytes) {
 }
 
 /// Fills a rectangle from the bottom up, so that no straight cut takes it apart.
-Buffers lay_bricks(Dice& dice) {
+Buffers lay_bricks(Rng& rng) {
   constexpr std::size_t top = 1600;
   std::vector<std::size_t> heights(150);
   Buffers bricks;
   for (auto low = heights.begin(); *low < top; low = std::ranges::min_element(heights)) {
     const auto wall = std::find_if(low, heights.end(), [&](std::size_t height) { return height != *low; });
-    const auto end = low + std::min<std::ptrdiff_t>(wall - low, 1 + dice.below(30));
-    std::size_t height = std::min(top, *low + 1 + dice.below(100U));
-    if (low != heights.begin() && low[-1] <= *low + 100 && dice.chance(0.6)) height = low[-1];
+    const auto end = low + std::min<std::ptrdiff_t>(wall - low, 1 + rng.below(30));
+    std::size_t height = std::min(top, *low + 1 + rng.below(100U));
+    if (low != heights.begin() && low[-1] <= *low + 100 && rng.chance(0.6)) height = low[-1];
     bricks.push_back({{low - heights.begin(), end - heights.begin()}, height - *low});
     std::fill(low, end, height);
   }
@@ -83,26 +83,26 @@ Buffers lay_bricks(Dice& dice) {
 }
 
 void measure_perfect(std::uint64_t seed) {
-  Dice dice{seed};
+  Rng rng{seed};
   const auto run = [&](const char* name, Buffers buffers) {
-    dice.shuffle(buffers);
+    rng.shuffle(buffers);
     measure(name, buffers, {.time_limit = 5s});
   };
-  run("cuts of 10,000 x 1,048,576", cut_rectangle(dice, 10'000, 1U << 20U));
-  run("cuts of 1,000 x 4,096", cut_rectangle(dice, 1000, 4096));
-  run("cuts of 100 x 256", cut_rectangle(dice, 100, 256));
-  run("bricks", lay_bricks(dice));
+  run("cuts of 10,000 x 1,048,576", cut_rectangle(rng, 10'000, 1U << 20U));
+  run("cuts of 1,000 x 4,096", cut_rectangle(rng, 1000, 4096));
+  run("cuts of 100 x 256", cut_rectangle(rng, 100, 256));
+  run("bricks", lay_bricks(rng));
 }
 
 /// Lifetimes of up to 2^17 arrivals and sizes of up to 16 MiB, both spread evenly over their orders of
 /// magnitude.
 void measure_million() {
-  Dice dice{1};
+  Rng rng{1};
   Buffers buffers(1'000'000);
   std::int64_t moment = 0;
   for (pl::PlanBuffer& buffer : buffers) {
-    buffer.lifetime = {moment, moment + 1 + dice.below(std::int64_t{2} << dice.below(17))};
-    buffer.bytes = 1 + dice.below(std::size_t{256} << dice.below(17));
+    buffer.lifetime = {moment, moment + 1 + rng.below(std::int64_t{2} << rng.below(17))};
+    buffer.bytes = 1 + rng.below(std::size_t{256} << rng.below(17));
     ++moment;
   }
   measure("first plan", buffers, {.time_limit = 0s});

@@ -30,7 +30,7 @@ Slot result_slot(const math::Description& description, const Signature& signatur
 TrialLayout::TrialLayout(const math::Description& description, std::int64_t nonzeros,
                          const math::Needs& needs)
     : signature{signature_of(description, Stage::run, nonzeros)} {
-  Carver carver;
+  WorkspaceLayout carver;
   for (std::size_t slot = 0; slot < slot_count; ++slot) {
     const std::size_t original = original_slot(description, slot);
     offsets[slot] = original != slot ? offsets[original]

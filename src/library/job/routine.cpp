@@ -57,7 +57,7 @@ std::size_t Routine::choice_within(std::size_t cap) const {
 void Routine::adopt(std::size_t choice) {
   operation_.choose(options_for(choices_[choice].needs.algorithm));
   // Where the matrix or the state is new in each run, each run would wait.
-  if (!is_steady_ || !choices_[choice].keeps_state) OperandAccess::core(operation_).lose_patience();
+  if (!is_steady_ || !choices_[choice].keeps_state) OperandAccess::core(operation_).stop_awaiting_checks();
   chosen_ = choice;
 }
 
@@ -86,7 +86,7 @@ void Routine::resize(const Device& device, const MatrixState& now) {
   }
   const auto same = std::ranges::find(fitting, planned.algorithm, &math::Needs::algorithm);
   operation.choose(options_for((same != fitting.end() ? *same : fitting.front()).algorithm));
-  OperandAccess::core(operation).lose_patience();
+  OperandAccess::core(operation).stop_awaiting_checks();
   operation_ = std::move(operation);
   operand_nonzeros_ = nonzeros;
   pattern_version_.reset();

@@ -13,7 +13,7 @@
 #include "library/math/shapes.hpp"
 #include "support/os/module.hpp"
 
-// What a driver's math implements. It may be a module, which reaches the core only through Quarters.
+// What a driver's math implements. It may be a module, which reaches the core only through BackendServices.
 
 namespace plimsoll::detail {
 
@@ -48,7 +48,7 @@ struct Call {
 
   /// Null unless a scan of the data has been queued whose outcome the host does not know. Whatever follows
   /// indices must then return at once if is_stopped. It owns nothing, except on the host.
-  std::shared_ptr<Tally> tally{};
+  std::shared_ptr<ScanResult> scan_result{};
 
   /// On SYCL, null or a `std::vector<sycl::event>*` to wait for, and to replace with the ends of the work.
   void* events = nullptr;
@@ -57,10 +57,11 @@ struct Call {
 };
 
 /// Memory in the order of the call's stream, for as long as the result lives. Null if it does not fit.
-using Lender = std::function<std::shared_ptr<void>(std::size_t bytes)>;
+using ScratchAllocator = std::function<std::shared_ptr<void>(std::size_t bytes)>;
 
 struct Traits {
-  /// It cannot be stopped on the device, so the host must know that the pattern is sound. It gets no tally.
+  /// It cannot be stopped on the device, so the host must know that the pattern is sound. It gets no scan
+  /// result.
   bool trusts_pattern = false;
   /// Its runs write the state even if everything in it is kept, so they cannot overlap.
   bool rewrites_state = false;
@@ -87,7 +88,7 @@ class Plan {
 
   // For spgemm and spadd.
   /// May change the algorithms.
-  virtual void inspect(const Call& /*call*/, const Lender& /*lend*/) {}
+  virtual void inspect(const Call& /*call*/, const ScratchAllocator& /*allocate_scratch*/) {}
   /// Waits. `call.kept` is `nothing`. A count past the range of the indices is returned as it is.
   virtual std::int64_t count(std::size_t /*algorithm*/, const Call& /*call*/) { return 0; }
 
@@ -102,12 +103,12 @@ struct VendorObject {
 };
 
 /// What the core does for a back end. It outlives the back end and its plans.
-class Quarters {
+class BackendServices {
  public:
-  Quarters() = default;
-  Quarters(const Quarters&) = delete;
-  Quarters& operator=(const Quarters&) = delete;
-  virtual ~Quarters() = default;
+  BackendServices() = default;
+  BackendServices(const BackendServices&) = delete;
+  BackendServices& operator=(const BackendServices&) = delete;
+  virtual ~BackendServices() = default;
 
   [[nodiscard]] virtual Driver& driver() const noexcept = 0;
   /// Measures what `make` takes from the device and charges it under `name`. If `make` throws
@@ -133,8 +134,7 @@ class Backend {
   ///   dense matrices of a sparse operation may differ in layout, and are not transposed.
   /// - No dimension is zero, but the inner one of syrk and those of a batch's items. Nonzeros may be.
   /// - It is never lu_solve or cholesky_solve, and nothing in spgemm or spadd is transposed. The core
-  /// composes
-  ///   these.
+  ///   composes these.
   /// For a transposed sparse `a` the core adds algorithms that keep a transposed copy, so the result may be
   /// null for sptrsv and sptrsm. With `use_once`, "fastest" counts the time to make the state, and
   /// an algorithm that waits comes after any fair one that does not.
@@ -150,12 +150,14 @@ class Backend {
   virtual void transpose_square(math::Scalar scalar, const math::Matrix& a, const Call& call) = 0;
 
   // The two steps of a check: see check_kernels.hpp.
-  /// Clears the tally and fills it.
+  /// Clears the scan result and fills it.
   virtual void scan(const Check& check, const Call& call) = 0;
   virtual void conclude(const Check& check, const Call& call) = 0;
-  /// False if the work can reach a tally in ordinary memory, which then costs no scratch.
-  [[nodiscard]] virtual bool needs_tally_in_scratch() const noexcept { return true; }
+  /// False if the work can reach a scan result in ordinary memory, which then costs no scratch.
+  [[nodiscard]] virtual bool needs_scan_result_in_scratch() const noexcept { return true; }
 
+  /// Whether a call may have `events`.
+  [[nodiscard]] virtual bool takes_events() const noexcept { return false; }
   /// Blocks until `call.events` have happened.
   virtual void await_events(const Call& /*call*/) {}
   /// The one event that `call.events` holds after a conclusion.
@@ -166,4 +168,5 @@ class Backend {
 
 // What a module exports. The caller owns the result.
 
-extern "C" PLIMSOLL_API plimsoll::detail::Backend* plimsoll_math_start(plimsoll::detail::Quarters* quarters);
+extern "C" PLIMSOLL_API plimsoll::detail::Backend* plimsoll_math_start(
+    plimsoll::detail::BackendServices* services);

@@ -4,22 +4,22 @@
 
 // The check of a run's data, as every back end runs it in the run's own stream. It is C++17, for nvcc.
 //
-// A scan before the operation's kernels leaves a Tally in the device's memory. Those kernels return at once
-// if it is not clean, so they never follow a bad index. A conclusion after them tells the host.
+// A scan before the operation's kernels leaves a ScanResult in the device's memory. Those kernels return at
+// once if it is not clean, so they never follow a bad index. A conclusion after them tells the host.
 
 namespace plimsoll::detail {
 
 /// It starts as zeros.
-struct Tally {
+struct ScanResult {
   /// The complement of the first row that has a flaw, so that atomic maxima find that row.
   std::uint32_t flaw;
   /// A sum of hashes of the patterns, less the sum that was expected.
   std::uint32_t fingerprint;
 };
 
-/// Whether a kernel must return at once. A run that is not checked has no tally.
-PLIMSOLL_ANYWHERE inline bool is_stopped(const Tally* tally) {
-  return tally != nullptr && (tally->flaw | tally->fingerprint) != 0;
+/// Whether a kernel must return at once. A run that is not checked has no scan result.
+PLIMSOLL_ANYWHERE inline bool is_stopped(const ScanResult* scan_result) {
+  return scan_result != nullptr && (scan_result->flaw | scan_result->fingerprint) != 0;
 }
 
 struct Flaw {
@@ -50,14 +50,14 @@ struct Flaw {
 };
 
 /// In host memory, for the runs of one stream. The device fills it only while it is empty.
-struct Mailbox {
+struct ErrorSlot {
   std::uint64_t is_full;
   Flaw flaw;
 };
 
 /// In host memory, for one operation: the last of its checks that found nothing.
-struct Receipt {
-  std::uint64_t ticket;
+struct PassSlot {
+  std::uint64_t check_number;
   std::uint32_t fingerprint;
 };
 
@@ -95,14 +95,14 @@ struct Check {
   const std::int64_t* pivots = nullptr;
   Fingerprinting fingerprinting = Fingerprinting::none;
   std::uint32_t expected_fingerprint = 0;
-  Tally* tally = nullptr;
+  ScanResult* scan_result = nullptr;
 
   // For the conclusion.
   OutputWords output{};
-  Mailbox* mailbox = nullptr;
+  ErrorSlot* error_slot = nullptr;
   /// Null if nobody asks whether it passed.
-  Receipt* receipt = nullptr;
-  std::uint64_t ticket = 0;
+  PassSlot* pass_slot = nullptr;
+  std::uint64_t check_number = 0;
 
   [[nodiscard]] std::int64_t work() const { return a.rows + a.nonzeros + b.rows + b.nonzeros; }
 };
@@ -203,7 +203,7 @@ PLIMSOLL_ANYWHERE inline Flaw flaw_in(const Check& check, const CheckedMatrix& m
 }
 
 /// Rows beyond 32 bits count as the last that fits, from where the conclusion walks on.
-PLIMSOLL_ANYWHERE inline void note_flaw(Tally& found, std::int64_t row) {
+PLIMSOLL_ANYWHERE inline void note_flaw(ScanResult& found, std::int64_t row) {
   const std::uint32_t flaw = row < 0xFFFFFFFF ? ~static_cast<std::uint32_t>(row) : 1;
   if (flaw > found.flaw) found.flaw = flaw;
 }
@@ -290,7 +290,7 @@ PLIMSOLL_ANYWHERE bool are_rows_sound(const Check& check, const CheckedMatrix& m
 
 template <class I>
 PLIMSOLL_ANYWHERE void scan_rows(const Check& check, const CheckedMatrix& m, CheckWorker::Share rows,
-                                 RowPart part, Tally& found) {
+                                 RowPart part, ScanResult& found) {
   for (std::int64_t row = rows.begin; row < rows.end; row += rows.step) {
     if (row_flaw<I>(check, m, row, part).what != Flaw::What::none) note_flaw(found, row);
   }
@@ -306,7 +306,7 @@ PLIMSOLL_ANYWHERE std::int64_t row_of(const CheckedMatrix& m, std::int64_t place
 /// Cuts the columns into windows, and scans those that begin in a row and reach past its `head` entries.
 template <class I>
 PLIMSOLL_ANYWHERE void scan_tails(const Check& check, const CheckedMatrix& m, std::int64_t head,
-                                  const CheckWorker& worker, Tally& found) {
+                                  const CheckWorker& worker, ScanResult& found) {
   constexpr std::int64_t window = 64;
   const CheckWorker::Share windows = worker.share_of((m.nonzeros + window - 1) / window);
   for (std::int64_t index = windows.begin; index < windows.end; index += windows.step) {
@@ -319,7 +319,7 @@ PLIMSOLL_ANYWHERE void scan_tails(const Check& check, const CheckedMatrix& m, st
 
 /// Where the order does not matter, a GPU's threads share the columns evenly, however long the rows are.
 template <class I>
-PLIMSOLL_ANYWHERE void scan_flat(const CheckedMatrix& m, const CheckWorker& worker, Tally& found) {
+PLIMSOLL_ANYWHERE void scan_flat(const CheckedMatrix& m, const CheckWorker& worker, ScanResult& found) {
   const auto csr = csr_of<void, I>(m.arrays);
   for_places(worker.share_of(m.rows), [&](std::int64_t row) {
     if (offset_flaw<I>(m, row).what != Flaw::What::none) note_flaw(found, row);
@@ -333,7 +333,7 @@ PLIMSOLL_ANYWHERE void scan_flat(const CheckedMatrix& m, const CheckWorker& work
 
 template <class I>
 PLIMSOLL_ANYWHERE void scan_sparse(const Check& check, const CheckedMatrix& m, std::uint32_t salt,
-                                   const CheckWorker& worker, Tally& found) {
+                                   const CheckWorker& worker, ScanResult& found) {
   if (m.rows == 0) return;
   const CheckWorker::Share rows = worker.share_of(m.rows, worker.lanes);
   if (worker.takes_runs) {
@@ -359,8 +359,8 @@ PLIMSOLL_ANYWHERE void scan_sparse(const Check& check, const CheckedMatrix& m, s
 }
 
 PLIMSOLL_ANYWHERE inline Flaw first_flaw(const Check& check) {
-  if (check.tally->flaw == 0) return {Flaw::What::fingerprint};
-  for (std::int64_t row = ~check.tally->flaw; row < check.a.rows || row < check.b.rows; ++row) {
+  if (check.scan_result->flaw == 0) return {Flaw::What::fingerprint};
+  for (std::int64_t row = ~check.scan_result->flaw; row < check.a.rows || row < check.b.rows; ++row) {
     Flaw flaw = flaw_in(check, check.a, row);
     if (flaw.what != Flaw::What::none) return flaw;
     flaw = flaw_in(check, check.b, row);
@@ -372,9 +372,9 @@ PLIMSOLL_ANYWHERE inline Flaw first_flaw(const Check& check) {
 
 }  // namespace checking
 
-/// What one worker finds. The tally takes the greatest of the workers' flaws, and the sum of the rest.
-PLIMSOLL_ANYWHERE inline Tally scan_share(const Check& check, const CheckWorker& worker) {
-  Tally found{0, worker.index == 0 ? 0U - check.expected_fingerprint : 0U};
+/// What one worker finds. The scan result takes the greatest of the workers' flaws, and the sum of the rest.
+PLIMSOLL_ANYWHERE inline ScanResult scan_share(const Check& check, const CheckWorker& worker) {
+  ScanResult found{0, worker.index == 0 ? 0U - check.expected_fingerprint : 0U};
   if (check.a.diagonal_step != 0) {
     const CheckWorker::Share rows = worker.share_of(check.a.rows);
     for (std::int64_t row = rows.begin; row < rows.end; row += rows.step) {
@@ -395,10 +395,10 @@ PLIMSOLL_ANYWHERE inline Tally scan_share(const Check& check, const CheckWorker&
 template <class HostWords>
 PLIMSOLL_ANYWHERE void conclude_share(const Check& check, const CheckWorker& worker) {
   const bool takes_fingerprint = check.fingerprinting == Fingerprinting::take;
-  if (takes_fingerprint ? check.tally->flaw == 0 : !is_stopped(check.tally)) {
-    if (worker.index != 0 || check.receipt == nullptr) return;
-    if (takes_fingerprint) check.receipt->fingerprint = check.tally->fingerprint;
-    HostWords::store(check.receipt->ticket, check.ticket);
+  if (takes_fingerprint ? check.scan_result->flaw == 0 : !is_stopped(check.scan_result)) {
+    if (worker.index != 0 || check.pass_slot == nullptr) return;
+    if (takes_fingerprint) check.pass_slot->fingerprint = check.scan_result->fingerprint;
+    HostWords::store(check.pass_slot->check_number, check.check_number);
     return;
   }
   const OutputWords& output = check.output;
@@ -406,10 +406,10 @@ PLIMSOLL_ANYWHERE void conclude_share(const Check& check, const CheckWorker& wor
   for (std::int64_t word = words.begin; word < words.end; word += words.step) {
     output.first[(word / output.line_words * output.line_step) + (word % output.line_words)] = 0xFFFFFFFF;
   }
-  if (worker.index != 0 || HostWords::load(check.mailbox->is_full) != 0) return;
-  check.mailbox->flaw = checking::first_flaw(check);
-  check.mailbox->flaw.kind = check.kind;
-  HostWords::store(check.mailbox->is_full, 1);
+  if (worker.index != 0 || HostWords::load(check.error_slot->is_full) != 0) return;
+  check.error_slot->flaw = checking::first_flaw(check);
+  check.error_slot->flaw.kind = check.kind;
+  HostWords::store(check.error_slot->is_full, 1);
 }
 
 }  // namespace plimsoll::detail

@@ -45,9 +45,9 @@ class Sequence final : public Plan {
 };
 
 /// The algorithms of one plan, and then those of another.
-class Either final : public Plan {
+class JoinedPlans final : public Plan {
  public:
-  Either(std::unique_ptr<Plan> first, std::unique_ptr<Plan> second)
+  JoinedPlans(std::unique_ptr<Plan> first, std::unique_ptr<Plan> second)
       : first_{std::move(first)}, second_{std::move(second)} {
     algorithms_ = first_->algorithms();
     std::ranges::copy(second_->algorithms(), std::back_inserter(algorithms_));
@@ -73,9 +73,9 @@ class Either final : public Plan {
 };
 
 /// Makes the state anew in each run, in the scratch.
-class Forgetful final : public Plan {
+class StateInScratch final : public Plan {
  public:
-  explicit Forgetful(std::unique_ptr<Plan> inner) : inner_{std::move(inner)} {
+  explicit StateInScratch(std::unique_ptr<Plan> inner) : inner_{std::move(inner)} {
     algorithms_ = inner_->algorithms();
     for (math::Needs& needs : algorithms_) {
       if (needs.state_bytes == 0) continue;
@@ -102,10 +102,14 @@ class Forgetful final : public Plan {
 };
 
 /// Gives a factorisation a place for its status if the caller has none, and then throws what it says.
-class Supervised final : public Plan {
+class WithStatusCheck final : public Plan {
  public:
-  Supervised(const Workshop& workshop, const math::Description& description, std::unique_ptr<Plan> inner)
-      : workshop_{workshop}, kind_{description.kind}, rows_{description.a.rows}, inner_{std::move(inner)} {
+  WithStatusCheck(const DeviceMath& device_math, const math::Description& description,
+                  std::unique_ptr<Plan> inner)
+      : device_math_{device_math},
+        kind_{description.kind},
+        rows_{description.a.rows},
+        inner_{std::move(inner)} {
     algorithms_ = inner_->algorithms();
     for (math::Needs& needs : algorithms_) needs.scratch_bytes = align_up(needs.scratch_bytes, 4) + 4;
   }
@@ -115,7 +119,7 @@ class Supervised final : public Plan {
       inner_->run(algorithm, call);
       return;
     }
-    if (workshop_.driver().is_capturing(call.stream)) {
+    if (device_math_.driver().is_capturing(call.stream)) {
       fail(ErrorCode::invalid_argument, "{}: in a graph capture it cannot wait: give it a result",
            name_of(kind_));
     }
@@ -123,7 +127,7 @@ class Supervised final : public Plan {
     inner.result = call.scratch + algorithms_[algorithm].scratch_bytes - 4;
     inner_->run(algorithm, inner);
     std::int32_t status = 0;
-    workshop_.download(call, {address_of(&status), address_of(inner.result), sizeof status});
+    device_math_.download(call, {address_of(&status), address_of(inner.result), sizeof status});
     if (status == 0) return;
     fail(ErrorCode::singular, "{}: the matrix is {}: pivot {} of {} is {}", name_of(kind_),
          kind_ == math::Kind::lu ? "singular" : "not positive definite", status, rows_,
@@ -131,7 +135,7 @@ class Supervised final : public Plan {
   }
 
  private:
-  const Workshop& workshop_;
+  const DeviceMath& device_math_;
   math::Kind kind_;
   std::int64_t rows_;
   std::unique_ptr<Plan> inner_;
@@ -205,38 +209,39 @@ std::unique_ptr<Plan> row_major_lu_plan(Backend& backend, math::Description d) {
   return std::make_unique<Sequence>(list_of(turn(), backend.plan(d, false), turn()));
 }
 
-std::unique_ptr<Plan> transposed_sparse_plan(Workshop& workshop, const math::Description& d, bool use_once) {
-  auto on_copy = with_transposed_copies(workshop, d, use_once);
-  auto direct = has_stages(d.kind) ? nullptr : workshop.backend().plan(d, use_once);
+std::unique_ptr<Plan> transposed_sparse_plan(DeviceMath& device_math, const math::Description& d,
+                                             bool use_once) {
+  auto on_copy = with_transposed_copies(device_math, d, use_once);
+  auto direct = has_stages(d.kind) ? nullptr : device_math.backend().plan(d, use_once);
   if (!direct) return on_copy;
   // A product that gathers is faster than one that scatters. A solve's analysis transposes in any case.
   const bool is_product = d.kind == math::Kind::spmv || d.kind == math::Kind::spmm;
   // For one use the copy is wasted, unless it spares the wait for an analysis.
   if (use_once ? direct->traits_of(0).trusts_pattern : is_product) std::swap(direct, on_copy);
-  return std::make_unique<Either>(std::move(direct), std::move(on_copy));
+  return std::make_unique<JoinedPlans>(std::move(direct), std::move(on_copy));
 }
 
-std::unique_ptr<Plan> bare_plan(Workshop& workshop, const math::Description& d, bool use_once) {
+std::unique_ptr<Plan> bare_plan(DeviceMath& device_math, const math::Description& d, bool use_once) {
   using enum math::Kind;
-  Backend& backend = workshop.backend();
+  Backend& backend = device_math.backend();
   if (auto trivial = trivial_plan(backend, d)) return trivial;
   if (d.kind == lu_solve) return lu_solve_plan(backend, d);
   if (d.kind == cholesky_solve) return cholesky_solve_plan(backend, d);
   if (d.kind == lu && is_row_major(d.a)) return row_major_lu_plan(backend, d);
   const bool is_sparse = d.kind >= spmv && d.kind <= spadd;
   if (is_sparse && (is_transposed(d.a) || is_transposed(d.b)))
-    return transposed_sparse_plan(workshop, d, use_once);
+    return transposed_sparse_plan(device_math, d, use_once);
   return backend.plan(d, use_once);
 }
 
 }  // namespace
 
-std::unique_ptr<Plan> compose(Workshop& workshop, const math::Description& description, bool use_once) {
-  auto plan = bare_plan(workshop, description, use_once);
+std::unique_ptr<Plan> compose(DeviceMath& device_math, const math::Description& description, bool use_once) {
+  auto plan = bare_plan(device_math, description, use_once);
   if (description.kind == math::Kind::lu || description.kind == math::Kind::cholesky) {
-    return std::make_unique<Supervised>(workshop, description, std::move(plan));
+    return std::make_unique<WithStatusCheck>(device_math, description, std::move(plan));
   }
-  if (use_once && !has_stages(description.kind)) return std::make_unique<Forgetful>(std::move(plan));
+  if (use_once && !has_stages(description.kind)) return std::make_unique<StateInScratch>(std::move(plan));
   return plan;
 }
 

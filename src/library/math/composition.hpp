@@ -1,17 +1,17 @@
 #pragma once
 
-#include "library/math/workshop.hpp"
+#include "library/math/device_math.hpp"
 
 // Plans that are made of other plans, and so serve every back end.
 
 namespace plimsoll::detail {
 
 /// The plan of a description in normal form. With `use_once`, only one with stages has state.
-[[nodiscard]] std::unique_ptr<Plan> compose(Workshop& workshop, const math::Description& description,
+[[nodiscard]] std::unique_ptr<Plan> compose(DeviceMath& device_math, const math::Description& description,
                                             bool use_once);
 
 /// Keeps transposed copies of the sparse operands that are transposed, and runs on those.
-[[nodiscard]] std::unique_ptr<Plan> with_transposed_copies(Workshop& workshop,
+[[nodiscard]] std::unique_ptr<Plan> with_transposed_copies(DeviceMath& device_math,
                                                            const math::Description& description,
                                                            bool use_once);
 

@@ -52,27 +52,28 @@ bool DataChecks::are_needed(const math::Description& description) noexcept {
   return description.a.is_sparse || divides_by_diagonal(description);
 }
 
-DataChecks::DataChecks(DeviceCore& device, const Workshop& workshop, const math::Description& description)
-    : workshop_{workshop},
+DataChecks::DataChecks(DeviceCore& device, const DeviceMath& device_math,
+                       const math::Description& description)
+    : device_math_{device_math},
       description_{description},
-      mailboxes_{Mailboxes::of(device)},
-      receipt_{mailboxes_->take_receipt()},
-      error_count_{mailboxes_->error_count()} {}
+      reports_{CheckReports::of(device)},
+      pass_slot_{reports_->take_pass_slot()},
+      error_count_{reports_->error_count()} {}
 
 DataChecks::~DataChecks() {
-  mailboxes_->return_receipt(receipt_);
+  reports_->return_pass_slot(pass_slot_);
   attempt([&] {
-    if (const auto message = last_stream_ ? mailboxes_->peek(*last_stream_) : std::nullopt) warn(*message);
+    if (const auto message = last_stream_ ? reports_->peek(*last_stream_) : std::nullopt) warn(*message);
   });
 }
 
-bool DataChecks::has_news_of_errors() noexcept {
-  const std::uint64_t count = mailboxes_->error_count();
+bool DataChecks::has_new_errors() noexcept {
+  const std::uint64_t count = reports_->error_count();
   return std::exchange(error_count_, count) != count;
 }
 
 Kept DataChecks::passed(const MatrixSource& source) noexcept {
-  if (queued_.kept != Kept::nothing && AtomicWords::load(receipt_.ticket) == ticket_)
+  if (queued_.kept != Kept::nothing && AtomicWords::load(pass_slot_.check_number) == check_number_)
     passed_ = std::exchange(queued_, {});
   return covered(passed_, source);
 }
@@ -90,7 +91,7 @@ bool DataChecks::is_worth_awaiting(const MatrixSource& source, const Call& call)
   if (!divides_by_diagonal(description_) || call.events != nullptr) return false;
   const MatrixSource named{source.pattern, source.values, Kept::everything};
   const bool is_another = std::exchange(met_, named).kept_for(named) != Kept::everything;
-  return is_another && mailboxes_->catches_up(call.stream, patience_);
+  return is_another && reports_->catches_up(call.stream, wait_allowance_);
 }
 
 Check DataChecks::check_for(const Call& call, Stage stage) {
@@ -105,8 +106,8 @@ Check DataChecks::check_for(const Call& call, Stage stage) {
               .scalar_words = static_cast<int>(bytes_of(d.scalar) / sizeof(std::uint32_t)),
               .a = checked_matrix(d.a, call.a, must_ascend),
               .pivots = static_cast<const std::int64_t*>(call.pivots),
-              .tally = call.tally.get(),
-              .mailbox = &mailboxes_->mailbox_of(call.stream)};
+              .scan_result = call.scan_result.get(),
+              .error_slot = &reports_->error_slot_of(call.stream)};
   check.a.needs_diagonal = divides_by_diagonal(d);
   if (is_staged) check.b = checked_matrix(d.b, call.b, must_ascend);
   if (is_staged && stage == Stage::count) check.fingerprinting = Fingerprinting::take;
@@ -118,32 +119,32 @@ Check DataChecks::check_for(const Call& call, Stage stage) {
   return check;
 }
 
-void DataChecks::ask_for_receipt(Check& check, const MatrixSource& source) noexcept {
-  static std::atomic<std::uint64_t> last_ticket{0};
+void DataChecks::ask_for_pass_slot(Check& check, const MatrixSource& source) noexcept {
+  static std::atomic<std::uint64_t> last_check_number{0};
   if (covered(queued_, source) != Kept::everything) {
     queued_ = source;
-    ticket_ = ++last_ticket;
+    check_number_ = ++last_check_number;
   }
-  check.receipt = &receipt_;
-  check.ticket = ticket_;
+  check.pass_slot = &pass_slot_;
+  check.check_number = check_number_;
 }
 
 void DataChecks::await(const MatrixSource& source, const Call& call, Stage stage) {
-  Backend& backend = workshop_.backend();
-  // It tries again if another thread took its error, or a run on another stream overwrote its receipt.
+  Backend& backend = device_math_.backend();
+  // It tries again if another thread took its error, or a run on another stream overwrote its pass slot.
   constexpr int most_tries = 8;
   for (int tries = 0; tries < most_tries; ++tries) {
     queued_ = {};
     Check check = check_for(call, stage);
-    ask_for_receipt(check, source);
+    ask_for_pass_slot(check, source);
     backend.scan(check, call);
     backend.conclude(check, call);
-    workshop_.await(call);
-    const bool has_passed = AtomicWords::load(receipt_.ticket) == ticket_;
+    device_math_.await(call);
+    const bool has_passed = AtomicWords::load(pass_slot_.check_number) == check_number_;
     if (!has_passed) met_ = {};
-    mailboxes_->raise(call.stream, has_passed);
+    reports_->raise(call.stream, has_passed);
     if (!has_passed) continue;
-    if (stage == Stage::count) fingerprint_ = receipt_.fingerprint;
+    if (stage == Stage::count) fingerprint_ = pass_slot_.fingerprint;
     return;
   }
   fail(ErrorCode::driver_failure, "{}: the device did not report on its check of the matrix",
@@ -154,11 +155,11 @@ void DataChecks::around(const MatrixSource& source, const Call& call, const std:
   Check check = check_for(call, Stage::run);
   check.output = output_of(description_, call);
   // A graph may be launched when the arrays hold something else.
-  if (source.kept != Kept::nothing && !workshop_.driver().is_capturing(call.stream))
-    ask_for_receipt(check, source);
-  workshop_.backend().scan(check, call);
+  if (source.kept != Kept::nothing && !device_math_.driver().is_capturing(call.stream))
+    ask_for_pass_slot(check, source);
+  device_math_.backend().scan(check, call);
   work();
-  workshop_.backend().conclude(check, call);
+  device_math_.backend().conclude(check, call);
 }
 
 }  // namespace plimsoll::detail

@@ -5,16 +5,16 @@
 
 #include "library/device/access.hpp"
 #include "library/device/transfers_in_flight.hpp"
-#include "library/math/workshop.hpp"
+#include "library/math/device_math.hpp"
 
 namespace plimsoll::math {
 
 void release_handles(const Device& device) {
   detail::DeviceCore& core = detail::Access::core(device);
   core.refuse_after_fork();
-  std::shared_ptr<void> workshop;  // It dies unlocked, as it may wait.
+  std::shared_ptr<void> device_math;  // It dies unlocked, as it may wait.
   const std::lock_guard lock{detail::process_mutex()};
-  workshop.swap(core.math());
+  device_math.swap(core.math());
 }
 
 bool can_measure_headroom(const Device& device) {

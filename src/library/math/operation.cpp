@@ -49,10 +49,11 @@ void Operation::run(const Stream& stream, const Arguments& arguments, const Work
 void Operation::run_with_events(const Stream& stream, const Arguments& arguments, const Workspace& workspace,
                                 void* events) {
   const detail::UnwindGuard guard;
-  if (events == nullptr || !stream.device().info().name.starts_with("sycl:")) {
+  detail::OperationCore& core = OperandAccess::core(*this);
+  if (events == nullptr || !core.takes_events()) {
     detail::fail(ErrorCode::invalid_argument, "a run with events needs a list of them, and a SYCL stream");
   }
-  OperandAccess::core(*this).run(stream, arguments, workspace, events);
+  core.run(stream, arguments, workspace, events);
 }
 
 std::int64_t Operation::most_nonzeros() const {

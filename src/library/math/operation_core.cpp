@@ -20,10 +20,10 @@ OperationCore::OperationCore(const Device& device, const math::Description& desc
                              const math::Options& options)
     : device_{Access::core(device).shared_from_this()},
       description_{normal_form(description)},
-      workshop_{Workshop::of(*device_)},
+      device_math_{DeviceMath::of(*device_)},
       signature_{signature_of(description_)} {
   if (DataChecks::are_needed(description_))
-    checks_ = std::make_unique<DataChecks>(*device_, *workshop_, description_);
+    checks_ = std::make_unique<DataChecks>(*device_, *device_math_, description_);
   choose(options);
 }
 
@@ -35,32 +35,32 @@ Track OperationCore::track_of(const Stream& stream) const {
 }
 
 math::Needs OperationCore::needs() {
-  const Turn turn{*this};
+  const Lock lock{*this};
   return chosen();
 }
 
 std::vector<math::Needs> OperationCore::algorithms() {
-  const Turn turn{*this};
+  const Lock lock{*this};
   return needs_;
 }
 
-std::size_t OperationCore::pick(const std::vector<math::Needs>& all, const Wishes& wishes) const {
+std::size_t OperationCore::pick(const std::vector<math::Needs>& all, const OwnedOptions& requested) const {
   const math::Needs* leanest = nullptr;
   for (const math::Needs& needs : all) {
-    if (!wishes.algorithm.empty() && needs.algorithm != wishes.algorithm) continue;
-    if (meets_limits(needs, wishes.options)) return static_cast<std::size_t>(&needs - all.data());
+    if (!requested.algorithm.empty() && needs.algorithm != requested.algorithm) continue;
+    if (meets_limits(needs, requested.options)) return static_cast<std::size_t>(&needs - all.data());
     if (leanest == nullptr || workspace_bytes_of(needs) < workspace_bytes_of(*leanest)) leanest = &needs;
   }
   if (leanest == nullptr) {
     std::vector<std::string_view> names;
     names.reserve(all.size());
     for (const math::Needs& needs : all) names.emplace_back(needs.algorithm);
-    refuse(description_, "there is no algorithm {}: {} has {}", in_quotes(wishes.algorithm),
+    refuse(description_, "there is no algorithm {}: {} has {}", in_quotes(requested.algorithm),
            device_->driver().info().name, fmt::join(names, ", "));
   }
-  const bool is_state = workspace_bytes_of(*leanest) <= wishes.options.limit_bytes;
+  const bool is_state = workspace_bytes_of(*leanest) <= requested.options.limit_bytes;
   const std::size_t needed = is_state ? leanest->state_bytes : workspace_bytes_of(*leanest);
-  const std::size_t limit = is_state ? wishes.options.state_limit_bytes : wishes.options.limit_bytes;
+  const std::size_t limit = is_state ? requested.options.state_limit_bytes : requested.options.limit_bytes;
   throw OutOfMemory{
       {needed, limit, needed},
       fmt::format("{}: no algorithm fits the limit of {} bytes{}. The leanest, {}, needs {} bytes of "
@@ -72,28 +72,28 @@ std::size_t OperationCore::pick(const std::vector<math::Needs>& all, const Wishe
 void OperationCore::choose(const math::Options& options) {
   if (options.checks > math::Checks::at_once) refuse(description_, "the checks have no such value");
   const std::string_view label = options.label.empty() ? name_of(description_.kind) : options.label;
-  Wishes wishes{options, std::string{options.algorithm}, fmt::format("{} scratch", label),
-                fmt::format("{} state", label)};
-  wishes.options.algorithm = wishes.options.label = {};
+  OwnedOptions requested{options, std::string{options.algorithm}, fmt::format("{} scratch", label),
+                         fmt::format("{} state", label)};
+  requested.options.algorithm = requested.options.label = {};
 
-  const Turn turn{*this};
-  const bool is_same_plan = plan_ && options.use_once == wishes_.options.use_once;
-  auto plan = is_same_plan ? nullptr : compose(*workshop_, description_, options.use_once);
+  const Lock lock{*this};
+  const bool is_same_plan = plan_ && options.use_once == requested_.options.use_once;
+  auto plan = is_same_plan ? nullptr : compose(*device_math_, description_, options.use_once);
   std::vector<math::Needs> needs = needs_of(is_same_plan ? *plan_ : *plan, options);
-  const std::size_t algorithm = pick(needs, wishes);
+  const std::size_t algorithm = pick(needs, requested);
   forget_state();
   forget_data();
   needs_ = std::move(needs);
   if (plan) plan_ = std::move(plan);
   chosen_ = wanted_ = algorithm;
-  wishes_ = std::move(wishes);
+  requested_ = std::move(requested);
 }
 
-bool OperationCore::economise() {
+bool OperationCore::step_down() {
   const auto& all = needs_;
-  for (std::size_t next = chosen_ + 1; wishes_.algorithm.empty() && next < all.size(); ++next) {
+  for (std::size_t next = chosen_ + 1; requested_.algorithm.empty() && next < all.size(); ++next) {
     if (workspace_bytes_of(all[next]) >= workspace_bytes_of(chosen()) ||
-        !meets_limits(all[next], wishes_.options))
+        !meets_limits(all[next], requested_.options))
       continue;
     forget_state();
     chosen_ = next;
@@ -108,7 +108,7 @@ MatrixSource OperationCore::source_of(const Binding& binding) const noexcept {
       {of(Slot::a_offsets), of(Slot::a_columns), of(Slot::b_offsets), of(Slot::b_columns), of(Slot::pivots)},
       {of(Slot::a_values), has_stages(description_.kind) ? of(Slot::b_values) : ArrayIdentity{}}};
   const auto is_known = [&](const ArrayIdentity& array) {
-    return array.address == 0 || array.version != 0 || wishes_.options.assumes_unchanged;
+    return array.address == 0 || array.version != 0 || requested_.options.assumes_unchanged;
   };
   if (std::ranges::all_of(source.pattern, is_known))
     source.kept = std::ranges::all_of(source.values, is_known) ? Kept::everything : Kept::pattern;
@@ -138,7 +138,7 @@ Intent OperationCore::intent_for_state(Kept kept) const {
 
 bool OperationCore::is_better_without_state(const Run& run) {
   // A second plan for a transform would have tables of its own.
-  if (chosen().state_bytes == 0 || !wishes_.algorithm.empty() || has_stages(description_.kind) ||
+  if (chosen().state_bytes == 0 || !requested_.algorithm.empty() || has_stages(description_.kind) ||
       description_.kind == math::Kind::fft) {
     return false;
   }
@@ -175,15 +175,15 @@ void OperationCore::launch(Run& run, Plan& plan, std::size_t algorithm) {
   call.is_in_order = call.events == nullptr || run.scratch.is_in_stream_order() ||
                      (owns_state_ && call.state != nullptr) || run.binding.has_buffers();
   const bool trusts_pattern = plan.traits_of(algorithm).trusts_pattern;
-  if (call.tally) {
+  if (call.scan_result) {
     const bool must_wait = trusts_pattern && run.sound == Kept::nothing;
     if (run.track.is_capturing()) {
       if (must_wait)
         refuse(description_, "the algorithm waits for the check of the matrix, so a graph cannot capture it");
-    } else if (must_wait || wishes_.options.checks == math::Checks::at_once ||
+    } else if (must_wait || requested_.options.checks == math::Checks::at_once ||
                checks_->is_worth_awaiting(run.source, call)) {
       checks_->await(run.source, call, Stage::run);
-      call.tally = nullptr;
+      call.scan_result = nullptr;
     }
   }
   run.binding.open_outputs();
@@ -194,22 +194,22 @@ void OperationCore::launch(Run& run, Plan& plan, std::size_t algorithm) {
       note_work_on_host_memory(run.track);
   }};
   const auto work = [&] { with_state(run, [&] { plan.run(algorithm, call); }); };
-  if (!call.tally) {
+  if (!call.scan_result) {
     work();
   } else {
     checks_->around(run.source, call, [&] {
       // Only the diagonal is in doubt then, and nothing may keep the state from being made.
-      const auto tally = trusts_pattern ? std::exchange(call.tally, nullptr) : call.tally;
+      const auto scan_result = trusts_pattern ? std::exchange(call.scan_result, nullptr) : call.scan_result;
       work();
     });
   }
-  if (run.scratch.is_unordered()) run.scratch.free_after(workshop_->backend().last_event(call));
+  if (run.scratch.is_unordered()) run.scratch.free_after(device_math_->backend().last_event(call));
 }
 
 void OperationCore::run(const Stream& stream, const math::Arguments& arguments,
                         const math::Workspace& workspace, void* events) {
   const Track track = track_of(stream);
-  const Turn turn{*this};
+  const Lock lock{*this};
   const bool is_staged = has_stages(description_.kind);
   if (is_staged) {
     if (!nonzeros_) refuse(description_, "count must come before run");
@@ -226,18 +226,19 @@ void OperationCore::run(const Stream& stream, const math::Arguments& arguments,
   call.events = events;
   if (has_checks()) {
     checks_->raise_earlier(call.stream);
-    if (checks_->has_news_of_errors()) {
+    if (checks_->has_new_errors()) {
       of_state_ = {};
       written_columns_ = nullptr;
     }
     run.sound = checks_->passed(run.source);
   }
   accept_workspace(run, !is_staged);
-  if (const auto algorithm = is_better_without_state(run) ? furnish_for_one_use(run) : std::nullopt) {
+  if (const auto algorithm =
+          is_better_without_state(run) ? provide_workspace_for_one_use(run) : std::nullopt) {
     launch(run, *once_, *algorithm);
     return;
   }
-  furnish(run, !is_staged);
+  provide_workspace(run, !is_staged);
   if (state_ == nullptr && !is_staged) {
     launch(run, *plan_, chosen_);
     return;
@@ -249,7 +250,7 @@ void OperationCore::run(const Stream& stream, const math::Arguments& arguments,
     call.kept = std::max(call.kept, Kept::pattern);
     call.nonzeros = nonzeros_.value_or(0);
     call.has_columns =
-        call.c.columns == std::exchange(written_columns_, nullptr) && wishes_.options.reuses_columns;
+        call.c.columns == std::exchange(written_columns_, nullptr) && requested_.options.reuses_columns;
   }
   // Nothing runs until the graph does, so the state would not be what it is taken for.
   if (state_ != nullptr && call.kept != Kept::everything && track.is_capturing()) {
@@ -263,7 +264,7 @@ void OperationCore::run(const Stream& stream, const math::Arguments& arguments,
   awaits_run_ = false;
   // Whoever runs a product again has new values.
   of_state_.forget_values();
-  if (wishes_.options.use_once) forget_state();
+  if (requested_.options.use_once) forget_state();
 }
 
 void OperationCore::require_stages(std::string_view stage) const {
@@ -274,31 +275,31 @@ void OperationCore::inspect(const Stream& stream, const math::Arguments& argumen
   require_stages("inspect");
   const Track track = track_of(stream);
   if (track.is_capturing()) refuse(description_, "inspect waits, so a graph cannot capture it");
-  const Turn turn{*this};
+  const Lock lock{*this};
   const Signature signature = signature_of(description_, Stage::inspect);
   Binding binding{description_, signature, arguments, stream};
   if (has_checks()) {
     Run run{track, binding, {}, source_of(binding), Kept::nothing};
     take_scratch(run, 0);
     checks_->await(run.source, run.call, Stage::inspect);
-    run.call.tally = nullptr;
+    run.call.scan_result = nullptr;
   }
   forget_state();
 
   std::size_t lent_bytes = 0;
-  const Lender lend = [&](std::size_t bytes) -> std::shared_ptr<void> {
-    if (bytes > wishes_.options.limit_bytes - lent_bytes || !device_->would_fit(bytes, {})) return nullptr;
+  const ScratchAllocator allocate_scratch = [&](std::size_t bytes) -> std::shared_ptr<void> {
+    if (bytes > requested_.options.limit_bytes - lent_bytes || !device_->would_fit(bytes, {})) return nullptr;
     const std::shared_ptr<Scratch> loan{new Scratch{track}, [&lent_bytes, bytes](const Scratch* ended) {
                                           delete ended;
                                           lent_bytes -= bytes;
                                         }};
     lent_bytes += bytes;
-    return {loan, loan->take(std::max<std::size_t>(bytes, 1), wishes_.scratch_label)};
+    return {loan, loan->take(std::max<std::size_t>(bytes, 1), requested_.scratch_label)};
   };
-  plan_->inspect(binding.call(), lend);
-  needs_ = needs_of(*plan_, wishes_.options);
+  plan_->inspect(binding.call(), allocate_scratch);
+  needs_ = needs_of(*plan_, requested_.options);
   chosen_ = wanted_ = std::min(chosen_, needs_.size() - 1);
-  chosen_ = wanted_ = pick(needs_, wishes_);
+  chosen_ = wanted_ = pick(needs_, requested_);
 }
 
 std::int64_t OperationCore::count(const Stream& stream, const math::Arguments& arguments,
@@ -306,17 +307,17 @@ std::int64_t OperationCore::count(const Stream& stream, const math::Arguments& a
   require_stages("count");
   const Track track = track_of(stream);
   if (track.is_capturing()) refuse(description_, "count waits, so a graph cannot capture it");
-  const Turn turn{*this};
+  const Lock lock{*this};
   const Signature signature = signature_of(description_, Stage::count);
   Binding binding{description_, signature, arguments, stream};
   Run run{track, binding, workspace, source_of(binding), has_checks() ? Kept::nothing : Kept::everything};
   accept_workspace(run, true);
-  furnish(run, true);
+  provide_workspace(run, true);
 
   nonzeros_.reset();
   written_columns_ = nullptr;
   if (has_checks()) checks_->await(run.source, run.call, Stage::count);
-  run.call.tally = nullptr;
+  run.call.scan_result = nullptr;
   std::int64_t nonzeros = 0;
   with_state(run, [&] { nonzeros = plan_->count(chosen_, run.call); });
   if (description_.c.index == math::Index::int32 && nonzeros > INT32_MAX) {
@@ -331,28 +332,28 @@ std::int64_t OperationCore::count(const Stream& stream, const math::Arguments& a
 }
 
 std::size_t OperationCore::state_bytes() {
-  const Turn turn{*this, Turn::IfNested::give_up};
-  return turn && state_ != nullptr ? chosen().state_bytes : 0;
+  const Lock lock{*this, Lock::IfNested::give_up};
+  return lock && state_ != nullptr ? chosen().state_bytes : 0;
 }
 
 void OperationCore::values_changed() {
-  const Turn turn{*this};
+  const Lock lock{*this};
   if (description_.a.is_sparse) of_state_.forget_values();
   if (checks_) checks_->forget_values();
 }
 
 void OperationCore::drop_state() {
-  const Turn turn{*this, Turn::IfNested::give_up};
-  if (!turn) return;
+  const Lock lock{*this, Lock::IfNested::give_up};
+  if (!lock) return;
   // The caller allocates the result between count and run, and that is when memory runs short.
   if (DeviceCore::is_in_pressure_callback() && nonzeros_ && (awaits_run_ || !owns_state_)) return;
   forget_state();
   forget_data();
 }
 
-void OperationCore::lose_patience() {
-  const Turn turn{*this};
-  if (checks_) checks_->lose_patience();
+void OperationCore::stop_awaiting_checks() {
+  const Lock lock{*this};
+  if (checks_) checks_->stop_awaiting_checks();
 }
 
 void OperationCore::forget_data() noexcept {

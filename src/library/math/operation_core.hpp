@@ -8,7 +8,7 @@
 #include "library/buffer/uses.hpp"
 #include "library/math/binding.hpp"
 #include "library/math/data_checks.hpp"
-#include "library/math/workshop.hpp"
+#include "library/math/device_math.hpp"
 #include "library/transfer/track.hpp"
 
 namespace plimsoll::detail {
@@ -22,6 +22,7 @@ class OperationCore {
   ~OperationCore();
 
   [[nodiscard]] bool is_inherited() const noexcept { return device_->is_inherited(); }
+  [[nodiscard]] bool takes_events() const noexcept { return device_math_->backend().takes_events(); }
   /// In normal form.
   [[nodiscard]] const math::Description& description() const noexcept { return description_; }
   [[nodiscard]] math::Needs needs();
@@ -38,11 +39,11 @@ class OperationCore {
   void values_changed();
   void drop_state();
   /// By default a solve waits a moment for its first check. After this it does not.
-  void lose_patience();
+  void stop_awaiting_checks();
 
  private:
   /// Options that own their texts.
-  struct Wishes {
+  struct OwnedOptions {
     math::Options options;
     std::string algorithm;
     std::string scratch_label;
@@ -53,36 +54,36 @@ class OperationCore {
   using Pattern = std::array<ArrayIdentity, 5>;
 
   class Scratch;
-  class Turn;
+  class Lock;
   /// What the steps of one call share.
   struct Run;
 
   [[nodiscard]] Track track_of(const Stream& stream) const;
   [[nodiscard]] const math::Needs& chosen() const noexcept { return needs_[chosen_]; }
-  /// Those of the plan, with room for the tally of a check.
+  /// Those of the plan, with room for the scan result of a check.
   [[nodiscard]] std::vector<math::Needs> needs_of(const Plan& plan, const math::Options& options) const;
-  [[nodiscard]] std::size_t pick(const std::vector<math::Needs>& all, const Wishes& wishes) const;
+  [[nodiscard]] std::size_t pick(const std::vector<math::Needs>& all, const OwnedOptions& requested) const;
   /// Moves on to the next algorithm that needs less.
-  bool economise();
+  bool step_down();
   void require_stages(std::string_view stage) const;
 
   [[nodiscard]] MatrixSource source_of(const Binding& binding) const noexcept;
   [[nodiscard]] static Pattern pattern_of(const Binding& binding) noexcept;
   [[nodiscard]] bool has_checks() const noexcept {
-    return wishes_.options.checks != math::Checks::none && checks_;
+    return requested_.options.checks != math::Checks::none && checks_;
   }
 
   // operation_workspace.cpp
   /// Goes back to the wanted algorithm after a shortage, and refuses memory that does not suit the chosen
   /// one.
-  void accept_workspace(const Run& run, bool may_economise);
-  /// Gives the call so many bytes for its algorithm, and a tally if its data must be checked.
+  void accept_workspace(const Run& run, bool may_step_down);
+  /// Gives the call so many bytes for its algorithm, and a scan result if its data must be checked.
   void take_scratch(Run& run, std::size_t bytes);
   void take_state(const Run& run);
   /// Takes what the caller has not given of the chosen algorithm's workspace, or else of a leaner one's.
-  void furnish(Run& run, bool may_economise);
+  void provide_workspace(Run& run, bool may_step_down);
   /// The same for the fastest algorithm of `once_` that needs no more than the chosen one. It returns that.
-  [[nodiscard]] std::optional<std::size_t> furnish_for_one_use(Run& run);
+  [[nodiscard]] std::optional<std::size_t> provide_workspace_for_one_use(Run& run);
 
   /// The state is used only as a whole.
   [[nodiscard]] static Stretch whole_state() { return {0, 1}; }
@@ -101,11 +102,11 @@ class OperationCore {
 
   std::shared_ptr<DeviceCore> device_;
   math::Description description_;
-  std::shared_ptr<Workshop> workshop_;
+  std::shared_ptr<DeviceMath> device_math_;
 
   std::mutex mutex_;
   Signature signature_;
-  Wishes wishes_;
+  OwnedOptions requested_;
   std::unique_ptr<Plan> plan_;
   std::vector<math::Needs> needs_;
   /// The same operation for one use, which keeps no state. It is made when it is first needed.

@@ -53,14 +53,14 @@ struct OperationCore::Run {
 };
 
 /// Holds an operation's lock. The pressure callback can run under it, when the operation allocates.
-class OperationCore::Turn {
+class OperationCore::Lock {
  public:
   enum class IfNested : std::uint8_t { wait, give_up };
 
-  explicit Turn(OperationCore& core, IfNested if_nested = IfNested::wait)
+  explicit Lock(OperationCore& core, IfNested if_nested = IfNested::wait)
       : lock_{core.mutex_, std::defer_lock} {
     core.device_->refuse_after_fork();
-    for (const Turn* outer = outer_; outer != nullptr; outer = outer->outer_) {
+    for (const Lock* outer = outer_; outer != nullptr; outer = outer->outer_) {
       if (outer->lock_.mutex() != lock_.mutex()) continue;
       if (if_nested == IfNested::give_up) return;
       refuse(core.description_, "the pressure callback cannot use the operation that is short of memory");
@@ -73,15 +73,15 @@ class OperationCore::Turn {
     }
     innermost = this;
   }
-  Turn(const Turn&) = delete;
-  Turn& operator=(const Turn&) = delete;
-  ~Turn() { innermost = outer_; }
+  Lock(const Lock&) = delete;
+  Lock& operator=(const Lock&) = delete;
+  ~Lock() { innermost = outer_; }
 
   explicit operator bool() const noexcept { return lock_.owns_lock(); }
 
  private:
-  static inline thread_local const Turn* innermost = nullptr;
-  const Turn* outer_ = innermost;
+  static inline thread_local const Lock* innermost = nullptr;
+  const Lock* outer_ = innermost;
   std::unique_lock<std::mutex> lock_;
 };
 

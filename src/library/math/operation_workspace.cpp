@@ -12,25 +12,27 @@ namespace {
 
 std::byte* bytes_at(void* pointer) { return static_cast<std::byte*>(pointer); }
 
-/// The tally follows the algorithm's own scratch.
-std::size_t with_tally(std::size_t bytes) { return align_up(bytes, sizeof(Tally)) + sizeof(Tally); }
+/// The scan result follows the algorithm's own scratch.
+std::size_t with_scan_result(std::size_t bytes) {
+  return align_up(bytes, sizeof(ScanResult)) + sizeof(ScanResult);
+}
 
 }  // namespace
 
 std::vector<math::Needs> OperationCore::needs_of(const Plan& plan, const math::Options& options) const {
   std::vector<math::Needs> all = plan.algorithms();
-  // A caller who can give no workspace at all leaves the tally to the heap.
+  // A caller who can give no workspace at all leaves the scan result to the heap.
   if (checks_ && options.checks != math::Checks::none && options.limit_bytes != 0 &&
-      workshop_->backend().needs_tally_in_scratch()) {
-    for (math::Needs& needs : all) needs.scratch_bytes = with_tally(needs.scratch_bytes);
+      device_math_->backend().needs_scan_result_in_scratch()) {
+    for (math::Needs& needs : all) needs.scratch_bytes = with_scan_result(needs.scratch_bytes);
   }
   return all;
 }
 
-void OperationCore::accept_workspace(const Run& run, bool may_economise) {
+void OperationCore::accept_workspace(const Run& run, bool may_step_down) {
   const auto& [given_scratch, given_state] = run.workspace;
   // A shortage that has passed does not slow this run. A leaner algorithm that has made state stays.
-  if (chosen_ != wanted_ && may_economise && state_ == nullptr && !given_scratch && !given_state &&
+  if (chosen_ != wanted_ && may_step_down && state_ == nullptr && !given_scratch && !given_state &&
       device_->would_fit(workspace_bytes_of(needs_[wanted_]), {})) {
     chosen_ = wanted_;
   }
@@ -49,20 +51,21 @@ void OperationCore::accept_workspace(const Run& run, bool may_economise) {
 
 void OperationCore::take_scratch(Run& run, std::size_t bytes) {
   Call& call = run.call;
-  const bool has_tally = run.sound != Kept::everything;
-  const bool holds_tally = has_tally && workshop_->backend().needs_tally_in_scratch();
-  const std::size_t total_bytes = holds_tally ? with_tally(bytes) : bytes;
-  if (has_tally && !holds_tally) call.tally = std::make_shared<Tally>();
+  const bool has_scan_result = run.sound != Kept::everything;
+  const bool holds_scan_result = has_scan_result && device_math_->backend().needs_scan_result_in_scratch();
+  const std::size_t total_bytes = holds_scan_result ? with_scan_result(bytes) : bytes;
+  if (has_scan_result && !holds_scan_result) call.scan_result = std::make_shared<ScanResult>();
   if (total_bytes == 0) return;
   if (run.workspace.scratch && chosen().scratch_bytes != 0) {
     call.scratch = bytes_at(run.workspace.scratch->pointer);
   } else if (call.events != nullptr && bytes == 0 && run.track.stream.is_unordered) {
-    call.scratch = run.scratch.take_unordered(total_bytes, wishes_.scratch_label);
+    call.scratch = run.scratch.take_unordered(total_bytes, requested_.scratch_label);
   } else {
-    call.scratch = run.scratch.take(total_bytes, wishes_.scratch_label);
+    call.scratch = run.scratch.take(total_bytes, requested_.scratch_label);
   }
-  if (holds_tally)
-    call.tally = {std::shared_ptr<void>{}, reinterpret_cast<Tally*>(call.scratch + total_bytes) - 1};
+  if (holds_scan_result)
+    call.scan_result = {std::shared_ptr<void>{},
+                        reinterpret_cast<ScanResult*>(call.scratch + total_bytes) - 1};
 }
 
 void OperationCore::take_state(const Run& run) {
@@ -71,14 +74,14 @@ void OperationCore::take_state(const Run& run) {
   forget_state();
   state_ = bytes_at(given ? given->pointer
                           : device_->allocate_pointer(chosen().state_bytes, run.track.stream,
-                                                      {.label = wishes_.state_label}, {}));
+                                                      {.label = requested_.state_label}, {}));
   owns_state_ = !given;
   if (!owns_state_) return;
   state_uses_ = {};
   state_uses_.add(WorkEnd::of(run.track), whole_state(), Intent::write);
 }
 
-void OperationCore::furnish(Run& run, bool may_economise) {
+void OperationCore::provide_workspace(Run& run, bool may_step_down) {
   const auto& [given_scratch, given_state] = run.workspace;
   for (const std::size_t wanted = chosen_;;) {
     try {
@@ -90,7 +93,7 @@ void OperationCore::furnish(Run& run, bool may_economise) {
       take_scratch(run, plan_->algorithms()[chosen_].scratch_bytes);
       break;
     } catch (const OutOfMemory&) {
-      if (!given_scratch && !given_state && may_economise && economise()) continue;
+      if (!given_scratch && !given_state && may_step_down && step_down()) continue;
       // A shortage that stops the run does not slow the later ones.
       if (std::exchange(chosen_, wanted) != wanted) forget_state();
       throw;
@@ -99,8 +102,8 @@ void OperationCore::furnish(Run& run, bool may_economise) {
   run.call.state = state_;
 }
 
-std::optional<std::size_t> OperationCore::furnish_for_one_use(Run& run) {
-  if (!once_) once_ = compose(*workshop_, description_, true);
+std::optional<std::size_t> OperationCore::provide_workspace_for_one_use(Run& run) {
+  if (!once_) once_ = compose(*device_math_, description_, true);
   const math::Needs& room = plan_->algorithms()[chosen_];
   const auto& all = once_->algorithms();
   for (std::size_t algorithm = 0; algorithm < all.size(); ++algorithm) {

@@ -107,7 +107,7 @@ constexpr FftSide side_of(const math::Description& description, bool is_input) n
 }
 
 /// Lays arrays out one after another in a workspace. The last is not padded.
-class Carver {
+class WorkspaceLayout {
  public:
   /// Returns the array's offset.
   constexpr std::size_t add(std::size_t bytes, std::size_t alignment = 16) noexcept {

@@ -18,7 +18,7 @@ Parameter indices(Role role, math::Index index, std::int64_t count) {
 }
 
 /// Fills a signature in.
-struct Signer {
+struct SignatureBuilder {
   const math::Description& d;
   Signature s{};
 
@@ -134,7 +134,7 @@ std::string_view name_of(Slot slot) noexcept {
 }
 
 Signature signature_of(const math::Description& description, Stage stage, std::int64_t nonzeros) {
-  Signer signer{description};
+  SignatureBuilder signer{description};
   signer.sign(stage, nonzeros);
   Signature& signature = signer.s;
   if (signature[Slot::y].role == Role::blend || signature[Slot::c_values].role == Role::blend) {

@@ -22,8 +22,8 @@ struct TransposedCopy {
 
 class TransposedCopies final : public Plan {
  public:
-  TransposedCopies(Workshop& workshop, math::Description description, bool use_once) {
-    Carver state;
+  TransposedCopies(DeviceMath& device_math, math::Description description, bool use_once) {
+    WorkspaceLayout state;
     for (const auto& [shape, operand] :
          {std::pair{&description.a, &Call::a}, std::pair{&description.b, &Call::b}}) {
       if (!shape->is_sparse || !is_transposed(*shape)) continue;
@@ -32,13 +32,13 @@ class TransposedCopies final : public Plan {
                        shape->with(math::Structure::general, shape->triangle)});
       *shape = transposition.c.with(shape->structure, opposite(shape->triangle));
       copies_.push_back({operand,
-                         compose(workshop, transposition, true),
+                         compose(device_math, transposition, true),
                          {state.add(bytes_of(shape->index, shape->rows + 1)),
                           state.add(bytes_of(shape->index, shape->nonzeros)),
                           state.add(bytes_of(description.scalar, shape->nonzeros))}});
     }
     copies_bytes_ = state.bytes();
-    inner_ = workshop.backend().plan(description, use_once);
+    inner_ = device_math.backend().plan(description, use_once);
     // Later runs are as fast either way, so a copy that lasts is not worth more scratch than its own size.
     const bool prefers_lean =
         !use_once && scratch_bytes(false) > std::max(copies_bytes_, scratch_bytes(true));
@@ -101,7 +101,7 @@ class TransposedCopies final : public Plan {
                                                                    .a = call.*copy.operand,
                                                                    .c = inner.*copy.operand,
                                                                    .scratch = call.scratch,
-                                                                   .tally = call.tally,
+                                                                   .scan_result = call.scan_result,
                                                                    .events = call.events,
                                                                    .is_in_order = call.is_in_order});
     }
@@ -116,9 +116,9 @@ class TransposedCopies final : public Plan {
 
 }  // namespace
 
-std::unique_ptr<Plan> with_transposed_copies(Workshop& workshop, const math::Description& description,
+std::unique_ptr<Plan> with_transposed_copies(DeviceMath& device_math, const math::Description& description,
                                              bool use_once) {
-  return std::make_unique<TransposedCopies>(workshop, description, use_once);
+  return std::make_unique<TransposedCopies>(device_math, description, use_once);
 }
 
 }  // namespace plimsoll::detail

@@ -2,7 +2,7 @@
 
 #include "library/planner/first_fit.hpp"
 #include "library/planner/method.hpp"
-#include "library/planner/tangle.hpp"
+#include "library/planner/stacking_order.hpp"
 
 namespace plimsoll::detail::planner {
 namespace {
@@ -13,22 +13,22 @@ class Annealing final : public Method {
  public:
   explicit Annealing(const Problem& problem) : problem_{problem}, first_fit_{problem} {}
 
-  void step(Standing& standing, Dice& dice, Meter& meter) override {
-    if (!run_) start_run(*standing.best, dice);
+  void step(SearchState& state, Rng& rng, WorkCounter& counter) override {
+    if (!run_) start_run(*state.best, rng);
     Run& run = *run_;
-    run.standing.enough = standing.enough;
-    const std::uint64_t steps_before = meter.steps();
+    run.state.enough = state.enough;
+    const std::uint64_t steps_before = counter.steps();
     if (run.shakes_left > 0) {
-      cool(run, dice, meter);
-      run.repair_steps_left += (meter.steps() - steps_before) / 4;
-    } else if (run.standing.best && run.repair_steps_left > 0) {
-      run.repair->step(run.standing, dice, meter);
-      run.repair_steps_left -= std::min(run.repair_steps_left, meter.steps() - steps_before);
+      cool(run, rng, counter);
+      run.repair_steps_left += (counter.steps() - steps_before) / 4;
+    } else if (run.state.best && run.repair_steps_left > 0) {
+      run.repair->step(run.state, rng, counter);
+      run.repair_steps_left -= std::min(run.repair_steps_left, counter.steps() - steps_before);
     } else {
       run_.reset();
       return;
     }
-    if (run.standing.best) standing.offer(*run.standing.best, run.standing.peak);
+    if (run.state.best) state.offer(*run.state.best, run.state.peak);
   }
 
  private:
@@ -37,29 +37,29 @@ class Annealing final : public Method {
     std::unique_ptr<Method> repair;
     std::uint64_t repair_steps_left = 0;
     /// Its own, as before the repair its plan is rarely the best of all.
-    Standing standing{.peak = unbounded};
+    SearchState state{.peak = unbounded};
   };
 
-  void start_run(const Offsets& best, Dice& dice) {
-    if (!tangle_) tangle_ = std::make_unique<Tangle>(problem_);
-    tangle_->follow(best, dice);
+  void start_run(const Offsets& best, Rng& rng) {
+    if (!stacking_) stacking_ = std::make_unique<StackingOrder>(problem_);
+    stacking_->follow(best, rng);
     shakes_in_run_ += 256;
     run_ = std::make_unique<Run>(Run{shakes_in_run_, make_band_repair(problem_)});
   }
 
-  void cool(Run& run, Dice& dice, Meter& meter) {
+  void cool(Run& run, Rng& rng, WorkCounter& counter) {
     const float left = static_cast<float>(--run.shakes_left) / static_cast<float>(shakes_in_run_);
-    tangle_->shake((2.5F * left * left) + 0.01F, dice, meter);
+    stacking_->shake((2.5F * left * left) + 0.01F, rng, counter);
     if (left > 0.25F || run.shakes_left % 16 != 0) return;
     Offsets offsets;
-    if (!first_fit_.place(tangle_->item_order(), offsets, meter)) return;
-    first_fit_.polish(offsets, run.standing, meter);
+    if (!first_fit_.place(stacking_->item_order(), offsets, counter)) return;
+    first_fit_.polish(offsets, run.state, counter);
   }
 
   const Problem& problem_;
   FirstFit first_fit_;
   /// Made when it is needed, as most problems are solved before.
-  std::unique_ptr<Tangle> tangle_;
+  std::unique_ptr<StackingOrder> stacking_;
   std::uint64_t shakes_in_run_ = 0;
   std::unique_ptr<Run> run_;
 };

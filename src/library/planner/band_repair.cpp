@@ -3,8 +3,8 @@
 #include <cmath>
 #include <ranges>
 
+#include "library/planner/compaction.hpp"
 #include "library/planner/exact_search.hpp"
-#include "library/planner/gravity.hpp"
 #include "library/planner/method.hpp"
 
 namespace plimsoll::detail::planner {
@@ -16,7 +16,7 @@ class BandRepair final : public Method {
  public:
   explicit BandRepair(const Problem& problem)
       : problem_{problem},
-        pile_{problem},
+        heights_{problem},
         can_turn_{std::ranges::all_of(problem.items,
                                       [&](const Item& item) {
                                         return !item.is_pinned() && item.bytes == item.padded_bytes &&
@@ -25,32 +25,32 @@ class BandRepair final : public Method {
         lowest_(problem.items.size()),
         highest_(problem.items.size()) {}
 
-  void step(Standing& standing, Dice& dice, Meter& meter) override {
-    if (peak_ > standing.peak) {
-      order_ = order_by(problem_, [&](Index index) { return (*standing.best)[index]; });
+  void step(SearchState& state, Rng& rng, WorkCounter& counter) override {
+    if (peak_ > state.peak) {
+      order_ = order_by(problem_, [&](Index index) { return (*state.best)[index]; });
       settle();
     }
-    meter.add(22 * problem_.pieces.size() * std::bit_width(problem_.section_count()));
+    counter.add(22 * problem_.pieces.size() * std::bit_width(problem_.section_count()));
     // The search fills from below, so each way up finds other plans.
-    if (can_turn_ && dice.chance(0.2)) {
+    if (can_turn_ && rng.chance(0.2)) {
       std::ranges::reverse(order_);
       settle();
     }
-    standing.offer(lowest_, peak_);
-    if (standing.is_settled()) return;
+    state.offer(lowest_, peak_);
+    if (state.is_settled()) return;
 
     // Most steps only stir the plan. Without them it soon has no band that can be improved.
-    const bool improves = dice.chance(0.3);
-    Bytes capacity = improves ? peak_ - 1 - dice.part_of(peak_ - 1 - standing.enough, 0.05) : peak_;
+    const bool improves = rng.chance(0.3);
+    Bytes capacity = improves ? peak_ - 1 - rng.part_of(peak_ - 1 - state.enough, 0.05) : peak_;
     lift(capacity);
     double& band_size = band_sizes_[improves ? 1 : 0];
-    const auto [below, band, above] = cut(choose_centre(dice), static_cast<std::size_t>(band_size), dice);
+    const auto [below, band, above] = cut(choose_centre(rng), static_cast<std::size_t>(band_size), rng);
     if (!improves) capacity -= keep_slack(band);
     const Problem part = part_of(problem_, band);
     auto outcome = ExactSearch::Outcome::undecided;
     if (ExactSearch::suits(part)) {
       ExactSearch search{part};
-      outcome = search.run(rooms_of(part, below, above, capacity), 50, dice, meter);
+      outcome = search.run(rooms_of(part, below, above, capacity), 50, rng, counter);
       if (outcome == ExactSearch::Outcome::found) {
         order_ = below;
         for (const Index index : order_by(part, [&](Index own) { return search.offsets()[own]; })) {
@@ -58,7 +58,7 @@ class BandRepair final : public Method {
         }
         order_.insert(order_.end(), above.begin(), above.end());
         settle();
-        standing.offer(lowest_, peak_);
+        state.offer(lowest_, peak_);
       }
     }
     // The band is kept at the size where about half of the searches come to an end.
@@ -74,21 +74,21 @@ class BandRepair final : public Method {
   };
 
   void settle() {
-    drop(problem_, order_, pile_, lowest_);
+    drop(problem_, order_, heights_, lowest_);
     peak_ = problem_.peak_of(lowest_);
   }
 
   /// The room of an item under a pile that hangs from above, whose heights are therefore negated.
-  Room room_under_pile(const Item& item, Bytes floor, Bytes capacity) const noexcept {
-    return room_between(item, floor, std::min(capacity, -pile_.height_under(item)));
+  Room room_under_heights(const Item& item, Bytes floor, Bytes capacity) const noexcept {
+    return room_between(item, floor, std::min(capacity, -heights_.height_under(item)));
   }
 
   /// Finds how high each item could be. Those on a stack that exceeds `capacity` get less than their lowest.
   void lift(Bytes capacity) {
-    pile_.reset(-unbounded);
+    heights_.reset(-unbounded);
     for (const Index index : std::views::reverse(order_)) {
-      highest_[index] = room_under_pile(problem_.items[index], 0, capacity).highest;
-      pile_.raise(problem_.items[index], -highest_[index]);
+      highest_[index] = room_under_heights(problem_.items[index], 0, capacity).highest;
+      heights_.raise(problem_.items[index], -highest_[index]);
     }
     order_ = order_by(problem_, [&](Index index) { return level_of(index); });
   }
@@ -107,7 +107,7 @@ class BandRepair final : public Method {
   }
 
   /// An item of a stack that is too high, if there is one.
-  Index choose_centre(Dice& dice) const {
+  Index choose_centre(Rng& rng) const {
     std::vector<Index> tightest;
     Bytes least_slack = -1;
     for (const Index index : order_) {
@@ -117,14 +117,14 @@ class BandRepair final : public Method {
       if (slack == least_slack) tightest.push_back(index);
     }
     const std::vector<Index>& choices = tightest.empty() ? order_ : tightest;
-    return choices[dice.below(choices.size())];
+    return choices[rng.below(choices.size())];
   }
 
   /// The band has the items nearest to the centre in a window of time, and all that lie between two of them.
-  Layers cut(Index centre, std::size_t size, Dice& dice) {
+  Layers cut(Index centre, std::size_t size, Rng& rng) {
     const Span hull = problem_.items[centre].hull;
-    const Index middle = hull.begin + dice.below(hull.length());
-    const auto reach = static_cast<Index>(std::pow(problem_.section_count(), 0.3 + (0.6 * dice.fraction())));
+    const Index middle = hull.begin + rng.below(hull.length());
+    const auto reach = static_cast<Index>(std::pow(problem_.section_count(), 0.3 + (0.6 * rng.fraction())));
     const Span window{middle - std::min(middle, reach), middle + reach + 1};
     std::vector<std::pair<Bytes, Index>> nearest;
     for (Index place = 0; place < order_.size(); ++place) {
@@ -145,12 +145,12 @@ class BandRepair final : public Method {
     std::vector<bool> is_under = is_over;
     const auto spread = [&](std::vector<bool>& is_reached, std::size_t place) {
       const Item& item = problem_.items[order_[place]];
-      if (pile_.height_under(item) != 0) is_reached[place] = true;
-      if (is_reached[place]) pile_.raise(item, 1);
+      if (heights_.height_under(item) != 0) is_reached[place] = true;
+      if (is_reached[place]) heights_.raise(item, 1);
     };
-    pile_.reset(0);
+    heights_.reset(0);
     for (std::size_t place = first; place <= last; ++place) spread(is_over, place);
-    pile_.reset(0);
+    heights_.reset(0);
     for (std::size_t place = last + 1; place-- > first;) spread(is_under, place);
 
     Layers layers;
@@ -163,23 +163,23 @@ class BandRepair final : public Method {
 
   std::vector<Room> rooms_of(const Problem& part, const std::vector<Index>& below,
                              const std::vector<Index>& above, Bytes capacity) {
-    pile_.reset(0);
+    heights_.reset(0);
     for (const Index index : below) {
-      pile_.raise(problem_.items[index], lowest_[index] + problem_.items[index].padded_bytes);
+      heights_.raise(problem_.items[index], lowest_[index] + problem_.items[index].padded_bytes);
     }
     std::vector<Room> rooms;
     rooms.reserve(part.items.size());
-    for (const Item& item : part.items) rooms.push_back({pile_.height_under(problem_.items[item.origin])});
-    pile_.reset(-unbounded);
-    for (const Index index : above) pile_.raise(problem_.items[index], -highest_[index]);
+    for (const Item& item : part.items) rooms.push_back({heights_.height_under(problem_.items[item.origin])});
+    heights_.reset(-unbounded);
+    for (const Index index : above) heights_.raise(problem_.items[index], -highest_[index]);
     for (Index own = 0; own < part.item_count(); ++own) {
-      rooms[own] = room_under_pile(problem_.items[part.items[own].origin], rooms[own].lowest, capacity);
+      rooms[own] = room_under_heights(problem_.items[part.items[own].origin], rooms[own].lowest, capacity);
     }
     return rooms;
   }
 
   const Problem& problem_;
-  Pile pile_;
+  HeightMap heights_;
   /// Whether a plan is still valid, and no higher, upside down.
   bool can_turn_;
   std::vector<Index> order_;

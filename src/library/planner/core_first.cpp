@@ -1,7 +1,7 @@
 #include <cmath>
 
+#include "library/planner/compaction.hpp"
 #include "library/planner/first_fit.hpp"
-#include "library/planner/gravity.hpp"
 #include "library/planner/method.hpp"
 
 namespace plimsoll::detail::planner {
@@ -14,54 +14,54 @@ class CoreFirst final : public Method {
   explicit CoreFirst(const Problem& problem)
       : problem_{problem}, largest_loads_{problem.largest_loads()}, first_fit_{problem} {}
 
-  void step(Standing& standing, Dice& dice, Meter& meter) override {
-    if (!search_ && !choose_core(standing, dice, meter)) return;
-    core_standing_.enough = standing.enough;
+  void step(SearchState& state, Rng& rng, WorkCounter& counter) override {
+    if (!search_ && !choose_core(state, rng, counter)) return;
+    core_state_.enough = state.enough;
     // As much work on the core as completing it will take.
-    const std::uint64_t until = meter.steps() + (std::uint64_t{5000} * problem_.item_count());
-    while (!core_standing_.is_settled() && meter.steps() < until && !meter.is_spent()) {
-      search_->step(core_standing_, dice, meter);
+    const std::uint64_t until = counter.steps() + (std::uint64_t{5000} * problem_.item_count());
+    while (!core_state_.is_settled() && counter.steps() < until && !counter.is_spent()) {
+      search_->step(core_state_, rng, counter);
     }
-    standing.raise_lower_bound(core_standing_.lower_bound);
-    if (core_standing_.peak < standing.peak) {
-      complete(standing, meter);
-      if (standing.peak > core_standing_.peak) search_.reset();
+    state.raise_lower_bound(core_state_.lower_bound);
+    if (core_state_.peak < state.peak) {
+      complete(state, counter);
+      if (state.peak > core_state_.peak) search_.reset();
     }
-    if (core_standing_.is_settled() || dice.chance(0.1)) search_.reset();
+    if (core_state_.is_settled() || rng.chance(0.1)) search_.reset();
   }
 
  private:
   /// False if it would be most of the problem.
-  bool choose_core(const Standing& standing, Dice& dice, Meter& meter) {
-    meter.add(std::uint64_t{100} * problem_.item_count());
-    const double margin = std::exp2(6 * dice.fraction());
+  bool choose_core(const SearchState& state, Rng& rng, WorkCounter& counter) {
+    counter.add(std::uint64_t{100} * problem_.item_count());
+    const double margin = std::exp2(6 * rng.fraction());
     std::vector<Index> chosen;
     for (Index index = 0; index < problem_.item_count(); ++index) {
       const Item& item = problem_.items[index];
-      const auto slack = static_cast<double>(standing.enough - largest_loads_[index]);
+      const auto slack = static_cast<double>(state.enough - largest_loads_[index]);
       if (item.is_pinned() || slack < margin * static_cast<double>(item.bytes)) chosen.push_back(index);
     }
     if (chosen.empty() || chosen.size() > problem_.items.size() * 2 / 3) return false;
     core_ = part_of(problem_, chosen);
-    core_standing_ = standing;
-    core_standing_.peak = unbounded;
+    core_state_ = state;
+    core_state_.peak = unbounded;
     Offsets offsets;
-    for (const Item& item : core_.items) offsets.push_back((*standing.best)[item.origin]);
-    offer_compacted(core_, std::move(offsets), core_standing_);
-    search_ = make_portfolio(core_, {.first = dice.below(16U), .stride = 1}, false);
+    for (const Item& item : core_.items) offsets.push_back((*state.best)[item.origin]);
+    offer_compacted(core_, std::move(offsets), core_state_);
+    search_ = make_portfolio(core_, {.first = rng.below(16U), .stride = 1}, false);
     return true;
   }
 
-  void complete(Standing& standing, Meter& meter) {
+  void complete(SearchState& state, WorkCounter& counter) {
     Offsets offsets(problem_.items.size(), unbounded);
     for (Index own = 0; own < core_.item_count(); ++own) {
-      offsets[core_.items[own].origin] = (*core_standing_.best)[own];
+      offsets[core_.items[own].origin] = (*core_state_.best)[own];
     }
     const auto core_then_largest = [&](Index index) {
       return std::pair{offsets[index], -problem_.items[index].bytes};
     };
-    if (first_fit_.place(order_by(problem_, core_then_largest), offsets, meter)) {
-      first_fit_.polish(offsets, standing, meter);
+    if (first_fit_.place(order_by(problem_, core_then_largest), offsets, counter)) {
+      first_fit_.polish(offsets, state, counter);
     }
   }
 
@@ -69,7 +69,7 @@ class CoreFirst final : public Method {
   std::vector<Bytes> largest_loads_;
   FirstFit first_fit_;
   Problem core_;
-  Standing core_standing_;
+  SearchState core_state_;
   /// Of `core_`. Empty when another core is to be chosen.
   std::unique_ptr<Method> search_;
 };

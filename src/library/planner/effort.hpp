@@ -10,10 +10,10 @@ namespace plimsoll::detail::planner {
 
 /// Counts work in steps of roughly a nanosecond. Searches decide by it and never by the clock, so that they
 /// repeat.
-class Meter {
+class WorkCounter {
  public:
-  Meter() noexcept = default;
-  Meter(std::uint64_t most_steps, const std::atomic<bool>& stop) noexcept
+  WorkCounter() noexcept = default;
+  WorkCounter(std::uint64_t most_steps, const std::atomic<bool>& stop) noexcept
       : most_steps_{most_steps}, stop_{&stop} {}
 
   void add(std::uint64_t steps) noexcept { steps_ += steps; }
@@ -29,9 +29,9 @@ class Meter {
 };
 
 /// SplitMix64. The standard's distributions differ between libraries, and a seed must mean one plan.
-class Dice {
+class Rng {
  public:
-  explicit Dice(std::uint64_t seed) noexcept : state_{seed} {}
+  explicit Rng(std::uint64_t seed) noexcept : state_{seed} {}
 
   std::uint64_t next() noexcept {
     std::uint64_t bits = state_ += 0x9E3779B97F4A7C15;

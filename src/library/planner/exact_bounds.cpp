@@ -35,7 +35,7 @@ bool ExactSearch::lift_blocked(Node& node) {
       is_crowded = is_crowded || other.low < waiting.rest + waiting.bytes;
       if (is_crowded && support <= waiting.low) break;
     }
-    meter_->add(node.size());
+    counter_->add(node.size());
     // With nothing in its way it could drop to its rest, which is ruled out.
     if (!is_crowded) return fail_on(node, waiting);
     waiting.low = aligned(std::max({waiting.low, support, lowest_top}), item_of(waiting).alignment);
@@ -77,7 +77,7 @@ bool ExactSearch::check_sections(const Node& node, Span hull) {
       return fail(node);
     }
   }
-  meter_->add(steps / 2);
+  counter_->add(steps / 2);
   return true;
 }
 
@@ -121,7 +121,7 @@ bool ExactSearch::peel(Node& node, Span hull, ItemSet& peeled) {
       const Bytes highest = aligned_down(offset - other.bytes, item_of(other).alignment);
       other.ceiling = std::min(other.ceiling, highest + other.bytes);
     }
-    meter_->add(5 * node.size());
+    counter_->add(5 * node.size());
   }
   return node.size() != count;
 }
@@ -167,7 +167,7 @@ void ExactSearch::add_reasons(const Node& node) {
       done.set(waiting.item);
       has_grown = true;
     }
-    meter_->add(2 * node.size());
+    counter_->add(2 * node.size());
   }
 }
 

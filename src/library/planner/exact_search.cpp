@@ -37,19 +37,20 @@ ExactSearch::ExactSearch(const Problem& problem)
   each_stay([&](Index index, const ItemSet& together) { neighbours_[index] |= together; });
 }
 
-ExactSearch::Outcome ExactSearch::run(Bytes capacity, std::uint64_t most_failures, Dice& dice, Meter& meter) {
+ExactSearch::Outcome ExactSearch::run(Bytes capacity, std::uint64_t most_failures, Rng& rng,
+                                      WorkCounter& counter) {
   std::vector<Room> rooms;
   rooms.reserve(problem_.items.size());
   for (const Item& item : problem_.items) rooms.push_back(room_between(item, 0, capacity));
-  return run(rooms, most_failures, dice, meter);
+  return run(rooms, most_failures, rng, counter);
 }
 
-ExactSearch::Outcome ExactSearch::run(std::span<const Room> rooms, std::uint64_t most_failures, Dice& dice,
-                                      Meter& meter) {
-  meter_ = &meter;
+ExactSearch::Outcome ExactSearch::run(std::span<const Room> rooms, std::uint64_t most_failures, Rng& rng,
+                                      WorkCounter& counter) {
+  counter_ = &counter;
   failures_left_ = most_failures;
   has_given_up_ = false;
-  draw_priorities(dice);
+  draw_priorities(rng);
   ceilings_.assign(problem_.section_count(), 0);
   Node root;
   for (Index index = 0; index < problem_.item_count(); ++index) {
@@ -64,7 +65,7 @@ ExactSearch::Outcome ExactSearch::run(std::span<const Room> rooms, std::uint64_t
                     .has_gaps = item.piece_count > 1});
     for (const Span piece : problem_.pieces_of(item)) {
       for (Index at = piece.begin; at < piece.end; ++at) ceilings_[at] = std::max(ceilings_[at], ceiling);
-      meter.add(100 + piece.length());
+      counter.add(100 + piece.length());
     }
   }
   height_ = std::max<Bytes>(1, std::ranges::max(ceilings_));
@@ -72,8 +73,8 @@ ExactSearch::Outcome ExactSearch::run(std::span<const Room> rooms, std::uint64_t
   return has_given_up_ ? Outcome::undecided : Outcome::impossible;
 }
 
-void ExactSearch::draw_priorities(Dice& dice) {
-  const int style = dice.below(4);
+void ExactSearch::draw_priorities(Rng& rng) {
+  const int style = rng.below(4);
   const auto peak_load = static_cast<double>(std::ranges::max(largest_loads_));
   for (Index index = 0; index < problem_.item_count(); ++index) {
     const double length = std::log(problem_.items[index].hull.length());
@@ -85,7 +86,7 @@ void ExactSearch::draw_priorities(Dice& dice) {
       case 2: priority = length + (1e4 * static_cast<double>(largest_loads_[index]) / peak_load); break;
       default: priority = std::log(activities_[index] + activity_step_);
     }
-    priority += 0.3 * dice.fraction();
+    priority += 0.3 * rng.fraction();
   }
 }
 
@@ -100,13 +101,13 @@ bool ExactSearch::solve(Node node) {
 
 bool ExactSearch::branch(Node& node, ItemSet& peeled) {
   while (!node.empty()) {
-    has_given_up_ = has_given_up_ || meter_->is_spent();
+    has_given_up_ = has_given_up_ || counter_->is_spent();
     if (has_given_up_) return false;
     Span hull = node.front().hull;
     for (const Waiting& waiting : node) {
       hull = {std::min(hull.begin, waiting.hull.begin), std::max(hull.end, waiting.hull.end)};
     }
-    meter_->add(300 + (20 * node.size()) + (4 * std::uint64_t{hull.length()}));
+    counter_->add(300 + (20 * node.size()) + (4 * std::uint64_t{hull.length()}));
     if (!lift_blocked(node) || !check_sections(node, hull)) return false;
     if (peel(node, hull, peeled)) continue;
     if (const auto parts = independent_parts(node, hull); parts.size() > 1) return solve_apart(node, parts);

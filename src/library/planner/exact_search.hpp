@@ -35,8 +35,8 @@ class ExactSearch {
   explicit ExactSearch(const Problem& problem);
 
   /// Each run draws another order to try the items in.
-  Outcome run(std::span<const Room> rooms, std::uint64_t most_failures, Dice& dice, Meter& meter);
-  Outcome run(Bytes capacity, std::uint64_t most_failures, Dice& dice, Meter& meter);
+  Outcome run(std::span<const Room> rooms, std::uint64_t most_failures, Rng& rng, WorkCounter& counter);
+  Outcome run(Bytes capacity, std::uint64_t most_failures, Rng& rng, WorkCounter& counter);
 
   /// After Outcome::found.
   [[nodiscard]] const Offsets& offsets() const noexcept { return offsets_; }
@@ -71,7 +71,7 @@ class ExactSearch {
   }
 
   // exact_search.cpp: the tree.
-  void draw_priorities(Dice& dice);
+  void draw_priorities(Rng& rng);
   bool solve(Node node);
   bool branch(Node& node, ItemSet& peeled);
   bool solve_apart(const Node& node, const std::vector<Span>& parts);
@@ -115,7 +115,7 @@ class ExactSearch {
   Bytes height_ = 0;
   std::uint64_t failures_left_ = 0;
   bool has_given_up_ = false;
-  Meter* meter_ = nullptr;
+  WorkCounter* counter_ = nullptr;
 };
 
 }  // namespace plimsoll::detail::planner

@@ -1,6 +1,6 @@
 #include "library/planner/first_fit.hpp"
 
-#include "library/planner/gravity.hpp"
+#include "library/planner/compaction.hpp"
 
 namespace plimsoll::detail::planner {
 
@@ -10,7 +10,7 @@ FirstFit::FirstFit(const Problem& problem) : problem_{problem}, occupancy_{probl
   }
 }
 
-bool FirstFit::place(std::span<const Index> order, Offsets& offsets, Meter& meter,
+bool FirstFit::place(std::span<const Index> order, Offsets& offsets, WorkCounter& counter,
                      std::optional<Bytes> mirror) {
   offsets.resize(order.size());
   occupancy_.clear();
@@ -18,7 +18,7 @@ bool FirstFit::place(std::span<const Index> order, Offsets& offsets, Meter& mete
     const Item& item = problem_.items[index];
     offsets[index] = mirror ? *mirror - item.pin - item.padded_bytes : item.pin;
     occupancy_.add(item, offsets[index]);
-    if (meter.is_spent()) return false;
+    if (counter.is_spent()) return false;
   }
   for (const Index index : order) {
     const Item& item = problem_.items[index];
@@ -26,26 +26,26 @@ bool FirstFit::place(std::span<const Index> order, Offsets& offsets, Meter& mete
     offsets[index] = occupancy_.lowest_fit(item);
     occupancy_.add(item, offsets[index]);
     // The fixed part stands for making the order too.
-    meter.add(250 + (2 * occupancy_.take_steps()));
-    if (meter.is_spent()) return false;
+    counter.add(250 + (2 * occupancy_.take_steps()));
+    if (counter.is_spent()) return false;
   }
   return true;
 }
 
-bool FirstFit::polish(Offsets& offsets, Standing& standing, Meter& meter) {
+bool FirstFit::polish(Offsets& offsets, SearchState& state, WorkCounter& counter) {
   const auto from_top = [&](Index index) { return -offsets[index] - problem_.items[index].padded_bytes; };
   Bytes peak = problem_.peak_of(offsets);
-  standing.offer(offsets, peak);
-  while (!standing.is_settled()) {
+  state.offer(offsets, peak);
+  while (!state.is_settled()) {
     const Bytes mirror = aligned(peak, problem_.items.front().alignment);
-    if (!place(order_by(problem_, from_top), offsets, meter, mirror)) return false;
-    if (pinned_.empty()) standing.offer(offsets, problem_.peak_of(offsets));
-    if (standing.is_settled()) break;
-    if (!place(order_by(problem_, from_top), offsets, meter)) return false;
+    if (!place(order_by(problem_, from_top), offsets, counter, mirror)) return false;
+    if (pinned_.empty()) state.offer(offsets, problem_.peak_of(offsets));
+    if (state.is_settled()) break;
+    if (!place(order_by(problem_, from_top), offsets, counter)) return false;
     const Bytes before = std::exchange(peak, problem_.peak_of(offsets));
-    standing.offer(offsets, peak);
+    state.offer(offsets, peak);
     // A plan that is still far behind will not catch up.
-    if (peak >= before || peak - standing.peak > 2 * (before - peak)) break;
+    if (peak >= before || peak - state.peak > 2 * (before - peak)) break;
   }
   return true;
 }

@@ -8,7 +8,7 @@
 namespace plimsoll::detail::planner {
 
 /// What is known about a problem, and what is wanted.
-struct Standing {
+struct SearchState {
   std::shared_ptr<const Offsets> best;
   Bytes peak = 0;
   Bytes lower_bound = 0;
@@ -33,7 +33,8 @@ struct Standing {
   }
 };
 
-/// One way to improve the standing of one problem, which must outlive it. It learns from step to step.
+/// One way to improve the plan or the bound of one problem, which must outlive it. It learns from step to
+/// step.
 class Method {
  public:
   Method() = default;
@@ -41,21 +42,22 @@ class Method {
   Method& operator=(const Method&) = delete;
   virtual ~Method() = default;
 
-  /// One attempt. It gives up when the meter is spent.
-  virtual void step(Standing& standing, Dice& dice, Meter& meter) = 0;
+  /// One attempt. It gives up when the work counter is spent.
+  virtual void step(SearchState& state, Rng& rng, WorkCounter& counter) = 0;
 };
 
 /// The greedy orders numbered `first`, `first + stride` and so on, so that no two searchers try the same.
-struct RecipeShare {
+struct OrderingShare {
   unsigned first = 0;
   unsigned stride = 1;
 };
 
 /// All of the methods below that suit the problem, each with a share of the work.
-std::unique_ptr<Method> make_portfolio(const Problem& problem, RecipeShare recipes, bool seeks_core = true);
+std::unique_ptr<Method> make_portfolio(const Problem& problem, OrderingShare orderings,
+                                       bool seeks_core = true);
 
 /// Greedy plans in many orders.
-std::unique_ptr<Method> make_reordering(const Problem& problem, RecipeShare recipes);
+std::unique_ptr<Method> make_reordering(const Problem& problem, OrderingShare orderings);
 
 /// A portfolio on the items that are hard to place, and first fit for the rest.
 std::unique_ptr<Method> make_core_first(const Problem& problem);
@@ -69,7 +71,7 @@ std::unique_ptr<Method> make_coalescing(const Problem& problem);
 /// Exact search on a band of the best plan, with all else pushed out of the way.
 std::unique_ptr<Method> make_band_repair(const Problem& problem);
 
-/// Annealing of an order in which items may bend. The problem must suit Tangle.
+/// Annealing of an order in which items may bend. The problem must suit StackingOrder.
 std::unique_ptr<Method> make_annealing(const Problem& problem);
 
 }  // namespace plimsoll::detail::planner

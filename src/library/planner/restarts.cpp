@@ -1,7 +1,7 @@
 #include <bit>
 
+#include "library/planner/compaction.hpp"
 #include "library/planner/exact_search.hpp"
-#include "library/planner/gravity.hpp"
 #include "library/planner/method.hpp"
 
 namespace plimsoll::detail::planner {
@@ -18,21 +18,21 @@ class Restarts final : public Method {
  public:
   explicit Restarts(const Problem& problem) : problem_{problem}, search_{problem} {}
 
-  void step(Standing& standing, Dice& dice, Meter& meter) override {
+  void step(SearchState& state, Rng& rng, WorkCounter& counter) override {
     // A plan comes soonest from short runs, and often at the lower bound, as a search without slack sees its
     // mistakes at once. A proof takes one long run just under the best plan. Each kind gets half of the work.
     const bool is_long = long_steps_ < short_steps_;
-    Bytes capacity = standing.enough;
-    if (!standing.has_capacity && (is_long || dice.chance(0.3))) {
-      capacity = standing.peak - 1 - (is_long ? 0 : dice.part_of(standing.peak - 1 - capacity));
+    Bytes capacity = state.enough;
+    if (!state.has_capacity && (is_long || rng.chance(0.3))) {
+      capacity = state.peak - 1 - (is_long ? 0 : rng.part_of(state.peak - 1 - capacity));
     }
-    const std::uint64_t steps_before = meter.steps();
+    const std::uint64_t steps_before = counter.steps();
     const auto outcome =
-        search_.run(capacity, is_long ? long_failures_ : 100 * luby(++run_count_), dice, meter);
-    (is_long ? long_steps_ : short_steps_) += meter.steps() - steps_before;
-    if (is_long && outcome == ExactSearch::Outcome::undecided && !meter.is_spent()) long_failures_ *= 2;
-    if (outcome == ExactSearch::Outcome::impossible) standing.raise_lower_bound(capacity + 1);
-    if (outcome == ExactSearch::Outcome::found) offer_compacted(problem_, search_.offsets(), standing);
+        search_.run(capacity, is_long ? long_failures_ : 100 * luby(++run_count_), rng, counter);
+    (is_long ? long_steps_ : short_steps_) += counter.steps() - steps_before;
+    if (is_long && outcome == ExactSearch::Outcome::undecided && !counter.is_spent()) long_failures_ *= 2;
+    if (outcome == ExactSearch::Outcome::impossible) state.raise_lower_bound(capacity + 1);
+    if (outcome == ExactSearch::Outcome::found) offer_compacted(problem_, search_.offsets(), state);
   }
 
  private:

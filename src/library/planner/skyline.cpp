@@ -9,16 +9,16 @@
 namespace plimsoll::detail::planner {
 namespace {
 
-struct Terrace {
+struct Segment {
   Span span;
   Bytes height = 0;
 };
 
-/// The terraces to the left of a cursor, each lower than the one before, and those from the cursor on.
-class Terraces {
+/// The segments to the left of a cursor, each lower than the one before, and those from the cursor on.
+class Segments {
  public:
   /// Starts on top of the pinned items.
-  explicit Terraces(const Problem& problem) {
+  explicit Segments(const Problem& problem) {
     std::priority_queue<std::pair<Bytes, Index>> pinned;
     auto item = problem.items.begin();
     for (Index section = 0; section < problem.section_count(); ++section) {
@@ -32,8 +32,8 @@ class Terraces {
   }
 
   /// Removes the leftmost valley. Its neighbours cannot change before it does, so any valley would do.
-  Terrace take_valley() {
-    Terrace valley = pop(right_);
+  Segment take_valley() {
+    Segment valley = pop(right_);
     while (true) {
       if (!left_.empty() && left_.back().height == valley.height) {
         valley.span.begin = pop(left_).span.begin;
@@ -49,8 +49,8 @@ class Terraces {
   }
 
   /// The parts of a valley go back from right to left.
-  void put_back(Terrace terrace) {
-    if (terrace.span.length() != 0) right_.push_back(terrace);
+  void put_back(Segment segment) {
+    if (segment.span.length() != 0) right_.push_back(segment);
   }
 
   [[nodiscard]] Bytes lower_rim() const noexcept {
@@ -59,14 +59,14 @@ class Terraces {
   }
 
  private:
-  static Terrace pop(std::vector<Terrace>& side) noexcept {
-    const Terrace terrace = side.back();
+  static Segment pop(std::vector<Segment>& side) noexcept {
+    const Segment segment = side.back();
     side.pop_back();
-    return terrace;
+    return segment;
   }
 
-  std::vector<Terrace> left_;
-  std::vector<Terrace> right_;
+  std::vector<Segment> left_;
+  std::vector<Segment> right_;
 };
 
 }  // namespace
@@ -115,7 +115,7 @@ void Skyline::find_first_within(Span valley, std::size_t node, Index& rank) noex
   find_first_within(valley, better ^ 1U, rank);
 }
 
-bool Skyline::place(std::span<const Index> order, Offsets& offsets, Meter& meter) {
+bool Skyline::place(std::span<const Index> order, Offsets& offsets, WorkCounter& counter) {
   offsets.resize(order.size());
   for (Index rank = 0; rank < order.size(); ++rank) {
     const Item& item = problem_.items[order[rank]];
@@ -124,23 +124,23 @@ bool Skyline::place(std::span<const Index> order, Offsets& offsets, Meter& meter
   }
   for (std::size_t node = (nodes_.size() / 2) - 1; node >= 1; --node) refresh(node);
 
-  Terraces terraces{problem_};
+  Segments segments{problem_};
   while (nodes_[1].rank != no_index) {
-    meter.add(9 * std::exchange(visits_, 0));
-    if (meter.is_spent()) return false;
-    const auto [valley, height] = terraces.take_valley();
+    counter.add(9 * std::exchange(visits_, 0));
+    if (counter.is_spent()) return false;
+    const auto [valley, height] = segments.take_valley();
     Index rank = no_index;
     find_first_within(valley, 1, rank);
     if (rank == no_index) {
-      terraces.put_back({valley, terraces.lower_rim()});
+      segments.put_back({valley, segments.lower_rim()});
       continue;
     }
     const Index index = order[rank];
     const Item& item = problem_.items[index];
     offsets[index] = aligned(height, item.alignment);
-    terraces.put_back({{item.hull.end, valley.end}, height});
-    terraces.put_back({item.hull, offsets[index] + item.padded_bytes});
-    terraces.put_back({{valley.begin, item.hull.begin}, height});
+    segments.put_back({{item.hull.end, valley.end}, height});
+    segments.put_back({item.hull, offsets[index] + item.padded_bytes});
+    segments.put_back({{valley.begin, item.hull.begin}, height});
     nodes_[leaf_of_[index]] = {};
     for (std::size_t node = leaf_of_[index] / 2; node >= 1; node /= 2, ++visits_) refresh(node);
   }

@@ -12,8 +12,8 @@ class Skyline {
  public:
   explicit Skyline(const Problem& problem);
 
-  /// `order` holds every item. False if the meter ran out first.
-  bool place(std::span<const Index> order, Offsets& offsets, Meter& meter);
+  /// `order` holds every item. False if the work counter ran out first.
+  bool place(std::span<const Index> order, Offsets& offsets, WorkCounter& counter);
 
  private:
   /// Of a k-d tree over the items' first and last sections. Nodes count from 1, as in a binary heap.

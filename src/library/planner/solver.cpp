@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "library/planner/crew.hpp"
-#include "library/planner/gravity.hpp"
+#include "library/planner/compaction.hpp"
+#include "library/planner/search_scheduler.hpp"
 #include "library/planner/skyline.hpp"
 
 namespace plimsoll::detail::planner {
@@ -14,7 +14,7 @@ Offsets first_plan(const Problem& problem) {
     return std::pair{~problem.items[index].hull.length(), -problem.items[index].bytes};
   };
   Offsets offsets;
-  Meter unlimited;
+  WorkCounter unlimited;
   Skyline{problem}.place(order_by(problem, longest_first), offsets, unlimited);
   return offsets;
 }
@@ -50,18 +50,18 @@ plimsoll::Plan solve(std::span<const PlanBuffer> buffers, const PlanOptions& opt
     capacity = static_cast<Bytes>(std::min<std::size_t>(*options.capacity_bytes, unbounded));
   }
 
-  Board board{problem, first_plan(problem), lower_bound, capacity};
-  plimsoll::Plan plan{.work_done = improve(board, options, start)};
-  plan.peak_bytes = static_cast<std::size_t>(board.peak());
-  plan.lower_bound_bytes = static_cast<std::size_t>(board.lower_bound());
-  if (!capacity || board.is_settled()) plan.fits = board.peak() <= capacity.value_or(unbounded);
+  SharedBest best{problem, first_plan(problem), lower_bound, capacity};
+  plimsoll::Plan plan{.work_done = improve(best, options, start)};
+  plan.peak_bytes = static_cast<std::size_t>(best.peak());
+  plan.lower_bound_bytes = static_cast<std::size_t>(best.lower_bound());
+  if (!capacity || best.is_settled()) plan.fits = best.peak() <= capacity.value_or(unbounded);
   plan.offsets.reserve(buffers.size());
   for (const PlanBuffer& buffer : buffers) plan.offsets.push_back(buffer.pinned_offset.value_or(0));
   for (Index index = 0; index < problem.item_count(); ++index) {
-    plan.offsets[problem.items[index].origin] = static_cast<std::size_t>(board.offsets()[index]);
+    plan.offsets[problem.items[index].origin] = static_cast<std::size_t>(best.offsets()[index]);
   }
 
-  const std::optional<Span> hardest = board.hardest_sections();
+  const std::optional<Span> hardest = best.hardest_sections();
   if (!hardest && lower_bound > fullest.bytes) {
     plan.tightest_moment = highest->lifetime.lower;
     plan.tightest_buffers = {static_cast<std::size_t>(highest - buffers.begin())};

@@ -27,13 +27,13 @@ int first_bad_row(const Pattern& p, bool is_triangle) {
   return -1;
 }
 
-detail::Tally scan_by(const detail::Check& check, detail::CheckWorker worker) {
-  detail::Tally tally{};
+detail::ScanResult scan_by(const detail::Check& check, detail::CheckWorker worker) {
+  detail::ScanResult scan_result{};
   for (; worker.index < worker.count; ++worker.index) {
-    const detail::Tally found = scan_share(check, worker);
-    tally = {std::max(tally.flaw, found.flaw), tally.fingerprint + found.fingerprint};
+    const detail::ScanResult found = scan_share(check, worker);
+    scan_result = {std::max(scan_result.flaw, found.flaw), scan_result.fingerprint + found.fingerprint};
   }
-  return tally;
+  return scan_result;
 }
 
 // Without a GPU, only this reaches the code by which a GPU's threads share a scan.
@@ -68,13 +68,13 @@ TEST(MathScan, FindsTheSameRowHoweverItIsShared) {
     spoilt[between(0, std::ssize(spoilt) - 1)] += change;
 
     const int row = first_bad_row(p, is_triangle);
-    const detail::Tally alone = scan_by(check, {});
+    const detail::ScanResult alone = scan_by(check, {});
     EXPECT_EQ(alone.fingerprint == sound_fingerprint, change == 0) << round;
     for (const detail::CheckWorker& workers :
          {detail::CheckWorker{}, {0, 7}, {0, 24, 4, false}, {0, 5, 1, false}}) {
-      const detail::Tally tally = scan_by(check, workers);
-      EXPECT_EQ(static_cast<int>(~tally.flaw), row) << round;
-      EXPECT_EQ(tally.fingerprint, alone.fingerprint) << round;
+      const detail::ScanResult scan_result = scan_by(check, workers);
+      EXPECT_EQ(static_cast<int>(~scan_result.flaw), row) << round;
+      EXPECT_EQ(scan_result.fingerprint, alone.fingerprint) << round;
     }
   }
 }

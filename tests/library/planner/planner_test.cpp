@@ -3,15 +3,15 @@
 #include <plimsoll/error.hpp>
 #include <plimsoll/planner.hpp>
 
+#include "library/planner/compaction.hpp"
 #include "library/planner/effort.hpp"
 #include "library/planner/exact_search.hpp"
-#include "library/planner/gravity.hpp"
-#include "library/planner/tangle.hpp"
+#include "library/planner/stacking_order.hpp"
 
 namespace plimsoll::test {
 namespace {
 
-using detail::planner::Dice;
+using detail::planner::Rng;
 using PlanBuffers = std::vector<PlanBuffer>;
 
 bool takes_space_at(const PlanBuffer& buffer, std::int64_t moment) {
@@ -55,15 +55,15 @@ class BruteForce {
 /// The seed's low bits select alignments, gaps and a pin. No moment holds more than `load_bytes`.
 PlanBuffers tight_problem(std::uint64_t seed, std::size_t count, std::int64_t duration,
                           std::size_t load_bytes) {
-  Dice dice{seed};
+  Rng rng{seed};
   PlanBuffers buffers;
   std::vector<std::size_t> loads(static_cast<std::size_t>(duration));
   for (std::size_t tries = 0; tries < 20 * count && buffers.size() < count; ++tries) {
-    const std::int64_t lower = dice.below(duration);
-    PlanBuffer buffer{{lower, std::min(duration, lower + 1 + dice.below(5))}, 1 + dice.below(load_bytes / 2)};
-    if (seed % 2 == 1) buffer.alignment = seed % 16 < 8 ? 2 : 1 + dice.below(3U);
+    const std::int64_t lower = rng.below(duration);
+    PlanBuffer buffer{{lower, std::min(duration, lower + 1 + rng.below(5))}, 1 + rng.below(load_bytes / 2)};
+    if (seed % 2 == 1) buffer.alignment = seed % 16 < 8 ? 2 : 1 + rng.below(3U);
     if (seed % 4 >= 2 && buffer.lifetime.upper > lower + 2) buffer.gaps = {{lower + 1, lower + 2}};
-    if (seed % 8 >= 4 && buffers.empty()) buffer.pinned_offset = buffer.alignment * dice.below(3U);
+    if (seed % 8 >= 4 && buffers.empty()) buffer.pinned_offset = buffer.alignment * rng.below(3U);
     const auto own = std::span{loads}.subspan(static_cast<std::size_t>(lower),
                                               static_cast<std::size_t>(buffer.lifetime.upper - lower));
     if (std::ranges::max(own) + buffer.bytes > load_bytes) continue;
@@ -74,11 +74,11 @@ PlanBuffers tight_problem(std::uint64_t seed, std::size_t count, std::int64_t du
 }
 
 /// Eight rows that each fill 24 moments with buffers of one size.
-PlanBuffers full_rows(Dice& dice) {
+PlanBuffers full_rows(Rng& rng) {
   PlanBuffers buffers;
   for (std::size_t row = 0; row < 8; ++row) {
     for (std::int64_t lower = 0; lower < 24; lower = buffers.back().lifetime.upper) {
-      buffers.push_back({{lower, std::min<std::int64_t>(24, lower + 1 + dice.below(6))}, 40 + (4 * row), 4});
+      buffers.push_back({{lower, std::min<std::int64_t>(24, lower + 1 + rng.below(6))}, 40 + (4 * row), 4});
     }
   }
   return buffers;
@@ -114,13 +114,13 @@ TEST(Planner, ExactSearchGivesOneAnswerInEveryOrder) {
     std::vector<std::int64_t> moments;
     const auto problem = detail::planner::make_problem(buffers, moments);
     ExactSearch search{problem};
-    Dice dice{seed};
-    detail::planner::Meter meter;
+    Rng rng{seed};
+    detail::planner::WorkCounter counter;
     std::int64_t least = 1;
-    while (search.run(least, UINT64_MAX, dice, meter) == ExactSearch::Outcome::impossible) ++least;
+    while (search.run(least, UINT64_MAX, rng, counter) == ExactSearch::Outcome::impossible) ++least;
     for (int run = 0; run < 4; ++run) {
-      ASSERT_EQ(search.run(least - 1, UINT64_MAX, dice, meter), ExactSearch::Outcome::impossible) << seed;
-      ASSERT_EQ(search.run(least, UINT64_MAX, dice, meter), ExactSearch::Outcome::found) << seed;
+      ASSERT_EQ(search.run(least - 1, UINT64_MAX, rng, counter), ExactSearch::Outcome::impossible) << seed;
+      ASSERT_EQ(search.run(least, UINT64_MAX, rng, counter), ExactSearch::Outcome::found) << seed;
     }
     std::vector<std::size_t> offsets(buffers.size());
     for (std::size_t index = 0; index < offsets.size(); ++index) {
@@ -131,47 +131,48 @@ TEST(Planner, ExactSearchGivesOneAnswerInEveryOrder) {
 }
 
 // Without first fit and repair, which would hide a tangle that misjudges its moves.
-TEST(Planner, CoolingATangleUndoesARandomOrder) {
+TEST(Planner, CoolingAStackingOrderUndoesARandomOrder) {
   namespace planner = detail::planner;
   for (std::uint64_t seed = 0; seed < 4; ++seed) {
-    Dice dice{seed};
-    PlanBuffers buffers = full_rows(dice);
+    Rng rng{seed};
+    PlanBuffers buffers = full_rows(rng);
     if (seed % 2 == 1) buffers.erase(buffers.begin() + 2);
     std::vector<std::int64_t> moments;
     const auto problem = planner::make_problem(buffers, moments);
-    ASSERT_TRUE(planner::Tangle::suits(problem));
-    planner::Tangle tangle{problem};
+    ASSERT_TRUE(planner::StackingOrder::suits(problem));
+    planner::StackingOrder stacking{problem};
     planner::Offsets offsets(buffers.size());
-    for (auto& offset : offsets) offset = dice.below(400);
-    tangle.follow(offsets, dice);
+    for (auto& offset : offsets) offset = rng.below(400);
+    stacking.follow(offsets, rng);
     const auto percent_of_bound = [&] {
-      planner::Pile pile{problem};
-      planner::drop(problem, tangle.item_order(), pile, offsets);
+      planner::HeightMap heights{problem};
+      planner::drop(problem, stacking.item_order(), heights, offsets);
       return 100 * problem.peak_of(offsets) / std::ranges::max(problem.loads);
     };
     EXPECT_GT(percent_of_bound(), 150) << seed;
-    planner::Meter meter;
-    for (int left = 300; left > 0; --left) tangle.shake(static_cast<float>(left * left) / 9e4F, dice, meter);
+    planner::WorkCounter counter;
+    for (int left = 300; left > 0; --left)
+      stacking.shake(static_cast<float>(left * left) / 9e4F, rng, counter);
     EXPECT_LT(percent_of_bound(), 110) << seed;
   }
 }
 
 TEST(Planner, AnnealingGivesValidPlansThatRepeat) {
   namespace planner = detail::planner;
-  Dice rows_dice{1};
-  PlanBuffers buffers = full_rows(rows_dice);
+  Rng rows_rng{1};
+  PlanBuffers buffers = full_rows(rows_rng);
   buffers.erase(buffers.begin() + 2);
   std::vector<std::int64_t> moments;
   const auto problem = planner::make_problem(buffers, moments);
   const auto anneal = [&] {
-    planner::Standing standing{.peak = planner::unbounded};
-    planner::offer_compacted(problem, planner::Offsets(buffers.size()), standing);
+    planner::SearchState state{.peak = planner::unbounded};
+    planner::offer_compacted(problem, planner::Offsets(buffers.size()), state);
     const auto annealing = planner::make_annealing(problem);
-    Dice dice{2};
-    for (planner::Meter meter; meter.steps() < 30'000'000;) annealing->step(standing, dice, meter);
+    Rng rng{2};
+    for (planner::WorkCounter counter; counter.steps() < 30'000'000;) annealing->step(state, rng, counter);
     std::vector<std::size_t> offsets(buffers.size());
     for (std::size_t index = 0; index < offsets.size(); ++index) {
-      offsets[problem.items[index].origin] = static_cast<std::size_t>((*standing.best)[index]);
+      offsets[problem.items[index].origin] = static_cast<std::size_t>((*state.best)[index]);
     }
     return offsets;
   };

@@ -35,8 +35,8 @@ void check_creation(Status status, std::string_view call) {
 
 }  // namespace
 
-Card::Card(Quarters& quarters) : quarters_{quarters} {
-  const std::string& name = quarters.driver().info().name;
+Card::Card(BackendServices& services) : services_{services} {
+  const std::string& name = services.driver().info().name;
   CUdevice device = 0;
   PLIMSOLL_CHECKED(driver, cuDeviceGet, &device, std::stoi(name.substr(name.find(':') + 1)));
   // As in the driver, it is never released.
@@ -50,8 +50,8 @@ Card::Card(Quarters& quarters) : quarters_{quarters} {
   resident_threads_ = std::int64_t{processors} * threads;
 }
 
-Card::Visit::Visit(const Card& card, bool may_allocate) : is_relaxed_{may_allocate} {
-  if (card.quarters_.driver().is_gone()) {
+Card::ContextScope::ContextScope(const Card& card, bool may_allocate) : is_relaxed_{may_allocate} {
+  if (card.services_.driver().is_gone()) {
     fail(ErrorCode::driver_failure,
          "the CUDA context is gone: the device was reset, or the process is exiting");
   }
@@ -64,7 +64,7 @@ Card::Visit::Visit(const Card& card, bool may_allocate) : is_relaxed_{may_alloca
   if (is_relaxed_) PLIMSOLL_NVIDIA(driver, cuThreadExchangeStreamCaptureMode)(&mode_);
 }
 
-Card::Visit::~Visit() {
+Card::ContextScope::~ContextScope() {
   CUcontext popped = nullptr;
   if (is_relaxed_) PLIMSOLL_NVIDIA(driver, cuThreadExchangeStreamCaptureMode)(&mode_);
   if (has_pushed_) PLIMSOLL_NVIDIA(driver, cuCtxPopCurrent)(&popped);
@@ -72,7 +72,7 @@ Card::Visit::~Visit() {
 
 void Card::end(const std::function<void()>& destroy) const noexcept {
   attempt([&] {
-    const Visit visit{*this, true};
+    const ContextScope scope{*this, true};
     destroy();
   });
 }
@@ -80,7 +80,7 @@ void Card::end(const std::function<void()>& destroy) const noexcept {
 void Card::prepare_blas() {
   const std::lock_guard lock{making_mutex_};
   if (blas_) return;
-  blas_ = quarters_
+  blas_ = services_
               .set_up("cuBLAS",
                       [&] {
                         const auto small_pools = shrink_blas_pools();
@@ -95,7 +95,7 @@ cublasLtHandle_t Card::blas_lt() {
   const std::lock_guard lock{making_mutex_};
   if (!blas_lt_) {
     blas_lt_ =
-        quarters_
+        services_
             .set_up("cuBLAS",
                     [&] {
                       cublasLtHandle_t handle = nullptr;
@@ -114,10 +114,10 @@ Card::SolverHandle Card::make_solver() {
     check_creation(PLIMSOLL_NVIDIA(solver, cusolverDnCreate)(&handle), "cusolverDnCreate");
     return own(handle, PLIMSOLL_NVIDIA(solver, cusolverDnDestroy));
   };
-  const Visit relaxed{*this, true};
-  const VendorObject made = quarters_.set_up("cuSOLVER", make);
+  const ContextScope relaxed{*this, true};
+  const VendorObject made = services_.set_up("cuSOLVER", make);
   solver_bytes_ = std::max(solver_bytes_.load(), made.bytes);
-  return {made.object, quarters_.driver().make_fence()};
+  return {made.object, services_.driver().make_fence()};
 }
 
 void Card::prepare_solver() {
@@ -130,18 +130,19 @@ void Card::prepare_solver() {
   solvers_.push_back(std::move(made));
 }
 
-Card::Loan<cublasHandle_t> Card::blas(const Call& call, std::size_t workspace_bytes,
-                                      cublasPointerMode_t mode) {
-  Loan<cublasHandle_t> loan{std::unique_lock{blas_mutex_}, static_cast<cublasHandle_t>(blas_.get())};
-  PLIMSOLL_CHECKED(blas, cublasSetStream, loan, stream_of(call));
+Card::LockedHandle<cublasHandle_t> Card::blas(const Call& call, std::size_t workspace_bytes,
+                                              cublasPointerMode_t mode) {
+  LockedHandle<cublasHandle_t> locked{std::unique_lock{blas_mutex_},
+                                      static_cast<cublasHandle_t>(blas_.get())};
+  PLIMSOLL_CHECKED(blas, cublasSetStream, locked, stream_of(call));
   // A null workspace would select the handle's pool.
   void* workspace = workspace_bytes != 0 ? call.scratch : pointer_to(workspace_alignment);
-  PLIMSOLL_CHECKED(blas, cublasSetWorkspace, loan, workspace, workspace_bytes);
-  PLIMSOLL_CHECKED(blas, cublasSetPointerMode, loan, mode);
-  return loan;
+  PLIMSOLL_CHECKED(blas, cublasSetWorkspace, locked, workspace, workspace_bytes);
+  PLIMSOLL_CHECKED(blas, cublasSetPointerMode, locked, mode);
+  return locked;
 }
 
-Card::Loan<cusolverDnHandle_t> Card::solver_for_queries() {
+Card::LockedHandle<cusolverDnHandle_t> Card::solver_for_queries() {
   std::unique_lock lock{solver_mutex_};
   auto* const handle = static_cast<cusolverDnHandle_t>(solvers_.front().handle.get());
   return {std::move(lock), handle};
@@ -161,7 +162,7 @@ void Card::with_solver(NativeStream stream, const std::function<void(cusolverDnH
   if (solver == nullptr) {
     lock.unlock();
     SolverHandle made;
-    const bool is_made = quarters_.has_room_for(solver_bytes_) && attempt([&] { made = make_solver(); });
+    const bool is_made = services_.has_room_for(solver_bytes_) && attempt([&] { made = make_solver(); });
     lock.lock();
     solver = is_made ? &solvers_.emplace_back(std::move(made)) : &solvers_.front();
   }
@@ -171,41 +172,35 @@ void Card::with_solver(NativeStream stream, const std::function<void(cusolverDnH
     work(handle);
     return;
   }
-  quarters_.driver().order_after(stream, solver->end);
+  services_.driver().order_after(stream, solver->end);
   solver->stream = stream;
   const ScopeExit record{[&] { attempt([&] { solver->end->record(stream); }); }};
   work(handle);
 }
 
-Card::Loan<cusparseHandle_t> Card::sparse(NativeStream stream) {
-  Loan<cusparseHandle_t> loan{};
+Card::LockedHandle<cusparseHandle_t> Card::sparse(NativeStream stream) {
+  LockedHandle<cusparseHandle_t> locked{};
   {
     const std::lock_guard lock{sparse_mutex_};
-    for (std::size_t next = 0; !loan.lock; ++next) {
+    for (std::size_t next = 0; !locked.lock; ++next) {
       if (next == sparse_.size()) {
-        const Visit relaxed{*this, true};
+        const ContextScope relaxed{*this, true};
         auto made = std::make_unique<SparseHandle>();
-        check_creation(PLIMSOLL_NVIDIA(sparse, cusparseCreate)(&loan.handle), "cusparseCreate");
-        made->handle = own(loan.handle, PLIMSOLL_NVIDIA(sparse, cusparseDestroy));
+        check_creation(PLIMSOLL_NVIDIA(sparse, cusparseCreate)(&locked.handle), "cusparseCreate");
+        made->handle = own(locked.handle, PLIMSOLL_NVIDIA(sparse, cusparseDestroy));
         sparse_.push_back(std::move(made));
       }
-      loan = {std::unique_lock{sparse_[next]->mutex, std::try_to_lock}, sparse_[next]->handle.get()};
+      locked = {std::unique_lock{sparse_[next]->mutex, std::try_to_lock}, sparse_[next]->handle.get()};
     }
   }
-  PLIMSOLL_CHECKED(sparse, cusparseSetStream, loan, static_cast<cudaStream_t>(stream));
-  return loan;
+  PLIMSOLL_CHECKED(sparse, cusparseSetStream, locked, static_cast<cudaStream_t>(stream));
+  return locked;
 }
 
-VendorObject Card::shared(const std::vector<std::int64_t>& key, std::string_view name,
-                          const std::function<std::shared_ptr<void>()>& make) {
+VendorObject Card::fft_tables(const FftCache::Key& key, const std::function<std::shared_ptr<void>()>& make) {
+  // Two threads must not make the same tables, because freeing the spare ones would wait for the device.
   const std::lock_guard lock{making_mutex_};
-  if (const auto known = shared_.find(key); known != shared_.end()) {
-    if (auto object = known->second.first.lock()) return {std::move(object), known->second.second};
-  }
-  std::erase_if(shared_, [](const auto& each) { return each.second.first.expired(); });
-  VendorObject made = quarters_.set_up(name, make);
-  shared_[key] = {made.object, made.bytes};
-  return made;
+  return fft_cache_.find_or_make(key, [&] { return services_.set_up("cuFFT", make); });
 }
 
 }  // namespace plimsoll::detail::nvidia

@@ -1,29 +1,29 @@
 #pragma once
 
 #include <atomic>
-#include <map>
 #include <memory>
 #include <mutex>
 #include <vector>
 
 #include "library/math/backend.hpp"
 #include "library/math/cuda/libraries.hpp"
+#include "library/math/fft_cache.hpp"
 
 namespace plimsoll::detail::nvidia {
 
 /// One GPU, with the handles that all operations on it share. Thread-safe.
 class Card {
  public:
-  explicit Card(Quarters& quarters);
+  explicit Card(BackendServices& services);
 
   /// Makes the card's context current for a scope.
-  class Visit {
+  class ContextScope {
    public:
-    /// A visit that `may_allocate` does not ruin the graph captures of other threads.
-    explicit Visit(const Card& card, bool may_allocate = false);
-    Visit(const Visit&) = delete;
-    Visit& operator=(const Visit&) = delete;
-    ~Visit();
+    /// A scope that `may_allocate` does not ruin the graph captures of other threads.
+    explicit ContextScope(const Card& card, bool may_allocate = false);
+    ContextScope(const ContextScope&) = delete;
+    ContextScope& operator=(const ContextScope&) = delete;
+    ~ContextScope();
 
    private:
     bool has_pushed_ = false;
@@ -31,9 +31,9 @@ class Card {
     CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
   };
 
-  /// A handle that the caller has to itself until the loan ends.
+  /// A handle that the caller has to itself while this object lives.
   template <class Handle>
-  struct Loan {
+  struct LockedHandle {
     std::unique_lock<std::mutex> lock;
     Handle handle;
     operator Handle() const noexcept { return handle; }
@@ -45,26 +45,25 @@ class Card {
   [[nodiscard]] cublasLtHandle_t blas_lt();
 
   /// It uses this workspace and no other, even if that is empty.
-  [[nodiscard]] Loan<cublasHandle_t> blas(const Call& call, std::size_t workspace_bytes,
-                                          cublasPointerMode_t mode = CUBLAS_POINTER_MODE_HOST);
+  [[nodiscard]] LockedHandle<cublasHandle_t> blas(const Call& call, std::size_t workspace_bytes,
+                                                  cublasPointerMode_t mode = CUBLAS_POINTER_MODE_HOST);
   /// A handle has memory of its own, so streams that factorise at the same time each get one. A stream waits
   /// for another only if there is no room for that.
   void with_solver(NativeStream stream, const std::function<void(cusolverDnHandle_t)>& work);
-  [[nodiscard]] Loan<cusolverDnHandle_t> solver_for_queries();
+  [[nodiscard]] LockedHandle<cusolverDnHandle_t> solver_for_queries();
   /// These cost no device memory and their calls may wait, so there are as many as threads at work.
-  [[nodiscard]] Loan<cusparseHandle_t> sparse(NativeStream stream = nullptr);
+  [[nodiscard]] LockedHandle<cusparseHandle_t> sparse(NativeStream stream = nullptr);
 
   /// Something of a vendor's that `destroy` ends in the card's context, unless that is gone.
   template <class T, class Destroy>
   [[nodiscard]] std::shared_ptr<T> own(T* object, Destroy destroy) const {
     return {object, [this, destroy](T* owned) { end([&] { destroy(owned); }); }};
   }
-  /// What equal keys share, for as long as someone holds it.
-  [[nodiscard]] VendorObject shared(const std::vector<std::int64_t>& key, std::string_view name,
-                                    const std::function<std::shared_ptr<void>()>& make);
+  [[nodiscard]] VendorObject fft_tables(const FftCache::Key& key,
+                                        const std::function<std::shared_ptr<void>()>& make);
 
   [[nodiscard]] bool is_capturing(NativeStream stream) const noexcept {
-    return quarters_.driver().is_capturing(stream);
+    return services_.driver().is_capturing(stream);
   }
   /// The threads that the card runs at once.
   [[nodiscard]] std::int64_t resident_threads() const noexcept { return resident_threads_; }
@@ -87,13 +86,13 @@ class Card {
   [[nodiscard]] SolverHandle* free_solver(NativeStream stream);
   void end(const std::function<void()>& destroy) const noexcept;
 
-  Quarters& quarters_;
+  BackendServices& services_;
   CUcontext context_ = nullptr;
   std::int64_t resident_threads_ = 0;
 
   /// Held while something is made. It comes before the others.
   std::recursive_mutex making_mutex_;
-  std::map<std::vector<std::int64_t>, std::pair<std::weak_ptr<void>, std::size_t>> shared_;
+  FftCache fft_cache_;
   std::shared_ptr<void> blas_lt_;
 
   std::mutex blas_mutex_;
@@ -116,7 +115,7 @@ class CardPlan : public Plan {
   CardPlan(Card& card, math::Description description) : card_{card}, d_{std::move(description)} {}
 
   void run(std::size_t algorithm, const Call& call) final {
-    const Card::Visit visit{card_};
+    const Card::ContextScope scope{card_};
     launch(algorithm, call);
     check(cudaGetLastError(), "a kernel launch");
   }

@@ -3,21 +3,21 @@
 namespace plimsoll::detail::kernels {
 namespace {
 
-/// A single block writes the tally. Several add to one that has been cleared.
+/// A single block writes the scan result. Several add to one that has been cleared.
 __global__ void check_scan_kernel(Check check, int lanes) {
-  __shared__ Tally found;
+  __shared__ ScanResult found;
   if (threadIdx.x == 0) found = {};
   __syncthreads();
-  const Tally own = scan_share(check, {thread_number(), thread_count(), lanes, false});
+  const ScanResult own = scan_share(check, {thread_number(), thread_count(), lanes, false});
   if (own.flaw != 0) atomicMax(&found.flaw, own.flaw);
   if (own.fingerprint != 0) atomicAdd(&found.fingerprint, own.fingerprint);
   __syncthreads();
   if (threadIdx.x != 0) return;
   if (gridDim.x == 1) {
-    *check.tally = found;
+    *check.scan_result = found;
   } else if (is_stopped(&found)) {
-    atomicMax(&check.tally->flaw, found.flaw);
-    atomicAdd(&check.tally->fingerprint, found.fingerprint);
+    atomicMax(&check.scan_result->flaw, found.flaw);
+    atomicAdd(&check.scan_result->fingerprint, found.fingerprint);
   }
 }
 
@@ -42,7 +42,7 @@ __global__ void check_conclude_kernel(Check check) {
 void scan(cudaStream_t stream, const Check& check) {
   const int lanes = threads_for_rows(check.a.nonzeros / 8, check.a.rows, warp_threads);
   const unsigned blocks = std::min(blocks_for(check.work(), 4 * block_threads), 4096U);
-  if (blocks != 1) cudaMemsetAsync(check.tally, 0, sizeof(Tally), stream);
+  if (blocks != 1) cudaMemsetAsync(check.scan_result, 0, sizeof(ScanResult), stream);
   check_scan_kernel<<<blocks, block_threads, 0, stream>>>(check, lanes);
 }
 

@@ -6,11 +6,11 @@ namespace {
 
 class CudaBackend final : public Backend {
  public:
-  explicit CudaBackend(Quarters& quarters) : card_{quarters} {}
+  explicit CudaBackend(BackendServices& services) : card_{services} {}
 
   std::unique_ptr<Plan> plan(const math::Description& d, bool use_once) override {
     using enum math::Kind;
-    const Card::Visit visit{card_, true};
+    const Card::ContextScope scope{card_, true};
     switch (d.kind) {
       case dot:
       case nrm2: return plan_reduction(card_, d);
@@ -42,7 +42,7 @@ class CudaBackend final : public Backend {
                  const Call& call) override {
     launch([&] {
       kernels::swap_rows(stream_of(call), scalar, b, call.b.values,
-                         static_cast<const std::int64_t*>(call.pivots), direction, call.tally.get());
+                         static_cast<const std::int64_t*>(call.pivots), direction, call.scan_result.get());
     });
   }
 
@@ -60,7 +60,7 @@ class CudaBackend final : public Backend {
  private:
   template <class Launch>
   void launch(Launch kernel) {
-    const Card::Visit visit{card_};
+    const Card::ContextScope scope{card_};
     kernel();
     check(cudaGetLastError(), "a kernel launch");
   }
@@ -73,6 +73,6 @@ class CudaBackend final : public Backend {
 
 const char* plimsoll_module_version() noexcept { return PLIMSOLL_VERSION; }
 
-plimsoll::detail::Backend* plimsoll_math_start(plimsoll::detail::Quarters* quarters) {
-  return new plimsoll::detail::nvidia::CudaBackend{*quarters};
+plimsoll::detail::Backend* plimsoll_math_start(plimsoll::detail::BackendServices* services) {
+  return new plimsoll::detail::nvidia::CudaBackend{*services};
 }

@@ -62,8 +62,8 @@ __global__ void copy_box_kernel(Loops loops, T* to, const T* from, T factor, boo
 template <class T>
 __global__ void swap_rows_kernel(T* b, std::int64_t rows, std::int64_t columns, std::int64_t row_step,
                                  std::int64_t column_step, const std::int64_t* pivots, bool is_backward,
-                                 const Tally* tally) {
-  if (is_stopped(tally)) return;
+                                 const ScanResult* scan_result) {
+  if (is_stopped(scan_result)) return;
   __shared__ std::int64_t others[block_threads];
   const auto row_at = [&](std::int64_t turn) { return is_backward ? rows - 1 - turn : turn; };
   T* column = b + (thread_number() * column_step);
@@ -207,12 +207,12 @@ void copy_box(cudaStream_t stream, math::Scalar scalar, const Box& box, void* to
 }
 
 void swap_rows(cudaStream_t stream, math::Scalar scalar, const math::Matrix& b, void* values,
-               const std::int64_t* pivots, math::Direction direction, const Tally* tally) {
+               const std::int64_t* pivots, math::Direction direction, const ScanResult* scan_result) {
   const auto blocks = static_cast<unsigned>((b.columns + block_threads - 1) / block_threads);
   with_type(scalar, [&](auto zero) {
-    swap_rows_kernel<<<blocks, block_threads, 0, stream>>>(static_cast<decltype(zero)*>(values), b.rows,
-                                                           b.columns, row_step(b), column_step(b), pivots,
-                                                           direction == math::Direction::backward, tally);
+    swap_rows_kernel<<<blocks, block_threads, 0, stream>>>(
+        static_cast<decltype(zero)*>(values), b.rows, b.columns, row_step(b), column_step(b), pivots,
+        direction == math::Direction::backward, scan_result);
   });
 }
 

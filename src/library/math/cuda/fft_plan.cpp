@@ -47,7 +47,7 @@ class FftPlan final : public CardPlan {
     const std::size_t rank = rank_of(d_.fft);
     const bool is_any_odd = !embed(sides_[0], rank) || !embed(sides_[1], rank);
     std::array<Embedding, 2> embeddings;
-    std::vector<std::int64_t> key{d_.fft.lengths.begin(), d_.fft.lengths.end()};
+    FftCache::Key key{d_.fft.lengths.begin(), d_.fft.lengths.end()};
     key.push_back(d_.fft.batch);
     for (std::size_t i = 0; i < 2; ++i) {
       is_packed_[i] = d_.fft.in_place ? is_any_odd : !embed(sides_[i], rank);
@@ -57,11 +57,10 @@ class FftPlan final : public CardPlan {
       key.insert(key.end(),
                  {embedding.stride, embedding.distance, static_cast<std::int64_t>(sides_[i].scalar)});
     }
-    const VendorObject made =
-        card.shared(key, "cuFFT", [&] { return make_tables(embeddings[0], embeddings[1]); });
+    const VendorObject made = card.fft_tables(key, [&] { return make_tables(embeddings[0], embeddings[1]); });
     tables_ = std::static_pointer_cast<Tables>(made.object);
 
-    Carver scratch;
+    WorkspaceLayout scratch;
     scratch.add(tables_->work_bytes);
     for (std::size_t i = 0; i < 2; ++i) {
       if (!is_packed_[i]) continue;

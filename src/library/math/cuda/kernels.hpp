@@ -10,8 +10,8 @@
 #include "library/math/shapes.hpp"
 
 // Plimsoll's own kernels, for what NVIDIA's libraries lack or cannot do in little memory. Each function
-// queues them and returns. Scratch is as its *_bytes function says. A tally, which may be null, can stop
-// them.
+// queues them and returns. Scratch is as its *_bytes function says. A scan result, which may be null, can
+// stop them.
 
 namespace plimsoll::detail::kernels {
 
@@ -29,7 +29,7 @@ struct Box {
 void copy_box(cudaStream_t stream, math::Scalar scalar, const Box& box, void* to, const void* from,
               std::complex<double> factor, bool conjugates = false);
 void swap_rows(cudaStream_t stream, math::Scalar scalar, const math::Matrix& b, void* values,
-               const std::int64_t* pivots, math::Direction direction, const Tally* tally);
+               const std::int64_t* pivots, math::Direction direction, const ScanResult* scan_result);
 void transpose_square(cudaStream_t stream, math::Scalar scalar, const math::Matrix& a, void* values);
 
 /// What a product or a solve works on.
@@ -39,7 +39,7 @@ struct Operands {
   MatrixArrays a;
   const void* x;
   void* y;
-  const Tally* tally = nullptr;
+  const ScanResult* scan_result = nullptr;
 };
 
 /// `table` has one BatchEntry for each item. `tiles` blocks share the rows of an item.
@@ -66,7 +66,7 @@ struct SparseOperands {
   MatrixArrays a;
   MatrixArrays b;
   MatrixArrays c;
-  const Tally* tally;
+  const ScanResult* scan_result;
 };
 
 /// The sum of row lengths to offsets goes in at most this many parts.

@@ -52,8 +52,8 @@ __device__ void write_in_order(const Lanes& team, I* table, int slots, I* column
 /// next tier.
 template <class I>
 __global__ void short_patterns_kernel(Csr<void, I> a, Csr<void, I> b, std::int64_t rows, Csr<void, I> c,
-                                      Tier tier, const Tally* tally) {
-  if (is_stopped(tally)) return;
+                                      Tier tier, const ScanResult* scan_result) {
+  if (is_stopped(scan_result)) return;
   __shared__ int4 room[block_threads * lane_bytes / 16];
   const Lanes team{tier.lanes};
   const int most_slots = team.size * lane_bytes / static_cast<int>(sizeof(I));
@@ -149,8 +149,9 @@ template <class I>
 __global__ __launch_bounds__(WideBlock::size) void long_patterns_kernel(Csr<void, I> a, Csr<void, I> b,
                                                                         std::int64_t rows, I width,
                                                                         Csr<void, I> c, Reach taken,
-                                                                        int room_bytes, const Tally* tally) {
-  if (is_stopped(tally)) return;
+                                                                        int room_bytes,
+                                                                        const ScanResult* scan_result) {
+  if (is_stopped(scan_result)) return;
   extern __shared__ int4 wide_room[];
   const WideBlock team;
   const bool counts = c.columns == nullptr;
@@ -193,12 +194,12 @@ void find_product_pattern(cudaStream_t stream, const math::Description& d, const
         d, [](int lanes) { return lanes * lane_bytes / static_cast<int>(sizeof(I)) * 3 / 4; },
         [&](unsigned blocks, Tier tier) {
           short_patterns_kernel<<<blocks, block_threads, 0, stream>>>(a, b, d.c.rows, c, tier,
-                                                                      operands.tally);
+                                                                      operands.scan_result);
         },
         long_patterns_kernel<I>,
         [&](unsigned blocks, Reach taken, int room_bytes) {
           long_patterns_kernel<<<blocks, WideBlock::size, room_bytes, stream>>>(
-              a, b, d.c.rows, static_cast<I>(d.c.columns), c, taken, room_bytes, operands.tally);
+              a, b, d.c.rows, static_cast<I>(d.c.columns), c, taken, room_bytes, operands.scan_result);
         });
   });
 }

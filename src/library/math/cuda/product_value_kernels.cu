@@ -47,8 +47,8 @@ PLIMSOLL_ANYWHERE int capacity_of(int bytes, std::size_t entry_bytes) {
 
 template <class T, class I>
 __global__ void short_values_kernel(T alpha, Csr<T, I> a, Csr<T, I> b, std::int64_t rows, Csr<T, I> c,
-                                    Tier tier, const Tally* tally) {
-  if (is_stopped(tally)) return;
+                                    Tier tier, const ScanResult* scan_result) {
+  if (is_stopped(scan_result)) return;
   __shared__ int4 room[block_threads * lane_bytes / 16];
   const Lanes team{tier.lanes};
   T* own_room = reinterpret_cast<T*>(room + (team.number_in_block() * team.size * lane_bytes / 16));
@@ -69,8 +69,8 @@ template <class T, class I>
 __global__ __launch_bounds__(WideBlock::size) void long_values_kernel(T alpha, Csr<T, I> a, Csr<T, I> b,
                                                                       std::int64_t rows, I width, Csr<T, I> c,
                                                                       Reach taken, int room_bytes,
-                                                                      const Tally* tally) {
-  if (is_stopped(tally)) return;
+                                                                      const ScanResult* scan_result) {
+  if (is_stopped(scan_result)) return;
   extern __shared__ int4 wide_room[];
   const WideBlock team;
   team.for_rows(
@@ -101,12 +101,12 @@ void compute_product(cudaStream_t stream, const math::Description& d, const Spar
         d, [](int lanes) { return capacity_of(lanes * lane_bytes, sizeof(T) + sizeof(I)); },
         [&](unsigned blocks, Tier tier) {
           short_values_kernel<<<blocks, block_threads, 0, stream>>>(alpha, a, b, d.c.rows, c, tier,
-                                                                    operands.tally);
+                                                                    operands.scan_result);
         },
         long_values_kernel<T, I>,
         [&](unsigned blocks, Reach taken, int room_bytes) {
           long_values_kernel<<<blocks, WideBlock::size, room_bytes, stream>>>(
-              alpha, a, b, d.c.rows, static_cast<I>(d.c.columns), c, taken, room_bytes, operands.tally);
+              alpha, a, b, d.c.rows, static_cast<I>(d.c.columns), c, taken, room_bytes, operands.scan_result);
         });
   });
 }

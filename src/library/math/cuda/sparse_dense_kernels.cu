@@ -48,8 +48,8 @@ struct Reading {
 template <class T, class I>
 __global__ void sparse_product_kernel(Csr<T, I> a, std::int64_t rows, Reading reading, int width, T alpha,
                                       Strided<T> x, T beta, Strided<T> y, std::int64_t columns,
-                                      const Tally* tally) {
-  if (is_stopped(tally)) return;
+                                      const ScanResult* scan_result) {
+  if (is_stopped(scan_result)) return;
   const int lane = lane_number() & (width - 1);
   const int shift = __ffs(width) - 1;
   // Whole warps stay in the loop, for the shuffles.
@@ -96,13 +96,13 @@ __device__ T load_fresh(const T& place) {
 template <class T, class I>
 __global__ void sparse_solve_kernel(Csr<T, I> a, std::int64_t rows, Reading reading, int width, T alpha,
                                     Strided<T> x, Strided<T> y, std::int64_t columns, std::int64_t* tickets,
-                                    volatile unsigned char* is_solved, const Tally* tally) {
-  if (is_stopped(tally)) return;
+                                    volatile unsigned char* is_solved, const ScanResult* scan_result) {
+  if (is_stopped(scan_result)) return;
   const Lanes team{width};
   for (;;) {
-    const std::int64_t ticket = __shfl_sync(all_lanes, lane_number() == 0 ? take_next(tickets) : 0, 0);
-    if (ticket * (warp_threads / width) >= rows) return;
-    const std::int64_t turn = (ticket * (warp_threads / width)) + (lane_number() / width);
+    const std::int64_t check_number = __shfl_sync(all_lanes, lane_number() == 0 ? take_next(tickets) : 0, 0);
+    if (check_number * (warp_threads / width) >= rows) return;
+    const std::int64_t turn = (check_number * (warp_threads / width)) + (lane_number() / width);
     bool is_done = turn >= rows;
     const auto row = static_cast<I>(is_done ? 0 : (reading.is_lower ? turn : rows - 1 - turn));
     I begin = a.row_offsets[row];
@@ -149,7 +149,7 @@ void sparse_product(cudaStream_t stream, math::Scalar scalar, const math::Matrix
     sparse_product_kernel<<<grid, block_threads, 0, stream>>>(
         csr_of<T, decltype(index)>(operands.a), a.rows, reading, width, number_from<T>(operands.alpha),
         strided<T>(b, operands.x), number_from<T>(operands.beta), strided<T>(c, operands.y), c.columns,
-        operands.tally);
+        operands.scan_result);
   });
 }
 
@@ -163,7 +163,7 @@ void sparse_solve(cudaStream_t stream, math::Scalar scalar, const math::Matrix& 
     sparse_solve_kernel<<<std::min(blocks_for(a.rows * width), 2048U), block_threads, 0, stream>>>(
         csr_of<T, decltype(index)>(operands.a), a.rows, Reading{a}, width, number_from<T>(operands.alpha),
         strided<T>(b, operands.x), strided<T>(c, operands.y), c.columns, tickets,
-        reinterpret_cast<unsigned char*>(tickets + 1), operands.tally);
+        reinterpret_cast<unsigned char*>(tickets + 1), operands.scan_result);
   });
 }
 

@@ -72,7 +72,7 @@ class SparseDensePlan : public CardPlan {
     return has_vectors_ ? call.y : call.c.values;
   }
   [[nodiscard]] kernels::Operands operands_of(const Call& call) const noexcept {
-    return {call.alpha, call.beta, call.a, input_of(call), output_of(call), call.tally.get()};
+    return {call.alpha, call.beta, call.a, input_of(call), output_of(call), call.scan_result.get()};
   }
 
   bool has_vectors_;
@@ -123,7 +123,7 @@ class SparseProductPlan final : public SparseDensePlan {
   void launch(std::size_t algorithm, const Call& call) override {
     if (call.kept == Kept::nothing) is_preprocessed_ = false;
     // cuSPARSE cannot be stopped, so it takes over only once the host knows that the indices are sound.
-    if (algorithm + 1 == algorithms_.size() || call.tally) {
+    if (algorithm + 1 == algorithms_.size() || call.scan_result) {
       kernels::sparse_product(stream_of(call), d_.scalar, d_.a, d_.b, d_.c, operands_of(call));
       return;
     }

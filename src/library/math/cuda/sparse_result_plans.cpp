@@ -11,7 +11,7 @@ namespace plimsoll::detail::nvidia {
 namespace {
 
 kernels::SparseOperands sparse_operands(const Call& call) {
-  return {call.alpha, call.beta, call.a, call.b, call.c, call.tally.get()};
+  return {call.alpha, call.beta, call.a, call.b, call.c, call.scan_result.get()};
 }
 int* integers(void* indices) { return static_cast<int*>(indices); }
 
@@ -28,7 +28,7 @@ class StagedPlan : public CardPlan {
   using CardPlan::CardPlan;
 
   std::int64_t count(std::size_t algorithm, const Call& call) final {
-    const Card::Visit visit{card_};
+    const Card::ContextScope scope{card_};
     if (algorithms_[algorithm].state_bytes != 0) return count_by_vendor(algorithm, call);
     kernels::count_result(stream_of(call), d_, sparse_operands(call), call.scratch);
     check(cudaGetLastError(), "a kernel launch");
@@ -45,7 +45,7 @@ class StagedPlan : public CardPlan {
 
  private:
   void launch(std::size_t algorithm, const Call& call) final {
-    if (algorithms_[algorithm].state_bytes != 0 && !call.tally) {
+    if (algorithms_[algorithm].state_bytes != 0 && !call.scan_result) {
       run_by_vendor(algorithm, call);
     } else if (call.nonzeros != 0) {
       kernels::compute_result(stream_of(call), d_, sparse_operands(call), call.has_columns);
@@ -65,8 +65,8 @@ class SpgemmPlan final : public StagedPlan {
     return {.trusts_pattern = is_vendors, .rewrites_state = is_vendors};
   }
 
-  void inspect(const Call& call, const Lender& lend) override {
-    const Card::Visit visit{card_};
+  void inspect(const Call& call, const ScratchAllocator& allocate_scratch) override {
+    const Card::ContextScope scope{card_};
     std::vector<math::Needs> algorithms{own_needs()};
     std::vector<Vendor> vendors(1);
     for (const auto& [name, kind] :
@@ -78,7 +78,7 @@ class SpgemmPlan final : public StagedPlan {
         const std::size_t bytes = estimate(card_.sparse(call.stream), kind, call, [&](std::size_t needed) {
           std::size_t& part = loans.empty() ? vendor.first_bytes : vendor.second_bytes;
           part = round_up(needed, workspace_alignment);
-          if (!loans.emplace_back(lend(needed))) fail(ErrorCode::unsupported, "no room");
+          if (!loans.emplace_back(allocate_scratch(needed))) fail(ErrorCode::unsupported, "no room");
           return loans.back().get();
         });
         vendor.second_bytes = std::max(vendor.second_bytes, bytes);
@@ -275,7 +275,7 @@ class SptransposePlan final : public CardPlan {
     for (const MatrixArrays& m : {call.a, call.c}) {
       addresses |= address_of(m.row_offsets) | address_of(m.columns) | address_of(m.values);
     }
-    if (algorithms_[algorithm].algorithm != "cusparse" || addresses % 16 != 0 || call.tally) {
+    if (algorithms_[algorithm].algorithm != "cusparse" || addresses % 16 != 0 || call.scan_result) {
       kernels::sparse_transpose(stream_of(call), d_, sparse_operands(call), call.scratch);
       return;
     }

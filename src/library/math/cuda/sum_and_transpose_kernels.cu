@@ -91,8 +91,8 @@ __global__ void count_sum_kernel(Csr<void, I> a, Csr<void, I> b, std::int64_t ro
 
 template <class T, class I>
 __global__ void sum_kernel(T alpha, Csr<T, I> a, T beta, Csr<T, I> b, std::int64_t rows, Csr<T, I> c,
-                           const Tally* tally) {
-  if (is_stopped(tally)) return;
+                           const ScanResult* scan_result) {
+  if (is_stopped(scan_result)) return;
   const auto write = [&](std::int64_t place, I in_a, I in_b) {
     c.columns[place] = in_a >= 0 ? a.columns[in_a] : b.columns[in_b];
     c.values[place] = (in_a >= 0 ? alpha * a.values[in_a] : T{}) + (in_b >= 0 ? beta * b.values[in_b] : T{});
@@ -127,8 +127,9 @@ __device__ void for_entries(const Csr<T, I>& m, std::int64_t rows, Visit visit) 
 }
 
 template <class I>
-__global__ void count_columns_kernel(Csr<void, I> a, std::int64_t rows, I* counts, const Tally* tally) {
-  if (is_stopped(tally)) return;
+__global__ void count_columns_kernel(Csr<void, I> a, std::int64_t rows, I* counts,
+                                     const ScanResult* scan_result) {
+  if (is_stopped(scan_result)) return;
   const std::int64_t end = a.row_offsets[rows];
   for (std::int64_t place = a.row_offsets[0] + thread_number(); place < end; place += thread_count()) {
     take_next(counts + a.columns[place]);
@@ -137,9 +138,9 @@ __global__ void count_columns_kernel(Csr<void, I> a, std::int64_t rows, I* count
 
 /// Adds each entry to its row of the transpose, in no order.
 template <class T, class I>
-__global__ void deal_kernel(Csr<T, I> a, Csr<T, I> c, std::int64_t rows, bool conjugates,
-                            const Tally* tally) {
-  if (is_stopped(tally)) return;
+__global__ void scatter_entries_kernel(Csr<T, I> a, Csr<T, I> c, std::int64_t rows, bool conjugates,
+                                       const ScanResult* scan_result) {
+  if (is_stopped(scan_result)) return;
   for_entries(a, rows, [&](I row, std::int64_t place) {
     const T value = conjugate_if(conjugates, a.values[place]);
     const I next = take_next(c.row_offsets + 1 + a.columns[place]);
@@ -241,7 +242,7 @@ void compute_result(cudaStream_t stream, const math::Description& d, const Spars
     using I = decltype(index);
     sum_kernel<<<blocks_for(d.c.rows), block_threads, 0, stream>>>(
         number_from<T>(operands.alpha), csr_of<T, I>(operands.a), number_from<T>(operands.beta),
-        csr_of<T, I>(operands.b), d.c.rows, csr_of<T, I>(operands.c), operands.tally);
+        csr_of<T, I>(operands.b), d.c.rows, csr_of<T, I>(operands.c), operands.scan_result);
   });
 }
 
@@ -255,10 +256,10 @@ void sparse_transpose(cudaStream_t stream, const math::Description& d, const Spa
     using I = decltype(index);
     const auto c = csr_of<T, I>(operands.c);
     count_columns_kernel<<<blocks_for(d.c.nonzeros, 4 * block_threads), block_threads, 0, stream>>>(
-        csr_of<void, I>(operands.a), d.a.rows, c.row_offsets + 1, operands.tally);
+        csr_of<void, I>(operands.a), d.a.rows, c.row_offsets + 1, operands.scan_result);
     scan_lengths(stream, d.c.index, c.row_offsets, d.c.rows, true, scratch);
-    deal_kernel<<<blocks_for(d.a.rows), block_threads, 0, stream>>>(csr_of<T, I>(operands.a), c, d.a.rows,
-                                                                    is_adjoint(d.a), operands.tally);
+    scatter_entries_kernel<<<blocks_for(d.a.rows), block_threads, 0, stream>>>(
+        csr_of<T, I>(operands.a), c, d.a.rows, is_adjoint(d.a), operands.scan_result);
     const int lanes = threads_for_rows(d.c.nonzeros, d.c.rows, warp_threads);
     sort_short_rows_kernel<<<blocks_for_lanes(d.c.rows, lanes), block_threads, 0, stream>>>(c, d.c.rows,
                                                                                             lanes);

@@ -251,7 +251,7 @@ void plan_dense(TaskPlan& plan, const math::Description& d) {
   const bool is_lapack = d.kind == math::Kind::lu || d.kind == math::Kind::cholesky;
   const BlasCall blas{d, is_lapack ? find_lapacke(name) : find_cblas(name)};
   plan.add({is_lapack ? "lapacke" : "openblas"}, [blas, body = routine.body](const Call& call) {
-    const std::lock_guard inside{blas_gate()};
+    const std::lock_guard inside{blas_limiter()};
     (blas.*body)(call);
   });
 }

@@ -30,7 +30,7 @@ struct FftwFunctions {
 struct FftwPlanDeleter {
   fftw::Destroy* destroy = nullptr;
   void operator()(void* plan) const noexcept {
-    const std::lock_guard inside{fftw_planner_gate()};
+    const std::lock_guard inside{fftw_planner_limiter()};
     destroy(plan);
   }
 };
@@ -53,7 +53,7 @@ FftwPlan make_fftw_plan(const FftwFunctions& functions, const math::Description&
   alignas(64) std::array<std::byte, 128> stand_in{};
   void* input = stand_in.data();
   void* output = fft.in_place ? input : &stand_in[64];
-  const std::lock_guard inside{fftw_planner_gate()};
+  const std::lock_guard inside{fftw_planner_limiter()};
   void* plan = is_complex(d.scalar) ? reinterpret_cast<fftw::PlanComplex*>(functions.make)(
                                           rank, dimensions.data(), 1, &loop, input, output,
                                           is_forward ? fftw::forward : fftw::backward, flags)
@@ -168,44 +168,27 @@ class Transform {
 
 }  // namespace
 
-std::shared_ptr<const VendorObject> FftPlanner::tables_for(const math::Description& d) {
+void plan_fft(TaskPlan& plan, const math::Description& d, BackendServices& services, FftCache& cache) {
   const math::Fft& fft = d.fft;
-  Key key{static_cast<std::int64_t>(d.scalar),
-          static_cast<std::int64_t>(fft.direction),
-          fft.in_place ? 1 : 0,
-          fft.batch,
-          fft.input.batch,
-          fft.output.batch};
-  auto* next = key.begin() + 6;
-  for (const auto& each : {fft.lengths, fft.input.dimensions, fft.output.dimensions}) {
-    next = std::ranges::copy(each, next).out;
-  }
-
-  std::unique_lock lock{mutex_};
-  std::erase_if(tables_, [](const auto& entry) { return entry.second.expired(); });
-  if (auto known = tables_[key].lock()) return known;
-  // A charge may call the program's pressure callback.
-  lock.unlock();
-  const FftwFunctions functions{d};
-  start_planner(functions, d);
-  auto made = std::make_shared<const VendorObject>(quarters_.set_up("FFTW tables", [&] {
-    check_room_for_tables(quarters_.driver(), d);
-    return std::make_shared<Transform>(functions, d);
-  }));
-  lock.lock();
-  auto& entry = tables_[key];
-  auto earlier = entry.lock();
-  if (!earlier) entry = made;
-  lock.unlock();
-  return earlier ? earlier : made;
-}
-
-void FftPlanner::plan(TaskPlan& plan, const math::Description& d) {
-  const auto tables = tables_for(d);
-  plan.add({.algorithm = "fftw", .vendor_bytes = tables->bytes},
-           [tables, scale = d.fft.scale](const Call& call) {
-             static_cast<const Transform*>(tables->object.get())->run(call, scale);
-           });
+  FftCache::Key key{static_cast<std::int64_t>(d.scalar),
+                    static_cast<std::int64_t>(fft.direction),
+                    fft.in_place ? 1 : 0,
+                    fft.batch,
+                    fft.input.batch,
+                    fft.output.batch};
+  for (const auto& each : {fft.lengths, fft.input.dimensions, fft.output.dimensions})
+    key.insert(key.end(), each.begin(), each.end());
+  const VendorObject tables = cache.find_or_make(key, [&] {
+    const FftwFunctions functions{d};
+    start_planner(functions, d);
+    return services.set_up("FFTW tables", [&] {
+      check_room_for_tables(services.driver(), d);
+      return std::make_shared<Transform>(functions, d);
+    });
+  });
+  plan.add({.algorithm = "fftw", .vendor_bytes = tables.bytes},
+           [transform = std::static_pointer_cast<const Transform>(tables.object),
+            scale = fft.scale](const Call& call) { transform->run(call, scale); });
 }
 
 }  // namespace plimsoll::detail::host_math

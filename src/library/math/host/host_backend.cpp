@@ -10,7 +10,8 @@ namespace {
 
 class HostBackend final : public Backend {
  public:
-  explicit HostBackend(Quarters& quarters) noexcept : driver_{quarters.driver()}, transforms_{quarters} {}
+  explicit HostBackend(BackendServices& services) noexcept
+      : driver_{services.driver()}, services_{services} {}
 
   std::unique_ptr<Plan> plan(const math::Description& description, bool /*use_once*/) override {
     using enum math::Kind;
@@ -31,7 +32,7 @@ class HostBackend final : public Backend {
       case spgemm: plan_spgemm(*made, description); break;
       case spadd: plan_spadd(*made, description); break;
       case sptranspose: plan_sptranspose(*made, description); break;
-      case fft: transforms_.plan(*made, description); break;
+      case fft: plan_fft(*made, description, services_, fft_cache_); break;
       default: plan_dense(*made, description);
     }
     return made;
@@ -43,7 +44,7 @@ class HostBackend final : public Backend {
   void swap_rows(math::Scalar scalar, const math::Matrix& b, math::Direction direction,
                  const Call& call) override {
     driver_.enqueue(call.stream, [=] {
-      if (is_stopped(call.tally.get())) return;
+      if (is_stopped(call.scan_result.get())) return;
       exchange_rows(scalar, b, call.b.values, static_cast<const std::int64_t*>(call.pivots), direction);
     });
   }
@@ -52,34 +53,37 @@ class HostBackend final : public Backend {
   }
 
   void scan(const Check& check, const Call& call) override {
-    driver_.enqueue(call.stream, [check, tally = call.tally] {
+    driver_.enqueue(call.stream, [check, scan_result = call.scan_result] {
       const std::size_t threads = threads_for(check.work() / 2);
       const std::size_t parts = parts_for(threads);
       std::mutex mutex;
-      *tally = {};
+      *scan_result = {};
       parallel_for(parts, threads, [&](std::size_t part, std::size_t /*worker*/) {
-        const Tally found =
+        const ScanResult found =
             scan_share(check, {static_cast<std::int64_t>(part), static_cast<std::int64_t>(parts)});
         const std::lock_guard lock{mutex};
-        *tally = {std::max(tally->flaw, found.flaw), tally->fingerprint + found.fingerprint};
+        *scan_result = {std::max(scan_result->flaw, found.flaw),
+                        scan_result->fingerprint + found.fingerprint};
       });
     });
   }
   void conclude(const Check& check, const Call& call) override {
-    driver_.enqueue(call.stream, [check, owned = call.tally] { conclude_share<AtomicWords>(check, {}); });
+    driver_.enqueue(call.stream,
+                    [check, owned = call.scan_result] { conclude_share<AtomicWords>(check, {}); });
   }
-  [[nodiscard]] bool needs_tally_in_scratch() const noexcept override { return false; }
+  [[nodiscard]] bool needs_scan_result_in_scratch() const noexcept override { return false; }
 
  private:
   Driver& driver_;
-  FftPlanner transforms_;
+  BackendServices& services_;
+  FftCache fft_cache_;
 };
 
 }  // namespace
 }  // namespace host_math
 
-std::unique_ptr<Backend> make_host_backend(Quarters& quarters) {
-  return std::make_unique<host_math::HostBackend>(quarters);
+std::unique_ptr<Backend> make_host_backend(BackendServices& services) {
+  return std::make_unique<host_math::HostBackend>(services);
 }
 
 }  // namespace plimsoll::detail

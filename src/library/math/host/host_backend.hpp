@@ -4,6 +4,6 @@
 
 namespace plimsoll::detail {
 
-[[nodiscard]] std::unique_ptr<Backend> make_host_backend(Quarters& quarters);
+[[nodiscard]] std::unique_ptr<Backend> make_host_backend(BackendServices& services);
 
 }  // namespace plimsoll::detail

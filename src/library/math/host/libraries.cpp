@@ -34,7 +34,7 @@ class SharedLibrary {
   os::Library library_;
 };
 
-template <Gate& (*Get)()>
+template <CallLimiter& (*Get)()>
 void close_during_forks() {
   os::on_fork([] { Get().close(); }, [] { Get().reopen(); }, [] { Get().renew(); });
 }
@@ -49,7 +49,7 @@ const SharedLibrary& openblas() {
     reinterpret_cast<void (*)(int)>(loaded.find("openblas_set_num_threads"))(1);
 #endif
     // OpenBLAS stops its threads for a fork, even in the middle of a call. The later handler runs first.
-    close_during_forks<blas_gate>();
+    close_during_forks<blas_limiter>();
     has_openblas = true;
     return loaded;
   }();
@@ -58,62 +58,62 @@ const SharedLibrary& openblas() {
 
 /// OpenBLAS's destructor unmaps its buffers, while streams may still have work.
 [[gnu::destructor]] void leave_openblas() {
-  if (has_openblas) blas_gate().close();
+  if (has_openblas) blas_limiter().close();
 }
 
 SharedLibrary load_fftw(const char* file, const char* threads_file, std::string_view package,
                         const char* make_thread_safe) {
   const SharedLibrary loaded{file, "transforms", package};
-  // The program may plan transforms of its own, without the gate.
+  // The program may plan transforms of its own, without the limiter.
   attempt([&] {
     const SharedLibrary threads{threads_file, "transforms", package};
     reinterpret_cast<fftw::MakeThreadSafe*>(threads.find(make_thread_safe))();
   });
   static std::once_flag once;
-  std::call_once(once, close_during_forks<fftw_planner_gate>);
+  std::call_once(once, close_during_forks<fftw_planner_limiter>);
   return loaded;
 }
 
 }  // namespace
 
-void Gate::lock() noexcept {
+void CallLimiter::lock() noexcept {
   std::unique_lock held{mutex_};
   admitted_.wait(held, [&] { return inside_ < places_ && closers_ == 0; });
   ++inside_;
 }
 
-void Gate::unlock() noexcept {
+void CallLimiter::unlock() noexcept {
   const std::lock_guard held{mutex_};
   if (--inside_ == 0) emptied_.notify_all();
   admitted_.notify_one();
 }
 
-void Gate::close() noexcept {
+void CallLimiter::close() noexcept {
   std::unique_lock held{mutex_};
   ++closers_;
   emptied_.wait(held, [&] { return inside_ == 0; });
 }
 
-void Gate::reopen() noexcept {
+void CallLimiter::reopen() noexcept {
   const std::lock_guard held{mutex_};
   --closers_;
   admitted_.notify_all();
 }
 
-void Gate::renew() noexcept {
+void CallLimiter::renew() noexcept {
   const std::size_t places = places_;
   std::construct_at(this, places);
 }
 
-Gate& blas_gate() {
+CallLimiter& blas_limiter() {
   // OpenBLAS has a table of at least 50 buffers for its callers and its own threads, and may end the process
   // when that is full.
-  static Gate* const gate = new Gate{24};
+  static CallLimiter* const gate = new CallLimiter{24};
   return *gate;
 }
 
-Gate& fftw_planner_gate() {
-  static Gate* const gate = new Gate{1};
+CallLimiter& fftw_planner_limiter() {
+  static CallLimiter* const gate = new CallLimiter{1};
   return *gate;
 }
 

@@ -11,9 +11,9 @@ namespace plimsoll::detail::host_math {
 
 /// Lets so many threads into a library at once. It is closed while the process forks, and for good when the
 /// libraries' destructors are about to run.
-class Gate {
+class CallLimiter {
  public:
-  explicit Gate(std::size_t places) noexcept : places_{places} {}
+  explicit CallLimiter(std::size_t places) noexcept : places_{places} {}
 
   void lock() noexcept;
   void unlock() noexcept;
@@ -34,9 +34,9 @@ class Gate {
 };
 
 /// Around each call of BLAS or LAPACK.
-[[nodiscard]] Gate& blas_gate();
+[[nodiscard]] CallLimiter& blas_limiter();
 /// Around each call of FFTW that makes or destroys a plan.
-[[nodiscard]] Gate& fftw_planner_gate();
+[[nodiscard]] CallLimiter& fftw_planner_limiter();
 
 // These throw ErrorCode::unsupported, with the package to install.
 /// `name` is what follows "cblas_".

@@ -1,9 +1,6 @@
 #pragma once
 
-#include <array>
-#include <map>
-#include <mutex>
-
+#include "library/math/fft_cache.hpp"
 #include "library/math/host/task_plan.hpp"
 
 // Each of these adds the algorithms of some operations to a plan, fastest first.
@@ -21,20 +18,6 @@ void plan_sparse_solve(TaskPlan& plan, const math::Description& d);
 void plan_spgemm(TaskPlan& plan, const math::Description& d);
 void plan_spadd(TaskPlan& plan, const math::Description& d);
 void plan_sptranspose(TaskPlan& plan, const math::Description& d);
-
-/// Equal transforms share FFTW's plans, for as long as one of them lives. Thread-safe.
-class FftPlanner {
- public:
-  explicit FftPlanner(Quarters& quarters) noexcept : quarters_{quarters} {}
-  void plan(TaskPlan& plan, const math::Description& d);
-
- private:
-  using Key = std::array<std::int64_t, 15>;
-  [[nodiscard]] std::shared_ptr<const VendorObject> tables_for(const math::Description& d);
-
-  Quarters& quarters_;
-  std::mutex mutex_;
-  std::map<Key, std::weak_ptr<const VendorObject>> tables_;
-};
+void plan_fft(TaskPlan& plan, const math::Description& d, BackendServices& services, FftCache& cache);
 
 }  // namespace plimsoll::detail::host_math

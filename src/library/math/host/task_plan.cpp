@@ -9,7 +9,7 @@ void TaskPlan::add(math::Needs needs, Kernel kernel, Counter counter) {
 
 void TaskPlan::run(std::size_t algorithm, const Call& call) {
   driver_.enqueue(call.stream, [stages = stages_[algorithm], call] {
-    if (!is_stopped(call.tally.get())) stages->kernel(call);
+    if (!is_stopped(call.scan_result.get())) stages->kernel(call);
   });
 }
 

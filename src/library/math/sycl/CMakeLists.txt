@@ -4,7 +4,7 @@ if(NOT PLIMSOLL_HAS_MKL)
 endif()
 set(kernels ${CMAKE_CURRENT_SOURCE_DIR}/kernels.cpp)
 list(REMOVE_ITEM math_sources ${kernels})
-# Modules export nothing to each other, so this one has its own copy of the driver's ways with the runtime.
+# Modules export nothing to each other, so this one has its own copy of the driver's implementations with the runtime.
 set(copied sycl_opencl.cpp sycl_queue.cpp sycl_runtime.cpp)
 list(TRANSFORM copied PREPEND ${PROJECT_SOURCE_DIR}/src/library/driver/sycl/module/)
 

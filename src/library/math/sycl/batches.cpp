@@ -3,7 +3,7 @@
 
 namespace plimsoll::detail::sycl_math {
 
-void plan_batch(ChainedPlan& plan, const Machine& machine, const math::Description& d) {
+void plan_batch(ChainedPlan& plan, const SyclDevice& target, const math::Description& d) {
   const auto table = std::make_shared<const std::vector<BatchEntry>>(batch_table(d));
   const auto count = static_cast<std::int64_t>(table->size());
   const std::size_t table_bytes = table->size() * sizeof(BatchEntry);
@@ -31,10 +31,10 @@ void plan_batch(ChainedPlan& plan, const Machine& machine, const math::Descripti
     };
     plan.add({name, 0, table_bytes}, run, is_best);
   };
-  const Grid parts = machine.parts(work);
+  const Grid parts = target.parts(work);
   add.operator()<BatchByParts>("parts", parts, divide_up(parts.groups, count), true);
-  const std::int64_t slices = divide_up(rows, count * machine.group_size);
-  add.operator()<BatchByTeams>("teams", machine.groups(count * slices), slices, !machine.is_cpu);
+  const std::int64_t slices = divide_up(rows, count * target.group_size);
+  add.operator()<BatchByTeams>("teams", target.groups(count * slices), slices, !target.is_cpu);
 }
 
 }  // namespace plimsoll::detail::sycl_math

@@ -31,11 +31,11 @@ class Chain {
   /// The call's check can stop the kernel.
   template <class Kernel>
   void launch(Grid grid, const Kernel& kernel) {
-    launch(grid, kernel, call_.tally.get());
+    launch(grid, kernel, call_.scan_result.get());
   }
   template <class Kernel>
-  void launch(Grid grid, const Kernel& kernel, const Tally* tally) {
-    then([&](const Events& after) { return sycl_math::launch(queue_, after, grid, kernel, tally); });
+  void launch(Grid grid, const Kernel& kernel, const ScanResult* scan_result) {
+    then([&](const Events& after) { return sycl_math::launch(queue_, after, grid, kernel, scan_result); });
   }
 
   void copy(void* to, const void* from, std::size_t bytes);

@@ -9,21 +9,21 @@ inline CheckWorker worker_of(Item item, int lanes = 1) {
   return {place_of(item), items_of(item), lanes, group_size_of(item) == 1};
 }
 
-/// A single work-group writes the tally. Several add to one that has been cleared.
+/// A single work-group writes the scan result. Several add to one that has been cleared.
 struct Scan {
   Check check;
   int lanes;
 
   void operator()(Item item) const {
-    const Tally own = scan_share(check, worker_of(item, lanes));
-    const Tally found{sycl::reduce_over_group(item.get_group(), own.flaw, sycl::maximum<>{}),
-                      sycl::reduce_over_group(item.get_group(), own.fingerprint, sycl::plus<>{})};
+    const ScanResult own = scan_share(check, worker_of(item, lanes));
+    const ScanResult found{sycl::reduce_over_group(item.get_group(), own.flaw, sycl::maximum<>{}),
+                           sycl::reduce_over_group(item.get_group(), own.fingerprint, sycl::plus<>{})};
     if (local_place_of(item) != 0) return;
     if (groups_of(item) == 1) {
-      *check.tally = found;
+      *check.scan_result = found;
     } else if (is_stopped(&found)) {
-      GlobalAtomic<std::uint32_t>{check.tally->flaw}.fetch_max(found.flaw);
-      GlobalAtomic<std::uint32_t>{check.tally->fingerprint}.fetch_add(found.fingerprint);
+      GlobalAtomic<std::uint32_t>{check.scan_result->flaw}.fetch_max(found.flaw);
+      GlobalAtomic<std::uint32_t>{check.scan_result->fingerprint}.fetch_add(found.fingerprint);
     }
   }
 };

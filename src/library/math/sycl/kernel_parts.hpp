@@ -33,10 +33,10 @@ struct Grid {
   std::int64_t group_size = 1;
 };
 
-/// The kernel does nothing if the tally, which may be null, stops it.
+/// The kernel does nothing if the scan result, which may be null, stops it.
 template <class Kernel>
 sycl::event launch(sycl::queue& queue, const Events& after, Grid grid, const Kernel& kernel,
-                   const Tally* tally);
+                   const ScanResult* scan_result);
 
 inline std::int64_t place_of(Item item) { return static_cast<std::int64_t>(item.get_global_id(0)); }
 inline std::int64_t items_of(Item item) { return static_cast<std::int64_t>(item.get_global_range(0)); }

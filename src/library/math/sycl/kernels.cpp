@@ -13,27 +13,27 @@ namespace plimsoll::detail::sycl_math {
 template <class Kernel>
 struct Stoppable {
   Kernel kernel;
-  const Tally* tally;
+  const ScanResult* scan_result;
 
   void operator()(Item item) const {
-    if (!is_stopped(tally)) kernel(item);
+    if (!is_stopped(scan_result)) kernel(item);
   }
 };
 
 template <class Kernel>
 sycl::event launch(sycl::queue& queue, const Events& after, Grid grid, const Kernel& kernel,
-                   const Tally* tally) {
+                   const ScanResult* scan_result) {
   const sycl::nd_range<1> range{static_cast<std::size_t>(grid.groups * grid.group_size),
                                 static_cast<std::size_t>(grid.group_size)};
   return queue.submit([&](sycl::handler& group) {
     group.depends_on(after);
-    group.parallel_for(range, Stoppable<Kernel>{kernel, tally});
+    group.parallel_for(range, Stoppable<Kernel>{kernel, scan_result});
   });
 }
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define PLIMSOLL_KERNEL(...) \
-  template sycl::event launch(sycl::queue&, const Events&, Grid, const __VA_ARGS__&, const Tally*)
+  template sycl::event launch(sycl::queue&, const Events&, Grid, const __VA_ARGS__&, const ScanResult*)
 #define PLIMSOLL_EACH_INDEX(Kernel, ...)                            \
   PLIMSOLL_KERNEL(Kernel<__VA_ARGS__ __VA_OPT__(, ) std::int32_t>); \
   PLIMSOLL_KERNEL(Kernel<__VA_ARGS__ __VA_OPT__(, ) std::int64_t>)

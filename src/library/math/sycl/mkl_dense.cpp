@@ -143,10 +143,10 @@ void factorise(Chain& chain, const math::Matrix& a, const Call& call, std::int64
 }
 
 /// Unlike oneMKL's, it neither waits nor allocates a place for its status.
-void add_one_group(ChainedPlan& plan, const Machine& machine, const math::Description& d) {
+void add_one_group(ChainedPlan& plan, const SyclDevice& target, const math::Description& d) {
   // The factor of the transpose is the transpose of the factor.
   const math::Matrix a = is_mirrored(d.a) && !is_lower(d.a) ? flipped(d.a) : d.a;
-  const Grid grid{1, std::min<std::int64_t>(machine.group_size, machine.is_cpu ? 8 : 64)};
+  const Grid grid{1, std::min<std::int64_t>(target.group_size, target.is_cpu ? 8 : 64)};
   plan.add({"one_group"}, [=, scalar = d.scalar](Chain& chain, const Call& call) {
     with_type(scalar, [&]<class T>(T) {
       chain.launch(grid, FactoriseSmall<T>{dense_of<T>(call.a.values, a), a.rows,
@@ -170,11 +170,11 @@ void plan_blas(ChainedPlan& plan, const math::Description& d) {
   });
 }
 
-void plan_factorisation(ChainedPlan& plan, const Machine& machine, const math::Description& d) {
-  if (d.a.rows <= 64) add_one_group(plan, machine, d);
+void plan_factorisation(ChainedPlan& plan, const SyclDevice& target, const math::Description& d) {
+  if (d.a.rows <= 64) add_one_group(plan, target, d);
   with_mkl_type(d.scalar, [&]<class T>(T) {
     const math::Matrix a = d.a;
-    sycl::queue& queue = machine.default_queue();
+    sycl::queue& queue = target.default_queue();
     const std::int64_t size = in_mkl([&] {
       return is_mirrored(a) ? mkl::lapack::potrf_scratchpad_size<T>(queue, triangle_of(a), a.rows, a.leading)
                             : mkl::lapack::getrf_scratchpad_size<T>(queue, a.rows, a.rows, a.leading);

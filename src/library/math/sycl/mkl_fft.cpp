@@ -15,6 +15,9 @@ std::vector<std::int64_t> first_of(const std::array<std::int64_t, 3>& values, st
 
 /// oneMKL ties a descriptor to one queue, and an operation may run on any, so each has a queue of its own.
 /// That is in order: an out-of-order queue remembers every host_task until someone waits for all of it.
+///
+/// Equal transforms therefore do not go through an FftCache. In one queue, a run that waits for the program
+/// would hold up the runs of other operations on other streams. On a GPU the tables are in the state anyway.
 template <class Real, dft::domain Domain>
 class Transform {
  public:
@@ -94,11 +97,11 @@ class Transform {
 };
 
 template <class Real, dft::domain Domain>
-void add_transform(ChainedPlan& plan, const Machine& machine, const math::Fft& fft) {
+void add_transform(ChainedPlan& plan, const SyclDevice& target, const math::Fft& fft) {
   using Made = Transform<Real, Domain>;
-  const VendorObject made = machine.quarters.set_up("oneMKL FFT tables", [&] {
+  const VendorObject made = target.services.set_up("oneMKL FFT tables", [&] {
     return sycl_runtime::checked("set an FFT up", [&] {
-      return in_mkl([&] { return sycl_runtime::own<Made>(machine.default_queue(), fft); });
+      return in_mkl([&] { return sycl_runtime::own<Made>(target.default_queue(), fft); });
     });
   });
   const auto transform = std::static_pointer_cast<Made>(made.object);
@@ -113,12 +116,12 @@ void add_transform(ChainedPlan& plan, const Machine& machine, const math::Fft& f
 
 }  // namespace
 
-void plan_fft(ChainedPlan& plan, const Machine& machine, const math::Description& d) {
+void plan_fft(ChainedPlan& plan, const SyclDevice& target, const math::Description& d) {
   with_type(d.scalar, [&]<class T>(T) {
     if constexpr (is_complex_number<T>) {
-      add_transform<decltype(T::re), dft::domain::COMPLEX>(plan, machine, d.fft);
+      add_transform<decltype(T::re), dft::domain::COMPLEX>(plan, target, d.fft);
     } else {
-      add_transform<T, dft::domain::REAL>(plan, machine, d.fft);
+      add_transform<T, dft::domain::REAL>(plan, target, d.fft);
     }
   });
 }

@@ -8,12 +8,12 @@
 namespace plimsoll::detail::sycl_math {
 
 /// One device, and how to spread work over it.
-class Machine {
+class SyclDevice {
  public:
-  explicit Machine(Quarters& home);
+  explicit SyclDevice(BackendServices& home);
 
   [[nodiscard]] sycl::queue& default_queue() const {
-    return *static_cast<sycl::queue*>(quarters.driver().default_stream());
+    return *static_cast<sycl::queue*>(services.driver().default_stream());
   }
 
   /// How many of `most` parts are worth their start, for about `work` multiplications on a processor.
@@ -38,7 +38,7 @@ class Machine {
 
   [[nodiscard]] bool has_atomics(std::size_t bytes) const { return bytes <= 4 || has_wide_atomics; }
 
-  Quarters& quarters;
+  BackendServices& services;
   bool is_cpu;
   bool has_double;
   bool has_wide_atomics;
@@ -52,51 +52,55 @@ class ChainedPlan : public Plan {
   using Run = std::function<void(Chain&, const Call&)>;
   using Count = std::function<std::int64_t(Chain&, const Call&)>;
 
-  explicit ChainedPlan(const Machine& machine) noexcept : machine_{machine} {}
+  explicit ChainedPlan(const SyclDevice& target) noexcept : target_{target} {}
 
   /// It is the slowest so far, unless it `is_best`.
   void add(math::Needs needs, Run run, bool is_best = false, Count count = {}, Traits traits = {}) {
     algorithms_.insert(is_best ? algorithms_.begin() : algorithms_.end(), std::move(needs));
-    ways_.insert(is_best ? ways_.begin() : ways_.end(), {std::move(run), std::move(count), traits});
+    implementations_.insert(is_best ? implementations_.begin() : implementations_.end(),
+                            {std::move(run), std::move(count), traits});
   }
 
-  [[nodiscard]] Traits traits_of(std::size_t algorithm) const override { return ways_[algorithm].traits; }
+  [[nodiscard]] Traits traits_of(std::size_t algorithm) const override {
+    return implementations_[algorithm].traits;
+  }
 
   void run(std::size_t algorithm, const Call& call) override {
-    Chain::of(machine_.quarters.driver(), call, [&](Chain& chain) { ways_[algorithm].run(chain, call); });
+    Chain::of(target_.services.driver(), call,
+              [&](Chain& chain) { implementations_[algorithm].run(chain, call); });
   }
 
   std::int64_t count(std::size_t algorithm, const Call& call) override {
     std::int64_t nonzeros = 0;
-    Chain::of(machine_.quarters.driver(), call,
-              [&](Chain& chain) { nonzeros = ways_[algorithm].count(chain, call); });
+    Chain::of(target_.services.driver(), call,
+              [&](Chain& chain) { nonzeros = implementations_[algorithm].count(chain, call); });
     return nonzeros;
   }
 
  private:
-  struct Way {
+  struct Algorithm {
     Run run;
     Count count;
     Traits traits;
   };
 
-  const Machine& machine_;
-  std::vector<Way> ways_;
+  const SyclDevice& target_;
+  std::vector<Algorithm> implementations_;
 };
 
-// Each adds the algorithms of some kinds of operation. They refer to the machine, and copy the rest.
-void plan_batch(ChainedPlan& plan, const Machine& machine, const math::Description& d);
-void plan_product(ChainedPlan& plan, const Machine& machine, const math::Description& d);
-void plan_solve(ChainedPlan& plan, const Machine& machine, const math::Description& d);
-void plan_spgemm(ChainedPlan& plan, const Machine& machine, const math::Description& d);
-void plan_spadd(ChainedPlan& plan, const Machine& machine, const math::Description& d);
-void plan_transpose(ChainedPlan& plan, const Machine& machine, const math::Description& d);
+// Each adds the algorithms of some kinds of operation. They refer to the device, and copy the rest.
+void plan_batch(ChainedPlan& plan, const SyclDevice& target, const math::Description& d);
+void plan_product(ChainedPlan& plan, const SyclDevice& target, const math::Description& d);
+void plan_solve(ChainedPlan& plan, const SyclDevice& target, const math::Description& d);
+void plan_spgemm(ChainedPlan& plan, const SyclDevice& target, const math::Description& d);
+void plan_spadd(ChainedPlan& plan, const SyclDevice& target, const math::Description& d);
+void plan_transpose(ChainedPlan& plan, const SyclDevice& target, const math::Description& d);
 // These need oneMKL.
 void plan_blas(ChainedPlan& plan, const math::Description& d);
-void plan_factorisation(ChainedPlan& plan, const Machine& machine, const math::Description& d);
-void plan_fft(ChainedPlan& plan, const Machine& machine, const math::Description& d);
+void plan_factorisation(ChainedPlan& plan, const SyclDevice& target, const math::Description& d);
+void plan_fft(ChainedPlan& plan, const SyclDevice& target, const math::Description& d);
 
-void scale_matrix(Chain& chain, const Machine& machine, math::Scalar scalar, math::Matrix shape, void* values,
-                  std::complex<double> factor);
+void scale_matrix(Chain& chain, const SyclDevice& target, math::Scalar scalar, math::Matrix shape,
+                  void* values, std::complex<double> factor);
 
 }  // namespace plimsoll::detail::sycl_math

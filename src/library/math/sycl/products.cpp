@@ -45,30 +45,30 @@ struct ProductShape {
   math::Matrix y;
 };
 
-void add_vector_parts(ChainedPlan& plan, const Machine& machine, const ProductShape& shape, const char* name,
-                      Grid grid) {
+void add_vector_parts(ChainedPlan& plan, const SyclDevice& target, const ProductShape& shape,
+                      const char* name, Grid grid) {
   const std::int64_t extra_sums = shape.scatters() ? grid.groups - 1 : 0;
   plan.add({name, bytes_of(shape.scalar, extra_sums * shape.y.rows)},
-           [=, &machine](Chain& chain, const Call& call) {
+           [=, &target](Chain& chain, const Call& call) {
              shape.with_operands(call, [&]<class T, class I>(const Product<T, I>& product) {
                auto* const partial_sums = reinterpret_cast<T*>(call.scratch);
                chain.launch(grid, VectorByParts<T, I>{product, partial_sums});
                if (extra_sums == 0) return;
-               chain.launch(machine.parts(extra_sums * product.height),
+               chain.launch(target.parts(extra_sums * product.height),
                             AddPartialSums<T>{product.y.values, partial_sums, product.height, extra_sums});
              });
            });
 }
 
-void add_parts(ChainedPlan& plan, const Machine& machine, const ProductShape& shape) {
-  const Grid grid = machine.parts(shape.work());
+void add_parts(ChainedPlan& plan, const SyclDevice& target, const ProductShape& shape) {
+  const Grid grid = target.parts(shape.work());
   if (shape.is_vector && shape.scatters()) {
     // A part must clear and add a whole vector, so it needs at least as many entries.
     const std::int64_t parts =
-        Machine::parts_for(shape.work(), std::min(machine.units, shape.a.nonzeros / shape.y.rows));
-    add_vector_parts(plan, machine, shape, "parts", {parts, 1});
+        SyclDevice::parts_for(shape.work(), std::min(target.units, shape.a.nonzeros / shape.y.rows));
+    add_vector_parts(plan, target, shape, "parts", {parts, 1});
   } else if (shape.is_vector) {
-    add_vector_parts(plan, machine, shape, "parts", grid);
+    add_vector_parts(plan, target, shape, "parts", grid);
   } else if (!shape.scatters()) {
     plan.add({"parts"}, [=](Chain& chain, const Call& call) {
       shape.with_operands(call, [&]<class T, class I>(const Product<T, I>& product) {
@@ -78,16 +78,16 @@ void add_parts(ChainedPlan& plan, const Machine& machine, const ProductShape& sh
   }
 }
 
-void add_teams(ChainedPlan& plan, const Machine& machine, const ProductShape& shape) {
+void add_teams(ChainedPlan& plan, const SyclDevice& target, const ProductShape& shape) {
   const bool is_wide = is_row_major(shape.x) && shape.x.columns >= 8;
-  const int lanes = is_wide ? 1 : machine.lanes_for(shape.a.nonzeros, shape.a.rows);
+  const int lanes = is_wide ? 1 : target.lanes_for(shape.a.nonzeros, shape.a.rows);
   // A single work-group that scatters also scales, which saves a launch.
   const bool is_one_launch =
-      shape.scatters() && shape.work() + (shape.y.rows * shape.y.columns) <= 16 * machine.group_size;
-  const Grid grid = machine.items(is_one_launch ? 1 : shape.a.rows * shape.y.columns * lanes);
-  plan.add({"teams"}, [=, &machine](Chain& chain, const Call& call) {
+      shape.scatters() && shape.work() + (shape.y.rows * shape.y.columns) <= 16 * target.group_size;
+  const Grid grid = target.items(is_one_launch ? 1 : shape.a.rows * shape.y.columns * lanes);
+  plan.add({"teams"}, [=, &target](Chain& chain, const Call& call) {
     if (shape.scatters() && grid.groups != 1 && call.beta != 1.0) {
-      scale_matrix(chain, machine, shape.scalar, shape.y, shape.output(call), call.beta);
+      scale_matrix(chain, target, shape.scalar, shape.y, shape.output(call), call.beta);
     }
     shape.with_operands(call, [&]<class T, class I>(const Product<T, I>& product) {
       if (product.scatters) {
@@ -101,13 +101,13 @@ void add_teams(ChainedPlan& plan, const Machine& machine, const ProductShape& sh
 
 }  // namespace
 
-void plan_product(ChainedPlan& plan, const Machine& machine, const math::Description& d) {
+void plan_product(ChainedPlan& plan, const SyclDevice& target, const math::Description& d) {
   const ProductShape shape{d};
-  if (machine.is_cpu) add_parts(plan, machine, shape);
-  if (!shape.scatters() || machine.has_atomics(bytes_of(real_of(d.scalar)))) {
-    add_teams(plan, machine, shape);
+  if (target.is_cpu) add_parts(plan, target, shape);
+  if (!shape.scatters() || target.has_atomics(bytes_of(real_of(d.scalar)))) {
+    add_teams(plan, target, shape);
   } else if (shape.is_vector) {
-    add_vector_parts(plan, machine, shape, "serial", {});
+    add_vector_parts(plan, target, shape, "serial", {});
   }
 }
 

@@ -58,10 +58,10 @@ std::vector<I> sort_by_level(const math::Matrix& a, const std::vector<I>& offset
 /// Launches a wide level by itself, and each run of narrow ones together.
 class LevelSolver {
  public:
-  LevelSolver(const Machine& machine, const SolveShape& shape)
-      : machine_{machine},
+  LevelSolver(const SyclDevice& target, const SolveShape& shape)
+      : target_{target},
         shape_{shape},
-        lanes_{machine.lanes_for(shape.a.nonzeros, shape.a.rows)},
+        lanes_{target.lanes_for(shape.a.nonzeros, shape.a.rows)},
         tiles_{std::min<std::int64_t>(divide_up(shape.y.columns, is_row_major(shape.y) ? 8 : 1), 1024)} {}
 
   void operator()(Chain& chain, const Call& call) {
@@ -69,7 +69,7 @@ class LevelSolver {
     shape_.with_operands(call, [&]<class T, class I>(const Solve<T, I>& solve) {
       const auto* order = reinterpret_cast<const I*>(call.state);
       for (const auto& [levels, slices] : launches_) {
-        chain.launch({tiles_ * slices, machine_.group_size},
+        chain.launch({tiles_ * slices, target_.group_size},
                      SolveLevels<T, I>{solve, order, order + solve.rows, levels, tiles_, lanes_});
       }
     });
@@ -107,9 +107,9 @@ class LevelSolver {
     // A launch costs about as much as this many rounds of one work-group.
     constexpr std::int64_t rounds_per_launch = 8;
     const std::int64_t rounds =
-        divide_up(rows * divide_up(shape_.y.columns, tiles_) * lanes_, machine_.group_size);
+        divide_up(rows * divide_up(shape_.y.columns, tiles_) * lanes_, target_.group_size);
     const std::int64_t slices =
-        rounds <= rounds_per_launch ? 1 : divide_up(machine_.groups(rounds * tiles_).groups, tiles_);
+        rounds <= rounds_per_launch ? 1 : divide_up(target_.groups(rounds * tiles_).groups, tiles_);
     if (slices == 1 && !launches_.empty() && launches_.back().slices == 1) {
       ++launches_.back().levels.end;
     } else {
@@ -117,7 +117,7 @@ class LevelSolver {
     }
   }
 
-  const Machine& machine_;
+  const SyclDevice& target_;
   SolveShape shape_;
   int lanes_;
   std::int64_t tiles_;
@@ -126,15 +126,15 @@ class LevelSolver {
 
 }  // namespace
 
-void plan_solve(ChainedPlan& plan, const Machine& machine, const math::Description& d) {
+void plan_solve(ChainedPlan& plan, const SyclDevice& target, const math::Description& d) {
   // A GPU is far better off with the core's transposed copy.
-  if (is_transposed(d.a) && !machine.is_cpu) return;
+  if (is_transposed(d.a) && !target.is_cpu) return;
   const SolveShape shape{d};
   const std::int64_t columns = shape.y.columns;
   // Parts that wrote to one cache line would hold each other up.
-  const std::int64_t most_parts = std::min(machine.units, is_row_major(shape.y) ? columns / 8 : columns);
-  const Grid grid{machine.is_cpu ? Machine::parts_for((d.a.nonzeros + d.a.rows) * columns, most_parts)
-                                 : machine.groups(columns).groups,
+  const std::int64_t most_parts = std::min(target.units, is_row_major(shape.y) ? columns / 8 : columns);
+  const Grid grid{target.is_cpu ? SyclDevice::parts_for((d.a.nonzeros + d.a.rows) * columns, most_parts)
+                                : target.groups(columns).groups,
                   1};
   plan.add({"substitution"}, [=](Chain& chain, const Call& call) {
     shape.with_operands(call, [&]<class T, class I>(const Solve<T, I>& solve) {
@@ -142,8 +142,8 @@ void plan_solve(ChainedPlan& plan, const Machine& machine, const math::Descripti
     });
   });
   if (is_transposed(d.a)) return;
-  plan.add({"levels", 0, bytes_of(d.a.index, (2 * d.a.rows) + 1)}, LevelSolver{machine, shape},
-           !machine.is_cpu, {}, {.trusts_pattern = true});
+  plan.add({"levels", 0, bytes_of(d.a.index, (2 * d.a.rows) + 1)}, LevelSolver{target, shape}, !target.is_cpu,
+           {}, {.trusts_pattern = true});
 }
 
 }  // namespace plimsoll::detail::sycl_math

@@ -8,12 +8,11 @@ namespace {
 /// Turns the lengths of the rows of `c` into its offsets, with the start of the scratch.
 class Offsets {
  public:
-  Offsets(const Machine& machine, const math::Matrix& c)
+  Offsets(const SyclDevice& target, const math::Matrix& c)
       : index_{c.index},
         rows_{c.rows},
-        grid_{machine.is_cpu
-                  ? machine.parts(rows_ / 4)
-                  : machine.groups(std::min<std::int64_t>(rows_ / (32 * machine.group_size), 512))} {}
+        grid_{target.is_cpu ? target.parts(rows_ / 4)
+                            : target.groups(std::min<std::int64_t>(rows_ / (32 * target.group_size), 512))} {}
 
   [[nodiscard]] std::size_t scratch_bytes() const { return bytes_of(math::Index::int64, grid_.groups + 1); }
 
@@ -48,14 +47,14 @@ SparseProduct<T, I> factors_of(const Call& call, const math::Matrix& c) {
   return {csr_of<T, I>(call.a), csr_of<T, I>(call.b), csr_of<T, I>(call.c), c.rows, c.columns};
 }
 
-void add_dense_rows(ChainedPlan& plan, const Machine& machine, const math::Description& d) {
+void add_dense_rows(ChainedPlan& plan, const SyclDevice& target, const math::Description& d) {
   const math::Matrix c = d.c;
   const std::int64_t work = d.a.nonzeros * std::min<std::int64_t>(divide_up(d.b.nonzeros, d.b.rows), 1 << 16);
   // Each part clears a row first, which must not be most of its work.
   if (c.columns / 64 > std::max<std::int64_t>(work, 1024)) return;
-  const Grid grid{Machine::parts_for(work, std::min({machine.units, c.rows, work / c.columns})), 1};
+  const Grid grid{SyclDevice::parts_for(work, std::min({target.units, c.rows, work / c.columns})), 1};
 
-  Carver part;
+  WorkspaceLayout part;
   part.add(bytes_of(c.index, c.columns));
   const std::size_t sums_offset = part.add(bytes_of(d.scalar, c.columns));
   const std::size_t bits_offset = part.add(bytes_of(math::Index::int64, DenseRow::words(c.columns)));
@@ -63,7 +62,7 @@ void add_dense_rows(ChainedPlan& plan, const Machine& machine, const math::Descr
   const auto scratch = [=](const Call& call) {
     return DenseRow{call.scratch, part_bytes, sums_offset, bits_offset};
   };
-  const Offsets offsets{machine, c};
+  const Offsets offsets{target, c};
 
   const auto count = [=](Chain& chain, const Call& call) {
     with_type(c.index, [&]<class I>(I) {
@@ -81,12 +80,12 @@ void add_dense_rows(ChainedPlan& plan, const Machine& machine, const math::Descr
   plan.add({"dense_rows", std::max(rows_bytes, offsets.scratch_bytes())}, run, false, count);
 }
 
-void add_row_panels(ChainedPlan& plan, const Machine& machine, const math::Description& d) {
+void add_row_panels(ChainedPlan& plan, const SyclDevice& target, const math::Description& d) {
   const math::Matrix c = d.c;
-  const Offsets offsets{machine, c};
-  const Grid grid{machine.groups(c.rows).groups, std::min(panel_group_size, machine.group_size)};
-  const auto find_columns = [=, lanes = machine.lanes_for(d.b.nonzeros, d.b.rows)](Chain& chain,
-                                                                                   const Call& call) {
+  const Offsets offsets{target, c};
+  const Grid grid{target.groups(c.rows).groups, std::min(panel_group_size, target.group_size)};
+  const auto find_columns = [=, lanes = target.lanes_for(d.b.nonzeros, d.b.rows)](Chain& chain,
+                                                                                  const Call& call) {
     with_type(c.index, [&]<class I>(I) {
       chain.launch(grid, FindColumnsInPanels<I>{factors_of<void, I>(call, c), lanes});
     });
@@ -96,12 +95,12 @@ void add_row_panels(ChainedPlan& plan, const Machine& machine, const math::Descr
     find_columns(chain, call);
     return offsets.finish(chain, call);
   };
-  const auto run = [=, &machine, scalar = d.scalar](Chain& chain, const Call& call) {
+  const auto run = [=, &target, scalar = d.scalar](Chain& chain, const Call& call) {
     if (call.nonzeros == 0) return;
     if (!call.has_columns) find_columns(chain, call);
-    const int lanes = machine.lanes_for(call.nonzeros / (machine.is_cpu ? 64 : 2), c.rows);
+    const int lanes = target.lanes_for(call.nonzeros / (target.is_cpu ? 64 : 2), c.rows);
     with_types(scalar, c.index, [&]<class T, class I>(T, I) {
-      chain.launch(machine.items(c.rows * lanes),
+      chain.launch(target.items(c.rows * lanes),
                    FillPanels<T, I>{factors_of<T, I>(call, c), number_from<T>(call.alpha), lanes});
     });
   };
@@ -131,15 +130,15 @@ void add_counting_sort(ChainedPlan& plan, const math::Description& d, const char
            });
 }
 
-void add_atomic_transpose(ChainedPlan& plan, const Machine& machine, const math::Description& d,
+void add_atomic_transpose(ChainedPlan& plan, const SyclDevice& target, const math::Description& d,
                           bool is_best) {
-  const Offsets offsets{machine, d.c};
-  const auto run = [offsets, &machine, scalar = d.scalar, a = d.a](Chain& chain, const Call& call) {
-    const int lanes = machine.lanes_for(a.nonzeros, a.rows);
+  const Offsets offsets{target, d.c};
+  const auto run = [offsets, &target, scalar = d.scalar, a = d.a](Chain& chain, const Call& call) {
+    const int lanes = target.lanes_for(a.nonzeros, a.rows);
     chain.clear(call.c.row_offsets, bytes_of(a.index, a.columns + 1));
     with_transposition(scalar, a, call, [&]<class T, class I>(const Transposition<T, I>& operands) {
       const auto take = [&](TransposeStep step, std::int64_t items) {
-        chain.launch(machine.items(items), TransposeAtomically<T, I>{operands, lanes, step});
+        chain.launch(target.items(items), TransposeAtomically<T, I>{operands, lanes, step});
       };
       take(TransposeStep::count, a.rows * lanes);
       offsets.sum(chain, call, true);
@@ -152,16 +151,15 @@ void add_atomic_transpose(ChainedPlan& plan, const Machine& machine, const math:
 
 }  // namespace
 
-void plan_spgemm(ChainedPlan& plan, const Machine& machine, const math::Description& d) {
-  if (machine.is_cpu) add_dense_rows(plan, machine, d);
-  add_row_panels(plan, machine, d);
+void plan_spgemm(ChainedPlan& plan, const SyclDevice& target, const math::Description& d) {
+  if (target.is_cpu) add_dense_rows(plan, target, d);
+  add_row_panels(plan, target, d);
 }
 
-void plan_spadd(ChainedPlan& plan, const Machine& machine, const math::Description& d) {
+void plan_spadd(ChainedPlan& plan, const SyclDevice& target, const math::Description& d) {
   const math::Matrix c = d.c;
-  const Offsets offsets{machine, c};
-  const Grid grid =
-      machine.is_cpu ? machine.parts(d.a.nonzeros + d.b.nonzeros + c.rows) : machine.items(c.rows);
+  const Offsets offsets{target, c};
+  const Grid grid = target.is_cpu ? target.parts(d.a.nonzeros + d.b.nonzeros + c.rows) : target.items(c.rows);
   const auto count = [=](Chain& chain, const Call& call) {
     with_type(c.index, [&]<class I>(I) {
       chain.launch(grid, CountSum<I>{csr_of<void, I>(call.a), csr_of<void, I>(call.b),
@@ -178,14 +176,14 @@ void plan_spadd(ChainedPlan& plan, const Machine& machine, const math::Descripti
   plan.add({"merge", offsets.scratch_bytes()}, run, false, count);
 }
 
-void plan_transpose(ChainedPlan& plan, const Machine& machine, const math::Description& d) {
+void plan_transpose(ChainedPlan& plan, const SyclDevice& target, const math::Description& d) {
   const std::int64_t parts =
-      Machine::parts_for(d.a.nonzeros, std::min(machine.units, d.a.nonzeros / d.a.columns));
-  if (machine.is_cpu && parts != 1) add_counting_sort(plan, d, "parts", parts);
+      SyclDevice::parts_for(d.a.nonzeros, std::min(target.units, d.a.nonzeros / d.a.columns));
+  if (target.is_cpu && parts != 1) add_counting_sort(plan, d, "parts", parts);
   add_counting_sort(plan, d, "serial", 1);
   // For a tiny matrix one launch is faster than five, even on a GPU.
-  const bool is_best = !machine.is_cpu && d.a.nonzeros + d.a.rows + d.a.columns > 256;
-  if (machine.has_atomics(bytes_of(d.a.index))) add_atomic_transpose(plan, machine, d, is_best);
+  const bool is_best = !target.is_cpu && d.a.nonzeros + d.a.rows + d.a.columns > 256;
+  if (target.has_atomics(bytes_of(d.a.index))) add_atomic_transpose(plan, target, d, is_best);
 }
 
 }  // namespace plimsoll::detail::sycl_math

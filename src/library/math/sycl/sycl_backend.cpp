@@ -20,11 +20,11 @@ Words words_of(math::Scalar scalar, const math::Matrix& shape, void* values) {
 
 class SyclBackend final : public Backend {
  public:
-  explicit SyclBackend(Quarters& quarters) : machine_{quarters} {}
+  explicit SyclBackend(BackendServices& services) : target_{services} {}
 
   std::unique_ptr<Plan> plan(const math::Description& d, bool /*use_once*/) override {
     require(d.scalar);
-    auto made = std::make_unique<ChainedPlan>(machine_);
+    auto made = std::make_unique<ChainedPlan>(target_);
     sycl_runtime::checked("set an operation up", [&] { add_algorithms(*made, d); });
     return made->algorithms().empty() ? nullptr : std::move(made);
   }
@@ -32,38 +32,39 @@ class SyclBackend final : public Backend {
   void scale(math::Scalar scalar, const math::Matrix& c, const Call& call) override {
     if (call.beta != 0.0) require(scalar);
     Chain::of(driver(), call,
-              [&](Chain& chain) { scale_matrix(chain, machine_, scalar, c, call.c.values, call.beta); });
+              [&](Chain& chain) { scale_matrix(chain, target_, scalar, c, call.c.values, call.beta); });
   }
 
   void swap_rows(math::Scalar scalar, const math::Matrix& b, math::Direction direction,
                  const Call& call) override {
     const SwapRows kernel{words_of(scalar, b, call.b.values), static_cast<const std::int64_t*>(call.pivots),
                           direction == math::Direction::forward};
-    const Grid grid = machine_.is_cpu ? machine_.parts(b.rows * b.columns) : machine_.items(b.columns);
+    const Grid grid = target_.is_cpu ? target_.parts(b.rows * b.columns) : target_.items(b.columns);
     Chain::of(driver(), call, [&](Chain& chain) { chain.launch(grid, kernel); });
   }
 
   void transpose_square(math::Scalar scalar, const math::Matrix& a, const Call& call) override {
     const TransposeSquare kernel{words_of(scalar, a, call.a.values)};
-    Chain::of(driver(), call, [&](Chain& chain) { chain.launch(machine_.items(a.rows * a.rows), kernel); });
+    Chain::of(driver(), call, [&](Chain& chain) { chain.launch(target_.items(a.rows * a.rows), kernel); });
   }
 
   void scan(const Check& check, const Call& call) override {
     const int lanes =
-        machine_.is_cpu ? 1 : machine_.lanes_for(check.a.nonzeros, std::max<std::int64_t>(check.a.rows, 1));
+        target_.is_cpu ? 1 : target_.lanes_for(check.a.nonzeros, std::max<std::int64_t>(check.a.rows, 1));
     const Grid grid = grid_for(check.work() / 2);
     Chain::of(driver(), call, [&](Chain& chain) {
-      if (grid.groups != 1) chain.clear(check.tally, sizeof(Tally));
+      if (grid.groups != 1) chain.clear(check.scan_result, sizeof(ScanResult));
       chain.launch(grid, Scan{check, lanes}, nullptr);
     });
   }
 
   void conclude(const Check& check, const Call& call) override {
     // It has work only after a flaw, so a small grid is best.
-    const Grid grid =
-        machine_.is_cpu ? Grid{} : grid_for(check.output.lines * check.output.line_words / 1024);
+    const Grid grid = target_.is_cpu ? Grid{} : grid_for(check.output.lines * check.output.line_words / 1024);
     Chain::of(driver(), call, [&](Chain& chain) { chain.launch(grid, Conclude{check}, nullptr); });
   }
+
+  [[nodiscard]] bool takes_events() const noexcept override { return true; }
 
   [[nodiscard]] void* last_event(const Call& call) const override {
     return &static_cast<Events*>(call.events)->back();
@@ -74,15 +75,15 @@ class SyclBackend final : public Backend {
   }
 
  private:
-  [[nodiscard]] Driver& driver() const noexcept { return machine_.quarters.driver(); }
+  [[nodiscard]] Driver& driver() const noexcept { return target_.services.driver(); }
 
   [[nodiscard]] Grid grid_for(std::int64_t work) const {
-    if (machine_.is_cpu) return machine_.parts(work);
-    return machine_.groups(std::min<std::int64_t>(divide_up(work, 4 * machine_.group_size), 4096));
+    if (target_.is_cpu) return target_.parts(work);
+    return target_.groups(std::min<std::int64_t>(divide_up(work, 4 * target_.group_size), 4096));
   }
 
   void require(math::Scalar scalar) const {
-    if (is_double(scalar) && !machine_.has_double) {
+    if (is_double(scalar) && !target_.has_double) {
       fail(ErrorCode::unsupported, "double precision is not supported on this device, {}: use float",
            driver().info().name);
     }
@@ -92,18 +93,18 @@ class SyclBackend final : public Backend {
     using enum math::Kind;
     switch (d.kind) {
       case gemv_batch:
-      case symv_batch: return plan_batch(made, machine_, d);
+      case symv_batch: return plan_batch(made, target_, d);
       case spmv:
-      case spmm: return plan_product(made, machine_, d);
+      case spmm: return plan_product(made, target_, d);
       case sptrsv:
-      case sptrsm: return plan_solve(made, machine_, d);
-      case spgemm: return plan_spgemm(made, machine_, d);
-      case spadd: return plan_spadd(made, machine_, d);
-      case sptranspose: return plan_transpose(made, machine_, d);
+      case sptrsm: return plan_solve(made, target_, d);
+      case spgemm: return plan_spgemm(made, target_, d);
+      case spadd: return plan_spadd(made, target_, d);
+      case sptranspose: return plan_transpose(made, target_, d);
 #ifdef PLIMSOLL_HAS_MKL
       case lu:
-      case cholesky: return plan_factorisation(made, machine_, d);
-      case fft: return plan_fft(made, machine_, d);
+      case cholesky: return plan_factorisation(made, target_, d);
+      case fft: return plan_fft(made, target_, d);
       default: return plan_blas(made, d);
 #else
       default:
@@ -116,7 +117,7 @@ class SyclBackend final : public Backend {
     }
   }
 
-  Machine machine_;
+  SyclDevice target_;
 };
 
 /// The module has its own copy of sycl_runtime, which must be told of forks and of the exit.
@@ -129,7 +130,7 @@ void watch_process() {
 
 }  // namespace
 
-Machine::Machine(Quarters& home) : quarters{home} {
+SyclDevice::SyclDevice(BackendServices& home) : services{home} {
   const sycl::device device = default_queue().get_device();
   is_cpu = device.is_cpu();
   has_double = device.has(sycl::aspect::fp64);
@@ -139,8 +140,8 @@ Machine::Machine(Quarters& home) : quarters{home} {
   group_size = static_cast<std::int64_t>(std::bit_floor(std::min<std::size_t>(largest_group, 128)));
 }
 
-void scale_matrix(Chain& chain, const Machine& machine, math::Scalar scalar, math::Matrix shape, void* values,
-                  std::complex<double> factor) {
+void scale_matrix(Chain& chain, const SyclDevice& target, math::Scalar scalar, math::Matrix shape,
+                  void* values, std::complex<double> factor) {
   if (is_row_major(shape)) shape = flipped(shape);
   if (factor == 0.0) {
     // The core also clears integers in this way, on devices that may have no doubles.
@@ -151,7 +152,7 @@ void scale_matrix(Chain& chain, const Machine& machine, math::Scalar scalar, mat
   }
   with_type(scalar, [&]<class T>(T) {
     chain.launch(
-        machine.items(shape.rows * shape.columns),
+        target.items(shape.rows * shape.columns),
         Scale<T>{static_cast<T*>(values), shape.rows, shape.columns, shape.leading, number_from<T>(factor)});
   });
 }
@@ -160,9 +161,9 @@ void scale_matrix(Chain& chain, const Machine& machine, math::Scalar scalar, mat
 
 const char* plimsoll_module_version() noexcept { return PLIMSOLL_VERSION; }
 
-plimsoll::detail::Backend* plimsoll_math_start(plimsoll::detail::Quarters* quarters) {
+plimsoll::detail::Backend* plimsoll_math_start(plimsoll::detail::BackendServices* services) {
   using namespace plimsoll::detail;
   static std::once_flag is_watched;
   std::call_once(is_watched, sycl_math::watch_process);
-  return sycl_runtime::checked("start its math", [&] { return new sycl_math::SyclBackend{*quarters}; });
+  return sycl_runtime::checked("start its math", [&] { return new sycl_math::SyclBackend{*services}; });
 }

@@ -9,11 +9,11 @@
 namespace plimsoll::detail {
 
 /// The math of one device: its back end, with the handles that all operations share. Thread-safe.
-class Workshop final : public Quarters {
+class DeviceMath final : public BackendServices {
  public:
   /// Throws if the device's driver has no math.
-  static std::shared_ptr<Workshop> of(DeviceCore& device);
-  explicit Workshop(DeviceCore& device) noexcept : device_{device} {}
+  static std::shared_ptr<DeviceMath> of(DeviceCore& device);
+  explicit DeviceMath(DeviceCore& device) noexcept : device_{device} {}
 
   [[nodiscard]] Driver& driver() const noexcept override { return device_.driver(); }
   VendorObject set_up(std::string_view name, const std::function<std::shared_ptr<void>()>& make) override;

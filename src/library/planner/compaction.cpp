@@ -1,11 +1,11 @@
-#include "library/planner/gravity.hpp"
+#include "library/planner/compaction.hpp"
 
 namespace plimsoll::detail::planner {
 
 // Two spans meet exactly if one holds the other's first section. So `somewhere` need only know of first
 // sections, and each operation is one walk over a span and one from its first section to the root.
 
-Bytes Pile::height_under(const Item& item) const noexcept {
+Bytes HeightMap::height_under(const Item& item) const noexcept {
   const std::size_t leaves = nodes_.size() / 2;
   Bytes height = -unbounded;
   for (const Span piece : problem_.pieces_of(item)) {
@@ -21,7 +21,7 @@ Bytes Pile::height_under(const Item& item) const noexcept {
   return height;
 }
 
-void Pile::raise(const Item& item, Bytes height) noexcept {
+void HeightMap::raise(const Item& item, Bytes height) noexcept {
   const std::size_t leaves = nodes_.size() / 2;
   const auto lift = [height](Bytes& value) { value = std::max(value, height); };
   for (const Span piece : problem_.pieces_of(item)) {
@@ -34,19 +34,19 @@ void Pile::raise(const Item& item, Bytes height) noexcept {
   }
 }
 
-void drop(const Problem& problem, std::span<const Index> order, Pile& pile, Offsets& offsets) {
-  pile.reset(0);
+void drop(const Problem& problem, std::span<const Index> order, HeightMap& heights, Offsets& offsets) {
+  heights.reset(0);
   for (const Index index : order) {
     const Item& item = problem.items[index];
-    offsets[index] = item.is_pinned() ? item.pin : aligned(pile.height_under(item), item.alignment);
-    pile.raise(item, offsets[index] + item.padded_bytes);
+    offsets[index] = item.is_pinned() ? item.pin : aligned(heights.height_under(item), item.alignment);
+    heights.raise(item, offsets[index] + item.padded_bytes);
   }
 }
 
-void offer_compacted(const Problem& problem, Offsets offsets, Standing& standing) {
-  Pile pile{problem};
-  drop(problem, order_by(problem, [&](Index index) { return offsets[index]; }), pile, offsets);
-  standing.offer(offsets, problem.peak_of(offsets));
+void offer_compacted(const Problem& problem, Offsets offsets, SearchState& state) {
+  HeightMap heights{problem};
+  drop(problem, order_by(problem, [&](Index index) { return offsets[index]; }), heights, offsets);
+  state.offer(offsets, problem.peak_of(offsets));
 }
 
 }  // namespace plimsoll::detail::planner

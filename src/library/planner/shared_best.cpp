@@ -1,11 +1,12 @@
-#include "library/planner/board.hpp"
+#include "library/planner/shared_best.hpp"
 
 #include <algorithm>
 #include <numeric>
 
 namespace plimsoll::detail::planner {
 
-Board::Board(const Problem& whole, Offsets first_plan, Bytes lower_bound, std::optional<Bytes> capacity)
+SharedBest::SharedBest(const Problem& whole, Offsets first_plan, Bytes lower_bound,
+                       std::optional<Bytes> capacity)
     : whole_{whole}, offsets_{std::move(first_plan)}, lower_bound_{lower_bound}, capacity_{capacity} {
   for (Index index = 0; index < whole.item_count(); ++index) {
     const Item& item = whole.items[index];
@@ -22,13 +23,13 @@ Board::Board(const Problem& whole, Offsets first_plan, Bytes lower_bound, std::o
   }
 }
 
-Bytes Board::peak() const noexcept {
+Bytes SharedBest::peak() const noexcept {
   return std::max(lower_bound_, parts_by_peak_.empty() ? 0 : parts_by_peak_.rbegin()->first);
 }
 
-bool Board::is_settled() const noexcept { return peak() <= enough() || lower_bound_ > enough(); }
+bool SharedBest::is_settled() const noexcept { return peak() <= enough() || lower_bound_ > enough(); }
 
-Board::Task Board::next_task() {
+SharedBest::Task SharedBest::next_task() {
   const auto [peak, part] = *parts_by_peak_.rbegin();
   const Span items = parts_[part].items;
   if (!current_.problem || current_.part != part) {
@@ -37,26 +38,26 @@ Board::Task Board::next_task() {
     // The part has all items of its sections, so it keeps those sections and the order of its items.
     current_ = {part, std::make_shared<const Problem>(part_of(whole_, chosen))};
   }
-  Standing& standing = current_.standing;
-  if (standing.peak != peak) {
-    standing.best =
+  SearchState& state = current_.state;
+  if (state.peak != peak) {
+    state.best =
         std::make_shared<const Offsets>(offsets_.begin() + items.begin, offsets_.begin() + items.end);
   }
-  standing = {standing.best, peak, lower_bound_, enough(), capacity_.has_value()};
+  state = {state.best, peak, lower_bound_, enough(), capacity_.has_value()};
   return current_;
 }
 
-void Board::merge(const Task& task) {
+void SharedBest::merge(const Task& task) {
   Part& part = parts_[task.part];
-  if (task.standing.lower_bound > lower_bound_) {
-    lower_bound_ = task.standing.lower_bound;
+  if (task.state.lower_bound > lower_bound_) {
+    lower_bound_ = task.state.lower_bound;
     hardest_sections_ = part.sections;
   }
-  if (task.standing.peak >= part.peak) return;
+  if (task.state.peak >= part.peak) return;
   parts_by_peak_.erase({part.peak, task.part});
-  part.peak = task.standing.peak;
+  part.peak = task.state.peak;
   parts_by_peak_.emplace(part.peak, task.part);
-  std::ranges::copy(*task.standing.best, offsets_.begin() + part.items.begin);
+  std::ranges::copy(*task.state.best, offsets_.begin() + part.items.begin);
 }
 
 }  // namespace plimsoll::detail::planner

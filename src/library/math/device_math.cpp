@@ -1,4 +1,4 @@
-#include "library/math/workshop.hpp"
+#include "library/math/device_math.hpp"
 
 #include <cstdlib>
 
@@ -10,21 +10,21 @@
 namespace plimsoll::detail {
 namespace {
 
-std::unique_ptr<Backend> start_backend(Quarters& quarters) {
+std::unique_ptr<Backend> start_backend(BackendServices& services) {
   constexpr Module cuda{"libplimsoll_math_cuda.so", "build with the CUDA toolkit's nvcc on the PATH",
                         "it needs the C++ library that it was built with", ErrorCode::unsupported};
   constexpr Module sycl{"libplimsoll_math_sycl.so", "build with DPC++ and oneMKL: see PLIMSOLL_MKL_ROOT",
                         "it needs the DPC++ runtime and the oneMKL that it was built for",
                         ErrorCode::unsupported};
-  const Driver& driver = quarters.driver();
-  if (driver.family() == "host") return make_host_backend(quarters);
+  const Driver& driver = services.driver();
+  if (driver.family() == "host") return make_host_backend(services);
   if (driver.family() != "cuda" && driver.family() != "sycl") {
     fail(ErrorCode::unsupported,
          "math is not supported on this device, {}: it runs on CUDA, SYCL and the host", driver.info().name);
   }
   auto* start = reinterpret_cast<decltype(&plimsoll_math_start)>(
       load_module(driver.family() == "cuda" ? cuda : sycl, "plimsoll_math_start"));
-  return std::unique_ptr<Backend>{start(&quarters)};
+  return std::unique_ptr<Backend>{start(&services)};
 }
 
 }  // namespace
@@ -54,20 +54,20 @@ std::int64_t foreign_bytes(DeviceCore& device) {
   return -static_cast<std::int64_t>(device.driver().free_bytes()) - held_bytes();
 }
 
-std::shared_ptr<Workshop> Workshop::of(DeviceCore& device) {
+std::shared_ptr<DeviceMath> DeviceMath::of(DeviceCore& device) {
   device.refuse_after_fork();
-  std::shared_ptr<Workshop> workshop;
+  std::shared_ptr<DeviceMath> device_math;
   {
     const std::lock_guard lock{process_mutex()};
-    if (!device.math()) device.math() = std::make_shared<Workshop>(device);
-    workshop = std::static_pointer_cast<Workshop>(device.math());
+    if (!device.math()) device.math() = std::make_shared<DeviceMath>(device);
+    device_math = std::static_pointer_cast<DeviceMath>(device.math());
   }
-  const std::lock_guard lock{workshop->start_mutex_};
-  if (!workshop->backend_) workshop->backend_ = start_backend(*workshop);
-  return workshop;
+  const std::lock_guard lock{device_math->start_mutex_};
+  if (!device_math->backend_) device_math->backend_ = start_backend(*device_math);
+  return device_math;
 }
 
-VendorObject Workshop::set_up(std::string_view name, const std::function<std::shared_ptr<void>()>& make) {
+VendorObject DeviceMath::set_up(std::string_view name, const std::function<std::shared_ptr<void>()>& make) {
   // Not every library recovers from a failed start, so the heap gives way before the card is quite full.
   constexpr std::size_t comfortable_bytes = std::size_t{512} << 20U;
   static std::mutex one_at_a_time;
@@ -110,9 +110,9 @@ VendorObject Workshop::set_up(std::string_view name, const std::function<std::sh
 }
 
 // It leaves far more than it takes, as a program that has planned its budget still needs what is free now.
-bool Workshop::has_room_for(std::size_t bytes) { return device_.would_fit(32 * bytes, {}); }
+bool DeviceMath::has_room_for(std::size_t bytes) { return device_.would_fit(32 * bytes, {}); }
 
-void Workshop::await(const Call& call) const {
+void DeviceMath::await(const Call& call) const {
   if (call.events != nullptr) {
     backend_->await_events(call);
   } else {
@@ -120,7 +120,7 @@ void Workshop::await(const Call& call) const {
   }
 }
 
-void Workshop::download(const Call& call, const Copy& copy) const {
+void DeviceMath::download(const Call& call, const Copy& copy) const {
   if (copy.total_bytes() == 0) return;
   backend_->await_events(call);
   driver().copy(call.stream, copy);

@@ -16,18 +16,18 @@ namespace plimsoll::detail {
 
 /// The host memory through which the checks of one device report. It lasts as long as the device, because
 /// queued work and graphs write to it after their operations have ended. Thread-safe.
-class Mailboxes {
+class CheckReports {
  public:
-  [[nodiscard]] static std::shared_ptr<Mailboxes> of(DeviceCore& device);
-  explicit Mailboxes(DeviceCore& device) : device_{device.weak_from_this()}, driver_{device.driver()} {}
+  [[nodiscard]] static std::shared_ptr<CheckReports> of(DeviceCore& device);
+  explicit CheckReports(DeviceCore& device) : device_{device.weak_from_this()}, driver_{device.driver()} {}
 
-  /// It may hold the ticket of an earlier owner, and may still be given one.
-  [[nodiscard]] Receipt& take_receipt();
-  void return_receipt(Receipt& receipt) noexcept;
+  /// It may hold the check number of an earlier owner, and may still be given one.
+  [[nodiscard]] PassSlot& take_pass_slot();
+  void return_pass_slot(PassSlot& pass_slot) noexcept;
 
   /// For a check that this thread is about to queue.
-  [[nodiscard]] Mailbox& mailbox_of(NativeStream stream);
-  /// Throws what the stream's mailbox holds, and empties it. `is_late` if the run that filled it has
+  [[nodiscard]] ErrorSlot& error_slot_of(NativeStream stream);
+  /// Throws what the stream's error slot holds, and empties it. `is_late` if the run that filled it has
   /// returned.
   void raise(NativeStream stream, bool is_late);
   /// The message of an error that nobody has been given yet.
@@ -35,12 +35,12 @@ class Mailboxes {
   /// Of the errors that have been thrown.
   [[nodiscard]] std::uint64_t error_count() const noexcept { return error_count_; }
 
-  /// Whether the stream's work so far ends within `patience`, which loses the time that was spent.
-  [[nodiscard]] bool catches_up(NativeStream stream, std::chrono::nanoseconds& patience);
+  /// Whether the stream's work so far ends within `wait_allowance`, which loses the time that was spent.
+  [[nodiscard]] bool catches_up(NativeStream stream, std::chrono::nanoseconds& wait_allowance);
 
  private:
   struct OfStream {
-    Mailbox* mailbox = nullptr;
+    ErrorSlot* error_slot = nullptr;
     std::thread::id last_user;
     /// The last point that was waited for in vain.
     std::shared_ptr<const Fence> missed;
@@ -48,7 +48,7 @@ class Mailboxes {
 
   static void raise_any(const DeviceCore* device, const NativeStream* stream);
   /// Under the mutex.
-  [[nodiscard]] void* carve(std::size_t bytes);
+  [[nodiscard]] void* take_bytes(std::size_t bytes);
   void raise_from(const OfStream& entry, bool is_late);
 
   Origin origin_;
@@ -59,7 +59,7 @@ class Mailboxes {
   std::mutex mutex_;
   std::vector<std::shared_ptr<void>> pages_;
   std::size_t left_bytes_ = 0;
-  std::vector<Receipt*> free_receipts_;
+  std::vector<PassSlot*> free_pass_slots_;
   std::map<NativeStream, OfStream> streams_;
 };
 

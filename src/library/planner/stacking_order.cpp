@@ -1,4 +1,4 @@
-#include "library/planner/tangle.hpp"
+#include "library/planner/stacking_order.hpp"
 
 #include <algorithm>
 #include <bit>
@@ -9,7 +9,7 @@
 
 namespace plimsoll::detail::planner {
 
-bool Tangle::suits(const Problem& problem) noexcept {
+bool StackingOrder::suits(const Problem& problem) noexcept {
   const auto is_plain = [](const Item& item) { return item.piece_count == 1 && !item.is_pinned(); };
   if (!ExactSearch::suits(problem) || !std::ranges::all_of(problem.items, is_plain)) return false;
   double area = 0;
@@ -17,30 +17,29 @@ bool Tangle::suits(const Problem& problem) noexcept {
   return area >= 0.95 * static_cast<double>(std::ranges::max(problem.loads)) * problem.section_count();
 }
 
-Tangle::Tangle(const Problem& problem) : problem_{problem}, kinks_(problem.loads.size() + 1) {
+StackingOrder::StackingOrder(const Problem& problem) : problem_{problem}, kinks_(problem.loads.size() + 1) {
   Bytes total = 0;
   for (const Item& item : problem.items) total += item.padded_bytes;
   const float mean = static_cast<float>(total) / static_cast<float>(problem.item_count());
   for (const Item& item : problem.items) {
-    strands_.push_back({item.hull, static_cast<float>(item.padded_bytes) / mean});
+    nodes_.push_back({item.hull, static_cast<float>(item.padded_bytes) / mean});
   }
   const Bytes peak_load = std::ranges::max(problem.loads);
   for (Index section = 0; section < problem.section_count(); ++section) {
     const float slack = static_cast<float>(peak_load - problem.loads[section]) / mean;
     if (slack == 0) continue;
     const float fillers = std::min(3.0F, std::ceil(2 * slack));
-    strands_.insert(strands_.end(), static_cast<std::size_t>(fillers),
-                    {{section, section + 1}, slack / fillers});
+    nodes_.insert(nodes_.end(), static_cast<std::size_t>(fillers), {{section, section + 1}, slack / fillers});
   }
 
-  const std::size_t count = strands_.size();
+  const std::size_t count = nodes_.size();
   neighbours_.resize(count);
-  for (std::size_t strand = 0; strand < count; ++strand) {
-    const Span hull = strands_[strand].hull;
+  for (std::size_t node = 0; node < count; ++node) {
+    const Span hull = nodes_[node].hull;
     for (std::size_t other = 0; other < count; ++other) {
-      const Span near = strands_[other].hull;
-      if (other == strand || near.end < hull.begin || hull.end < near.begin) continue;
-      neighbours_[strand].push_back(static_cast<std::uint16_t>(other));
+      const Span near = nodes_[other].hull;
+      if (other == node || near.end < hull.begin || hull.end < near.begin) continue;
+      neighbours_[node].push_back(static_cast<std::uint16_t>(other));
     }
   }
   ranks_.resize(count);
@@ -50,44 +49,42 @@ Tangle::Tangle(const Problem& problem) : problem_{problem}, kinks_(problem.loads
   weights_.resize(count);
 }
 
-void Tangle::follow(const Offsets& offsets, Dice& dice) {
+void StackingOrder::follow(const Offsets& offsets, Rng& rng) {
   const Bytes peak = problem_.peak_of(offsets);
   std::vector<std::pair<Bytes, Index>> middles;
-  middles.reserve(strands_.size());
-  for (Index strand = 0; strand < strands_.size(); ++strand) {
-    const bool is_item = strand < problem_.item_count();
-    middles.emplace_back(is_item ? offsets[strand] + (problem_.items[strand].bytes / 2) : dice.below(peak),
-                         strand);
+  middles.reserve(nodes_.size());
+  for (Index node = 0; node < nodes_.size(); ++node) {
+    const bool is_item = node < problem_.item_count();
+    middles.emplace_back(is_item ? offsets[node] + (problem_.items[node].bytes / 2) : rng.below(peak), node);
   }
   std::ranges::sort(middles);
   order_.clear();
-  for (const auto& [middle, strand] : middles) {
-    ranks_[strand] = static_cast<Index>(order_.size());
-    order_.push_back(strand);
+  for (const auto& [middle, node] : middles) {
+    ranks_[node] = static_cast<Index>(order_.size());
+    order_.push_back(node);
   }
 }
 
-std::vector<Index> Tangle::item_order() const {
+std::vector<Index> StackingOrder::item_order() const {
   std::vector<Index> items = order_;
-  std::erase_if(items, [&](Index strand) { return strand >= problem_.item_count(); });
+  std::erase_if(items, [&](Index node) { return node >= problem_.item_count(); });
   return items;
 }
 
-void Tangle::shake(float temperature, Dice& dice, Meter& meter) {
-  for (Index strand = 0; strand < order_.size() && !meter.is_spent(); ++strand) {
-    const std::size_t count = rank_neighbours(strand);
-    weigh_passes(strands_[strand], count);
+void StackingOrder::shake(float temperature, Rng& rng, WorkCounter& counter) {
+  for (Index node = 0; node < order_.size() && !counter.is_spent(); ++node) {
+    const std::size_t count = rank_neighbours(node);
+    weigh_passes(nodes_[node], count);
     // Large items run hotter, or they would be stuck long before the small ones find their places.
-    const std::size_t place = draw_place(count, temperature * std::sqrt(strands_[strand].size), dice);
-    move_under(strand, floors_[place] + dice.below(floors_[place + 1] - floors_[place]));
-    meter.add(150 + (15 * count));
+    const std::size_t place = draw_place(count, temperature * std::sqrt(nodes_[node].size), rng);
+    move_under(node, floors_[place] + rng.below(floors_[place + 1] - floors_[place]));
+    counter.add(150 + (15 * count));
   }
 }
 
 /// Fills `floors_`, and returns the number of neighbours. A set of bits sorts them fastest.
-std::size_t Tangle::rank_neighbours(Index strand) noexcept {
-  for (const Index other : neighbours_[strand])
-    rank_bits_[ranks_[other] / 64] |= 1ULL << (ranks_[other] % 64);
+std::size_t StackingOrder::rank_neighbours(Index node) noexcept {
+  for (const Index other : neighbours_[node]) rank_bits_[ranks_[other] / 64] |= 1ULL << (ranks_[other] % 64);
   std::size_t count = 0;
   for (Index word = 0; word < rank_bits_.size(); ++word) {
     for (std::uint64_t bits = std::exchange(rank_bits_[word], 0); bits != 0; bits &= bits - 1) {
@@ -99,11 +96,11 @@ std::size_t Tangle::rank_neighbours(Index strand) noexcept {
 }
 
 /// Makes each weight what the sum of the kinks gains from the place below to this one.
-void Tangle::weigh_passes(Strand moved, std::size_t count) noexcept {
+void StackingOrder::weigh_passes(Node moved, std::size_t count) noexcept {
   const auto [begin, end] = moved.hull;
   std::fill(kinks_.begin() + begin, kinks_.begin() + end + 1, 0.0F);
   for (std::size_t place = 1; place <= count; ++place) {
-    const Strand other = strands_[order_[floors_[place] - 1]];
+    const Node other = nodes_[order_[floors_[place] - 1]];
     const Pass pass{other, kinks_[begin], kinks_[end], kinks_[other.hull.begin], kinks_[other.hull.end]};
     kinks_[other.hull.begin] = pass.at_other_begin + other.size;
     kinks_[other.hull.end] = pass.at_other_end - other.size;
@@ -117,7 +114,7 @@ void Tangle::weigh_passes(Strand moved, std::size_t count) noexcept {
   weights_[0] = 0;
   for (std::size_t place = 1; place <= count; ++place) {
     const Pass& pass = passes_[place];
-    const Strand& other = pass.other;
+    const Node& other = pass.other;
     weights_[place] = gain(moved.hull, other.hull.begin, pass.at_other_begin, other.size) +
                       gain(moved.hull, other.hull.end, pass.at_other_end, -other.size) -
                       gain(other.hull, moved.hull.begin, pass.at_begin, moved.size) -
@@ -125,7 +122,7 @@ void Tangle::weigh_passes(Strand moved, std::size_t count) noexcept {
   }
 }
 
-std::size_t Tangle::draw_place(std::size_t count, float temperature, Dice& dice) noexcept {
+std::size_t StackingOrder::draw_place(std::size_t count, float temperature, Rng& rng) noexcept {
   const std::span weights{weights_.data(), count + 1};
   float sum = 0;
   float least = 0;
@@ -141,21 +138,21 @@ std::size_t Tangle::draw_place(std::size_t count, float temperature, Dice& dice)
     for (int squarings = 0; squarings < 3; ++squarings) weight *= weight;
   }
   std::partial_sum(weights.begin(), weights.end(), weights.begin());
-  const float lot = weights.back() * static_cast<float>(dice.fraction());
+  const float lot = weights.back() * static_cast<float>(rng.fraction());
   return static_cast<std::size_t>(
       std::ranges::count_if(weights.first(count), [lot](float weight) { return weight < lot; }));
 }
 
-/// Puts the strand just under the one that has this rank now.
-void Tangle::move_under(Index strand, Index rank) noexcept {
+/// Puts the node just under the one that has this rank now.
+void StackingOrder::move_under(Index node, Index rank) noexcept {
   const auto put = [&](Index placed, Index at) {
     order_[at] = placed;
     ranks_[placed] = at;
   };
-  Index at = ranks_[strand];
+  Index at = ranks_[node];
   for (; at + 1 < rank; ++at) put(order_[at + 1], at);
   for (; at > rank; --at) put(order_[at - 1], at);
-  put(strand, at);
+  put(node, at);
 }
 
 }  // namespace plimsoll::detail::planner

@@ -13,37 +13,37 @@ namespace plimsoll::detail::planner {
 /// kinks responds to every move, and only the moved item's neighbours are needed to tell how.
 ///
 /// The free space of each section moves through the order too, as a few *fillers* that last only that long.
-class Tangle {
+class StackingOrder {
  public:
   /// Whether the problem is small and nearly full, and has no gaps or pins, of which an order knows nothing.
   static bool suits(const Problem& problem) noexcept;
 
-  explicit Tangle(const Problem& problem);
+  explicit StackingOrder(const Problem& problem);
 
   /// Takes the order of a plan. It must come before all else.
-  void follow(const Offsets& offsets, Dice& dice);
+  void follow(const Offsets& offsets, Rng& rng);
   [[nodiscard]] std::vector<Index> item_order() const;
 
   /// Moves each item to a random place, which is the likelier the smaller it leaves the kinks. The
   /// temperature is in mean sizes of an item, and must be positive.
-  void shake(float temperature, Dice& dice, Meter& meter);
+  void shake(float temperature, Rng& rng, WorkCounter& counter);
 
  private:
   /// An item or a filler.
-  struct Strand {
+  struct Node {
     Span hull;
     /// In mean sizes.
     float size = 0;
   };
 
-  std::size_t rank_neighbours(Index strand) noexcept;
-  void weigh_passes(Strand moved, std::size_t count) noexcept;
-  std::size_t draw_place(std::size_t count, float temperature, Dice& dice) noexcept;
-  void move_under(Index strand, Index rank) noexcept;
+  std::size_t rank_neighbours(Index node) noexcept;
+  void weigh_passes(Node moved, std::size_t count) noexcept;
+  std::size_t draw_place(std::size_t count, float temperature, Rng& rng) noexcept;
+  void move_under(Index node, Index rank) noexcept;
 
   const Problem& problem_;
-  /// The items come first. A strand's neighbours are those that it meets, or follows or precedes at once.
-  std::vector<Strand> strands_;
+  /// The items come first. A node's neighbours are those that it meets, or follows or precedes at once.
+  std::vector<Node> nodes_;
   std::vector<std::vector<std::uint16_t>> neighbours_;
   std::vector<Index> ranks_;
   std::vector<Index> order_;
@@ -51,12 +51,12 @@ class Tangle {
   // All below is scratch of the move in hand.
 
   std::vector<std::uint64_t> rank_bits_;
-  /// By the section after it: the kink that a strand would have above the neighbours passed so far.
+  /// By the section after it: the kink that a node would have above the neighbours passed so far.
   std::vector<float> kinks_;
 
-  /// A neighbour, and the kinks just below it at its own ends and at those of the moved strand.
+  /// A neighbour, and the kinks just below it at its own ends and at those of the moved node.
   struct Pass {
-    Strand other;
+    Node other;
     float at_begin = 0;
     float at_end = 0;
     float at_other_begin = 0;

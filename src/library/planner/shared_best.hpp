@@ -9,15 +9,15 @@ namespace plimsoll::detail::planner {
 
 /// The best plan for a problem and what is proved about it, by *part*: a stretch of time that no item leaves.
 /// Only the part with the highest peak is worth working on. It is not thread-safe.
-class Board {
+class SharedBest {
  public:
   struct Task {
     std::size_t part = 0;
     std::shared_ptr<const Problem> problem;
-    Standing standing;
+    SearchState state;
   };
 
-  Board(const Problem& whole, Offsets first_plan, Bytes lower_bound, std::optional<Bytes> capacity);
+  SharedBest(const Problem& whole, Offsets first_plan, Bytes lower_bound, std::optional<Bytes> capacity);
 
   [[nodiscard]] Bytes peak() const noexcept;
   [[nodiscard]] Bytes lower_bound() const noexcept { return lower_bound_; }
@@ -26,7 +26,7 @@ class Board {
   /// The part whose search proved the lower bound, if a search did.
   [[nodiscard]] std::optional<Span> hardest_sections() const noexcept { return hardest_sections_; }
 
-  /// The board must not be settled.
+  /// The search must not be settled.
   Task next_task();
   void merge(const Task& task);
 

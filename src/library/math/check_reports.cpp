@@ -1,4 +1,4 @@
-#include "library/math/mailboxes.hpp"
+#include "library/math/check_reports.hpp"
 
 #include <cstring>
 
@@ -10,8 +10,8 @@ namespace plimsoll::detail {
 namespace {
 
 /// Under the process's mutex. It is never destroyed, as work may still run at exit.
-std::vector<std::shared_ptr<Mailboxes>>& all_mailboxes() {
-  static auto* const all = new std::vector<std::shared_ptr<Mailboxes>>;
+std::vector<std::shared_ptr<CheckReports>>& all_check_reports() {
+  static auto* const all = new std::vector<std::shared_ptr<CheckReports>>;
   return *all;
 }
 
@@ -60,19 +60,19 @@ Error error_of(const Flaw& flaw, bool is_late) {
 
 }  // namespace
 
-std::shared_ptr<Mailboxes> Mailboxes::of(DeviceCore& device) {
+std::shared_ptr<CheckReports> CheckReports::of(DeviceCore& device) {
   const std::lock_guard lock{process_mutex()};
-  auto& all = all_mailboxes();
+  auto& all = all_check_reports();
   std::erase_if(all,
                 [](const auto& each) { return !each->origin_.is_inherited() && each->device_.expired(); });
   for (const auto& each : all) {
     if (!each->origin_.is_inherited() && &each->driver_ == &device.driver()) return each;
   }
   late_error_raiser.store(&raise_any, std::memory_order_release);
-  return all.emplace_back(std::make_shared<Mailboxes>(device));
+  return all.emplace_back(std::make_shared<CheckReports>(device));
 }
 
-void* Mailboxes::carve(std::size_t bytes) {
+void* CheckReports::take_bytes(std::size_t bytes) {
   constexpr std::size_t page_bytes = std::size_t{64} << 10U;
   if (left_bytes_ < bytes) {
     std::memset(pages_.emplace_back(driver_.allocate_staging(page_bytes)).get(), 0, page_bytes);
@@ -82,36 +82,36 @@ void* Mailboxes::carve(std::size_t bytes) {
   return static_cast<std::byte*>(pages_.back().get()) + left_bytes_;
 }
 
-Receipt& Mailboxes::take_receipt() {
+PassSlot& CheckReports::take_pass_slot() {
   const std::lock_guard lock{mutex_};
-  if (free_receipts_.empty()) return *static_cast<Receipt*>(carve(sizeof(Receipt)));
-  Receipt& receipt = *free_receipts_.back();
-  free_receipts_.pop_back();
-  return receipt;
+  if (free_pass_slots_.empty()) return *static_cast<PassSlot*>(take_bytes(sizeof(PassSlot)));
+  PassSlot& pass_slot = *free_pass_slots_.back();
+  free_pass_slots_.pop_back();
+  return pass_slot;
 }
 
-void Mailboxes::return_receipt(Receipt& receipt) noexcept {
+void CheckReports::return_pass_slot(PassSlot& pass_slot) noexcept {
   const std::lock_guard lock{mutex_};
-  attempt([&] { free_receipts_.push_back(&receipt); });
+  attempt([&] { free_pass_slots_.push_back(&pass_slot); });
 }
 
-Mailbox& Mailboxes::mailbox_of(NativeStream stream) {
+ErrorSlot& CheckReports::error_slot_of(NativeStream stream) {
   const std::lock_guard lock{mutex_};
   OfStream& entry = streams_[stream];
-  if (entry.mailbox == nullptr) entry.mailbox = static_cast<Mailbox*>(carve(sizeof(Mailbox)));
+  if (entry.error_slot == nullptr) entry.error_slot = static_cast<ErrorSlot*>(take_bytes(sizeof(ErrorSlot)));
   entry.last_user = std::this_thread::get_id();
-  return *entry.mailbox;
+  return *entry.error_slot;
 }
 
-void Mailboxes::raise_from(const OfStream& entry, bool is_late) {
-  if (entry.mailbox == nullptr || AtomicWords::load(entry.mailbox->is_full) == 0) return;
-  const Flaw flaw = entry.mailbox->flaw;
+void CheckReports::raise_from(const OfStream& entry, bool is_late) {
+  if (entry.error_slot == nullptr || AtomicWords::load(entry.error_slot->is_full) == 0) return;
+  const Flaw flaw = entry.error_slot->flaw;
   ++error_count_;
-  AtomicWords::store(entry.mailbox->is_full, 0);
+  AtomicWords::store(entry.error_slot->is_full, 0);
   throw error_of(flaw, is_late);
 }
 
-void Mailboxes::raise(NativeStream stream, bool is_late) {
+void CheckReports::raise(NativeStream stream, bool is_late) {
   // The pages have gone with it.
   if (driver_.is_gone())
     fail(ErrorCode::driver_failure, "{} is gone: it was reset, or the process is exiting",
@@ -120,20 +120,20 @@ void Mailboxes::raise(NativeStream stream, bool is_late) {
   if (const auto known = streams_.find(stream); known != streams_.end()) raise_from(known->second, is_late);
 }
 
-std::optional<std::string> Mailboxes::peek(NativeStream stream) {
+std::optional<std::string> CheckReports::peek(NativeStream stream) {
   const std::lock_guard lock{mutex_};
   const auto known = streams_.find(stream);
-  Mailbox* mailbox = known != streams_.end() ? known->second.mailbox : nullptr;
-  if (mailbox == nullptr || driver_.is_gone() || AtomicWords::load(mailbox->is_full) == 0)
+  ErrorSlot* error_slot = known != streams_.end() ? known->second.error_slot : nullptr;
+  if (error_slot == nullptr || driver_.is_gone() || AtomicWords::load(error_slot->is_full) == 0)
     return std::nullopt;
-  return error_of(mailbox->flaw, true).what();
+  return error_of(error_slot->flaw, true).what();
 }
 
 // A wait for one stream also tells of the thread's other streams, which that one may have waited for, as a
 // job's does. It leaves the errors of other threads to them.
-void Mailboxes::raise_any(const DeviceCore* device, const NativeStream* stream) {
+void CheckReports::raise_any(const DeviceCore* device, const NativeStream* stream) {
   std::unique_lock table_lock{process_mutex()};
-  const std::vector all = all_mailboxes();
+  const std::vector all = all_check_reports();
   table_lock.unlock();
   for (const auto& each : all) {
     const auto owner = each->origin_.is_inherited() ? nullptr : each->device_.lock();
@@ -146,21 +146,21 @@ void Mailboxes::raise_any(const DeviceCore* device, const NativeStream* stream) 
   }
 }
 
-bool Mailboxes::catches_up(NativeStream stream, std::chrono::nanoseconds& patience) {
-  if (patience.count() <= 0) return false;
+bool CheckReports::catches_up(NativeStream stream, std::chrono::nanoseconds& wait_allowance) {
+  if (wait_allowance.count() <= 0) return false;
   std::unique_lock lock{mutex_};
   const std::shared_ptr<const Fence> missed = streams_[stream].missed;
   lock.unlock();
-  // Many operations on a stream that is held up must not each spend their patience.
+  // Many operations on a stream that is held up must not each spend their time for waiting.
   if (missed && !missed->is_done()) return false;
 
   const auto fence = driver_.make_fence();
   fence->record(stream);
-  const auto end = std::chrono::steady_clock::now() + patience;
+  const auto end = std::chrono::steady_clock::now() + wait_allowance;
   bool is_done = false;
   while (!(is_done = fence->is_done()) && std::chrono::steady_clock::now() < end)
     driver_.pause(std::chrono::microseconds{20});
-  patience = end - std::chrono::steady_clock::now();
+  wait_allowance = end - std::chrono::steady_clock::now();
   lock.lock();
   streams_[stream].missed = is_done ? nullptr : fence;
   return is_done;

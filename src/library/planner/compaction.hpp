@@ -6,10 +6,10 @@
 
 namespace plimsoll::detail::planner {
 
-/// The height of a pile in each section, in logarithmic time.
-class Pile {
+/// Keeps the top of the items that are piled up in each section. Each call takes logarithmic time.
+class HeightMap {
  public:
-  explicit Pile(const Problem& problem) : problem_{problem}, nodes_(2 * problem.loads.size()) {}
+  explicit HeightMap(const Problem& problem) : problem_{problem}, nodes_(2 * problem.loads.size()) {}
 
   /// Makes it flat.
   void reset(Bytes height) noexcept { std::ranges::fill(nodes_, Node{height, height}); }
@@ -40,9 +40,9 @@ std::vector<Index> order_by(const Problem& problem, KeyOf key_of) {
 }
 
 /// Drops the items on the pile in this order, which must be that of the offsets of a valid plan.
-void drop(const Problem& problem, std::span<const Index> order, Pile& pile, Offsets& offsets);
+void drop(const Problem& problem, std::span<const Index> order, HeightMap& heights, Offsets& offsets);
 
 /// Offers a valid plan after letting its items drop.
-void offer_compacted(const Problem& problem, Offsets offsets, Standing& standing);
+void offer_compacted(const Problem& problem, Offsets offsets, SearchState& state);
 
 }  // namespace plimsoll::detail::planner
