@@ -35,7 +35,7 @@ bench:
 lint: BUILD = build-lint
 lint:
 	@scripts/install-packages build test lint
-	@$(call configure,-DPLIMSOLL_BUILD_TESTS=ON -DPLIMSOLL_BUILD_BENCHMARKS=ON -DPLIMSOLL_UNITE_FOLDERS=ON)
+	@$(call configure,-DPLIMSOLL_BUILD_TESTS=ON -DPLIMSOLL_BUILD_BENCHMARKS=ON -DPLIMSOLL_UNITY=target)
 	scripts/lint $(BUILD)
 
 clean:

@@ -1,5 +1,9 @@
 # The programs here, and every block of C++, C or CUDA in the README and the docs, are built and run as tests.
 
+# They take longer to optimise than to run, unless they say otherwise.
+add_compile_options($<$<COMPILE_LANGUAGE:C,CXX>:-O0>)
+string(REPLACE -O3 -O0 CMAKE_CUDA_FLAGS_RELEASE "${CMAKE_CUDA_FLAGS_RELEASE}") # This is for host code only.
+
 function(plimsoll_example name source)
   if(source MATCHES "\\.cu$" AND NOT PLIMSOLL_HAS_NVCC)
     return()
@@ -7,10 +11,9 @@ function(plimsoll_example name source)
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE plimsoll::plimsoll)
   if(source MATCHES "\\.cu$")
-    plimsoll_test_on(cuda ${name} $<TARGET_FILE:${name}>)
+    plimsoll_test(${name} ON cuda_gpu COMMAND ${name})
   else()
-    add_test(NAME ${name} COMMAND ${name})
-    plimsoll_hide_opencl(${name})
+    plimsoll_test(${name} ON host COMMAND ${name})
   endif()
 endfunction()
 
@@ -20,7 +23,7 @@ plimsoll_example(example_device_matrix buffers/device_matrix.cu)
 
 if(PLIMSOLL_HAS_SYCL)
   plimsoll_sycl_program(example_sycl_vector buffers/sycl_vector.cpp OPTIONS -O0)
-  plimsoll_test_with(sycl example_sycl_vector COMMAND ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/example_sycl_vector)
+  plimsoll_test(example_sycl_vector ON sycl COMMAND ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/example_sycl_vector)
 endif()
 
 # On a processor they run at a small size, and on a GPU at their own.
@@ -29,13 +32,12 @@ function(plimsoll_math_example stem small_size)
   add_executable(${name} math/${stem}.cpp)
   target_link_libraries(${name} PRIVATE plimsoll::plimsoll)
   target_compile_options(${name} PRIVATE -O1)
-  add_test(NAME ${name} COMMAND ${name} host ${small_size})
-  plimsoll_hide_opencl(${name})
+  plimsoll_test(${name} ON host COMMAND ${name} host ${small_size})
   if(TARGET plimsoll_math_cuda)
-    plimsoll_test_on(cuda ${name}_cuda $<TARGET_FILE:${name}> cuda:0)
+    plimsoll_test(${name}_cuda ON cuda_gpu COMMAND ${name} cuda:0)
   endif()
   if(TARGET plimsoll_math_sycl AND (PLIMSOLL_HAS_MKL OR NOT stem STREQUAL job))
-    plimsoll_test_with(sycl ${name}_sycl COMMAND ${name} sycl:0 ${small_size})
+    plimsoll_test(${name}_sycl ON sycl COMMAND ${name} sycl:0 ${small_size})
   endif()
 endfunction()
 
@@ -54,21 +56,21 @@ if(OpenCL_FOUND AND NOT PLIMSOLL_SANITIZE)
   add_executable(example_faulty_heat faulty_heat.cpp)
   target_link_libraries(example_faulty_heat PRIVATE OpenCL::OpenCL)
   target_compile_options(example_faulty_heat PRIVATE -O0 -g)
-  plimsoll_test_with(pocl example_faulty_heat sh -c [[
+  plimsoll_test(example_faulty_heat ON pocl COMMAND sh -c [[
     "$0" run --quiet --output heat.trace -- "$1" && "$0" run --quiet --output mended.trace -- "$1" mended &&
     "$0" report mended.trace --compare heat.trace --fail-on any >heat.txt &&
     grep "cured *leak .*save_frame" heat.txt && grep "cured *churn .*advance" heat.txt]]
     $<TARGET_FILE:plimsoll_cli> $<TARGET_FILE:example_faulty_heat>)
-  plimsoll_test_with(two_vendors example_two_vendors example_two_vendors opencl:0 opencl:1)
-  plimsoll_test_with(rusticl example_without_pointers example_two_vendors opencl:0)
-  plimsoll_test_with(two_vendors example_linked_list example_linked_list opencl:0 opencl:1 opencl:0)
+  plimsoll_test(example_two_vendors ON two_vendors COMMAND example_two_vendors opencl:0 opencl:1)
+  plimsoll_test(example_without_pointers ON rusticl COMMAND example_two_vendors opencl:0)
+  plimsoll_test(example_linked_list ON two_vendors COMMAND example_linked_list opencl:0 opencl:1 opencl:0)
   if(PLIMSOLL_HAS_NVCC)
     target_sources(example_linked_list PRIVATE linked_list/walk.cu)
     target_compile_definitions(example_linked_list PRIVATE WITH_CUDA)
-    plimsoll_test_with(pocl example_linked_list_cuda ${plimsoll_project_tests}/run_if_device
-                       $<TARGET_FILE:plimsoll_cli> cuda $<TARGET_FILE:example_linked_list> cuda:0 opencl:0 cuda:0)
+    plimsoll_test(example_linked_list_cuda ON pocl OPTIONAL
+                  COMMAND ${plimsoll_if_device} cuda $<TARGET_FILE:example_linked_list> cuda:0 opencl:0 cuda:0)
     if(TEST example_linked_list_cuda)
-      set_tests_properties(example_linked_list_cuda PROPERTIES SKIP_RETURN_CODE 77)
+      set_property(TEST example_linked_list_cuda APPEND PROPERTY LABELS cuda_gpu gpu)
     endif()
   endif()
 endif()

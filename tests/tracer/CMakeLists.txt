@@ -1,7 +1,6 @@
 # Running a program under `plimsoll run`, and reading what it recorded.
-add_library(traced_run STATIC EXCLUDE_FROM_ALL traced_run.cpp ../common/process.cpp)
-target_include_directories(traced_run PUBLIC ..)
-target_link_libraries(traced_run PUBLIC plimsoll_internal)
+add_library(traced_run STATIC EXCLUDE_FROM_ALL traced_run.cpp)
+target_link_libraries(traced_run PUBLIC plimsoll_internal test_process)
 target_compile_definitions(traced_run PRIVATE COMMAND_PATH="$<TARGET_FILE:plimsoll_cli>")
 add_dependencies(traced_run plimsoll_cli)
 
@@ -13,7 +12,6 @@ if(PLIMSOLL_SANITIZE)
   return()
 endif()
 
-find_package(Threads REQUIRED)
 set(programs ${CMAKE_CURRENT_BINARY_DIR}/programs)
 add_library(run_probe SHARED probe.cpp)
 target_include_directories(run_probe PRIVATE ../../src ../../include)
@@ -41,12 +39,11 @@ endforeach()
 
 add_executable(run_tests command_line_test.cpp passing_on_test.cpp recording_test.cpp self_recording_test.cpp
                          stacks_test.cpp symbols_test.cpp)
-target_link_libraries(run_tests PRIVATE traced_run GTest::gmock_main)
+target_link_libraries(run_tests PRIVATE traced_run test_main)
 target_compile_definitions(run_tests PRIVATE PROGRAMS="${programs}" TESTS="${CMAKE_CURRENT_SOURCE_DIR}"
                                              TRACER_PATH="$<TARGET_FILE:plimsoll_inject>")
 plimsoll_unite(run_tests)
 add_dependencies(run_tests ${targets})
-add_test(NAME run COMMAND run_tests --gtest_brief=1)
-set_tests_properties(run PROPERTIES TIMEOUT 300)
+plimsoll_test(run COMMAND run_tests)
 
 add_subdirectory(mirror)

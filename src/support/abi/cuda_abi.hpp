@@ -5,7 +5,7 @@
 #include <cstdint>
 
 /// The part of the CUDA driver's binary interface that Plimsoll uses, declared here so that it builds
-/// without the toolkit. tests/toolkit/cuda_abi_test.cpp holds it against cuda.h.
+/// without the toolkit. tests/support/abi/cuda_abi_test.cpp holds it against cuda.h.
 namespace plimsoll::detail::cu {
 
 using Result = int;

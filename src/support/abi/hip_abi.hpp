@@ -5,8 +5,8 @@
 
 #include "support/abi/cuda_abi.hpp"
 
-/// Where HIP's binary interface differs from CUDA's. tests/toolkit/hip_abi_test.cpp holds this, and all that
-/// is taken to be the same, against hip_runtime_api.h.
+/// Where HIP's binary interface differs from CUDA's. tests/support/abi/hip_abi_test.cpp holds this, and all
+/// that is taken to be the same, against hip_runtime_api.h.
 namespace plimsoll::detail::rocm {
 
 inline constexpr std::array library_names{"libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5"};

@@ -1,5 +1,10 @@
 #include "command/plan/plan_table.hpp"
 
+#include <fmt/core.h>
+
+#include <random>
+
+#include "common/labels.hpp"
 #include "common/process.hpp"
 #include "common/rig.hpp"
 
@@ -57,9 +62,47 @@ TEST(PlanTable, MakesABufferOfEachBlockOfATrace) {
   EXPECT_THAT(table.rows, testing::ElementsAre("0,0,2,256,256", "1,1,4,512,256", "2,3,4,512,256"));
 }
 
+// It has one thread at work, and would take ThreadSanitizer long.
+PLIMSOLL_LABEL_SUITE(RecordedWorkloads, "skip_tsan");
+
 TEST(RecordedWorkloads, ArePlannedWithoutWaste) {
   const auto table = detail::load_plan_table(SOURCE_DIRECTORY "/bench/traces/cupy_science.csv.gz");
   EXPECT_TRUE(make_plan(table.buffers, {.work_limit = 1'000'000}).is_optimal());
+}
+
+/// A problem that fills 1 MiB at every moment, and has a plan by construction: at each moment a few
+/// neighbours in that plan end, and new buffers divide their place.
+std::string full_problem(unsigned seed) {
+  std::mt19937 random{seed};
+  std::string text = "id,lower,upper,size\n";
+  // Each is a buffer's first moment and its size in KiB, in the order of their offsets.
+  std::vector<std::pair<int, std::size_t>> live(1, {0, 1024});
+  int count = 0;
+  for (int moment = 1; moment <= 60; ++moment) {
+    const std::size_t first = moment == 60 ? 0 : random() % live.size();
+    std::size_t freed = 0;
+    for (auto left = moment == 60 ? live.size() : 1 + (random() % 3); left != 0 && first < live.size();
+         --left) {
+      text += fmt::format("{},{},{},{}\n", count++, live[first].first, moment, live[first].second * 1024);
+      freed += live[first].second;
+      live.erase(live.begin() + static_cast<std::ptrdiff_t>(first));
+    }
+    while (freed != 0) {
+      const std::size_t size = std::min<std::size_t>(freed, 1 + (random() % 200));
+      live.insert(live.begin() + static_cast<std::ptrdiff_t>(first), {moment, size});
+      freed -= size;
+    }
+  }
+  return text;
+}
+
+TEST(PlanTable, ProblemsWithNoSlackFitTheirCapacity) {
+  for (unsigned seed = 1; seed <= 3; ++seed) {
+    SCOPED_TRACE(seed);
+    const auto table = plan_table_from(full_problem(seed));
+    EXPECT_GT(make_plan(table.buffers, {.work_limit = 0}).peak_bytes, 1_MiB) << "it needs no search";
+    EXPECT_EQ(make_plan(table.buffers, {.capacity_bytes = 1_MiB, .work_limit = 3'000'000}).fits, true);
+  }
 }
 
 TEST(PlanTable, HardPublicProblemsFitTheirCapacity) {

@@ -1,19 +1,18 @@
-# Adds a test that needs a program. Without it the test is skipped, unless all runtimes were asked for.
-function(plimsoll_report_test name program)
+# Adds a module of Python tests that needs a program. Without it the test is left out, unless all runtimes are required.
+function(plimsoll_report_test name module program)
   find_program(PLIMSOLL_${program}_PROGRAM ${program})
   if(PLIMSOLL_${program}_PROGRAM)
-    add_test(NAME ${name} COMMAND ${ARGN} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
-    set_tests_properties(${name} PROPERTIES TIMEOUT 600 ENVIRONMENT
-      "PLIMSOLL_COMMAND=$<TARGET_FILE:plimsoll_cli>;PLIMSOLL_BROWSER=${PLIMSOLL_chromium_PROGRAM}")
+    plimsoll_test(${name} COMMAND python3 -B -m unittest ${module}
+                  ENVIRONMENT PLIMSOLL_COMMAND=$<TARGET_FILE:plimsoll_cli> PLIMSOLL_BROWSER=${PLIMSOLL_chromium_PROGRAM})
+    set_property(TEST ${name} PROPERTY WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   elseif(PLIMSOLL_RUNTIMES)
     message(FATAL_ERROR "The test ${name} needs ${program}: run scripts/install-runtimes")
   else()
-    add_test(NAME ${name} COMMAND ${CMAKE_COMMAND} -E echo "Skipped, as there is no ${program}")
-    set_tests_properties(${name} PROPERTIES SKIP_REGULAR_EXPRESSION Skipped)
+    message(NOTICE "Leaving out the test ${name}, which needs ${program}")
   endif()
 endfunction()
 
-plimsoll_report_test(report_command python3 python3 -B -m unittest test_command)
+plimsoll_report_test(report_command test_command python3)
 if(NOT PLIMSOLL_SANITIZE)
-  plimsoll_report_test(report_page chromium python3 -B -m unittest test_page)
+  plimsoll_report_test(report_page test_page chromium)
 endif()

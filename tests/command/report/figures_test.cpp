@@ -6,6 +6,7 @@
 #include "command/render/wording.hpp"
 #include "command/replay/replay.hpp"
 #include "command/report/script.hpp"
+#include "common/labels.hpp"
 #include "common/process.hpp"
 #include "library/driver/catalog.hpp"
 
@@ -110,6 +111,8 @@ TEST(Figures, HostMemoryAsksForNoBudgetOfADevice) {
   EXPECT_EQ(report::wording::peak(report), "40 MiB of host memory");
 }
 
+// It would take a sanitizer long.
+PLIMSOLL_LABEL_CASE(Figures, OfRecordedWorkloadsRaiseNoAlarmAndGiveABudgetThatRuns, "skip_sanitizers");
 TEST(Figures, OfRecordedWorkloadsRaiseNoAlarmAndGiveABudgetThatRuns) {
   int count = 0;
   for (const auto& file : std::filesystem::directory_iterator{SOURCE_DIRECTORY "/bench/traces"}) {

@@ -7,6 +7,7 @@
 #include <random>
 #include <set>
 
+#include "common/matrix_files.hpp"
 #include "common/process.hpp"
 #include "common/rig.hpp"
 
@@ -178,6 +179,18 @@ TEST_F(MatrixMarket, RefusesWhatIsNoMatrixMarketText) {
       read_file(scratch_.write("whole.gz", "%%MatrixMarket matrix array real general\n1 1\n1.23456789\n"));
   for (const std::size_t lost_bytes : {4U, 12U}) {
     EXPECT_THAT([&] { load(packed.substr(0, packed.size() - lost_bytes)); }, refusal("gzip file is cut off"));
+  }
+}
+
+TEST_F(MatrixMarket, FindsEveryEntryOfGeneratedMatrices) {
+  for (const MatrixFile& file : generated_matrix_files()) {
+    const detail::SparseMatrix matrix = load(file.text);
+    Values expected(static_cast<std::size_t>(matrix.rows * matrix.columns));
+    for (const auto& [place, value] : file.entries) {
+      expected.at(static_cast<std::size_t>((place.first * matrix.columns) + place.second)) = value;
+    }
+    EXPECT_EQ(matrix.values.size(), file.entries.size()) << file.name;
+    EXPECT_TRUE(densely(matrix) == expected) << file.name;
   }
 }
 

@@ -2,6 +2,7 @@
 #include <random>
 #include <span>
 
+#include "common/labels.hpp"
 #include "library/buffer/buffer_rig.hpp"
 #include "library/driver/catalog.hpp"
 
@@ -113,9 +114,14 @@ TEST_P(BufferModel, ThreadsDevicesAndSpillsKeepTheNewestData) {
   }
 }
 
+// These rigs have the same threads as others, and would take ThreadSanitizer long.
+PLIMSOLL_LABEL_PARAMETERS(BufferModel, "manual cuda_plain hip", "skip_tsan");
 PLIMSOLL_RUN_ON(BufferModel, all_rigs);
 
 using FaultyBufferModel = BufferRig;
+
+// It has one thread at work, and would take ThreadSanitizer long.
+PLIMSOLL_LABEL_SUITE(FaultyBufferModel, "skip_tsan");
 
 TEST_P(FaultyBufferModel, AFailingDriverLosesNoData) {
   std::size_t failures = 0;

@@ -1,6 +1,7 @@
 #include <barrier>
 #include <span>
 
+#include "common/labels.hpp"
 #include "library/buffer/buffer_rig.hpp"
 
 namespace plimsoll::test {
@@ -130,6 +131,8 @@ TEST_P(Spills, PinsPrioritiesAndCleanlinessSteerTheChoice) {
   EXPECT_THROW(device.set_budget(2_MiB), OutOfMemory);
 }
 
+// These rigs have the same threads as others, and would take ThreadSanitizer long.
+PLIMSOLL_LABEL_PARAMETERS(Spills, "manual cuda_plain hip", "skip_tsan");
 PLIMSOLL_RUN_ON(Spills, all_rigs);
 
 using CrowdedCards = BufferRig;
@@ -146,6 +149,9 @@ TEST_P(CrowdedCards, SpillOnlyWhatTheDeviceLacks) {
 PLIMSOLL_RUN_ON(CrowdedCards, std::vector<std::string>{"cuda_stand_in"});
 
 using Sweeps = BufferRig;
+
+// These have one thread at work, and would take ThreadSanitizer long.
+PLIMSOLL_LABEL_SUITE(Sweeps, "skip_tsan");
 
 TEST_P(Sweeps, DoNotCollapseEvenWithHalos) {
   constexpr std::size_t count = 64;

@@ -2,6 +2,7 @@
 #include <plimsoll/region.hpp>
 #include <span>
 
+#include "common/labels.hpp"
 #include "common/manual_driver.hpp"
 #include "library/buffer/buffer_rig.hpp"
 #include "library/driver/catalog.hpp"
@@ -185,6 +186,8 @@ TEST_P(Buffers, CostlyHabitsAreNamedOnce) {
   EXPECT_THAT(advice_[1].site, HasSubstr("views_test.cpp:"));
 }
 
+// These rigs have the same threads as others, and would take ThreadSanitizer long.
+PLIMSOLL_LABEL_PARAMETERS(Buffers, "manual cuda_plain hip", "skip_tsan");
 PLIMSOLL_RUN_ON(Buffers, all_rigs);
 
 /// A stream is held until the end of each test, so a needless wait for it would never return.

@@ -9,6 +9,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <cstring>
 #include <future>
 #include <map>
 #include <plimsoll/plimsoll.hpp>
@@ -102,7 +103,7 @@ bool is_all(std::span<const char> bytes, char value) {
 /// Each process then overwrites the arrays, the parent first.
 void fork_over(const std::vector<std::span<char>>& arrays, char value) {
   const auto fill = [&](char with) {
-    for (const auto array : arrays) std::ranges::fill(array, with);
+    for (const auto array : arrays) std::memset(array.data(), with, array.size());
   };
   const auto hold = [&](char wanted) {
     return std::ranges::all_of(arrays, [&](auto array) { return is_all(array, wanted); });

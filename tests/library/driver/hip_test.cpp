@@ -1,6 +1,7 @@
 // What the HIP driver adds to the one that it shares with CUDA.
 
 #include "common/hip_extras.hpp"
+#include "common/labels.hpp"
 #include "common/process.hpp"
 #include "common/rig.hpp"
 #include "library/driver/catalog.hpp"
@@ -23,6 +24,8 @@ bool capture_survives(const Stream& stream, Body body) {
   return hip_function<int(void*, void**)>("hipStreamEndCapture")(stream.native(), &graph) == 0 &&
          hip_function<int(void*)>("hipGraphDestroy")(graph) == 0;
 }
+
+PLIMSOLL_LABEL_SUITE(AmdDriver, "recent_hip");
 
 TEST_P(AmdDriver, AStreamOfTheProgramsHasAnIdOnlyWhileItIsAdopted) {
   if (has_stream_ids()) GTEST_SKIP() << "the runtime has ids of its own";

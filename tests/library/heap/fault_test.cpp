@@ -1,3 +1,4 @@
+#include "common/labels.hpp"
 #include "common/process.hpp"
 #include "common/rig.hpp"
 #include "library/device/access.hpp"
@@ -16,6 +17,9 @@ std::uint64_t count_of(SimulatedGpu& gpu, const std::vector<Call>& calls) {
   for (const Call call : calls) count += gpu.call_count(call);
   return count;
 }
+
+// These have one thread at work, and would take ThreadSanitizer long.
+PLIMSOLL_LABEL_SUITE(Faults, "skip_tsan");
 
 TEST_P(Faults, EverythingCanBeFreedWhileTheDriverRefusesAll) {
   const Device device = open(256_MiB);

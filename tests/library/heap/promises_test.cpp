@@ -4,6 +4,7 @@
 #include <random>
 #include <set>
 
+#include "common/labels.hpp"
 #include "common/manual_driver.hpp"
 #include "common/rig.hpp"
 #include "library/driver/owned_stream.hpp"
@@ -276,6 +277,9 @@ class Walk {
 };
 
 using Promises = Rig;
+
+// It has one thread at work, and would take ThreadSanitizer long.
+PLIMSOLL_LABEL_SUITE(Promises, "skip_tsan");
 
 TEST_P(Promises, HoldAfterEveryRandomStep) {
   const char* seeds = std::getenv("PLIMSOLL_TEST_SEEDS");

@@ -1,3 +1,4 @@
+#include "common/labels.hpp"
 #include "common/rig.hpp"
 #include "library/device/access.hpp"
 #include "library/driver/owned_stream.hpp"
@@ -85,6 +86,7 @@ TEST_P(StreamOrder, AFreeOnAnotherStreamStillFollowsTheBlocksEarlierOwner) {
   EXPECT_TRUE(holds(b, third, 16_MiB, 3));
 }
 
+PLIMSOLL_LABEL_CASE(StreamOrder, ANewStreamWithADeadStreamsHandleWaitsForItsWork, "recent_hip");
 TEST_P(StreamOrder, ANewStreamWithADeadStreamsHandleWaitsForItsWork) {
   const Device device = open(16_MiB);
   std::optional<OwnedStream> native{std::in_place, *driver_};
@@ -108,6 +110,8 @@ TEST_P(StreamOrder, ANewStreamWithADeadStreamsHandleWaitsForItsWork) {
   EXPECT_TRUE(holds(reborn, block, 16_MiB, 2));
 }
 
+// It has one thread at work, and would take ThreadSanitizer long.
+PLIMSOLL_LABEL_CASE(StreamOrder, TenThousandDeadStreamsLeaveLittleBehind, "skip_tsan");
 TEST_P(StreamOrder, TenThousandDeadStreamsLeaveLittleBehind) {
   const Device device = open(16_MiB);
   const Array<char> shared{device, 1, device.default_stream()};

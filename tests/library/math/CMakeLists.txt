@@ -10,7 +10,7 @@ endif()
 
 file(GLOB math_test_sources CONFIGURE_DEPENDS *_test.cpp)
 add_executable(math_tests ${math_test_sources})
-target_link_libraries(math_tests PRIVATE math_harness GTest::gmock_main)
+target_link_libraries(math_tests PRIVATE math_harness test_main test_process)
 target_compile_options(math_tests PRIVATE ${quickly_compiled})
 target_compile_definitions(math_tests PRIVATE SOURCE_DIRECTORY="${PROJECT_SOURCE_DIR}")
 foreach(target math_harness math_tests)
@@ -18,18 +18,17 @@ foreach(target math_harness math_tests)
   plimsoll_unite(${target})
 endforeach()
 
-plimsoll_suite(math_host ON math_tests --gtest_brief=1 --gtest_filter=-*/cuda:*/sycl)
-plimsoll_hide_opencl(math_host)
-# Work is then split in the same uneven way on every machine.
-set_property(TEST math_host APPEND PROPERTY ENVIRONMENT PLIMSOLL_THREADS=5)
+# With five threads, work is split in the same uneven way on every machine.
+plimsoll_test(math_host ON host SLOW CASES -cuda -sycl COMMAND math_tests ENVIRONMENT PLIMSOLL_THREADS=5 ${few_seeds})
+
 if(PLIMSOLL_SANITIZE)
-  set_property(TEST math_host APPEND PROPERTY ENVIRONMENT PLIMSOLL_TEST_SEEDS=3)
+  return()
 endif()
 
 include(CheckIncludeFiles)
 check_include_files("cblas.h;lapacke.h;fftw3.h" PLIMSOLL_HAS_HOST_MATH_HEADERS)
 if(PLIMSOLL_HAS_HOST_MATH_HEADERS)
-  add_library(host_math_abi_test OBJECT ../../toolkit/host_math_abi_test.cpp)
+  add_library(host_math_abi_test OBJECT host/abi_test.cpp)
   target_include_directories(host_math_abi_test PRIVATE ../../../src ../../../include)
 else()
   message(STATUS "Left out, as it needs their headers: the check of the declarations of CBLAS, LAPACKE and FFTW")
@@ -37,12 +36,20 @@ endif()
 
 # The stand-in for the driver cannot run NVIDIA's libraries.
 if(PLIMSOLL_HAS_NVCC)
-  plimsoll_test_on(cuda math_cuda_hardware $<TARGET_FILE:math_tests> --gtest_filter=*/cuda)
-
-  add_executable(math_cuda_tests ../../toolkit/math_cuda_test.cpp)
-  target_link_libraries(math_cuda_tests PRIVATE math_harness GTest::gmock_main CUDA::cublas CUDA::cufft
-                                                CUDA::cudart_static)
+  add_executable(math_cuda_tests cuda/libraries_test.cpp)
+  target_link_libraries(math_cuda_tests PRIVATE math_harness test_main CUDA::cublas CUDA::cufft CUDA::cudart_static)
   target_compile_options(math_cuda_tests PRIVATE -Wno-sign-conversion)
-  plimsoll_test_on(cuda math_cuda_alone $<TARGET_FILE:math_cuda_tests>)
+  plimsoll_test(math_cuda_hardware ON cuda_gpu CASES cuda COMMAND math_tests)
+  plimsoll_test(math_cuda_alone ON cuda_gpu COMMAND math_cuda_tests)
   set_tests_properties(math_cuda_hardware math_cuda_alone PROPERTIES RUN_SERIAL ON) # They fill the card.
+endif()
+
+if(PLIMSOLL_HAS_MKL AND mkl_sparse_library)
+  add_executable(sycl_math_interop sycl/interop_test.cpp)
+  target_link_libraries(sycl_math_interop PRIVATE plimsoll ${mkl_sparse_library} onemkl test_main)
+  plimsoll_test(math_sycl ON sycl SLOW CASES sycl COMMAND math_tests)
+  plimsoll_test(sycl_math_interop ON sycl COMMAND sycl_math_interop)
+  add_dependencies(math_tests plimsoll_math_sycl)
+elseif(PLIMSOLL_HAS_SYCL)
+  message(STATUS "Left out, as they need oneMKL with its sparse library: the tests of math on SYCL")
 endif()

@@ -1,6 +1,8 @@
 #include <filesystem>
 
 #include "command/workspace/matrix_market.hpp"
+#include "common/matrix_files.hpp"
+#include "common/process.hpp"
 #include "library/math/math_rig.hpp"
 
 namespace plimsoll::test {
@@ -18,27 +20,36 @@ const std::vector<CollectedMatrix> collected_matrices{
     {"adder_dcop_05", 1'790'468}, {"Ragusa16", 255},    {"plskz362", 5'786},
     {"young1c", 10'357},          {"lp_e226", 0}};
 
-/// The matrices of the SuiteSparse collection, with their own values. Solves rescale those, to be well posed.
+/// These are generated files, and those of the SuiteSparse collection if they lie beside the checkout. They
+/// keep their own values, which solves rescale to be well posed.
 class MathFiles : public MathRig {
  protected:
-  void SetUp() override {
-    if (!std::filesystem::exists(folder_)) GTEST_SKIP() << "needs the public matrices in " << folder_;
-    MathRig::SetUp();
+  /// The last argument is the double-precision scalar of the file.
+  using Visit = std::function<void(const CollectedMatrix&, const Table&, math::Scalar)>;
+
+  static void for_each_matrix(const Visit& visit) {
+    const std::filesystem::path folder = SOURCE_DIRECTORY "/../shared/data/matrices";
+    if (exists(folder)) {
+      for (const CollectedMatrix& each : collected_matrices)
+        visit_file(folder / (each.name + ".mtx"), each, visit);
+    }
+    const Scratch scratch;
+    for (const MatrixFile& each : generated_matrix_files()) {
+      visit_file(scratch.write(each.name, each.text), {each.name, each.squared_nonzeros}, visit);
+    }
   }
 
-  /// The last argument is the double-precision scalar of the file.
-  void for_each_matrix(const std::function<void(const CollectedMatrix&, const Table&, math::Scalar)>& visit) {
-    for (const CollectedMatrix& each : collected_matrices) {
-      SCOPED_TRACE(each.name);
-      const detail::SparseMatrix file = detail::read_matrix_market(folder_ / (each.name + ".mtx"));
-      Table table{file.columns, std::vector<std::vector<Entry>>(file.rows)};
-      for (std::int64_t row = 0; row < file.rows; ++row) {
-        for (std::int64_t place = file.row_offsets[row]; place < file.row_offsets[row + 1]; ++place) {
-          table.rows[row].push_back({file.column_indices[place], file.values[place]});
-        }
+  static void visit_file(const std::filesystem::path& path, const CollectedMatrix& matrix,
+                         const Visit& visit) {
+    SCOPED_TRACE(matrix.name);
+    const detail::SparseMatrix file = detail::read_matrix_market(path);
+    Table table{file.columns, std::vector<std::vector<Entry>>(file.rows)};
+    for (std::int64_t row = 0; row < file.rows; ++row) {
+      for (std::int64_t place = file.row_offsets[row]; place < file.row_offsets[row + 1]; ++place) {
+        table.rows[row].push_back({file.column_indices[place], file.values[place]});
       }
-      visit(each, table, file.is_complex ? math::Scalar::complex128 : math::Scalar::float64);
     }
+    visit(matrix, table, file.is_complex ? math::Scalar::complex128 : math::Scalar::float64);
   }
 
   /// Without a number the choices are random.
@@ -51,9 +62,6 @@ class MathFiles : public MathRig {
       return sketch;
     });
   }
-
- private:
-  std::filesystem::path folder_ = std::filesystem::path{SOURCE_DIRECTORY} / "../shared/data/matrices";
 };
 
 TEST_P(MathFiles, ProductsSumsSolvesAndTransposes) {

@@ -2,6 +2,7 @@
 #include <deque>
 #include <random>
 
+#include "common/labels.hpp"
 #include "common/manual_driver.hpp"
 #include "common/rig.hpp"
 #include "library/driver/catalog.hpp"
@@ -256,9 +257,14 @@ TEST_P(Copies, ABadOneIsRefusedWholeAndByName) {
   EXPECT_TRUE(is_as_expected(small, stream));
 }
 
+// These rigs have the same threads as others, and would take ThreadSanitizer long.
+PLIMSOLL_LABEL_PARAMETERS(Copies, "manual cuda_plain hip", "skip_tsan");
 PLIMSOLL_RUN_ON(Copies, all_rigs);
 
 using DeepQueues = Copies;
+
+// It has one thread at work, and would take ThreadSanitizer long.
+PLIMSOLL_LABEL_SUITE(DeepQueues, "skip_tsan");
 
 TEST_P(DeepQueues, OfAnotherDeviceHoldBoundedStaging) {
   const Stream stream = open().make_stream();
@@ -307,6 +313,9 @@ TEST_P(Peers, CopyStraightToEachOther) {
 }
 
 PLIMSOLL_RUN_ON(Peers, std::vector<std::string>{"cuda_stand_in", "hip"});
+
+// It has one thread at work, and would take ThreadSanitizer long.
+PLIMSOLL_LABEL_SUITE(Packing, "skip_tsan");
 
 TEST(Packing, LoadsCoverAnyListExactly) {
   std::mt19937 random{5};

@@ -3,6 +3,7 @@
 #include <map>
 #include <random>
 
+#include "common/labels.hpp"
 #include "common/process.hpp"
 #include "common/rig.hpp"
 #include "support/trace/reader.hpp"
@@ -69,6 +70,9 @@ class BinaryTrace : public testing::Test {
 
   Scratch scratch_;
 };
+
+// These have one thread at work, and would take ThreadSanitizer long.
+PLIMSOLL_LABEL_SUITE(BinaryTrace, "skip_tsan");
 
 TEST_F(BinaryTrace, KeepsEveryFieldPlainOrCompressed) {
   const std::vector<Event> events = random_events(40'000);
@@ -174,6 +178,8 @@ class RunTrace : public BinaryTrace {
   std::string path_ = scratch_.path("run");
   std::vector<std::vector<Event>> written_{process_count};
 };
+
+PLIMSOLL_LABEL_SUITE(RunTrace, "skip_tsan");
 
 TEST_F(RunTrace, EachProcessGetsItsEventsBackInOrder) {
   const Read read = read_bytes(bytes_of_run(5000));

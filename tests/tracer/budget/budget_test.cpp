@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <plimsoll/size.hpp>
 
+#include "common/labels.hpp"
 #include "tracer/traced_run.hpp"
 
 namespace plimsoll::test {
@@ -38,6 +39,9 @@ std::vector<std::uint64_t> mebibytes_of(const std::vector<Event>& events) {
 
 /// With the heap, and with the driver's own allocations.
 class RunBudget : public testing::TestWithParam<Words> {};
+
+// Only the heap's cases have several threads at work.
+PLIMSOLL_LABEL_SUITE(RunBudget, "skip_tsan");
 
 TEST_P(RunBudget, GrantsAllOfItAndNoMore) {
   const TracedRun run = run_within_budget("fill", GetParam());
@@ -110,6 +114,8 @@ TEST_P(RunBudget, ARefusedFreeStaysOnTheBooks) {
 
 TEST_P(RunBudget, IsEveryDevicesTotal) { run_within_budget("totals", GetParam()); }
 
+// A sanitizer may need the loader itself.
+PLIMSOLL_LABEL_CASE(RunBudget, NoAllocationWaitsForAnotherThreadsLoading, "skip_sanitizers");
 TEST_P(RunBudget, NoAllocationWaitsForAnotherThreadsLoading) {
   const auto blocks = run_within_budget("loading", GetParam()).all(Event::Kind::allocate);
   EXPECT_EQ(blocks.at(0).other, number_of(GetParam().empty() ? Event::Source::plain : Event::Source::heap));
@@ -164,6 +170,8 @@ TEST(RunHeap, OnlyTheOptionsThatImplyItTakeItAndLegacyIpcOverrulesThem) {
   }
 }
 
+PLIMSOLL_LABEL_SUITE(RunOverflow, "skip_tsan");
+
 TEST(RunOverflow, WhatFitsTheCardIsNeverRefused_stand_in) {
   for (const Words& options : {Words{"--overflow", "host", "--host-limit", "2MiB"},
                                Words{"--overflow", "host", "--host-limit", "2MiB", "--legacy-ipc"}}) {
@@ -171,6 +179,8 @@ TEST(RunOverflow, WhatFitsTheCardIsNeverRefused_stand_in) {
     EXPECT_EQ(run.status, 0) << run.err;
   }
 }
+
+PLIMSOLL_LABEL_SUITE(RunCoverage, "skip_tsan");
 
 TEST(RunCoverage, ABudgetSaysOnceThatItLeavesTheHostAlone) {
   const TracedRun run = run_scenario("linked_system");

@@ -1,5 +1,6 @@
 #include <nlohmann/json.hpp>
 
+#include "common/labels.hpp"
 #include "tracer/cuda/cuda_runs.hpp"
 
 namespace plimsoll::test {
@@ -52,6 +53,8 @@ TEST(CudaFindings, Churn) { expect_only_in_faulty("churn", "churn"); }
 TEST(CudaFindings, ALoadedDriverWithoutACallIsNotCalledHealthy) {
   EXPECT_THAT(findings_of({"load_only"}), is_only("nothing_seen", ""));
 }
+
+PLIMSOLL_LABEL_SUITE(CudaStandInFindings, "stand_in");
 
 TEST(CudaStandInFindings, Backlog) {
   const Words holding{"STAND_IN_HELD_BY_LAUNCH=262144"};

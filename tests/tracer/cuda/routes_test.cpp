@@ -1,3 +1,4 @@
+#include "common/labels.hpp"
 #include "tracer/cuda/cuda_runs.hpp"
 
 namespace plimsoll::test {
@@ -28,6 +29,10 @@ TEST(Cuda, PlimsollsOwnEventsAndStreamsAreNotTheProgramsObjects) {
   EXPECT_THAT(copies_in(run), Contains(Pair(Event::Direction::to_device, 4000)));
   EXPECT_THAT(run.all(Event::Kind::create), IsEmpty());
 }
+
+PLIMSOLL_LABEL_SUITE(CudaStandIn, "stand_in");
+PLIMSOLL_LABEL_SUITE(HipStandIn, "stand_in");
+PLIMSOLL_LABEL_SUITE(CudaHardware, "gpu");
 
 TEST(CudaStandIn, AFormThatNoHookKnowsIsLeftAlone) {
   EXPECT_THAT(commands_and_waited(run_scenario("future")), ElementsAre(Pair(1, 0)));

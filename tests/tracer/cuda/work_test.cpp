@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "common/labels.hpp"
 #include "tracer/cuda/cuda_runs.hpp"
 
 namespace plimsoll::test {
@@ -93,6 +94,8 @@ TEST(CudaStandIn, AnAbandonedCaptureDoesNotEndThePolling) {
   }
 }
 
+// A sanitizer may need the loader itself.
+PLIMSOLL_LABEL_CASE(CudaStandIn, NoCallWaitsForAnotherThreadsLoading, "skip_sanitizers");
 TEST(CudaStandIn, NoCallWaitsForAnotherThreadsLoading) { expect_totals(run_scenario("loading"), "cuda:0"); }
 
 TEST(CudaStandIn, TheLimitBoundsWhatTheDriverHasQueued) {
@@ -143,6 +146,8 @@ TEST(HipStandIn, OverflowTakesNothingFromTheCard) {
   run_well({HIP_PROGRAM, "linked", "whole_card"}, {"--overflow", "host"});
 }
 
+// A sanitizer may need the loader itself.
+PLIMSOLL_LABEL_CASE(HipStandIn, NoCallWaitsForAnotherThreadsLoading, "skip_sanitizers");
 TEST(HipStandIn, NoCallWaitsForAnotherThreadsLoading) {
   EXPECT_EQ(run_well({HIP_PROGRAM, "linked", "loading"}).all(Event::Kind::allocate).size(), 1);
 }

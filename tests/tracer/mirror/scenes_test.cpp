@@ -2,11 +2,15 @@
 
 #include <csignal>
 
+#include "common/labels.hpp"
 #include "tracer/mirror/observation.hpp"
 
 namespace plimsoll::test {
 namespace {
 
+PLIMSOLL_LABEL_SUITE(Scenes, "pocl sycl");
+
+PLIMSOLL_LABEL_CASE(Scenes, KnownAmountsAreCountedOnce, "intel rusticl cuda_loader");
 TEST(Scenes, KnownAmountsAreCountedOnce) {
   using enum Event::Direction;
   const Observation seen = play("known_amounts");
@@ -25,6 +29,8 @@ TEST(Scenes, KnownAmountsAreCountedOnce) {
 }
 
 class SceneFindings : public testing::TestWithParam<std::string> {};
+
+PLIMSOLL_LABEL_SUITE(SceneFindings, "pocl sycl");
 
 TEST_P(SceneFindings, TheFaultIsFoundInTheProgram) {
   const Observation seen = play(GetParam());
@@ -55,6 +61,7 @@ TEST(Scenes, EventsLeakOnlyIfTheyAreKept) {
   EXPECT_THAT(play("waited_events").alarms(), IsEmpty());
 }
 
+PLIMSOLL_LABEL_CASE(Scenes, ABudgetRefusesWithTheApisOwnError, "rusticl cuda_loader");
 TEST(Scenes, ABudgetRefusesWithTheApisOwnError) {
   const Observation seen = play("eight_blocks", {"--budget", "28MiB"});
   EXPECT_EQ(seen.out, "3 blocks\n3 blocks\n");
@@ -70,6 +77,7 @@ TEST(Scenes, TheDeviceIsAsLargeAsTheBudget) {
               testing::MatchesRegex("3000000 [0-9]{8,}\n"));
 }
 
+PLIMSOLL_LABEL_CASE(Scenes, OverflowGoesOnUpToTheHostLimit, "rusticl");
 TEST(Scenes, OverflowGoesOnUpToTheHostLimit) {
   const Observation seen = play("eight_blocks", {"--budget", "28MiB", "--overflow", "host"});
   EXPECT_EQ(seen.out, "8 blocks\n8 blocks\n");
@@ -82,6 +90,7 @@ TEST(Scenes, OverflowGoesOnUpToTheHostLimit) {
             "5 blocks\n5 blocks\n");
 }
 
+PLIMSOLL_LABEL_CASE(Scenes, ALimitHoldsSubmissionsBack, "intel");
 TEST(Scenes, ALimitHoldsSubmissionsBack) {
   EXPECT_GT(play("gated_kernels").peak_in_flight(), 250);
   const Observation seen = play("slow_kernels", {"--max-in-flight", "8"});
@@ -89,6 +98,7 @@ TEST(Scenes, ALimitHoldsSubmissionsBack) {
   EXPECT_LE(seen.peak_in_flight(), 8);
 }
 
+PLIMSOLL_LABEL_CASE(Scenes, ALimitGivesWayToWorkThatWaitsForTheProgram, "intel");
 TEST(Scenes, ALimitGivesWayToWorkThatWaitsForTheProgram) {
   const Observation seen = play("gated_kernels", {"--max-in-flight", "3"});
   EXPECT_EQ(seen.out, "count 300\n");

@@ -1,7 +1,10 @@
+#include "common/labels.hpp"
 #include "tracer/mirror/observation.hpp"
 
 namespace plimsoll::test {
 namespace {
+
+PLIMSOLL_LABEL_SUITE(Layer, "pocl intel");
 
 TEST(Layer, BuffersThatCommandsStillHoldAreABacklog) {
   const Observation seen = play("released_buffers");
@@ -39,11 +42,14 @@ TEST(Layer, ACallbackIsNotHeldBack) {
   EXPECT_EQ(seen.commands_left(), 0);
 }
 
+PLIMSOLL_LABEL_CASE(Layer, AProgramMayCloseTheLoader, "cuda_loader");
 TEST(Layer, AProgramMayCloseTheLoader) {
   const Observation seen = observe({CLOSING_PROGRAM_PATH});
   EXPECT_EQ(seen.status, 0) << seen.err;
   EXPECT_EQ(seen.commands_left(), 1);
 }
+
+PLIMSOLL_LABEL_SUITE(Pocl, "pocl");
 
 TEST(Pocl, AContextHasTheBudgetsOfAllItsDevices) {
   const Observation seen =
@@ -75,6 +81,7 @@ TEST(Layer, AnImageDrawsOnTheBudget) {
             1);
 }
 
+PLIMSOLL_LABEL_CASE(Layer, AProgramCannotTell, "cuda_loader");
 TEST(Layer, AProgramCannotTell) {
   const Observation seen = play("look");
   EXPECT_EQ(seen.out, run_program({scene_program(), "look"}).out);
@@ -98,6 +105,8 @@ class Quirks : public testing::Test {
     }
   }
 };
+
+PLIMSOLL_LABEL_SUITE(Quirks, "pocl intel");
 
 TEST_F(Quirks, ACallbackThatAReleaseRunsMayWaitForAnotherThread) {
   const Observation seen =
@@ -124,6 +133,7 @@ TEST_F(Quirks, ALaunchThatLacksMemoryIsAFailure) {
   EXPECT_THAT(seen.alarms(), ElementsAre("out_of_memory"));
 }
 
+PLIMSOLL_LABEL_CASE(Layer, ALoaderWithoutLayersIsSaid, "cuda_loader");
 TEST(Layer, ALoaderWithoutLayersIsSaid) {
   const Words command{"sh", "-c", "LD_PRELOAD=$LD_PRELOAD:" PLAIN_LOADER_PATH " exec /bin/true"};
   const Observation seen = observe(command);
@@ -133,6 +143,8 @@ TEST(Layer, ALoaderWithoutLayersIsSaid) {
   EXPECT_EQ(play("capacity").count_of(Event::Notice::blind), 0);
 }
 
+PLIMSOLL_LABEL_SUITE(OutOfOrder, "pocl intel");
+
 TEST(OutOfOrder, CommandsThatOvertakeAreSeenToFinish) {
   const Observation seen = observe({scene_program(), "overtake", "out_of_order"}, {"--max-in-flight", "4"});
   EXPECT_EQ(seen.status, 0) << seen.err;
@@ -141,6 +153,9 @@ TEST(OutOfOrder, CommandsThatOvertakeAreSeenToFinish) {
 }
 
 class Pointers : public testing::TestWithParam<std::string> {};
+
+PLIMSOLL_LABEL_SUITE(Pointers, "intel");
+PLIMSOLL_LABEL_PARAMETERS(Pointers, "svm", "pocl");
 
 TEST_P(Pointers, AreCountedRefusedAndOverflow) {
   const Observation seen = play(GetParam());
@@ -156,6 +171,8 @@ TEST_P(Pointers, AreCountedRefusedAndOverflow) {
 
 INSTANTIATE_TEST_SUITE_P(Shared, Pointers, testing::Values("svm", "usm"),
                          [](const auto& kind) { return kind.param; });
+
+PLIMSOLL_LABEL_SUITE(TwoVendors, "two_vendors");
 
 TEST(TwoVendors, DevicesAreNamedAsTheCommandNamesThem) {
   const auto listed =

@@ -1,5 +1,6 @@
 // Debian's own builds of programs that know nothing of Plimsoll. scripts/install-runtimes installs them.
 
+#include "common/labels.hpp"
 #include "tracer/mirror/observation.hpp"
 
 namespace plimsoll::test {
@@ -10,6 +11,8 @@ namespace {
   if (run_program({"sh", "-c", check}).status != 0) {                  \
     GTEST_SKIP() << "it lacks its device or its program: " << (check); \
   }
+
+PLIMSOLL_LABEL_SUITE(RealPrograms, "pocl");
 
 TEST(RealPrograms, ClFftsClient) {
   PLIMSOLL_NEEDS("command -v clFFT-client")

@@ -1,9 +1,12 @@
 #include <plimsoll/memory.hpp>
 
+#include "common/labels.hpp"
 #include "tracer/mirror/observation.hpp"
 
 namespace plimsoll::test {
 namespace {
+
+PLIMSOLL_LABEL_SUITE(Subscriber, "sycl");
 
 TEST(Subscriber, EveryKindOfUsmIsTold) {
   const Observation seen = play("every_kind", {"--budget", "3MiB"});

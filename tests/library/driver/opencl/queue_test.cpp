@@ -1,8 +1,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "library/driver/opencl/opencl_rig.hpp"
 #include "library/driver/owned_stream.hpp"
-#include "library/opencl/opencl_rig.hpp"
 
 namespace plimsoll::test {
 namespace {

@@ -1,15 +1,18 @@
-# Finds the OpenCL and SYCL runtimes that stand in for GPUs, and runs tests on them.
+# Defines the platforms that tests run on, but for the stand-ins, which tests/stand_in defines.
 
 set(PLIMSOLL_RUNTIMES "" CACHE PATH "Where scripts/install-runtimes installed to. Every runtime is then required")
 
-# plimsoll_add_runtime(<runtime> <required> <modification of the environment>...)
-function(plimsoll_add_runtime runtime required)
-  set_property(GLOBAL APPEND PROPERTY plimsoll_runtimes ${runtime})
-  set_property(GLOBAL PROPERTY plimsoll_requires_${runtime} ${required})
-  set_property(GLOBAL PROPERTY plimsoll_environment_of_${runtime} ${ARGN})
-endfunction()
+# Mesa's runtimes leak as they load, which sanitizers report. So tests that are not about OpenCL hide all runtimes.
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/vendors/none)
+set(plimsoll_hide_opencl OCL_ICD_VENDORS=set:${PROJECT_BINARY_DIR}/vendors/none/)
+plimsoll_platform(host ENVIRONMENT ${plimsoll_hide_opencl})
 
-# The environment of the runtime's tests shows only the given .icd files.
+set(plimsoll_if_device ${plimsoll_project_tests}/run_if_device $<TARGET_FILE:plimsoll_cli>)
+foreach(driver cuda hip)
+  plimsoll_platform(${driver}_gpu OPTIONAL LABELS gpu LAUNCHER ${plimsoll_if_device} ${driver})
+endforeach()
+
+# Defines the platform of an OpenCL runtime, which shows only the given .icd files.
 function(plimsoll_find_runtime runtime)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "FILES;ENVIRONMENT")
   foreach(file IN LISTS arg_FILES)
@@ -27,8 +30,13 @@ function(plimsoll_find_runtime runtime)
     cmake_path(GET file FILENAME name)
     configure_file(${file} ${vendors}/${name} COPYONLY)
   endforeach()
-  plimsoll_add_runtime(${runtime} "${PLIMSOLL_RUNTIMES}" OCL_ICD_VENDORS=set:${vendors}/ OCL_ICD_FILENAMES=unset:
-                       POCL_CACHE_DIR=set:${PROJECT_BINARY_DIR}/kernel_cache/${runtime} ${arg_ENVIRONMENT})
+  set(optional OPTIONAL)
+  if(PLIMSOLL_RUNTIMES)
+    set(optional "")
+  endif()
+  plimsoll_platform(${runtime} ${optional} LABELS opencl
+                    ENVIRONMENT OCL_ICD_VENDORS=set:${vendors}/ OCL_ICD_FILENAMES=unset:
+                                POCL_CACHE_DIR=set:${PROJECT_BINARY_DIR}/kernel_cache/${runtime} ${arg_ENVIRONMENT})
 endfunction()
 
 block()
@@ -51,7 +59,7 @@ block()
   plimsoll_find_runtime(two_vendors FILES /${vendors}/pocl.icd ${intel} ENVIRONMENT ${preload}/sycl/lib/libstdc++.so.6)
 endblock()
 
-# The runtime "sycl" is the one for processors that came with DPC++.
+# The platform "sycl" is the runtime for processors that came with DPC++.
 block()
   if(PLIMSOLL_HAS_SYCL)
     set(environment "")
@@ -63,29 +71,10 @@ block()
     if(EXISTS ${sycl_root}/lib/libstdc++.so.6)
       list(APPEND environment LD_PRELOAD=path_list_append:${sycl_root}/lib/libstdc++.so.6)
     endif()
-    plimsoll_add_runtime(sycl "${PLIMSOLL_SYCL_ROOT}" ${environment})
+    set(optional OPTIONAL)
+    if(PLIMSOLL_SYCL_ROOT)
+      set(optional "")
+    endif()
+    plimsoll_platform(sycl ${optional} ENVIRONMENT ${environment})
   endif()
 endblock()
-
-# plimsoll_test_with(<runtime> <name> [COMMAND] <command>... [ENVIRONMENT <variable>=<value>...])
-# Adds nothing if the runtime was not found.
-function(plimsoll_test_with runtime name)
-  cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "COMMAND;ENVIRONMENT")
-  get_property(runtimes GLOBAL PROPERTY plimsoll_runtimes)
-  if(NOT runtime IN_LIST runtimes)
-    if(PLIMSOLL_RUNTIMES)
-      message(FATAL_ERROR "There is no runtime ${runtime}")
-    endif()
-    return()
-  endif()
-  get_property(required GLOBAL PROPERTY plimsoll_requires_${runtime})
-  get_property(environment GLOBAL PROPERTY plimsoll_environment_of_${runtime})
-  plimsoll_suite(${name} "${required}" ${arg_UNPARSED_ARGUMENTS} ${arg_COMMAND})
-  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${arg_ENVIRONMENT}" ENVIRONMENT_MODIFICATION "${environment}")
-endfunction()
-
-# For tests that list devices but are not about OpenCL. Mesa's runtimes leak as they load, which sanitizers report.
-function(plimsoll_hide_opencl)
-  file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/vendors/none)
-  set_property(TEST ${ARGN} APPEND PROPERTY ENVIRONMENT OCL_ICD_VENDORS=${PROJECT_BINARY_DIR}/vendors/none/)
-endfunction()

@@ -1,5 +1,5 @@
 #include "common/process.hpp"
-#include "library/opencl/opencl_rig.hpp"
+#include "library/driver/opencl/opencl_rig.hpp"
 
 namespace plimsoll::test {
 namespace {

@@ -1,11 +1,14 @@
 #include <plimsoll/opencl.hpp>
 
-#include "library/opencl/opencl_rig.hpp"
+#include "common/labels.hpp"
+#include "library/driver/opencl/opencl_rig.hpp"
 
 namespace plimsoll::test {
 namespace {
 
 using OpenClTiles = OpenClRig;
+
+PLIMSOLL_LABEL_SUITE(OpenClTiles, "tiles");
 
 TEST_P(OpenClTiles, EachHasItsOwnBudgetInAllContexts) {
   if (std::getenv("OPENCL_LAYERS") == nullptr) GTEST_SKIP() << "the test needs the layer that makes tiles";

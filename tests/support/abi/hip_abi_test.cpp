@@ -12,6 +12,7 @@
 #include <plimsoll/hip.hpp>
 #include <type_traits>
 
+#include "common/labels.hpp"
 #include "library/driver/cuda/cuda_api.hpp"
 
 namespace plimsoll::detail {
@@ -145,6 +146,8 @@ TEST(HipLibrary, HasEveryFunctionThatIsRequired) {
     PLIMSOLL_HIP_LATER_FUNCTIONS(PLIMSOLL_FIND)
   }
 }
+
+PLIMSOLL_LABEL_SUITE(HipHeader, "stand_in");
 
 TEST(HipHeader, TranslatesTheDefaultStreams) {
   const Device device = Device::open("hip");

@@ -2,7 +2,7 @@
 
 #include <hip/hip_runtime_api.h>
 
-#include "toolkit/hook_check.hpp"
+#include "tracer/cuda/hook_check.hpp"
 
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 

@@ -5,7 +5,7 @@
 #include <cuda.h>
 #include <cudaTypedefs.h>
 
-#include "toolkit/hook_check.hpp"
+#include "tracer/cuda/hook_check.hpp"
 
 // An older toolkit does not know all forms.
 #if CUDA_VERSION >= 13000

@@ -3,9 +3,10 @@
 
 #include <sys/mman.h>
 
+#include "common/labels.hpp"
 #include "library/driver/conformance.hpp"
 #include "library/driver/opencl/opencl_driver.hpp"
-#include "library/opencl/opencl_rig.hpp"
+#include "library/driver/opencl/opencl_rig.hpp"
 #include "support/base/scope_exit.hpp"
 #include "support/base/settings.hpp"
 
@@ -169,6 +170,7 @@ TEST_P(OpenClMemory, FreeBytesFollowTheChunksOfAllContexts) {
   EXPECT_EQ(driver_->free_bytes(), before);
 }
 
+PLIMSOLL_LABEL_CASE(OpenClMemory, ALazyDeviceRefusesAtAllocation, "small_device");
 TEST_P(OpenClMemory, ALazyDeviceRefusesAtAllocation) {
   if (std::getenv("POCL_MEMORY_LIMIT") == nullptr) GTEST_SKIP() << "needs PoCL's small device";
   const DeviceInfo& info = driver_->info();

@@ -1,9 +1,9 @@
-// A layer, below the tracer's, that gives a runtime the quirk which QUIRK names:
+// A layer that gives a runtime the quirk which QUIRK names:
 //
 //     lazy        It backs buffers late, and all launches lack memory.
-//     calls_back  Releasing an event runs a callback of the program's, which waits for a thread that uses the
-//     queue.
+//     calls_back  Releasing an event runs a callback, which waits for a thread that uses the queue.
 //     nvidia      Its devices are GPUs with the UUID of the first card of the stand-in for libcuda.
+//     tiles       Its devices are GPUs with 1 GiB, and each sub-device is a tile with half of that.
 
 #define CL_TARGET_OPENCL_VERSION 300
 #include <CL/cl_layer.h>
@@ -46,6 +46,18 @@ cl_int describe_as_stand_in(cl_device_id device, cl_device_info what, size_t roo
   return status;
 }
 
+cl_int describe_as_tiled(cl_device_id device, cl_device_info what, size_t room, void* answer, size_t* bytes) {
+  const cl_int status = below->clGetDeviceInfo(device, what, room, answer, bytes);
+  if (status != CL_SUCCESS || answer == nullptr) return status;
+  cl_device_id parent = nullptr;
+  below->clGetDeviceInfo(device, CL_DEVICE_PARENT_DEVICE, sizeof(cl_device_id), static_cast<void*>(&parent),
+                         nullptr);
+  if (what == CL_DEVICE_TYPE) *static_cast<cl_device_type*>(answer) = CL_DEVICE_TYPE_GPU;
+  if (what == CL_DEVICE_GLOBAL_MEM_SIZE)
+    *static_cast<cl_ulong*>(answer) = cl_ulong{1} << (parent == nullptr ? 30U : 29U);
+  return status;
+}
+
 }  // namespace
 
 extern "C" [[gnu::visibility("default")]] cl_int clGetLayerInfo(cl_layer_info param_name, size_t /*room*/,
@@ -67,6 +79,7 @@ extern "C" [[gnu::visibility("default")]] cl_int clInitLayer(cl_uint num_entries
     table.clEnqueueNDRangeKernel = [](auto...) -> cl_int { return CL_MEM_OBJECT_ALLOCATION_FAILURE; };
   if (quirk == "calls_back") table.clReleaseEvent = release_and_call_back;
   if (quirk == "nvidia") table.clGetDeviceInfo = describe_as_stand_in;
+  if (quirk == "tiles") table.clGetDeviceInfo = describe_as_tiled;
   *num_entries_ret = num_entries < sizeof table / sizeof(void*) ? num_entries : sizeof table / sizeof(void*);
   *layer_dispatch_ret = &table;
   return CL_SUCCESS;
