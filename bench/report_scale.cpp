@@ -13,7 +13,7 @@
 #include "command/report/report.hpp"
 #include "process_status.hpp"
 #include "support/trace/reader.hpp"
-#include "support/trace/run_writer.hpp"
+#include "support/trace/writer.hpp"
 
 namespace {
 
@@ -31,8 +31,8 @@ struct Shape {
 };
 
 void write_trace(const std::string& path, Shape shape, std::uint64_t event_count) {
-  detail::RunWriter run = detail::RunWriter::create(path);
-  detail::RunWriter writer = detail::RunWriter::join(path);
+  detail::TraceWriter run = detail::TraceWriter::create_run(path);
+  detail::TraceWriter writer = detail::TraceWriter::join_run(path);
   std::mt19937_64 random{1};
   std::uint64_t time_ns = 0;
   const auto write = [&](Event event) {

@@ -6,7 +6,7 @@ endfunction()
 
 # The core exports none of its internals, so the tracer and the modules link this part too. It shares no state with
 # the core and needs no other library.
-set(os_sources file.cpp library.cpp machine.cpp process.cpp thread.cpp)
+set(os_sources file.cpp library.cpp machine.cpp mapped_file.cpp process.cpp thread.cpp)
 list(TRANSFORM os_sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/support/os/)
 add_library(plimsoll_os STATIC ${os_sources})
 target_include_directories(plimsoll_os PRIVATE ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
@@ -15,7 +15,7 @@ plimsoll_unite(plimsoll_os)
 
 plimsoll_sources(core_sources support library)
 list(REMOVE_ITEM core_sources ${os_sources})
-list(FILTER core_sources EXCLUDE REGEX "/(driver/sycl/module|math/cuda|math/sycl)/[^/]*$")
+list(FILTER core_sources EXCLUDE REGEX "/(driver/sycl/module|math/cuda|math/sycl|os/programs)/[^/]*$")
 add_library(plimsoll_core OBJECT ${core_sources})
 target_include_directories(plimsoll_core PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(plimsoll_core PUBLIC ${plimsoll_fmt} Boost::headers OpenCL::Headers ZLIB::ZLIB plimsoll_os)
@@ -67,7 +67,7 @@ if(PLIMSOLL_SANITIZE)
 endif()
 
 # All of the above and the analyses, for the command and the tests, which need more than is exported.
-plimsoll_sources(analysis_sources command)
+plimsoll_sources(analysis_sources command support/os/programs)
 list(FILTER analysis_sources EXCLUDE REGEX "/command/(cli|run)/[^/]*$")
 add_library(plimsoll_internal STATIC ${analysis_sources})
 target_link_libraries(plimsoll_internal PUBLIC plimsoll_core)

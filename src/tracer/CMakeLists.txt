@@ -2,7 +2,7 @@
 # program might have in another version: no shared libstdc++, fmt or zlib.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 foreach(shared base/command_line base/error base/size
-               trace/codec trace/run_settings trace/run_writer trace/window)
+               trace/codec trace/run_settings trace/writer)
   list(APPEND sources ../support/${shared}.cpp)
 endforeach()
 add_library(plimsoll_inject MODULE ${sources})

@@ -19,7 +19,7 @@
 #include "support/base/rank.hpp"
 #include "support/base/spin_lock.hpp"
 #include "support/os/file.hpp"
-#include "support/trace/run_writer.hpp"
+#include "support/trace/writer.hpp"
 #include "tracer/sampler.hpp"
 #include "tracer/stacks/stacks.hpp"
 
@@ -99,7 +99,7 @@ class Journal {
                   .other = static_cast<std::uint64_t>(getppid())};
     stop_on_failure([&] {
       process.text = command_line();
-      writer_.emplace(detail::RunWriter::join(run_settings().trace_path));
+      writer_.emplace(detail::TraceWriter::join_run(run_settings().trace_path));
     });
     write_locked(process);
     // The launcher may be within the run.
@@ -130,7 +130,7 @@ class Journal {
   }
 
   detail::SpinLock lock_;
-  std::optional<detail::RunWriter> writer_;
+  std::optional<detail::TraceWriter> writer_;
   std::uint64_t thread_count_ = 0;
   std::map<std::string, std::uint64_t> devices_;
   std::map<std::string, std::uint64_t, std::less<>> labels_;

@@ -5,8 +5,8 @@
 #include "command/cli/commands.hpp"
 #include "command/cli/plan_arguments.hpp"
 #include "command/cli/report_arguments.hpp"
+#include "command/cli/run_arguments.hpp"
 #include "command/cli/workspace_arguments.hpp"
-#include "command/run/run_arguments.hpp"
 #include "support/base/error.hpp"
 
 namespace plimsoll::cli {

@@ -1,7 +1,6 @@
 #include <fmt/format.h>
 
 #include <atomic>
-#include <csignal>
 #include <filesystem>
 #include <nlohmann/json.hpp>
 #include <plimsoll/size.hpp>
@@ -15,19 +14,12 @@
 #include "support/base/error.hpp"
 #include "support/base/text.hpp"
 #include "support/base/written_numbers.hpp"
+#include "support/os/process.hpp"
 
 namespace plimsoll::cli {
 namespace {
 
 std::atomic<bool> is_plan_interrupted = false;
-
-/// The first signal ends the search, and a second ends the program.
-void catch_interruptions() {
-  struct sigaction action{};
-  action.sa_handler = [](int /*signal*/) { is_plan_interrupted = true; };
-  action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
-  for (const int number : {SIGINT, SIGTERM}) sigaction(number, &action, nullptr);
-}
 
 PlanOptions plan_options_of(const PlanArguments& arguments) {
   const auto count = [](const char* option, const std::string& text) {
@@ -159,7 +151,8 @@ ExitStatus run_plan(const PlanArguments& arguments, bool json) {
     report.heap_held_bytes = result.statistics.peak_held_bytes;
   }
 
-  catch_interruptions();
+  // The first signal ends the search, and a second ends the program.
+  detail::os::on_first_interrupt([](int /*signal*/) { is_plan_interrupted = true; });
   options.progress = [&](const PlanProgress& now) {
     line.update(
         fmt::format("best {}, lower bound {}; Ctrl-C keeps it", now.peak_bytes, now.lower_bound_bytes),

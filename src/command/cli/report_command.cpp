@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <sys/stat.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -14,6 +13,7 @@
 #include "command/render/wording.hpp"
 #include "support/base/error.hpp"
 #include "support/base/text.hpp"
+#include "support/os/file.hpp"
 
 namespace plimsoll::cli {
 namespace {
@@ -40,13 +40,10 @@ std::set<std::string> kinds_to_fail_on(const std::vector<std::string>& lists) {
   return kinds;
 }
 
-/// Also for pipes and terminals, and for files that are yet to be made.
+/// It also works for pipes and terminals, and for files that are yet to be made.
 bool names_same_file(const std::string& one, const std::string& other) {
-  struct stat first{};
-  struct stat second{};
-  if (stat(one.c_str(), &first) == 0 && stat(other.c_str(), &second) == 0) {
-    return first.st_dev == second.st_dev && first.st_ino == second.st_ino;
-  }
+  const auto first = detail::os::identity_of(one);
+  if (const auto second = detail::os::identity_of(other); first && second) return first == second;
   std::error_code error;
   const auto resolved = [&](const std::string& path) {
     return std::filesystem::weakly_canonical(std::filesystem::absolute(path, error), error);

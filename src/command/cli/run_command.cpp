@@ -1,4 +1,4 @@
-#include "command/run/run_command.hpp"
+#include "command/cli/run_command.hpp"
 
 #include <fmt/format.h>
 
@@ -7,15 +7,18 @@
 #include "command/cli/output.hpp"
 #include "command/render/render.hpp"
 #include "command/run/run_environment.hpp"
-#include "command/run/run_process.hpp"
-#include "command/run/run_program.hpp"
 #include "command/run/run_trace.hpp"
 #include "command/symbols/symbols.hpp"
 #include "support/base/error.hpp"
 #include "support/base/text.hpp"
+#include "support/os/process.hpp"
+#include "support/os/programs/executable.hpp"
+#include "support/os/programs/supervisor.hpp"
 
 namespace plimsoll::cli {
 namespace {
+
+namespace os = detail::os;
 
 std::string checked_size_option(std::string_view option, const std::string& text) {
   try {
@@ -70,10 +73,19 @@ void tell_outer_run(const std::string& trace) {
   detail::Event notice =
       blind_spot_notice("another plimsoll run within this one recorded its command in " + trace);
   notice.time_ns = steady_now_ns() - outer.start_ns;
-  detail::attempt([&] { detail::RunWriter::join(outer.trace_path).write(notice); });
+  detail::attempt([&] { detail::TraceWriter::join_run(outer.trace_path).write(notice); });
 }
 
-void conclude_run(const std::string& trace, Ending ending, RunRecords& records, bool is_quiet) {
+/// Says why the command did not start, and gives a shell's status for that.
+os::Ending refuse_command(const std::string& name, std::error_code reason) {
+  const bool is_missing = reason == std::errc::no_such_file_or_directory;
+  const bool is_unknown = is_missing && name.find('/') == std::string::npos;
+  detail::warn(fmt::format("cannot run {}: {}", detail::in_quotes(name),
+                           is_unknown ? "command not found" : reason.message()));
+  return {.status = is_missing ? 127 : 126};
+}
+
+void conclude_run(const std::string& trace, os::Ending ending, RunRecords& records, bool is_quiet) {
   records.write({.kind = detail::Event::Kind::exit,
                  .count = static_cast<std::uint64_t>(ending.status),
                  .other = static_cast<std::uint64_t>(ending.signal)});
@@ -96,10 +108,10 @@ void conclude_run(const std::string& trace, Ending ending, RunRecords& records, 
 
 void run_traced(const RunArguments& arguments) {
   detail::RunSettings settings = limits_of_run(arguments);
-  const std::string trace = choose_trace_path(arguments);
   const std::string& name = arguments.command.front();
-  const FoundProgram program = find_program(name);
-  if (program.error != 0) Supervisor::end_as(refuse_command(name, program.error));
+  const std::string trace = choose_trace_path(arguments.output, name);
+  const os::FoundProgram program = os::find_program(name);
+  if (program.failure) os::end_as(refuse_command(name, program.failure));
   if (std::error_code error; std::filesystem::equivalent(program.path, trace, error)) {
     detail::fail(ErrorCode::invalid_argument, "--output names the command itself");
   }
@@ -107,10 +119,10 @@ void run_traced(const RunArguments& arguments) {
   settings.trace_path = std::filesystem::absolute(trace);
   tell_outer_run(settings.trace_path);
 
-  Supervisor supervisor;
+  os::begin_supervising();
   settings.start_ns = steady_now_ns();
   RunRecords records{settings, arguments.command};
-  const auto obstacle = find_obstacle(program.path);
+  const auto obstacle = os::find_preload_obstacle(program.path);
   if (obstacle) {
     const std::string text =
         fmt::format("{} cannot be traced or limited: {}", detail::in_quotes(name), obstacle->reason);
@@ -118,16 +130,17 @@ void run_traced(const RunArguments& arguments) {
     records.write(blind_spot_notice(text));
   }
 
-  const Ending ending = supervisor.run(
+  os::Ending ending = os::run_supervised(
       program.path, arguments.command,
-      obstacle && obstacle->rejects_tracer ? own_environment() : traced_environment(tracer, settings));
+      obstacle && obstacle->rejects_library ? os::environment() : traced_environment(tracer, settings));
+  if (ending.failure) ending = refuse_command(program.path, ending.failure);
   if (records.exists()) {
     const bool is_concluded =
-        supervisor.run_aside([&] { conclude_run(trace, ending, records, arguments.is_quiet); });
+        os::run_isolated([&] { conclude_run(trace, ending, records, arguments.is_quiet); });
     // A summary names the trace by itself.
     if (arguments.is_quiet ? !arguments.output : !is_concluded) detail::warn("the trace is in " + trace);
   }
-  Supervisor::end_as(ending);
+  os::end_as(ending);
 }
 
 }  // namespace plimsoll::cli

@@ -1,14 +1,14 @@
 #include "command/run/run_environment.hpp"
 
 #include <fmt/format.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <filesystem>
 
 #include "support/base/error.hpp"
+#include "support/os/file.hpp"
 #include "support/os/module.hpp"
+#include "support/os/process.hpp"
 
 namespace plimsoll::cli {
 namespace {
@@ -18,19 +18,14 @@ constexpr std::string_view tracer_file = "libplimsoll_inject.so";
 /// The lists have no escapes for their separators, and the dynamic loader expands "$".
 bool can_be_listed(const std::string& path) { return path.find_first_of(" :,;$") == std::string::npos; }
 
-/// A link to `folder` with a plain name. It stays, as the command may leave processes behind.
+/// Makes a link to `folder` with a plain name. It stays, as the command may leave processes behind.
 std::filesystem::path plain_link_to(const std::filesystem::path& folder) {
   for (const char* parent : std::initializer_list<const char*>{std::getenv("TMPDIR"), "/tmp"}) {
     if (parent == nullptr || *parent != '/' || !can_be_listed(parent)) continue;
-    const std::filesystem::path links = fmt::format("{}/plimsoll-{}", parent, geteuid());
-    mkdir(links.c_str(), 0755);
     // Whoever can write there chooses code for the command.
-    struct stat status{};
-    if (lstat(links.c_str(), &status) != 0 || !S_ISDIR(status.st_mode) || status.st_uid != geteuid() ||
-        (status.st_mode & (S_IWGRP | S_IWOTH)) != 0) {
-      continue;
-    }
-    std::filesystem::path link = links / fmt::format("{:x}", std::filesystem::hash_value(folder));
+    const auto links = detail::os::own_folder(fmt::format("{}/plimsoll-", parent));
+    if (!links) continue;
+    std::filesystem::path link = fmt::format("{}/{:x}", *links, std::filesystem::hash_value(folder));
     std::error_code error;
     std::filesystem::create_directory_symlink(folder, link, error);
     if (std::filesystem::equivalent(folder, link, error)) return link;
@@ -76,7 +71,7 @@ class VariableList {
                                 [&](const std::string& entry) { return entry.starts_with(name + '='); });
   }
 
-  std::vector<std::string> entries_ = own_environment();
+  std::vector<std::string> entries_ = detail::os::environment();
 };
 
 }  // namespace
@@ -85,12 +80,6 @@ std::string find_tracer() {
   const std::filesystem::path path =
       detail::find_module({tracer_file, "install it with the command", "", ErrorCode::unsupported});
   return can_be_listed(path) ? path : plain_link_to(path.parent_path()) / tracer_file;
-}
-
-std::vector<std::string> own_environment() {
-  std::vector<std::string> entries;
-  for (char** entry = environ; *entry != nullptr; ++entry) entries.emplace_back(*entry);
-  return entries;
 }
 
 std::vector<std::string> traced_environment(const std::string& tracer, const detail::RunSettings& settings) {

@@ -7,13 +7,11 @@
 
 namespace plimsoll::cli {
 
-/// The tracer, by a path that may stand in the loaders' lists. Throws Error.
+/// Finds the tracer, by a path that may stand in the loaders' lists. Throws Error.
 std::string find_tracer();
 
-/// This process's variables, as "NAME=value".
-std::vector<std::string> own_environment();
-
-/// The same, with the tracer added to those of the dynamic loader, OpenCL and SYCL.
+/// Returns this process's variables as "NAME=value", with the tracer added to those of the dynamic loader,
+/// OpenCL and SYCL.
 std::vector<std::string> traced_environment(const std::string& tracer, const detail::RunSettings& settings);
 
 }  // namespace plimsoll::cli

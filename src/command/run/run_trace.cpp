@@ -43,22 +43,23 @@ std::uint64_t steady_now_ns() {
       std::chrono::nanoseconds{std::chrono::steady_clock::now().time_since_epoch()}.count());
 }
 
-std::string choose_trace_path(const RunArguments& arguments) {
-  if (!arguments.output) return unused_trace_path(arguments.command.front());
-  if (arguments.output->empty()) detail::fail(ErrorCode::invalid_argument, "--output needs a file name");
-  const std::filesystem::path path = detail::expand_trace_name(*arguments.output);
+std::string choose_trace_path(const std::optional<std::string>& output, const std::string& command) {
+  if (!output) return unused_trace_path(command);
+  if (output->empty()) detail::fail(ErrorCode::invalid_argument, "--output needs a file name");
+  const std::filesystem::path path = detail::expand_trace_name(*output);
   std::error_code error;
-  if (std::filesystem::is_directory(path, error)) detail::fail_to_write_trace(path, EISDIR);
+  if (std::filesystem::is_directory(path, error))
+    detail::fail_to_write_trace(path, make_error_code(std::errc::is_a_directory));
   error = why_unwritable(path);
   if (error == std::errc::no_such_file_or_directory) error = why_unwritable(path.parent_path() / ".");
-  if (error) detail::fail_to_write_trace(path, error.value());
+  if (error) detail::fail_to_write_trace(path, error);
   return path;
 }
 
 RunRecords::RunRecords(const detail::RunSettings& settings, const std::vector<std::string>& command)
     : start_ns_{settings.start_ns} {
   try {
-    writer_ = detail::RunWriter::create(settings.trace_path);
+    writer_.emplace(detail::TraceWriter::create_run(settings.trace_path));
     exists_ = true;
   } catch (const Error& error) {
     detail::warn(fmt::format("{}; the command runs without being recorded", error.what()));

@@ -3,14 +3,13 @@
 #include <optional>
 #include <string>
 
-#include "command/run/run_command.hpp"
 #include "support/trace/run_settings.hpp"
-#include "support/trace/run_writer.hpp"
+#include "support/trace/writer.hpp"
 
 namespace plimsoll::cli {
 
-/// Where this run's trace goes. Throws Error if the user has named a place where none can be.
-std::string choose_trace_path(const RunArguments& arguments);
+/// Says where this run's trace goes. Throws Error if the user has named a place where none can be.
+std::string choose_trace_path(const std::optional<std::string>& output, const std::string& command);
 
 /// The records of process zero. What cannot be written costs one warning, and nothing else.
 class RunRecords {
@@ -25,7 +24,7 @@ class RunRecords {
   void describe(const detail::RunSettings& settings);
 
   std::uint64_t start_ns_;
-  std::optional<detail::RunWriter> writer_;
+  std::optional<detail::TraceWriter> writer_;
   bool exists_ = false;
 };
 

@@ -32,6 +32,20 @@ std::error_code check_permission(const std::string& path, Permission permission)
   return {errno, std::generic_category()};
 }
 
+std::error_code flush_to_disk(std::FILE* stream) noexcept {
+  if (std::fflush(stream) == 0 && (fsync(fileno(stream)) == 0 || errno == EINVAL)) return {};
+  return {errno, std::generic_category()};
+}
+
+std::optional<std::string> own_folder(const std::string& prefix) {
+  const std::string path = prefix + std::to_string(geteuid());
+  mkdir(path.c_str(), 0755);
+  struct stat status{};
+  const bool is_own = lstat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode) &&
+                      status.st_uid == geteuid() && (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
+  return is_own ? std::optional{path} : std::nullopt;
+}
+
 File::~File() {
   if (number_ >= 0) close(number_);
 }
@@ -39,17 +53,10 @@ File::~File() {
 std::optional<FileIdentity> File::identity() const noexcept { return identity_of_open(number_); }
 
 void KeptFile::reset(const File& file) noexcept {
-  close_unless(file.get());
-  number_ = fcntl(file.get(), F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-  identity_ = identity_of_open(number_);
-}
-
-int KeptFile::get() const noexcept {
-  return identity_ && identity_of_open(number_) == identity_ ? number_ : -1;
-}
-
-void KeptFile::close_unless(int reopened) const noexcept {
-  if (const int number = get(); number >= 0 && number != reopened) close(number);
+  // The same file, opened again, may have been given the number that the program closed.
+  if (if_open() == nullptr || file_.get() == file.get()) file_.release();
+  file_ = File{fcntl(file.get(), F_DUPFD_CLOEXEC, STDERR_FILENO + 1)};
+  identity_ = file_.identity();
 }
 
 }  // namespace plimsoll::detail::os

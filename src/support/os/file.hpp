@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cstdio>
 #include <optional>
 #include <string>
 #include <system_error>
@@ -21,6 +22,12 @@ enum class Permission : std::uint8_t { write, read_and_write, execute };
 /// Returns the reason if this process lacks the permission.
 std::error_code check_permission(const std::string& path, Permission permission) noexcept;
 
+/// Returns once the stream's data is on the disk, where there is one.
+std::error_code flush_to_disk(std::FILE* stream) noexcept;
+
+/// Makes or finds the folder `prefix` followed by the user's id. There is none if others could write to it.
+std::optional<std::string> own_folder(const std::string& prefix);
+
 /// Owns an open file or socket.
 class File {
  public:
@@ -36,6 +43,8 @@ class File {
   [[nodiscard]] int get() const noexcept { return number_; }
   explicit operator bool() const noexcept { return number_ >= 0; }
   [[nodiscard]] std::optional<FileIdentity> identity() const noexcept;
+  /// Gives the number up without closing it.
+  void release() noexcept { number_ = -1; }
 
  private:
   int number_ = -1;
@@ -48,21 +57,22 @@ class KeptFile {
   KeptFile() noexcept = default;
   KeptFile(const KeptFile&) = delete;
   KeptFile& operator=(const KeptFile&) = delete;
-  ~KeptFile() { close_unless(-1); }
+  ~KeptFile() {
+    if (if_open() == nullptr) file_.release();
+  }
 
   /// Keeps a copy of `file`. It avoids the numbers of the standard streams, to which a program writes even if
   /// it has closed them.
   void reset(const File& file) noexcept;
 
-  /// The number is negative once the program has closed it. Each call asks the kernel.
-  [[nodiscard]] int get() const noexcept;
+  /// Returns null once the program has closed it. Each call asks the kernel.
+  [[nodiscard]] const File* if_open() const noexcept {
+    return identity_ && file_.identity() == identity_ ? &file_ : nullptr;
+  }
   [[nodiscard]] std::optional<FileIdentity> identity() const noexcept { return identity_; }
 
  private:
-  /// The same file, opened again, may have been given the number that the program closed.
-  void close_unless(int reopened) const noexcept;
-
-  int number_ = -1;
+  File file_;
   std::optional<FileIdentity> identity_;
 };
 

@@ -63,10 +63,10 @@ MemoryFile::Name MemoryFile::name() const {
 }
 
 int MemoryFile::descriptor() const {
-  const int number = file_.get();
-  if (number < 0)
+  const File* file = file_.if_open();
+  if (file == nullptr)
     fail(ErrorCode::driver_failure, "the program has closed the descriptor of a memory file of Plimsoll's");
-  return number;
+  return file->get();
 }
 
 void MemoryFile::resize(std::size_t bytes) {
@@ -80,8 +80,8 @@ void MemoryFile::resize(std::size_t bytes) {
 }
 
 void MemoryFile::discard(std::uint64_t offset, std::size_t bytes) const noexcept {
-  if (const int number = file_.get(); number >= 0)
-    fallocate(number, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, static_cast<off_t>(offset),
+  if (const File* file = file_.if_open())
+    fallocate(file->get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, static_cast<off_t>(offset),
               static_cast<off_t>(bytes));
 }
 

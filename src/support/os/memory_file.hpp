@@ -21,9 +21,9 @@ class MemoryFile {
     return file_.identity().value_or(FileIdentity{}).second;
   }
   [[nodiscard]] std::size_t bytes() const noexcept { return bytes_; }
-  /// False once the program has closed the descriptor, whose number may then be a file of its own.
-  [[nodiscard]] bool is_open() const noexcept { return file_.get() >= 0; }
-  /// Throws unless it is open.
+  /// It is false once the program has closed the descriptor, whose number may then be a file of its own.
+  [[nodiscard]] bool is_open() const noexcept { return file_.if_open() != nullptr; }
+  /// Throws unless the file is open.
   [[nodiscard]] int descriptor() const;
 
   void resize(std::size_t bytes);

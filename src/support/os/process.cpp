@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <csignal>
 #include <fstream>
 #include <list>
 #include <sstream>
@@ -76,6 +77,13 @@ std::size_t malloc_bytes() noexcept {
 bool is_last_thread() {
   const std::string status = process_status();
   return status.find("State:\tZ") != std::string::npos && status.find("Threads:\t2\n") != std::string::npos;
+}
+
+void on_first_interrupt(void (*handler)(int signal)) noexcept {
+  struct sigaction action{};
+  action.sa_handler = handler;
+  action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
+  for (const int number : {SIGINT, SIGTERM}) sigaction(number, &action, nullptr);
 }
 
 void on_fork(void (*before)(), void (*in_parent)(), void (*in_child)()) {

@@ -25,6 +25,9 @@ std::size_t malloc_bytes() noexcept;
 /// caller.
 bool is_last_thread();
 
+/// The first request to interrupt or to end calls `handler` instead, and the second ends the process.
+void on_first_interrupt(void (*handler)(int signal)) noexcept;
+
 /// Registers handlers for each later fork. Any of them may be null. The newest `before` runs first.
 void on_fork(void (*before)(), void (*in_parent)(), void (*in_child)());
 

@@ -1,7 +1,7 @@
 #include "command/report/script.hpp"
 
 #include "command/fuzz/analysis_checks.hpp"
-#include "support/trace/run_writer.hpp"
+#include "support/trace/writer.hpp"
 
 namespace plimsoll::test {
 
@@ -155,9 +155,9 @@ Names alarms_of(const report::Report& report) {
 }
 
 void write_run(const std::string& path, const std::vector<Script>& processes) {
-  detail::RunWriter run = detail::RunWriter::create(path);
+  detail::TraceWriter run = detail::TraceWriter::create_run(path);
   for (const Script& process : processes) {
-    detail::RunWriter writer = detail::RunWriter::join(path);
+    detail::TraceWriter writer = detail::TraceWriter::join_run(path);
     for (const Event& event : process.events) writer.write(event);
   }
   run.write({.kind = Event::Kind::exit});

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <span>
 
-#include "command/run/run_command.hpp"
+#include "command/cli/run_command.hpp"
 
 namespace plimsoll::cli {
 
