@@ -7,7 +7,6 @@
 #include "common/process.hpp"
 #include "common/rig.hpp"
 #include "support/trace/reader.hpp"
-#include "support/trace/run_writer.hpp"
 #include "support/trace/writer.hpp"
 
 namespace plimsoll::test {
@@ -150,9 +149,9 @@ class RunTrace : public BinaryTrace {
   static constexpr std::size_t process_count = 3;
 
   std::string bytes_of_run(std::size_t count) {
-    std::vector<detail::RunWriter> writers;
-    writers.push_back(detail::RunWriter::create(path_));
-    while (writers.size() < process_count) writers.push_back(detail::RunWriter::join(path_));
+    std::vector<detail::TraceWriter> writers;
+    writers.push_back(detail::TraceWriter::create_run(path_));
+    while (writers.size() < process_count) writers.push_back(detail::TraceWriter::join_run(path_));
     for (Event& event : random_events(count)) {
       const std::size_t writer = event.bytes % process_count;
 
@@ -210,7 +209,7 @@ TEST_F(RunTrace, ALostStartOfAPartIsDamage) {
   EXPECT_THAT([&] { read_bytes(bytes); }, throws_error(ErrorCode::bad_file, "damaged"));
 }
 
-/// Written by RunWriter, with one record of each kind. Every later release must read it whole.
+/// Written with format version 2, with one record of each kind. Every later release must read it whole.
 TEST(StoredTrace, Version2StillOpens) {
   std::vector<Event> expected{{.kind = Event::Kind::exit, .time_ns = 9000, .count = 3}};
   for (std::uint64_t kind = 1; kind <= 25; ++kind) {
