@@ -14,7 +14,7 @@ namespace plimsoll {
 class Device;
 namespace detail {
 class DeviceCore;
-class StreamAnchor;
+class StreamOwner;
 struct Access;
 /// Waits for queued copies that touch ordinary host memory. It comes before each throw.
 PLIMSOLL_API void finish_host_copies() noexcept;
@@ -88,7 +88,7 @@ class PLIMSOLL_API Stream {
 
  private:
   friend struct detail::Access;
-  std::shared_ptr<detail::StreamAnchor> anchor_;
+  std::shared_ptr<detail::StreamOwner> owner_;
   detail::DeviceCore* device_ = nullptr;
   void* handle_ = nullptr;
   std::uint64_t id_ = 0;

@@ -111,7 +111,7 @@ std::size_t sum_of_parts(const Statistics& statistics) {
 void validate(const Device& device) {
   detail::DeviceCore& core = detail::Access::core(device);
   EXPECT_NO_THROW(core.heap().validate());
-  core.pools().for_each([](auto& pool) { EXPECT_NO_THROW(pool.heap.validate()); });
+  core.kind_heaps().for_each([](auto& each) { EXPECT_NO_THROW(each.heap.validate()); });
   for (const auto& arena : core.arenas().all()) EXPECT_NO_THROW(arena->heap.validate());
   const Statistics statistics = device.statistics();
   EXPECT_EQ(sum_of_parts(statistics), statistics.held_bytes);

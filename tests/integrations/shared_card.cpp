@@ -164,20 +164,20 @@ TEST(SharedCard, MemoryTakenUpFrontStays) {
   });
 }
 
-/// The heap allocates at every beat, and needs `peak_bytes` between two beats once in `period`.
+/// The heap allocates at every sample, and needs `peak_bytes` between two samples once in `period`.
 std::pair<unsigned, std::size_t> releases_and_held_bytes(unsigned period, std::size_t peak_bytes) {
   detail::IdleRule rule;
-  detail::Heap::Pulse pulse{.live_bytes = 8_MiB};
+  detail::HeapGroup::IdleSample sample{.live_bytes = 8_MiB};
   unsigned releases = 0;
-  for (unsigned beat = 0; beat < 1000; ++beat) {
-    if (beat % period == 0) pulse.held_bytes = peak_bytes;
-    ++pulse.allocations;
-    const std::size_t bytes = rule.beat(pulse);
+  for (unsigned count = 0; count < 1000; ++count) {
+    if (count % period == 0) sample.held_bytes = peak_bytes;
+    ++sample.allocations;
+    const std::size_t bytes = rule.note_sample(sample);
     rule.note_released(bytes);
-    pulse.held_bytes -= bytes;
+    sample.held_bytes -= bytes;
     releases += bytes != 0 ? 1 : 0;
   }
-  return {releases, pulse.held_bytes};
+  return {releases, sample.held_bytes};
 }
 
 TEST(IdleRule, ABusyHeapGivesBackASpikeButLearnsAPeakThatRecurs) {

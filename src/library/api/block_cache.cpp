@@ -11,12 +11,12 @@ struct BlockCache::State {
       : device{owner}, core{detail::Access::core(owner)}, label{detail::intern_label(text)}, kind{its_kind} {
     core.refuse_after_fork();
     std::tie(ref, timeline) = core.streams().add_cache();
-    timeline->anchor();
+    timeline->add_owner();
   }
   State(const State&) = delete;
   State& operator=(const State&) = delete;
   ~State() {
-    if (!core.is_inherited()) timeline->drop_anchor();
+    if (!core.is_inherited()) timeline->remove_owner();
   }
 
   Device device;

@@ -40,7 +40,7 @@ void deallocate_blocking(const Device& device, void* pointer) noexcept {
     if (core.is_inherited()) return;
     // A device that has failed runs nothing more.
     attempt([&] { core.driver().wait_for_all_work(); });
-    core.deallocate_after(address_of(pointer), Marks{});
+    core.deallocate_after(address_of(pointer), SyncPoints{});
   });
 }
 

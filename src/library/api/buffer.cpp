@@ -3,7 +3,7 @@
 
 #include "library/api/paced.hpp"
 #include "library/buffer/buffer_core.hpp"
-#include "library/buffer/residents.hpp"
+#include "library/buffer/buffer_evictor.hpp"
 #include "library/device/late_errors.hpp"
 #include "library/device/transfers_in_flight.hpp"
 
@@ -11,28 +11,29 @@ namespace plimsoll {
 
 void Device::set_spilling(bool is_on, const SpillOptions& options) const {
   detail::Access::core(*this).refuse_after_fork();
-  detail::Residents::of(*core_).set_spilling(is_on, options);
+  detail::BufferEvictor::of(*core_).set_spilling(is_on, options);
 }
 
 namespace detail {
 namespace {
 
-/// Calls `work` with the stream's track, or with null for the host.
+/// Calls `work` with the stream and its device, or with null for the host.
 template <class Work>
-auto with_track(const Stream* stream, Work work) {
+auto with_device_stream(const Stream* stream, Work work) {
   if (stream == nullptr) return work(nullptr);
-  const Track track = paced(*stream);
-  return work(&track);
+  const DeviceStream device_stream = paced(*stream);
+  return work(&device_stream);
 }
 
 }  // namespace
 
 RawView::~RawView() {
   if (ticket_ == 0) return;
-  std::optional<Track> track;
+  std::optional<DeviceStream> device_stream;
   if (stream_)
-    track.emplace(Track{Access::core(stream_), Access::ref(stream_), Access::timeline_for_uses(stream_)});
-  core_->close(ticket_, track ? &*track : nullptr);
+    device_stream.emplace(
+        DeviceStream{Access::core(stream_), Access::ref(stream_), Access::timeline_for_uses(stream_)});
+  core_->close(ticket_, device_stream ? &*device_stream : nullptr);
 }
 
 RawBuffer::RawBuffer(const void* data, Shape shape, HostData how, std::shared_ptr<void> owner,
@@ -74,8 +75,9 @@ std::uint64_t RawBuffer::version() const { return core().version(); }
 
 RawView RawBuffer::open(const Stream* stream, Intent intent, Part part, Site site) const {
   const UnwindGuard guard;
-  const auto [ticket, block] =
-      with_track(stream, [&](const Track* track) { return core().open(track, intent, part, site); });
+  const auto [ticket, block] = with_device_stream(stream, [&](const DeviceStream* device_stream) {
+    return core().open(device_stream, intent, part, site);
+  });
   RawView view;
   view.core_ = core_;
   if (stream != nullptr) view.stream_ = *stream;
@@ -87,14 +89,15 @@ RawView RawBuffer::open(const Stream* stream, Intent intent, Part part, Site sit
 
 void RawBuffer::prefetch(const Stream* stream, Part part, Site site) const {
   const UnwindGuard guard;
-  with_track(stream, [&](const Track* track) { core().prefetch(track, part, site); });
+  with_device_stream(stream,
+                     [&](const DeviceStream* device_stream) { core().prefetch(device_stream, part, site); });
 }
 
 void RawBuffer::copy_from(Source from, const Stream& stream, Part part, Site site) const {
   const UnwindGuard guard;
-  const Track track = paced(stream);
-  if (const std::uint64_t ticket = core().open(&track, Intent::write, part, site, &from).ticket)
-    core_->close(ticket, &track);
+  const DeviceStream device_stream = paced(stream);
+  if (const std::uint64_t ticket = core().open(&device_stream, Intent::write, part, site, &from).ticket)
+    core_->close(ticket, &device_stream);
 }
 
 void RawBuffer::evict(const Device& device) const {

@@ -1,6 +1,7 @@
 #include <plimsoll/device.hpp>
 
 #include "library/device/access.hpp"
+#include "library/device/block_lookup.hpp"
 #include "library/device/late_errors.hpp"
 #include "library/device/registry.hpp"
 #include "library/device/sharing.hpp"
@@ -59,7 +60,7 @@ const DeviceInfo& Device::info() const { return Access::core(*this).driver().inf
 Stream Device::make_stream() const {
   const detail::UnwindGuard guard;
   DeviceCore& core = Access::core(*this);
-  return Access::stream(core, core.make_stream());
+  return Access::stream(core, core.owned_streams().make());
 }
 
 Stream Device::default_stream() const {
@@ -75,8 +76,8 @@ Stream Device::wrap_stream(void* native) const {
       core.driver().kind_of(native) != detail::StreamKind::ordinary) {
     return raw_stream(native);
   }
-  auto anchor = core.wrap_stream(native);
-  return anchor ? Access::stream(core, std::move(anchor)) : default_stream();
+  auto owner = core.owned_streams().wrap(native);
+  return owner ? Access::stream(core, std::move(owner)) : default_stream();
 }
 
 Stream Device::raw_stream(void* native) const {
@@ -106,7 +107,7 @@ Block Device::allocate_block(std::size_t bytes, const Stream& stream, const Allo
                              CallSite site) const {
   const detail::UnwindGuard guard;
   DeviceCore& core = Access::core(*this);
-  return core.describe_block(core.allocate(bytes, Access::ref(stream, core), options, {site}), bytes);
+  return describe_block(core, core.allocate(bytes, Access::ref(stream, core), options, {site}), bytes);
 }
 
 PitchedBlock Device::allocate_pitched(const Extent& extent, const Stream& stream,
@@ -185,7 +186,7 @@ void Device::set_budget(Budget budget) const {
   const detail::UnwindGuard guard;
   DeviceCore& core = Access::core(*this);
   core.set_budget(core.resolve(budget));
-  core.account()->note_chosen();
+  core.account().note_chosen();
 }
 
 std::size_t Device::trim(const TrimOptions& options) const {
@@ -213,18 +214,22 @@ std::shared_ptr<void> Device::charge(std::size_t bytes, std::string_view label) 
 }
 
 void Device::set_pressure_callback(PressureCallback callback) const {
-  Access::core(*this).set_pressure_callback(std::move(callback));
+  Access::core(*this).refuse_after_fork();
+  core_->pressure_handler().set_callback(std::move(callback));
 }
 
 Statistics Device::statistics() const { return Access::core(*this).statistics(); }
 
-std::vector<Holder> Device::holders() const { return Access::core(*this).holders(); }
+std::vector<Holder> Device::holders() const {
+  Access::core(*this).refuse_after_fork();
+  return core_->heap_group()->holders();
+}
 
-TransferCount Device::transfers(Route route) const { return Access::core(*this).transfers(route); }
+TransferCount Device::transfers(Route route) const { return Access::core(*this).transfer_counts().of(route); }
 
 void Device::reset_peaks() const {
   Access::core(*this).refuse_after_fork();
-  core_->heap().reset_peaks();
+  core_->heap_group()->reset_peaks();
 }
 
 std::optional<PointerInfo> find_pointer(const void* pointer) {
@@ -237,9 +242,9 @@ std::optional<PointerInfo> find_pointer(const void* pointer) {
                        shared->label()};
   }
   for (const auto& core : DeviceCore::all()) {
-    if (const auto found = core->find_block(address)) {
+    if (const auto found = find_block(*core, address)) {
       return PointerInfo{Access::device(core), found->kind,
-                         core->describe_block(found->range.address, found->range.bytes),
+                         describe_block(*core, found->range.address, found->range.bytes),
                          std::string{detail::label_text(found->label)}, found->has_overflowed};
     }
   }
@@ -251,7 +256,7 @@ std::size_t Arena::capacity_bytes() const { return Access::handle(*this).arena()
 Statistics Arena::statistics() const {
   const detail::ArenaHandle& handle = Access::handle(*this);
   handle.device().refuse_after_fork();
-  return handle.arena().heap.statistics();
+  return handle.arena().group.statistics();
 }
 
 }  // namespace plimsoll

@@ -32,37 +32,32 @@ std::optional<std::size_t> budget_of_run(Driver& driver) {
 class RedirectedHeap final : public RunHeap {
  public:
   explicit RedirectedHeap(const std::shared_ptr<Driver>& driver)
-      : device_{DeviceCore::create(driver, {.budget_bytes = budget_of_run(*driver)})} {
-    static const RunSettings settings = RunSettings::from_environment();
-    if (!settings.overflows) return;
-    overflow_ = DeviceCore::create(driver, {.budget_bytes = settings.host_limit_bytes(),
-                                            .pages = {.location = PageKind::Location::host}});
-  }
+      : device_{DeviceCore::create(
+            driver, {.budget_bytes = budget_of_run(*driver),
+                     .host_limit_bytes = RunSettings::from_environment().host_limit_bytes()})} {}
 
   Address allocate(std::size_t bytes, bool is_on_host) noexcept override {
     Address address = 0;
     attempt([&] {
       if (bytes > largest_block_bytes) return;
-      address = is_on_host && !device_->driver().capabilities().host_pages
-                    ? overflow_->take_staging(bytes, {})
-                    : core(is_on_host).take_untraced(bytes, driver_alignment, label_);
+      address = device_->take_untraced(heap(is_on_host), bytes, driver_alignment, label_);
     });
     return address;
   }
 
-  void deallocate(Address address, bool is_on_host) noexcept override {
-    core(is_on_host).return_untraced(address);
+  void deallocate(Address address, bool /*is_on_host*/) noexcept override {
+    device_->return_untraced(address);
   }
 
   void trim(bool is_on_host) noexcept override {
-    attempt([&] { core(is_on_host).trim({}); });
+    attempt([&] { heap(is_on_host).trim(false); });
   }
 
-  std::size_t held_bytes() noexcept override { return device_->heap().physical_bytes(); }
+  std::size_t held_bytes() noexcept override { return device_->account().physical_bytes(); }
 
   std::size_t cached_bytes() noexcept override {
     std::size_t bytes = 0;
-    attempt([&] { bytes = device_->heap().statistics().cached_bytes; });
+    attempt([&] { bytes = device_->heap_group()->statistics().cached_bytes; });
     return bytes;
   }
 
@@ -95,10 +90,9 @@ class RedirectedHeap final : public RunHeap {
   }
 
  private:
-  DeviceCore& core(bool is_on_host) noexcept { return is_on_host ? *overflow_ : *device_; }
+  Heap& heap(bool is_on_host) { return is_on_host ? device_->overflow().heap() : device_->heap(); }
 
   std::shared_ptr<DeviceCore> device_;
-  std::shared_ptr<DeviceCore> overflow_;
   std::mutex mutex_;
   std::map<Address, std::shared_ptr<void>> imports_;
   LabelId label_ = intern_label("the program's calls of the driver");

@@ -1,40 +1,42 @@
 #pragma once
 
+#include <cstdint>
 #include <plimsoll/error.hpp>
 #include <plimsoll/statistics.hpp>
 #include <string>
 
 namespace plimsoll::detail {
 
-/// Something above the heap that can give memory back when a request would otherwise fail.
+/// Something above the heap that can give memory back when a request would otherwise be refused.
+///
+/// A request asks the reclaimers of its device first, and then those of its account, each in the order in
+/// which they were added. They run on the requesting thread with no lock held.
 class Reclaimer {
  public:
-  Reclaimer() = default;
+  /// The kind decides which requests may ask it.
+  enum class Kind : std::uint8_t {
+    /// It frees memory that nobody wants any more.
+    unused_memory,
+    /// It asks the program to free something. After it has declined once, the request does not ask again.
+    program,
+    /// It moves live data off the device, which a capture cannot wait for.
+    eviction,
+  };
+
+  explicit Reclaimer(Kind kind) noexcept : kind_{kind} {}
   Reclaimer(const Reclaimer&) = delete;
   Reclaimer& operator=(const Reclaimer&) = delete;
   virtual ~Reclaimer() = default;
 
-  // Both run on the requesting thread with no lock held. True asks for the request to be tried again.
+  [[nodiscard]] Kind kind() const noexcept { return kind_; }
+  /// Tries to free about `lacking_bytes`, and returns true if the request should be tried again.
+  virtual bool reclaim(const Shortage& shortage, std::size_t lacking_bytes) = 0;
+  /// Returns a sentence for the message of a refusal, or nothing.
+  [[nodiscard]] virtual std::string advice() { return {}; }
+  virtual void add_statistics(Statistics& /*statistics*/) const {}
 
-  /// Gives back what nobody wants any more. It is called before every failure and sleep.
-  virtual bool collect() = 0;
-  /// Gives up what is still in use. After one false it is not asked again for that request.
-  virtual bool reclaim(const Shortage& shortage) = 0;
-};
-
-/// What can move data off the devices of one budget. It is asked after the reclaimer, and with no lock held.
-class Spiller {
- public:
-  Spiller() = default;
-  Spiller(const Spiller&) = delete;
-  Spiller& operator=(const Spiller&) = delete;
-  virtual ~Spiller() = default;
-
-  /// Frees about `bytes`. False if it freed nothing.
-  virtual bool spill(std::size_t bytes) = 0;
-  /// A sentence for the message of a refusal, or nothing.
-  [[nodiscard]] virtual std::string advice() = 0;
-  virtual void add_statistics(Statistics& statistics) const = 0;
+ private:
+  Kind kind_;
 };
 
 }  // namespace plimsoll::detail

@@ -2,6 +2,7 @@
 
 #include "library/buffer/buffer_core.hpp"
 
+#include "library/device/block_lookup.hpp"
 #include "library/device/exit.hpp"
 #include "library/device/user_task.hpp"
 #include "library/diagnostics/misuse.hpp"
@@ -83,19 +84,19 @@ void BufferCore::start_on_host(Address address, HostData how, std::shared_ptr<vo
   owner_ = std::move(owner);
 }
 
-void BufferCore::start_uninitialized(const Track& track, const Site& site) {
+void BufferCore::start_uninitialized(const DeviceStream& stream, const Site& site) {
   if (bytes() == 0) return;
   Lock held = lock();
-  Replica& replica = replica_for(&track, Intent::write, {});
+  Replica& replica = replica_for(&stream, Intent::write, {});
   // On the caller's stream, where the memory of a buffer that has just gone can serve at once.
-  replica.device ? give_device_memory(replica, track, track, site, held) : give_host_memory();
+  replica.device ? give_device_memory(replica, stream, stream, site, held) : give_host_memory();
 }
 
-void BufferCore::start_on_device(const Track& track, Address address, std::function<void()> release) {
-  DeviceCore& device = track.device;
+void BufferCore::start_on_device(const DeviceStream& stream, Address address, std::function<void()> release) {
+  DeviceCore& device = stream.device;
   if (address == 0 && bytes() != 0) fail(ErrorCode::invalid_argument, "the data of {} is null", name());
   if (address != 0 && !release) {
-    const auto block = device.find_block(address);
+    const auto block = find_block(device, address);
     if (!block || block->range.address != address || block->range.bytes < bytes()) {
       fail(ErrorCode::invalid_argument,
            "{:#x} does not start a block of {} bytes on {}: adopt other memory as foreign", address, bytes(),
@@ -104,7 +105,7 @@ void BufferCore::start_on_device(const Track& track, Address address, std::funct
   }
   const Lock held = lock();
   Replica& replica = replica_on(device);
-  replica.uses.add(WorkEnd::of(track), whole(), Intent::write);
+  replica.uses.add(WorkEnd::of(stream), whole(), Intent::write);
   replica.valid.add({0, bytes()});
   replica.address = address;
   if (release) {
@@ -127,9 +128,9 @@ void BufferCore::settle() {
          describe_site(views_.front().site));
   }
   Replica& host = replicas_.front();
-  Carrier carrier{nullptr};
+  MoveStreams move_streams{nullptr};
   if (bytes() != 0) give_host_memory();
-  bring(host, stale_in(host, {0, bytes()}), carrier, nullptr);
+  bring(host, stale_in(host, {0, bytes()}), move_streams, nullptr);
   const Uses work = host.uses;
   // What is on the devices is then clean, so a spill cannot write to the host any more.
   held.unlock();
@@ -153,7 +154,7 @@ void BufferCore::finish() noexcept {
         return;
       }
       replica.uses.drop_finished();
-      free_memory(replica, replica.uses.marks());
+      free_memory(replica, replica.uses.points());
     });
   }
   held.unlock();

@@ -24,9 +24,9 @@ class BufferCore : public std::enable_shared_from_this<BufferCore> {
 
   // One of these gives it its first memory, before it is shared.
   void start_on_host(Address address, HostData how, std::shared_ptr<void> owner);
-  void start_uninitialized(const Track& track, const Site& site);
-  /// Without `release`, the address is a block of the track's device.
-  void start_on_device(const Track& track, Address address, std::function<void()> release);
+  void start_uninitialized(const DeviceStream& stream, const Site& site);
+  /// Without `release`, the address is a block of the stream's device.
+  void start_on_device(const DeviceStream& stream, Address address, std::function<void()> release);
   void start_in(std::shared_ptr<SharedMemory> memory);
 
   [[nodiscard]] std::size_t count() const noexcept { return shape_.count; }
@@ -38,11 +38,11 @@ class BufferCore : public std::enable_shared_from_this<BufferCore> {
     std::uint64_t ticket = 0;
     Block block{};
   };
-  /// A null track is the host. `contents` are copied in before the other replicas count as stale.
-  Opened open(const Track* track, Intent intent, Part part, const Site& site,
+  /// A null stream is the host. `contents` are copied in before the other replicas count as stale.
+  Opened open(const DeviceStream* stream, Intent intent, Part part, const Site& site,
               const Source* contents = nullptr);
-  void close(std::uint64_t ticket, const Track* track) noexcept;
-  void prefetch(const Track* track, Part part, const Site& site);
+  void close(std::uint64_t ticket, const DeviceStream* stream) noexcept;
+  void prefetch(const DeviceStream* stream, Part part, const Site& site);
   void evict(const DeviceCore& device);
   void settle();
 
@@ -50,8 +50,8 @@ class BufferCore : public std::enable_shared_from_this<BufferCore> {
   void set_priority(int priority);
   [[nodiscard]] BufferStatistics statistics();
 
-  // For Residents. A replica that cannot leave now has no standing, and the other two leave it alone.
-  struct Standing {
+  // For BufferEvictor. A replica that cannot leave now has no state, and the other two leave it alone.
+  struct EvictionState {
     int priority = 0;
     std::uint64_t time_to_next_use = 0;
     bool is_clean = false;
@@ -60,7 +60,7 @@ class BufferCore : public std::enable_shared_from_this<BufferCore> {
     /// The plain allocation that it lies in. Empty on mapped pages, and once it has been spilled.
     Range first_chunk{};
   };
-  [[nodiscard]] std::optional<Standing> standing_of(const Replica& replica, std::uint64_t now);
+  [[nodiscard]] std::optional<EvictionState> eviction_state_of(const Replica& replica, std::uint64_t now);
   bool spill(Replica& replica);
   void write_back(Replica& replica);
 
@@ -83,7 +83,7 @@ class BufferCore : public std::enable_shared_from_this<BufferCore> {
 
   // buffer_views.cpp
   [[nodiscard]] Stretch stretch_of(Part part) const;
-  [[nodiscard]] Replica& replica_for(const Track* track, Intent intent, Stretch stretch);
+  [[nodiscard]] Replica& replica_for(const DeviceStream* stream, Intent intent, Stretch stretch);
   [[nodiscard]] Replica& replica_on(DeviceCore& device);
   /// Throws on a conflict. The caller removes the view again with `leave`.
   std::uint64_t enter(OpenView view);
@@ -101,15 +101,16 @@ class BufferCore : public std::enable_shared_from_this<BufferCore> {
   /// What no other replica has.
   [[nodiscard]] Stretches only_in(const Replica& replica) const;
   // These two may unlock for a while. `user` is the stream that wants the memory.
-  void give_memory(Replica& replica, Carrier& carrier, const Track* user, const Site& site, Lock& lock);
-  void give_device_memory(Replica& replica, const Track& track, const Track& user, const Site& site,
-                          Lock& lock);
+  void give_memory(Replica& replica, MoveStreams& move_streams, const DeviceStream* user, const Site& site,
+                   Lock& lock);
+  void give_device_memory(Replica& replica, const DeviceStream& stream, const DeviceStream& user,
+                          const Site& site, Lock& lock);
   void give_host_memory();
   /// With a `site`, the moves are a view's doing, and may earn advice.
-  std::optional<Advice> bring(Replica& to, Stretches wanted, Carrier& carrier, const Site* site);
-  void move(Replica& to, Replica& from, const Stretches& stretches, Carrier& carrier);
+  std::optional<Advice> bring(Replica& to, Stretches wanted, MoveStreams& move_streams, const Site* site);
+  void move(Replica& to, Replica& from, const Stretches& stretches, MoveStreams& move_streams);
   void save(Replica& replica);
-  static void free_memory(Replica& replica, const Marks& work);
+  static void free_memory(Replica& replica, const SyncPoints& work);
   /// Frees the memory for any stream, which then waits for its uses and for no later work.
   static void vacate(Replica& replica);
   [[nodiscard]] bool can_leave(const Replica& replica) const noexcept;

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "library/buffer/buffer_core.hpp"
-#include "library/buffer/residents.hpp"
+#include "library/buffer/buffer_evictor.hpp"
 #include "library/device/registry.hpp"
 #include "library/transfer/transfer.hpp"
 #include "support/base/error.hpp"
@@ -33,15 +33,15 @@ Stretches BufferCore::only_in(const Replica& replica) const {
   return only;
 }
 
-void BufferCore::give_memory(Replica& replica, Carrier& carrier, const Track* user, const Site& site,
-                             Lock& lock) {
+void BufferCore::give_memory(Replica& replica, MoveStreams& move_streams, const DeviceStream* user,
+                             const Site& site, Lock& lock) {
   if (replica.address != 0) return;
-  replica.device ? give_device_memory(replica, carrier.on(*replica.device, bytes()), *user, site, lock)
+  replica.device ? give_device_memory(replica, move_streams.on(*replica.device, bytes()), *user, site, lock)
                  : give_host_memory();
 }
 
-void BufferCore::give_device_memory(Replica& replica, const Track& track, const Track& user, const Site& site,
-                                    Lock& lock) {
+void BufferCore::give_device_memory(Replica& replica, const DeviceStream& stream, const DeviceStream& user,
+                                    const Site& site, Lock& lock) {
   DeviceCore& device = *replica.device;
   const ScopeExit restore{
       [outer = std::exchange(users_timeline, timeline_of(user))] { users_timeline = outer; }};
@@ -50,16 +50,16 @@ void BufferCore::give_device_memory(Replica& replica, const Track& track, const 
                                 .label = label_text(label_)};
   Address address = 0;
   try {
-    address = device.allocate(bytes(), track.stream, options, site);
+    address = device.allocate(bytes(), stream.ref, options, site);
   } catch (const OutOfMemory&) {
     lock.lock();
     if (replica.address == 0) throw;
     return;  // Another thread took the room for this very replica.
   }
-  ScopeExit undo{[&] { attempt([&] { device.deallocate(address, track.stream); }); }};
+  ScopeExit undo{[&] { attempt([&] { device.deallocate(address, stream.ref); }); }};
   lock.lock();
   if (replica.address != 0) return;  // Another thread was faster.
-  replica.uses.add(WorkEnd::of(track), whole(), Intent::write);
+  replica.uses.add(WorkEnd::of(stream), whole(), Intent::write);
   replica.address = address;
   replica.allocator = replica.device;
   undo.dismiss();
@@ -84,7 +84,7 @@ void BufferCore::give_host_memory() {
   DeviceCore& device = *home->device;
   const bool may_pin =
       device.driver().info().has(MemoryKind::pinned) &&
-      device.pools().staging().heap.own_usage().live_bytes + bytes() <= home->residents->most_pinned_bytes();
+      device.kind_heaps().staging().heap.usage().live_bytes + bytes() <= home->evictor->most_pinned_bytes();
   if (!may_pin || !attempt([&] { take_from(home->device, MemoryKind::pinned); }))
     take_from(device.system(), MemoryKind::device);
 }
@@ -94,7 +94,7 @@ void BufferCore::record(Event event, const Replica& replica) const {
   replica.device->record(std::move(event));
 }
 
-void BufferCore::move(Replica& to, Replica& from, const Stretches& stretches, Carrier& carrier) {
+void BufferCore::move(Replica& to, Replica& from, const Stretches& stretches, MoveStreams& move_streams) {
   const std::size_t moved_bytes = boost::icl::length(stretches);
   std::vector<Piece> pieces;
   pieces.reserve(stretches.iterative_size());
@@ -105,22 +105,22 @@ void BufferCore::move(Replica& to, Replica& from, const Stretches& stretches, Ca
   const Replica& mover = to.device ? to : from;
   // From borrowed memory to the buffer's own there may be no device to ask.
   const std::shared_ptr<DeviceCore> device = mover.device ? mover.device : to.allocator;
-  const Track track = carrier.on(*device, moved_bytes);
+  const DeviceStream stream = move_streams.on(*device, moved_bytes);
   for (const Stretch& each : stretches) {
-    from.uses.hold_back(track, each, Intent::read);
-    to.uses.hold_back(track, each, Intent::write);
+    from.uses.hold_back(stream, each, Intent::read);
+    to.uses.hold_back(stream, each, Intent::write);
   }
   {
     // A copy that fails half way touches only stale bytes, but later work must still wait for it.
     const ScopeExit note{[&] {
-      const WorkEnd end = WorkEnd::of(track);
+      const WorkEnd end = WorkEnd::of(stream);
       for (const Stretch& each : stretches) {
         to.uses.add(end, each, Intent::write);
         from.uses.add(end, each, Intent::read);
       }
-      if (end.fence) attempt([&] { transfers_in_flight().buffer_moves.add(track.device, end.fence); });
+      if (end.fence) attempt([&] { transfers_in_flight().buffer_moves.add(stream.device, end.fence); });
     }};
-    copy_pieces(track, pieces, Keeper::buffer);
+    copy_pieces(stream, pieces, Keeper::buffer);
   }
   to.valid += stretches;
   statistics_.moves += pieces.size();
@@ -133,13 +133,14 @@ void BufferCore::move(Replica& to, Replica& from, const Stretches& stretches, Ca
            mover);
 }
 
-std::optional<Advice> BufferCore::bring(Replica& to, Stretches wanted, Carrier& carrier, const Site* site) {
+std::optional<Advice> BufferCore::bring(Replica& to, Stretches wanted, MoveStreams& move_streams,
+                                        const Site* site) {
   std::optional<Advice> advice;
   // The host's replicas come first, and are one hop from anywhere.
   for (Replica& from : replicas_) {
     const Stretches part = &from != &to ? wanted & from.valid : Stretches{};
     if (part.empty()) continue;
-    move(to, from, part, carrier);
+    move(to, from, part, move_streams);
     wanted -= part;
     const auto kind =
         site != nullptr && (to.device || from.device) ? advisor_.note_move(to, from, part) : std::nullopt;
@@ -158,11 +159,11 @@ void BufferCore::save(Replica& replica) {
   const Stretches dirty = only_in(replica);
   if (dirty.empty()) return;
   give_host_memory();
-  Carrier carrier{nullptr};
-  move(replicas_.front(), replica, dirty, carrier);
+  MoveStreams move_streams{nullptr};
+  move(replicas_.front(), replica, dirty, move_streams);
 }
 
-void BufferCore::free_memory(Replica& replica, const Marks& work) {
+void BufferCore::free_memory(Replica& replica, const SyncPoints& work) {
   try {
     replica.allocator->deallocate_after(replica.address, work);
   } catch (const Error& error) {
@@ -177,7 +178,7 @@ void BufferCore::free_memory(Replica& replica, const Marks& work) {
 
 void BufferCore::vacate(Replica& replica) {
   replica.uses.drop_finished();
-  free_memory(replica, replica.uses.exact_marks(replica.allocator->streams()));
+  free_memory(replica, replica.uses.exact_points(replica.allocator->streams()));
 }
 
 void BufferCore::evict(const DeviceCore& device) {
@@ -198,14 +199,15 @@ bool BufferCore::can_leave(const Replica& replica) const noexcept {
   return replica.allocator && !is_pinned_ && !is_strict_ && !is_viewed(replica);
 }
 
-std::optional<BufferCore::Standing> BufferCore::standing_of(const Replica& replica, std::uint64_t now) {
+std::optional<BufferCore::EvictionState> BufferCore::eviction_state_of(const Replica& replica,
+                                                                       std::uint64_t now) {
   const Lock held = lock();
   if (!can_leave(replica)) return std::nullopt;
-  Standing standing{priority_, replica.history.time_to_next_use(now), only_in(replica).empty(),
-                    replica.uses.is_busy_beside(users_timeline)};
+  EvictionState state{priority_, replica.history.time_to_next_use(now), only_in(replica).empty(),
+                      replica.uses.is_busy_beside(users_timeline)};
   if (Driver& driver = replica.device->driver(); statistics_.spills == 0 && !driver.info().maps_pages)
-    standing.first_chunk = driver.allocations().find(replica.address).value_or(Chunk{}).range;
-  return standing;
+    state.first_chunk = driver.allocations().find(replica.address).value_or(Chunk{}).range;
+  return state;
 }
 
 bool BufferCore::spill(Replica& replica) {

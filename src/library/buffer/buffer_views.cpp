@@ -3,7 +3,8 @@
 #include <algorithm>
 
 #include "library/buffer/buffer_core.hpp"
-#include "library/buffer/residents.hpp"
+#include "library/buffer/buffer_evictor.hpp"
+#include "library/device/block_lookup.hpp"
 #include "library/driver/host/host_driver.hpp"
 #include "library/transfer/transfer.hpp"
 #include "support/base/error.hpp"
@@ -24,8 +25,8 @@ std::string_view place_of(const Replica& replica) {
   return replica.device ? std::string_view{replica.device->driver().info().name} : "the host";
 }
 
-void refuse_capture(const Track* track) {
-  if (track != nullptr && track->is_capturing()) {
+void refuse_capture(const DeviceStream* stream) {
+  if (stream != nullptr && stream->is_capturing()) {
     fail(ErrorCode::invalid_argument,
          "a buffer cannot be used while its stream captures a graph: open the view before, and keep it open "
          "until the last launch");
@@ -44,23 +45,23 @@ Stretch BufferCore::stretch_of(Part part) const {
 }
 
 Replica& BufferCore::replica_on(DeviceCore& device) {
-  Residents& residents = Residents::of(device);
+  BufferEvictor& evictor = BufferEvictor::of(device);
   Replica& replica =
-      replicas_.emplace_back(Replica{.device = device.shared_from_this(), .residents = &residents});
+      replicas_.emplace_back(Replica{.device = device.shared_from_this(), .evictor = &evictor});
   // Host memory is taken with the lock held, so the spiller of "system" must never ask for that lock.
-  if (device.driver().info().name != system_name) residents.add(weak_from_this(), replica);
+  if (device.driver().info().name != system_name) evictor.add(weak_from_this(), replica);
   return replica;
 }
 
-Replica& BufferCore::replica_for(const Track* track, Intent intent, Stretch stretch) {
-  if (track != nullptr) {
+Replica& BufferCore::replica_for(const DeviceStream* stream, Intent intent, Stretch stretch) {
+  if (stream != nullptr) {
     const auto known = std::ranges::find_if(
-        replicas_, [&](const Replica& each) { return each.device.get() == &track->device; });
+        replicas_, [&](const Replica& each) { return each.device.get() == &stream->device; });
     if (known != replicas_.end()) return *known;
-    const DeviceInfo& info = track->driver().info();
-    if (shared_ && !shared_->is_joined_by(track->device))
+    const DeviceInfo& info = stream->driver().info();
+    if (shared_ && !shared_->is_joined_by(stream->device))
       fail(ErrorCode::invalid_argument, "{} has not joined the region", info.name);
-    if (!shared_ && !works_on_host_memory(info)) return replica_on(track->device);
+    if (!shared_ && !works_on_host_memory(info)) return replica_on(stream->device);
   }
   const bool borrowed_serves = host_data_ == HostData::borrowed && !does_write(intent) &&
                                boost::icl::contains(replicas_[1].valid, stretch);
@@ -95,7 +96,7 @@ bool BufferCore::is_viewed(const Replica& replica) const noexcept {
 Block BufferCore::block_of(const Replica& replica, Stretch stretch) const {
   const Address address = (shared_ ? shared_->range().address : replica.address) + stretch.lower();
   const std::size_t length = boost::icl::length(stretch);
-  return replica.device ? replica.device->describe_block(address, length)
+  return replica.device ? describe_block(*replica.device, address, length)
                         : Block{.pointer = pointer_to(address), .bytes = length, .id = address};
 }
 
@@ -125,45 +126,45 @@ void BufferCore::await_on_host(Replica& replica, Stretch stretch, Intent intent,
   }
 }
 
-BufferCore::Opened BufferCore::open(const Track* track, Intent intent, Part part, const Site& site,
+BufferCore::Opened BufferCore::open(const DeviceStream* stream, Intent intent, Part part, const Site& site,
                                     const Source* contents) {
   const Stretch stretch = stretch_of(part);
   if (boost::icl::is_empty(stretch)) return {};
-  refuse_capture(track);
+  refuse_capture(stream);
   std::optional<Advice> advice;
   const ScopeExit advise{[&] {
     if (advice) give_advice(*advice);
   }};
 
   Lock held = lock();
-  Replica& replica = replica_for(track, intent, stretch);
+  Replica& replica = replica_for(stream, intent, stretch);
   const std::uint64_t ticket = enter({0, &replica, stretch, intent, site});
   ScopeExit undo{[&] {
     if (!held) held.lock();
     leave(ticket);
   }};
-  if (replica.residents != nullptr) replica.history.note_use(replica.residents->tick());
+  if (replica.evictor != nullptr) replica.history.note_use(replica.evictor->tick());
 
   const bool is_current = boost::icl::contains(replica.valid, stretch);
   if (!is_current) {
     if (is_strict_ && does_read(intent)) refuse_implicit_move(replica, stretch, site);
-    Carrier carrier{does_write(intent) && stretch == whole() ? track : nullptr};
-    give_memory(replica, carrier, track, site, held);
-    advice = bring(replica, does_read(intent) ? stale_in(replica, stretch) : Stretches{}, carrier,
+    MoveStreams move_streams{does_write(intent) && stretch == whole() ? stream : nullptr};
+    give_memory(replica, move_streams, stream, site, held);
+    advice = bring(replica, does_read(intent) ? stale_in(replica, stretch) : Stretches{}, move_streams,
                    std::exchange(replica.was_spilled, false) ? nullptr : &site);
   }
 
-  if (track != nullptr) {
-    replica.uses.hold_back(*track, stretch, intent);
+  if (stream != nullptr) {
+    replica.uses.hold_back(*stream, stretch, intent);
   } else {
     await_on_host(replica, stretch, intent, held);
   }
 
   const Opened opened{ticket, block_of(replica, stretch)};
-  if (track != nullptr && contents != nullptr) {
-    const ScopeExit note{[&] { replica.uses.add(*track, stretch, Intent::write); }};
+  if (stream != nullptr && contents != nullptr) {
+    const ScopeExit note{[&] { replica.uses.add(*stream, stretch, Intent::write); }};
     const Piece piece{opened.block, *contents, opened.block.bytes};
-    copy_pieces(*track, {&piece, 1});
+    copy_pieces(*stream, {&piece, 1});
   }
   if (does_write(intent)) {
     version_.fetch_add(1, std::memory_order_relaxed);
@@ -174,28 +175,28 @@ BufferCore::Opened BufferCore::open(const Track* track, Intent intent, Part part
   return opened;
 }
 
-void BufferCore::close(std::uint64_t ticket, const Track* track) noexcept {
+void BufferCore::close(std::uint64_t ticket, const DeviceStream* stream) noexcept {
   if (origin_.is_inherited()) return;
   const std::lock_guard held{mutex_};
   const OpenView view = leave(ticket);
-  if (track != nullptr) view.replica->uses.add(*track, view.stretch, view.intent);
+  if (stream != nullptr) view.replica->uses.add(*stream, view.stretch, view.intent);
 }
 
-void BufferCore::prefetch(const Track* track, Part part, const Site& site) {
+void BufferCore::prefetch(const DeviceStream* stream, Part part, const Site& site) {
   const Stretch stretch = stretch_of(part);
   if (boost::icl::is_empty(stretch)) return;
-  refuse_capture(track);
+  refuse_capture(stream);
   Lock held = lock();
-  Replica& replica = replica_for(track, Intent::read, stretch);
+  Replica& replica = replica_for(stream, Intent::read, stretch);
   const std::uint64_t ticket = enter({0, &replica, stretch, Intent::read, site});
   const ScopeExit done{[&] {
     if (!held) held.lock();
     leave(ticket);
   }};
-  if (replica.residents != nullptr) replica.history.note_use(replica.residents->tick());
-  Carrier carrier{nullptr};
-  give_memory(replica, carrier, track, site, held);
-  bring(replica, stale_in(replica, stretch), carrier, nullptr);
+  if (replica.evictor != nullptr) replica.history.note_use(replica.evictor->tick());
+  MoveStreams move_streams{nullptr};
+  give_memory(replica, move_streams, stream, site, held);
+  bring(replica, stale_in(replica, stretch), move_streams, nullptr);
 }
 
 }  // namespace plimsoll::detail

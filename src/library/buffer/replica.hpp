@@ -8,7 +8,7 @@
 
 namespace plimsoll::detail {
 
-class Residents;
+class BufferEvictor;
 
 /// A buffer's place on one device, or on the host.
 struct Replica {
@@ -23,7 +23,7 @@ struct Replica {
   Stretches valid{};
   Uses uses{};
 
-  Residents* residents = nullptr;
+  BufferEvictor* evictor = nullptr;
   UseHistory history{};
 
   /// Its data was last taken away by pressure, so bringing it back is not the program's habit.

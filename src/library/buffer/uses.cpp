@@ -7,37 +7,37 @@
 
 namespace plimsoll::detail {
 
-WorkEnd WorkEnd::of(const Track& track, std::shared_ptr<Fence> spare) noexcept {
-  WorkEnd end{.is_move = track.is_temporary};
+WorkEnd WorkEnd::of(const DeviceStream& stream, std::shared_ptr<Fence> spare) noexcept {
+  WorkEnd end{.is_move = stream.is_temporary};
   const bool is_known = attempt([&] {
-    end.mark = mark_of(track);
-    if (track.driver().is_gone_or_capturing(track.stream.handle)) return;
-    auto fence = spare ? std::move(spare) : track.driver().make_fence();
-    fence->record(track.stream.handle);
+    end.point = sync_point_of(stream);
+    if (stream.driver().is_gone_or_capturing(stream.ref.handle)) return;
+    auto fence = spare ? std::move(spare) : stream.driver().make_fence();
+    fence->record(stream.ref.handle);
     end.fence = std::move(fence);
   });
-  // Without a fence the mark still serves.
-  if (!is_known && !end.mark.timeline) attempt([&] { track.driver().synchronize(track.stream.handle); });
+  // Without a fence the sync point still serves.
+  if (!is_known && !end.point.timeline) attempt([&] { stream.driver().synchronize(stream.ref.handle); });
   return end;
 }
 
 bool Uses::Use::is_finished() const noexcept {
-  bool is_done = end.mark.is_finished();
+  bool is_done = end.point.is_finished();
   // After a failure a wait reports the cause.
   if (!is_done && end.fence) attempt([&] { is_done = end.fence->is_done(); });
   return is_done;
 }
 
-Marks Uses::Use::marks() const {
-  Marks result;
-  result.add(end.mark.timeline, end.mark.epoch);
+SyncPoints Uses::Use::points() const {
+  SyncPoints result;
+  result.add(end.point.timeline, end.point.epoch);
   return result;
 }
 
 void Uses::add(const WorkEnd& end, Stretch stretch, Intent intent) noexcept {
-  if (!end.mark.timeline) return;
+  if (!end.point.timeline) return;
   std::erase_if(uses_,
-                [&](const Use& old) { return old.is_covered_by(end.mark.timeline.get(), stretch, intent); });
+                [&](const Use& old) { return old.is_covered_by(end.point.timeline.get(), stretch, intent); });
   if (uses_.size() > sweep_at_ + 16) {
     drop_finished();
     sweep_at_ = 2 * uses_.size();
@@ -45,32 +45,32 @@ void Uses::add(const WorkEnd& end, Stretch stretch, Intent intent) noexcept {
   uses_.push_back({end, stretch, intent != Intent::read});
 }
 
-void Uses::add(const Track& track, Stretch stretch, Intent intent) noexcept {
+void Uses::add(const DeviceStream& stream, Stretch stretch, Intent intent) noexcept {
   // To make a fence costs more than to record one, so a loop keeps that of its last round.
-  const Timeline* own = track.timeline != nullptr ? track.timeline->get() : nullptr;
+  const Timeline* own = stream.timeline != nullptr ? stream.timeline->get() : nullptr;
   const auto last = std::ranges::find_if(uses_, [&](const Use& use) {
-    return use.end.mark.timeline.get() == own && use.end.fence.use_count() == 1 &&
+    return use.end.point.timeline.get() == own && use.end.fence.use_count() == 1 &&
            use.is_covered_by(own, stretch, intent);
   });
-  add(WorkEnd::of(track, last != uses_.end() ? last->end.fence : nullptr), stretch, intent);
+  add(WorkEnd::of(stream, last != uses_.end() ? last->end.fence : nullptr), stretch, intent);
 }
 
 void Uses::add(const Uses& others) { uses_.insert(uses_.end(), others.uses_.begin(), others.uses_.end()); }
 
-void Uses::hold_back(const Track& track, Stretch stretch, Intent intent) {
+void Uses::hold_back(const DeviceStream& stream, Stretch stretch, Intent intent) {
   if (uses_.empty()) return;
-  const Timeline* own = track.stream.is_unordered ? nullptr : timeline_of(track);
+  const Timeline* own = stream.ref.is_unordered ? nullptr : timeline_of(stream);
   const auto matters = [&](const Use& use) {
-    return use.end.mark.timeline.get() != own && use.precedes(stretch, intent);
+    return use.end.point.timeline.get() != own && use.precedes(stretch, intent);
   };
   std::erase_if(uses_, [&](const Use& use) { return matters(use) && use.is_finished(); });
   for (const Use& use : uses_) {
     if (!matters(use)) continue;
     if (use.end.fence) {
-      track.driver().order_after(track.stream.handle, use.end.fence);
+      stream.driver().order_after(stream.ref.handle, use.end.fence);
     } else {
-      Marks work = use.marks();
-      order_after(track, work);
+      SyncPoints work = use.points();
+      order_after(stream, work);
     }
   }
 }
@@ -84,7 +84,7 @@ Uses Uses::before(Stretch stretch, Intent intent) {
 }
 
 void Uses::wait() const {
-  for (const Use& use : uses_) use.end.fence ? use.end.fence->wait() : wait_on_host(use.marks());
+  for (const Use& use : uses_) use.end.fence ? use.end.fence->wait() : wait_on_host(use.points());
 }
 
 void Uses::drop_finished() noexcept {
@@ -93,25 +93,25 @@ void Uses::drop_finished() noexcept {
 
 bool Uses::is_busy_beside(const Timeline* own) const noexcept {
   return std::ranges::any_of(uses_, [&](const Use& use) {
-    return !use.end.is_move && use.end.mark.timeline.get() != own && !use.is_finished();
+    return !use.end.is_move && use.end.point.timeline.get() != own && !use.is_finished();
   });
 }
 
-Marks Uses::marks() const {
-  Marks work;
-  for (const Use& use : uses_) work.add(use.marks());
+SyncPoints Uses::points() const {
+  SyncPoints work;
+  for (const Use& use : uses_) work.add(use.points());
   return work;
 }
 
-Marks Uses::exact_marks(const StreamTable& streams) const {
-  Marks work;
+SyncPoints Uses::exact_points(const StreamTable& streams) const {
+  SyncPoints work;
   for (const Use& use : uses_) {
     if (!use.end.fence) {
-      work.add(use.marks());
+      work.add(use.points());
       continue;
     }
-    const ActiveStream point = streams.point(use.end.fence);
-    work.add(point.timeline, point.mark());
+    const ActiveStream point = streams.single_point(use.end.fence);
+    work.add(point.timeline, point.stamp_now());
   }
   return work;
 }

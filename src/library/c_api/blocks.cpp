@@ -3,6 +3,7 @@
 
 #include "library/c_api/boundary.hpp"
 #include "library/device/access.hpp"
+#include "library/device/block_lookup.hpp"
 #include "library/device/registry.hpp"
 #include "library/malloc/malloc.hpp"
 #include "library/transfer/transfer.hpp"
@@ -42,7 +43,7 @@ plimsoll_block allocate_block(const plimsoll_device* device, size_t bytes, const
                               const plimsoll::AllocateOptions& options, const void* caller) {
   DeviceCore& core = core_of(device);
   return block_for_c(
-      core.describe_block(core.allocate(bytes, ref_of(stream, core), options, {.caller = caller}), bytes));
+      describe_block(core, core.allocate(bytes, ref_of(stream, core), options, {.caller = caller}), bytes));
 }
 
 [[gnu::noinline]] void free_anywhere(plimsoll::detail::Address address) {
@@ -52,7 +53,7 @@ plimsoll_block allocate_block(const plimsoll_device* device, size_t bytes, const
   // In a forked child the block may be the parent's, whose heaps must not even be looked at.
   if (!plimsoll::detail::open_devices(true).empty()) return;
   for (DeviceCore* core : cores) {
-    auto error = core->describe_misuse(address);
+    auto error = describe_misuse(*core, address);
     if (error.code() != plimsoll::ErrorCode::foreign_pointer) throw std::move(error);
   }
   plimsoll::detail::fail(plimsoll::ErrorCode::foreign_pointer,

@@ -156,7 +156,7 @@ std::size_t split_among(const plimsoll_ranks* ranks, const plimsoll_device* devi
   });
   const auto cards = collective.run_step([&](RankReport& report) {
     report_card(*core, report);
-    report.bytes = core->account()->balance().held_bytes;
+    report.bytes = core->account().balance().held_bytes;
   });
   const CardReport& card = cards.at(collective.own_card());
   const std::size_t total_bytes = core->driver().info().total_bytes;
@@ -170,7 +170,7 @@ std::size_t split_among(const plimsoll_ranks* ranks, const plimsoll_device* devi
     detail::note_ranks_on_card(*core, card.ranks);
   });
   undo.dismiss();
-  core->account()->note_chosen();
+  core->account().note_chosen();
   return core->budget_bytes();
 }
 

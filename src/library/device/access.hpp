@@ -32,9 +32,9 @@ struct Access {
     return stream;
   }
 
-  static Stream stream(DeviceCore& core, std::shared_ptr<StreamAnchor> anchor) noexcept {
-    Stream result = stream(core, anchor->ref());
-    result.anchor_ = std::move(anchor);
+  static Stream stream(DeviceCore& core, std::shared_ptr<StreamOwner> owner) noexcept {
+    Stream result = stream(core, owner->ref());
+    result.owner_ = std::move(owner);
     return result;
   }
 
@@ -57,13 +57,13 @@ struct Access {
 
   /// Null for a raw or default stream.
   static const std::shared_ptr<Timeline>* timeline_for_uses(const Stream& stream) noexcept {
-    return stream.anchor_ ? &stream.anchor_->timeline_for_uses() : nullptr;
+    return stream.owner_ ? &stream.owner_->timeline_for_uses() : nullptr;
   }
 
   /// Null for a raw stream.
   static Backlog* backlog(const Stream& stream) {
     DeviceCore& device = core(stream);
-    if (stream.anchor_) return &stream.anchor_->backlog();
+    if (stream.owner_) return &stream.owner_->backlog();
     return stream.id_ != 0 ? &device.default_backlog() : nullptr;
   }
 

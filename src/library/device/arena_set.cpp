@@ -8,13 +8,13 @@
 namespace plimsoll::detail {
 
 ArenaHeap::ArenaHeap(Driver& driver, std::size_t bytes, Range borrowed)
-    : account{bytes},
-      heap{fmt::format("{} of {}", borrowed.bytes == 0 ? "a reservation" : "wrapped memory",
-                       driver.info().name),
-           driver, account,
-           borrowed.bytes == 0 ? make_backing(driver, account)
-                               : make_borrowed_backing(driver, account, borrowed),
-           nullptr},
+    : group{bytes},
+      heap{{fmt::format("{} of {}", borrowed.bytes == 0 ? "a reservation" : "wrapped memory",
+                        driver.info().name)},
+           driver,
+           group,
+           borrowed.bytes == 0 ? make_backing(driver, group.account())
+                               : make_borrowed_backing(driver, group.account(), borrowed)},
       memory{heap.become_arena()},
       is_reservation{borrowed.bytes == 0} {}
 
@@ -22,14 +22,16 @@ std::shared_ptr<ArenaHeap> ArenaSet::reserve(std::size_t bytes) {
   if (bytes == 0) fail(ErrorCode::invalid_argument, "cannot reserve zero bytes");
   if (bytes > largest_block_bytes) device_heap_.refuse(bytes);
   bytes = round_up(bytes, driver_.info().page_bytes);
-  reap(false);
+  collect(false);
   std::shared_ptr<ArenaHeap> arena;
-  device_heap_.reserve(bytes, [&] { arena = std::make_shared<ArenaHeap>(driver_, bytes, Range{}); });
+  auto charge =
+      device_heap_.reserve(bytes, [&] { arena = std::make_shared<ArenaHeap>(driver_, bytes, Range{}); });
+  arena->charge = std::move(charge);
   try {
     if (driver_.info().has_pointers) driver_.commit(arena->memory);  // It takes long, so no lock is held.
   } catch (const Error& error) {
     give_back(*arena);
-    throw OutOfMemory{{bytes, device_heap_.statistics().budget_bytes, bytes},
+    throw OutOfMemory{{bytes, device_heap_.budget_bytes(), bytes},
                       fmt::format("out of memory on {}: cannot reserve {}. The device itself has no more: {}",
                                   driver_.info().name, format_size(bytes), error.what())};
   }
@@ -46,7 +48,7 @@ std::shared_ptr<ArenaHeap> ArenaSet::wrap(Range memory) {
     fail(ErrorCode::invalid_argument, "cannot wrap {} bytes at {:#x}: they hold no block of {} aligned bytes",
          memory.bytes, memory.address, granule_bytes);
   }
-  reap(false);
+  collect(false);
   auto arena = std::make_shared<ArenaHeap>(driver_, usable.bytes, usable);
   add(arena);
   return arena;
@@ -54,15 +56,15 @@ std::shared_ptr<ArenaHeap> ArenaSet::wrap(Range memory) {
 
 void ArenaSet::give_back(ArenaHeap& reservation) {
   // The pages go back before the budget hears of it, whoever still holds the object.
-  reservation.heap.dissolve();
-  device_heap_.refund_reservation(reservation.memory.bytes);
+  reservation.heap.release_arena();
+  reservation.charge = nullptr;
 }
 
-std::size_t ArenaSet::leaving_bytes() const {
+std::size_t ArenaSet::collectable_bytes() const {
   std::size_t bytes = 0;
   for (const auto& arena : all()) {
     if (arena->has_handle || !arena->is_reservation) continue;
-    const Statistics statistics = arena->heap.statistics();
+    const Statistics statistics = arena->group.statistics();
     if (statistics.live_blocks == 0 && statistics.graph_bytes == 0) bytes += arena->memory.bytes;
   }
   return bytes;
@@ -77,12 +79,12 @@ void ArenaSet::add(const std::shared_ptr<ArenaHeap>& arena) {
 
 void ArenaSet::close(std::shared_ptr<ArenaHeap> arena) noexcept {
   if (!arena->is_reservation) {
-    attempt([&] { arena->heap.drain(Heap::Scope::own); });
+    attempt([&] { arena->heap.drain(); });
     driver_.set_poisoned(arena->memory, false);
   }
   arena->has_handle = false;
   arena = nullptr;
-  attempt([&] { reap(false); });
+  attempt([&] { collect(false); });
 }
 
 std::vector<std::shared_ptr<ArenaHeap>> ArenaSet::all() const {
@@ -90,15 +92,15 @@ std::vector<std::shared_ptr<ArenaHeap>> ArenaSet::all() const {
   return {arenas_.rbegin(), arenas_.rend()};
 }
 
-std::size_t ArenaSet::reap(bool wait_for_work) {
+std::size_t ArenaSet::collect(bool wait_for_work) {
   if (!any_of([](const ArenaHeap& arena) { return !arena.has_handle; })) return 0;
   std::size_t bytes = 0;
   for (const auto& arena : all()) {
     if (arena->has_handle) continue;
-    Statistics statistics = arena->heap.statistics();
+    Statistics statistics = arena->group.statistics();
     if (statistics.live_blocks == 0 && wait_for_work) {
-      arena->heap.drain(Heap::Scope::own);
-      statistics = arena->heap.statistics();
+      arena->heap.drain();
+      statistics = arena->group.statistics();
     }
     if (statistics.cached_bytes != statistics.held_bytes) continue;
     {

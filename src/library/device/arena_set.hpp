@@ -14,7 +14,9 @@ struct ArenaHeap {
   /// `borrowed` is empty for a reservation, which takes its own pages.
   ArenaHeap(Driver& driver, std::size_t bytes, Range borrowed);
 
-  BudgetAccount account;
+  /// A reservation counts against the device's budget. This comes first, so that it ends after the pages.
+  std::unique_ptr<BudgetCharge> charge;
+  HeapGroup group;
   Heap heap;
   Range memory;
   bool is_reservation;
@@ -23,9 +25,10 @@ struct ArenaHeap {
 
 /// One device's arenas. An arena stays here until its handles, its blocks and their queued work are all
 /// gone. Thread-safe.
-class ArenaSet {
+class ArenaSet final : public Reclaimer {
  public:
-  ArenaSet(Driver& driver, Heap& device_heap) noexcept : driver_{driver}, device_heap_{device_heap} {}
+  ArenaSet(Driver& driver, Heap& device_heap) noexcept
+      : Reclaimer{Kind::unused_memory}, driver_{driver}, device_heap_{device_heap} {}
 
   std::shared_ptr<ArenaHeap> reserve(std::size_t bytes);
   std::shared_ptr<ArenaHeap> wrap(Range memory);
@@ -33,10 +36,13 @@ class ArenaSet {
   void close(std::shared_ptr<ArenaHeap> arena) noexcept;
 
   /// Gives back the closed arenas that nothing uses any more, and returns their reserved bytes.
-  std::size_t reap(bool wait_for_work);
+  std::size_t collect(bool wait_for_work);
+  bool reclaim(const Shortage& /*shortage*/, std::size_t /*lacking_bytes*/) override {
+    return collect(true) != 0;
+  }
 
-  /// What reap would return if it waited.
-  [[nodiscard]] std::size_t leaving_bytes() const;
+  /// What collect would return if it waited.
+  [[nodiscard]] std::size_t collectable_bytes() const;
 
   /// Newest first, so that an arena inside another's block comes before it.
   [[nodiscard]] std::vector<std::shared_ptr<ArenaHeap>> all() const;
@@ -55,7 +61,7 @@ class ArenaSet {
   }
 
  private:
-  void give_back(ArenaHeap& reservation);
+  static void give_back(ArenaHeap& reservation);
   void add(const std::shared_ptr<ArenaHeap>& arena);
 
   Driver& driver_;

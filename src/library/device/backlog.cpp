@@ -7,9 +7,7 @@ namespace plimsoll::detail {
 namespace {
 
 QueuedWork::Limit default_limit(const Driver& driver) {
-  // On a processor oneMKL queues host tasks, and DPC++ takes time in the cube of how many are pending.
-  const bool slows_with_depth = !driver.info().is_gpu && driver.family() == "sycl";
-  return {.weight = slows_with_depth ? 128U : 2048U, .first_excess = 128};
+  return {.weight = driver.capabilities().slows_with_queue_depth ? 128U : 2048U, .first_excess = 128};
 }
 
 }  // namespace

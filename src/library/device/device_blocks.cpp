@@ -1,9 +1,9 @@
-// A device's blocks off the fast path: options, kinds, arenas, debug mode and tracing.
+// This file serves a device's blocks off the fast path, with options, kinds, arenas, debug mode and tracing.
 
 #include <bit>
 
 #include "library/device/access.hpp"
-#include "library/device/device_core.hpp"
+#include "library/device/block_lookup.hpp"
 #include "library/heap/refusal.hpp"
 #include "support/base/error.hpp"
 
@@ -11,15 +11,6 @@ namespace plimsoll::detail {
 
 void DeviceCore::refuse_pointers() const {
   fail(ErrorCode::unsupported, "{} has no pointers: use allocate_block", driver_->info().name);
-}
-
-void DeviceCore::refuse_past_cap(const Request& request) const {
-  const Shortage shortage{request.live_bytes, budget_bytes(), SIZE_MAX};
-  throw OutOfMemory{shortage, describe({.heap = driver_->info().name,
-                                        .action = "allocate",
-                                        .label = label_text(request.label),
-                                        .shortage = shortage,
-                                        .cap_bytes = cap_bytes_})};
 }
 
 Heap& DeviceCore::heap_for(const AllocateOptions& options) {
@@ -39,7 +30,7 @@ Heap& DeviceCore::heap_for(const AllocateOptions& options) {
       fail(ErrorCode::invalid_argument, "overflow and arenas are for device memory, not for {} memory",
            name_of(options.kind));
     }
-    return pools_.for_options(options).heap;
+    return kind_heaps_.for_options(options).heap;
   }
   if (options.arena == nullptr) return heap_;
   const ArenaHandle& handle = Access::handle(*options.arena);
@@ -70,7 +61,7 @@ std::optional<NativeStream> DeviceCore::if_usable(const StreamRef& stream) const
 std::optional<NativeStream> DeviceCore::stream_for_checks(const StreamRef& stream) {
   if (!stream.is_cache()) return if_usable(stream);
   if (driver_->is_gone() || !attempt([&] { driver_->wait_for_all_work(); })) return std::nullopt;
-  return idle_stream().handle;
+  return owned_streams_.idle().handle;
 }
 
 Event DeviceCore::event(Event::Kind kind, Address address, const StreamRef& stream) const {
@@ -85,45 +76,43 @@ Event DeviceCore::event(Event::Kind kind, Address address, const StreamRef& stre
 
 Address DeviceCore::place(Heap& heap, const Request& request, const StreamRef& stream,
                           std::chrono::nanoseconds timeout) {
-  if (request.live_bytes > cap_bytes_) refuse_past_cap(request);
+  if (request.live_bytes > cap_bytes_)
+    throw past_cap(driver_->info().name, "allocate", request, budget_bytes(), cap_bytes_);
   if (const std::uint64_t id = fast_id(stream); id != 0) {
     if (const Address address = heap.try_allocate(request, id)) return address;
-    if (const Address address = heap.try_allocate_on_credit(request, id)) return address;
+    if (const Address address = heap.try_allocate_past_share(request, id)) return address;
   }
   const ActiveStream active = streams_.activate(stream);
   // A cache has no handle to hold back, and the heap takes that of a green context's default stream for none.
-  // While a host task is pending, DPC++ lets a program's copies and fills pass an out-of-order queue's
-  // barriers.
   const bool can_hold_back =
-      stream.handle != nullptr && !(stream.is_unordered && driver_->family() == "sycl");
+      stream.handle != nullptr && (!stream.is_unordered || driver_->capabilities().barriers_hold_all_work);
   if (active.timeline && can_hold_back) return heap.allocate(request, active, timeout);
-  Request unhurried = request;
-  unhurried.may_wait_on_device = false;
-  if (active.timeline) return heap.allocate(unhurried, active, timeout);
+  Request without_waits = request;
+  without_waits.may_wait_on_device = false;
+  if (active.timeline) return heap.allocate(without_waits, active, timeout);
   // Nothing is known of the stream's earlier work, so it gets memory that no work can touch.
-  return place(heap, unhurried, idle_stream(), timeout);
+  return place(heap, without_waits, owned_streams_.idle(), timeout);
 }
 
 Address DeviceCore::place_or_overflow(Heap*& heap, Request request, const StreamRef& stream,
                                       const AllocateOptions& options) {
-  request.has_fallback = options.overflow && driver_->info().has(MemoryKind::pinned);
+  request.has_fallback = options.overflow && overflow_.is_possible();
   try {
     if (const Address address = place(*heap, request, stream, options.timeout)) return address;
   } catch (const OutOfMemory& error) {
     if (!options.overflow || request.has_fallback) throw;
-    throw OutOfMemory{error.shortage(), fmt::format("{}. It cannot overflow: {} has no pinned memory",
-                                                    error.what(), driver_->info().name)};
+    throw overflow_.explain(error);
   }
-  heap = &pools_.overflow().heap;
+  heap = &overflow_.heap();
   request.has_fallback = false;
   request.size_class = heap->class_for(request.bytes);
   const Address address = place(*heap, request, stream, {});
-  ++overflows_;
+  overflow_.count_block();
   return address;
 }
 
-Address DeviceCore::allocate_with_care(std::size_t bytes, StreamRef stream, const AllocateOptions& options,
-                                       Site site) {
+Address DeviceCore::allocate_slowly(std::size_t bytes, StreamRef stream, const AllocateOptions& options,
+                                    Site site) {
   Heap* heap = &heap_for(options);
   if (bytes == 0) return 0;
   if (bytes > largest_block_bytes) heap->refuse(bytes);
@@ -135,9 +124,9 @@ Address DeviceCore::allocate_with_care(std::size_t bytes, StreamRef stream, cons
     made.alignment = request.alignment == granule_bytes ? 0 : request.alignment;
     made.label = request.label;
     made.count = number_of(refuser);
-    if (const Pools::Pool* pool = pools_.find([&](const Pools::Pool& each) { return &each.heap == heap; })) {
-      made.memory = static_cast<std::uint64_t>(pool->kind.memory);
-      made.on_host = pool->kind.is_on_host() ? 1 : 0;
+    if (const KindHeap* other = kind_heaps_.find([&](const KindHeap& each) { return &each.heap == heap; })) {
+      made.memory = static_cast<std::uint64_t>(other->kind.memory);
+      made.on_host = other->kind.is_on_host() ? 1 : 0;
     } else {
       made.arena = heap != &heap_ ? 1 : 0;
     }
@@ -157,31 +146,23 @@ Address DeviceCore::allocate_with_care(std::size_t bytes, StreamRef stream, cons
   return address;
 }
 
-Address DeviceCore::take_staging(std::size_t bytes, const std::optional<StreamRef>& stream) {
-  Heap& heap = pools_.staging().heap;
-  const std::size_t rounded = align_up(bytes, granule_bytes);
-  const Request request{
-      bytes, rounded, granule_bytes, intern_label("staging"), heap.class_for(rounded), stream.has_value()};
-  return place(heap, request, stream ? *stream : idle_stream(), {});
-}
-
-void DeviceCore::return_staging(Address address, const StreamRef& stream) noexcept {
-  attempt([&] { free_in_any_heap(address, stream, {}); });
-}
-
-Address DeviceCore::take_untraced(std::size_t bytes, std::size_t alignment, LabelId label) {
+Address DeviceCore::take_untraced(Heap& heap, std::size_t bytes, std::size_t alignment, LabelId label,
+                                  const std::optional<StreamRef>& stream) {
   const std::size_t rounded = align_up(bytes, alignment);
-  return place(heap_, {bytes, rounded, alignment, label, heap_.class_for(rounded), false}, idle_stream(), {});
+  const Request request{bytes, rounded, alignment, label, heap.class_for(rounded), stream.has_value()};
+  return place(heap, request, stream ? *stream : owned_streams_.idle(), {});
 }
 
-void DeviceCore::return_untraced(Address address) noexcept {
-  attempt([&] { free_in_any_heap(address, idle_stream(), {}); });
+void DeviceCore::return_untraced(Address address, const std::optional<StreamRef>& stream) noexcept {
+  attempt([&] { free_in_any_heap(address, stream ? *stream : owned_streams_.idle(), {}); });
 }
 
 bool DeviceCore::free_in_any_heap(Address address, const StreamRef& stream,
                                   std::optional<ActiveStream> active) {
-  const bool may_hurry = !active && !stream.is_unordered;
-  const auto free_quickly = [&](Heap& heap) { return may_hurry && try_deallocate(heap, address, stream); };
+  const bool may_take_fast_path = !active && !stream.is_unordered;
+  const auto free_quickly = [&](Heap& heap) {
+    return may_take_fast_path && try_deallocate(heap, address, stream);
+  };
   const auto free_in = [&](Heap& heap) {
     if (free_quickly(heap)) return true;
     if (!active && !driver_->is_gone()) active = streams_.activate_for_use(stream);
@@ -192,26 +173,27 @@ bool DeviceCore::free_in_any_heap(Address address, const StreamRef& stream,
     is_closed = !arena.has_handle;
     return (arena.is_reservation || arena.memory.contains(address)) && free_in(arena.heap);
   });
-  if (was_in_arena && is_closed) arenas_.reap(false);
-  return was_in_arena || pools_.find([&](Pools::Pool& pool) { return free_quickly(pool.heap); }) != nullptr ||
-         free_in(heap_) || pools_.find([&](Pools::Pool& pool) { return free_in(pool.heap); }) != nullptr;
+  if (was_in_arena && is_closed) arenas_.collect(false);
+  return was_in_arena ||
+         kind_heaps_.find([&](KindHeap& each) { return free_quickly(each.heap); }) != nullptr ||
+         free_in(heap_) || kind_heaps_.find([&](KindHeap& each) { return free_in(each.heap); }) != nullptr;
 }
 
-void DeviceCore::deallocate_with_care(Address address, StreamRef stream,
-                                      const std::optional<ActiveStream>& active) {
+void DeviceCore::deallocate_slowly(Address address, StreamRef stream,
+                                   const std::optional<ActiveStream>& active) {
   if (is_inherited()) return;
   Address outer = address;
   std::optional<Error> corruption;
   if (debugger_) {
     const auto entry = debugger_->remove(address);
-    if (!entry) throw describe_misuse(address);
+    if (!entry) throw describe_misuse(*this, address);
     outer = entry->outer.address;
     corruption = debugger_->check_and_scrub(*entry, stream_for_checks(stream));
   }
   const auto free = [&] { return free_in_any_heap(outer, stream, active); };
   if (!(recorder_ != nullptr ? recorder_->record_free(event(Event::Kind::free, address, stream), free)
                              : free())) {
-    throw describe_misuse(address);
+    throw describe_misuse(*this, address);
   }
   if (stream.id == fenced_stream_id_) default_timeline_->refresh(default_timeline_->open_epoch());
   if (corruption) throw std::move(*corruption);
@@ -220,30 +202,30 @@ void DeviceCore::deallocate_with_care(Address address, StreamRef stream,
 void DeviceCore::deallocate_after(Address address, void* event) {
   if (is_inherited()) return;
   if (driver_->is_gone()) {
-    deallocate_with_care(address, default_stream_);
+    deallocate_slowly(address, default_stream_);
     return;
   }
   if (event == nullptr)
     fail(ErrorCode::invalid_argument, "the event is null, so {:#x} stays allocated", address);
   const auto fence = driver_->wrap_event(event);
   if (debugger_) fence->wait();
-  deallocate_with_care(address, idle_stream(), streams_.point(fence));
+  deallocate_slowly(address, owned_streams_.idle(), streams_.single_point(fence));
 }
 
-void DeviceCore::deallocate_after(Address address, const Marks& work) {
+void DeviceCore::deallocate_after(Address address, const SyncPoints& work) {
   if (debugger_) {
     // It checks and scrubs the block at once.
     work.refresh();
     for (const auto& [timeline, epoch] : work) timeline->wait(epoch);
   }
-  deallocate_with_care(address, driver_->is_gone() ? default_stream_ : idle_stream(),
-                       ActiveStream{.other_work = work});
+  deallocate_slowly(address, driver_->is_gone() ? default_stream_ : owned_streams_.idle(),
+                    ActiveStream{.other_work = work});
 }
 
 void DeviceCore::deallocate_after_all(Address address) {
   if (is_inherited()) return;
   const auto& [cache, timeline] = deferred_;
-  const auto block = find_block(address);
+  const auto block = find_block(*this, address);
   deallocate(address, cache);
   // A fence for the whole device ruins captures, and a wait for it can hang. So one serves many frees.
   constexpr std::size_t most_deferred_bytes = std::size_t{256} << 20U;
@@ -262,7 +244,7 @@ void DeviceCore::deallocate_after_all(Address address) {
 
 Address DeviceCore::allocate_at_once(std::size_t bytes, AllocateOptions options) {
   options.avoid_stream_waits = true;
-  return allocate(bytes, idle_stream(), options, {});
+  return allocate(bytes, owned_streams_.idle(), options, {});
 }
 
 bool DeviceCore::deallocate_anywhere(Address address) {
@@ -271,14 +253,9 @@ bool DeviceCore::deallocate_anywhere(Address address) {
   std::optional<std::uint64_t> id;
   if (!any_heap([&](Heap& heap) { return (id = heap.stream_of(*outer)).has_value(); })) return false;
 
-  std::shared_ptr<StreamAnchor> anchor;
-  {
-    const std::lock_guard lock{mutex_};
-    if (const auto known = anchors_.find(id.value_or(0)); known != anchors_.end())
-      anchor = known->second.lock();
-  }
-  if (!anchor && id != default_stream_.id) driver_->wait_for_all_work();
-  deallocate(address, anchor ? anchor->ref() : default_stream_);
+  const auto owner = owned_streams_.find(id.value_or(0));
+  if (!owner && id != default_stream_.id) driver_->wait_for_all_work();
+  deallocate(address, owner ? owner->ref() : default_stream_);
   return true;
 }
 
@@ -286,7 +263,7 @@ void DeviceCore::declare_use(Address address, const ActiveStream& stream) {
   refuse_after_fork();
   const std::optional<Address> outer = debugger_ ? debugger_->outer_address(address, true) : address;
   if (!outer || !any_heap([&](Heap& heap) { return heap.declare_use(*outer, stream); })) {
-    throw describe_misuse(address);
+    throw describe_misuse(*this, address);
   }
   if (recorder_ != nullptr) {
     recorder_->record(
@@ -299,10 +276,9 @@ bool DeviceCore::would_fit(std::size_t bytes, const AllocateOptions& options) {
   if (bytes == 0 || bytes > cap_bytes_) return bytes == 0;
   const auto fits_in = [&](Heap& candidate) {
     return candidate.would_fit(request_for(bytes, options, candidate),
-                               &candidate == &heap_ ? arenas_.leaving_bytes() : 0);
+                               &candidate == &heap_ ? arenas_.collectable_bytes() : 0);
   };
-  return fits_in(heap) ||
-         (options.overflow && driver_->info().has(MemoryKind::pinned) && fits_in(pools_.overflow().heap));
+  return fits_in(heap) || (options.overflow && overflow_.is_possible() && fits_in(overflow_.heap()));
 }
 
 }  // namespace plimsoll::detail

@@ -1,62 +1,56 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <plimsoll/device.hpp>
-#include <unordered_map>
 
 #include "library/device/arena_set.hpp"
 #include "library/device/debugger.hpp"
-#include "library/device/pools.hpp"
+#include "library/device/owned_streams.hpp"
+#include "library/device/pressure_handler.hpp"
 #include "library/device/recorder.hpp"
-#include "library/device/stream_anchor.hpp"
-#include "library/driver/owned_stream.hpp"
-#include "library/heap/heap.hpp"
+#include "library/device/transfer_counts.hpp"
+#include "library/residency/overflow.hpp"
 #include "support/os/fork.hpp"
 
 namespace plimsoll::detail {
 
-/// Everything that the process has on one device: what a Device is a handle to. Thread-safe.
-class DeviceCore final : public std::enable_shared_from_this<DeviceCore>, private Reclaimer {
+/// Holds everything that the process has on one device, and sends each request to the heap that serves it. A
+/// Device is a handle to one. It is thread-safe.
+class DeviceCore final : public std::enable_shared_from_this<DeviceCore> {
  public:
   struct Settings {
     std::optional<std::size_t> budget_bytes{};
     bool debug = false;
     Recorder* recorder = nullptr;
-    /// That of another context or driver on the same card. Without one the device gets its own.
-    std::shared_ptr<BudgetAccount> account{};
-    /// Gives the device whose budget host memory draws on. Without one, this device's own budget serves.
+    /// This is the group of another context or driver on the same card. Without one the device gets its own.
+    std::shared_ptr<HeapGroup> heap_group{};
+    /// It gives the device whose budget host memory draws on. Without one, this device's own budget serves.
     std::function<std::shared_ptr<DeviceCore>()> system{};
-    /// Where the driver maps pages, what the heap is made of.
-    PageKind pages{};
-  };
-
-  struct FoundBlock : Heap::LiveBlock {
-    MemoryKind kind = MemoryKind::device;
-    bool has_overflowed = false;
+    /// For `plimsoll run`: host memory has this limit of its own, and overflow should look like device
+    /// memory.
+    std::optional<std::size_t> host_limit_bytes{};
   };
 
   static std::shared_ptr<DeviceCore> create(std::shared_ptr<Driver> driver, const Settings& settings);
-  /// Every core that this process has made and not destroyed.
+  /// Returns every core that this process has made and not destroyed.
   static std::vector<std::shared_ptr<DeviceCore>> all();
   DeviceCore(const DeviceCore&) = delete;
   DeviceCore& operator=(const DeviceCore&) = delete;
   /// Waits for queued work and gives all memory back. The devices that users open are never destroyed.
-  ~DeviceCore() override;
+  ~DeviceCore();
+
+  // Blocks. device_blocks.cpp has what is not inline.
 
   Address allocate(std::size_t bytes, const StreamRef& stream, const AllocateOptions& options,
                    const Site& site) {
-    if (bytes - 1 < fast_path_bytes_ && options.alignment == granule_bytes && options.label.empty() &&
-        options.arena == nullptr && asks_for_device_memory(options) && !is_inherited()) [[likely]] {
-      const std::size_t rounded = align_up(bytes, granule_bytes);
-      const Request request{bytes, rounded, granule_bytes, 0, heap_.class_for(rounded)};
-      const std::uint64_t id = fast_id(stream);
-      if (const Address address = id != 0 ? heap_.try_allocate(request, id) : 0) [[likely]] {
+    if (is_ordinary(bytes, options)) [[likely]] {
+      const LabelId label = options.label.empty() ? 0 : intern_label(options.label);
+      if (const Address address = try_fast_path(bytes, granule_bytes, label, fast_id(stream))) [[likely]] {
         return address;
       }
     }
-    return allocate_with_care(bytes, stream, options, site);
+    return allocate_slowly(bytes, stream, options, site);
   }
 
   void* allocate_pointer(std::size_t bytes, const StreamRef& stream, const AllocateOptions& options,
@@ -67,125 +61,133 @@ class DeviceCore final : public std::enable_shared_from_this<DeviceCore>, privat
     return pointer_to(allocate(bytes, stream, options, site));
   }
 
+  /// This is the fast path of a BlockCache, which knows its label's id. It returns zero on a miss.
+  Address try_allocate_cached(std::size_t bytes, std::size_t alignment, LabelId label, std::uint64_t id) {
+    return is_ordinary(bytes, {}) ? try_fast_path(bytes, alignment, label, id) : 0;
+  }
+
+  /// Returns a block that no queued work can touch.
+  Address allocate_at_once(std::size_t bytes, AllocateOptions options);
+
   /// Throws on misuse. A block whose guards were overwritten is freed all the same.
   void deallocate(Address address, const StreamRef& stream) {
-    if (!is_plain() || stream.is_unordered ||
-        stream.id == fenced_stream_id_.load(std::memory_order_relaxed) || arenas_.may_shadow_blocks() ||
-        !try_deallocate(heap_, address, stream)) [[unlikely]] {
-      deallocate_with_care(address, stream);
+    if (!frees_plainly(stream) || !try_deallocate(heap_, address, stream)) [[unlikely]] {
+      deallocate_slowly(address, stream);
     }
   }
 
   /// Frees in the order of the caller's event.
   void deallocate_after(Address address, void* event);
-
+  /// Frees once `work` has finished.
+  void deallocate_after(Address address, const SyncPoints& work);
   /// Frees in the order of every stream's work so far.
   void deallocate_after_all(Address address);
-  /// Waits for every stream. It ruins captures, but holds up no other thread.
-  void synchronize();
-
-  /// For a BlockCache, whose blocks are labelled and aligned, and so never take the path of `allocate`.
-  Address try_allocate_cached(std::size_t bytes, std::size_t alignment, LabelId label, std::uint64_t id) {
-    if (bytes - 1 >= fast_path_bytes_ || is_inherited()) return 0;
-    const std::size_t rounded = align_up(bytes, alignment);
-    return heap_.try_allocate({bytes, rounded, alignment, label, heap_.class_for(rounded)}, id);
-  }
-  /// From now on each free on the default stream records its fence, as a thread in the background must not.
-  void fence_default_frees() noexcept;
-
-  /// Frees once `work` has finished.
-  void deallocate_after(Address address, const Marks& work);
-  /// A block that no queued work can touch.
-  Address allocate_at_once(std::size_t bytes, AllocateOptions options);
-
-  /// Host memory for a transfer, outside debug mode and the trace. Without a stream, the host may write it at
-  /// once.
-  Address take_staging(std::size_t bytes, const std::optional<StreamRef>& stream);
-  void return_staging(Address address, const StreamRef& stream) noexcept;
-  /// Device memory outside debug mode and the trace, which no queued work touches when it comes or goes.
-  Address take_untraced(std::size_t bytes, std::size_t alignment, LabelId label);
-  void return_untraced(Address address) noexcept;
-
-  /// Frees on the stream that allocated, or after all work if that stream is not known to be alive.
-  /// False if the block is not this device's.
+  /// Frees on the stream that allocated, or after all work if that stream is not known to be alive. It
+  /// returns false if the block is not this device's.
   bool deallocate_anywhere(Address address);
-  /// Why `address` cannot be freed.
-  [[nodiscard]] Error describe_misuse(Address address);
 
-  /// The live block that holds an address.
-  [[nodiscard]] std::optional<FoundBlock> find_block(Address address);
+  /// Takes a block outside debug mode and the trace. Without a stream, no queued work can touch it.
+  Address take_untraced(Heap& heap, std::size_t bytes, std::size_t alignment, LabelId label,
+                        const std::optional<StreamRef>& stream = {});
+  void return_untraced(Address address, const std::optional<StreamRef>& stream = {}) noexcept;
 
   /// `stream` comes from the activate_for_use of any device.
   void declare_use(Address address, const ActiveStream& stream);
-  [[nodiscard]] Block describe_block(Address address, std::size_t bytes) const;
   [[nodiscard]] bool would_fit(std::size_t bytes, const AllocateOptions& options);
 
-  std::shared_ptr<StreamAnchor> make_stream();
-  /// Null if `theirs` turns out to be the default stream.
-  std::shared_ptr<StreamAnchor> wrap_stream(void* theirs);
-  void release_stream(std::uint64_t id) noexcept;
+  /// Visits the arenas, the ordinary heap and the heaps of other kinds, until `visit` is true.
+  template <class Visit>
+  bool any_heap(Visit visit) {
+    return arenas_.any_of([&](ArenaHeap& arena) { return visit(arena.heap); }) || visit(heap_) ||
+           kind_heaps_.find([&](KindHeap& each) { return visit(each.heap); }) != nullptr;
+  }
+
+  // Streams.
+
   [[nodiscard]] StreamRef default_stream() const noexcept { return default_stream_; }
   [[nodiscard]] Backlog& default_backlog() noexcept { return default_backlog_; }
   [[nodiscard]] ActiveStream activate(const StreamRef& stream) {
     refuse_after_fork();
     return streams_.activate(stream);
   }
+  /// Waits for every stream. It ruins captures, but holds up no other thread.
+  void synchronize();
+  /// From now on each free on the default stream records its fence, as a thread in the background must not.
+  void fence_default_frees() noexcept;
 
+  // The budget.
+
+  [[nodiscard]] std::size_t budget_bytes() const { return account().balance().budget_bytes; }
+  [[nodiscard]] std::size_t resolve(Budget budget);
+  void set_budget(std::size_t bytes);
+  /// Under `plimsoll run` it makes the run's budget the most that can be set, and lets the tracer sample the
+  /// heap.
+  void join_run();
   std::shared_ptr<ArenaHeap> reserve(std::size_t bytes);
   void close_arena(std::shared_ptr<ArenaHeap> arena) noexcept;
   /// The result must not outlive the device.
   [[nodiscard]] std::shared_ptr<void> charge(std::size_t bytes, std::string_view label);
-
-  [[nodiscard]] std::size_t resolve(Budget budget);
-  void set_budget(std::size_t bytes);
-  /// Under `plimsoll run`: makes the run's budget the most that can be set, and lets the tracer sample the
-  /// heap.
-  void join_run();
-
   std::size_t trim(const TrimOptions& options);
-  void set_pressure_callback(PressureCallback callback);
-  /// Of this thread, and of any device.
-  [[nodiscard]] static bool is_in_pressure_callback() noexcept { return callback_depth != 0; }
   [[nodiscard]] Statistics statistics();
-  [[nodiscard]] std::vector<Holder> holders();
 
   /// Adds an event of this device to the trace, if there is one.
   void record(Event event) const noexcept;
-  void count_transfers(Route route, TransferCount count) noexcept;
-  [[nodiscard]] TransferCount transfers(Route route) const;
-
+  /// A layer above may leave state here, which is destroyed before the heaps. It needs the process's mutex.
+  void keep_until_closed(std::shared_ptr<void> object) { kept_.push_back(std::move(object)); }
   void refuse_after_fork() const;
   [[nodiscard]] bool is_inherited() const noexcept { return origin_.is_inherited(); }
 
+  // The parts.
+
   [[nodiscard]] Driver& driver() const noexcept { return *driver_; }
+  [[nodiscard]] const std::shared_ptr<HeapGroup>& heap_group() const noexcept { return heap_group_; }
+  [[nodiscard]] BudgetAccount& account() const noexcept { return heap_group_->account(); }
   [[nodiscard]] Heap& heap() noexcept { return heap_; }
-  [[nodiscard]] Pools& pools() noexcept { return pools_; }
-  [[nodiscard]] const std::shared_ptr<BudgetAccount>& account() const noexcept { return account_; }
-  /// The device whose budget host memory draws on.
-  [[nodiscard]] std::shared_ptr<DeviceCore> system() { return system_ ? system_() : shared_from_this(); }
+  [[nodiscard]] KindHeaps& kind_heaps() noexcept { return kind_heaps_; }
+  [[nodiscard]] Overflow& overflow() noexcept { return overflow_; }
   [[nodiscard]] ArenaSet& arenas() noexcept { return arenas_; }
   [[nodiscard]] StreamTable& streams() noexcept { return streams_; }
-  [[nodiscard]] std::size_t budget_bytes() const { return account_->balance().budget_bytes; }
-  /// What the math layer keeps for the device, under the process's mutex.
-  [[nodiscard]] std::shared_ptr<void>& math() noexcept { return math_; }
-  /// Null outside debug mode.
+  [[nodiscard]] OwnedStreams& owned_streams() noexcept { return owned_streams_; }
+  [[nodiscard]] PressureHandler& pressure_handler() noexcept { return pressure_handler_; }
+  [[nodiscard]] TransferCounts& transfer_counts() noexcept { return transfer_counts_; }
+  /// It is null outside debug mode.
   [[nodiscard]] const Debugger* debugger() const noexcept { return debugger_.get(); }
+  /// Returns the device whose budget host memory draws on.
+  [[nodiscard]] std::shared_ptr<DeviceCore> system() { return system_ ? system_() : shared_from_this(); }
+  [[nodiscard]] std::shared_ptr<void>& math() noexcept { return math_; }
 
  private:
   DeviceCore(std::shared_ptr<Driver> driver, const Settings& settings);
+  [[nodiscard]] std::vector<Reclaimer*> reclaimers() noexcept { return {&arenas_, &pressure_handler_}; }
+  BudgetSource budget_source(bool is_on_host);
 
-  static bool asks_for_device_memory(const AllocateOptions& options) noexcept {
-    return options.kind == MemoryKind::device && options.affinity == Affinity::device &&
-           !options.read_mostly && !options.overflow;
+  /// This is the one test before the fast path. A label or the option to overflow does not fail it.
+  [[nodiscard]] bool is_ordinary(std::size_t bytes, const AllocateOptions& options) const noexcept {
+    static_assert(MemoryKind::device == MemoryKind{} && Affinity::device == Affinity{});
+    const auto bits = [](auto value) { return static_cast<std::size_t>(value); };
+    return ((options.alignment ^ granule_bytes) | address_of(options.arena) | bits(options.kind) |
+            bits(options.affinity) | bits(options.read_mostly) | bits(bytes - 1 >= fast_path_bytes_) |
+            bits(is_inherited())) == 0;
   }
-  [[nodiscard]] bool is_plain() const noexcept { return !is_instrumented_ && !origin_.is_inherited(); }
 
-  /// Of a stream that is not capturing. Zero if it cannot be recognised again.
+  Address try_fast_path(std::size_t bytes, std::size_t alignment, LabelId label, std::uint64_t stream_id) {
+    const std::size_t rounded = align_up(bytes, alignment);
+    return stream_id != 0
+               ? heap_.try_allocate({bytes, rounded, alignment, label, heap_.class_for(rounded)}, stream_id)
+               : 0;
+  }
+
+  [[nodiscard]] bool frees_plainly(const StreamRef& stream) const noexcept {
+    return !is_instrumented_ && !is_inherited() && !stream.is_unordered &&
+           stream.id != fenced_stream_id_.load(std::memory_order_relaxed) && !arenas_.may_shadow_blocks();
+  }
+
+  /// The stream must not be capturing. The id is zero if the stream cannot be recognised again.
   std::uint64_t id_of(const StreamRef& stream) const {
     return stream.id != 0 ? stream.id : driver_->stream_id(stream.handle);
   }
 
-  /// The id under which a stream's lane may serve it now, or zero.
+  /// Returns the id under which a stream's subheap may serve it now, or zero.
   std::uint64_t fast_id(const StreamRef& stream) const {
     return stream.can_capture && driver_->is_capturing(stream.handle) ? 0 : id_of(stream);
   }
@@ -197,60 +199,48 @@ class DeviceCore final : public std::enable_shared_from_this<DeviceCore>, privat
     return id != 0 && heap.try_deallocate(address, id, stream.id != 0 ? nullptr : stream.handle);
   }
 
-  Address place(Heap& heap, const Request& request, const StreamRef& stream,
-                std::chrono::nanoseconds timeout);
-  // What the fast paths fall back on takes copies, so that their own values can stay in registers.
-  Address allocate_with_care(std::size_t bytes, StreamRef stream, const AllocateOptions& options, Site site);
-  /// Turns to the overflow pool if the options allow it and the heap has no room. `heap` is where it ended.
-  Address place_or_overflow(Heap*& heap, Request request, const StreamRef& stream,
-                            const AllocateOptions& options);
+  // These two take copies, so that the fast paths can keep their own values in registers.
+  Address allocate_slowly(std::size_t bytes, StreamRef stream, const AllocateOptions& options, Site site);
   /// With `active`, `stream` only stands for it in the trace.
-  void deallocate_with_care(Address address, StreamRef stream,
-                            const std::optional<ActiveStream>& active = {});
-  bool free_in_any_heap(Address address, const StreamRef& stream, std::optional<ActiveStream> active);
+  void deallocate_slowly(Address address, StreamRef stream, const std::optional<ActiveStream>& active = {});
 
-  /// Visits the arenas, the ordinary heap and the pools, until `visit` is true.
-  template <class Visit>
-  bool any_heap(Visit visit) {
-    return arenas_.any_of([&](ArenaHeap& arena) { return visit(arena.heap); }) || visit(heap_) ||
-           pools_.find([&](Pools::Pool& pool) { return visit(pool.heap); }) != nullptr;
-  }
-  [[nodiscard]] std::optional<FoundBlock> find_in_heaps(Address address);
-  /// A stream that is never given work, so that what is allocated on it without waits is ready at once.
-  [[nodiscard]] StreamRef idle_stream();
-
-  [[noreturn]] void refuse_pointers() const;
-  [[noreturn]] void refuse_past_cap(const Request& request) const;
   Heap& heap_for(const AllocateOptions& options);
   [[nodiscard]] Request request_for(std::size_t bytes, const AllocateOptions& options,
                                     const Heap& heap) const;
-  /// Nothing while the stream captures or the driver is gone.
+  /// `heap` is changed to the heap of overflowed blocks if the block goes there.
+  Address place_or_overflow(Heap*& heap, Request request, const StreamRef& stream,
+                            const AllocateOptions& options);
+  Address place(Heap& heap, const Request& request, const StreamRef& stream,
+                std::chrono::nanoseconds timeout);
+  bool free_in_any_heap(Address address, const StreamRef& stream, std::optional<ActiveStream> active);
+
+  [[noreturn]] void refuse_pointers() const;
+  /// Returns nothing while the stream captures or the driver is gone.
   [[nodiscard]] std::optional<NativeStream> if_usable(const StreamRef& stream) const;
-  /// The stream on which debug mode fills and checks a block of `stream`.
+  /// Returns the stream on which debug mode fills and checks a block of `stream`.
   [[nodiscard]] std::optional<NativeStream> stream_for_checks(const StreamRef& stream);
   [[nodiscard]] Event event(Event::Kind kind, Address address, const StreamRef& stream) const;
-
-  bool collect() override { return arenas_.reap(true) != 0; }
-  bool reclaim(const Shortage& shortage) override;
-
-  static inline thread_local unsigned callback_depth = 0;
 
   Origin origin_;
   bool is_instrumented_;
   bool has_pointers_;
-  /// The device's cap on one allocation. Kernels cannot address more, whatever memory is behind a block.
+  /// This is the device's cap on one allocation. Kernels cannot address more, whatever is behind a block.
   std::size_t cap_bytes_;
-  /// The largest block that may take the fast path. Zero if there is none.
+  /// No larger block takes the fast path. It is zero in debug mode and while recording.
   std::size_t fast_path_bytes_;
-  /// No stream's id, until fence_default_frees.
+  /// It is no stream's id until fence_default_frees is called.
   std::atomic<std::uint64_t> fenced_stream_id_{UINT64_MAX};
   std::shared_ptr<Driver> driver_;
-  std::shared_ptr<BudgetAccount> account_;
+  std::shared_ptr<HeapGroup> heap_group_;
+  /// It is null unless the settings gave host memory a limit of its own.
+  std::shared_ptr<HeapGroup> host_group_;
   std::function<std::shared_ptr<DeviceCore>()> system_;
   StreamTable streams_;
+  PressureHandler pressure_handler_{*this};
   Heap heap_;
   ArenaSet arenas_;
-  Pools pools_;
+  KindHeaps kind_heaps_;
+  Overflow overflow_;
   std::unique_ptr<Debugger> debugger_;
   Recorder* recorder_;
   std::uint64_t trace_number_ = 0;
@@ -258,28 +248,18 @@ class DeviceCore final : public std::enable_shared_from_this<DeviceCore>, privat
   StreamRef default_stream_;
   std::shared_ptr<Timeline> default_timeline_;
 
-  /// Holds the blocks of deallocate_after_all until the next wait for the whole device.
+  /// It holds the blocks of deallocate_after_all until the next wait for the whole device.
   std::pair<StreamRef, std::shared_ptr<Timeline>> deferred_;
   std::atomic<std::size_t> deferred_bytes_{0};
 
   Backlog default_backlog_;
-  std::optional<OwnedStream> idle_stream_;
-  StreamRef idle_ref_;
-  std::shared_ptr<Timeline> idle_timeline_;
-
-  std::atomic<std::uint64_t> overflows_{0};
-  struct Tally {
-    std::atomic<std::uint64_t> transfers{0};
-    std::atomic<std::uint64_t> bytes{0};
-  };
-  std::array<Tally, static_cast<std::size_t>(Route::relayed) + 1> tallies_;
-  std::mutex mutex_;
-  std::unordered_map<std::uint64_t, std::weak_ptr<StreamAnchor>> anchors_;
-  PressureCallback pressure_callback_;
+  OwnedStreams owned_streams_{*this};
+  TransferCounts transfer_counts_;
+  std::vector<std::shared_ptr<void>> kept_;
   std::shared_ptr<void> math_;
 };
 
-/// Shared by the copies of an Arena.
+/// The copies of an Arena share one of these.
 class ArenaHandle {
  public:
   ArenaHandle(std::shared_ptr<DeviceCore> device, std::shared_ptr<ArenaHeap> arena) noexcept

@@ -41,11 +41,11 @@ std::list<Entry>* entries = nullptr;
 
 /// Nothing is left but `own_handles`, so nobody can tell if the device starts afresh.
 bool is_unused(const Entry& entry, long own_handles) {
-  if (entry.core.use_count() != own_handles || entry.core->account().use_count() != 1) return false;
+  if (entry.core.use_count() != own_handles || entry.core->heap_group().use_count() != 1) return false;
   const Statistics statistics = entry.core->statistics();
-  const auto is_leaving = [](const auto& arena) { return arena->heap.statistics().live_blocks == 0; };
-  const auto has_blocks = [](Pools::Pool& pool) { return pool.heap.own_usage().live_bytes != 0; };
-  return entry.core->pools().find(has_blocks) == nullptr && statistics.live_blocks == 0 &&
+  const auto is_leaving = [](const auto& arena) { return arena->group.statistics().live_blocks == 0; };
+  const auto has_blocks = [](KindHeap& each) { return each.heap.usage().live_bytes != 0; };
+  return entry.core->kind_heaps().find(has_blocks) == nullptr && statistics.live_blocks == 0 &&
          statistics.graph_bytes == 0 && std::ranges::all_of(entry.core->arenas().all(), is_leaving);
 }
 
@@ -57,33 +57,33 @@ void apply_budget(Entry& entry, Budget budget) {
   if (bytes != core.budget_bytes() && !(budget.is_free_now() && entry.takes_what_is_free)) {
     const bool is_fresh = is_unused(entry, 2);
     if (is_fresh) core.trim({.wait = true});
-    if ((!is_fresh && core.account()->is_chosen()) || !attempt([&] { core.set_budget(bytes); })) {
+    if ((!is_fresh && core.account().is_chosen()) || !attempt([&] { core.set_budget(bytes); })) {
       fail(ErrorCode::budget_conflict,
            "{} is in use with a budget of {}, and cannot be opened with {}: open it without one, or call "
            "set_budget",
            core.driver().info().name, format_size(core.budget_bytes()), format_size(bytes));
     }
     if (is_fresh) {
-      core.heap().reset_peaks();
-      core.set_pressure_callback({});
+      core.heap_group()->reset_peaks();
+      core.pressure_handler().set_callback({});
     }
     entry.takes_what_is_free = budget.is_free_now();
   }
-  core.account()->note_chosen();
+  core.account().note_chosen();
 }
 
 bool is_current(const Entry& entry) { return !entry.is_replaced && !entry.core->is_inherited(); }
 
-/// The account that another context or driver has for the same card, or null. The tiles of a card have its
-/// name, and yet each is a card of its own.
-std::shared_ptr<BudgetAccount> account_of_card(const Driver& driver, const std::string& context) {
+/// Returns the heaps that another context or driver has for the same card, or null. The tiles of a card have
+/// its name, and yet each is a card of its own.
+std::shared_ptr<HeapGroup> heap_group_of_card(const Driver& driver, const std::string& context) {
   for (const Entry& entry : *entries) {
     if (!is_current(entry)) continue;
     const Driver& other = entry.core->driver();
     const std::string& card = driver.capabilities().card;
     if (other.capabilities().card != card) continue;
     if (other.info().name == driver.info().name ? entry.context != context : !card.empty()) {
-      return entry.core->account();
+      return entry.core->heap_group();
     }
   }
   return nullptr;
@@ -112,13 +112,13 @@ Entry& find_or_add(const std::string& name, const QueueLocation& home, const Dev
                                                : name == system_name ? settings::system_budget()
                                                                      : settings::budget();
   const auto driver = home.open ? home.open(map_pages) : open_driver(name, map_pages);
-  const auto account = account_of_card(*driver, home.context);
+  const auto group = heap_group_of_card(*driver, home.context);
   auto core = DeviceCore::create(driver, {.debug = debug,
                                           .recorder = Recorder::from_environment(),
-                                          .account = account,
+                                          .heap_group = group,
                                           .system = system_device});
-  if (!account) note_ranks_on_card(*core, ranks_on_device(name));
-  if (default_budget && !account) core->set_budget(core->resolve(*default_budget));
+  if (!group) note_ranks_on_card(*core, ranks_on_device(name));
+  if (default_budget && !group) core->set_budget(core->resolve(*default_budget));
   if (known != entries->end()) known->is_replaced = true;
   Entry& entry = entries->emplace_back();
   entry.core = std::move(core);

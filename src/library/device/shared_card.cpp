@@ -16,7 +16,7 @@ using CardClock = std::chrono::steady_clock;
 
 struct SharedCard {
   Origin origin;
-  std::weak_ptr<BudgetAccount> account;
+  std::weak_ptr<HeapGroup> heaps;
   std::atomic<std::size_t> ranks{1};
   /// Zero until a thread sweeps it.
   std::atomic<std::chrono::milliseconds> idle_time{};
@@ -37,7 +37,7 @@ std::list<SharedCard>& shared_cards() {
 SharedCard* find_shared_card(const DeviceCore& core) {
   const std::lock_guard lock{process_mutex()};
   for (SharedCard& card : shared_cards()) {
-    if (!card.origin.is_inherited() && card.account.lock() == core.account()) return &card;
+    if (!card.origin.is_inherited() && card.heaps.lock() == core.heap_group()) return &card;
   }
   return nullptr;
 }
@@ -56,20 +56,21 @@ void stop_sweeps() {
   }
 }
 
-void sweep_card(SharedCard& card, const std::weak_ptr<DeviceCore>& core, std::chrono::microseconds beat) {
+void sweep_card(SharedCard& card, const std::weak_ptr<DeviceCore>& core, std::chrono::microseconds period) {
   // The device is still being opened, under this mutex. If that succeeds, it lives for ever. An owner here
   // would make it seem to be in use.
   std::unique_lock opening{process_mutex()};
   DeviceCore* const opened = core.lock().get();
   opening.unlock();
   if (opened == nullptr) return;
-  Heap& heap = opened->heap();
+  HeapGroup& heaps = *opened->heap_group();
   for (IdleRule rule;;) {
-    std::this_thread::sleep_for(beat);
+    std::this_thread::sleep_for(period);
     const std::lock_guard lock{card.sweep_mutex};
     if (card.is_exiting) return;
     attempt([&] {
-      if (const std::size_t bytes = rule.beat(heap.pulse())) rule.note_released(heap.trim_quietly(bytes));
+      if (const std::size_t bytes = rule.note_sample(heaps.idle_sample()))
+        rule.note_released(heaps.trim_quietly(bytes));
     });
   }
 }
@@ -78,7 +79,7 @@ void start_sweeps(SharedCard& card, DeviceCore& core, std::chrono::milliseconds 
   // The card's driver has started, so this runs before that shuts down.
   std::atexit([] { attempt(stop_sweeps); });
   os::start_background_thread("plimsoll-idle", [&card, device = core.weak_from_this(), idle_time] {
-    sweep_card(card, device, std::chrono::microseconds{idle_time} / IdleRule::beats_to_idle);
+    sweep_card(card, device, std::chrono::microseconds{idle_time} / IdleRule::samples_to_idle);
   });
   core.fence_default_frees();
   card.idle_time = idle_time;
@@ -93,7 +94,7 @@ void note_ranks_on_card(DeviceCore& core, std::size_t ranks) {
   SharedCard* card = find_shared_card(core);
   if (card == nullptr && ranks == 1 && idle_time == 0s) return;
   if (card == nullptr) card = &shared_cards().emplace_back();
-  card->account = core.account();
+  card->heaps = core.heap_group();
   card->ranks = ranks;
   if (idle_time != 0s && card->idle_time.load() == 0s) start_sweeps(*card, core, idle_time);
 }
@@ -112,7 +113,7 @@ bool await_other_ranks(const DeviceCore& core, const Shortage& shortage) {
   SharedCard* card = find_shared_card(core);
   if (card == nullptr || card->ranks == 1 || CardClock::now() < card->no_wait_until.load()) return false;
   const auto has_room = [&] {
-    return driver.free_bytes() + core.account()->balance().held_bytes >= shortage.needed_budget_bytes;
+    return driver.free_bytes() + core.account().balance().held_bytes >= shortage.needed_budget_bytes;
   };
   if (has_room()) return false;  // Then the card was not the cause.
 

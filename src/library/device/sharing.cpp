@@ -1,4 +1,5 @@
 #include "library/device/sharing.hpp"
+#include "library/device/block_lookup.hpp"
 
 #include <zlib.h>
 
@@ -60,8 +61,8 @@ class Import {
 ExportedBlock export_block(DeviceCore& device, Address address) {
   device.refuse_after_fork();
   Driver& driver = device.driver();
-  const auto block = device.find_block(address);
-  if (!block) throw device.describe_misuse(address);
+  const auto block = find_block(device, address);
+  if (!block) throw describe_misuse(device, address);
   const auto chunk = driver.allocations().find(address);
   if (!chunk) fail(ErrorCode::unsupported, "the block is in wrapped memory, which only its owner can export");
   const Range exported = chunk->holds_pages ? block->range : chunk->range;

@@ -10,8 +10,8 @@
 
 namespace plimsoll::detail {
 
-/// A user's task, which marks the thread that runs or destroys it. A wait there could be one for that very
-/// task.
+/// A user's task, which sync points the thread that runs or destroys it. A wait there could be one for that
+/// very task.
 class UserTask {
  public:
   explicit UserTask(std::function<void()> run) noexcept : run_{std::move(run)} { ++count; }

@@ -20,6 +20,9 @@ namespace plimsoll::detail {
 using NativeStream = void*;
 using PageHandle = std::uint64_t;
 
+/// Names the back end that runs math on a device.
+enum class MathBackend : std::uint8_t { none, host, cuda, sycl };
+
 /// What a driver can do, beyond what DeviceInfo tells users.
 struct Capabilities {
   /// One page can be mapped at two addresses at once.
@@ -41,6 +44,14 @@ struct Capabilities {
   bool overcommits = false;
   /// Copies touch ordinary host memory in stream order. Otherwise they may touch it during the call.
   bool orders_pageable_copies = true;
+
+  /// Nothing passes a barrier on an unordered queue.
+  bool barriers_hold_all_work = true;
+  /// Each submission takes longer the more are pending, so the default backlog is short.
+  bool slows_with_queue_depth = false;
+  /// Work in a stream is ordinary host code, so it may be given any memory of the process.
+  bool runs_host_code = false;
+  MathBackend math_backend = MathBackend::none;
 
   /// A stream that waits for another vendor does not hold up the tasks of other streams.
   bool waits_side_by_side = true;

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <stdexcept>
+#include <vector>
 
 #include "library/budget/budget_account.hpp"
 #include "library/heap/page_table.hpp"
@@ -9,7 +11,7 @@
 
 namespace plimsoll::detail {
 
-class ViewCache;
+class AliasCache;
 
 /// New memory that a request needs.
 struct Growth {
@@ -34,7 +36,8 @@ struct GrowthLimits {
 /// The physical memory behind a heap, charged to its budget. The heap's mutex guards it.
 class Backing {
  public:
-  Backing(Driver& driver, BudgetAccount& account) noexcept : driver_{driver}, account_{account} {}
+  Backing(Driver& driver, BudgetAccount& account) noexcept
+      : driver_{driver}, account_{account}, charge_{account, BudgetCharge::Purpose::pages} {}
   Backing(const Backing&) = delete;
   Backing& operator=(const Backing&) = delete;
   /// Gives everything back. No queued work may still touch it.
@@ -48,7 +51,20 @@ class Backing {
   /// Gives back whole pages that are free and that no queued work can touch.
   virtual void release(Range pages) noexcept = 0;
 
-  [[nodiscard]] virtual Seams seams_of(Range /*range*/) const noexcept { return {}; }
+  [[nodiscard]] virtual Boundaries boundaries_of(Range /*range*/) const noexcept { return {}; }
+  /// Sorts ranges and joins those that touch, as one subheap would.
+  [[nodiscard]] std::vector<Range> joined(std::vector<Range> ranges) const {
+    std::ranges::sort(ranges, {}, &Range::address);
+    std::vector<Range> runs;
+    for (const Range range : ranges) {
+      if (!runs.empty() && runs.back().end() == range.address && !boundaries_of(range).below) {
+        runs.back().bytes += range.bytes;
+      } else {
+        runs.push_back(range);
+      }
+    }
+    return runs;
+  }
   /// Whether a block can ever have had this address.
   [[nodiscard]] virtual bool covers(Address address) const noexcept {
     return pages_.find(address) != pages_.end();
@@ -66,11 +82,11 @@ class Backing {
   /// What is left where the memory comes from, whatever the budget.
   [[nodiscard]] virtual std::size_t available_bytes() const { return driver_.free_bytes(); }
   /// Null where pages cannot be shown at a second address.
-  [[nodiscard]] virtual ViewCache* views() noexcept { return nullptr; }
+  [[nodiscard]] virtual AliasCache* aliases() noexcept { return nullptr; }
 
-  /// A frozen backing neither grows nor shrinks.
-  void set_frozen(bool frozen) noexcept { frozen_ = frozen; }
-  [[nodiscard]] bool is_frozen() const noexcept { return frozen_; }
+  /// A fixed backing neither grows nor shrinks.
+  void set_fixed(bool is_fixed) noexcept { is_fixed_ = is_fixed; }
+  [[nodiscard]] bool is_fixed() const noexcept { return is_fixed_; }
 
   [[nodiscard]] const PageTable& pages() const noexcept { return pages_; }
   [[nodiscard]] std::uint64_t driver_calls() const noexcept { return driver_calls_; }
@@ -79,16 +95,17 @@ class Backing {
   [[nodiscard]] std::size_t smallest_page_bytes() const noexcept { return driver_.info().page_bytes; }
   /// The heap has checked that there is room.
   void charge(std::size_t bytes) {
-    if (!account_.try_charge(bytes)) throw std::logic_error{"the heap grew past its budget"};
+    if (!charge_.try_add(bytes)) throw std::logic_error{"the heap grew past its budget"};
   }
 
   Driver& driver_;
   BudgetAccount& account_;
+  BudgetCharge charge_;
   PageTable pages_;
   std::uint64_t driver_calls_ = 0;
 
  private:
-  bool frozen_ = false;
+  bool is_fixed_ = false;
 };
 
 /// Pages of mixed sizes, mapped on demand into large ranges of addresses.

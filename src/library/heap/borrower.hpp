@@ -1,22 +1,23 @@
 #pragma once
 
-#include "library/heap/store.hpp"
+#include "library/heap/heap_state.hpp"
 
 namespace plimsoll::detail {
 
-/// Which free ranges of others a lane may take.
+/// Which free ranges of others a subheap may take.
 enum class Reach : std::uint8_t {
   finished,
-  /// Also those that have a fence, which the lane's stream is then made to wait for.
+  /// Also those that have a fence, which the subheap's stream is then made to wait for.
   fenced,
 };
 
-/// Brings free ranges from other lanes, and parcels, into one lane. Every lane is locked.
+/// Brings free ranges from other subheaps, and pending frees, into one subheap. Every subheap is locked.
 class Borrower {
  public:
   /// Without a `stream` to hold back, it can take only what has finished.
-  Borrower(Store& store, Lane& lane, NativeStream stream, SizeClass size_class, bool is_polite) noexcept
-      : store_{store}, lane_{lane}, stream_{stream}, size_class_{size_class}, is_polite_{is_polite} {}
+  Borrower(HeapState& state, Subheap& subheap, NativeStream stream, SizeClass size_class,
+           bool skips_busy) noexcept
+      : state_{state}, subheap_{subheap}, stream_{stream}, size_class_{size_class}, skips_busy_{skips_busy} {}
 
   /// Takes what belongs to no stream.
   void take_common();
@@ -26,17 +27,17 @@ class Borrower {
   bool take_all(Reach reach);
 
  private:
-  [[nodiscard]] bool can_reach(const Lane& lane, const Node& node, Reach reach) const noexcept;
-  [[nodiscard]] bool can_reach(const Parcel& parcel, Reach reach) const noexcept;
-  void take_parcels_from(std::vector<Parcel>::iterator first);
-  /// Makes the stream wait for `marks`, and returns the stamp for the memory that they guarded.
-  Epoch order_after(const Marks& marks);
+  [[nodiscard]] bool can_reach(const Subheap& subheap, const Node& node, Reach reach) const noexcept;
+  [[nodiscard]] bool can_reach(const PendingFree& pending_free, Reach reach) const noexcept;
+  void take_pending_frees_from(std::vector<PendingFree>::iterator first);
+  /// Makes the stream wait for `sync points`, and returns the stamp for the memory that they guarded.
+  Epoch order_after(const SyncPoints& points);
 
-  Store& store_;
-  Lane& lane_;
+  HeapState& state_;
+  Subheap& subheap_;
   NativeStream stream_;
   SizeClass size_class_;
-  bool is_polite_;
+  bool skips_busy_;
 };
 
 }  // namespace plimsoll::detail

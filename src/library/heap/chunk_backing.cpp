@@ -24,7 +24,7 @@ class WholeChunks : public Backing {
     return {request.size_class, round_up(bytes, smallest_page_bytes())};
   }
 
-  [[nodiscard]] Seams seams_of(Range range) const noexcept override {
+  [[nodiscard]] Boundaries boundaries_of(Range range) const noexcept override {
     return {pages_.floor(range.address) == range.address, pages_.ceiling(range.end()) == range.end()};
   }
 };
@@ -38,7 +38,6 @@ class ChunkBacking final : public WholeChunks {
 
   ~ChunkBacking() override {
     for (const auto& [address, page] : pages_) give_back(address);
-    account_.refund(pages_.bytes());
   }
 
   Range grow(const Growth& growth, const GrowthLimits& limits) override {
@@ -57,7 +56,7 @@ class ChunkBacking final : public WholeChunks {
                                                                       smallest_page_bytes())),
                     .size_class = growth.size_class};
     charge(page.bytes);
-    ScopeExit refund{[&] { account_.refund(page.bytes); }};
+    ScopeExit refund{[&] { charge_.refund(page.bytes); }};
     ++driver_calls_;
     const Address address = take(page.bytes);
     pages_.insert(address, page);
@@ -70,7 +69,7 @@ class ChunkBacking final : public WholeChunks {
       const Page page = pages_.remove(address);
       ++driver_calls_;
       give_back(address);
-      account_.refund(page.bytes);
+      charge_.refund(page.bytes);
       address += page.bytes;
     }
   }

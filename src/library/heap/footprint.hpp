@@ -36,7 +36,7 @@ class Footprint {
   /// stops paying for a tight fit that its budget does not ask for.
   void note_churn(std::size_t bytes) noexcept { churn_bytes_ += bytes; }
 
-  /// A lane that has lent memory lacks room for a small block. True each time that this has earned a page.
+  /// A subheap that has lent memory lacks room for a small block. True each time that this has earned a page.
   bool note_lenders_miss() noexcept {
     constexpr unsigned misses_per_page = 64;
     return ++lenders_misses_ % misses_per_page == 0;

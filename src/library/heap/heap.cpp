@@ -1,22 +1,22 @@
-// The calls that never have to insist: frees, look-ups and statistics. heap_requests.cpp has the others.
-
 #include "library/heap/heap.hpp"
 
 #include <algorithm>
 
-#include "library/heap/survey.hpp"
+#include "library/heap/fit_estimate.hpp"
+#include "library/heap/inspection.hpp"
+#include "library/heap/refusal.hpp"
+#include "library/heap/slow_path.hpp"
+#include "support/base/error.hpp"
+#include "support/base/scope_exit.hpp"
 
 namespace plimsoll::detail {
 namespace {
-
-constexpr std::chrono::microseconds statistics_patience{50};
-constexpr std::chrono::microseconds trim_patience{1000};
 
 void note_use(std::vector<Use>& uses, const std::shared_ptr<Timeline>& timeline, Epoch epoch) {
   // Streams that have come and gone must not pile up on a block that lives for long.
   std::erase_if(uses, [&](const Use& use) {
     if (use.timeline == timeline) return epoch == 0 || use.epoch != 0;
-    if (use.epoch == 0 && use.timeline->is_anchored()) return false;
+    if (use.epoch == 0 && use.timeline->has_owner()) return false;
     const Epoch last = use.epoch != 0 ? use.epoch : use.timeline->latest_epoch();
     if (uses.size() > 8) use.timeline->refresh(last);
     return use.timeline->is_finished(last);
@@ -26,272 +26,271 @@ void note_use(std::vector<Use>& uses, const std::shared_ptr<Timeline>& timeline,
 
 }  // namespace
 
-Heap::Heap(std::string name, Driver& driver, BudgetAccount& account, std::unique_ptr<Backing> backing,
-           Reclaimer* reclaimer, std::string_view advice)
-    : store_{driver, account, std::move(backing)},
-      mutex_{account.tenants().mutex},
-      name_{std::move(name)},
-      advice_{advice},
-      reclaimer_{reclaimer} {
-  const std::lock_guard lock{mutex_};
-  account.tenants().heaps.push_back(this);
+Heap::Heap(HeapOptions options, Driver& driver, HeapGroup& group, std::unique_ptr<Backing> backing)
+    : state_{driver, group.account(), std::move(backing)}, group_{group}, options_{std::move(options)} {
+  const std::lock_guard lock{group_.mutex()};
+  group_.add(state_);
 }
 
 Heap::~Heap() {
-  const std::lock_guard lock{mutex_};
-  std::erase(store_.account.tenants().heaps, this);
-  store_.backing = nullptr;
+  const std::lock_guard lock{group_.mutex()};
+  group_.remove(state_);
+  state_.backing = nullptr;
+}
+
+Address Heap::try_allocate_past_share(const Request& request, std::uint64_t stream_id) {
+  const std::lock_guard lock{group_.mutex()};
+  Subheap& subheap = state_.subheaps.hint(stream_id);
+  const std::lock_guard subheap_lock{subheap.lock};
+  if (subheap.stream_id != stream_id || subheap.is_starting_over()) return 0;
+  Node* block = subheap.take(request);
+  if (block == nullptr) return 0;
+  subheap.begin_block(block, request);
+  state_.subheaps.observe(subheap);
+  state_.extend_peak_share(subheap, false);
+  return block->range.address;
+}
+
+Address Heap::allocate(const Request& request, const ActiveStream& stream, std::chrono::nanoseconds timeout) {
+  if (stream.is_capturing && !stream.graph_pool) {
+    fail(ErrorCode::driver_failure,
+         "cannot allocate on a stream whose graph capture has failed: end it first");
+  }
+  refuse_if_past_cap(request, "allocate");
+  const RoomRequest room{.action = "allocate",
+                         .bytes = request.live_bytes,
+                         .label = request.label,
+                         .block = &request,
+                         .timeout = timeout,
+                         .is_capturing = stream.is_capturing};
+  Address address = 0;
+  retry(room).run([&](std::size_t ceiling_bytes) {
+    SlowPath path{state_, request, stream, ceiling_bytes};
+    Outcome outcome = path.run();
+    address = path.address();
+    return outcome;
+  });
+  return address;
 }
 
 bool Heap::deallocate(Address address, const ActiveStream* stream) {
   {
-    const std::lock_guard lock{mutex_};
-    Lane* owner = store_.lanes.owner_of(address);
+    const std::lock_guard lock{group_.mutex()};
+    Subheap* owner = state_.subheaps.owner_of(address);
     if (owner == nullptr) return false;
-    const std::lock_guard lane_lock{owner->lock};
+    const std::lock_guard subheap_lock{owner->lock};
     Node*& link = owner->blocks.find(address);
     if (link == nullptr) return false;
 
-    Marks marks;
+    SyncPoints points;
     static const Extras none;
-    const Extras& extras = (link->flags & Lane::has_extras) != 0 ? owner->extras_of(link) : none;
+    const Extras& extras = (link->flags & Subheap::has_extras) != 0 ? owner->extras_of(link) : none;
     for (const auto& [timeline, epoch] : extras.uses)
-      marks.add(timeline, epoch != 0 ? epoch : timeline->latest_epoch());
+      points.add(timeline, epoch != 0 ? epoch : timeline->latest_epoch());
 
     // A block from this very capture is younger than all the real work of the stream.
     const bool is_captured = stream != nullptr && stream->is_in_capture(extras.capture_id);
     if (stream != nullptr && stream->graph_pool)
-      marks.add(stream->graph_pool, stream->graph_pool->open_epoch());
-    if (stream != nullptr && stream->timeline && !is_captured) marks.add(stream->timeline, stream->mark());
-    if (stream != nullptr) marks.add(stream->other_work);
-    const Marks of_users = marks;
+      points.add(stream->graph_pool, stream->graph_pool->open_epoch());
+    if (stream != nullptr && stream->timeline && !is_captured)
+      points.add(stream->timeline, stream->stamp_now());
+    if (stream != nullptr) points.add(stream->other_work);
+    const SyncPoints of_users = points;
     // The block's bytes were ready only in the order of the stream that allocated them.
-    marks.add(owner->timeline, link->stamp);
+    points.add(owner->timeline, link->stamp);
     const bool stays = owner->serves_graph()
                            ? is_captured && owner->branch == stream->branch && extras.uses.empty()
-                           : marks.empty() || marks.is_only(owner->timeline.get());
+                           : points.empty() || points.is_only(owner->timeline.get());
     // A fence that came later would also cover later work, and on the legacy stream none would come.
-    const auto is_fenced_late = [](const Mark& mark) {
-      return mark.timeline->fencing() != Timeline::Fencing::freely;
+    const auto is_fenced_late = [](const SyncPoint& point) {
+      return point.timeline->fencing() != Timeline::Fencing::freely;
     };
     if (!stays && std::ranges::any_of(of_users, is_fenced_late)) of_users.refresh();
-    store_.free_block(*owner, link, marks, stays);
+    state_.free_block(*owner, link, points, stays);
   }
-  wake_waiters();
+  state_.account.waiters().wake();
   return true;
 }
 
 bool Heap::declare_use(Address address, const ActiveStream& stream) {
-  const std::lock_guard lock{mutex_};
-  Lane* owner = store_.lanes.owner_of(address);
+  const std::lock_guard lock{group_.mutex()};
+  Subheap* owner = state_.subheaps.owner_of(address);
   if (owner == nullptr) return false;
-  const std::lock_guard lane_lock{owner->lock};
+  const std::lock_guard subheap_lock{owner->lock};
   Node* block = owner->blocks.find(address);
   if (block == nullptr) return false;
 
   Extras& extras = owner->extras_of(block);
   std::vector<Use>& uses = extras.uses;
   if (stream.graph_pool) note_use(uses, stream.graph_pool, stream.graph_pool->open_epoch());
-  if (stream.is_anchored) {
+  if (stream.has_owner) {
     note_use(uses, stream.timeline, 0);
   } else if (!stream.is_in_capture(extras.capture_id)) {
-    note_use(uses, stream.timeline, stream.mark());
+    note_use(uses, stream.timeline, stream.stamp_now());
   }
   return true;
 }
 
 std::optional<std::uint64_t> Heap::stream_of(Address address) {
-  const std::lock_guard lock{mutex_};
-  const Lane* owner = store_.lanes.owner_of(address);
+  const std::lock_guard lock{group_.mutex()};
+  const Subheap* owner = state_.subheaps.owner_of(address);
   return owner != nullptr ? std::optional{owner->stream_id} : std::nullopt;
 }
 
 std::optional<Heap::LiveBlock> Heap::block_around(Address address) {
-  const std::lock_guard lock{mutex_};
-  if (!store_.backing->covers(address)) return std::nullopt;
-  Lane* const owner = store_.lanes.owner_of(address);
-  for (Lane* lane : owner != nullptr ? std::span{&owner, 1} : store_.lanes.all()) {
-    const std::lock_guard lane_lock{lane->lock};
-    if (const Node* block = lane->block_around(address)) {
-      return LiveBlock{{block->range.address, Lane::live_bytes_of(*block)}, block->label};
+  const std::lock_guard lock{group_.mutex()};
+  if (!state_.backing->covers(address)) return std::nullopt;
+  Subheap* const owner = state_.subheaps.owner_of(address);
+  for (Subheap* subheap : owner != nullptr ? std::span{&owner, 1} : state_.subheaps.all()) {
+    const std::lock_guard subheap_lock{subheap->lock};
+    if (const Node* block = subheap->block_around(address)) {
+      return LiveBlock{{block->range.address, Subheap::live_bytes_of(*block)}, block->label};
     }
   }
   return std::nullopt;
 }
 
 bool Heap::covers(Address address) {
-  const std::lock_guard lock{mutex_};
-  return store_.backing->covers(address);
+  const std::lock_guard lock{group_.mutex()};
+  return state_.backing->covers(address);
+}
+
+bool Heap::would_fit(Request request, std::size_t collectable_bytes) {
+  const std::lock_guard lock{group_.mutex()};
+  if (is_past_cap(request)) return false;
+  collectable_bytes += releasable_bytes_of_others(group_, state_);
+  const SubheapSet::Lock subheaps{state_.subheaps};
+  state_.poll_and_settle();
+  const FitEstimate estimate{state_};
+  std::size_t needed_bytes = estimate.held_bytes_for(request, true);
+  request.size_class = SizeClass::large;
+  needed_bytes = excess(std::min(needed_bytes, estimate.held_bytes_for(request, true)), collectable_bytes);
+
+  const auto balance = state_.account.balance();
+  return needed_bytes <= balance.budget_bytes &&
+         (needed_bytes <= balance.held_bytes || state_.driver.capabilities().overcommits ||
+          needed_bytes - balance.held_bytes <= state_.backing->available_bytes());
+}
+
+void Heap::refuse(std::size_t bytes) {
+  retry({.action = "allocate", .bytes = bytes}).refuse({bytes, budget_bytes(), bytes});
+}
+
+bool Heap::is_past_cap(const Request& request) const {
+  // Only chunks have a cap, and their plans need no lock.
+  const Backing& backing = *state_.backing;
+  return backing.largest_growth_bytes() != largest_block_bytes && !backing.is_fixed() &&
+         backing.plan_growth(request, nullptr).needed_bytes > backing.largest_growth_bytes();
+}
+
+void Heap::refuse_if_past_cap(const Request& request, std::string_view action) const {
+  if (!is_past_cap(request)) return;
+  throw past_cap(options_.name, action, request, budget_bytes(), state_.backing->largest_growth_bytes());
+}
+
+Outcome Heap::shrink_for(std::size_t more_bytes, std::size_t limit_bytes) {
+  const SubheapSet::Lock subheaps{state_.subheaps};
+  const auto over_bytes = [&] {
+    return excess(state_.account.balance().held_bytes + more_bytes, limit_bytes);
+  };
+  if (over_bytes() == 0) return Outcome::granted();
+  state_.poll_and_settle();
+  const FitEstimate estimate{state_};
+  const std::size_t needed_bytes = estimate.least_held_bytes() + more_bytes;
+  if (needed_bytes > limit_bytes) return Outcome::refused(needed_bytes);
+  state_.poll_and_settle();
+  state_.release_pages(over_bytes());
+  return over_bytes() == 0 ? Outcome::granted() : Outcome::after(estimate.pending());
+}
+
+void Heap::set_budget(std::size_t bytes) {
+  const RoomRequest room{
+      .action = "lower the budget to", .bytes = bytes, .may_reclaim = false, .is_new_budget = true};
+  retry(room).run([&](std::size_t /*ceiling_bytes*/) {
+    Outcome outcome = shrink_for(0, bytes);
+    return outcome.is_granted() && !state_.account.try_set_budget(bytes) ? Outcome::after() : outcome;
+  });
+  state_.account.waiters().wake();
+}
+
+std::unique_ptr<BudgetCharge> Heap::reserve(std::size_t bytes, const std::function<void()>& take) {
+  refuse_if_past_cap({.live_bytes = bytes, .bytes = bytes}, "reserve");
+  return set_aside({.action = "reserve", .bytes = bytes}, BudgetCharge::Purpose::reservation, take);
+}
+
+std::unique_ptr<BudgetCharge> Heap::charge(std::size_t bytes, LabelId label) {
+  if (bytes > largest_block_bytes) refuse(bytes);
+  return set_aside({.action = "charge", .bytes = bytes, .label = label}, BudgetCharge::Purpose::external,
+                   [] {});
+}
+
+std::unique_ptr<BudgetCharge> Heap::set_aside(const RoomRequest& request, BudgetCharge::Purpose purpose,
+                                              const std::function<void()>& take) {
+  auto charge = std::make_unique<BudgetCharge>(state_.account, purpose, request.label);
+  retry(request).run([&](std::size_t ceiling_bytes) {
+    Outcome outcome = shrink_for(request.bytes, std::min(ceiling_bytes, budget_bytes()));
+    if (!outcome.is_granted()) return outcome;
+    if (!charge->try_add(request.bytes)) return Outcome::after();
+    ScopeExit refund{[&] { charge->refund(request.bytes); }};
+    take();
+    refund.dismiss();
+    state_.account.note_peak();
+    return outcome;
+  });
+  return charge;
+}
+
+void Heap::take_up_front(std::size_t bytes) {
+  if (bytes > largest_block_bytes) refuse(bytes);
+  const RoomRequest room{
+      .action = "take an initial", .bytes = bytes, .may_reclaim = false, .may_take_from_others = false};
+  retry(room).run([&](std::size_t ceiling_bytes) {
+    const auto balance = state_.account.balance();
+    const std::size_t needed_bytes = round_up(bytes, state_.driver.info().page_bytes);
+    if (needed_bytes > std::min(ceiling_bytes, balance.budget_bytes)) return Outcome::refused(needed_bytes);
+    state_.has_initial_bytes = true;
+    for (std::size_t rest = excess(needed_bytes, balance.held_bytes); rest != 0;)
+      rest -= std::min(rest, add_pages(std::min(rest, state_.backing->largest_growth_bytes())).bytes);
+    return Outcome::granted();
+  });
 }
 
 Range Heap::add_pages(std::size_t bytes) {
-  const LaneSet::Lock lanes{store_.lanes};
-  const Growth growth = store_.backing->plan_growth({.bytes = bytes}, nullptr);
-  const Range range = store_.backing->grow(
+  const SubheapSet::Lock subheaps{state_.subheaps};
+  const Growth growth = state_.backing->plan_growth({.bytes = bytes}, nullptr);
+  const Range range = state_.backing->grow(
       growth, {.most_bytes = growth.needed_bytes, .request_bytes = bytes, .scale_bytes = bytes});
-  store_.add_free(store_.lanes.common(), SizeClass::large, range, 0);
-  store_.footprint.note_demand(bytes);
-  store_.account.note_peak();
+  state_.add_free(state_.subheaps.common(), SizeClass::large, range, 0);
+  state_.footprint.note_demand(bytes);
+  state_.account.note_peak();
   return range;
 }
 
 Range Heap::become_arena() {
-  const Range range = add_pages(store_.account.balance().budget_bytes);
-  store_.backing->set_frozen(true);
+  const Range range = add_pages(budget_bytes());
+  state_.backing->set_fixed(true);
   largest_small_bytes_ = 0;
   return range;
 }
 
-void Heap::dissolve() {
-  const std::lock_guard lock{mutex_};
-  const LaneSet::Lock lanes{store_.lanes};
-  store_.backing->set_frozen(false);
-  release_pages(largest_block_bytes);
+void Heap::release_arena() {
+  const std::lock_guard lock{group_.mutex()};
+  const SubheapSet::Lock subheaps{state_.subheaps};
+  state_.backing->set_fixed(false);
+  state_.poll_and_settle();
+  state_.release_pages(largest_block_bytes);
 }
 
-Marks Heap::pending_work(Scope scope) {
-  const std::lock_guard lock{mutex_};
-  Marks pending;
-  for_each_heap(scope, [&](const Heap& heap) { pending.add(heap.store_.pending_work(false)); });
-  return pending;
-}
-
-void Heap::drain(Scope scope) {
-  const Marks pending = pending_work(scope);
-  pending.refresh();
-  Marks orphans;
-  for (const auto& [timeline, epoch] : pending) {
-    if (timeline->is_orphaned(epoch)) orphans.add(timeline, epoch);
-    if (timeline->is_fenced(epoch)) timeline->wait(epoch);
-  }
-  {
-    const std::lock_guard lock{mutex_};
-    for_each_heap(scope, [&](const Heap& heap) {
-      for (const Lane* lane : heap.store_.lanes.all()) {
-        if (lane->serves_cache()) orphans.add(lane->timeline, lane->newest_stamp);
-      }
-    });
-  }
-  orphans.wait_for_device(store_.driver);
-}
-
-std::size_t Heap::release_pages(std::size_t bytes) {
-  store_.catch_up(store_.lanes.common(), false);
-  return release_finished_pages(bytes);
-}
-
-std::size_t Heap::release_finished_pages(std::size_t bytes) {
-  const std::size_t released = store_.release_pages(SizeClass::large, bytes, false);
-  return released + store_.release_pages(SizeClass::small, excess(bytes, released), false);
-}
-
-std::size_t Heap::trim(std::size_t keep_bytes, bool wait, Scope scope) {
-  if (wait) {
-    drain(scope);
-  } else {
-    pending_work(scope).let_land(trim_patience);
-  }
-  const std::lock_guard lock{mutex_};
-  std::size_t released = 0;
-  for_each_heap(scope, [&](Heap& heap) {
-    heap.store_.footprint.restart(heap.store_.lanes.live_bytes());
-    heap.store_.has_initial_bytes = heap.store_.has_initial_bytes && keep_bytes != 0;
-    released += heap.release_pages(excess(store_.account.balance().held_bytes, keep_bytes));
-  });
-  return released;
-}
-
-void Heap::refund_reservation(std::size_t bytes) noexcept {
-  {
-    const std::lock_guard lock{mutex_};
-    reserved_bytes_ -= bytes;
-    store_.account.refund(bytes);
-  }
-  wake_waiters();
-}
-
-Heap::Usage Heap::own_usage() {
-  const std::lock_guard lock{mutex_};
-  const LaneSet::Lock lanes{store_.lanes};
-  return {store_.backing->pages().bytes(), store_.lanes.live_bytes()};
-}
-
-Statistics Heap::statistics() {
-  pending_work(Scope::account).let_land(statistics_patience);
-  const std::lock_guard lock{mutex_};
-  const auto balance = store_.account.balance();
-  Statistics statistics{.budget_bytes = balance.budget_bytes,
-                        .held_bytes = balance.held_bytes,
-                        .peak_held_bytes = balance.peak_held_bytes};
-  for_each_heap(Scope::account, [&](Heap& heap) {
-    heap.store_.catch_up(heap.store_.lanes.common(), false);
-    add_statistics(heap.store_, statistics);
-    statistics.reserved_bytes += heap.reserved_bytes_;
-  });
-  if (const Spiller* spiller = store_.account.spiller()) spiller->add_statistics(statistics);
-  statistics.peak_live_bytes = std::min(statistics.peak_live_bytes, balance.peak_held_bytes);
-  return statistics;
-}
-
-std::size_t Heap::physical_bytes() {
-  const std::lock_guard lock{mutex_};
-  std::size_t bytes = store_.account.balance().held_bytes;
-  for (const Heap* heap : store_.account.tenants().heaps) {
-    for (const auto& [label, charged_bytes] : heap->charges_) bytes -= charged_bytes;
-  }
-  return bytes;
-}
-
-void Heap::refund_charge(std::size_t bytes, LabelId label) noexcept {
-  {
-    const std::lock_guard lock{mutex_};
-    const auto found = charges_.find(label);
-    if (found != charges_.end()) {
-      found->second -= bytes;
-      if (found->second == 0) charges_.erase(found);
-    }
-    reserved_bytes_ -= bytes;
-    store_.account.refund(bytes);
-  }
-  wake_waiters();
-}
-
-std::vector<Holder> Heap::holders() {
-  std::map<LabelId, Holder> by_label;
-  {
-    const std::lock_guard lock{mutex_};
-    for_each_heap(Scope::account, [&](const Heap& heap) {
-      add_by_label(heap.store_, by_label);
-      for (const auto& [label, bytes] : heap.charges_) {
-        if (label != 0) by_label[label].live_bytes += bytes;
-      }
-    });
-  }
-  std::vector<Holder> holders;
-  for (auto& [label, holder] : by_label) {
-    holder.label = label_text(label);  // Takes the process's mutex, which comes before the heap's.
-    holders.push_back(std::move(holder));
-  }
-  std::ranges::stable_sort(holders, std::greater{}, &Holder::live_bytes);
-  return holders;
-}
-
-void Heap::reset_peaks() {
-  const std::lock_guard lock{mutex_};
-  for_each_heap(Scope::account, [](Heap& heap) { heap.store_.lanes.reset_peak(); });
-  store_.account.reset_peak();
+Heap::Usage Heap::usage() {
+  const std::lock_guard lock{group_.mutex()};
+  const SubheapSet::Lock subheaps{state_.subheaps};
+  return {state_.backing->pages().bytes(), state_.subheaps.live_bytes()};
 }
 
 void Heap::validate() {
-  const std::lock_guard lock{mutex_};
-  const LaneSet::Lock lanes{store_.lanes};
-  validate_store(store_);
-}
-
-void Heap::notify_waiters() noexcept {
-  const std::lock_guard lock{wake_mutex_};
-  ++wake_count_;
-  woken_.notify_all();
+  const std::lock_guard lock{group_.mutex()};
+  const SubheapSet::Lock subheaps{state_.subheaps};
+  validate_state(state_);
 }
 
 }  // namespace plimsoll::detail

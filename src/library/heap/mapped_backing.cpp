@@ -2,9 +2,9 @@
 #include <boost/icl/interval_set.hpp>
 #include <vector>
 
+#include "library/heap/alias_cache.hpp"
 #include "library/heap/backing.hpp"
 #include "library/heap/page_rule.hpp"
-#include "library/heap/view_cache.hpp"
 #include "support/base/error.hpp"
 #include "support/base/scope_exit.hpp"
 #include "support/os/machine.hpp"
@@ -23,18 +23,17 @@ constexpr std::size_t gib = std::size_t{1} << 30U;
 class MappedBacking final : public Backing {
  public:
   MappedBacking(Driver& driver, BudgetAccount& account, PageKind kind)
-      : Backing{driver, account}, kind_{kind}, views_{driver, pages_, driver_calls_} {}
+      : Backing{driver, account}, kind_{kind}, aliases_{driver, pages_, driver_calls_} {}
   MappedBacking(const MappedBacking&) = delete;
   MappedBacking& operator=(const MappedBacking&) = delete;
 
   ~MappedBacking() override {
     const HeapCall own;
-    views_.clear();
+    aliases_.clear();
     for (const auto& [address, page] : pages_) {
       driver_.unmap({address, page.bytes});
       driver_.release_page(page.handle, page.bytes);
     }
-    account_.refund(pages_.bytes());
     for (const Range region : regions_) driver_.free_addresses(region);
   }
 
@@ -68,7 +67,7 @@ class MappedBacking final : public Backing {
     charge(range.bytes);
     Range backed{range.address, 0};
     ScopeExit undo{[&] {
-      account_.refund(range.bytes - backed.bytes);
+      charge_.refund(range.bytes - backed.bytes);
       if (backed.bytes != 0) release(backed);
     }};
     while (backed.bytes < range.bytes) {
@@ -85,7 +84,7 @@ class MappedBacking final : public Backing {
 
   void release(Range range) noexcept override {
     const HeapCall own;
-    views_.forget(range);
+    aliases_.forget(range);
     ++driver_calls_;
     driver_.unmap(range);
     SizeClass size_class{};
@@ -96,7 +95,7 @@ class MappedBacking final : public Backing {
       address += page.bytes;
       size_class = page.size_class;
     }
-    account_.refund(range.bytes);
+    charge_.refund(range.bytes);
     attempt([&] {
       holes_[size_class] += interval_of(range);
       if (driver_.capabilities().addresses_hold_pages) free_empty_regions(holes_[size_class]);
@@ -104,7 +103,7 @@ class MappedBacking final : public Backing {
   }
 
   [[nodiscard]] bool covers(Address address) const noexcept override {
-    return views_.covers(address) ||
+    return aliases_.covers(address) ||
            std::ranges::any_of(regions_, [&](Range region) { return region.contains(address); });
   }
 
@@ -117,8 +116,8 @@ class MappedBacking final : public Backing {
     return is_on_host() ? os::available_memory_bytes() : driver_.free_bytes();
   }
 
-  [[nodiscard]] ViewCache* views() noexcept override {
-    return driver_.capabilities().aliases_pages ? &views_ : nullptr;
+  [[nodiscard]] AliasCache* aliases() noexcept override {
+    return driver_.capabilities().aliases_pages ? &aliases_ : nullptr;
   }
 
  private:
@@ -175,7 +174,7 @@ class MappedBacking final : public Backing {
   PageKind kind_;
   std::vector<Range> regions_;
   PerClass<Holes> holes_;
-  ViewCache views_;
+  AliasCache aliases_;
 };
 
 }  // namespace

@@ -31,17 +31,17 @@ Node* RangeIndex::carve(Node* node, Range part) {
   return node;
 }
 
-Node* RangeIndex::attach(Range range, Seams seams) {
+Node* RangeIndex::attach(Range range, Boundaries boundaries) {
   Node* node = nodes_.get();
   *node = Node{.range = range, .state = Node::State::taken};
 
   const auto upper = spans_.lower_bound(range.address);
   const bool joins_lower =
-      !seams.below && upper != spans_.begin() && std::prev(upper)->second.end() == range.address;
+      !boundaries.below && upper != spans_.begin() && std::prev(upper)->second.end() == range.address;
   Span& span = (joins_lower ? std::prev(upper) : spans_.try_emplace(upper, range.address))->second;
   link(joins_lower ? span.tail.before : &span.head, node);
 
-  if (!seams.above && upper != spans_.end() && upper->first == range.end()) {
+  if (!boundaries.above && upper != spans_.end() && upper->first == range.end()) {
     link(node, upper->second.head.after);
     link(upper->second.tail.before, &span.tail);
     spans_.erase(upper);

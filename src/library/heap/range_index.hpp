@@ -14,7 +14,7 @@ namespace plimsoll::detail {
 enum class End : std::uint8_t { low, high };
 
 /// Whether a range must stay apart from its lower and upper neighbours, though their offsets touch.
-struct Seams {
+struct Boundaries {
   bool below = false;
   bool above = false;
 };
@@ -114,7 +114,7 @@ class RangeIndex {
   }
 
   /// Brings offsets that the index does not own into it, as a taken node.
-  Node* attach(Range range, Seams seams);
+  Node* attach(Range range, Boundaries boundaries);
   /// Removes a taken node and its offsets.
   void detach(Node* node);
 

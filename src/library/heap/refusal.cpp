@@ -9,21 +9,32 @@
 
 namespace plimsoll::detail {
 
+namespace {
+
+std::string first_sentence(std::string_view heap, std::string_view action, std::size_t bytes,
+                           std::string_view label) {
+  return fmt::format("out of memory on {}: cannot {} {}{}", heap, action, format_size(bytes),
+                     label.empty() ? "" : " for " + in_quotes(label));
+}
+
+}  // namespace
+
+OutOfMemory past_cap(std::string_view heap, std::string_view action, const Request& request,
+                     std::size_t budget_bytes, std::size_t cap_bytes) {
+  return {{request.live_bytes, budget_bytes, SIZE_MAX},
+          fmt::format("{}. The device has a cap of {} on one allocation: split the request",
+                      first_sentence(heap, action, request.live_bytes, label_text(request.label)),
+                      format_size(cap_bytes))};
+}
+
 std::string describe(const Refusal& refusal) {
   constexpr std::size_t holders_shown = 5;
   const auto [requested_bytes, budget_bytes, needed_bytes] = refusal.shortage;
   const Statistics& now = refusal.statistics;
   const std::string_view limit = refusal.is_arena ? "capacity" : "budget";
 
-  std::string text = fmt::format("out of memory on {}: cannot {} {}", refusal.heap, refusal.action,
-                                 format_size(requested_bytes));
+  std::string text = first_sentence(refusal.heap, refusal.action, requested_bytes, refusal.label);
   const auto out = std::back_inserter(text);
-  if (!refusal.label.empty()) fmt::format_to(out, " for {}", in_quotes(refusal.label));
-  if (refusal.cap_bytes != 0) {
-    fmt::format_to(out, ". The device has a cap of {} on one allocation: split the request",
-                   format_size(refusal.cap_bytes));
-    return text;
-  }
   fmt::format_to(out, ". The {} is {}", limit, format_size(budget_bytes));
   if (refusal.is_new_budget || needed_bytes > budget_bytes) {
     fmt::format_to(out, "; a {} of {} ({} bytes) would have been enough{}", limit, format_size(needed_bytes),

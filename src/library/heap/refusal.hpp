@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "library/heap/request.hpp"
+
 namespace plimsoll::detail {
 
 /// All that is known of a request that does not fit.
@@ -19,8 +21,6 @@ struct Refusal {
   /// The request was for a lower budget.
   bool is_new_budget = false;
   bool is_capturing = false;
-  /// The driver's cap on one allocation, if that is the cause.
-  std::size_t cap_bytes = 0;
   /// Empty unless the driver ran out.
   std::string_view driver_message;
   /// A sentence on what else could be done, or empty.
@@ -31,5 +31,9 @@ struct Refusal {
 
 /// The message of OutOfMemory.
 std::string describe(const Refusal& refusal);
+
+/// Returns the error for a request that is larger than the device's cap on one allocation.
+OutOfMemory past_cap(std::string_view heap, std::string_view action, const Request& request,
+                     std::size_t budget_bytes, std::size_t cap_bytes);
 
 }  // namespace plimsoll::detail

@@ -1,64 +1,80 @@
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "library/heap/borrower.hpp"
-#include "library/heap/store.hpp"
+#include "library/heap/heap_state.hpp"
 
 namespace plimsoll::detail {
 
-/// Finds room for a request that missed its lane, from the cheapest way to the dearest, and makes it a live
-/// block of that lane. Every lane is locked.
+/// Finds room for a request that missed its subheap, and makes it a live block of that subheap. The steps are
+/// listed at the top of search.cpp. Every subheap is locked.
 class Search {
  public:
-  /// `ceiling_bytes` is the most that may be held: the budget, or less if the driver has no more.
-  Search(Store& store, Lane& lane, NativeStream stream, const Request& request,
-         std::size_t ceiling_bytes) noexcept
-      : store_{store}, lane_{lane}, stream_{stream}, request_{request}, ceiling_bytes_{ceiling_bytes} {}
+  /// A step returns true once the block has been placed.
+  using Step = bool (Search::*)();
 
-  // Each is null if there is no room now. If the driver fails it throws, and holds no more than before.
+  /// `ceiling_bytes` is the most that may be held: the budget, or less if the driver has no more. Without a
+  /// `stream` to hold back, only memory whose work has finished is used.
+  Search(HeapState& state, Subheap& subheap, NativeStream stream, const Request& request,
+         std::size_t ceiling_bytes) noexcept
+      : state_{state}, subheap_{subheap}, stream_{stream}, request_{request}, ceiling_bytes_{ceiling_bytes} {}
+
+  /// Runs one of the three ways below. It returns null if there is no room now. If the driver fails it
+  /// throws, and holds no more than before.
+  Node* run(Step way);
 
   /// Makes neither the stream nor the host wait for queued work.
-  Node* without_waits();
+  bool without_waits();
   /// Makes the stream wait for the work on one free range.
-  Node* in_one_range();
+  bool after_one_wait();
   /// Frees chunks even if that waits for the device, and makes the stream wait for any free range.
-  Node* by_any_means();
+  bool after_any_waits();
 
  private:
-  /// Calls `way` between the bookkeeping that all ways need.
-  template <class Way>
-  Node* run(Way way);
-  bool try_without_waits(bool is_polite);
-  /// Gives the fences that were just recorded on idle streams the time to read as done. True if one did.
-  bool let_fences_land(bool is_polite);
-  /// Past the footprint's limits, pages are moved before any more are taken than must be.
-  bool grow_least();
-  bool grow_or_trade(bool is_polite);
-  /// Host memory that is held far past the peak of its live bytes.
-  [[nodiscard]] std::size_t host_hoard_bytes() const;
-  bool fit();
+  bool take_first(std::span<const Step> steps);
+
+  bool use_own_ranges();
   bool grow_to_stop_lending();
+  bool use_finished_ranges();
+  bool grow_or_move_near_peak();
+  bool repeat_if_work_just_finished();
+  bool grow_or_move_to_hard_limit();
+  bool replace_pages_of_other_class();
+  bool grow_to_budget();
+  bool join_finished_ranges();
+  bool wait_for_one_range();
+  bool release_pages_and_grow();
+  bool wait_for_all_ranges();
+
+  // The steps are made of these.
   bool grow(std::size_t limit_bytes);
-  bool stitch(std::size_t limit_bytes);
-  bool grow_or_stitch(std::size_t limit_bytes) { return grow(limit_bytes) || stitch(limit_bytes); }
+  bool move_pages(std::size_t limit_bytes);
+  /// Moves pages before it takes any more than it must.
+  bool grow_least();
   /// Releases free pages that this request cannot use, to make room for new ones that it can.
-  bool trade(std::size_t limit_bytes, bool is_polite);
-
-  [[nodiscard]] ViewCache* views() const noexcept;
-  [[nodiscard]] std::vector<Node*> own_free_nodes() const;
-  /// How much the heap may grow and stay within both `limit_bytes` and the ceiling.
-  [[nodiscard]] std::size_t headroom_bytes(std::size_t limit_bytes) const;
+  bool release_unusable_pages(std::size_t limit_bytes);
   Range take_pages(const Growth& growth, std::size_t limit_bytes);
-  void place_in_view(View& view);
+  void place_in_alias(AliasMapping& alias);
 
-  Store& store_;
-  Lane& lane_;
+  [[nodiscard]] Borrower borrower() const noexcept;
+  [[nodiscard]] AliasCache* aliases() const noexcept;
+  [[nodiscard]] std::vector<Node*> own_free_nodes() const;
+  /// Returns how much the heap may grow and stay within both `limit_bytes` and the ceiling.
+  [[nodiscard]] std::size_t headroom_bytes(std::size_t limit_bytes) const;
+  /// A heap in host memory that holds more than this is far past the peak of its live bytes.
+  [[nodiscard]] std::size_t host_limit_bytes() const;
+
+  HeapState& state_;
+  Subheap& subheap_;
   NativeStream stream_;
   const Request& request_;
   std::size_t ceiling_bytes_;
   Footprint::Limits limits_;
-  bool may_crowd_views_ = false;
+  /// The subheaps that other threads are working in are left alone.
+  bool skips_busy_ = false;
+  bool may_crowd_aliases_ = false;
   Node* block_ = nullptr;
 };
 

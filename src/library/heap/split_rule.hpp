@@ -31,13 +31,13 @@ class SplitRule {
 
   [[nodiscard]] bool is_strict() const noexcept { return largest_bytes_ != unlimited; }
   [[nodiscard]] bool protects(Range free) const noexcept { return free.bytes > largest_bytes_; }
-  [[nodiscard]] bool is_snug(Range free, const Request& request) const noexcept {
+  [[nodiscard]] bool nearly_fills(Range free, const Request& request) const noexcept {
     return free.bytes - request.bytes <
            page_bytes_ + request.alignment + std::min(request.bytes / 32, largest_alignment);
   }
   /// The block takes what is left of the range too, lest a small one settle there.
   [[nodiscard]] bool gives_whole(Range free, const Request& request) const noexcept {
-    return protects(free) && is_snug(free, request) && free.address % request.alignment == 0;
+    return protects(free) && nearly_fills(free, request) && free.address % request.alignment == 0;
   }
 
  private:

@@ -25,7 +25,7 @@ std::shared_ptr<Timeline> StreamTable::timeline(std::uint64_t id, NativeStream h
   driver_->check_stream(handle);
   const bool is_legacy = driver_->capabilities().has_legacy_stream && handle == driver_->default_stream();
   auto timeline = add_timeline(id, is_legacy ? Timeline::Fencing::at_need : Timeline::Fencing::freely);
-  sightings_[handle] = {timeline};
+  last_seen_[handle] = {timeline};
   return timeline;
 }
 
@@ -38,7 +38,7 @@ std::pair<StreamRef, std::shared_ptr<Timeline>> StreamTable::add_cache() {
 std::shared_ptr<Timeline> StreamTable::add_timeline(std::uint64_t id, Timeline::Fencing fencing) {
   if (timelines_.size() >= sweep_at_) {
     drop_expired(timelines_);
-    std::erase_if(sightings_, [](const auto& entry) { return entry.second.timeline.expired(); });
+    std::erase_if(last_seen_, [](const auto& entry) { return entry.second.timeline.expired(); });
     sweep_at_ = (2 * timelines_.size()) + 64;
   }
   auto timeline = std::make_shared<Timeline>(driver_, fencing);
@@ -47,7 +47,7 @@ std::shared_ptr<Timeline> StreamTable::add_timeline(std::uint64_t id, Timeline::
 }
 
 ActiveStream StreamTable::activate(const StreamRef& stream) {
-  ActiveStream active{.handle = stream.handle, .id = stream.id, .is_anchored = stream.id != 0};
+  ActiveStream active{.handle = stream.handle, .id = stream.id, .has_owner = stream.id != 0};
   active.is_capturing = stream.can_capture && driver_->is_capturing(stream.handle);
   if (active.id == 0 && !active.is_capturing) active.id = driver_->stream_id(stream.handle);
   if (active.id != 0) active.timeline = timeline(active.id, stream.handle);
@@ -61,27 +61,28 @@ ActiveStream StreamTable::activate_for_use(StreamRef stream) {
   if (active.timeline) return active;
   const auto fence = driver_->make_fence();
   fence->record(stream.handle);
-  return point(fence);
+  return single_point(fence);
 }
 
 void StreamTable::join_capture(ActiveStream& active) {
   const std::lock_guard lock{mutex_};
   const bool is_per_thread = driver_->kind_of(active.handle) == StreamKind::per_thread;
-  Sighting unshared;
-  Sighting& sighting = is_per_thread ? unshared : sightings_[active.handle];
+  LastSeen unshared;
+  LastSeen& last_seen = is_per_thread ? unshared : last_seen_[active.handle];
   if (!active.timeline) {
     // A capturing stream cannot be asked for its id. If the handle's last stream is the same one, its next
-    // fence covers the marks that are made now. If that stream is dead, it never gets another, which is safe.
-    active.timeline = sighting.timeline.lock();
+    // fence covers the sync points that are made now. If that stream is dead, it never gets another, which is
+    // safe.
+    active.timeline = last_seen.timeline.lock();
     if (!active.timeline) active.timeline = unknown_stream_;
     active.timeline->refresh(active.timeline->latest_epoch());
   }
   if (const auto capture = driver_->capture_of(active.handle)) {
-    sighting.capture_id = capture->id + 1;
+    last_seen.capture_id = capture->id + 1;
     active.graph_pool = pool_of(capture->id, active.handle);
     active.branch = capture->branch;
   }
-  active.capture_id = sighting.capture_id;
+  active.capture_id = last_seen.capture_id;
 }
 
 std::shared_ptr<Timeline> StreamTable::pool_of(std::uint64_t capture_id, NativeStream handle) {
@@ -97,11 +98,11 @@ std::shared_ptr<Timeline> StreamTable::pool_of(std::uint64_t capture_id, NativeS
   };
   const auto chosen = std::ranges::find_if(attachments_, takes_part);
   const auto pool = chosen != attachments_.end() ? chosen->second.pool : std::make_shared<Timeline>();
-  pool->anchor();
-  ScopeExit undo{[&] { pool->drop_anchor(); }};
+  pool->add_owner();
+  ScopeExit undo{[&] { pool->remove_owner(); }};
   const auto entry = std::make_shared<std::shared_ptr<Timeline>>(pool);
   pools_[capture_id] = entry;
-  driver_->when_graph_ends(handle, [entry] { (*entry)->drop_anchor(); });
+  driver_->when_graph_ends(handle, [entry] { (*entry)->remove_owner(); });
   undo.dismiss();
   return *entry;
 }
@@ -118,7 +119,7 @@ void StreamTable::detach(const void* key) noexcept {
 
 std::size_t StreamTable::entry_count() const {
   const std::lock_guard lock{mutex_};
-  return timelines_.size() + sightings_.size() + pools_.size();
+  return timelines_.size() + last_seen_.size() + pools_.size();
 }
 
 }  // namespace plimsoll::detail

@@ -37,7 +37,7 @@ struct ActiveStream {
   /// Outside a capture, the stream's work: null if it has no id. Inside one, the work that it was given
   /// before.
   std::shared_ptr<Timeline> timeline;
-  bool is_anchored = false;
+  bool has_owner = false;
   bool is_capturing = false;
   /// Of an active capture. Null once that capture has failed.
   std::shared_ptr<Timeline> graph_pool;
@@ -45,14 +45,16 @@ struct ActiveStream {
   std::uint64_t capture_id = 0;
   std::uint64_t branch = 0;
   /// For a free: work elsewhere that it must also wait for.
-  Marks other_work{};
+  SyncPoints other_work{};
 
   [[nodiscard]] bool is_in_capture(std::uint64_t capture) const noexcept {
     return capture != 0 && capture == capture_id;
   }
 
   /// The epoch of the work queued so far, outside any capture.
-  [[nodiscard]] Epoch mark() const noexcept { return timeline->mark(is_capturing ? nullptr : handle); }
+  [[nodiscard]] Epoch stamp_now() const noexcept {
+    return timeline->stamp_now(is_capturing ? nullptr : handle);
+  }
 };
 
 /// The timelines of one device's streams and captures, which all its heaps share. Thread-safe.
@@ -70,7 +72,7 @@ class StreamTable {
   /// For a free or a declared use. The result always has a timeline.
   ActiveStream activate_for_use(StreamRef stream);
   /// Stands for a stream whose work ends at `fence`.
-  [[nodiscard]] ActiveStream point(std::shared_ptr<const Fence> fence) const {
+  [[nodiscard]] ActiveStream single_point(std::shared_ptr<const Fence> fence) const {
     return {.timeline = std::make_shared<Timeline>(driver_, std::move(fence))};
   }
 
@@ -88,7 +90,7 @@ class StreamTable {
   };
 
   /// What was last known of a handle.
-  struct Sighting {
+  struct LastSeen {
     std::weak_ptr<Timeline> timeline;
     std::uint64_t capture_id = 0;
   };
@@ -108,7 +110,7 @@ class StreamTable {
   std::uint64_t cache_count_ = 0;
   /// By capture id. A graph keeps its entry from expiring.
   std::map<std::uint64_t, std::weak_ptr<std::shared_ptr<Timeline>>> pools_;
-  std::unordered_map<NativeStream, Sighting> sightings_;
+  std::unordered_map<NativeStream, LastSeen> last_seen_;
   std::map<const void*, Attachment> attachments_;
 };
 

@@ -8,35 +8,35 @@ namespace plimsoll::detail {
 namespace {
 
 /// A later fence stands in for a dropped one, so this bounds the events of a stream that is far behind.
-constexpr std::size_t most_seals = 32;
+constexpr std::size_t most_fences = 32;
 
 }  // namespace
 
 Timeline::Timeline(std::shared_ptr<Driver> driver, std::shared_ptr<const Fence> fence)
-    : driver_{std::move(driver)}, last_mark_{open_++}, is_single_point_{true} {
-  push_seal(last_mark_, std::move(fence));
+    : driver_{std::move(driver)}, last_stamp_{open_++}, is_single_point_{true} {
+  push_fence(last_stamp_, std::move(fence));
 }
 
-void Timeline::anchor(NativeStream stream) noexcept {
+void Timeline::add_owner(NativeStream stream) noexcept {
   const std::lock_guard lock{lock_};
   stream_ = stream;
   raw_fence_covers_ = false;
   closed_ = false;
-  ++anchors_;
+  ++owners_;
 }
 
-void Timeline::drop_anchor() noexcept {
+void Timeline::remove_owner() noexcept {
   const std::lock_guard lock{lock_};
-  if (anchors_ == 1) {
-    last_mark_ = open_;
+  if (owners_ == 1) {
+    last_stamp_ = open_;
     if (is_graph_pool()) {
       finish(open_++);
     } else {
-      attempt([&] { seal(); });
+      attempt([&] { fence_open_epoch(); });
     }
     closed_ = true;
   }
-  --anchors_;
+  --owners_;
 }
 
 void Timeline::prepare_for_raw_use() {
@@ -44,13 +44,13 @@ void Timeline::prepare_for_raw_use() {
   if (!raw_fence_) raw_fence_ = driver_->make_fence();
 }
 
-Epoch Timeline::mark(NativeStream stream) noexcept {
-  if (is_single_point_) return last_mark_;
+Epoch Timeline::stamp_now(NativeStream stream) noexcept {
+  if (is_single_point_) return last_stamp_;
   const std::lock_guard lock{lock_};
   const Epoch epoch = open_.load(std::memory_order_relaxed);
-  if (is_anchored()) return epoch;
+  if (has_owner()) return epoch;
   closed_.store(false, std::memory_order_relaxed);
-  last_mark_ = epoch;
+  last_stamp_ = epoch;
   raw_fence_covers_ = stream != nullptr && attempt([&] {
                         if (!raw_fence_) raw_fence_ = driver_->make_fence();
                         raw_fence_->record(stream);
@@ -60,46 +60,46 @@ Epoch Timeline::mark(NativeStream stream) noexcept {
 
 Epoch Timeline::latest_epoch() const noexcept {
   const std::lock_guard lock{lock_};
-  return is_anchored() ? open_.load() : last_mark_;
+  return has_owner() ? open_.load() : last_stamp_;
 }
 
-void Timeline::seal() {
+void Timeline::fence_open_epoch() {
   if (driver_->is_gone()) {
     finish(open_++);
-  } else if (is_anchored()) {
+  } else if (has_owner()) {
     if (fencing_ == Fencing::never || driver_->is_capturing(stream_)) return;
     auto fence = driver_->make_fence();
     // The epoch ends first, so every free that carries it was queued before the record.
     const Epoch epoch = open_++;
     fence->record(stream_);
     // Another thread may just have begun a capture, and a captured event must never be queried.
-    if (!driver_->is_capturing(stream_)) push_seal(epoch, std::move(fence));
+    if (!driver_->is_capturing(stream_)) push_fence(epoch, std::move(fence));
   } else if (raw_fence_covers_) {
-    push_seal(open_++, raw_fence_);
+    push_fence(open_++, raw_fence_);
     raw_fence_covers_ = false;
     raw_fence_ = nullptr;
     raw_fence_ = driver_->make_fence();
   }
 }
 
-void Timeline::push_seal(Epoch epoch, std::shared_ptr<const Fence> fence) {
-  if (seals_.size() == most_seals) seals_.pop_back();
-  seals_.push_back({epoch, std::move(fence)});
+void Timeline::push_fence(Epoch epoch, std::shared_ptr<const Fence> fence) {
+  if (fences_.size() == most_fences) fences_.pop_back();
+  fences_.push_back({epoch, std::move(fence)});
   fenced_ = epoch;
 }
 
 void Timeline::finish(Epoch epoch) noexcept {
   finished_ = std::max(finished_.load(), epoch);
   fenced_ = std::max(fenced_.load(), epoch);
-  seals_.erase(seals_.begin(), std::ranges::upper_bound(seals_, epoch, {}, &Seal::epoch));
+  fences_.erase(fences_.begin(), std::ranges::upper_bound(fences_, epoch, {}, &EpochFence::epoch));
 }
 
 bool Timeline::refresh(Epoch epoch) noexcept {
   if (is_finished(epoch) || is_graph_pool()) return true;
   const std::lock_guard lock{lock_};
   // A failure leaves the epoch unfinished, which is safe. A wait for it then reports the cause.
-  if (!is_fenced(epoch)) attempt([&] { seal(); });
-  return finish_done_seals();
+  if (!is_fenced(epoch)) attempt([&] { fence_open_epoch(); });
+  return finish_done_epochs();
 }
 
 void Timeline::poll(Epoch epoch) noexcept {
@@ -107,8 +107,8 @@ void Timeline::poll(Epoch epoch) noexcept {
     refresh(epoch);
   } else if (!is_finished(epoch)) {
     const std::lock_guard lock{lock_};
-    finish_done_seals();
-    if (is_fenced(epoch) || !is_anchored()) return;
+    finish_done_epochs();
+    if (is_fenced(epoch) || !has_owner()) return;
     const Epoch ended = open_++;
     attempt([&] {
       if (driver_->is_idle(stream_)) finish(ended);
@@ -116,16 +116,16 @@ void Timeline::poll(Epoch epoch) noexcept {
   }
 }
 
-bool Timeline::finish_done_seals() noexcept {
+bool Timeline::finish_done_epochs() noexcept {
   return attempt([&] {
-    while (!seals_.empty() && seals_.front().fence->is_done()) finish(seals_.front().epoch);
+    while (!fences_.empty() && fences_.front().fence->is_done()) finish(fences_.front().epoch);
   });
 }
 
 std::shared_ptr<const Fence> Timeline::fence_for(Epoch epoch) const {
   const std::lock_guard lock{lock_};
-  const auto seal = std::ranges::lower_bound(seals_, epoch, {}, &Seal::epoch);
-  return is_finished(epoch) || seal == seals_.end() ? nullptr : seal->fence;
+  const auto fence_open_epoch = std::ranges::lower_bound(fences_, epoch, {}, &EpochFence::epoch);
+  return is_finished(epoch) || fence_open_epoch == fences_.end() ? nullptr : fence_open_epoch->fence;
 }
 
 void Timeline::order_after(Epoch epoch, Driver& driver, NativeStream stream) {
@@ -144,7 +144,7 @@ void Timeline::note_finished(Epoch epoch) noexcept {
 
 void Timeline::note_fenced(Epoch epoch, std::shared_ptr<const Fence> fence) {
   const std::lock_guard lock{lock_};
-  if (!is_fenced(epoch)) push_seal(epoch, std::move(fence));
+  if (!is_fenced(epoch)) push_fence(epoch, std::move(fence));
 }
 
 void Timeline::wait(Epoch epoch) {
@@ -164,59 +164,61 @@ void Timeline::synchronize(NativeStream stream) {
   note_finished(ended);
 }
 
-void Marks::add(const std::shared_ptr<Timeline>& timeline, Epoch epoch) {
+void SyncPoints::add(const std::shared_ptr<Timeline>& timeline, Epoch epoch) {
   if (!timeline || timeline->is_finished(epoch)) return;
-  const auto same =
-      timeline->is_single_point() ? marks_.end() : std::ranges::find_if(marks_, [&](const Mark& mark) {
-        return mark.timeline == timeline || mark.timeline->is_single_point();
-      });
-  if (same == marks_.end() || same->timeline != timeline) {
-    marks_.insert(same, {timeline, epoch});
+  const auto same = timeline->is_single_point()
+                        ? points_.end()
+                        : std::ranges::find_if(points_, [&](const SyncPoint& point) {
+                            return point.timeline == timeline || point.timeline->is_single_point();
+                          });
+  if (same == points_.end() || same->timeline != timeline) {
+    points_.insert(same, {timeline, epoch});
   } else {
     same->epoch = std::max(same->epoch, epoch);
   }
 }
 
-void Marks::add(const Marks& marks) {
-  for (const Mark& mark : marks) add(mark.timeline, mark.epoch);
+void SyncPoints::add(const SyncPoints& points) {
+  for (const SyncPoint& point : points) add(point.timeline, point.epoch);
 }
 
-void Marks::refresh() const noexcept {
-  for (const Mark& mark : marks_) mark.timeline->refresh(mark.epoch);
+void SyncPoints::refresh() const noexcept {
+  for (const SyncPoint& point : points_) point.timeline->refresh(point.epoch);
 }
 
-void Marks::let_land(std::chrono::microseconds patience) const noexcept {
-  const auto may_land = [](const Mark& mark) { return mark.is_fenced() && !mark.is_finished(); };
-  const auto deadline = std::chrono::steady_clock::now() + patience;
+void SyncPoints::poll_briefly(std::chrono::microseconds longest_wait) const noexcept {
+  const auto may_finish = [](const SyncPoint& point) { return point.is_fenced() && !point.is_finished(); };
+  const auto deadline = std::chrono::steady_clock::now() + longest_wait;
   do {
-    for (const Mark& mark : marks_) mark.timeline->poll(mark.epoch);
-  } while (std::ranges::any_of(marks_, may_land) && std::chrono::steady_clock::now() < deadline);
+    for (const SyncPoint& point : points_) point.timeline->poll(point.epoch);
+  } while (std::ranges::any_of(points_, may_finish) && std::chrono::steady_clock::now() < deadline);
 }
 
-void Marks::wait_for_any(Driver& driver) const {
-  if (marks_.empty()) return;
+void SyncPoints::wait_for_any(Driver& driver) const {
+  if (points_.empty()) return;
   // No driver can block on several fences at once, and to pick one could mean waiting for a stream that in
   // turn waits for the caller.
   constexpr std::chrono::microseconds longest_pause{200};
   std::chrono::microseconds pause{5};
-  for (; std::ranges::count_if(marks_, &Mark::is_fenced) > 1; pause = std::min(2 * pause, longest_pause)) {
-    for (const auto& [timeline, epoch] : marks_) {
+  for (; std::ranges::count_if(points_, &SyncPoint::is_fenced) > 1;
+       pause = std::min(2 * pause, longest_pause)) {
+    for (const auto& [timeline, epoch] : points_) {
       if (!timeline->refresh(epoch)) timeline->wait(epoch);  // Throws the driver's error.
       if (timeline->is_finished(epoch)) return;
     }
     driver.pause(pause);
   }
-  if (const auto fenced = std::ranges::find_if(marks_, &Mark::is_fenced); fenced != marks_.end()) {
+  if (const auto fenced = std::ranges::find_if(points_, &SyncPoint::is_fenced); fenced != points_.end()) {
     fenced->timeline->wait(fenced->epoch);
   } else {
     wait_for_device(driver);
   }
 }
 
-void Marks::wait_for_device(Driver& driver) const {
+void SyncPoints::wait_for_device(Driver& driver) const {
   // A block may have been declared for a stream of another device, whose timeline waits by itself.
-  std::vector<Mark> ended;
-  for (const auto& [timeline, epoch] : marks_) {
+  std::vector<SyncPoint> ended;
+  for (const auto& [timeline, epoch] : points_) {
     if (!timeline->is_of(driver)) {
       timeline->wait(epoch);
     } else if (!timeline->is_finished(epoch)) {
@@ -227,9 +229,9 @@ void Marks::wait_for_device(Driver& driver) const {
   for (const auto& [timeline, epoch] : ended) timeline->note_finished(epoch);
 }
 
-void Marks::drop_finished() noexcept {
-  const auto finished = std::ranges::remove_if(marks_, &Mark::is_finished);
-  marks_.erase(finished.begin(), finished.end());
+void SyncPoints::drop_finished() noexcept {
+  const auto finished = std::ranges::remove_if(points_, &SyncPoint::is_finished);
+  points_.erase(finished.begin(), finished.end());
 }
 
 }  // namespace plimsoll::detail

@@ -19,12 +19,12 @@ using Epoch = std::uint64_t;
 /// How far one stream's work has got, in epochs. A free is stamped with the open epoch. Sealing ends that
 /// epoch with a fence, and once the fence is done the epoch has finished.
 ///
-/// While an anchor guarantees that the stream is alive, a free only reads a counter, and the fence is
+/// While an owner guarantees that the stream is alive, a free only reads a counter, and the fence is
 /// recorded if and when somebody else wants the memory. Without one the handle may die at any time, so
 /// each free records the same fence again. An epoch that could get no fence at all (the record failed, or
 /// a raw stream was capturing) finishes only by a wait for the whole device.
 ///
-/// A graph pool has a timeline without a stream. Its anchors are graphs, and its epoch finishes when the
+/// A graph pool has a timeline without a stream. Its owners are graphs, and its epoch finishes when the
 /// last of them has ended.
 ///
 /// Thread-safe. Its lock comes after every other, and is not held while blocking.
@@ -53,31 +53,31 @@ class Timeline {
   [[nodiscard]] bool is_of(const Driver& driver) const noexcept { return driver_.get() == &driver; }
   [[nodiscard]] Fencing fencing() const noexcept { return fencing_; }
 
-  void anchor(NativeStream stream = nullptr) noexcept;
-  void drop_anchor() noexcept;
-  [[nodiscard]] bool is_anchored() const noexcept { return anchors_ != 0; }
-  /// It had anchors, and nothing has been freed on it since the last one went.
+  void add_owner(NativeStream stream = nullptr) noexcept;
+  void remove_owner() noexcept;
+  [[nodiscard]] bool has_owner() const noexcept { return owners_ != 0; }
+  /// It had owners, and nothing has been freed on it since the last one went.
   [[nodiscard]] bool is_closed() const noexcept { return closed_; }
 
-  /// Makes the fence that mark will record, so that a free needs nothing from the driver.
+  /// Makes the fence that sync point will record, so that a free needs nothing from the driver.
   void prepare_for_raw_use();
 
-  /// The epoch of all work queued so far. The caller holds an anchor.
+  /// The epoch of all work queued so far. The caller holds an owner.
   [[nodiscard]] Epoch open_epoch() const noexcept { return open_.load(std::memory_order_acquire); }
   /// The same, for a caller who knows only that `stream` is alive now. Null says that it cannot be fenced.
-  Epoch mark(NativeStream stream) noexcept;
-  /// The epoch of all work queued while the stream was anchored, or before its last mark.
+  Epoch stamp_now(NativeStream stream) noexcept;
+  /// The epoch of all work queued while the stream was owned, or before its last sync point.
   [[nodiscard]] Epoch latest_epoch() const noexcept;
 
   [[nodiscard]] bool is_finished(Epoch epoch) const noexcept { return epoch <= finished_; }
   [[nodiscard]] bool is_fenced(Epoch epoch) const noexcept { return epoch <= fenced_; }
   /// Only a wait for the whole device can finish it.
-  [[nodiscard]] bool is_orphaned(Epoch epoch) const noexcept {
-    return !is_graph_pool() && (!is_anchored() || fencing_ == Fencing::never) && !is_fenced(epoch);
+  [[nodiscard]] bool needs_device_wait(Epoch epoch) const noexcept {
+    return !is_graph_pool() && (!has_owner() || fencing_ == Fencing::never) && !is_fenced(epoch);
   }
 
   [[nodiscard]] bool can_be_awaited(Epoch epoch) const noexcept {
-    return is_fenced(epoch) || is_orphaned(epoch);
+    return is_fenced(epoch) || needs_device_wait(epoch);
   }
 
   /// Seals `epoch` if that is needed and possible, and asks the driver which fences are done.
@@ -100,38 +100,38 @@ class Timeline {
   void note_fenced(Epoch epoch, std::shared_ptr<const Fence> fence);
 
  private:
-  struct Seal {
+  struct EpochFence {
     Epoch epoch = 0;
     std::shared_ptr<const Fence> fence;
   };
 
-  void seal();
-  void push_seal(Epoch epoch, std::shared_ptr<const Fence> fence);
+  void fence_open_epoch();
+  void push_fence(Epoch epoch, std::shared_ptr<const Fence> fence);
   void finish(Epoch epoch) noexcept;
   [[nodiscard]] std::shared_ptr<const Fence> fence_for(Epoch epoch) const;
   /// False if the driver would not say.
-  bool finish_done_seals() noexcept;
+  bool finish_done_epochs() noexcept;
 
   std::atomic<Epoch> open_{1};
   std::atomic<Epoch> fenced_{0};
   std::atomic<Epoch> finished_{0};
-  std::atomic<unsigned> anchors_{0};
+  std::atomic<unsigned> owners_{0};
   std::atomic<bool> closed_{false};
 
   mutable SpinLock lock_;
   std::shared_ptr<Driver> driver_;
   Fencing fencing_ = Fencing::freely;
   NativeStream stream_ = nullptr;
-  Epoch last_mark_ = 0;
+  Epoch last_stamp_ = 0;
   std::shared_ptr<Fence> raw_fence_;
   /// raw_fence_ was recorded after every free of the open epoch.
   bool raw_fence_covers_ = false;
   bool is_single_point_ = false;
-  std::vector<Seal> seals_;
+  std::vector<EpochFence> fences_;
 };
 
 /// Work that may still touch some memory.
-struct Mark {
+struct SyncPoint {
   std::shared_ptr<Timeline> timeline;
   Epoch epoch = 0;
 
@@ -139,33 +139,33 @@ struct Mark {
   [[nodiscard]] bool is_fenced() const noexcept { return timeline->is_fenced(epoch); }
 };
 
-/// At most one mark for each timeline, apart from single points. There may be very many of those, so they
-/// come last and are not searched.
-class Marks {
+/// At most one sync point for each timeline, apart from single points. There may be very many of those, so
+/// they come last and are not searched.
+class SyncPoints {
  public:
-  /// Keeps the later of two marks on one timeline, and none that has finished.
+  /// Keeps the later of two sync points on one timeline, and none that has finished.
   void add(const std::shared_ptr<Timeline>& timeline, Epoch epoch);
-  void add(const Marks& marks);
+  void add(const SyncPoints& points);
   void refresh() const noexcept;
   /// Polls until all that have a fence are finished, but no longer than `patience`. A new fence on an
   /// idle stream needs a few microseconds to read as done.
-  void let_land(std::chrono::microseconds patience) const noexcept;
+  void poll_briefly(std::chrono::microseconds longest_wait) const noexcept;
   /// Blocks until one has finished. Each is fenced or orphaned.
   void wait_for_any(Driver& driver) const;
   /// Makes one wait for the whole device, which finishes them all. None is of a graph pool.
   void wait_for_device(Driver& driver) const;
   void drop_finished() noexcept;
 
-  [[nodiscard]] bool empty() const noexcept { return marks_.empty(); }
-  [[nodiscard]] auto begin() const noexcept { return marks_.begin(); }
-  [[nodiscard]] auto end() const noexcept { return marks_.end(); }
-  /// There is exactly one mark, and it is on `timeline`.
+  [[nodiscard]] bool empty() const noexcept { return points_.empty(); }
+  [[nodiscard]] auto begin() const noexcept { return points_.begin(); }
+  [[nodiscard]] auto end() const noexcept { return points_.end(); }
+  /// There is exactly one sync point, and it is on `timeline`.
   [[nodiscard]] bool is_only(const Timeline* timeline) const noexcept {
-    return marks_.size() == 1 && marks_.front().timeline.get() == timeline;
+    return points_.size() == 1 && points_.front().timeline.get() == timeline;
   }
 
  private:
-  boost::container::small_vector<Mark, 2> marks_;
+  boost::container::small_vector<SyncPoint, 2> points_;
 };
 
 }  // namespace plimsoll::detail

@@ -21,7 +21,7 @@ bool Core::is_inherited() const noexcept { return Access::core(device_).is_inher
 void Core::set_home_stream(const Stream& stream) {
   DeviceCore& device = Access::core(device_);
   device.refuse_after_fork();
-  if (Track{device, Access::ref(stream, device)}.is_capturing()) {
+  if (DeviceStream{device, Access::ref(stream, device)}.is_capturing()) {
     fail(ErrorCode::unsupported, "a graph cannot capture a job");
   }
   if (phase_ == Phase::reserved) stream.wait_for(home_);
@@ -88,7 +88,8 @@ void Core::run_step(Moment moment) {
     note_writes.dismiss();
   } else {
     // In a queue that is out of order, only Plimsoll's own work keeps its place by itself.
-    if (const Track track = paced(stream); track.stream.is_unordered) track.wait_for(track);
+    if (const DeviceStream device_stream = paced(stream); device_stream.ref.is_unordered)
+      device_stream.wait_for(device_stream);
     JobContext context{*this, moment - 1};
     step.kernel(context);
   }

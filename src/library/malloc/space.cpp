@@ -21,12 +21,12 @@ AllocateOptions options_for(MallocKind kind) {
 }
 
 bool has_budget_for_host_memory(DeviceCore& device) {
-  return device.system()->account()->is_chosen() || settings::system_budget().has_value();
+  return device.system()->account().is_chosen() || settings::system_budget().has_value();
 }
 
 bool has_budget_for_a_device() {
   const auto has_budget = [](const DeviceCore* device) {
-    return device->driver().info().name != system_name && device->account()->is_chosen();
+    return device->driver().info().name != system_name && device->account().is_chosen();
   };
   return settings::budget() || std::ranges::any_of(open_devices(), has_budget);
 }
@@ -54,14 +54,14 @@ MallocSpace& MallocSpace::open(const DeviceCore* device, MallocKind kind) {
       : device != nullptr      ? std::const_pointer_cast<DeviceCore>(device->shared_from_this())
                                : open_device("auto", {});
   core->refuse_after_fork();
-  if (kind != MallocKind::host) core->pools().for_options(options_for(kind));
+  if (kind != MallocKind::host) core->kind_heaps().for_options(options_for(kind));
 
   const std::lock_guard lock{process_mutex()};
   static auto* const spaces = new std::list<MallocSpace>;
   for (MallocSpace& space : *spaces) {
     if (space.core == core && space.kind == kind) return space;
   }
-  auto stream = core->make_stream();
+  auto stream = core->owned_streams().make();
   MallocSpace& space = spaces->emplace_back();
   space.largest_object_bytes = core->debugger() == nullptr ? Slab::largest_object_bytes : 0;
   space.kind = kind;

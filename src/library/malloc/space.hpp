@@ -32,7 +32,7 @@ struct MallocSpace {
   bool defers_frees = false;
   std::shared_ptr<DeviceCore> core;
   /// It never gets work, so its blocks are ready at once.
-  std::shared_ptr<StreamAnchor> stream;
+  std::shared_ptr<StreamOwner> stream;
 
   // The allocator's lock guards the rest.
   struct Shelf {

@@ -46,7 +46,7 @@ bool sees_foreign_bytes(DeviceCore& device) {
 
 std::int64_t foreign_bytes(DeviceCore& device) {
   const DeviceInfo& info = device.driver().info();
-  const auto held_bytes = [&] { return static_cast<std::int64_t>(device.heap().physical_bytes()); };
+  const auto held_bytes = [&] { return static_cast<std::int64_t>(device.account().physical_bytes()); };
   if (!info.is_gpu) {
     // A processor's libraries take their memory from malloc, and so do its runtimes for Plimsoll.
     return static_cast<std::int64_t>(os::malloc_bytes()) - (info.maps_pages ? 0 : held_bytes());

@@ -29,7 +29,7 @@ OperationCore::OperationCore(const Device& device, const math::Description& desc
 
 OperationCore::~OperationCore() { forget_state(); }
 
-Track OperationCore::track_of(const Stream& stream) const {
+DeviceStream OperationCore::device_stream_of(const Stream& stream) const {
   (void)Access::ref(stream, *device_);
   return paced(stream);
 }
@@ -149,24 +149,24 @@ bool OperationCore::is_better_without_state(const Run& run) {
   const Kept enough = is_solve ? Kept::pattern : Kept::everything;
   const Kept since_last_run = std::exchange(of_last_run_, source).value_or(source).kept_for(source);
   if (kept < enough && since_last_run < enough) return true;
-  if (!owns_state_ || run.workspace.state || run.track.stream.is_unordered || run.track.is_capturing())
+  if (!owns_state_ || run.workspace.state || run.stream.ref.is_unordered || run.stream.is_capturing())
     return false;
-  const Timeline* own = timeline_of(run.track);
-  if (state_uses_.marks().is_only(own)) return false;
-  const Marks earlier = state_uses_.before(whole_state(), intent_for_state(kept)).marks();
+  const Timeline* own = timeline_of(run.stream);
+  if (state_uses_.points().is_only(own)) return false;
+  const SyncPoints earlier = state_uses_.before(whole_state(), intent_for_state(kept)).points();
   return !earlier.empty() && !earlier.is_only(own);
 }
 
 template <class Work>
 void OperationCore::with_state(const Run& run, Work work) {
   // With events and their own memory, callers order the runs.
-  if (run.call.state == nullptr || !run.call.is_in_order || run.track.is_capturing()) {
+  if (run.call.state == nullptr || !run.call.is_in_order || run.stream.is_capturing()) {
     work();
     return;
   }
   const Intent intent = intent_for_state(run.call.kept);
-  state_uses_.hold_back(run.track, whole_state(), intent);
-  const ScopeExit note{[&] { state_uses_.add(WorkEnd::of(run.track), whole_state(), intent); }};
+  state_uses_.hold_back(run.stream, whole_state(), intent);
+  const ScopeExit note{[&] { state_uses_.add(WorkEnd::of(run.stream), whole_state(), intent); }};
   work();
 }
 
@@ -177,7 +177,7 @@ void OperationCore::launch(Run& run, Plan& plan, std::size_t algorithm) {
   const bool trusts_pattern = plan.traits_of(algorithm).trusts_pattern;
   if (call.scan_result) {
     const bool must_wait = trusts_pattern && run.sound == Kept::nothing;
-    if (run.track.is_capturing()) {
+    if (run.stream.is_capturing()) {
       if (must_wait)
         refuse(description_, "the algorithm waits for the check of the matrix, so a graph cannot capture it");
     } else if (must_wait || requested_.options.checks == math::Checks::at_once ||
@@ -191,7 +191,7 @@ void OperationCore::launch(Run& run, Plan& plan, std::size_t algorithm) {
   const ScopeExit note{[&] {
     Driver& driver = device_->driver();
     if (driver.family() == "host" && run.binding.has_foreign_memory(driver.allocations()))
-      note_work_on_host_memory(run.track);
+      note_work_on_host_memory(run.stream);
   }};
   const auto work = [&] { with_state(run, [&] { plan.run(algorithm, call); }); };
   if (!call.scan_result) {
@@ -208,7 +208,7 @@ void OperationCore::launch(Run& run, Plan& plan, std::size_t algorithm) {
 
 void OperationCore::run(const Stream& stream, const math::Arguments& arguments,
                         const math::Workspace& workspace, void* events) {
-  const Track track = track_of(stream);
+  const DeviceStream device_stream = device_stream_of(stream);
   const Lock lock{*this};
   const bool is_staged = has_stages(description_.kind);
   if (is_staged) {
@@ -221,7 +221,7 @@ void OperationCore::run(const Stream& stream, const math::Arguments& arguments,
   if (is_staged && pattern_of(binding) != counted_) {
     refuse(description_, "run must be given the patterns and the row offsets that count was given");
   }
-  Run run{track, binding, workspace, source_of(binding)};
+  Run run{device_stream, binding, workspace, source_of(binding)};
   Call& call = run.call;
   call.events = events;
   if (has_checks()) {
@@ -253,7 +253,7 @@ void OperationCore::run(const Stream& stream, const math::Arguments& arguments,
         call.c.columns == std::exchange(written_columns_, nullptr) && requested_.options.reuses_columns;
   }
   // Nothing runs until the graph does, so the state would not be what it is taken for.
-  if (state_ != nullptr && call.kept != Kept::everything && track.is_capturing()) {
+  if (state_ != nullptr && call.kept != Kept::everything && device_stream.is_capturing()) {
     refuse(description_, "a graph cannot capture the run that makes the state, or gives it new values");
   }
   of_state_ = {};
@@ -273,13 +273,13 @@ void OperationCore::require_stages(std::string_view stage) const {
 
 void OperationCore::inspect(const Stream& stream, const math::Arguments& arguments) {
   require_stages("inspect");
-  const Track track = track_of(stream);
-  if (track.is_capturing()) refuse(description_, "inspect waits, so a graph cannot capture it");
+  const DeviceStream device_stream = device_stream_of(stream);
+  if (device_stream.is_capturing()) refuse(description_, "inspect waits, so a graph cannot capture it");
   const Lock lock{*this};
   const Signature signature = signature_of(description_, Stage::inspect);
   Binding binding{description_, signature, arguments, stream};
   if (has_checks()) {
-    Run run{track, binding, {}, source_of(binding), Kept::nothing};
+    Run run{device_stream, binding, {}, source_of(binding), Kept::nothing};
     take_scratch(run, 0);
     checks_->await(run.source, run.call, Stage::inspect);
     run.call.scan_result = nullptr;
@@ -289,7 +289,8 @@ void OperationCore::inspect(const Stream& stream, const math::Arguments& argumen
   std::size_t lent_bytes = 0;
   const ScratchAllocator allocate_scratch = [&](std::size_t bytes) -> std::shared_ptr<void> {
     if (bytes > requested_.options.limit_bytes - lent_bytes || !device_->would_fit(bytes, {})) return nullptr;
-    const std::shared_ptr<Scratch> loan{new Scratch{track}, [&lent_bytes, bytes](const Scratch* ended) {
+    const std::shared_ptr<Scratch> loan{new Scratch{device_stream},
+                                        [&lent_bytes, bytes](const Scratch* ended) {
                                           delete ended;
                                           lent_bytes -= bytes;
                                         }};
@@ -305,12 +306,13 @@ void OperationCore::inspect(const Stream& stream, const math::Arguments& argumen
 std::int64_t OperationCore::count(const Stream& stream, const math::Arguments& arguments,
                                   const math::Workspace& workspace) {
   require_stages("count");
-  const Track track = track_of(stream);
-  if (track.is_capturing()) refuse(description_, "count waits, so a graph cannot capture it");
+  const DeviceStream device_stream = device_stream_of(stream);
+  if (device_stream.is_capturing()) refuse(description_, "count waits, so a graph cannot capture it");
   const Lock lock{*this};
   const Signature signature = signature_of(description_, Stage::count);
   Binding binding{description_, signature, arguments, stream};
-  Run run{track, binding, workspace, source_of(binding), has_checks() ? Kept::nothing : Kept::everything};
+  Run run{device_stream, binding, workspace, source_of(binding),
+          has_checks() ? Kept::nothing : Kept::everything};
   accept_workspace(run, true);
   provide_workspace(run, true);
 
@@ -346,7 +348,7 @@ void OperationCore::drop_state() {
   const Lock lock{*this, Lock::IfNested::give_up};
   if (!lock) return;
   // The caller allocates the result between count and run, and that is when memory runs short.
-  if (DeviceCore::is_in_pressure_callback() && nonzeros_ && (awaits_run_ || !owns_state_)) return;
+  if (PressureHandler::is_running() && nonzeros_ && (awaits_run_ || !owns_state_)) return;
   forget_state();
   forget_data();
 }
@@ -362,7 +364,7 @@ void OperationCore::forget_data() noexcept {
 }
 
 void OperationCore::forget_state() noexcept {
-  if (owns_state_) attempt([&] { device_->deallocate_after(address_of(state_), state_uses_.marks()); });
+  if (owns_state_) attempt([&] { device_->deallocate_after(address_of(state_), state_uses_.points()); });
   // The uses of the caller's memory stay: it may come back.
   if (std::exchange(owns_state_, false)) state_uses_ = {};
   state_ = nullptr;

@@ -9,7 +9,7 @@
 #include "library/math/binding.hpp"
 #include "library/math/data_checks.hpp"
 #include "library/math/device_math.hpp"
-#include "library/transfer/track.hpp"
+#include "library/transfer/device_stream.hpp"
 
 namespace plimsoll::detail {
 
@@ -58,7 +58,7 @@ class OperationCore {
   /// What the steps of one call share.
   struct Run;
 
-  [[nodiscard]] Track track_of(const Stream& stream) const;
+  [[nodiscard]] DeviceStream device_stream_of(const Stream& stream) const;
   [[nodiscard]] const math::Needs& chosen() const noexcept { return needs_[chosen_]; }
   /// Those of the plan, with room for the scan result of a check.
   [[nodiscard]] std::vector<math::Needs> needs_of(const Plan& plan, const math::Options& options) const;

@@ -11,45 +11,45 @@ namespace plimsoll::detail {
 /// Heap memory for one call.
 class OperationCore::Scratch {
  public:
-  explicit Scratch(const Track& track) noexcept : track_{track} {}
+  explicit Scratch(const DeviceStream& device_stream) noexcept : stream_{device_stream} {}
   Scratch(const Scratch&) = delete;
   Scratch& operator=(const Scratch&) = delete;
   ~Scratch() {
-    if (address_ != 0) report_failure([&] { track_.device.deallocate(address_, track_.stream); });
+    if (address_ != 0) report_failure([&] { stream_.device.deallocate(address_, stream_.ref); });
   }
 
   std::byte* take(std::size_t bytes, std::string_view label) {
-    address_ = track_.device.allocate(bytes, track_.stream, {.label = label}, {});
+    address_ = stream_.device.allocate(bytes, stream_.ref, {.label = label}, {});
     return static_cast<std::byte*>(pointer_to(address_));
   }
   /// Memory that no queued work touches, for a run that must not take a place in its stream.
   std::byte* take_unordered(std::size_t bytes, std::string_view label) {
-    address_ = track_.device.allocate_at_once(bytes, {.label = label});
+    address_ = stream_.device.allocate_at_once(bytes, {.label = label});
     is_unordered_ = true;
     return static_cast<std::byte*>(pointer_to(address_));
   }
   void free_after(void* event) {
-    track_.device.deallocate_after(address_, event);
+    stream_.device.deallocate_after(address_, event);
     address_ = 0;
   }
   [[nodiscard]] bool is_unordered() const noexcept { return is_unordered_; }
   [[nodiscard]] bool is_in_stream_order() const noexcept { return address_ != 0 && !is_unordered_; }
 
  private:
-  Track track_;
+  DeviceStream stream_;
   Address address_ = 0;
   bool is_unordered_ = false;
 };
 
 struct OperationCore::Run {
-  const Track& track;
+  const DeviceStream& stream;
   Binding& binding;
   math::Workspace workspace;
   MatrixSource source;
   /// How much of the data is known to be sound.
   Kept sound = Kept::everything;
   Call& call = binding.call();
-  Scratch scratch{track};
+  Scratch scratch{stream};
 };
 
 /// Holds an operation's lock. The pressure callback can run under it, when the operation allocates.
@@ -66,7 +66,7 @@ class OperationCore::Lock {
       refuse(core.description_, "the pressure callback cannot use the operation that is short of memory");
     }
     // The thread that has this lock may be in the callback too, and want the one that we have.
-    if (if_nested == IfNested::give_up && (outer_ != nullptr || DeviceCore::is_in_pressure_callback())) {
+    if (if_nested == IfNested::give_up && (outer_ != nullptr || PressureHandler::is_running())) {
       if (!lock_.try_lock()) return;
     } else {
       lock_.lock();

@@ -58,7 +58,7 @@ void OperationCore::take_scratch(Run& run, std::size_t bytes) {
   if (total_bytes == 0) return;
   if (run.workspace.scratch && chosen().scratch_bytes != 0) {
     call.scratch = bytes_at(run.workspace.scratch->pointer);
-  } else if (call.events != nullptr && bytes == 0 && run.track.stream.is_unordered) {
+  } else if (call.events != nullptr && bytes == 0 && run.stream.ref.is_unordered) {
     call.scratch = run.scratch.take_unordered(total_bytes, requested_.scratch_label);
   } else {
     call.scratch = run.scratch.take(total_bytes, requested_.scratch_label);
@@ -73,12 +73,12 @@ void OperationCore::take_state(const Run& run) {
   if (given ? given->pointer == state_ : owns_state_) return;
   forget_state();
   state_ = bytes_at(given ? given->pointer
-                          : device_->allocate_pointer(chosen().state_bytes, run.track.stream,
+                          : device_->allocate_pointer(chosen().state_bytes, run.stream.ref,
                                                       {.label = requested_.state_label}, {}));
   owns_state_ = !given;
   if (!owns_state_) return;
   state_uses_ = {};
-  state_uses_.add(WorkEnd::of(run.track), whole_state(), Intent::write);
+  state_uses_.add(WorkEnd::of(run.stream), whole_state(), Intent::write);
 }
 
 void OperationCore::provide_workspace(Run& run, bool may_step_down) {
@@ -86,7 +86,7 @@ void OperationCore::provide_workspace(Run& run, bool may_step_down) {
   for (const std::size_t wanted = chosen_;;) {
     try {
       if (chosen().state_bytes != 0) {
-        if ((given_state ? given_state->pointer != state_ : !owns_state_) && run.track.is_capturing())
+        if ((given_state ? given_state->pointer != state_ : !owns_state_) && run.stream.is_capturing())
           refuse(description_, "a graph cannot capture the run that makes the state");
         take_state(run);
       }
@@ -118,7 +118,7 @@ std::optional<std::size_t> OperationCore::provide_workspace_for_one_use(Run& run
         take_state(run);
         of_state_ = {};
         run.call.scratch = run.call.state = state_;
-        if (run.track.is_capturing()) state_of_graph_ = state_;
+        if (run.stream.is_capturing()) state_of_graph_ = state_;
       } else {
         // The heap would have given the state, and so it gives what takes the state's place.
         const auto given = std::exchange(run.workspace.scratch, std::nullopt);

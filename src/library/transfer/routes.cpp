@@ -18,35 +18,35 @@ constexpr std::size_t fewest_gathered = 4;
 constexpr std::size_t largest_unstaged_bytes = std::size_t{1} << 20U;
 
 /// The driver reaches both ends in stream order.
-void copy_directly(const Track& track, std::span<const Copy> copies) {
+void copy_directly(const DeviceStream& stream, std::span<const Copy> copies) {
   const auto is_small = [](const Copy& copy) {
     return copy.count == 1 && copy.bytes <= largest_gathered_bytes;
   };
   std::vector<Copy> small;
   if (copies.size() >= fewest_gathered) std::ranges::copy_if(copies, std::back_inserter(small), is_small);
   const bool is_gathered =
-      small.size() >= fewest_gathered && track.driver().gather(track.stream.handle, small);
+      small.size() >= fewest_gathered && stream.driver().gather(stream.ref.handle, small);
   for (const Copy& copy : copies) {
-    if (!is_gathered || !is_small(copy)) track.driver().copy(track.stream.handle, copy);
+    if (!is_gathered || !is_small(copy)) stream.driver().copy(stream.ref.handle, copy);
   }
 }
 
-void copy_in_task(const Track& track, std::vector<Copy> copies, Cache cache = Cache::bypass) {
-  track.driver().enqueue(track.stream.handle,
-                         [list = std::move(copies), cache] { copy_on_host(list, cache); });
+void copy_in_task(const DeviceStream& stream, std::vector<Copy> copies, Cache cache = Cache::bypass) {
+  stream.driver().enqueue(stream.ref.handle,
+                          [list = std::move(copies), cache] { copy_on_host(list, cache); });
 }
 
 /// Each slab has a stream, on which the host and the device take turns. So the host fills or empties one slab
 /// while the device works on another, and the caller waits for neither.
-void copy_through_slabs(const Track& track, std::span<const Copy> copies, Direction direction) {
+void copy_through_slabs(const DeviceStream& stream, std::span<const Copy> copies, Direction direction) {
   Packer packer{copies,
                 direction == Direction::to_device ? Packer::AlignWith::target : Packer::AlignWith::source};
-  const std::size_t slab_count = track.is_capturing() ? 1 : packer.slab_count();
-  const Staging slabs{track, slab_count * packer.slab_bytes()};
-  std::deque<Siding> sidings;
-  while (sidings.size() + 1 < slab_count) sidings.emplace_back(track.device, track);
+  const std::size_t slab_count = stream.is_capturing() ? 1 : packer.slab_count();
+  const Staging slabs{stream, slab_count * packer.slab_bytes()};
+  std::deque<SideStream> side_streams;
+  while (side_streams.size() + 1 < slab_count) side_streams.emplace_back(stream.device, stream);
   for (std::size_t slab = 0; !packer.is_done(); slab = (slab + 1) % slab_count) {
-    const Track& its = slab == 0 ? track : sidings[slab - 1].track();
+    const DeviceStream& its = slab == 0 ? stream : side_streams[slab - 1].stream();
     auto [into_slab, out_of_slab] = packer.next(slabs.address() + (slab * packer.slab_bytes()));
     if (direction == Direction::to_device) {
       copy_in_task(its, std::move(into_slab), Cache::keep);
@@ -56,31 +56,32 @@ void copy_through_slabs(const Track& track, std::span<const Copy> copies, Direct
       copy_in_task(its, std::move(out_of_slab));
     }
   }
-  for (Siding& siding : sidings) siding.join();
+  for (SideStream& side_stream : side_streams) side_stream.join();
 }
 
-/// Between the track's device and `host`. True if the bytes were staged.
-bool copy_with_host(const Track& track, Place host, std::span<const Copy> copies, Direction direction) {
-  Driver& driver = track.driver();
+/// Between the stream's device and `host`. True if the bytes were staged.
+bool copy_with_host(const DeviceStream& stream, Place host, std::span<const Copy> copies,
+                    Direction direction) {
+  Driver& driver = stream.driver();
   const Address first = direction == Direction::to_device ? copies.front().from : copies.front().to;
   const bool is_pinned = host.is_pinned && (&host.device->driver() == &driver ||
                                             driver.classify(first) == ForeignMemory::pinned);
   // On an idle stream the time of the call is in stream order.
   const auto is_due_now = [&] {
     return copies.size() == 1 && copies.front().total_bytes() <= largest_unstaged_bytes &&
-           !track.is_capturing() && driver.is_idle(track.stream.handle);
+           !stream.is_capturing() && driver.is_idle(stream.ref.handle);
   };
   const bool is_direct = is_pinned || driver.capabilities().orders_pageable_copies || is_due_now();
   if (is_direct) {
-    copy_directly(track, copies);
+    copy_directly(stream, copies);
   } else {
-    copy_through_slabs(track, copies, direction);
+    copy_through_slabs(stream, copies, direction);
   }
   return !is_direct;
 }
 
 /// Between devices that cannot reach each other. Each slab has a stream on either.
-void relay(const Track& main, DeviceCore& to, DeviceCore& from, std::span<const Copy> copies) {
+void relay(const DeviceStream& main, DeviceCore& to, DeviceCore& from, std::span<const Copy> copies) {
   if (main.is_capturing())
     fail(ErrorCode::unsupported, "a graph cannot capture a copy from {} to {}", from.driver().info().name,
          to.driver().info().name);
@@ -90,71 +91,72 @@ void relay(const Track& main, DeviceCore& to, DeviceCore& from, std::span<const 
     return std::pair{!end.driver().capabilities().orders_pageable_copies, &end == &main.device};
   };
   DeviceCore& host = rank(to) > rank(from) ? to : from;
-  work_on(host, main, [&](const Track& track) {
+  work_on(host, main, [&](const DeviceStream& stream) {
     Packer packer{copies, Packer::AlignWith::target};
-    const Staging slabs{track, packer.slab_count() * packer.slab_bytes()};
-    std::deque<Siding> readers;
-    std::deque<Siding> writers;
+    const Staging slabs{stream, packer.slab_count() * packer.slab_bytes()};
+    std::deque<SideStream> readers;
+    std::deque<SideStream> writers;
     while (readers.size() < packer.slab_count()) {
-      readers.emplace_back(from, track);
-      writers.emplace_back(to, track);
+      readers.emplace_back(from, stream);
+      writers.emplace_back(to, stream);
     }
     for (std::size_t load = 0; !packer.is_done(); ++load) {
       const std::size_t slab = load % packer.slab_count();
-      const Track& reader = readers[slab].track();
-      const Track& writer = writers[slab].track();
+      const DeviceStream& reader = readers[slab].stream();
+      const DeviceStream& writer = writers[slab].stream();
       const auto [into_slab, out_of_slab] = packer.next(slabs.address() + (slab * packer.slab_bytes()));
       if (load != slab) reader.wait_for(writer);
       copy_with_host(reader, {&host, true}, into_slab, Direction::from_device);
       writer.wait_for(reader);
       copy_with_host(writer, {&host, true}, out_of_slab, Direction::to_device);
     }
-    for (Siding& siding : readers) siding.join();
-    for (Siding& siding : writers) siding.join();
+    for (SideStream& side_stream : readers) side_stream.join();
+    for (SideStream& side_stream : writers) side_stream.join();
   });
 }
 
-Route copy_between_devices(const Track& main, DeviceCore& to, DeviceCore& from,
+Route copy_between_devices(const DeviceStream& main, DeviceCore& to, DeviceCore& from,
                            std::span<const Copy> copies) {
   const bool pulls = &main.driver() == &to.driver();
   if (!(pulls ? to : from).driver().connect((pulls ? from : to).driver())) {
     relay(main, to, from, copies);
     return Route::relayed;
   }
-  work_on(pulls ? to : from, main, [&](const Track& track) {
+  work_on(pulls ? to : from, main, [&](const DeviceStream& stream) {
     for (const Copy& copy : copies)
-      track.driver().copy_with_peer(track.stream.handle, copy, to.driver(), from.driver());
+      stream.driver().copy_with_peer(stream.ref.handle, copy, to.driver(), from.driver());
   });
   return Route::peer;
 }
 
 }  // namespace
 
-Route carry(const Track& track, Place to, Place from, std::span<const Copy> copies) {
+Route copy_by_best_route(const DeviceStream& stream, Place to, Place from, std::span<const Copy> copies) {
   const bool is_within =
       to.is_on_device() && from.is_on_device() && &to.device->driver() == &from.device->driver();
-  const auto is_the_tracks = [&](Place place) {
-    return place.is_on_device() && &place.device->driver() == &track.driver();
+  const auto is_on_streams_device = [&](Place place) {
+    return place.is_on_device() && &place.device->driver() == &stream.driver();
   };
   if (to.host_reaches() && from.host_reaches()) {
     // A runtime's own copy is far cheaper than its tasks.
-    if ((is_the_tracks(to) || is_the_tracks(from)) && track.driver().capabilities().orders_pageable_copies) {
-      copy_directly(track, copies);
+    if ((is_on_streams_device(to) || is_on_streams_device(from)) &&
+        stream.driver().capabilities().orders_pageable_copies) {
+      copy_directly(stream, copies);
     } else {
-      copy_in_task(track, {copies.begin(), copies.end()});
+      copy_in_task(stream, {copies.begin(), copies.end()});
     }
     return is_within ? Route::within_device : Route::host;
   }
   if (is_within) {
-    work_on(*to.device, track, [&](const Track& its) { copy_directly(its, copies); });
+    work_on(*to.device, stream, [&](const DeviceStream& its) { copy_directly(its, copies); });
     return Route::within_device;
   }
   if (!to.host_reaches() && !from.host_reaches())
-    return copy_between_devices(track, *to.device, *from.device, copies);
+    return copy_between_devices(stream, *to.device, *from.device, copies);
 
   const bool is_upload = from.host_reaches();
   bool is_staged = false;
-  work_on(*(is_upload ? to : from).device, track, [&](const Track& its) {
+  work_on(*(is_upload ? to : from).device, stream, [&](const DeviceStream& its) {
     is_staged = copy_with_host(its, is_upload ? from : to, copies,
                                is_upload ? Direction::to_device : Direction::from_device);
   });

@@ -3,13 +3,13 @@
 #include <plimsoll/transfer.hpp>
 #include <span>
 
+#include "library/transfer/device_stream.hpp"
 #include "library/transfer/locator.hpp"
-#include "library/transfer/track.hpp"
 
 namespace plimsoll::detail {
 
-/// Queues copies whose ends are all in the same two places, in the order of `track`, and returns the way they
-/// take.
-Route carry(const Track& track, Place to, Place from, std::span<const Copy> copies);
+/// Queues copies whose ends are all in the same two places, in the order of `stream`, and returns the way
+/// they take.
+Route copy_by_best_route(const DeviceStream& stream, Place to, Place from, std::span<const Copy> copies);
 
 }  // namespace plimsoll::detail

@@ -98,8 +98,8 @@ SharedMemory::~SharedMemory() {
 }
 
 void SharedMemory::charge(DeviceCore& device, std::size_t bytes, const std::function<void()>& take) {
-  device.heap().reserve(bytes, take);
-  undo_->emplace_back([&device, bytes] { device.heap().refund_reservation(bytes); });
+  undo_->emplace_back(
+      [charge = std::shared_ptr{device.heap().reserve(bytes, take)}]() mutable { charge.reset(); });
 }
 
 void SharedMemory::give_own_pages(std::size_t bytes) {
@@ -129,7 +129,7 @@ void SharedMemory::join(DeviceCore& device, Range pages) {
   }
 }
 
-void SharedMemory::move(const Track& track, Side to, std::size_t offset, std::size_t bytes) const {
+void SharedMemory::move(const DeviceStream& stream, Side to, std::size_t offset, std::size_t bytes) const {
   if (origin_.is_inherited())
     fail(ErrorCode::forked, "the shared range was made before fork, and the child cannot use it");
   if (bytes == SIZE_MAX) bytes = excess(range_.bytes, offset);
@@ -144,9 +144,9 @@ void SharedMemory::move(const Track& track, Side to, std::size_t offset, std::si
     const Address own = range_.address + offset;
     const Address hosts = host_pages_ + offset;
     const Copy copy{is_upload ? own : hosts, is_upload ? hosts : own, bytes};
-    route = carry(track, {owner_.get(), !is_upload}, {owner_.get(), is_upload}, {&copy, 1});
+    route = copy_by_best_route(stream, {owner_.get(), !is_upload}, {owner_.get(), is_upload}, {&copy, 1});
   }
-  track.device.count_transfers(route, {1, bytes});
+  stream.device.transfer_counts().add(route, {1, bytes});
 }
 
 }  // namespace plimsoll::detail

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "library/transfer/track.hpp"
+#include "library/transfer/device_stream.hpp"
 
 namespace plimsoll::detail {
 
@@ -47,7 +47,7 @@ class SharedMemory {
            std::ranges::any_of(devices_, [&](const auto& each) { return each.get() == &device; });
   }
 
-  void move(const Track& track, Side to, std::size_t offset, std::size_t bytes) const;
+  void move(const DeviceStream& stream, Side to, std::size_t offset, std::size_t bytes) const;
 
  private:
   SharedMemory() = default;

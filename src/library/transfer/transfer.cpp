@@ -40,13 +40,14 @@ struct Batch {
   TransferCount count{};
 };
 
-void send(const Track& track, const Batch& batch, Keeper keeper = Keeper::program) {
+void send(const DeviceStream& stream, const Batch& batch, Keeper keeper = Keeper::program) {
   // After a failure too, as a part may have been queued.
   const ScopeExit note{[&] {
     if (keeper == Keeper::program && (batch.to.device == nullptr || batch.from.device == nullptr))
-      note_work_on_host_memory(track);
+      note_work_on_host_memory(stream);
   }};
-  track.device.count_transfers(carry(track, batch.to, batch.from, batch.copies), batch.count);
+  stream.device.transfer_counts().add(copy_by_best_route(stream, batch.to, batch.from, batch.copies),
+                                      batch.count);
 }
 
 /// Fills in what a pitch leaves out, and returns the bytes from the box's first to its last.
@@ -84,8 +85,8 @@ void fill_on_host(Range range, std::span<const std::uint8_t> pattern) noexcept {
 
 }  // namespace
 
-void note_work_on_host_memory(const Track& track) noexcept {
-  attempt([&] { transfers_in_flight().on_host_memory.add_stream(track.device, track.stream.handle); });
+void note_work_on_host_memory(const DeviceStream& stream) noexcept {
+  attempt([&] { transfers_in_flight().on_host_memory.add_stream(stream.device, stream.ref.handle); });
 }
 
 std::pair<Pitch, std::size_t> lay_out(const Extent& extent, std::size_t alignment) {
@@ -96,8 +97,8 @@ std::pair<Pitch, std::size_t> lay_out(const Extent& extent, std::size_t alignmen
   return {pitch, checked_product(pitch.slice_bytes, extent.slices)};
 }
 
-void copy_pieces(const Track& track, std::span<const Piece> pieces, Keeper keeper) {
-  Locator locator{track.device};
+void copy_pieces(const DeviceStream& stream, std::span<const Piece> pieces, Keeper keeper) {
+  Locator locator{stream.device};
   std::vector<Batch> batches;
   TransferCount in_place;
   for (const Piece& piece : pieces) {
@@ -122,14 +123,14 @@ void copy_pieces(const Track& track, std::span<const Piece> pieces, Keeper keepe
     ++count->transfers;
     count->bytes += piece.bytes;
   }
-  track.device.count_transfers(Route::none, in_place);
-  for (const Batch& batch : batches) send(track, batch, keeper);
+  stream.device.transfer_counts().add(Route::none, in_place);
+  for (const Batch& batch : batches) send(stream, batch, keeper);
 }
 
-void copy_box(const Track& track, Target to, Pitch to_pitch, Source from, Pitch from_pitch,
+void copy_box(const DeviceStream& stream, Target to, Pitch to_pitch, Source from, Pitch from_pitch,
               const Extent& extent) {
   if (extent.row_bytes == 0 || extent.rows == 0 || extent.slices == 0) return;
-  Locator locator{track.device};
+  Locator locator{stream.device};
   const auto [to_address, to_place] = resolve(locator, to, complete(to_pitch, extent));
   const auto [from_address, from_place] = resolve(locator, from, complete(from_pitch, extent));
   Batch batch{to_place, from_place, {}, {1, extent.row_bytes * extent.rows * extent.slices}};
@@ -137,7 +138,7 @@ void copy_box(const Track& track, Target to, Pitch to_pitch, Source from, Pitch 
     if (to_pitch.row_bytes != from_pitch.row_bytes || to_pitch.slice_bytes != from_pitch.slice_bytes) {
       fail(ErrorCode::invalid_argument, "a box cannot be copied onto itself with another pitch");
     }
-    track.device.count_transfers(Route::none, batch.count);
+    stream.device.transfer_counts().add(Route::none, batch.count);
     return;
   }
 
@@ -156,10 +157,11 @@ void copy_box(const Track& track, Target to, Pitch to_pitch, Source from, Pitch 
       rows.from += from_pitch.slice_bytes;
     }
   }
-  send(track, batch);
+  send(stream, batch);
 }
 
-void fill_pattern(const Track& main, Target to, std::span<const std::uint8_t> pattern, std::size_t count) {
+void fill_pattern(const DeviceStream& main, Target to, std::span<const std::uint8_t> pattern,
+                  std::size_t count) {
   if (pattern.data() == nullptr || pattern.empty() || pattern.size() > longest_pattern_bytes) {
     fail(ErrorCode::invalid_argument, "a pattern has 1 to {} bytes, and is not null", longest_pattern_bytes);
   }
@@ -171,24 +173,24 @@ void fill_pattern(const Track& main, Target to, std::span<const std::uint8_t> pa
   const bool is_one_byte = std::ranges::count(pattern, pattern.front()) == std::ssize(pattern);
   const bool is_one_command = is_one_byte && place.is_on_device() && place.device == &main.device;
   if (place.host_reaches() && !is_one_command) {
-    main.driver().enqueue(main.stream.handle, [range, kept = std::vector(pattern.begin(), pattern.end())] {
+    main.driver().enqueue(main.ref.handle, [range, kept = std::vector(pattern.begin(), pattern.end())] {
       fill_on_host(range, kept);
     });
     if (place.device == nullptr) note_work_on_host_memory(main);
     return;
   }
-  work_on(*place.device, main, [&](const Track& track) {
-    Driver& driver = track.driver();
+  work_on(*place.device, main, [&](const DeviceStream& stream) {
+    Driver& driver = stream.driver();
     if (is_one_byte) {
-      driver.fill(track.stream.handle, range, pattern.front());
+      driver.fill(stream.ref.handle, range, pattern.front());
       return;
     }
     const std::size_t seeded_bytes = std::min(bytes, round_down(seed_bytes, pattern.size()));
-    const Staging seed{track, seed_bytes, Staging::Ready::at_once};
+    const Staging seed{stream, seed_bytes, Staging::Ready::at_once};
     fill_on_host({seed.address(), seeded_bytes}, pattern);
-    driver.copy(track.stream.handle, {range.address, seed.address(), seeded_bytes});
+    driver.copy(stream.ref.handle, {range.address, seed.address(), seeded_bytes});
     double_up(seeded_bytes, bytes, [&](std::size_t offset, std::size_t part_bytes) {
-      driver.copy(track.stream.handle, {range.address + offset, range.address, part_bytes});
+      driver.copy(stream.ref.handle, {range.address + offset, range.address, part_bytes});
     });
   });
 }

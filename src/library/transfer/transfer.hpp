@@ -3,7 +3,7 @@
 #include <plimsoll/transfer.hpp>
 #include <span>
 
-#include "library/transfer/track.hpp"
+#include "library/transfer/device_stream.hpp"
 
 // What Stream::copy and Stream::fill do. Arguments are checked before anything is queued.
 
@@ -12,13 +12,14 @@ namespace plimsoll::detail {
 /// Who keeps the ordinary host memory of a copy alive.
 enum class Keeper : std::uint8_t { program, buffer };
 
-void copy_pieces(const Track& track, std::span<const Piece> pieces, Keeper keeper = Keeper::program);
-void copy_box(const Track& track, Target to, Pitch to_pitch, Source from, Pitch from_pitch,
+void copy_pieces(const DeviceStream& stream, std::span<const Piece> pieces, Keeper keeper = Keeper::program);
+void copy_box(const DeviceStream& stream, Target to, Pitch to_pitch, Source from, Pitch from_pitch,
               const Extent& extent);
-void fill_pattern(const Track& main, Target to, std::span<const std::uint8_t> pattern, std::size_t count);
+void fill_pattern(const DeviceStream& main, Target to, std::span<const std::uint8_t> pattern,
+                  std::size_t count);
 
 /// Says that the stream's work so far touches ordinary host memory, so that errors wait for it.
-void note_work_on_host_memory(const Track& track) noexcept;
+void note_work_on_host_memory(const DeviceStream& stream) noexcept;
 
 /// The pitch at which each row of a box is aligned, and the bytes that it then takes.
 std::pair<Pitch, std::size_t> lay_out(const Extent& extent, std::size_t alignment);

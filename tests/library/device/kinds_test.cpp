@@ -283,7 +283,7 @@ TEST_P(OtherDevices, TwoContextsOfOneCardShareItsBudget) {
   const Device first = open(32_MiB);
   const Device second = detail::Access::device(
       detail::DeviceCore::create(std::make_shared<ManualDriver>(Ability::plain_allocations),
-                                 {.account = detail::Access::core(first).account()}));
+                                 {.heap_group = detail::Access::core(first).heap_group()}));
   std::optional<Array<char>> block{std::in_place, first, 24_MiB, first.default_stream()};
   const auto allocate = [&] { return Array<char>{second, 24_MiB, second.default_stream()}; };
   EXPECT_THAT(shortage_of(allocate), HasSubstr("24 MiB live"));

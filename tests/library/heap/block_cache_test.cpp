@@ -139,11 +139,11 @@ TEST_P(WaitsForAllWork, AreNotNeededByTheIdleThreadWhichLeavesTheLegacyStreamAlo
   detail::DeviceCore& core = detail::Access::core(device);
   const Stream legacy = device.default_stream();
   device.deallocate(device.allocate(64_MiB, legacy), legacy);
-  EXPECT_EQ(core.heap().trim_quietly(1_GiB), 0U);
+  EXPECT_EQ(core.heap_group()->trim_quietly(1_GiB), 0U);
 
   core.fence_default_frees();
   device.deallocate(device.allocate(64_MiB, legacy), legacy);
-  EXPECT_TRUE(eventually([&] { return core.heap().trim_quietly(1_GiB) == 64_MiB; }));
+  EXPECT_TRUE(eventually([&] { return core.heap_group()->trim_quietly(1_GiB) == 64_MiB; }));
 }
 
 PLIMSOLL_RUN_ON(WaitsForAllWork, std::vector<std::string>{"cuda"});

@@ -189,6 +189,11 @@ class SyclDriver final : public Driver {
 
 std::shared_ptr<Driver> make_sycl_driver(SharedPlace place, DeviceInfo info, Capabilities capabilities) {
   capabilities.measures_free_memory = SyclUsm::measure_free_bytes(place->device).has_value();
+  // While a host task is pending, DPC++ lets a program's copies and fills pass an out-of-order queue's
+  // barriers.
+  capabilities.barriers_hold_all_work = false;
+  // On a processor oneMKL queues host tasks, and DPC++ takes time in the cube of how many are pending.
+  capabilities.slows_with_queue_depth = !info.is_gpu;
   auto driver = std::make_shared<SyclDriver>(std::move(place), std::move(info), std::move(capabilities));
   sycl_runtime::finish_at_exit(driver);
   return driver;

@@ -8,7 +8,7 @@
 namespace plimsoll::detail {
 
 /// Free ranges that, mapped one after another, make room for a block that fits in none of them.
-struct Stitch {
+struct AliasPlan {
   /// In order. They meet at page boundaries, so only the first may begin, and only the last may end,
   /// inside a page.
   std::vector<Range> pieces;
@@ -17,7 +17,7 @@ struct Stitch {
 };
 
 /// `free` is sorted by address.
-Stitch plan_stitch(std::span<const Range> free, const PageTable& pages, const Request& request,
-                   std::size_t smallest_page_bytes);
+AliasPlan plan_alias(std::span<const Range> free, const PageTable& pages, const Request& request,
+                     std::size_t smallest_page_bytes);
 
 }  // namespace plimsoll::detail

@@ -1,11 +1,11 @@
-#include "library/heap/stitch.hpp"
+#include "library/heap/alias_plan.hpp"
 
 #include <algorithm>
 
 namespace plimsoll::detail {
 
-Stitch plan_stitch(std::span<const Range> free, const PageTable& pages, const Request& request,
-                   std::size_t smallest_page_bytes) {
+AliasPlan plan_alias(std::span<const Range> free, const PageTable& pages, const Request& request,
+                     std::size_t smallest_page_bytes) {
   // The free end of one part-used page can start the block, and the free start of another can end it.
   Range head;
   Range tail;
@@ -24,24 +24,24 @@ Stitch plan_stitch(std::span<const Range> free, const PageTable& pages, const Re
   // Large ranges first: fewer pieces, and the small ranges stay for the blocks that fit them.
   std::ranges::stable_sort(wholes, std::greater{}, &Range::bytes);
 
-  Stitch stitch{.missing_bytes = request.bytes};
+  AliasPlan plan{.missing_bytes = request.bytes};
   const auto use = [&](Range range) {
-    range.bytes = std::min(range.bytes, stitch.missing_bytes);
-    if (range.bytes != 0) stitch.pieces.push_back(range);
-    stitch.missing_bytes -= range.bytes;
+    range.bytes = std::min(range.bytes, plan.missing_bytes);
+    if (range.bytes != 0) plan.pieces.push_back(range);
+    plan.missing_bytes -= range.bytes;
   };
   use(head);
   for (Range whole : wholes) {
-    if (stitch.missing_bytes <= tail.bytes) break;
-    if (whole.bytes > stitch.missing_bytes) {
+    if (plan.missing_bytes <= tail.bytes) break;
+    if (whole.bytes > plan.missing_bytes) {
       // End in the page that is part-used already, rather than begin on another.
-      const Address end = whole.address + stitch.missing_bytes;
+      const Address end = whole.address + plan.missing_bytes;
       if (end - pages.floor(end) <= tail.bytes) whole = between(whole.address, pages.floor(end));
     }
     use(whole);
   }
   use(tail);
-  return stitch;
+  return plan;
 }
 
 }  // namespace plimsoll::detail

@@ -10,13 +10,13 @@ namespace plimsoll::detail {
 class DeviceCore;
 
 /// Shared by the copies of a Stream that Plimsoll owns or wraps. While it lives, so does the stream.
-class StreamAnchor {
+class StreamOwner {
  public:
   /// Once made, it ends with destroy_stream if it `owns_stream`, else with release_stream.
-  StreamAnchor(std::shared_ptr<DeviceCore> device, NativeStream handle, bool owns_stream);
-  StreamAnchor(const StreamAnchor&) = delete;
-  StreamAnchor& operator=(const StreamAnchor&) = delete;
-  ~StreamAnchor();
+  StreamOwner(std::shared_ptr<DeviceCore> device, NativeStream handle, bool owns_stream);
+  StreamOwner(const StreamOwner&) = delete;
+  StreamOwner& operator=(const StreamOwner&) = delete;
+  ~StreamOwner();
 
   [[nodiscard]] StreamRef ref() const noexcept { return ref_; }
   [[nodiscard]] const std::shared_ptr<Timeline>& timeline_for_uses() const noexcept {

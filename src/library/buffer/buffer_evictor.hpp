@@ -14,11 +14,11 @@ struct Replica;
 
 /// The buffers that have been on the devices of one budget, and the choice of which leave under pressure.
 /// Thread-safe. Its lock comes after a buffer's.
-class Residents final : public Spiller {
+class BufferEvictor final : public Reclaimer {
  public:
   /// It lives as long as the device's account.
-  static Residents& of(DeviceCore& device);
-  explicit Residents(const DeviceInfo& info);
+  static BufferEvictor& of(DeviceCore& device);
+  explicit BufferEvictor(const DeviceInfo& info);
 
   void set_spilling(bool is_on, const SpillOptions& options);
   [[nodiscard]] std::size_t most_pinned_bytes() const noexcept { return most_pinned_bytes_; }
@@ -27,7 +27,7 @@ class Residents final : public Spiller {
   /// Advances the time of UseHistory.
   std::uint64_t tick() noexcept { return now_.fetch_add(1, std::memory_order_relaxed) + 1; }
 
-  bool spill(std::size_t bytes) override;
+  bool reclaim(const Shortage& shortage, std::size_t bytes) override;
   [[nodiscard]] std::string advice() override;
   void add_statistics(Statistics& statistics) const override;
 
@@ -35,7 +35,7 @@ class Residents final : public Spiller {
   struct Candidate;
 
   /// The idle ones, in the order in which they should leave.
-  std::vector<Candidate> rank();
+  std::vector<Candidate> idle_candidates();
   /// Puts buffers first that keep a much larger allocation from going back, if that is why `bytes` are
   /// lacking. Others would otherwise take turns for ever in the room that is left. They come back to
   /// allocations of their own size, as after a spill the heap cuts up no others.
@@ -45,7 +45,7 @@ class Residents final : public Spiller {
   bool try_step(Step step);
 
   std::string name_;
-  bool is_cure_;
+  bool frees_device_memory_;
   std::atomic<bool> is_on_;
   std::atomic<bool> owes_notice_{true};
   std::atomic<std::size_t> most_pinned_bytes_;

@@ -16,7 +16,7 @@
 
 namespace plimsoll::detail {
 
-struct View;
+struct AliasMapping;
 
 /// A stream other than the freeing one that works on a block.
 struct Use {
@@ -30,18 +30,18 @@ struct Extras {
   std::vector<Use> uses;
   /// The capture during which it was allocated, or zero.
   std::uint64_t capture_id = 0;
-  /// The block lives in this view. Its own node is then in no index, and these stand for its bytes there.
-  View* view = nullptr;
+  /// The block lives in this alias. Its own node is then in no index, and these stand for its bytes there.
+  AliasMapping* alias = nullptr;
   std::vector<Node*> pieces;
 };
 
-/// Tells a lane that another thread is working in from one that is idle. See LaneSet::observe.
+/// Tells a subheap that another thread is working in from one that is idle. See SubheapSet::observe.
 struct Activity {
   std::thread::id thread;
-  /// Another thread took memory or credit since this lane was last on the slow path.
-  bool was_robbed = false;
-  unsigned comebacks = 0;
-  std::chrono::steady_clock::time_point came_back_at;
+  /// Another thread took memory or share of the peak since this subheap was last on the slow path.
+  bool lost_memory = false;
+  unsigned returns = 0;
+  std::chrono::steady_clock::time_point returned_at;
   std::uint32_t seen_operations = 0;
   std::uint32_t swept_operations = 0;
   std::chrono::steady_clock::time_point seen_at;
@@ -49,33 +49,33 @@ struct Activity {
 };
 
 /// One stream's share of a heap: its live blocks, and the free ranges that it may reuse at once because
-/// stream order puts their next use after their last. The stamp of a free range is an epoch of the lane's
-/// timeline. The fast paths touch one lane and nothing else, so streams do not contend.
+/// stream order puts their next use after their last. The stamp of a free range is an epoch of the subheap's
+/// timeline. The fast paths touch one subheap and nothing else, so streams do not contend.
 ///
 /// `lock` guards all of it except `activity`, which the heap's mutex guards. The stream's identity changes
 /// only under both.
-struct alignas(64) Lane {
+struct alignas(64) Subheap {
   static constexpr std::uint8_t in_large_class = 1;
   static constexpr std::uint8_t has_extras = 2;
 
   SpinLock lock;
-  /// Zero in the common lane, in a graph's lane and in a spare one.
+  /// Zero in the common subheap, in a graph's subheap and in a spare one.
   std::uint64_t stream_id = 0;
-  /// Null in the common lane, where all work has finished.
+  /// Null in the common subheap, where all work has finished.
   std::shared_ptr<Timeline> timeline;
   Epoch newest_stamp = 0;
 
   std::size_t live_bytes = 0;
   std::size_t taken_bytes = 0;
-  /// How high live_bytes may go before the heap's peak must be looked at. See LaneSet::extend_credit.
-  std::size_t credit_bytes = 0;
+  /// How high live_bytes may go before the heap's peak must be looked at. See SubheapSet::extend_peak_share.
+  std::size_t peak_share_bytes = 0;
   std::atomic<std::uint32_t> operations{0};
 
-  /// Another lane has borrowed from this one since it last started over, at that count of operations.
+  /// Another subheap has borrowed from this one since it last started over, at that count of operations.
   bool has_lent = false;
   std::uint32_t started_over_at = 0;
 
-  /// A copy of the store's.
+  /// A copy of the heap's.
   SplitRule split_rule;
 
   BlockTable blocks;
@@ -84,7 +84,7 @@ struct alignas(64) Lane {
   LifetimePredictor predictor;
 
   std::unordered_map<const Node*, Extras> extras;
-  /// In a graph's lane, the stream of the capture that it serves.
+  /// In a graph's subheap, the stream of the capture that it serves.
   std::uint64_t branch = 0;
   Activity activity;
 
@@ -106,11 +106,16 @@ struct alignas(64) Lane {
   [[nodiscard]] bool serves_graph() const noexcept { return timeline && timeline->is_graph_pool(); }
 
   /// A long job has ended, and the next is beginning. If the ranges stayed where the last job left them, the
-  /// same job would be placed differently each time and would never find its views again.
+  /// same job would be placed differently each time and would never find its aliases again.
   [[nodiscard]] bool is_starting_over() const noexcept {
     constexpr std::uint32_t long_job_operations = 1024;
     return live_bytes == 0 && has_lent &&
            operations.load(std::memory_order_relaxed) - started_over_at >= long_job_operations;
+  }
+
+  /// Tells whether the fast path may place a stream's block here.
+  [[nodiscard]] bool serves_at_once(const Request& request, std::uint64_t stream) const noexcept {
+    return stream_id == stream && live_bytes + request.live_bytes <= peak_share_bytes && !is_starting_over();
   }
 
   [[nodiscard]] End end_for(const Request& request) const noexcept {
@@ -121,12 +126,12 @@ struct alignas(64) Lane {
   Node* take(const Request& request) {
     blocks.prepare();
     if (split_rule.is_strict()) [[unlikely]] {
-      return take_sparingly(request);
+      return take_within_split_rule(request);
     }
     return ranges[request.size_class].take(request.bytes, request.alignment, end_for(request));
   }
 
-  [[gnu::noinline]] Node* take_sparingly(Request request) {
+  [[gnu::noinline]] Node* take_within_split_rule(Request request) {
     RangeIndex& index = ranges[request.size_class];
     Node* node = index.find(request.bytes + request.alignment - granule_bytes);
     if (node == nullptr || !split_rule.protects(node->range))
@@ -135,19 +140,19 @@ struct alignas(64) Lane {
   }
 
   /// Makes a taken node a live block.
-  void admit(Node* block, const Request& request) noexcept {
+  void begin_block(Node* block, const Request& request) noexcept {
     block->label = request.label;
     block->padding_bytes = static_cast<std::uint32_t>(block->range.bytes - request.live_bytes);
     block->flags = request.size_class == SizeClass::large ? in_large_class : 0;
     predictor.note_allocation(*block, is_large(request.bytes));
-    enter(block);
+    add_block(block);
     operations.store(operations.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
   }
 
   /// Ends a block's life. `link` comes from blocks.find. The node is still taken.
-  Node* dismiss(Node*& link) noexcept {
+  Node* end_block(Node*& link) noexcept {
     predictor.note_free(*link, is_large(link->range.bytes));
-    return leave(link);
+    return remove_block(link);
   }
 
   void give(Node* node, SizeClass size_class, Epoch stamp) noexcept {
@@ -155,13 +160,13 @@ struct alignas(64) Lane {
     ranges[size_class].give(node, stamp);
   }
 
-  void enter(Node* block) noexcept {
+  void add_block(Node* block) noexcept {
     blocks.insert(block);
     live_bytes += live_bytes_of(*block);
     taken_bytes += block->range.bytes;
   }
 
-  Node* leave(Node*& link) noexcept {
+  Node* remove_block(Node*& link) noexcept {
     Node* block = link;
     blocks.remove(link);
     live_bytes -= live_bytes_of(*block);

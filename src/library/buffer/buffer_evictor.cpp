@@ -1,4 +1,4 @@
-#include "library/buffer/residents.hpp"
+#include "library/buffer/buffer_evictor.hpp"
 
 #include <algorithm>
 #include <map>
@@ -16,38 +16,44 @@ std::size_t default_pinned_bytes() { return os::total_memory_bytes() / 4; }
 
 }  // namespace
 
-struct Residents::Candidate {
+struct BufferEvictor::Candidate {
   std::shared_ptr<BufferCore> buffer;
   Replica* replica = nullptr;
-  BufferCore::Standing standing;
+  BufferCore::EvictionState state;
 
   /// A clean copy costs one move to lose and a dirty one two.
-  [[nodiscard]] auto urge_to_leave() const {
-    return std::tuple{-std::int64_t{standing.priority}, !standing.is_busy_elsewhere,
-                      (standing.time_to_next_use + 1) * (standing.is_clean ? 2 : 1)};
+  [[nodiscard]] auto eviction_order() const {
+    return std::tuple{-std::int64_t{state.priority}, !state.is_busy_elsewhere,
+                      (state.time_to_next_use + 1) * (state.is_clean ? 2 : 1)};
   }
 };
 
-Residents& Residents::of(DeviceCore& device) {
+BufferEvictor& BufferEvictor::of(DeviceCore& device) {
   const std::lock_guard lock{process_mutex()};
-  BudgetAccount& account = *device.account();
-  if (account.spiller() == nullptr) account.set_spiller(std::make_unique<Residents>(device.driver().info()));
-  return static_cast<Residents&>(*account.spiller());
+  static auto& evictors = *new std::map<const BudgetAccount*, std::weak_ptr<BufferEvictor>>;
+  std::weak_ptr<BufferEvictor>& known = evictors[&device.account()];
+  auto evictor = known.lock();
+  if (!evictor) {
+    known = evictor = std::make_shared<BufferEvictor>(device.driver().info());
+    device.account().add_reclaimer(evictor);
+  }
+  return *evictor;
 }
 
-Residents::Residents(const DeviceInfo& info)
-    : name_{info.name},
-      is_cure_{!info.shares_host_memory},
+BufferEvictor::BufferEvictor(const DeviceInfo& info)
+    : Reclaimer{Kind::eviction},
+      name_{info.name},
+      frees_device_memory_{!info.shares_host_memory},
       is_on_{settings::spill().value_or(false)},
       most_pinned_bytes_{default_pinned_bytes()} {}
 
-void Residents::set_spilling(bool is_on, const SpillOptions& options) {
+void BufferEvictor::set_spilling(bool is_on, const SpillOptions& options) {
   most_pinned_bytes_ = options.pinned_bytes.value_or(default_pinned_bytes());
   owes_notice_ = options.notice;
   is_on_ = is_on;
 }
 
-void Residents::add(std::weak_ptr<BufferCore> buffer, Replica& replica) {
+void BufferEvictor::add(std::weak_ptr<BufferCore> buffer, Replica& replica) {
   const std::lock_guard lock{mutex_};
   if (entries_.size() >= sweep_at_) {
     std::erase_if(entries_, [](const auto& entry) { return entry.first.expired(); });
@@ -56,26 +62,25 @@ void Residents::add(std::weak_ptr<BufferCore> buffer, Replica& replica) {
   entries_.emplace_back(std::move(buffer), &replica);
 }
 
-std::vector<Residents::Candidate> Residents::rank() {
+std::vector<BufferEvictor::Candidate> BufferEvictor::idle_candidates() {
   std::unique_lock lock{mutex_};
   const auto entries = entries_;
   lock.unlock();
   std::vector<Candidate> candidates;
   for (const auto& [known, replica] : entries) {
     auto buffer = known.lock();
-    if (const auto standing = buffer ? buffer->standing_of(*replica, now_) : std::nullopt) {
-      candidates.push_back({std::move(buffer), replica, *standing});
+    if (const auto state = buffer ? buffer->eviction_state_of(*replica, now_) : std::nullopt) {
+      candidates.push_back({std::move(buffer), replica, *state});
     }
   }
-  std::ranges::sort(candidates, std::greater{}, &Candidate::urge_to_leave);
+  std::ranges::sort(candidates, std::greater{}, &Candidate::eviction_order);
   return candidates;
 }
 
-void Residents::put_wasteful_first(std::vector<Candidate>& candidates, std::size_t bytes) {
+void BufferEvictor::put_wasteful_first(std::vector<Candidate>& candidates, std::size_t bytes) {
   std::map<Address, std::size_t> spare_bytes;
-  for (const auto& [buffer, replica, standing] : candidates) {
-    auto& spare =
-        spare_bytes.try_emplace(standing.first_chunk.address, standing.first_chunk.bytes).first->second;
+  for (const auto& [buffer, replica, state] : candidates) {
+    auto& spare = spare_bytes.try_emplace(state.first_chunk.address, state.first_chunk.bytes).first->second;
     spare = excess(spare, buffer->bytes());
   }
   std::size_t wasted_bytes = 0;
@@ -85,12 +90,12 @@ void Residents::put_wasteful_first(std::vector<Candidate>& candidates, std::size
   }
   if (wasted_bytes < bytes) return;
   std::ranges::stable_sort(candidates, std::greater{}, [&](const Candidate& each) {
-    return spare_bytes[each.standing.first_chunk.address];
+    return spare_bytes[each.state.first_chunk.address];
   });
 }
 
 template <class Step>
-bool Residents::try_step(Step step) {
+bool BufferEvictor::try_step(Step step) {
   try {
     return step();
   } catch (const std::exception& error) {
@@ -100,13 +105,13 @@ bool Residents::try_step(Step step) {
   }
 }
 
-bool Residents::spill(std::size_t bytes) {
+bool BufferEvictor::reclaim(const Shortage& /*shortage*/, std::size_t bytes) {
   if (!is_on_) return false;
   {
     const std::lock_guard lock{mutex_};
     last_failure_.clear();
   }
-  std::vector<Candidate> candidates = rank();
+  std::vector<Candidate> candidates = idle_candidates();
   put_wasteful_first(candidates, bytes);
   std::size_t idle_bytes = 0;
   for (const Candidate& each : candidates)
@@ -136,7 +141,7 @@ bool Residents::spill(std::size_t bytes) {
   return true;
 }
 
-std::string Residents::advice() {
+std::string BufferEvictor::advice() {
   if (is_on_) {
     const std::lock_guard lock{mutex_};
     return last_failure_.empty()
@@ -144,13 +149,14 @@ std::string Residents::advice() {
                : fmt::format("Spilling failed: {}", last_failure_);
   }
   std::size_t bytes = 0;
-  for (const Candidate& each : is_cure_ ? rank() : std::vector<Candidate>{}) bytes += each.buffer->bytes();
+  for (const Candidate& each : frees_device_memory_ ? idle_candidates() : std::vector<Candidate>{})
+    bytes += each.buffer->bytes();
   return bytes == 0
              ? ""
              : fmt::format("Idle buffers hold {}, which set_spilling would let go", format_size(bytes));
 }
 
-void Residents::add_statistics(Statistics& statistics) const {
+void BufferEvictor::add_statistics(Statistics& statistics) const {
   statistics.spills = spills_;
   statistics.spilled_bytes = spilled_bytes_;
 }

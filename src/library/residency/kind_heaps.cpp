@@ -1,4 +1,4 @@
-#include "library/device/pools.hpp"
+#include "library/residency/kind_heaps.hpp"
 
 #include <fmt/format.h>
 
@@ -26,11 +26,11 @@ std::string_view name_of(MemoryKind kind) noexcept {
   return "unknown";
 }
 
-Pools::~Pools() {
-  for (const auto& pool : pools_) delete pool.load();
+KindHeaps::~KindHeaps() {
+  for (const auto& heap : heaps_) delete heap.load();
 }
 
-Pools::Pool& Pools::for_options(const AllocateOptions& options) {
+KindHeap& KindHeaps::for_options(const AllocateOptions& options) {
   const DeviceInfo& info = driver_.info();
   if (options.kind == MemoryKind::shared_address) {
     fail(ErrorCode::invalid_argument, "shared-address memory comes from a SharedRange, not from allocate");
@@ -39,25 +39,29 @@ Pools::Pool& Pools::for_options(const AllocateOptions& options) {
     fail(ErrorCode::unsupported, "{} has no {} memory; its kinds are: {}", info.name, name_of(options.kind),
          fmt::join(names_of_kinds(info), ", "));
   }
-  return get({options.kind, options.affinity, options.read_mostly}, false);
+  return get({options.kind, options.affinity, options.read_mostly}, Use::ordinary);
 }
 
-Pools::Pool& Pools::get(ChunkKind kind, bool is_overflow) {
-  const auto is_wanted = [&](const Pool& pool) {
-    return pool.kind == kind && pool.is_overflow == is_overflow;
+KindHeap& KindHeaps::get(ChunkKind kind, Use use) {
+  const bool is_overflow = use != Use::ordinary;
+  const auto is_wanted = [&](const KindHeap& each) {
+    return each.kind == kind && each.is_overflow == is_overflow;
   };
-  if (Pool* pool = find(is_wanted)) return *pool;
+  if (KindHeap* known = find(is_wanted)) return *known;
 
-  const Payer payer = payer_for_(kind.is_on_host());  // It may take the process's mutex, which comes first.
+  // This may take the process's mutex, which comes first.
+  const BudgetSource source = source_for_(kind.is_on_host());
   const std::lock_guard lock{mutex_};
-  if (Pool* pool = find(is_wanted)) return *pool;
+  if (KindHeap* known = find(is_wanted)) return *known;
   const std::string name =
       fmt::format("{} ({} memory{})", driver_.info().name, is_overflow ? "overflow" : name_of(kind.memory),
                   kind.is_on_host() ? ", on the budget of \"system\"" : "");
-  auto& slot = *std::ranges::find_if(pools_, [](const auto& pool) { return pool == nullptr; });
-  slot = new Pool{
-      kind, is_overflow, payer.owner,
-      Heap{name, driver_, payer.account, make_chunk_backing(driver_, payer.account, kind), &payer.reclaimer}};
+  BudgetAccount& account = source.group.account();
+  auto backing = use == Use::overflow_in_pages ? make_backing(driver_, account, {PageKind::Location::host})
+                                               : make_chunk_backing(driver_, account, kind);
+  auto& slot = *std::ranges::find_if(heaps_, [](const auto& each) { return each == nullptr; });
+  slot = new KindHeap{kind, is_overflow, source.keeper,
+                      Heap{{name, source.reclaimers}, driver_, source.group, std::move(backing)}};
   return *slot;
 }
 

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <list>
+#include <span>
+#include <vector>
+
+#include "library/heap/page_table.hpp"
+#include "library/heap/timeline.hpp"
+
+namespace plimsoll::detail {
+
+/// Scattered pages, mapped a second time at consecutive addresses.
+struct AliasMapping {
+  struct Mapping {
+    Address home = 0;
+    std::size_t bytes = 0;
+  };
+
+  Range reserved;
+  std::vector<Mapping> mappings;
+  std::size_t mapped_bytes = 0;
+  /// Where a block in the alias starts, and the home ranges that its bytes stand for, in order.
+  Address address = 0;
+  std::vector<Range> pieces;
+
+  bool has_block = false;
+  /// The work that may still reach the pages through this alias.
+  SyncPoints last_use;
+  std::uint64_t used_at = 0;
+
+  /// The home ranges of a block of `bytes`.
+  [[nodiscard]] std::vector<Range> pieces_for(std::size_t bytes) const;
+};
+
+/// Moves free pages to where a block needs them, and remembers how.
+///
+/// A page stays mapped at its home address for life, so queued work is never disturbed, and an alias only
+/// adds an address. Ownership is always tracked at home: a block in an alias owns its pieces there. When the
+/// block is freed the alias stays mapped. A program that repeats itself meets the same fragments again, finds
+/// the alias, and makes no driver call. The oldest match wins, so a new alias never changes an earlier choice
+/// and the repetition settles.
+class AliasCache {
+ public:
+  AliasCache(Driver& driver, const PageTable& pages, std::uint64_t& driver_calls) noexcept
+      : driver_{driver}, pages_{pages}, driver_calls_{driver_calls} {}
+
+  /// An idle alias whose first `request.bytes` all lie in `free`, which is sorted by address.
+  [[nodiscard]] AliasMapping* find(std::span<const Range> free, const Request& request);
+  /// Maps all of it, or throws and maps nothing.
+  AliasMapping& create(std::vector<Range> pieces, std::size_t alignment);
+
+  void occupy(AliasMapping& alias) noexcept;
+  static void make_idle(AliasMapping& alias, const SyncPoints& last_use);
+
+  /// Unmaps aliases that have long been idle, until the cache is within its size. Returns their bytes.
+  std::size_t evict();
+  /// So many idle aliases wait for their last work that new pages are better than one more.
+  [[nodiscard]] bool is_crowded() const noexcept;
+  /// That work, as far as it can be waited for.
+  [[nodiscard]] SyncPoints awaitable_uses() const;
+  /// Cuts every alias short of these pages, which are about to be released.
+  void forget(Range pages) noexcept;
+  void clear() noexcept;
+
+  /// Checks that no byte is twice in one alias. Throws std::logic_error.
+  void validate() const;
+
+  [[nodiscard]] bool covers(Address address) const noexcept;
+  [[nodiscard]] std::uint64_t pages_moved() const noexcept { return pages_moved_; }
+  [[nodiscard]] std::size_t metadata_bytes() const noexcept {
+    return (aliases_.size() * sizeof(AliasMapping)) + (mapping_count_ * sizeof(AliasMapping::Mapping));
+  }
+
+ private:
+  /// Keeps the first `count` mappings. With none left, the alias's addresses go too.
+  void shorten(AliasMapping& alias, std::size_t count) noexcept;
+
+  Driver& driver_;
+  const PageTable& pages_;
+  std::uint64_t& driver_calls_;
+  /// Oldest first.
+  std::list<AliasMapping> aliases_;
+  std::size_t mapping_count_ = 0;
+  std::uint64_t clock_ = 0;
+  std::uint64_t pages_moved_ = 0;
+};
+
+}  // namespace plimsoll::detail

@@ -1,0 +1,252 @@
+#include "library/heap/heap_state.hpp"
+
+#include <algorithm>
+
+#include "library/heap/alias_cache.hpp"
+
+namespace plimsoll::detail {
+namespace {
+
+bool has_spilled(const BudgetAccount& account) {
+  Statistics statistics;
+  for (const Reclaimer* reclaimer : account.reclaimers()) reclaimer->add_statistics(statistics);
+  return statistics.spills != 0;
+}
+
+}  // namespace
+
+void HeapState::update_split_rule(std::size_t demand_bytes) {
+  if (backing->releases_cheaply() || backing->is_fixed()) return;
+  const std::size_t page_bytes = driver.info().page_bytes;
+  if (has_initial_bytes) {
+    split_rule = {};
+  } else if (has_spilled(account)) {
+    split_rule = SplitRule::without_cuts(page_bytes);
+  } else {
+    split_rule = {account.balance().budget_bytes, std::max(demand_bytes, footprint.peak_demand_bytes()),
+                  page_bytes};
+  }
+  for (Subheap* subheap : subheaps.all()) subheap->split_rule = split_rule;
+}
+
+void HeapState::remove_free(Subheap& subheap, SizeClass size_class, Node* node, Range part) {
+  RangeIndex& ranges = subheap.ranges[size_class];
+  ranges.detach(ranges.carve(node, part));
+}
+
+void HeapState::add_free(Subheap& subheap, SizeClass size_class, Range range, Epoch stamp) const {
+  subheap.give(subheap.ranges[size_class].attach(range, backing->boundaries_of(range)), size_class, stamp);
+}
+
+void HeapState::move_free(Subheap& from, SizeClass size_class, Node* node, Range part, Subheap& to,
+                          Epoch stamp) const {
+  SubheapSet::note_taken_from(from);
+  from.has_lent = true;
+  remove_free(from, size_class, node, part);
+  add_free(to, size_class, part, stamp);
+}
+
+Node* HeapState::move_block(Subheap& from, Node* block, Subheap& to, Epoch stamp) const {
+  to.blocks.prepare();
+  const SizeClass size_class = Subheap::class_of(*block);
+  const auto move_node = [&](Node* node) {
+    const Range range = node->range;
+    from.ranges[size_class].detach(node);
+    return to.ranges[size_class].attach(range, backing->boundaries_of(range));
+  };
+
+  const Node old = *from.remove_block(from.blocks.find(block->range.address));
+  Extras extras = from.take_extras(block);
+  Node* moved = nullptr;
+  if (extras.alias != nullptr) {
+    std::ranges::transform(extras.pieces, extras.pieces.begin(), move_node);
+    from.nodes.put(block);
+    moved = to.nodes.get();
+    *moved = old;
+  } else {
+    moved = move_node(block);
+    moved->label = old.label;
+    moved->padding_bytes = old.padding_bytes;
+    moved->flags = old.flags;
+  }
+  moved->stamp = stamp;
+  to.newest_stamp = std::max(to.newest_stamp, stamp);
+  to.add_block(moved);
+  if ((old.flags & Subheap::has_extras) != 0) to.extras_of(moved) = std::move(extras);
+
+  const std::size_t peak_share_bytes = std::min(from.peak_share_bytes, Subheap::live_bytes_of(old));
+  from.peak_share_bytes -= peak_share_bytes;
+  to.peak_share_bytes += peak_share_bytes;
+  return moved;
+}
+
+void HeapState::free_block(Subheap& owner, Node*& link, const SyncPoints& points, bool stays) {
+  Node* block = owner.end_block(link);
+  const SizeClass size_class = Subheap::class_of(*block);
+  const auto free_node = [&](Node* node) {
+    if (stays) {
+      owner.give(node, size_class, points.empty() ? 0 : points.begin()->epoch);
+    } else {
+      pending_frees.push_back({node->range, size_class, points});
+      owner.ranges[size_class].detach(node);
+    }
+  };
+
+  const Extras extras = owner.take_extras(block);
+  if (extras.alias != nullptr) {
+    std::ranges::for_each(extras.pieces, free_node);
+    AliasCache::make_idle(*extras.alias, points);
+    owner.nodes.put(block);
+  } else {
+    free_node(block);
+  }
+}
+
+SyncPoints HeapState::pending_work(bool skips_busy) const {
+  SyncPoints pending;
+  for (const Subheap* subheap : subheaps.all()) {
+    if (!(skips_busy && subheap->activity.is_busy) && !subheap->serves_cache())
+      pending.add(subheap->timeline, subheap->newest_stamp);
+  }
+  for (const PendingFree& pending_free : pending_frees) pending.add(pending_free.points);
+  return pending;
+}
+
+void HeapState::poll_and_settle(Subheap& requester, bool skips_busy) {
+  for (const SyncPoint& point : pending_work(skips_busy)) {
+    // The requester's own work is ordered before it anyway, and costs no event.
+    if (point.timeline != requester.timeline) point.timeline->poll(point.epoch);
+  }
+  settle(requester);
+}
+
+void HeapState::settle(Subheap& requester) {
+  std::erase_if(pending_frees, [&](PendingFree& pending_free) {
+    pending_free.points.drop_finished();
+    if (pending_free.claim != nullptr) return false;
+    if (pending_free.points.empty()) {
+      add_free(subheaps.common(), pending_free.size_class, pending_free.range, 0);
+    } else if (pending_free.points.is_only(requester.timeline.get())) {
+      add_free(requester, pending_free.size_class, pending_free.range, pending_free.points.begin()->epoch);
+    } else {
+      return false;
+    }
+    return true;
+  });
+
+  for (std::size_t index = subheaps.all().size() - 1; index > 0; --index) {
+    Subheap& subheap = *subheaps.all()[index];
+    if (&subheap != &requester && subheap.timeline->is_closed() &&
+        subheap.timeline->is_finished(subheap.newest_stamp)) {
+      retire(subheap);
+    }
+  }
+}
+
+Subheap& HeapState::subheap_for(const ActiveStream& stream) {
+  if (subheaps.is_sweep_due()) sweep_subheaps();
+  Subheap& subheap = subheaps.subheap_for(stream);
+  subheaps.observe(subheap);
+  return subheap;
+}
+
+void HeapState::sweep_subheaps() {
+  const SubheapSet::Lock lock{subheaps};
+  poll_and_settle();
+  for (std::size_t index = subheaps.all().size() - 1; index > 0; --index) {
+    Subheap& subheap = *subheaps.all()[index];
+    const bool is_idle =
+        std::exchange(subheap.activity.swept_operations, subheap.operations) == subheap.operations;
+    if (is_idle && !subheap.timeline->has_owner() && subheap.timeline->is_finished(subheap.newest_stamp))
+      retire(subheap);
+  }
+  subheaps.note_sweep();
+}
+
+void HeapState::retire(Subheap& subheap) {
+  Subheap& common = subheaps.common();
+  for (Node* block : subheap.blocks.all()) move_block(subheap, block, common, 0);
+  for (const SizeClass size_class : size_classes) {
+    for (Node* node : subheap.ranges[size_class].free_nodes()) {
+      move_free(subheap, size_class, node, node->range, common, 0);
+    }
+  }
+  subheaps.recycle(subheap);
+}
+
+std::size_t HeapState::release_pages_of(Subheap& subheap, SizeClass size_class, std::size_t bytes) const {
+  const PageTable& pages = backing->pages();
+  std::vector<Node*> nodes = joinable_nodes(subheap, size_class);
+  // Pages from the top down, which leaves the fewest holes. Chunks largest first, which takes the fewest
+  // calls.
+  std::ranges::sort(nodes, std::greater{}, [&](const Node* node) {
+    return backing->releases_cheaply() ? node->range.address : node->range.bytes;
+  });
+  std::size_t released = 0;
+  for (Node* node : nodes) {
+    if (released >= bytes) break;
+    Range whole = pages.whole_pages_in(node->range);
+    if (whole.bytes == 0 || !subheap.is_finished(*node)) continue;
+    if (whole.bytes > bytes - released)
+      whole = between(pages.floor(whole.end() - (bytes - released)), whole.end());
+    remove_free(subheap, size_class, node, whole);
+    backing->release(whole);
+    released += whole.bytes;
+  }
+  return released;
+}
+
+std::size_t HeapState::release_pages(SizeClass size_class, std::size_t bytes, bool skips_busy) {
+  if (backing->is_fixed()) return 0;
+  const auto may_take_from = [&](const Subheap* subheap) {
+    return !(skips_busy && subheap->activity.is_busy);
+  };
+  std::size_t released = 0;
+  for (Subheap* subheap : subheaps.all() | std::views::filter(may_take_from)) {
+    if (released < bytes) released += release_pages_of(*subheap, size_class, bytes - released);
+  }
+  if (released >= bytes) return released;
+
+  // A page may be free in parts that lie in different subheaps.
+  Subheap& common = subheaps.common();
+  for (Subheap* subheap : subheaps.all().subspan(1) | std::views::filter(may_take_from)) {
+    for (Node* node : subheap->ranges[size_class].free_nodes(largest_block_bytes)) {
+      if (subheap->is_finished(*node)) move_free(*subheap, size_class, node, node->range, common, 0);
+    }
+  }
+  return released + release_pages_of(common, size_class, bytes - released);
+}
+
+std::size_t HeapState::release_pages(std::size_t bytes) {
+  const std::size_t released = release_pages(SizeClass::large, bytes, false);
+  return released + release_pages(SizeClass::small, excess(bytes, released), false);
+}
+
+void HeapState::claim_unfinished(const void* claim, const SyncPoints& awaited) {
+  const SubheapSet::Lock lock{subheaps};
+  const auto is_awaited = [&](const std::shared_ptr<Timeline>& timeline, Epoch epoch) {
+    return std::ranges::any_of(
+        awaited, [&](const SyncPoint& point) { return point.timeline == timeline && epoch <= point.epoch; });
+  };
+  for (Subheap* subheap : subheaps.all()) {
+    for (const SizeClass size_class : size_classes) {
+      for (Node* node : joinable_nodes(*subheap, size_class)) {
+        if (!is_awaited(subheap->timeline, node->stamp)) continue;
+        pending_frees.emplace_back(PendingFree{node->range, size_class, {}})
+            .points.add(subheap->timeline, node->stamp);
+        remove_free(*subheap, size_class, node, node->range);
+      }
+    }
+  }
+  for (PendingFree& pending_free : pending_frees) {
+    if (pending_free.claim == nullptr) pending_free.claim = claim;
+  }
+}
+
+void HeapState::drop_claim(const void* claim) noexcept {
+  for (PendingFree& pending_free : pending_frees) {
+    if (pending_free.claim == claim) pending_free.claim = nullptr;
+  }
+}
+
+}  // namespace plimsoll::detail

@@ -1,0 +1,103 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "library/heap/backing.hpp"
+#include "library/heap/footprint.hpp"
+#include "library/heap/subheap_set.hpp"
+
+namespace plimsoll::detail {
+
+/// A free range that is in no subheap, because work on more than one stream, or on another stream than its
+/// subheap's, may still touch it.
+struct PendingFree {
+  Range range;
+  SizeClass size_class = SizeClass::large;
+  SyncPoints points;
+  /// The request that is waiting for it. Nobody else takes it meanwhile.
+  const void* claim = nullptr;
+};
+
+/// All the memory of one heap, and the moves between its holders. Each byte of each page is in exactly one
+/// live block, one subheap's free range or one pending free.
+///
+/// The caller holds the heap's mutex and, unless a function says otherwise, every subheap's lock.
+struct HeapState {
+  HeapState(Driver& driver_in, BudgetAccount& account_in, std::unique_ptr<Backing> backing_in)
+      : driver{driver_in}, account{account_in}, backing{std::move(backing_in)} {}
+
+  Driver& driver;
+  BudgetAccount& account;
+  std::unique_ptr<Backing> backing;
+  SubheapSet subheaps;
+  std::vector<PendingFree> pending_frees;
+  Footprint footprint;
+  SplitRule split_rule;
+  /// The program took memory up front, in order to have blocks cut from it.
+  bool has_initial_bytes = false;
+
+  /// Whether a request that has room in a free range may be placed there.
+  [[nodiscard]] bool may_cut(Range free, const Request& request) const {
+    if (!split_rule.protects(free) || split_rule.nearly_fills(free, request)) return true;
+    const Boundaries boundaries = backing->boundaries_of(free);
+    return !boundaries.below || !boundaries.above;
+  }
+  /// Follows the budget and the demand.
+  void update_split_rule(std::size_t demand_bytes);
+
+  /// A subheap's free nodes that can be part of a whole page or of a alias.
+  [[nodiscard]] std::vector<Node*> joinable_nodes(const Subheap& subheap, SizeClass size_class) const {
+    return subheap.ranges[size_class].free_nodes(driver.info().page_bytes / 2);
+  }
+
+  /// Follows each admission on the slow path. Either `subheap` alone is locked, or all are.
+  void extend_peak_share(Subheap& subheap, bool are_all_locked) {
+    if (subheaps.extend_peak_share(subheap, are_all_locked))
+      footprint.note_demand(subheaps.peak_live_bytes());
+  }
+
+  /// Takes `part` of a free node out of its subheap.
+  static void remove_free(Subheap& subheap, SizeClass size_class, Node* node, Range part);
+  void add_free(Subheap& subheap, SizeClass size_class, Range range, Epoch stamp) const;
+  void move_free(Subheap& from, SizeClass size_class, Node* node, Range part, Subheap& to, Epoch stamp) const;
+  /// Returns the block's new node.
+  Node* move_block(Subheap& from, Node* block, Subheap& to, Epoch stamp) const;
+
+  /// Frees a block of `owner`, the only subheap that need be locked. With `stays`, its bytes go back to that
+  /// subheap, and `sync points` are all on its timeline. Otherwise they become pending frees.
+  void free_block(Subheap& owner, Node*& link, const SyncPoints& points, bool stays);
+
+  /// The work that may still touch free memory, but for that in caches, of which no driver can tell. A
+  /// considerate caller leaves busy subheaps out.
+  [[nodiscard]] SyncPoints pending_work(bool skips_busy = false) const;
+  /// Learns which queued work has finished, and settles. `requester` is the subheap that wants memory. A
+  /// considerate requester leaves busy subheaps alone.
+  void poll_and_settle(Subheap& requester, bool skips_busy);
+  void poll_and_settle() { poll_and_settle(subheaps.common(), false); }
+  /// Sends pending frees on, and retires the subheaps of streams and graphs that are gone. It calls no
+  /// driver.
+  void settle(Subheap& requester);
+  /// Returns the subheap of a stream that has come to the slow path. No subheap may be locked.
+  Subheap& subheap_for(const ActiveStream& stream);
+
+  /// Gives finished, wholly free pages of a class back until `bytes` have gone. Returns how many did.
+  std::size_t release_pages(SizeClass size_class, std::size_t bytes, bool skips_busy);
+  /// Does the same for both classes, the large one first.
+  std::size_t release_pages(std::size_t bytes);
+
+  /// Takes the free ranges that wait for `awaited` out of their subheaps and claims them, so that later frees
+  /// cannot keep making them unfinished again. It locks the subheaps itself.
+  void claim_unfinished(const void* claim, const SyncPoints& awaited);
+  /// Needs no subheap.
+  void drop_claim(const void* claim) noexcept;
+
+ private:
+  /// Retires the subheaps of raw streams that have been idle since the last sweep, as their handles may be
+  /// dead.
+  void sweep_subheaps();
+  void retire(Subheap& subheap);
+  std::size_t release_pages_of(Subheap& subheap, SizeClass size_class, std::size_t bytes) const;
+};
+
+}  // namespace plimsoll::detail
