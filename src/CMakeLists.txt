@@ -80,7 +80,16 @@ file(GLOB page_files CONFIGURE_DEPENDS ${page_folder}/*)
 add_custom_command(OUTPUT ${page_shell} DEPENDS ${page_files} ${embed_page}
                    COMMAND ${CMAKE_COMMAND} -DFOLDER=${page_folder} -DOUTPUT=${page_shell} -P ${embed_page})
 target_sources(plimsoll_internal PRIVATE ${page_shell})
-target_link_libraries(plimsoll_internal PRIVATE nlohmann_json::nlohmann_json)
+
+# command/symbols/symbols.cpp says why one call is redirected. The header's folder comes last in the search, as it
+# may hold the intrinsics of another compiler.
+set(backtrace ${CMAKE_CURRENT_BINARY_DIR}/libplimsoll_backtrace.a)
+add_custom_command(OUTPUT ${backtrace} DEPENDS ${PLIMSOLL_BACKTRACE_ARCHIVE}
+                   COMMAND ${CMAKE_OBJCOPY} --redefine-sym dl_iterate_phdr=plimsoll_list_main_file
+                           ${PLIMSOLL_BACKTRACE_ARCHIVE} ${backtrace})
+target_sources(plimsoll_internal PRIVATE ${backtrace})
+target_compile_options(plimsoll_internal PRIVATE -idirafter${PLIMSOLL_BACKTRACE_INCLUDE})
+target_link_libraries(plimsoll_internal PRIVATE nlohmann_json::nlohmann_json ${backtrace})
 
 plimsoll_sources(cli_sources command/cli command/run)
 add_executable(plimsoll_cli ${cli_sources})

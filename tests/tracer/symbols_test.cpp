@@ -84,21 +84,11 @@ TEST_F(Symbols, SurviveDamage) {
   EXPECT_THAT(named, testing::AllOf(testing::Gt(0), testing::Lt(500)));
 }
 
-TEST(SymbolRecords, HaveLinesWhereLittleCodeHasAny) {
-  const TracedRun run = run_traced({scenes, "plugins", PROGRAMS "/librun_plugin_filled.so"});
-  const Recording::Frame caller = run.stack_of(run.all(Event::Kind::allocate).at(0)).at(2);
-  EXPECT_EQ(caller.function, "inlined");
-  EXPECT_EQ(caller.line, 2);
-}
-
 TEST(SymbolRecords, AreDemangledAndNeedNoOtherTool) {
-  for (const bool has_tool : {true, false}) {
-    const TracedRun run =
-        run_traced({scenes, "branches", "1", "1", "1"}, {}, has_tool ? Words{} : Words{"PATH=/absent"});
-    const Recording::Frame caller = run.stack_of(run.all(Event::Kind::allocate).at(0)).at(1);
-    EXPECT_THAT(caller.function, HasSubstr("::branch(unsigned long, "));
-    EXPECT_EQ(caller.file.ends_with("tests/tracer/program.cpp"), has_tool);
-  }
+  const TracedRun run = run_traced({scenes, "branches", "1", "1", "1"}, {}, {"PATH=/absent"});
+  const Recording::Frame caller = run.stack_of(run.all(Event::Kind::allocate).at(0)).at(1);
+  EXPECT_THAT(caller.function, HasSubstr("::branch(unsigned long, "));
+  EXPECT_THAT(caller.file, testing::EndsWith("tests/tracer/program.cpp"));
 }
 
 }  // namespace

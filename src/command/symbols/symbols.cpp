@@ -1,18 +1,26 @@
 #include "command/symbols/symbols.hpp"
 
+#include <backtrace.h>
 #include <cxxabi.h>
 #include <fmt/format.h>
-#include <zlib.h>
+#include <link.h>
 
-#include <algorithm>
 #include <filesystem>
 #include <map>
-#include <numeric>
 #include <set>
+#include <sstream>
 
-#include "command/symbols/elf_file.hpp"
-#include "command/symbols/source_lines.hpp"
+#include "support/base/error.hpp"
+#include "support/os/programs/child_process.hpp"
+#include "support/os/programs/executable.hpp"
 #include "support/trace/reader.hpp"
+
+/// libbacktrace reads its main file and then all others that dl_iterate_phdr lists. The build points that
+/// call here, so that it reads only the main file, with the addresses that the file itself gives.
+extern "C" int plimsoll_list_main_file(int (*visit)(dl_phdr_info*, std::size_t, void*), void* data) {
+  dl_phdr_info main_file{.dlpi_addr = 0, .dlpi_name = ""};
+  return visit(&main_file, sizeof main_file, data);
+}
 
 namespace plimsoll::detail {
 namespace {
@@ -30,63 +38,47 @@ std::string demangled_symbol(std::string_view symbol) {
   return name.substr(0, longest_symbol_bytes);
 }
 
-/// Names the addresses that lie within a function's size: in a stripped file, the nearest symbol is mostly
-/// another function. One pass, as a table may have a million entries.
-void name_functions(const ElfFile& file, std::span<const std::uint64_t> addresses,
-                    std::vector<std::string_view>& names) {
-  std::vector<std::size_t> order(addresses.size());
-  std::iota(order.begin(), order.end(), 0);
-  const auto address_at = [&](std::size_t i) { return addresses[i]; };
-  std::ranges::sort(order, {}, address_at);
-  for (const Elf64_Shdr& section : file.sections()) {
-    const bool is_table = section.sh_type == SHT_SYMTAB || section.sh_type == SHT_DYNSYM;
-    if (!is_table || section.sh_link >= file.sections().size()) continue;
-    const std::string_view table = file.contents(section);
-    const std::string_view strings = file.contents(file.sections()[section.sh_link]);
-    for (std::size_t i = 0; i < table.size() / sizeof(Elf64_Sym); ++i) {
-      const auto symbol = elf_entry<Elf64_Sym>(table, i);
-      if (ELF64_ST_TYPE(symbol.st_info) != STT_FUNC || symbol.st_shndx == SHN_UNDEF) continue;
-      for (auto at = std::ranges::lower_bound(order, symbol.st_value, {}, address_at);
-           at != order.end() && addresses[*at] - symbol.st_value < symbol.st_size; ++at) {
-        // Of several names for one function, the shortest tends to be the public one.
-        const std::string_view name = elf_string(strings, symbol.st_name);
-        if (names[*at].empty() || name.size() < names[*at].size()) names[*at] = name;
-      }
-    }
+void ignore_backtrace_error(void* /*data*/, const char* /*message*/, int /*number*/) {}
+
+std::vector<SourcePlace> places_of_call(backtrace_state* state, std::uint64_t address) {
+  using Places = std::vector<SourcePlace>;
+  const auto add_line = [](void* data, std::uintptr_t, const char* file, int line, const char* function) {
+    if (file == nullptr || line <= 0) return 0;
+    static_cast<Places*>(data)->push_back({function != nullptr ? function : "",
+                                           std::filesystem::path{file}.lexically_normal(),
+                                           static_cast<std::uint64_t>(line)});
+    return 0;
+  };
+  // The symbol table has the outermost function's whole name, which debug information may lack.
+  const auto add_name = [](void* data, std::uintptr_t, const char* name, std::uintptr_t, std::uintptr_t) {
+    if (name == nullptr) return;
+    Places& places = *static_cast<Places*>(data);
+    (places.empty() ? places.emplace_back() : places.back()).function = name;
+  };
+  Places places;
+  backtrace_pcinfo(state, address, add_line, ignore_backtrace_error, &places);
+  backtrace_syminfo(state, address, add_name, ignore_backtrace_error, &places);
+  return places;
+}
+
+/// Sends the address's index, the line, the function and the file of each place.
+void send_places(const os::ChildProcess& parent, const std::string& path,
+                 std::span<const std::uint64_t> return_addresses) {
+  backtrace_state* const state = backtrace_create_state(path.c_str(), 0, ignore_backtrace_error, nullptr);
+  for (std::size_t i = 0; state != nullptr && i < return_addresses.size(); ++i) {
+    // What follows a call may be another line, or another function.
+    for (const auto& [function, file, line] : places_of_call(state, return_addresses[i] - 1))
+      parent.send_text(fmt::format("{} {} {}{}{}{}", i, line, demangled_symbol(function), '\0', file, '\0'));
   }
 }
 
-struct DebugFile {
-  std::string path;
-  ElfFile file;
-};
-
-/// Looks where gdb does.
-std::optional<DebugFile> find_debug_file(const std::string& path, const std::optional<ElfFile>& module,
-                                         std::string_view build_id) {
-  std::vector<std::string> candidates;
-  if (build_id.size() > 2) {
-    candidates.push_back(
-        fmt::format("/usr/lib/debug/.build-id/{}/{}.debug", build_id.substr(0, 2), build_id.substr(2)));
-  }
-  const std::string_view link = module ? module->section(".gnu_debuglink") : std::string_view{};
-  if (const std::string_view name = elf_string(link, 0); !name.empty()) {
-    const std::string folder = std::filesystem::path{path}.parent_path();
-    for (const std::string& place : {folder, folder + "/.debug", "/usr/lib/debug" + folder}) {
-      candidates.push_back(fmt::format("{}/{}", place, name));
-    }
-  }
-  const auto has_links_checksum = [&](std::string_view bytes) {
-    return crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()) ==
-           elf_entry<std::uint32_t>(link, (link.size() / sizeof(std::uint32_t)) - 1);
-  };
-  for (const std::string& candidate : candidates) {
-    auto file = ElfFile::open(candidate);
-    if (file && (build_id.empty() ? has_links_checksum(file->bytes()) : file->build_id() == build_id)) {
-      return DebugFile{candidate, std::move(*file)};
-    }
-  }
-  return std::nullopt;
+/// Finds the module's own file or, if that has been replaced, the debug file that was installed for it.
+std::optional<std::string> file_of_build(const std::string& path, std::string_view build_id) {
+  if (os::build_id_of(path) == build_id) return path;
+  if (build_id.size() <= 2 || build_id.find('/') != std::string_view::npos) return std::nullopt;
+  std::string debug =
+      fmt::format("/usr/lib/debug/.build-id/{}/{}.debug", build_id.substr(0, 2), build_id.substr(2));
+  return os::build_id_of(debug) ? std::optional{std::move(debug)} : std::nullopt;
 }
 
 /// A module's path and build id, and the return addresses in it.
@@ -113,35 +105,17 @@ AddressesByModule native_frames_of(const std::string& trace_path) {
 
 std::vector<std::vector<SourcePlace>> look_up_symbols(const std::string& path, std::string_view build_id,
                                                       std::span<const std::uint64_t> return_addresses) {
-  if (return_addresses.empty()) return {};
-  // What follows a call may be another line, or another function.
-  std::vector<std::uint64_t> calls(return_addresses.size());
-  std::ranges::transform(return_addresses, calls.begin(), [](std::uint64_t address) { return address - 1; });
-
-  auto module = ElfFile::open(path);
-  if (module && module->build_id() != build_id) module.reset();
-  std::vector<std::string_view> names(calls.size());
-  std::vector<std::vector<SourcePlace>> places(calls.size());
-  std::optional<DebugFile> debug;
-  if (module) name_functions(*module, calls, names);
-  if (module && has_line_table(*module)) {
-    places = source_lines(path, *module, calls);
-  } else {
-    debug = find_debug_file(path, module, build_id);
-  }
-  if (debug) {
-    name_functions(debug->file, calls, names);
-    if (has_line_table(debug->file)) places = source_lines(debug->path, debug->file, calls);
-  }
-
-  for (std::size_t i = 0; i < calls.size(); ++i) {
-    // Without a line, addr2line has only guessed from the nearest symbol.
-    std::erase_if(places[i], [](const SourcePlace& place) { return place.line == 0; });
-    if (!names[i].empty()) {
-      if (places[i].empty()) places[i].emplace_back();
-      places[i].back().function = names[i];
-    }
-    for (SourcePlace& place : places[i]) place.function = demangled_symbol(place.function);
+  std::vector<std::vector<SourcePlace>> places(return_addresses.size());
+  const auto file = places.empty() ? std::nullopt : file_of_build(path, build_id);
+  if (!file) return places;
+  // libbacktrace never frees its tables, and a damaged file can crash it.
+  const auto work = [&](const os::ChildProcess& parent) { send_places(parent, *file, return_addresses); };
+  std::istringstream text;
+  attempt([&] { text.str(os::output_of_child(work, std::chrono::seconds{30})); });
+  std::size_t index = 0;
+  for (SourcePlace place; text >> index >> place.line && std::getline(text.ignore(), place.function, '\0') &&
+                          std::getline(text, place.file, '\0') && !text.eof();) {
+    places.at(index).push_back(place);
   }
   return places;
 }

@@ -19,8 +19,8 @@ struct SourcePlace {
 
 /// For each return address, as the module's file has it, the calls that it stands for, the innermost first.
 /// There are none if nothing is known, as when the file is gone, is damaged, or is not the build that
-/// `build_id` names in hexadecimal. Files and lines need debug information, and addr2line on the PATH. Ask
-/// once for each module.
+/// `build_id` names in hexadecimal. Files and lines need debug information. Each call reads the whole
+/// module, so ask for all its addresses at once.
 std::vector<std::vector<SourcePlace>> look_up_symbols(const std::string& path, std::string_view build_id,
                                                       std::span<const std::uint64_t> return_addresses);
 
