@@ -1,7 +1,9 @@
 #pragma once
 
+#include <CLI/CLI.hpp>
 #include <cstdint>
-#include <optional>
+#include <functional>
+#include <span>
 #include <string>
 
 namespace plimsoll::cli {
@@ -16,22 +18,26 @@ enum class ExitStatus : std::uint8_t {
   finding = 5
 };
 
-struct DevicesArguments {
-  bool check = false;
-  bool json = false;
+struct Subcommand {
+  CLI::App* parser = nullptr;
+  /// Runs the subcommand with the arguments that `parser` has read.
+  std::function<ExitStatus(bool json)> run;
 };
 
-struct ReplayArguments {
-  std::string trace;
-  std::string device = "auto";
-  std::optional<std::string> budget;
-  std::optional<std::string> recorded_device;
-  bool least = false;
-  bool verify = false;
-  bool json = false;
-};
+// Each of these is in a file of its own, and main.cpp lists them.
+Subcommand add_devices_command(CLI::App& app);
+Subcommand add_replay_command(CLI::App& app);
+Subcommand add_workspace_command(CLI::App& app);
+Subcommand add_plan_command(CLI::App& app);
+Subcommand add_report_command(CLI::App& app);
+/// `unparsed` has the words from "--" on, which the parser does not see.
+Subcommand add_run_command(CLI::App& app, std::span<char*> unparsed);
 
-ExitStatus run_devices(const DevicesArguments& arguments);
-ExitStatus run_replay(const ReplayArguments& arguments);
+/// `type` stands for the value in the help.
+template <class Value>
+CLI::Option* add_option(CLI::App& command, const char* name, Value& value, const char* type,
+                        const std::string& help) {
+  return command.add_option(name, value, help)->type_name(type);
+}
 
 }  // namespace plimsoll::cli

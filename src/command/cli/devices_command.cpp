@@ -1,6 +1,5 @@
 #include <fmt/format.h>
 
-#include <nlohmann/json.hpp>
 #include <plimsoll/size.hpp>
 
 #include "command/cli/commands.hpp"
@@ -90,15 +89,13 @@ void print_device(const DeviceInfo& info, const Json& outcomes) {
   }
 }
 
-}  // namespace
-
-ExitStatus run_devices(const DevicesArguments& arguments) {
+ExitStatus run_devices(bool checks, bool json) {
   const DeviceList list = detail::list_devices();
   Json report{{"devices", Json::array()}, {"unavailable", Json::array()}};
   bool has_failed = false;
   for (const DeviceInfo& info : list.devices) {
     ProgressLine progress;
-    const Json outcomes = arguments.check ? check_device(info, progress) : Json::array();
+    const Json outcomes = checks ? check_device(info, progress) : Json::array();
     progress.clear();
     has_failed = has_failed || count_of(outcomes, "failed") != 0;
     Json& device = report["devices"].emplace_back(Json{{"name", info.name},
@@ -116,15 +113,24 @@ ExitStatus run_devices(const DevicesArguments& arguments) {
                                                        {"largest_block_bytes", info.largest_block_bytes},
                                                        {"memory_model", info.memory_model},
                                                        {"kinds", detail::names_of_kinds(info)}});
-    if (arguments.check) device["checks"] = outcomes;
-    if (!arguments.json) print_device(info, outcomes);
+    if (checks) device["checks"] = outcomes;
+    if (!json) print_device(info, outcomes);
   }
   for (const auto& [name, reason] : list.unavailable) {
     report["unavailable"].push_back({{"name", name}, {"reason", reason}});
-    if (!arguments.json) fmt::print("{:<8} unavailable: {}\n", name, reason);
+    if (!json) fmt::print("{:<8} unavailable: {}\n", name, reason);
   }
-  if (arguments.json) print_json(report);
+  if (json) print_json(report);
   return has_failed ? ExitStatus::run_time_failure : ExitStatus::success;
+}
+
+}  // namespace
+
+Subcommand add_devices_command(CLI::App& app) {
+  const auto checks = std::make_shared<bool>();
+  CLI::App* command = app.add_subcommand("devices", "List the devices and what each can do");
+  command->add_flag("--check", *checks, "Run a short conformance test on each");
+  return {command, [=](bool json) { return run_devices(*checks, json); }};
 }
 
 }  // namespace plimsoll::cli

@@ -5,6 +5,8 @@
 #include <optional>
 #include <string_view>
 
+#include "support/base/progress.hpp"
+
 namespace plimsoll::cli {
 
 using Json = nlohmann::ordered_json;
@@ -26,6 +28,8 @@ class ProgressLine {
 
   void update(std::string_view activity, double fraction);
   void clear() noexcept;
+  /// The result calls `update`, and must not outlive this line.
+  [[nodiscard]] detail::Progress callback() { return std::bind_front(&ProgressLine::update, this); }
 
  private:
   static constexpr std::chrono::milliseconds interval{200};

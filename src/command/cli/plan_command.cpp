@@ -2,12 +2,11 @@
 
 #include <atomic>
 #include <filesystem>
-#include <nlohmann/json.hpp>
 #include <plimsoll/size.hpp>
 
+#include "command/cli/commands.hpp"
 #include "command/cli/output.hpp"
 #include "command/cli/output_file.hpp"
-#include "command/cli/plan_arguments.hpp"
 #include "command/plan/plan_picture.hpp"
 #include "command/replay/replay.hpp"
 #include "library/driver/catalog.hpp"
@@ -18,6 +17,19 @@
 
 namespace plimsoll::cli {
 namespace {
+
+struct PlanArguments {
+  std::string file;
+  std::optional<std::string> capacity;
+  std::optional<std::string> time_limit;
+  std::optional<std::string> work_limit;
+  std::optional<std::string> seed;
+  unsigned thread_count = 0;
+  std::optional<std::string> output;
+  std::optional<std::string> svg;
+  std::optional<std::string> recorded_device;
+  bool compare = false;
+};
 
 std::atomic<bool> is_plan_interrupted = false;
 
@@ -123,8 +135,6 @@ struct PlanReport {
   }
 };
 
-}  // namespace
-
 ExitStatus run_plan(const PlanArguments& arguments, bool json) {
   PlanOptions options = plan_options_of(arguments);
   refuse_if_same_file(arguments.svg, arguments.file);
@@ -133,9 +143,7 @@ ExitStatus run_plan(const PlanArguments& arguments, bool json) {
   const std::optional<OutputFile> svg{arguments.svg};
 
   ProgressLine line;
-  const detail::Progress progress = [&](std::string_view activity, double fraction) {
-    line.update(activity, fraction);
-  };
+  const detail::Progress progress = line.callback();
   const detail::PlanTable table =
       detail::load_plan_table(arguments.file, arguments.recorded_device, progress);
   line.clear();
@@ -174,6 +182,29 @@ ExitStatus run_plan(const PlanArguments& arguments, bool json) {
   json ? report.print_as_json() : report.print_as_text(arguments.file);
   if (!plan.fits) return ExitStatus::undecided;
   return *plan.fits ? ExitStatus::success : ExitStatus::does_not_fit;
+}
+
+}  // namespace
+
+Subcommand add_plan_command(CLI::App& app) {
+  const auto arguments = std::make_shared<PlanArguments>();
+  CLI::App* command = app.add_subcommand("plan", "Choose offsets for buffers whose lifetimes are known");
+  add_option(*command, "file", arguments->file, "FILE",
+             "A CSV of id,lower,upper,size, or a trace; plain or gzip")
+      ->required();
+  add_option(*command, "--capacity", arguments->capacity, "SIZE", "Stop when a plan fits this, or none can");
+  add_option(*command, "--time-limit", arguments->time_limit, "SECONDS", "10 unless there is a work limit");
+  add_option(*command, "--work-limit", arguments->work_limit, "N",
+             "About N microseconds of one core; the plan then repeats");
+  add_option(*command, "--seed", arguments->seed, "N", "For the search's random choices");
+  add_option(*command, "--threads", arguments->thread_count, "N", "By default one for each core");
+  add_option(*command, "-o,--output", arguments->output, "OUT.csv", "Write the table with offsets");
+  add_option(*command, "--svg", arguments->svg, "OUT.svg", "Draw address against time");
+  add_option(*command, "--recorded-device", arguments->recorded_device, "D",
+             "Which device's events, if a trace has several");
+  command->add_flag("--compare", arguments->compare,
+                    "Also run a trace through the heap, and say what it held");
+  return {command, [=](bool json) { return run_plan(*arguments, json); }};
 }
 
 }  // namespace plimsoll::cli

@@ -1,7 +1,6 @@
 #include <fmt/format.h>
 
 #include <filesystem>
-#include <nlohmann/json.hpp>
 #include <plimsoll/size.hpp>
 
 #include "command/cli/commands.hpp"
@@ -13,6 +12,15 @@
 
 namespace plimsoll::cli {
 namespace {
+
+struct ReplayArguments {
+  std::string trace;
+  std::string device = "auto";
+  std::optional<std::string> budget;
+  std::optional<std::string> recorded_device;
+  bool least = false;
+  bool verify = false;
+};
 
 struct Report {
   const ReplayArguments& arguments;
@@ -66,9 +74,7 @@ void print_as_text(const Report& report) {
                     : "fits");
 }
 
-}  // namespace
-
-ExitStatus run_replay(const ReplayArguments& arguments) {
+ExitStatus run_replay(const ReplayArguments& arguments, bool json) {
   const auto budget = arguments.budget ? Budget::parse(*arguments.budget) : detail::settings::budget();
   const std::string device = detail::resolve_device(arguments.device);
   std::error_code absent;
@@ -77,9 +83,7 @@ ExitStatus run_replay(const ReplayArguments& arguments) {
                  "PLIMSOLL_TRACE names {}, and the replay would record over it: unset it", arguments.trace);
   }
   ProgressLine line;
-  const detail::Progress progress = [&](std::string_view activity, double fraction) {
-    line.update(activity, fraction);
-  };
+  const detail::Progress progress = line.callback();
   const detail::Workload workload =
       detail::load_workload(arguments.trace, arguments.recorded_device, progress);
   line.clear();
@@ -102,8 +106,26 @@ ExitStatus run_replay(const ReplayArguments& arguments) {
     report.result = replay(workload, driver, options);
   }
   line.clear();
-  (arguments.json ? print_as_json : print_as_text)(report);
+  (json ? print_as_json : print_as_text)(report);
   return report.result.fits() ? ExitStatus::success : ExitStatus::does_not_fit;
+}
+
+}  // namespace
+
+Subcommand add_replay_command(CLI::App& app) {
+  const auto arguments = std::make_shared<ReplayArguments>();
+  CLI::App* command = app.add_subcommand("replay", "Run a recorded workload through the heap");
+  add_option(*command, "trace", arguments->trace, "TRACE",
+             "A Plimsoll trace or an RMM-style CSV, plain or gzip")
+      ->required();
+  add_option(*command, "--device", arguments->device, "D",
+             "auto (the default), host, cuda:0, or a product's name");
+  add_option(*command, "--budget", arguments->budget, "SIZE", "Such as 512MiB, 8g, '1.5 GB', 80% or free");
+  command->add_flag("--least", arguments->least, "Find the smallest budget that runs");
+  command->add_flag("--verify", arguments->verify, "Stamp each block, and check the stamps at its free");
+  add_option(*command, "--recorded-device", arguments->recorded_device, "D",
+             "Which device's events, if there are several");
+  return {command, [=](bool json) { return run_replay(*arguments, json); }};
 }
 
 }  // namespace plimsoll::cli

@@ -1,5 +1,3 @@
-#include "command/cli/report_command.hpp"
-
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -7,6 +5,7 @@
 #include <filesystem>
 #include <set>
 
+#include "command/cli/commands.hpp"
 #include "command/cli/output.hpp"
 #include "command/cli/output_file.hpp"
 #include "command/render/render.hpp"
@@ -17,6 +16,15 @@
 
 namespace plimsoll::cli {
 namespace {
+
+struct ReportArguments {
+  std::vector<std::string> traces;
+  std::optional<std::string> html;
+  std::optional<std::string> perfetto;
+  std::vector<std::string> baselines;
+  /// Each is a list with commas.
+  std::vector<std::string> fail_on;
+};
 
 using ReportedFinding = detail::report::Finding;
 
@@ -82,8 +90,6 @@ bool writes_report_file_to_output(const ReportArguments& arguments, bool json) {
   return does;
 }
 
-}  // namespace
-
 ExitStatus run_report(const ReportArguments& arguments, bool json) {
   namespace report = detail::report;
   const std::set<std::string> kinds = kinds_to_fail_on(arguments.fail_on);
@@ -93,9 +99,7 @@ ExitStatus run_report(const ReportArguments& arguments, bool json) {
   const std::optional<OutputFile> perfetto{arguments.perfetto};
 
   ProgressLine line;
-  const detail::Progress progress = [&](std::string_view activity, double fraction) {
-    line.update(activity, fraction);
-  };
+  const detail::Progress progress = line.callback();
   report::Report made = report::make_report(arguments.traces, progress);
   std::optional<report::Comparison> comparison;
   if (!arguments.baselines.empty()) {
@@ -118,6 +122,27 @@ ExitStatus run_report(const ReportArguments& arguments, bool json) {
   std::fflush(stdout);
   detail::warn("--fail-on: " + report::printable(report::wording::headline(*failing)));
   return ExitStatus::finding;
+}
+
+}  // namespace
+
+Subcommand add_report_command(CLI::App& app) {
+  const auto arguments = std::make_shared<ReportArguments>();
+  CLI::App* command =
+      app.add_subcommand("report", "Explain a trace: findings, peak, transfers and least budget");
+  add_option(*command, "trace", arguments->traces, "TRACE",
+             "Traces or RMM-style CSVs, plain or gzip. Several are merged")
+      ->required();
+  add_option(*command, "--html", arguments->html, "OUT.html", "Write one page that works offline");
+  add_option(*command, "--perfetto", arguments->perfetto, "OUT.json",
+             "Write the events in a format that Perfetto opens");
+  add_option(*command, "--compare", arguments->baselines, "BASELINE",
+             "Show what has changed since this trace. Repeat it for ranks")
+      ->allow_extra_args(false);
+  add_option(*command, "--fail-on", arguments->fail_on, "KIND[,KIND]",
+             "Exit with status 5 on such a finding; any means every alarm")
+      ->allow_extra_args(false);
+  return {command, [=](bool json) { return run_report(*arguments, json); }};
 }
 
 }  // namespace plimsoll::cli

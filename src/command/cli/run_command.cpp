@@ -1,9 +1,8 @@
-#include "command/cli/run_command.hpp"
-
 #include <fmt/format.h>
 
 #include <filesystem>
 
+#include "command/cli/commands.hpp"
 #include "command/cli/output.hpp"
 #include "command/render/render.hpp"
 #include "command/run/run_environment.hpp"
@@ -17,6 +16,27 @@
 
 namespace plimsoll::cli {
 namespace {
+
+struct RunArguments {
+  std::optional<std::string> output;
+  std::optional<std::string> budget;
+  std::optional<std::string> overflow;
+  std::optional<std::string> host_limit;
+  std::optional<std::string> max_in_flight;
+  bool wants_heap = false;
+  bool frees_at_once = false;
+  bool keeps_legacy_ipc = false;
+  bool is_quiet = false;
+  std::vector<std::string> command;
+};
+
+/// `rest` is what the parser did not see. The command may also have begun before it, without a "--".
+std::vector<std::string> command_words(const CLI::App& run, std::span<char*> rest) {
+  std::vector<std::string> words = run.remaining();
+  if (!words.empty() && words.front().starts_with('-')) throw CLI::ExtrasError{{words.front()}};
+  words.insert(words.end(), rest.begin() + (words.empty() && !rest.empty() ? 1 : 0), rest.end());
+  return words;
+}
 
 namespace os = detail::os;
 
@@ -93,8 +113,7 @@ void conclude_run(const std::string& trace, os::Ending ending, RunRecords& recor
   try {
     for (detail::Event& symbol : detail::symbol_events(trace)) records.write(std::move(symbol));
     if (is_quiet) return;
-    const auto report = detail::report::make_report(
-        {trace}, [&](std::string_view activity, double fraction) { line.update(activity, fraction); });
+    const auto report = detail::report::make_report({trace}, line.callback());
     line.clear();
     // In one write, so that the summaries of ranks do not mix.
     std::fputs(render_summary(report).c_str(), stderr);
@@ -104,9 +123,8 @@ void conclude_run(const std::string& trace, os::Ending ending, RunRecords& recor
   }
 }
 
-}  // namespace
-
-void run_traced(const RunArguments& arguments) {
+/// Ends this process as the command ends. It throws only before the command has started.
+[[noreturn]] void run_traced(const RunArguments& arguments) {
   detail::RunSettings settings = limits_of_run(arguments);
   const std::string& name = arguments.command.front();
   const std::string trace = choose_trace_path(arguments.output, name);
@@ -141,6 +159,37 @@ void run_traced(const RunArguments& arguments) {
     if (arguments.is_quiet ? !arguments.output : !is_concluded) detail::warn("the trace is in " + trace);
   }
   os::end_as(ending);
+}
+
+}  // namespace
+
+Subcommand add_run_command(CLI::App& app, std::span<char*> unparsed) {
+  const auto arguments = std::make_shared<RunArguments>();
+  CLI::App* command = app.add_subcommand("run", "Trace, cap or rescue a program as it is");
+  command->footer("Usage: plimsoll run [OPTIONS] -- COMMAND...\nThe exit status is the command's.");
+  command->prefix_command();
+  add_option(*command, "-o,--output", arguments->output, "TRACE",
+             "The trace to write; %r is the rank, %p the process id");
+  add_option(*command, "--budget", arguments->budget, "SIZE",
+             "For each card in each process: 8g, '1.5 GB', 80% or free");
+  add_option(*command, "--overflow", arguments->overflow, "host",
+             "Past the budget or the card, give host memory; implies --heap");
+  add_option(*command, "--host-limit", arguments->host_limit, "SIZE",
+             "The most that may overflow in each process (50%)");
+  add_option(*command, "--max-in-flight", arguments->max_in_flight, "N",
+             "Hold a stream back at N unfinished commands");
+  command->add_flag("--heap", arguments->wants_heap,
+                    "Serve cudaMalloc from Plimsoll's heap, which is faster than the driver.\n"
+                    "What differs: only processes of a run can open its IPC handles; kernels\n"
+                    "and hand-built graph nodes are not stopped at freed memory or a block's end;\n"
+                    "2-D and 3-D copies between cards need peer access; no hardware decompression");
+  command->add_flag("--no-free-wait", arguments->frees_at_once,
+                    "cudaFree does not wait for the device; implies --heap");
+  command->add_flag("--legacy-ipc", arguments->keeps_legacy_ipc,
+                    "Even with --heap, the driver allocates what fits, so any process can open its handles");
+  command->add_flag("-q,--quiet", arguments->is_quiet, "Print no summary");
+  command->callback([=] { arguments->command = command_words(*command, unparsed); });
+  return {command, [=](bool /*json*/) -> ExitStatus { run_traced(*arguments); }};
 }
 
 }  // namespace plimsoll::cli

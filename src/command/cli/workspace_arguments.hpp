@@ -1,10 +1,8 @@
 #pragma once
 
-#include <CLI/App.hpp>
 #include <optional>
 #include <string>
 
-#include "command/cli/commands.hpp"
 #include "command/workspace/math_problem.hpp"
 
 namespace plimsoll::cli {
@@ -38,13 +36,11 @@ struct WorkspaceArguments {
   bool use_once = false;
 };
 
-CLI::App* add_workspace_command(CLI::App& app, WorkspaceArguments& arguments);
 /// Reads the matrix. An option that the operation would ignore is an Error.
 detail::MathProblem problem_of(const WorkspaceArguments& arguments);
 /// Such as "float64".
 std::string_view name_of(math::Scalar scalar);
 /// In the order of math::Kind.
 std::vector<std::string_view> operation_names();
-ExitStatus run_workspace(const WorkspaceArguments& arguments, bool is_json);
 
 }  // namespace plimsoll::cli

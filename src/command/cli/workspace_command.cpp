@@ -1,8 +1,8 @@
 #include <fmt/core.h>
 
-#include <CLI/CLI.hpp>
 #include <algorithm>
 
+#include "command/cli/commands.hpp"
 #include "command/cli/output.hpp"
 #include "command/cli/workspace_arguments.hpp"
 #include "command/workspace/workspace_report.hpp"
@@ -119,45 +119,6 @@ void print_workspace(const math::Description& description, const WorkspaceReport
                                              choice.needed_bytes));
 }
 
-}  // namespace
-
-CLI::App* add_workspace_command(CLI::App& app, WorkspaceArguments& arguments) {
-  CLI::App* command = app.add_subcommand("workspace", "Say what a math operation needs, and whether it fits");
-  const auto option = [&](const char* name, auto& value, const char* kind, const std::string& help) {
-    return command->add_option(name, value, help)->type_name(kind);
-  };
-  std::string names = "One of:";
-  for (std::size_t count = 0; const std::string_view name : operation_names()) {
-    names.append(count++ % 8 == 0 ? "\n" : " ").append(name);
-  }
-  option("operation", arguments.operation, "OPERATION", names)->required();
-  option("matrix", arguments.matrix, "MATRIX.mtx",
-         "A Matrix Market file, plain or gzip. Without one, give --size");
-  option("--device", arguments.device, "D", "auto (the default), host, cuda:0, or a product's name");
-  option("--budget", arguments.budget, "SIZE", "Such as 512MiB, 8g, '1.5 GB', 80% or free (the default)");
-  command->add_flag("--run", arguments.run, "Run it under the budget, with the fastest algorithm that fits");
-  option("--size", arguments.size, "N[xN[xN]]", "The rows and columns of a, gemm's MxNxK, or the lengths");
-  option("--nonzeros", arguments.nonzeros, "N", "Of a sparse a");
-  option("--rhs", arguments.right_hand_sides, "N", "Right-hand sides: the columns of a dense b");
-  option("--batch", arguments.batch, "N", "How many transforms, or copies of a");
-  option("--type", arguments.type, "T", "float32, float64 (the default), complex64 or complex128");
-  option("--index", arguments.index, "BITS", "32 or 64");
-  option("--structure", arguments.structure, "S",
-         "Read a as symmetric, hermitian, triangular or unit-triangular");
-  option("--triangle", arguments.triangle, "T", "lower (the default) or upper");
-  command->add_flag("--transpose", arguments.transpose, "Use the transpose of a");
-  command->add_flag("--adjoint", arguments.adjoint, "Use the conjugate transpose of a")
-      ->excludes("--transpose");
-  command->add_flag("--row-major", arguments.row_major, "Store dense matrices by rows");
-  command->add_flag("--real", arguments.real, "fft: between reals and half a spectrum");
-  command->add_flag("--backward", arguments.backward, "fft: with the positive exponent");
-  command->add_flag("--in-place", arguments.in_place, "fft: the result replaces the input");
-  option("--algorithm", arguments.algorithm, "NAME", "In place of the fastest that fits");
-  option("--limit", arguments.limit, "SIZE", "The most scratch and state together");
-  command->add_flag("--use-once", arguments.use_once, "Keep no state for later runs");
-  return command;
-}
-
 ExitStatus run_workspace(const WorkspaceArguments& arguments, bool is_json) {
   const detail::WorkspaceQuestion question{
       arguments.device,
@@ -174,6 +135,48 @@ ExitStatus run_workspace(const WorkspaceArguments& arguments, bool is_json) {
     print_workspace(problem.description, report);
   }
   return report.failure ? ExitStatus::does_not_fit : ExitStatus::success;
+}
+
+}  // namespace
+
+Subcommand add_workspace_command(CLI::App& app) {
+  const auto arguments = std::make_shared<WorkspaceArguments>();
+  CLI::App* command = app.add_subcommand("workspace", "Say what a math operation needs, and whether it fits");
+  std::string names = "One of:";
+  for (std::size_t count = 0; const std::string_view name : operation_names()) {
+    names.append(count++ % 8 == 0 ? "\n" : " ").append(name);
+  }
+  add_option(*command, "operation", arguments->operation, "OPERATION", names)->required();
+  add_option(*command, "matrix", arguments->matrix, "MATRIX.mtx",
+             "A Matrix Market file, plain or gzip. Without one, give --size");
+  add_option(*command, "--device", arguments->device, "D",
+             "auto (the default), host, cuda:0, or a product's name");
+  add_option(*command, "--budget", arguments->budget, "SIZE",
+             "Such as 512MiB, 8g, '1.5 GB', 80% or free (the default)");
+  command->add_flag("--run", arguments->run, "Run it under the budget, with the fastest algorithm that fits");
+  add_option(*command, "--size", arguments->size, "N[xN[xN]]",
+             "The rows and columns of a, gemm's MxNxK, or the lengths");
+  add_option(*command, "--nonzeros", arguments->nonzeros, "N", "Of a sparse a");
+  add_option(*command, "--rhs", arguments->right_hand_sides, "N",
+             "Right-hand sides: the columns of a dense b");
+  add_option(*command, "--batch", arguments->batch, "N", "How many transforms, or copies of a");
+  add_option(*command, "--type", arguments->type, "T",
+             "float32, float64 (the default), complex64 or complex128");
+  add_option(*command, "--index", arguments->index, "BITS", "32 or 64");
+  add_option(*command, "--structure", arguments->structure, "S",
+             "Read a as symmetric, hermitian, triangular or unit-triangular");
+  add_option(*command, "--triangle", arguments->triangle, "T", "lower (the default) or upper");
+  command->add_flag("--transpose", arguments->transpose, "Use the transpose of a");
+  command->add_flag("--adjoint", arguments->adjoint, "Use the conjugate transpose of a")
+      ->excludes("--transpose");
+  command->add_flag("--row-major", arguments->row_major, "Store dense matrices by rows");
+  command->add_flag("--real", arguments->real, "fft: between reals and half a spectrum");
+  command->add_flag("--backward", arguments->backward, "fft: with the positive exponent");
+  command->add_flag("--in-place", arguments->in_place, "fft: the result replaces the input");
+  add_option(*command, "--algorithm", arguments->algorithm, "NAME", "In place of the fastest that fits");
+  add_option(*command, "--limit", arguments->limit, "SIZE", "The most scratch and state together");
+  command->add_flag("--use-once", arguments->use_once, "Keep no state for later runs");
+  return {command, [=](bool json) { return run_workspace(*arguments, json); }};
 }
 
 }  // namespace plimsoll::cli
