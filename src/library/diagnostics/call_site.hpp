@@ -5,7 +5,7 @@
 
 namespace plimsoll::detail {
 
-/// "file:line", or what addr2line takes.
+/// Returns "file:line", or else a binary and an offset as addr2line takes them.
 std::string describe_site(const Site& site);
 
 }  // namespace plimsoll::detail

@@ -18,7 +18,7 @@ struct Table {
 };
 
 Table& table() {
-  static auto* table = new Table;  // Outlives the destructors of users' globals.
+  static auto* table = new Table;  // It outlives the destructors of users' globals.
   return *table;
 }
 

@@ -25,10 +25,10 @@ struct ChunkKind {
 
 /// A plain allocation, or a range of addresses for pages.
 struct Chunk {
-  /// On a device without pointers, addresses that exist only to name its bytes.
+  /// On a device without pointers these addresses exist only to name its bytes.
   Range range{};
   ChunkKind kind{};
-  /// The driver's own. On a device without pointers it is the buffer.
+  /// It is the driver's own. On a device without pointers it is the buffer.
   void* handle = nullptr;
   bool holds_pages = false;
 };

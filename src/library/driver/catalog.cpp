@@ -52,7 +52,7 @@ void refuse_if_left_out(const Family& family) {
   }
 }
 
-/// False if the driver of a GPU is broken. The last of the unavailable then has the reason.
+/// Returns false if the driver of a GPU is broken. The last of the unavailable then has the reason.
 bool add_devices(const Family& family, DeviceList& list) {
   try {
     refuse_if_left_out(family);

@@ -9,17 +9,18 @@
 
 namespace plimsoll::detail {
 
-/// Every driver's devices, and why the others have none. It creates no context.
+/// Lists every driver's devices, and why the others have none. It creates no context.
 DeviceList list_devices();
 
 /// Turns what a user may write ("auto", "host", "CUDA:1", "h100") into a name such as "cuda:1".
 /// It starts no more drivers than it must.
 std::string resolve_device(std::string_view name);
 
-/// How many of this machine's ranks use a device, as far as the launcher's variables tell. At least 1.
+/// Returns how many of this machine's ranks use a device, as far as the launcher's variables tell. That is at
+/// least 1.
 std::size_t ranks_on_device(const std::string& name);
 
-/// What PLIMSOLL_MAP_PAGES says, or else the default of the device's driver.
+/// Returns what PLIMSOLL_MAP_PAGES says, or else the default of the device's driver.
 bool wants_mapped_pages(const std::string& name);
 
 /// `name` comes from resolve_device. Without `map_pages` the driver offers only plain allocations.

@@ -107,7 +107,7 @@ void gathers_pieces(Driver& driver) {
   }
 }
 
-/// Stands for another vendor's.
+/// It stands for another vendor's fence.
 class PromisedFence final : public Fence {
  public:
   explicit PromisedFence(std::promise<void>& promise) : future_{promise.get_future()} {}

@@ -11,7 +11,7 @@ namespace plimsoll::detail {
 /// `plimsoll devices --check` runs them on the user's own. Each takes a few pages and a few milliseconds.
 struct ConformanceCheck {
   std::string_view name;
-  /// Empty where the check applies, else the capability that the driver lacks.
+  /// Names the capability that the driver lacks, and is empty where the check applies.
   std::string_view (*lacks)(const Driver&);
   /// Throws on a failure.
   void (*run)(Driver&);

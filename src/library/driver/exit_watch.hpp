@@ -8,7 +8,7 @@
 
 namespace plimsoll::detail {
 
-/// Whether a vendor's library, which `Tag` names, has been shut down because the process exits.
+/// Knows whether a vendor's library, which `Tag` names, has been shut down because the process exits.
 template <class Tag>
 class ExitWatch {
  public:

@@ -15,7 +15,7 @@ class PendingUserEvents {
     events_.insert(event);
   }
 
-  /// True if it is the caller's turn to set the event's status.
+  /// Returns true if it is the caller's turn to set the event's status.
   bool remove(void* event) {
     const std::lock_guard lock{mutex_};
     return events_.erase(event) != 0;

@@ -8,7 +8,7 @@
 #include "library/driver/owned_stream.hpp"
 #include "library/transfer/routes.hpp"
 #include "support/base/error.hpp"
-#include "support/os/file_mappings.hpp"
+#include "support/os/memory_file.hpp"
 #include "support/os/pages.hpp"
 
 namespace plimsoll::detail {

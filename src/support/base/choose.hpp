@@ -5,9 +5,9 @@
 
 namespace plimsoll::detail {
 
-/// `condition ? yes : no` for a word or a pointer, in arithmetic. Compilers make a branch of the plain form,
-/// and a branch on a program's sizes is often mispredicted: the driver calls between two requests push the
-/// earlier ones out of the processor's history.
+/// Computes `condition ? yes : no` for a word or a pointer, in arithmetic. Compilers make a branch of the
+/// plain form, and a branch on a program's sizes is often mispredicted: the driver calls between two requests
+/// push the earlier ones out of the processor's history.
 template <class Word>
 [[nodiscard]] Word choose(bool condition, Word yes, Word no) noexcept {
   const auto other = std::bit_cast<std::uint64_t>(no);

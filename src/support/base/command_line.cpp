@@ -17,7 +17,7 @@ bool is_name_letter(char c) {
   return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_' || c == '-';
 }
 
-/// By its end, so that --max-tokens and --tokenizer stay readable.
+/// A name is judged by its end, so that --max-tokens and --tokenizer stay readable.
 bool names_secret(std::string_view word) {
   const std::string name = lowered(word);
   constexpr std::array endings{"password",      "passwd", "passphrase", "pwd",       "secret",      "token",

@@ -32,10 +32,10 @@ bool attempt(Step&& step) noexcept {
   }
 }
 
-/// One line on standard error.
+/// Prints one line on standard error.
 void warn(std::string_view message) noexcept;
 
-/// Users' text in quotes, shortened, with control characters and invalid bytes escaped.
+/// Puts a user's text in quotes, shortened, with control characters and invalid bytes escaped.
 std::string in_quotes(std::string_view text);
 
 std::string describe_errno(int number);

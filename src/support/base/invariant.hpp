@@ -5,7 +5,7 @@
 
 namespace plimsoll::detail {
 
-/// For the validators of whole structures, which tests call after every step.
+/// The validators of whole structures use this. Tests call them after every step.
 inline void require(bool holds, const char* invariant) {
   if (!holds) throw std::logic_error{std::string{"broken invariant: "} + invariant};
 }

@@ -28,11 +28,11 @@ constexpr std::uint64_t round_down(std::uint64_t value, std::uint64_t unit) noex
 constexpr std::uint64_t round_up(std::uint64_t value, std::uint64_t unit) noexcept {
   return round_down(value + unit - 1, unit);
 }
-/// round_up for a power of two, without the division.
+/// Rounds up to a multiple of a power of two, without a division.
 constexpr std::uint64_t align_up(std::uint64_t value, std::uint64_t alignment) noexcept {
   return (value + alignment - 1) & ~(alignment - 1);
 }
-/// How far `a` exceeds `b`, or zero.
+/// Returns how far `a` exceeds `b`, or zero.
 constexpr std::size_t excess(std::size_t a, std::size_t b) noexcept { return a > b ? a - b : 0; }
 
 inline Address address_of(const void* pointer) noexcept { return reinterpret_cast<Address>(pointer); }

@@ -10,11 +10,11 @@ namespace plimsoll::detail {
 
 struct Rank {
   std::uint64_t index = 0;
-  /// Zero if the launcher does not say.
+  /// It is zero if the launcher does not say.
   std::uint64_t count = 0;
 };
 
-/// This process's place among all that torchrun, an MPI launcher or srun has started.
+/// Returns this process's place among all that torchrun, an MPI launcher or srun has started.
 inline std::optional<Rank> launched_rank() noexcept {
   const auto number_in = [](const char* name) {
     const char* value = name != nullptr ? std::getenv(name) : nullptr;

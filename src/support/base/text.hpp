@@ -16,7 +16,7 @@ inline std::string_view trimmed(std::string_view text) noexcept {
   return text.substr(first, text.find_last_not_of(blanks) - first + 1);
 }
 
-/// ASCII only, whatever the locale.
+/// Changes only ASCII letters, whatever the locale.
 inline std::string lowered(std::string_view text) {
   std::string result{text};
   std::ranges::transform(result, result.begin(),
@@ -24,7 +24,7 @@ inline std::string lowered(std::string_view text) {
   return result;
 }
 
-/// The whole of `text` as a number, or nothing.
+/// Reads the whole of `text` as a number.
 inline std::optional<std::uint64_t> to_unsigned(std::string_view text, int base = 10) noexcept {
   std::uint64_t value = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value, base);

@@ -42,7 +42,7 @@ class OwnSocket {
  public:
   explicit OwnSocket(int number) noexcept : number_{number}, inode_{inode_of(number)} {}
 
-  /// Negative once it is no longer ours, which fails every call.
+  /// The number is negative once it is no longer ours, which fails every call.
   [[nodiscard]] int get() const noexcept { return inode_of(number_) == inode_ ? number_ : -1; }
 
  private:
@@ -55,7 +55,8 @@ class OwnSocket {
   ino_t inode_;
 };
 
-/// Makes a socket, and calls bind or connect for the abstract address of `number`. Empty on failure.
+/// Makes a socket, and calls bind or connect for the abstract address of `number`. The result is empty on
+/// failure.
 File socket_at(std::uint64_t number, int (*attach)(int, const sockaddr*, socklen_t)) {
   File made{socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0)};
   sockaddr_un address{.sun_family = AF_UNIX};

@@ -13,9 +13,9 @@ namespace plimsoll::detail::os {
 /// Its threads run until the process ends.
 class DescriptorServer {
  public:
-  /// The socket's number, which anybody can list, and a secret that a client must show.
+  /// A name is the socket's number, which anybody can list, and a secret that a client must show.
   using Name = std::array<std::uint64_t, 2>;
-  /// Without a file it is a refusal.
+  /// An answer without a file is a refusal.
   struct Answer {
     Range range;
     File file;

@@ -1,4 +1,9 @@
-#include "support/os/file_mappings.hpp"
+// A forked child must find host memory as it was at the fork, and neither process may see what the other
+// writes afterwards. The kernel does that only for private mappings, and those of memory files are shared.
+//
+// So before a fork, a page of the heap that shows at one address becomes private memory, which both processes
+// then use until one writes. The heap can bear that, as it reaches a block's bytes at one address for all of
+// the block's life. Whatever else is mapped stays shared in the parent, and the child gets a copy.
 
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -11,6 +16,7 @@
 #include "support/base/error.hpp"
 #include "support/os/fork.hpp"
 #include "support/os/machine.hpp"
+#include "support/os/memory_file.hpp"
 #include "support/os/process.hpp"
 
 namespace plimsoll::detail::os {
@@ -20,12 +26,12 @@ struct FileMapping {
   Range range;
   std::uint64_t inode = 0;
   std::uint64_t offset = 0;
-  /// Null where sharing is needed.
+  /// It is null where sharing is needed.
   std::shared_ptr<const MemoryFile> file;
   bool is_private = false;
 };
 
-/// What a child maps in place of the mappings that stay shared.
+/// A child maps this in place of the mappings that stay shared.
 struct ChildsCopy {
   std::unique_ptr<MemoryFile> file;
   std::vector<std::pair<Range, std::uint64_t>> offsets;
@@ -39,7 +45,7 @@ struct FileMappings {
 };
 
 FileMappings& file_mappings() {
-  static auto* const mappings = new FileMappings;  // Outlives users' globals.
+  static auto* const mappings = new FileMappings;  // It outlives users' globals.
   return *mappings;
 }
 
@@ -136,7 +142,7 @@ void after_fork_in_parent() noexcept {
   process_mutex().unlock();
 }
 
-/// The child has a new process's mutex.
+/// The child gets a new process mutex, so it does not unlock that one.
 void after_fork_in_child() noexcept {
   FileMappings& all = file_mappings();
   attempt([&] {

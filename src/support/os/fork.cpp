@@ -20,7 +20,7 @@ std::recursive_mutex& process_mutex() {
 }
 
 Origin::Origin() : generation_{forks.load()} {
-  process_mutex();  // Installs the fork handlers.
+  process_mutex();  // This installs the fork handlers.
 }
 
 }  // namespace plimsoll::detail

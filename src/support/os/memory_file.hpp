@@ -2,7 +2,9 @@
 
 #include <array>
 #include <cerrno>
+#include <memory>
 
+#include "support/base/range.hpp"
 #include "support/os/file.hpp"
 
 namespace plimsoll::detail::os {
@@ -34,6 +36,17 @@ class MemoryFile {
   KeptFile file_;
   std::size_t bytes_ = 0;
 };
+
+/// It says whether others rely on seeing the same bytes, through another mapping or from another process.
+enum class Sharing : std::uint8_t { needed, optional };
+
+/// Call before the first mapping, holding no lock but the process's mutex.
+void keep_file_mappings_across_fork();
+/// Shows a part of a file over addresses that are reserved. With Sharing::needed the file may go afterwards.
+void map_file(Range range, const std::shared_ptr<const MemoryFile>& file, std::uint64_t offset,
+              Sharing sharing);
+/// Call before whole mappings are taken away.
+void forget_file_mappings(Range range) noexcept;
 
 /// Throws DriverOutOfMemory or Error for a system call.
 [[noreturn]] void fail_call(const char* call, int number = errno);

@@ -11,7 +11,7 @@ std::string find_module(const Module& module) {
   std::error_code error;
   const std::filesystem::path folder = std::filesystem::canonical(os::own_binary_path(), error).parent_path();
   if (error) fail(module.failure, "the folder of {} is unknown: {}", module.file, error.message());
-  // As seen from the library, from an installed program, and from a program in the build folder.
+  // These lead there from the library, from an installed program, and from a program in the build folder.
   for (const char* libraries : {".", PLIMSOLL_LIBRARIES_FROM_PROGRAMS, "../lib"}) {
     const std::filesystem::path path = folder / libraries / "plimsoll" / module.file;
     if (std::filesystem::exists(path, error)) return path.lexically_normal();

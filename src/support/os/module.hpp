@@ -10,15 +10,15 @@ namespace plimsoll::detail {
 /// shares C++ classes with the core, so both must be of one release. Exceptions cross over because libstdc++
 /// matches types by name.
 struct Module {
-  /// Such as "libplimsoll_sycl.so".
+  /// It is a name such as "libplimsoll_sycl.so".
   std::string_view file;
-  /// Advice for when it was not built, and for when it does not load.
+  /// These advise a user whose module was not built, and one whose module does not load.
   std::string_view how_to_build;
   std::string_view what_it_needs;
   ErrorCode failure;
 };
 
-/// Its path, wherever the prefix is. Throws Error.
+/// Returns the module's path, wherever the prefix is. Throws Error.
 std::string find_module(const Module& module);
 
 /// Loads the module for good, and returns one of its functions.

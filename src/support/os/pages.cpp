@@ -10,8 +10,8 @@
 #include <utility>
 
 #include "support/base/scope_exit.hpp"
-#include "support/os/file_mappings.hpp"
 #include "support/os/machine.hpp"
+#include "support/os/memory_file.hpp"
 
 namespace plimsoll::detail::os {
 namespace {

@@ -35,7 +35,7 @@ char* put_number(char* out, std::uint64_t value) {
 std::uint64_t zigzag(std::uint64_t difference) { return (difference << 1U) ^ (0 - (difference >> 63U)); }
 std::uint64_t unzigzag(std::uint64_t value) { return (value >> 1U) ^ (0 - (value & 1U)); }
 
-/// Not zlib's, which the tracer must not load.
+/// It uses Boost's CRC, because the tracer must not load zlib.
 std::array<char, checksum_bytes> checksum_of(std::string_view bytes) {
   boost::crc_32_type crc;
   crc.process_bytes(bytes.data(), bytes.size());

@@ -10,9 +10,9 @@ namespace plimsoll::detail {
 
 /// A trace file starts with this, and then with the version in one byte.
 constexpr std::string_view trace_magic{"\x89PLIMSOLL trace\n"};
-/// One process's records, one after the other.
+/// This version has one process's records, one after the other.
 constexpr std::uint8_t trace_version = 1;
-/// The records of a run's processes, in parts that start and end on pages.
+/// This one has the records of a run's processes, in parts that start and end on pages.
 constexpr std::uint8_t run_trace_version = 2;
 constexpr std::size_t trace_page_bytes = 4096;
 constexpr std::size_t largest_record_bytes = std::size_t{1} << 16U;

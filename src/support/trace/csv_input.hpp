@@ -10,8 +10,8 @@
 
 namespace plimsoll::detail {
 
-/// Digits in groups of three, such as 37,632 or 1.048.576. Bytes have no fraction, so only the likes of 1.000
-/// could mean two things.
+/// Reads digits in groups of three, such as 37,632 or 1.048.576. Bytes have no fraction, so only the likes
+/// of 1.000 could mean two things.
 std::optional<std::uint64_t> to_grouped(std::string_view text);
 
 /// The rows of a table as people and spreadsheets save it: with commas, semicolons, tabs or bars, with or
@@ -24,18 +24,19 @@ class CsvInput {
   /// Reads up to the first row that names all the `required` columns, in any order and letter case.
   CsvInput(Input& input, std::span<const std::string_view> required);
 
-  /// The place of a column, named in lower case, or `absent`.
+  /// Returns the place of a column, whose name is given in lower case, or `absent`.
   [[nodiscard]] std::size_t column(std::string_view name) const;
-  /// In lower case.
+  /// The names are in lower case.
   [[nodiscard]] const std::vector<std::string>& header() const noexcept { return header_; }
 
-  /// Moves to the next row that has content and does not repeat the header. False at the end.
+  /// Moves to the next row that has content and does not repeat the header. Returns false at the end.
   bool next_row();
-  /// Without its quotes and outer blanks. Empty if the row has no such cell.
+  /// Returns a cell without its quotes and outer blanks. It is empty if the row has no such cell.
   [[nodiscard]] std::string_view cell(std::size_t column) const noexcept {
     return column < cells_.size() ? std::string_view{cells_[column]} : std::string_view{};
   }
-  /// Negative if the row has fewer cells than the header, positive if it has content past the last column.
+  /// It is negative if the row has fewer cells than the header, and positive if it has content past the last
+  /// column.
   [[nodiscard]] int compare_width() const;
   /// The row is the last, and no line ending follows it.
   [[nodiscard]] bool is_unterminated() const noexcept { return lines_.is_unterminated(); }

@@ -13,7 +13,7 @@ namespace {
 
 constexpr std::array<std::string_view, 3> required_columns{"action", "pointer", "size"};
 
-/// Of 12:34:56.789, since midnight.
+/// Reads a time such as 12:34:56.789, and counts from midnight.
 std::optional<std::uint64_t> time_of_day_ns(std::string_view text) {
   if (text.size() < 8 || text[2] != ':' || text[5] != ':') return std::nullopt;
   std::string digits{text.substr(std::min<std::size_t>(text.size(), 9))};
@@ -50,7 +50,7 @@ class CsvReader final : public TraceReader {
   [[nodiscard]] std::string place() const override { return table_.place(); }
 
  private:
-  /// Whether more characters could have made the row a sound one.
+  /// Says whether more characters could have made the row a sound one.
   [[nodiscard]] bool is_stump() const {
     const std::string_view last =
         table_.cell(std::max({action_, pointer_, size_, stream_ == CsvInput::absent ? 0 : stream_}));

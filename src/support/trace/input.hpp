@@ -14,7 +14,8 @@ class Input {
  public:
   explicit Input(std::string path);
 
-  /// The next bytes: at least `count`, unless the file ends first. Valid until the next peek.
+  /// Returns at least `count` of the next bytes, unless the file ends first. They are valid until the next
+  /// peek.
   std::string_view peek(std::size_t count);
   void skip(std::size_t count) noexcept {
     start_ += count;
@@ -22,9 +23,9 @@ class Input {
   }
 
   [[nodiscard]] const std::string& path() const noexcept { return path_; }
-  /// How many bytes were skipped.
+  /// Returns how many bytes were skipped.
   [[nodiscard]] std::uint64_t offset() const noexcept { return offset_; }
-  /// How far through the file the reading is, from 0 to 1. Zero for a pipe.
+  /// Returns how far through the file the reading is, from 0 to 1. It is zero for a pipe.
   [[nodiscard]] double fraction_read() const noexcept;
   /// The gzip stream broke off.
   [[nodiscard]] bool is_cut_off() const noexcept { return is_cut_off_; }

@@ -15,15 +15,15 @@ class LineInput {
 
   explicit LineInput(Input& input);
 
-  /// False at the end.
+  /// Returns false at the end.
   bool next();
-  /// Without its ending. Valid until the next line is read.
+  /// The line lacks its ending, and is valid until the next line is read.
   [[nodiscard]] std::string_view line() const noexcept { return line_; }
-  /// Counted from 1.
+  /// Lines are counted from 1.
   [[nodiscard]] std::uint64_t number() const noexcept { return number_; }
   /// The line is the last, and no line ending follows it.
   [[nodiscard]] bool is_unterminated() const noexcept { return is_unterminated_; }
-  /// "path:number".
+  /// Returns "path:number".
   [[nodiscard]] std::string place() const;
 
  private:

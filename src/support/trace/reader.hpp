@@ -16,9 +16,9 @@ class TraceReader {
   TraceReader& operator=(const TraceReader&) = delete;
   virtual ~TraceReader() = default;
 
-  /// False at the end.
+  /// Returns false at the end.
   virtual bool next(Event& event) = 0;
-  /// The file, and the line or record that was read last.
+  /// Names the file, and the line or record that was read last.
   [[nodiscard]] virtual std::string place() const = 0;
 
   /// The trace broke off, and `next` has given all its whole records.

@@ -16,12 +16,12 @@ class RunHeap {
   using Handle = std::array<unsigned char, 64>;
   enum class Import : std::uint8_t { done, of_the_driver, of_this_process, failed };
 
-  /// Memory that no queued work can touch, or zero. On the host it still has a device's address.
+  /// Returns memory that no queued work can touch, or zero. On the host it still has a device's address.
   virtual Address allocate(std::size_t bytes, bool is_on_host) noexcept = 0;
   /// No queued work may still touch it.
   virtual void deallocate(Address address, bool is_on_host) noexcept = 0;
   virtual void trim(bool is_on_host) noexcept = 0;
-  /// On the device: all that it holds, and the part that is free.
+  /// These return all that the heap holds on the device, and the part of that which is free.
   virtual std::size_t held_bytes() noexcept = 0;
   virtual std::size_t cached_bytes() noexcept = 0;
   /// Makes a handle for other processes, which differs from those with another `serial`.

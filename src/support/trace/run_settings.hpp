@@ -11,17 +11,17 @@ namespace plimsoll::detail {
 
 /// What `plimsoll run` tells the processes below it, through their environment.
 struct RunSettings {
-  /// Absolute. Empty outside a run.
+  /// It is absolute, and empty outside a run.
   std::string trace_path;
-  /// The steady clock's reading from which the trace's times count.
+  /// The trace's times count from this reading of the steady clock.
   std::uint64_t start_ns = 0;
-  /// For each device in each process, as the user wrote it.
+  /// It holds for each device in each process, and is as the user wrote it.
   std::string budget;
-  /// Past the budget or the card, give host memory, up to `host_limit` in each process.
+  /// Requests past the budget or the card get host memory, up to `host_limit` in each process.
   bool overflows = false;
-  /// Empty for the default, half of the machine's memory.
+  /// It is empty for the default, half of the machine's memory.
   std::string host_limit;
-  /// Commands in flight on each stream. Zero for no limit.
+  /// This many commands may be in flight on each stream. Zero means no limit.
   std::uint64_t max_in_flight = 0;
   /// Plimsoll's heap serves cuMemAlloc. `overflows` and `frees_at_once` imply it.
   bool wants_heap = false;
@@ -31,10 +31,10 @@ struct RunSettings {
   bool keeps_legacy_ipc = false;
 
   static RunSettings from_environment();
-  /// Names and values of the variables.
+  /// Returns the names and values of the variables.
   [[nodiscard]] std::vector<std::pair<std::string, std::string>> to_environment() const;
 
-  /// Whether the run does more to memory than record it.
+  /// Says whether the run does more to memory than record it.
   [[nodiscard]] bool manages_memory() const noexcept { return !budget.empty() || overflows || wants_heap; }
   [[nodiscard]] bool serves_from_heap() const noexcept {
     return (wants_heap || overflows || frees_at_once) && !keeps_legacy_ipc;

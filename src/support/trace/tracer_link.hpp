@@ -22,14 +22,14 @@ class TracerLink {
 
   /// Returns the number by which events name the device.
   virtual std::uint64_t add_device(const DeviceInfo& info) noexcept = 0;
-  /// The run's budget for that device.
+  /// Returns the run's budget for that device.
   virtual std::optional<std::size_t> ceiling(std::uint64_t device, std::size_t total_bytes,
                                              std::size_t free_bytes) noexcept = 0;
   /// `read` is called at each sample from now on.
   virtual void watch_heap(std::uint64_t device, ReadHeap read, void* heap) noexcept = 0;
   /// `trim` is called before the program is refused other memory.
   virtual void offer_trimming(TrimHeaps trim) noexcept = 0;
-  /// Adds the caller's stack.
+  /// Records the event with the caller's stack.
   virtual void record(const Event& event, std::string_view label) noexcept = 0;
   virtual void count_heap_calls(int change) noexcept = 0;
 
@@ -38,7 +38,7 @@ class TracerLink {
   ~TracerLink() = default;
 };
 
-/// Null outside `plimsoll run`.
+/// Returns null outside `plimsoll run`.
 TracerLink* tracer_link() noexcept;
 
 /// While it lives, what this thread asks of a driver is the heap's own business, and not the program's.

@@ -33,8 +33,8 @@ void copy_rows(const Copy& copy) noexcept {
   }
 }
 
-/// For a part of a job that is larger than any cache. memcpy sees only the part, and would read each line of
-/// the target before overwriting it.
+/// Copies a part of a job that is larger than any cache. memcpy sees only the part, and would read each line
+/// of the target before overwriting it.
 void copy_past_cache(const Copy& copy) noexcept {
 #ifdef __SSE2__
   constexpr std::size_t line_bytes = 64;

@@ -23,10 +23,10 @@ extern "C" {
 namespace plimsoll::detail {
 namespace {
 
-/// What the handle of a shareable chunk points to.
+/// The handle of a shareable chunk points to this.
 using SharedFile = std::shared_ptr<const os::MemoryFile>;
 
-/// What a NativeStream of the host device points to.
+/// A NativeStream of the host device points to this.
 struct HostStream {
   static inline std::atomic<std::uint64_t> last_id{0};
   std::shared_ptr<HostTaskQueue> queue = std::make_shared<HostTaskQueue>();
@@ -214,7 +214,7 @@ class HostDriver : public Driver {
   HostStream default_stream_;
   std::mutex mutex_;
   std::map<NativeStream, std::unique_ptr<HostStream>> streams_;
-  /// The ends of destroyed streams that may still be working.
+  /// These are the ends of destroyed streams, which may still be working.
   std::vector<QueuePoint> retired_;
 };
 

@@ -11,10 +11,10 @@ namespace plimsoll::detail {
 void list_host_devices(DeviceList& list);
 std::shared_ptr<Driver> open_host_device(unsigned index, bool map_pages);
 
-/// The host device that stands for system memory as a whole.
+/// This host device stands for system memory as a whole.
 constexpr std::string_view system_name = "system";
 std::shared_ptr<Driver> open_system_device();
-/// The same with pages that a forked child inherits, as it does those of malloc.
+/// Opens the same device with pages that a forked child inherits, as it does those of malloc.
 std::shared_ptr<Driver> open_private_system_device();
 
 }  // namespace plimsoll::detail

@@ -8,8 +8,8 @@ namespace plimsoll::detail {
 
 constexpr std::size_t most_pool_threads = 64;
 
-/// The threads that one job may have, its caller among them: PLIMSOLL_THREADS, or the processors that the
-/// process may use. It never changes.
+/// Returns how many threads one job may have, its caller among them: PLIMSOLL_THREADS, or the processors that
+/// the process may use. It never changes.
 [[nodiscard]] std::size_t pool_threads();
 
 using ParallelTask = void (*)(const void* context, std::size_t part, std::size_t worker) noexcept;
