@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace plimsoll::inject {
+namespace plimsoll::tracer {
 namespace {
 
 using State = TracedBlock::State;
@@ -47,7 +47,8 @@ SharedBlock BlockTable::containing(Name inner) noexcept {
     const auto& [name, found] = *--entry;
     // The bytes of a block that another thread is freeing may be part of a new block already.
     if (found.block->state == State::being_freed) continue;
-    return name.first == inner.first && inner.second - name.second < found.block->bytes ? found.block : nullptr;
+    return name.first == inner.first && inner.second - name.second < found.block->bytes ? found.block
+                                                                                        : nullptr;
   }
   return nullptr;
 }
@@ -118,7 +119,8 @@ void* BlockTable::release_object(const void* object) noexcept {
   const SharedBlock whole = entry->second.block;
   if (entry->first != own_name_of(*whole)) {
     entries_.erase(entry);
-    if (whole->state == State::freed || !is_last_reference(entries_.find(own_name_of(*whole)))) return nullptr;
+    if (whole->state == State::freed || !is_last_reference(entries_.find(own_name_of(*whole))))
+      return nullptr;
   }
   return detail::pointer_to(whole->address);
 }
@@ -191,4 +193,4 @@ void BlockTable::record_free(TracedBlock& block, bool goes_with_context) noexcep
           .count = goes_with_context ? 1U : 0U});
 }
 
-}  // namespace plimsoll::inject
+}  // namespace plimsoll::tracer

@@ -9,7 +9,7 @@
 
 #include "tracer/memory/traced_block.hpp"
 
-namespace plimsoll::inject {
+namespace plimsoll::tracer {
 
 using SharedBlock = std::shared_ptr<TracedBlock>;
 
@@ -81,4 +81,4 @@ inline BlockTable::Name object_name(const void* object) noexcept {
   return {NameKind::object, detail::address_of(object)};
 }
 
-}  // namespace plimsoll::inject
+}  // namespace plimsoll::tracer

@@ -6,9 +6,9 @@
 #include <utility>
 
 #include "support/base/error.hpp"
-#include "tracer/tracer.hpp"
+#include "tracer/record/sampler.hpp"
 
-namespace plimsoll::inject {
+namespace plimsoll::tracer {
 namespace {
 
 [[gnu::tls_model("initial-exec")]] thread_local bool leaves_room_to_driver = false;
@@ -120,4 +120,4 @@ LeaveRoomToDriver::LeaveRoomToDriver() noexcept : did_before_{std::exchange(leav
 
 LeaveRoomToDriver::~LeaveRoomToDriver() { leaves_room_to_driver = did_before_; }
 
-}  // namespace plimsoll::inject
+}  // namespace plimsoll::tracer

@@ -8,7 +8,7 @@
 #include <optional>
 #include <string>
 
-namespace plimsoll::inject {
+namespace plimsoll::tracer {
 
 /// Repeats a request after memory has been freed, and returns true once it is no longer refused.
 using TryAgain = std::function<bool()>;
@@ -36,11 +36,11 @@ class BudgetCounter {
   /// `card` is as in support/abi/card.hpp. The first call for a card fixes its budget, from the driver's own
   /// figures. One that cannot say what is free passes the total.
   static BudgetCounter& of_device(std::uint64_t device, const std::string& card, std::size_t total_bytes,
-                           std::size_t free_bytes);
+                                  std::size_t free_bytes);
   /// This is for a card that the program may never use, so it gives null unless the run has a budget. Only a
   /// budget of "free" asks for the free bytes, and is not fixed while they are unknown.
   static const BudgetCounter* of_card(const std::string& card, std::size_t total_bytes,
-                               const std::function<std::optional<std::size_t>()>& measure_free_bytes);
+                                      const std::function<std::optional<std::size_t>()>& measure_free_bytes);
   /// The budget that a device has, or else would have with these figures.
   static std::optional<std::size_t> budget_of_device(std::uint64_t device, std::size_t total_bytes,
                                                      std::size_t free_bytes) noexcept;
@@ -90,4 +90,4 @@ class LeaveRoomToDriver {
   bool did_before_;
 };
 
-}  // namespace plimsoll::inject
+}  // namespace plimsoll::tracer

@@ -6,7 +6,7 @@
 
 #include "support/base/error.hpp"
 
-namespace plimsoll::inject {
+namespace plimsoll::tracer {
 namespace {
 
 /// The heap adds a little to each of its chunks to align it, which its own budget does not count either.
@@ -114,4 +114,4 @@ void note_outside_budget(std::string_view what) noexcept {
   });
 }
 
-}  // namespace plimsoll::inject
+}  // namespace plimsoll::tracer

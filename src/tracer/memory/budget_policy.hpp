@@ -7,7 +7,7 @@
 
 /// How every API's requests are held to the budget. An API supplies only its driver's call, its way to get
 /// host memory, and its error code for a refusal.
-namespace plimsoll::inject {
+namespace plimsoll::tracer {
 
 enum class Outcome : std::uint8_t {
   served,
@@ -54,4 +54,4 @@ bool reserve_what_is_left(TracedBlock& block) noexcept;
 /// Call when the program takes memory that no budget limits. Under a budget, the first call tells the user.
 void note_outside_budget(std::string_view what) noexcept;
 
-}  // namespace plimsoll::inject
+}  // namespace plimsoll::tracer

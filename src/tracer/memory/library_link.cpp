@@ -9,13 +9,10 @@
 #include "support/base/error.hpp"
 #include "support/trace/tracer_link.hpp"
 #include "tracer/memory/budget_policy.hpp"
-#include "tracer/sampler.hpp"
-#include "tracer/tracer.hpp"
+#include "tracer/record/sampler.hpp"
 
-namespace plimsoll::inject {
+namespace plimsoll::tracer {
 namespace {
-
-[[gnu::tls_model("initial-exec")]] thread_local int heap_call_depth = 0;
 
 constinit std::atomic<detail::TracerLink::TrimHeaps> trim_heaps{nullptr};
 
@@ -57,7 +54,7 @@ class LibraryLink final : public detail::TracerLink {
     });
   }
 
-  void count_heap_calls(int change) noexcept override { heap_call_depth += change; }
+  void count_heap_calls(int change) noexcept override { tracer::count_heap_calls(change); }
 
  private:
   std::atomic<std::uint64_t> unlimited_system_{UINT64_MAX};
@@ -79,12 +76,10 @@ void trim_linked_heaps(const std::string& device) {
   if (const auto trim = trim_heaps.load()) trim(device.c_str());
 }
 
-bool is_heap_calling() noexcept { return heap_call_depth != 0; }
-
-}  // namespace plimsoll::inject
+}  // namespace plimsoll::tracer
 
 plimsoll::detail::TracerLink* plimsoll_tracer_link(const char* version) noexcept {
-  static plimsoll::inject::LibraryLink link;
-  if (plimsoll::inject::run_settings().trace_path.empty()) return nullptr;
+  static plimsoll::tracer::LibraryLink link;
+  if (plimsoll::tracer::run_settings().trace_path.empty()) return nullptr;
   return std::string_view{version} == PLIMSOLL_VERSION ? &link : nullptr;
 }

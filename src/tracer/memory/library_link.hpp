@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <string>
 
-namespace plimsoll::inject {
+namespace plimsoll::tracer {
 
 /// A device can have both.
 enum class HeapOwner : std::uint8_t { program, run };
@@ -14,4 +14,4 @@ void record_heap_sample(std::uint64_t device, HeapOwner owner, std::size_t held_
 /// Has the heaps that the program links give their free pages on a device back. No heap may be calling.
 void trim_linked_heaps(const std::string& device);
 
-}  // namespace plimsoll::inject
+}  // namespace plimsoll::tracer

@@ -1,11 +1,11 @@
 #pragma once
 
 #include "support/abi/cuda_abi.hpp"
-#include "tracer/hooks/interpose.hpp"
+#include "tracer/interpose/hook.hpp"
 #include "tracer/memory/budget_policy.hpp"
 
 /// The budget policy and the block table for calls that return CUDA's status codes, as HIP's do too.
-namespace plimsoll::inject {
+namespace plimsoll::tracer {
 
 constexpr Outcome outcome_of(Status status) noexcept {
   if (status == detail::cu::success) return Outcome::served;
@@ -53,7 +53,8 @@ Status free_block(BlockTable& table, BlockTable::Name name, std::uint64_t stream
 /// Frees a block by the program's own call.
 template <BlockTable& (*Table)(), NameKind Kind>
 Status free_in_driver(const Next& next, void* name) {
-  return free_block(Table(), {Kind, address_in(name)}, 0, [&](const TracedBlock* /*block*/) { return next(); });
+  return free_block(Table(), {Kind, address_in(name)}, 0,
+                    [&](const TracedBlock* /*block*/) { return next(); });
 }
 
 /// Makes a call that releases a page's handle or unmaps a range of addresses.
@@ -62,4 +63,4 @@ inline Status drop_pages(BlockTable& table, const Next& next, NameKind kind, det
   return next.settle();
 }
 
-}  // namespace plimsoll::inject
+}  // namespace plimsoll::tracer

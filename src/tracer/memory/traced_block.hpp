@@ -4,9 +4,9 @@
 
 #include "support/trace/run_heap.hpp"
 #include "tracer/memory/budget_counter.hpp"
-#include "tracer/tracer.hpp"
+#include "tracer/record/sampler.hpp"
 
-namespace plimsoll::inject {
+namespace plimsoll::tracer {
 
 using detail::Address;
 
@@ -80,4 +80,4 @@ struct TracedBlock {
   }
 };
 
-}  // namespace plimsoll::inject
+}  // namespace plimsoll::tracer

@@ -5,29 +5,31 @@
 #include <unordered_map>
 #include <vector>
 
-#include "tracer/stacks/loaded_modules.hpp"
+#include "support/os/loaded_binaries.hpp"
 #include "tracer/stacks/lossy_map.hpp"
-#include "tracer/tracer.hpp"
 
-namespace plimsoll::inject {
+namespace plimsoll::tracer {
 namespace {
+
+namespace os = detail::os;
+using detail::Event;
 
 /// From a frame and its caller to its number.
 constinit LossyMap<15> known_frames;
 
 /// A native frame in a module, or else one of Python's.
 struct MergedFrame {
-  LoadedModule module;
+  os::LoadedBinary module;
   Address return_address = 0;
   const PythonFrame* python = nullptr;
 };
 
 /// An interpreter that is linked into a larger program shares its module with code that the user wants to
 /// see.
-bool is_only_python(const LoadedModule& module) {
+bool is_only_python(const os::LoadedBinary& module) {
   static const bool answer = [&] {
-    const std::string text = module.describe();
-    return text.find("python", text.rfind('/')) != std::string::npos;
+    const std::string path = module.absolute_path();
+    return path.find("python", path.rfind('/')) != std::string::npos;
   }();
   return answer;
 }
@@ -36,8 +38,8 @@ bool is_only_python(const LoadedModule& module) {
 /// Code that belongs to no file is left out.
 std::vector<MergedFrame> merge_frames(std::span<const NativeFrame> native,
                                       std::span<const PythonFrame> python) {
-  const auto tracer = module_at(detail::address_of(&known_frames));
-  const auto interpreter = python.empty() ? std::nullopt : module_at(python_evaluator());
+  const auto own = os::loaded_binary_at(detail::address_of(&known_frames));
+  const auto interpreter = python.empty() ? std::nullopt : os::loaded_binary_at(python_evaluator());
   std::vector<MergedFrame> merged;
   merged.reserve(native.size() + python.size());
   const auto take_python = [&] {
@@ -45,8 +47,8 @@ std::vector<MergedFrame> merge_frames(std::span<const NativeFrame> native,
     python = python.subspan(1);
   };
   for (std::size_t i = 0; i < native.size(); ++i) {
-    const auto module = module_at(native[i].return_address - 1);
-    if (!module || (tracer && module->bias == tracer->bias)) continue;
+    const auto module = os::loaded_binary_at(native[i].return_address - 1);
+    if (!module || (own && module->bias == own->bias)) continue;
     const bool is_interpreter = interpreter && module->bias == interpreter->bias;
     if (is_interpreter && !python.empty()) {
       if (python.front().anchor == 0 && function_around(native[i].return_address) == python_evaluator())
@@ -65,6 +67,8 @@ std::vector<MergedFrame> merge_frames(std::span<const NativeFrame> native,
 /// twice.
 class FrameTable {
  public:
+  explicit FrameTable(WriteEvent write) noexcept : write_{write} {}
+
   std::uint64_t number(const std::vector<MergedFrame>& frames, std::uint64_t epoch) {
     const std::lock_guard lock{mutex_};
     if (std::exchange(epoch_, epoch) != epoch) modules_by_bias_.clear();
@@ -89,22 +93,24 @@ class FrameTable {
     const std::uint64_t key = mixed_in(mixed_in(mixed_in(1, frame.other), place), frame.bytes);
     if (const std::uint64_t known = known_frames.find(key); known != 0) return known;
     frame.stack = ++frame_count_;
-    record(std::move(frame));
+    write_(std::move(frame));
     known_frames.put(key, frame_count_);
     return frame_count_;
   }
 
-  std::uint64_t module_number(const LoadedModule& module) {
+  std::uint64_t module_number(const os::LoadedBinary& module) {
     constexpr std::size_t most_modules = 4096;
     std::uint64_t& number = modules_by_bias_[module.bias];
     if (number != 0) return number;
     if (modules_by_text_.size() == most_modules) modules_by_text_.clear();
-    const auto [entry, is_new] = modules_by_text_.try_emplace(module.describe(), module_count_ + 1);
-    if (is_new) record({.kind = Event::Kind::module, .count = ++module_count_, .text = entry->first});
+    const auto [entry, is_new] =
+        modules_by_text_.try_emplace(module.build_id() + '\t' + module.absolute_path(), module_count_ + 1);
+    if (is_new) write_({.kind = Event::Kind::module, .count = ++module_count_, .text = entry->first});
     return number = entry->second;
   }
 
-  /// Taken before the trace's lock, and never around a call to the loader.
+  WriteEvent write_;
+  /// It is taken before the trace's lock, and never around a call to the loader.
   std::mutex mutex_;
   std::uint64_t epoch_ = 0;
   std::uint64_t frame_count_ = 0;
@@ -116,9 +122,9 @@ class FrameTable {
 }  // namespace
 
 std::uint64_t number_stack(std::span<const NativeFrame> native, std::span<const PythonFrame> python,
-                           std::uint64_t epoch) {
-  static auto* const table = new FrameTable;
+                           std::uint64_t epoch, WriteEvent write) {
+  static auto* const table = new FrameTable{write};
   return table->number(merge_frames(native, python), epoch);
 }
 
-}  // namespace plimsoll::inject
+}  // namespace plimsoll::tracer

@@ -4,7 +4,7 @@
 #include <atomic>
 #include <cstdint>
 
-namespace plimsoll::inject {
+namespace plimsoll::tracer {
 
 /// Folds one more word into a hash. For a given hash, no two words give the same result.
 constexpr std::uint64_t mixed_in(std::uint64_t hash, std::uint64_t word) noexcept {
@@ -56,4 +56,4 @@ class LossyMap {
   std::atomic<std::size_t> evictions_{0};
 };
 
-}  // namespace plimsoll::inject
+}  // namespace plimsoll::tracer

@@ -1,6 +1,5 @@
 #include "tracer/stacks/native_walk.hpp"
 
-#include <pthread.h>
 #include <unwind.h>
 
 #include <algorithm>
@@ -8,6 +7,7 @@
 #include <optional>
 #include <utility>
 
+#include "support/os/thread.hpp"
 #include "tracer/stacks/lossy_map.hpp"
 
 // libgcc's unwinder interprets a frame's unwind table each time that it meets the frame. But what the table
@@ -15,7 +15,7 @@
 // address, and a walk takes one look-up and at most three loads a frame. libgcc walks what no such rule
 // describes: signal frames, stacks other than the thread's own, and other architectures.
 
-namespace plimsoll::inject {
+namespace plimsoll::tracer {
 namespace {
 
 /// Calls `visit` with each frame, until that returns false.
@@ -132,14 +132,8 @@ StackBounds own_stack_bounds() noexcept {
   [[gnu::tls_model("initial-exec")]] static thread_local StackBounds bounds{};
   if (bounds.high != 0) [[likely]]
     return bounds;
-  bounds = {1, 1};
-  pthread_attr_t attributes;
-  if (pthread_getattr_np(pthread_self(), &attributes) != 0) return bounds;
-  void* low = nullptr;
-  if (std::size_t bytes = 0; pthread_attr_getstack(&attributes, &low, &bytes) == 0) {
-    bounds = {detail::address_of(low), detail::address_of(low) + bytes};
-  }
-  pthread_attr_destroy(&attributes);
+  const detail::Range stack = detail::os::stack_range();
+  bounds = stack.bytes != 0 ? StackBounds{stack.address, stack.end()} : StackBounds{1, 1};
   return bounds;
 }
 
@@ -197,4 +191,4 @@ Address function_around(Address return_address) noexcept {
   return detail::address_of(_Unwind_FindEnclosingFunction(detail::pointer_to(return_address)));
 }
 
-}  // namespace plimsoll::inject
+}  // namespace plimsoll::tracer

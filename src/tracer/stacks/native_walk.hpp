@@ -4,7 +4,7 @@
 
 #include "tracer/stacks/peek.hpp"
 
-namespace plimsoll::inject {
+namespace plimsoll::tracer {
 
 struct NativeFrame {
   Address return_address;
@@ -18,4 +18,4 @@ std::span<NativeFrame> walk_native_stack(std::span<NativeFrame> frames, std::uin
 /// Where the function that a call returns to begins, or zero.
 Address function_around(Address return_address) noexcept;
 
-}  // namespace plimsoll::inject
+}  // namespace plimsoll::tracer

@@ -4,7 +4,7 @@
 
 #include "support/base/range.hpp"
 
-namespace plimsoll::inject {
+namespace plimsoll::tracer {
 
 using detail::Address;
 
@@ -16,4 +16,4 @@ T peek(Address address) noexcept {
   return value;
 }
 
-}  // namespace plimsoll::inject
+}  // namespace plimsoll::tracer

@@ -7,7 +7,7 @@
 
 #include "tracer/stacks/lossy_map.hpp"
 
-namespace plimsoll::inject {
+namespace plimsoll::tracer {
 
 // The loader binds these if the program has an interpreter, and leaves them null if not. Unlike dlsym, that
 // needs no lock later. None of them needs the GIL.
@@ -198,4 +198,4 @@ std::span<PythonFrame> walk_python_stack(std::span<PythonFrame> frames) noexcept
 
 Address python_evaluator() noexcept { return detail::address_of(&python_evaluate); }
 
-}  // namespace plimsoll::inject
+}  // namespace plimsoll::tracer

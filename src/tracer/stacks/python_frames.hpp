@@ -5,7 +5,7 @@
 
 #include "tracer/stacks/peek.hpp"
 
-namespace plimsoll::inject {
+namespace plimsoll::tracer {
 
 /// A frame of the calling thread, which keeps its code alive.
 struct PythonFrame {
@@ -30,4 +30,4 @@ std::span<PythonFrame> walk_python_stack(std::span<PythonFrame> frames) noexcept
 /// The function that runs Python's frames, or zero.
 Address python_evaluator() noexcept;
 
-}  // namespace plimsoll::inject
+}  // namespace plimsoll::tracer

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "tracer/tracer.hpp"
+#include "tracer/record/recording.hpp"
 
-namespace plimsoll::inject {
+namespace plimsoll::tracer {
 
 /// The source or the destination of a copy.
 struct CopyEnd {
@@ -34,4 +34,4 @@ inline Event copy_event(const CopyEnd& to, const CopyEnd& from, std::uint64_t by
           .other = from.address};
 }
 
-}  // namespace plimsoll::inject
+}  // namespace plimsoll::tracer

@@ -6,7 +6,7 @@
 
 #include "tracer/work/work_count.hpp"
 
-namespace plimsoll::inject {
+namespace plimsoll::tracer {
 
 /// Enforces --max-in-flight on one stream or queue. Thread-safe, but threads that submit to it at the same
 /// moment may each add one command beyond the limit.
@@ -27,7 +27,7 @@ class Throttle {
   }
 
  private:
-  static constexpr std::uint64_t longest_patience_ns = 1'000'000'000;
+  static constexpr std::uint64_t longest_timeout_ns = 1'000'000'000;
   static constexpr std::uint64_t not_stalled = ~std::uint64_t{0};
 
   static bool is_full(const WorkCount& count) noexcept {
@@ -38,9 +38,9 @@ class Throttle {
   void hold(const WorkCount& count, const std::function<bool()>& poll);
 
   /// It shrinks with each stall, since a program that gates its work once does so in every round.
-  std::atomic<std::uint64_t> patience_ns_{longest_patience_ns};
-  /// How many commands had finished when patience ran out.
+  std::atomic<std::uint64_t> timeout_ns_{longest_timeout_ns};
+  /// How many commands had finished when a wait last timed out.
   std::atomic<std::uint64_t> stalled_at_{not_stalled};
 };
 
-}  // namespace plimsoll::inject
+}  // namespace plimsoll::tracer

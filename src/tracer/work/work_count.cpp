@@ -2,7 +2,7 @@
 
 #include <bit>
 
-namespace plimsoll::inject {
+namespace plimsoll::tracer {
 namespace {
 
 /// Whether the count rose.
@@ -51,4 +51,4 @@ void WorkCount::wait(std::uint64_t commands, std::uint64_t duration_ns) noexcept
                .other = commands});
 }
 
-}  // namespace plimsoll::inject
+}  // namespace plimsoll::tracer

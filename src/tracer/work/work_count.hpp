@@ -3,9 +3,9 @@
 #include <atomic>
 #include <cstdint>
 
-#include "tracer/tracer.hpp"
+#include "tracer/record/sampler.hpp"
 
-namespace plimsoll::inject {
+namespace plimsoll::tracer {
 
 /// Counts and records the commands of one stream or queue. Commands are numbered from 1; on a queue that is
 /// out of order, a number stands for that many of them. Thread-safe.
@@ -37,4 +37,4 @@ class WorkCount {
   std::atomic<std::uint64_t> waited_{0};
 };
 
-}  // namespace plimsoll::inject
+}  // namespace plimsoll::tracer

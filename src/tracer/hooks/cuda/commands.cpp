@@ -1,9 +1,9 @@
 // CUDA's launches and other commands, the order between streams, and waits.
 
-#include "tracer/hooks/cuda/handlers.hpp"
+#include "tracer/hooks/cuda/hooks.hpp"
 #include "tracer/hooks/cuda/work_abi.hpp"
 
-namespace plimsoll::inject::cuda {
+namespace plimsoll::tracer::cuda {
 namespace {
 
 /// A launch takes a function of one context or a kernel of a library, and each query refuses the other kind.
@@ -71,4 +71,4 @@ PLIMSOLL_CUDA_STREAM_HOOK(cuStreamBeginCaptureToGraph, , _ptsz, 12030,
                           On::begin_capture<cu::Handle, const cu::Handle*, const void*, std::size_t, int>);
 PLIMSOLL_CUDA_STREAM_HOOK(cuStreamEndCapture, , _ptsz, 10000, On::end_capture);
 
-}  // namespace plimsoll::inject::cuda
+}  // namespace plimsoll::tracer::cuda

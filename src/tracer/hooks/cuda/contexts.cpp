@@ -2,39 +2,39 @@
 
 #include <string>
 
-#include "tracer/hooks/cuda/handlers.hpp"
-#include "tracer/hooks/cuda/memory/device_memory.hpp"
+#include "tracer/hooks/cuda/hooks.hpp"
 #include "tracer/hooks/cuda/memory/contexts.hpp"
+#include "tracer/hooks/cuda/memory/device_memory.hpp"
 #include "tracer/memory/library_link.hpp"
 
-namespace plimsoll::inject::cuda {
+namespace plimsoll::tracer::cuda {
 namespace {
 
-constexpr Vendor nvidia{.family = "cuda",
-                        .current_context =
-                            [] {
-                              cu::Handle context = nullptr;
-                              real::context_current(&context);
-                              return context;
-                            },
-                        .record_versions =
-                            [] {
-                              int version = 0;
-                              if (real::driver_version(&version) != cu::success) return;
-                              record_fact("CUDA driver", std::to_string(version / 1000) + "." +
-                                                             std::to_string(version % 1000 / 10));
-                            },
-                        .legacy_stream = cu::legacy_stream,
-                        .current_ordinal = real::context_device,
-                        .device_name = real::device_name,
-                        .device_total = real::device_total,
-                        .event_create = real::event_create,
-                        .event_destroy = real::event_destroy,
-                        .event_record = real::event_record,
-                        .event_query = real::event_query,
-                        .is_capturing = real::is_capturing,
-                        .exchange_capture_mode = real::exchange_capture_mode,
-                        .trim_heaps = DeviceMemory::trim_all_heaps};
+constexpr StreamApi nvidia{.family = "cuda",
+                           .current_context =
+                               [] {
+                                 cu::Handle context = nullptr;
+                                 real::context_current(&context);
+                                 return context;
+                               },
+                           .record_versions =
+                               [] {
+                                 int version = 0;
+                                 if (real::driver_version(&version) != cu::success) return;
+                                 record_fact("CUDA driver", std::to_string(version / 1000) + "." +
+                                                                std::to_string(version % 1000 / 10));
+                               },
+                           .legacy_stream = cu::legacy_stream,
+                           .current_ordinal = real::context_device,
+                           .device_name = real::device_name,
+                           .device_total = real::device_total,
+                           .event_create = real::event_create,
+                           .event_destroy = real::event_destroy,
+                           .event_record = real::event_record,
+                           .event_query = real::event_query,
+                           .is_capturing = real::is_capturing,
+                           .exchange_capture_mode = real::exchange_capture_mode,
+                           .trim_heaps = DeviceMemory::trim_all_heaps};
 
 /// A release ends the primary context only if it is the last.
 template <bool AlwaysEnds>
@@ -121,4 +121,4 @@ PLIMSOLL_CUDA_STREAM_HOOK(cuGraphInstantiateWithParams, , _ptsz, 12000,
                           On::create<Object::graph, cu::Handle, void*>);
 PLIMSOLL_CUDA_HOOK(cuGraphExecDestroy, , 10000, On::destroy<Object::graph>);
 
-}  // namespace plimsoll::inject::cuda
+}  // namespace plimsoll::tracer::cuda

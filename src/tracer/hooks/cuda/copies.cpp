@@ -1,11 +1,11 @@
 // CUDA's copies and fills.
 
-#include "tracer/work/copy_end.hpp"
-#include "tracer/hooks/cuda/handlers.hpp"
+#include "tracer/hooks/cuda/hooks.hpp"
 #include "tracer/hooks/cuda/memory/bounds.hpp"
 #include "tracer/hooks/cuda/work_abi.hpp"
+#include "tracer/work/copy_end.hpp"
 
-namespace plimsoll::inject::cuda {
+namespace plimsoll::tracer::cuda {
 namespace {
 
 using Size = std::size_t;
@@ -267,4 +267,4 @@ PLIMSOLL_FILL(cuMemsetD2D8, reach::of_filled_rows<unsigned char>, Size, unsigned
 PLIMSOLL_FILL(cuMemsetD2D16, reach::of_filled_rows<unsigned short>, Size, unsigned short, Size, Size);
 PLIMSOLL_FILL(cuMemsetD2D32, reach::of_filled_rows<unsigned>, Size, unsigned, Size, Size);
 
-}  // namespace plimsoll::inject::cuda
+}  // namespace plimsoll::tracer::cuda

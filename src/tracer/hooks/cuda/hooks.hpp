@@ -1,21 +1,20 @@
 #pragma once
 
 #include "tracer/hooks/cuda/memory/memory_abi.hpp"
-#include "tracer/hooks/interpose.hpp"
+#include "tracer/work/streams/handlers.hpp"
 
 /// Hooks for libcuda. A hook names a function as cudaTypedefs.h does, by its base name and the version that
-/// introduced its form, and gives the suffix with which the driver exports that form:
+/// described its form, and gives the suffix with which the driver exports that form:
 ///
-///     PLIMSOLL_CUDA_HOOK(cuMemFree, _v2, 3020, [](const Next& next, cu::Pointer address) { return next();
-///     });
+///     PLIMSOLL_CUDA_HOOK(cuMemFree, _v2, 3020, handler);
 #ifndef PLIMSOLL_CUDA_HOOK
 #define PLIMSOLL_CUDA_HOOK(name, suffix, version, ...) \
-  PLIMSOLL_HOOK(::plimsoll::inject::cuda::library, name##suffix, #name, version, false, __VA_ARGS__)
+  PLIMSOLL_HOOK(::plimsoll::tracer::cuda::library, name##suffix, #name, version, false, __VA_ARGS__)
 /// For a function that has a twin for per-thread default streams, whose symbol ends in `twin`: _ptsz or
 /// _ptds.
 #define PLIMSOLL_CUDA_STREAM_HOOK(name, suffix, twin, version, ...)                          \
   PLIMSOLL_CUDA_HOOK(name, suffix, version, __VA_ARGS__);                                    \
-  PLIMSOLL_HOOK(::plimsoll::inject::cuda::library, name##suffix##twin, #name, version, true, \
+  PLIMSOLL_HOOK(::plimsoll::tracer::cuda::library, name##suffix##twin, #name, version, true, \
                 hook_of_##name##suffix::handler)
 #endif
 
@@ -28,14 +27,10 @@
   X(function_name, cuFuncGetName, (const char**, cu::Handle))                 \
   X(kernel_name, cuKernelGetName, (const char**, cu::Handle))
 
-namespace plimsoll::inject {
-
-namespace cu = detail::cu;
-
-namespace cuda {
+namespace plimsoll::tracer::cuda {
 
 inline constexpr std::array sonames{"libcuda.so.1"};
-inline constinit Library library{sonames};
+inline constinit VendorLibrary library{sonames};
 
 /// The driver's own functions, such as `real::allocate(&address, bytes)`.
 namespace real {
@@ -59,5 +54,8 @@ inline void find_all() noexcept {
 }
 }  // namespace real
 
-}  // namespace cuda
-}  // namespace plimsoll::inject
+/// CUDA's tracker is never destroyed.
+Tracker& tracker();
+using On = Handlers<tracker>;
+
+}  // namespace plimsoll::tracer::cuda

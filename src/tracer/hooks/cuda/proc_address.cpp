@@ -4,7 +4,7 @@
 
 #include "tracer/hooks/cuda/hooks.hpp"
 
-namespace plimsoll::inject::cuda {
+namespace plimsoll::tracer::cuda {
 namespace {
 
 constexpr std::uint64_t search_legacy_stream = 1;
@@ -44,4 +44,4 @@ constexpr auto* get_proc_address_alone = get_proc_address<>;
 PLIMSOLL_CUDA_HOOK(cuGetProcAddress, , 11030, get_proc_address_alone);
 PLIMSOLL_CUDA_HOOK(cuGetProcAddress, _v2, 12000, get_proc_address_with_status);
 
-}  // namespace plimsoll::inject::cuda
+}  // namespace plimsoll::tracer::cuda

@@ -2,8 +2,8 @@
 
 #include "support/abi/cuda_abi.hpp"
 
-/// The driver's structures that only the tracer reads. tests/toolkit/cuda_hooks_test.cpp holds them against
-/// cuda.h.
+/// The driver's structures that only the tracer reads. tests/tracer/cuda/cuda_hooks_test.cpp holds them
+/// against cuda.h.
 namespace plimsoll::detail::cu {
 
 constexpr int memory_type_array = 3;

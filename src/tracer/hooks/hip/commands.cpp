@@ -1,9 +1,9 @@
 // HIP's launches, copies and fills, the order between streams, and waits.
 
-#include "tracer/work/copy_end.hpp"
 #include "tracer/hooks/hip/hooks.hpp"
+#include "tracer/work/copy_end.hpp"
 
-namespace plimsoll::inject::hip {
+namespace plimsoll::tracer::hip {
 namespace {
 
 using Size = std::size_t;
@@ -32,7 +32,7 @@ CopyEnd end_at(const void* pointer) {
     real::runtime_version(&version);
     return version < rocm::version_of(6, 0) ? rocm::early_memory_type_device : cu::memory_type_device;
   }();
-  const Unnoticed unnoticed{tracker().vendor};
+  const HiddenCalls hidden{tracker().api};
   rocm::PointerAttributes attributes;
   const bool is_on_device = real::pointer_attributes(&attributes, pointer) == cu::success &&
                             (attributes.memory_type == device_type || attributes.is_managed != 0);
@@ -115,4 +115,4 @@ PLIMSOLL_HIP_HOOK(hipDeviceSynchronize, On::wait_for_context);
 PLIMSOLL_HIP_STREAM_HOOK(hipStreamBeginCapture, On::begin_capture<int>);
 PLIMSOLL_HIP_STREAM_HOOK(hipStreamEndCapture, On::end_capture);
 
-}  // namespace plimsoll::inject::hip
+}  // namespace plimsoll::tracer::hip

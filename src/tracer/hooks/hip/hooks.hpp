@@ -1,18 +1,18 @@
 #pragma once
 
 #include "support/abi/hip_abi.hpp"
-#include "tracer/hooks/cuda/handlers.hpp"
 #include "tracer/memory/block_table.hpp"
+#include "tracer/work/streams/handlers.hpp"
 
-/// Hooks for libamdhip64, with the handlers of CUDA's. tests/toolkit/hip_hooks_test.cpp holds them against
+/// Hooks for libamdhip64. tests/tracer/cuda/hip_hooks_test.cpp holds them against
 /// AMD's header.
 #ifndef PLIMSOLL_HIP_HOOK
 #define PLIMSOLL_HIP_HOOK(name, ...) \
-  PLIMSOLL_HOOK(::plimsoll::inject::hip::library, name, #name, 0, false, __VA_ARGS__)
+  PLIMSOLL_HOOK(::plimsoll::tracer::hip::library, name, #name, 0, false, __VA_ARGS__)
 /// For a function that has a twin for per-thread default streams, in some release.
 #define PLIMSOLL_HIP_STREAM_HOOK(name, ...) \
   PLIMSOLL_HIP_HOOK(name, __VA_ARGS__);     \
-  PLIMSOLL_HOOK(::plimsoll::inject::hip::library, name##_spt, #name, 0, true, hook_of_##name::handler)
+  PLIMSOLL_HOOK(::plimsoll::tracer::hip::library, name##_spt, #name, 0, true, hook_of_##name::handler)
 #endif
 
 // What the tracer itself calls.
@@ -36,18 +36,15 @@
   X(is_capturing, hipStreamIsCapturing, (cu::Handle, int*))                               \
   X(exchange_capture_mode, hipThreadExchangeStreamCaptureMode, (int*))
 
-namespace plimsoll::inject::hip {
+namespace plimsoll::tracer::hip {
 
 namespace rocm = detail::rocm;
-using cuda::TracedDevice;
-using cuda::Tracker;
-using cuda::Unnoticed;
 
 /// PyTorch's copy has the name without a version.
 inline constexpr std::array sonames{rocm::library_names[0], rocm::library_names[1], rocm::library_names[2],
                                     "libamdhip64.so"};
 static_assert(sonames.size() == rocm::library_names.size() + 1);
-inline constinit Library library{sonames};
+inline constinit VendorLibrary library{sonames};
 
 namespace real {
 // NOLINTBEGIN(bugprone-macro-parentheses)
@@ -58,11 +55,11 @@ PLIMSOLL_HIP_TRACER_FUNCTIONS(PLIMSOLL_IMPORT)
 #undef PLIMSOLL_IMPORT
 }  // namespace real
 
-/// HIP's. It is never destroyed.
+/// HIP's tracker is never destroyed.
 Tracker& tracker();
-using On = cuda::Handlers<tracker>;
+using On = Handlers<tracker>;
 
 /// HIP's blocks and pages. The table is never destroyed.
 BlockTable& blocks();
 
-}  // namespace plimsoll::inject::hip
+}  // namespace plimsoll::tracer::hip

@@ -7,7 +7,7 @@
 #include "tracer/hooks/hip/hooks.hpp"
 #include "tracer/memory/status_calls.hpp"
 
-namespace plimsoll::inject::hip {
+namespace plimsoll::tracer::hip {
 namespace {
 
 using Source = Event::Source;
@@ -19,7 +19,7 @@ struct Figures {
 
 /// The thread may be the program's.
 std::optional<Figures> read_device(int ordinal) {
-  const Unnoticed unnoticed{tracker().vendor};
+  const HiddenCalls hidden{tracker().api};
   int before = 0;
   if (real::get_device(&before) != cu::success || real::set_device(ordinal) != cu::success)
     return std::nullopt;
@@ -35,7 +35,7 @@ void sample_use(TracedDevice device) {
 }
 
 std::string card_of(int ordinal) {
-  const Unnoticed unnoticed{tracker().vendor};
+  const HiddenCalls hidden{tracker().api};
   std::array<char, 64> address{};
   real::pci_address(address.data(), static_cast<int>(address.size()) - 1, ordinal);
   return address[0] != 0 ? detail::card_with_uuid(detail::uuid_from_pci_address(address.data()))
@@ -49,10 +49,11 @@ std::optional<std::size_t> budget_to_tell(const Next& next, int ordinal) {
       real::device_total(&total_bytes, ordinal) != cu::success) {
     return std::nullopt;
   }
-  const BudgetCounter* budget = BudgetCounter::of_card(card_of(ordinal), total_bytes, [&]() -> std::optional<std::size_t> {
-    const auto figures = read_device(ordinal);
-    return figures ? std::optional{figures->free_bytes} : std::nullopt;
-  });
+  const BudgetCounter* budget =
+      BudgetCounter::of_card(card_of(ordinal), total_bytes, [&]() -> std::optional<std::size_t> {
+        const auto figures = read_device(ordinal);
+        return figures ? std::optional{figures->free_bytes} : std::nullopt;
+      });
   if (budget == nullptr) return std::nullopt;
   budget->correct(nullptr, &total_bytes);
   return total_bytes;
@@ -98,7 +99,7 @@ std::optional<BudgetedDevice> current_device() {
   const std::lock_guard lock{mutex};
   BudgetCounter*& budget = (*budgets)[device->ordinal];
   if (budget == nullptr) {
-    const Unnoticed unnoticed{tracker().vendor};
+    const HiddenCalls hidden{tracker().api};
     std::size_t free_bytes = 0;
     std::size_t total_bytes = 0;
     real::memory_info(&free_bytes, &total_bytes);
@@ -120,7 +121,7 @@ Status take(const Next& next, void* const* made, TracedBlock block) {
   const auto device = current_device();
   if (!device || made == nullptr || block.bytes == 0) return next();
   block.device = *device;
-  block.context = tracker().vendor.current_context();
+  block.context = tracker().api.current_context();
   const Outcome outcome = serve_from_driver(blocks(), block, next, made);
   return outcome == Outcome::refused_by_budget ? refuse_as_runtime() : status_of(outcome, next);
 }
@@ -163,7 +164,8 @@ struct InOrder {
       note_outside_budget("the memory that HIP's graphs allocate");
       return next();
     }
-    return take(next, made, {.bytes = bytes, .source = Source::pooled, .stream = tracker().stream_number(stream)});
+    return take(next, made,
+                {.bytes = bytes, .source = Source::pooled, .stream = tracker().stream_number(stream)});
   }
 };
 
@@ -188,7 +190,11 @@ PLIMSOLL_HIP_HOOK(hipMemAllocHost, allocate<MemoryKind::pinned>);
 PLIMSOLL_HIP_HOOK(hipHostFree, free_and_wait);
 PLIMSOLL_HIP_HOOK(hipFreeHost, free_and_wait);
 PLIMSOLL_HIP_HOOK(hipHostRegister, [](const Next& next, void* memory, std::size_t bytes, unsigned) {
-  return take(next, &memory, {.name_kind = NameKind::registered, .bytes = bytes, .kind = MemoryKind::pinned, .source = Source::registered});
+  return take(next, &memory,
+              {.name_kind = NameKind::registered,
+               .bytes = bytes,
+               .kind = MemoryKind::pinned,
+               .source = Source::registered});
 });
 PLIMSOLL_HIP_HOOK(hipHostUnregister, free_in_driver<blocks, NameKind::registered>);
 
@@ -197,10 +203,10 @@ PLIMSOLL_HIP_HOOK(hipMallocFromPoolAsync, InOrder<cu::Handle>::allocate);
 PLIMSOLL_HIP_HOOK(hipFreeAsync, free_in_order);
 
 // The properties' layout depends on the release, so a page is taken to be on the thread's device.
-PLIMSOLL_HIP_HOOK(hipMemCreate,
-                  [](const Next& next, cu::Handle* made, std::size_t bytes, const void*, std::uint64_t) {
-                    return take(next, made, {.name_kind = NameKind::page, .bytes = bytes, .source = Source::mapped});
-                  });
+PLIMSOLL_HIP_HOOK(hipMemCreate, [](const Next& next, cu::Handle* made, std::size_t bytes, const void*,
+                                   std::uint64_t) {
+  return take(next, made, {.name_kind = NameKind::page, .bytes = bytes, .source = Source::mapped});
+});
 PLIMSOLL_HIP_HOOK(hipMemRelease, [](const Next& next, cu::Handle handle) {
   return drop_pages(blocks(), next, NameKind::page, {address_in(handle), 1});
 });
@@ -237,4 +243,4 @@ PLIMSOLL_HIP_HOOK(hipMalloc3DArray, allocate_uncounted<cu::Handle*, const void*,
 PLIMSOLL_HIP_HOOK(hipArrayCreate, allocate_uncounted<cu::Handle*, const void*>);
 PLIMSOLL_HIP_HOOK(hipArray3DCreate, allocate_uncounted<cu::Handle*, const void*>);
 
-}  // namespace plimsoll::inject::hip
+}  // namespace plimsoll::tracer::hip

@@ -4,7 +4,7 @@
 
 #include "tracer/hooks/hip/hooks.hpp"
 
-namespace plimsoll::inject::hip {
+namespace plimsoll::tracer::hip {
 namespace {
 
 cu::Handle context_of_thread() {
@@ -21,22 +21,22 @@ void record_runtime_version() {
   record_fact("HIP runtime", std::to_string(major) + "." + std::to_string(minor));
 }
 
-constexpr cuda::Vendor amd{.family = "hip",
-                           .current_context = context_of_thread,
-                           .record_versions = record_runtime_version,
-                           .legacy_stream = 0,
-                           .current_ordinal = real::get_device,
-                           .device_name = real::device_name,
-                           .device_total = real::device_total,
-                           .event_create = real::event_create,
-                           .event_destroy = real::event_destroy,
-                           .event_record = real::event_record,
-                           .event_query = real::event_query,
-                           .is_capturing = real::is_capturing,
-                           .exchange_capture_mode = real::exchange_capture_mode,
-                           .peek_error = &real::peek_error,
-                           .take_error = &real::take_error,
-                           .event_elapsed = &real::event_elapsed};
+constexpr StreamApi amd{.family = "hip",
+                        .current_context = context_of_thread,
+                        .record_versions = record_runtime_version,
+                        .legacy_stream = 0,
+                        .current_ordinal = real::get_device,
+                        .device_name = real::device_name,
+                        .device_total = real::device_total,
+                        .event_create = real::event_create,
+                        .event_destroy = real::event_destroy,
+                        .event_record = real::event_record,
+                        .event_query = real::event_query,
+                        .is_capturing = real::is_capturing,
+                        .exchange_capture_mode = real::exchange_capture_mode,
+                        .peek_error = &real::peek_error,
+                        .take_error = &real::take_error,
+                        .event_elapsed = &real::event_elapsed};
 
 template <class... Rest>
 Status create_blocking_stream(const Next& next, cu::Handle* made, Rest... /*rest*/) {
@@ -91,4 +91,4 @@ PLIMSOLL_HIP_HOOK(hipGraphInstantiate,
 PLIMSOLL_HIP_HOOK(hipGraphInstantiateWithFlags, On::create<Object::graph, cu::Handle, std::uint64_t>);
 PLIMSOLL_HIP_HOOK(hipGraphExecDestroy, On::destroy<Object::graph>);
 
-}  // namespace plimsoll::inject::hip
+}  // namespace plimsoll::tracer::hip

@@ -3,7 +3,7 @@
 #include "support/base/error.hpp"
 #include "tracer/hooks/opencl/layer.hpp"
 
-namespace plimsoll::inject::opencl {
+namespace plimsoll::tracer::opencl {
 namespace {
 
 /// An origin or an extent in three dimensions.
@@ -11,8 +11,8 @@ using Box = const std::size_t*;
 
 /// A command that the runtime has taken, so its arguments are valid. Without a label it has its function's
 /// name.
-struct Taken {
-  const mirror::Device& device;
+struct Accepted {
+  const queues::Device& device;
   /// What a map returned.
   void* mapped = nullptr;
   Event command{.kind = Event::Kind::submit};
@@ -21,13 +21,15 @@ struct Taken {
   [[nodiscard]] CopyEnd in(Handle buffer, std::size_t offset = 0) const {
     return state().memory().end_in(buffer, offset, device);
   }
-  void copy(const CopyEnd& to, const CopyEnd& from, std::size_t bytes, cl_uint is_blocking = CL_NON_BLOCKING) {
+  void copy(const CopyEnd& to, const CopyEnd& from, std::size_t bytes,
+            cl_uint is_blocking = CL_NON_BLOCKING) {
     command = copy_event(to, from, bytes);
     has_waited = is_blocking != CL_NON_BLOCKING;
   }
-  void map(const CopyEnd& end, const void* pointer, std::size_t bytes, cl_bitfield flags, cl_uint is_blocking) {
+  void map(const CopyEnd& end, const void* pointer, std::size_t bytes, cl_bitfield flags,
+           cl_uint is_blocking) {
     command = state().memory().map(end, pointer, bytes, (flags & CL_MAP_WRITE_INVALIDATE_REGION) == 0,
-                          flags != CL_MAP_READ);
+                                   flags != CL_MAP_READ);
     has_waited = is_blocking != CL_NON_BLOCKING;
   }
 };
@@ -44,13 +46,13 @@ std::size_t offset_of_box(const std::size_t* origin, const std::size_t* extent, 
   return origin[0] + (origin[1] * row_pitch) + (origin[2] * slice_pitch);
 }
 
-/// `Describe` fills in a Taken from the arguments that follow the queue.
+/// `Describe` fills in a Accepted from the arguments that follow the queue.
 template <auto Member, class Describe, bool IsLaunch = false, class... Args>
 auto enqueue(cl_command_queue queue, Args... rest) {
   const Call call;
   std::tuple args{queue, rest...};
   constexpr bool is_map = std::is_same_v<std::tuple_element_t<sizeof...(Args), decltype(args)>, cl_int*>;
-  mirror::Submission submission;
+  queues::Submission submission;
   if (call) {
     cl_event*& event = std::get<sizeof...(Args) - (is_map ? 1 : 0)>(args);
     auto* untyped = reinterpret_cast<Handle*>(event);
@@ -66,28 +68,28 @@ auto enqueue(cl_command_queue queue, Args... rest) {
     std::uint64_t label = own_label;
     if constexpr (IsLaunch) label = state().label_of_kernel(std::get<1>(args));
     // Many runtimes back a buffer only when a command first uses it.
-    if (outcome.second != CL_SUCCESS) return mirror::Mirror::fail(*submission.queue, label);
-    Taken taken{submission.queue->device()};
-    if constexpr (is_map) taken.mapped = outcome.first;
-    Describe{}(taken, rest...);
-    taken.command.label = label;
-    state().end(submission, taken.command, taken.has_waited);
+    if (outcome.second != CL_SUCCESS) return queues::RuntimeState::fail(*submission.queue, label);
+    Accepted accepted{submission.queue->device()};
+    if constexpr (is_map) accepted.mapped = outcome.first;
+    Describe{}(accepted, rest...);
+    accepted.command.label = label;
+    state().end(submission, accepted.command, accepted.has_waited);
   });
   return outcome.first;
 }
 
 struct Plain {
-  void operator()(Taken& /*taken*/, auto... /*arguments*/) const noexcept {}
+  void operator()(Accepted& /*accepted*/, auto... /*arguments*/) const noexcept {}
 };
 
 template <bool IsRead>
 struct DescribeRows {
-  void operator()(Taken& taken, Handle buffer, cl_uint blocks, Box origin, Box /*host_origin*/, Box extent,
-                  std::size_t row_pitch, std::size_t slice_pitch, std::size_t /*host_row_pitch*/,
+  void operator()(Accepted& accepted, Handle buffer, cl_uint blocks, Box origin, Box /*host_origin*/,
+                  Box extent, std::size_t row_pitch, std::size_t slice_pitch, std::size_t /*host_row_pitch*/,
                   std::size_t /*host_slice_pitch*/, const void* host, auto... /*events*/) const {
-    const CopyEnd inside = taken.in(buffer, offset_of_box(origin, extent, row_pitch, slice_pitch));
+    const CopyEnd inside = accepted.in(buffer, offset_of_box(origin, extent, row_pitch, slice_pitch));
     const CopyEnd outside{detail::address_of(host)};
-    taken.copy(IsRead ? outside : inside, IsRead ? inside : outside, volume_of(extent), blocks);
+    accepted.copy(IsRead ? outside : inside, IsRead ? inside : outside, volume_of(extent), blocks);
   }
 };
 
@@ -122,71 +124,72 @@ cl_int free_svm_later(cl_command_queue queue, cl_uint count, void** pointers,
 
 void hook_buffer_copies() {
   hook_command<&Next::clEnqueueReadBuffer>(
-      [](Taken& taken, Handle buffer, cl_uint blocks, std::size_t offset, std::size_t bytes, void* host,
-         auto...) { taken.copy({detail::address_of(host)}, taken.in(buffer, offset), bytes, blocks); });
+      [](Accepted& accepted, Handle buffer, cl_uint blocks, std::size_t offset, std::size_t bytes, void* host,
+         auto...) { accepted.copy({detail::address_of(host)}, accepted.in(buffer, offset), bytes, blocks); });
   hook_command<&Next::clEnqueueWriteBuffer>(
-      [](Taken& taken, Handle buffer, cl_uint blocks, std::size_t offset, std::size_t bytes, const void* host,
-         auto...) { taken.copy(taken.in(buffer, offset), {detail::address_of(host)}, bytes, blocks); });
-  hook_command<&Next::clEnqueueCopyBuffer>([](Taken& taken, Handle from, Handle to, std::size_t from_offset,
-                                              std::size_t to_offset, std::size_t bytes, auto...) {
-    taken.copy(taken.in(to, to_offset), taken.in(from, from_offset), bytes);
-  });
+      [](Accepted& accepted, Handle buffer, cl_uint blocks, std::size_t offset, std::size_t bytes,
+         const void* host,
+         auto...) { accepted.copy(accepted.in(buffer, offset), {detail::address_of(host)}, bytes, blocks); });
+  hook_command<&Next::clEnqueueCopyBuffer>(
+      [](Accepted& accepted, Handle from, Handle to, std::size_t from_offset, std::size_t to_offset,
+         std::size_t bytes,
+         auto...) { accepted.copy(accepted.in(to, to_offset), accepted.in(from, from_offset), bytes); });
   hook_command<&Next::clEnqueueReadBufferRect>(DescribeRows<true>{});
   hook_command<&Next::clEnqueueWriteBufferRect>(DescribeRows<false>{});
-  hook_command<&Next::clEnqueueCopyBufferRect>([](Taken& taken, Handle from, Handle to, Box, Box origin,
+  hook_command<&Next::clEnqueueCopyBufferRect>([](Accepted& accepted, Handle from, Handle to, Box, Box origin,
                                                   Box extent, std::size_t, std::size_t, std::size_t row_pitch,
                                                   std::size_t slice_pitch, auto...) {
-    taken.copy(taken.in(to, offset_of_box(origin, extent, row_pitch, slice_pitch)), taken.in(from),
-               volume_of(extent));
+    accepted.copy(accepted.in(to, offset_of_box(origin, extent, row_pitch, slice_pitch)), accepted.in(from),
+                  volume_of(extent));
   });
-  hook_command<&Next::clEnqueueMapBuffer>([](Taken& taken, Handle buffer, cl_uint blocks, cl_bitfield flags,
-                                             std::size_t offset, std::size_t bytes, auto...) {
-    taken.map(taken.in(buffer, offset), taken.mapped, bytes, flags, blocks);
-  });
-  hook_command<&Next::clEnqueueUnmapMemObject>([](Taken& taken, Handle object, void* pointer, auto...) {
-    taken.command = state().memory().unmap(taken.in(object).address, pointer);
+  hook_command<&Next::clEnqueueMapBuffer>(
+      [](Accepted& accepted, Handle buffer, cl_uint blocks, cl_bitfield flags, std::size_t offset,
+         std::size_t bytes,
+         auto...) { accepted.map(accepted.in(buffer, offset), accepted.mapped, bytes, flags, blocks); });
+  hook_command<&Next::clEnqueueUnmapMemObject>([](Accepted& accepted, Handle object, void* pointer, auto...) {
+    accepted.command = state().memory().unmap(accepted.in(object).address, pointer);
   });
 }
 
 void hook_image_copies() {
-  hook_command<&Next::clEnqueueReadImage>([](Taken& taken, Handle image, cl_uint blocks, Box, Box extent,
-                                             std::size_t, std::size_t, void* host, auto...) {
-    taken.copy({detail::address_of(host)}, taken.in(image), bytes_in_image(image, extent), blocks);
+  hook_command<&Next::clEnqueueReadImage>([](Accepted& accepted, Handle image, cl_uint blocks, Box,
+                                             Box extent, std::size_t, std::size_t, void* host, auto...) {
+    accepted.copy({detail::address_of(host)}, accepted.in(image), bytes_in_image(image, extent), blocks);
   });
-  hook_command<&Next::clEnqueueWriteImage>([](Taken& taken, Handle image, cl_uint blocks, Box, Box extent,
-                                              std::size_t, std::size_t, const void* host, auto...) {
-    taken.copy(taken.in(image), {detail::address_of(host)}, bytes_in_image(image, extent), blocks);
+  hook_command<&Next::clEnqueueWriteImage>([](Accepted& accepted, Handle image, cl_uint blocks, Box,
+                                              Box extent, std::size_t, std::size_t, const void* host,
+                                              auto...) {
+    accepted.copy(accepted.in(image), {detail::address_of(host)}, bytes_in_image(image, extent), blocks);
   });
   hook_command<&Next::clEnqueueCopyImage>(
-      [](Taken& taken, Handle from, Handle to, Box, Box, Box extent, auto...) {
-        taken.copy(taken.in(to), taken.in(from), bytes_in_image(from, extent));
+      [](Accepted& accepted, Handle from, Handle to, Box, Box, Box extent, auto...) {
+        accepted.copy(accepted.in(to), accepted.in(from), bytes_in_image(from, extent));
       });
   hook_command<&Next::clEnqueueCopyImageToBuffer>(
-      [](Taken& taken, Handle from, Handle to, Box, Box extent, std::size_t offset, auto...) {
-        taken.copy(taken.in(to, offset), taken.in(from), bytes_in_image(from, extent));
+      [](Accepted& accepted, Handle from, Handle to, Box, Box extent, std::size_t offset, auto...) {
+        accepted.copy(accepted.in(to, offset), accepted.in(from), bytes_in_image(from, extent));
       });
   hook_command<&Next::clEnqueueCopyBufferToImage>(
-      [](Taken& taken, Handle from, Handle to, std::size_t offset, Box, Box extent, auto...) {
-        taken.copy(taken.in(to), taken.in(from, offset), bytes_in_image(to, extent));
+      [](Accepted& accepted, Handle from, Handle to, std::size_t offset, Box, Box extent, auto...) {
+        accepted.copy(accepted.in(to), accepted.in(from, offset), bytes_in_image(to, extent));
       });
   hook_command<&Next::clEnqueueMapImage>(
-      [](Taken& taken, Handle image, cl_uint blocks, cl_bitfield flags, Box, Box extent, auto...) {
-        taken.map(taken.in(image), taken.mapped, bytes_in_image(image, extent), flags, blocks);
+      [](Accepted& accepted, Handle image, cl_uint blocks, cl_bitfield flags, Box, Box extent, auto...) {
+        accepted.map(accepted.in(image), accepted.mapped, bytes_in_image(image, extent), flags, blocks);
       });
 }
 
 void hook_pointer_copies() {
-  const auto copy = [](Taken& taken, cl_uint blocks, void* to, const void* from, std::size_t bytes, auto...) {
-    taken.copy(at(to), at(from), bytes, blocks);
-  };
+  const auto copy = [](Accepted& accepted, cl_uint blocks, void* to, const void* from, std::size_t bytes,
+                       auto...) { accepted.copy(at(to), at(from), bytes, blocks); };
   hook_command<&Next::clEnqueueSVMMemcpy>(copy);
   hook_command<&Next::clEnqueueMemcpyINTEL>(copy);
   hook_command<&Next::clEnqueueSVMMap>(
-      [](Taken& taken, cl_uint blocks, cl_bitfield flags, void* pointer, std::size_t bytes, auto...) {
-        taken.map(at(pointer), pointer, bytes, flags, blocks);
+      [](Accepted& accepted, cl_uint blocks, cl_bitfield flags, void* pointer, std::size_t bytes, auto...) {
+        accepted.map(at(pointer), pointer, bytes, flags, blocks);
       });
-  hook_command<&Next::clEnqueueSVMUnmap>([](Taken& taken, void* pointer, auto...) {
-    taken.command = state().memory().unmap(detail::address_of(pointer), pointer);
+  hook_command<&Next::clEnqueueSVMUnmap>([](Accepted& accepted, void* pointer, auto...) {
+    accepted.command = state().memory().unmap(detail::address_of(pointer), pointer);
   });
 }
 
@@ -212,4 +215,4 @@ void hook_commands() {
   });
 }
 
-}  // namespace plimsoll::inject::opencl
+}  // namespace plimsoll::tracer::opencl

@@ -1,14 +1,12 @@
 #include "tracer/hooks/opencl/layer.hpp"
 
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <cstring>
 
 #include "support/abi/card.hpp"
 #include "support/base/error.hpp"
 
-namespace plimsoll::inject::opencl {
+namespace plimsoll::tracer::opencl {
 namespace {
 
 constinit std::atomic<bool> is_layer_started{false};
@@ -16,10 +14,10 @@ constinit std::atomic<bool> is_layer_started{false};
 /// The order, and the devices that are left out, are the same as in the library's driver.
 std::vector<Handle> list_opencl_devices() {
   using Uuid = detail::CardUuid;
-  const auto ask = [](cl_uint what) { return question(next.clGetDeviceInfo, what); };
+  const auto ask = [](cl_uint what) { return info_query(next.clGetDeviceInfo, what); };
   std::multimap<std::tuple<bool, std::string, std::string, Uuid>, Handle> ranked;
   for (cl_platform_id platform : list_handles<cl_platform_id>(next.clGetPlatformIDs)) {
-    const std::string platform_name = question(next.clGetPlatformInfo, CL_PLATFORM_NAME).text(platform);
+    const std::string platform_name = info_query(next.clGetPlatformInfo, CL_PLATFORM_NAME).text(platform);
     for (cl_device_id device :
          list_handles<cl_device_id>(next.clGetDeviceIDs, platform, CL_DEVICE_TYPE_ALL)) {
       const std::string version = ask(CL_DEVICE_VERSION).text(device);
@@ -30,34 +28,35 @@ std::vector<Handle> list_opencl_devices() {
       ranked.emplace(std::tuple{!is_gpu, platform_name, ask(CL_DEVICE_NAME).text(device), uuid}, device);
     }
   }
-  return mirror::in_order_of_rank(ranked);
+  return queues::in_order_of_rank(ranked);
 }
 
-mirror::Progress progress_of_opencl_event(Handle event) {
-  const cl_int status = question(next.clGetEventInfo, CL_EVENT_COMMAND_EXECUTION_STATUS).value<cl_int>(event);
-  if (status > CL_COMPLETE) return mirror::Progress::unfinished;
-  return is_out_of_memory(status) ? mirror::Progress::out_of_memory : mirror::Progress::finished;
+queues::Progress progress_of_opencl_event(Handle event) {
+  const cl_int status =
+      info_query(next.clGetEventInfo, CL_EVENT_COMMAND_EXECUTION_STATUS).value<cl_int>(event);
+  if (status > CL_COMPLETE) return queues::Progress::unfinished;
+  return is_out_of_memory(status) ? queues::Progress::out_of_memory : queues::Progress::finished;
 }
 
-constinit mirror::Runtime opencl_runtime{};
+constinit queues::Runtime opencl_runtime{};
 
 void describe_opencl_runtime() {
-  const auto of_device = [](cl_uint what) { return question(next.clGetDeviceInfo, what); };
+  const auto of_device = [](cl_uint what) { return info_query(next.clGetDeviceInfo, what); };
   opencl_runtime = {.family = "opencl",
-                    .platform_name = question(next.clGetPlatformInfo, CL_PLATFORM_NAME),
-                    .platform_version = question(next.clGetPlatformInfo, CL_PLATFORM_VERSION),
+                    .platform_name = info_query(next.clGetPlatformInfo, CL_PLATFORM_NAME),
+                    .platform_version = info_query(next.clGetPlatformInfo, CL_PLATFORM_VERSION),
                     .device_name = of_device(CL_DEVICE_NAME),
                     .device_version = of_device(CL_DEVICE_VERSION),
                     .driver_version = of_device(CL_DRIVER_VERSION),
                     .device_platform = of_device(CL_DEVICE_PLATFORM),
                     .device_parent = of_device(CL_DEVICE_PARENT_DEVICE),
                     .device_total_bytes = of_device(CL_DEVICE_GLOBAL_MEM_SIZE),
-                    .context_devices = question(next.clGetContextInfo, CL_CONTEXT_DEVICES),
-                    .queue_context = question(next.clGetCommandQueueInfo, CL_QUEUE_CONTEXT),
-                    .queue_device = question(next.clGetCommandQueueInfo, CL_QUEUE_DEVICE),
-                    .kernel_name = question(next.clGetKernelInfo, CL_KERNEL_FUNCTION_NAME),
-                    .image_element_bytes = question(next.clGetImageInfo, CL_IMAGE_ELEMENT_SIZE),
-                    .queue_flags = question(next.clGetCommandQueueInfo, CL_QUEUE_PROPERTIES),
+                    .context_devices = info_query(next.clGetContextInfo, CL_CONTEXT_DEVICES),
+                    .queue_context = info_query(next.clGetCommandQueueInfo, CL_QUEUE_CONTEXT),
+                    .queue_device = info_query(next.clGetCommandQueueInfo, CL_QUEUE_DEVICE),
+                    .kernel_name = info_query(next.clGetKernelInfo, CL_KERNEL_FUNCTION_NAME),
+                    .image_element_bytes = info_query(next.clGetImageInfo, CL_IMAGE_ELEMENT_SIZE),
+                    .queue_flags = info_query(next.clGetCommandQueueInfo, CL_QUEUE_PROPERTIES),
                     .list_devices = list_opencl_devices,
                     .card_of = card_of,
                     .progress_of = progress_of_opencl_event,
@@ -86,10 +85,9 @@ void* hook_for_extension(const char* name, void* function) noexcept {
 
 }  // namespace
 
-void* keep_library_at(const void* address) noexcept {
-  Dl_info found{};
-  if (dladdr(address, &found) == 0) return nullptr;
-  return dlopen(found.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+os::Library keep_library_at(const void* address) {
+  const auto binary = os::binary_at(address);
+  return binary ? os::Library::if_loaded(binary->path.c_str()) : os::Library{};
 }
 
 cl_int start_layer(cl_uint count, void* const* target, const void* loader) {
@@ -140,13 +138,13 @@ void* AnyExtension::function_for(Handle first) const noexcept {
   return function != nullptr ? function : first_offered_.load();
 }
 
-mirror::Mirror& state() {
-  static auto* const mirror = new mirror::Mirror{opencl_runtime};
-  return *mirror;
+queues::RuntimeState& state() {
+  static auto* const instance = new queues::RuntimeState{opencl_runtime};
+  return *instance;
 }
 
 std::string card_of(Handle device) {
-  const auto ask = [](cl_uint what) { return question(next.clGetDeviceInfo, what); };
+  const auto ask = [](cl_uint what) { return info_query(next.clGetDeviceInfo, what); };
   detail::CardUuid uuid{};
   if (ask(CL_DEVICE_VENDOR_ID).value<cl_uint>(device) == detail::amd_vendor_id) {
     const auto [domain, bus, slot, function] =
@@ -195,4 +193,4 @@ extern "C" [[gnu::visibility("default")]] cl_int clInitLayer(cl_uint count, cons
 }
 // NOLINTEND(readability-identifier-naming, readability-inconsistent-declaration-parameter-name)
 
-}  // namespace plimsoll::inject::opencl
+}  // namespace plimsoll::tracer::opencl

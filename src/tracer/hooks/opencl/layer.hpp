@@ -9,13 +9,14 @@
 #include <vector>
 
 #include "support/abi/opencl.hpp"
-#include "tracer/hooks/mirror/mirror.hpp"
+#include "support/os/library.hpp"
+#include "tracer/work/queues/runtime_state.hpp"
 
 /// The OpenCL layer. The loader passes each call through it, whoever made the call and however it found the
 /// function.
-namespace plimsoll::inject::opencl {
+namespace plimsoll::tracer::opencl {
 
-using mirror::Handle;
+using queues::Handle;
 
 /// The loader's table has this many functions in OpenCL 3.0.
 constexpr cl_uint slot_count =
@@ -89,10 +90,10 @@ inline constinit std::atomic<bool> is_in_vendor_tables{false};
 
 /// Fills `next` from `target`, and then `hooks`. `loader` is any address in the loader.
 cl_int start_layer(cl_uint count, void* const* target, const void* loader);
-/// Keeps the library that holds `address` loaded for good. Returns its handle, or null if there is none.
-void* keep_library_at(const void* address) noexcept;
+/// Keeps the library that holds `address` loaded for good. The result is empty if there is none.
+os::Library keep_library_at(const void* address);
 
-mirror::Mirror& state();
+queues::RuntimeState& state();
 /// As in support/abi/card.hpp.
 std::string card_of(Handle device);
 /// Whether a loader has started the layer.
@@ -116,9 +117,9 @@ void install(Extension<Signature>& extension, std::type_identity_t<Signature*> h
 
 /// The hooks that OpenCL shares with SYCL see all handles as untyped pointers.
 template <class Object>
-mirror::Question question(const Entry<cl_int(Object*, cl_uint, std::size_t, void*, std::size_t*)>& query,
-                          cl_uint what) noexcept {
-  return {reinterpret_cast<decltype(mirror::Question::query)>(query.call), what};
+queues::InfoQuery info_query(const Entry<cl_int(Object*, cl_uint, std::size_t, void*, std::size_t*)>& query,
+                             cl_uint what) noexcept {
+  return {reinterpret_cast<decltype(queues::InfoQuery::query)>(query.call), what};
 }
 
 template <class Object, class Function, class... Args>
@@ -149,4 +150,4 @@ constexpr bool is_out_of_memory(cl_int status) noexcept {
   return status == CL_MEM_OBJECT_ALLOCATION_FAILURE || status == CL_OUT_OF_HOST_MEMORY;
 }
 
-}  // namespace plimsoll::inject::opencl
+}  // namespace plimsoll::tracer::opencl

@@ -6,7 +6,7 @@
 #include "support/base/error.hpp"
 #include "tracer/hooks/opencl/layer.hpp"
 
-namespace plimsoll::inject::opencl {
+namespace plimsoll::tracer::opencl {
 namespace {
 
 constinit std::atomic<bool> lacks_destructor_callbacks{false};
@@ -20,13 +20,14 @@ void tell_status(const std::tuple<Args...>& args, cl_int status) noexcept {
 template <class Function, class Args>
 Outcome try_to_make(TracedBlock& block, const Function& function, const Args& args) {
   const auto [made, status] = call_for_status(function, args);
-  return mirror::outcome_of(
-      block, made, is_out_of_memory(status) || status == CL_OUT_OF_RESOURCES || status == CL_INVALID_BUFFER_SIZE);
+  return queues::outcome_of(
+      block, made,
+      is_out_of_memory(status) || status == CL_OUT_OF_RESOURCES || status == CL_INVALID_BUFFER_SIZE);
 }
 
 /// Null unless the request is one to follow.
-const mirror::Device* device_for(const Call& call, Handle context, Handle device = nullptr) noexcept {
-  const mirror::Device* found = nullptr;
+const queues::Device* device_for(const Call& call, Handle context, Handle device = nullptr) noexcept {
+  const queues::Device* found = nullptr;
   if (!call) return nullptr;
   detail::attempt([&] {
     found = device != nullptr ? state().devices().find(device) : state().devices().of_context(context);
@@ -34,8 +35,9 @@ const mirror::Device* device_for(const Call& call, Handle context, Handle device
   return found;
 }
 
-TracedBlock new_object(Handle context, const mirror::Device& device, cl_bitfield flags, Event::Source source) {
-  return mirror::new_object(context, device, source, (flags & CL_MEM_USE_HOST_PTR) != 0,
+TracedBlock new_object(Handle context, const queues::Device& device, cl_bitfield flags,
+                       Event::Source source) {
+  return queues::new_object(context, device, source, (flags & CL_MEM_USE_HOST_PTR) != 0,
                             (flags & CL_MEM_ALLOC_HOST_PTR) != 0);
 }
 
@@ -54,7 +56,8 @@ template <class Args>
 cl_mem answer_with_object(const TracedBlock& block, Outcome outcome, const Args& args) {
   auto* const object = static_cast<cl_mem>(detail::pointer_to(block.address));
   if (outcome == Outcome::refused_by_budget) tell_status(args, CL_MEM_OBJECT_ALLOCATION_FAILURE);
-  if (object != nullptr && next.clSetMemObjectDestructorCallback(object, end_of_object, nullptr) != CL_SUCCESS)
+  if (object != nullptr &&
+      next.clSetMemObjectDestructorCallback(object, end_of_object, nullptr) != CL_SUCCESS)
     lacks_destructor_callbacks = true;
   return object;
 }
@@ -66,7 +69,7 @@ void hook_buffer() {
     const Call call;
     const std::tuple args{context, rest...};
     const std::size_t bytes = std::get<FlagsAt + 1>(args);
-    const mirror::Device* const device = device_for(call, context);
+    const queues::Device* const device = device_for(call, context);
     if (device == nullptr || bytes == 0) return std::apply(next.*Member, args);
     TracedBlock block = new_object(context, *device, std::get<FlagsAt>(args), Event::Source::plain);
     block.bytes = bytes;
@@ -83,24 +86,26 @@ void hook_image() {
   install(next.*Member, [](cl_context context, auto... rest) -> cl_mem {
     const Call call;
     const std::tuple args{context, rest...};
-    const mirror::Device* const device = device_for(call, context);
+    const queues::Device* const device = device_for(call, context);
     if (device == nullptr) return std::apply(next.*Member, args);
     TracedBlock block = new_object(context, *device, std::get<FlagsAt>(args), Event::Source::image);
     Outcome outcome = try_to_make(block, next.*Member, args);
-    if (outcome != Outcome::served) return answer_with_object(block, state().memory().finish(block, outcome, {}), args);
+    if (outcome != Outcome::served)
+      return answer_with_object(block, state().memory().finish(block, outcome, {}), args);
 
     auto* const image = static_cast<cl_mem>(detail::pointer_to(block.address));
-    if (auto* whole = question(next.clGetMemObjectInfo, CL_MEM_ASSOCIATED_MEMOBJECT).value<Handle>(image)) {
+    if (auto* whole = info_query(next.clGetMemObjectInfo, CL_MEM_ASSOCIATED_MEMOBJECT).value<Handle>(image)) {
       detail::attempt([&] { state().blocks().add_part(image, whole, 0); });
       return image;
     }
-    block.bytes = question(next.clGetMemObjectInfo, CL_MEM_SIZE).value<std::size_t>(image);
+    block.bytes = info_query(next.clGetMemObjectInfo, CL_MEM_SIZE).value<std::size_t>(image);
     if (!state().memory().reserve(block, true)) {
       next.clReleaseMemObject(image);
       block.address = 0;
       outcome = Outcome::refused_by_budget;
     }
-    outcome = state().memory().finish(block, outcome, [&] { return make_on_host<FlagsAt>(block, next.*Member, args); });
+    outcome = state().memory().finish(block, outcome,
+                                      [&] { return make_on_host<FlagsAt>(block, next.*Member, args); });
     return answer_with_object(block, outcome, args);
   });
 }
@@ -127,11 +132,11 @@ cl_int release_memory_object(cl_mem object) {
 
 void* allocate_svm(cl_context context, cl_bitfield flags, std::size_t bytes, cl_uint alignment) {
   const Call call;
-  const mirror::Device* const device = device_for(call, context);
+  const queues::Device* const device = device_for(call, context);
   if (device == nullptr || bytes == 0) return next.clSVMAlloc(context, flags, bytes, alignment);
   const bool is_fine = (flags & CL_MEM_SVM_FINE_GRAIN_BUFFER) != 0;
   const cl_bitfield abilities =
-      question(next.clGetDeviceInfo, CL_DEVICE_SVM_CAPABILITIES).value<cl_bitfield>(device->handle);
+      info_query(next.clGetDeviceInfo, CL_DEVICE_SVM_CAPABILITIES).value<cl_bitfield>(device->handle);
   TracedBlock block{.device = *device,
                     .context = context,
                     .bytes = bytes,
@@ -140,11 +145,13 @@ void* allocate_svm(cl_context context, cl_bitfield flags, std::size_t bytes, cl_
   const auto on_device = [&] {
     // Null is the only answer, also to programs that probe for what the device can do.
     const cl_bitfield needed = is_fine ? CL_DEVICE_SVM_FINE_GRAIN_BUFFER : CL_DEVICE_SVM_COARSE_GRAIN_BUFFER;
-    return mirror::outcome_of(block, next.clSVMAlloc(context, flags, bytes, alignment), (abilities & needed) != 0);
+    return queues::outcome_of(block, next.clSVMAlloc(context, flags, bytes, alignment),
+                              (abilities & needed) != 0);
   };
   // Fine-grained SVM is what the host holds and the device reaches.
   const auto on_host = [&] {
-    return mirror::outcome_of(block, next.clSVMAlloc(context, flags | CL_MEM_SVM_FINE_GRAIN_BUFFER, bytes, alignment));
+    return queues::outcome_of(
+        block, next.clSVMAlloc(context, flags | CL_MEM_SVM_FINE_GRAIN_BUFFER, bytes, alignment));
   };
   const bool can_overflow = (abilities & CL_DEVICE_SVM_FINE_GRAIN_BUFFER) != 0;
   state().memory().allocate(block, std::cref(on_device), can_overflow ? std::cref(on_host) : Attempt{});
@@ -168,7 +175,7 @@ template <class Make>
 void* allocate_usm(MemoryKind kind, cl_context context, Handle on, std::size_t bytes, cl_uint alignment,
                    cl_int* status, Make make) {
   const Call call;
-  const mirror::Device* const device = device_for(call, context, on);
+  const queues::Device* const device = device_for(call, context, on);
   if (device == nullptr || bytes == 0) return make(status);
   TracedBlock block{.device = *device, .bytes = bytes, .alignment = alignment, .kind = kind};
   const auto on_device = [&] { return try_to_make(block, make, std::tuple{status}); };
@@ -177,7 +184,8 @@ void* allocate_usm(MemoryKind kind, cl_context context, Handle on, std::size_t b
         static_cast<cl_platform_id>(state().runtime().device_platform.value<Handle>(device->handle));
     auto* const allocate = reinterpret_cast<decltype(next.clHostMemAllocINTEL)::Signature*>(
         next.clGetExtensionFunctionAddressForPlatform(platform, next.clHostMemAllocINTEL.name));
-    return mirror::outcome_of(block, allocate != nullptr ? allocate(context, nullptr, bytes, alignment, status) : nullptr);
+    return queues::outcome_of(
+        block, allocate != nullptr ? allocate(context, nullptr, bytes, alignment, status) : nullptr);
   };
   const Outcome outcome = state().memory().allocate(block, std::cref(on_device), std::cref(on_host));
   if (outcome == Outcome::refused_by_budget && status != nullptr) *status = CL_MEM_OBJECT_ALLOCATION_FAILURE;
@@ -207,7 +215,7 @@ cl_int answer_from_budget(cl_device_id device, cl_uint what, std::size_t room, v
   const Call call;
   if (!call || status != CL_SUCCESS || answer == nullptr) return status;
   detail::attempt([&] {
-    using enum mirror::Capacity;
+    using enum queues::Capacity;
     const auto ceiling = state().devices().ceiling(
         device, is_free ? free : (what == CL_DEVICE_GLOBAL_MEM_SIZE ? total : largest_block));
     if (!ceiling) return;
@@ -253,4 +261,4 @@ void hook_memory() {
   install(next.clGetDeviceInfo, answer_from_budget);
 }
 
-}  // namespace plimsoll::inject::opencl
+}  // namespace plimsoll::tracer::opencl

@@ -3,7 +3,7 @@
 #include "support/base/error.hpp"
 #include "tracer/hooks/opencl/layer.hpp"
 
-namespace plimsoll::inject::opencl {
+namespace plimsoll::tracer::opencl {
 namespace {
 
 template <auto Member, Event::Object Kind>
@@ -48,13 +48,13 @@ cl_int create_kernels(cl_program program, cl_uint room, cl_kernel* kernels, cl_u
 
 // A wait holds no Call while it lasts, as runtimes run the program's callbacks in it.
 cl_int finish_queue(cl_command_queue queue) {
-  mirror::Mirror::Finish finish;
+  queues::RuntimeState::Finish finish;
   if (const Call call; call) detail::attempt([&] { finish = state().begin_finish(queue); });
   const cl_int status = next.clFinish(queue);
   if (!finish.queue) return status;
   const Call call;
-  if (status == CL_SUCCESS) detail::attempt([&] { mirror::Mirror::end_finish(finish); });
-  if (is_out_of_memory(status)) mirror::Mirror::fail(*finish.queue, label_number(next.clFinish.name));
+  if (status == CL_SUCCESS) detail::attempt([&] { queues::RuntimeState::end_finish(finish); });
+  if (is_out_of_memory(status)) queues::RuntimeState::fail(*finish.queue, label_number(next.clFinish.name));
   return status;
 }
 
@@ -87,9 +87,9 @@ struct EventCallback {
 /// The runtime calls it once.
 void run_event_callback(cl_event event, cl_int status, void* data) {
   const std::unique_ptr<EventCallback> callback{static_cast<EventCallback*>(data)};
-  const bool was_in_callback = std::exchange(mirror::is_in_event_callback, true);
+  const bool was_in_callback = std::exchange(queues::is_in_event_callback, true);
   callback->function(event, status, callback->data);
-  mirror::is_in_event_callback = was_in_callback;
+  queues::is_in_event_callback = was_in_callback;
 }
 
 cl_int set_event_callback(cl_event event, cl_int when, void (*function)(cl_event, cl_int, void*),
@@ -133,4 +133,4 @@ void hook_objects() {
   if (run_settings().max_in_flight != 0) install(next.clSetEventCallback, set_event_callback);
 }
 
-}  // namespace plimsoll::inject::opencl
+}  // namespace plimsoll::tracer::opencl

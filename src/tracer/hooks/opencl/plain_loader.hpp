@@ -2,7 +2,7 @@
 
 /// A loader that was built without layers, as the CUDA toolkit's is, ignores the variable that names this
 /// one.
-namespace plimsoll::inject::opencl {
+namespace plimsoll::tracer::opencl {
 
 /// Whether `code` belongs to such a loader.
 bool is_in_plain_loader(const void* code) noexcept;
@@ -13,6 +13,6 @@ void report_unseen_opencl() noexcept;
 /// program.
 constexpr const char* vendor_entry_name = "clGetExtensionFunctionAddress";
 /// If `caller` is such a loader, puts the layer between it and the vendor whose entry it is asking for.
-void meet_vendor(void* vendor_entry, const void* caller) noexcept;
+void hook_vendor(void* vendor_entry, const void* caller) noexcept;
 
-}  // namespace plimsoll::inject::opencl
+}  // namespace plimsoll::tracer::opencl

@@ -2,20 +2,16 @@
 // calls. Under a loader without layers, the layer's hooks go into those tables. Exporting OpenCL's names
 // instead would change what they mean in every process, also in those with another loader or none.
 
-#include <dlfcn.h>
-#include <link.h>
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <mutex>
 #include <span>
 
 #include "support/base/error.hpp"
+#include "support/os/loaded_binaries.hpp"
 #include "tracer/hooks/opencl/layer.hpp"
 #include "tracer/hooks/opencl/plain_loader.hpp"
 
-namespace plimsoll::inject::opencl {
+namespace plimsoll::tracer::opencl {
 namespace {
 
 using FunctionTable = std::array<void*, slot_count>;
@@ -95,31 +91,13 @@ void* way_to_vendor(const Entry<Result(Args...)>& /*entry*/) noexcept {
 
 /// A table ends with the last function of its platform's version. Zero if that is older than 1.2.
 cl_uint table_length(Handle platform) {
-  auto* const ask = reinterpret_cast<decltype(mirror::Question::query)>(
+  auto* const ask = reinterpret_cast<decltype(queues::InfoQuery::query)>(
       vendors_own_function(platform, next.clGetPlatformInfo.slot));
-  const std::string version = mirror::Question{ask, CL_PLATFORM_VERSION}.text(platform);
+  const std::string version = queues::InfoQuery{ask, CL_PLATFORM_VERSION}.text(platform);
   if (!version.starts_with("OpenCL ") || version < "OpenCL 1.2") return 0;
   if (version < "OpenCL 2.0") return next.clCreateCommandQueueWithProperties.slot;
   if (version < "OpenCL 2.1") return next.clCloneKernel.slot;
   return version < "OpenCL 3.0" ? next.clCreateBufferWithProperties.slot : slot_count;
-}
-
-std::uintptr_t start_of_page(std::uintptr_t address) noexcept {
-  return address - (address % static_cast<std::uintptr_t>(getpagesize()));
-}
-
-/// Whether the dynamic linker made the page read-only once it had relocated it.
-bool is_sealed_page(std::uintptr_t page) noexcept {
-  const auto seals = [](dl_phdr_info* library, std::size_t, void* data) {
-    const std::uintptr_t wanted = *static_cast<const std::uintptr_t*>(data);
-    for (const auto& segment : std::span{library->dlpi_phdr, library->dlpi_phnum}) {
-      if (segment.p_type != PT_GNU_RELRO) continue;
-      const std::uintptr_t start = library->dlpi_addr + segment.p_vaddr;
-      if (wanted >= start_of_page(start) && wanted < start_of_page(start + segment.p_memsz)) return 1;
-    }
-    return 0;
-  };
-  return dl_iterate_phdr(seals, &page) != 0;
 }
 
 /// Changes all of the entries or none.
@@ -127,19 +105,14 @@ bool put_hooks_into(std::span<void*> live) {
   if (find_vendor_table(live.data()) != nullptr) return true;
   auto table = std::make_unique<VendorTable>(VendorTable{live.data(), {}, vendor_tables.load()});
   std::ranges::copy(live, table->original.begin());
-  const auto page_bytes = static_cast<std::size_t>(getpagesize());
-  const std::uintptr_t start = detail::address_of(static_cast<const void*>(live.data()));
-  const std::uintptr_t first = start_of_page(start);
-  const std::uintptr_t end = start + live.size_bytes();
-  if (mprotect(detail::pointer_to(first), end - first, PROT_READ | PROT_WRITE) != 0) return false;
-  vendor_tables.store(table.release(), std::memory_order_release);
-  for (std::size_t slot = 0; slot < live.size(); ++slot) {
-    if (live[slot] != nullptr && hooks.at(slot) != nullptr) std::atomic_ref{live[slot]}.store(hooks.at(slot));
-  }
-  for (std::uintptr_t page = first; page < end; page += page_bytes) {
-    if (is_sealed_page(page)) mprotect(detail::pointer_to(page), page_bytes, PROT_READ);
-  }
-  return true;
+  return os::write_loaded_data({detail::address_of(static_cast<const void*>(live.data())), live.size_bytes()},
+                               [&] {
+                                 vendor_tables.store(table.release(), std::memory_order_release);
+                                 for (std::size_t slot = 0; slot < live.size(); ++slot) {
+                                   if (live[slot] != nullptr && hooks.at(slot) != nullptr)
+                                     std::atomic_ref{live[slot]}.store(hooks.at(slot));
+                                 }
+                               });
 }
 
 bool start_layer_over_vendors(const void* loader) {
@@ -148,13 +121,12 @@ bool start_layer_over_vendors(const void* loader) {
   target.at(next.symbol.slot) = way_to_vendor<slot_of(&Next::symbol)>(next.symbol);
   PLIMSOLL_OPENCL_FUNCTIONS(PLIMSOLL_LEAD_TO_VENDOR)
 #undef PLIMSOLL_LEAD_TO_VENDOR
-  void* const library = keep_library_at(loader);
-  void* const list_platforms = library != nullptr ? dlsym(library, next.clGetPlatformIDs.name) : nullptr;
+  void* const list_platforms = keep_library_at(loader).find(next.clGetPlatformIDs.name);
   target.at(next.clGetPlatformIDs.slot) = list_platforms;
   return list_platforms != nullptr && start_layer(slot_count, target.data(), loader) == CL_SUCCESS;
 }
 
-bool enter_vendor(void* vendor_entry, const void* loader) {
+bool hook_platforms(void* vendor_entry, const void* loader) {
   // Another loader passes its calls through the layer, and they would come to it twice.
   if (has_started() && !is_in_vendor_tables) return false;
   auto* const list_platforms = reinterpret_cast<decltype(next.clGetPlatformIDs.call)>(
@@ -177,11 +149,11 @@ bool enter_vendor(void* vendor_entry, const void* loader) {
 
 }  // namespace
 
-void meet_vendor(void* vendor_entry, const void* caller) noexcept {
+void hook_vendor(void* vendor_entry, const void* caller) noexcept {
   if (vendor_entry == nullptr || !is_in_plain_loader(caller) || !is_traced()) return;
   bool is_seen = false;
-  detail::attempt([&] { is_seen = enter_vendor(vendor_entry, caller); });
+  detail::attempt([&] { is_seen = hook_platforms(vendor_entry, caller); });
   if (!is_seen) report_unseen_opencl();
 }
 
-}  // namespace plimsoll::inject::opencl
+}  // namespace plimsoll::tracer::opencl

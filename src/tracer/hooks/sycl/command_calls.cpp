@@ -5,9 +5,8 @@
 
 #include "tracer/hooks/sycl/subscriber.hpp"
 
-namespace plimsoll::inject::ur {
+namespace plimsoll::tracer::ur {
 namespace {
-
 
 /// The names of a function's parameters, in order, from text such as ".hQueue = 0x1, .region = (...){.width =
 /// 2}".
@@ -66,10 +65,10 @@ class CommandHook {
     if (!call.submission.queue) return;
     const std::uint64_t label = kernel_ ? state().label_of_kernel(kernel_(call)) : label_;
     if (!call.has_succeeded()) {
-      if (is_out_of_memory(*call.result)) mirror::Mirror::fail(*call.submission.queue, label);
+      if (is_out_of_memory(*call.result)) queues::RuntimeState::fail(*call.submission.queue, label);
       return;
     }
-    const mirror::Device& device = call.submission.queue->device();
+    const queues::Device& device = call.submission.queue->device();
     if (allocated_) record_pooled_block(call, device);
     Event command = describe(call, device);
     command.label = label;
@@ -78,16 +77,16 @@ class CommandHook {
 
  private:
   /// It cannot be refused as other blocks are: its size is a constant that a subscriber may not change.
-  void record_pooled_block(const Invocation& call, const mirror::Device& device) const {
+  void record_pooled_block(const Invocation& call, const queues::Device& device) const {
     TracedBlock block{.device = device, .bytes = bytes_(call), .source = Event::Source::pooled};
     if (function_ == "urEnqueueUSMHostAllocExp") block.kind = MemoryKind::pinned;
     if (function_ == "urEnqueueUSMSharedAllocExp") block.kind = MemoryKind::managed;
     if (!reserve_what_is_left(block)) note_outside_budget("SYCL's async_malloc, which cannot be refused");
-    state().memory().finish(block, mirror::outcome_of(block, *allocated_(call)), {});
+    state().memory().finish(block, queues::outcome_of(block, *allocated_(call)), {});
   }
 
-  [[nodiscard]] Event describe(const Invocation& call, const mirror::Device& device) const {
-    mirror::RuntimeMemory& memory = state().memory();
+  [[nodiscard]] Event describe(const Invocation& call, const queues::Device& device) const {
+    queues::RuntimeMemory& memory = state().memory();
     const auto inside = [&](const Argument<Handle>& object, const Argument<Size>& offset) {
       return memory.end_in(object(call), offset(call), device);
     };
@@ -95,12 +94,12 @@ class CommandHook {
     if (mapped_) {
       const Uint flags = map_flags_(call);
       return memory.map(inside(object_, offset_), *mapped_(call), bytes_(call), (flags & map_overwrite) == 0,
-                         flags != map_read);
+                        flags != map_read);
     }
     if (unmapped_) return memory.unmap(inside(object_, offset_).address, unmapped_(call));
     if (to_object_ && from_object_) {
       return copy_event(inside(to_object_, to_offset_), inside(from_object_, from_offset_),
-                          copied_bytes(call));
+                        copied_bytes(call));
     }
     if (!to_ && !from_) return {.kind = Event::Kind::submit};
     // The side that has no pointer is a buffer, an image, or a program's variable or pipe.
@@ -156,4 +155,4 @@ std::optional<Hook> hook_for_command(const Notification& call) {
   return Hook{[hook](Invocation& open) { hook->begin(open); }, [hook](Invocation& open) { hook->end(open); }};
 }
 
-}  // namespace plimsoll::inject::ur
+}  // namespace plimsoll::tracer::ur

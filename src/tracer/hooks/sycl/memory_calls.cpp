@@ -7,7 +7,7 @@
 
 #include "tracer/hooks/sycl/subscriber.hpp"
 
-namespace plimsoll::inject::ur {
+namespace plimsoll::tracer::ur {
 namespace {
 
 bool is_shortage(Result result) noexcept {
@@ -36,12 +36,13 @@ void finish_block(Invocation& call, std::size_t made_at, const std::function<voi
   void* const made = call.has_succeeded() ? *place : nullptr;
   if (!call.fits && made != nullptr) undo(made);
   const Outcome on_device =
-      call.fits ? mirror::outcome_of(block, made, is_shortage(*call.result)) : Outcome::refused_by_budget;
+      call.fits ? queues::outcome_of(block, made, is_shortage(*call.result)) : Outcome::refused_by_budget;
   const auto try_host = [&] {
     void* other = nullptr;
-    return mirror::outcome_of(block, on_host(block, &other) == success ? other : nullptr);
+    return queues::outcome_of(block, on_host(block, &other) == success ? other : nullptr);
   };
-  const Outcome outcome = state().memory().finish(block, on_device, on_host ? std::cref(try_host) : Attempt{});
+  const Outcome outcome =
+      state().memory().finish(block, on_device, on_host ? std::cref(try_host) : Attempt{});
   if (outcome != Outcome::served && call.fits) return;
   *place = detail::pointer_to(block.address);
   *call.result = outcome == Outcome::served ? success : out_of_device_memory;
@@ -51,13 +52,14 @@ void finish_block(Invocation& call, std::size_t made_at, const std::function<voi
 Hook hook_for_usm(MemoryKind kind) {
   const std::size_t description_at = kind == MemoryKind::pinned ? 1 : 2;
   const auto begin = [=](Invocation& call) {
-    mirror::Devices& devices = state().devices();
+    queues::Devices& devices = state().devices();
     const auto* const description = call.at<const UsmDescription*>(description_at);
-    const mirror::Device* const device =
-        kind == MemoryKind::pinned ? devices.of_context(call.at<Handle>(0)) : devices.find(call.at<Handle>(1));
+    const queues::Device* const device = kind == MemoryKind::pinned ? devices.of_context(call.at<Handle>(0))
+                                                                    : devices.find(call.at<Handle>(1));
     if (device == nullptr) return;
     reserve_before_call(
-        call, {.device = *device, .alignment = description != nullptr ? description->alignment : 0, .kind = kind},
+        call,
+        {.device = *device, .alignment = description != nullptr ? description->alignment : 0, .kind = kind},
         description_at + 2);
   };
   const auto end = [=](Invocation& call) {
@@ -75,9 +77,9 @@ Hook hook_for_usm(MemoryKind kind) {
 std::optional<TracedBlock> new_memory_object(const Invocation& call, Event::Source source) {
   const Uint flags = call.at<Uint>(1);
   Handle context = call.at<Handle>(0);
-  const mirror::Device* const device = state().devices().of_context(context);
+  const queues::Device* const device = state().devices().of_context(context);
   if (device == nullptr) return std::nullopt;
-  return mirror::new_object(context, *device, source, (flags & use_host_pointer) != 0,
+  return queues::new_object(context, *device, source, (flags & use_host_pointer) != 0,
                             (flags & allocate_on_host) != 0);
 }
 
@@ -100,7 +102,8 @@ void end_native_buffer(Invocation& call) {
 }
 
 void begin_buffer(Invocation& call) {
-  if (auto block = new_memory_object(call, Event::Source::plain)) reserve_before_call(call, std::move(*block), 2);
+  if (auto block = new_memory_object(call, Event::Source::plain))
+    reserve_before_call(call, std::move(*block), 2);
 }
 
 void end_buffer(Invocation& call) {
@@ -117,7 +120,7 @@ void end_buffer(Invocation& call) {
 void end_image(Invocation& call) {
   auto block = call.has_succeeded() ? new_memory_object(call, Event::Source::image) : std::nullopt;
   if (!block) return;
-  block->bytes = mirror::Question{functions.memory_info, memory_bytes}.value<Size>(*call.at<Handle*>(5));
+  block->bytes = queues::InfoQuery{functions.memory_info, memory_bytes}.value<Size>(*call.at<Handle*>(5));
   reserve_block(call, std::move(*block), true);
   finish_block(call, 5, release_made_object, [&](const TracedBlock& /*block*/, void** image) {
     return functions.image_create(call.at<Handle>(0), call.at<Uint>(1) | allocate_on_host,
@@ -126,15 +129,16 @@ void end_image(Invocation& call) {
 }
 
 void end_pitched_usm(Invocation& call) {
-  const mirror::Device* const device = state().devices().find(call.at<Handle>(1));
+  const queues::Device* const device = state().devices().find(call.at<Handle>(1));
   if (!call.has_succeeded() || device == nullptr) return;
   reserve_block(call, {.device = *device, .bytes = *call.at<Size*>(8) * call.at<Size>(5)}, false);
   finish_block(call, 7, [&](void* block) { functions.usm_free(call.at<Handle>(0), block); });
 }
 
 void begin_pages(Invocation& call) {
-  if (const mirror::Device* const device = state().devices().find(call.at<Handle>(1)))
-    reserve_before_call(call, {.device = *device, .name_kind = NameKind::object, .source = Event::Source::mapped}, 2, false);
+  if (const queues::Device* const device = state().devices().find(call.at<Handle>(1)))
+    reserve_before_call(
+        call, {.device = *device, .name_kind = NameKind::object, .source = Event::Source::mapped}, 2, false);
 }
 
 void end_pages(Invocation& call) {
@@ -158,7 +162,7 @@ void end_device_info(Invocation& call) {
   if (what != device_total_bytes && what != device_free_bytes && what != device_most_bytes) return;
   auto* const answer = call.at<std::uint64_t*>(3);
   if (!call.has_succeeded() || answer == nullptr || call.at<Size>(2) < sizeof *answer) return;
-  using enum mirror::Capacity;
+  using enum queues::Capacity;
   const auto capacity =
       what == device_total_bytes ? total : (what == device_free_bytes ? free : largest_block);
   *answer = std::min(*answer, state().devices().ceiling(call.at<Handle>(0), capacity).value_or(*answer));
@@ -189,4 +193,4 @@ std::optional<Hook> hook_for_memory(std::string_view name) {
   return std::nullopt;
 }
 
-}  // namespace plimsoll::inject::ur
+}  // namespace plimsoll::tracer::ur

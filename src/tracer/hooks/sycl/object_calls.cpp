@@ -5,7 +5,7 @@
 
 #include "tracer/hooks/sycl/subscriber.hpp"
 
-namespace plimsoll::inject::ur {
+namespace plimsoll::tracer::ur {
 namespace {
 
 struct Creation {
@@ -44,14 +44,14 @@ Hook hook_for_creation(const Creation& creation) {
 
 /// Not every back end lets an event outlive its context.
 void begin_context_release(Invocation& call) {
-  if (state().release(call.at<Handle>(0))) state().abandon_queues_of(call.at<Handle>(0));
+  if (state().release(call.at<Handle>(0))) state().drop_events_of(call.at<Handle>(0));
 }
 
 void end_queue_finish(Invocation& call) {
   if (call.has_succeeded()) {
-    mirror::Mirror::end_finish(call.finish);
+    queues::RuntimeState::end_finish(call.finish);
   } else if (call.finish.queue && is_out_of_memory(*call.result)) {
-    mirror::Mirror::fail(*call.finish.queue, label_number("urQueueFinish"));
+    queues::RuntimeState::fail(*call.finish.queue, label_number("urQueueFinish"));
   }
 }
 
@@ -87,4 +87,4 @@ std::optional<Hook> hook_for_objects(std::string_view name) {
   return std::nullopt;
 }
 
-}  // namespace plimsoll::inject::ur
+}  // namespace plimsoll::tracer::ur

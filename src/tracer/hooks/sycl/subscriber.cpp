@@ -1,7 +1,5 @@
 #include "tracer/hooks/sycl/subscriber.hpp"
 
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <array>
 #include <cstdlib>
@@ -9,9 +7,10 @@
 
 #include "support/abi/card.hpp"
 #include "support/base/error.hpp"
+#include "support/os/library.hpp"
 #include "tracer/hooks/opencl/layer.hpp"
 
-namespace plimsoll::inject::ur {
+namespace plimsoll::tracer::ur {
 namespace {
 
 constexpr const char* ur_library = "libur_loader.so.0";
@@ -28,7 +27,7 @@ SeenDevices& seen_devices() {
 
 bool lies_on_opencl(Handle device) {
   auto* const platform = state().runtime().device_platform.value<Handle>(device);
-  return mirror::Question{functions.platform_info, platform_backend}.value<Result>(platform) ==
+  return queues::InfoQuery{functions.platform_info, platform_backend}.value<Result>(platform) ==
          backend_opencl;
 }
 
@@ -42,26 +41,26 @@ Result flush_sycl_queue(Handle queue) {
                            : result;
 }
 
-/// The order, and those that are left out, are those of the SYCL driver's inventory.
+/// The order, and those that are left out, are those of the SYCL driver's list.
 std::vector<Handle> list_sycl_devices() {
-  const mirror::Runtime& runtime = state().runtime();
+  const queues::Runtime& runtime = state().runtime();
   std::unique_lock lock{seen_devices().mutex};
   const std::vector<Handle> seen = seen_devices().handles;
   lock.unlock();
   std::multimap<std::tuple<bool, bool, std::string>, Handle> ranked;
   for (Handle device : seen) {
-    if (mirror::Question{functions.device_info, device_usm}.value<Uint>(device) == 0) continue;
+    if (queues::InfoQuery{functions.device_info, device_usm}.value<Uint>(device) == 0) continue;
     const bool is_gpu =
-        mirror::Question{functions.device_info, device_type}.value<Result>(device) == type_gpu;
+        queues::InfoQuery{functions.device_info, device_type}.value<Result>(device) == type_gpu;
     ranked.emplace(std::tuple{!is_gpu, lies_on_opencl(device),
                               runtime.platform_name.text(runtime.device_platform.value<Handle>(device))},
                    device);
   }
-  return mirror::in_order_of_rank(ranked);
+  return queues::in_order_of_rank(ranked);
 }
 
 bool is_sycl_processor(Handle device) {
-  return mirror::Question{functions.device_info, device_type}.value<Result>(device) == type_cpu;
+  return queues::InfoQuery{functions.device_info, device_type}.value<Result>(device) == type_cpu;
 }
 
 std::string card_of_sycl_device(Handle device) {
@@ -69,23 +68,23 @@ std::string card_of_sycl_device(Handle device) {
                                  functions.device_native(device, &native) == success) {
     return opencl::card_of(detail::pointer_to(native));
   }
-  const auto ask = [](Uint what) { return mirror::Question{functions.device_info, what}; };
+  const auto ask = [](Uint what) { return queues::InfoQuery{functions.device_info, what}; };
   const auto uuid = ask(device_vendor_id).value<Uint>(device) == detail::amd_vendor_id
                         ? detail::uuid_from_pci_address(ask(device_pci_address).text(device))
                         : ask(device_uuid).value<detail::CardUuid>(device);
   return uuid != detail::CardUuid{} ? detail::card_with_uuid(uuid) : "";
 }
 
-mirror::Progress progress_of_sycl_event(Handle event) {
+queues::Progress progress_of_sycl_event(Handle event) {
   Result status = event_complete;
   const Result result = functions.event_info(event, event_status, sizeof status, &status, nullptr);
-  if (is_out_of_memory(result)) return mirror::Progress::out_of_memory;
+  if (is_out_of_memory(result)) return queues::Progress::out_of_memory;
   const bool has_ended = result != success || status <= event_complete || status == event_failed;
-  return has_ended ? mirror::Progress::finished : mirror::Progress::unfinished;
+  return has_ended ? queues::Progress::finished : queues::Progress::unfinished;
 }
 
-mirror::Runtime describe_sycl_runtime() {
-  const auto of_device = [](Uint what) { return mirror::Question{functions.device_info, what}; };
+queues::Runtime describe_sycl_runtime() {
+  const auto of_device = [](Uint what) { return queues::InfoQuery{functions.device_info, what}; };
   return {.family = "sycl",
           .platform_name = {functions.platform_info, platform_name},
           .platform_version = {functions.platform_info, platform_version},
@@ -161,11 +160,10 @@ void on_call_end(std::uint16_t /*type*/, void* /*parent*/, void* /*event*/, std:
   if (open_call_depth != 0) --open_call_depth;
 }
 
-/// Of a library that is loaded, and then stays so.
+/// Looks only in a library that is loaded, which then stays so.
 template <class Function>
 bool find_function(const char* library, const char* symbol, Function*& function) noexcept {
-  void* const handle = library == nullptr ? nullptr : dlopen(library, RTLD_LAZY | RTLD_NOLOAD);
-  function = handle == nullptr ? nullptr : reinterpret_cast<Function*>(dlsym(handle, symbol));
+  function = library == nullptr ? nullptr : os::Library::if_loaded(library).find<Function>(symbol);
   return function != nullptr;
 }
 
@@ -188,10 +186,10 @@ bool subscribe(const char* stream) noexcept {
 
 }  // namespace
 
-mirror::Mirror& state() {
-  static const mirror::Runtime runtime = describe_sycl_runtime();
-  static auto* const mirror = new mirror::Mirror{runtime};
-  return *mirror;
+queues::RuntimeState& state() {
+  static const queues::Runtime runtime = describe_sycl_runtime();
+  static auto* const instance = new queues::RuntimeState{runtime};
+  return *instance;
 }
 
 void note_devices(std::span<const Handle> devices) {
@@ -232,4 +230,4 @@ extern "C" [[gnu::visibility("default")]] Result urLoaderConfigSetCodeLocationCa
 }
 // NOLINTEND(readability-identifier-naming)
 
-}  // namespace plimsoll::inject::ur
+}  // namespace plimsoll::tracer::ur

@@ -3,18 +3,18 @@
 #include <memory>
 #include <optional>
 
-#include "tracer/hooks/mirror/mirror.hpp"
 #include "tracer/hooks/sycl/ur_abi.hpp"
+#include "tracer/work/queues/runtime_state.hpp"
 
 /// SYCL programs are seen where DPC++ calls its Unified Runtime, which lies above all its back ends. XPTI's
 /// stream of the scheduler would show host tasks too, but a subscriber to it makes DPC++ keep 1 KB for every
 /// command.
-namespace plimsoll::inject::ur {
+namespace plimsoll::tracer::ur {
 
 /// Calls through these are reported too, and are passed over as they lie within a Call.
 inline constinit Functions functions;
 
-mirror::Mirror& state();
+queues::RuntimeState& state();
 /// Devices are named by their order among all that the runtime has listed.
 void note_devices(std::span<const Handle> devices);
 
@@ -25,8 +25,8 @@ struct Invocation {
   Result* result = nullptr;
 
   std::uint64_t start_ns = 0;
-  mirror::Submission submission{};
-  mirror::Mirror::Finish finish{};
+  queues::Submission submission{};
+  queues::RuntimeState::Finish finish{};
   /// The request for a block, and whether the budget has room for it.
   std::optional<TracedBlock> request{};
   bool fits = false;
@@ -58,4 +58,4 @@ constexpr bool is_out_of_memory(Result result) noexcept {
   return result == allocation_failure || result == out_of_host_memory || result == out_of_device_memory;
 }
 
-}  // namespace plimsoll::inject::ur
+}  // namespace plimsoll::tracer::ur

@@ -77,7 +77,7 @@
   X(memory_release, urMemRelease, (Handle))                                                   \
   X(pages_release, urPhysicalMemRelease, (Handle))
 
-namespace plimsoll::inject::ur {
+namespace plimsoll::tracer::ur {
 
 using Result = std::int32_t;
 using Uint = std::uint32_t;
@@ -130,4 +130,4 @@ using StreamId = std::uint8_t;
 using Subscriber = void (*)(std::uint16_t type, void* parent, void* event, std::uint64_t instance,
                             const void* data);
 
-}  // namespace plimsoll::inject::ur
+}  // namespace plimsoll::tracer::ur

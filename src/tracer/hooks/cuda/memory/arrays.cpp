@@ -5,7 +5,7 @@
 
 #include "tracer/hooks/cuda/memory/device_memory.hpp"
 
-namespace plimsoll::inject::cuda {
+namespace plimsoll::tracer::cuda {
 namespace {
 
 std::size_t bits_per_element(unsigned format, unsigned channels) {
@@ -69,4 +69,4 @@ PLIMSOLL_CUDA_HOOK(cuMipmappedArrayCreate, , 5000, create_array);
 PLIMSOLL_CUDA_HOOK(cuArrayDestroy, , 2000, destroy_array);
 PLIMSOLL_CUDA_HOOK(cuMipmappedArrayDestroy, , 5000, destroy_array);
 
-}  // namespace plimsoll::inject::cuda
+}  // namespace plimsoll::tracer::cuda

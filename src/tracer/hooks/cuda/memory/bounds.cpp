@@ -4,7 +4,7 @@
 
 #include "tracer/hooks/cuda/memory/pages.hpp"
 
-namespace plimsoll::inject::cuda {
+namespace plimsoll::tracer::cuda {
 namespace {
 
 struct Owner {
@@ -14,8 +14,7 @@ struct Owner {
 };
 
 Owner owner_of(Address address) {
-  if (const auto block = heap_block_at(address))
-    return {block->context, block->device.ordinal, true};
+  if (const auto block = heap_block_at(address)) return {block->context, block->device.ordinal, true};
   Owner owner;
   int type = 0;
   std::array which{cu::pointer_memory_type, cu::pointer_context, cu::pointer_device_ordinal};
@@ -58,14 +57,13 @@ Status submit_within_blocks(const Reach& reach, std::optional<cu::Handle> implie
       tracker().is_capturing(*implied_stream)) {
     return status;
   }
-  const Unnoticed quiet{tracker().vendor};
+  const HiddenCalls hidden{tracker().api};
   return real::stream_synchronize(*implied_stream);
 }
 
 std::optional<std::array<cu::Handle, 2>> contexts_if_unreachable(Address to, Address from) {
   int count = 0;
-  if (!has_heap_blocks() || real::device_count(&count) != cu::success || count < 2)
-    return std::nullopt;
+  if (!has_heap_blocks() || real::device_count(&count) != cu::success || count < 2) return std::nullopt;
   const Owner target = owner_of(to);
   const Owner source = owner_of(from);
   if (target.context == nullptr || source.context == nullptr || target.ordinal == source.ordinal ||
@@ -77,4 +75,4 @@ std::optional<std::array<cu::Handle, 2>> contexts_if_unreachable(Address to, Add
   return can_reach == 0 ? std::optional{std::array{target.context, source.context}} : std::nullopt;
 }
 
-}  // namespace plimsoll::inject::cuda
+}  // namespace plimsoll::tracer::cuda

@@ -7,7 +7,7 @@
 
 /// The driver knows only the heap's pages. So what it does for a copy or a fill of its own blocks is done
 /// here for the heap's.
-namespace plimsoll::inject::cuda {
+namespace plimsoll::tracer::cuda {
 
 /// What a command writes and reads. An end that is no linear memory of a device is empty.
 using Reach = std::array<detail::Range, 2>;
@@ -27,4 +27,4 @@ Status submit_within_blocks(const Reach& reach, std::optional<cu::Handle> implie
 /// own blocks between cards without peer access, but not mapped pages.
 std::optional<std::array<cu::Handle, 2>> contexts_if_unreachable(Address to, Address from);
 
-}  // namespace plimsoll::inject::cuda
+}  // namespace plimsoll::tracer::cuda

@@ -1,6 +1,6 @@
 #include "tracer/hooks/cuda/memory/context_tools.hpp"
 
-namespace plimsoll::inject::cuda {
+namespace plimsoll::tracer::cuda {
 
 OwnedEvent make_event() {
   cu::Handle event = nullptr;
@@ -21,7 +21,7 @@ cu::Handle active_primary_context(cu::Device device) {
 }
 
 cu::Handle owning_context() {
-  cu::Handle current = tracker().vendor.current_context();
+  cu::Handle current = tracker().api.current_context();
   cu::Device device = 0;
   if (current == nullptr || tracker().knows_context(current) || real::context_device(&device) != cu::success)
     return current;
@@ -30,7 +30,7 @@ cu::Handle owning_context() {
 }
 
 OwnedEvent mark_context(cu::Handle context) {
-  const Unnoticed quiet{tracker().vendor};
+  const HiddenCalls hidden{tracker().api};
   const InContext inside{context};
   OwnedEvent event = make_event();
   const auto status =
@@ -40,11 +40,11 @@ OwnedEvent mark_context(cu::Handle context) {
 }
 
 std::optional<Status> wait_for_context(cu::Handle context) {
-  const Unnoticed quiet{tracker().vendor};
+  const HiddenCalls hidden{tracker().api};
   const InContext inside{context};
   if (const OwnedEvent event = mark_context(context)) return real::event_synchronize(event.get());
   if (!tracker().unless_capturing(context, [] { return cu::success; })) return std::nullopt;
   return real::context_synchronize();
 }
 
-}  // namespace plimsoll::inject::cuda
+}  // namespace plimsoll::tracer::cuda

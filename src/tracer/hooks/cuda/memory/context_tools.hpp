@@ -4,16 +4,16 @@
 #include <optional>
 #include <string>
 
-#include "tracer/hooks/cuda/tracker.hpp"
+#include "tracer/hooks/cuda/hooks.hpp"
 
-namespace plimsoll::inject::cuda {
+namespace plimsoll::tracer::cuda {
 
 /// Makes a context current for a scope.
 class InContext {
  public:
   explicit InContext(cu::Handle context)
-      : is_pushed_{context != tracker().vendor.current_context() &&
-                   real::context_push(context) == cu::success} {}
+      : is_pushed_{context != tracker().api.current_context() && real::context_push(context) == cu::success} {
+  }
   InContext(const InContext&) = delete;
   InContext& operator=(const InContext&) = delete;
   ~InContext() {
@@ -47,4 +47,4 @@ OwnedEvent mark_context(cu::Handle context);
 /// Waits for that work. Nothing while the context captures, as a wait would ruin the capture.
 std::optional<Status> wait_for_context(cu::Handle context);
 
-}  // namespace plimsoll::inject::cuda
+}  // namespace plimsoll::tracer::cuda

@@ -3,12 +3,12 @@
 #include <map>
 
 #include "tracer/hooks/cuda/memory/ipc.hpp"
-#include "tracer/hooks/cuda/memory/pending_frees.hpp"
 #include "tracer/hooks/cuda/memory/nvml.hpp"
 #include "tracer/hooks/cuda/memory/pages.hpp"
+#include "tracer/hooks/cuda/memory/pending_frees.hpp"
 #include "tracer/hooks/cuda/memory/pools.hpp"
 
-namespace plimsoll::inject::cuda {
+namespace plimsoll::tracer::cuda {
 namespace {
 
 struct LiveContexts {
@@ -28,7 +28,7 @@ std::map<int, std::pair<TracedDevice, std::size_t>> read_devices() {
   const std::lock_guard lock{live_contexts().mutex};
   for (const auto& [context, device] : live_contexts().devices) {
     if (readings.contains(device.ordinal)) continue;
-    const Unnoticed quiet{tracker().vendor};
+    const HiddenCalls hidden{tracker().api};
     const InContext inside{context};
     std::size_t free_bytes = 0;
     std::size_t total_bytes = 0;
@@ -76,7 +76,7 @@ void free_memory_of(cu::Handle ended, std::optional<cu::Device> primary_of) {
 Status enable_peer(const Next& next, cu::Handle peer, unsigned /*flags*/) {
   const Status status = next();
   if (status != cu::success || next.is_from_plimsoll()) return status;
-  for (cu::Handle context : {tracker().vendor.current_context(), peer}) {
+  for (cu::Handle context : {tracker().api.current_context(), peer}) {
     const InContext inside{context};
     if (DeviceMemory* memory = DeviceMemory::current()) memory->open_heap();
   }
@@ -117,4 +117,4 @@ Status end_context(const Next& next, cu::Handle context, std::optional<cu::Devic
 
 PLIMSOLL_CUDA_HOOK(cuCtxEnablePeerAccess, , 4000, enable_peer);
 
-}  // namespace plimsoll::inject::cuda
+}  // namespace plimsoll::tracer::cuda

@@ -6,7 +6,7 @@
 #include "tracer/hooks/cuda/hooks.hpp"
 
 /// What the life of a context means for memory. Both make the program's call through the tracker.
-namespace plimsoll::inject::cuda {
+namespace plimsoll::tracer::cuda {
 
 /// From now on the driver's figures for the device are sampled.
 Status begin_context(const Next& next, const cu::Handle* made, cu::Device ordinal);
@@ -15,4 +15,4 @@ Status begin_context(const Next& next, const cu::Handle* made, cu::Device ordina
 Status end_context(const Next& next, cu::Handle context, std::optional<cu::Device> primary_of,
                    const std::function<bool()>& has_ended);
 
-}  // namespace plimsoll::inject::cuda
+}  // namespace plimsoll::tracer::cuda

@@ -7,9 +7,9 @@
 #include "tracer/hooks/cuda/memory/pending_frees.hpp"
 #include "tracer/hooks/cuda/memory/pools.hpp"
 #include "tracer/memory/library_link.hpp"
-#include "tracer/sampler.hpp"
+#include "tracer/record/sampler.hpp"
 
-namespace plimsoll::inject::cuda {
+namespace plimsoll::tracer::cuda {
 namespace {
 
 constinit std::atomic<bool> has_had_heap_block{false};
@@ -38,7 +38,7 @@ BudgetCounter& budget_of(TracedDevice device) {
   real::device_total(&total_bytes, device.ordinal);
   std::size_t free_bytes = total_bytes;
   if (const auto current = tracker().current_device(); current && current->ordinal == device.ordinal) {
-    const Unnoticed quiet{tracker().vendor};
+    const HiddenCalls hidden{tracker().api};
     real::memory_info(&free_bytes, &total_bytes);
   }
   return BudgetCounter::of_device(device.number, card_of(device.ordinal), total_bytes, free_bytes);
@@ -150,7 +150,8 @@ std::size_t DeviceMemory::cached_bytes() {
 
 Outcome DeviceMemory::take_from_heap(TracedBlock& block, bool is_on_host, cu::Pointer* made) {
   detail::RunHeap* heap = open_heap();
-  if (heap == nullptr || (!is_on_host && !budget().could_ever_fit(block.bytes))) return Outcome::refused_by_budget;
+  if (heap == nullptr || (!is_on_host && !budget().could_ever_fit(block.bytes)))
+    return Outcome::refused_by_budget;
   Address address = 0;
   const auto try_once = [&] {
     const RunHeapCall call{*heap};
@@ -182,4 +183,4 @@ bool DeviceMemory::reclaim_outside_heap(const TryAgain& try_again) {
          (!holds_locks && pools::wait_and_trim(*this) && try_again());
 }
 
-}  // namespace plimsoll::inject::cuda
+}  // namespace plimsoll::tracer::cuda

@@ -6,7 +6,7 @@
 #include "tracer/hooks/cuda/memory/run_heap.hpp"
 #include "tracer/memory/status_calls.hpp"
 
-namespace plimsoll::inject::cuda {
+namespace plimsoll::tracer::cuda {
 
 /// CUDA's blocks and pages. The table is never destroyed.
 BlockTable& blocks();
@@ -72,4 +72,4 @@ class DeviceMemory final : public BudgetCounter::Reclaimer {
 /// Gives a block that a heap has served or imported its address.
 void assign_heap_address(TracedBlock& block, detail::RunHeap& heap, Address address) noexcept;
 
-}  // namespace plimsoll::inject::cuda
+}  // namespace plimsoll::tracer::cuda

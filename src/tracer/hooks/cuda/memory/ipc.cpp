@@ -6,7 +6,7 @@
 
 #include "tracer/hooks/cuda/memory/pages.hpp"
 
-namespace plimsoll::inject::cuda {
+namespace plimsoll::tracer::cuda {
 namespace {
 
 /// A context that opens a handle again gets the same address, and must close it as often.
@@ -117,4 +117,4 @@ PLIMSOLL_CUDA_HOOK(cuIpcOpenMemHandle, , 4010, open_handle);
 PLIMSOLL_CUDA_HOOK(cuIpcOpenMemHandle, _v2, 11000, open_handle);
 PLIMSOLL_CUDA_HOOK(cuIpcCloseMemHandle, , 4010, close_handle);
 
-}  // namespace plimsoll::inject::cuda
+}  // namespace plimsoll::tracer::cuda

@@ -1,16 +1,14 @@
 #include "tracer/hooks/cuda/memory/nvml.hpp"
 
-#include <dlfcn.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <map>
 #include <span>
 #include <vector>
 
+#include "support/os/library.hpp"
 #include "tracer/hooks/cuda/memory/device_memory.hpp"
 
-namespace plimsoll::inject::cuda {
+namespace plimsoll::tracer::cuda {
 namespace {
 
 /// nvmlProcessInfo_t.
@@ -40,7 +38,7 @@ struct NvmlMemoryWithReserve {
 constexpr std::size_t most_nvml_processes = 1024;
 
 constexpr std::array nvml_sonames{"libnvidia-ml.so.1"};
-constinit Library nvml_library{nvml_sonames};
+constinit VendorLibrary nvml_library{nvml_sonames};
 constinit Import<Status()> nvml_init{nvml_library, "nvmlInit_v2"};
 constinit Import<Status(char*, unsigned)> nvml_version{nvml_library, "nvmlSystemGetDriverVersion"};
 constinit Import<Status(const char*, void**)> nvml_device{nvml_library, "nvmlDeviceGetHandleByUUID"};
@@ -50,10 +48,10 @@ constinit Import<Status(void*, unsigned*, NvmlProcess*)> nvml_processes{
     nvml_library, "nvmlDeviceGetComputeRunningProcesses_v3"};
 
 bool load_nvml() {
-  if (dlopen(nvml_sonames.front(), RTLD_LAZY | RTLD_LOCAL) == nullptr || nvml_init() != 0) {
-    dlerror();
+  os::LoadFailure failure;
+  if (!os::Library::load(nvml_sonames.front(), failure, os::Library::Binding::on_first_call) ||
+      nvml_init() != 0)
     return false;
-  }
   nvml_device.find();
   nvml_memory.find();
   nvml_processes.find();
@@ -80,7 +78,8 @@ Status answer_from_budget(const Next& next, void* device, Memory* memory) {
   std::string card = uuid.data();
   card.erase(0, card.find('-'));
   std::erase(card, '-');
-  const BudgetCounter* budget = BudgetCounter::of_card(card, memory->total_bytes, [&] { return memory->free_bytes; });
+  const BudgetCounter* budget =
+      BudgetCounter::of_card(card, memory->total_bytes, [&] { return memory->free_bytes; });
   budget->correct(&memory->free_bytes, &memory->total_bytes);
   memory->used_bytes = detail::excess(memory->total_bytes, memory->free_bytes);
   if constexpr (requires { memory->reserved_bytes; }) memory->reserved_bytes = 0;
@@ -114,8 +113,7 @@ std::optional<std::size_t> bytes_of_this_process(int ordinal) {
   unsigned count = most_nvml_processes;
   if (nvml_processes(entry->second, &count, processes.data()) != 0) count = 0;
   for (const NvmlProcess& process : std::span{processes}.first(count)) {
-    if (process.id == static_cast<unsigned>(getpid()) && process.used_bytes != UINT64_MAX)
-      return process.used_bytes;
+    if (process.id == os::process_id() && process.used_bytes != UINT64_MAX) return process.used_bytes;
   }
   // It has a context, so it should have been there.
   entry->second = nullptr;
@@ -126,4 +124,4 @@ PLIMSOLL_HOOK(nvml_library, nvmlDeviceGetMemoryInfo, "", 0, false, answer_from_b
 PLIMSOLL_HOOK(nvml_library, nvmlDeviceGetMemoryInfo_v2, "", 0, false,
               answer_from_budget<NvmlMemoryWithReserve>);
 
-}  // namespace plimsoll::inject::cuda
+}  // namespace plimsoll::tracer::cuda

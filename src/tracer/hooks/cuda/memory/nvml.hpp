@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <optional>
 
-namespace plimsoll::inject::cuda {
+namespace plimsoll::tracer::cuda {
 
 /// Whether NVML works. The first call needs the dynamic loader, and after it nothing in this file does.
 bool start_nvml();
@@ -13,4 +13,4 @@ std::optional<std::size_t> bytes_of_this_process(int ordinal);
 /// What is free on a device, for which CUDA would need a context. Nothing without NVML.
 std::optional<std::size_t> free_bytes_without_context(int ordinal);
 
-}  // namespace plimsoll::inject::cuda
+}  // namespace plimsoll::tracer::cuda

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <map>
 
-namespace plimsoll::inject::cuda {
+namespace plimsoll::tracer::cuda {
 namespace {
 
 struct Reservation {
@@ -123,10 +123,11 @@ bool is_heap_address(Address address) {
 }
 
 bool release_pages_of(const detail::RunHeap* heap) {
-  const Unnoticed quiet{tracker().vendor};
+  const HiddenCalls hidden{tracker().api};
   blocks().drop_pages_of(heap, [](BlockTable::Name name, const TracedBlock& page) {
     const auto [kind, number] = name;
-    return (kind == NameKind::mapping ? real::unmap(number, page.bytes) : real::page_release(number)) == cu::success;
+    return (kind == NameKind::mapping ? real::unmap(number, page.bytes) : real::page_release(number)) ==
+           cu::success;
   });
   auto& [mutex, by_start] = reservations();
   const std::lock_guard lock{mutex};
@@ -144,4 +145,4 @@ PLIMSOLL_CUDA_HOOK(cuMemRetainAllocationHandle, , 11000, retain_page);
 PLIMSOLL_CUDA_HOOK(cuMemMap, , 10020, map_page);
 PLIMSOLL_CUDA_HOOK(cuMemUnmap, , 10020, unmap_pages);
 
-}  // namespace plimsoll::inject::cuda
+}  // namespace plimsoll::tracer::cuda

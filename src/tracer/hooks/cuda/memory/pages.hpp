@@ -2,7 +2,7 @@
 
 #include "tracer/hooks/cuda/memory/device_memory.hpp"
 
-namespace plimsoll::inject::cuda {
+namespace plimsoll::tracer::cuda {
 
 /// Whether the address is one of a run's heap, in a block or not.
 bool is_heap_address(Address address);
@@ -10,4 +10,4 @@ bool is_heap_address(Address address);
 /// False if the driver has kept some.
 bool release_pages_of(const detail::RunHeap* heap);
 
-}  // namespace plimsoll::inject::cuda
+}  // namespace plimsoll::tracer::cuda

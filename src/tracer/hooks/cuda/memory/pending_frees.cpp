@@ -8,7 +8,7 @@
 
 #include "tracer/hooks/cuda/memory/context_tools.hpp"
 
-namespace plimsoll::inject::cuda::pending_frees {
+namespace plimsoll::tracer::cuda::pending_frees {
 namespace {
 
 /// Beyond this a free waits even under --no-free-wait, as the host can be a thousand commands ahead. It is
@@ -63,7 +63,7 @@ Entry after_all_contexts(const TracedBlock& block, cu::Handle context, std::span
 bool try_to_return(Entry& entry) {
   std::erase_if(entry.pending, [](Work& work) {
     if (!work.event) work.event = mark_context(work.context);
-    const Unnoticed quiet{tracker().vendor};
+    const HiddenCalls hidden{tracker().api};
     return work.event && real::event_query(work.event.get()) != cu::not_ready;
   });
   if (!entry.pending.empty()) return false;
@@ -100,10 +100,10 @@ bool collect_for(const detail::RunHeap* heap) {
 std::optional<Status> free_sample_in_driver(cu::Handle context) {
   const InContext inside{context};
   cu::Pointer sample = 0;
-  if (const Unnoticed quiet{tracker().vendor}; real::allocate(&sample, 1) != cu::success) return std::nullopt;
+  if (const HiddenCalls hidden{tracker().api}; real::allocate(&sample, 1) != cu::success) return std::nullopt;
   const Status status = real::free(sample);
   if (status != cu::success) {
-    const Unnoticed quiet{tracker().vendor};
+    const HiddenCalls hidden{tracker().api};
     real::free(sample);
   }
   return status;
@@ -133,7 +133,7 @@ Status free(const TracedBlock& block) {
 }
 
 void free_in_order(const TracedBlock& block, cu::Handle stream) {
-  const Unnoticed quiet{tracker().vendor};
+  const HiddenCalls hidden{tracker().api};
   const std::lock_guard lock{queue().mutex};
   if (OwnedEvent event = make_event(); real::event_record(event.get(), stream) == cu::success) {
     Entry entry{block};
@@ -155,9 +155,9 @@ bool wait_until(const detail::RunHeap* heap, const TryAgain& try_again) {
   for (std::optional<std::uint64_t> tried_at;;) {
     std::unique_lock lock{queue().mutex};
     const bool expects_more = collect_for(heap);
-    const bool has_news = std::exchange(tried_at, queue().returned_count) != queue().returned_count;
+    const bool has_returned_more = std::exchange(tried_at, queue().returned_count) != queue().returned_count;
     lock.unlock();
-    if (has_news && try_again()) return true;
+    if (has_returned_more && try_again()) return true;
     if (!expects_more) return false;
     std::this_thread::sleep_for(std::chrono::microseconds{50});
   }
@@ -189,4 +189,4 @@ void forget_heap(const detail::RunHeap* heap) {
   });
 }
 
-}  // namespace plimsoll::inject::cuda::pending_frees
+}  // namespace plimsoll::tracer::cuda::pending_frees

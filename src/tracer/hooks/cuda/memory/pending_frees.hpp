@@ -7,10 +7,10 @@
 #include "tracer/memory/traced_block.hpp"
 
 /// Holds freed blocks until no queued work can touch them, and then returns them to their heaps. Thread-safe.
-namespace plimsoll::inject::cuda::pending_frees {
+namespace plimsoll::tracer::cuda::pending_frees {
 
-/// As cuMemFree. The caller waits for the work of the block's context and of its own, unless the run forbids it. The
-/// block stays the program's if this fails.
+/// As cuMemFree. The caller waits for the work of the block's context and of its own, unless the run forbids
+/// it. The block stays the program's if this fails.
 Status free(const TracedBlock& block);
 /// As cuMemFreeAsync, on a stream of the current context that is not capturing.
 void free_in_order(const TracedBlock& block, cu::Handle stream);
@@ -28,4 +28,4 @@ void free_after_context(const TracedBlock& block);
 /// Drops the heap's pending frees, whose blocks never return to it.
 void forget_heap(const detail::RunHeap* heap);
 
-}  // namespace plimsoll::inject::cuda::pending_frees
+}  // namespace plimsoll::tracer::cuda::pending_frees

@@ -4,7 +4,7 @@
 #include "tracer/hooks/cuda/memory/pending_frees.hpp"
 #include "tracer/hooks/cuda/memory/pools.hpp"
 
-namespace plimsoll::inject::cuda {
+namespace plimsoll::tracer::cuda {
 namespace {
 
 /// What the driver rounds rows to.
@@ -102,4 +102,4 @@ PLIMSOLL_CUDA_HOOK(cuMemHostRegister, _v2, 6050,
                    });
 PLIMSOLL_CUDA_HOOK(cuMemHostUnregister, , 4000, free_in_driver<blocks, NameKind::registered>);
 
-}  // namespace plimsoll::inject::cuda
+}  // namespace plimsoll::tracer::cuda

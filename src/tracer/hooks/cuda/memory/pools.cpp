@@ -5,10 +5,10 @@
 #include <set>
 
 #include "support/abi/cuda_sizes.hpp"
-#include "tracer/hooks/cuda/memory/pending_frees.hpp"
 #include "tracer/hooks/cuda/memory/pages.hpp"
+#include "tracer/hooks/cuda/memory/pending_frees.hpp"
 
-namespace plimsoll::inject::cuda {
+namespace plimsoll::tracer::cuda {
 namespace {
 
 /// The pools of one device.
@@ -68,7 +68,7 @@ std::size_t unused_bytes_of(cu::Handle pool) {
 }
 
 std::size_t held_by(const PoolSet& set, int ordinal) {
-  const Unnoticed quiet{tracker().vendor};
+  const HiddenCalls hidden{tracker().api};
   std::uint64_t bytes = 0;
   if (set.graph_peak_bytes != 0) real::graph_memory(ordinal, cu::graph_memory_reserved_now, &bytes);
   bytes = std::max(bytes, set.graph_peak_bytes);
@@ -144,7 +144,7 @@ Outcome take_for_graph(const Next& next, const cu::Pointer* made, DeviceMemory& 
 cu::Handle context_of_stream(cu::Handle stream, bool is_capturing) {
   cu::Handle context = nullptr;
   if (!is_capturing) real::stream_context(stream, &context);
-  return context != nullptr ? context : tracker().vendor.current_context();
+  return context != nullptr ? context : tracker().api.current_context();
 }
 
 Status allocate_in_order(const Next& next, cu::Pointer* made, std::size_t bytes, cu::Handle pool,
@@ -166,14 +166,17 @@ Status allocate_in_order(const Next& next, cu::Pointer* made, std::size_t bytes,
                     .source = Event::Source::pooled};
   if (is_capturing) {
     if (!home) return next();
-    return status_of(serve(blocks(), block, [&] { return take_for_graph(next, made, *memory, bytes); }), next);
+    return status_of(serve(blocks(), block, [&] { return take_for_graph(next, made, *memory, bytes); }),
+                     next);
   }
   if (home && pool == nullptr && real::device_pool(&pool, *home) != cu::success) return next();
 
   block.stream = tracker().stream_number(stream);
   const auto call = [&] { return call_driver(next, made, block); };
   const auto undo = [&] { real::free_async(std::exchange(block.address, 0), stream); };
-  const auto on_device = [&] { return home ? take_from_pool(*memory, bytes, pool, std::cref(call), undo) : call(); };
+  const auto on_device = [&] {
+    return home ? take_from_pool(*memory, bytes, pool, std::cref(call), undo) : call();
+  };
   const auto on_host = [&] {
     const Outcome outcome = memory->take_from_heap(block, true, made);
     if (outcome == Outcome::served) block.context = owning_context();
@@ -187,7 +190,8 @@ Status free_in_order(const Next& next, cu::Pointer address, cu::Handle handle) {
   // A graph can free only what a graph allocates.
   if (tracker().is_capturing(stream)) return pools::free_drivers_block(next, address, false);
   const auto give_back = [&](const TracedBlock* block) {
-    if (block == nullptr || !block->is_heap_block()) return pools::free_drivers_block(next, address, block != nullptr);
+    if (block == nullptr || !block->is_heap_block())
+      return pools::free_drivers_block(next, address, block != nullptr);
     const InContext inside{context_of_stream(stream, false)};
     pending_frees::free_in_order(*block, stream);
     return cu::success;
@@ -226,7 +230,7 @@ Status destroy_pool(const Next& next, cu::Handle pool) {
 
 /// Trims them, and says whether one keeps blocks whose frees the host has not seen finish.
 bool trim_pools(DeviceMemory& memory, PoolSet& set) {
-  const Unnoticed quiet{tracker().vendor};
+  const HiddenCalls hidden{tracker().api};
   const auto keeping = std::ranges::count_if(set.handles, [](cu::Handle pool) {
     real::pool_trim(pool, 0);
     return unused_bytes_of(pool) >= detail::cuda_pool_step_bytes;
@@ -270,7 +274,7 @@ bool pools::wait_and_trim(DeviceMemory& memory) {
     // A pool takes no notice of a wait for an event. After that wait the one that it does notice is short,
     // and so can keep captures from beginning.
     if (wait_for_context(context) == cu::success) {
-      const Unnoticed quiet{tracker().vendor};
+      const HiddenCalls hidden{tracker().api};
       const InContext inside{context};
       tracker().unless_capturing(context, [] { return real::context_synchronize(); });
     }
@@ -315,4 +319,4 @@ PLIMSOLL_CUDA_HOOK(cuDeviceGetMemPool, , 11020, find_pool);
 PLIMSOLL_CUDA_HOOK(cuDeviceGraphMemTrim, , 11040, trim_graph_memory);
 PLIMSOLL_CUDA_HOOK(cuMemPoolDestroy, , 11020, destroy_pool);
 
-}  // namespace plimsoll::inject::cuda
+}  // namespace plimsoll::tracer::cuda

@@ -4,7 +4,7 @@
 
 /// The driver's stream-ordered pools, and its memory for graphs. They take and return memory by themselves,
 /// so what they hold is read from the driver and charged in whole.
-namespace plimsoll::inject::cuda::pools {
+namespace plimsoll::tracer::cuda::pools {
 
 /// Brings the charge up to date.
 void recount(DeviceMemory& memory);
@@ -18,4 +18,4 @@ Status free_drivers_block(const Next& next, Address address, bool is_known);
 /// Nothing if the program has used none on the device, or while a thread is at work on them.
 std::optional<std::size_t> held_bytes(int ordinal);
 
-}  // namespace plimsoll::inject::cuda::pools
+}  // namespace plimsoll::tracer::cuda::pools

@@ -7,7 +7,7 @@
 #include "tracer/hooks/cuda/memory/pages.hpp"
 #include "tracer/hooks/cuda/memory/pools.hpp"
 
-namespace plimsoll::inject::cuda {
+namespace plimsoll::tracer::cuda {
 namespace {
 
 /// The driver counts its own from one.
@@ -33,15 +33,17 @@ Status answer_total_memory(const Next& next, std::size_t* total_bytes, cu::Devic
   const Status status = next();
   // The library has the budget as its ceiling, and takes shares of the real card.
   if (status != cu::success || next.is_from_plimsoll()) return status;
-  const BudgetCounter* budget = BudgetCounter::of_card(card_of(ordinal), *total_bytes, [&]() -> std::optional<std::size_t> {
-    cu::Handle context = active_primary_context(ordinal);
-    if (context == nullptr) return free_bytes_without_context(ordinal);
-    const Unnoticed quiet{tracker().vendor};
-    const InContext inside{context};
-    std::size_t free_bytes = 0;
-    std::size_t bytes = 0;
-    return real::memory_info(&free_bytes, &bytes) == cu::success ? std::optional{free_bytes} : std::nullopt;
-  });
+  const BudgetCounter* budget =
+      BudgetCounter::of_card(card_of(ordinal), *total_bytes, [&]() -> std::optional<std::size_t> {
+        cu::Handle context = active_primary_context(ordinal);
+        if (context == nullptr) return free_bytes_without_context(ordinal);
+        const HiddenCalls hidden{tracker().api};
+        const InContext inside{context};
+        std::size_t free_bytes = 0;
+        std::size_t bytes = 0;
+        return real::memory_info(&free_bytes, &bytes) == cu::success ? std::optional{free_bytes}
+                                                                     : std::nullopt;
+      });
   if (budget != nullptr) budget->correct(nullptr, total_bytes);
   return status;
 }
@@ -129,4 +131,4 @@ PLIMSOLL_CUDA_HOOK(cuPointerGetAttributes, , 7000,
                    });
 PLIMSOLL_CUDA_HOOK(cuPointerSetAttribute, , 6000, set_attribute);
 
-}  // namespace plimsoll::inject::cuda
+}  // namespace plimsoll::tracer::cuda

@@ -1,19 +1,18 @@
 #include "tracer/hooks/cuda/memory/run_heap.hpp"
 
-#include <dlfcn.h>
-
 #include <chrono>
 #include <filesystem>
 #include <thread>
 #include <utility>
 
 #include "support/base/error.hpp"
+#include "support/os/library.hpp"
 #include "tracer/hooks/cuda/memory/context_tools.hpp"
 
-namespace plimsoll::inject::cuda {
+namespace plimsoll::tracer::cuda {
 namespace {
 
-constexpr std::uint64_t patience_for_loading_ns = 2'000'000'000;
+constexpr std::uint64_t loading_timeout_ns = 2'000'000'000;
 
 /// Zero until a thread begins to load.
 constinit std::atomic<std::uint64_t> loading_deadline_ns{0};
@@ -23,14 +22,13 @@ constinit std::atomic<decltype(&plimsoll_run_heap)> heap_opener{nullptr};
 [[gnu::tls_model("initial-exec")]] thread_local const detail::RunHeap* called_heap = nullptr;
 
 /// The copy that the program has, or else the one beside the tracer.
-void* load_library() {
+os::Library load_library() {
   constexpr const char* name = "libplimsoll.so.0";
-  if (void* loaded = dlopen(name, RTLD_NOW | RTLD_NOLOAD)) return loaded;
-  Dl_info tracer{};
-  dladdr(reinterpret_cast<void*>(&load_library), &tracer);
-  const auto folder = std::filesystem::canonical(tracer.dli_fname).parent_path().parent_path();
-  void* library = dlopen((folder / name).c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) tell_user(dlerror());
+  if (const os::Library loaded = os::Library::if_loaded(name)) return loaded;
+  const auto folder = std::filesystem::canonical(os::own_binary_path()).parent_path().parent_path();
+  os::LoadFailure failure;
+  const os::Library library = os::Library::load(folder / name, failure);
+  if (!library) tell_user(failure.reason);
   return library;
 }
 
@@ -45,12 +43,10 @@ void warn_of_missing_heap() {
 void load_run_heap() noexcept {
   if (!run_settings().serves_from_heap() && !run_settings().overflows) return;
   if (std::uint64_t none = 0;
-      !loading_deadline_ns.compare_exchange_strong(none, now_ns() + patience_for_loading_ns))
+      !loading_deadline_ns.compare_exchange_strong(none, now_ns() + loading_timeout_ns))
     return;
   detail::attempt([] {
-    void* loaded = load_library();
-    auto* open = reinterpret_cast<decltype(&plimsoll_run_heap)>(
-        loaded != nullptr ? dlsym(loaded, "plimsoll_run_heap") : nullptr);
+    auto* open = load_library().find<decltype(plimsoll_run_heap)>("plimsoll_run_heap");
     if (open != nullptr) open(PLIMSOLL_VERSION, nullptr);
     heap_opener = open;
   });
@@ -67,7 +63,7 @@ bool can_open_run_heap() {
 }
 
 detail::RunHeap* open_run_heap(cu::Device ordinal) {
-  const Unnoticed quiet{tracker().vendor};
+  const HiddenCalls hidden{tracker().api};
   const bool has_primary = active_primary_context(ordinal) != nullptr;
   detail::RunHeap* heap = heap_opener.load()(PLIMSOLL_VERSION, name_of_device(ordinal).c_str());
   if (heap == nullptr) {
@@ -85,4 +81,4 @@ RunHeapCall::~RunHeapCall() { called_heap = outer_; }
 
 const detail::RunHeap* RunHeapCall::heap() noexcept { return called_heap; }
 
-}  // namespace plimsoll::inject::cuda
+}  // namespace plimsoll::tracer::cuda

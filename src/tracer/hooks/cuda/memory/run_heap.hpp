@@ -1,10 +1,10 @@
 #pragma once
 
 #include "support/trace/run_heap.hpp"
-#include "tracer/hooks/cuda/tracker.hpp"
+#include "tracer/hooks/cuda/hooks.hpp"
 
 /// How the tracer loads Plimsoll's heap, and calls it.
-namespace plimsoll::inject::cuda {
+namespace plimsoll::tracer::cuda {
 
 /// Loads the library if the run needs it. Call it with no lock held, when a context is made: the driver
 /// needs the dynamic loader then too, whereas an allocation must not.
@@ -31,4 +31,4 @@ class RunHeapCall {
   const detail::RunHeap* outer_;
 };
 
-}  // namespace plimsoll::inject::cuda
+}  // namespace plimsoll::tracer::cuda

@@ -1,9 +1,9 @@
-#include "tracer/hooks/mirror/runtime_memory.hpp"
+#include "tracer/work/queues/runtime_memory.hpp"
 
 #include "support/base/error.hpp"
-#include "tracer/sampler.hpp"
+#include "tracer/record/sampler.hpp"
 
-namespace plimsoll::inject::mirror {
+namespace plimsoll::tracer::queues {
 
 TracedBlock new_object(Handle context, const Device& device, Event::Source source, bool is_lent,
                        bool is_on_host) noexcept {
@@ -27,7 +27,7 @@ Outcome RuntimeMemory::allocate(TracedBlock& block, const Attempt& call, const A
 
 bool RuntimeMemory::reserve(TracedBlock& block, bool can_overflow) noexcept {
   bool fits = false;
-  detail::attempt([&] { fits = inject::reserve(block, can_overflow, more_room_for(block)); });
+  detail::attempt([&] { fits = tracer::reserve(block, can_overflow, more_room_for(block)); });
   return fits;
 }
 
@@ -97,4 +97,4 @@ Event RuntimeMemory::unmap(Address mapped, const void* pointer) {
   return copy_event(node.mapped().mapped, {host}, node.mapped().written_bytes);
 }
 
-}  // namespace plimsoll::inject::mirror
+}  // namespace plimsoll::tracer::queues

@@ -1,10 +1,10 @@
 #pragma once
 
-#include "tracer/hooks/mirror/devices.hpp"
+#include "tracer/work/queues/devices.hpp"
 #include "tracer/memory/budget_policy.hpp"
 #include "tracer/work/copy_end.hpp"
 
-namespace plimsoll::inject::mirror {
+namespace plimsoll::tracer::queues {
 
 /// Starts a request for a buffer or an image. A lent one lies in the program's own memory.
 TracedBlock new_object(Handle context, const Device& device, Event::Source source, bool is_lent,
@@ -58,4 +58,4 @@ class RuntimeMemory {
   std::multimap<std::pair<Address, Address>, Mapping> mappings_;
 };
 
-}  // namespace plimsoll::inject::mirror
+}  // namespace plimsoll::tracer::queues

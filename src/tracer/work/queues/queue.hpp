@@ -5,11 +5,11 @@
 #include <mutex>
 #include <optional>
 
-#include "tracer/hooks/mirror/devices.hpp"
+#include "tracer/work/queues/devices.hpp"
 #include "tracer/work/throttle.hpp"
 #include "tracer/work/work_count.hpp"
 
-namespace plimsoll::inject::mirror {
+namespace plimsoll::tracer::queues {
 
 /// The runtime may finish nothing more until the program's callback returns, so the thread must not be held.
 inline constinit thread_local bool is_in_event_callback = false;
@@ -27,8 +27,8 @@ class Queue {
   [[nodiscard]] const WorkCount& count() const noexcept { return count_; }
   [[nodiscard]] bool is_idle() const noexcept { return count_.finished() >= count_.submitted(); }
   /// It is idle and holds no event.
-  [[nodiscard]] bool is_at_rest() const noexcept { return is_idle() && unreleased_count_ == 0; }
-  /// It is at rest, and has had no command for a while.
+  [[nodiscard]] bool is_drained() const noexcept { return is_idle() && unreleased_count_ == 0; }
+  /// It is drained, and has had no command for a while.
   [[nodiscard]] bool is_dormant() const noexcept;
   [[nodiscard]] bool is_closed() const noexcept { return is_closed_; }
 
@@ -38,10 +38,10 @@ class Queue {
   std::uint64_t add(const Event& command, Handle event);
 
   /// Looks at a few commands beyond the oldest that is unfinished, or at many.
-  enum class Effort : std::uint8_t { glance = 1, search = 32 };
+  enum class Effort : std::uint8_t { few = 1, many = 32 };
   void poll(Effort effort);
   /// Also makes sure that the commands have been started.
-  void hurry();
+  void flush_and_poll();
   void sample_device();
 
   /// The program has waited for the commands `first` to `last`.
@@ -49,24 +49,24 @@ class Queue {
 
   [[nodiscard]] bool holds(std::uint64_t command);
   /// The program gave up the command's event. Records its end, now or when the command has finished.
-  void let_go(std::uint64_t command, Handle event);
+  void release_event(std::uint64_t command, Handle event);
   /// The program is about to give up the queue. Records its end, now or when its commands have finished.
   void close();
   /// Drops all events, as their context is about to go.
-  void abandon();
+  void drop_events();
 
  private:
   struct Pending {
     Handle event;
     std::uint64_t label;
-    bool is_let_go = false;
+    bool is_released = false;
   };
   using Entry = std::pair<std::uint64_t, Pending>;
-  struct Spent {
+  struct FinishedEvent {
     Handle event;
     bool needs_wait;
   };
-  /// Holds `polling_`. It releases the spent events after it has unlocked, as that can run the program's
+  /// Holds `polling_`. It releases the events of finished commands after it has unlocked, as that can run the program's
   /// callbacks, which may wait for a thread that wants the lock.
   class Polling;
 
@@ -75,7 +75,7 @@ class Queue {
   void sweep(Effort effort);
   bool retire_if_finished(const Entry& entry);
   void retire(std::uint64_t command, bool needs_wait = false);
-  void publish();
+  void record_progress();
   void record_object(Event::Kind kind, Event::Object object, Handle handle) const noexcept;
 
   const Runtime& runtime_;
@@ -89,7 +89,7 @@ class Queue {
   /// Only its holder takes commands out, so their events stay valid for it. A flush can run
   /// the program's callbacks, which may come back here.
   std::recursive_mutex polling_;
-  std::vector<Spent> spent_;
+  std::vector<FinishedEvent> finished_events_;
   std::uint64_t cursor_ = 0;
   std::uint64_t retired_count_ = 0;
   std::uint64_t flushed_count_ = 0;
@@ -102,4 +102,4 @@ class Queue {
   std::map<std::uint64_t, Pending> pending_;
 };
 
-}  // namespace plimsoll::inject::mirror
+}  // namespace plimsoll::tracer::queues

@@ -1,10 +1,10 @@
-#include "tracer/hooks/mirror/queue.hpp"
+#include "tracer/work/queues/queue.hpp"
 
 #include <algorithm>
 #include <thread>
 #include <utility>
 
-namespace plimsoll::inject::mirror {
+namespace plimsoll::tracer::queues {
 
 class Queue::Polling {
  public:
@@ -14,11 +14,11 @@ class Queue::Polling {
   Polling& operator=(const Polling&) = delete;
   ~Polling() {
     if (!lock_) return;
-    const std::vector<Spent> all = std::exchange(queue_.spent_, {});
+    const std::vector<FinishedEvent> all = std::exchange(queue_.finished_events_, {});
     lock_.release()->unlock();
-    for (const Spent& spent : all) {
-      if (spent.needs_wait && !is_in_event_callback) queue_.runtime_.wait(1, &spent.event);
-      queue_.runtime_.release_event(spent.event);
+    for (const FinishedEvent& each : all) {
+      if (each.needs_wait && !is_in_event_callback) queue_.runtime_.wait(1, &each.event);
+      queue_.runtime_.release_event(each.event);
       --queue_.unreleased_count_;
     }
   }
@@ -40,14 +40,14 @@ Queue::Queue(const Runtime& runtime, Handle handle, const Device& device) noexce
 
 bool Queue::is_dormant() const noexcept {
   constexpr std::uint64_t dormancy_ns = 1'000'000'000;
-  return is_at_rest() && used_ns_ + dormancy_ns < now_ns();
+  return is_drained() && used_ns_ + dormancy_ns < now_ns();
 }
 
 void Queue::admit() {
-  poll(Effort::glance);
+  poll(Effort::few);
   if (is_in_event_callback) return;
   throttle_.admit(count_, [&] {
-    hurry();
+    flush_and_poll();
     return true;
   });
 }
@@ -64,18 +64,18 @@ void Queue::poll(Effort effort) {
   const Polling lock{*this, std::try_to_lock};
   if (!lock) return;
   sweep(effort);
-  publish();
+  record_progress();
 }
 
-void Queue::hurry() {
+void Queue::flush_and_poll() {
   const Polling lock{*this, std::try_to_lock};
   if (!lock) return;
   const std::uint64_t submitted = count_.submitted();
-  sweep(Effort::search);
+  sweep(Effort::many);
   // Only its commands prove that a queue which was made out of sight still exists.
   if (!is_closed_ && first_from(0) && std::exchange(flushed_count_, submitted) != submitted)
     runtime_.flush(handle_);
-  publish();
+  record_progress();
 }
 
 void Queue::sample_device() {
@@ -93,9 +93,9 @@ void Queue::waited(std::uint64_t first, std::uint64_t last, std::uint64_t durati
   for (auto entry = first_from(first); entry && entry->first <= last; entry = first_from(entry->first + 1)) {
     if (!retire_if_finished(*entry)) retire(entry->first);
   }
-  sweep(Effort::search);
+  sweep(Effort::many);
   count_.wait(retired_count_, duration_ns);
-  publish();
+  record_progress();
 }
 
 bool Queue::holds(std::uint64_t command) {
@@ -103,10 +103,10 @@ bool Queue::holds(std::uint64_t command) {
   return pending_.contains(command);
 }
 
-void Queue::let_go(std::uint64_t command, Handle event) {
+void Queue::release_event(std::uint64_t command, Handle event) {
   const std::lock_guard lock{pending_mutex_};
   const auto found = pending_.find(command);
-  if (found != pending_.end()) found->second.is_let_go = true;
+  if (found != pending_.end()) found->second.is_released = true;
   record_object(found != pending_.end() ? Event::Kind::release : Event::Kind::destroy, Event::Object::event,
                 event);
 }
@@ -115,16 +115,16 @@ void Queue::close() {
   const Polling lock{*this};
   is_closed_ = true;
   awaits_destruction_ = true;
-  sweep(Effort::search);
-  publish();
+  sweep(Effort::many);
+  record_progress();
   if (awaits_destruction_) record_object(Event::Kind::release, Event::Object::stream, handle_);
 }
 
-void Queue::abandon() {
+void Queue::drop_events() {
   {
     const Polling lock{*this};
     while (const auto entry = first_from(0)) retire(entry->first);
-    publish();
+    record_progress();
   }
   // Another thread may still be releasing those that it retired.
   while (unreleased_count_ != 0) std::this_thread::yield();
@@ -178,13 +178,13 @@ void Queue::retire(std::uint64_t command, bool needs_wait) {
   if (node.empty()) return;
   ++retired_count_;
   const Pending& pending = node.mapped();
-  if (pending.is_let_go) record_object(Event::Kind::destroy, Event::Object::event, pending.event);
+  if (pending.is_released) record_object(Event::Kind::destroy, Event::Object::event, pending.event);
   if (pending.event == nullptr) return;
-  spent_.push_back({pending.event, needs_wait});
+  finished_events_.push_back({pending.event, needs_wait});
   ++unreleased_count_;
 }
 
-void Queue::publish() {
+void Queue::record_progress() {
   count_.finish(retired_count_);
   if (is_idle() && std::exchange(awaits_destruction_, false)) {
     record_object(Event::Kind::destroy, Event::Object::stream, handle_);
@@ -199,4 +199,4 @@ void Queue::record_object(Event::Kind kind, Event::Object object, Handle handle)
           .memory = number_of(object)});
 }
 
-}  // namespace plimsoll::inject::mirror
+}  // namespace plimsoll::tracer::queues

@@ -5,10 +5,10 @@
 #include <mutex>
 #include <vector>
 
-#include "tracer/hooks/cuda/vendor.hpp"
+#include "tracer/work/streams/stream_api.hpp"
 #include "tracer/work/throttle.hpp"
 
-namespace plimsoll::inject::cuda {
+namespace plimsoll::tracer {
 
 /// The commands of one stream. Between the program's waits it learns what has finished from markers: events
 /// of its own, recorded now and then and polled later. Thread-safe.
@@ -17,8 +17,8 @@ namespace plimsoll::inject::cuda {
 /// may call `admit`, `count` and `mark`. No other thread knows that the handle is alive and what it means.
 class TracedStream {
  public:
-  TracedStream(const Vendor& vendor, cu::Handle context, cu::Handle handle, std::uint64_t device) noexcept
-      : work{device}, vendor_{vendor}, context_{context}, handle_{handle} {}
+  TracedStream(const StreamApi& api, cu::Handle context, cu::Handle handle, std::uint64_t device) noexcept
+      : work{device}, api_{api}, context_{context}, handle_{handle} {}
 
   [[nodiscard]] cu::Handle context() const noexcept { return context_; }
 
@@ -37,19 +37,19 @@ class TracedStream {
 
  private:
   struct DestroyEvent {
-    const Vendor* vendor;
-    void operator()(cu::Handle event) const { vendor->event_destroy(event); }
+    const StreamApi* api;
+    void operator()(cu::Handle event) const { api->event_destroy(event); }
   };
   struct Marker {
     std::unique_ptr<void, DestroyEvent> event;
     std::uint64_t commands = 0;
   };
 
-  // These two need the mutex, and an Unnoticed.
+  // These two need the mutex, and an HiddenCalls.
   void place_marker();
   void read_markers();
 
-  const Vendor& vendor_;
+  const StreamApi& api_;
   cu::Handle context_;
   cu::Handle handle_;
   std::uint64_t stride_ = Throttle::marker_stride(128);
@@ -61,4 +61,4 @@ class TracedStream {
   std::vector<Marker> spare_;
 };
 
-}  // namespace plimsoll::inject::cuda
+}  // namespace plimsoll::tracer

@@ -1,6 +1,4 @@
-// dlsym, which hands out hooks in place of the vendors' functions.
-
-#include "tracer/hooks/interpose.hpp"
+// The hooks in front of the dynamic loader. dlsym hands out hooks in place of the vendors' functions.
 
 #include <dlfcn.h>
 #include <link.h>
@@ -8,42 +6,11 @@
 #include <algorithm>
 
 #include "tracer/hooks/opencl/plain_loader.hpp"
+#include "tracer/interpose/hook.hpp"
+#include "tracer/stacks/stacks.hpp"
 
-// The linker defines these two.
-// NOLINTBEGIN(readability-identifier-naming,modernize-avoid-c-arrays)
-extern "C" [[gnu::visibility("hidden")]] plimsoll::inject::Hook* __start_plimsoll_hooks[];
-extern "C" [[gnu::visibility("hidden")]] plimsoll::inject::Hook* __stop_plimsoll_hooks[];
-// NOLINTEND(readability-identifier-naming,modernize-avoid-c-arrays)
-
-// A sanitizer calls dlsym while it starts, when neither its checks nor the functions that it wraps can run.
-#define PLIMSOLL_UNCHECKED __attribute__((no_sanitize("address", "thread", "undefined")))
-
-namespace plimsoll::inject {
+namespace plimsoll::tracer {
 namespace {
-
-using Dlsym = void* (*)(void*, const char*);
-
-#ifdef __x86_64__
-constexpr const char* first_glibc_version = "GLIBC_2.2.5";
-#else
-constexpr const char* first_glibc_version = "GLIBC_2.17";
-#endif
-
-PLIMSOLL_UNCHECKED Dlsym real_dlsym() noexcept {
-  static constinit void* known = nullptr;
-  void* function = __atomic_load_n(&known, __ATOMIC_RELAXED);
-  if (function == nullptr) {
-    function = dlvsym(RTLD_NEXT, "dlsym", first_glibc_version);
-    __atomic_store_n(&known, function, __ATOMIC_RELAXED);
-  }
-  return reinterpret_cast<Dlsym>(function);
-}
-
-/// Not a tail call, so that RTLD_NEXT starts after this library.
-[[gnu::noinline]] void* look_up_from_here(void* handle, const char* symbol) noexcept {
-  void* volatile found = real_dlsym()(handle, symbol);
-  return found;
-}
 
 PLIMSOLL_UNCHECKED bool has_vendor_prefix(const char* name) noexcept {
   if (name == nullptr) return false;
@@ -124,7 +91,7 @@ extern "C" [[gnu::used, gnu::visibility("hidden")]] PLIMSOLL_UNCHECKED Answer
 plimsoll_answer_dlsym(void* handle, const char* symbol, const void* caller) noexcept {
   if (has_vendor_prefix(symbol)) return answer_for_vendor(handle, symbol, caller);
   if (handle != RTLD_DEFAULT && handle != RTLD_NEXT && is_opencl_vendor_entry(symbol)) {
-    opencl::meet_vendor(look_up_from_here(handle, symbol), caller);
+    opencl::hook_vendor(look_up_from_here(handle, symbol), caller);
   }
   return {real_dlsym(), nullptr};
 }
@@ -174,42 +141,16 @@ PLIMSOLL_ASSEMBLE("dlsym", R"(
 )");
 #endif
 
-std::span<Hook* const> all_hooks() noexcept { return {__start_plimsoll_hooks, __stop_plimsoll_hooks}; }
+}  // namespace plimsoll::tracer
 
-bool Library::is_loaded() noexcept {
-  if (handle_.load(std::memory_order_acquire) != nullptr) return true;
-  for (const char* soname : sonames_) {
-    if (void* handle = dlopen(soname, RTLD_LAZY | RTLD_NOLOAD)) {
-      handle_.store(handle, std::memory_order_release);
-      return true;
-    }
-  }
-  dlerror();
-  return false;
+/// Asking the loader what it has unloaded would take its lock for each stack. A thread that holds that lock
+/// may be waiting for this one, as for Python's GIL in a callback of dl_iterate_phdr.
+extern "C" [[gnu::visibility("default")]] int dlclose(void* handle) noexcept {
+  using Close = int (*)(void*);
+  // This is no guarded static, whose guard and the loader's lock could be taken in either order.
+  static constinit std::atomic<Close> next{nullptr};
+  if (next == nullptr) next = reinterpret_cast<Close>(dlsym(RTLD_NEXT, "dlclose"));
+  const int result = next.load()(handle);
+  plimsoll::tracer::forget_known_stacks();
+  return result;
 }
-
-void* Library::find(const char* symbol) noexcept {
-  if (!is_loaded()) return nullptr;
-  void* function = look_up_from_here(handle_.load(std::memory_order_acquire), symbol);
-  if (function == nullptr) dlerror();
-  return function;
-}
-
-void* Hook::target(Route route) noexcept {
-  std::atomic<void*>& known = targets[static_cast<std::size_t>(route)];
-  void* function = known.load(std::memory_order_relaxed);
-  if (function != nullptr) [[likely]] {
-    return function;
-  }
-  // Only the linked route comes here. The library is not in the global scope if a plug-in brought it.
-  void* own = library.find(symbol);
-  function = look_up_from_here(RTLD_NEXT, symbol);
-  if (function == nullptr) {
-    dlerror();
-    function = own;
-  }
-  known.store(function, std::memory_order_relaxed);
-  return function;
-}
-
-}  // namespace plimsoll::inject

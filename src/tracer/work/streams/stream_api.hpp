@@ -2,13 +2,15 @@
 
 #include <string_view>
 
-#include "support/base/range.hpp"
-#include "tracer/hooks/cuda/hooks.hpp"
+#include "support/abi/cuda_abi.hpp"
+#include "tracer/interpose/hook.hpp"
 
-namespace plimsoll::inject::cuda {
+namespace plimsoll::tracer {
+
+namespace cu = detail::cu;
 
 /// What the tracker needs of libcuda, or of a library that is like it.
-struct Vendor {
+struct StreamApi {
   std::string_view family;
   /// Null if the thread has none. Where there are no contexts, any handle that stands for the current device.
   cu::Handle (*current_context)();
@@ -45,24 +47,24 @@ struct Vendor {
 
 /// For a scope, this thread's calls neither ruin a capture on another stream nor leave an error for the
 /// program to find.
-class Unnoticed {
+class HiddenCalls {
  public:
-  explicit Unnoticed(const Vendor& vendor)
-      : vendor_{vendor},
-        clears_error_{vendor.peek_error != nullptr && (*vendor.peek_error)() == cu::success},
-        is_relaxed_{vendor.exchange_capture_mode(&mode_) == cu::success} {}
-  Unnoticed(const Unnoticed&) = delete;
-  Unnoticed& operator=(const Unnoticed&) = delete;
-  ~Unnoticed() {
-    if (is_relaxed_) vendor_.exchange_capture_mode(&mode_);
-    if (clears_error_) (*vendor_.take_error)();
+  explicit HiddenCalls(const StreamApi& api)
+      : api_{api},
+        clears_error_{api.peek_error != nullptr && (*api.peek_error)() == cu::success},
+        is_relaxed_{api.exchange_capture_mode(&mode_) == cu::success} {}
+  HiddenCalls(const HiddenCalls&) = delete;
+  HiddenCalls& operator=(const HiddenCalls&) = delete;
+  ~HiddenCalls() {
+    if (is_relaxed_) api_.exchange_capture_mode(&mode_);
+    if (clears_error_) (*api_.take_error)();
   }
 
  private:
-  const Vendor& vendor_;
+  const StreamApi& api_;
   int mode_ = cu::capture_mode_relaxed;
   bool clears_error_;
   bool is_relaxed_;
 };
 
-}  // namespace plimsoll::inject::cuda
+}  // namespace plimsoll::tracer

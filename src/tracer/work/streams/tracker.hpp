@@ -4,9 +4,9 @@
 #include <map>
 #include <unordered_map>
 
-#include "tracer/hooks/cuda/traced_stream.hpp"
+#include "tracer/work/streams/traced_stream.hpp"
 
-namespace plimsoll::inject::cuda {
+namespace plimsoll::tracer {
 
 struct TracedDevice {
   int ordinal = 0;
@@ -20,11 +20,11 @@ struct TracedDevice {
 class Tracker {
  public:
   /// A stream, and the work of other streams that its next command will come after.
-  struct Lane;
+  struct Stream;
   /// How many commands of each stream lie before some place in a stream.
-  using Point = std::vector<std::pair<std::shared_ptr<Lane>, std::uint64_t>>;
+  using Point = std::vector<std::pair<std::shared_ptr<Stream>, std::uint64_t>>;
 
-  explicit Tracker(const Vendor& its_vendor) : vendor{its_vendor} {}
+  explicit Tracker(const StreamApi& its_api) : api{its_api} {}
 
   /// Empty if the thread has no context.
   std::optional<TracedDevice> current_device();
@@ -33,7 +33,7 @@ class Tracker {
   /// Replaces the null stream by what it means to this caller.
   [[nodiscard]] cu::Handle stream_of(const Next& next, cu::Handle handle) const noexcept {
     if (handle != nullptr) return handle;
-    return detail::pointer_to(next.is_per_thread() ? cu::per_thread_stream : vendor.legacy_stream);
+    return detail::pointer_to(next.is_per_thread() ? cu::per_thread_stream : api.legacy_stream);
   }
   /// Also true if the driver will not say, and then nothing else may be asked about the stream.
   [[nodiscard]] bool is_capturing(cu::Handle stream) const;
@@ -86,7 +86,7 @@ class Tracker {
   std::vector<cu::Handle> contexts();
   [[nodiscard]] bool knows_context(cu::Handle context);
 
-  const Vendor& vendor;
+  const StreamApi& api;
 
  private:
   struct Object {
@@ -101,61 +101,58 @@ class Tracker {
   };
   using ObjectKey = std::pair<Event::Object, cu::Handle>;
   /// The context is null except for the legacy and per-thread streams, whose handles do not name one.
-  using LaneKey = std::pair<cu::Handle, const void*>;
+  using StreamKey = std::pair<cu::Handle, const void*>;
   class ThreadStreams;
 
   /// The driver needs memory of its own for contexts, modules and launches, which the heap's cache may hold.
-  [[nodiscard]] Status call_with_room(const Next& next) const;
+  [[nodiscard]] Status call_or_trim_heaps(const Next& next) const;
   Status submit_erased(const Next& next, cu::Handle stream, const std::function<Event()>& describe,
                        Blocks blocks);
   /// Null if the stream is capturing, or the thread has no context.
-  std::shared_ptr<Lane> active_lane(cu::Handle stream);
-  std::shared_ptr<Lane> lane_of(cu::Handle stream);
+  std::shared_ptr<Stream> active_stream(cu::Handle stream);
+  std::shared_ptr<Stream> traced_stream_of(cu::Handle stream);
   void add_object(const Next& next, Event::Object kind, cu::Handle handle, Object object);
   static void record_object(Event::Kind what, const ObjectKey& key, const Object& object,
                             bool goes_with_context = false);
   void close_stream(cu::Handle stream);
-  void poll_lanes();
+  void poll_streams();
   std::uint64_t kernel_label(const void* kernel, const char* (*name_of)(const void*));
 
   // These need the mutex.
-  Point point_of(const std::shared_ptr<Lane>& lane) const;
-  void retire_lanes(const std::function<bool(const LaneKey&)>& is_over);
+  Point point_of(const std::shared_ptr<Stream>& traced) const;
+  void retire_streams(const std::function<bool(const StreamKey&)>& is_over);
   template <class Visit>
-  void for_each_lane(const Visit& visit) const {
-    for (const auto& [key, lane] : lanes_) visit(lane);
-    for (const auto& lane : retired_) visit(lane);
+  void for_each_stream(const Visit& visit) const {
+    for (const auto& [key, traced] : streams_) visit(traced);
+    for (const auto& traced : retired_) visit(traced);
   }
 
   std::mutex mutex_;
   std::map<int, std::uint64_t> device_numbers_;
   std::map<ObjectKey, Object> objects_;
-  std::map<LaneKey, std::shared_ptr<Lane>> lanes_;
+  std::map<StreamKey, std::shared_ptr<Stream>> streams_;
   /// Those of destroyed streams and ended threads, until their work has been waited for.
-  std::deque<std::shared_ptr<Lane>> retired_;
+  std::deque<std::shared_ptr<Stream>> retired_;
   std::unordered_map<const void*, std::uint64_t> labels_;
 
   std::once_flag has_probe_;
 
   /// The sampler holds it while it polls, and does not poll during a capture: HIP refuses to query even an
-  /// older event of a capturing stream. Taken before the other mutex.
+  /// older event of a capturing stream. It is taken before the other mutex.
   std::mutex polling_mutex_;
   /// The context of each stream that began a capture.
   std::multimap<cu::Handle, cu::Handle> captures_;
 };
 
-struct Tracker::Lane : TracedStream {
+struct Tracker::Stream : TracedStream {
   using TracedStream::TracedStream;
 
   bool is_legacy = false;
   /// The context's legacy stream, if this one keeps in step with it.
-  std::shared_ptr<Lane> legacy;
+  std::shared_ptr<Stream> legacy;
   std::atomic<std::uint64_t> after_legacy{0};
   /// Under the tracker's mutex.
   Point after;
 };
 
-/// CUDA's. It is never destroyed.
-Tracker& tracker();
-
-}  // namespace plimsoll::inject::cuda
+}  // namespace plimsoll::tracer

@@ -5,23 +5,23 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "tracer/hooks/cuda/tracker.hpp"
+#include "tracer/work/streams/tracker.hpp"
 
-namespace plimsoll::inject::cuda {
+namespace plimsoll::tracer {
 namespace {
 
-constexpr std::size_t most_retired_lanes = 1024;
+constexpr std::size_t most_retired_streams = 1024;
 constexpr std::size_t most_kernel_labels = 1U << 16U;
 constexpr std::size_t longest_kernel_name = 240;
 
 /// Also leaves out what has been waited for, which keeps points short.
-void extend(Tracker::Point& point, const std::shared_ptr<Tracker::Lane>& lane, std::uint64_t commands) {
+void extend(Tracker::Point& point, const std::shared_ptr<Tracker::Stream>& traced, std::uint64_t commands) {
   std::erase_if(point, [](const auto& part) { return part.second <= part.first->work.waited(); });
-  if (commands <= lane->work.waited()) return;
-  const auto known = std::ranges::find(point, lane, &Tracker::Point::value_type::first);
+  if (commands <= traced->work.waited()) return;
+  const auto known = std::ranges::find(point, traced, &Tracker::Point::value_type::first);
   if (known == point.end()) {
-    if (point.size() == most_retired_lanes) point.erase(point.begin());
-    point.emplace_back(lane, commands);
+    if (point.size() == most_retired_streams) point.erase(point.begin());
+    point.emplace_back(traced, commands);
   } else {
     known->second = std::max(known->second, commands);
   }
@@ -50,7 +50,7 @@ class Tracker::ThreadStreams {
     for (Tracker* user : users_) {
       if (!call || user == nullptr) continue;
       const std::lock_guard lock{user->mutex_};
-      user->retire_lanes([&](const LaneKey& key) { return key.second == this; });
+      user->retire_streams([&](const StreamKey& key) { return key.second == this; });
     }
   }
 
@@ -66,29 +66,29 @@ class Tracker::ThreadStreams {
 
 bool Tracker::is_capturing(cu::Handle stream) const {
   int status = cu::capture_status_none;
-  return vendor.is_capturing(stream, &status) != cu::success || status != cu::capture_status_none;
+  return api.is_capturing(stream, &status) != cu::success || status != cu::capture_status_none;
 }
 
 std::uint64_t Tracker::stream_number(cu::Handle stream) {
-  const auto lane = lane_of(stream);
-  return lane ? lane->work.stream() : 0;
+  const auto traced = traced_stream_of(stream);
+  return traced ? traced->work.stream() : 0;
 }
 
-std::shared_ptr<Tracker::Lane> Tracker::active_lane(cu::Handle stream) {
-  return is_capturing(stream) ? nullptr : lane_of(stream);
+std::shared_ptr<Tracker::Stream> Tracker::active_stream(cu::Handle stream) {
+  return is_capturing(stream) ? nullptr : traced_stream_of(stream);
 }
 
-std::shared_ptr<Tracker::Lane> Tracker::lane_of(cu::Handle stream) {
+std::shared_ptr<Tracker::Stream> Tracker::traced_stream_of(cu::Handle stream) {
   const bool is_legacy = detail::address_of(stream) <= cu::legacy_stream;
   const bool is_per_thread = detail::address_of(stream) == cu::per_thread_stream;
-  LaneKey key{nullptr, stream};
-  if (is_legacy) key = {vendor.current_context(), nullptr};
-  if (is_per_thread) key = {vendor.current_context(), ThreadStreams::name_for(*this)};
+  StreamKey key{nullptr, stream};
+  if (is_legacy) key = {api.current_context(), nullptr};
+  if (is_per_thread) key = {api.current_context(), ThreadStreams::name_for(*this)};
 
   Object origin{.is_blocking = is_per_thread};
   {
     const std::lock_guard lock{mutex_};
-    if (const auto known = lanes_.find(key); known != lanes_.end()) return known->second;
+    if (const auto known = streams_.find(key); known != streams_.end()) return known->second;
     if (const auto made = objects_.find({Event::Object::stream, stream}); made != objects_.end()) {
       origin = made->second;
     }
@@ -96,27 +96,27 @@ std::shared_ptr<Tracker::Lane> Tracker::lane_of(cu::Handle stream) {
   if (origin.context == nullptr) {
     const auto current = current_device();
     if (!current) return nullptr;
-    origin.context = vendor.current_context();
+    origin.context = api.current_context();
     origin.device = *current;
   }
-  std::call_once(has_probe_, [&] { add_probe([this] { poll_lanes(); }); });
+  std::call_once(has_probe_, [&] { add_probe([this] { poll_streams(); }); });
 
-  const auto entry = [&](const LaneKey& its_key, cu::Handle handle) {
-    if (const auto known = lanes_.find(its_key); known != lanes_.end()) return known->second;
-    auto lane = std::make_shared<Lane>(vendor, origin.context, handle, origin.device.number);
-    lane->is_legacy = its_key.second == nullptr;
-    return lanes_[its_key] = std::move(lane);
+  const auto entry = [&](const StreamKey& its_key, cu::Handle handle) {
+    if (const auto known = streams_.find(its_key); known != streams_.end()) return known->second;
+    auto traced = std::make_shared<Stream>(api, origin.context, handle, origin.device.number);
+    traced->is_legacy = its_key.second == nullptr;
+    return streams_[its_key] = std::move(traced);
   };
   const std::lock_guard lock{mutex_};
-  auto lane = entry(key, stream);
-  if (origin.is_blocking && !lane->legacy) {
-    lane->legacy = entry({origin.context, nullptr}, detail::pointer_to(vendor.legacy_stream));
+  auto traced = entry(key, stream);
+  if (origin.is_blocking && !traced->legacy) {
+    traced->legacy = entry({origin.context, nullptr}, detail::pointer_to(api.legacy_stream));
   }
-  return lane;
+  return traced;
 }
 
-void Tracker::retire_lanes(const std::function<bool(const LaneKey&)>& is_over) {
-  std::erase_if(lanes_, [&](const auto& entry) {
+void Tracker::retire_streams(const std::function<bool(const StreamKey&)>& is_over) {
+  std::erase_if(streams_, [&](const auto& entry) {
     if (!is_over(entry.first)) return false;
     retired_.push_back(entry.second);
     return true;
@@ -128,70 +128,70 @@ void Tracker::close_stream(cu::Handle stream) {
     const std::lock_guard polling{polling_mutex_};
     captures_.erase(stream);
   }
-  std::shared_ptr<Lane> lane;
+  std::shared_ptr<Stream> traced;
   {
     const std::lock_guard lock{mutex_};
-    const auto entry = lanes_.extract({nullptr, stream});
+    const auto entry = streams_.extract({nullptr, stream});
     if (!entry) return;
-    lane = entry.mapped();
-    if (lane->work.waited() != lane->work.submitted()) {
-      retired_.push_back(lane);
+    traced = entry.mapped();
+    if (traced->work.waited() != traced->work.submitted()) {
+      retired_.push_back(traced);
     } else {
-      lane->after.clear();  // Lanes that have waited for each other would keep each other alive.
+      traced->after.clear();  // Streams that have waited for each other would keep each other alive.
     }
   }
-  if (lane->work.finished() == lane->work.submitted()) {
-    lane->drop_markers();
+  if (traced->work.finished() == traced->work.submitted()) {
+    traced->drop_markers();
   } else if (!is_capturing(stream)) {
-    lane->mark();
+    traced->mark();
   }
 }
 
-void Tracker::poll_lanes() {
+void Tracker::poll_streams() {
   const std::lock_guard polling{polling_mutex_};
   if (!captures_.empty()) return;
-  std::vector<std::shared_ptr<Lane>> busy;
-  std::vector<std::shared_ptr<Lane>> done;
+  std::vector<std::shared_ptr<Stream>> busy;
+  std::vector<std::shared_ptr<Stream>> done;
   {
     const std::lock_guard lock{mutex_};
     std::size_t remaining = retired_.size();
-    std::erase_if(retired_, [&](const auto& lane) {
-      if (remaining-- <= most_retired_lanes && lane->work.waited() != lane->work.submitted()) return false;
-      lane->after.clear();  // Lanes that wait for each other would never be freed.
-      done.push_back(lane);
+    std::erase_if(retired_, [&](const auto& traced) {
+      if (remaining-- <= most_retired_streams && traced->work.waited() != traced->work.submitted()) return false;
+      traced->after.clear();  // Streams that wait for each other would never be freed.
+      done.push_back(traced);
       return true;
     });
-    for_each_lane([&](const auto& lane) {
-      if (lane->work.finished() != lane->work.submitted()) busy.push_back(lane);
+    for_each_stream([&](const auto& traced) {
+      if (traced->work.finished() != traced->work.submitted()) busy.push_back(traced);
     });
   }
-  for (const auto& lane : busy) lane->poll();
-  for (const auto& lane : done) lane->drop_markers();
+  for (const auto& traced : busy) traced->poll();
+  for (const auto& traced : done) traced->drop_markers();
 }
 
-Tracker::Point Tracker::point_of(const std::shared_ptr<Lane>& lane) const {
+Tracker::Point Tracker::point_of(const std::shared_ptr<Stream>& traced) const {
   Point point;
-  const auto add = [&](const std::shared_ptr<Lane>& part) {
+  const auto add = [&](const std::shared_ptr<Stream>& part) {
     extend(point, part, part->work.submitted());
     for (const auto& [earlier, commands] : part->after) extend(point, earlier, commands);
   };
-  add(lane);
-  if (lane->legacy) extend(point, lane->legacy, lane->after_legacy.load(std::memory_order_relaxed));
-  if (lane->is_legacy) {
-    for_each_lane([&](const auto& other) {
-      if (other->legacy == lane) add(other);
+  add(traced);
+  if (traced->legacy) extend(point, traced->legacy, traced->after_legacy.load(std::memory_order_relaxed));
+  if (traced->is_legacy) {
+    for_each_stream([&](const auto& other) {
+      if (other->legacy == traced) add(other);
     });
   }
   return point;
 }
 
 Tracker::Point Tracker::context_point(cu::Handle context) {
-  if (context == nullptr) context = vendor.current_context();
+  if (context == nullptr) context = api.current_context();
   Point point;
   const std::lock_guard lock{mutex_};
-  for_each_lane([&](const auto& lane) {
-    const std::uint64_t commands = lane->work.submitted();
-    if (lane->context() == context && commands > lane->work.waited()) point.emplace_back(lane, commands);
+  for_each_stream([&](const auto& traced) {
+    const std::uint64_t commands = traced->work.submitted();
+    if (traced->context() == context && commands > traced->work.waited()) point.emplace_back(traced, commands);
   });
   return point;
 }
@@ -200,26 +200,26 @@ void Tracker::note_wait(const Point& point, std::uint64_t start_ns) {
   if (point.empty()) return;
   // The time is told once, so that waits add up.
   std::uint64_t duration_ns = now_ns() - start_ns;
-  for (const auto& [lane, commands] : point) {
-    if (commands > lane->work.waited()) lane->work.wait(commands, std::exchange(duration_ns, 0));
+  for (const auto& [traced, commands] : point) {
+    if (commands > traced->work.waited()) traced->work.wait(commands, std::exchange(duration_ns, 0));
   }
 }
 
 Status Tracker::submit_erased(const Next& next, cu::Handle stream, const std::function<Event()>& describe,
                               Blocks blocks) {
-  const auto lane = active_lane(stream);
-  if (!lane) return next();
-  lane->admit();
-  if (lane->legacy) lane->after_legacy.store(lane->legacy->work.submitted(), std::memory_order_relaxed);
+  const auto traced = active_stream(stream);
+  if (!traced) return next();
+  traced->admit();
+  if (traced->legacy) traced->after_legacy.store(traced->legacy->work.submitted(), std::memory_order_relaxed);
   if (blocks == Blocks::no) {
-    const Status status = call_with_room(next);
-    if (status == cu::success) lane->count(describe());
+    const Status status = call_or_trim_heaps(next);
+    if (status == cu::success) traced->count(describe());
     return status;
   }
   Point point;
   {
     const std::lock_guard lock{mutex_};
-    point = point_of(lane);
+    point = point_of(traced);
   }
   const std::uint64_t start_ns = now_ns();
   const Status status = next();
@@ -227,16 +227,16 @@ Status Tracker::submit_erased(const Next& next, cu::Handle stream, const std::fu
   const Event command = describe();
   if (command.memory == number_of(Event::Direction::within_device) ||
       command.memory == number_of(Event::Direction::between_devices)) {
-    lane->count(command);
+    traced->count(command);
     return status;
   }
-  point.emplace(point.begin(), lane, lane->work.submit(command));
+  point.emplace(point.begin(), traced, traced->work.submit(command));
   note_wait(point, start_ns);
   return status;
 }
 
 void Tracker::count_also(const Next& next, cu::Handle handle, const Event& command) {
-  if (const auto lane = lane_of(stream_of(next, handle))) lane->count(command);
+  if (const auto traced = traced_stream_of(stream_of(next, handle))) traced->count(command);
 }
 
 std::uint64_t Tracker::kernel_label(const void* kernel, const char* (*name_of)(const void*)) {
@@ -246,7 +246,7 @@ std::uint64_t Tracker::kernel_label(const void* kernel, const char* (*name_of)(c
   }
   const char* name = nullptr;
   {
-    const Unnoticed unnoticed{vendor};
+    const HiddenCalls hidden{api};
     name = name_of(kernel);
   }
   const std::uint64_t label = label_number(name != nullptr ? readable_kernel_name(name) : "kernel");
@@ -278,9 +278,9 @@ Status wait_for_point(const Next& next, const Tracker::Point& point) {
 
 Status Tracker::wait_for_stream(const Next& next, cu::Handle handle) {
   Point point;
-  if (const auto lane = active_lane(stream_of(next, handle))) {
+  if (const auto traced = active_stream(stream_of(next, handle))) {
     const std::lock_guard lock{mutex_};
-    point = point_of(lane);
+    point = point_of(traced);
   }
   return wait_for_point(next, point);
 }
@@ -302,10 +302,10 @@ Status Tracker::wait_for_context(const Next& next, cu::Handle context) {
 
 Status Tracker::record_event(const Next& next, cu::Handle event, cu::Handle handle) {
   Point point;
-  if (const auto lane = active_lane(stream_of(next, handle))) {
-    if (lane->legacy) lane->after_legacy.store(lane->legacy->work.submitted(), std::memory_order_relaxed);
+  if (const auto traced = active_stream(stream_of(next, handle))) {
+    if (traced->legacy) traced->after_legacy.store(traced->legacy->work.submitted(), std::memory_order_relaxed);
     const std::lock_guard lock{mutex_};
-    point = point_of(lane);
+    point = point_of(traced);
   }
   const Status status = next();
   if (status != cu::success) return status;
@@ -318,12 +318,12 @@ Status Tracker::record_event(const Next& next, cu::Handle event, cu::Handle hand
 
 Status Tracker::order_after(const Next& next, cu::Handle handle, cu::Handle event) {
   const Status status = next();
-  const auto lane = status == cu::success ? active_lane(stream_of(next, handle)) : nullptr;
-  if (!lane) return status;
+  const auto traced = status == cu::success ? active_stream(stream_of(next, handle)) : nullptr;
+  if (!traced) return status;
   const std::lock_guard lock{mutex_};
   if (const auto known = objects_.find({Event::Object::event, event}); known != objects_.end()) {
     for (const auto& [earlier, commands] : known->second.point) {
-      if (earlier != lane) extend(lane->after, earlier, commands);
+      if (earlier != traced) extend(traced->after, earlier, commands);
     }
   }
   return status;
@@ -344,10 +344,10 @@ std::optional<Status> Tracker::unless_capturing(cu::Handle context, const std::f
 
 Status Tracker::begin_capture(const Next& next, cu::Handle handle) {
   cu::Handle stream = stream_of(next, handle);
-  const auto lane = lane_of(stream);
+  const auto traced = traced_stream_of(stream);
   const std::lock_guard polling{polling_mutex_};
   const Status status = next();
-  if (status == cu::success) captures_.emplace(stream, lane ? lane->context() : nullptr);
+  if (status == cu::success) captures_.emplace(stream, traced ? traced->context() : nullptr);
   return status;
 }
 
@@ -363,4 +363,4 @@ Status Tracker::end_capture(const Next& next, cu::Handle handle, const cu::Handl
   return status;
 }
 
-}  // namespace plimsoll::inject::cuda
+}  // namespace plimsoll::tracer

@@ -1,12 +1,12 @@
-#include "tracer/hooks/mirror/devices.hpp"
+#include "tracer/work/queues/devices.hpp"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 
-#include "tracer/tracer.hpp"
+#include "tracer/record/recording.hpp"
 
-namespace plimsoll::inject::mirror {
+namespace plimsoll::tracer::queues {
 
 const Device* Devices::find(Handle device) {
   if (device == nullptr) return nullptr;
@@ -19,9 +19,9 @@ const Device* Devices::find(Handle device) {
   auto* const parent = runtime_.device_parent.value<Handle>(device);
   if (parent != nullptr && parent != device) return find(parent);
 
-  const Device introduced = introduce(device);
+  const Device described = describe(device);
   const std::lock_guard lock{mutex_};
-  return &known_.try_emplace(device, introduced).first->second;
+  return &known_.try_emplace(device, described).first->second;
 }
 
 std::vector<BudgetedDevice> Devices::all_of_context(Handle context) {
@@ -32,7 +32,7 @@ std::vector<BudgetedDevice> Devices::all_of_context(Handle context) {
   return all;
 }
 
-Device Devices::introduce(Handle device) {
+Device Devices::describe(Handle device) {
   const std::vector<Handle> listed = runtime_.list_devices();
   auto index = static_cast<std::size_t>(std::ranges::find(listed, device) - listed.begin());
   if (index == listed.size()) {
@@ -65,4 +65,4 @@ std::optional<std::size_t> Devices::ceiling(Handle device, Capacity capacity) {
   return capacity == Capacity::free ? found->budget->free_bytes() : found->budget->limit_bytes();
 }
 
-}  // namespace plimsoll::inject::mirror
+}  // namespace plimsoll::tracer::queues

@@ -1,28 +1,20 @@
-#include "tracer/sampler.hpp"
-
-#include <fcntl.h>
-#include <pthread.h>
-#include <unistd.h>
+#include "tracer/record/sampler.hpp"
 
 #include <algorithm>
-#include <array>
 #include <atomic>
+#include <cerrno>
 #include <chrono>
-#include <csignal>
 #include <cstdlib>
 #include <map>
 #include <memory>
 #include <mutex>
-#include <string>
 #include <thread>
 #include <utility>
 
 #include "support/base/error.hpp"
-#include "support/base/text.hpp"
-#include "support/os/file.hpp"
-#include "tracer/tracer.hpp"
+#include "support/os/thread.hpp"
 
-namespace plimsoll::inject {
+namespace plimsoll::tracer {
 namespace {
 
 using std::chrono::milliseconds;
@@ -51,33 +43,8 @@ SamplerState& sampler_state() {
   return *state;
 }
 
-std::string process_status() {
-  std::array<char, 4096> buffer{};
-  const detail::os::File file{open("/proc/self/status", O_RDONLY | O_CLOEXEC)};
-  // NOLINTNEXTLINE(clang-analyzer-unix.BlockInCriticalSection): this file never blocks.
-  const ssize_t size = read(file.get(), buffer.data(), buffer.size());
-  return {buffer.data(), static_cast<std::size_t>(std::max<ssize_t>(size, 0))};
-}
-
-/// The main thread has called pthread_exit and all others have ended, so the process waits only for this one.
-bool is_last_thread() {
-  const std::string status = process_status();
-  return status.find("State:\tZ") != std::string::npos && status.find("Threads:\t2\n") != std::string::npos;
-}
-
 void sample_host_memory() {
-  const std::string text = process_status();
-  const std::string_view status = text;
-  const auto bytes_of = [&](std::string_view name) -> std::uint64_t {
-    const std::size_t start = status.find(name);
-    if (start == std::string_view::npos) return 0;
-    const std::string_view rest = status.substr(start + name.size());
-    return detail::to_unsigned(detail::trimmed(rest.substr(0, rest.find("kB")))).value_or(0) * 1024;
-  };
-  // Sandboxes that imitate Linux give only the sum, with mapped files.
-  const std::uint64_t own_bytes = bytes_of("RssAnon:") + bytes_of("RssShmem:");
-  const std::uint64_t bytes = own_bytes != 0 ? own_bytes : bytes_of("VmRSS:");
-  if (bytes != 0) record_sample(Event::Gauge::host_resident, 0, bytes);
+  if (const std::size_t bytes = os::resident_bytes(); bytes != 0) record_sample(Event::Gauge::host_resident, 0, bytes);
 }
 
 /// A probe may be waiting for a lock that the caller holds, so the wait for it is short.
@@ -96,17 +63,15 @@ void take_sample(bool is_last) noexcept {
   errno = saved;
 }
 
-void* keep_sampling(void* /*unused*/) {
-  pthread_setname_np(pthread_self(), "plimsoll");
+void keep_sampling() {
   const auto start = std::chrono::steady_clock::now();
   // It outlives its last sample, as a leak checker misjudges a thread that ends during exit.
-  for (unsigned round = 0; round % 16 != 0 || !is_last_thread(); ++round) {
+  for (unsigned round = 0; round % 16 != 0 || !os::is_last_thread(); ++round) {
     take_sample(false);
     if (round % 16 == 0 && !sampler_state().has_stopped) detail::attempt(record_new_libraries);
     const auto age = std::chrono::duration_cast<milliseconds>(std::chrono::steady_clock::now() - start);
     std::this_thread::sleep_for(std::clamp(age / 256, milliseconds{2}, milliseconds{100}));
   }
-  return nullptr;
 }
 
 void take_last_sample() {
@@ -124,14 +89,7 @@ void take_last_sample() {
 
 void start_sampler() noexcept {
   sampler_state().has_started = true;
-  // The program's signals must go to the program's threads.
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  if (pthread_t thread{}; pthread_create(&thread, nullptr, keep_sampling, nullptr) == 0)
-    pthread_detach(thread);
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  detail::attempt([] { os::start_background_thread("plimsoll", keep_sampling); });
 }
 
 void add_probe(std::function<void()> probe) noexcept {
@@ -172,4 +130,4 @@ void record_sample(Event::Gauge gauge, std::uint64_t device, std::uint64_t bytes
   });
 }
 
-}  // namespace plimsoll::inject
+}  // namespace plimsoll::tracer

@@ -4,10 +4,10 @@
 #include <mutex>
 #include <optional>
 
-#include "tracer/hooks/mirror/runtime.hpp"
+#include "tracer/work/queues/runtime.hpp"
 #include "tracer/memory/traced_block.hpp"
 
-namespace plimsoll::inject::mirror {
+namespace plimsoll::tracer::queues {
 
 struct Device : BudgetedDevice {
   Handle handle;
@@ -40,7 +40,7 @@ class Devices {
   std::optional<std::size_t> ceiling(Handle device, Capacity capacity);
 
  private:
-  Device introduce(Handle device);
+  Device describe(Handle device);
 
   const Runtime& runtime_;
   std::mutex mutex_;
@@ -48,4 +48,4 @@ class Devices {
   std::size_t unlisted_count_ = 0;
 };
 
-}  // namespace plimsoll::inject::mirror
+}  // namespace plimsoll::tracer::queues

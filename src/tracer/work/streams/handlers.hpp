@@ -1,8 +1,8 @@
 #pragma once
 
-#include "tracer/hooks/cuda/tracker.hpp"
+#include "tracer/work/streams/tracker.hpp"
 
-namespace plimsoll::inject::cuda {
+namespace plimsoll::tracer {
 
 /// Handlers for the shapes that functions have in both CUDA and HIP. Their template parameters are the types
 /// of the arguments that do not matter.
@@ -85,6 +85,4 @@ struct Handlers {
   }
 };
 
-using On = Handlers<tracker>;
-
-}  // namespace plimsoll::inject::cuda
+}  // namespace plimsoll::tracer

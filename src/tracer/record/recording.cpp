@@ -1,14 +1,11 @@
-#include "tracer/tracer.hpp"
+#include "tracer/record/recording.hpp"
 
 #include <fmt/core.h>
-#include <pthread.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
 #include <cerrno>
 #include <chrono>
-#include <fstream>
 #include <map>
 #include <mutex>
 #include <optional>
@@ -20,10 +17,10 @@
 #include "support/base/spin_lock.hpp"
 #include "support/os/file.hpp"
 #include "support/trace/writer.hpp"
-#include "tracer/sampler.hpp"
+#include "tracer/record/sampler.hpp"
 #include "tracer/stacks/stacks.hpp"
 
-namespace plimsoll::inject {
+namespace plimsoll::tracer {
 namespace {
 
 constexpr std::size_t most_label_bytes = std::size_t{16} << 20U;
@@ -31,35 +28,29 @@ constexpr std::size_t most_label_bytes = std::size_t{16} << 20U;
 // The library is loaded with the program, so this model is allowed. It needs no call, and no malloc.
 [[gnu::tls_model("initial-exec")]] thread_local bool is_in_call = false;
 [[gnu::tls_model("initial-exec")]] thread_local bool is_sample_due = false;
+[[gnu::tls_model("initial-exec")]] thread_local int heap_call_depth = 0;
 [[gnu::tls_model("initial-exec")]] thread_local std::uint64_t own_thread_number = 0;
 
 /// What the parent's threads were doing is unknown there, and the drivers do not work.
 std::atomic<bool> is_forked_child{false};
 
 /// Another library's constructor may get here before this library's.
-const std::optional<detail::os::FileIdentity>& first_standard_error() noexcept {
-  static const auto identity = detail::os::standard_error_identity();
+const std::optional<os::FileIdentity>& first_standard_error() noexcept {
+  static const auto identity = os::standard_error_identity();
   return identity;
 }
 
 [[gnu::constructor]] void note_standard_error() { first_standard_error(); }
 
-std::string command_line() {
-  std::ifstream file{"/proc/self/cmdline"};
-  std::vector<std::string> words;
-  for (std::string word; std::getline(file, word, '\0');) words.push_back(word);
-  return detail::masked_command_line(words);
-}
-
 /// The process's part of the trace.
-class Journal {
+class ProcessTrace {
  public:
   /// Null outside a run, and in a forked child.
-  static Journal* get() noexcept {
+  static ProcessTrace* get() noexcept {
     if (is_forked_child.load(std::memory_order_relaxed)) return nullptr;
     // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new): the tracer cannot start without it.
-    static Journal* const journal = run_settings().trace_path.empty() ? nullptr : new Journal;
-    return journal;
+    static ProcessTrace* const trace = run_settings().trace_path.empty() ? nullptr : new ProcessTrace;
+    return trace;
   }
 
   void write(Event& event) noexcept {
@@ -92,13 +83,13 @@ class Journal {
   }
 
  private:
-  Journal() noexcept {
-    pthread_atfork(nullptr, nullptr, [] { is_forked_child = true; });
+  ProcessTrace() noexcept {
+    detail::attempt([] { os::on_fork(nullptr, nullptr, [] { is_forked_child = true; }); });
     Event process{.kind = Event::Kind::process,
-                  .count = static_cast<std::uint64_t>(getpid()),
-                  .other = static_cast<std::uint64_t>(getppid())};
+                  .count = os::process_id(),
+                  .other = os::parent_process_id()};
     stop_on_failure([&] {
-      process.text = command_line();
+      process.text = detail::masked_command_line(os::command_line());
       writer_.emplace(detail::TraceWriter::join_run(run_settings().trace_path));
     });
     write_locked(process);
@@ -138,9 +129,9 @@ class Journal {
 };
 
 template <class Step>
-void with_journal(Step step) noexcept {
+void with_trace(Step step) noexcept {
   const int saved = errno;
-  if (Journal* journal = Journal::get()) detail::attempt([&] { step(*journal); });
+  if (ProcessTrace* trace = ProcessTrace::get()) detail::attempt([&] { step(*trace); });
   errno = saved;
 }
 
@@ -172,14 +163,18 @@ OutsideCall::OutsideCall() noexcept : was_in_call_{std::exchange(is_in_call, fal
 
 OutsideCall::~OutsideCall() { is_in_call = was_in_call_; }
 
+bool is_heap_calling() noexcept { return heap_call_depth != 0; }
+
+void count_heap_calls(int change) noexcept { heap_call_depth += change; }
+
 void record(Event event) noexcept {
-  with_journal([&](Journal& journal) { journal.write(event); });
+  with_trace([&](ProcessTrace& trace) { trace.write(event); });
 }
 
 void record_here(Event event) noexcept {
-  with_journal([&](Journal& journal) {
-    event.stack = current_stack();
-    journal.write(event);
+  with_trace([&](ProcessTrace& trace) {
+    event.stack = current_stack(record);
+    trace.write(event);
   });
 }
 
@@ -191,13 +186,13 @@ std::uint64_t now_ns() noexcept {
 std::uint64_t device_number(std::string_view name, std::string_view product,
                             std::uint64_t total_bytes) noexcept {
   std::uint64_t number = 0;
-  with_journal([&](Journal& journal) { number = journal.device(name, product, total_bytes); });
+  with_trace([&](ProcessTrace& trace) { number = trace.device(name, product, total_bytes); });
   return number;
 }
 
 std::uint64_t label_number(std::string_view text) noexcept {
   std::uint64_t number = 0;
-  if (!text.empty()) with_journal([&](Journal& journal) { number = journal.label(text); });
+  if (!text.empty()) with_trace([&](ProcessTrace& trace) { number = trace.label(text); });
   return number;
 }
 
@@ -206,7 +201,7 @@ void record_fact(std::string_view name, std::string_view value) noexcept {
 }
 
 void tell_user(std::string_view text) noexcept {
-  if (first_standard_error() && detail::os::standard_error_identity() == first_standard_error())
+  if (first_standard_error() && os::standard_error_identity() == first_standard_error())
     detail::warn(text);
 }
 
@@ -214,10 +209,10 @@ void notify_once(Event::Notice notice, std::string_view text, bool is_printed) n
   static std::atomic<std::uint64_t> given{0};
   const std::uint64_t bit = std::uint64_t{1} << number_of(notice);
   if ((given.fetch_or(bit) & bit) != 0) return;
-  with_journal([&](Journal&) {
+  with_trace([&](ProcessTrace&) {
     if (is_printed) tell_user(text);
     record_here({.kind = Event::Kind::notice, .memory = number_of(notice), .text = std::string{text}});
   });
 }
 
-}  // namespace plimsoll::inject
+}  // namespace plimsoll::tracer

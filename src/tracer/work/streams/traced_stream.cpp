@@ -1,8 +1,8 @@
-#include "tracer/hooks/cuda/traced_stream.hpp"
+#include "tracer/work/streams/traced_stream.hpp"
 
 #include <algorithm>
 
-namespace plimsoll::inject::cuda {
+namespace plimsoll::tracer {
 namespace {
 
 /// Beyond this many, the newest marker is moved forward.
@@ -15,7 +15,7 @@ void TracedStream::admit() {
     // The holder may be blocked in the driver, behind work that waits for this thread.
     const std::unique_lock lock{mutex_, std::try_to_lock};
     if (!lock) return true;
-    const Unnoticed unnoticed{vendor_};
+    const HiddenCalls hidden{api_};
     read_markers();
     if (pending_.empty()) place_marker();
     return !pending_.empty();
@@ -31,7 +31,7 @@ std::uint64_t TracedStream::count(Event command) {
 void TracedStream::mark() {
   const std::unique_lock lock{mutex_, std::try_to_lock};
   if (!lock) return;
-  const Unnoticed unnoticed{vendor_};
+  const HiddenCalls hidden{api_};
   read_markers();
   place_marker();
 }
@@ -40,14 +40,14 @@ void TracedStream::poll() {
   if (work.finished() >= marked_.load(std::memory_order_relaxed)) return;
   const std::unique_lock lock{mutex_, std::try_to_lock};
   if (!lock || pending_.empty()) return;
-  const Unnoticed unnoticed{vendor_};
+  const HiddenCalls hidden{api_};
   read_markers();
 }
 
 void TracedStream::drop_markers() {
   const std::lock_guard lock{mutex_};
   if (pending_.empty() && spare_.empty()) return;
-  const Unnoticed unnoticed{vendor_};
+  const HiddenCalls hidden{api_};
   pending_.clear();
   spare_.clear();
 }
@@ -57,18 +57,18 @@ void TracedStream::place_marker() {
   if (commands == work.finished()) return;
   marked_.store(commands, std::memory_order_relaxed);
   if (pending_.size() == most_markers) {
-    if (vendor_.event_record(pending_.back().event.get(), handle_) == cu::success) {
+    if (api_.event_record(pending_.back().event.get(), handle_) == cu::success) {
       pending_.back().commands = commands;
     }
     return;
   }
   if (spare_.empty()) {
     cu::Handle event = nullptr;
-    if (vendor_.current_context() != context_) return;
-    if (vendor_.create_marker(&event) != cu::success) return;
-    spare_.push_back({{event, {&vendor_}}});
+    if (api_.current_context() != context_) return;
+    if (api_.create_marker(&event) != cu::success) return;
+    spare_.push_back({{event, {&api_}}});
   }
-  if (vendor_.event_record(spare_.back().event.get(), handle_) != cu::success) return;
+  if (api_.event_record(spare_.back().event.get(), handle_) != cu::success) return;
   pending_.push_back({std::move(spare_.back().event), commands});
   spare_.pop_back();
 }
@@ -78,7 +78,7 @@ void TracedStream::read_markers() {
   while (!pending_.empty()) {
     Marker& oldest = pending_.front();
     const Status status =
-        oldest.commands <= finished ? cu::success : vendor_.query_marker(oldest.event.get());
+        oldest.commands <= finished ? cu::success : api_.query_marker(oldest.event.get());
     if (status == cu::not_ready) break;
     // After any other error the context runs nothing more, and the program learns so from its own calls.
     if (status == cu::success) finished = std::max(finished, oldest.commands);
@@ -88,4 +88,4 @@ void TracedStream::read_markers() {
   work.finish(finished);
 }
 
-}  // namespace plimsoll::inject::cuda
+}  // namespace plimsoll::tracer

@@ -8,20 +8,29 @@
 #include <span>
 #include <string_view>
 
-#include "tracer/tracer.hpp"
+#include "tracer/record/recording.hpp"
+
+// A sanitizer calls dlsym while it starts, when neither its checks nor the functions that it wraps can run.
+#define PLIMSOLL_UNCHECKED __attribute__((no_sanitize("address", "thread", "undefined")))
 
 /// Puts a handler in front of a vendor's function, however the program reaches it. All that is here is
 /// constant-initialised, as other libraries' constructors may call a hook before this library's have run.
-namespace plimsoll::inject {
+namespace plimsoll::tracer {
 
 /// What CUDA and HIP return. Zero is success.
 using Status = int;
 constexpr Status symbol_not_found = 500;
 
+using Dlsym = void* (*)(void*, const char*);
+/// The C library's dlsym, which the tracer's own hides.
+PLIMSOLL_UNCHECKED Dlsym real_dlsym() noexcept;
+/// Calls it on behalf of the tracer.
+void* look_up_from_here(void* handle, const char* symbol) noexcept;
+
 /// A vendor's library. The tracer never loads it, and keeps it loaded once it has found it.
-class Library {
+class VendorLibrary {
  public:
-  explicit constexpr Library(std::span<const char* const> sonames) noexcept : sonames_{sonames} {}
+  explicit constexpr VendorLibrary(std::span<const char* const> sonames) noexcept : sonames_{sonames} {}
 
   [[nodiscard]] bool is_loaded() noexcept;
   /// The library's own definition, or null.
@@ -32,14 +41,14 @@ class Library {
   std::atomic<void*> handle_{nullptr};
 };
 
-/// A function of a Library, for the tracer's own calls, which no hook sees.
+/// A function of a VendorLibrary, for the tracer's own calls, which no hook sees.
 template <class Signature>
 class Import;
 
 template <class... Parameters>
 class Import<Status(Parameters...)> {
  public:
-  constexpr Import(Library& library, const char* symbol) noexcept : library_{library}, symbol_{symbol} {}
+  constexpr Import(VendorLibrary& library, const char* symbol) noexcept : library_{library}, symbol_{symbol} {}
 
   /// Gives symbol_not_found if the library lacks it.
   Status operator()(Parameters... arguments) const {
@@ -57,7 +66,7 @@ class Import<Status(Parameters...)> {
   }
 
  private:
-  Library& library_;
+  VendorLibrary& library_;
   const char* symbol_;
   mutable std::atomic<void*> function_{nullptr};
   mutable std::atomic<bool> is_looked_up_{false};
@@ -68,9 +77,9 @@ class Import<Status(Parameters...)> {
 enum class Route : std::uint8_t { linked, by_name, by_version, from_plimsoll };
 
 struct Hook {
-  Library& library;
+  VendorLibrary& library;
   const char* symbol;
-  /// For cuGetProcAddress: the name without suffixes, and the version that introduced this form.
+  /// For cuGetProcAddress: the name without suffixes, and the version that described this form.
   const char* base_name;
   int version;
   /// A null stream is the thread's own, and not the legacy one.
@@ -171,7 +180,7 @@ struct Entries<TheHook, Handler, Status (*)(First, Parameters...)> {
   }
 };
 
-}  // namespace plimsoll::inject
+}  // namespace plimsoll::tracer
 
 // An exported function that jumps through a pointer. C++ cannot define one from a signature alone.
 #ifdef __x86_64__
@@ -191,15 +200,15 @@ struct Entries<TheHook, Handler, Status (*)(First, Parameters...)> {
 /// that takes `const Next&` and then exactly the vendor's parameters.
 #define PLIMSOLL_HOOK(library, symbol, base_name, version, is_per_thread, ...)                              \
   namespace hook_of_##symbol {                                                                              \
-    constexpr auto handler = ::plimsoll::inject::as_handler(__VA_ARGS__);                                   \
-    extern ::plimsoll::inject::Hook hook;                                                                   \
-    using Its = ::plimsoll::inject::Entries<hook, handler>;                                                 \
-    constinit ::plimsoll::inject::Hook hook{                                                                \
+    constexpr auto handler = ::plimsoll::tracer::as_handler(__VA_ARGS__);                                   \
+    extern ::plimsoll::tracer::Hook hook;                                                                   \
+    using Its = ::plimsoll::tracer::Entries<hook, handler>;                                                 \
+    constinit ::plimsoll::tracer::Hook hook{                                                                \
         library, #symbol, base_name, version, is_per_thread, Its::entry};                                   \
-    [[gnu::used, gnu::retain, gnu::section("plimsoll_hooks")]] constinit ::plimsoll::inject::Hook* listed = \
+    [[gnu::used, gnu::retain, gnu::section("plimsoll_hooks")]] constinit ::plimsoll::tracer::Hook* listed = \
         &hook;                                                                                              \
     [[gnu::used, gnu::visibility("hidden")]] constinit auto* linked asm("plimsoll_linked_" #symbol) =       \
-        &Its::enter<::plimsoll::inject::Route::linked>;                                                     \
+        &Its::enter<::plimsoll::tracer::Route::linked>;                                                     \
   }                                                                                                         \
   PLIMSOLL_ASSEMBLE(#symbol, PLIMSOLL_JUMP("plimsoll_linked_" #symbol))
 // NOLINTEND(bugprone-macro-parentheses)

@@ -13,12 +13,12 @@
 /// A runtime may run the program's callbacks, and so the hooks, from any thread and while it holds its own
 /// locks. So no lock that a hook waits for is held during a call into the runtime, except Queue's for
 /// polling.
-namespace plimsoll::inject::mirror {
+namespace plimsoll::tracer::queues {
 
 using Handle = void*;
 
 /// One property of a kind of handle. The answer is zero or empty if the runtime has none.
-struct Question {
+struct InfoQuery {
   std::int32_t (*query)(Handle, std::uint32_t, std::size_t, void*, std::size_t*) = nullptr;
   std::uint32_t what = 0;
 
@@ -40,16 +40,16 @@ struct Runtime {
   /// As in the names of its devices.
   std::string_view family;
 
-  Question platform_name, platform_version;
-  Question device_name, device_version, driver_version, device_platform, device_parent;
-  Question device_total_bytes, device_free_bytes;
-  Question context_devices, queue_context, queue_device, kernel_name, image_element_bytes;
+  InfoQuery platform_name, platform_version;
+  InfoQuery device_name, device_version, driver_version, device_platform, device_parent;
+  InfoQuery device_total_bytes, device_free_bytes;
+  InfoQuery context_devices, queue_context, queue_device, kernel_name, image_element_bytes;
 
   /// Only SYCL's, where some libraries run on the processor through host tasks.
   bool (*is_processor)(Handle device) = nullptr;
 
   /// Its lowest bit is set for a queue that is out of order. Without it, every queue is taken to be.
-  Question queue_flags;
+  InfoQuery queue_flags;
 
   /// In the order of `plimsoll devices`.
   std::vector<Handle> (*list_devices)();
@@ -62,4 +62,4 @@ struct Runtime {
   std::int32_t (*flush)(Handle queue);
 };
 
-}  // namespace plimsoll::inject::mirror
+}  // namespace plimsoll::tracer::queues

@@ -1,17 +1,18 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <string_view>
 
+#include "support/os/process.hpp"
 #include "support/trace/event.hpp"
 #include "support/trace/run_settings.hpp"
 
 /// What `plimsoll run` loads into a program. It must stay invisible: nothing here throws into the program,
 /// prints without need, or starts before the first call that is worth recording. Its state is never
 /// destroyed.
-namespace plimsoll::inject {
+namespace plimsoll::tracer {
 
+namespace os = detail::os;
 using detail::Event;
 using detail::number_of;
 
@@ -50,6 +51,7 @@ class OutsideCall {
 /// Whether the thread is in Plimsoll's heap, which is taking or returning its own pages. A program that links
 /// Plimsoll is recorded by its blocks, so such a call must not be recorded as well.
 bool is_heap_calling() noexcept;
+void count_heap_calls(int change) noexcept;
 
 /// Fills in the time and the thread, and writes. The first one starts the process's trace and the sampler.
 /// All that follows is thread-safe, and keeps errno.
@@ -73,15 +75,4 @@ void tell_user(std::string_view text) noexcept;
 /// Records the first notice of each kind, and prints it if `is_printed`.
 void notify_once(Event::Notice notice, std::string_view text, bool is_printed) noexcept;
 
-/// Has the sampler's thread call `probe`, within a Call, at each sample: every 2 ms at first, and every 100
-/// ms in an old process. A probe records `sample` events, and may poll for finished work. Add it once its
-/// driver has started: the last sample is then taken before that driver's exit handlers run.
-void add_probe(std::function<void()> probe) noexcept;
-/// Takes a sample on this thread, as before a failure is recorded.
-void sample_now() noexcept;
-/// Takes one when this thread's Call ends, as it then holds none of the locks that probes take.
-void sample_after_call() noexcept;
-/// Leaves out a reading that is the same as the last.
-void record_sample(Event::Gauge gauge, std::uint64_t device, std::uint64_t bytes) noexcept;
-
-}  // namespace plimsoll::inject
+}  // namespace plimsoll::tracer

@@ -2,13 +2,13 @@
 
 #include <string>
 
-#include "tracer/hooks/cuda/tracker.hpp"
+#include "tracer/work/streams/tracker.hpp"
 
-namespace plimsoll::inject::cuda {
+namespace plimsoll::tracer {
 
 std::optional<TracedDevice> Tracker::current_device() {
   int ordinal = 0;
-  if (vendor.current_ordinal(&ordinal) != cu::success) return std::nullopt;
+  if (api.current_ordinal(&ordinal) != cu::success) return std::nullopt;
   return device(ordinal);
 }
 
@@ -21,17 +21,17 @@ TracedDevice Tracker::device(int ordinal) {
   }
   std::array<char, 256> product{};
   std::size_t total_bytes = 0;
-  vendor.device_name(product.data(), static_cast<int>(product.size()) - 1, ordinal);
-  vendor.device_total(&total_bytes, ordinal);
+  api.device_name(product.data(), static_cast<int>(product.size()) - 1, ordinal);
+  api.device_total(&total_bytes, ordinal);
   const std::uint64_t number =
-      device_number(std::string{vendor.family} + ":" + std::to_string(ordinal), product.data(), total_bytes);
+      device_number(std::string{api.family} + ":" + std::to_string(ordinal), product.data(), total_bytes);
   bool is_first = false;
   {
     const std::lock_guard lock{mutex_};
     is_first = device_numbers_.empty();
     device_numbers_[ordinal] = number;
   }
-  if (is_first) vendor.record_versions();
+  if (is_first) api.record_versions();
   return {ordinal, number};
 }
 
@@ -59,32 +59,32 @@ void Tracker::add_object(const Next& next, Event::Object kind, cu::Handle handle
   record_object(Event::Kind::create, {kind, handle}, object);
 }
 
-Status Tracker::call_with_room(const Next& next) const {
+Status Tracker::call_or_trim_heaps(const Next& next) const {
   const Status status = next();
-  return status == cu::out_of_memory && vendor.trim_heaps != nullptr && vendor.trim_heaps() ? next() : status;
+  return status == cu::out_of_memory && api.trim_heaps != nullptr && api.trim_heaps() ? next() : status;
 }
 
 Status Tracker::create(const Next& next, Event::Object kind, const cu::Handle* made, Owner owner) {
-  const Status status = call_with_room(next);
+  const Status status = call_or_trim_heaps(next);
   if (status != cu::success || made == nullptr || *made == nullptr) return status;
   add_object(next, kind, *made,
-             {.context = owner == Owner::context ? vendor.current_context() : nullptr,
+             {.context = owner == Owner::context ? api.current_context() : nullptr,
               .device = current_device().value_or(TracedDevice{})});
   return status;
 }
 
 Status Tracker::create_stream(const Next& next, const cu::Handle* made, unsigned flags) {
-  const Status status = call_with_room(next);
+  const Status status = call_or_trim_heaps(next);
   if (status != cu::success) return status;
   add_object(next, Event::Object::stream, *made,
-             {.context = vendor.current_context(),
+             {.context = api.current_context(),
               .device = current_device().value_or(TracedDevice{}),
               .is_blocking = (flags & cu::stream_non_blocking) == 0});
   return status;
 }
 
 Status Tracker::create_context(const Next& next, const cu::Handle* made, int ordinal) {
-  const Status status = call_with_room(next);
+  const Status status = call_or_trim_heaps(next);
   if (status == cu::success) {
     add_object(next, Event::Object::context, *made, {.context = *made, .device = device(ordinal)});
   }
@@ -119,15 +119,15 @@ bool Tracker::knows_context(cu::Handle context) {
 
 Status Tracker::end_context(const Next& next, cu::Handle context, const std::function<bool()>& has_ended) {
   if (context == nullptr) return next();
-  std::vector<std::shared_ptr<Lane>> lanes;
+  std::vector<std::shared_ptr<Stream>> streams;
   {
     const std::lock_guard polling{polling_mutex_};
     std::unique_lock lock{mutex_};
-    for_each_lane([&](const auto& lane) {
-      if (lane->context() == context) lanes.push_back(lane);
+    for_each_stream([&](const auto& traced) {
+      if (traced->context() == context) streams.push_back(traced);
     });
     lock.unlock();
-    for (const auto& lane : lanes) lane->drop_markers();
+    for (const auto& traced : streams) traced->drop_markers();
   }
   const Point point = context_point(context);
   const std::uint64_t start_ns = now_ns();
@@ -141,8 +141,8 @@ Status Tracker::end_context(const Next& next, cu::Handle context, const std::fun
 
   std::vector<std::pair<ObjectKey, Object>> ended;
   std::unique_lock lock{mutex_};
-  for (const auto& lane : lanes) lane->after.clear();
-  std::erase_if(lanes_, [&](const auto& entry) { return entry.second->context() == context; });
+  for (const auto& traced : streams) traced->after.clear();
+  std::erase_if(streams_, [&](const auto& entry) { return entry.second->context() == context; });
   std::erase_if(objects_, [&](const auto& entry) {
     if (entry.second.context != context) return false;
 
@@ -158,4 +158,4 @@ Status Tracker::end_context(const Next& next, cu::Handle context, const std::fun
   return status;
 }
 
-}  // namespace plimsoll::inject::cuda
+}  // namespace plimsoll::tracer

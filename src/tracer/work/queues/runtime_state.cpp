@@ -1,18 +1,18 @@
-#include "tracer/hooks/mirror/mirror.hpp"
+#include "tracer/work/queues/runtime_state.hpp"
 
 #include <algorithm>
 #include <set>
 #include <thread>
 
 #include "support/base/error.hpp"
-#include "tracer/sampler.hpp"
+#include "tracer/record/sampler.hpp"
 
-namespace plimsoll::inject::mirror {
+namespace plimsoll::tracer::queues {
 
-Mirror::Mirror(const Runtime& runtime) noexcept
+RuntimeState::RuntimeState(const Runtime& runtime) noexcept
     : runtime_{runtime}, devices_{runtime}, memory_{devices_, [this](const TryAgain& try_again) { wait_for_released(try_again); }} {}
 
-void Mirror::create(Event::Object object, Handle handle, Handle maker) {
+void RuntimeState::create(Event::Object object, Handle handle, Handle maker) {
   if (handle == nullptr) return;
   Counted counted{.object = object};
   if (object == Event::Object::stream) {
@@ -33,7 +33,7 @@ void Mirror::create(Event::Object object, Handle handle, Handle maker) {
   add(handle, counted);
 }
 
-void Mirror::add(Handle handle, const Counted& counted) {
+void RuntimeState::add(Handle handle, const Counted& counted) {
   {
     const std::lock_guard lock{mutex_};
     const auto [entry, is_new] = objects_.try_emplace(handle, counted);
@@ -52,13 +52,13 @@ void Mirror::add(Handle handle, const Counted& counted) {
                .memory = number_of(counted.object)});
 }
 
-void Mirror::retain(Handle handle) noexcept {
+void RuntimeState::retain(Handle handle) noexcept {
   const std::lock_guard lock{mutex_};
   const auto found = objects_.find(handle);
   if (found != objects_.end() && found->second.references != 0) ++found->second.references;
 }
 
-bool Mirror::release(Handle handle) noexcept {
+bool RuntimeState::release(Handle handle) noexcept {
   std::unique_lock lock{mutex_};
   const auto found = objects_.find(handle);
   if (found == objects_.end() || found->second.references == 0) return false;
@@ -70,7 +70,7 @@ bool Mirror::release(Handle handle) noexcept {
   if (counted.object == Event::Object::stream) {
     counted.queue->close();
   } else if (counted.queue) {
-    counted.queue->let_go(counted.number, handle);
+    counted.queue->release_event(counted.number, handle);
   } else {
     record({.kind = Event::Kind::destroy,
             .device = counted.device,
@@ -80,18 +80,18 @@ bool Mirror::release(Handle handle) noexcept {
   return true;
 }
 
-bool Mirror::holds(Handle event) {
+bool RuntimeState::holds(Handle event) {
   const auto counted = find(event);
   return counted && counted->queue && counted->queue->holds(counted->number);
 }
 
-void Mirror::abandon_queues_of(Handle context) {
+void RuntimeState::drop_events_of(Handle context) {
   for (const auto& queue : followed()) {
-    if (queue->context() == context) queue->abandon();
+    if (queue->context() == context) queue->drop_events();
   }
 }
 
-void Mirror::begin(Submission& submission, Handle queue, Handle*& event) noexcept {
+void RuntimeState::begin(Submission& submission, Handle queue, Handle*& event) noexcept {
   if (is_heap_calling()) return;
   detail::attempt([&] {
     const auto counted = find(queue);
@@ -111,7 +111,7 @@ void Mirror::begin(Submission& submission, Handle queue, Handle*& event) noexcep
   });
 }
 
-void Mirror::end(Submission& submission, const Event& command, bool has_waited) {
+void RuntimeState::end(Submission& submission, const Event& command, bool has_waited) {
   const std::uint64_t duration_ns = has_waited ? now_ns() - submission.start_ns : 0;
   Queue& queue = *submission.queue;
   Handle event = *submission.event;
@@ -127,7 +127,7 @@ void Mirror::end(Submission& submission, const Event& command, bool has_waited) 
   if (has_waited) queue.waited(number, number, duration_ns);
 }
 
-void Mirror::fail(const Queue& queue, std::uint64_t label) noexcept {
+void RuntimeState::fail(const Queue& queue, std::uint64_t label) noexcept {
   sample_without_heaps();
   record_here({.kind = Event::Kind::failure,
                .device = queue.device().number,
@@ -137,23 +137,23 @@ void Mirror::fail(const Queue& queue, std::uint64_t label) noexcept {
                .other = number_of(Event::Source::plain)});
 }
 
-std::uint64_t Mirror::label_of_kernel(Handle kernel) {
+std::uint64_t RuntimeState::label_of_kernel(Handle kernel) {
   const auto counted = find(kernel);
   if (counted && counted->object == Event::Object::kernel) return counted->number;
   return label_number(runtime_.kernel_name.text(kernel));
 }
 
-Mirror::Finish Mirror::begin_finish(Handle queue) {
+RuntimeState::Finish RuntimeState::begin_finish(Handle queue) {
   const auto counted = find(queue);
   if (!counted || !counted->queue) return {};
   return {counted->queue, counted->queue->count().submitted(), now_ns()};
 }
 
-void Mirror::end_finish(const Finish& finish) {
+void RuntimeState::end_finish(const Finish& finish) {
   if (finish.queue) finish.queue->waited(0, finish.commands, now_ns() - finish.start_ns);
 }
 
-void Mirror::waited_for(std::span<const Handle> events, std::uint64_t start_ns) {
+void RuntimeState::waited_for(std::span<const Handle> events, std::uint64_t start_ns) {
   std::uint64_t duration_ns = now_ns() - start_ns;
   for (Handle event : events) {
     const auto counted = find(event);
@@ -162,13 +162,13 @@ void Mirror::waited_for(std::span<const Handle> events, std::uint64_t start_ns) 
   }
 }
 
-std::optional<Mirror::Counted> Mirror::find(Handle handle) {
+std::optional<RuntimeState::Counted> RuntimeState::find(Handle handle) {
   const std::lock_guard lock{mutex_};
   const auto found = objects_.find(handle);
   return found == objects_.end() ? std::nullopt : std::optional{found->second};
 }
 
-std::shared_ptr<Queue> Mirror::follow(Handle queue) {
+std::shared_ptr<Queue> RuntimeState::follow(Handle queue) {
   const Device* const device = devices_.find(runtime_.queue_device.value<Handle>(queue));
   if (device == nullptr) return nullptr;
   if (!is_probed_.test_and_set()) add_probe([this] { probe(); });
@@ -177,14 +177,14 @@ std::shared_ptr<Queue> Mirror::follow(Handle queue) {
   return queues_.emplace_back(std::move(added));
 }
 
-std::vector<std::shared_ptr<Queue>> Mirror::followed() {
+std::vector<std::shared_ptr<Queue>> RuntimeState::followed() {
   const std::lock_guard lock{mutex_};
   std::erase_if(queues_, [this](const auto& queue) { return try_forget(queue); });
   return queues_;
 }
 
-bool Mirror::try_forget(const std::shared_ptr<Queue>& queue) {
-  if (queue->is_closed()) return queue->is_at_rest();
+bool RuntimeState::try_forget(const std::shared_ptr<Queue>& queue) {
+  if (queue->is_closed()) return queue->is_drained();
   const auto entry = objects_.find(queue->handle());
   const bool is_listed = entry != objects_.end() && entry->second.queue == queue;
   if (is_listed && entry->second.references != 0) return false;
@@ -195,7 +195,7 @@ bool Mirror::try_forget(const std::shared_ptr<Queue>& queue) {
   return true;
 }
 
-void Mirror::wait_for_released(const TryAgain& try_again) {
+void RuntimeState::wait_for_released(const TryAgain& try_again) {
   constexpr std::uint64_t timeout_ns = 1'000'000'000;
   // Only the commands that are queued now count as progress. Later ones could keep the wait going for ever.
   std::map<std::shared_ptr<Queue>, std::uint64_t> submitted;
@@ -205,8 +205,8 @@ void Mirror::wait_for_released(const TryAgain& try_again) {
   for (std::uint64_t progress_ns = now_ns(); released != 0 && now_ns() - progress_ns < timeout_ns;) {
     bool is_busy = false;
     for (const auto& queue : followed()) {
-      queue->hurry();
-      if (!queue->is_at_rest()) is_busy = true;
+      queue->flush_and_poll();
+      if (!queue->is_drained()) is_busy = true;
     }
     const std::uint64_t commands_before = std::exchange(commands, 0);
     for (const auto& [queue, last] : submitted) commands += detail::excess(last, queue->count().finished());
@@ -222,12 +222,12 @@ void Mirror::wait_for_released(const TryAgain& try_again) {
   }
 }
 
-void Mirror::probe() {
+void RuntimeState::probe() {
   std::set<const Device*> sampled;
   for (const auto& queue : followed()) {
-    queue->poll(Queue::Effort::search);
+    queue->poll(Queue::Effort::many);
     if (!queue->is_closed() && sampled.insert(&queue->device()).second) queue->sample_device();
   }
 }
 
-}  // namespace plimsoll::inject::mirror
+}  // namespace plimsoll::tracer::queues

@@ -3,10 +3,10 @@
 #include <span>
 #include <unordered_map>
 
-#include "tracer/hooks/mirror/queue.hpp"
-#include "tracer/hooks/mirror/runtime_memory.hpp"
+#include "tracer/work/queues/queue.hpp"
+#include "tracer/work/queues/runtime_memory.hpp"
 
-namespace plimsoll::inject::mirror {
+namespace plimsoll::tracer::queues {
 
 /// A command on its way into a queue.
 struct Submission {
@@ -19,9 +19,9 @@ struct Submission {
 };
 
 /// All that is known of one runtime. It is never destroyed. Thread-safe.
-class Mirror {
+class RuntimeState {
  public:
-  explicit Mirror(const Runtime& runtime) noexcept;
+  explicit RuntimeState(const Runtime& runtime) noexcept;
 
   [[nodiscard]] const Runtime& runtime() const noexcept { return runtime_; }
   [[nodiscard]] Devices& devices() noexcept { return devices_; }
@@ -36,7 +36,7 @@ class Mirror {
   bool release(Handle handle) noexcept;
   /// Whether one of the runtime's references to the event is the tracer's.
   bool holds(Handle event);
-  void abandon_queues_of(Handle context);
+  void drop_events_of(Handle context);
 
   /// Call before the runtime. It may hold the caller back, and points a null `event` at a place in
   /// `submission`.
@@ -89,4 +89,4 @@ class Mirror {
   std::vector<std::shared_ptr<Queue>> queues_;
 };
 
-}  // namespace plimsoll::inject::mirror
+}  // namespace plimsoll::tracer::queues

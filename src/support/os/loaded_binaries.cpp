@@ -1,0 +1,142 @@
+#include "support/os/loaded_binaries.hpp"
+
+#include <dlfcn.h>
+#include <link.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+#include <fstream>
+#include <span>
+
+#include "support/os/build_id.hpp"
+#include "support/os/machine.hpp"
+
+namespace plimsoll::detail::os {
+namespace {
+
+using Segment = ElfW(Phdr);
+
+std::span<const Segment> segments_of(const LoadedBinary& binary) noexcept {
+  return {static_cast<const Segment*>(pointer_to(binary.segment_table.address)),
+          binary.segment_table.bytes / sizeof(Segment)};
+}
+
+std::string_view bytes_of(const LoadedBinary& binary, const Segment& segment) noexcept {
+  return {static_cast<const char*>(pointer_to(binary.bias + segment.p_vaddr)), segment.p_filesz};
+}
+
+/// The kernel's name for the file at an address.
+std::string mapped_file_at(Address address) {
+  std::ifstream maps{"/proc/self/maps"};
+  for (std::string line; std::getline(maps, line);) {
+    const Address end = std::strtoull(line.c_str() + line.find('-') + 1, nullptr, 16);
+    if (end > address) return line.substr(std::min(line.find('/'), line.size()));
+  }
+  return {};
+}
+
+/// Whether the loader made the page read-only once it had relocated it.
+bool is_sealed_page(Address page) noexcept {
+  return any_loaded_binary([page](const LoadedBinary& binary) {
+    return std::ranges::any_of(segments_of(binary), [&](const Segment& segment) {
+      const Address start = binary.bias + segment.p_vaddr;
+      return segment.p_type == PT_GNU_RELRO && page >= round_down(start, page_bytes()) &&
+             page < round_down(start + segment.p_memsz, page_bytes());
+    });
+  });
+}
+
+}  // namespace
+
+std::string_view LoadedBinary::file_name() const noexcept {
+  const std::string_view path = name;
+  return path.substr(path.rfind('/') + 1);
+}
+
+std::string LoadedBinary::absolute_path() const {
+  std::string path = *name == '/' ? name : "";
+  for (const Segment& segment : segments_of(*this)) {
+    if (segment.p_type == PT_LOAD && path.empty()) path = mapped_file_at(bias + segment.p_vaddr);
+  }
+  return path.empty() ? name : path;
+}
+
+std::string LoadedBinary::build_id() const {
+  std::string id;
+  for (const Segment& segment : segments_of(*this)) {
+    if (segment.p_type == PT_NOTE && id.empty()) id = build_id_in(bytes_of(*this, segment), segment.p_align);
+  }
+  return id;
+}
+
+bool LoadedBinary::has_text(std::string_view text) const noexcept {
+  return std::ranges::any_of(segments_of(*this), [&](const Segment& segment) {
+    if (segment.p_type != PT_LOAD || (segment.p_flags & (PF_R | PF_W)) != PF_R) return false;
+    const std::string_view bytes = bytes_of(*this, segment);
+    return memmem(bytes.data(), bytes.size(), text.data(), text.size()) != nullptr;
+  });
+}
+
+std::optional<LoadedBinary> loaded_binary_at(Address address) noexcept {
+#if __GLIBC_PREREQ(2, 35)
+  dl_find_object found;
+  if (_dl_find_object(pointer_to(address), &found) != 0) return std::nullopt;
+  LoadedBinary binary{found.dlfo_link_map->l_addr, found.dlfo_link_map->l_name};
+  // The program's mapping may have holes, and then this one need not start with its header.
+  if (*binary.name == '\0') {
+    binary.segment_table = {getauxval(AT_PHDR), getauxval(AT_PHNUM) * sizeof(Segment)};
+    return binary;
+  }
+  const auto& header = *static_cast<const ElfW(Ehdr)*>(found.dlfo_map_start);
+  // patchelf may move the table to the end of the file, where offsets and addresses differ.
+  constexpr std::size_t least_page_bytes = 4096;
+  if (std::memcmp(header.e_ident, ELFMAG, SELFMAG) == 0 && header.e_phoff < least_page_bytes)
+    binary.segment_table = {address_of(&header) + header.e_phoff, header.e_phnum * sizeof(Segment)};
+  return binary;
+#else
+  std::optional<LoadedBinary> found;
+  any_loaded_binary([&](const LoadedBinary& binary) {
+    for (const Segment& segment : segments_of(binary)) {
+      if (segment.p_type == PT_LOAD && address - binary.bias - segment.p_vaddr < segment.p_memsz)
+        found = binary;
+    }
+    return found.has_value();
+  });
+  return found;
+#endif
+}
+
+bool any_loaded_binary(const std::function<bool(const LoadedBinary&)>& test) noexcept {
+  const auto* place = &test;
+  const auto visit = [](dl_phdr_info* info, std::size_t, void* data) {
+    const LoadedBinary binary{
+        info->dlpi_addr, info->dlpi_name, {address_of(info->dlpi_phdr), info->dlpi_phnum * sizeof(Segment)}};
+    return (**static_cast<decltype(place)*>(data))(binary) ? 1 : 0;
+  };
+  return dl_iterate_phdr(visit, static_cast<void*>(&place)) != 0;
+}
+
+std::uint64_t load_count() noexcept {
+  std::uint64_t count = 0;
+  const auto read = [](dl_phdr_info* info, std::size_t, void* data) {
+    *static_cast<std::uint64_t*>(data) = info->dlpi_adds;
+    return 1;
+  };
+  dl_iterate_phdr(read, &count);
+  return count;
+}
+
+bool write_loaded_data(Range range, const std::function<void()>& write) {
+  const Address first = round_down(range.address, page_bytes());
+  if (mprotect(pointer_to(first), range.end() - first, PROT_READ | PROT_WRITE) != 0) return false;
+  write();
+  for (Address page = first; page < range.end(); page += page_bytes()) {
+    if (is_sealed_page(page)) mprotect(pointer_to(page), page_bytes(), PROT_READ);
+  }
+  return true;
+}
+
+}  // namespace plimsoll::detail::os
