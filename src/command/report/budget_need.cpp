@@ -8,29 +8,24 @@
 
 namespace plimsoll::detail::report {
 
-void BudgetNeed::set_device(bool is_served_by_heap, bool maps_pages) noexcept {
-  // A block must leave by the way that it came.
-  if (peak_bytes_ != 0) return;
-  is_served_by_heap_ = is_served_by_heap;
-  maps_pages_ = maps_pages;
-}
-
 bool BudgetNeed::is_from_heap(Event::Source source) const noexcept {
-  return source == Event::Source::heap || (source == Event::Source::plain && is_served_by_heap_);
+  return source == Event::Source::heap ||
+         (source == Event::Source::plain && has(device_traits::heap_can_serve));
 }
 
 std::uint64_t BudgetNeed::page_bytes_for(std::uint64_t bytes) const noexcept {
   // A chunk is taken for one block, or is a small part of the budget.
-  if (!maps_pages_) return std::clamp(most_large_bytes_, cuda_page_bytes, largest_shared_chunk_bytes);
+  if (!has(device_traits::heap_maps_pages))
+    return std::clamp(most_large_bytes_, cuda_page_bytes, largest_shared_chunk_bytes);
   return std::max(wanted_page_bytes(bytes, peak_bytes_), cuda_page_bytes);
 }
 
 void BudgetNeed::add(Event::Source source, std::uint64_t bytes) noexcept {
   const std::uint64_t rounded = align_up(bytes, granule_bytes);
-  if (source == Event::Source::pooled) {
+  if (source == Event::Source::pooled && has(device_traits::pools_are_charged)) {
     pooled_bytes_ += rounded;
   } else if (!is_from_heap(source)) {
-    counted_bytes_ += is_served_by_heap_ ? round_up(bytes, cuda_page_bytes) : rounded;
+    counted_bytes_ += has(device_traits::heap_can_serve) ? round_up(bytes, cuda_page_bytes) : rounded;
   } else if (bytes <= largest_small_bytes) {
     ++small_blocks_;
     small_bytes_ += rounded;
@@ -47,10 +42,10 @@ void BudgetNeed::add(Event::Source source, std::uint64_t bytes) noexcept {
 
 void BudgetNeed::remove(Event::Source source, std::uint64_t bytes) noexcept {
   const std::uint64_t rounded = align_up(bytes, granule_bytes);
-  if (source == Event::Source::pooled) {
+  if (source == Event::Source::pooled && has(device_traits::pools_are_charged)) {
     pooled_bytes_ -= rounded;
   } else if (!is_from_heap(source)) {
-    counted_bytes_ -= is_served_by_heap_ ? round_up(bytes, cuda_page_bytes) : rounded;
+    counted_bytes_ -= has(device_traits::heap_can_serve) ? round_up(bytes, cuda_page_bytes) : rounded;
   } else if (bytes <= largest_small_bytes) {
     --small_blocks_;
     small_bytes_ -= rounded;

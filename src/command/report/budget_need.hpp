@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "support/trace/device_traits.hpp"
 #include "support/trace/event.hpp"
 
 namespace plimsoll::detail::report {
@@ -9,8 +10,10 @@ namespace plimsoll::detail::report {
 /// Follows what a device's blocks would take of a budget, on the safe side, without placing them.
 class BudgetNeed {
  public:
-  /// With `is_served_by_heap`, a budget takes plain allocations from the heap. Otherwise it only counts them.
-  void set_device(bool is_served_by_heap, bool maps_pages) noexcept;
+  /// Says how the budget is kept, by the bits of support/trace/device_traits.hpp. Call it before any block.
+  void set_traits(std::uint64_t traits) noexcept { traits_ = traits; }
+  [[nodiscard]] bool has(std::uint64_t trait) const noexcept { return (traits_ & trait) != 0; }
+
   void add(Event::Source source, std::uint64_t bytes) noexcept;
   void remove(Event::Source source, std::uint64_t bytes) noexcept;
   void set_pool_held(std::uint64_t bytes) noexcept;
@@ -23,8 +26,7 @@ class BudgetNeed {
   [[nodiscard]] std::uint64_t page_bytes_for(std::uint64_t bytes) const noexcept;
   void note_peak() noexcept;
 
-  bool is_served_by_heap_ = false;
-  bool maps_pages_ = true;
+  std::uint64_t traits_ = device_traits::heap_maps_pages;
   std::uint64_t counted_bytes_ = 0;
   std::uint64_t pooled_bytes_ = 0;
   std::uint64_t pool_held_bytes_ = 0;

@@ -24,8 +24,18 @@ Refuser refuser_of(const Event& failure) noexcept {
 }
 
 bool has_overflowed(const LiveItems::Item& item) noexcept {
-  return item.is_on_host && !item.is_in_arena && item.memory == number_of(MemoryKind::device) &&
-         item.source != Event::Source::registered;
+  if (!item.is_on_host || item.is_in_arena || item.source == Event::Source::registered) return false;
+  return item.memory == number_of(MemoryKind::device) ||
+         (item.memory == number_of(MemoryKind::managed) && item.source == Event::Source::plain);
+}
+
+std::uint64_t traits_of(const Event& device) noexcept {
+  using namespace device_traits;
+  if ((device.memory & recorded) != 0) return device.memory;
+  // A trace from before the traits were recorded has only the name.
+  if (device.text.starts_with("cuda")) return of_cuda;
+  if (device.text.starts_with("hip")) return of_hip | heap_maps_pages;
+  return device.text.starts_with("host") ? heap_maps_pages : 0;
 }
 
 }  // namespace
@@ -39,9 +49,8 @@ DeviceState::DeviceState(Activity& activity, const CallStacks& stacks, Quotas& q
 void DeviceState::name(const Event& event) {
   summary_.name = event.text.substr(0, 256);
   summary_.total_bytes = event.bytes;
-  if (is_used_) return;
-  is_cuda_like_ = event.text.starts_with("cuda") || event.text.starts_with("hip");
-  need_.set_device(is_cuda_like_, is_cuda_like_ || event.text.starts_with("host"));
+  // A block must be removed by the rules by which it was added.
+  if (!is_used_) need_.set_traits(traits_of(event));
 }
 
 SiteKey DeviceState::origin_of(const Event& event) const {

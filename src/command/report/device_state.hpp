@@ -52,7 +52,7 @@ class DeviceState {
   [[nodiscard]] std::uint64_t all_bytes() const noexcept { return all_bytes_; }
   /// Those that may come into the process's resident memory when they are first touched.
   [[nodiscard]] std::uint64_t lazy_bytes() const noexcept {
-    return is_cuda_like_ ? managed_bytes_ : all_bytes_;
+    return need_.has(device_traits::apart_from_host) ? managed_bytes_ : all_bytes_;
   }
   /// What the driver says is in use, less what the trace accounts for.
   [[nodiscard]] Reading unexplained() const noexcept;
@@ -101,7 +101,6 @@ class DeviceState {
   std::size_t ordinal_;
   Device summary_{.name = "device"};
   bool is_used_ = false;
-  bool is_cuda_like_ = false;
   LiveItems blocks_;
   BudgetNeed need_;
   Levels now_;

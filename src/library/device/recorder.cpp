@@ -7,6 +7,7 @@
 #include "support/base/rank.hpp"
 #include "support/base/settings.hpp"
 #include "support/os/process.hpp"
+#include "support/trace/device_traits.hpp"
 #include "support/trace/file_name.hpp"
 
 namespace plimsoll::detail {
@@ -83,6 +84,7 @@ std::uint64_t Recorder::add_device(const DeviceInfo& info) {
   Event naming{.kind = Event::Kind::device,
                .device = earlier_.number_device(info.name),
                .bytes = info.total_bytes,
+               .memory = device_traits::of(info),
                .text = info.name};
   EarlierRecording::sign(naming);
   write(naming);

@@ -11,8 +11,9 @@ namespace plimsoll::detail {
 /// stored in files: never change or reuse one.
 struct Event {
   enum class Kind : std::uint8_t {
-    /// Names `device` in `text`. `bytes` is its total memory. Outside a run, `count` is the process's id and
-    /// `other` the clock tick at which it started, by which it knows its own trace after exec.
+    /// Names `device` in `text`. `bytes` is its total memory, and `memory` has the bits of device_traits.hpp.
+    /// It is repeated when more of those are learnt. Outside a run, `count` is the process's id and `other`
+    /// the clock tick at which it started, by which it knows its own trace after exec.
     device = 1,
     /// Gives `label` its `text`.
     label = 2,
@@ -156,7 +157,7 @@ struct Event {
   /// The MemoryKind of an allocation.
   std::uint64_t memory = 0;
   /// Not zero for a block that draws on the host's memory and not on its device's. With MemoryKind::device,
-  /// it has overflowed.
+  /// or managed and from a driver, it has overflowed.
   std::uint64_t on_host = 0;
   std::uint64_t stack = 0;
   std::uint64_t count = 0;

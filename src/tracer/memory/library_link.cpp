@@ -20,7 +20,8 @@ constinit std::atomic<detail::TracerLink::TrimHeaps> trim_heaps{nullptr};
 class LibraryLink final : public detail::TracerLink {
  public:
   std::uint64_t add_device(const DeviceInfo& info) noexcept override {
-    const std::uint64_t number = device_number(info.name, info.product, info.total_bytes);
+    const std::uint64_t number =
+        device_number(info.name, info.product, info.total_bytes, detail::device_traits::of(info));
     if (info.name == "system" && std::getenv("PLIMSOLL_SYSTEM_BUDGET") == nullptr) unlimited_system_ = number;
     return number;
   }

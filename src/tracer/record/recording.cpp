@@ -58,17 +58,26 @@ class ProcessTrace {
     write_locked(event);
   }
 
-  std::uint64_t device(std::string_view name, std::string_view product, std::uint64_t total_bytes) {
+  std::uint64_t device(std::string_view name, std::string_view product, std::uint64_t total_bytes,
+                       std::uint64_t traits) {
     const std::lock_guard lock{lock_};
-    const auto [entry, is_new] = devices_.try_emplace(std::string{name}, devices_.size());
+    const auto [entry, is_new] =
+        devices_.try_emplace(std::string{name}, Device{devices_.size(), total_bytes});
+    Device& known = entry->second;
+    // The hooks and a linked library each know some of the traits.
+    if ((traits & ~known.traits) == 0) return known.number;
+    known.traits |= traits;
+    Event naming{.kind = Event::Kind::device,
+                 .device = known.number,
+                 .bytes = known.total_bytes,
+                 .memory = known.traits,
+                 .text = entry->first};
+    write_locked(naming);
     if (is_new) {
-      Event naming{
-          .kind = Event::Kind::device, .device = entry->second, .bytes = total_bytes, .text = entry->first};
-      write_locked(naming);
       Event fact{.kind = Event::Kind::fact, .text = fmt::format("{}\t{}", name, product)};
       write_locked(fact);
     }
-    return entry->second;
+    return known.number;
   }
 
   std::uint64_t label(std::string_view text) {
@@ -83,11 +92,15 @@ class ProcessTrace {
   }
 
  private:
+  struct Device {
+    std::uint64_t number = 0;
+    std::uint64_t total_bytes = 0;
+    std::uint64_t traits = 0;
+  };
+
   ProcessTrace() noexcept {
     detail::attempt([] { os::on_fork(nullptr, nullptr, [] { is_forked_child = true; }); });
-    Event process{.kind = Event::Kind::process,
-                  .count = os::process_id(),
-                  .other = os::parent_process_id()};
+    Event process{.kind = Event::Kind::process, .count = os::process_id(), .other = os::parent_process_id()};
     stop_on_failure([&] {
       process.text = detail::masked_command_line(os::command_line());
       writer_.emplace(detail::TraceWriter::join_run(run_settings().trace_path));
@@ -123,7 +136,7 @@ class ProcessTrace {
   detail::SpinLock lock_;
   std::optional<detail::TraceWriter> writer_;
   std::uint64_t thread_count_ = 0;
-  std::map<std::string, std::uint64_t> devices_;
+  std::map<std::string, Device> devices_;
   std::map<std::string, std::uint64_t, std::less<>> labels_;
   std::size_t label_bytes_ = 0;
 };
@@ -183,10 +196,10 @@ std::uint64_t now_ns() noexcept {
   return detail::excess(now, run_settings().start_ns);
 }
 
-std::uint64_t device_number(std::string_view name, std::string_view product,
-                            std::uint64_t total_bytes) noexcept {
+std::uint64_t device_number(std::string_view name, std::string_view product, std::uint64_t total_bytes,
+                            std::uint64_t traits) noexcept {
   std::uint64_t number = 0;
-  with_trace([&](ProcessTrace& trace) { number = trace.device(name, product, total_bytes); });
+  with_trace([&](ProcessTrace& trace) { number = trace.device(name, product, total_bytes, traits); });
   return number;
 }
 
@@ -201,8 +214,7 @@ void record_fact(std::string_view name, std::string_view value) noexcept {
 }
 
 void tell_user(std::string_view text) noexcept {
-  if (first_standard_error() && os::standard_error_identity() == first_standard_error())
-    detail::warn(text);
+  if (first_standard_error() && os::standard_error_identity() == first_standard_error()) detail::warn(text);
 }
 
 void notify_once(Event::Notice notice, std::string_view text, bool is_printed) noexcept {

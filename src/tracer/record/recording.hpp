@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "support/os/process.hpp"
+#include "support/trace/device_traits.hpp"
 #include "support/trace/event.hpp"
 #include "support/trace/run_settings.hpp"
 
@@ -63,8 +64,9 @@ void record_here(Event event) noexcept;
 std::uint64_t now_ns() noexcept;
 
 /// The number by which events name a device, such as "cuda:0" or "opencl:1". One name gives one number.
-std::uint64_t device_number(std::string_view name, std::string_view product,
-                            std::uint64_t total_bytes) noexcept;
+/// `traits` are those of support/trace/device_traits.hpp that the caller knows.
+std::uint64_t device_number(std::string_view name, std::string_view product, std::uint64_t total_bytes,
+                            std::uint64_t traits) noexcept;
 /// The number for Event::label. It takes a lock and a hash, so remember it. The table is bounded.
 std::uint64_t label_number(std::string_view text) noexcept;
 

@@ -11,6 +11,7 @@ namespace plimsoll::tracer::cuda {
 namespace {
 
 constexpr StreamApi nvidia{.family = "cuda",
+                           .device_traits = detail::device_traits::of_cuda,
                            .current_context =
                                [] {
                                  cu::Handle context = nullptr;

@@ -22,6 +22,7 @@ void record_runtime_version() {
 }
 
 constexpr StreamApi amd{.family = "hip",
+                        .device_traits = detail::device_traits::of_hip,
                         .current_context = context_of_thread,
                         .record_versions = record_runtime_version,
                         .legacy_stream = 0,

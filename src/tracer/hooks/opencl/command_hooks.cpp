@@ -9,7 +9,7 @@ namespace {
 /// An origin or an extent in three dimensions.
 using Box = const std::size_t*;
 
-/// A command that the runtime has taken, so its arguments are valid. Without a label it has its function's
+/// A command that the runtime has accepted, so its arguments are valid. Without a label it has its function's
 /// name.
 struct Accepted {
   const queues::Device& device;
@@ -46,7 +46,7 @@ std::size_t offset_of_box(const std::size_t* origin, const std::size_t* extent, 
   return origin[0] + (origin[1] * row_pitch) + (origin[2] * slice_pitch);
 }
 
-/// `Describe` fills in a Accepted from the arguments that follow the queue.
+/// `Describe` fills in an Accepted from the arguments that follow the queue.
 template <auto Member, class Describe, bool IsLaunch = false, class... Args>
 auto enqueue(cl_command_queue queue, Args... rest) {
   const Call call;

@@ -41,7 +41,8 @@ Device Devices::describe(Handle device) {
   }
   const std::string name = fmt::format("{}:{}", runtime_.family, index);
   const auto total_bytes = runtime_.device_total_bytes.value<std::size_t>(device);
-  const std::uint64_t number = device_number(name, runtime_.device_name.text(device), total_bytes);
+  const std::uint64_t number =
+      device_number(name, runtime_.device_name.text(device), total_bytes, detail::device_traits::recorded);
 
   auto* const platform = runtime_.device_platform.value<Handle>(device);
   record_fact(fmt::format("{} platform", name), fmt::format("{}, {}", runtime_.platform_name.text(platform),
@@ -51,8 +52,8 @@ Device Devices::describe(Handle device) {
   if (runtime_.is_processor != nullptr && runtime_.is_processor(device)) record_fact(name + " type", "CPU");
 
   const auto free_bytes = runtime_.device_free_bytes.value<std::size_t>(device, SIZE_MAX);
-  BudgetCounter& budget =
-      BudgetCounter::of_device(number, runtime_.card_of(device), total_bytes, std::min(free_bytes, total_bytes));
+  BudgetCounter& budget = BudgetCounter::of_device(number, runtime_.card_of(device), total_bytes,
+                                                   std::min(free_bytes, total_bytes));
   return {{number, static_cast<int>(index), &budget}, device, total_bytes, free_bytes != SIZE_MAX};
 }
 

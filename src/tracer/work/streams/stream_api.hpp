@@ -12,6 +12,8 @@ namespace cu = detail::cu;
 /// What the tracker needs of libcuda, or of a library that is like it.
 struct StreamApi {
   std::string_view family;
+  /// The bits of support/trace/device_traits.hpp.
+  std::uint64_t device_traits;
   /// Null if the thread has none. Where there are no contexts, any handle that stands for the current device.
   cu::Handle (*current_context)();
   void (*record_versions)();

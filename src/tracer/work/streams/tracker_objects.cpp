@@ -23,8 +23,8 @@ TracedDevice Tracker::device(int ordinal) {
   std::size_t total_bytes = 0;
   api.device_name(product.data(), static_cast<int>(product.size()) - 1, ordinal);
   api.device_total(&total_bytes, ordinal);
-  const std::uint64_t number =
-      device_number(std::string{api.family} + ":" + std::to_string(ordinal), product.data(), total_bytes);
+  const std::uint64_t number = device_number(std::string{api.family} + ":" + std::to_string(ordinal),
+                                             product.data(), total_bytes, api.device_traits);
   bool is_first = false;
   {
     const std::lock_guard lock{mutex_};
