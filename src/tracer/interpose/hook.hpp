@@ -48,7 +48,8 @@ class Import;
 template <class... Parameters>
 class Import<Status(Parameters...)> {
  public:
-  constexpr Import(VendorLibrary& library, const char* symbol) noexcept : library_{library}, symbol_{symbol} {}
+  constexpr Import(VendorLibrary& library, const char* symbol) noexcept
+      : library_{library}, symbol_{symbol} {}
 
   /// Gives symbol_not_found if the library lacks it.
   Status operator()(Parameters... arguments) const {
@@ -79,7 +80,7 @@ enum class Route : std::uint8_t { linked, by_name, by_version, from_plimsoll };
 struct Hook {
   VendorLibrary& library;
   const char* symbol;
-  /// For cuGetProcAddress: the name without suffixes, and the version that described this form.
+  /// cuGetProcAddress takes the name without suffixes, and the version that introduced this form.
   const char* base_name;
   int version;
   /// A null stream is the thread's own, and not the legacy one.
@@ -87,7 +88,7 @@ struct Hook {
   void* (*entry)(Route route) noexcept;
   std::array<std::atomic<void*>, 4> targets{};
 
-  /// Null if there is none.
+  /// Returns null if there is none.
   void* target(Route route) noexcept;
   /// Returns the entry for `route`, which from now on leads to `function`.
   void* lead_to(Route route, void* function) noexcept {
@@ -113,7 +114,7 @@ class Next {
   /// What the call gave. It is made now if it has not been.
   [[nodiscard]] Status settle() const { return status_ ? *status_ : (*this)(); }
 
-  /// The same call of the program's, made in another way.
+  /// Returns the same call of the program's, made in another way.
   template <class Forward>
   [[nodiscard]] Next instead(const Forward& forward) const noexcept {
     return {hook_, route_, forward};
@@ -150,7 +151,8 @@ template <class... Parameters>
   }
 }
 
-/// For a handler that must see every call, also within a Call. It gets the target, and must not throw.
+/// This form is for a handler that must see every call, also within a Call. It gets the target, and must not
+/// throw.
 template <class... Parameters>
 Status dispatch(Hook& hook, Route route, Status (*handler)(Status (*)(Parameters...), Parameters...),
                 Parameters... arguments) {

@@ -50,7 +50,7 @@ class BudgetCounter {
   explicit BudgetCounter(std::optional<std::size_t> limit_bytes) noexcept
       : limit_bytes_{limit_bytes}, overflow_limit_bytes_{limit_bytes.value_or(SIZE_MAX)} {}
 
-  /// Nothing if the run sets none.
+  /// Returns nothing if the run sets none.
   [[nodiscard]] std::optional<std::size_t> limit_bytes() const noexcept { return limit_bytes_; }
   [[nodiscard]] bool could_ever_fit(std::size_t bytes) const noexcept {
     return bytes <= limit_bytes_.value_or(SIZE_MAX);
@@ -59,7 +59,7 @@ class BudgetCounter {
   /// Lowers a driver's answers to what the budget allows. Either may be null.
   void correct(std::size_t* free_bytes, std::size_t* total_bytes) const noexcept;
 
-  /// Null if they do not fit.
+  /// Returns null if the bytes do not fit.
   [[nodiscard]] Charge charge(std::size_t bytes) noexcept;
 
   /// A card has one at most. It is never destroyed.

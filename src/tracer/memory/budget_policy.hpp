@@ -48,7 +48,7 @@ Outcome take_from_driver(TracedBlock& block, const Attempt& call, const MoreRoom
 /// Charges the budget for a call that the hook cannot make itself, and says whether it fits. Afterwards,
 /// give `serve` an `on_device` that only reports how the call went.
 bool reserve(TracedBlock& block, bool can_overflow, const MoreRoom& more);
-/// The same for a request that cannot be refused. It takes what is left, and says whether that was enough.
+/// Charges for a request that cannot be refused. It takes what is left, and says whether that was enough.
 bool reserve_what_is_left(TracedBlock& block) noexcept;
 
 /// Call when the program takes memory that no budget limits. Under a budget, the first call tells the user.

@@ -11,9 +11,9 @@ namespace plimsoll::tracer {
 using detail::Address;
 
 struct BudgetedDevice {
-  /// As in Event::device.
+  /// Events name the device by this number.
   std::uint64_t number = 0;
-  /// Its index among the devices of its API.
+  /// This is its index among the devices of its API.
   int ordinal = 0;
   BudgetCounter* budget = nullptr;
 };

@@ -45,7 +45,7 @@ const std::optional<os::FileIdentity>& first_standard_error() noexcept {
 /// The process's part of the trace.
 class ProcessTrace {
  public:
-  /// Null outside a run, and in a forked child.
+  /// Returns null outside a run, and in a forked child.
   static ProcessTrace* get() noexcept {
     if (is_forked_child.load(std::memory_order_relaxed)) return nullptr;
     // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new): the tracer cannot start without it.

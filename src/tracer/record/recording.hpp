@@ -18,7 +18,7 @@ using detail::Event;
 using detail::number_of;
 
 const detail::RunSettings& run_settings() noexcept;
-/// False outside a run, and in a child that was forked from a traced process.
+/// Returns false outside a run, and in a child that was forked from a traced process.
 bool is_traced() noexcept;
 
 /// Every hook makes one first, and only forwards the call unless it is true. It is false outside a run, in a
@@ -57,7 +57,7 @@ void count_heap_calls(int change) noexcept;
 /// Fills in the time and the thread, and writes. The first one starts the process's trace and the sampler.
 /// All that follows is thread-safe, and keeps errno.
 void record(Event event) noexcept;
-/// The same, with the caller's stack.
+/// Records the event with the caller's stack.
 void record_here(Event event) noexcept;
 
 /// The steady clock, as in Event::time_ns.
@@ -70,7 +70,7 @@ std::uint64_t device_number(std::string_view name, std::string_view product, std
 /// The number for Event::label. It takes a lock and a hash, so remember it. The table is bounded.
 std::uint64_t label_number(std::string_view text) noexcept;
 
-/// For a vendor's bug report, such as "CUDA driver" and "13.0".
+/// Records something for a vendor's bug report, such as "CUDA driver" and "13.0".
 void record_fact(std::string_view name, std::string_view value) noexcept;
 /// Prints a warning, unless the program has put another file in the place of its standard error.
 void tell_user(std::string_view text) noexcept;

@@ -28,7 +28,7 @@ struct SamplerState {
   /// A list that only grows, without a lock: a probe may wait for a thread that is adding one.
   std::atomic<Probe*> probes{nullptr};
   std::atomic<bool> has_started{false};
-  /// Held during a sample.
+  /// It is held during a sample.
   std::timed_mutex sampling;
   /// Exit handlers are running, and the drivers may be gone.
   std::atomic<bool> has_stopped{false};
@@ -44,7 +44,8 @@ SamplerState& sampler_state() {
 }
 
 void sample_host_memory() {
-  if (const std::size_t bytes = os::resident_bytes(); bytes != 0) record_sample(Event::Gauge::host_resident, 0, bytes);
+  if (const std::size_t bytes = os::resident_bytes(); bytes != 0)
+    record_sample(Event::Gauge::host_resident, 0, bytes);
 }
 
 /// A probe may be waiting for a lock that the caller holds, so the wait for it is short.

@@ -14,7 +14,7 @@ namespace {
 namespace os = detail::os;
 using detail::Event;
 
-/// From a frame and its caller to its number.
+/// Maps a frame and its caller to its number.
 constinit LossyMap<15> known_frames;
 
 /// A native frame in a module, or else one of Python's.

@@ -17,7 +17,7 @@ constexpr std::uint64_t mixed_in(std::uint64_t hash, std::uint64_t word) noexcep
 template <unsigned Bits>
 class LossyMap {
  public:
-  /// Zero if the key is absent.
+  /// Returns zero if the key is absent.
   [[nodiscard]] std::uint64_t find(std::uint64_t key) const noexcept {
     for (const Slot& slot : lines_[line_of(key)].slots) {
       const std::uint64_t value = slot.value.load(std::memory_order_acquire);

@@ -29,11 +29,12 @@ namespace {
 struct PythonLayout {
   std::string_view series;
   unsigned minor;
-  /// In PyThreadState. In 3.11 and 3.12 it leads to a _PyCFrame, which has the frame.
+  /// This offset is in PyThreadState. In 3.11 and 3.12 it leads to a _PyCFrame, which has the frame.
   Address top_frame;
-  /// In a frame.
+  /// These are in a frame.
   Address previous, code, instruction, owner;
-  /// In PyCodeObject. The name is the qualified one, where there is one, and the table of lines follows it.
+  /// These are in PyCodeObject. The name is the qualified one, where there is one, and the table of lines
+  /// follows it.
   Address name, file, first_line, bytecode;
   /// Where the characters of a string start.
   Address ascii_text, other_text;
@@ -105,7 +106,7 @@ PythonLetters letters_of(const PythonLayout& layout, Address string) noexcept {
           width};
 }
 
-/// Of the last 16 bytes and the count. Fewer are filled up from the object's header.
+/// Hashes the last 16 bytes and the count. Fewer are filled up from the object's header.
 std::uint64_t hash_of_end(Address start, std::size_t bytes) noexcept {
   return start == 0 ? 0 : mixed_in(peek(start + bytes - 16) + bytes, std::rotl(peek(start + bytes - 8), 29));
 }

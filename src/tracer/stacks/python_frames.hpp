@@ -10,16 +10,16 @@ namespace plimsoll::tracer {
 /// A frame of the calling thread, which keeps its code alive.
 struct PythonFrame {
   Address code;
-  /// Of the current instruction, in bytes.
+  /// This is the current instruction's, in bytes.
   std::int64_t offset;
   /// An address within the native frame that runs it. Zero before Python 3.10, where each has one of its own.
   Address anchor;
 
   /// Tells its code from other code that had the same address before.
   [[nodiscard]] std::uint64_t hash() const noexcept;
-  /// Zero for the interpreter's own shims.
+  /// Returns zero for the interpreter's own shims.
   [[nodiscard]] std::uint64_t line() const noexcept;
-  /// Its function, a tab and its file.
+  /// Returns its function, a tab and its file.
   [[nodiscard]] std::string describe() const;
 };
 

@@ -14,7 +14,7 @@ namespace {
 constexpr std::size_t most_native_frames = 256;
 constexpr std::size_t most_python_frames = 128;
 
-/// From the hash of a whole stack to its number.
+/// Maps the hash of a whole stack to its number.
 constinit LossyMap<13> known_stacks;
 /// It is part of every key for an address, and changes whenever a library may have been unloaded.
 constinit std::atomic<std::uint64_t> loader_epoch{0};

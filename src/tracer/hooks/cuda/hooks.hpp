@@ -4,14 +4,14 @@
 #include "tracer/work/streams/handlers.hpp"
 
 /// Hooks for libcuda. A hook names a function as cudaTypedefs.h does, by its base name and the version that
-/// described its form, and gives the suffix with which the driver exports that form:
+/// introduced its form, and gives the suffix with which the driver exports that form:
 ///
 ///     PLIMSOLL_CUDA_HOOK(cuMemFree, _v2, 3020, handler);
 #ifndef PLIMSOLL_CUDA_HOOK
 #define PLIMSOLL_CUDA_HOOK(name, suffix, version, ...) \
   PLIMSOLL_HOOK(::plimsoll::tracer::cuda::library, name##suffix, #name, version, false, __VA_ARGS__)
-/// For a function that has a twin for per-thread default streams, whose symbol ends in `twin`: _ptsz or
-/// _ptds.
+/// Use this for a function that has a twin for per-thread default streams, whose symbol ends in `twin`: _ptsz
+/// or _ptds.
 #define PLIMSOLL_CUDA_STREAM_HOOK(name, suffix, twin, version, ...)                          \
   PLIMSOLL_CUDA_HOOK(name, suffix, version, __VA_ARGS__);                                    \
   PLIMSOLL_HOOK(::plimsoll::tracer::cuda::library, name##suffix##twin, #name, version, true, \

@@ -27,7 +27,7 @@ struct VolumeSide {
   void* host = nullptr;
   Pointer device = 0;
   Handle array = nullptr;
-  /// Only in a copy between peers.
+  /// Only a copy between peers has it.
   Handle context = nullptr;
   std::size_t pitch = 0;
   std::size_t height = 0;
@@ -43,7 +43,7 @@ struct Copy3D {
 
 struct BatchOperand {
   int type = operand_pointer;
-  /// Or an array.
+  /// It may be an array's handle.
   Pointer pointer = 0;
   std::array<std::size_t, 3> layout{};
 };
@@ -51,7 +51,7 @@ struct BatchOperand {
 struct BatchCopy3D {
   BatchOperand from;
   BatchOperand to;
-  /// In elements, which are bytes unless an operand is an array.
+  /// It counts elements, which are bytes unless an operand is an array.
   std::array<std::size_t, 3> extent{};
   int access_order = 0;
   unsigned flags = 0;

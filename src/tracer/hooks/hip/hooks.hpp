@@ -9,7 +9,7 @@
 #ifndef PLIMSOLL_HIP_HOOK
 #define PLIMSOLL_HIP_HOOK(name, ...) \
   PLIMSOLL_HOOK(::plimsoll::tracer::hip::library, name, #name, 0, false, __VA_ARGS__)
-/// For a function that has a twin for per-thread default streams, in some release.
+/// Use this for a function that has a twin for per-thread default streams, in some release.
 #define PLIMSOLL_HIP_STREAM_HOOK(name, ...) \
   PLIMSOLL_HIP_HOOK(name, __VA_ARGS__);     \
   PLIMSOLL_HOOK(::plimsoll::tracer::hip::library, name##_spt, #name, 0, true, hook_of_##name::handler)

@@ -90,7 +90,7 @@ Status allocate_uncounted(const Next& next, Parameters... /*arguments*/) {
 /// hipExtent.
 using Volume = std::array<std::size_t, 3>;
 
-/// Nothing if the thread has no device.
+/// Returns nothing if the thread has no device.
 std::optional<BudgetedDevice> current_device() {
   static constinit std::mutex mutex;
   static auto* const budgets = new std::map<int, BudgetCounter*>;

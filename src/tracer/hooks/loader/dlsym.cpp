@@ -54,7 +54,7 @@ bool is_among_dependencies(const link_map* module, const char* symbol) noexcept 
   return is_found;
 }
 
-/// Two words, which come back in registers.
+/// It is two words, which come back in registers.
 struct Answer {
   /// If not null, the function to jump to with the caller's arguments and return address.
   Dlsym forward;

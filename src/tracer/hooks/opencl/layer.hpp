@@ -94,7 +94,7 @@ cl_int start_layer(cl_uint count, void* const* target, const void* loader);
 os::Library keep_library_at(const void* address);
 
 queues::RuntimeState& state();
-/// As in support/abi/card.hpp.
+/// Names the card as support/abi/card.hpp says.
 std::string card_of(Handle device);
 /// Whether a loader has started the layer.
 bool has_started() noexcept;

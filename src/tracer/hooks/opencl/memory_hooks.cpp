@@ -25,7 +25,7 @@ Outcome try_to_make(TracedBlock& block, const Function& function, const Args& ar
       is_out_of_memory(status) || status == CL_OUT_OF_RESOURCES || status == CL_INVALID_BUFFER_SIZE);
 }
 
-/// Null unless the request is one to follow.
+/// Returns null for a request that is not traced.
 const queues::Device* device_for(const Call& call, Handle context, Handle device = nullptr) noexcept {
   const queues::Device* found = nullptr;
   if (!call) return nullptr;

@@ -20,7 +20,7 @@ void reserve_block(Invocation& call, TracedBlock block, bool can_overflow) {
   call.fits = state().memory().reserve(call.request.emplace(std::move(block)), can_overflow);
 }
 
-/// For a call whose size is the argument at `size_at`.
+/// Reserves for a call whose size is the argument at `size_at`.
 void reserve_before_call(Invocation& call, TracedBlock block, std::size_t size_at, bool can_overflow = true) {
   block.bytes = call.at<Size>(size_at);
   reserve_block(call, std::move(block), can_overflow);

@@ -21,7 +21,7 @@ void note_devices(std::span<const Handle> devices);
 /// One call, from the notification of its start to that of its end.
 struct Invocation {
   void* const* arguments = nullptr;
-  /// Only at the end.
+  /// It is null until the call ends.
   Result* result = nullptr;
 
   std::uint64_t start_ns = 0;

@@ -40,7 +40,7 @@ class Queue {
   /// Looks at a few commands beyond the oldest that is unfinished, or at many.
   enum class Effort : std::uint8_t { few = 1, many = 32 };
   void poll(Effort effort);
-  /// Also makes sure that the commands have been started.
+  /// Polls, and makes sure that the commands have been started.
   void flush_and_poll();
   void sample_device();
 
@@ -66,8 +66,8 @@ class Queue {
     Handle event;
     bool needs_wait;
   };
-  /// Holds `polling_`. It releases the events of finished commands after it has unlocked, as that can run the program's
-  /// callbacks, which may wait for a thread that wants the lock.
+  /// Holds `polling_`. It releases the events of finished commands after it has unlocked, as that can run the
+  /// program's callbacks, which may wait for a thread that wants the lock.
   class Polling;
 
   std::optional<Entry> first_from(std::uint64_t command);

@@ -37,7 +37,7 @@ struct InfoQuery {
 enum class Progress : std::uint8_t { unfinished, finished, out_of_memory };
 
 struct Runtime {
-  /// As in the names of its devices.
+  /// The names of its devices start with this.
   std::string_view family;
 
   InfoQuery platform_name, platform_version;
@@ -45,15 +45,15 @@ struct Runtime {
   InfoQuery device_total_bytes, device_free_bytes;
   InfoQuery context_devices, queue_context, queue_device, kernel_name, image_element_bytes;
 
-  /// Only SYCL's, where some libraries run on the processor through host tasks.
+  /// Only SYCL has it, where some libraries run on the processor through host tasks.
   bool (*is_processor)(Handle device) = nullptr;
 
   /// Its lowest bit is set for a queue that is out of order. Without it, every queue is taken to be.
   InfoQuery queue_flags;
 
-  /// In the order of `plimsoll devices`.
+  /// Lists them in the order of `plimsoll devices`.
   std::vector<Handle> (*list_devices)();
-  /// As in support/abi/card.hpp.
+  /// Names the card as support/abi/card.hpp says.
   std::string (*card_of)(Handle device);
   Progress (*progress_of)(Handle event);
   std::int32_t (*retain_event)(Handle);

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "tracer/work/queues/devices.hpp"
 #include "tracer/memory/budget_policy.hpp"
 #include "tracer/work/copy_end.hpp"
+#include "tracer/work/queues/devices.hpp"
 
 namespace plimsoll::tracer::queues {
 
@@ -23,11 +23,11 @@ class RuntimeMemory {
 
   /// Serves a request by the budget policy. The block then has its address, or zero.
   Outcome allocate(TracedBlock& block, const Attempt& call, const Attempt& on_host) noexcept;
-  /// The same in two steps, between which the runtime makes the call if it fits. `outcome` is that call's, or
-  /// the budget's refusal.
+  /// These two do the same in two steps, between which the runtime makes the call if it fits. `outcome` is
+  /// that call's, or the budget's refusal.
   bool reserve(TracedBlock& block, bool can_overflow) noexcept;
   Outcome finish(TracedBlock& block, Outcome outcome, const Attempt& on_host) noexcept;
-  /// As BlockTable::remove. The block's mappings end with it.
+  /// Removes the block with its mappings. Keep the result until the runtime has the memory back.
   BudgetCounter::Charge remove(BlockTable::Name name) noexcept;
 
   [[nodiscard]] CopyEnd end_at(const void* pointer) noexcept;

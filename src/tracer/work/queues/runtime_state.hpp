@@ -10,7 +10,7 @@ namespace plimsoll::tracer::queues {
 
 /// A command on its way into a queue.
 struct Submission {
-  /// Null if the command is not followed.
+  /// It is null if the command is not followed.
   std::shared_ptr<Queue> queue{};
   std::uint64_t start_ns = 0;
   /// Where the runtime puts the event, and the place for it if the program wants none.
@@ -72,7 +72,7 @@ class RuntimeState {
   std::optional<Counted> find(Handle handle);
   std::shared_ptr<Queue> follow(Handle queue);
   std::vector<std::shared_ptr<Queue>> followed();
-  /// Needs `mutex_`.
+  /// The caller holds `mutex_`.
   bool try_forget(const std::shared_ptr<Queue>& queue);
   /// Waits for blocks that only queued commands still hold, as long as those commands make progress.
   void wait_for_released(const TryAgain& try_again);
@@ -85,7 +85,7 @@ class RuntimeState {
 
   std::mutex mutex_;
   std::unordered_map<Handle, Counted> objects_;
-  /// Those that the program holds, and those that still have commands.
+  /// These are the queues that the program holds, and those that still have commands.
   std::vector<std::shared_ptr<Queue>> queues_;
 };
 

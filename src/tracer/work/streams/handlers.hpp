@@ -47,7 +47,7 @@ struct Handlers {
     }
   };
 
-  /// The same for a copy, whose Event `Describe` makes from its arguments.
+  /// These are the two forms of a copy, whose Event `Describe` makes from its arguments.
   template <auto Describe, class = decltype(Describe)>
   struct Copy;
   template <auto Describe, class... Parameters>

@@ -14,7 +14,8 @@ struct StreamApi {
   std::string_view family;
   /// The bits of support/trace/device_traits.hpp.
   std::uint64_t device_traits;
-  /// Null if the thread has none. Where there are no contexts, any handle that stands for the current device.
+  /// Returns null if the thread has none. Without contexts, it gives a handle that stands for the current
+  /// device.
   cu::Handle (*current_context)();
   void (*record_versions)();
   /// The library's handle for the legacy stream.
@@ -29,10 +30,10 @@ struct StreamApi {
   const Import<Status(cu::Handle)>& event_query;
   const Import<Status(cu::Handle, int*)>& is_capturing;
   const Import<Status(int*)>& exchange_capture_mode;
-  /// Null unless the library keeps a last error for each thread.
+  /// These are null unless the library keeps a last error for each thread.
   const Import<Status()>* peek_error = nullptr;
   const Import<Status()>* take_error = nullptr;
-  /// Null unless the run may hold free memory on these devices. False if it has no heap.
+  /// It is null unless the run may hold free memory on these devices. It returns false if there is no heap.
   bool (*trim_heaps)() = nullptr;
   /// If it is there, it takes the place of event_query. ROCm's query looks at the stream that recorded the
   /// event: it ruins a capture that has begun there, and reads the stream even after its destruction.

@@ -28,7 +28,7 @@ class TracedStream {
   std::uint64_t count(Event command);
   /// Puts a marker behind the last command.
   void mark();
-  /// For any thread. It does nothing if another is at work here.
+  /// Any thread may call it. It does nothing if another is at work here.
   void poll();
   /// Gives back all events, as must be done before their context ends.
   void drop_markers();

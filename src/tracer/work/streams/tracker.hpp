@@ -10,7 +10,7 @@ namespace plimsoll::tracer {
 
 struct TracedDevice {
   int ordinal = 0;
-  /// For Event::device.
+  /// Events name the device by this number.
   std::uint64_t number = 0;
 };
 
@@ -26,7 +26,7 @@ class Tracker {
 
   explicit Tracker(const StreamApi& its_api) : api{its_api} {}
 
-  /// Empty if the thread has no context.
+  /// Returns nothing if the thread has no context.
   std::optional<TracedDevice> current_device();
   TracedDevice device(int ordinal);
 
@@ -35,9 +35,9 @@ class Tracker {
     if (handle != nullptr) return handle;
     return detail::pointer_to(next.is_per_thread() ? cu::per_thread_stream : api.legacy_stream);
   }
-  /// Also true if the driver will not say, and then nothing else may be asked about the stream.
+  /// It is also true if the driver will not say, and then nothing else may be asked about the stream.
   [[nodiscard]] bool is_capturing(cu::Handle stream) const;
-  /// For Event::stream. Zero if the thread has no context.
+  /// Returns the number for Event::stream, or zero if the thread has no context.
   std::uint64_t stream_number(cu::Handle stream);
 
   /// The work given to a context so far. Take it before a call that waits for the whole context, and hand it
@@ -54,7 +54,7 @@ class Tracker {
   Status submit(const Next& next, cu::Handle handle, const Describe& describe, Blocks blocks = Blocks::no) {
     return submit_erased(next, stream_of(next, handle), std::cref(describe), blocks);
   }
-  /// For a call that `submit` has passed on, and that gave more than one command.
+  /// Counts a further command of a call that `submit` has passed on.
   void count_also(const Next& next, cu::Handle handle, const Event& command);
   /// A command that is known by the name of its function.
   Status submit_named(const Next& next, cu::Handle handle);
@@ -75,14 +75,14 @@ class Tracker {
   Status create_stream(const Next& next, const cu::Handle* made, unsigned flags);
   Status create_context(const Next& next, const cu::Handle* made, int ordinal);
   Status destroy(const Next& next, Event::Object kind, cu::Handle handle);
-  /// For a call that may end `context`. `has_ended` is asked if it succeeds.
+  /// Makes a call that may end `context`. `has_ended` is asked if it succeeds.
   Status end_context(const Next& next, cu::Handle context, const std::function<bool()>& has_ended);
 
   /// Whether any thread is capturing a graph.
   [[nodiscard]] bool has_capture();
   /// Makes a call that would ruin a capture in `context`, unless there is one. It must not block.
   std::optional<Status> unless_capturing(cu::Handle context, const std::function<Status()>& call);
-  /// Those that the program has made or retained. A green context is not among them.
+  /// Returns those that the program has made or retained. A green context is not among them.
   std::vector<cu::Handle> contexts();
   [[nodiscard]] bool knows_context(cu::Handle context);
 
@@ -94,9 +94,9 @@ class Tracker {
     TracedDevice device{};
     /// Plimsoll's own are not, as it keeps pools of them.
     bool is_recorded = true;
-    /// Of a stream: it keeps in step with the legacy stream.
+    /// A blocking stream keeps in step with the legacy stream.
     bool is_blocking = false;
-    /// Of an event.
+    /// An event has the work that it was last recorded behind.
     Point point{};
   };
   using ObjectKey = std::pair<Event::Object, cu::Handle>;
@@ -108,7 +108,7 @@ class Tracker {
   [[nodiscard]] Status call_or_trim_heaps(const Next& next) const;
   Status submit_erased(const Next& next, cu::Handle stream, const std::function<Event()>& describe,
                        Blocks blocks);
-  /// Null if the stream is capturing, or the thread has no context.
+  /// Returns null if the stream is capturing, or the thread has no context.
   std::shared_ptr<Stream> active_stream(cu::Handle stream);
   std::shared_ptr<Stream> traced_stream_of(cu::Handle stream);
   void add_object(const Next& next, Event::Object kind, cu::Handle handle, Object object);
@@ -131,7 +131,7 @@ class Tracker {
   std::map<int, std::uint64_t> device_numbers_;
   std::map<ObjectKey, Object> objects_;
   std::map<StreamKey, std::shared_ptr<Stream>> streams_;
-  /// Those of destroyed streams and ended threads, until their work has been waited for.
+  /// Destroyed streams and those of ended threads stay here until their work has been waited for.
   std::deque<std::shared_ptr<Stream>> retired_;
   std::unordered_map<const void*, std::uint64_t> labels_;
 
@@ -151,7 +151,7 @@ struct Tracker::Stream : TracedStream {
   /// The context's legacy stream, if this one keeps in step with it.
   std::shared_ptr<Stream> legacy;
   std::atomic<std::uint64_t> after_legacy{0};
-  /// Under the tracker's mutex.
+  /// The tracker's mutex guards it.
   Point after;
 };
 

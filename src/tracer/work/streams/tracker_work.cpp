@@ -14,7 +14,7 @@ constexpr std::size_t most_retired_streams = 1024;
 constexpr std::size_t most_kernel_labels = 1U << 16U;
 constexpr std::size_t longest_kernel_name = 240;
 
-/// Also leaves out what has been waited for, which keeps points short.
+/// It also leaves out what has been waited for, which keeps points short.
 void extend(Tracker::Point& point, const std::shared_ptr<Tracker::Stream>& traced, std::uint64_t commands) {
   std::erase_if(point, [](const auto& part) { return part.second <= part.first->work.waited(); });
   if (commands <= traced->work.waited()) return;
@@ -156,7 +156,8 @@ void Tracker::poll_streams() {
     const std::lock_guard lock{mutex_};
     std::size_t remaining = retired_.size();
     std::erase_if(retired_, [&](const auto& traced) {
-      if (remaining-- <= most_retired_streams && traced->work.waited() != traced->work.submitted()) return false;
+      if (remaining-- <= most_retired_streams && traced->work.waited() != traced->work.submitted())
+        return false;
       traced->after.clear();  // Streams that wait for each other would never be freed.
       done.push_back(traced);
       return true;
@@ -191,7 +192,8 @@ Tracker::Point Tracker::context_point(cu::Handle context) {
   const std::lock_guard lock{mutex_};
   for_each_stream([&](const auto& traced) {
     const std::uint64_t commands = traced->work.submitted();
-    if (traced->context() == context && commands > traced->work.waited()) point.emplace_back(traced, commands);
+    if (traced->context() == context && commands > traced->work.waited())
+      point.emplace_back(traced, commands);
   });
   return point;
 }
@@ -303,7 +305,8 @@ Status Tracker::wait_for_context(const Next& next, cu::Handle context) {
 Status Tracker::record_event(const Next& next, cu::Handle event, cu::Handle handle) {
   Point point;
   if (const auto traced = active_stream(stream_of(next, handle))) {
-    if (traced->legacy) traced->after_legacy.store(traced->legacy->work.submitted(), std::memory_order_relaxed);
+    if (traced->legacy)
+      traced->after_legacy.store(traced->legacy->work.submitted(), std::memory_order_relaxed);
     const std::lock_guard lock{mutex_};
     point = point_of(traced);
   }

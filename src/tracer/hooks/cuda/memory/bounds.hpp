@@ -12,10 +12,10 @@ namespace plimsoll::tracer::cuda {
 /// What a command writes and reads. An end that is no linear memory of a device is empty.
 using Reach = std::array<detail::Range, 2>;
 
-/// From the first byte of the first row to the last byte of the last. It is cut short at SIZE_MAX.
+/// The range runs from the first row's first byte to the last row's last. It is cut short at SIZE_MAX.
 detail::Range rows_at(Address start, std::size_t row_bytes, std::size_t rows, std::size_t pitch);
 
-/// False if an end begins in a heap and does not lie within one live block.
+/// Returns false if an end begins in a heap and does not lie within one live block.
 bool stays_in_blocks(const Reach& reach);
 
 /// Refuses the command or calls `submit`. A command that was given no stream passes the one that it runs on,

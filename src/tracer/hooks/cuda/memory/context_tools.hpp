@@ -30,12 +30,12 @@ struct DestroyEvent {
 };
 using OwnedEvent = std::unique_ptr<void, DestroyEvent>;
 
-/// In the current context.
+/// The event belongs to the current context.
 OwnedEvent make_event();
 
 inline std::string name_of_device(cu::Device device) { return "cuda:" + std::to_string(device); }
 
-/// Null if the device has none now.
+/// Returns null if the device has none now.
 cu::Handle active_primary_context(cu::Device device);
 /// The context that the thread's allocations belong to. For a green context that is the primary one, which
 /// outlives it, and whose events and waits cover all its green contexts.

@@ -12,7 +12,7 @@ namespace plimsoll::tracer::cuda {
 namespace {
 
 struct LiveContexts {
-  /// Held while one is sampled, and while one may be ending.
+  /// It is held while a context is sampled, and while one may be ending.
   std::mutex mutex;
   std::map<cu::Handle, TracedDevice> devices;
 };

@@ -15,7 +15,7 @@ namespace {
 constinit std::atomic<bool> has_had_heap_block{false};
 
 struct DeviceMemories {
-  /// Held while a heap is opened, which needs no dynamic loader. It is taken before the other.
+  /// It is held while a heap is opened, which needs no dynamic loader. Take it before `mutex`.
   std::mutex opening;
   std::mutex mutex;
   std::map<int, DeviceMemory> by_ordinal;

@@ -10,12 +10,12 @@ namespace plimsoll::tracer::cuda {
 
 /// CUDA's blocks and pages. The table is never destroyed.
 BlockTable& blocks();
-/// False until the run's heap has served or imported its first block. It takes no lock.
+/// Returns false until the run's heap has served or imported its first block. It takes no lock.
 [[nodiscard]] bool has_heap_blocks() noexcept;
 /// The heap's block, or the imported one, that an address lies in. Null if there is none.
 SharedBlock heap_block_at(Address address);
 
-/// As in support/abi/card.hpp.
+/// Names the card as support/abi/card.hpp says.
 std::string card_of(cu::Device ordinal);
 
 /// One CUDA device's budget, and the run's heap there. The budget counts the heap's pages like any others.
@@ -24,7 +24,7 @@ std::string card_of(cu::Device ordinal);
 class DeviceMemory final : public BudgetCounter::Reclaimer {
  public:
   static DeviceMemory& of(TracedDevice device);
-  /// Null if the thread has no context. The driver then refuses any request.
+  /// Returns null if the thread has no context. The driver then refuses any request.
   static DeviceMemory* current();
   /// Gives the heaps' free pages back to the driver. False if there is no heap, or if one is calling.
   static bool trim_all_heaps();
@@ -40,8 +40,8 @@ class DeviceMemory final : public BudgetCounter::Reclaimer {
 
   /// Whether the heap is to serve cuMemAlloc. The first call opens the heap.
   [[nodiscard]] bool serves_from_heap() { return wants_heap_ && open_heap() != nullptr; }
-  /// Null if the run needs no heap or cannot have one. Once it is open, this device can use the blocks of
-  /// the other devices' heaps.
+  /// Returns null if the run needs no heap or cannot have one. Once it is open, this device can use the
+  /// blocks of the other devices' heaps.
   detail::RunHeap* open_heap();
   /// What is free in the heap.
   [[nodiscard]] std::size_t cached_bytes();

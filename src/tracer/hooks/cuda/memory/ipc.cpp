@@ -17,7 +17,7 @@ struct OpenHandle {
 };
 
 struct OpenHandles {
-  /// Held for all of an opening, so that two threads do not both map one block.
+  /// It is held for all of an opening, so that two threads do not both map one block.
   std::mutex opening;
   std::mutex mutex;
   std::map<Address, OpenHandle> by_address;
@@ -28,7 +28,7 @@ OpenHandles& open_handles() {
   return *handles;
 }
 
-/// Zero if the context does not have it open.
+/// Returns zero if the context does not have the handle open.
 Address open_again(const cu::IpcHandle& handle, cu::Handle context) {
   const std::lock_guard lock{open_handles().mutex};
   for (auto& [address, open] : open_handles().by_address) {

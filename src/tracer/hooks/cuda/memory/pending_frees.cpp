@@ -18,7 +18,7 @@ constexpr std::size_t most_pending_bytes = std::size_t{1} << 30U;
 /// The work of a context that may still touch a block.
 struct Work {
   cu::Handle context = nullptr;
-  /// Null until the work could be marked.
+  /// It is null until the work could be marked.
   OwnedEvent event{};
 };
 

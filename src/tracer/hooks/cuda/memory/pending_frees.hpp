@@ -9,10 +9,10 @@
 /// Holds freed blocks until no queued work can touch them, and then returns them to their heaps. Thread-safe.
 namespace plimsoll::tracer::cuda::pending_frees {
 
-/// As cuMemFree. The caller waits for the work of the block's context and of its own, unless the run forbids
-/// it. The block stays the program's if this fails.
+/// Frees as cuMemFree does. The caller waits for the work of the block's context and of its own, unless the
+/// run forbids it. The block stays the program's if this fails.
 Status free(const TracedBlock& block);
-/// As cuMemFreeAsync, on a stream of the current context that is not capturing.
+/// Frees as cuMemFreeAsync does, on a stream of the current context that is not capturing.
 void free_in_order(const TracedBlock& block, cu::Handle stream);
 
 /// Returns the oldest blocks whose work has finished. It never waits.

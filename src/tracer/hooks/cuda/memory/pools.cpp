@@ -21,7 +21,7 @@ struct PoolSet {
   std::map<Address, std::size_t> graph_blocks;
   std::size_t graph_live_bytes = 0;
   std::size_t graph_peak_bytes = 0;
-  /// In steps, so that the charge can shrink without ever being given up.
+  /// The charge is made in steps, so that it can shrink without ever being given up.
   std::vector<BudgetCounter::Charge> charges;
 
   [[nodiscard]] std::size_t charged_bytes() const { return charges.size() * detail::cuda_pool_step_bytes; }

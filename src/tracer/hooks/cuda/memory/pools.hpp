@@ -10,12 +10,12 @@ namespace plimsoll::tracer::cuda::pools {
 void recount(DeviceMemory& memory);
 /// Has them return what is free now, unless another thread is at work on them.
 void trim(DeviceMemory& memory);
-/// The same after a wait for the frees that are queued. False if that gave the budget nothing.
+/// Trims them after a wait for the queued frees. Returns false if that gave the budget nothing.
 bool wait_and_trim(DeviceMemory& memory);
 /// Makes the program's call to free memory that is no block of the run's heap. A block that the table does
 /// not know may be one that a graph allocates.
 Status free_drivers_block(const Next& next, Address address, bool is_known);
-/// Nothing if the program has used none on the device, or while a thread is at work on them.
+/// Returns nothing if the program has used none on the device, or while a thread is at work on them.
 std::optional<std::size_t> held_bytes(int ordinal);
 
 }  // namespace plimsoll::tracer::cuda::pools

@@ -14,7 +14,7 @@ namespace {
 
 constexpr std::uint64_t loading_timeout_ns = 2'000'000'000;
 
-/// Zero until a thread begins to load.
+/// It is zero until a thread begins to load.
 constinit std::atomic<std::uint64_t> loading_deadline_ns{0};
 constinit std::atomic<bool> has_loading_ended{false};
 constinit std::atomic<decltype(&plimsoll_run_heap)> heap_opener{nullptr};

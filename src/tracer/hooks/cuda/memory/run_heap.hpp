@@ -12,7 +12,7 @@ void load_run_heap() noexcept;
 /// Whether heaps can be opened. Another thread may be loading the library, and waiting for a library's
 /// constructor that has called this one. So the wait for it ends two seconds after it began.
 bool can_open_run_heap();
-/// Null after a warning. It needs can_open_run_heap.
+/// Returns null after a warning. Call it only if can_open_run_heap is true.
 detail::RunHeap* open_run_heap(cu::Device ordinal);
 
 /// Every call of the heap that may take or return pages is made within one, so that the hooks count them.
