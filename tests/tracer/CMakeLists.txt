@@ -3,11 +3,17 @@ add_library(traced_run STATIC EXCLUDE_FROM_ALL traced_run.cpp)
 target_link_libraries(traced_run PUBLIC plimsoll_internal test_process)
 target_compile_definitions(traced_run PRIVATE COMMAND_PATH="$<TARGET_FILE:plimsoll_cli>")
 add_dependencies(traced_run plimsoll_cli)
+# The same with the run's report.
+add_library(observation STATIC EXCLUDE_FROM_ALL observation.cpp)
+target_link_libraries(observation PUBLIC traced_run GTest::gmock nlohmann_json::nlohmann_json)
 
 add_subdirectory(cuda)
-add_subdirectory(budget)
-
+add_subdirectory(cuda/memory)
 # A sanitized tracer cannot be loaded into the system's programs.
+if(NOT PLIMSOLL_SANITIZE)
+  add_subdirectory(queues)
+endif()
+add_subdirectory(memory)
 if(PLIMSOLL_SANITIZE)
   return()
 endif()
@@ -43,5 +49,3 @@ target_compile_definitions(run_tests PRIVATE PROGRAMS="${programs}" TESTS="${CMA
 plimsoll_unite(run_tests)
 add_dependencies(run_tests ${targets})
 plimsoll_test(run COMMAND run_tests)
-
-add_subdirectory(mirror)

@@ -24,7 +24,8 @@ constexpr std::array vendor_library_names{
     "librocblas", "librocfft", "libplimsoll."};
 
 bool is_named(const os::LoadedBinary& binary, const auto& names) {
-  return std::ranges::any_of(names, [&](std::string_view name) { return binary.file_name().starts_with(name); });
+  return std::ranges::any_of(names,
+                             [&](std::string_view name) { return binary.file_name().starts_with(name); });
 }
 
 }  // namespace
@@ -52,7 +53,8 @@ void record_new_libraries() {
 }
 
 bool has_gpu_runtime() noexcept {
-  return os::any_loaded_binary([](const os::LoadedBinary& binary) { return is_named(binary, runtime_names); });
+  return os::any_loaded_binary(
+      [](const os::LoadedBinary& binary) { return is_named(binary, runtime_names); });
 }
 
 }  // namespace plimsoll::tracer

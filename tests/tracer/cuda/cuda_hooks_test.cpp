@@ -32,7 +32,7 @@
 #include "tracer/hooks/cuda/memory/queries.cpp"
 #include "tracer/hooks/cuda/proc_address.cpp"
 
-namespace plimsoll::inject::cuda {
+namespace plimsoll::tracer::cuda {
 
 PLIMSOLL_CUDA_TRACER_FUNCTIONS(PLIMSOLL_CHECK_IMPORT)
 PLIMSOLL_CUDA_MEMORY_FUNCTIONS(PLIMSOLL_CHECK_IMPORT)
@@ -68,6 +68,6 @@ static_assert(offsetof(cu::BatchOperand, pointer) == offsetof(CUmemcpy3DOperand,
 static_assert(offsetof(cu::BatchCopy3D, extent) == offsetof(CUDA_MEMCPY3D_BATCH_OP, extent));
 static_assert(sizeof(cu::BatchCopy3D) == sizeof(CUDA_MEMCPY3D_BATCH_OP));
 
-}  // namespace plimsoll::inject::cuda
+}  // namespace plimsoll::tracer::cuda
 
 #endif

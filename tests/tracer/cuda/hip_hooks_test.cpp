@@ -7,7 +7,7 @@
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 
 // The header overloads these for C++. Here each name stands for the exported function alone.
-namespace plimsoll::inject::hip {
+namespace plimsoll::tracer::hip {
 // NOLINTBEGIN(readability-identifier-naming)
 using std::size_t;
 constexpr hipError_t (*hipMemcpyToSymbol)(const void*, const void*, size_t, size_t,
@@ -24,7 +24,7 @@ constexpr hipError_t (*hipMallocAsync)(void**, size_t, hipStream_t) = ::hipMallo
 constexpr hipError_t (*hipMallocFromPoolAsync)(void**, size_t, hipMemPool_t,
                                                hipStream_t) = ::hipMallocFromPoolAsync;
 // NOLINTEND(readability-identifier-naming)
-}  // namespace plimsoll::inject::hip
+}  // namespace plimsoll::tracer::hip
 
 #define PLIMSOLL_HIP_HOOK(name, ...)                          \
   namespace check_of_##name {                                 \
@@ -38,7 +38,7 @@ constexpr hipError_t (*hipMallocFromPoolAsync)(void**, size_t, hipMemPool_t,
 #include "tracer/hooks/hip/memory.cpp"
 #include "tracer/hooks/hip/objects.cpp"
 
-namespace plimsoll::inject::hip {
+namespace plimsoll::tracer::hip {
 
 PLIMSOLL_HIP_TRACER_FUNCTIONS(PLIMSOLL_CHECK_IMPORT)
 
@@ -46,4 +46,4 @@ static_assert(attribute_total_memory == hipDeviceAttributeTotalGlobalMem);
 static_assert(offsetof(hipDeviceProp_t, totalGlobalMem) ==
               (HIP_VERSION_MAJOR < 6 ? early_total_offset : total_offset));
 
-}  // namespace plimsoll::inject::hip
+}  // namespace plimsoll::tracer::hip

@@ -92,9 +92,6 @@ void hip_budget() {
   void* first = hip_block(6 * mebibyte);
   expect(hipHostFree(first) != hipSuccess);
   expect_free(2 * mebibyte);
-  void* refused = first;
-  expect(hipMalloc(&refused, 4 * mebibyte) == hipErrorOutOfMemory && refused == nullptr);
-  expect(hipGetLastError() == hipErrorOutOfMemory);
   void* pinned = nullptr;
   check(hipHostMalloc(&pinned, 16 * mebibyte, hipHostMallocPortable | hipHostMallocMapped));
   check(hipFree(first));

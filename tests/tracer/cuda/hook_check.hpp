@@ -2,7 +2,7 @@
 
 #include <type_traits>
 
-#include "tracer/hooks/interpose.hpp"
+#include "tracer/interpose/hook.hpp"
 
 namespace plimsoll::test {
 
@@ -25,14 +25,14 @@ constexpr bool is_passed_alike() {
 }
 
 template <class... Ours, class Result, class... Theirs>
-constexpr bool has_parameters_of(inject::Status (* /*ours*/)(Ours...), Result (* /*theirs*/)(Theirs...)) {
-  return sizeof(Result) == sizeof(inject::Status) && (is_passed_alike<Ours, Theirs>() && ...);
+constexpr bool has_parameters_of(tracer::Status (* /*ours*/)(Ours...), Result (* /*theirs*/)(Theirs...)) {
+  return sizeof(Result) == sizeof(tracer::Status) && (is_passed_alike<Ours, Theirs>() && ...);
 }
 
 /// A handler's first parameter is not the vendor's.
 template <class First, class... Ours, class Theirs>
-constexpr bool handles(inject::Status (* /*handler*/)(First, Ours...), Theirs theirs) {
-  return has_parameters_of(static_cast<inject::Status (*)(Ours...)>(nullptr), theirs);
+constexpr bool handles(tracer::Status (* /*handler*/)(First, Ours...), Theirs theirs) {
+  return has_parameters_of(static_cast<tracer::Status (*)(Ours...)>(nullptr), theirs);
 }
 
 }  // namespace plimsoll::test
@@ -40,6 +40,6 @@ constexpr bool handles(inject::Status (* /*handler*/)(First, Ours...), Theirs th
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define PLIMSOLL_CHECK_IMPORT(member, symbol, parameters)                                             \
   static_assert(                                                                                      \
-      plimsoll::test::has_parameters_of(static_cast<plimsoll::inject::Status(*) parameters>(nullptr), \
+      plimsoll::test::has_parameters_of(static_cast<plimsoll::tracer::Status(*) parameters>(nullptr), \
                                         static_cast<decltype(&::symbol)>(nullptr)));
 // NOLINTEND(bugprone-macro-parentheses)

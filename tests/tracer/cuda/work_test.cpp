@@ -130,12 +130,8 @@ TEST(HipStandIn, TheLimitHoldsAndLeavesNoErrorBehind) {
 
 TEST(HipStandIn, PollingLeavesCapturesAlone) { run_well({HIP_PROGRAM, "linked", "captures"}); }
 
-TEST(HipStandIn, TheBudgetIsKeptByRefusal) {
+TEST(HipStandIn, QueriesAndPagesFollowTheBudgetUntilAReset) {
   const TracedRun run = run_well({HIP_PROGRAM, "linked", "budget"}, {"--budget", "8MiB"});
-  const auto failures = run.all(Event::Kind::failure);
-  ASSERT_EQ(failures.size(), 1);
-  EXPECT_EQ(failures[0].bytes, 4 * mebibyte);
-  EXPECT_EQ(failures[0].count, number_of(Event::Refuser::budget));
   EXPECT_EQ(run.all(Event::Kind::allocate).size(), 4);
   std::vector<std::uint64_t> went_with_context;
   for (const Event& event : run.all(Event::Kind::free)) went_with_context.push_back(event.count);

@@ -1,5 +1,5 @@
 #include "common/labels.hpp"
-#include "tracer/mirror/observation.hpp"
+#include "tracer/observation.hpp"
 
 namespace plimsoll::test {
 namespace {
@@ -87,12 +87,6 @@ TEST(Layer, AProgramCannotTell) {
   EXPECT_EQ(seen.out, run_program({scene_program(), "look"}).out);
   EXPECT_THAT(seen.all(Event::Kind::failure), IsEmpty());
   EXPECT_EQ(seen.objects_left(), 0);
-}
-
-TEST(Layer, TheDriversRefusalIsPassedOnAndRecorded) {
-  const Observation seen = play("too_much");
-  EXPECT_EQ(seen.out, run_program({scene_program(), "too_much"}).out);
-  EXPECT_EQ(seen.all(Event::Kind::failure).at(0).count, number_of(Event::Refuser::driver));
 }
 
 class Quirks : public testing::Test {

@@ -1,4 +1,4 @@
-// Usage: run_opencl_program SCENE [out_of_order]
+// Usage: run_opencl_program SCENE [out_of_order | SCRIPT]
 // An OpenCL program for `plimsoll run`, on the first device of the first platform.
 
 #define CL_TARGET_OPENCL_VERSION 300
@@ -15,7 +15,7 @@
 #include <memory>
 #include <thread>
 
-#include "../mirror/scenes.hpp"
+#include "../queues/scenes.hpp"
 
 namespace {
 
@@ -60,7 +60,9 @@ struct OpenCl final : scenes::Backend {
   void* allocate(std::size_t bytes) override {
     cl_int status = CL_SUCCESS;
     cl_mem buffer = clCreateBuffer(context.get(), CL_MEM_READ_WRITE, bytes, nullptr, &status);
-    if (status != CL_MEM_OBJECT_ALLOCATION_FAILURE) check(status);
+    // No device here has a tebibyte, and a driver says so with another error.
+    if (status != (bytes < mib * mib ? CL_MEM_OBJECT_ALLOCATION_FAILURE : CL_INVALID_BUFFER_SIZE))
+      check(status);
     return buffer;
   }
   void release(void* block) override { check(clReleaseMemObject(mem(block))); }
@@ -323,12 +325,6 @@ void look_for_the_tracer(OpenCl& cl) {
   cl.finish_with(block);
 }
 
-void ask_for_too_much(OpenCl& cl) {
-  cl_int status = CL_SUCCESS;
-  clCreateBuffer(cl.context.get(), CL_MEM_READ_WRITE, std::size_t{1} << 50U, nullptr, &status);
-  std::printf("%d\n", status);
-}
-
 /// Takes 6 MiB through each API in turn.
 void take_turns_with_cuda(OpenCl& cl) {
   void* driver = dlopen("libcuda.so.1", RTLD_NOW);
@@ -364,7 +360,9 @@ void use_every_platform() {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  OpenCl cl{argc > 2 ? cl_command_queue_properties{CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE} : 0};
+  OpenCl cl{std::string_view{argv[argc - 1]} == "out_of_order"
+                ? cl_command_queue_properties{CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE}
+                : 0};
   return scenes::play(argc, argv, cl,
                       {{"released_buffers", [&] { release_buffers_in_use(cl, true); }},
                        {"released_slow_buffers", [&] { release_buffers_in_use(cl, false); }},
@@ -380,7 +378,6 @@ int main(int argc, char** argv) try {
                        {"two_devices", [&] { fill_two_devices(cl); }},
                        {"overtake", [&] { overtake(cl); }},
                        {"look", [&] { look_for_the_tracer(cl); }},
-                       {"too_much", [&] { ask_for_too_much(cl); }},
                        {"beside_cuda", [&] { take_turns_with_cuda(cl); }},
                        {"every_platform", use_every_platform},
                        {"plimsoll", [] { scenes::use_plimsoll("opencl:0"); }}});

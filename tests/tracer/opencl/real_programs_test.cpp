@@ -1,7 +1,7 @@
 // Debian's own builds of programs that know nothing of Plimsoll. scripts/install-runtimes installs them.
 
 #include "common/labels.hpp"
-#include "tracer/mirror/observation.hpp"
+#include "tracer/observation.hpp"
 
 namespace plimsoll::test {
 namespace {

@@ -12,7 +12,7 @@
 // NOLINTNEXTLINE(readability-identifier-naming)
 ur_result_t urPrintFunctionParams(ur_function_t, const void*, char*, size_t, size_t*);
 
-namespace plimsoll::inject::ur {
+namespace plimsoll::tracer::ur {
 namespace {
 
 template <class Ours, class Theirs>
@@ -71,4 +71,4 @@ static_assert(offsetof(Notification, result) == offsetof(xpti::function_with_arg
 static_assert(std::is_same_v<StreamId, xpti::stream_id_t>);
 
 }  // namespace
-}  // namespace plimsoll::inject::ur
+}  // namespace plimsoll::tracer::ur

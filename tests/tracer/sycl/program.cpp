@@ -5,7 +5,7 @@
 #include <future>
 #include <sycl/sycl.hpp>
 
-#include "../mirror/scenes.hpp"
+#include "../queues/scenes.hpp"
 
 class Advance;
 class Gate;

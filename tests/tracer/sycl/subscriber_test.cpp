@@ -1,7 +1,7 @@
 #include <plimsoll/memory.hpp>
 
 #include "common/labels.hpp"
-#include "tracer/mirror/observation.hpp"
+#include "tracer/observation.hpp"
 
 namespace plimsoll::test {
 namespace {

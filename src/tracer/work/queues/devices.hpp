@@ -4,8 +4,8 @@
 #include <mutex>
 #include <optional>
 
-#include "tracer/work/queues/runtime.hpp"
 #include "tracer/memory/traced_block.hpp"
+#include "tracer/work/queues/runtime.hpp"
 
 namespace plimsoll::tracer::queues {
 

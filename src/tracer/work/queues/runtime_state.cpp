@@ -10,7 +10,9 @@
 namespace plimsoll::tracer::queues {
 
 RuntimeState::RuntimeState(const Runtime& runtime) noexcept
-    : runtime_{runtime}, devices_{runtime}, memory_{devices_, [this](const TryAgain& try_again) { wait_for_released(try_again); }} {}
+    : runtime_{runtime},
+      devices_{runtime},
+      memory_{devices_, [this](const TryAgain& try_again) { wait_for_released(try_again); }} {}
 
 void RuntimeState::create(Event::Object object, Handle handle, Handle maker) {
   if (handle == nullptr) return;

@@ -77,8 +77,7 @@ void TracedStream::read_markers() {
   std::uint64_t finished = work.finished();
   while (!pending_.empty()) {
     Marker& oldest = pending_.front();
-    const Status status =
-        oldest.commands <= finished ? cu::success : api_.query_marker(oldest.event.get());
+    const Status status = oldest.commands <= finished ? cu::success : api_.query_marker(oldest.event.get());
     if (status == cu::not_ready) break;
     // After any other error the context runs nothing more, and the program learns so from its own calls.
     if (status == cu::success) finished = std::max(finished, oldest.commands);

@@ -1,4 +1,4 @@
-#include "tracer/mirror/observation.hpp"
+#include "tracer/observation.hpp"
 
 #include <cstdlib>
 #include <set>

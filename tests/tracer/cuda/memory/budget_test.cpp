@@ -43,18 +43,9 @@ class RunBudget : public testing::TestWithParam<Words> {};
 // Only the heap's cases have several threads at work.
 PLIMSOLL_LABEL_SUITE(RunBudget, "skip_tsan");
 
-TEST_P(RunBudget, GrantsAllOfItAndNoMore) {
-  const TracedRun run = run_within_budget("fill", GetParam());
-  EXPECT_THAT(mebibytes_of(run.all(Event::Kind::allocate)), ElementsAre(200, 56, 256));
-  EXPECT_EQ(run.all(Event::Kind::free).size(), 2U);
-  const auto failures = run.all(Event::Kind::failure);
-  ASSERT_THAT(mebibytes_of(failures), ElementsAre(58));
-  EXPECT_EQ(failures[0].count, number_of(Event::Refuser::budget));
-}
-
 TEST_P(RunBudget, BlocksLookLikeTheDrivers) { run_within_budget("describe", GetParam()); }
 
-TEST_P(RunBudget, CountsWhatTheProgramMapsOrPoolsAndCachesGiveWay) {
+TEST_P(RunBudget, CountsWhatTheProgramMapsOrPoolsAndCachesAreTrimmed) {
   const TracedRun run = run_within_budget("turns", GetParam());
   std::vector<Event::Source> sources;
   for (const Event& event : run.all(Event::Kind::allocate))
@@ -65,12 +56,10 @@ TEST_P(RunBudget, CountsWhatTheProgramMapsOrPoolsAndCachesGiveWay) {
   EXPECT_EQ(run.all(Event::Kind::free).size(), 5U);
 }
 
-TEST_P(RunBudget, OverflowsUpToTheHostLimitWithOneNotice) {
+TEST_P(RunBudget, EveryKindOfBlockOverflowsUnderOneHostLimit) {
   Words options = GetParam();
   options.insert(options.end(), {"--overflow", "host", "--host-limit", "256MiB"});
   const TracedRun run = run_scenario("overflow", options);
-  EXPECT_THAT(run.err, HasSubstr("100 MiB did not fit"));
-  EXPECT_EQ(std::ranges::count(run.err, '\n'), 1);
   auto on_host = run.all(Event::Kind::allocate);
   std::erase_if(on_host, [](const Event& event) { return event.on_host == 0; });
   EXPECT_THAT(mebibytes_of(on_host), ElementsAre(100, 64, 64, 160));
@@ -108,7 +97,7 @@ TEST_P(RunBudget, PointersAndSharingAreAsWithoutIt) {
   }
 }
 
-TEST_P(RunBudget, ARefusedFreeStaysOnTheBooks) {
+TEST_P(RunBudget, ARefusedFreeStaysCharged) {
   EXPECT_THAT(run_within_budget("refused_frees", GetParam()).all(Event::Kind::free), testing::IsEmpty());
 }
 

@@ -14,10 +14,10 @@ add_library(run_plain_loader MODULE ../opencl/plain_loader.c)
 set_target_properties(run_plain_loader PROPERTIES OUTPUT_NAME OpenCL_plain
                                                   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
-set(sources observation.cpp scenes_test.cpp ../opencl/layer_test.cpp ../opencl/real_programs_test.cpp
+set(sources scenes_test.cpp ../opencl/layer_test.cpp ../opencl/real_programs_test.cpp
             ../sycl/subscriber_test.cpp)
 add_executable(run_queue_tests ${sources})
-target_link_libraries(run_queue_tests PRIVATE traced_run test_main nlohmann_json::nlohmann_json)
+target_link_libraries(run_queue_tests PRIVATE observation test_main)
 target_compile_definitions(run_queue_tests PRIVATE
   QUIRKS_LAYER_PATH="$<TARGET_FILE:quirks_layer>" PLAIN_LOADER_PATH="$<TARGET_FILE:run_plain_loader>"
   CLOSING_PROGRAM_PATH="$<TARGET_FILE:run_closing_program>" STAND_IN_DIRECTORY="${stand_in_directory}"

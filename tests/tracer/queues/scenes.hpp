@@ -13,6 +13,8 @@
 #include <string>
 #include <vector>
 
+#include "../memory/script.hpp"
+
 namespace scenes {
 
 constexpr std::size_t mib = std::size_t{1} << 20U;
@@ -127,22 +129,6 @@ inline void scratch_for_each_round(Backend& queue, bool is_kept) {
   if (scratch != nullptr) queue.release(scratch);
 }
 
-/// Twice, so that what was given back must be there again.
-inline void take_eight_blocks(Backend& queue) {
-  for (int pass = 0; pass < 2; ++pass) {
-    std::vector<void*> blocks;
-    while (blocks.size() < 8) {
-      void* block = queue.zeroed(8 * mib);
-      if (block == nullptr) break;
-      queue.advance(blocks.emplace_back(block), 0);
-    }
-    int sum = 0;
-    for (void* block : blocks) sum += queue.count_in(block);
-    for (void* block : blocks) queue.release(block);
-    std::printf("%d blocks\n", sum);
-  }
-}
-
 inline void slow_kernels(Backend& queue, bool is_gated) {
   void* block = queue.zeroed(mib);
   queue.advance(block, 0);
@@ -185,7 +171,7 @@ inline int play(int argc, char** argv, Backend& queue, Scenes scenes) {
        {"no_small_copies", [&] { upload_in_pieces(queue, mib / 4); }},
        {"churn", [&] { scratch_for_each_round(queue, false); }},
        {"no_churn", [&] { scratch_for_each_round(queue, true); }},
-       {"eight_blocks", [&] { take_eight_blocks(queue); }},
+       {"script", [&] { plimsoll::test::play_script(queue, argv[2]); }},
        {"slow_kernels", [&] { slow_kernels(queue, false); }},
        {"gated_kernels", [&] { slow_kernels(queue, true); }},
        {"capacity", [&] { std::printf("%zu %zu\n", queue.total_bytes(), queue.largest_bytes()); }}});

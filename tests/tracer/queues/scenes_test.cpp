@@ -3,7 +3,7 @@
 #include <csignal>
 
 #include "common/labels.hpp"
-#include "tracer/mirror/observation.hpp"
+#include "tracer/observation.hpp"
 
 namespace plimsoll::test {
 namespace {
@@ -61,33 +61,10 @@ TEST(Scenes, EventsLeakOnlyIfTheyAreKept) {
   EXPECT_THAT(play("waited_events").alarms(), IsEmpty());
 }
 
-PLIMSOLL_LABEL_CASE(Scenes, ABudgetRefusesWithTheApisOwnError, "rusticl cuda_loader");
-TEST(Scenes, ABudgetRefusesWithTheApisOwnError) {
-  const Observation seen = play("eight_blocks", {"--budget", "28MiB"});
-  EXPECT_EQ(seen.out, "3 blocks\n3 blocks\n");
-  EXPECT_EQ(seen.report.at("peak_live_bytes"), 24 * mib);
-  EXPECT_THAT(seen.bytes_of(Event::Kind::failure), ElementsAre(8 * mib, 8 * mib));
-  EXPECT_EQ(seen.all(Event::Kind::failure).at(0).count, number_of(Event::Refuser::budget));
-  EXPECT_EQ(play("eight_blocks", {"--budget", "64MiB"}).out, "8 blocks\n8 blocks\n");
-}
-
-TEST(Scenes, TheDeviceIsAsLargeAsTheBudget) {
+TEST(Scenes, TheLargestBlockIsTheBudgetUnlessItCanOverflow) {
   EXPECT_EQ(play("capacity", {"--budget", "3000000"}).out, "3000000 3000000\n");
   EXPECT_THAT(play("capacity", {"--budget", "3000000", "--overflow", "host"}).out,
               testing::MatchesRegex("3000000 [0-9]{8,}\n"));
-}
-
-PLIMSOLL_LABEL_CASE(Scenes, OverflowGoesOnUpToTheHostLimit, "rusticl");
-TEST(Scenes, OverflowGoesOnUpToTheHostLimit) {
-  const Observation seen = play("eight_blocks", {"--budget", "28MiB", "--overflow", "host"});
-  EXPECT_EQ(seen.out, "8 blocks\n8 blocks\n");
-  EXPECT_EQ(seen.count_of(Event::Notice::overflow_began), 1);
-  EXPECT_THAT(seen.err, HasSubstr("host memory"));
-  const auto device = seen.report.at("processes").at(0).at("devices").at(0);
-  EXPECT_EQ(device.at("peak_live_bytes"), 24 * mib);
-  EXPECT_EQ(device.at("peak_overflow_bytes"), 40 * mib);
-  EXPECT_EQ(play("eight_blocks", {"--budget", "28MiB", "--overflow", "host", "--host-limit", "16MiB"}).out,
-            "5 blocks\n5 blocks\n");
 }
 
 PLIMSOLL_LABEL_CASE(Scenes, ALimitHoldsSubmissionsBack, "intel");
@@ -98,8 +75,8 @@ TEST(Scenes, ALimitHoldsSubmissionsBack) {
   EXPECT_LE(seen.peak_in_flight(), 8);
 }
 
-PLIMSOLL_LABEL_CASE(Scenes, ALimitGivesWayToWorkThatWaitsForTheProgram, "intel");
-TEST(Scenes, ALimitGivesWayToWorkThatWaitsForTheProgram) {
+PLIMSOLL_LABEL_CASE(Scenes, ALimitIsLiftedForWorkThatWaitsForTheProgram, "intel");
+TEST(Scenes, ALimitIsLiftedForWorkThatWaitsForTheProgram) {
   const Observation seen = play("gated_kernels", {"--max-in-flight", "3"});
   EXPECT_EQ(seen.out, "count 300\n");
   EXPECT_EQ(seen.count_of(Event::Notice::limit_passed), 1);

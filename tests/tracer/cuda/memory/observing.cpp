@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "tracer/budget/program.hpp"
+#include "tracer/cuda/memory/program.hpp"
 
 namespace plimsoll::test {
 namespace {

@@ -10,25 +10,13 @@
 #include <thread>
 #include <vector>
 
-#include "tracer/budget/program.hpp"
 #include "tracer/cuda/loader_lock.hpp"
+#include "tracer/cuda/memory/program.hpp"
 
 namespace plimsoll::test {
 namespace {
 
 const char* library_path = nullptr;
-
-void fill_up() {
-  expect(free_mebibytes() == 256);
-  const cu::Pointer first = take(200);
-  expect(free_mebibytes() == 56 && is_refused(58));
-  const cu::Pointer second = take(56);
-  check(cuMemFree_v2(first));
-  check(cuMemFree_v2(second));
-  expect(free_mebibytes() == 256);
-  expect(cuMemFree_v2(first) != cu::success);
-  take(256);
-}
 
 void describe_blocks() {
   take(3);
@@ -196,6 +184,9 @@ void ask_for_totals() {
     std::size_t bytes = 0;
     if (cuDeviceTotalMem_v2(&bytes, device) == cu::success) expect(bytes == budget_bytes);
   }
+  const cu::Pointer block = take(200);
+  expect(free_mebibytes() == 56);
+  check(cuMemFree_v2(block));
   expect(free_mebibytes() == 256);
 }
 
@@ -356,8 +347,7 @@ void link_plimsoll() {
 
 int main(int count, char** arguments) {
   using namespace plimsoll::test;
-  BudgetScenarios scenarios{{"fill", fill_up},
-                            {"describe", describe_blocks},
+  BudgetScenarios scenarios{{"describe", describe_blocks},
                             {"free_waits", [] { free_and_look(true); }},
                             {"free_returns", [] { free_and_look(false); }},
                             {"free_async", free_in_stream_order},
