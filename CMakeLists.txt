@@ -43,23 +43,27 @@ if(PLIMSOLL_SANITIZE)
   add_link_options(-fsanitize=${PLIMSOLL_SANITIZE})
 endif()
 
-# Most of the compiler's time goes into headers, so sources are compiled in groups. One file for each target is the
-# quickest to build once, but slow to build again, and the optimiser inlines less in it.
-set(PLIMSOLL_UNITY folder CACHE STRING "What is compiled as one file: each folder, each target, or none")
-if(NOT PLIMSOLL_UNITY MATCHES "^(folder|target|none)$")
-  message(FATAL_ERROR "PLIMSOLL_UNITY is ${PLIMSOLL_UNITY}, but must be folder, target or none")
+# Most of the compiler's time goes into headers, so sources are compiled in groups. This says what becomes one file:
+#   folder       Each folder of a target.
+#   unoptimised  Each target that has -O0, and each folder of the others. A first build is quicker, a second slower.
+#   target       Each target. That suits the linter, but g++ takes far longer to optimise such a file.
+#   none         Each source.
+set(PLIMSOLL_UNITY folder CACHE STRING "What is compiled as one file: folder, unoptimised, target or none")
+if(NOT PLIMSOLL_UNITY MATCHES "^(folder|unoptimised|target|none)$")
+  message(FATAL_ERROR "PLIMSOLL_UNITY is ${PLIMSOLL_UNITY}, but must be folder, unoptimised, target or none")
 endif()
 function(plimsoll_unite target)
   if(PLIMSOLL_UNITY STREQUAL "none")
     return()
   endif()
   get_target_property(sources ${target} SOURCES)
+  get_target_property(options ${target} COMPILE_OPTIONS)
   foreach(source IN LISTS sources)
-    set(group all)
-    if(PLIMSOLL_UNITY STREQUAL "folder")
-      cmake_path(ABSOLUTE_PATH source)
-      cmake_path(GET source PARENT_PATH folder)
-      cmake_path(GET folder FILENAME group)
+    cmake_path(ABSOLUTE_PATH source)
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME group)
+    if(PLIMSOLL_UNITY STREQUAL "target" OR (PLIMSOLL_UNITY STREQUAL "unoptimised" AND options MATCHES "-O0"))
+      set(group all)
     endif()
     # Clang's analyser looks into included sources only if the file's name has this word.
     set_source_files_properties(${source} PROPERTIES UNITY_GROUP UnifiedSource_${group})

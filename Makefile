@@ -8,7 +8,7 @@ configure = cmake -S . -B $(BUILD) -G Ninja --log-level=NOTICE $(1) $(CMAKE_ARGS
 # 1.01 times the most that the trace ever has live.
 replay = $(BUILD)/bin/plimsoll replay bench/traces/llama_lora.csv.gz --budget 6052MiB --verify
 
-.PHONY: build run test bench lint clean
+.PHONY: build run test-programs test bench lint clean
 
 build:
 	@scripts/install-packages build
@@ -19,11 +19,13 @@ run: build
 	@echo $(replay)
 	@$(replay) || { test $$? = 1 && echo "The GPU has too little free; on the host:" && $(replay) --device host; }
 
-test:
+test-programs:
 	@scripts/install-packages build test
 	@$(call configure,-DPLIMSOLL_BUILD_TESTS=ON)
 	@cmake --build $(BUILD) -j $(JOBS)
-	ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure --no-tests=error
+
+test: test-programs
+	ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure --no-tests=error --no-label-summary
 
 bench:
 	@scripts/install-packages build bench

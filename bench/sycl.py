@@ -31,7 +31,7 @@ def run(program: Path, arguments: Sequence[str], environment: Mapping[str, str])
 def environment_for(build: Path) -> dict[str, str]:
     """Shows the CPU runtime that came with the compiler, unless the caller has chosen platforms."""
     environment = dict(os.environ)
-    if (vendors := build / "sycl_vendors").is_dir():
+    if (vendors := build / "vendors" / "sycl").is_dir():
         environment.setdefault("OCL_ICD_VENDORS", str(vendors.resolve()))
     return environment
 

@@ -59,6 +59,9 @@ block()
   plimsoll_find_runtime(two_vendors FILES /${vendors}/pocl.icd ${intel} ENVIRONMENT ${preload}/sycl/lib/libstdc++.so.6)
 endblock()
 
+# The tests of math would spend most of their time compiling the same kernels.
+set(plimsoll_keep_sycl_kernels SYCL_CACHE_PERSISTENT=1 SYCL_CACHE_DIR=${PROJECT_BINARY_DIR}/kernel_cache/sycl)
+
 # The platform "sycl" is the runtime for processors that came with DPC++.
 block()
   if(PLIMSOLL_HAS_SYCL)

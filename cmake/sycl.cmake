@@ -93,7 +93,8 @@ function(plimsoll_sycl_program name source)
   set(program ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${name})
   set(icpx ${sycl_root}/bin/icpx -fsycl ${arg_OPTIONS})
   add_custom_command(OUTPUT ${object}
-    COMMAND ${icpx} -std=c++20 ${warnings} -I${PROJECT_SOURCE_DIR}/include -MD -MF ${object}.d -c ${source} -o ${object}
+    COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${icpx} -std=c++20 ${warnings} -I${PROJECT_SOURCE_DIR}/include
+            -MD -MF ${object}.d -c ${source} -o ${object}
     DEPENDS ${source} DEPFILE ${object}.d VERBATIM)
   list(TRANSFORM arg_LIBRARIES REPLACE ".+" "$<TARGET_LINKER_FILE:\\0>" OUTPUT_VARIABLE libraries)
   add_custom_command(OUTPUT ${program}

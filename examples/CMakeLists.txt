@@ -37,7 +37,7 @@ function(plimsoll_math_example stem small_size)
     plimsoll_test(${name}_cuda ON cuda_gpu COMMAND ${name} cuda:0)
   endif()
   if(TARGET plimsoll_math_sycl AND (PLIMSOLL_HAS_MKL OR NOT stem STREQUAL job))
-    plimsoll_test(${name}_sycl ON sycl COMMAND ${name} sycl:0 ${small_size})
+    plimsoll_test(${name}_sycl ON sycl COMMAND ${name} sycl:0 ${small_size} ENVIRONMENT ${plimsoll_keep_sycl_kernels})
   endif()
 endfunction()
 

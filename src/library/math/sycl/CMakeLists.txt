@@ -12,7 +12,8 @@ list(TRANSFORM copied PREPEND ${PROJECT_SOURCE_DIR}/src/library/driver/sycl/modu
 # kernel is an image of its own: a device then compiles only those that run, and needs doubles only for theirs.
 set(icpx ${sycl_root}/bin/icpx -fsycl -fsycl-device-code-split=per_kernel -O2 -fp-model=precise -fPIC -no-intel-lib)
 add_custom_command(OUTPUT kernels.o kernel_images.o
-  COMMAND ${icpx} -std=c++20 ${warnings} -Xarch_host -O1 -fvisibility=hidden -fno-sycl-instrument-device-code
+  COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${icpx} -std=c++20 ${warnings}
+          -Xarch_host -O1 -fvisibility=hidden -fno-sycl-instrument-device-code
           -I${PROJECT_SOURCE_DIR}/include -I${PROJECT_SOURCE_DIR}/src -MD -MF kernels.d -c ${kernels}
           -o ${CMAKE_CURRENT_BINARY_DIR}/kernels.o
   COMMAND ${icpx} -fsycl-link -fno-sycl-instrument-device-code kernels.o -o kernel_images.o
