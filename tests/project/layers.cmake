@@ -1,4 +1,5 @@
-# Checks each #include under src/ against a table of allowed edges. src/README.md explains the order.
+# Checks each #include under src/ against a table of allowed edges, and that only support/os calls the operating
+# system. src/README.md explains the order.
 
 cmake_minimum_required(VERSION 3.25)
 
@@ -38,10 +39,11 @@ set(table
   "command/workspace: library/math"
   "command/report: command/replay command/symbols"
   "command/render: command/report"
-  "command/run: command/symbols"
+  "command/run: support/trace"
   "command/cli: command/plan command/workspace command/render command/run")
 
-file(GLOB_RECURSE unplaced ${SOURCE}/src/*.?pp ${SOURCE}/src/*.cu)
+file(GLOB_RECURSE sources ${SOURCE}/src/*.?pp ${SOURCE}/src/*.cu)
+set(unplaced ${sources})
 foreach(line IN LISTS table)
   string(REGEX MATCHALL "[a-z_/]+" uses "${line}")
   list(POP_FRONT uses folder)
@@ -68,3 +70,30 @@ endforeach()
 if(unplaced)
   message(SEND_ERROR "These files are in no folder of the table: ${unplaced}")
 endif()
+
+# Any header that is not listed here counts as the system's. <csignal> is the system's too, as it declares sigaction.
+set(portable_headers
+  "[a-z_]+"                                                       # The C++ library
+  "cxxabi\\.h" "unwind\\.h" "emmintrin\\.h"                         # The compiler
+  "(plimsoll|fmt|boost|CLI|nlohmann)/.*" "zlib\\.h" "backtrace\\.h" # Libraries
+  "(CL|sycl|oneapi)/.*" "ur_api\\.h" "cu(da|blas|fft|solver|sparse).*" "driver_types\\.h") # Vendors
+list(JOIN portable_headers "|" portable_headers)
+
+# The headers of support/os are not among these files, so that no system header reaches others through them.
+set(system_callers
+  "support/os/.*\\.cpp"
+  # These two replace the dynamic loader's dlsym and dlclose, which care who calls them.
+  "tracer/hooks/loader/dlsym\\.cpp" "tracer/interpose/hook\\.cpp"
+  # It gives libbacktrace a replacement for dl_iterate_phdr.
+  "command/symbols/symbols\\.cpp")
+list(JOIN system_callers "|" system_callers)
+
+list(FILTER sources EXCLUDE REGEX "/src/(${system_callers})$")
+foreach(file IN LISTS sources)
+  file(STRINGS ${file} lines REGEX "^# *include <|\"/proc/")
+  foreach(line IN LISTS lines)
+    if(NOT line MATCHES "<(${portable_headers})>" OR line MATCHES "<csignal>")
+      message(SEND_ERROR "${file} uses the operating system, which only support/os may: ${line}")
+    endif()
+  endforeach()
+endforeach()

@@ -28,6 +28,9 @@ struct LoadedBinary {
   [[nodiscard]] bool has_text(std::string_view text) const noexcept;
 };
 
+/// Returns the build id among the notes of an ELF segment, in hexadecimal, or an empty text.
+std::string build_id_in(std::string_view notes, std::uint64_t alignment);
+
 /// From glibc 2.35 it takes none of the loader's locks. The table of segments may be empty.
 std::optional<LoadedBinary> loaded_binary_at(Address address) noexcept;
 

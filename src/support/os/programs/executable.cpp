@@ -14,7 +14,7 @@
 #include <vector>
 
 #include "support/base/error.hpp"
-#include "support/os/build_id.hpp"
+#include "support/os/loaded_binaries.hpp"
 #include "support/os/mapped_file.hpp"
 
 // This is the linker's name for the header of the binary that this code is part of.
