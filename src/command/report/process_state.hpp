@@ -24,7 +24,6 @@ class ProcessState {
   void follow(const Event& event);
   [[nodiscard]] Process finish() const;
 
-  [[nodiscard]] const Process& summary() const noexcept { return summary_; }
   [[nodiscard]] const Activity& activity() const noexcept { return activity_; }
   [[nodiscard]] const CallStacks& stacks() const noexcept { return stacks_; }
   [[nodiscard]] const std::map<std::uint64_t, TrackedDevice>& devices() const noexcept { return devices_; }

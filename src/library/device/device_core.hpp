@@ -154,7 +154,6 @@ class DeviceCore final : public std::enable_shared_from_this<DeviceCore> {
   [[nodiscard]] const Debugger* debugger() const noexcept { return debugger_.get(); }
   /// Returns the device whose budget host memory draws on.
   [[nodiscard]] std::shared_ptr<DeviceCore> system() { return system_ ? system_() : shared_from_this(); }
-  [[nodiscard]] std::shared_ptr<void>& math() noexcept { return math_; }
 
  private:
   DeviceCore(std::shared_ptr<Driver> driver, const Settings& settings);
@@ -256,7 +255,6 @@ class DeviceCore final : public std::enable_shared_from_this<DeviceCore> {
   OwnedStreams owned_streams_{*this};
   TransferCounts transfer_counts_;
   std::vector<std::shared_ptr<void>> kept_;
-  std::shared_ptr<void> math_;
 };
 
 /// The copies of an Arena share one of these.

@@ -61,7 +61,7 @@ void Core::run(const Stream& stream) {
   const ScopeExit finish{[&] {
     join();
     // Only the host's steps reach ordinary memory, which an error's unwinding may free.
-    if (!externals_.empty() && Access::core(device_).driver().family() == "host")
+    if (!externals_.empty() && Access::core(device_).driver().capabilities().runs_host_code)
       note_work_on_host_memory({Access::core(device_), Access::ref(home_)});
     phase_ = Phase::reserved;
   }};

@@ -1,6 +1,7 @@
 #include "library/math/device_math.hpp"
 
 #include <cstdlib>
+#include <map>
 
 #include "library/math/host/host_backend.hpp"
 #include "support/base/error.hpp"
@@ -17,14 +18,29 @@ std::unique_ptr<Backend> start_backend(BackendServices& services) {
                         "it needs the DPC++ runtime and the oneMKL that it was built for",
                         ErrorCode::unsupported};
   const Driver& driver = services.driver();
-  if (driver.family() == "host") return make_host_backend(services);
-  if (driver.family() != "cuda" && driver.family() != "sycl") {
+  const MathBackend wanted = driver.capabilities().math_backend;
+  if (wanted == MathBackend::host) return make_host_backend(services);
+  if (wanted == MathBackend::none) {
     fail(ErrorCode::unsupported,
          "math is not supported on this device, {}: it runs on CUDA, SYCL and the host", driver.info().name);
   }
   auto* start = reinterpret_cast<decltype(&plimsoll_math_start)>(
-      load_module(driver.family() == "cuda" ? cuda : sycl, "plimsoll_math_start"));
+      load_module(wanted == MathBackend::cuda ? cuda : sycl, "plimsoll_math_start"));
   return std::unique_ptr<Backend>{start(&services)};
+}
+
+/// Returns the device's entry, which is null until math is used. The process's mutex guards the table and its
+/// entries. The device keeps its entry alive, so that the vendors' handles end before its heaps do.
+std::shared_ptr<DeviceMath>& math_entry_of(DeviceCore& device) {
+  using Entry = std::shared_ptr<DeviceMath>;
+  static auto& table = *new std::map<const DeviceCore*, std::weak_ptr<Entry>>;  // Exit handlers may use math.
+  std::erase_if(table, [](const auto& each) { return each.second.expired(); });
+  std::shared_ptr<Entry> entry = table[&device].lock();
+  if (!entry) {
+    table[&device] = entry = std::make_shared<Entry>();
+    device.keep_until_closed(entry);
+  }
+  return *entry;
 }
 
 }  // namespace
@@ -59,12 +75,20 @@ std::shared_ptr<DeviceMath> DeviceMath::of(DeviceCore& device) {
   std::shared_ptr<DeviceMath> device_math;
   {
     const std::lock_guard lock{process_mutex()};
-    if (!device.math()) device.math() = std::make_shared<DeviceMath>(device);
-    device_math = std::static_pointer_cast<DeviceMath>(device.math());
+    std::shared_ptr<DeviceMath>& entry = math_entry_of(device);
+    if (!entry) entry = std::make_shared<DeviceMath>(device);
+    device_math = entry;
   }
   const std::lock_guard lock{device_math->start_mutex_};
   if (!device_math->backend_) device_math->backend_ = start_backend(*device_math);
   return device_math;
+}
+
+void DeviceMath::release(DeviceCore& device) {
+  device.refuse_after_fork();
+  std::shared_ptr<DeviceMath> released;  // It is destroyed after the lock, because that may wait.
+  const std::lock_guard lock{process_mutex()};
+  released.swap(math_entry_of(device));
 }
 
 VendorObject DeviceMath::set_up(std::string_view name, const std::function<std::shared_ptr<void>()>& make) {

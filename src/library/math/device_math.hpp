@@ -13,6 +13,8 @@ class DeviceMath final : public BackendServices {
  public:
   /// Throws if the device's driver has no math.
   static std::shared_ptr<DeviceMath> of(DeviceCore& device);
+  /// The device's math then lasts only as long as its present operations.
+  static void release(DeviceCore& device);
   explicit DeviceMath(DeviceCore& device) noexcept : device_{device} {}
 
   [[nodiscard]] Driver& driver() const noexcept override { return device_.driver(); }

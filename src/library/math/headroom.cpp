@@ -9,13 +9,7 @@
 
 namespace plimsoll::math {
 
-void release_handles(const Device& device) {
-  detail::DeviceCore& core = detail::Access::core(device);
-  core.refuse_after_fork();
-  std::shared_ptr<void> device_math;  // It dies unlocked, as it may wait.
-  const std::lock_guard lock{detail::process_mutex()};
-  device_math.swap(core.math());
-}
+void release_handles(const Device& device) { detail::DeviceMath::release(detail::Access::core(device)); }
 
 bool can_measure_headroom(const Device& device) {
   return detail::sees_foreign_bytes(detail::Access::core(device));

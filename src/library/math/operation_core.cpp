@@ -190,7 +190,7 @@ void OperationCore::launch(Run& run, Plan& plan, std::size_t algorithm) {
   // Only the host's kernels reach ordinary memory, which an error's unwinding may free.
   const ScopeExit note{[&] {
     Driver& driver = device_->driver();
-    if (driver.family() == "host" && run.binding.has_foreign_memory(driver.allocations()))
+    if (driver.capabilities().runs_host_code && run.binding.has_foreign_memory(driver.allocations()))
       note_work_on_host_memory(run.stream);
   }};
   const auto work = [&] { with_state(run, [&] { plan.run(algorithm, call); }); };

@@ -37,6 +37,7 @@ CudaApi load_cuda() {
   CudaDialect dialect{.family = "cuda",
                       .title = "CUDA",
                       .vendor = "NVIDIA",
+                      .runs_cuda_math = true,
                       .releases_pages_at_once = true,
                       .aliases_pages = true,
                       .allows_overlay = true,

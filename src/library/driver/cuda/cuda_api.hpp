@@ -35,6 +35,8 @@ struct CudaDialect {
   std::string_view family;
   std::string_view title;
   std::string_view vendor;
+  /// Whether cuBLAS and the other libraries of the CUDA toolkit can work on its devices.
+  bool runs_cuda_math = false;
   /// The opposite of Capabilities::addresses_hold_pages.
   bool releases_pages_at_once = false;
   bool aliases_pages = false;

@@ -168,7 +168,7 @@ std::shared_ptr<void> CudaDriver::import_chunk(const IpcHandle& handle, std::siz
               }};
   }
   // Neither unmapping nor closing is promised to wait for the work that uses the memory.
-  return {memory.get(), [memory, wait = &tools_.context_wait](void* /*start*/) mutable {
+  return {memory.get(), [memory, wait = &helpers_.context_wait](void* /*start*/) mutable {
             attempt([&] { wait->run(); });
             memory.reset();
           }};

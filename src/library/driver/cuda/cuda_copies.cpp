@@ -73,7 +73,7 @@ void CudaDriver::copy(NativeStream stream, const Copy& copy) {
 }
 
 bool CudaDriver::gather(NativeStream stream, std::span<const Copy> copies) {
-  return tools_.gather.run(stream, copies);
+  return helpers_.gather.run(stream, copies);
 }
 
 bool CudaDriver::can_reach(const CudaDriver& owner) const {

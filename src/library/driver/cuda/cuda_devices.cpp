@@ -59,6 +59,7 @@ CudaDevice describe(const CudaApi& api, int index, bool map_pages) {
       .frees_wait = true,
       .has_legacy_stream = true,
       .orders_pageable_copies = false,
+      .math_backend = api.dialect.runs_cuda_math ? MathBackend::cuda : MathBackend::none,
       .waits_side_by_side = static_cast<bool>(api.stream_wait_value),
       .allows_overlay = map_pages && api.dialect.allows_overlay,
       .chunk_alignment = 512,

@@ -13,16 +13,16 @@ CudaDriver::CudaDriver(const CudaApi& api, const CudaDevice& device)
       context_{std::make_shared<CudaContext>(api, device.handle)},
       device_{device},
       mappings_{std::make_shared<CudaMappings>(context_, device.handle)},
-      tools_{tools_of(context_)} {}
+      helpers_{helpers_of(context_)} {}
 
-CudaDriver::ToolTable& CudaDriver::all_tools() {
-  static auto* const tools = new ToolTable;
-  return *tools;
+CudaDriver::HelperTable& CudaDriver::all_helpers() {
+  static auto* const helpers = new HelperTable;
+  return *helpers;
 }
 
-CudaDriver::Tools& CudaDriver::tools_of(const std::shared_ptr<const CudaContext>& context) {
+CudaDriver::ContextHelpers& CudaDriver::helpers_of(const std::shared_ptr<const CudaContext>& context) {
   const std::lock_guard lock{process_mutex()};
-  return all_tools().try_emplace({&context->api(), context->id()}, context).first->second;
+  return all_helpers().try_emplace({&context->api(), context->id()}, context).first->second;
 }
 
 void CudaDriver::wait_for_all_work() {
@@ -30,8 +30,8 @@ void CudaDriver::wait_for_all_work() {
   std::vector<CudaContextWait*> waits;
   {
     const std::lock_guard lock{process_mutex()};
-    for (auto& [key, tools] : all_tools()) {
-      if (key.first == &api_) waits.push_back(&tools.context_wait);
+    for (auto& [key, helpers] : all_helpers()) {
+      if (key.first == &api_) waits.push_back(&helpers.context_wait);
     }
   }
   for (CudaContextWait* wait : waits) wait->run();

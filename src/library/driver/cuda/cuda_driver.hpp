@@ -69,17 +69,17 @@ class CudaDriver final : public Driver {
  private:
   /// What all drivers on a context share. It lasts as long as the process: queued work and graphs may use
   /// it after the last driver has gone, and to give it back would wait for the device.
-  struct Tools {
-    explicit Tools(const std::shared_ptr<const CudaContext>& context)
+  struct ContextHelpers {
+    explicit ContextHelpers(const std::shared_ptr<const CudaContext>& context)
         : gather{context}, waits{context}, context_wait{context} {}
     CudaGather gather;
     CudaWaits waits;
     CudaContextWait context_wait;
   };
-  using ToolTable = std::map<std::pair<const CudaApi*, std::uint64_t>, Tools>;
+  using HelperTable = std::map<std::pair<const CudaApi*, std::uint64_t>, ContextHelpers>;
   /// The process's mutex guards it.
-  static ToolTable& all_tools();
-  static Tools& tools_of(const std::shared_ptr<const CudaContext>& context);
+  static HelperTable& all_helpers();
+  static ContextHelpers& helpers_of(const std::shared_ptr<const CudaContext>& context);
 
   Address take_addresses(std::size_t bytes, std::size_t alignment) override;
   void return_addresses(Range range) noexcept override;
@@ -106,7 +106,7 @@ class CudaDriver final : public Driver {
   std::shared_ptr<const CudaContext> context_;
   CudaDevice device_;
   std::shared_ptr<CudaMappings> mappings_;
-  Tools& tools_;
+  ContextHelpers& helpers_;
 };
 
 }  // namespace plimsoll::detail

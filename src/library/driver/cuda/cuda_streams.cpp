@@ -74,7 +74,7 @@ void CudaDriver::order_after(NativeStream stream, const std::shared_ptr<const Fe
          "capture begins",
          info().name);
   }
-  if (!tools_.waits.hold_back(stream, stream_id(stream), fence)) {
+  if (!helpers_.waits.hold_back(stream, stream_id(stream), fence)) {
     enqueue(stream, [fence] { attempt([&] { fence->wait(); }); });
   }
 }

@@ -53,7 +53,7 @@ void HipStreams::destroy_drained() {
 void HipStreams::adopt(cu::Handle stream) {
   if (is_default(stream)) return;
   const std::lock_guard lock{mutex_};
-  Known& known = known_[stream];
+  StreamRecord& known = known_[stream];
   if (known.use_count++ == 0) known.id = new_ids();
 }
 

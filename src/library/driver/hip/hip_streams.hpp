@@ -24,7 +24,7 @@ class HipStreams {
   cu::Result identify(cu::Handle stream, std::uint64_t* id);
 
  private:
-  struct Known {
+  struct StreamRecord {
     std::uint64_t id = 0;
     std::size_t use_count = 0;
   };
@@ -34,7 +34,7 @@ class HipStreams {
 
   const HipLibrary& hip_ = HipLibrary::get();
   std::mutex mutex_;
-  std::map<cu::Handle, Known> known_;
+  std::map<cu::Handle, StreamRecord> known_;
   std::vector<cu::Handle> retired_;
 };
 

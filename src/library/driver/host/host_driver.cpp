@@ -84,7 +84,10 @@ class HostDriver : public Driver {
  public:
   HostDriver(std::string name, bool map_pages, bool can_alias = true)
       : Driver{describe(std::move(name), map_pages),
-               {.aliases_pages = map_pages && can_alias, .overcommits = true}} {}
+               {.aliases_pages = map_pages && can_alias,
+                .overcommits = true,
+                .runs_host_code = true,
+                .math_backend = MathBackend::host}} {}
 
   std::size_t free_bytes() override { return os::available_memory_bytes(); }
 

@@ -194,6 +194,7 @@ std::shared_ptr<Driver> open_place(const SharedPlace& place, unsigned index, boo
                             {.frees_wait = is_on_cuda_or_hip(place->device),
                              .measures_free_memory = place->device.has(sycl::aspect::ext_intel_free_memory),
                              .orders_pageable_copies = place->device.is_cpu(),
+                             .math_backend = MathBackend::sycl,
                              .waits_side_by_side = place->device.get_backend() == sycl::backend::opencl,
                              .holds_streams = true,
                              .card = card_of_memory(inventory().devices[index], place->device)});
