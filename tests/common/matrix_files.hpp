@@ -24,6 +24,17 @@ struct MatrixFile {
   std::int64_t squared_nonzeros = 0;
 };
 
+inline std::int64_t nonzeros_of_square(const MatrixFile& file) {
+  std::set<std::pair<std::int64_t, std::int64_t>> square;
+  for (const auto& [left, value] : file.entries) {
+    const auto end = file.entries.lower_bound({left.second + 1, 0});
+    for (auto right = file.entries.lower_bound({left.second, 0}); right != end; ++right) {
+      square.emplace(left.first, right->first.second);
+    }
+  }
+  return std::ssize(square);
+}
+
 /// `has(row, column, random)` says where the entries are. With a symmetry it is asked only about the lower
 /// half.
 template <class Has>
@@ -56,16 +67,7 @@ MatrixFile generate_matrix_file(const std::string& field, const std::string& sym
   }
   file.text = fmt::format("%%MatrixMarket matrix coordinate {} {}\n% {}\n{} {} {}\n{}", field, symmetry,
                           file.name, rows, columns, line_count, lines);
-  if (rows != columns) return file;
-
-  std::set<std::pair<std::int64_t, std::int64_t>> square;
-  for (const auto& [left, value] : file.entries) {
-    const auto end = file.entries.lower_bound({left.second + 1, 0});
-    for (auto right = file.entries.lower_bound({left.second, 0}); right != end; ++right) {
-      square.emplace(left.first, right->first.second);
-    }
-  }
-  file.squared_nonzeros = std::ssize(square);
+  if (rows == columns) file.squared_nonzeros = nonzeros_of_square(file);
   return file;
 }
 
