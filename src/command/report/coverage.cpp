@@ -1,4 +1,4 @@
-#include "command/report/coverage.hpp"
+#include "command/report/trace_analysis.hpp"
 
 #include <fmt/core.h>
 

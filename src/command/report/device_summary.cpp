@@ -2,7 +2,7 @@
 #include <set>
 
 #include "command/report/device_state.hpp"
-#include "command/report/holder_tree.hpp"
+#include "command/report/live_items.hpp"
 
 namespace plimsoll::detail::report {
 namespace {

@@ -1,4 +1,4 @@
-#include "command/report/holder_tree.hpp"
+#include "command/report/live_items.hpp"
 
 #include <map>
 #include <tuple>

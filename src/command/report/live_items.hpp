@@ -136,4 +136,8 @@ class LiveItems {
   Pending pending_;
 };
 
+/// The nodes of the largest holders come first, so the list can be cut anywhere.
+Holders make_holder_tree(const LiveItems& blocks, const CallStacks& stacks, Moment moment,
+                         std::uint64_t time_ns, std::size_t most_nodes);
+
 }  // namespace plimsoll::detail::report

@@ -6,10 +6,8 @@
 #include <utility>
 
 #include "command/report/amounts.hpp"
-#include "command/report/coverage.hpp"
 #include "command/report/finding_groups.hpp"
 #include "command/report/printable.hpp"
-#include "command/report/ranks.hpp"
 #include "command/report/rules.hpp"
 #include "command/report/series.hpp"
 #include "command/report/trace_analysis.hpp"

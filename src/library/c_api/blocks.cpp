@@ -8,16 +8,15 @@
 #include "library/malloc/malloc.hpp"
 #include "library/transfer/transfer.hpp"
 
+using namespace plimsoll::c_api;
+
 namespace {
 
-using plimsoll::c_api::block_for_c;
-using plimsoll::c_api::guarded;
-using plimsoll::c_api::required;
 using plimsoll::detail::Access;
 using plimsoll::detail::address_of;
 using plimsoll::detail::DeviceCore;
 
-DeviceCore& core_of(const plimsoll_device* device) { return Access::core(required(device, "device").value); }
+DeviceCore& core_of(const plimsoll_device* device) { return Access::core(device_of(device)); }
 
 plimsoll::detail::StreamRef ref_of(const plimsoll_stream* stream, const DeviceCore& core) {
   return stream != nullptr ? Access::ref(stream->value, core) : core.default_stream();
@@ -26,14 +25,14 @@ plimsoll::detail::StreamRef ref_of(const plimsoll_stream* stream, const DeviceCo
 plimsoll::AllocateOptions convert(const plimsoll_allocate_options* given) {
   plimsoll::AllocateOptions options;
   if (given == nullptr) return options;
-  const auto theirs = plimsoll::c_api::read_struct(given);
+  const auto theirs = read_struct(given);
   if (theirs.alignment != 0) options.alignment = theirs.alignment;
   if (theirs.label != nullptr) options.label = theirs.label;
   if (theirs.arena != nullptr) options.arena = &theirs.arena->value;
   options.timeout = std::chrono::nanoseconds{std::min<std::uint64_t>(theirs.timeout_ns, INT64_MAX)};
   options.avoid_stream_waits = theirs.avoid_stream_waits != 0;
-  options.kind = plimsoll::c_api::enumerator(theirs.kind, plimsoll::MemoryKind::shared_address, "kind");
-  options.affinity = plimsoll::c_api::enumerator(theirs.affinity, plimsoll::Affinity::host, "affinity");
+  options.kind = enumerator(theirs.kind, plimsoll::MemoryKind::shared_address, "kind");
+  options.affinity = enumerator(theirs.affinity, plimsoll::Affinity::host, "affinity");
   options.read_mostly = theirs.read_mostly != 0;
   options.overflow = theirs.overflow != 0;
   return options;
@@ -100,8 +99,7 @@ plimsoll_status plimsoll_allocate_pitched(const plimsoll_device* device, plimsol
     plimsoll_block& result = required(block, "block");
     plimsoll_pitch& result_pitch = required(pitch, "pitch");
     const plimsoll::AllocateOptions ours = convert(options);
-    const auto [chosen, bytes] =
-        plimsoll::detail::lay_out(plimsoll::c_api::extent_from(extent), ours.alignment);
+    const auto [chosen, bytes] = plimsoll::detail::lay_out(extent_from(extent), ours.alignment);
     result = allocate_block(device, bytes, stream, ours, caller);
     result_pitch = {chosen.row_bytes, chosen.slice_bytes};
   });
@@ -131,7 +129,7 @@ plimsoll_status plimsoll_free(void* pointer) {
 plimsoll_status plimsoll_declare_use(const plimsoll_device* device, const void* pointer,
                                      const plimsoll_stream* stream) {
   return guarded([&] {
-    const plimsoll::Device& owner = required(device, "device").value;
+    const plimsoll::Device& owner = device_of(device);
     owner.declare_use(pointer, stream != nullptr ? stream->value : owner.default_stream());
   });
 }
@@ -151,7 +149,7 @@ plimsoll_status plimsoll_find_pointer(const void* pointer, plimsoll_pointer_info
       plimsoll::detail::fail(plimsoll::ErrorCode::foreign_pointer, "{} points into no live block", pointer);
     auto handle = std::make_unique<plimsoll_device>(plimsoll_device{found->device});
     label = found->label;
-    plimsoll::c_api::write_struct<plimsoll_pointer_info>(
+    write_struct<plimsoll_pointer_info>(
         {0, found->device.info().name.c_str(), label.c_str(), block_for_c(found->block),
          static_cast<plimsoll_kind>(found->kind), static_cast<int>(found->has_overflowed)},
         required(info, "info"));
@@ -163,17 +161,16 @@ plimsoll_status plimsoll_export_block(const plimsoll_device* device, const void*
                                       plimsoll_exported_block* exported) {
   return guarded([&] {
     required(exported, "exported") =
-        std::bit_cast<plimsoll_exported_block>(required(device, "device").value.export_block(pointer));
+        std::bit_cast<plimsoll_exported_block>(device_of(device).export_block(pointer));
   });
 }
 
 plimsoll_status plimsoll_import_block(const plimsoll_device* device, const plimsoll_exported_block* exported,
                                       plimsoll_block* block, plimsoll_hold** hold) {
-  return plimsoll::c_api::create(hold, "hold", [&] {
+  return create(hold, "hold", [&] {
     plimsoll_block& result = required(block, "block");
-    auto imported = std::make_shared<plimsoll::ImportedBlock>(
-        required(device, "device")
-            .value.import_block(std::bit_cast<plimsoll::ExportedBlock>(required(exported, "exported"))));
+    auto imported = std::make_shared<plimsoll::ImportedBlock>(device_of(device).import_block(
+        std::bit_cast<plimsoll::ExportedBlock>(required(exported, "exported"))));
     result = {imported->data(), nullptr, 0, imported->size_bytes()};
     return imported;
   });
@@ -181,8 +178,7 @@ plimsoll_status plimsoll_import_block(const plimsoll_device* device, const plims
 
 plimsoll_status plimsoll_set_opencl_argument(const plimsoll_device* device, void* kernel, unsigned index,
                                              const void* pointer, plimsoll_hold** hold) {
-  return plimsoll::c_api::create(
-      hold, "hold", [&] { return required(device, "device").value.bind_argument(kernel, index, pointer); });
+  return create(hold, "hold", [&] { return device_of(device).bind_argument(kernel, index, pointer); });
 }
 
 void plimsoll_hold_release(plimsoll_hold* hold) { delete hold; }

@@ -69,6 +69,9 @@ T& required(T* pointer, const char* name) {
   return *pointer;
 }
 
+inline const Device& device_of(const plimsoll_device* device) { return required(device, "device").value; }
+inline const Stream& stream_of(const plimsoll_stream* stream) { return required(stream, "stream").value; }
+
 inline plimsoll_block block_for_c(const Block& ours) {
   return {detail::pointer_to(ours.id), ours.buffer, ours.offset, ours.bytes};
 }

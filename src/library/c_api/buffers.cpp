@@ -1,5 +1,7 @@
 #include "library/c_api/boundary.hpp"
 
+using namespace plimsoll::c_api;
+
 // NOLINTBEGIN(readability-identifier-naming)
 struct plimsoll_view {
   plimsoll::detail::RawView value;
@@ -8,15 +10,12 @@ struct plimsoll_view {
 
 namespace {
 
-using plimsoll::c_api::create;
-using plimsoll::c_api::guarded;
-using plimsoll::c_api::required;
 using plimsoll::detail::HostData;
 using plimsoll::detail::RawBuffer;
 
 plimsoll::BufferOptions convert(const plimsoll_buffer_options* given) {
-  const auto theirs = plimsoll::c_api::read_struct(given);
-  return {theirs.label != nullptr ? theirs.label : "", plimsoll::c_api::choice_of(theirs.strict, "strict")};
+  const auto theirs = read_struct(given);
+  return {theirs.label != nullptr ? theirs.label : "", choice_of(theirs.strict, "strict")};
 }
 
 plimsoll::detail::RawView open_view(const plimsoll_buffer* buffer, const plimsoll::Stream* stream,
@@ -25,9 +24,9 @@ plimsoll::detail::RawView open_view(const plimsoll_buffer* buffer, const plimsol
   plimsoll_block& result = required(block, "block");
   if (access < PLIMSOLL_READ)
     plimsoll::detail::fail(plimsoll::ErrorCode::invalid_argument, "the access is not set");
-  const auto intent = plimsoll::c_api::enumerator(access, plimsoll::detail::Intent::read_write, "access");
+  const auto intent = enumerator(access, plimsoll::detail::Intent::read_write, "access");
   auto raw = required(buffer, "buffer").value.open(stream, intent, part, {.caller = caller});
-  result = plimsoll::c_api::block_for_c(raw.block());
+  result = block_for_c(raw.block());
   return raw;
 }
 
@@ -74,7 +73,7 @@ plimsoll_status plimsoll_buffer_adopt(void* pointer, size_t bytes, const plimsol
   return create(buffer, "buffer", [&] {
     std::function<void()> run;
     if (release != nullptr) run = [=] { release(pointer); };
-    return RawBuffer{pointer, {bytes}, required(stream, "stream").value, std::move(run), convert(options)};
+    return RawBuffer{pointer, {bytes}, stream_of(stream), std::move(run), convert(options)};
   });
 }
 
@@ -83,7 +82,7 @@ plimsoll_status plimsoll_buffer_uninitialized(size_t bytes, const plimsoll_strea
                                               plimsoll_buffer** buffer) {
   const plimsoll::detail::Site site{.caller = __builtin_return_address(0)};
   return create(buffer, "buffer",
-                [&] { return RawBuffer{{bytes}, required(stream, "stream").value, convert(options), site}; });
+                [&] { return RawBuffer{{bytes}, stream_of(stream), convert(options), site}; });
 }
 
 void plimsoll_buffer_destroy(plimsoll_buffer* buffer) { delete buffer; }
@@ -93,7 +92,7 @@ plimsoll_status plimsoll_view_open(const plimsoll_buffer* buffer, const plimsoll
                                    plimsoll_view** view) {
   const void* caller = __builtin_return_address(0);
   return create(view, "view", [&] {
-    return open_view(buffer, &required(stream, "stream").value, access, {offset, bytes}, block, caller);
+    return open_view(buffer, &stream_of(stream), access, {offset, bytes}, block, caller);
   });
 }
 
@@ -109,9 +108,8 @@ void plimsoll_view_close(plimsoll_view* view) { delete view; }
 plimsoll_status plimsoll_buffer_prefetch(const plimsoll_buffer* buffer, const plimsoll_stream* stream,
                                          size_t offset, size_t bytes) {
   const plimsoll::detail::Site site{.caller = __builtin_return_address(0)};
-  return guarded([&] {
-    required(buffer, "buffer").value.prefetch(&required(stream, "stream").value, {offset, bytes}, site);
-  });
+  return guarded(
+      [&] { required(buffer, "buffer").value.prefetch(&stream_of(stream), {offset, bytes}, site); });
 }
 
 plimsoll_status plimsoll_buffer_prefetch_host(const plimsoll_buffer* buffer, size_t offset, size_t bytes) {
@@ -124,7 +122,7 @@ plimsoll_status plimsoll_buffer_write_back(const plimsoll_buffer* buffer) {
 }
 
 plimsoll_status plimsoll_buffer_evict(const plimsoll_buffer* buffer, const plimsoll_device* device) {
-  return guarded([&] { required(buffer, "buffer").value.evict(required(device, "device").value); });
+  return guarded([&] { required(buffer, "buffer").value.evict(device_of(device)); });
 }
 
 plimsoll_status plimsoll_buffer_set_pinned(const plimsoll_buffer* buffer, int is_pinned) {
@@ -139,18 +137,17 @@ plimsoll_status plimsoll_buffer_get_statistics(const plimsoll_buffer* buffer,
                                                plimsoll_buffer_statistics* statistics) {
   return guarded([&] {
     const auto [moves, moved_bytes, spills] = required(buffer, "buffer").value.statistics();
-    plimsoll::c_api::write_struct<plimsoll_buffer_statistics>({0, moves, moved_bytes, spills},
-                                                              required(statistics, "statistics"));
+    write_struct<plimsoll_buffer_statistics>({0, moves, moved_bytes, spills},
+                                             required(statistics, "statistics"));
   });
 }
 
 plimsoll_status plimsoll_set_spilling(const plimsoll_device* device, int is_on,
                                       const plimsoll_spill_options* options) {
   return guarded([&] {
-    const auto theirs = plimsoll::c_api::read_struct(options);
+    const auto theirs = read_struct(options);
     const bool is_given = theirs.has_pinned_bytes != 0 || theirs.pinned_bytes != 0;
-    required(device, "device")
-        .value.set_spilling(is_on != 0, {is_given ? std::optional{theirs.pinned_bytes} : std::nullopt,
-                                         theirs.no_notice == 0});
+    device_of(device).set_spilling(
+        is_on != 0, {is_given ? std::optional{theirs.pinned_bytes} : std::nullopt, theirs.no_notice == 0});
   });
 }

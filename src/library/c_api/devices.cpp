@@ -3,19 +3,14 @@
 #include "library/c_api/boundary.hpp"
 #include "library/device/access.hpp"
 
+using namespace plimsoll::c_api;
+
 namespace {
-
-using plimsoll::c_api::create;
-using plimsoll::c_api::guarded;
-using plimsoll::c_api::required;
-using plimsoll::c_api::write_struct;
-
-const plimsoll::Device& device_of(const plimsoll_device* device) { return required(device, "device").value; }
 
 plimsoll::DeviceOptions convert(const plimsoll_device_options& theirs) {
   plimsoll::DeviceOptions options{.initial_bytes = theirs.initial_bytes,
-                                  .debug = plimsoll::c_api::choice_of(theirs.debug, "debug"),
-                                  .map_pages = plimsoll::c_api::choice_of(theirs.map_pages, "map_pages")};
+                                  .debug = choice_of(theirs.debug, "debug"),
+                                  .map_pages = choice_of(theirs.map_pages, "map_pages")};
   if (theirs.budget != nullptr && theirs.budget_bytes != 0) {
     plimsoll::detail::fail(plimsoll::ErrorCode::invalid_argument, "set budget or budget_bytes, not both");
   }
@@ -89,8 +84,7 @@ plimsoll_status plimsoll_visit_devices(plimsoll_device_visitor visitor, void* us
 plimsoll_status plimsoll_device_open(const char* name, const plimsoll_device_options* options,
                                      plimsoll_device** device) {
   return create(device, "device", [&] {
-    return plimsoll::Device::open(name != nullptr ? name : "auto",
-                                  convert(plimsoll::c_api::read_struct(options)));
+    return plimsoll::Device::open(name != nullptr ? name : "auto", convert(read_struct(options)));
   });
 }
 
@@ -99,7 +93,7 @@ plimsoll_status plimsoll_device_open_for_queue(const char* driver, void* queue,
                                                plimsoll_device** device) {
   return create(device, "device", [&] {
     return plimsoll::Device::open_for_queue(&required(driver, "driver"), queue,
-                                            convert(plimsoll::c_api::read_struct(options)));
+                                            convert(read_struct(options)));
   });
 }
 
@@ -144,7 +138,7 @@ plimsoll_status plimsoll_set_pressure_callback(const plimsoll_device* device,
                                                plimsoll_pressure_callback callback, void* user_data) {
   return guarded([&] {
     const plimsoll::PressureCallback call = [=](const plimsoll::Shortage& shortage) {
-      const plimsoll_shortage figures = plimsoll::c_api::shortage_for_c(shortage);
+      const plimsoll_shortage figures = shortage_for_c(shortage);
       return callback(&figures, user_data) != 0;
     };
     device_of(device).set_pressure_callback(callback != nullptr ? call : nullptr);

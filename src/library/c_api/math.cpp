@@ -5,6 +5,8 @@
 #include "library/device/access.hpp"
 #include "library/diagnostics/labels.hpp"
 
+using namespace plimsoll::c_api;
+
 // NOLINTNEXTLINE(readability-identifier-naming)
 struct plimsoll_operation {
   struct Parts {
@@ -16,14 +18,6 @@ struct plimsoll_operation {
 namespace {
 
 namespace math = plimsoll::math;
-using plimsoll::c_api::arguments_from;
-using plimsoll::c_api::create;
-using plimsoll::c_api::description_from;
-using plimsoll::c_api::guarded;
-using plimsoll::c_api::options_from;
-using plimsoll::c_api::required;
-using plimsoll::c_api::workspace_from;
-using plimsoll::c_api::write_struct;
 
 template <class Handle>
 auto& operation_in(Handle* handle) {
@@ -35,7 +29,7 @@ const plimsoll::Stream& stream_for(const plimsoll_operation* operation, const pl
 }
 
 plimsoll::Stream stream_for(const plimsoll_device* device, const plimsoll_stream* stream) {
-  const plimsoll::Device& owner = required(device, "device").value;
+  const plimsoll::Device& owner = device_of(device);
   if (stream == nullptr) return owner.default_stream();
   // It refuses a stream of another device.
   (void)plimsoll::detail::Access::ref(stream->value, plimsoll::detail::Access::core(owner));
@@ -62,7 +56,7 @@ plimsoll_status plimsoll_operation_create(const plimsoll_device* device,
                                           const plimsoll_operation_options* options,
                                           plimsoll_operation** operation) {
   return create(operation, "operation", [&] {
-    const plimsoll::Device& owner = required(device, "device").value;
+    const plimsoll::Device& owner = device_of(device);
     return plimsoll_operation::Parts{owner.default_stream(),
                                      {owner, description_from(description), options_from(options)}};
   });
@@ -148,7 +142,7 @@ plimsoll_status plimsoll_warm_up(const plimsoll_device* device, const plimsoll_s
 }
 
 plimsoll_status plimsoll_release_handles(const plimsoll_device* device) {
-  return guarded([&] { math::release_handles(required(device, "device").value); });
+  return guarded([&] { math::release_handles(device_of(device)); });
 }
 
 plimsoll_status plimsoll_keep_headroom(const plimsoll_device* device, const plimsoll_stream* stream,
@@ -157,7 +151,7 @@ plimsoll_status plimsoll_keep_headroom(const plimsoll_device* device, const plim
   return create(hold, "hold", [&] {
     auto* run = &required(call, "call");
     // A bad struct is refused before the call has had its effects.
-    if (headroom != nullptr) (void)plimsoll::c_api::shared_bytes(*headroom);
+    if (headroom != nullptr) (void)shared_bytes(*headroom);
     const math::Headroom kept =
         math::keep_headroom(stream_for(device, stream), &required(name, "name"), [&] { run(user_data); });
     if (headroom != nullptr)

@@ -4,15 +4,12 @@
 
 #include "library/c_api/boundary.hpp"
 
+using namespace plimsoll::c_api;
+
 using plimsoll::Plan;
 using plimsoll::PlanBuffer;
 using plimsoll::PlanOptions;
 using plimsoll::PlanProgress;
-using plimsoll::c_api::guarded;
-using plimsoll::c_api::read_struct;
-using plimsoll::c_api::required;
-using plimsoll::c_api::shared_bytes;
-using plimsoll::c_api::write_struct;
 
 namespace {
 

@@ -104,7 +104,7 @@ void report_card(const detail::DeviceCore& core, RankReport& report) {
 /// The device whose memory a request would take.
 detail::DeviceCore& charged_device_of(const plimsoll_device* device,
                                       const plimsoll_allocate_options& options) {
-  detail::DeviceCore& core = detail::Access::core(required(device, "device").value);
+  detail::DeviceCore& core = detail::Access::core(device_of(device));
   const detail::ChunkKind kind{static_cast<MemoryKind>(options.kind),
                                static_cast<Affinity>(options.affinity)};
   return kind.is_on_host() ? *core.system() : core;
@@ -151,7 +151,7 @@ std::size_t split_among(const plimsoll_ranks* ranks, const plimsoll_device* devi
   Budget budget{0};
   // No rank reads what is free before all have stopped allocating.
   collective.run_step([&](RankReport& /*report*/) {
-    core = &detail::Access::core(required(device, "device").value);
+    core = &detail::Access::core(device_of(device));
     budget = Budget::parse(&required(text, "budget"));
   });
   const auto cards = collective.run_step([&](RankReport& report) {

@@ -1,19 +1,17 @@
 #include "library/c_api/boundary.hpp"
 
-using plimsoll::c_api::create;
-using plimsoll::c_api::guarded;
-using plimsoll::c_api::required;
+using namespace plimsoll::c_api;
 
 plimsoll_status plimsoll_stream_create(const plimsoll_device* device, plimsoll_stream** stream) {
-  return create(stream, "stream", [&] { return required(device, "device").value.make_stream(); });
+  return create(stream, "stream", [&] { return device_of(device).make_stream(); });
 }
 
 plimsoll_status plimsoll_stream_wrap(const plimsoll_device* device, void* native, plimsoll_stream** stream) {
-  return create(stream, "stream", [&] { return required(device, "device").value.wrap_stream(native); });
+  return create(stream, "stream", [&] { return device_of(device).wrap_stream(native); });
 }
 
 plimsoll_status plimsoll_stream_raw(const plimsoll_device* device, void* native, plimsoll_stream** stream) {
-  return create(stream, "stream", [&] { return required(device, "device").value.raw_stream(native); });
+  return create(stream, "stream", [&] { return device_of(device).raw_stream(native); });
 }
 
 void plimsoll_stream_destroy(plimsoll_stream* stream) { delete stream; }
@@ -23,25 +21,24 @@ void* plimsoll_stream_native(const plimsoll_stream* stream) {
 }
 
 plimsoll_status plimsoll_stream_synchronize(const plimsoll_stream* stream) {
-  return guarded([&] { required(stream, "stream").value.synchronize(); });
+  return guarded([&] { stream_of(stream).synchronize(); });
 }
 
 plimsoll_status plimsoll_stream_wait_for(const plimsoll_stream* stream, const plimsoll_stream* other) {
-  return guarded([&] { required(stream, "stream").value.wait_for(required(other, "other").value); });
+  return guarded([&] { stream_of(stream).wait_for(required(other, "other").value); });
 }
 
 plimsoll_status plimsoll_stream_enqueue(const plimsoll_stream* stream, plimsoll_task task, void* user_data) {
-  return guarded([&] {
-    required(stream, "stream").value.enqueue([run = &required(task, "task"), user_data] { run(user_data); });
-  });
+  return guarded(
+      [&] { stream_of(stream).enqueue([run = &required(task, "task"), user_data] { run(user_data); }); });
 }
 
 plimsoll_status plimsoll_stream_limit_backlog(const plimsoll_stream* stream, size_t submissions) {
-  return guarded([&] { required(stream, "stream").value.limit_backlog(submissions); });
+  return guarded([&] { stream_of(stream).limit_backlog(submissions); });
 }
 
 plimsoll_status plimsoll_stream_pace(const plimsoll_stream* stream, size_t submissions) {
-  return guarded([&] { required(stream, "stream").value.pace(submissions); });
+  return guarded([&] { stream_of(stream).pace(submissions); });
 }
 
 plimsoll_status plimsoll_graph_pool_create(plimsoll_graph_pool** pool) {
@@ -54,7 +51,7 @@ plimsoll_status plimsoll_graph_pool_attach(plimsoll_graph_pool* pool, const plim
   return guarded([&] {
     auto& [value, attachment] = required(pool, "pool");
     // NOLINTNEXTLINE(modernize-make-unique): an attachment cannot be moved.
-    attachment.reset(new auto{value.attach(required(stream, "stream").value)});
+    attachment.reset(new auto{value.attach(stream_of(stream))});
   });
 }
 

@@ -2,20 +2,17 @@
 
 #include "library/c_api/boundary.hpp"
 
-using plimsoll::c_api::create;
-using plimsoll::c_api::guarded;
-using plimsoll::c_api::required;
+using namespace plimsoll::c_api;
 
 plimsoll_status plimsoll_copy(const plimsoll_stream* stream, void* to, const void* from, size_t bytes) {
-  return guarded([&] { required(stream, "stream").value.copy(to, from, bytes); });
+  return guarded([&] { stream_of(stream).copy(to, from, bytes); });
 }
 
 plimsoll_status plimsoll_copy_box(const plimsoll_stream* stream, void* to, plimsoll_pitch to_pitch,
                                   const void* from, plimsoll_pitch from_pitch, plimsoll_extent extent) {
   return guarded([&] {
-    required(stream, "stream")
-        .value.copy(to, {to_pitch.row_bytes, to_pitch.slice_bytes}, from,
-                    {from_pitch.row_bytes, from_pitch.slice_bytes}, plimsoll::c_api::extent_from(extent));
+    stream_of(stream).copy(to, {to_pitch.row_bytes, to_pitch.slice_bytes}, from,
+                           {from_pitch.row_bytes, from_pitch.slice_bytes}, extent_from(extent));
   });
 }
 
@@ -28,21 +25,19 @@ plimsoll_status plimsoll_copy_pieces(const plimsoll_stream* stream, const plimso
       const plimsoll_piece& piece = (&required(pieces, "pieces"))[index];
       list.push_back({piece.to, piece.from, piece.bytes});
     }
-    required(stream, "stream").value.copy(list);
+    stream_of(stream).copy(list);
   });
 }
 
 plimsoll_status plimsoll_fill(const plimsoll_stream* stream, void* to, const void* pattern,
                               size_t pattern_bytes, size_t count) {
-  return guarded([&] { required(stream, "stream").value.fill(to, pattern, pattern_bytes, count); });
+  return guarded([&] { stream_of(stream).fill(to, pattern, pattern_bytes, count); });
 }
 
 plimsoll_status plimsoll_prefetch(const plimsoll_stream* stream, const void* pointer, size_t bytes,
                                   plimsoll_affinity to) {
   return guarded([&] {
-    required(stream, "stream")
-        .value.prefetch(pointer, bytes,
-                        plimsoll::c_api::enumerator(to, plimsoll::Affinity::host, "affinity"));
+    stream_of(stream).prefetch(pointer, bytes, enumerator(to, plimsoll::Affinity::host, "affinity"));
   });
 }
 
@@ -50,8 +45,7 @@ plimsoll_status plimsoll_get_transfers(const plimsoll_device* device, plimsoll_r
                                        plimsoll_transfer_count* count) {
   return guarded([&] {
     const auto [transfers, bytes] =
-        required(device, "device")
-            .value.transfers(plimsoll::c_api::enumerator(route, plimsoll::Route::relayed, "route"));
+        device_of(device).transfers(enumerator(route, plimsoll::Route::relayed, "route"));
     required(count, "count") = {transfers, bytes};
   });
 }
@@ -66,7 +60,7 @@ plimsoll_status plimsoll_shared_range_create(size_t bytes, const plimsoll_device
     for (std::size_t index = 0; index < device_count; ++index) {
       list.push_back(required((&required(devices, "devices"))[index], "devices[i]").value);
     }
-    const auto theirs = plimsoll::c_api::read_struct(options);
+    const auto theirs = read_struct(options);
     plimsoll::SharedRangeOptions ours;
     if (theirs.own_pages != nullptr) ours.own_pages = theirs.own_pages->value;
     if (theirs.label != nullptr) ours.label = theirs.label;
@@ -84,10 +78,10 @@ plimsoll_status plimsoll_shared_range_move(const plimsoll_shared_range* range, c
                                            size_t offset, size_t bytes, plimsoll_affinity to) {
   return guarded([&] {
     const plimsoll::SharedRange& ours = required(range, "range").value;
-    if (plimsoll::c_api::enumerator(to, plimsoll::Affinity::host, "affinity") == plimsoll::Affinity::host) {
-      ours.move_to_host(required(stream, "stream").value, offset, bytes);
+    if (enumerator(to, plimsoll::Affinity::host, "affinity") == plimsoll::Affinity::host) {
+      ours.move_to_host(stream_of(stream), offset, bytes);
     } else {
-      ours.move_to_device(required(stream, "stream").value, offset, bytes);
+      ours.move_to_device(stream_of(stream), offset, bytes);
     }
   });
 }

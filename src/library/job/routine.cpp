@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "library/math/needs.hpp"
 #include "library/math/normal_form.hpp"
 #include "library/math/operation_core.hpp"
+#include "library/math/signature.hpp"
 
 namespace plimsoll::detail::job {
 

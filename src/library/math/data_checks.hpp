@@ -1,8 +1,8 @@
 #pragma once
 
+#include "library/math/binding.hpp"
 #include "library/math/check_reports.hpp"
 #include "library/math/device_math.hpp"
-#include "library/math/matrix_source.hpp"
 
 namespace plimsoll::detail {
 

@@ -8,9 +8,9 @@
 #include "library/api/paced.hpp"
 #include "library/buffer/ordering.hpp"
 #include "library/math/composition.hpp"
-#include "library/math/needs.hpp"
 #include "library/math/normal_form.hpp"
 #include "library/math/operation_guards.hpp"
+#include "library/math/signature.hpp"
 #include "library/transfer/transfer.hpp"
 #include "support/base/scope_exit.hpp"
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "library/math/composition.hpp"
-#include "library/math/needs.hpp"
 #include "library/math/operation_guards.hpp"
+#include "library/math/signature.hpp"
 #include "support/base/scope_exit.hpp"
 
 namespace plimsoll::detail {

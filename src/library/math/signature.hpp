@@ -3,6 +3,7 @@
 #include <array>
 #include <plimsoll/math/arguments.hpp>
 #include <plimsoll/math/description.hpp>
+#include <plimsoll/math/operation.hpp>
 #include <string_view>
 
 namespace plimsoll::detail {
@@ -78,5 +79,13 @@ struct Signature {
 /// For a description in normal form. `nonzeros` are those of a sparse result that has been counted.
 [[nodiscard]] Signature signature_of(const math::Description& description, Stage stage = Stage::run,
                                      std::int64_t nonzeros = 0);
+
+inline std::size_t workspace_bytes_of(const math::Needs& needs) noexcept {
+  return needs.scratch_bytes + needs.state_bytes;
+}
+
+inline bool meets_limits(const math::Needs& needs, const math::Options& options) noexcept {
+  return workspace_bytes_of(needs) <= options.limit_bytes && needs.state_bytes <= options.state_limit_bytes;
+}
 
 }  // namespace plimsoll::detail

@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "library/device/transfers_in_flight.hpp"
-#include "library/math/needs.hpp"
 #include "library/math/normal_form.hpp"
 #include "library/math/numbers.hpp"
 #include "library/math/signature.hpp"

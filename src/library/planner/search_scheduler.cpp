@@ -1,4 +1,4 @@
-#include "library/planner/search_scheduler.hpp"
+#include "library/planner/shared_best.hpp"
 
 #include <algorithm>
 #include <condition_variable>

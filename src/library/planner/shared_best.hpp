@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <optional>
 #include <set>
 
@@ -49,5 +50,10 @@ class SharedBest {
   /// The last that was handed out, kept so that its problem is made once.
   Task current_;
 };
+
+/// Has searchers improve the best plan, on threads of their own, until it is settled, a limit is reached or
+/// the progress callback says so. The time limit counts from `start`. Returns the work done.
+std::uint64_t improve(SharedBest& best, const PlanOptions& options,
+                      std::chrono::steady_clock::time_point start);
 
 }  // namespace plimsoll::detail::planner

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "library/planner/compaction.hpp"
-#include "library/planner/search_scheduler.hpp"
+#include "library/planner/shared_best.hpp"
 #include "library/planner/skyline.hpp"
 
 namespace plimsoll::detail::planner {

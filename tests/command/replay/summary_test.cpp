@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 
 #include "command/render/render.hpp"
-#include "command/report/coverage.hpp"
+#include "command/report/trace_analysis.hpp"
 
 namespace plimsoll::detail::report {
 namespace {

@@ -40,8 +40,8 @@ const Origin& origin() {
 void stop_calls() {
   Exit::note_exit();
   if (origin().is_inherited()) return;
-  for (void* gate : pending_user_events().remove_all())
-    api().clSetUserEventStatus.call(static_cast<cl_event>(gate),
+  for (void* blocker : pending_user_events().remove_all())
+    api().clSetUserEventStatus.call(static_cast<cl_event>(blocker),
                                     CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST);
   // A call that waits for held work never returns.
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds{100};
@@ -91,8 +91,8 @@ void refuse_if_gone() {
 void watch_exit() { std::atexit(stop_calls); }
 
 PendingUserEvents& pending_user_events() {
-  static auto* const gates = new PendingUserEvents;  // Outlives the exit handler.
-  return *gates;
+  static auto* const events = new PendingUserEvents;  // Outlives the exit handler.
+  return *events;
 }
 
 CallInProgress::CallInProgress() noexcept { ++calls_in_progress; }

@@ -1,15 +1,74 @@
 #include "library/driver/opencl/opencl_driver.hpp"
 
+#include <atomic>
 #include <cstring>
+#include <map>
+#include <mutex>
 
 #include "library/driver/host/host_copy.hpp"
 #include "library/driver/opencl/opencl_arguments.hpp"
 #include "library/driver/opencl/opencl_commands.hpp"
 #include "library/driver/opencl/opencl_order.hpp"
-#include "library/driver/opencl/opencl_queues.hpp"
+#include "library/driver/retired_queues.hpp"
 
 namespace plimsoll::detail::ocl {
 namespace {
+
+/// The queues that a driver uses, its own and its caller's alike. Thread-safe.
+class Queues {
+ public:
+  /// Counts one more use.
+  cl_command_queue add(const Owned<cl_command_queue>& queue) {
+    static std::atomic<std::uint64_t> last_id{0};
+    const std::lock_guard lock{mutex_};
+    Entry& entry = entries_[queue.get()];
+    if (entry.use_count == 0) entry = {queue, ++last_id};
+    ++entry.use_count;
+    return queue.get();
+  }
+
+  /// Undoes one add. It does not wait.
+  void remove(Driver& driver, cl_command_queue queue) noexcept {
+    if (is_gone()) return;
+    const std::lock_guard lock{mutex_};
+    const auto entry = entries_.find(queue);
+    if (entry == entries_.end() || --entry->second.use_count != 0) return;
+    // Under the lock, so that synchronize finds the queue in one place or the other.
+    retired_.add(driver, queue, std::move(entry->second.queue));
+    entries_.erase(entry);
+  }
+
+  /// Zero for a queue that is not in use.
+  [[nodiscard]] std::uint64_t id_of(cl_command_queue queue) const {
+    const std::lock_guard lock{mutex_};
+    const auto entry = entries_.find(queue);
+    return entry == entries_.end() ? 0 : entry->second.id;
+  }
+
+  /// Waits for removed queues too.
+  void synchronize() const {
+    std::unique_lock lock{mutex_};
+    const auto entries = entries_;
+    lock.unlock();
+    std::vector<Owned<cl_event>> ends;
+    ends.reserve(entries.size());
+    for (const auto& [queue, entry] : entries) ends.push_back(end_of(queue));
+    for (const Owned<cl_event>& end : ends) await(end);
+    retired_.wait();
+  }
+
+ private:
+  struct Entry {
+    Owned<cl_command_queue> queue;
+    std::uint64_t id = 0;
+    std::size_t use_count = 0;
+  };
+
+  /// Taken before the lock of retired_.
+  mutable std::mutex mutex_;
+  std::map<cl_command_queue, Entry> entries_;
+  RetiredQueues retired_;
+};
 
 class OpenClDriver final : public Driver {
  public:

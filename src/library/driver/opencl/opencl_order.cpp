@@ -60,7 +60,7 @@ void EventFence::wait() const {
 
 // PoCL ends without waiting for its queues, and release 3.1 aborts when a user event fails.
 HostTasks::HostTasks(cl_context context, std::string_view platform)
-    : context_{context}, fails_gates_at_exit_{platform != "Portable Computing Language"} {}
+    : context_{context}, fails_events_at_exit_{platform != "Portable Computing Language"} {}
 
 void HostTasks::enqueue(cl_command_queue queue, std::function<void()> task) {
   hold_during(queue, [earlier = end_of(queue), task = std::move(task)] {
@@ -84,19 +84,19 @@ void HostTasks::order_after(cl_command_queue queue, const std::shared_ptr<const 
 }
 
 void HostTasks::hold_during(cl_command_queue queue, std::function<void()> task) {
-  const auto gate = own(create(api().clCreateUserEvent, context_), api().clReleaseEvent);
-  if (fails_gates_at_exit_) pending_user_events().add(gate.get());
-  const auto open_gate = [gate, is_listed = fails_gates_at_exit_] {
+  const auto blocker = own(create(api().clCreateUserEvent, context_), api().clReleaseEvent);
+  if (fails_events_at_exit_) pending_user_events().add(blocker.get());
+  const auto complete_event = [blocker, is_listed = fails_events_at_exit_] {
     const CallInProgress in_progress;
-    if (!is_gone() && (!is_listed || pending_user_events().remove(gate.get())))
-      api().clSetUserEventStatus.call(gate.get(), CL_COMPLETE);
+    if (!is_gone() && (!is_listed || pending_user_events().remove(blocker.get())))
+      api().clSetUserEventStatus.call(blocker.get(), CL_COMPLETE);
   };
-  ScopeExit on_failure{open_gate};
-  hold_until(queue, gate.get());
+  ScopeExit on_failure{complete_event};
+  hold_until(queue, blocker.get());
   // A queue lives until its work is done, so its handle is not issued again while tasks are pending.
-  run_for_stream(this, address_of(queue), [task = std::move(task), open_gate] {
+  run_for_stream(this, address_of(queue), [task = std::move(task), complete_event] {
     task();
-    open_gate();
+    complete_event();
   });
   on_failure.dismiss();
 }

@@ -58,7 +58,7 @@ class HostTasks {
   void hold_during(cl_command_queue queue, std::function<void()> task);
 
   cl_context context_;
-  bool fails_gates_at_exit_;
+  bool fails_events_at_exit_;
 };
 
 }  // namespace plimsoll::detail::ocl

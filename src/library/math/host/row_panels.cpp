@@ -1,4 +1,4 @@
-#include "library/math/host/row_panels.hpp"
+#include "library/math/host/staged.hpp"
 
 #include <bit>
 

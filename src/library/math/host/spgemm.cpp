@@ -1,7 +1,7 @@
 #include <bit>
 
 #include "library/math/host/plans.hpp"
-#include "library/math/host/row_panels.hpp"
+#include "library/math/host/staged.hpp"
 #include "library/math/normal_form.hpp"
 #include "library/math/rows.hpp"
 

@@ -33,4 +33,7 @@ struct RowAlgorithm {
 
 void add_row_algorithm(TaskPlan& plan, const math::Description& d, const RowAlgorithm& algorithm);
 
+/// The spgemm whose scratch is at most 1 MiB, whatever the matrices.
+[[nodiscard]] RowAlgorithm row_panels(const math::Description& d, std::size_t threads);
+
 }  // namespace plimsoll::detail::host_math

@@ -10,31 +10,32 @@ namespace plimsoll::detail {
 namespace {
 
 /// Holds the queue's later work back for as long as the result lives.
-std::shared_ptr<void> close_gate(SyclQueue& queue) {
+std::shared_ptr<void> hold_queue(SyclQueue& queue) {
   return sycl_runtime::checked("hold a queue back", [&] {
-    const sycl_opencl::UserEvent gate = sycl_opencl::make_user_event(queue.get_context());
-    queue.hold_until(gate.event);
-    return gate.trigger;
+    const sycl_opencl::UserEvent blocker = sycl_opencl::make_user_event(queue.get_context());
+    queue.hold_until(blocker.event);
+    return blocker.trigger;
   });
 }
 
 /// Destroyed from the bottom up. The queue goes on first, as dropping what the task captured may wait for it.
-struct GatedTask {
+struct HoldingTask {
   std::shared_ptr<void> exit_delay;
   std::function<void()> run;
   SyclEvent start;
-  std::shared_ptr<void> gate;
+  std::shared_ptr<void> blocker;
 };
 
-void run_behind_gate(SyclQueue& queue, std::function<void()> task) {
-  const auto gated = std::make_shared<GatedTask>(GatedTask{sycl_runtime::delay_exit(), std::move(task)});
+void run_while_queue_is_held(SyclQueue& queue, std::function<void()> task) {
+  const auto holding =
+      std::make_shared<HoldingTask>(HoldingTask{sycl_runtime::delay_exit(), std::move(task)});
   const std::lock_guard lock{queue.host_work_mutex()};
-  gated->start = queue.mark();
-  gated->gate = close_gate(queue);
-  run_for_stream(nullptr, queue.id(), [gated] {
-    attempt([&] { wait_for(gated->start); });  // Work that has failed is over too.
-    if (!sycl_runtime::is_gone()) gated->run();
-    gated->gate.reset();
+  holding->start = queue.mark();
+  holding->blocker = hold_queue(queue);
+  run_for_stream(nullptr, queue.id(), [holding] {
+    attempt([&] { wait_for(holding->start); });  // Work that has failed is over too.
+    if (!sycl_runtime::is_gone()) holding->run();
+    holding->blocker.reset();
   });
 }
 
@@ -67,7 +68,7 @@ void run_as_host_task(SyclQueue& queue, std::function<void()> task) {
 void run_on_host(SyclQueue& queue, std::function<void()> task) {
   sycl_runtime::refuse_if_gone();
   if (queue.get_backend() == sycl::backend::opencl) {
-    run_behind_gate(queue, std::move(task));
+    run_while_queue_is_held(queue, std::move(task));
   } else {
     run_as_host_task(queue, std::move(task));
   }
