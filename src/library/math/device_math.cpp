@@ -32,12 +32,13 @@ std::unique_ptr<Backend> start_backend(BackendServices& services) {
 /// Returns the device's entry, which is null until math is used. The process's mutex guards the table and its
 /// entries. The device keeps its entry alive, so that the vendors' handles end before its heaps do.
 std::shared_ptr<DeviceMath>& math_entry_of(DeviceCore& device) {
-  using Entry = std::shared_ptr<DeviceMath>;
-  static auto& table = *new std::map<const DeviceCore*, std::weak_ptr<Entry>>;  // Exit handlers may use math.
+  using MathEntry = std::shared_ptr<DeviceMath>;
+  static auto& table =
+      *new std::map<const DeviceCore*, std::weak_ptr<MathEntry>>;  // Exit handlers may use math.
   std::erase_if(table, [](const auto& each) { return each.second.expired(); });
-  std::shared_ptr<Entry> entry = table[&device].lock();
+  std::shared_ptr<MathEntry> entry = table[&device].lock();
   if (!entry) {
-    table[&device] = entry = std::make_shared<Entry>();
+    table[&device] = entry = std::make_shared<MathEntry>();
     device.keep_until_closed(entry);
   }
   return *entry;
