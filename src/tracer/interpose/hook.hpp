@@ -112,7 +112,7 @@ class Next {
   /// Makes the call with the program's own arguments.
   Status operator()() const { return *(status_ = call_(forward_)); }
   /// What the call gave. It is made now if it has not been.
-  [[nodiscard]] Status settle() const { return status_ ? *status_ : (*this)(); }
+  [[nodiscard]] Status result() const { return status_ ? *status_ : (*this)(); }
 
   /// Returns the same call of the program's, made in another way.
   template <class Forward>
@@ -147,7 +147,7 @@ template <class... Parameters>
   try {
     return handler(next, arguments...);
   } catch (const std::exception&) {
-    return next.settle();
+    return next.result();
   }
 }
 
@@ -198,6 +198,13 @@ struct Entries<TheHook, Handler, Status (*)(First, Parameters...)> {
       ":\n .cfi_startproc\n" body ".cfi_endproc\n .size " symbol ", . - " symbol "\n .popsection\n")
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
+/// Apply these to a list of a vendor's functions. The first defines an Import from the `library` in scope for
+/// each, and the second looks them up. A look-up takes the loader's lock, which a library's constructor holds
+/// while it calls the driver. So it must not be left to a thread that holds one of the tracer's locks.
+#define PLIMSOLL_IMPORT(member, symbol, parameters) \
+  inline constinit Import<Status parameters> member{library, #symbol};
+#define PLIMSOLL_FIND_NOW(member, symbol, parameters) real::member.find();
+
 /// At namespace scope, outside an anonymous one. The last argument is the handler, a function or a lambda
 /// that takes `const Next&` and then exactly the vendor's parameters.
 #define PLIMSOLL_HOOK(library, symbol, base_name, version, is_per_thread, ...)                              \

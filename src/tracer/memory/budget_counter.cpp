@@ -18,11 +18,7 @@ struct BudgetCounters {
   std::map<std::string, BudgetCounter> by_card;
   std::map<std::uint64_t, BudgetCounter*> by_device;
 };
-
-BudgetCounters& budget_counters() {
-  static auto* const all = new BudgetCounters;
-  return *all;
-}
+constexpr auto* budget_counters = never_destroyed<BudgetCounters>;
 
 std::optional<std::size_t> budget_of_run(std::size_t total_bytes, std::size_t free_bytes) {
   std::optional<std::size_t> bytes;

@@ -13,7 +13,7 @@ constexpr Outcome outcome_of(Status status) noexcept {
 }
 
 inline Status status_of(Outcome outcome, const Next& next) {
-  if (outcome == Outcome::passed_on) return next.settle();
+  if (outcome == Outcome::passed_on) return next.result();
   return outcome == Outcome::served ? detail::cu::success : detail::cu::out_of_memory;
 }
 
@@ -60,7 +60,7 @@ Status free_in_driver(const Next& next, void* name) {
 /// Makes a call that releases a page's handle or unmaps a range of addresses.
 inline Status drop_pages(BlockTable& table, const Next& next, NameKind kind, detail::Range names) {
   table.drop_page_references(kind, names, [&] { return has_freed(next()); });
-  return next.settle();
+  return next.result();
 }
 
 }  // namespace plimsoll::tracer

@@ -17,6 +17,13 @@ namespace os = detail::os;
 using detail::Event;
 using detail::number_of;
 
+/// The one object of a type. Hooks run until the process ends, after the destructors of statics.
+template <class State>
+State& never_destroyed() {
+  static auto* const state = new State;
+  return *state;
+}
+
 const detail::RunSettings& run_settings() noexcept;
 /// Returns false outside a run, and in a child that was forked from a traced process.
 bool is_traced() noexcept;

@@ -38,10 +38,7 @@ struct SamplerState {
 
 [[gnu::tls_model("initial-exec")]] thread_local bool may_enter_heaps = true;
 
-SamplerState& sampler_state() {
-  static auto* const state = new SamplerState;
-  return *state;
-}
+constexpr auto* sampler_state = never_destroyed<SamplerState>;
 
 void sample_host_memory() {
   if (const std::size_t bytes = os::resident_bytes(); bytes != 0)

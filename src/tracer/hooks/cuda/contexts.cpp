@@ -25,10 +25,12 @@ constexpr StreamApi nvidia{.family = "cuda",
                                  record_fact("CUDA driver", std::to_string(version / 1000) + "." +
                                                                 std::to_string(version % 1000 / 10));
                                },
+                           .card_of = card_of,
                            .legacy_stream = cu::legacy_stream,
                            .current_ordinal = real::context_device,
                            .device_name = real::device_name,
                            .device_total = real::device_total,
+                           .memory_info = real::memory_info,
                            .event_create = real::event_create,
                            .event_destroy = real::event_destroy,
                            .event_record = real::event_record,

@@ -26,6 +26,8 @@
   X(context_release, cuDevicePrimaryCtxRelease_v2, (cu::Device))              \
   X(function_name, cuFuncGetName, (const char**, cu::Handle))                 \
   X(kernel_name, cuKernelGetName, (const char**, cu::Handle))
+#define PLIMSOLL_CUDA_IMPORTS(X) \
+  PLIMSOLL_CUDA_FUNCTIONS(X) PLIMSOLL_CUDA_TRACER_FUNCTIONS(X) PLIMSOLL_CUDA_MEMORY_FUNCTIONS(X)
 
 namespace plimsoll::tracer::cuda {
 
@@ -34,28 +36,12 @@ inline constinit VendorLibrary library{sonames};
 
 /// The driver's own functions, such as `real::allocate(&address, bytes)`.
 namespace real {
-// NOLINTBEGIN(bugprone-macro-parentheses)
-#define PLIMSOLL_IMPORT(member, symbol, parameters) \
-  inline constinit Import<cu::Result parameters> member{library, #symbol};
-// NOLINTEND(bugprone-macro-parentheses)
-PLIMSOLL_CUDA_FUNCTIONS(PLIMSOLL_IMPORT)
-PLIMSOLL_CUDA_TRACER_FUNCTIONS(PLIMSOLL_IMPORT)
-PLIMSOLL_CUDA_MEMORY_FUNCTIONS(PLIMSOLL_IMPORT)
-#undef PLIMSOLL_IMPORT
-
-/// A look-up takes the loader's lock, which a library's constructor holds while it calls CUDA. So it must not
-/// be left to a thread that holds one of the tracer's.
-inline void find_all() noexcept {
-#define PLIMSOLL_FIND_NOW(member, symbol, parameters) member.find();
-  PLIMSOLL_CUDA_FUNCTIONS(PLIMSOLL_FIND_NOW)
-  PLIMSOLL_CUDA_TRACER_FUNCTIONS(PLIMSOLL_FIND_NOW)
-  PLIMSOLL_CUDA_MEMORY_FUNCTIONS(PLIMSOLL_FIND_NOW)
-#undef PLIMSOLL_FIND_NOW
-}
+PLIMSOLL_CUDA_IMPORTS(PLIMSOLL_IMPORT)
 }  // namespace real
 
 /// CUDA's tracker is never destroyed.
 Tracker& tracker();
 using On = Handlers<tracker>;
+inline BlockTable& blocks() { return tracker().blocks; }
 
 }  // namespace plimsoll::tracer::cuda

@@ -85,7 +85,7 @@ PLIMSOLL_HIP_FORMS(PLIMSOLL_HIP_HOOK, hipMemcpyPeer, On::Copy<between_peers>);
 PLIMSOLL_HIP_HOOK(hipMemcpyWithStream,
                   [](const Next& next, void* to, const void* from, Size bytes, int, cu::Handle stream) {
                     return tracker().submit(
-                        next, stream, [&] { return linear(to, from, bytes); }, Tracker::Blocks::if_host_copy);
+                        next, stream, [&] { return linear(to, from, bytes); }, Tracker::Waits::if_host_copy);
                   });
 
 PLIMSOLL_HIP_FORMS(PLIMSOLL_HIP_STREAM_HOOK, hipMemset, On::Command<void*, int, Size>);

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "support/abi/hip_abi.hpp"
-#include "tracer/memory/block_table.hpp"
 #include "tracer/work/streams/handlers.hpp"
 
 /// Hooks for libamdhip64. tests/tracer/cuda/hip_hooks_test.cpp holds them against
@@ -47,19 +46,17 @@ static_assert(sonames.size() == rocm::library_names.size() + 1);
 inline constinit VendorLibrary library{sonames};
 
 namespace real {
-// NOLINTBEGIN(bugprone-macro-parentheses)
-#define PLIMSOLL_IMPORT(member, symbol, parameters) \
-  inline constinit Import<Status parameters> member{library, #symbol};
-// NOLINTEND(bugprone-macro-parentheses)
 PLIMSOLL_HIP_TRACER_FUNCTIONS(PLIMSOLL_IMPORT)
-#undef PLIMSOLL_IMPORT
 }  // namespace real
 
 /// HIP's tracker is never destroyed.
 Tracker& tracker();
 using On = Handlers<tracker>;
+inline BlockTable& blocks() { return tracker().blocks; }
 
-/// HIP's blocks and pages. The table is never destroyed.
-BlockTable& blocks();
+/// Names the card as support/abi/card.hpp says.
+std::string card_of(int ordinal);
+/// From now on the device's use is sampled.
+void start_sampling(TracedDevice device);
 
 }  // namespace plimsoll::tracer::hip

@@ -12,38 +12,19 @@ namespace {
 
 using Source = Event::Source;
 
-struct Figures {
-  std::size_t free_bytes = 0;
-  std::size_t total_bytes = 0;
-};
-
 /// The thread may be the program's.
-std::optional<Figures> read_device(int ordinal) {
+std::optional<MemoryFigures> read_device(int ordinal) {
   const HiddenCalls hidden{tracker().api};
   int before = 0;
   if (real::get_device(&before) != cu::success || real::set_device(ordinal) != cu::success)
     return std::nullopt;
-  Figures figures;
-  const Status status = real::memory_info(&figures.free_bytes, &figures.total_bytes);
+  const auto figures = tracker().read_memory();
   real::set_device(before);
-  return status == cu::success ? std::optional{figures} : std::nullopt;
-}
-
-void sample_use(TracedDevice device) {
-  if (const auto figures = read_device(device.ordinal))
-    record_sample(Event::Gauge::device_used, device.number, figures->total_bytes - figures->free_bytes);
-}
-
-std::string card_of(int ordinal) {
-  const HiddenCalls hidden{tracker().api};
-  std::array<char, 64> address{};
-  real::pci_address(address.data(), static_cast<int>(address.size()) - 1, ordinal);
-  return address[0] != 0 ? detail::card_with_uuid(detail::uuid_from_pci_address(address.data()))
-                         : "hip:" + std::to_string(ordinal);
+  return figures;
 }
 
 /// The library has the budget as its ceiling, and takes shares of the real card.
-std::optional<std::size_t> budget_to_tell(const Next& next, int ordinal) {
+std::optional<std::size_t> total_under_budget(const Next& next, int ordinal) {
   std::size_t total_bytes = 0;
   if (next.is_from_plimsoll() || run_settings().budget.empty() ||
       real::device_total(&total_bytes, ordinal) != cu::success) {
@@ -63,7 +44,7 @@ std::optional<std::size_t> budget_to_tell(const Next& next, int ordinal) {
 template <std::size_t Offset, class Answer>
 Status answer_total(const Next& next, Answer* answer, int ordinal) {
   const Status status = next();
-  if (const auto bytes = status == cu::success ? budget_to_tell(next, ordinal) : std::nullopt)
+  if (const auto bytes = status == cu::success ? total_under_budget(next, ordinal) : std::nullopt)
     std::memcpy(reinterpret_cast<char*>(answer) + Offset, &*bytes, sizeof *bytes);
   return status;
 }
@@ -76,7 +57,7 @@ constexpr int attribute_total_memory = 84;
 Status answer_attribute(const Next& next, int* value, int which, int ordinal) {
   const Status status = next();
   if (status != cu::success || which != attribute_total_memory) return status;
-  if (const auto bytes = budget_to_tell(next, ordinal); bytes && *bytes <= INT_MAX)
+  if (const auto bytes = total_under_budget(next, ordinal); bytes && *bytes <= INT_MAX)
     *value = static_cast<int>(*bytes);
   return status;
 }
@@ -87,26 +68,13 @@ Status allocate_uncounted(const Next& next, Parameters... /*arguments*/) {
   return next();
 }
 
-/// hipExtent.
+/// This stands for hipExtent.
 using Volume = std::array<std::size_t, 3>;
 
 /// Returns nothing if the thread has no device.
 std::optional<BudgetedDevice> current_device() {
-  static constinit std::mutex mutex;
-  static auto* const budgets = new std::map<int, BudgetCounter*>;
   const auto device = tracker().current_device();
-  if (!device) return std::nullopt;
-  const std::lock_guard lock{mutex};
-  BudgetCounter*& budget = (*budgets)[device->ordinal];
-  if (budget == nullptr) {
-    const HiddenCalls hidden{tracker().api};
-    std::size_t free_bytes = 0;
-    std::size_t total_bytes = 0;
-    real::memory_info(&free_bytes, &total_bytes);
-    budget = &BudgetCounter::of_device(device->number, card_of(device->ordinal), total_bytes, free_bytes);
-    add_probe([sampled = *device] { sample_use(sampled); });
-  }
-  return BudgetedDevice{device->number, device->ordinal, budget};
+  return device ? std::optional{tracker().with_budget(*device)} : std::nullopt;
 }
 
 /// Programs read the error from hipGetLastError too, and only the runtime can set that.
@@ -171,9 +139,19 @@ struct InOrder {
 
 }  // namespace
 
-BlockTable& blocks() {
-  static auto* const table = new BlockTable;
-  return *table;
+std::string card_of(int ordinal) {
+  const HiddenCalls hidden{tracker().api};
+  std::array<char, 64> address{};
+  real::pci_address(address.data(), static_cast<int>(address.size()) - 1, ordinal);
+  return address[0] != 0 ? detail::card_with_uuid(detail::uuid_from_pci_address(address.data()))
+                         : "hip:" + std::to_string(ordinal);
+}
+
+void start_sampling(TracedDevice device) {
+  add_probe([device] {
+    if (const auto figures = read_device(device.ordinal))
+      record_sample(Event::Gauge::device_used, device.number, figures->total_bytes - figures->free_bytes);
+  });
 }
 
 PLIMSOLL_HIP_HOOK(hipMalloc, allocate<MemoryKind::device>);

@@ -25,10 +25,12 @@ constexpr StreamApi amd{.family = "hip",
                         .device_traits = detail::device_traits::of_hip,
                         .current_context = context_of_thread,
                         .record_versions = record_runtime_version,
+                        .card_of = card_of,
                         .legacy_stream = 0,
                         .current_ordinal = real::get_device,
                         .device_name = real::device_name,
                         .device_total = real::device_total,
+                        .memory_info = real::memory_info,
                         .event_create = real::event_create,
                         .event_destroy = real::event_destroy,
                         .event_record = real::event_record,
@@ -37,6 +39,7 @@ constexpr StreamApi amd{.family = "hip",
                         .exchange_capture_mode = real::exchange_capture_mode,
                         .peek_error = &real::peek_error,
                         .take_error = &real::take_error,
+                        .on_first_request = start_sampling,
                         .event_elapsed = &real::event_elapsed};
 
 template <class... Rest>
@@ -49,12 +52,9 @@ using Object = Event::Object;
 }  // namespace
 
 Tracker& tracker() {
-  // A look-up takes the loader's lock, which a library's constructor holds while it calls HIP. So all are
-  // made before the tracer's first lock, and no thread waits for another to make them.
+  // All look-ups come before the tracer's first lock, and no thread waits for another to make them.
   if (static std::atomic<bool> has_found_all{false}; !has_found_all) [[unlikely]] {
-#define PLIMSOLL_FIND_NOW(member, symbol, parameters) real::member.find();
     PLIMSOLL_HIP_TRACER_FUNCTIONS(PLIMSOLL_FIND_NOW)
-#undef PLIMSOLL_FIND_NOW
     has_found_all = true;
   }
   static auto* const instance = new Tracker{amd};

@@ -118,62 +118,63 @@ cl_int free_svm_later(cl_command_queue queue, cl_uint count, void** pointers,
     data = state().runtime().queue_context.value<Handle>(queue);
     for (void* pointer : std::span{pointers, count}) state().blocks().mark_released(pointer_name(pointer));
   }
-  return enqueue<&Next::clEnqueueSVMFree, Plain>(queue, count, pointers, callback, data, wait_count, waits,
-                                                 event);
+  return enqueue<&NextLayer::clEnqueueSVMFree, Plain>(queue, count, pointers, callback, data, wait_count,
+                                                      waits, event);
 }
 
 void hook_buffer_copies() {
-  hook_command<&Next::clEnqueueReadBuffer>(
+  hook_command<&NextLayer::clEnqueueReadBuffer>(
       [](Accepted& accepted, Handle buffer, cl_uint blocks, std::size_t offset, std::size_t bytes, void* host,
          auto...) { accepted.copy({detail::address_of(host)}, accepted.in(buffer, offset), bytes, blocks); });
-  hook_command<&Next::clEnqueueWriteBuffer>(
+  hook_command<&NextLayer::clEnqueueWriteBuffer>(
       [](Accepted& accepted, Handle buffer, cl_uint blocks, std::size_t offset, std::size_t bytes,
          const void* host,
          auto...) { accepted.copy(accepted.in(buffer, offset), {detail::address_of(host)}, bytes, blocks); });
-  hook_command<&Next::clEnqueueCopyBuffer>(
+  hook_command<&NextLayer::clEnqueueCopyBuffer>(
       [](Accepted& accepted, Handle from, Handle to, std::size_t from_offset, std::size_t to_offset,
          std::size_t bytes,
          auto...) { accepted.copy(accepted.in(to, to_offset), accepted.in(from, from_offset), bytes); });
-  hook_command<&Next::clEnqueueReadBufferRect>(DescribeRows<true>{});
-  hook_command<&Next::clEnqueueWriteBufferRect>(DescribeRows<false>{});
-  hook_command<&Next::clEnqueueCopyBufferRect>([](Accepted& accepted, Handle from, Handle to, Box, Box origin,
-                                                  Box extent, std::size_t, std::size_t, std::size_t row_pitch,
-                                                  std::size_t slice_pitch, auto...) {
-    accepted.copy(accepted.in(to, offset_of_box(origin, extent, row_pitch, slice_pitch)), accepted.in(from),
-                  volume_of(extent));
-  });
-  hook_command<&Next::clEnqueueMapBuffer>(
+  hook_command<&NextLayer::clEnqueueReadBufferRect>(DescribeRows<true>{});
+  hook_command<&NextLayer::clEnqueueWriteBufferRect>(DescribeRows<false>{});
+  hook_command<&NextLayer::clEnqueueCopyBufferRect>(
+      [](Accepted& accepted, Handle from, Handle to, Box, Box origin, Box extent, std::size_t, std::size_t,
+         std::size_t row_pitch, std::size_t slice_pitch, auto...) {
+        accepted.copy(accepted.in(to, offset_of_box(origin, extent, row_pitch, slice_pitch)),
+                      accepted.in(from), volume_of(extent));
+      });
+  hook_command<&NextLayer::clEnqueueMapBuffer>(
       [](Accepted& accepted, Handle buffer, cl_uint blocks, cl_bitfield flags, std::size_t offset,
          std::size_t bytes,
          auto...) { accepted.map(accepted.in(buffer, offset), accepted.mapped, bytes, flags, blocks); });
-  hook_command<&Next::clEnqueueUnmapMemObject>([](Accepted& accepted, Handle object, void* pointer, auto...) {
-    accepted.command = state().memory().unmap(accepted.in(object).address, pointer);
-  });
+  hook_command<&NextLayer::clEnqueueUnmapMemObject>(
+      [](Accepted& accepted, Handle object, void* pointer, auto...) {
+        accepted.command = state().memory().unmap(accepted.in(object).address, pointer);
+      });
 }
 
 void hook_image_copies() {
-  hook_command<&Next::clEnqueueReadImage>([](Accepted& accepted, Handle image, cl_uint blocks, Box,
-                                             Box extent, std::size_t, std::size_t, void* host, auto...) {
+  hook_command<&NextLayer::clEnqueueReadImage>([](Accepted& accepted, Handle image, cl_uint blocks, Box,
+                                                  Box extent, std::size_t, std::size_t, void* host, auto...) {
     accepted.copy({detail::address_of(host)}, accepted.in(image), bytes_in_image(image, extent), blocks);
   });
-  hook_command<&Next::clEnqueueWriteImage>([](Accepted& accepted, Handle image, cl_uint blocks, Box,
-                                              Box extent, std::size_t, std::size_t, const void* host,
-                                              auto...) {
+  hook_command<&NextLayer::clEnqueueWriteImage>([](Accepted& accepted, Handle image, cl_uint blocks, Box,
+                                                   Box extent, std::size_t, std::size_t, const void* host,
+                                                   auto...) {
     accepted.copy(accepted.in(image), {detail::address_of(host)}, bytes_in_image(image, extent), blocks);
   });
-  hook_command<&Next::clEnqueueCopyImage>(
+  hook_command<&NextLayer::clEnqueueCopyImage>(
       [](Accepted& accepted, Handle from, Handle to, Box, Box, Box extent, auto...) {
         accepted.copy(accepted.in(to), accepted.in(from), bytes_in_image(from, extent));
       });
-  hook_command<&Next::clEnqueueCopyImageToBuffer>(
+  hook_command<&NextLayer::clEnqueueCopyImageToBuffer>(
       [](Accepted& accepted, Handle from, Handle to, Box, Box extent, std::size_t offset, auto...) {
         accepted.copy(accepted.in(to, offset), accepted.in(from), bytes_in_image(from, extent));
       });
-  hook_command<&Next::clEnqueueCopyBufferToImage>(
+  hook_command<&NextLayer::clEnqueueCopyBufferToImage>(
       [](Accepted& accepted, Handle from, Handle to, std::size_t offset, Box, Box extent, auto...) {
         accepted.copy(accepted.in(to), accepted.in(from, offset), bytes_in_image(to, extent));
       });
-  hook_command<&Next::clEnqueueMapImage>(
+  hook_command<&NextLayer::clEnqueueMapImage>(
       [](Accepted& accepted, Handle image, cl_uint blocks, cl_bitfield flags, Box, Box extent, auto...) {
         accepted.map(accepted.in(image), accepted.mapped, bytes_in_image(image, extent), flags, blocks);
       });
@@ -182,13 +183,13 @@ void hook_image_copies() {
 void hook_pointer_copies() {
   const auto copy = [](Accepted& accepted, cl_uint blocks, void* to, const void* from, std::size_t bytes,
                        auto...) { accepted.copy(at(to), at(from), bytes, blocks); };
-  hook_command<&Next::clEnqueueSVMMemcpy>(copy);
-  hook_command<&Next::clEnqueueMemcpyINTEL>(copy);
-  hook_command<&Next::clEnqueueSVMMap>(
+  hook_command<&NextLayer::clEnqueueSVMMemcpy>(copy);
+  hook_command<&NextLayer::clEnqueueMemcpyINTEL>(copy);
+  hook_command<&NextLayer::clEnqueueSVMMap>(
       [](Accepted& accepted, cl_uint blocks, cl_bitfield flags, void* pointer, std::size_t bytes, auto...) {
         accepted.map(at(pointer), pointer, bytes, flags, blocks);
       });
-  hook_command<&Next::clEnqueueSVMUnmap>([](Accepted& accepted, void* pointer, auto...) {
+  hook_command<&NextLayer::clEnqueueSVMUnmap>([](Accepted& accepted, void* pointer, auto...) {
     accepted.command = state().memory().unmap(detail::address_of(pointer), pointer);
   });
 }
@@ -196,22 +197,23 @@ void hook_pointer_copies() {
 }  // namespace
 
 void hook_commands() {
-  hook_launch<&Next::clEnqueueNDRangeKernel>();
-  hook_launch<&Next::clEnqueueTask>();
+  hook_launch<&NextLayer::clEnqueueNDRangeKernel>();
+  hook_launch<&NextLayer::clEnqueueTask>();
   hook_buffer_copies();
   hook_image_copies();
   hook_pointer_copies();
-  hook_plain_commands<
-      &Next::clEnqueueNativeKernel, &Next::clEnqueueMarkerWithWaitList, &Next::clEnqueueBarrierWithWaitList,
-      &Next::clEnqueueFillBuffer, &Next::clEnqueueFillImage, &Next::clEnqueueMigrateMemObjects,
-      &Next::clEnqueueAcquireGLObjects, &Next::clEnqueueReleaseGLObjects, &Next::clEnqueueSVMMemFill,
-      &Next::clEnqueueSVMMigrateMem, &Next::clEnqueueMemFillINTEL, &Next::clEnqueueMemsetINTEL,
-      &Next::clEnqueueMigrateMemINTEL, &Next::clEnqueueMemAdviseINTEL>();
+  hook_plain_commands<&NextLayer::clEnqueueNativeKernel, &NextLayer::clEnqueueMarkerWithWaitList,
+                      &NextLayer::clEnqueueBarrierWithWaitList, &NextLayer::clEnqueueFillBuffer,
+                      &NextLayer::clEnqueueFillImage, &NextLayer::clEnqueueMigrateMemObjects,
+                      &NextLayer::clEnqueueAcquireGLObjects, &NextLayer::clEnqueueReleaseGLObjects,
+                      &NextLayer::clEnqueueSVMMemFill, &NextLayer::clEnqueueSVMMigrateMem,
+                      &NextLayer::clEnqueueMemFillINTEL, &NextLayer::clEnqueueMemsetINTEL,
+                      &NextLayer::clEnqueueMigrateMemINTEL, &NextLayer::clEnqueueMemAdviseINTEL>();
   install(next.clEnqueueSVMFree, free_svm_later);
   install(next.clEnqueueMarker, [](cl_command_queue queue, cl_event* event) {
     // Without a place for its event, this one must fail.
     return event == nullptr ? next.clEnqueueMarker(queue, event)
-                            : enqueue<&Next::clEnqueueMarker, Plain>(queue, event);
+                            : enqueue<&NextLayer::clEnqueueMarker, Plain>(queue, event);
   });
 }
 

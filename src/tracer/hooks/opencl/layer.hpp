@@ -68,7 +68,7 @@ struct Extension : AnyExtension {
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 // NOLINTBEGIN(bugprone-macro-parentheses)
-struct Next {
+struct NextLayer {
 #define PLIMSOLL_DECLARE(symbol) \
   Entry<decltype(::symbol)> symbol{nullptr, #symbol, offsetof(cl_icd_dispatch, symbol) / sizeof(void*)};
   PLIMSOLL_OPENCL_FUNCTIONS(PLIMSOLL_DECLARE)
@@ -81,7 +81,7 @@ struct Next {
 #pragma GCC diagnostic pop
 
 /// Calls through these do not come back to the layer.
-inline constinit Next next;
+inline constinit NextLayer next;
 /// Null entries pass through.
 inline constinit std::array<void*, slot_count> hooks{};
 

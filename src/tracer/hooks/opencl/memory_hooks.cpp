@@ -236,14 +236,14 @@ void free_svm_in_queue(cl_command_queue /*queue*/, cl_uint count, void** pointer
 }
 
 void hook_memory() {
-  hook_buffer<&Next::clCreateBuffer, 1>();
-  hook_buffer<&Next::clCreateBufferWithProperties, 2>();
-  hook_buffer<&Next::clCreateBufferWithPropertiesINTEL, 2>();
-  hook_image<&Next::clCreateImage, 1>();
-  hook_image<&Next::clCreateImageWithProperties, 2>();
-  hook_image<&Next::clCreateImage2D, 1>();
-  hook_image<&Next::clCreateImage3D, 1>();
-  hook_image<&Next::clCreatePipe, 1>();
+  hook_buffer<&NextLayer::clCreateBuffer, 1>();
+  hook_buffer<&NextLayer::clCreateBufferWithProperties, 2>();
+  hook_buffer<&NextLayer::clCreateBufferWithPropertiesINTEL, 2>();
+  hook_image<&NextLayer::clCreateImage, 1>();
+  hook_image<&NextLayer::clCreateImageWithProperties, 2>();
+  hook_image<&NextLayer::clCreateImage2D, 1>();
+  hook_image<&NextLayer::clCreateImage3D, 1>();
+  hook_image<&NextLayer::clCreatePipe, 1>();
   install(next.clCreateSubBuffer, create_sub_buffer);
   install(next.clRetainMemObject, [](cl_mem object) {
     if (is_traced()) state().blocks().retain_object(object);
@@ -254,10 +254,11 @@ void hook_memory() {
   install(next.clSVMAlloc, allocate_svm);
   install(next.clSVMFree, free_svm);
   install(next.clHostMemAllocINTEL, allocate_host_usm);
-  install(next.clDeviceMemAllocINTEL, allocate_usm_on<&Next::clDeviceMemAllocINTEL, MemoryKind::device>);
-  install(next.clSharedMemAllocINTEL, allocate_usm_on<&Next::clSharedMemAllocINTEL, MemoryKind::managed>);
-  install(next.clMemFreeINTEL, free_usm<&Next::clMemFreeINTEL>);
-  install(next.clMemBlockingFreeINTEL, free_usm<&Next::clMemBlockingFreeINTEL>);
+  install(next.clDeviceMemAllocINTEL, allocate_usm_on<&NextLayer::clDeviceMemAllocINTEL, MemoryKind::device>);
+  install(next.clSharedMemAllocINTEL,
+          allocate_usm_on<&NextLayer::clSharedMemAllocINTEL, MemoryKind::managed>);
+  install(next.clMemFreeINTEL, free_usm<&NextLayer::clMemFreeINTEL>);
+  install(next.clMemBlockingFreeINTEL, free_usm<&NextLayer::clMemBlockingFreeINTEL>);
   install(next.clGetDeviceInfo, answer_from_budget);
 }
 

@@ -48,17 +48,17 @@ Handle platform_among(const cl_context_properties* properties) noexcept {
   return nullptr;
 }
 
-constexpr cl_uint slot_of(auto member) noexcept { return (Next{}.*member).slot; }
+constexpr cl_uint slot_of(auto member) noexcept { return (NextLayer{}.*member).slot; }
 
 /// The object by which a loader chooses the vendor.
 template <cl_uint Slot>
 Handle deciding_object(const auto& args) noexcept {
-  if constexpr (Slot == slot_of(&Next::clWaitForEvents)) {
+  if constexpr (Slot == slot_of(&NextLayer::clWaitForEvents)) {
     return std::get<0>(args) != 0 && std::get<1>(args) != nullptr ? *std::get<1>(args) : nullptr;
-  } else if constexpr (Slot == slot_of(&Next::clCreateContext)) {
+  } else if constexpr (Slot == slot_of(&NextLayer::clCreateContext)) {
     if (Handle platform = platform_among(std::get<0>(args))) return platform;
     return std::get<1>(args) != 0 && std::get<2>(args) != nullptr ? *std::get<2>(args) : nullptr;
-  } else if constexpr (Slot == slot_of(&Next::clCreateContextFromType)) {
+  } else if constexpr (Slot == slot_of(&NextLayer::clCreateContextFromType)) {
     auto* platform = static_cast<cl_platform_id>(platform_among(std::get<0>(args)));
     if (platform == nullptr) next.clGetPlatformIDs(1U, &platform, nullptr);
     return platform;
@@ -81,8 +81,8 @@ Result call_vendor(Args... args) {
 template <cl_uint Slot, class Result, class... Args>
 void* way_to_vendor(const Entry<Result(Args...)>& /*entry*/) noexcept {
   // These two take no object, and a loader answers them without a table.
-  if constexpr (Slot == slot_of(&Next::clGetPlatformIDs) ||
-                Slot == slot_of(&Next::clGetExtensionFunctionAddress)) {
+  if constexpr (Slot == slot_of(&NextLayer::clGetPlatformIDs) ||
+                Slot == slot_of(&NextLayer::clGetExtensionFunctionAddress)) {
     return nullptr;
   } else {
     return reinterpret_cast<void*>(call_vendor<Slot, Result, Args...>);
@@ -118,7 +118,7 @@ bool put_hooks_into(std::span<void*> live) {
 bool start_layer_over_vendors(const void* loader) {
   FunctionTable target{};
 #define PLIMSOLL_LEAD_TO_VENDOR(symbol) \
-  target.at(next.symbol.slot) = way_to_vendor<slot_of(&Next::symbol)>(next.symbol);
+  target.at(next.symbol.slot) = way_to_vendor<slot_of(&NextLayer::symbol)>(next.symbol);
   PLIMSOLL_OPENCL_FUNCTIONS(PLIMSOLL_LEAD_TO_VENDOR)
 #undef PLIMSOLL_LEAD_TO_VENDOR
   void* const list_platforms = keep_library_at(loader).find(next.clGetPlatformIDs.name);

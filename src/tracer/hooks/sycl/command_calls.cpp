@@ -48,9 +48,9 @@ class Argument {
   std::size_t index_ = absent;
 };
 
-class CommandHook {
+class CommandHandlers {
  public:
-  CommandHook(std::string_view function, std::vector<std::string> names)
+  CommandHandlers(std::string_view function, std::vector<std::string> names)
       : names_{std::move(names)}, function_{function}, label_{label_number(function)} {}
 
   [[nodiscard]] bool is_understood() const noexcept { return queue_ && event_; }
@@ -144,15 +144,16 @@ class CommandHook {
 
 }  // namespace
 
-std::optional<Hook> hook_for_command(const Notification& call) {
+std::optional<Handlers> handlers_for_command(const Notification& call) {
   if (!std::string_view{call.name}.starts_with("urEnqueue")) return std::nullopt;
-  const auto hook = std::make_shared<const CommandHook>(call.name, parameter_names(call));
-  if (!hook->is_understood()) {
+  const auto handlers = std::make_shared<const CommandHandlers>(call.name, parameter_names(call));
+  if (!handlers->is_understood()) {
     notify_once(Event::Notice::blind,
                 std::string{"the tracer does not understand SYCL's calls of "} + call.name, false);
     return std::nullopt;
   }
-  return Hook{[hook](Invocation& open) { hook->begin(open); }, [hook](Invocation& open) { hook->end(open); }};
+  return Handlers{[handlers](Invocation& open) { handlers->begin(open); },
+                  [handlers](Invocation& open) { handlers->end(open); }};
 }
 
 }  // namespace plimsoll::tracer::ur

@@ -49,7 +49,7 @@ void finish_block(Invocation& call, std::size_t made_at, const std::function<voi
 }
 
 /// Such a function takes a context, a device unless the memory is the host's, a description and a pool.
-Hook hook_for_usm(MemoryKind kind) {
+Handlers handlers_for_usm(MemoryKind kind) {
   const std::size_t description_at = kind == MemoryKind::pinned ? 1 : 2;
   const auto begin = [=](Invocation& call) {
     queues::Devices& devices = state().devices();
@@ -170,26 +170,26 @@ void end_device_info(Invocation& call) {
 
 }  // namespace
 
-std::optional<Hook> hook_for_memory(std::string_view name) {
-  if (name == "urUSMDeviceAlloc") return hook_for_usm(MemoryKind::device);
-  if (name == "urUSMSharedAlloc") return hook_for_usm(MemoryKind::managed);
-  if (name == "urUSMHostAlloc") return hook_for_usm(MemoryKind::pinned);
-  if (name == "urUSMPitchedAllocExp") return Hook{.end = end_pitched_usm};
+std::optional<Handlers> handlers_for_memory(std::string_view name) {
+  if (name == "urUSMDeviceAlloc") return handlers_for_usm(MemoryKind::device);
+  if (name == "urUSMSharedAlloc") return handlers_for_usm(MemoryKind::managed);
+  if (name == "urUSMHostAlloc") return handlers_for_usm(MemoryKind::pinned);
+  if (name == "urUSMPitchedAllocExp") return Handlers{.end = end_pitched_usm};
   if (name == "urUSMFree") {
-    return Hook{
+    return Handlers{
         [](Invocation& call) { call.freed = state().blocks().begin_free(pointer_name(call.at<void*>(1))); },
         [](Invocation& call) { state().blocks().end_free(call.freed, call.has_succeeded()); }};
   }
-  if (name == "urMemBufferCreate") return Hook{begin_buffer, end_buffer};
-  if (name == "urMemGetNativeHandle") return Hook{begin_native_buffer, end_native_buffer};
-  if (name == "urMemImageCreate") return Hook{.end = end_image};
-  if (name == "urMemBufferPartition") return Hook{.end = end_partition};
-  if (name == "urPhysicalMemCreate") return Hook{begin_pages, end_pages};
+  if (name == "urMemBufferCreate") return Handlers{begin_buffer, end_buffer};
+  if (name == "urMemGetNativeHandle") return Handlers{begin_native_buffer, end_native_buffer};
+  if (name == "urMemImageCreate") return Handlers{.end = end_image};
+  if (name == "urMemBufferPartition") return Handlers{.end = end_partition};
+  if (name == "urPhysicalMemCreate") return Handlers{begin_pages, end_pages};
   if (name == "urMemRetain" || name == "urPhysicalMemRetain") {
-    return Hook{[](Invocation& call) { state().blocks().retain_object(call.at<Handle>(0)); }};
+    return Handlers{[](Invocation& call) { state().blocks().retain_object(call.at<Handle>(0)); }};
   }
-  if (name == "urMemRelease" || name == "urPhysicalMemRelease") return Hook{begin_release};
-  if (name == "urDeviceGetInfo") return Hook{.end = end_device_info};
+  if (name == "urMemRelease" || name == "urPhysicalMemRelease") return Handlers{begin_release};
+  if (name == "urDeviceGetInfo") return Handlers{.end = end_device_info};
   return std::nullopt;
 }
 

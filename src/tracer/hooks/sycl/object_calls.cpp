@@ -34,7 +34,7 @@ bool counts_references(std::string_view name, const std::string& verb) {
          std::ranges::any_of(kinds, [&](const char* kind) { return name == kind + verb; });
 }
 
-Hook hook_for_creation(const Creation& creation) {
+Handlers handlers_for_creation(const Creation& creation) {
   return {.end = [&creation](Invocation& call) {
     if (!call.has_succeeded() || is_heap_calling()) return;
     Handle maker = creation.object == Event::Object::context ? nullptr : call.at<Handle>(0);
@@ -68,22 +68,23 @@ void end_device_listing(Invocation& call) {
 
 }  // namespace
 
-std::optional<Hook> hook_for_objects(std::string_view name) {
+std::optional<Handlers> handlers_for_objects(std::string_view name) {
   if (const auto* creation = std::ranges::find(creations, name, &Creation::name);
       creation != creations.end()) {
-    return hook_for_creation(*creation);
+    return handlers_for_creation(*creation);
   }
-  if (name == "urContextRelease") return Hook{begin_context_release};
+  if (name == "urContextRelease") return Handlers{begin_context_release};
   if (counts_references(name, "Retain"))
-    return Hook{[](Invocation& call) { state().retain(call.at<Handle>(0)); }};
+    return Handlers{[](Invocation& call) { state().retain(call.at<Handle>(0)); }};
   if (counts_references(name, "Release"))
-    return Hook{[](Invocation& call) { state().release(call.at<Handle>(0)); }};
+    return Handlers{[](Invocation& call) { state().release(call.at<Handle>(0)); }};
   if (name == "urQueueFinish") {
-    return Hook{[](Invocation& call) { call.finish = state().begin_finish(call.at<Handle>(0)); },
-                end_queue_finish};
+    return Handlers{[](Invocation& call) { call.finish = state().begin_finish(call.at<Handle>(0)); },
+                    end_queue_finish};
   }
-  if (name == "urEventWait") return Hook{[](Invocation& call) { call.start_ns = now_ns(); }, end_event_wait};
-  if (name == "urDeviceGet") return Hook{.end = end_device_listing};
+  if (name == "urEventWait")
+    return Handlers{[](Invocation& call) { call.start_ns = now_ns(); }, end_event_wait};
+  if (name == "urDeviceGet") return Handlers{.end = end_device_listing};
   return std::nullopt;
 }
 

@@ -19,11 +19,7 @@ struct SeenDevices {
   std::mutex mutex;
   std::vector<Handle> handles;
 };
-
-SeenDevices& seen_devices() {
-  static auto* const seen = new SeenDevices;
-  return *seen;
-}
+constexpr auto* seen_devices = never_destroyed<SeenDevices>;
 
 bool lies_on_opencl(Handle device) {
   auto* const platform = state().runtime().device_platform.value<Handle>(device);
@@ -111,24 +107,24 @@ queues::Runtime describe_sycl_runtime() {
 }
 
 /// It is chosen at the first call of each function.
-const Hook* hook_for(const Notification& call) {
-  static constinit std::array<std::atomic<const Hook*>, 1024> known{};
+const Handlers* handlers_for(const Notification& call) {
+  static constinit std::array<std::atomic<const Handlers*>, 1024> known{};
   if (call.function >= known.size()) return nullptr;
-  std::atomic<const Hook*>& place = known.at(call.function);
-  const Hook* hook = place.load(std::memory_order_acquire);
-  if (hook != nullptr) return hook;
-  auto found = hook_for_memory(call.name);
-  if (!found) found = hook_for_objects(call.name);
-  if (!found) found = hook_for_command(call);
-  auto made = std::make_unique<Hook>(std::move(found).value_or(Hook{}));
-  return place.compare_exchange_strong(hook, made.get()) ? made.release() : hook;
+  std::atomic<const Handlers*>& place = known.at(call.function);
+  const Handlers* handlers = place.load(std::memory_order_acquire);
+  if (handlers != nullptr) return handlers;
+  auto found = handlers_for_memory(call.name);
+  if (!found) found = handlers_for_objects(call.name);
+  if (!found) found = handlers_for_command(call);
+  auto made = std::make_unique<Handlers>(std::move(found).value_or(Handlers{}));
+  return place.compare_exchange_strong(handlers, made.get()) ? made.release() : handlers;
 }
 
 /// The thread's outermost call. Its Call keeps the back end's calls of OpenCL, CUDA or HIP from being counted
 /// again.
 struct OpenCall {
   Call call;
-  const Hook* hook = nullptr;
+  const Handlers* handlers = nullptr;
   Invocation invocation;
 };
 
@@ -143,9 +139,9 @@ void on_call_begin(std::uint16_t /*type*/, void* /*parent*/, void* /*event*/, st
     auto open = std::make_unique<OpenCall>();
     if (!open->call) return;
     const auto& call = *static_cast<const Notification*>(data);
-    open->hook = hook_for(call);
+    open->handlers = handlers_for(call);
     open->invocation.arguments = call.arguments;
-    if (open->hook != nullptr && open->hook->begin) open->hook->begin(open->invocation);
+    if (open->handlers != nullptr && open->handlers->begin) open->handlers->begin(open->invocation);
     open_call = open.release();
   });
 }
@@ -155,7 +151,8 @@ void on_call_end(std::uint16_t /*type*/, void* /*parent*/, void* /*event*/, std:
   if (open_call_depth == 1 && open_call != nullptr) {
     const std::unique_ptr<OpenCall> open{std::exchange(open_call, nullptr)};
     open->invocation.result = static_cast<const Notification*>(data)->result;
-    if (open->hook != nullptr && open->hook->end) detail::attempt([&] { open->hook->end(open->invocation); });
+    if (open->handlers != nullptr && open->handlers->end)
+      detail::attempt([&] { open->handlers->end(open->invocation); });
   }
   if (open_call_depth != 0) --open_call_depth;
 }

@@ -44,15 +44,15 @@ struct Invocation {
 };
 
 /// Either may be empty.
-struct Hook {
+struct Handlers {
   std::function<void(Invocation&)> begin{};
   std::function<void(Invocation&)> end{};
 };
 
 /// Each gives nothing for a function that is not of its kind.
-std::optional<Hook> hook_for_memory(std::string_view name);
-std::optional<Hook> hook_for_objects(std::string_view name);
-std::optional<Hook> hook_for_command(const Notification& call);
+std::optional<Handlers> handlers_for_memory(std::string_view name);
+std::optional<Handlers> handlers_for_objects(std::string_view name);
+std::optional<Handlers> handlers_for_command(const Notification& call);
 
 constexpr bool is_out_of_memory(Result result) noexcept {
   return result == allocation_failure || result == out_of_host_memory || result == out_of_device_memory;

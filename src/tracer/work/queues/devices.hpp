@@ -12,7 +12,7 @@ namespace plimsoll::tracer::queues {
 struct Device : BudgetedDevice {
   Handle handle;
   std::size_t total_bytes;
-  bool tells_free_bytes;
+  bool reports_free_bytes;
 };
 
 template <class Rank>

@@ -38,9 +38,9 @@ Queue::Queue(const Runtime& runtime, Handle handle, const Device& device) noexce
       device_{device},
       count_{device.number} {}
 
-bool Queue::is_dormant() const noexcept {
-  constexpr std::uint64_t dormancy_ns = 1'000'000'000;
-  return is_drained() && used_ns_ + dormancy_ns < now_ns();
+bool Queue::is_long_idle() const noexcept {
+  constexpr std::uint64_t long_idle_ns = 1'000'000'000;
+  return is_drained() && used_ns_ + long_idle_ns < now_ns();
 }
 
 void Queue::admit() {
@@ -80,10 +80,19 @@ void Queue::flush_and_poll() {
 
 void Queue::sample_device() {
   const Polling lock{*this, std::try_to_lock};
-  if (!lock || is_closed_ || !device_.tells_free_bytes) return;
+  if (!lock || is_closed_ || !device_.reports_free_bytes) return;
   const auto free_bytes = runtime_.device_free_bytes.value<std::size_t>(device_.handle, SIZE_MAX);
   if (free_bytes > device_.total_bytes) return;
   record_sample(Event::Gauge::device_used, device_.number, device_.total_bytes - free_bytes);
+}
+
+Event Queue::failure_event(std::uint64_t label) const noexcept {
+  return {.kind = Event::Kind::failure,
+          .device = device_.number,
+          .stream = count_.stream(),
+          .label = label,
+          .count = number_of(Event::Refuser::driver),
+          .other = number_of(Event::Source::plain)};
 }
 
 void Queue::waited(std::uint64_t first, std::uint64_t last, std::uint64_t duration_ns) {
@@ -91,10 +100,10 @@ void Queue::waited(std::uint64_t first, std::uint64_t last, std::uint64_t durati
   if (is_in_order_) first = 0;
   // Some runtimes end a wait a moment before the events say so.
   for (auto entry = first_from(first); entry && entry->first <= last; entry = first_from(entry->first + 1)) {
-    if (!retire_if_finished(*entry)) retire(entry->first);
+    if (!take_if_finished(*entry)) take_finished(entry->first);
   }
   sweep(Effort::many);
-  count_.wait(retired_count_, duration_ns);
+  count_.wait(finished_count_, duration_ns);
   record_progress();
 }
 
@@ -123,10 +132,10 @@ void Queue::close() {
 void Queue::drop_events() {
   {
     const Polling lock{*this};
-    while (const auto entry = first_from(0)) retire(entry->first);
+    while (const auto entry = first_from(0)) take_finished(entry->first);
     record_progress();
   }
-  // Another thread may still be releasing those that it retired.
+  // Another thread may still be releasing those that it took out.
   while (unreleased_count_ != 0) std::this_thread::yield();
 }
 
@@ -138,7 +147,7 @@ std::optional<Queue::Entry> Queue::first_from(std::uint64_t command) {
 
 void Queue::sweep(Effort effort) {
   auto entry = first_from(0);
-  while (entry && retire_if_finished(*entry)) entry = first_from(0);
+  while (entry && take_if_finished(*entry)) entry = first_from(0);
   if (!entry) return;
 
   // Later commands may have overtaken the oldest. A cursor goes round, so that each poll stays short.
@@ -147,36 +156,29 @@ void Queue::sweep(Effort effort) {
     entry = first_from(cursor_);
     cursor_ = entry ? entry->first + 1 : 0;
     if (!entry) return;
-    if (!retire_if_finished(*entry)) ++misses;
+    if (!take_if_finished(*entry)) ++misses;
   }
 }
 
-bool Queue::retire_if_finished(const Entry& entry) {
+bool Queue::take_if_finished(const Entry& entry) {
   const auto& [command, pending] = entry;
   const Progress progress =
       pending.event == nullptr ? Progress::finished : runtime_.progress_of(pending.event);
   if (progress == Progress::unfinished) return false;
-  if (progress == Progress::out_of_memory) {
-    record({.kind = Event::Kind::failure,
-            .device = device_.number,
-            .stream = count_.stream(),
-            .label = pending.label,
-            .count = number_of(Event::Refuser::driver),
-            .other = number_of(Event::Source::plain)});
-  }
+  if (progress == Progress::out_of_memory) record(failure_event(pending.label));
   // Some runtimes reclaim what finished commands used only in a wait. This one blocks at most until
   // the event's callbacks have returned.
   const std::uint64_t limit = run_settings().max_in_flight;
-  retire(command, limit != 0 && command % limit == 0);
+  take_finished(command, limit != 0 && command % limit == 0);
   return true;
 }
 
-void Queue::retire(std::uint64_t command, bool needs_wait) {
+void Queue::take_finished(std::uint64_t command, bool needs_wait) {
   std::unique_lock lock{pending_mutex_};
   const auto node = pending_.extract(command);
   lock.unlock();
   if (node.empty()) return;
-  ++retired_count_;
+  ++finished_count_;
   const Pending& pending = node.mapped();
   if (pending.is_released) record_object(Event::Kind::destroy, Event::Object::event, pending.event);
   if (pending.event == nullptr) return;
@@ -185,7 +187,7 @@ void Queue::retire(std::uint64_t command, bool needs_wait) {
 }
 
 void Queue::record_progress() {
-  count_.finish(retired_count_);
+  count_.finish(finished_count_);
   if (is_idle() && std::exchange(awaits_destruction_, false)) {
     record_object(Event::Kind::destroy, Event::Object::stream, handle_);
   }

@@ -29,7 +29,7 @@ class Queue {
   /// It is idle and holds no event.
   [[nodiscard]] bool is_drained() const noexcept { return is_idle() && unreleased_count_ == 0; }
   /// It is drained, and has had no command for a while.
-  [[nodiscard]] bool is_dormant() const noexcept;
+  [[nodiscard]] bool is_long_idle() const noexcept;
   [[nodiscard]] bool is_closed() const noexcept { return is_closed_; }
 
   /// Call before each command. It may hold the caller back.
@@ -43,6 +43,8 @@ class Queue {
   /// Polls, and makes sure that the commands have been started.
   void flush_and_poll();
   void sample_device();
+  /// The event for a command that the runtime lacked the memory for.
+  [[nodiscard]] Event failure_event(std::uint64_t label) const noexcept;
 
   /// The program has waited for the commands `first` to `last`.
   void waited(std::uint64_t first, std::uint64_t last, std::uint64_t duration_ns);
@@ -73,8 +75,8 @@ class Queue {
   std::optional<Entry> first_from(std::uint64_t command);
   /// These four need `polling_`.
   void sweep(Effort effort);
-  bool retire_if_finished(const Entry& entry);
-  void retire(std::uint64_t command, bool needs_wait = false);
+  bool take_if_finished(const Entry& entry);
+  void take_finished(std::uint64_t command, bool needs_wait = false);
   void record_progress();
   void record_object(Event::Kind kind, Event::Object object, Handle handle) const noexcept;
 
@@ -91,7 +93,7 @@ class Queue {
   std::recursive_mutex polling_;
   std::vector<FinishedEvent> finished_events_;
   std::uint64_t cursor_ = 0;
-  std::uint64_t retired_count_ = 0;
+  std::uint64_t finished_count_ = 0;
   std::uint64_t flushed_count_ = 0;
   bool awaits_destruction_ = false;
   std::atomic<bool> is_closed_{false};

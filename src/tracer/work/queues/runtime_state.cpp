@@ -16,9 +16,9 @@ RuntimeState::RuntimeState(const Runtime& runtime) noexcept
 
 void RuntimeState::create(Event::Object object, Handle handle, Handle maker) {
   if (handle == nullptr) return;
-  Counted counted{.object = object};
+  CountedObject counted{.object = object};
   if (object == Event::Object::stream) {
-    counted.queue = follow(handle);
+    counted.queue = trace_queue(handle);
     if (!counted.queue) return;
     counted.device = counted.queue->device().number;
   } else if (object == Event::Object::context) {
@@ -35,7 +35,7 @@ void RuntimeState::create(Event::Object object, Handle handle, Handle maker) {
   add(handle, counted);
 }
 
-void RuntimeState::add(Handle handle, const Counted& counted) {
+void RuntimeState::add(Handle handle, const CountedObject& counted) {
   {
     const std::lock_guard lock{mutex_};
     const auto [entry, is_new] = objects_.try_emplace(handle, counted);
@@ -65,7 +65,7 @@ bool RuntimeState::release(Handle handle) noexcept {
   const auto found = objects_.find(handle);
   if (found == objects_.end() || found->second.references == 0) return false;
   if (--found->second.references != 0) return false;
-  const Counted counted = std::move(found->second);
+  const CountedObject counted = std::move(found->second);
   objects_.erase(found);
   lock.unlock();
 
@@ -88,7 +88,7 @@ bool RuntimeState::holds(Handle event) {
 }
 
 void RuntimeState::drop_events_of(Handle context) {
-  for (const auto& queue : followed()) {
+  for (const auto& queue : traced_queues()) {
     if (queue->context() == context) queue->drop_events();
   }
 }
@@ -101,10 +101,11 @@ void RuntimeState::begin(Submission& submission, Handle queue, Handle*& event) n
     if (!counted) {
       // It was made out of sight, as by SYCL for a library that calls OpenCL itself. Its end will not be
       // seen.
-      known = follow(queue);
+      known = trace_queue(queue);
       if (!known) return;
       const std::lock_guard lock{mutex_};
-      objects_.try_emplace(queue, Counted{.object = Event::Object::stream, .references = 0, .queue = known});
+      objects_.try_emplace(queue,
+                           CountedObject{.object = Event::Object::stream, .references = 0, .queue = known});
     }
     if (!known) return;
     known->admit();
@@ -131,12 +132,7 @@ void RuntimeState::end(Submission& submission, const Event& command, bool has_wa
 
 void RuntimeState::fail(const Queue& queue, std::uint64_t label) noexcept {
   sample_without_heaps();
-  record_here({.kind = Event::Kind::failure,
-               .device = queue.device().number,
-               .stream = queue.count().stream(),
-               .label = label,
-               .count = number_of(Event::Refuser::driver),
-               .other = number_of(Event::Source::plain)});
+  record_here(queue.failure_event(label));
 }
 
 std::uint64_t RuntimeState::label_of_kernel(Handle kernel) {
@@ -164,13 +160,13 @@ void RuntimeState::waited_for(std::span<const Handle> events, std::uint64_t star
   }
 }
 
-std::optional<RuntimeState::Counted> RuntimeState::find(Handle handle) {
+std::optional<RuntimeState::CountedObject> RuntimeState::find(Handle handle) {
   const std::lock_guard lock{mutex_};
   const auto found = objects_.find(handle);
   return found == objects_.end() ? std::nullopt : std::optional{found->second};
 }
 
-std::shared_ptr<Queue> RuntimeState::follow(Handle queue) {
+std::shared_ptr<Queue> RuntimeState::trace_queue(Handle queue) {
   const Device* const device = devices_.find(runtime_.queue_device.value<Handle>(queue));
   if (device == nullptr) return nullptr;
   if (!is_probed_.test_and_set()) add_probe([this] { probe(); });
@@ -179,7 +175,7 @@ std::shared_ptr<Queue> RuntimeState::follow(Handle queue) {
   return queues_.emplace_back(std::move(added));
 }
 
-std::vector<std::shared_ptr<Queue>> RuntimeState::followed() {
+std::vector<std::shared_ptr<Queue>> RuntimeState::traced_queues() {
   const std::lock_guard lock{mutex_};
   std::erase_if(queues_, [this](const auto& queue) { return try_forget(queue); });
   return queues_;
@@ -192,7 +188,7 @@ bool RuntimeState::try_forget(const std::shared_ptr<Queue>& queue) {
   if (is_listed && entry->second.references != 0) return false;
   // One that was made out of sight may be gone, and is followed anew if not. Any further owner is a call
   // that uses it, or an event that the program holds.
-  if (queue.use_count() > (is_listed ? 2 : 1) || !queue->is_dormant()) return false;
+  if (queue.use_count() > (is_listed ? 2 : 1) || !queue->is_long_idle()) return false;
   if (is_listed) objects_.erase(entry);
   return true;
 }
@@ -201,12 +197,12 @@ void RuntimeState::wait_for_released(const TryAgain& try_again) {
   constexpr std::uint64_t timeout_ns = 1'000'000'000;
   // Only the commands that are queued now count as progress. Later ones could keep the wait going for ever.
   std::map<std::shared_ptr<Queue>, std::uint64_t> submitted;
-  for (const auto& queue : followed()) submitted.emplace(queue, queue->count().submitted());
+  for (const auto& queue : traced_queues()) submitted.emplace(queue, queue->count().submitted());
   std::size_t released = blocks().released_count();
   std::uint64_t commands = UINT64_MAX;
   for (std::uint64_t progress_ns = now_ns(); released != 0 && now_ns() - progress_ns < timeout_ns;) {
     bool is_busy = false;
-    for (const auto& queue : followed()) {
+    for (const auto& queue : traced_queues()) {
       queue->flush_and_poll();
       if (!queue->is_drained()) is_busy = true;
     }
@@ -226,7 +222,7 @@ void RuntimeState::wait_for_released(const TryAgain& try_again) {
 
 void RuntimeState::probe() {
   std::set<const Device*> sampled;
-  for (const auto& queue : followed()) {
+  for (const auto& queue : traced_queues()) {
     queue->poll(Queue::Effort::many);
     if (!queue->is_closed() && sampled.insert(&queue->device()).second) queue->sample_device();
   }

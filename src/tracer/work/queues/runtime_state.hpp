@@ -58,7 +58,7 @@ class RuntimeState {
   void waited_for(std::span<const Handle> events, std::uint64_t start_ns);
 
  private:
-  struct Counted {
+  struct CountedObject {
     Event::Object object = Event::Object::other;
     std::uint64_t device = 0;
     std::size_t references = 1;
@@ -68,10 +68,10 @@ class RuntimeState {
     std::uint64_t number = 0;
   };
 
-  void add(Handle handle, const Counted& counted);
-  std::optional<Counted> find(Handle handle);
-  std::shared_ptr<Queue> follow(Handle queue);
-  std::vector<std::shared_ptr<Queue>> followed();
+  void add(Handle handle, const CountedObject& counted);
+  std::optional<CountedObject> find(Handle handle);
+  std::shared_ptr<Queue> trace_queue(Handle queue);
+  std::vector<std::shared_ptr<Queue>> traced_queues();
   /// The caller holds `mutex_`.
   bool try_forget(const std::shared_ptr<Queue>& queue);
   /// Waits for blocks that only queued commands still hold, as long as those commands make progress.
@@ -84,7 +84,7 @@ class RuntimeState {
   std::atomic_flag is_probed_;
 
   std::mutex mutex_;
-  std::unordered_map<Handle, Counted> objects_;
+  std::unordered_map<Handle, CountedObject> objects_;
   /// These are the queues that the program holds, and those that still have commands.
   std::vector<std::shared_ptr<Queue>> queues_;
 };

@@ -54,7 +54,7 @@ struct Handlers {
   struct Copy<Describe, Event (*)(Parameters...)> {
     static Status plain(const Next& next, Parameters... arguments) {
       return Get().submit(
-          next, nullptr, [&] { return Describe(arguments...); }, Tracker::Blocks::if_host_copy);
+          next, nullptr, [&] { return Describe(arguments...); }, Tracker::Waits::if_host_copy);
     }
     static Status async(const Next& next, Parameters... arguments, cu::Handle stream) {
       return Get().submit(next, stream, [&] { return Describe(arguments...); });

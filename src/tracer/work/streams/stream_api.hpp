@@ -1,6 +1,6 @@
 #pragma once
 
-#include <string_view>
+#include <string>
 
 #include "support/abi/cuda_abi.hpp"
 #include "tracer/interpose/hook.hpp"
@@ -8,6 +8,17 @@
 namespace plimsoll::tracer {
 
 namespace cu = detail::cu;
+
+struct TracedDevice {
+  int ordinal = 0;
+  /// Events name the device by this number.
+  std::uint64_t number = 0;
+};
+
+struct MemoryFigures {
+  std::size_t free_bytes = 0;
+  std::size_t total_bytes = 0;
+};
 
 /// What the tracker needs of libcuda, or of a library that is like it.
 struct StreamApi {
@@ -18,12 +29,14 @@ struct StreamApi {
   /// device.
   cu::Handle (*current_context)();
   void (*record_versions)();
+  std::string (*card_of)(int ordinal);
   /// The library's handle for the legacy stream.
   std::uintptr_t legacy_stream;
 
   const Import<Status(cu::Device*)>& current_ordinal;
   const Import<Status(char*, int, cu::Device)>& device_name;
   const Import<Status(std::size_t*, cu::Device)>& device_total;
+  const Import<Status(std::size_t*, std::size_t*)>& memory_info;
   const Import<Status(cu::Handle*, unsigned)>& event_create;
   const Import<Status(cu::Handle)>& event_destroy;
   const Import<Status(cu::Handle, cu::Handle)>& event_record;
@@ -33,6 +46,8 @@ struct StreamApi {
   /// These are null unless the library keeps a last error for each thread.
   const Import<Status()>* peek_error = nullptr;
   const Import<Status()>* take_error = nullptr;
+  /// If it is there, it is called once a device has its budget.
+  void (*on_first_request)(TracedDevice) = nullptr;
   /// It is null unless the run may hold free memory on these devices. It returns false if there is no heap.
   bool (*trim_heaps)() = nullptr;
   /// If it is there, it takes the place of event_query. ROCm's query looks at the stream that recorded the

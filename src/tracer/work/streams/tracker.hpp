@@ -4,17 +4,12 @@
 #include <map>
 #include <unordered_map>
 
+#include "tracer/memory/block_table.hpp"
 #include "tracer/work/streams/traced_stream.hpp"
 
 namespace plimsoll::tracer {
 
-struct TracedDevice {
-  int ordinal = 0;
-  /// Events name the device by this number.
-  std::uint64_t number = 0;
-};
-
-/// The devices, objects and work of CUDA or of HIP. Thread-safe, and only for use within a Call.
+/// The devices, objects, blocks and work of CUDA or of HIP. Thread-safe, and only for use within a Call.
 ///
 /// Its mutex is never held across a call that may block. A `stream` is a handle as `stream_of` gives it.
 class Tracker {
@@ -29,6 +24,10 @@ class Tracker {
   /// Returns nothing if the thread has no context.
   std::optional<TracedDevice> current_device();
   TracedDevice device(int ordinal);
+  /// The first call for a device fixes its budget.
+  BudgetedDevice with_budget(TracedDevice device);
+  /// Returns what the driver says of the thread's device, or nothing if it will not say.
+  [[nodiscard]] std::optional<MemoryFigures> read_memory() const;
 
   /// Replaces the null stream by what it means to this caller.
   [[nodiscard]] cu::Handle stream_of(const Next& next, cu::Handle handle) const noexcept {
@@ -48,11 +47,11 @@ class Tracker {
 
   // Each of these makes the program's call, and returns its status. They take the program's own handles.
   /// A copy without a stream returns when it is done, unless both its ends are on devices.
-  enum class Blocks : bool { no, if_host_copy };
+  enum class Waits : bool { no, if_host_copy };
   /// `describe` gives the Event of a command that the driver has accepted.
   template <class Describe>
-  Status submit(const Next& next, cu::Handle handle, const Describe& describe, Blocks blocks = Blocks::no) {
-    return submit_erased(next, stream_of(next, handle), std::cref(describe), blocks);
+  Status submit(const Next& next, cu::Handle handle, const Describe& describe, Waits waits = Waits::no) {
+    return submit_erased(next, stream_of(next, handle), std::cref(describe), waits);
   }
   /// Counts a further command of a call that `submit` has passed on.
   void count_also(const Next& next, cu::Handle handle, const Event& command);
@@ -87,6 +86,7 @@ class Tracker {
   [[nodiscard]] bool knows_context(cu::Handle context);
 
   const StreamApi& api;
+  BlockTable blocks;
 
  private:
   struct Object {
@@ -107,7 +107,7 @@ class Tracker {
   /// The driver needs memory of its own for contexts, modules and launches, which the heap's cache may hold.
   [[nodiscard]] Status call_or_trim_heaps(const Next& next) const;
   Status submit_erased(const Next& next, cu::Handle stream, const std::function<Event()>& describe,
-                       Blocks blocks);
+                       Waits waits);
   /// Returns null if the stream is capturing, or the thread has no context.
   std::shared_ptr<Stream> active_stream(cu::Handle stream);
   std::shared_ptr<Stream> traced_stream_of(cu::Handle stream);
@@ -129,6 +129,7 @@ class Tracker {
 
   std::mutex mutex_;
   std::map<int, std::uint64_t> device_numbers_;
+  std::map<int, BudgetCounter*> budgets_;
   std::map<ObjectKey, Object> objects_;
   std::map<StreamKey, std::shared_ptr<Stream>> streams_;
   /// Destroyed streams and those of ended threads stay here until their work has been waited for.

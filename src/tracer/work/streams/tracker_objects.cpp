@@ -35,6 +35,34 @@ TracedDevice Tracker::device(int ordinal) {
   return {ordinal, number};
 }
 
+BudgetedDevice Tracker::with_budget(TracedDevice device) {
+  std::unique_lock lock{mutex_};
+  if (const auto known = budgets_.find(device.ordinal); known != budgets_.end())
+    return {device.number, device.ordinal, known->second};
+  lock.unlock();
+  // The driver says what is free only for the thread's device.
+  const auto current = current_device();
+  auto figures = current && current->ordinal == device.ordinal ? read_memory() : std::nullopt;
+  if (!figures) {
+    api.device_total(&figures.emplace().total_bytes, device.ordinal);
+    figures->free_bytes = figures->total_bytes;
+  }
+  BudgetCounter* budget = &BudgetCounter::of_device(device.number, api.card_of(device.ordinal),
+                                                    figures->total_bytes, figures->free_bytes);
+  lock.lock();
+  const bool is_first = budgets_.emplace(device.ordinal, budget).second;
+  lock.unlock();
+  if (is_first && api.on_first_request != nullptr) api.on_first_request(device);
+  return {device.number, device.ordinal, budget};
+}
+
+std::optional<MemoryFigures> Tracker::read_memory() const {
+  const HiddenCalls hidden{api};
+  MemoryFigures figures;
+  if (api.memory_info(&figures.free_bytes, &figures.total_bytes) != cu::success) return std::nullopt;
+  return figures;
+}
+
 void Tracker::record_object(Event::Kind what, const ObjectKey& key, const Object& object,
                             bool goes_with_context) {
   if (!object.is_recorded) return;
@@ -145,14 +173,11 @@ Status Tracker::end_context(const Next& next, cu::Handle context, const std::fun
   std::erase_if(streams_, [&](const auto& entry) { return entry.second->context() == context; });
   std::erase_if(objects_, [&](const auto& entry) {
     if (entry.second.context != context) return false;
-
     ended.emplace_back(entry);
     return true;
   });
   labels_.clear();
-
   lock.unlock();
-
   for (const auto& [key, object] : ended)
     record_object(Event::Kind::destroy, key, object, key.first != Event::Object::context);
   return status;

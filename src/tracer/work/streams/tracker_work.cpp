@@ -208,12 +208,12 @@ void Tracker::note_wait(const Point& point, std::uint64_t start_ns) {
 }
 
 Status Tracker::submit_erased(const Next& next, cu::Handle stream, const std::function<Event()>& describe,
-                              Blocks blocks) {
+                              Waits waits) {
   const auto traced = active_stream(stream);
   if (!traced) return next();
   traced->admit();
   if (traced->legacy) traced->after_legacy.store(traced->legacy->work.submitted(), std::memory_order_relaxed);
-  if (blocks == Blocks::no) {
+  if (waits == Waits::no) {
     const Status status = call_or_trim_heaps(next);
     if (status == cu::success) traced->count(describe());
     return status;

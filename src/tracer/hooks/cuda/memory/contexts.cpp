@@ -16,11 +16,7 @@ struct LiveContexts {
   std::mutex mutex;
   std::map<cu::Handle, TracedDevice> devices;
 };
-
-LiveContexts& live_contexts() {
-  static auto* const contexts = new LiveContexts;
-  return *contexts;
-}
+constexpr auto* live_contexts = never_destroyed<LiveContexts>;
 
 /// What is in use on each device that has a context.
 std::map<int, std::pair<TracedDevice, std::size_t>> read_devices() {
@@ -30,10 +26,8 @@ std::map<int, std::pair<TracedDevice, std::size_t>> read_devices() {
     if (readings.contains(device.ordinal)) continue;
     const HiddenCalls hidden{tracker().api};
     const InContext inside{context};
-    std::size_t free_bytes = 0;
-    std::size_t total_bytes = 0;
-    if (real::memory_info(&free_bytes, &total_bytes) != cu::success) continue;
-    readings[device.ordinal] = {device, total_bytes - free_bytes};
+    if (const auto figures = tracker().read_memory())
+      readings[device.ordinal] = {device, figures->total_bytes - figures->free_bytes};
   }
   return readings;
 }
@@ -89,7 +83,7 @@ Status begin_context(const Next& next, const cu::Handle* made, cu::Device ordina
   const Status status = tracker().create_context(next, made, ordinal);
   if (status != cu::success) return status;
   // Later calls and their samples must not need the dynamic loader, which another thread may hold.
-  real::find_all();
+  PLIMSOLL_CUDA_IMPORTS(PLIMSOLL_FIND_NOW)
   start_nvml();
   load_run_heap();
   const TracedDevice device = tracker().device(ordinal);

@@ -20,28 +20,13 @@ struct DeviceMemories {
   std::mutex mutex;
   std::map<int, DeviceMemory> by_ordinal;
 };
-
-DeviceMemories& device_memories() {
-  static auto* const all = new DeviceMemories;
-  return *all;
-}
+constexpr auto* device_memories = never_destroyed<DeviceMemories>;
 
 std::vector<DeviceMemory*> all_device_memories() {
   std::vector<DeviceMemory*> all;
   const std::lock_guard lock{device_memories().mutex};
   for (auto& [ordinal, memory] : device_memories().by_ordinal) all.push_back(&memory);
   return all;
-}
-
-BudgetCounter& budget_of(TracedDevice device) {
-  std::size_t total_bytes = 0;
-  real::device_total(&total_bytes, device.ordinal);
-  std::size_t free_bytes = total_bytes;
-  if (const auto current = tracker().current_device(); current && current->ordinal == device.ordinal) {
-    const HiddenCalls hidden{tracker().api};
-    real::memory_info(&free_bytes, &total_bytes);
-  }
-  return BudgetCounter::of_device(device.number, card_of(device.ordinal), total_bytes, free_bytes);
 }
 
 bool maps_pages(cu::Device ordinal) {
@@ -51,11 +36,6 @@ bool maps_pages(cu::Device ordinal) {
 }
 
 }  // namespace
-
-BlockTable& blocks() {
-  static auto* const table = new BlockTable;
-  return *table;
-}
 
 bool has_heap_blocks() noexcept { return has_had_heap_block.load(std::memory_order_relaxed); }
 
@@ -98,7 +78,7 @@ bool DeviceMemory::trim_all_heaps() {
 }
 
 DeviceMemory::DeviceMemory(TracedDevice device)
-    : device_{device.number, device.ordinal, &budget_of(device)},
+    : device_{tracker().with_budget(device)},
       wants_heap_{run_settings().serves_from_heap() && maps_pages(device.ordinal)} {
   budget().set_reclaimer(*this);
 }

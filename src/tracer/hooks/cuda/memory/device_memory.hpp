@@ -8,8 +8,6 @@
 
 namespace plimsoll::tracer::cuda {
 
-/// CUDA's blocks and pages. The table is never destroyed.
-BlockTable& blocks();
 /// Returns false until the run's heap has served or imported its first block. It takes no lock.
 [[nodiscard]] bool has_heap_blocks() noexcept;
 /// The heap's block, or the imported one, that an address lies in. Null if there is none.

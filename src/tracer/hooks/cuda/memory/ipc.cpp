@@ -22,11 +22,7 @@ struct OpenHandles {
   std::mutex mutex;
   std::map<Address, OpenHandle> by_address;
 };
-
-OpenHandles& open_handles() {
-  static auto* const handles = new OpenHandles;
-  return *handles;
-}
+constexpr auto* open_handles = never_destroyed<OpenHandles>;
 
 /// Returns zero if the context does not have the handle open.
 Address open_again(const cu::IpcHandle& handle, cu::Handle context) {

@@ -19,11 +19,7 @@ struct Reservations {
   std::mutex mutex;
   std::map<Address, Reservation> by_start;
 };
-
-Reservations& reservations() {
-  static auto* const all = new Reservations;
-  return *all;
-}
+constexpr auto* reservations = never_destroyed<Reservations>;
 
 Outcome create_on_host(TracedBlock& page, std::uint64_t* made, cu::AllocationProperties properties) {
   int node = 0;

@@ -40,11 +40,7 @@ struct Queue {
   std::uint64_t returned_count = 0;
   std::atomic<std::size_t> bytes{0};
 };
-
-Queue& queue() {
-  static auto* const instance = new Queue;
-  return *instance;
-}
+constexpr auto* queue = never_destroyed<Queue>;
 
 // These need the queue's mutex.
 

@@ -31,13 +31,9 @@ struct PoolTable {
   std::mutex mutex;
   std::map<int, PoolSet> by_ordinal;
   /// The device of each pool that the program has made or asked for. One in host memory has none.
-  std::map<cu::Handle, std::optional<int>> homes;
+  std::map<cu::Handle, std::optional<int>> devices;
 };
-
-PoolTable& pool_table() {
-  static auto* const table = new PoolTable;
-  return *table;
-}
+constexpr auto* pool_table = never_destroyed<PoolTable>;
 
 PoolSet& pools_on(int ordinal) {
   const std::lock_guard lock{pool_table().mutex};
@@ -155,27 +151,27 @@ Status allocate_in_order(const Next& next, cu::Pointer* made, std::size_t bytes,
   DeviceMemory* memory = DeviceMemory::current();
   if (memory == nullptr || made == nullptr || bytes == 0) return next();
   std::unique_lock lock{pool_table().mutex};
-  const auto known = pool_table().homes.find(pool);
-  const auto home = known != pool_table().homes.end() ? known->second : memory->device().ordinal;
+  const auto known = pool_table().devices.find(pool);
+  const auto ordinal = known != pool_table().devices.end() ? known->second : memory->device().ordinal;
   lock.unlock();
-  if (home && home != memory->device().ordinal) memory = &DeviceMemory::of(tracker().device(*home));
+  if (ordinal && ordinal != memory->device().ordinal) memory = &DeviceMemory::of(tracker().device(*ordinal));
   // A pool's block outlives its context.
   TracedBlock block{.device = memory->device(),
                     .bytes = bytes,
-                    .kind = home ? MemoryKind::device : MemoryKind::pinned,
+                    .kind = ordinal ? MemoryKind::device : MemoryKind::pinned,
                     .source = Event::Source::pooled};
   if (is_capturing) {
-    if (!home) return next();
+    if (!ordinal) return next();
     return status_of(serve(blocks(), block, [&] { return take_for_graph(next, made, *memory, bytes); }),
                      next);
   }
-  if (home && pool == nullptr && real::device_pool(&pool, *home) != cu::success) return next();
+  if (ordinal && pool == nullptr && real::device_pool(&pool, *ordinal) != cu::success) return next();
 
   block.stream = tracker().stream_number(stream);
   const auto call = [&] { return call_driver(next, made, block); };
   const auto undo = [&] { real::free_async(std::exchange(block.address, 0), stream); };
   const auto on_device = [&] {
-    return home ? take_from_pool(*memory, bytes, pool, std::cref(call), undo) : call();
+    return ordinal ? take_from_pool(*memory, bytes, pool, std::cref(call), undo) : call();
   };
   const auto on_host = [&] {
     const Outcome outcome = memory->take_from_heap(block, true, made);
@@ -199,19 +195,20 @@ Status free_in_order(const Next& next, cu::Pointer address, cu::Handle handle) {
   return free_block(blocks(), {NameKind::pointer, address}, tracker().stream_number(stream), give_back);
 }
 
-Status note_home(Status status, const cu::Handle* pool, std::optional<int> ordinal) {
+Status note_device_of_pool(Status status, const cu::Handle* pool, std::optional<int> ordinal) {
   const std::lock_guard lock{pool_table().mutex};
-  if (status == cu::success) pool_table().homes[*pool] = ordinal;
+  if (status == cu::success) pool_table().devices[*pool] = ordinal;
   return status;
 }
 
 Status create_pool(const Next& next, cu::Handle* made, const cu::PoolProperties* properties) {
   const bool is_on_device = properties != nullptr && properties->location.type == cu::location_device;
-  return note_home(next(), made, is_on_device ? std::optional{properties->location.id} : std::nullopt);
+  return note_device_of_pool(next(), made,
+                             is_on_device ? std::optional{properties->location.id} : std::nullopt);
 }
 
 Status find_pool(const Next& next, cu::Handle* found, cu::Device ordinal) {
-  return note_home(next(), found, ordinal);
+  return note_device_of_pool(next(), found, ordinal);
 }
 
 Status destroy_pool(const Next& next, cu::Handle pool) {

@@ -39,10 +39,8 @@ Status answer_total_memory(const Next& next, std::size_t* total_bytes, cu::Devic
         if (context == nullptr) return free_bytes_without_context(ordinal);
         const HiddenCalls hidden{tracker().api};
         const InContext inside{context};
-        std::size_t free_bytes = 0;
-        std::size_t bytes = 0;
-        return real::memory_info(&free_bytes, &bytes) == cu::success ? std::optional{free_bytes}
-                                                                     : std::nullopt;
+        const auto figures = tracker().read_memory();
+        return figures ? std::optional{figures->free_bytes} : std::nullopt;
       });
   if (budget != nullptr) budget->correct(nullptr, total_bytes);
   return status;
