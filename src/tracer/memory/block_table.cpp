@@ -25,14 +25,16 @@ void BlockTable::add(TracedBlock& block) {
     added = std::make_shared<TracedBlock>(std::move(block));
   }
   Event allocation = added->request_event(Event::Kind::allocate);
+  const bool is_recorded = added->is_recorded;
   {
     const std::lock_guard lock{mutex_};
-    // The name has come back before the thread that freed it, or its block has ended out of sight.
-    erase(entries_.find(name));
     added->id = ++last_id_;
-    entries_.emplace(name, Entry{added});
+    const auto [entry, is_new] = entries_.try_emplace(name);
+    // The name has come back before the thread that freed it, or its block has ended out of sight.
+    if (!is_new && name == own_name_of(*entry->second.block)) record_free(*entry->second.block);
+    entry->second = {std::move(added)};
   }
-  if (added->is_recorded) record_here(std::move(allocation));
+  if (is_recorded) record_here(std::move(allocation));
 }
 
 BlockTable::Entry BlockTable::find(Name name) noexcept {

@@ -82,7 +82,7 @@ Outcome take_from_driver(TracedBlock& block, const Attempt& call, const MoreRoom
 
   // Where the driver has refused, the program would not have been made to wait without Plimsoll.
   const bool is_over_budget = outcome == Outcome::refused_by_budget;
-  auto devices = is_over_budget && more.list_devices ? more.list_devices() : std::vector{block.device};
+  auto devices = is_over_budget && more.list_devices ? more.list_devices(block) : std::vector{block.device};
   std::erase_if(devices, [&](const BudgetedDevice& device) { return !device.budget->could_ever_fit(bytes); });
   const TryAgain try_on_any = [&] { return std::ranges::any_of(devices, try_on); };
   const auto reclaims = [&](const BudgetedDevice& device) { return device.budget->reclaim(try_on_any); };

@@ -35,8 +35,8 @@ Outcome serve(BlockTable& table, TracedBlock& block, const Attempt& on_device, c
 
 /// What else an API can do when the budget refuses a request. Either may be empty.
 struct MoreRoom {
-  /// Lists all devices on which the runtime may put the block.
-  std::function<std::vector<BudgetedDevice>()> list_devices{};
+  /// Lists all devices on which the runtime may put a block.
+  std::function<std::vector<BudgetedDevice>(const TracedBlock&)> list_devices{};
   /// Waits for released blocks that commands still hold, until its argument returns true.
   std::function<void(const TryAgain&)> wait_for_released{};
 };

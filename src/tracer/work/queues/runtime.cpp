@@ -22,6 +22,10 @@ std::string InfoQuery::text(Handle handle) const {
 }
 
 Handle InfoQuery::first_handle(Handle handle) const {
+  // Each allocation asks for its context's device, and most contexts have only one.
+  if (std::size_t bytes = 0;
+      query != nullptr && query(handle, what, 0, nullptr, &bytes) == 0 && bytes == sizeof(Handle))
+    return value<Handle>(handle);
   const auto all = handles(handle);
   return all.empty() ? nullptr : all.front();
 }

@@ -20,27 +20,28 @@ Outcome outcome_of(TracedBlock& block, const void* made, bool is_short) noexcept
   return is_short ? Outcome::refused_by_driver : Outcome::passed_on;
 }
 
+RuntimeMemory::RuntimeMemory(Devices& devices,
+                             std::function<void(const TryAgain&)> wait_for_released) noexcept
+    : more_room_{[&devices](const TracedBlock& block) {
+                   return block.context != nullptr ? devices.all_of_context(block.context)
+                                                   : std::vector{block.device};
+                 },
+                 std::move(wait_for_released)} {}
+
 Outcome RuntimeMemory::allocate(TracedBlock& block, const Attempt& call, const Attempt& on_host) noexcept {
-  const auto on_device = [&] { return take_from_driver(block, call, more_room_for(block)); };
+  const auto on_device = [&] { return take_from_driver(block, call, more_room_); };
   return serve_quietly(block, std::cref(on_device), on_host);
 }
 
 bool RuntimeMemory::reserve(TracedBlock& block, bool can_overflow) noexcept {
   bool fits = false;
-  detail::attempt([&] { fits = tracer::reserve(block, can_overflow, more_room_for(block)); });
+  detail::attempt([&] { fits = tracer::reserve(block, can_overflow, more_room_); });
   return fits;
 }
 
 Outcome RuntimeMemory::finish(TracedBlock& block, Outcome outcome, const Attempt& on_host) noexcept {
   if (outcome != Outcome::served) block.charge.reset();
   return serve_quietly(block, [outcome] { return outcome; }, on_host);
-}
-
-MoreRoom RuntimeMemory::more_room_for(const TracedBlock& block) {
-  MoreRoom more{.wait_for_released = wait_for_released_};
-  if (block.context != nullptr)
-    more.list_devices = [this, context = block.context] { return devices_.all_of_context(context); };
-  return more;
 }
 
 Outcome RuntimeMemory::serve_quietly(TracedBlock& block, const Attempt& on_device,
@@ -61,6 +62,7 @@ BudgetCounter::Charge RuntimeMemory::remove(BlockTable::Name name) noexcept {
 }
 
 void RuntimeMemory::forget_mappings(BlockTable::Name name, std::size_t bytes) noexcept {
+  if (!has_mapped_) return;
   const auto [kind, start] = name;
   const Address end = start + (kind == NameKind::pointer ? bytes : 1);
   const std::lock_guard lock{mappings_mutex_};
@@ -85,6 +87,7 @@ Event RuntimeMemory::map(const CopyEnd& mapped, const void* pointer, std::size_t
   if (mapped.is_coherent) return {.kind = Event::Kind::submit};
   const Address host = detail::address_of(pointer);
   const std::lock_guard lock{mappings_mutex_};
+  has_mapped_ = true;
   mappings_.emplace(std::pair{mapped.address, host}, Mapping{mapped, is_written ? bytes : 0});
   return is_read ? copy_event({host}, mapped, bytes) : Event{.kind = Event::Kind::submit};
 }

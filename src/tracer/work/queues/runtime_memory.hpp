@@ -16,8 +16,7 @@ Outcome outcome_of(TracedBlock& block, const void* made, bool is_short = false) 
 /// A runtime's blocks, and the parts of them that the host has mapped. Thread-safe.
 class RuntimeMemory {
  public:
-  RuntimeMemory(Devices& devices, std::function<void(const TryAgain&)> wait_for_released) noexcept
-      : devices_{devices}, wait_for_released_{std::move(wait_for_released)} {}
+  RuntimeMemory(Devices& devices, std::function<void(const TryAgain&)> wait_for_released) noexcept;
 
   [[nodiscard]] BlockTable& blocks() noexcept { return blocks_; }
 
@@ -46,13 +45,13 @@ class RuntimeMemory {
     std::size_t written_bytes = 0;
   };
 
-  MoreRoom more_room_for(const TracedBlock& block);
   Outcome serve_quietly(TracedBlock& block, const Attempt& on_device, const Attempt& on_host) noexcept;
   void forget_mappings(BlockTable::Name name, std::size_t bytes) noexcept;
 
-  Devices& devices_;
-  std::function<void(const TryAgain&)> wait_for_released_;
+  MoreRoom more_room_;
   BlockTable blocks_;
+  /// Most programs never map, and so need not take the mutex for each block.
+  std::atomic<bool> has_mapped_{false};
   std::mutex mappings_mutex_;
   /// The key is the mapped address or handle, and then the host's pointer.
   std::multimap<std::pair<Address, Address>, Mapping> mappings_;
