@@ -1,5 +1,7 @@
 #include <gmock/gmock.h>
 
+#include <plimsoll/memory.hpp>
+
 #include "command/report/rules.hpp"
 #include "command/report/script.hpp"
 
@@ -189,6 +191,19 @@ TEST(Overflow, IsCountedApartAndInTheLeastBudget) {
   EXPECT_GT(device.overflowed_ns, 0U);
   EXPECT_THAT(report.findings.at(0).evidence, HasSubstr("3 commands and copies of 3 MiB"));
   EXPECT_EQ(device.least_budget_bytes, 150 * mib);
+}
+
+TEST(Overflow, IncludesManagedMemoryThatTheHostLimitWasChargedFor) {
+  Script script;
+  script.add({.kind = Event::Kind::allocate,
+              .address = 1,
+              .bytes = 6 * mib,
+              .memory = number_of(MemoryKind::managed),
+              .on_host = 1,
+              .other = number_of(Event::Source::plain)});
+  const report::Report report = report_of(script);
+  EXPECT_EQ(report.processes.at(0).devices.at(0).peak_overflowed_bytes, 6 * mib);
+  EXPECT_EQ(report.processes.at(0).devices.at(0).peak_pinned_bytes, 0U);
 }
 
 TEST(NothingSeen, NamesTheDriversThatWereLoaded) {
