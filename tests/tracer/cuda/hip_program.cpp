@@ -90,7 +90,7 @@ void hip_budget() {
   check(hipDeviceTotalMem(&card_bytes, 0));
   expect(card.totalGlobalMem == 8 * mebibyte && card_bytes == 8 * mebibyte);
   void* first = hip_block(6 * mebibyte);
-  expect(hipHostFree(first) != hipSuccess);
+  expect(hipHostFree(first) != hipSuccess && hipGetLastError() != hipSuccess);
   expect_free(2 * mebibyte);
   void* pinned = nullptr;
   check(hipHostMalloc(&pinned, 16 * mebibyte, hipHostMallocPortable | hipHostMallocMapped));
