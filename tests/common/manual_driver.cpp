@@ -63,7 +63,10 @@ ManualDriver::ManualDriver(Ability ability,
       }()} {}
 
 ManualDriver::ManualDriver(Description description)
-    : Driver{std::move(description.first), std::move(description.second)}, gpu_{info().total_bytes} {
+    : Driver{std::move(description.first), std::move(description.second)},
+      Pages{this},
+      gpu_{info().total_bytes} {
+  provide({.pages = this});
   gpu_.allow_aliases(capabilities().aliases_pages);
 }
 

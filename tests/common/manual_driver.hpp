@@ -3,14 +3,14 @@
 #include <atomic>
 
 #include "common/simulated_gpu.hpp"
-#include "library/driver/driver.hpp"
+#include "library/driver/pages.hpp"
 
 namespace plimsoll::test {
 
 enum class Ability : std::uint8_t { aliases_pages, maps_pages, plain_allocations, buffers_only };
 
 /// A driver on a SimulatedGpu. Like CUDA, it gives a destroyed stream's handle to the next new one.
-class ManualDriver final : public detail::Driver {
+class ManualDriver final : public detail::Driver, public detail::Pages {
  public:
   /// `adjust` turns it into another sort of device.
   explicit ManualDriver(Ability ability,

@@ -1,7 +1,7 @@
 #include <plimsoll/buffer.hpp>
 #include <plimsoll/shared_range.hpp>
 
-#include "library/api/paced.hpp"
+#include "library/api/submission.hpp"
 #include "library/buffer/buffer_core.hpp"
 #include "library/buffer/buffer_evictor.hpp"
 #include "library/device/late_errors.hpp"
@@ -21,7 +21,7 @@ namespace {
 template <class Work>
 auto with_device_stream(const Stream* stream, Work work) {
   if (stream == nullptr) return work(nullptr);
-  const DeviceStream device_stream = paced(*stream);
+  const DeviceStream device_stream = stream_for_submission(*stream);
   return work(&device_stream);
 }
 
@@ -46,14 +46,14 @@ RawBuffer::RawBuffer(const void* data, Shape shape, HostData how, std::shared_pt
 RawBuffer::RawBuffer(Shape shape, const Stream& stream, const BufferOptions& options, Site site) {
   const UnwindGuard guard;
   core_ = BufferCore::create(shape, options);
-  core_->start_uninitialized(paced(stream), site);
+  core_->start_uninitialized(stream_for_submission(stream), site);
 }
 
 RawBuffer::RawBuffer(void* pointer, Shape shape, const Stream& stream, std::function<void()> release,
                      const BufferOptions& options) {
   const UnwindGuard guard;
   core_ = BufferCore::create(shape, options);
-  core_->start_on_device(paced(stream), address_of(pointer), std::move(release));
+  core_->start_on_device(stream_for_submission(stream), address_of(pointer), std::move(release));
 }
 
 RawBuffer::RawBuffer(const SharedRange& range, const BufferOptions& options)
@@ -95,7 +95,7 @@ void RawBuffer::prefetch(const Stream* stream, Part part, Site site) const {
 
 void RawBuffer::copy_from(Source from, const Stream& stream, Part part, Site site) const {
   const UnwindGuard guard;
-  const DeviceStream device_stream = paced(stream);
+  const DeviceStream device_stream = stream_for_submission(stream);
   if (const std::uint64_t ticket = core().open(&device_stream, Intent::write, part, site, &from).ticket)
     core_->close(ticket, &device_stream);
 }

@@ -8,6 +8,7 @@
 #include "library/device/transfers_in_flight.hpp"
 #include "library/diagnostics/misuse.hpp"
 #include "library/driver/catalog.hpp"
+#include "library/driver/peers.hpp"
 #include "library/transfer/shared_memory.hpp"
 #include "library/transfer/transfer.hpp"
 
@@ -160,7 +161,7 @@ bool Device::enable_peer_access(const Device& peer) const {
   DeviceCore& other = Access::core(peer);
   core.refuse_after_fork();
   other.refuse_after_fork();
-  return &core == &other || core.driver().connect(other.driver());
+  return &core == &other || detail::try_to_connect(core.driver(), other.driver());
 }
 
 std::shared_ptr<void> Device::bind_argument(void* kernel, unsigned index, Source place) const {

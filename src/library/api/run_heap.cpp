@@ -1,4 +1,4 @@
-// The heap as `plimsoll run --heap` uses it.
+// This file offers the heap to `plimsoll run --heap`.
 
 #include <map>
 #include <memory>
@@ -9,6 +9,7 @@
 #include "library/driver/catalog.hpp"
 #include "library/driver/cuda/cuda_api.hpp"
 #include "library/driver/cuda/cuda_page_sharing.hpp"
+#include "library/driver/ipc.hpp"
 #include "support/base/error.hpp"
 #include "support/trace/run_heap.hpp"
 #include "support/trace/run_settings.hpp"
@@ -17,7 +18,7 @@
 namespace plimsoll::detail {
 namespace {
 
-/// What cuMemAlloc gives in practice, and what textures need.
+/// This is what cuMemAlloc gives in practice, and what textures need.
 constexpr std::size_t driver_alignment = 512;
 
 std::optional<std::size_t> budget_of_run(Driver& driver) {
@@ -62,14 +63,15 @@ class RedirectedHeap final : public RunHeap {
   }
 
   bool export_block(Range block, std::uint64_t serial, Handle& handle) noexcept override {
-    return attempt([&] { handle = with_serial(device_->driver().export_pages(block), serial); });
+    Pages* pages = device_->driver().pages();
+    return pages != nullptr && attempt([&] { handle = with_serial(pages->export_pages(block), serial); });
   }
 
   Import import_block(const Handle& handle, Range& block) noexcept override {
     if (!is_page_handle(handle)) return Import::of_the_driver;
     if (is_own_page_handle(handle)) return Import::of_this_process;
     const bool is_mapped = attempt([&] {
-      auto memory = device_->driver().import_chunk(handle, bytes_behind(handle));
+      auto memory = require_ipc(device_->driver()).import_chunk(handle, bytes_behind(handle));
       block = {address_of(memory.get()), bytes_behind(handle)};
       const std::lock_guard lock{mutex_};
       imports_[block.address] = std::move(memory);
@@ -85,7 +87,8 @@ class RedirectedHeap final : public RunHeap {
 
   void admit(RunHeap& peer) noexcept override {
     attempt([&] {
-      std::ignore = device_->driver().share_pages_with(static_cast<RedirectedHeap&>(peer).device_->driver());
+      if (Pages* pages = device_->driver().pages())
+        std::ignore = pages->share_pages_with(static_cast<RedirectedHeap&>(peer).device_->driver());
     });
   }
 

@@ -1,7 +1,7 @@
 #include <plimsoll/graph_pool.hpp>
 #include <plimsoll/stream.hpp>
 
-#include "library/api/paced.hpp"
+#include "library/api/submission.hpp"
 #include "library/device/late_errors.hpp"
 #include "library/device/transfers_in_flight.hpp"
 #include "library/device/user_task.hpp"
@@ -34,13 +34,13 @@ void Stream::wait_for(const Stream& other) const {
   detail::DeviceCore& other_core = Access::core(other);
   other_core.refuse_after_fork();
   if (&core == &other_core && handle_ == other.handle_) return;
-  detail::paced(*this).wait_for({other_core, Access::ref(other)});
+  detail::stream_for_submission(*this).wait_for({other_core, Access::ref(other)});
 }
 
 void Stream::enqueue(std::function<void()> task) const {
   const detail::UnwindGuard guard;
   if (!task) detail::fail(ErrorCode::invalid_argument, "the task is empty");
-  detail::paced(*this).driver().enqueue(
+  detail::stream_for_submission(*this).driver().enqueue(
       handle_, [run = std::make_shared<detail::UserTask>(std::move(task))] { (*run)(); });
 }
 
@@ -51,7 +51,7 @@ void Stream::copy(Target to, Source from, std::size_t bytes) const {
 
 void Stream::copy(Target to, Pitch to_pitch, Source from, Pitch from_pitch, const Extent& extent) const {
   const detail::UnwindGuard guard;
-  detail::copy_box(detail::paced(*this), to, to_pitch, from, from_pitch, extent);
+  detail::copy_box(detail::stream_for_submission(*this), to, to_pitch, from, from_pitch, extent);
 }
 
 void Stream::copy(const Piece* pieces, std::size_t count) const {
@@ -59,19 +59,19 @@ void Stream::copy(const Piece* pieces, std::size_t count) const {
   if (pieces == nullptr && count != 0)
     detail::fail(ErrorCode::invalid_argument, "the list of pieces is null");
   // A list is one submission: to count its pieces would make a long one wait for all earlier work.
-  detail::copy_pieces(detail::paced(*this), {pieces, count});
+  detail::copy_pieces(detail::stream_for_submission(*this), {pieces, count});
 }
 
 void Stream::fill(Target to, const void* pattern, std::size_t pattern_bytes, std::size_t count) const {
   const detail::UnwindGuard guard;
-  detail::fill_pattern(detail::paced(*this), to, {static_cast<const std::uint8_t*>(pattern), pattern_bytes},
-                       count);
+  detail::fill_pattern(detail::stream_for_submission(*this), to,
+                       {static_cast<const std::uint8_t*>(pattern), pattern_bytes}, count);
 }
 
 void Stream::prefetch(const void* pointer, std::size_t bytes, Affinity to) const {
   const detail::UnwindGuard guard;
   if (bytes == 0) return;
-  detail::Driver& driver = detail::paced(*this).driver();
+  detail::Driver& driver = detail::stream_for_submission(*this).driver();
   const detail::Range range{detail::address_of(pointer), bytes};
   const auto chunk = driver.allocations().find(range.address);
   if (!chunk || chunk->kind.memory != MemoryKind::managed || bytes > chunk->range.end() - range.address) {
@@ -92,7 +92,7 @@ void Stream::limit_backlog(std::size_t submissions) const {
 
 void Stream::pace(std::size_t submissions) const {
   const detail::UnwindGuard guard;
-  detail::paced(*this, submissions);
+  detail::stream_for_submission(*this, submissions);
 }
 
 Device Stream::device() const { return Access::device(Access::core(*this).shared_from_this()); }

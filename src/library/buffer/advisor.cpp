@@ -5,12 +5,13 @@
 namespace plimsoll {
 namespace {
 
+// A habit is reported after this many moves in a row, so that setting up does not count.
 constexpr std::size_t ping_pong_reversals = 8;
 constexpr std::size_t small_run_moves = 64;
 /// Below this a copy's time is mostly its fixed cost.
 constexpr std::size_t small_move_bytes = std::size_t{32} << 10U;
 
-/// Never destroyed. The process's mutex guards it.
+/// It is never destroyed. The process's mutex guards it.
 AdviceHandler& advice_handler() {
   static auto* const handler = new AdviceHandler;
   return *handler;
@@ -26,8 +27,8 @@ AdviceHandler set_advice_handler(AdviceHandler handler) {
 namespace detail {
 
 std::optional<Advice::Kind> Advisor::note_move(const Replica& to, const Replica& from,
-                                               const Stretches& moved) {
-  const Stretch hull = boost::icl::hull(moved);
+                                               const ByteIntervals& moved) {
+  const ByteInterval hull = boost::icl::hull(moved);
   const bool is_reversal = &to == last_from_ && &from == last_to_ && boost::icl::intersects(hull, last_hull_);
   reversals_ = is_reversal ? reversals_ + 1 : 0;
   const std::size_t count = moved.iterative_size();

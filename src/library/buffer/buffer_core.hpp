@@ -13,10 +13,10 @@
 
 namespace plimsoll::detail {
 
-/// What a Buffer or a Region and their views are handles to. docs/architecture.md walks through it.
+/// A Buffer, a Region or a view is a handle to one of these. docs/architecture.md walks through it.
 ///
-/// Thread-safe. Its lock comes before all others. It is not held while the host waits for a view, nor while
-/// device memory is allocated, which may spill other buffers.
+/// It is thread-safe. Its lock comes before all others. It is not held while the host waits for a view, nor
+/// while device memory is allocated, which may spill other buffers.
 class BufferCore : public std::enable_shared_from_this<BufferCore> {
  public:
   /// The last copy of the result ends it.
@@ -50,14 +50,14 @@ class BufferCore : public std::enable_shared_from_this<BufferCore> {
   void set_priority(int priority);
   [[nodiscard]] BufferStatistics statistics();
 
-  // For BufferEvictor. A replica that cannot leave now has no state, and the other two leave it alone.
+  // BufferEvictor calls these. A replica that cannot be spilled now has no state, and is left alone.
   struct EvictionState {
     int priority = 0;
     std::uint64_t time_to_next_use = 0;
     bool is_clean = false;
     /// To take its memory would make the request wait for another stream.
     bool is_busy_elsewhere = false;
-    /// The plain allocation that it lies in. Empty on mapped pages, and once it has been spilled.
+    /// The replica lies in this plain allocation. It is empty on mapped pages, and after a first spill.
     Range first_chunk{};
   };
   [[nodiscard]] std::optional<EvictionState> eviction_state_of(const Replica& replica, std::uint64_t now);
@@ -70,7 +70,7 @@ class BufferCore : public std::enable_shared_from_this<BufferCore> {
   struct OpenView {
     std::uint64_t ticket = 0;
     Replica* replica = nullptr;
-    Stretch stretch;
+    ByteInterval interval;
     Intent intent = Intent::read;
     Site site;
   };
@@ -79,44 +79,45 @@ class BufferCore : public std::enable_shared_from_this<BufferCore> {
   /// Throws after fork.
   [[nodiscard]] Lock lock();
   [[nodiscard]] std::string name() const;
-  [[nodiscard]] Stretch whole() const noexcept { return {0, bytes()}; }
+  [[nodiscard]] ByteInterval whole() const noexcept { return {0, bytes()}; }
 
-  // buffer_views.cpp
-  [[nodiscard]] Stretch stretch_of(Part part) const;
-  [[nodiscard]] Replica& replica_for(const DeviceStream* stream, Intent intent, Stretch stretch);
+  // These are in buffer_views.cpp.
+  [[nodiscard]] ByteInterval interval_of(Part part) const;
+  [[nodiscard]] Replica& replica_for(const DeviceStream* stream, Intent intent, ByteInterval interval);
   [[nodiscard]] Replica& replica_on(DeviceCore& device);
-  /// Throws on a conflict. The caller removes the view again with `leave`.
-  std::uint64_t enter(OpenView view);
-  OpenView leave(std::uint64_t ticket) noexcept;
-  void refuse_implicit_move(const Replica& replica, Stretch stretch, const Site& site) const;
-  void make_others_stale(const Replica& replica, Stretch stretch);
-  /// Waits, unlocked, until no work is left that the intent must follow.
-  static void await_on_host(Replica& replica, Stretch stretch, Intent intent, Lock& lock);
+  /// Throws on a conflict. The caller removes the view again with remove_view.
+  std::uint64_t add_view(OpenView view);
+  OpenView remove_view(std::uint64_t ticket) noexcept;
+  void refuse_implicit_move(const Replica& replica, ByteInterval interval, const Site& site) const;
+  void make_others_stale(const Replica& replica, ByteInterval interval);
+  /// Waits, without the lock, for the work that a use with this intent must follow.
+  static void await_on_host(Replica& replica, ByteInterval interval, Intent intent, Lock& lock);
   [[nodiscard]] bool is_viewed(const Replica& replica) const noexcept;
-  [[nodiscard]] Block block_of(const Replica& replica, Stretch stretch) const;
+  [[nodiscard]] Block block_of(const Replica& replica, ByteInterval interval) const;
 
-  // buffer_moves.cpp
-  /// What another replica has of `stretch`, and this one lacks.
-  [[nodiscard]] Stretches stale_in(const Replica& replica, Stretch stretch) const;
-  /// What no other replica has.
-  [[nodiscard]] Stretches only_in(const Replica& replica) const;
+  // These are in buffer_moves.cpp.
+  /// Returns what another replica has of `interval`, and this one lacks.
+  [[nodiscard]] ByteIntervals stale_in(const Replica& replica, ByteInterval interval) const;
+  /// Returns what no other replica has.
+  [[nodiscard]] ByteIntervals only_in(const Replica& replica) const;
   // These two may unlock for a while. `user` is the stream that wants the memory.
   void give_memory(Replica& replica, MoveStreams& move_streams, const DeviceStream* user, const Site& site,
                    Lock& lock);
   void give_device_memory(Replica& replica, const DeviceStream& stream, const DeviceStream& user,
                           const Site& site, Lock& lock);
   void give_host_memory();
-  /// With a `site`, the moves are a view's doing, and may earn advice.
-  std::optional<Advice> bring(Replica& to, Stretches wanted, MoveStreams& move_streams, const Site* site);
-  void move(Replica& to, Replica& from, const Stretches& stretches, MoveStreams& move_streams);
+  /// With a `site`, a view has caused the moves, and they may lead to advice.
+  std::optional<Advice> update(Replica& to, ByteIntervals wanted, MoveStreams& move_streams,
+                               const Site* site);
+  void move(Replica& to, Replica& from, const ByteIntervals& intervals, MoveStreams& move_streams);
   void save(Replica& replica);
   static void free_memory(Replica& replica, const SyncPoints& work);
   /// Frees the memory for any stream, which then waits for its uses and for no later work.
-  static void vacate(Replica& replica);
-  [[nodiscard]] bool can_leave(const Replica& replica) const noexcept;
+  static void free_after_uses(Replica& replica);
+  [[nodiscard]] bool can_spill(const Replica& replica) const noexcept;
   void record(Event event, const Replica& replica) const;
 
-  // buffer_core.cpp
+  // This is in buffer_core.cpp.
   void finish() noexcept;
 
   Origin origin_;
@@ -125,14 +126,13 @@ class BufferCore : public std::enable_shared_from_this<BufferCore> {
   bool is_strict_;
   std::atomic<std::uint64_t> version_;
   HostData host_data_ = HostData::owned;
-  /// Keeps the memory that the buffer started with.
+  /// It keeps the memory that the buffer started with.
   std::shared_ptr<void> owner_;
-  /// Of a region.
+  /// Only a Region has this.
   std::shared_ptr<SharedMemory> shared_;
 
   std::mutex mutex_;
-  /// The first is the host's that can be written. Borrowed memory that may only be read is the second. None
-  /// is ever removed.
+  /// The first is the host's writable replica, the second any borrowed read-only one. None is removed.
   std::deque<Replica> replicas_{1};
   std::vector<OpenView> views_;
   std::uint64_t last_ticket_ = 0;

@@ -21,7 +21,7 @@ struct BufferEvictor::Candidate {
   Replica* replica = nullptr;
   BufferCore::EvictionState state;
 
-  /// A clean copy costs one move to lose and a dirty one two.
+  /// Spilling a buffer whose host copy is up to date costs one move, to bring it back. Any other costs two.
   [[nodiscard]] auto eviction_order() const {
     return std::tuple{-std::int64_t{state.priority}, !state.is_busy_elsewhere,
                       (state.time_to_next_use + 1) * (state.is_clean ? 2 : 1)};
@@ -49,7 +49,7 @@ BufferEvictor::BufferEvictor(const DeviceInfo& info)
 
 void BufferEvictor::set_spilling(bool is_on, const SpillOptions& options) {
   most_pinned_bytes_ = options.pinned_bytes.value_or(default_pinned_bytes());
-  owes_notice_ = options.notice;
+  is_notice_due_ = options.notice;
   is_on_ = is_on;
 }
 
@@ -128,12 +128,11 @@ bool BufferEvictor::reclaim(const Shortage& /*shortage*/, std::size_t bytes) {
     ++spills_;
   }
   if (freed_bytes == 0) return false;
-  if (owes_notice_.exchange(false)) {
+  if (is_notice_due_.exchange(false)) {
     warn(fmt::format("{} is full, so idle buffers are spilled to host memory. Its statistics count them",
                      name_));
   }
-  // As much is likely to be wanted again. Written back now, it is free by then, and the next upload need not
-  // wait.
+  // As much is likely to be wanted again. If it is written back now, the next upload need not wait.
   for (std::size_t ahead_bytes = 0; next != candidates.end() && ahead_bytes < freed_bytes; ++next) {
     attempt([&] { next->buffer->write_back(*next->replica); });
     ahead_bytes += next->buffer->bytes();

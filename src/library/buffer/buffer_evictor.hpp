@@ -12,8 +12,8 @@ namespace plimsoll::detail {
 class BufferCore;
 struct Replica;
 
-/// The buffers that have been on the devices of one budget, and the choice of which leave under pressure.
-/// Thread-safe. Its lock comes after a buffer's.
+/// Knows the buffers that have been on the devices of one budget, and chooses which to spill when memory is
+/// short. It is thread-safe. Its lock comes after a buffer's.
 class BufferEvictor final : public Reclaimer {
  public:
   /// It lives as long as the device's account.
@@ -34,11 +34,12 @@ class BufferEvictor final : public Reclaimer {
  private:
   struct Candidate;
 
-  /// The idle ones, in the order in which they should leave.
+  /// Returns the idle buffers, in the order in which they should be spilled.
   std::vector<Candidate> idle_candidates();
-  /// Puts buffers first that keep a much larger allocation from going back, if that is why `bytes` are
-  /// lacking. Others would otherwise take turns for ever in the room that is left. They come back to
-  /// allocations of their own size, as after a spill the heap cuts up no others.
+  /// Without page mapping, a buffer that keeps a much larger allocation from going back is spilled first,
+  /// once, so that buffers which fit the budget stop spilling. This applies only if that waste is why `bytes`
+  /// are lacking. Such a buffer comes back to an allocation of its own size, as after a spill the heap cuts
+  /// up no others.
   static void put_wasteful_first(std::vector<Candidate>& candidates, std::size_t bytes);
   /// Runs a step that may need host memory, and keeps the reason if it fails.
   template <class Step>
@@ -47,7 +48,7 @@ class BufferEvictor final : public Reclaimer {
   std::string name_;
   bool frees_device_memory_;
   std::atomic<bool> is_on_;
-  std::atomic<bool> owes_notice_{true};
+  std::atomic<bool> is_notice_due_{true};
   std::atomic<std::size_t> most_pinned_bytes_;
   std::atomic<std::uint64_t> now_{0};
   std::atomic<std::uint64_t> spills_{0};

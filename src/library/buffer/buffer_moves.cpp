@@ -1,4 +1,4 @@
-// A buffer's memory, and the moves between its replicas.
+// This file gives a buffer its memory, and moves data between its replicas.
 
 #include <algorithm>
 
@@ -12,21 +12,21 @@
 namespace plimsoll::detail {
 namespace {
 
-/// Of the stream for which this thread is allocating a replica, and so perhaps choosing others to spill.
+/// This thread is allocating a replica for the stream of this timeline, and may spill others for it.
 thread_local const Timeline* users_timeline = nullptr;
 
 }  // namespace
 
-Stretches BufferCore::stale_in(const Replica& replica, Stretch stretch) const {
-  Stretches stale;
+ByteIntervals BufferCore::stale_in(const Replica& replica, ByteInterval interval) const {
+  ByteIntervals stale;
   for (const Replica& other : replicas_) {
-    if (&other != &replica) stale += other.valid & stretch;
+    if (&other != &replica) stale += other.valid & interval;
   }
-  return stale -= replica.valid & stretch;
+  return stale -= replica.valid & interval;
 }
 
-Stretches BufferCore::only_in(const Replica& replica) const {
-  Stretches only = replica.valid;
+ByteIntervals BufferCore::only_in(const Replica& replica) const {
+  ByteIntervals only = replica.valid;
   for (const Replica& other : replicas_) {
     if (&other != &replica) only -= other.valid;
   }
@@ -94,11 +94,11 @@ void BufferCore::record(Event event, const Replica& replica) const {
   replica.device->record(std::move(event));
 }
 
-void BufferCore::move(Replica& to, Replica& from, const Stretches& stretches, MoveStreams& move_streams) {
-  const std::size_t moved_bytes = boost::icl::length(stretches);
+void BufferCore::move(Replica& to, Replica& from, const ByteIntervals& intervals, MoveStreams& move_streams) {
+  const std::size_t moved_bytes = boost::icl::length(intervals);
   std::vector<Piece> pieces;
-  pieces.reserve(stretches.iterative_size());
-  for (const Stretch& each : stretches) {
+  pieces.reserve(intervals.iterative_size());
+  for (const ByteInterval& each : intervals) {
     pieces.push_back({pointer_to(to.address + each.lower()), pointer_to(from.address + each.lower()),
                       boost::icl::length(each)});
   }
@@ -106,7 +106,7 @@ void BufferCore::move(Replica& to, Replica& from, const Stretches& stretches, Mo
   // From borrowed memory to the buffer's own there may be no device to ask.
   const std::shared_ptr<DeviceCore> device = mover.device ? mover.device : to.allocator;
   const DeviceStream stream = move_streams.on(*device, moved_bytes);
-  for (const Stretch& each : stretches) {
+  for (const ByteInterval& each : intervals) {
     from.uses.hold_back(stream, each, Intent::read);
     to.uses.hold_back(stream, each, Intent::write);
   }
@@ -114,15 +114,15 @@ void BufferCore::move(Replica& to, Replica& from, const Stretches& stretches, Mo
     // A copy that fails half way touches only stale bytes, but later work must still wait for it.
     const ScopeExit note{[&] {
       const WorkEnd end = WorkEnd::of(stream);
-      for (const Stretch& each : stretches) {
+      for (const ByteInterval& each : intervals) {
         to.uses.add(end, each, Intent::write);
         from.uses.add(end, each, Intent::read);
       }
       if (end.fence) attempt([&] { transfers_in_flight().buffer_moves.add(stream.device, end.fence); });
     }};
-    copy_pieces(stream, pieces, Keeper::buffer);
+    copy_pieces(stream, pieces, HostMemoryOwner::buffer);
   }
-  to.valid += stretches;
+  to.valid += intervals;
   statistics_.moves += pieces.size();
   statistics_.moved_bytes += moved_bytes;
   if (mover.device)
@@ -133,12 +133,12 @@ void BufferCore::move(Replica& to, Replica& from, const Stretches& stretches, Mo
            mover);
 }
 
-std::optional<Advice> BufferCore::bring(Replica& to, Stretches wanted, MoveStreams& move_streams,
-                                        const Site* site) {
+std::optional<Advice> BufferCore::update(Replica& to, ByteIntervals wanted, MoveStreams& move_streams,
+                                         const Site* site) {
   std::optional<Advice> advice;
   // The host's replicas come first, and are one hop from anywhere.
   for (Replica& from : replicas_) {
-    const Stretches part = &from != &to ? wanted & from.valid : Stretches{};
+    const ByteIntervals part = &from != &to ? wanted & from.valid : ByteIntervals{};
     if (part.empty()) continue;
     move(to, from, part, move_streams);
     wanted -= part;
@@ -156,7 +156,7 @@ std::optional<Advice> BufferCore::bring(Replica& to, Stretches wanted, MoveStrea
 }
 
 void BufferCore::save(Replica& replica) {
-  const Stretches dirty = only_in(replica);
+  const ByteIntervals dirty = only_in(replica);
   if (dirty.empty()) return;
   give_host_memory();
   MoveStreams move_streams{nullptr};
@@ -176,7 +176,7 @@ void BufferCore::free_memory(Replica& replica, const SyncPoints& work) {
   replica.uses = {};
 }
 
-void BufferCore::vacate(Replica& replica) {
+void BufferCore::free_after_uses(Replica& replica) {
   replica.uses.drop_finished();
   free_memory(replica, replica.uses.exact_points(replica.allocator->streams()));
 }
@@ -192,17 +192,17 @@ void BufferCore::evict(const DeviceCore& device) {
   if (!replica->allocator)
     fail(ErrorCode::unsupported, "{} cannot leave {}: its memory there is foreign", name(), place);
   save(*replica);
-  vacate(*replica);
+  free_after_uses(*replica);
 }
 
-bool BufferCore::can_leave(const Replica& replica) const noexcept {
+bool BufferCore::can_spill(const Replica& replica) const noexcept {
   return replica.allocator && !is_pinned_ && !is_strict_ && !is_viewed(replica);
 }
 
 std::optional<BufferCore::EvictionState> BufferCore::eviction_state_of(const Replica& replica,
                                                                        std::uint64_t now) {
   const Lock held = lock();
-  if (!can_leave(replica)) return std::nullopt;
+  if (!can_spill(replica)) return std::nullopt;
   EvictionState state{priority_, replica.history.time_to_next_use(now), only_in(replica).empty(),
                       replica.uses.is_busy_beside(users_timeline)};
   if (Driver& driver = replica.device->driver(); statistics_.spills == 0 && !driver.info().maps_pages)
@@ -212,10 +212,10 @@ std::optional<BufferCore::EvictionState> BufferCore::eviction_state_of(const Rep
 
 bool BufferCore::spill(Replica& replica) {
   const Lock held = lock();
-  if (!can_leave(replica)) return false;
+  if (!can_spill(replica)) return false;
   save(replica);
   record({.kind = Event::Kind::spill, .address = replica.address, .bytes = bytes()}, replica);
-  vacate(replica);
+  free_after_uses(replica);
   replica.was_spilled = true;
   ++statistics_.spills;
   return true;
@@ -223,7 +223,7 @@ bool BufferCore::spill(Replica& replica) {
 
 void BufferCore::write_back(Replica& replica) {
   const Lock held = lock();
-  if (can_leave(replica)) save(replica);
+  if (can_spill(replica)) save(replica);
 }
 
 }  // namespace plimsoll::detail

@@ -1,4 +1,4 @@
-// Opening and closing a buffer's views.
+// This file opens and closes a buffer's views.
 
 #include <algorithm>
 
@@ -35,7 +35,7 @@ void refuse_capture(const DeviceStream* stream) {
 
 }  // namespace
 
-Stretch BufferCore::stretch_of(Part part) const {
+ByteInterval BufferCore::interval_of(Part part) const {
   if (part.count == SIZE_MAX) part.count = excess(count(), part.first);
   if (part.first > count() || part.count > count() - part.first) {
     fail(ErrorCode::invalid_argument, "{} elements from {} on are out of the bounds of {}, which has {}",
@@ -48,12 +48,12 @@ Replica& BufferCore::replica_on(DeviceCore& device) {
   BufferEvictor& evictor = BufferEvictor::of(device);
   Replica& replica =
       replicas_.emplace_back(Replica{.device = device.shared_from_this(), .evictor = &evictor});
-  // Host memory is taken with the lock held, so the spiller of "system" must never ask for that lock.
+  // Host memory is taken with the lock held, so the evictor of "system" must never ask for that lock.
   if (device.driver().info().name != system_name) evictor.add(weak_from_this(), replica);
   return replica;
 }
 
-Replica& BufferCore::replica_for(const DeviceStream* stream, Intent intent, Stretch stretch) {
+Replica& BufferCore::replica_for(const DeviceStream* stream, Intent intent, ByteInterval interval) {
   if (stream != nullptr) {
     const auto known = std::ranges::find_if(
         replicas_, [&](const Replica& each) { return each.device.get() == &stream->device; });
@@ -64,14 +64,14 @@ Replica& BufferCore::replica_for(const DeviceStream* stream, Intent intent, Stre
     if (!shared_ && !works_on_host_memory(info)) return replica_on(stream->device);
   }
   const bool borrowed_serves = host_data_ == HostData::borrowed && !does_write(intent) &&
-                               boost::icl::contains(replicas_[1].valid, stretch);
+                               boost::icl::contains(replicas_[1].valid, interval);
   return replicas_[borrowed_serves ? 1 : 0];
 }
 
-std::uint64_t BufferCore::enter(OpenView view) {
+std::uint64_t BufferCore::add_view(OpenView view) {
   for (const OpenView& other : views_) {
     if ((does_write(view.intent) || does_write(other.intent)) &&
-        boost::icl::intersects(view.stretch, other.stretch)) {
+        boost::icl::intersects(view.interval, other.interval)) {
       fail(ErrorCode::view_conflict,
            "{} cannot be {} at {}: a view from {} that {} the same elements on {} is open", name(),
            does_write(view.intent) ? "written" : "read", describe_site(view.site), describe_site(other.site),
@@ -82,7 +82,7 @@ std::uint64_t BufferCore::enter(OpenView view) {
   return views_.emplace_back(view).ticket;
 }
 
-BufferCore::OpenView BufferCore::leave(std::uint64_t ticket) noexcept {
+BufferCore::OpenView BufferCore::remove_view(std::uint64_t ticket) noexcept {
   std::swap(*std::ranges::find(views_, ticket, &OpenView::ticket), views_.back());
   const OpenView view = views_.back();
   views_.pop_back();
@@ -93,15 +93,15 @@ bool BufferCore::is_viewed(const Replica& replica) const noexcept {
   return std::ranges::find(views_, &replica, &OpenView::replica) != views_.end();
 }
 
-Block BufferCore::block_of(const Replica& replica, Stretch stretch) const {
-  const Address address = (shared_ ? shared_->range().address : replica.address) + stretch.lower();
-  const std::size_t length = boost::icl::length(stretch);
+Block BufferCore::block_of(const Replica& replica, ByteInterval interval) const {
+  const Address address = (shared_ ? shared_->range().address : replica.address) + interval.lower();
+  const std::size_t length = boost::icl::length(interval);
   return replica.device ? describe_block(*replica.device, address, length)
                         : Block{.pointer = pointer_to(address), .bytes = length, .id = address};
 }
 
-void BufferCore::refuse_implicit_move(const Replica& replica, Stretch stretch, const Site& site) const {
-  Stretches needed = stale_in(replica, stretch);
+void BufferCore::refuse_implicit_move(const Replica& replica, ByteInterval interval, const Site& site) const {
+  ByteIntervals needed = stale_in(replica, interval);
   // To take a private copy of borrowed memory is not to leave the host.
   if (!replica.device && host_data_ == HostData::borrowed) needed -= replicas_[1].valid;
   if (needed.empty()) return;
@@ -109,16 +109,16 @@ void BufferCore::refuse_implicit_move(const Replica& replica, Stretch stretch, c
        describe_site(site), format_size(boost::icl::length(needed)), name(), place_of(replica));
 }
 
-void BufferCore::make_others_stale(const Replica& replica, Stretch stretch) {
+void BufferCore::make_others_stale(const Replica& replica, ByteInterval interval) {
   for (Replica& other : replicas_) {
-    if (&other != &replica && !other.valid.empty()) other.valid.subtract(stretch);
+    if (&other != &replica && !other.valid.empty()) other.valid.subtract(interval);
   }
 }
 
-void BufferCore::await_on_host(Replica& replica, Stretch stretch, Intent intent, Lock& lock) {
+void BufferCore::await_on_host(Replica& replica, ByteInterval interval, Intent intent, Lock& lock) {
   // While it waits, another thread's spill may queue a new write.
   while (true) {
-    const Uses work = replica.uses.before(stretch, intent);
+    const Uses work = replica.uses.before(interval, intent);
     if (work.empty()) return;
     lock.unlock();
     work.wait();
@@ -128,8 +128,8 @@ void BufferCore::await_on_host(Replica& replica, Stretch stretch, Intent intent,
 
 BufferCore::Opened BufferCore::open(const DeviceStream* stream, Intent intent, Part part, const Site& site,
                                     const Source* contents) {
-  const Stretch stretch = stretch_of(part);
-  if (boost::icl::is_empty(stretch)) return {};
+  const ByteInterval interval = interval_of(part);
+  if (boost::icl::is_empty(interval)) return {};
   refuse_capture(stream);
   std::optional<Advice> advice;
   const ScopeExit advise{[&] {
@@ -137,39 +137,39 @@ BufferCore::Opened BufferCore::open(const DeviceStream* stream, Intent intent, P
   }};
 
   Lock held = lock();
-  Replica& replica = replica_for(stream, intent, stretch);
-  const std::uint64_t ticket = enter({0, &replica, stretch, intent, site});
+  Replica& replica = replica_for(stream, intent, interval);
+  const std::uint64_t ticket = add_view({0, &replica, interval, intent, site});
   ScopeExit undo{[&] {
     if (!held) held.lock();
-    leave(ticket);
+    remove_view(ticket);
   }};
   if (replica.evictor != nullptr) replica.history.note_use(replica.evictor->tick());
 
-  const bool is_current = boost::icl::contains(replica.valid, stretch);
+  const bool is_current = boost::icl::contains(replica.valid, interval);
   if (!is_current) {
-    if (is_strict_ && does_read(intent)) refuse_implicit_move(replica, stretch, site);
-    MoveStreams move_streams{does_write(intent) && stretch == whole() ? stream : nullptr};
+    if (is_strict_ && does_read(intent)) refuse_implicit_move(replica, interval, site);
+    MoveStreams move_streams{does_write(intent) && interval == whole() ? stream : nullptr};
     give_memory(replica, move_streams, stream, site, held);
-    advice = bring(replica, does_read(intent) ? stale_in(replica, stretch) : Stretches{}, move_streams,
-                   std::exchange(replica.was_spilled, false) ? nullptr : &site);
+    advice = update(replica, does_read(intent) ? stale_in(replica, interval) : ByteIntervals{}, move_streams,
+                    std::exchange(replica.was_spilled, false) ? nullptr : &site);
   }
 
   if (stream != nullptr) {
-    replica.uses.hold_back(*stream, stretch, intent);
+    replica.uses.hold_back(*stream, interval, intent);
   } else {
-    await_on_host(replica, stretch, intent, held);
+    await_on_host(replica, interval, intent, held);
   }
 
-  const Opened opened{ticket, block_of(replica, stretch)};
+  const Opened opened{ticket, block_of(replica, interval)};
   if (stream != nullptr && contents != nullptr) {
-    const ScopeExit note{[&] { replica.uses.add(*stream, stretch, Intent::write); }};
+    const ScopeExit note{[&] { replica.uses.add(*stream, interval, Intent::write); }};
     const Piece piece{opened.block, *contents, opened.block.bytes};
     copy_pieces(*stream, {&piece, 1});
   }
   if (does_write(intent)) {
     version_.fetch_add(1, std::memory_order_relaxed);
-    if (!is_current) replica.valid.add(stretch);
-    make_others_stale(replica, stretch);
+    if (!is_current) replica.valid.add(interval);
+    make_others_stale(replica, interval);
   }
   undo.dismiss();
   return opened;
@@ -178,25 +178,25 @@ BufferCore::Opened BufferCore::open(const DeviceStream* stream, Intent intent, P
 void BufferCore::close(std::uint64_t ticket, const DeviceStream* stream) noexcept {
   if (origin_.is_inherited()) return;
   const std::lock_guard held{mutex_};
-  const OpenView view = leave(ticket);
-  if (stream != nullptr) view.replica->uses.add(*stream, view.stretch, view.intent);
+  const OpenView view = remove_view(ticket);
+  if (stream != nullptr) view.replica->uses.add(*stream, view.interval, view.intent);
 }
 
 void BufferCore::prefetch(const DeviceStream* stream, Part part, const Site& site) {
-  const Stretch stretch = stretch_of(part);
-  if (boost::icl::is_empty(stretch)) return;
+  const ByteInterval interval = interval_of(part);
+  if (boost::icl::is_empty(interval)) return;
   refuse_capture(stream);
   Lock held = lock();
-  Replica& replica = replica_for(stream, Intent::read, stretch);
-  const std::uint64_t ticket = enter({0, &replica, stretch, Intent::read, site});
+  Replica& replica = replica_for(stream, Intent::read, interval);
+  const std::uint64_t ticket = add_view({0, &replica, interval, Intent::read, site});
   const ScopeExit done{[&] {
     if (!held) held.lock();
-    leave(ticket);
+    remove_view(ticket);
   }};
   if (replica.evictor != nullptr) replica.history.note_use(replica.evictor->tick());
   MoveStreams move_streams{nullptr};
   give_memory(replica, move_streams, stream, site, held);
-  bring(replica, stale_in(replica, stretch), move_streams, nullptr);
+  update(replica, stale_in(replica, interval), move_streams, nullptr);
 }
 
 }  // namespace plimsoll::detail

@@ -7,7 +7,7 @@
 namespace plimsoll::detail {
 namespace {
 
-/// False once the sync point has finished. Otherwise it has a fence.
+/// Returns false once the sync point has finished. Otherwise the point now has a fence.
 bool is_pending(const SyncPoint& point) {
   if (point.is_finished()) return false;
   point.timeline->refresh(point.epoch);

@@ -5,18 +5,16 @@
 
 #include "library/transfer/device_stream.hpp"
 
-// How views and moves wait for each other.
-
 namespace plimsoll::detail {
 
-/// Of the work that the stream has been given so far.
+/// Returns the end of the work that the stream has been given so far.
 SyncPoint sync_point_of(const DeviceStream& stream);
-/// Null for a stream that cannot be recognised again.
+/// Returns null for a stream that cannot be recognised again.
 const Timeline* timeline_of(const DeviceStream& stream);
 
 /// Adds the work that the stream has been given so far. If that fails, it waits for that work.
 void add_point_or_wait(const DeviceStream& stream, SyncPoints& points) noexcept;
-/// Holds the stream back until `sync points` have finished, and forgets those that have.
+/// Holds the stream back until `points` have finished, and forgets those that have.
 void order_after(const DeviceStream& stream, SyncPoints& points);
 void wait_on_host(const SyncPoints& points);
 

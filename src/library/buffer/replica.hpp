@@ -10,23 +10,23 @@ namespace plimsoll::detail {
 
 class BufferEvictor;
 
-/// A buffer's place on one device, or on the host.
+/// A replica is a buffer's copy on one device, or on the host.
 struct Replica {
-  /// Null on the host.
+  /// It is null on the host.
   std::shared_ptr<DeviceCore> device{};
-  /// Zero while it has no memory.
+  /// It is zero while the replica has no memory.
   Address address = 0;
-  /// The device whose block that is. Null if the memory is not the buffer's to free.
+  /// This device allocated the memory. It is null if the memory is not the buffer's to free.
   std::shared_ptr<DeviceCore> allocator{};
 
-  /// Where it has the newest data.
-  Stretches valid{};
+  /// The replica has the newest data at these offsets.
+  ByteIntervals valid{};
   Uses uses{};
 
   BufferEvictor* evictor = nullptr;
   UseHistory history{};
 
-  /// Its data was last taken away by pressure, so bringing it back is not the program's habit.
+  /// It was spilled, so the move that brings it back is not the program's fault and leads to no advice.
   bool was_spilled = false;
 };
 

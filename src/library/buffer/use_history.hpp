@@ -44,7 +44,7 @@ class UseHistory {
   static constexpr std::uint64_t never = std::uint64_t{1} << 60U;
 
   std::uint64_t last_ = 0;
-  /// Newest first. Zero is none.
+  /// The newest comes first, and unused entries are zero.
   std::array<std::uint64_t, 8> gaps_{};
 };
 

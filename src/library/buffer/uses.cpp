@@ -34,34 +34,34 @@ SyncPoints Uses::Use::points() const {
   return result;
 }
 
-void Uses::add(const WorkEnd& end, Stretch stretch, Intent intent) noexcept {
+void Uses::add(const WorkEnd& end, ByteInterval interval, Intent intent) noexcept {
   if (!end.point.timeline) return;
-  std::erase_if(uses_,
-                [&](const Use& old) { return old.is_covered_by(end.point.timeline.get(), stretch, intent); });
+  std::erase_if(
+      uses_, [&](const Use& old) { return old.is_covered_by(end.point.timeline.get(), interval, intent); });
   if (uses_.size() > sweep_at_ + 16) {
     drop_finished();
     sweep_at_ = 2 * uses_.size();
   }
-  uses_.push_back({end, stretch, intent != Intent::read});
+  uses_.push_back({end, interval, intent != Intent::read});
 }
 
-void Uses::add(const DeviceStream& stream, Stretch stretch, Intent intent) noexcept {
+void Uses::add(const DeviceStream& stream, ByteInterval interval, Intent intent) noexcept {
   // To make a fence costs more than to record one, so a loop keeps that of its last round.
   const Timeline* own = stream.timeline != nullptr ? stream.timeline->get() : nullptr;
   const auto last = std::ranges::find_if(uses_, [&](const Use& use) {
     return use.end.point.timeline.get() == own && use.end.fence.use_count() == 1 &&
-           use.is_covered_by(own, stretch, intent);
+           use.is_covered_by(own, interval, intent);
   });
-  add(WorkEnd::of(stream, last != uses_.end() ? last->end.fence : nullptr), stretch, intent);
+  add(WorkEnd::of(stream, last != uses_.end() ? last->end.fence : nullptr), interval, intent);
 }
 
 void Uses::add(const Uses& others) { uses_.insert(uses_.end(), others.uses_.begin(), others.uses_.end()); }
 
-void Uses::hold_back(const DeviceStream& stream, Stretch stretch, Intent intent) {
+void Uses::hold_back(const DeviceStream& stream, ByteInterval interval, Intent intent) {
   if (uses_.empty()) return;
   const Timeline* own = stream.ref.is_unordered ? nullptr : timeline_of(stream);
   const auto matters = [&](const Use& use) {
-    return use.end.point.timeline.get() != own && use.precedes(stretch, intent);
+    return use.end.point.timeline.get() != own && use.precedes(interval, intent);
   };
   std::erase_if(uses_, [&](const Use& use) { return matters(use) && use.is_finished(); });
   for (const Use& use : uses_) {
@@ -75,11 +75,11 @@ void Uses::hold_back(const DeviceStream& stream, Stretch stretch, Intent intent)
   }
 }
 
-Uses Uses::before(Stretch stretch, Intent intent) {
-  std::erase_if(uses_, [&](const Use& use) { return use.precedes(stretch, intent) && use.is_finished(); });
+Uses Uses::before(ByteInterval interval, Intent intent) {
+  std::erase_if(uses_, [&](const Use& use) { return use.precedes(interval, intent) && use.is_finished(); });
   Uses found;
   std::ranges::copy_if(uses_, std::back_inserter(found.uses_),
-                       [&](const Use& use) { return use.precedes(stretch, intent); });
+                       [&](const Use& use) { return use.precedes(interval, intent); });
   return found;
 }
 

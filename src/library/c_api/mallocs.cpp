@@ -12,8 +12,8 @@ using plimsoll::c_api::required;
 using plimsoll::detail::address_of;
 using plimsoll::detail::pointer_to;
 
-plimsoll::detail::MallocSpace& space_of(const plimsoll_device* device, plimsoll_malloc_kind kind) {
-  return plimsoll::detail::MallocSpace::open(
+plimsoll::detail::MallocPool& pool_of(const plimsoll_device* device, plimsoll_malloc_kind kind) {
+  return plimsoll::detail::MallocPool::open(
       device != nullptr ? &plimsoll::detail::Access::core(device->value) : nullptr,
       plimsoll::c_api::enumerator(kind, plimsoll::detail::MallocKind::managed_on_device, "malloc kind"));
 }
@@ -21,14 +21,14 @@ plimsoll::detail::MallocSpace& space_of(const plimsoll_device* device, plimsoll_
 }  // namespace
 
 plimsoll_status plimsoll_malloc_set_kind(const plimsoll_device* device, plimsoll_malloc_kind kind) {
-  return guarded([&] { malloc_heap::set_space(space_of(device, kind)); });
+  return guarded([&] { malloc_heap::set_pool(pool_of(device, kind)); });
 }
 
 plimsoll_status plimsoll_malloc_push_kind(const plimsoll_device* device, plimsoll_malloc_kind kind) {
-  return guarded([&] { malloc_heap::push_space(space_of(device, kind)); });
+  return guarded([&] { malloc_heap::push_pool(pool_of(device, kind)); });
 }
 
-plimsoll_status plimsoll_malloc_pop_kind(void) { return guarded(malloc_heap::pop_space); }
+plimsoll_status plimsoll_malloc_pop_kind(void) { return guarded(malloc_heap::pop_pool); }
 
 plimsoll_status plimsoll_malloc(size_t bytes, int clear, const char* label, void** pointer) {
   return guarded([&] {

@@ -7,7 +7,7 @@
 
 namespace plimsoll::detail {
 
-/// Goes between the public handles and what they stand for. An empty handle throws.
+/// Converts between the public handles and what they stand for. An empty handle throws.
 struct Access {
   static Device device(std::shared_ptr<DeviceCore> core) noexcept {
     Device device;
@@ -47,7 +47,7 @@ struct Access {
     return {stream.handle_, stream.id_, stream.can_capture_, stream.is_unordered_};
   }
 
-  /// For a stream that must be this device's.
+  /// Throws unless the stream is this device's.
   static StreamRef ref(const Stream& stream, const DeviceCore& core) {
     if (stream.device_ != &core) [[unlikely]] {
       refuse_foreign(stream, core);
@@ -55,19 +55,19 @@ struct Access {
     return ref(stream);
   }
 
-  /// Null for a raw or default stream.
+  /// Returns null for a raw or default stream.
   static const std::shared_ptr<Timeline>* timeline_for_uses(const Stream& stream) noexcept {
     return stream.owner_ ? &stream.owner_->timeline_for_uses() : nullptr;
   }
 
-  /// Null for a raw stream.
+  /// Returns null for a raw stream.
   static Backlog* backlog(const Stream& stream) {
     DeviceCore& device = core(stream);
     if (stream.owner_) return &stream.owner_->backlog();
     return stream.id_ != 0 ? &device.default_backlog() : nullptr;
   }
 
-  /// The place's address, and the bytes from there to the end of its block if that is known.
+  /// Returns the place's address, and the bytes from there to the end of its block if that is known.
   static Range room(const Source& place) noexcept { return {place.address_, place.room_bytes_}; }
 
   static ImportedBlock imported(std::shared_ptr<void> data, std::size_t bytes) noexcept {

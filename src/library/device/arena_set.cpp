@@ -55,7 +55,7 @@ std::shared_ptr<ArenaHeap> ArenaSet::wrap(Range memory) {
 }
 
 void ArenaSet::give_back(ArenaHeap& reservation) {
-  // The pages go back before the budget hears of it, whoever still holds the object.
+  // The pages go back before the charge ends, whoever still holds the object.
   reservation.heap.release_arena();
   reservation.charge = nullptr;
 }

@@ -9,7 +9,7 @@
 
 namespace plimsoll::detail {
 
-/// A heap of a fixed size: a reservation, or memory that the caller owns.
+/// An arena is a heap of a fixed size, in a reservation or in memory that the caller owns.
 struct ArenaHeap {
   /// `borrowed` is empty for a reservation, which takes its own pages.
   ArenaHeap(Driver& driver, std::size_t bytes, Range borrowed);
@@ -23,8 +23,8 @@ struct ArenaHeap {
   std::atomic<bool> has_handle{true};
 };
 
-/// One device's arenas. An arena stays here until its handles, its blocks and their queued work are all
-/// gone. Thread-safe.
+/// Holds one device's arenas. An arena stays here until its handles, its blocks and their queued work are all
+/// gone. It is thread-safe.
 class ArenaSet final : public Reclaimer {
  public:
   ArenaSet(Driver& driver, Heap& device_heap) noexcept
@@ -32,7 +32,7 @@ class ArenaSet final : public Reclaimer {
 
   std::shared_ptr<ArenaHeap> reserve(std::size_t bytes);
   std::shared_ptr<ArenaHeap> wrap(Range memory);
-  /// The arena's last handle is gone.
+  /// The arena's last handle calls this when it ends.
   void close(std::shared_ptr<ArenaHeap> arena) noexcept;
 
   /// Gives back the closed arenas that nothing uses any more, and returns their reserved bytes.
@@ -41,10 +41,10 @@ class ArenaSet final : public Reclaimer {
     return collect(true) != 0;
   }
 
-  /// What collect would return if it waited.
+  /// Returns what collect would return if it waited.
   [[nodiscard]] std::size_t collectable_bytes() const;
 
-  /// Newest first, so that an arena inside another's block comes before it.
+  /// The newest comes first, so that an arena inside another's block comes before it.
   [[nodiscard]] std::vector<std::shared_ptr<ArenaHeap>> all() const;
   [[nodiscard]] bool empty() const noexcept { return count_.load(std::memory_order_relaxed) == 0; }
   /// Wrapped memory may be a block of the device's heap, and its first block then has the same address.
@@ -52,7 +52,7 @@ class ArenaSet final : public Reclaimer {
     return wrapped_count_.load(std::memory_order_relaxed) != 0;
   }
 
-  /// The first arena for which `visit` is true, without blocking other threads' visits.
+  /// Visits the arenas until `visit` is true, without blocking other threads' visits.
   template <class Visit>
   bool any_of(Visit visit) const {
     if (empty()) return false;

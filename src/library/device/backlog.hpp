@@ -9,11 +9,11 @@
 namespace plimsoll::detail {
 
 /// Bounds the unfinished submissions of one stream. A limit that the program has set is exact. The default
-/// one gives way when the stream stands still, as its work may be waiting for the program. Thread-safe.
+/// one gives way when the stream stands still, as its work may be waiting for the program. It is thread-safe.
 class Backlog {
  public:
   void set_limit(std::size_t submissions);
-  /// Comes before the submissions that it counts.
+  /// Waits until there is room for `submissions`, and counts them. The caller then makes them.
   void pace(DeviceCore& device, NativeStream stream, std::size_t submissions);
 
  private:
@@ -26,7 +26,7 @@ class Backlog {
 
   std::mutex mutex_;
   std::optional<std::size_t> limit_;
-  /// Since the last fence.
+  /// It counts the submissions since the last fence.
   std::size_t count_ = 0;
   std::shared_ptr<const Fence> fence_;
   QueuedWork work_{QueuedWork::Order::one_stream};

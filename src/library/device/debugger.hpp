@@ -12,9 +12,9 @@
 
 namespace plimsoll::detail {
 
-/// Debug mode: guards around each block, patterns in new and freed ones, and a list of those that are live.
-/// It waits for the stream at each step, so that the host may touch a block as soon as it has it and a fault
-/// is reported by the free that finds it. Thread-safe.
+/// Implements debug mode. It puts guards around each block, fills new and freed ones with patterns, and lists
+/// those that are live. It waits for the stream at each step, so that the host may touch a block as soon as
+/// it has it and a fault is reported by the free that finds it. It is thread-safe.
 class Debugger {
  public:
   static constexpr std::uint8_t guard_byte = 0xFD;
@@ -23,7 +23,7 @@ class Debugger {
   static constexpr std::uint8_t freed_byte = 0xDD;
 
   struct Entry {
-    /// What the heap gave, and the part of it that the program sees.
+    /// The heap gave `outer`, and the program sees `inner`.
     Range outer;
     Range inner;
     LabelId label = 0;
@@ -34,23 +34,23 @@ class Debugger {
 
   explicit Debugger(Driver& driver) noexcept : driver_{driver} {}
 
-  /// The bytes that a block takes with its guards.
+  /// Returns the bytes that a block takes with its guards.
   [[nodiscard]] std::size_t padded_bytes(const Request& request) const noexcept;
 
   /// Takes charge of a new block, and returns the program's address. `stream` is nothing during a capture.
   Address adopt(Address outer, const Request& request, std::optional<NativeStream> stream, const Site& site);
-  /// Gives up a block that is being freed. Nothing if no block starts at `address`.
+  /// Gives up a block that is being freed. It returns nothing if no block starts at `address`.
   std::optional<Entry> remove(Address address);
   /// Returns the error if the block's guards were overwritten.
   std::optional<Error> check_and_scrub(const Entry& entry, std::optional<NativeStream> stream);
 
-  /// The heap's address for a block of the program.
+  /// Returns the heap's address for a block of the program.
   std::optional<Address> outer_address(Address address, bool for_other_stream);
-  /// The program's block that holds `address`. Empty if there is none.
+  /// Returns the program's block that holds `address`, or an empty range.
   [[nodiscard]] Range inner_range(Address address) const;
-  /// The block, with its label and call site, whose bytes or guards hold `address`.
+  /// Describes the block, with its label and call site, whose bytes or guards hold `address`.
   [[nodiscard]] std::optional<std::string> describe_around(Address address) const;
-  /// Empty if no block is live.
+  /// The result is empty if no block is live.
   [[nodiscard]] std::string describe_leaks() const;
 
  private:
@@ -58,7 +58,7 @@ class Debugger {
 
   Driver& driver_;
   mutable std::mutex mutex_;
-  /// By the program's address.
+  /// The key is the program's address.
   std::map<Address, Entry> entries_;
 };
 

@@ -10,6 +10,7 @@
 #include "library/device/pressure_handler.hpp"
 #include "library/device/recorder.hpp"
 #include "library/device/transfer_counts.hpp"
+#include "library/driver/graphs.hpp"
 #include "library/residency/overflow.hpp"
 #include "support/os/fork.hpp"
 
@@ -27,8 +28,7 @@ class DeviceCore final : public std::enable_shared_from_this<DeviceCore> {
     std::shared_ptr<HeapGroup> heap_group{};
     /// It gives the device whose budget host memory draws on. Without one, this device's own budget serves.
     std::function<std::shared_ptr<DeviceCore>()> system{};
-    /// For `plimsoll run`: host memory has this limit of its own, and overflow should look like device
-    /// memory.
+    /// Under `plimsoll run` host memory has this limit, and overflow should look like device memory.
     std::optional<std::size_t> host_limit_bytes{};
   };
 
@@ -40,7 +40,7 @@ class DeviceCore final : public std::enable_shared_from_this<DeviceCore> {
   /// Waits for queued work and gives all memory back. The devices that users open are never destroyed.
   ~DeviceCore();
 
-  // Blocks. device_blocks.cpp has what is not inline.
+  // These serve blocks. device_blocks.cpp has what is not inline.
 
   Address allocate(std::size_t bytes, const StreamRef& stream, const AllocateOptions& options,
                    const Site& site) {
@@ -102,7 +102,7 @@ class DeviceCore final : public std::enable_shared_from_this<DeviceCore> {
            kind_heaps_.find([&](KindHeap& each) { return visit(each.heap); }) != nullptr;
   }
 
-  // Streams.
+  // These concern streams.
 
   [[nodiscard]] StreamRef default_stream() const noexcept { return default_stream_; }
   [[nodiscard]] Backlog& default_backlog() noexcept { return default_backlog_; }
@@ -115,13 +115,12 @@ class DeviceCore final : public std::enable_shared_from_this<DeviceCore> {
   /// From now on each free on the default stream records its fence, as a thread in the background must not.
   void fence_default_frees() noexcept;
 
-  // The budget.
+  // These concern the budget.
 
   [[nodiscard]] std::size_t budget_bytes() const { return account().balance().budget_bytes; }
   [[nodiscard]] std::size_t resolve(Budget budget);
   void set_budget(std::size_t bytes);
-  /// Under `plimsoll run` it makes the run's budget the most that can be set, and lets the tracer sample the
-  /// heap.
+  /// Makes the budget of `plimsoll run` the most that can be set, and lets the tracer sample the heap.
   void join_run();
   std::shared_ptr<ArenaHeap> reserve(std::size_t bytes);
   void close_arena(std::shared_ptr<ArenaHeap> arena) noexcept;
@@ -137,7 +136,7 @@ class DeviceCore final : public std::enable_shared_from_this<DeviceCore> {
   void refuse_after_fork() const;
   [[nodiscard]] bool is_inherited() const noexcept { return origin_.is_inherited(); }
 
-  // The parts.
+  // These give the parts.
 
   [[nodiscard]] Driver& driver() const noexcept { return *driver_; }
   [[nodiscard]] const std::shared_ptr<HeapGroup>& heap_group() const noexcept { return heap_group_; }
@@ -188,12 +187,12 @@ class DeviceCore final : public std::enable_shared_from_this<DeviceCore> {
 
   /// Returns the id under which a stream's subheap may serve it now, or zero.
   std::uint64_t fast_id(const StreamRef& stream) const {
-    return stream.can_capture && driver_->is_capturing(stream.handle) ? 0 : id_of(stream);
+    return stream.can_capture && graphs_->is_capturing(stream.handle) ? 0 : id_of(stream);
   }
 
   bool try_deallocate(Heap& heap, Address address, const StreamRef& stream) {
     // Destructors free after a device reset too.
-    if (stream.can_capture && driver_->is_gone_or_capturing(stream.handle)) return false;
+    if (stream.can_capture && graphs_->is_gone_or_capturing(stream.handle)) return false;
     const std::uint64_t id = id_of(stream);
     return id != 0 && heap.try_deallocate(address, id, stream.id != 0 ? nullptr : stream.handle);
   }
@@ -230,6 +229,8 @@ class DeviceCore final : public std::enable_shared_from_this<DeviceCore> {
   /// It is no stream's id until fence_default_frees is called.
   std::atomic<std::uint64_t> fenced_stream_id_{UINT64_MAX};
   std::shared_ptr<Driver> driver_;
+  /// The fast paths use this copy. It is not null if any stream of the device can capture.
+  Graphs* graphs_ = driver_->graphs();
   std::shared_ptr<HeapGroup> heap_group_;
   /// It is null unless the settings gave host memory a limit of its own.
   std::shared_ptr<HeapGroup> host_group_;

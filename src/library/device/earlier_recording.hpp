@@ -8,18 +8,18 @@
 
 namespace plimsoll::detail {
 
-/// What this process recorded before it called exec, which the new program's events follow in the same file.
+/// Holds what this process recorded before exec. The new program's events follow in the same file.
 class EarlierRecording {
  public:
   /// Makes a device's event say which process wrote it.
   static void sign(Event& device);
 
-  /// Takes the events of a trace in order. False for another process's, and at its end.
+  /// Takes a trace's events in order. It returns false at the end, and for another process's trace.
   bool follow(const Event& event);
 
-  /// One for each block that exec has ended, the newest first.
+  /// Returns a free for each block that exec has ended, the newest first.
   std::vector<Event> take_frees();
-  /// The number that a device had, or else a new one. A device has one for each of its contexts.
+  /// Returns the number that a device had, or else a new one. A device has one for each of its contexts.
   std::uint64_t number_device(const std::string& name);
 
   [[nodiscard]] std::uint64_t last_time_ns() const noexcept { return last_time_ns_; }
@@ -31,7 +31,7 @@ class EarlierRecording {
   std::uint64_t last_label_ = 0;
   std::uint64_t device_count_ = 0;
   std::multimap<std::string, std::uint64_t> devices_;
-  /// By device and address.
+  /// The key is a device and an address.
   std::map<std::pair<std::uint64_t, Address>, Event> live_;
 };
 

@@ -13,8 +13,8 @@
 namespace plimsoll::detail {
 namespace {
 
-/// The work may be waiting for the very thread that exits.
-constexpr std::chrono::seconds exit_patience{3};
+/// The wait is limited, because the work may be waiting for the very thread that exits.
+constexpr std::chrono::seconds longest_wait_at_exit{3};
 
 std::atomic<bool> is_work_left{false};
 
@@ -27,18 +27,19 @@ void finish_streams(const std::vector<DeviceCore*>& devices) {
 
 bool finish_work(const std::vector<DeviceCore*>& devices) {
   std::packaged_task<bool()> copies{[&transfers = transfers_in_flight()] {
-    return transfers.buffer_moves.finish(exit_patience) && transfers.on_host_memory.finish(exit_patience);
+    return transfers.buffer_moves.finish(longest_wait_at_exit) &&
+           transfers.on_host_memory.finish(longest_wait_at_exit);
   }};
   std::packaged_task<void()> streams{[devices] { finish_streams(devices); }};
   auto copies_end = copies.get_future();
   const auto streams_end = streams.get_future();
-  // On other threads, as a driver's wait has no time limit, and this one's thread-locals may be gone.
+  // Other threads wait, as a driver's wait has no time limit, and this one's thread-locals may be gone.
   std::thread{std::move(copies)}.join();
   if (!copies_end.get()) return false;
   std::thread waiter{std::move(streams)};
-  const bool has_finished = streams_end.wait_for(exit_patience) == std::future_status::ready;
+  const bool has_finished = streams_end.wait_for(longest_wait_at_exit) == std::future_status::ready;
   has_finished ? waiter.join() : waiter.detach();
-  return has_finished && finish_stream_tasks(exit_patience);
+  return has_finished && finish_stream_tasks(longest_wait_at_exit);
 }
 
 void finish_at_exit() noexcept {

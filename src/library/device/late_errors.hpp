@@ -13,7 +13,7 @@ class DeviceCore;
 /// Throws an error that finished work has left, if there is one. A null device or stream stands for all.
 using LateErrorRaiser = void (*)(const DeviceCore* device, const NativeStream* stream);
 
-/// Null until a layer above has queued work that can leave an error.
+/// It is null until a layer above has queued work that can leave an error.
 inline std::atomic<LateErrorRaiser> late_error_raiser{nullptr};
 
 inline void raise_late_error(const DeviceCore* device = nullptr, const NativeStream* stream = nullptr) {

@@ -10,7 +10,7 @@
 
 namespace plimsoll::detail {
 
-/// The streams of one device that Plimsoll keeps alive: those that it made or wrapped. It is thread-safe.
+/// Lists the streams of one device that Plimsoll made or wrapped, and so keeps alive. It is thread-safe.
 class OwnedStreams {
  public:
   explicit OwnedStreams(DeviceCore& device) noexcept : device_{device} {}
@@ -23,8 +23,7 @@ class OwnedStreams {
   /// An owner calls this when it ends.
   void forget(std::uint64_t id) noexcept;
 
-  /// Returns a stream that is never given work, so that what is allocated on it without waits is ready at
-  /// once.
+  /// Returns a stream that never gets work, so what is allocated on it without waits is ready at once.
   [[nodiscard]] StreamRef idle();
 
  private:

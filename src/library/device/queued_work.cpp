@@ -42,7 +42,7 @@ void QueuedWork::drop_finished() noexcept {
 }
 
 template <class Condition>
-bool QueuedWork::wait_until(Lock& lock, std::chrono::milliseconds patience, Condition is_met) {
+bool QueuedWork::wait_until(Lock& lock, std::chrono::milliseconds longest_stall, Condition is_met) {
   using Clock = std::chrono::steady_clock;
   constexpr std::chrono::microseconds shortest_pause{5};
   constexpr std::chrono::microseconds longest_pause{1000};
@@ -58,13 +58,13 @@ bool QueuedWork::wait_until(Lock& lock, std::chrono::milliseconds patience, Cond
     lock.lock();
     drop_finished();
     if (added_count_ - parts_.size() != finished_count) last_progress = Clock::now();
-    if (Clock::now() - last_progress > patience) return false;
+    if (Clock::now() - last_progress > longest_stall) return false;
   }
   return true;
 }
 
 void QueuedWork::make_room(std::size_t weight, Limit limit) {
-  constexpr std::chrono::milliseconds first_patience{250};
+  constexpr std::chrono::milliseconds first_longest_stall{250};
   constexpr unsigned most_raises = 10;
   Lock lock{mutex_};
   const auto allowed_weight = [&] { return std::max(limit.weight, raised_weight_); };
@@ -77,7 +77,7 @@ void QueuedWork::make_room(std::size_t weight, Limit limit) {
     if (parts_.front().number != oldest) raised_weight_ = raises_ = 0;
     return weight_ + (limit.weight / 2) <= allowed_weight();
   };
-  if (wait_until(lock, first_patience * (1U << raises_), has_room)) {
+  if (wait_until(lock, first_longest_stall * (1U << raises_), has_room)) {
     if (parts_.empty()) raised_weight_ = raises_ = 0;
     return;
   }
@@ -87,18 +87,18 @@ void QueuedWork::make_room(std::size_t weight, Limit limit) {
   raises_ = std::min(raises_ + 1, most_raises);
 }
 
-bool QueuedWork::finish(std::chrono::milliseconds patience) {
+bool QueuedWork::finish(std::chrono::milliseconds longest_stall) {
   Lock lock{mutex_};
   const std::uint64_t newest = added_count_;
   drop_finished();
-  // Later parts are left out, lest other threads' progress keep the wait going.
+  // Later parts are left out, so that other threads' progress cannot keep the wait going.
   QueuedWork awaited{order_};
   awaited.parts_ = parts_;
   awaited.weight_ = weight_;
   awaited.added_count_ = added_count_;
   lock.unlock();
   Lock own{awaited.mutex_};
-  const bool has_finished = awaited.wait_until(own, patience, [] { return false; });
+  const bool has_finished = awaited.wait_until(own, longest_stall, [] { return false; });
   own.unlock();
   lock.lock();
   for (; !parts_.empty() && parts_.front().number <= newest; parts_.pop_front())

@@ -11,17 +11,17 @@ namespace plimsoll::detail {
 
 class DeviceCore;
 
-/// Work that has not been seen to finish, in parts that each end at a fence and have a weight.
+/// Tracks work that has not been seen to finish, in parts that each end at a fence and have a weight.
 ///
 /// Queued work may be waiting for the program, and nothing tells that from work that is slow. So each wait
-/// here lasts only while parts keep finishing. Thread-safe.
+/// here lasts only while parts keep finishing. It is thread-safe.
 class QueuedWork {
  public:
   enum class Order : std::uint8_t { one_stream, any_streams };
 
   struct Limit {
     std::size_t weight = 0;
-    /// What is let in beyond it when the work first stands still.
+    /// This much is let in beyond the limit when the work first stands still.
     std::size_t first_excess = 0;
   };
 
@@ -34,8 +34,8 @@ class QueuedWork {
   /// If `weight` more would pass the limit, waits until half of the limit is free. The limit rises for as
   /// long as the work stands still, and falls again once the work is seen to move.
   void make_room(std::size_t weight, Limit limit);
-  /// Waits for the parts that it has now, and forgets them. False if none finished for `patience`.
-  bool finish(std::chrono::milliseconds patience);
+  /// Waits for its present parts and forgets them. It returns false if none ends for `longest_stall`.
+  bool finish(std::chrono::milliseconds longest_stall);
 
  private:
   struct Part {
@@ -47,9 +47,9 @@ class QueuedWork {
   using Lock = std::unique_lock<std::mutex>;
 
   void drop_finished() noexcept;
-  /// Unlocks while it sleeps. False if no part finished for `patience`.
+  /// Unlocks while it sleeps. It returns false if no part finished for `longest_stall`.
   template <class Condition>
-  bool wait_until(Lock& lock, std::chrono::milliseconds patience, Condition is_met);
+  bool wait_until(Lock& lock, std::chrono::milliseconds longest_stall, Condition is_met);
 
   Order order_;
   std::mutex mutex_;
@@ -57,7 +57,7 @@ class QueuedWork {
   std::size_t weight_ = 0;
   std::uint64_t added_count_ = 0;
   std::size_t sweep_at_ = 0;
-  /// The limit while it is raised, and how often in a row it has been.
+  /// These are the limit while it is raised, and how often in a row it has been.
   std::size_t raised_weight_ = 0;
   unsigned raises_ = 0;
 };

@@ -18,7 +18,7 @@ namespace plimsoll::detail {
 /// trace that cannot be written any further ends with a warning; the program goes on.
 class Recorder {
  public:
-  /// The process's recorder, or null without PLIMSOLL_TRACE or a run. Throws if the file cannot be created.
+  /// Returns the process's recorder, or null without PLIMSOLL_TRACE or a run. Creating the file may throw.
   static Recorder* from_environment();
   /// Makes from_environment give one for this file. Throws if the process has a recorder.
   static void start_for_process(const std::string& path);
@@ -28,7 +28,7 @@ class Recorder {
   explicit Recorder(const std::string& path);
   explicit Recorder(TracerLink& tracer) noexcept : tracer_{&tracer} {}
 
-  /// Null unless the events go to a run's trace.
+  /// It is null unless the events go to a run's trace.
   [[nodiscard]] TracerLink* tracer() const noexcept { return tracer_; }
 
   /// Returns the number by which events name the device.

@@ -15,10 +15,10 @@ namespace {
 
 struct Entry {
   std::shared_ptr<DeviceCore> core;
-  /// See QueueLocation.
+  /// This is QueueLocation::context.
   std::string context;
   bool map_pages = true;
-  /// Guards the choice of a budget at opening, and the member below.
+  /// It guards the choice of a budget at opening, and the member below.
   std::mutex budget_mutex;
   /// The budget was "all that is free". That is another figure at each call, and yet no conflict.
   bool takes_what_is_free = false;
@@ -26,7 +26,7 @@ struct Entry {
   bool is_replaced = false;
 };
 
-/// Never destroyed, and null until a device is opened.
+/// The list is never destroyed, and is null until a device is opened.
 std::list<Entry>* entries = nullptr;
 
 /// Runs after the destructors of the program's globals.
@@ -39,7 +39,7 @@ std::list<Entry>* entries = nullptr;
   });
 }
 
-/// Nothing is left but `own_handles`, so nobody can tell if the device starts afresh.
+/// Tells whether nothing is left but `own_handles`. Nobody could then tell if the device starts afresh.
 bool is_unused(const Entry& entry, long own_handles) {
   if (entry.core.use_count() != own_handles || entry.core->heap_group().use_count() != 1) return false;
   const Statistics statistics = entry.core->statistics();
@@ -49,7 +49,7 @@ bool is_unused(const Entry& entry, long own_handles) {
          statistics.graph_bytes == 0 && std::ranges::all_of(entry.core->arenas().all(), is_leaving);
 }
 
-/// May wait for queued work, so the process's mutex is not held.
+/// It may wait for queued work, so the process's mutex is not held.
 void apply_budget(Entry& entry, Budget budget) {
   const std::lock_guard lock{entry.budget_mutex};
   DeviceCore& core = *entry.core;

@@ -9,17 +9,17 @@
 
 namespace plimsoll::detail {
 
-/// The process's one core for a device. Cores are never destroyed, so handles stay safe during exit.
+/// Returns the process's one core for a device. Cores are never destroyed, so handles stay safe during exit.
 std::shared_ptr<DeviceCore> open_device(std::string_view name, const DeviceOptions& options);
 
-/// The same, in the context of the caller's queue.
+/// Does the same, in the context of the caller's queue.
 std::shared_ptr<DeviceCore> open_device_of_queue(std::string_view driver, void* queue,
                                                  const DeviceOptions& options);
 std::shared_ptr<DeviceCore> system_device();
-/// A second context of "system", on its budget, whose blocks a forked child inherits.
+/// Returns a second context of "system", on its budget, whose blocks a forked child inherits.
 std::shared_ptr<DeviceCore> private_system_device();
 
-/// The devices that this process has opened. Those of a parent before fork come only with `inherited`.
+/// Returns the devices that this process has opened and, with `inherited`, those from before a fork.
 std::vector<DeviceCore*> open_devices(bool inherited = false);
 
 }  // namespace plimsoll::detail

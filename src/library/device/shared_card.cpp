@@ -18,17 +18,17 @@ struct SharedCard {
   Origin origin;
   std::weak_ptr<HeapGroup> heaps;
   std::atomic<std::size_t> ranks{1};
-  /// Zero until a thread sweeps it.
+  /// It is zero until a thread sweeps the card.
   std::atomic<std::chrono::milliseconds> idle_time{};
-  /// A wait for other ranks has just been in vain.
+  /// After a wait for other ranks that was in vain, no request waits until this time.
   std::atomic<CardClock::time_point> no_wait_until{};
 
-  /// Held during a sweep.
+  /// It is held during a sweep.
   std::mutex sweep_mutex;
   bool is_exiting = false;
 };
 
-/// Never destroyed, and never shrinks. The process's mutex guards the list itself.
+/// The list is never destroyed, and never shrinks. The process's mutex guards the list itself.
 std::list<SharedCard>& shared_cards() {
   static auto* const cards = new std::list<SharedCard>;
   return *cards;
@@ -117,13 +117,13 @@ bool await_other_ranks(const DeviceCore& core, const Shortage& shortage) {
   };
   if (has_room()) return false;  // Then the card was not the cause.
 
-  const auto patience = 3 * card->idle_time.load();
-  for (const auto deadline = CardClock::now() + patience; CardClock::now() < deadline;) {
+  const auto longest_wait = 3 * card->idle_time.load();
+  for (const auto deadline = CardClock::now() + longest_wait; CardClock::now() < deadline;) {
     std::this_thread::sleep_for(std::chrono::milliseconds{5});
     if (has_room()) return true;
   }
   // A program that probes for what fits, or that overflows, must not wait each time.
-  card->no_wait_until = CardClock::now() + 10 * patience;
+  card->no_wait_until = CardClock::now() + 10 * longest_wait;
   return false;
 }
 

@@ -1,19 +1,20 @@
 #include "library/device/sharing.hpp"
-#include "library/device/block_lookup.hpp"
 
 #include <zlib.h>
 
 #include <bit>
 
 #include "library/device/access.hpp"
+#include "library/device/block_lookup.hpp"
 #include "library/device/user_task.hpp"
+#include "library/driver/ipc.hpp"
 #include "support/base/error.hpp"
 
 namespace plimsoll::detail {
 namespace {
 
-/// The bytes of an ExportedBlock.
-struct Ticket {
+/// These are the bytes of an ExportedBlock.
+struct ExportRecord {
   static constexpr std::uint32_t current_version = 1;
 
   std::uint32_t checksum = 0;
@@ -33,11 +34,11 @@ struct Ticket {
 /// Keeps another process's chunk mapped, and known to copies as this device's memory.
 class Import {
  public:
-  Import(DeviceCore& device, const Ticket& ticket)
+  Import(DeviceCore& device, const ExportRecord& record)
       : device_{device.shared_from_this()},
         mapping_{std::make_unique<std::shared_ptr<void>>(
-            device.driver().import_chunk(ticket.handle, ticket.chunk_bytes))} {
-    device.driver().allocations().add({{address(), ticket.chunk_bytes}, {MemoryKind::shareable}});
+            require_ipc(device.driver()).import_chunk(record.handle, record.chunk_bytes))} {
+    device.driver().allocations().add({{address(), record.chunk_bytes}, {MemoryKind::shareable}});
   }
   Import(const Import&) = delete;
   Import& operator=(const Import&) = delete;
@@ -66,33 +67,34 @@ ExportedBlock export_block(DeviceCore& device, Address address) {
   const auto chunk = driver.allocations().find(address);
   if (!chunk) fail(ErrorCode::unsupported, "the block is in wrapped memory, which only its owner can export");
   const Range exported = chunk->holds_pages ? block->range : chunk->range;
-  Ticket ticket{.chunk_bytes = exported.bytes,
-                .offset = address - exported.address,
-                .bytes = block->range.end() - address,
-                .handle = chunk->holds_pages ? driver.export_pages(exported) : driver.export_chunk(*chunk)};
-  driver.family().copy(ticket.family.data(), ticket.family.size() - 1);
-  ticket.checksum = ticket.sum();
-  return std::bit_cast<ExportedBlock>(ticket);
+  ExportRecord record{.chunk_bytes = exported.bytes,
+                      .offset = address - exported.address,
+                      .bytes = block->range.end() - address,
+                      .handle = chunk->holds_pages ? driver.pages()->export_pages(exported)
+                                                   : require_ipc(driver).export_chunk(*chunk)};
+  driver.family().copy(record.family.data(), record.family.size() - 1);
+  record.checksum = record.sum();
+  return std::bit_cast<ExportedBlock>(record);
 }
 
 ImportedBlock import_block(DeviceCore& device, const ExportedBlock& exported) {
   device.refuse_after_fork();
-  const auto ticket = std::bit_cast<Ticket>(exported);
-  if (ticket.checksum == ticket.sum() && ticket.version != Ticket::current_version) {
+  const auto record = std::bit_cast<ExportRecord>(exported);
+  if (record.checksum == record.sum() && record.version != ExportRecord::current_version) {
     fail(ErrorCode::unsupported, "the block was exported by a later release of Plimsoll");
   }
-  if (ticket.checksum != ticket.sum() || ticket.family.back() != 0 || ticket.bytes == 0 ||
-      ticket.bytes > excess(ticket.chunk_bytes, ticket.offset)) {
+  if (record.checksum != record.sum() || record.family.back() != 0 || record.bytes == 0 ||
+      record.bytes > excess(record.chunk_bytes, record.offset)) {
     fail(ErrorCode::invalid_argument,
          "these bytes did not come from export_block, or were damaged on the way");
   }
 
-  if (device.driver().family() != ticket.family.data()) {
+  if (device.driver().family() != record.family.data()) {
     fail(ErrorCode::invalid_argument, "the block was exported by the driver {}, so {} cannot import it",
-         in_quotes(ticket.family.data()), device.driver().info().name);
+         in_quotes(record.family.data()), device.driver().info().name);
   }
-  const auto held = share_outside_tasks(new Import{device, ticket});
-  return Access::imported({held, pointer_to(held->address() + ticket.offset)}, ticket.bytes);
+  const auto held = share_outside_tasks(new Import{device, record});
+  return Access::imported({held, pointer_to(held->address() + record.offset)}, record.bytes);
 }
 
 }  // namespace plimsoll::detail

@@ -4,8 +4,6 @@
 
 #include "library/device/device_core.hpp"
 
-// Blocks that other processes use.
-
 namespace plimsoll::detail {
 
 /// Names the rest of the block from `address` on.

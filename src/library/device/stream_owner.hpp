@@ -9,7 +9,7 @@ namespace plimsoll::detail {
 
 class DeviceCore;
 
-/// Shared by the copies of a Stream that Plimsoll owns or wraps. While it lives, so does the stream.
+/// The copies of a Stream that Plimsoll owns or wraps share one of these. While it lives, so does the stream.
 class StreamOwner {
  public:
   /// Once made, it ends with destroy_stream if it `owns_stream`, else with release_stream.
@@ -25,7 +25,7 @@ class StreamOwner {
   [[nodiscard]] Backlog& backlog() noexcept { return state_->backlog; }
 
  private:
-  /// What holds fences, which a forked child must not destroy.
+  /// These members hold fences, which a forked child must not destroy.
   struct State {
     std::vector<std::shared_ptr<Timeline>> timelines;
     Backlog backlog;

@@ -14,7 +14,7 @@ TransfersInFlight& transfers_in_flight() {
   struct OfProcess {
     Origin origin;
     TransfersInFlight transfers;
-    /// Keeps the parent's reachable. A child can neither use nor destroy them.
+    /// It keeps the parent's transfers reachable. A child can neither use nor destroy them.
     const OfProcess* parents = nullptr;
   };
   static std::atomic<OfProcess*> current{nullptr};
@@ -33,14 +33,14 @@ void finish_host_copies() noexcept {
   if (UserTask::is_on_this_thread()) return;
   // Copies that stand still may be waiting for the very program that this error is meant for. That is likely
   // only behind one of its tasks. Otherwise it is more often a long kernel.
-  const std::chrono::seconds patience = UserTask::is_any_unfinished() ? 3s : 20s;
+  const std::chrono::seconds longest_stall = UserTask::is_any_unfinished() ? 3s : 20s;
   attempt([&] {
-    if (transfers_in_flight().on_host_memory.finish(patience)) return;
+    if (transfers_in_flight().on_host_memory.finish(longest_stall)) return;
     expect_unmapped_memory();
     warn(fmt::format(
         "a call has failed while queued copies have stood still for {} s. Keep their host memory until their "
         "streams have finished",
-        patience.count()));
+        longest_stall.count()));
   });
 }
 

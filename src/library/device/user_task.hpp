@@ -10,8 +10,7 @@
 
 namespace plimsoll::detail {
 
-/// A user's task, which sync points the thread that runs or destroys it. A wait there could be one for that
-/// very task.
+/// Wraps a user's task, and marks the thread that runs or destroys it, where a wait could deadlock.
 class UserTask {
  public:
   explicit UserTask(std::function<void()> run) noexcept : run_{std::move(run)} { ++count; }

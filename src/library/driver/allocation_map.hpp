@@ -23,7 +23,7 @@ struct ChunkKind {
   }
 };
 
-/// A plain allocation, or a range of addresses for pages.
+/// A chunk is a plain allocation, or a range of addresses for pages.
 struct Chunk {
   /// On a device without pointers these addresses exist only to name its bytes.
   Range range{};
@@ -33,7 +33,7 @@ struct Chunk {
   bool holds_pages = false;
 };
 
-/// The chunks that a driver has handed out, by address. Thread-safe.
+/// Lists the chunks that a driver has handed out, by address. It is thread-safe.
 class AllocationMap {
  public:
   void add(const Chunk& chunk) {

@@ -24,6 +24,9 @@ void reports_its_memory(Driver& driver) {
   expect(std::has_single_bit(driver.info().page_bytes), "the page size is a power of two");
   expect(driver.free_bytes() <= driver.info().total_bytes, "no more is free than there is");
   expect(!driver.is_gone(), "the device is there");
+  expect(!driver.info().maps_pages || driver.pages() != nullptr, "a device that maps pages provides Pages");
+  expect(!driver.info().captures_graphs || driver.graphs() != nullptr,
+         "a device that captures provides Graphs");
 }
 
 void chunks_hold_data(Driver& driver) {
@@ -164,9 +167,9 @@ void a_page_keeps_its_data_when_moved(Driver& driver) {
   const PageHandle page = resources.page(resources.page_bytes());
   {
     const Range old = resources.addresses(resources.page_bytes(), resources.page_bytes());
-    driver.map(old, page);
-    const ScopeExit unmap{[&] { driver.unmap(old); }};
-    driver.grant_access(old);
+    driver.pages()->map(old, page);
+    const ScopeExit unmap{[&] { driver.pages()->unmap(old); }};
+    driver.pages()->grant_access(old);
     driver.fill(resources.stream(), old, 4);
     driver.synchronize(resources.stream());
   }
@@ -269,7 +272,7 @@ std::string_view pinned(const Driver& driver) {
 std::string_view shareable(const Driver& driver) {
   return driver.info().has(MemoryKind::shareable) ? "" : "shareable memory";
 }
-std::string_view pages(const Driver& driver) { return driver.info().maps_pages ? "" : "page mapping"; }
+std::string_view pages(const Driver& driver) { return driver.pages() != nullptr ? "" : "page mapping"; }
 std::string_view aliases(const Driver& driver) {
   return driver.capabilities().aliases_pages ? "" : "page aliasing";
 }

@@ -7,8 +7,8 @@
 
 namespace plimsoll::detail {
 
-/// One clause of the contract of Driver. The tests run every check on every driver, and
-/// `plimsoll devices --check` runs them on the user's own. Each takes a few pages and a few milliseconds.
+/// Checks one clause of the contract of Driver. The tests run every check on every driver, and `plimsoll
+/// devices --check` runs them on the user's own. Each takes a few pages and a few milliseconds.
 struct ConformanceCheck {
   std::string_view name;
   /// Names the capability that the driver lacks, and is empty where the check applies.

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "library/driver/owned_stream.hpp"
+#include "library/driver/pages.hpp"
 #include "support/base/error.hpp"
 
 namespace plimsoll::detail {
@@ -34,21 +35,21 @@ class CheckResources {
   }
 
   PageHandle page(std::size_t bytes, PageKind kind = {}) {
-    const PageHandle page = driver_.create_page(bytes, kind);
-    undo_.emplace_back([=, this] { driver_.release_page(page, bytes); });
+    const PageHandle page = driver_.pages()->create_page(bytes, kind);
+    undo_.emplace_back([=, this] { driver_.pages()->release_page(page, bytes); });
     return page;
   }
 
   Range addresses(std::size_t bytes, std::size_t alignment) {
-    const Range range{driver_.reserve_addresses(bytes, alignment), bytes};
-    undo_.emplace_back([=, this] { driver_.free_addresses(range); });
+    const Range range{driver_.pages()->reserve_addresses(bytes, alignment), bytes};
+    undo_.emplace_back([=, this] { driver_.pages()->free_addresses(range); });
     return range;
   }
 
   Range map(Range range, PageHandle page) {
-    driver_.map(range, page);
-    undo_.emplace_back([=, this] { driver_.unmap(range); });
-    driver_.grant_access(range);
+    driver_.pages()->map(range, page);
+    undo_.emplace_back([=, this] { driver_.pages()->unmap(range); });
+    driver_.pages()->grant_access(range);
     return range;
   }
 

@@ -2,23 +2,19 @@
 
 #include <vector>
 
+#include "library/driver/graphs.hpp"
 #include "support/base/error.hpp"
 #include "support/base/scope_exit.hpp"
 #include "support/trace/tracer_link.hpp"
 
 namespace plimsoll::detail {
 
-Address Driver::reserve_addresses(std::size_t bytes, std::size_t alignment) {
-  const Range range{take_addresses(bytes, alignment), bytes};
-  ScopeExit undo{[&] { return_addresses(range); }};
-  allocations_.add({.range = range, .holds_pages = true});
-  undo.dismiss();
-  return range.address;
+bool Driver::is_capturing(NativeStream stream) const noexcept {
+  return graphs() != nullptr && graphs()->is_capturing(stream);
 }
 
-void Driver::free_addresses(Range range) noexcept {
-  allocations_.remove(range.address);
-  return_addresses(range);
+bool Driver::is_gone_or_capturing(NativeStream stream) noexcept {
+  return graphs() != nullptr ? graphs()->is_gone_or_capturing(stream) : is_gone();
 }
 
 Chunk Driver::allocate_chunk(std::size_t bytes, ChunkKind kind) {
@@ -34,31 +30,6 @@ Chunk Driver::allocate_chunk(std::size_t bytes, ChunkKind kind) {
 void Driver::free_chunk(Address start) noexcept {
   const HeapCall own;
   if (const auto chunk = allocations_.remove(start)) return_chunk(*chunk);
-}
-
-Address Driver::take_addresses(std::size_t /*bytes*/, std::size_t /*alignment*/) {
-  fail(ErrorCode::unsupported, "{} cannot map pages", info_.name);
-}
-
-PageHandle Driver::create_page(std::size_t /*bytes*/, PageKind /*kind*/) {
-  fail(ErrorCode::unsupported, "{} cannot map pages", info_.name);
-}
-
-void Driver::map(Range /*range*/, PageHandle /*page*/) {
-  fail(ErrorCode::unsupported, "{} cannot map pages", info_.name);
-}
-
-IpcHandle Driver::export_chunk(const Chunk& /*chunk*/) {
-  fail(ErrorCode::unsupported, "{} cannot share memory with other processes", info_.name);
-}
-
-IpcHandle Driver::export_pages(Range /*range*/) {
-  fail(ErrorCode::unsupported, "{} cannot export mapped pages: allocate the block as MemoryKind::shareable",
-       info_.name);
-}
-
-std::shared_ptr<void> Driver::import_chunk(const IpcHandle& /*handle*/, std::size_t /*bytes*/) {
-  fail(ErrorCode::unsupported, "{} cannot share memory with other processes", info_.name);
 }
 
 std::shared_ptr<void> Driver::reach_host_pages(Range /*range*/) {

@@ -12,7 +12,8 @@ namespace plimsoll::detail {
 template <class Tag>
 class ExitWatch {
  public:
-  /// Call once the library has started. A handler that is registered after its own runs before them.
+  /// A driver calls this once the library has started. A handler that is registered after its own runs before
+  /// them.
   static void start() { std::atexit(note_exit); }
   static void note_exit() noexcept { exiting = true; }
   static bool is_exiting() noexcept { return exiting.load(std::memory_order_relaxed); }

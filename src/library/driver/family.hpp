@@ -9,18 +9,18 @@
 
 namespace plimsoll::detail {
 
-/// The device and the context to which a queue of the caller's belongs.
+/// Names the device and the context to which a queue of the caller's belongs.
 struct QueueLocation {
   /// This is the index of its device, or of the one that its sub-device is part of.
   unsigned index = 0;
-  /// Tells its context and sub-device from all others that have a driver. It is empty for those that
+  /// It tells its context and sub-device from all others that have a driver. It is empty for those that
   /// Family::open uses.
   std::string context{};
   /// It is valid for as long as the queue.
   std::function<std::shared_ptr<Driver>(bool map_pages)> open{};
 };
 
-/// The devices behind one vendor's API.
+/// Stands for the devices behind one vendor's API.
 struct Family {
   std::string_view name;
   /// Adds the devices, numbered from zero, and the platforms that cannot be used. It creates no context.

@@ -11,7 +11,7 @@
 namespace plimsoll::detail {
 
 /// Runs tasks in order on a worker thread, which starts with the first task. The worker keeps the queue
-/// alive, so closing never waits. Thread-safe.
+/// alive, so closing never waits. It is thread-safe.
 class HostTaskQueue : public std::enable_shared_from_this<HostTaskQueue> {
  public:
   /// If this throws, `task` is unchanged.

@@ -6,8 +6,9 @@
 
 namespace plimsoll::detail {
 
-/// The user events of OpenCL with which Plimsoll holds queues back while a task runs. A runtime may wait for
-/// all its queues as it shuts down, so an exiting process makes those that are left fail. Thread-safe.
+/// Holds the user events of OpenCL with which Plimsoll holds queues back while a task runs. A runtime may
+/// wait for all its queues as it shuts down, so an exiting process makes those that are left fail. It is
+/// thread-safe.
 class PendingUserEvents {
  public:
   void add(void* event) {

@@ -9,8 +9,8 @@
 
 namespace plimsoll::detail {
 
-/// The ends of queues that were given up and may still be working. Some runtimes block on releasing such a
-/// queue, so its last reference waits here too. Thread-safe.
+/// Holds the ends of queues that were given up and may still be working. Some runtimes block on releasing
+/// such a queue, so its last reference waits here too. It is thread-safe.
 class RetiredQueues {
  public:
   void add(Driver& driver, NativeStream stream, std::shared_ptr<void> queue) noexcept {

@@ -9,7 +9,7 @@
 
 namespace plimsoll::detail {
 
-/// Scattered pages, mapped a second time at consecutive addresses.
+/// An alias is a second mapping of scattered pages, at consecutive addresses.
 struct AliasMapping {
   struct Mapping {
     Address home = 0;
@@ -19,16 +19,16 @@ struct AliasMapping {
   Range reserved;
   std::vector<Mapping> mappings;
   std::size_t mapped_bytes = 0;
-  /// Where a block in the alias starts, and the home ranges that its bytes stand for, in order.
+  /// A block in the alias starts here. `pieces` are the home ranges that its bytes stand for, in order.
   Address address = 0;
   std::vector<Range> pieces;
 
   bool has_block = false;
-  /// The work that may still reach the pages through this alias.
+  /// This work may still reach the pages through this alias.
   SyncPoints last_use;
   std::uint64_t used_at = 0;
 
-  /// The home ranges of a block of `bytes`.
+  /// Returns the home ranges of a block of `bytes`.
   [[nodiscard]] std::vector<Range> pieces_for(std::size_t bytes) const;
 };
 
@@ -44,9 +44,9 @@ class AliasCache {
   AliasCache(Driver& driver, const PageTable& pages, std::uint64_t& driver_calls) noexcept
       : driver_{driver}, pages_{pages}, driver_calls_{driver_calls} {}
 
-  /// An idle alias whose first `request.bytes` all lie in `free`, which is sorted by address.
+  /// Returns an idle alias whose first `request.bytes` all lie in `free`, which is sorted by address.
   [[nodiscard]] AliasMapping* find(std::span<const Range> free, const Request& request);
-  /// Maps all of it, or throws and maps nothing.
+  /// Maps all of the pieces, or throws and maps nothing.
   AliasMapping& create(std::vector<Range> pieces, std::size_t alignment);
 
   void occupy(AliasMapping& alias) noexcept;
@@ -54,9 +54,9 @@ class AliasCache {
 
   /// Unmaps aliases that have long been idle, until the cache is within its size. Returns their bytes.
   std::size_t evict();
-  /// So many idle aliases wait for their last work that new pages are better than one more.
+  /// Tells whether so many idle aliases wait for their last work that new pages are better than one more.
   [[nodiscard]] bool is_crowded() const noexcept;
-  /// That work, as far as it can be waited for.
+  /// Returns the last work of the idle aliases, as far as it can be waited for.
   [[nodiscard]] SyncPoints awaitable_uses() const;
   /// Cuts every alias short of these pages, which are about to be released.
   void forget(Range pages) noexcept;
@@ -78,7 +78,7 @@ class AliasCache {
   Driver& driver_;
   const PageTable& pages_;
   std::uint64_t& driver_calls_;
-  /// Oldest first.
+  /// The oldest comes first.
   std::list<AliasMapping> aliases_;
   std::size_t mapping_count_ = 0;
   std::uint64_t clock_ = 0;

@@ -21,7 +21,7 @@ AliasPlan plan_alias(std::span<const Range> free, const PageTable& pages, const 
     }
     if (range.end() - last > tail.bytes) tail = between(last, range.end());
   }
-  // Large ranges first: fewer pieces, and the small ranges stay for the blocks that fit them.
+  // Large ranges come first, which makes fewer pieces and leaves small ranges for blocks that fit them.
   std::ranges::stable_sort(wholes, std::greater{}, &Range::bytes);
 
   AliasPlan plan{.missing_bytes = request.bytes};
@@ -34,7 +34,7 @@ AliasPlan plan_alias(std::span<const Range> free, const PageTable& pages, const 
   for (Range whole : wholes) {
     if (plan.missing_bytes <= tail.bytes) break;
     if (whole.bytes > plan.missing_bytes) {
-      // End in the page that is part-used already, rather than begin on another.
+      // The block ends in the page that is part-used already, and does not begin on another.
       const Address end = whole.address + plan.missing_bytes;
       if (end - pages.floor(end) <= tail.bytes) whole = between(whole.address, pages.floor(end));
     }

@@ -7,12 +7,11 @@
 
 namespace plimsoll::detail {
 
-/// Free ranges that, mapped one after another, make room for a block that fits in none of them.
+/// Lists free ranges that, mapped one after another, make room for a block that fits in none of them.
 struct AliasPlan {
-  /// In order. They meet at page boundaries, so only the first may begin, and only the last may end,
-  /// inside a page.
+  /// They meet at page boundaries, in order. Only the first may begin, and the last end, inside a page.
   std::vector<Range> pieces;
-  /// What the free ranges lack.
+  /// The free ranges lack this much.
   std::size_t missing_bytes = 0;
 };
 

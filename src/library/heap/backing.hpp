@@ -13,27 +13,27 @@ namespace plimsoll::detail {
 
 class AliasCache;
 
-/// New memory that a request needs.
+/// Describes the new memory that a request needs.
 struct Growth {
   SizeClass size_class = SizeClass::large;
-  /// A multiple of the smallest page.
+  /// It is a multiple of the smallest page.
   std::size_t needed_bytes = 0;
-  /// The unbacked addresses to start at. Empty for "anywhere".
+  /// The growth starts at these unbacked addresses, or anywhere if they are empty.
   Range room{};
   std::size_t alignment = granule_bytes;
 };
 
-/// How much more than is needed a growth may take, and what its page size should suit.
+/// Says how much more than is needed a growth may take, and what its page size should suit.
 struct GrowthLimits {
   std::size_t most_bytes = 0;
   std::size_t request_bytes = 0;
-  /// The size that the heap is expected to reach.
+  /// The heap is expected to reach this size.
   std::size_t scale_bytes = 0;
   /// A chunk is rounded up to a power of two, so that larger requests fit in it later.
   bool rounds_up = false;
 };
 
-/// The physical memory behind a heap, charged to its budget. The heap's mutex guards it.
+/// Holds the physical memory behind a heap, charged to its budget. The group's mutex guards it.
 class Backing {
  public:
   Backing(Driver& driver, BudgetAccount& account) noexcept
@@ -43,8 +43,8 @@ class Backing {
   /// Gives everything back. No queued work may still touch it.
   virtual ~Backing() = default;
 
-  /// The least growth after which the request has one stretch of addresses, counting on the free ranges of
-  /// `own` if it is given.
+  /// Returns the least growth after which the request has one stretch of addresses, counting on the free
+  /// ranges of `own` if it is given.
   [[nodiscard]] virtual Growth plan_growth(const Request& request, const RangeIndex* own) const = 0;
   /// Takes all of the growth, or throws and takes nothing.
   virtual Range grow(const Growth& growth, const GrowthLimits& limits) = 0;
@@ -65,23 +65,22 @@ class Backing {
     }
     return runs;
   }
-  /// Whether a block can ever have had this address.
+  /// Tells whether a block can ever have had this address.
   [[nodiscard]] virtual bool covers(Address address) const noexcept {
     return pages_.find(address) != pages_.end();
   }
-  /// Giving a page back does not stall the device.
+  /// Tells whether giving a page back leaves the device running.
   [[nodiscard]] virtual bool releases_cheaply() const noexcept { return false; }
-  /// Giving memory back blocks until the whole device is idle.
+  /// Tells whether giving memory back blocks until the whole device is idle.
   [[nodiscard]] bool release_waits() const noexcept {
     return !releases_cheaply() && driver_.capabilities().frees_wait;
   }
-  /// It is memory of the host that cannot be paged out, and its budget may be the whole machine.
+  /// Tells whether this is host memory that cannot be paged out. Its budget may be the whole machine.
   [[nodiscard]] virtual bool is_on_host() const noexcept { return false; }
-  /// The most that one growth can take.
   [[nodiscard]] virtual std::size_t largest_growth_bytes() const noexcept { return largest_block_bytes; }
-  /// What is left where the memory comes from, whatever the budget.
+  /// Returns what is left where the memory comes from, whatever the budget.
   [[nodiscard]] virtual std::size_t available_bytes() const { return driver_.free_bytes(); }
-  /// Null where pages cannot be shown at a second address.
+  /// It is null where pages cannot be mapped at a second address.
   [[nodiscard]] virtual AliasCache* aliases() noexcept { return nullptr; }
 
   /// A fixed backing neither grows nor shrinks.
@@ -108,17 +107,17 @@ class Backing {
   bool is_fixed_ = false;
 };
 
-/// Pages of mixed sizes, mapped on demand into large ranges of addresses.
+/// This backing maps pages of mixed sizes on demand into large ranges of addresses.
 std::unique_ptr<Backing> make_mapped_backing(Driver& driver, BudgetAccount& account, PageKind kind = {});
-/// Plain allocations: for a driver that cannot map, and for every other kind of memory. Where the driver
-/// lacks pinned memory, that kind stands for its staging memory, which only copies reach.
+/// This one makes plain allocations, for a driver that cannot map, and for every other kind of memory. Where
+/// the driver lacks pinned memory, that kind stands for its staging memory, which only copies reach.
 std::unique_ptr<Backing> make_chunk_backing(Driver& driver, BudgetAccount& account, ChunkKind kind = {});
-/// Memory that the caller owns. Its one growth takes all of it.
+/// This one wraps memory that the caller owns. Its one growth takes all of it.
 std::unique_ptr<Backing> make_borrowed_backing(Driver& driver, BudgetAccount& account, Range memory);
 
 inline std::unique_ptr<Backing> make_backing(Driver& driver, BudgetAccount& account, PageKind kind = {}) {
-  return driver.info().maps_pages ? make_mapped_backing(driver, account, kind)
-                                  : make_chunk_backing(driver, account);
+  return driver.pages() != nullptr ? make_mapped_backing(driver, account, kind)
+                                   : make_chunk_backing(driver, account);
 }
 
 }  // namespace plimsoll::detail

@@ -6,8 +6,8 @@
 
 namespace plimsoll::detail {
 
-/// Live blocks by address: a hash table chained through the nodes themselves. A new block goes to the
-/// front of its chain, so freeing it touches none of the blocks that have been live for long.
+/// Finds live blocks by address. It is a hash table chained through the nodes themselves. A new block goes to
+/// the front of its chain, so freeing it touches none of the blocks that have been live for long.
 class BlockTable {
  public:
   /// Makes sure that the next insert cannot fail.
@@ -24,7 +24,7 @@ class BlockTable {
     ++size_;
   }
 
-  /// The link that points to the block, or to null.
+  /// Returns the link that points to the block, or to null.
   [[nodiscard]] Node*& find(Address address) noexcept {
     Node** link = &bucket(address);
     while (*link != nullptr && (*link)->range.address != address) link = &(*link)->next;

@@ -4,10 +4,10 @@
 
 namespace plimsoll::detail {
 
-/// Which free ranges of others a subheap may take.
+/// Says which free ranges of others a subheap may take.
 enum class Reach : std::uint8_t {
   finished,
-  /// Also those that have a fence, which the subheap's stream is then made to wait for.
+  /// It may also take those that have a fence, and its stream is then made to wait for that fence.
   fenced,
 };
 
@@ -21,16 +21,16 @@ class Borrower {
 
   /// Takes what belongs to no stream.
   void take_common();
-  /// Takes room for the request from the one range that suits it best. False if none has room.
+  /// Takes room for the request from the one range that suits it best. It returns false if none has room.
   bool take_one(const Request& request, Reach reach);
-  /// Takes every range that could join with others or hold a page. False if there was none.
+  /// Takes every range that could join with others or hold a page. It returns false if there was none.
   bool take_all(Reach reach);
 
  private:
   [[nodiscard]] bool can_reach(const Subheap& subheap, const Node& node, Reach reach) const noexcept;
   [[nodiscard]] bool can_reach(const PendingFree& pending_free, Reach reach) const noexcept;
   void take_pending_frees_from(std::vector<PendingFree>::iterator first);
-  /// Makes the stream wait for `sync points`, and returns the stamp for the memory that they guarded.
+  /// Makes the stream wait for `points`, and returns the stamp for the memory that they guarded.
   Epoch order_after(const SyncPoints& points);
 
   HeapState& state_;

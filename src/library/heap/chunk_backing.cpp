@@ -17,7 +17,7 @@ class WholeChunks : public Backing {
   using Backing::Backing;
 
   [[nodiscard]] Growth plan_growth(const Request& request, const RangeIndex* /*own*/) const override {
-    // Invented addresses start at the largest alignment.
+    // The addresses that a driver without pointers invents start at the largest alignment.
     const std::size_t bytes =
         request.bytes +
         (driver_.info().has_pointers ? excess(request.alignment, driver_.capabilities().chunk_alignment) : 0);

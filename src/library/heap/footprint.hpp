@@ -6,7 +6,7 @@
 
 namespace plimsoll::detail {
 
-/// How much a heap should hold when its budget would allow more.
+/// Decides how much a heap should hold when its budget would allow more.
 class Footprint {
  public:
   struct Limits {
@@ -14,7 +14,7 @@ class Footprint {
     std::size_t soft_bytes = 0;
     /// Past here free pages of the other size class are released first.
     std::size_t hard_bytes = 0;
-    /// The size to choose pages for, before the budget is taken into account.
+    /// Pages are chosen to suit a heap of this size, unless the budget is smaller.
     std::size_t scale_bytes = 0;
   };
 
@@ -32,11 +32,12 @@ class Footprint {
   [[nodiscard]] std::size_t peak_demand_bytes() const noexcept { return peak_demand_bytes_; }
   void note_demand(std::size_t bytes) noexcept { peak_demand_bytes_ = std::max(peak_demand_bytes_, bytes); }
 
-  /// Mapping work was thrown away. A program whose sizes never repeat earns more room this way, and so
-  /// stops paying for a tight fit that its budget does not ask for.
+  /// Notes that mapping work was thrown away. A program whose sizes never repeat earns more room this way,
+  /// and so stops paying for a tight fit that its budget does not ask for.
   void note_churn(std::size_t bytes) noexcept { churn_bytes_ += bytes; }
 
-  /// A subheap that has lent memory lacks room for a small block. True each time that this has earned a page.
+  /// Notes that a subheap which has lent memory lacks room for a small block. It returns true each time that
+  /// this has happened often enough to justify a page.
   bool note_lenders_miss() noexcept {
     constexpr unsigned misses_per_page = 64;
     return ++lenders_misses_ % misses_per_page == 0;

@@ -59,8 +59,7 @@ class Heap {
     return true;
   }
 
-  /// Serves a subheap that has room but has used up its share of the peak, as streams that take turns often
-  /// do.
+  /// Serves a subheap that has room but has used up its share of the peak, as when streams take turns.
   Address try_allocate_past_share(const Request& request, std::uint64_t stream_id);
 
   /// This is the slow path. It throws OutOfMemory, after waiting up to `timeout` for other threads to free.

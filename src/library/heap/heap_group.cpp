@@ -7,8 +7,7 @@
 namespace plimsoll::detail {
 namespace {
 
-// A new fence on an idle stream needs a few microseconds to read as done. These are the longest polls for
-// that.
+// A new fence on an idle stream needs a few microseconds to read as done. These bound the polls for it.
 constexpr std::chrono::microseconds poll_before_statistics{50};
 constexpr std::chrono::microseconds poll_before_trim{1000};
 

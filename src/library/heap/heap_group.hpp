@@ -9,7 +9,7 @@
 
 namespace plimsoll::detail {
 
-/// The heaps that draw on one budget, and the operations that concern all of them. It is thread-safe.
+/// Lists the heaps that draw on one budget, and acts on all of them together. It is thread-safe.
 ///
 /// The heaps share one mutex for their slow paths. So the room that one has found is still there when it
 /// charges, and one can release the free pages of another.

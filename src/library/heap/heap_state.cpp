@@ -177,8 +177,7 @@ void HeapState::retire(Subheap& subheap) {
 std::size_t HeapState::release_pages_of(Subheap& subheap, SizeClass size_class, std::size_t bytes) const {
   const PageTable& pages = backing->pages();
   std::vector<Node*> nodes = joinable_nodes(subheap, size_class);
-  // Pages from the top down, which leaves the fewest holes. Chunks largest first, which takes the fewest
-  // calls.
+  // Pages go from the top down, for the fewest holes. The largest chunks go first, for the fewest calls.
   std::ranges::sort(nodes, std::greater{}, [&](const Node* node) {
     return backing->releases_cheaply() ? node->range.address : node->range.bytes;
   });

@@ -9,20 +9,20 @@
 
 namespace plimsoll::detail {
 
-/// A free range that is in no subheap, because work on more than one stream, or on another stream than its
-/// subheap's, may still touch it.
+/// A pending free is a free range that is in no subheap, because work on more than one stream, or on another
+/// stream than its subheap's, may still touch it.
 struct PendingFree {
   Range range;
   SizeClass size_class = SizeClass::large;
   SyncPoints points;
-  /// The request that is waiting for it. Nobody else takes it meanwhile.
+  /// It names the request that is waiting for the range. Nobody else takes it meanwhile.
   const void* claim = nullptr;
 };
 
-/// All the memory of one heap, and the moves between its holders. Each byte of each page is in exactly one
-/// live block, one subheap's free range or one pending free.
+/// Holds all the memory of one heap, and moves it between its holders. Each byte of each page is in exactly
+/// one live block, one subheap's free range or one pending free.
 ///
-/// The caller holds the heap's mutex and, unless a function says otherwise, every subheap's lock.
+/// The caller holds the group's mutex and, unless a function says otherwise, every subheap's lock.
 struct HeapState {
   HeapState(Driver& driver_in, BudgetAccount& account_in, std::unique_ptr<Backing> backing_in)
       : driver{driver_in}, account{account_in}, backing{std::move(backing_in)} {}
@@ -37,21 +37,21 @@ struct HeapState {
   /// The program took memory up front, in order to have blocks cut from it.
   bool has_initial_bytes = false;
 
-  /// Whether a request that has room in a free range may be placed there.
+  /// Tells whether a request that has room in a free range may be placed there.
   [[nodiscard]] bool may_cut(Range free, const Request& request) const {
     if (!split_rule.protects(free) || split_rule.nearly_fills(free, request)) return true;
     const Boundaries boundaries = backing->boundaries_of(free);
     return !boundaries.below || !boundaries.above;
   }
-  /// Follows the budget and the demand.
+  /// Makes the rule follow the budget and the demand.
   void update_split_rule(std::size_t demand_bytes);
 
-  /// A subheap's free nodes that can be part of a whole page or of a alias.
+  /// Returns a subheap's free nodes that can be part of a whole page or of an alias.
   [[nodiscard]] std::vector<Node*> joinable_nodes(const Subheap& subheap, SizeClass size_class) const {
     return subheap.ranges[size_class].free_nodes(driver.info().page_bytes / 2);
   }
 
-  /// Follows each admission on the slow path. Either `subheap` alone is locked, or all are.
+  /// The slow path calls this after it has placed a block. Either `subheap` alone is locked, or all are.
   void extend_peak_share(Subheap& subheap, bool are_all_locked) {
     if (subheaps.extend_peak_share(subheap, are_all_locked))
       footprint.note_demand(subheaps.peak_live_bytes());
@@ -65,18 +65,18 @@ struct HeapState {
   Node* move_block(Subheap& from, Node* block, Subheap& to, Epoch stamp) const;
 
   /// Frees a block of `owner`, the only subheap that need be locked. With `stays`, its bytes go back to that
-  /// subheap, and `sync points` are all on its timeline. Otherwise they become pending frees.
+  /// subheap, and `points` are all on its timeline. Otherwise they become pending frees.
   void free_block(Subheap& owner, Node*& link, const SyncPoints& points, bool stays);
 
-  /// The work that may still touch free memory, but for that in caches, of which no driver can tell. A
-  /// considerate caller leaves busy subheaps out.
+  /// Returns the work that may still touch free memory, except that of a BlockCache, of which no driver can
+  /// tell. `skips_busy` leaves busy subheaps out.
   [[nodiscard]] SyncPoints pending_work(bool skips_busy = false) const;
-  /// Learns which queued work has finished, and settles. `requester` is the subheap that wants memory. A
-  /// considerate requester leaves busy subheaps alone.
+  /// Learns which queued work has finished, and calls `settle`. `requester` is the subheap that wants memory.
+  /// `skips_busy` leaves busy subheaps alone.
   void poll_and_settle(Subheap& requester, bool skips_busy);
   void poll_and_settle() { poll_and_settle(subheaps.common(), false); }
-  /// Sends pending frees on, and retires the subheaps of streams and graphs that are gone. It calls no
-  /// driver.
+  /// Moves pending frees into subheaps as their work finishes, and retires the subheaps of streams and graphs
+  /// that are gone. It calls no driver.
   void settle(Subheap& requester);
   /// Returns the subheap of a stream that has come to the slow path. No subheap may be locked.
   Subheap& subheap_for(const ActiveStream& stream);
@@ -89,12 +89,11 @@ struct HeapState {
   /// Takes the free ranges that wait for `awaited` out of their subheaps and claims them, so that later frees
   /// cannot keep making them unfinished again. It locks the subheaps itself.
   void claim_unfinished(const void* claim, const SyncPoints& awaited);
-  /// Needs no subheap.
+  /// It needs no subheap's lock.
   void drop_claim(const void* claim) noexcept;
 
  private:
-  /// Retires the subheaps of raw streams that have been idle since the last sweep, as their handles may be
-  /// dead.
+  /// Retires the subheaps of raw streams that were idle since the last sweep, as their handles may be dead.
   void sweep_subheaps();
   void retire(Subheap& subheap);
   std::size_t release_pages_of(Subheap& subheap, SizeClass size_class, std::size_t bytes) const;

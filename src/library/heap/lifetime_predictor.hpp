@@ -16,8 +16,8 @@ namespace plimsoll::detail {
 /// branch predictor. One bit per key, the last outcome, makes a repeated run place its blocks the same
 /// way each time, which is what lets the heap reuse its mappings.
 ///
-/// A block that does not count goes to the low end and changes nothing. It takes the same path, to spare the
-/// caller a branch.
+/// A block for which `counts` is false goes to the low end and changes nothing. It takes the same path, to
+/// spare the caller a branch.
 class LifetimePredictor {
  public:
   [[nodiscard]] End next_end(bool counts) const noexcept {
@@ -48,7 +48,7 @@ class LifetimePredictor {
 
   /// It wraps, so one lasting block in 500 is taken for a brief one.
   std::uint16_t clock_ = 0;
-  /// The last 16 events: one for an allocation, zero for a free.
+  /// It holds the last 16 events, with one for an allocation, zero for a free.
   std::uint16_t history_ = 0;
   std::array<std::uint64_t, (1U << 16U) / 64> was_brief_{};
 };

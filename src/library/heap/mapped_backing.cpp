@@ -31,10 +31,10 @@ class MappedBacking final : public Backing {
     const HeapCall own;
     aliases_.clear();
     for (const auto& [address, page] : pages_) {
-      driver_.unmap({address, page.bytes});
-      driver_.release_page(page.handle, page.bytes);
+      driver_.pages()->unmap({address, page.bytes});
+      driver_.pages()->release_page(page.handle, page.bytes);
     }
-    for (const Range region : regions_) driver_.free_addresses(region);
+    for (const Range region : regions_) driver_.pages()->free_addresses(region);
   }
 
   [[nodiscard]] Growth plan_growth(const Request& request, const RangeIndex* own) const override {
@@ -76,7 +76,7 @@ class MappedBacking final : public Backing {
       backed.bytes += place.bytes;
     }
     ++driver_calls_;
-    driver_.grant_access(range);
+    driver_.pages()->grant_access(range);
     holes_[growth.size_class] -= interval_of(range);
     undo.dismiss();
     return range;
@@ -86,12 +86,12 @@ class MappedBacking final : public Backing {
     const HeapCall own;
     aliases_.forget(range);
     ++driver_calls_;
-    driver_.unmap(range);
+    driver_.pages()->unmap(range);
     SizeClass size_class{};
     for (Address address = range.address; address != range.end();) {
       const Page page = pages_.remove(address);
       ++driver_calls_;
-      driver_.release_page(page.handle, page.bytes);
+      driver_.pages()->release_page(page.handle, page.bytes);
       address += page.bytes;
       size_class = page.size_class;
     }
@@ -138,7 +138,8 @@ class MappedBacking final : public Backing {
       try {
         // The last page stays unused, so that no free range runs from one region into the next.
         ++driver_calls_;
-        const Address address = driver_.reserve_addresses(bytes + page, std::max(page, growth.alignment));
+        const Address address =
+            driver_.pages()->reserve_addresses(bytes + page, std::max(page, growth.alignment));
         regions_.push_back({address, bytes + page});
         holes_[growth.size_class] += interval_of({address, bytes});
         return {address, bytes};
@@ -154,7 +155,7 @@ class MappedBacking final : public Backing {
       if (!boost::icl::contains(holes, usable)) return false;
       holes -= usable;
       ++driver_calls_;
-      driver_.free_addresses(region);
+      driver_.pages()->free_addresses(region);
       return true;
     });
   }
@@ -164,9 +165,9 @@ class MappedBacking final : public Backing {
     driver_calls_ += 2;
     Page page{.bytes = place.bytes, .size_class = size_class};
     page.kind = kind_;
-    page.handle = driver_.create_page(place.bytes, page.kind);
-    ScopeExit undo{[&] { driver_.release_page(page.handle, place.bytes); }};
-    driver_.map(place, page.handle);
+    page.handle = driver_.pages()->create_page(place.bytes, page.kind);
+    ScopeExit undo{[&] { driver_.pages()->release_page(page.handle, place.bytes); }};
+    driver_.pages()->map(place, page.handle);
     pages_.insert(place.address, page);
     undo.dismiss();
   }

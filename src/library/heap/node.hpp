@@ -11,22 +11,22 @@ namespace plimsoll::detail {
 /// Every offset and size in a RangeIndex is a multiple of this.
 constexpr std::size_t granule_bytes = 256;
 
-/// One free or taken range of a RangeIndex, or the edge of a span.
+/// A node is one free or taken range of a RangeIndex, or the edge of a span.
 struct Node {
   enum class State : std::uint8_t { edge, free, taken };
 
   Range range;
-  /// Neighbours by address.
+  /// These are its neighbours by address.
   Node* before = nullptr;
   Node* after = nullptr;
-  /// Links a free node into its size bin. While it is taken, `next` is the owner's to use.
+  /// It links a free node into its size bin. While the node is taken, `next` is the owner's to use.
   Node* next = nullptr;
-  /// The bin's head or the `next` that points here.
+  /// It is the bin's head or the `next` that points here.
   Node** link = nullptr;
-  /// Given with each free. A merged range keeps the highest, and a taken one keeps that of its source.
+  /// Each free gives one. A merged range keeps the highest, and a taken one keeps that of its source.
   std::uint64_t stamp = 0;
 
-  // The owner's notes on a taken range. The index never reads them.
+  // These are the owner's notes on a taken range. The index never reads them.
   std::uint32_t label = 0;
   std::uint32_t padding_bytes = 0;
   std::uint16_t birth = 0;
@@ -34,7 +34,7 @@ struct Node {
   std::uint8_t flags = 0;
 
   State state = State::edge;
-  /// Of a free node.
+  /// Only a free node has one.
   std::uint16_t bin = 0;
 
   [[nodiscard]] bool is_free() const noexcept { return state == State::free; }

@@ -4,7 +4,7 @@
 
 namespace plimsoll::detail {
 
-/// The result of one try to find room.
+/// Holds the result of one try to find room.
 struct Outcome {
   enum class Kind : std::uint8_t { granted, after_work, refused };
 

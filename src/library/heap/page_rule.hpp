@@ -3,14 +3,15 @@
 #include <algorithm>
 #include <cstddef>
 
-/// How large the pieces are in which a heap takes memory for its large blocks. A report's least budget counts
-/// on the same rules.
+/// These rules size the pieces in which a heap takes memory for its large blocks. A report's least budget
+/// counts on the same rules.
 namespace plimsoll::detail {
 
-/// Where pages are not mapped, the most that a chunk takes in order to serve several blocks.
+/// Where pages are not mapped, a chunk that is meant for several blocks is at most this large.
 constexpr std::size_t largest_shared_chunk_bytes = std::size_t{64} << 20U;
 
-/// For a heap that is expected to reach `scale_bytes`. The driver's smallest page comes first.
+/// Returns the page size for a heap that is expected to reach `scale_bytes`. The caller raises it to the
+/// driver's smallest page.
 constexpr std::size_t wanted_page_bytes(std::size_t request_bytes, std::size_t scale_bytes) noexcept {
   // The driver charges by the page, so large pages map quickly. But each gap between live blocks strands
   // about one page, and a peak has a few such gaps: at 1/640 of the heap they stay below 1% together.

@@ -3,12 +3,12 @@
 #include <map>
 #include <ranges>
 
-#include "library/driver/driver.hpp"
+#include "library/driver/pages.hpp"
 #include "library/heap/request.hpp"
 
 namespace plimsoll::detail {
 
-/// The unit in which memory is taken, moved and given back. Where the driver cannot map, a whole chunk.
+/// Memory is taken, moved and given back in pages. Where the driver cannot map, a page is a whole chunk.
 struct Page {
   std::size_t bytes = 0;
   SizeClass size_class = SizeClass::large;
@@ -16,7 +16,7 @@ struct Page {
   PageKind kind{};
 };
 
-/// A heap's pages by their home address: the only one at which their bytes are ever free to be allocated.
+/// Lists a heap's pages by their home address, the only one at which their bytes are ever listed as free.
 class PageTable {
  public:
   using Map = std::map<Address, Page>;
@@ -32,7 +32,7 @@ class PageTable {
     return page;
   }
 
-  /// The page that holds `address`, or end().
+  /// Returns the page that holds `address`, or end().
   [[nodiscard]] Map::const_iterator find(Address address) const noexcept {
     auto page = pages_.upper_bound(address);
     if (page == pages_.begin()) return pages_.end();
@@ -40,7 +40,7 @@ class PageTable {
     return address - page->first < page->second.bytes ? page : pages_.end();
   }
 
-  /// The nearest page boundary at or below, and at or above, an address.
+  /// These two return the nearest page boundary at or below, and at or above, an address.
   [[nodiscard]] Address floor(Address address) const noexcept {
     const auto page = find(address);
     return page == end() ? address : page->first;
@@ -50,13 +50,13 @@ class PageTable {
     return page == end() || page->first == address ? address : page->first + page->second.bytes;
   }
 
-  /// The part of a range that consists of whole pages. It may be empty.
+  /// Returns the part of a range that consists of whole pages. It may be empty.
   [[nodiscard]] Range whole_pages_in(Range range) const noexcept {
     const Address first = ceiling(range.address);
     return {first, excess(floor(range.end()), first)};
   }
 
-  /// The pages that a range, all of which is backed, touches.
+  /// Returns the pages that a range touches. All of the range must be backed.
   [[nodiscard]] auto touching(Range range) const noexcept {
     return std::ranges::subrange{find(range.address), pages_.lower_bound(range.end())};
   }

@@ -10,22 +10,22 @@
 
 namespace plimsoll::detail {
 
-/// Which end of a free range a block is cut from.
+/// Says which end of a free range a block is cut from.
 enum class End : std::uint8_t { low, high };
 
-/// Whether a range must stay apart from its lower and upper neighbours, though their offsets touch.
+/// Says whether a range must stay apart from its lower and upper neighbours, though their offsets touch.
 struct Boundaries {
   bool below = false;
   bool above = false;
 };
 
-/// The lowest place for an aligned block in `range`. It is empty if there is none.
+/// Returns the lowest place for an aligned block in `range`. It is empty if there is none.
 constexpr Range place_in(Range range, std::size_t bytes, std::size_t alignment) noexcept {
   const Range place{align_up(range.address, alignment), bytes};
   return place.end() <= range.end() ? place : Range{};
 }
 
-/// Best fit with coalescing, on bare offsets.
+/// Places blocks by best fit and merges free neighbours. It works on bare offsets.
 ///
 /// An index owns spans: stretches of offsets that are wholly covered by its free and taken nodes. Nodes
 /// link only within a span, so two indexes whose spans touch share no memory and need no common lock.
@@ -38,7 +38,7 @@ class RangeIndex {
   RangeIndex& operator=(const RangeIndex&) = delete;
   ~RangeIndex() = default;
 
-  /// A free node of about the best size. It may overlook one that is within 3% of `bytes`.
+  /// Returns a free node of about the best size. It may overlook one that is within 3% of `bytes`.
   [[nodiscard]] Node* find(std::size_t bytes) const noexcept {
     constexpr int probes = 4;
     const unsigned bin = bins_.first_from(SizeBins::bin_of(bytes));
@@ -51,7 +51,7 @@ class RangeIndex {
     return larger == SizeBins::none ? nullptr : bins_.head(larger);
   }
 
-  /// Overlooks nothing: the first node, by size bin, that has room and that `accept` takes.
+  /// Returns the first node, by size bin, that has room and that `accept` takes. It overlooks none.
   template <class Accept>
   [[nodiscard]] Node* search(std::size_t bytes, std::size_t alignment, Accept accept) const {
     for (unsigned bin = bins_.first_from(SizeBins::bin_of(bytes)); bin != SizeBins::none;
@@ -118,15 +118,15 @@ class RangeIndex {
   /// Removes a taken node and its offsets.
   void detach(Node* node);
 
-  /// The node that holds an address, or null. It walks that address's span.
+  /// Returns the node that holds an address, or null. It walks that address's span.
   [[nodiscard]] const Node* node_at(Address address) const;
 
-  /// The free bytes that end where a span ends at `address`, or start where one starts there.
+  /// These return the free bytes that end where a span ends at `address`, or start where one starts there.
   [[nodiscard]] std::size_t free_bytes_below(Address address) const;
   [[nodiscard]] std::size_t free_bytes_above(Address address) const;
 
-  /// The free nodes of at least `bytes`, and those at the edge of a span, which may be part of something
-  /// larger. Its time does not depend on the number of other nodes.
+  /// Returns the free nodes of at least `bytes`, and those at the edge of a span, which may be part of
+  /// something larger. Its time does not depend on the number of other nodes.
   [[nodiscard]] std::vector<Node*> free_nodes(std::size_t bytes = 0) const;
 
   [[nodiscard]] bool empty() const noexcept { return spans_.empty(); }

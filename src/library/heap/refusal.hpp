@@ -10,10 +10,9 @@
 
 namespace plimsoll::detail {
 
-/// All that is known of a request that does not fit.
 struct Refusal {
   std::string_view heap;
-  /// Completes "cannot ...".
+  /// It completes the words "cannot ...".
   std::string_view action;
   std::string_view label;
   Shortage shortage;
@@ -21,15 +20,15 @@ struct Refusal {
   /// The request was for a lower budget.
   bool is_new_budget = false;
   bool is_capturing = false;
-  /// Empty unless the driver ran out.
+  /// It is empty unless the driver ran out.
   std::string_view driver_message;
-  /// A sentence on what else could be done, or empty.
+  /// It says what else could be done, and may be empty.
   std::string_view advice;
   Statistics statistics;
   std::vector<Holder> holders;
 };
 
-/// The message of OutOfMemory.
+/// Returns the message of OutOfMemory.
 std::string describe(const Refusal& refusal);
 
 /// Returns the error for a request that is larger than the device's cap on one allocation.

@@ -30,13 +30,12 @@ struct PerClass {
   }
 };
 
-/// A block to be placed.
 struct Request {
-  /// What counts as live.
+  /// This much counts as live.
   std::size_t live_bytes = 0;
-  /// What it occupies: whole granules, up to largest_block_bytes.
+  /// The block occupies this much, in whole granules and up to largest_block_bytes.
   std::size_t bytes = 0;
-  /// A power of two, from granule_bytes to largest_alignment.
+  /// It is a power of two, from granule_bytes to largest_alignment.
   std::size_t alignment = granule_bytes;
   LabelId label = 0;
   SizeClass size_class = SizeClass::large;

@@ -10,7 +10,7 @@
 
 namespace plimsoll::detail {
 
-/// What a heap's owner tells it about requests that do not fit.
+/// A heap's owner tells it this about requests that do not fit.
 struct HeapOptions {
   /// It names the heap in messages.
   std::string name;
@@ -80,14 +80,14 @@ class Retry {
   const HeapOptions& options_;
   RoomRequest request_;
 
-  /// What the driver has shown of its own limit since memory was last freed for this request.
+  /// Records what the driver has shown of its own limit since memory was last freed for this request.
   struct DriverLimit {
     std::size_t ceiling_bytes = SIZE_MAX;
     unsigned refusals = 0;
     std::string message;
   } driver_;
 
-  /// How much the program's callback has helped so far.
+  /// Records how much the program's callback has helped so far.
   struct ProgramHelp {
     std::size_t least_used_bytes = SIZE_MAX;
     std::size_t largest_budget_bytes = 0;

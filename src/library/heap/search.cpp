@@ -13,6 +13,8 @@ namespace {
 
 constexpr std::size_t no_limit = std::numeric_limits<std::size_t>::max();
 
+/// Empty host allocations go back once the heap holds twice its peak of live bytes and this much more,
+/// because nothing else limits a host heap without a budget.
 constexpr std::size_t host_cache_bytes = std::size_t{256} << 20U;
 
 std::vector<Range> ranges_of(const std::vector<Node*>& nodes) {

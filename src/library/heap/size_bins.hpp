@@ -9,8 +9,8 @@
 
 namespace plimsoll::detail {
 
-/// Free nodes by size: 32 bins to each power of two, and two levels of bitmap to find the next bin in
-/// use in constant time.
+/// Sorts free nodes by size, with 32 bins to each power of two. Two levels of bitmap find the next bin in use
+/// in constant time.
 class SizeBins {
  public:
   /// Ranges must be smaller than this.
@@ -25,7 +25,7 @@ class SizeBins {
 
   void insert(Node* node) noexcept { insert(node, bin_of(node->range.bytes)); }
 
-  /// The node's size has changed. A small block rarely takes a large range out of its bin.
+  /// Moves a node whose size has changed. A small block rarely takes a large range out of its bin.
   void update(Node* node) noexcept {
     const unsigned bin = bin_of(node->range.bytes);
     if (bin == node->bin) return;
@@ -45,7 +45,7 @@ class SizeBins {
 
   [[nodiscard]] Node* head(unsigned bin) const noexcept { return heads_[bin]; }
 
-  /// The first bin in use from `bin` on, or `none`.
+  /// Returns the first bin in use from `bin` on, or `none`.
   [[nodiscard]] unsigned first_from(unsigned bin) const noexcept {
     const std::uint64_t near = words_[bin / 64] & (~std::uint64_t{0} << (bin % 64));
     const std::uint64_t in_use = (summary_ & (~std::uint64_t{1} << (bin / 64))) | bit(bin / 64, near != 0);

@@ -7,11 +7,11 @@
 
 namespace plimsoll::detail {
 
-/// Which free chunks may be cut up, where pages cannot be moved.
+/// Decides which free chunks may be cut up, where pages cannot be moved.
 ///
-/// A small block that stays in a large chunk keeps all of it from going back. So once the budget is in sight,
-/// a large chunk serves only a block that nearly fills it, and is otherwise traded for one that suits. With
-/// budget to spare every chunk is cut, which keeps the driver out of it.
+/// A small block that stays in a large chunk keeps all of it from going back. So once the demand approaches
+/// the budget, a large chunk serves only a block that nearly fills it, and is otherwise replaced by one that
+/// suits. With budget to spare every chunk is cut, which saves calls of the driver.
 class SplitRule {
  public:
   /// Allows every cut.
@@ -35,7 +35,7 @@ class SplitRule {
     return free.bytes - request.bytes <
            page_bytes_ + request.alignment + std::min(request.bytes / 32, largest_alignment);
   }
-  /// The block takes what is left of the range too, lest a small one settle there.
+  /// Tells whether the block takes the rest of the range too, so that no small block can stay there.
   [[nodiscard]] bool gives_whole(Range free, const Request& request) const noexcept {
     return protects(free) && nearly_fills(free, request) && free.address % request.alignment == 0;
   }

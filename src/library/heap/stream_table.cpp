@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "library/driver/graphs.hpp"
 #include "support/base/scope_exit.hpp"
 
 namespace plimsoll::detail {
@@ -77,7 +78,7 @@ void StreamTable::join_capture(ActiveStream& active) {
     if (!active.timeline) active.timeline = unknown_stream_;
     active.timeline->refresh(active.timeline->latest_epoch());
   }
-  if (const auto capture = driver_->capture_of(active.handle)) {
+  if (const auto capture = driver_->graphs()->capture_of(active.handle)) {
     last_seen.capture_id = capture->id + 1;
     active.graph_pool = pool_of(capture->id, active.handle);
     active.branch = capture->branch;
@@ -93,7 +94,7 @@ std::shared_ptr<Timeline> StreamTable::pool_of(std::uint64_t capture_id, NativeS
     const auto& [attached, thread, pool] = entry.second;
     if (driver_->kind_of(attached) == StreamKind::per_thread && thread != std::this_thread::get_id())
       return false;
-    const auto capture = driver_->capture_of(attached);
+    const auto capture = driver_->graphs()->capture_of(attached);
     return capture && capture->id == capture_id;
   };
   const auto chosen = std::ranges::find_if(attachments_, takes_part);
@@ -102,7 +103,7 @@ std::shared_ptr<Timeline> StreamTable::pool_of(std::uint64_t capture_id, NativeS
   ScopeExit undo{[&] { pool->remove_owner(); }};
   const auto entry = std::make_shared<std::shared_ptr<Timeline>>(pool);
   pools_[capture_id] = entry;
-  driver_->when_graph_ends(handle, [entry] { (*entry)->remove_owner(); });
+  driver_->graphs()->when_graph_ends(handle, [entry] { (*entry)->remove_owner(); });
   undo.dismiss();
   return *entry;
 }

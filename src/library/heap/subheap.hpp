@@ -18,24 +18,24 @@ namespace plimsoll::detail {
 
 struct AliasMapping;
 
-/// A stream other than the freeing one that works on a block.
+/// Names a stream other than the freeing one that works on a block.
 struct Use {
   std::shared_ptr<Timeline> timeline;
-  /// Zero for all that the stream is given until the block is freed.
+  /// Zero stands for all that the stream is given until the block is freed.
   Epoch epoch = 0;
 };
 
-/// What few blocks need. A block that has any is freed on the slow path.
+/// Holds what few blocks need. A block that has any is freed on the slow path.
 struct Extras {
   std::vector<Use> uses;
-  /// The capture during which it was allocated, or zero.
+  /// It names the capture during which the block was allocated, or is zero.
   std::uint64_t capture_id = 0;
   /// The block lives in this alias. Its own node is then in no index, and these stand for its bytes there.
   AliasMapping* alias = nullptr;
   std::vector<Node*> pieces;
 };
 
-/// Tells a subheap that another thread is working in from one that is idle. See SubheapSet::observe.
+/// SubheapSet::observe uses this to tell whether another thread is working in a subheap.
 struct Activity {
   std::thread::id thread;
   /// Another thread took memory or share of the peak since this subheap was last on the slow path.
@@ -48,26 +48,26 @@ struct Activity {
   bool is_busy = false;
 };
 
-/// One stream's share of a heap: its live blocks, and the free ranges that it may reuse at once because
-/// stream order puts their next use after their last. The stamp of a free range is an epoch of the subheap's
-/// timeline. The fast paths touch one subheap and nothing else, so streams do not contend.
+/// A subheap is one stream's part of a heap: its live blocks, and the free ranges that it may reuse at once
+/// because stream order puts their next use after their last. The stamp of a free range is an epoch of the
+/// subheap's timeline. The fast paths touch one subheap and nothing else, so streams do not contend.
 ///
-/// `lock` guards all of it except `activity`, which the heap's mutex guards. The stream's identity changes
+/// `lock` guards all of it except `activity`, which the group's mutex guards. The stream's identity changes
 /// only under both.
 struct alignas(64) Subheap {
   static constexpr std::uint8_t in_large_class = 1;
   static constexpr std::uint8_t has_extras = 2;
 
   SpinLock lock;
-  /// Zero in the common subheap, in a graph's subheap and in a spare one.
+  /// It is zero in the common subheap, in a graph's subheap and in a spare one.
   std::uint64_t stream_id = 0;
-  /// Null in the common subheap, where all work has finished.
+  /// It is null in the common subheap, where all work has finished.
   std::shared_ptr<Timeline> timeline;
   Epoch newest_stamp = 0;
 
   std::size_t live_bytes = 0;
   std::size_t taken_bytes = 0;
-  /// How high live_bytes may go before the heap's peak must be looked at. See SubheapSet::extend_peak_share.
+  /// live_bytes may go this high before SubheapSet::extend_peak_share must look at the heap's peak.
   std::size_t peak_share_bytes = 0;
   std::atomic<std::uint32_t> operations{0};
 
@@ -75,7 +75,7 @@ struct alignas(64) Subheap {
   bool has_lent = false;
   std::uint32_t started_over_at = 0;
 
-  /// A copy of the heap's.
+  /// It is a copy of the heap's.
   SplitRule split_rule;
 
   BlockTable blocks;
@@ -84,14 +84,14 @@ struct alignas(64) Subheap {
   LifetimePredictor predictor;
 
   std::unordered_map<const Node*, Extras> extras;
-  /// In a graph's subheap, the stream of the capture that it serves.
+  /// In a graph's subheap, it names the stream of the capture that it serves.
   std::uint64_t branch = 0;
   Activity activity;
 
   [[nodiscard]] static SizeClass class_of(const Node& block) noexcept {
     return (block.flags & in_large_class) != 0 ? SizeClass::large : SizeClass::small;
   }
-  /// By size, as an arena has all its blocks in one class.
+  /// This goes by size, as an arena has all its blocks in one class.
   [[nodiscard]] static bool is_large(std::size_t bytes) noexcept { return bytes > largest_small_bytes; }
   [[nodiscard]] static std::size_t live_bytes_of(const Node& block) noexcept {
     return block.range.bytes - block.padding_bytes;
@@ -105,8 +105,8 @@ struct alignas(64) Subheap {
   }
   [[nodiscard]] bool serves_graph() const noexcept { return timeline && timeline->is_graph_pool(); }
 
-  /// A long job has ended, and the next is beginning. If the ranges stayed where the last job left them, the
-  /// same job would be placed differently each time and would never find its aliases again.
+  /// Tells whether a long job has ended and the next is beginning. If the ranges stayed where the last job
+  /// left them, the same job would be placed differently each time and would never find its aliases again.
   [[nodiscard]] bool is_starting_over() const noexcept {
     constexpr std::uint32_t long_job_operations = 1024;
     return live_bytes == 0 && has_lent &&
@@ -122,7 +122,7 @@ struct alignas(64) Subheap {
     return predictor.next_end(is_large(request.bytes));
   }
 
-  /// Cuts room for a block from the free ranges, or returns null. admit must follow.
+  /// Cuts room for a block from the free ranges, or returns null. begin_block must follow.
   Node* take(const Request& request) {
     blocks.prepare();
     if (split_rule.is_strict()) [[unlikely]] {
@@ -174,8 +174,8 @@ struct alignas(64) Subheap {
     return block;
   }
 
-  /// The live block that holds an address, or null. Small blocks may be millions, so they are never walked:
-  /// one that holds the address starts shortly before it.
+  /// Returns the live block that holds an address, or null. Small blocks may be millions, so they are never
+  /// walked: one that holds the address starts shortly before it.
   [[nodiscard]] const Node* block_around(Address address) {
     if (blocks.size() == 0) return nullptr;
     const Address highest = round_down(address, granule_bytes);

@@ -8,7 +8,8 @@ namespace {
 
 constexpr unsigned returns_to_be_busy = 8;
 constexpr std::chrono::milliseconds busy_for{200};
-/// Rarer ones cost little. They are those of threads that take turns, as in each step of training.
+/// Returns to the slow path that are rarer than this cost little. They are those of threads that take turns,
+/// as in each step of training.
 constexpr std::chrono::milliseconds longest_between_returns{10};
 
 void note_return(Activity& activity) {

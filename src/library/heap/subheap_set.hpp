@@ -11,10 +11,10 @@
 
 namespace plimsoll::detail {
 
-/// A heap's subheaps, and the peak of their live bytes. Everything but `hint` needs the heap's mutex.
+/// Holds a heap's subheaps, and the peak of their live bytes. Everything but `hint` needs the group's mutex.
 class SubheapSet {
  public:
-  /// Holds every subheap's lock. Only the holder of the heap's mutex locks more than one subheap.
+  /// Holds every subheap's lock. Only the holder of the group's mutex locks more than one subheap.
   class Lock {
    public:
     explicit Lock(const SubheapSet& subheaps) : subheaps_{subheaps.active_} {
@@ -32,8 +32,8 @@ class SubheapSet {
 
   SubheapSet();
 
-  /// Probably the stream's subheap. Subheaps are recycled and never freed, so the caller may lock the result
-  /// and then compare its stream_id.
+  /// Returns what is probably the stream's subheap. Subheaps are recycled and never freed, so the caller may
+  /// lock the result and then compare its stream_id.
   [[nodiscard]] Subheap& hint(std::uint64_t stream_id) const noexcept {
     return *hints_[stream_id % hints_.size()].load(std::memory_order_acquire);
   }
@@ -41,15 +41,15 @@ class SubheapSet {
   [[nodiscard]] Subheap& common() const noexcept { return *active_.front(); }
   [[nodiscard]] std::span<Subheap* const> all() const noexcept { return active_; }
 
-  /// The subheap of a stream or, during a capture, of its branch of the graph. It is made if there is none.
+  /// Finds or makes the subheap of a stream or, during a capture, of its branch of the graph.
   Subheap& subheap_for(const ActiveStream& stream);
-  /// So many subheaps were made since the last sweep that the idle ones should be retired.
+  /// Tells whether so many subheaps were made since the last sweep that the idle ones should be retired.
   [[nodiscard]] bool is_sweep_due() const noexcept { return active_.size() >= sweep_at_; }
   void note_sweep() noexcept { sweep_at_ = active_.size() + subheaps_between_sweeps; }
   /// The subheap is locked and empty.
   void recycle(Subheap& subheap);
 
-  /// The subheap in which a block lives, or null. No subheap may be locked.
+  /// Returns the subheap in which a block lives, or null. No subheap may be locked.
   [[nodiscard]] Subheap* owner_of(Address address);
 
   /// Decides which subheaps are busy, as seen by the thread that has come to the slow path with `requester`.
@@ -64,19 +64,18 @@ class SubheapSet {
         subheap.activity.lost_memory || subheap.activity.thread != std::this_thread::get_id();
   }
 
-  /// Raises the share of the peak of `subheap` to its live bytes at least. True if that is a new peak.
+  /// Raises the subheap's share of the peak to its live bytes at least, and tells if that is a new peak.
   ///
   /// A shared counter of live bytes would make all threads contend. Instead the shares of all subheaps add up
-  /// to the peak, and only a subheap that outgrows its share of the peak comes here. It takes what others do
-  /// not use, and any rest is a new peak. Busy subheaps keep their share of the peak, which makes the peak an
-  /// upper bound.
+  /// to the peak, and only a subheap that outgrows its share comes here. It takes what others do not use, and
+  /// any rest is a new peak. Busy subheaps keep their shares, which makes the peak an upper bound.
   bool extend_peak_share(Subheap& subheap, bool are_all_locked);
   [[nodiscard]] std::size_t peak_live_bytes() const noexcept { return peak_live_bytes_; }
 
-  // With every subheap locked.
+  // The next three need every subheap locked.
   void reset_peak();
   [[nodiscard]] std::size_t live_bytes() const noexcept;
-  /// Live bytes, and what busy subheaps have shown that they need.
+  /// Returns the live bytes, and what busy subheaps have shown that they need.
   [[nodiscard]] std::size_t demand_bytes() const noexcept;
   [[nodiscard]] std::size_t metadata_bytes() const noexcept;
 

@@ -203,7 +203,7 @@ void SyncPoints::wait_for_any(Driver& driver) const {
   for (; std::ranges::count_if(points_, &SyncPoint::is_fenced) > 1;
        pause = std::min(2 * pause, longest_pause)) {
     for (const auto& [timeline, epoch] : points_) {
-      if (!timeline->refresh(epoch)) timeline->wait(epoch);  // Throws the driver's error.
+      if (!timeline->refresh(epoch)) timeline->wait(epoch);  // This throws the driver's error.
       if (timeline->is_finished(epoch)) return;
     }
     driver.pause(pause);

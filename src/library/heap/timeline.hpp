@@ -13,11 +13,11 @@
 
 namespace plimsoll::detail {
 
-/// Counts stretches of a stream's work. Zero has always finished.
+/// An epoch numbers one period of a stream's work. Epoch zero has always finished.
 using Epoch = std::uint64_t;
 
-/// How far one stream's work has got, in epochs. A free is stamped with the open epoch. Sealing ends that
-/// epoch with a fence, and once the fence is done the epoch has finished.
+/// Tracks how far one stream's work has got, in epochs. A free is stamped with the open epoch. A fence ends
+/// that epoch, and once the fence is done the epoch has finished.
 ///
 /// While an owner guarantees that the stream is alive, a free only reads a counter, and the fence is
 /// recorded if and when somebody else wants the memory. Without one the handle may die at any time, so
@@ -27,24 +27,24 @@ using Epoch = std::uint64_t;
 /// A graph pool has a timeline without a stream. Its owners are graphs, and its epoch finishes when the
 /// last of them has ended.
 ///
-/// Thread-safe. Its lock comes after every other, and is not held while blocking.
+/// It is thread-safe. Its lock comes after every other, and is not held while blocking.
 class Timeline {
  public:
-  /// When a fence may be recorded.
+  /// Says when a fence may be recorded.
   enum class Fencing : std::uint8_t {
     freely,
-    /// For CUDA's legacy stream, where a record makes all blocking streams wait for each other.
+    /// This is for CUDA's legacy stream, where a record makes all blocking streams wait for each other.
     at_need,
-    /// For a BlockCache, whose memory any stream may touch until a wait for the whole device.
+    /// This is for a BlockCache, whose memory any stream may touch until a wait for the whole device.
     never,
   };
 
-  /// For a graph pool.
+  /// Makes the timeline of a graph pool.
   Timeline() noexcept = default;
   explicit Timeline(std::shared_ptr<Driver> driver, Fencing fencing = Fencing::freely) noexcept
       : driver_{std::move(driver)}, fencing_{fencing} {}
 
-  /// For one point in work that has no stream, or none that could be recognised again.
+  /// Makes a timeline for one point in work that has no stream, or none that could be recognised again.
   Timeline(std::shared_ptr<Driver> driver, std::shared_ptr<const Fence> fence);
 
   [[nodiscard]] bool is_single_point() const noexcept { return is_single_point_; }
@@ -56,22 +56,22 @@ class Timeline {
   void add_owner(NativeStream stream = nullptr) noexcept;
   void remove_owner() noexcept;
   [[nodiscard]] bool has_owner() const noexcept { return owners_ != 0; }
-  /// It had owners, and nothing has been freed on it since the last one went.
+  /// Tells whether it had owners, and nothing has been freed on it since the last one went.
   [[nodiscard]] bool is_closed() const noexcept { return closed_; }
 
-  /// Makes the fence that sync point will record, so that a free needs nothing from the driver.
+  /// Makes the fence that stamp_now will record, so that a free needs nothing from the driver.
   void prepare_for_raw_use();
 
-  /// The epoch of all work queued so far. The caller holds an owner.
+  /// Returns the epoch of all work queued so far. The caller holds an owner.
   [[nodiscard]] Epoch open_epoch() const noexcept { return open_.load(std::memory_order_acquire); }
-  /// The same, for a caller who knows only that `stream` is alive now. Null says that it cannot be fenced.
+  /// Does the same for a caller who knows only that `stream` is alive now. A null one cannot be fenced.
   Epoch stamp_now(NativeStream stream) noexcept;
-  /// The epoch of all work queued while the stream was owned, or before its last sync point.
+  /// Returns the epoch of all work queued while the stream was owned, or before the last call of stamp_now.
   [[nodiscard]] Epoch latest_epoch() const noexcept;
 
   [[nodiscard]] bool is_finished(Epoch epoch) const noexcept { return epoch <= finished_; }
   [[nodiscard]] bool is_fenced(Epoch epoch) const noexcept { return epoch <= fenced_; }
-  /// Only a wait for the whole device can finish it.
+  /// Tells whether only a wait for the whole device can finish the epoch.
   [[nodiscard]] bool needs_device_wait(Epoch epoch) const noexcept {
     return !is_graph_pool() && (!has_owner() || fencing_ == Fencing::never) && !is_fenced(epoch);
   }
@@ -80,14 +80,14 @@ class Timeline {
     return is_fenced(epoch) || needs_device_wait(epoch);
   }
 
-  /// Seals `epoch` if that is needed and possible, and asks the driver which fences are done.
-  /// False if the driver would not say.
+  /// Ends `epoch` with a fence if that is needed and possible, and asks the driver which fences are done. It
+  /// returns false if the driver would not say.
   bool refresh(Epoch epoch) noexcept;
-  /// The same for a caller who can do without the memory. It makes no stream wait for another.
+  /// Does the same for a caller who can do without the memory. It makes no stream wait for another.
   void poll(Epoch epoch) noexcept;
   /// Holds `stream` back until a fenced epoch has finished.
   void order_after(Epoch epoch, Driver& driver, NativeStream stream);
-  /// Blocks until a fenced or orphaned epoch has finished.
+  /// Blocks until an epoch has finished. can_be_awaited must be true of it.
   void wait(Epoch epoch);
   /// Blocks until all work queued on `stream` has finished.
   void synchronize(NativeStream stream);
@@ -96,7 +96,7 @@ class Timeline {
   /// note_finished after that wait.
   [[nodiscard]] Epoch end_epoch() noexcept;
   void note_finished(Epoch epoch) noexcept;
-  /// The same, for a fence that was recorded after the epoch ended.
+  /// Takes a fence that was recorded after end_epoch.
   void note_fenced(Epoch epoch, std::shared_ptr<const Fence> fence);
 
  private:
@@ -109,7 +109,7 @@ class Timeline {
   void push_fence(Epoch epoch, std::shared_ptr<const Fence> fence);
   void finish(Epoch epoch) noexcept;
   [[nodiscard]] std::shared_ptr<const Fence> fence_for(Epoch epoch) const;
-  /// False if the driver would not say.
+  /// It returns false if the driver would not say.
   bool finish_done_epochs() noexcept;
 
   std::atomic<Epoch> open_{1};
@@ -130,7 +130,7 @@ class Timeline {
   std::vector<EpochFence> fences_;
 };
 
-/// Work that may still touch some memory.
+/// Names work that may still touch some memory.
 struct SyncPoint {
   std::shared_ptr<Timeline> timeline;
   Epoch epoch = 0;
@@ -139,18 +139,18 @@ struct SyncPoint {
   [[nodiscard]] bool is_fenced() const noexcept { return timeline->is_fenced(epoch); }
 };
 
-/// At most one sync point for each timeline, apart from single points. There may be very many of those, so
-/// they come last and are not searched.
+/// Holds at most one sync point for each timeline, apart from single points. There may be very many of those,
+/// so they come last and are not searched.
 class SyncPoints {
  public:
   /// Keeps the later of two sync points on one timeline, and none that has finished.
   void add(const std::shared_ptr<Timeline>& timeline, Epoch epoch);
   void add(const SyncPoints& points);
   void refresh() const noexcept;
-  /// Polls until all that have a fence are finished, but no longer than `patience`. A new fence on an
+  /// Polls until all that have a fence are finished, but no longer than `longest_wait`. A new fence on an
   /// idle stream needs a few microseconds to read as done.
   void poll_briefly(std::chrono::microseconds longest_wait) const noexcept;
-  /// Blocks until one has finished. Each is fenced or orphaned.
+  /// Blocks until one has finished. Timeline::can_be_awaited must be true of each.
   void wait_for_any(Driver& driver) const;
   /// Makes one wait for the whole device, which finishes them all. None is of a graph pool.
   void wait_for_device(Driver& driver) const;
@@ -159,7 +159,7 @@ class SyncPoints {
   [[nodiscard]] bool empty() const noexcept { return points_.empty(); }
   [[nodiscard]] auto begin() const noexcept { return points_.begin(); }
   [[nodiscard]] auto end() const noexcept { return points_.end(); }
-  /// There is exactly one sync point, and it is on `timeline`.
+  /// Tells whether there is exactly one sync point, and it is on `timeline`.
   [[nodiscard]] bool is_only(const Timeline* timeline) const noexcept {
     return points_.size() == 1 && points_.front().timeline.get() == timeline;
   }

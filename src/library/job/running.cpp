@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "library/api/paced.hpp"
+#include "library/api/submission.hpp"
 #include "library/job/core.hpp"
 #include "library/transfer/transfer.hpp"
 #include "support/base/scope_exit.hpp"
@@ -69,7 +69,7 @@ void Core::run(const Stream& stream) {
   for (const Stream& branch : streams_) {
     if (branch.native() == home_.native()) continue;
     if (!std::exchange(has_met, true)) join_fence_->record(home_.native());
-    paced(branch).driver().order_after(branch.native(), join_fence_);
+    stream_for_submission(branch).driver().order_after(branch.native(), join_fence_);
   }
   for (Moment moment = 1; moment <= steps_.size(); ++moment) run_step(moment);
 }
@@ -88,7 +88,7 @@ void Core::run_step(Moment moment) {
     note_writes.dismiss();
   } else {
     // In a queue that is out of order, only Plimsoll's own work keeps its place by itself.
-    if (const DeviceStream device_stream = paced(stream); device_stream.ref.is_unordered)
+    if (const DeviceStream device_stream = stream_for_submission(stream); device_stream.ref.is_unordered)
       device_stream.wait_for(device_stream);
     JobContext context{*this, moment - 1};
     step.kernel(context);

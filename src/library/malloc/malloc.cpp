@@ -14,29 +14,29 @@
 namespace plimsoll::detail::malloc_heap {
 namespace {
 
-/// A live object or block, and the bytes that it may use.
-struct Holding {
-  MallocSpace* space = nullptr;
+/// Describes a live object or block, and the bytes that it may use.
+struct LiveMalloc {
+  MallocPool* pool = nullptr;
   std::size_t bytes = 0;
 };
 
 struct Tables {
   SlabMap slabs;
-  std::unordered_map<Address, Holding> blocks;
+  std::unordered_map<Address, LiveMalloc> blocks;
 };
 
 /// No heap is called under it. It is held across fork, so that a child can go on with its parent's objects.
 constinit BiasedLock table_lock;
-/// Never destroyed, and null until the first allocation.
+/// The tables are never destroyed. This is null until the first allocation.
 std::atomic<Tables*> known_tables{nullptr};
-std::atomic<MallocSpace*> process_space{nullptr};
+std::atomic<MallocPool*> process_pool{nullptr};
 
-struct SpaceStack {
-  std::array<MallocSpace*, 32> spaces{};
+struct PoolStack {
+  std::array<MallocPool*, 32> pools{};
   std::size_t depth = 0;
 };
-constinit thread_local SpaceStack pushed;
-/// Of all threads. While there are none, the fast path saves itself the look at thread-local storage.
+constinit thread_local PoolStack pushed;
+/// It counts all threads' pushes. While there are none, the fast path skips thread-local storage.
 std::atomic<std::size_t> push_count{0};
 
 Tables& tables() {
@@ -50,78 +50,77 @@ Tables& tables() {
   return *known_tables;
 }
 
-MallocSpace& renew(MallocSpace* space) {
-  MallocSpace& own =
-      space != nullptr ? space->in_this_process() : MallocSpace::open(nullptr, MallocKind::host);
-  return process_space.compare_exchange_strong(space, &own) ? own : space->in_this_process();
+MallocPool& renew(MallocPool* pool) {
+  MallocPool& own = pool != nullptr ? pool->in_this_process() : MallocPool::open(nullptr, MallocKind::host);
+  return process_pool.compare_exchange_strong(pool, &own) ? own : pool->in_this_process();
 }
 
-MallocSpace& current_space() {
+MallocPool& current_pool() {
   if (pushed.depth != 0) {
-    MallocSpace*& top = pushed.spaces[pushed.depth - 1];
+    MallocPool*& top = pushed.pools[pushed.depth - 1];
     return *(top = &top->in_this_process());
   }
-  MallocSpace* space = process_space.load(std::memory_order_acquire);
-  return space != nullptr && !space->origin.is_inherited() ? *space : renew(space);
+  MallocPool* pool = process_pool.load(std::memory_order_acquire);
+  return pool != nullptr && !pool->origin.is_inherited() ? *pool : renew(pool);
 }
 
-Address take_from(MallocSpace& space, MallocSpace::Shelf& shelf) noexcept {
-  Slab& slab = shelf.with_room.front();
+Address take_from(MallocPool& pool, MallocPool::SlabList& list) noexcept {
+  Slab& slab = list.with_room.front();
   const Address object = slab.take();
   if (slab.is_full()) [[unlikely]] {
-    shelf.with_room.pop_front();
+    list.with_room.pop_front();
   }
-  ++space.live_objects;
+  ++pool.live_objects;
   return object;
 }
 
-Address take_from_new_slab(MallocSpace& space, std::size_t size_class) {
+Address take_from_new_slab(MallocPool& pool, std::size_t size_class) {
   SlabMap& slabs = tables().slabs;
-  const Address start = space.take_block(Slab::bytes, Slab::bytes, "small mallocs");
-  ScopeExit undo{[&] { attempt([&] { space.return_block(start); }); }};
-  auto slab = std::make_unique<Slab>(space, start, size_class);
+  const Address start = pool.take_block(Slab::bytes, Slab::bytes, "small mallocs");
+  ScopeExit undo{[&] { attempt([&] { pool.return_block(start); }); }};
+  auto slab = std::make_unique<Slab>(pool, start, size_class);
   const std::lock_guard lock{table_lock};
-  space.shelves[size_class].with_room.push_front(slabs.insert(std::move(slab)));
+  pool.slab_lists[size_class].with_room.push_front(slabs.insert(std::move(slab)));
   undo.dismiss();
-  return take_from(space, space.shelves[size_class]);
+  return take_from(pool, pool.slab_lists[size_class]);
 }
 
-Address take_large(MallocSpace& space, std::size_t bytes, const char* label) {
+Address take_large(MallocPool& pool, std::size_t bytes, const char* label) {
   auto& blocks = tables().blocks;
-  const Address address = space.take_block(bytes, granule_bytes, label != nullptr ? label : "malloc");
-  ScopeExit undo{[&] { attempt([&] { space.return_block(address); }); }};
+  const Address address = pool.take_block(bytes, granule_bytes, label != nullptr ? label : "malloc");
+  ScopeExit undo{[&] { attempt([&] { pool.return_block(address); }); }};
   const std::lock_guard lock{table_lock};
-  blocks[address] = {&space, bytes};
+  blocks[address] = {&pool, bytes};
   undo.dismiss();
   return address;
 }
 
-bool finish_pending_frees(MallocSpace& space);
+bool finish_pending_frees(MallocPool& pool);
 
-Address try_allocate_in(MallocSpace& space, std::size_t bytes, const char* label) {
-  if (bytes > space.largest_object_bytes) return take_large(space, bytes, label);
+Address try_allocate_in(MallocPool& pool, std::size_t bytes, const char* label) {
+  if (bytes > pool.largest_object_bytes) return take_large(pool, bytes, label);
   const std::size_t size_class = Slab::class_of(bytes);
   {
     const std::lock_guard lock{table_lock};
-    MallocSpace::Shelf& shelf = space.shelves[size_class];
-    if (!shelf.with_room.empty()) [[likely]] {
-      return take_from(space, shelf);
+    MallocPool::SlabList& list = pool.slab_lists[size_class];
+    if (!list.with_room.empty()) [[likely]] {
+      return take_from(pool, list);
     }
   }
-  return take_from_new_slab(space, size_class);
+  return take_from_new_slab(pool, size_class);
 }
 
-Address allocate_in(MallocSpace& space, std::size_t bytes, const char* label) {
+Address allocate_in(MallocPool& pool, std::size_t bytes, const char* label) {
   try {
-    return try_allocate_in(space, bytes, label);
+    return try_allocate_in(pool, bytes, label);
   } catch (const OutOfMemory&) {
-    if (!finish_pending_frees(space)) throw;
+    if (!finish_pending_frees(pool)) throw;
   }
-  return try_allocate_in(space, bytes, label);
+  return try_allocate_in(pool, bytes, label);
 }
 
-[[gnu::noinline]] Address allocate_with_care(std::size_t bytes, const char* label) {
-  return bytes != 0 ? allocate_in(current_space(), bytes, label) : 0;
+[[gnu::noinline]] Address allocate_slowly(std::size_t bytes, const char* label) {
+  return bytes != 0 ? allocate_in(current_pool(), bytes, label) : 0;
 }
 
 void check_live(const Slab& slab, Address address) {
@@ -130,60 +129,60 @@ void check_live(const Slab& slab, Address address) {
          "interior pointer: {:#x} lies among mallocs of {} bytes, and starts none", address,
          slab.object_bytes());
   }
-  if (!slab.is_live(address) || slab.space().pending_frees.contains(address)) [[unlikely]] {
+  if (!slab.is_live(address) || slab.pool().pending_frees.contains(address)) [[unlikely]] {
     fail(ErrorCode::double_free, "double free or use after free: {:#x} is not a live malloc", address);
   }
 }
 
-MallocSpace::Shelf& shelf_of(const Slab& slab) noexcept { return slab.space().shelves[slab.size_class()]; }
+MallocPool::SlabList& list_of(const Slab& slab) noexcept { return slab.pool().slab_lists[slab.size_class()]; }
 
-bool needs_tidying_after_free(const Slab& slab) noexcept {
-  return slab.live_count() == 1 && (shelf_of(slab).spare != &slab || slab.space().live_objects == 1);
+bool may_release_slabs_after_free(const Slab& slab) noexcept {
+  return slab.live_count() == 1 && (list_of(slab).spare != &slab || slab.pool().live_objects == 1);
 }
 
-/// Keeps `emptied` as the spare of its class or gives it back. With a space's last object all its slabs go.
-void tidy_up(Slab& emptied, std::unique_lock<BiasedLock>& lock) {
-  MallocSpace& space = emptied.space();
+/// Keeps `emptied` as the spare of its class or gives it back. With a pool's last object all its slabs go.
+void release_empty_slabs(Slab& emptied, std::unique_lock<BiasedLock>& lock) {
+  MallocPool& pool = emptied.pool();
   std::array<std::unique_ptr<Slab>, Slab::class_count + 1> leaving;
-  const auto remove = [](MallocSpace::Shelf& shelf, Slab& slab) {
-    shelf.with_room.erase(shelf.with_room.iterator_to(slab));
+  const auto remove = [](MallocPool::SlabList& list, Slab& slab) {
+    list.with_room.erase(list.with_room.iterator_to(slab));
     return known_tables.load()->slabs.remove(slab);
   };
-  MallocSpace::Shelf& own = shelf_of(emptied);
+  MallocPool::SlabList& own = list_of(emptied);
   Slab* const former = std::exchange(own.spare, &emptied);
   if (former != nullptr && former != &emptied && former->live_count() == 0)
     leaving.back() = remove(own, *former);
-  for (std::size_t index = 0; space.live_objects == 0 && index < Slab::class_count; ++index) {
-    MallocSpace::Shelf& shelf = space.shelves[index];
-    if (Slab* spare = std::exchange(shelf.spare, nullptr)) leaving[index] = remove(shelf, *spare);
+  for (std::size_t index = 0; pool.live_objects == 0 && index < Slab::class_count; ++index) {
+    MallocPool::SlabList& list = pool.slab_lists[index];
+    if (Slab* spare = std::exchange(list.spare, nullptr)) leaving[index] = remove(list, *spare);
   }
   lock.unlock();
   for (const auto& slab : leaving) {
-    if (slab) space.return_block(slab->start());
+    if (slab) pool.return_block(slab->start());
   }
 }
 
 /// Puts a freed object back among those of its slab that can be handed out.
 void give_to(Slab& slab, Address address) noexcept {
-  if (slab.is_full()) shelf_of(slab).with_room.push_front(slab);
+  if (slab.is_full()) list_of(slab).with_room.push_front(slab);
   slab.give(address);
-  --slab.space().live_objects;
+  --slab.pool().live_objects;
 }
 
 /// It may release the lock.
 void recycle(Slab& slab, Address address, std::unique_lock<BiasedLock>& lock) {
-  const bool needs_tidying = needs_tidying_after_free(slab);
+  const bool may_release_slabs = may_release_slabs_after_free(slab);
   give_to(slab, address);
-  if (needs_tidying) tidy_up(slab, lock);
+  if (may_release_slabs) release_empty_slabs(slab, lock);
 }
 
-/// Waits for the device, and recycles the objects whose frees were pending. False if there were none.
-bool finish_pending_frees(MallocSpace& space) {
+/// Waits for the device and recycles the objects whose frees were pending. It returns false if none were.
+bool finish_pending_frees(MallocPool& pool) {
   std::unique_lock lock{table_lock};
-  const auto objects = std::exchange(space.pending_frees, {});
+  const auto objects = std::exchange(pool.pending_frees, {});
   lock.unlock();
   if (objects.empty()) return false;
-  attempt([&] { space.core->driver().wait_for_all_work(); });  // A device that has failed runs nothing more.
+  attempt([&] { pool.core->driver().wait_for_all_work(); });  // A device that has failed runs nothing more.
   for (const Address object : objects) {
     std::unique_lock again{table_lock};
     recycle(*known_tables.load()->slabs.find(object), object, again);
@@ -191,40 +190,40 @@ bool finish_pending_frees(MallocSpace& space) {
   return true;
 }
 
-/// For a space with no objects but those whose frees are pending. Its slabs go back without a wait, as the
+/// The pool must have no objects but those whose frees are pending. Its slabs go back without a wait, as the
 /// heap holds them back by itself.
-void return_all_slabs(MallocSpace& space, std::unique_lock<BiasedLock>& lock) {
+void return_all_slabs(MallocPool& pool, std::unique_lock<BiasedLock>& lock) {
   SlabMap& slabs = known_tables.load()->slabs;
-  for (const Address object : std::exchange(space.pending_frees, {})) give_to(*slabs.find(object), object);
+  for (const Address object : std::exchange(pool.pending_frees, {})) give_to(*slabs.find(object), object);
   std::vector<std::unique_ptr<Slab>> leaving;
-  for (MallocSpace::Shelf& shelf : space.shelves) {
-    shelf.spare = nullptr;
-    shelf.with_room.clear_and_dispose([&](Slab* slab) { leaving.push_back(slabs.remove(*slab)); });
+  for (MallocPool::SlabList& list : pool.slab_lists) {
+    list.spare = nullptr;
+    list.with_room.clear_and_dispose([&](Slab* slab) { leaving.push_back(slabs.remove(*slab)); });
   }
   lock.unlock();
-  for (const auto& slab : leaving) space.return_block(slab->start());
+  for (const auto& slab : leaving) pool.return_block(slab->start());
 }
 
-void defer_free(MallocSpace& space, Address address, std::unique_lock<BiasedLock>& lock) {
+void defer_free(MallocPool& pool, Address address, std::unique_lock<BiasedLock>& lock) {
   // One wait serves this many frees.
   constexpr std::size_t most_pending_frees = 4096;
-  space.pending_frees.insert(address);
-  if (space.pending_frees.size() == space.live_objects) {
-    return_all_slabs(space, lock);
-  } else if (space.pending_frees.size() >= most_pending_frees) {
+  pool.pending_frees.insert(address);
+  if (pool.pending_frees.size() == pool.live_objects) {
+    return_all_slabs(pool, lock);
+  } else if (pool.pending_frees.size() >= most_pending_frees) {
     lock.unlock();
-    finish_pending_frees(space);
+    finish_pending_frees(pool);
   }
 }
 
 bool free_large(Tables& all, Address address, std::unique_lock<BiasedLock>& lock) {
   const auto block = all.blocks.extract(address);
   lock.unlock();
-  if (block) block.mapped().space->return_block(address);
+  if (block) block.mapped().pool->return_block(address);
   return !block.empty();
 }
 
-[[gnu::noinline]] bool free_with_care(Address address) {
+[[gnu::noinline]] bool free_slowly(Address address) {
   Tables* const all = known_tables.load(std::memory_order_acquire);
   if (all == nullptr) return false;
   std::unique_lock lock{table_lock};
@@ -232,21 +231,21 @@ bool free_large(Tables& all, Address address, std::unique_lock<BiasedLock>& lock
   if (slab == nullptr) return free_large(*all, address, lock);
 
   check_live(*slab, address);
-  MallocSpace& space = slab->space();
-  if (space.defers_frees && !space.origin.is_inherited()) {
-    defer_free(space, address, lock);
+  MallocPool& pool = slab->pool();
+  if (pool.defers_frees && !pool.origin.is_inherited()) {
+    defer_free(pool, address, lock);
   } else {
     recycle(*slab, address, lock);
   }
   return true;
 }
 
-Holding holding_at(Address address) {
+LiveMalloc live_malloc_at(Address address) {
   Tables& all = tables();
   const std::lock_guard lock{table_lock};
   if (const Slab* slab = all.slabs.find(address)) {
     check_live(*slab, address);
-    return {&slab->space(), slab->object_bytes()};
+    return {&slab->pool(), slab->object_bytes()};
   }
   const auto found = all.blocks.find(address);
   if (found == all.blocks.end()) {
@@ -255,8 +254,8 @@ Holding holding_at(Address address) {
   return found->second;
 }
 
-bool may_stay(const Holding& old, std::size_t bytes) {
-  const std::size_t limit_bytes = old.space->largest_object_bytes;
+bool may_stay(const LiveMalloc& old, std::size_t bytes) {
+  const std::size_t limit_bytes = old.pool->largest_object_bytes;
   if (limit_bytes == 0 || bytes > old.bytes) return false;
   return old.bytes <= limit_bytes ? Slab::class_of(bytes) == Slab::class_of(old.bytes)
                                   : bytes > old.bytes / 2;
@@ -264,17 +263,17 @@ bool may_stay(const Holding& old, std::size_t bytes) {
 
 }  // namespace
 
-void set_space(MallocSpace& space) noexcept { process_space = &space; }
+void set_pool(MallocPool& pool) noexcept { process_pool = &pool; }
 
-void push_space(MallocSpace& space) {
-  if (pushed.depth == pushed.spaces.size()) {
+void push_pool(MallocPool& pool) {
+  if (pushed.depth == pushed.pools.size()) {
     fail(ErrorCode::invalid_argument, "{} kinds are pushed already: is a pop missing?", pushed.depth);
   }
-  pushed.spaces[pushed.depth++] = &space;
+  pushed.pools[pushed.depth++] = &pool;
   ++push_count;
 }
 
-void pop_space() {
+void pop_pool() {
   if (pushed.depth == 0)
     fail(ErrorCode::invalid_argument, "this thread has pushed no kind that it could pop");
   --pushed.depth;
@@ -283,26 +282,26 @@ void pop_space() {
 
 // The fast paths here and in free call nothing, and so save no registers.
 [[gnu::flatten]] Address allocate(std::size_t bytes, const char* label) {
-  MallocSpace* const space = process_space.load(std::memory_order_acquire);
-  if (push_count.load(std::memory_order_relaxed) == 0 && space != nullptr &&
-      bytes - 1 < space->largest_object_bytes && !space->origin.is_inherited() &&
-      table_lock.try_lock_cheaply()) [[likely]] {
-    MallocSpace::Shelf& shelf = space->shelves[Slab::class_of(bytes)];
-    if (!shelf.with_room.empty()) [[likely]] {
-      const Address object = take_from(*space, shelf);
+  MallocPool* const pool = process_pool.load(std::memory_order_acquire);
+  if (push_count.load(std::memory_order_relaxed) == 0 && pool != nullptr &&
+      bytes - 1 < pool->largest_object_bytes && !pool->origin.is_inherited() && table_lock.try_lock_cheaply())
+      [[likely]] {
+    MallocPool::SlabList& list = pool->slab_lists[Slab::class_of(bytes)];
+    if (!list.with_room.empty()) [[likely]] {
+      const Address object = take_from(*pool, list);
       table_lock.unlock_cheaply();
       return object;
     }
     table_lock.unlock_cheaply();
   }
-  return allocate_with_care(bytes, label);
+  return allocate_slowly(bytes, label);
 }
 
 Address reallocate(Address address, std::size_t bytes, const char* label) {
-  const Holding old = holding_at(address);
-  MallocSpace& space = old.space->in_this_process();
+  const LiveMalloc old = live_malloc_at(address);
+  MallocPool& pool = old.pool->in_this_process();
   if (may_stay(old, bytes)) return address;
-  const Address moved = allocate_in(space, bytes, label);
+  const Address moved = allocate_in(pool, bytes, label);
   ScopeExit undo{[&] { attempt([&] { free(moved); }); }};
   std::memcpy(pointer_to(moved), pointer_to(address), std::min(bytes, old.bytes));
   free(address);
@@ -315,15 +314,16 @@ Address reallocate(Address address, std::size_t bytes, const char* label) {
   if (all != nullptr && table_lock.try_lock_cheaply()) [[likely]] {
     Slab* const slab = all->slabs.find(address);
     const bool is_plain = slab != nullptr && slab->starts_object(address) && slab->is_live(address) &&
-                          !slab->is_full() && !slab->space().defers_frees && !needs_tidying_after_free(*slab);
+                          !slab->is_full() && !slab->pool().defers_frees &&
+                          !may_release_slabs_after_free(*slab);
     if (is_plain) [[likely]] {
       slab->give(address);
-      --slab->space().live_objects;
+      --slab->pool().live_objects;
     }
     table_lock.unlock_cheaply();
     if (is_plain) return true;
   }
-  return free_with_care(address);
+  return free_slowly(address);
 }
 
 }  // namespace plimsoll::detail::malloc_heap

@@ -8,18 +8,18 @@
 
 namespace plimsoll::detail {
 
-struct MallocSpace;
+struct MallocPool;
 
-/// Objects of one size in an aligned block of a heap. What is free is known here and not in the objects, so
-/// managed pages stay where they are, and a stray write cannot damage the allocator.
+/// A slab holds objects of one size in an aligned block of a heap. What is free is known here and not in the
+/// objects, so managed pages stay where they are, and a stray write cannot damage the allocator.
 class Slab : public boost::intrusive::list_base_hook<> {
  public:
   static constexpr std::size_t bytes = std::size_t{64} << 10U;
   static constexpr std::size_t largest_object_bytes = bytes / 8;
   static constexpr std::size_t class_count = 32;
 
-  /// Steps of 16 bytes up to 128, and then four to each doubling. So the size of a class is a multiple of
-  /// every power of two that divides a size in it.
+  /// The classes go in steps of 16 bytes up to 128, and then four to each doubling. So the size of a class is
+  /// a multiple of every power of two that divides a size in it.
   static constexpr std::size_t class_of(std::size_t object_bytes) noexcept {
     const std::size_t last = object_bytes - 1;
     if (last < 128) [[likely]] {
@@ -32,8 +32,8 @@ class Slab : public boost::intrusive::list_base_hook<> {
     return size_class < 8 ? 16 * (size_class + 1) : (5 + (size_class % 4)) << ((size_class / 4) + 3);
   }
 
-  Slab(MallocSpace& space, Address start, std::size_t size_class) noexcept
-      : space_{space},
+  Slab(MallocPool& pool, Address start, std::size_t size_class) noexcept
+      : pool_{pool},
         start_{start},
         size_class_{size_class},
         object_bytes_{bytes_of_class(size_class)},
@@ -45,14 +45,14 @@ class Slab : public boost::intrusive::list_base_hook<> {
     }
   }
 
-  [[nodiscard]] MallocSpace& space() const noexcept { return space_; }
+  [[nodiscard]] MallocPool& pool() const noexcept { return pool_; }
   [[nodiscard]] Address start() const noexcept { return start_; }
   [[nodiscard]] std::size_t object_bytes() const noexcept { return object_bytes_; }
   [[nodiscard]] bool is_full() const noexcept { return words_with_room_ == 0; }
   [[nodiscard]] std::size_t live_count() const noexcept { return live_count_; }
   [[nodiscard]] std::size_t size_class() const noexcept { return size_class_; }
 
-  /// The lowest free object. The slab is not full.
+  /// Takes the lowest free object. The slab is not full.
   Address take() noexcept {
     const auto word = lowest_bit(words_with_room_);
     std::uint64_t& bits = free_bits_[word];
@@ -86,14 +86,15 @@ class Slab : public boost::intrusive::list_base_hook<> {
   static std::size_t lowest_bit(std::uint64_t bits) noexcept {
     return static_cast<unsigned>(__builtin_ctzll(bits));
   }
-  /// The offset over the size of an object, with 32 bits of fraction. As their product stays below 2^32, the
-  /// whole part is exact, and the fraction is below the reciprocal only where an object starts.
+  /// Returns the offset divided by the size of an object, with 32 bits of fraction. As their product stays
+  /// below 2^32, the whole part is exact, and the fraction is below the reciprocal only where an object
+  /// starts.
   [[nodiscard]] std::uint64_t quotient_of(Address address) const noexcept {
     return address % bytes * reciprocal_;
   }
   [[nodiscard]] std::size_t index_of(Address address) const noexcept { return quotient_of(address) >> 32U; }
 
-  MallocSpace& space_;
+  MallocPool& pool_;
   Address start_;
   std::size_t size_class_;
   std::size_t object_bytes_;

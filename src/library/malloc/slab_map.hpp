@@ -27,7 +27,7 @@ class SlabMap {
   }
 
  private:
-  /// So large that a process has very few.
+  /// A region is so large that a process has very few.
   static constexpr std::size_t region_bytes = std::size_t{2} << 30U;
   using Slots = std::array<std::unique_ptr<Slab>, region_bytes / Slab::bytes>;
 

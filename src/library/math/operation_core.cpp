@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <plimsoll/size.hpp>
 
-#include "library/api/paced.hpp"
+#include "library/api/submission.hpp"
 #include "library/buffer/ordering.hpp"
 #include "library/math/composition.hpp"
 #include "library/math/normal_form.hpp"
@@ -31,7 +31,7 @@ OperationCore::~OperationCore() { forget_state(); }
 
 DeviceStream OperationCore::device_stream_of(const Stream& stream) const {
   (void)Access::ref(stream, *device_);
-  return paced(stream);
+  return stream_for_submission(stream);
 }
 
 math::Needs OperationCore::needs() {

@@ -86,7 +86,7 @@ class OperationCore {
   [[nodiscard]] std::optional<std::size_t> provide_workspace_for_one_use(Run& run);
 
   /// The state is used only as a whole.
-  [[nodiscard]] static Stretch whole_state() { return {0, 1}; }
+  [[nodiscard]] static ByteInterval whole_state() { return {0, 1}; }
   /// What the state derives from.
   [[nodiscard]] MatrixSource state_source(const Run& run) const noexcept;
   [[nodiscard]] Intent intent_for_state(Kept kept) const;

@@ -7,15 +7,14 @@
 #include "library/device/transfers_in_flight.hpp"
 #include "library/device/user_task.hpp"
 
-// The streams and the staging memory that one transfer works with.
+// This file has the streams and the staging memory that one transfer works with.
 
 namespace plimsoll::detail {
 
-/// A stream with its device.
 struct DeviceStream {
   DeviceCore& device;
   StreamRef ref;
-  /// For frees and uses, where a handle that outlives the stream has it at hand.
+  /// This is the timeline for frees and uses, if the Stream has it at hand.
   const std::shared_ptr<Timeline>* timeline = nullptr;
   /// Plimsoll made the stream for one transfer.
   bool is_temporary = false;
@@ -32,7 +31,7 @@ struct DeviceStream {
   }
 };
 
-/// A stream whose work has its place in another, which may be another device's.
+/// A side stream forks from a main stream and joins it again. The main one may be another device's.
 ///
 /// It is made for one transfer. One that was kept would put the transfers of unrelated streams in a row, and
 /// one stream could then wait for another that waits for it.
@@ -81,7 +80,7 @@ void work_on(DeviceCore& device, const DeviceStream& main, Work work) {
   side_stream.join();
 }
 
-/// Host memory that suits a device's copies. It is freed in the order of its stream, so a stream of the
+/// Owns host memory that suits a device's copies. It is freed in the order of its stream, so a stream of the
 /// program's reuses it at once. A temporary stream cannot, and to hand it to another would tie unrelated
 /// streams together. There the caller is held back while much is in flight.
 class Staging {
@@ -90,6 +89,8 @@ class Staging {
 
   Staging(const DeviceStream& stream, std::size_t bytes, Ready ready = Ready::in_stream_order)
       : stream_{stream}, bytes_{bytes} {
+    // Moves of buffers, and copies on another device's stream, cannot reuse a stream's slabs, so this bounds
+    // the pinned memory that they hold.
     constexpr QueuedWork::Limit limit{.weight = std::size_t{192} << 20U,
                                       .first_excess = std::size_t{48} << 20U};
     if (stream.is_temporary && !UserTask::is_on_this_thread())

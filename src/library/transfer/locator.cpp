@@ -16,9 +16,10 @@ std::optional<Locator::Known> Locator::find_ours(Address address) {
   const auto known = [](DeviceCore& device, const Chunk& chunk) {
     return Known{chunk.range, {&device, chunk.kind.memory == MemoryKind::pinned}};
   };
-  if (const auto chunk = viewer_.driver().allocations().find(address)) return known(viewer_, *chunk);
+  if (const auto chunk = own_device_.driver().allocations().find(address)) return known(own_device_, *chunk);
   for (const auto& device : devices()) {
-    const auto chunk = device.get() != &viewer_ ? device->driver().allocations().find(address) : std::nullopt;
+    const auto chunk =
+        device.get() != &own_device_ ? device->driver().allocations().find(address) : std::nullopt;
     if (!chunk) continue;
     const auto shared = chunk->holds_pages ? SharedMemory::find(address) : nullptr;
     if (!shared) return known(*device, *chunk);
@@ -28,13 +29,13 @@ std::optional<Locator::Known> Locator::find_ours(Address address) {
 }
 
 Place Locator::classify_foreign(Address address) {
-  DeviceCore* owner = &viewer_;
-  ForeignMemory memory = viewer_.driver().classify(address);
+  DeviceCore* owner = &own_device_;
+  ForeignMemory memory = own_device_.driver().classify(address);
   bool is_of_some_device = memory == ForeignMemory::other_device;
   const auto is_settled = [&] { return memory == ForeignMemory::device || memory == ForeignMemory::pinned; };
   for (const auto& device : devices()) {
     if (is_settled()) break;
-    if (device.get() == &viewer_) continue;
+    if (device.get() == &own_device_) continue;
     owner = device.get();
     memory = owner->driver().classify(address);
     is_of_some_device = is_of_some_device || memory == ForeignMemory::other_device;

@@ -8,9 +8,9 @@
 
 namespace plimsoll::detail {
 
-/// The sort of memory at one end of a transfer.
+/// Describes the sort of memory at one end of a transfer.
 struct Place {
-  /// Whose driver knows it. Null for ordinary host memory.
+  /// This device's driver knows the memory. It is null for ordinary host memory.
   DeviceCore* device = nullptr;
   bool is_pinned = false;
 
@@ -21,12 +21,12 @@ struct Place {
   friend bool operator==(const Place&, const Place&) = default;
 };
 
-/// Tells where addresses are, as a stream of `viewer` sees them, for the length of one call.
+/// Tells where addresses are, as a stream of `own_device` sees them, for the length of one call.
 class Locator {
  public:
-  explicit Locator(DeviceCore& viewer) noexcept : viewer_{viewer} {}
+  explicit Locator(DeviceCore& own_device) noexcept : own_device_{own_device} {}
 
-  /// Another device's own pages of a shared range are not the viewer's: `address` is then changed to where
+  /// Another device's own pages of a shared range are out of reach: `address` is then changed to where
   /// the host's pages are. Throws if the bytes run past the allocation that they start in.
   Place locate(Address& address, std::size_t bytes);
 
@@ -41,7 +41,7 @@ class Locator {
   [[nodiscard]] Place classify_foreign(Address address);
   const std::vector<std::shared_ptr<DeviceCore>>& devices();
 
-  DeviceCore& viewer_;
+  DeviceCore& own_device_;
   std::vector<std::shared_ptr<DeviceCore>> devices_;
   /// The pieces of a list mostly lie in a few allocations.
   std::array<Known, 4> recent_{};

@@ -10,7 +10,7 @@ constexpr std::size_t word_bytes = 16;
 /// Each load costs a hand-over between device and host, of tens of microseconds.
 constexpr std::size_t least_pipelined_slab_bytes = std::size_t{2} << 20U;
 constexpr std::size_t largest_slab_bytes = std::size_t{16} << 20U;
-/// One for the host, one for the device and one for the hand-overs.
+/// The host works on one, the device on another, and the third covers the hand-overs.
 constexpr std::size_t most_slabs = 3;
 /// The first load and the last overlap with nothing.
 constexpr std::size_t wanted_loads = 12;

@@ -21,9 +21,9 @@ class Packer {
   /// None of the copies is empty.
   Packer(std::span<const Copy> copies, AlignWith align_with) noexcept;
 
-  /// A power of two, so that the pool of staging memory sees few sizes.
+  /// It is a power of two, so that the pool of staging memory sees few sizes.
   [[nodiscard]] std::size_t slab_bytes() const noexcept { return slab_bytes_; }
-  /// How many slabs are worth keeping in flight.
+  /// Returns how many slabs are worth keeping in flight.
   [[nodiscard]] std::size_t slab_count() const noexcept { return slab_count_; }
 
   [[nodiscard]] bool is_done() const noexcept { return copies_.empty(); }
@@ -34,7 +34,7 @@ class Packer {
   AlignWith align_with_;
   std::size_t slab_bytes_ = 0;
   std::size_t slab_count_ = 0;
-  /// How far the first of `copies_` has got.
+  /// These say how far the first of `copies_` has got.
   std::size_t row_ = 0;
   std::size_t offset_ = 0;
 };

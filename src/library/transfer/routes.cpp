@@ -4,6 +4,7 @@
 #include <deque>
 
 #include "library/driver/host/host_copy.hpp"
+#include "library/driver/peers.hpp"
 #include "library/transfer/packer.hpp"
 
 namespace plimsoll::detail {
@@ -17,7 +18,7 @@ constexpr std::size_t fewest_gathered = 4;
 /// Up to here the driver's own staging is faster than a hand-over to the host.
 constexpr std::size_t largest_unstaged_bytes = std::size_t{1} << 20U;
 
-/// The driver reaches both ends in stream order.
+/// The driver must reach both ends in stream order.
 void copy_directly(const DeviceStream& stream, std::span<const Copy> copies) {
   const auto is_small = [](const Copy& copy) {
     return copy.count == 1 && copy.bytes <= largest_gathered_bytes;
@@ -59,14 +60,14 @@ void copy_through_slabs(const DeviceStream& stream, std::span<const Copy> copies
   for (SideStream& side_stream : side_streams) side_stream.join();
 }
 
-/// Between the stream's device and `host`. True if the bytes were staged.
+/// Copies between the stream's device and `host`. It returns true if the bytes were staged.
 bool copy_with_host(const DeviceStream& stream, Place host, std::span<const Copy> copies,
                     Direction direction) {
   Driver& driver = stream.driver();
   const Address first = direction == Direction::to_device ? copies.front().from : copies.front().to;
   const bool is_pinned = host.is_pinned && (&host.device->driver() == &driver ||
                                             driver.classify(first) == ForeignMemory::pinned);
-  // On an idle stream the time of the call is in stream order.
+  // On an idle stream, a copy that runs during the call is in stream order.
   const auto is_due_now = [&] {
     return copies.size() == 1 && copies.front().total_bytes() <= largest_unstaged_bytes &&
            !stream.is_capturing() && driver.is_idle(stream.ref.handle);
@@ -80,7 +81,7 @@ bool copy_with_host(const DeviceStream& stream, Place host, std::span<const Copy
   return !is_direct;
 }
 
-/// Between devices that cannot reach each other. Each slab has a stream on either.
+/// Copies between devices that cannot reach each other. Each slab has a stream on either.
 void relay(const DeviceStream& main, DeviceCore& to, DeviceCore& from, std::span<const Copy> copies) {
   if (main.is_capturing())
     fail(ErrorCode::unsupported, "a graph cannot capture a copy from {} to {}", from.driver().info().name,
@@ -118,13 +119,13 @@ void relay(const DeviceStream& main, DeviceCore& to, DeviceCore& from, std::span
 Route copy_between_devices(const DeviceStream& main, DeviceCore& to, DeviceCore& from,
                            std::span<const Copy> copies) {
   const bool pulls = &main.driver() == &to.driver();
-  if (!(pulls ? to : from).driver().connect((pulls ? from : to).driver())) {
+  if (!try_to_connect((pulls ? to : from).driver(), (pulls ? from : to).driver())) {
     relay(main, to, from, copies);
     return Route::relayed;
   }
   work_on(pulls ? to : from, main, [&](const DeviceStream& stream) {
     for (const Copy& copy : copies)
-      stream.driver().copy_with_peer(stream.ref.handle, copy, to.driver(), from.driver());
+      stream.driver().peers()->copy_with_peer(stream.ref.handle, copy, to.driver(), from.driver());
   });
   return Route::peer;
 }

@@ -8,8 +8,7 @@
 
 namespace plimsoll::detail {
 
-/// Queues copies whose ends are all in the same two places, in the order of `stream`, and returns the way
-/// they take.
+/// Queues copies that all go between the same two places, in the order of `stream`, and returns the route.
 Route copy_by_best_route(const DeviceStream& stream, Place to, Place from, std::span<const Copy> copies);
 
 }  // namespace plimsoll::detail

@@ -14,7 +14,7 @@
 namespace plimsoll::detail {
 namespace {
 
-/// By address. Never destroyed; the process's mutex guards it.
+/// The key is a range's address. The map is never destroyed, and the process's mutex guards it.
 std::map<Address, std::weak_ptr<SharedMemory>>& shared_ranges() {
   static auto* const ranges = new std::map<Address, std::weak_ptr<SharedMemory>>;
   return *ranges;
@@ -104,17 +104,18 @@ void SharedMemory::charge(DeviceCore& device, std::size_t bytes, const std::func
 
 void SharedMemory::give_own_pages(std::size_t bytes) {
   Driver& driver = owner_->driver();
-  if (!driver.info().maps_pages || !driver.capabilities().allows_overlay) {
+  Pages* pages = driver.pages();
+  if (pages == nullptr || !driver.capabilities().allows_overlay) {
     refuse_to_join(driver.info(), "it cannot have pages of its own at an address of the host's");
   }
   PageHandle page = 0;
-  charge(*owner_, bytes, [&] { page = driver.create_page(bytes, {}); });
-  undo_->emplace_back([&driver, page, bytes] { driver.release_page(page, bytes); });
-  const Range range{driver.reserve_addresses(bytes, driver.info().page_bytes), bytes};
-  undo_->emplace_back([&driver, range] { driver.free_addresses(range); });
-  driver.map(range, page);
-  undo_->emplace_back([&driver, range] { driver.unmap(range); });
-  driver.grant_access(range);
+  charge(*owner_, bytes, [&] { page = pages->create_page(bytes, {}); });
+  undo_->emplace_back([pages, page, bytes] { pages->release_page(page, bytes); });
+  const Range range{pages->reserve_addresses(bytes, driver.info().page_bytes), bytes};
+  undo_->emplace_back([pages, range] { pages->free_addresses(range); });
+  pages->map(range, page);
+  undo_->emplace_back([pages, range] { pages->unmap(range); });
+  pages->grant_access(range);
   const OwnedStream stream{driver};
   driver.fill(stream.get(), range, 0);
   driver.synchronize(stream.get());

@@ -10,8 +10,8 @@
 
 namespace plimsoll::detail {
 
-/// What a SharedRange is a handle to: pages of a memory file, which each device has been given at their host
-/// address.
+/// A SharedRange is a handle to one of these. It owns pages of a memory file, which each device has been
+/// given at their host address.
 ///
 /// For a GPU with its own pages, that GPU reserves the address and maps its pages there, and the file is then
 /// mapped over the same address for the host. Host and GPU have separate page tables, so each sees its own.
@@ -25,7 +25,7 @@ class SharedMemory {
   static std::shared_ptr<SharedMemory> create(std::size_t bytes,
                                               std::vector<std::shared_ptr<DeviceCore>> devices,
                                               std::shared_ptr<DeviceCore> owner, std::string_view label);
-  /// The live range that holds an address, or null.
+  /// Returns the live range that holds an address, or null.
   static std::shared_ptr<SharedMemory> find(Address address);
 
   SharedMemory(const SharedMemory&) = delete;
@@ -33,10 +33,10 @@ class SharedMemory {
   ~SharedMemory();
 
   [[nodiscard]] Range range() const noexcept { return range_; }
-  /// Where the host's pages are to every driver.
+  /// Returns the address at which every driver finds the host's pages.
   [[nodiscard]] Address host_pages() const noexcept { return host_pages_; }
   [[nodiscard]] const std::string& label() const noexcept { return label_; }
-  /// The GPU with its own pages, else "system".
+  /// Returns the GPU with its own pages, else "system".
   [[nodiscard]] const std::shared_ptr<DeviceCore>& device() const noexcept {
     return owner_ ? owner_ : system_;
   }
@@ -62,7 +62,7 @@ class SharedMemory {
   std::shared_ptr<DeviceCore> system_;
   std::shared_ptr<DeviceCore> owner_;
   std::vector<std::shared_ptr<DeviceCore>> devices_;
-  /// Runs newest first.
+  /// The newest runs first.
   std::unique_ptr<std::vector<std::function<void()>>> undo_ =
       std::make_unique<std::vector<std::function<void()>>>();
 };

@@ -21,7 +21,7 @@ std::size_t checked_product(std::size_t a, std::size_t b) {
   return a * b;
 }
 
-/// An end's address and place, once it is known to have room for `bytes`.
+/// Returns an end's address and place, once it is known to have room for `bytes`.
 std::pair<Address, Place> resolve(Locator& locator, const Source& end, std::size_t bytes) {
   auto [address, room_bytes] = Access::room(end);
   if (bytes > std::min(room_bytes, largest_block_bytes)) {
@@ -40,10 +40,10 @@ struct Batch {
   TransferCount count{};
 };
 
-void send(const DeviceStream& stream, const Batch& batch, Keeper keeper = Keeper::program) {
-  // After a failure too, as a part may have been queued.
+void send(const DeviceStream& stream, const Batch& batch, HostMemoryOwner owner = HostMemoryOwner::program) {
+  // This runs after a failure too, as a part may have been queued.
   const ScopeExit note{[&] {
-    if (keeper == Keeper::program && (batch.to.device == nullptr || batch.from.device == nullptr))
+    if (owner == HostMemoryOwner::program && (batch.to.device == nullptr || batch.from.device == nullptr))
       note_work_on_host_memory(stream);
   }};
   stream.device.transfer_counts().add(copy_by_best_route(stream, batch.to, batch.from, batch.copies),
@@ -97,7 +97,7 @@ std::pair<Pitch, std::size_t> lay_out(const Extent& extent, std::size_t alignmen
   return {pitch, checked_product(pitch.slice_bytes, extent.slices)};
 }
 
-void copy_pieces(const DeviceStream& stream, std::span<const Piece> pieces, Keeper keeper) {
+void copy_pieces(const DeviceStream& stream, std::span<const Piece> pieces, HostMemoryOwner owner) {
   Locator locator{stream.device};
   std::vector<Batch> batches;
   TransferCount in_place;
@@ -124,7 +124,7 @@ void copy_pieces(const DeviceStream& stream, std::span<const Piece> pieces, Keep
     count->bytes += piece.bytes;
   }
   stream.device.transfer_counts().add(Route::none, in_place);
-  for (const Batch& batch : batches) send(stream, batch, keeper);
+  for (const Batch& batch : batches) send(stream, batch, owner);
 }
 
 void copy_box(const DeviceStream& stream, Target to, Pitch to_pitch, Source from, Pitch from_pitch,

@@ -56,9 +56,9 @@ class VendorMallocs : public Rig {
   void TearDown() override {}  // The device keeps its memory.
 
   static auto push_pinned(const Device& device) {
-    detail::malloc_heap::push_space(
-        detail::MallocSpace::open(&detail::Access::core(device), detail::MallocKind::pinned));
-    return detail::ScopeExit{detail::malloc_heap::pop_space};
+    detail::malloc_heap::push_pool(
+        detail::MallocPool::open(&detail::Access::core(device), detail::MallocKind::pinned));
+    return detail::ScopeExit{detail::malloc_heap::pop_pool};
   }
 };
 

@@ -10,7 +10,10 @@
 #include "common/process.hpp"
 #include "common/rig.hpp"
 #include "library/driver/catalog.hpp"
+#include "library/driver/ipc.hpp"
 #include "library/driver/owned_stream.hpp"
+#include "library/driver/pages.hpp"
+#include "library/driver/peers.hpp"
 #include "support/base/scope_exit.hpp"
 
 namespace plimsoll::test {
@@ -77,14 +80,14 @@ class GpuDriver : public Rig {
   }
 
   Address page_of(const std::shared_ptr<Driver>& driver) {
-    const Range range{driver->reserve_addresses(2_MiB, 2_MiB), 2_MiB};
-    const detail::PageHandle page = driver->create_page(2_MiB, {});
-    driver->map(range, page);
-    driver->grant_access(range);
+    const Range range{driver->pages()->reserve_addresses(2_MiB, 2_MiB), 2_MiB};
+    const detail::PageHandle page = driver->pages()->create_page(2_MiB, {});
+    driver->pages()->map(range, page);
+    driver->pages()->grant_access(range);
     undo_.emplace_back([=] {
-      driver->unmap(range);
-      driver->release_page(page, 2_MiB);
-      driver->free_addresses(range);
+      driver->pages()->unmap(range);
+      driver->pages()->release_page(page, 2_MiB);
+      driver->pages()->free_addresses(range);
     });
     return range.address;
   }
@@ -215,11 +218,11 @@ TEST_P(GpuDriver, ReachesHostPagesAtTheirOwnAddress) {
 
 TEST_P(GpuDriver, ExportsOnlyPlainDeviceMemoryAndOnlyToOthers) {
   for (const Address address : {page_of(driver_), chunk(MemoryKind::pinned)}) {
-    EXPECT_THAT([&] { std::ignore = driver_->export_chunk(*driver_->allocations().find(address)); },
+    EXPECT_THAT([&] { std::ignore = driver_->ipc()->export_chunk(*driver_->allocations().find(address)); },
                 throws_error(ErrorCode::unsupported, "MemoryKind::shareable"));
   }
-  const auto handle = driver_->export_chunk(chunk_of(driver_, 2_MiB));
-  EXPECT_THAT([&] { std::ignore = driver_->import_chunk(handle, 2_MiB); },
+  const auto handle = driver_->ipc()->export_chunk(chunk_of(driver_, 2_MiB));
+  EXPECT_THAT([&] { std::ignore = driver_->ipc()->import_chunk(handle, 2_MiB); },
               throws_error(ErrorCode::invalid_argument, "the process that exported it"));
 }
 
@@ -227,13 +230,13 @@ TEST_P(GpuDriver, AnotherProcessWritesToAnExportedChunk) {
   detail::IpcHandle handle{};
   if (const char* path = std::getenv("EXPORTED_CHUNK")) {
     std::ranges::copy(read_file(path), handle.begin());
-    const auto imported = driver_->import_chunk(handle, 2_MiB);
+    const auto imported = driver_->ipc()->import_chunk(handle, 2_MiB);
     driver_->fill(stream(), {address_of(imported.get()) + 1, 1}, 8);
     return;
   }
   const detail::Chunk shared = chunk_of(driver_, 2_MiB, {MemoryKind::shareable});
   put(shared.range.address, {1, 2, 3});
-  handle = driver_->export_chunk(shared);
+  handle = driver_->ipc()->export_chunk(shared);
   const Scratch scratch;
   const Finished child =
       run_again("EXPORTED_CHUNK=" + scratch.write("handle", {handle.begin(), handle.end()}));
@@ -317,13 +320,13 @@ TEST_P(TwoGpus, CopyPagesMappedBeforeAndAfterTheyConnect) {
   const Address before = page_of(peer);
   put(here, {1, 2, 3, 4});
   EXPECT_THROW(driver_->copy(stream(), {before, here, 4}), Error);
-  ASSERT_TRUE(driver_->connect(*peer));
-  ASSERT_TRUE(peer->connect(*driver_));
+  ASSERT_TRUE(driver_->peers()->connect(*peer));
+  ASSERT_TRUE(peer->peers()->connect(*driver_));
   for (const Address there : {before, page_of(peer), chunk_of(peer, 2_MiB).range.address,
                               chunk_of(peer, 2_MiB, {MemoryKind::pinned}).range.address}) {
     put(here + 8, Bytes(6));
-    driver_->copy_with_peer(stream(), {there, here, 2, 2, 4, 2}, *peer, *driver_);
-    driver_->copy_with_peer(stream(), {here + 8, there, 6}, *driver_, *peer);
+    driver_->peers()->copy_with_peer(stream(), {there, here, 2, 2, 4, 2}, *peer, *driver_);
+    driver_->peers()->copy_with_peer(stream(), {here + 8, there, 6}, *driver_, *peer);
     EXPECT_EQ(get(here + 8, 6), (Bytes{1, 2, 0, 0, 3, 4}));
   }
 }
@@ -334,7 +337,7 @@ TEST_P(TwoGpus, AreToldApart) {
   EXPECT_EQ(peer->classify(chunk()), ForeignMemory::other_device);
   EXPECT_NE(peer->stream_id(peer->default_stream()), driver_->stream_id(driver_->default_stream()));
   EXPECT_THAT([&] { peer->check_stream(stream()); }, throws_error(ErrorCode::invalid_argument));
-  EXPECT_FALSE(driver_->connect(*detail::open_driver("host:0", true)));
+  EXPECT_FALSE(driver_->peers()->connect(*detail::open_driver("host:0", true)));
 }
 
 TEST_P(TwoGpus, ShareARegistration) {
@@ -408,9 +411,9 @@ TEST_P(ObservedDriver, PeersReachEachOthersChunks) {
   const Address there = chunk_of(peer, 2_MiB).range.address;
   const Address here = chunk();
   put(here, {6, 0});
-  ASSERT_TRUE(peer->connect(*driver_));
+  ASSERT_TRUE(peer->peers()->connect(*driver_));
   const std::size_t before = counts().peer_copies;
-  driver_->copy_with_peer(stream(), {there, here, 1}, *peer, *driver_);
+  driver_->peers()->copy_with_peer(stream(), {there, here, 1}, *peer, *driver_);
   EXPECT_EQ(counts().peer_copies, before + 1);
   ASSERT_TRUE(driver_->gather(stream(), std::array{Copy{here + 1, there, 1}}));
   EXPECT_EQ(get(here, 2), (Bytes{6, 6}));

@@ -148,7 +148,7 @@ IpcHandle CudaDriver::export_chunk(const Chunk& chunk) {
 }
 
 IpcHandle CudaDriver::export_pages(Range range) {
-  if (!capabilities().exports_pages) return Driver::export_pages(range);
+  if (!capabilities().exports_pages) return Pages::export_pages(range);
   static_cast<void>(mappings_->export_page_at(range.address));  // The exporter should hear of a refusal.
   return offer_pages(range, mappings_);
 }

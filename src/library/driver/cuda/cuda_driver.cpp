@@ -9,11 +9,14 @@ namespace plimsoll::detail {
 
 CudaDriver::CudaDriver(const CudaApi& api, const CudaDevice& device)
     : Driver{device.info, device.capabilities},
+      Pages{this},
       api_{api},
       context_{std::make_shared<CudaContext>(api, device.handle)},
       device_{device},
       mappings_{std::make_shared<CudaMappings>(context_, device.handle)},
-      helpers_{helpers_of(context_)} {}
+      helpers_{helpers_of(context_)} {
+  provide({.pages = this, .graphs = this, .peers = this, .ipc = this});
+}
 
 CudaDriver::HelperTable& CudaDriver::all_helpers() {
   static auto* const helpers = new HelperTable;

@@ -9,12 +9,16 @@
 #include "library/driver/cuda/cuda_gather.hpp"
 #include "library/driver/cuda/cuda_mappings.hpp"
 #include "library/driver/cuda/cuda_waits.hpp"
-#include "library/driver/driver.hpp"
+#include "library/driver/graphs.hpp"
+#include "library/driver/ipc.hpp"
+#include "library/driver/pages.hpp"
+#include "library/driver/peers.hpp"
 
 namespace plimsoll::detail {
 
 /// A device of CUDA or HIP, in its primary context.
-class CudaDriver final : public Driver {
+/// Graphs is the first base, so that the call that every allocation makes needs no adjustment of `this`.
+class CudaDriver final : public Graphs, public Driver, public Pages, public Peers, public Ipc {
  public:
   CudaDriver(const CudaApi& api, const CudaDevice& device);
 

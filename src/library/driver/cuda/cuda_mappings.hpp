@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "library/driver/cuda/cuda_context.hpp"
-#include "library/driver/driver.hpp"
+#include "library/driver/pages.hpp"
 #include "support/os/file.hpp"
 
 namespace plimsoll::detail {

@@ -6,6 +6,8 @@
 
 #include "library/driver/host/host_copy.hpp"
 #include "library/driver/host_task_queue.hpp"
+#include "library/driver/ipc.hpp"
+#include "library/driver/pages.hpp"
 #include "support/base/error.hpp"
 #include "support/os/machine.hpp"
 #include "support/os/memory_file.hpp"
@@ -80,14 +82,17 @@ DeviceInfo describe(std::string name, bool map_pages) {
           .kinds = {MemoryKind::device, MemoryKind::pinned, MemoryKind::managed, MemoryKind::shareable}};
 }
 
-class HostDriver : public Driver {
+class HostDriver : public Driver, public Pages, public Ipc {
  public:
-  HostDriver(std::string name, bool map_pages, bool can_alias = true)
-      : Driver{describe(std::move(name), map_pages),
+  HostDriver(const std::string& name, bool map_pages, bool can_alias = true)
+      : Driver{describe(name, map_pages),
                {.aliases_pages = map_pages && can_alias,
                 .overcommits = true,
                 .runs_host_code = true,
-                .math_backend = MathBackend::host}} {}
+                .math_backend = name == system_name ? MathBackend::none : MathBackend::host}},
+        Pages{this} {
+    provide({.pages = this, .ipc = this});
+  }
 
   std::size_t free_bytes() override { return os::available_memory_bytes(); }
 

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <vector>
 
+#include "library/driver/graphs.hpp"
 #include "library/math/backend.hpp"
 #include "library/math/cuda/libraries.hpp"
 #include "library/math/fft_cache.hpp"
@@ -63,7 +64,7 @@ class Card {
                                         const std::function<std::shared_ptr<void>()>& make);
 
   [[nodiscard]] bool is_capturing(NativeStream stream) const noexcept {
-    return services_.driver().is_capturing(stream);
+    return services_.driver().graphs()->is_capturing(stream);
   }
   /// The threads that the card runs at once.
   [[nodiscard]] std::int64_t resident_threads() const noexcept { return resident_threads_; }

@@ -9,6 +9,7 @@
 #include "common/rig.hpp"
 #include "library/driver/catalog.hpp"
 #include "library/driver/owned_stream.hpp"
+#include "library/driver/peers.hpp"
 #include "support/base/error.hpp"
 
 namespace plimsoll::test {
@@ -32,14 +33,15 @@ TEST_P(SyclDriver, ItsOwnQueuesAreAtHomeInTheDefaultContext) {
   const detail::QueueLocation home = detail::locate_queue("sycl", driver_->default_stream());
   EXPECT_EQ(home.index, 0U);
   EXPECT_EQ(home.context, "");
-  EXPECT_TRUE(driver_->connect(*home.open(false)));
-  EXPECT_FALSE(driver_->connect(*detail::open_driver("host:0", true)));
+  EXPECT_TRUE(driver_->peers()->connect(*home.open(false)));
+  EXPECT_FALSE(driver_->peers()->connect(*detail::open_driver("host:0", true)));
 }
 
 TEST_P(SyclDriver, ErrorsKeepTheirTypesOutsideTheModule) {
   EXPECT_THROW(static_cast<void>(driver_->allocate_chunk(2 * driver_->info().total_bytes)),
                detail::DriverOutOfMemory);
-  EXPECT_THAT([&] { return driver_->export_chunk({}); }, throws_error(ErrorCode::unsupported, "sycl:0"));
+  EXPECT_THAT([&] { return driver_->bind_argument(nullptr, 0, 0, 0); },
+              throws_error(ErrorCode::unsupported, "sycl:0"));
 }
 
 TEST_P(SyclDriver, KnowsItsMemory) {

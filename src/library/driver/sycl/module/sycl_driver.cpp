@@ -2,6 +2,7 @@
 
 #include <sycl/usm.hpp>
 
+#include "library/driver/peers.hpp"
 #include "library/driver/retired_queues.hpp"
 #include "library/driver/sycl/module/sycl_host_work.hpp"
 #include "library/driver/sycl/module/sycl_pages.hpp"
@@ -11,10 +12,11 @@
 namespace plimsoll::detail {
 namespace {
 
-class SyclDriver final : public Driver {
+class SyclDriver final : public Driver, public Pages, public Peers {
  public:
   SyclDriver(SharedPlace place, DeviceInfo description, Capabilities abilities)
-      : Driver{std::move(description), std::move(abilities)}, place_{std::move(place)} {
+      : Driver{std::move(description), std::move(abilities)}, Pages{this}, place_{std::move(place)} {
+    provide({.pages = this, .peers = this});
     queues_.add(default_queue_);
   }
 
@@ -22,13 +24,11 @@ class SyclDriver final : public Driver {
   bool is_gone() noexcept override { return sycl_runtime::is_gone(); }
 
   Address take_addresses(std::size_t bytes, std::size_t alignment) override {
-    if (!info().maps_pages) return Driver::take_addresses(bytes, alignment);
     return pages_.reserve(bytes, std::max(alignment, info().page_bytes));
   }
   void return_addresses(Range range) noexcept override { pages_.unreserve(range.address); }
 
-  PageHandle create_page(std::size_t bytes, PageKind kind) override {
-    if (!info().maps_pages) return Driver::create_page(bytes, kind);
+  PageHandle create_page(std::size_t bytes, PageKind /*kind*/) override {
     const PageHandle page = pages_.create(bytes);
     usm_.note_taken(bytes);
     return page;
@@ -163,6 +163,9 @@ class SyclDriver final : public Driver {
       if (is_reachable) device.ext_oneapi_enable_peer_access(other->place_->device);
     });
     return is_reachable;
+  }
+  void copy_with_peer(NativeStream stream, const Copy& rows, Driver& /*to*/, Driver& /*from*/) override {
+    copy(stream, rows);
   }
 
   void prefetch(NativeStream stream, Range range, Affinity to) override {

@@ -3,12 +3,12 @@
 #include <map>
 #include <mutex>
 
-#include "library/driver/driver.hpp"
+#include "library/driver/pages.hpp"
 #include "library/driver/sycl/module/sycl_place.hpp"
 
 namespace plimsoll::detail {
 
-/// Driver's page mapping, through sycl_ext_oneapi_virtual_mem. Thread-safe.
+/// Does the work of Pages through sycl_ext_oneapi_virtual_mem. It is thread-safe.
 class SyclPages {
  public:
   explicit SyclPages(SharedPlace place) : place_{std::move(place)} {}

@@ -1,4 +1,4 @@
-#include "library/malloc/space.hpp"
+#include "library/malloc/malloc_pool.hpp"
 
 #include <algorithm>
 #include <bit>
@@ -48,7 +48,7 @@ void warn_if_outside_budgets(DeviceCore& device) {
 
 }  // namespace
 
-MallocSpace& MallocSpace::open(const DeviceCore* device, MallocKind kind) {
+MallocPool& MallocPool::open(const DeviceCore* device, MallocKind kind) {
   const std::shared_ptr<DeviceCore> core =
       kind == MallocKind::host ? private_system_device()
       : device != nullptr      ? std::const_pointer_cast<DeviceCore>(device->shared_from_this())
@@ -57,21 +57,21 @@ MallocSpace& MallocSpace::open(const DeviceCore* device, MallocKind kind) {
   if (kind != MallocKind::host) core->kind_heaps().for_options(options_for(kind));
 
   const std::lock_guard lock{process_mutex()};
-  static auto* const spaces = new std::list<MallocSpace>;
-  for (MallocSpace& space : *spaces) {
-    if (space.core == core && space.kind == kind) return space;
+  static auto* const pools = new std::list<MallocPool>;
+  for (MallocPool& pool : *pools) {
+    if (pool.core == core && pool.kind == kind) return pool;
   }
   auto stream = core->owned_streams().make();
-  MallocSpace& space = spaces->emplace_back();
-  space.largest_object_bytes = core->debugger() == nullptr ? Slab::largest_object_bytes : 0;
-  space.kind = kind;
-  space.defers_frees = core->driver().capabilities().frees_wait;
-  space.core = core;
-  space.stream = std::move(stream);
-  return space;
+  MallocPool& pool = pools->emplace_back();
+  pool.largest_object_bytes = core->debugger() == nullptr ? Slab::largest_object_bytes : 0;
+  pool.kind = kind;
+  pool.defers_frees = core->driver().capabilities().frees_wait;
+  pool.core = core;
+  pool.stream = std::move(stream);
+  return pool;
 }
 
-Address MallocSpace::take_block(std::size_t bytes, std::size_t alignment, std::string_view label) const {
+Address MallocPool::take_block(std::size_t bytes, std::size_t alignment, std::string_view label) const {
   if (kind != MallocKind::managed_on_device) attempt([&] { warn_if_outside_budgets(*core); });
   AllocateOptions options = options_for(kind);
   options.alignment = alignment;
@@ -79,7 +79,7 @@ Address MallocSpace::take_block(std::size_t bytes, std::size_t alignment, std::s
   return core->allocate(bytes, stream->ref(), options, {});
 }
 
-void MallocSpace::return_block(Address address) const {
+void MallocPool::return_block(Address address) const {
   if (defers_frees) {
     core->deallocate_after_all(address);
   } else {

@@ -5,8 +5,8 @@
 
 namespace plimsoll::detail {
 
-/// The stream, once its backlog has room for that many submissions.
-inline DeviceStream paced(const Stream& stream, std::size_t submissions = 1) {
+/// Waits until the stream's backlog has room for that many submissions, and returns the stream.
+inline DeviceStream stream_for_submission(const Stream& stream, std::size_t submissions = 1) {
   DeviceCore& device = Access::core(stream);
   device.refuse_after_fork();
   if (Backlog* backlog = Access::backlog(stream)) backlog->pace(device, stream.native(), submissions);

@@ -13,19 +13,19 @@ namespace plimsoll::detail {
 /// The values equal those of plimsoll_malloc_kind.
 enum class MallocKind : std::uint8_t { host, pinned, managed_on_host, managed_on_device };
 
-/// What malloc has of one kind on one device. Spaces are never destroyed.
-struct MallocSpace {
+/// Holds what malloc has of one kind on one device. Pools are never destroyed.
+struct MallocPool {
   /// A null device is "auto". Throws if the device lacks the kind.
-  static MallocSpace& open(const DeviceCore* device, MallocKind kind);
+  static MallocPool& open(const DeviceCore* device, MallocKind kind);
 
-  /// In a forked child, new blocks come from a space of its own.
-  MallocSpace& in_this_process() { return origin.is_inherited() ? open(core.get(), kind) : *this; }
+  /// In a forked child, new blocks come from a pool of its own.
+  MallocPool& in_this_process() { return origin.is_inherited() ? open(core.get(), kind) : *this; }
 
   [[nodiscard]] Address take_block(std::size_t bytes, std::size_t alignment, std::string_view label) const;
   void return_block(Address address) const;
 
   Origin origin;
-  /// Zero in debug mode, where every object is a block with guards of its own.
+  /// It is zero in debug mode, where every object is a block with guards of its own.
   std::size_t largest_object_bytes = 0;
   MallocKind kind = MallocKind::host;
   /// The vendor's own free would wait for the device, so queued work may still use what the program frees.
@@ -35,16 +35,16 @@ struct MallocSpace {
   std::shared_ptr<StreamOwner> stream;
 
   // The allocator's lock guards the rest.
-  struct Shelf {
+  struct SlabList {
     boost::intrusive::list<Slab, boost::intrusive::constant_time_size<false>> with_room;
     /// It is kept even when empty, so that one object that comes and goes does not cost a slab each time.
     Slab* spare = nullptr;
   };
-  /// Those whose frees are pending included.
+  /// It includes the objects whose frees are pending.
   std::size_t live_objects = 0;
-  /// Objects that have been freed since the last wait for the device. Their slabs still count them as live.
+  /// These objects have been freed since the last wait for the device. Their slabs still count them as live.
   std::unordered_set<Address> pending_frees;
-  std::array<Shelf, Slab::class_count> shelves{};
+  std::array<SlabList, Slab::class_count> slab_lists{};
 };
 
 }  // namespace plimsoll::detail
