@@ -9,9 +9,8 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from sycl import MIB, environment_for
-
 from heap import print_table
+from sycl import MIB, environment_for
 
 
 def measure(build: Path, loop: Sequence[str], options: Sequence[str], seconds: int) -> list[str]:
