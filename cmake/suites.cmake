@@ -64,6 +64,10 @@ function(plimsoll_test name)
   string(REPLACE / ";" labels "${folder}")
   list(REMOVE_ITEM labels tests)
   list(APPEND labels ${arg_ON} ${platform_LABELS})
+  if(gpu IN_LIST labels)
+    # Some tests fill the whole card.
+    set_property(TEST ${name} PROPERTY RESOURCE_LOCK gpu)
+  endif()
   list(JOIN arg_CASES " " cases)
   list(PREPEND arg_ENVIRONMENT GTEST_BRIEF=1 "PLIMSOLL_TEST_LABELS=${cases}")
   set_tests_properties(${name} PROPERTIES LABELS "${labels}" FAIL_REGULAR_EXPRESSION "${failures}" TIMEOUT 900

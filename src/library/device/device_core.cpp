@@ -149,7 +149,7 @@ std::size_t DeviceCore::trim(const TrimOptions& options) {
   std::size_t bytes = arenas_.collect(options.wait);
   bytes += heap_group_->trim(*driver_, options);
   kind_heaps_.for_each([&](KindHeap& each) {
-    if (each.budget_keeper && options.keep_bytes == 0) bytes += each.heap.trim(options.wait);
+    if (each.budget_owner && options.keep_bytes == 0) bytes += each.heap.trim(options.wait);
   });
   return bytes;
 }

@@ -23,7 +23,7 @@ class Footprint {
   [[nodiscard]] Limits limits(std::size_t demand_bytes, bool is_shared, bool is_cache) const noexcept {
     constexpr std::size_t mib = std::size_t{1} << 20U;
     const std::size_t peak = std::max(peak_demand_bytes_, demand_bytes);
-    const std::size_t base = peak + (is_shared ? peak / 2 : std::min(churn_bytes_ / 16, peak / 2));
+    const std::size_t base = peak + (is_shared ? peak / 2 : std::min(wasted_mapping_bytes_ / 16, peak / 2));
     const std::size_t share = is_cache ? 4 : 1;
     const std::size_t soft = base + (std::max(peak / 50, 24 * mib) / share);
     return {soft, soft + (std::max(peak / 80, 16 * mib) / share), 8 * peak / share};
@@ -34,7 +34,7 @@ class Footprint {
 
   /// Notes that mapping work was thrown away. A program whose sizes never repeat earns more room this way,
   /// and so stops paying for a tight fit that its budget does not ask for.
-  void note_churn(std::size_t bytes) noexcept { churn_bytes_ += bytes; }
+  void note_wasted_mapping(std::size_t bytes) noexcept { wasted_mapping_bytes_ += bytes; }
 
   /// Notes that a subheap which has lent memory lacks room for a small block. It returns true each time that
   /// this has happened often enough to justify a page.
@@ -45,12 +45,12 @@ class Footprint {
 
   void restart(std::size_t live_bytes) noexcept {
     peak_demand_bytes_ = live_bytes;
-    churn_bytes_ = 0;
+    wasted_mapping_bytes_ = 0;
   }
 
  private:
   std::size_t peak_demand_bytes_ = 0;
-  std::size_t churn_bytes_ = 0;
+  std::size_t wasted_mapping_bytes_ = 0;
   unsigned lenders_misses_ = 0;
 };
 

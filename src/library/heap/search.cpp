@@ -227,7 +227,7 @@ bool Search::move_pages(std::size_t limit_bytes) {
     return true;
   }
 
-  if (aliases()->is_crowded()) state_.footprint.note_churn(aliases()->evict());
+  if (aliases()->is_crowded()) state_.footprint.note_wasted_mapping(aliases()->evict());
   if (aliases()->is_crowded() && !may_crowd_aliases_) return false;
 
   Backing& backing = *state_.backing;
@@ -259,7 +259,7 @@ bool Search::move_pages(std::size_t limit_bytes) {
   if (grown.bytes != 0) state_.add_free(subheap_, SizeClass::large, grown, 0);
   if (alias == nullptr) return use_own_ranges();
   place_in_alias(*alias);
-  state_.footprint.note_churn(aliases()->evict());
+  state_.footprint.note_wasted_mapping(aliases()->evict());
   return true;
 }
 
@@ -302,7 +302,7 @@ bool Search::release_unusable_pages(std::size_t limit_bytes) {
   if (aliases() == nullptr && released < wanted_bytes) {
     released += state_.release_pages(request_.size_class, wanted_bytes - released, skips_busy_);
   }
-  state_.footprint.note_churn(released);
+  state_.footprint.note_wasted_mapping(released);
   return released != 0;
 }
 

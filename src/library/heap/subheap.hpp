@@ -106,11 +106,11 @@ struct alignas(64) Subheap {
   [[nodiscard]] bool serves_graph() const noexcept { return timeline && timeline->is_graph_pool(); }
 
   /// Tells whether a long job has ended and the next is beginning. If the ranges stayed where the last job
-  /// left them, the same job would be placed differently each time and would never find its aliases again.
+  /// left them, the same phase would be placed differently each time and would never find its aliases again.
   [[nodiscard]] bool is_starting_over() const noexcept {
-    constexpr std::uint32_t long_job_operations = 1024;
+    constexpr std::uint32_t long_phase_operations = 1024;
     return live_bytes == 0 && has_lent &&
-           operations.load(std::memory_order_relaxed) - started_over_at >= long_job_operations;
+           operations.load(std::memory_order_relaxed) - started_over_at >= long_phase_operations;
   }
 
   /// Tells whether the fast path may place a stream's block here.

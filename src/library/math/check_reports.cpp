@@ -146,8 +146,8 @@ void CheckReports::raise_any(const DeviceCore* device, const NativeStream* strea
   }
 }
 
-bool CheckReports::catches_up(NativeStream stream, std::chrono::nanoseconds& wait_allowance) {
-  if (wait_allowance.count() <= 0) return false;
+bool CheckReports::catches_up(NativeStream stream, std::chrono::nanoseconds& wait_time_left) {
+  if (wait_time_left.count() <= 0) return false;
   std::unique_lock lock{mutex_};
   const std::shared_ptr<const Fence> missed = streams_[stream].missed;
   lock.unlock();
@@ -156,11 +156,11 @@ bool CheckReports::catches_up(NativeStream stream, std::chrono::nanoseconds& wai
 
   const auto fence = driver_.make_fence();
   fence->record(stream);
-  const auto end = std::chrono::steady_clock::now() + wait_allowance;
+  const auto end = std::chrono::steady_clock::now() + wait_time_left;
   bool is_done = false;
   while (!(is_done = fence->is_done()) && std::chrono::steady_clock::now() < end)
     driver_.pause(std::chrono::microseconds{20});
-  wait_allowance = end - std::chrono::steady_clock::now();
+  wait_time_left = end - std::chrono::steady_clock::now();
   lock.lock();
   streams_[stream].missed = is_done ? nullptr : fence;
   return is_done;

@@ -35,8 +35,8 @@ class CheckReports {
   /// Of the errors that have been thrown.
   [[nodiscard]] std::uint64_t error_count() const noexcept { return error_count_; }
 
-  /// Whether the stream's work so far ends within `wait_allowance`, which loses the time that was spent.
-  [[nodiscard]] bool catches_up(NativeStream stream, std::chrono::nanoseconds& wait_allowance);
+  /// Whether the stream's work so far ends within `wait_time_left`, which loses the time that was spent.
+  [[nodiscard]] bool catches_up(NativeStream stream, std::chrono::nanoseconds& wait_time_left);
 
  private:
   struct OfStream {

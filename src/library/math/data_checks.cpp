@@ -91,7 +91,7 @@ bool DataChecks::is_worth_awaiting(const MatrixSource& source, const Call& call)
   if (!divides_by_diagonal(description_) || call.events != nullptr) return false;
   const MatrixSource named{source.pattern, source.values, Kept::everything};
   const bool is_another = std::exchange(met_, named).kept_for(named) != Kept::everything;
-  return is_another && reports_->catches_up(call.stream, wait_allowance_);
+  return is_another && reports_->catches_up(call.stream, wait_time_left_);
 }
 
 Check DataChecks::check_for(const Call& call, Stage stage) {

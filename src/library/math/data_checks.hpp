@@ -36,7 +36,7 @@ class DataChecks {
 
   void forget() noexcept { passed_ = queued_ = met_ = {}; }
   void forget_values() noexcept;
-  void stop_awaiting_checks() noexcept { wait_allowance_ = {}; }
+  void stop_awaiting_checks() noexcept { wait_time_left_ = {}; }
 
  private:
   /// How much of `now` a check of `checked` speaks for.
@@ -62,7 +62,7 @@ class DataChecks {
   MatrixSource met_;
   /// For the operation's whole life, so that neither a held stream nor a loop of new matrices is kept
   /// waiting.
-  std::chrono::nanoseconds wait_allowance_ = std::chrono::milliseconds{100};
+  std::chrono::nanoseconds wait_time_left_ = std::chrono::milliseconds{100};
 };
 
 }  // namespace plimsoll::detail

@@ -60,7 +60,7 @@ KindHeap& KindHeaps::get(ChunkKind kind, Use use) {
   auto backing = use == Use::overflow_in_pages ? make_backing(driver_, account, {PageKind::Location::host})
                                                : make_chunk_backing(driver_, account, kind);
   auto& slot = *std::ranges::find_if(heaps_, [](const auto& each) { return each == nullptr; });
-  slot = new KindHeap{kind, is_overflow, source.keeper,
+  slot = new KindHeap{kind, is_overflow, source.owner,
                       Heap{{name, source.reclaimers}, driver_, source.group, std::move(backing)}};
   return *slot;
 }

@@ -16,7 +16,7 @@ struct BudgetSource {
   HeapGroup& group;
   std::vector<Reclaimer*> reclaimers{};
   /// It keeps those alive where they are another device's.
-  std::shared_ptr<void> keeper{};
+  std::shared_ptr<void> owner{};
 };
 
 /// A heap for memory other than a device's ordinary memory.
@@ -25,7 +25,7 @@ struct KindHeap {
   /// It stands in for device memory past the budget.
   bool is_overflow = false;
   /// It is null where the heap draws on its own device's budget.
-  std::shared_ptr<void> budget_keeper;
+  std::shared_ptr<void> budget_owner;
   Heap heap;
 };
 

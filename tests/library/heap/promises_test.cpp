@@ -24,7 +24,7 @@ class Walk {
  public:
   Walk(ManualDriver& driver, Device device, unsigned seed)
       : driver_{driver}, gpu_{driver.gpu()}, device_{std::move(device)}, random_{seed} {
-    for (Lane& lane : lanes_) renew(lane);
+    for (TestStream& user : streams_) renew(user);
   }
 
   void step() {
@@ -47,7 +47,7 @@ class Walk {
     } else if (choice < 94) {
       gpu_.advance(below(8), below(12));
     } else if (choice < 96) {
-      renew(lanes_.at(below(lanes_.size())));
+      renew(streams_.at(below(streams_.size())));
     } else if (choice < 97) {
       device_.trim({.keep_bytes = below(budget_before), .wait = one_in(2)});
     } else if (choice < 98) {
@@ -70,7 +70,7 @@ class Walk {
 
  private:
   /// A stream of one of the kinds.
-  struct Lane {
+  struct TestStream {
     std::optional<detail::OwnedStream> native;
     Stream stream;
   };
@@ -79,7 +79,7 @@ class Walk {
     Range range;
     std::vector<Range> physical;
     /// Its last user, after whose work all its earlier work is ordered.
-    std::size_t lane = 0;
+    std::size_t user = 0;
     bool is_in_arena = false;
   };
 
@@ -89,26 +89,26 @@ class Walk {
   /// The test's own calls must not be hit by the fault that is meant for the heap's.
   void order(std::size_t later, std::size_t earlier) {
     gpu_.end_faults();
-    lanes_.at(later).stream.wait_for(lanes_.at(earlier).stream);
+    streams_.at(later).stream.wait_for(streams_.at(earlier).stream);
   }
 
-  void renew(Lane& lane) {
-    const auto index = static_cast<std::size_t>(&lane - lanes_.data());
+  void renew(TestStream& user) {
+    const auto index = static_cast<std::size_t>(&user - streams_.data());
     for (Live& block : blocks_) {
-      if (block.lane != index) continue;
-      block.lane = (index + 1) % lanes_.size();
-      order(block.lane, index);
+      if (block.user != index) continue;
+      block.user = (index + 1) % streams_.size();
+      order(block.user, index);
     }
-    lane.stream = {};
-    lane.native.reset();
+    user.stream = {};
+    user.native.reset();
     const std::size_t kind = below(7);
     if (kind < 2) {
-      lane.stream = device_.make_stream();
+      user.stream = device_.make_stream();
     } else if (kind == 2) {
-      lane.stream = device_.default_stream();
+      user.stream = device_.default_stream();
     } else {
-      void* handle = lane.native.emplace(driver_).get();
-      lane.stream = kind < 5 ? device_.raw_stream(handle) : device_.wrap_stream(handle);
+      void* handle = user.native.emplace(driver_).get();
+      user.stream = kind < 5 ? device_.raw_stream(handle) : device_.wrap_stream(handle);
     }
   }
 
@@ -134,7 +134,7 @@ class Walk {
     const AllocateOptions options{.alignment = one_in(6) ? std::size_t{1} << below(24) : 256,
                                   .arena = is_in_arena ? &arena_ : nullptr,
                                   .avoid_stream_waits = one_in(8)};
-    const std::size_t lane = below(lanes_.size());
+    const std::size_t user = below(streams_.size());
     // Looking makes the heap fence its streams, so most requests go without.
     const std::optional<bool> foretold =
         !is_faulty_ && one_in(3) ? std::optional{device_.would_fit(bytes, options)} : std::nullopt;
@@ -146,7 +146,7 @@ class Walk {
 
     void* pointer = nullptr;
     try {
-      pointer = device_.allocate(bytes, lanes_.at(lane).stream, options);
+      pointer = device_.allocate(bytes, streams_.at(user).stream, options);
       ASSERT_TRUE(!has_room || waits == std::pair(gpu_.call_count(Call::wait), *finished_tasks_))
           << "a request waited though the budget had room";
     } catch (const Error&) {
@@ -163,18 +163,18 @@ class Walk {
       ASSERT_GT(shortage.needed_budget_bytes, device_.budget_bytes()) << error.what();
       if (!one_in(8) || shortage.needed_budget_bytes > 3 * first_budget_bytes_) return;
       device_.set_budget(shortage.needed_budget_bytes);
-      ASSERT_NO_THROW(pointer = device_.allocate(bytes, lanes_.at(lane).stream, options));
+      ASSERT_NO_THROW(pointer = device_.allocate(bytes, streams_.at(user).stream, options));
     }
     if (foretold == false && driver_.capabilities().aliases_pages && is_in_arena) FAIL() << "it did fit";
-    adopt({{detail::address_of(pointer), bytes}, {}, lane, is_in_arena}, options.alignment);
+    adopt({{detail::address_of(pointer), bytes}, {}, user, is_in_arena}, options.alignment);
   }
 
   void adopt(Live block, std::size_t alignment) {
     ASSERT_EQ(block.range.address % alignment, 0U);
     block.physical = gpu_.physical(block.range);
     ASSERT_FALSE(block.physical.empty());
-    driver_.touch(lanes_.at(block.lane).stream.native(), block.range, true);
-    driver_.enqueue(lanes_.at(block.lane).stream.native(), [count = finished_tasks_] { ++*count; });
+    driver_.touch(streams_.at(block.user).stream.native(), block.range, true);
+    driver_.enqueue(streams_.at(block.user).stream.native(), [count = finished_tasks_] { ++*count; });
     blocks_.push_back(std::move(block));
   }
 
@@ -197,20 +197,20 @@ class Walk {
   void use_elsewhere() {
     if (blocks_.empty()) return;
     const Live& block = blocks_[below(blocks_.size())];
-    const std::size_t lane = below(lanes_.size());
-    order(lane, block.lane);
-    driver_.touch(lanes_.at(lane).stream.native(), block.range, false);
-    device_.declare_use(detail::pointer_to(block.range.address), lanes_.at(lane).stream);
+    const std::size_t user = below(streams_.size());
+    order(user, block.user);
+    driver_.touch(streams_.at(user).stream.native(), block.range, false);
+    device_.declare_use(detail::pointer_to(block.range.address), streams_.at(user).stream);
   }
 
   void free() {
     if (blocks_.empty()) return;
     std::swap(blocks_[below(blocks_.size())], blocks_.back());
     const Live& block = blocks_.back();
-    const std::size_t lane = one_in(6) ? below(lanes_.size()) : block.lane;
-    if (lane != block.lane) order(lane, block.lane);
-    driver_.touch(lanes_.at(lane).stream.native(), block.range, false);
-    device_.deallocate(detail::pointer_to(block.range.address), lanes_.at(lane).stream);
+    const std::size_t user = one_in(6) ? below(streams_.size()) : block.user;
+    if (user != block.user) order(user, block.user);
+    driver_.touch(streams_.at(user).stream.native(), block.range, false);
+    device_.deallocate(detail::pointer_to(block.range.address), streams_.at(user).stream);
     blocks_.pop_back();
   }
 
@@ -266,7 +266,7 @@ class Walk {
   std::mt19937_64 random_;
   bool looks_often_ = one_in(2);
   std::size_t first_budget_bytes_ = device_.budget_bytes();
-  std::array<Lane, 4> lanes_;
+  std::array<TestStream, 4> streams_;
   std::vector<Live> blocks_;
   Arena arena_;
   BlockCache cache_{device_, "cache"};
