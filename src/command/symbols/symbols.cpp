@@ -40,7 +40,7 @@ std::string demangled_symbol(std::string_view symbol) {
 
 void ignore_backtrace_error(void* /*data*/, const char* /*message*/, int /*number*/) {}
 
-std::vector<SourcePlace> places_of_call(backtrace_state* state, std::uint64_t address) {
+std::vector<SourcePlace> places_of_call(backtrace_state* state, std::uint64_t address, bool with_lines) {
   using Places = std::vector<SourcePlace>;
   const auto add_line = [](void* data, std::uintptr_t, const char* file, int line, const char* function) {
     if (file == nullptr || line <= 0) return 0;
@@ -56,19 +56,23 @@ std::vector<SourcePlace> places_of_call(backtrace_state* state, std::uint64_t ad
     (places.empty() ? places.emplace_back() : places.back()).function = name;
   };
   Places places;
-  backtrace_pcinfo(state, address, add_line, ignore_backtrace_error, &places);
+  if (with_lines) backtrace_pcinfo(state, address, add_line, ignore_backtrace_error, &places);
   backtrace_syminfo(state, address, add_name, ignore_backtrace_error, &places);
   return places;
 }
 
-/// Sends the address's index, the line, the function and the file of each place.
+/// Sends the address's index, the line, the function and the file of each place. All names come first without
+/// lines, so that they survive if reading the lines crashes or takes too long.
 void send_places(const os::ChildProcess& parent, const std::string& path,
                  std::span<const std::uint64_t> return_addresses) {
   backtrace_state* const state = backtrace_create_state(path.c_str(), 0, ignore_backtrace_error, nullptr);
-  for (std::size_t i = 0; state != nullptr && i < return_addresses.size(); ++i) {
-    // What follows a call may be another line, or another function.
-    for (const auto& [function, file, line] : places_of_call(state, return_addresses[i] - 1))
-      parent.send_text(fmt::format("{} {} {}{}{}{}", i, line, demangled_symbol(function), '\0', file, '\0'));
+  for (const bool with_lines : {false, true}) {
+    for (std::size_t i = 0; state != nullptr && i < return_addresses.size(); ++i) {
+      // What follows a call may be another line, or another function.
+      for (const auto& [function, file, line] : places_of_call(state, return_addresses[i] - 1, with_lines))
+        parent.send_text(
+            fmt::format("{} {} {}{}{}{}", i, line, demangled_symbol(function), '\0', file, '\0'));
+    }
   }
 }
 
@@ -115,7 +119,8 @@ std::vector<std::vector<SourcePlace>> look_up_symbols(const std::string& path, s
   std::size_t index = 0;
   for (SourcePlace place; text >> index >> place.line && std::getline(text.ignore(), place.function, '\0') &&
                           std::getline(text, place.file, '\0') && !text.eof();) {
-    places.at(index).push_back(place);
+    std::erase_if(places.at(index), [](const SourcePlace& earlier) { return earlier.line == 0; });
+    places[index].push_back(place);
   }
   return places;
 }

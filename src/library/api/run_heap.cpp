@@ -27,6 +27,12 @@ std::optional<std::size_t> budget_of_run(Driver& driver) {
   return tracer->ceiling(tracer->add_device(driver.info()), driver.info().total_bytes, driver.free_bytes());
 }
 
+/// It is read once, because the program may change its environment.
+std::size_t host_limit_of_run() {
+  static const std::size_t bytes = RunSettings::from_environment().host_limit_bytes();
+  return bytes;
+}
+
 /// It is apart from the heap of a program that links Plimsoll, whose own budget and settings do not concern
 /// its calls of the driver.
 // NOLINTNEXTLINE(cppcoreguidelines-virtual-class-destructor): never destroyed.
@@ -34,8 +40,7 @@ class RedirectedHeap final : public RunHeap {
  public:
   explicit RedirectedHeap(const std::shared_ptr<Driver>& driver)
       : device_{DeviceCore::create(
-            driver, {.budget_bytes = budget_of_run(*driver),
-                     .host_limit_bytes = RunSettings::from_environment().host_limit_bytes()})} {}
+            driver, {.budget_bytes = budget_of_run(*driver), .host_limit_bytes = host_limit_of_run()})} {}
 
   Address allocate(std::size_t bytes, bool is_on_host) noexcept override {
     Address address = 0;

@@ -43,7 +43,8 @@ class HostTaskQueue : public std::enable_shared_from_this<HostTaskQueue> {
 void run_for_stream(const void* owner, std::uint64_t stream_id, std::function<void()> task);
 
 /// Waits until no task of `run_for_stream` is left, and returns false if that takes longer than `limit`.
-/// Those tasks call the drivers, so an exiting process does this before the drivers shut down.
+/// Those tasks call the drivers, so an exiting process does this before the drivers shut down. The SYCL
+/// module has its own copy of these queues, and delays the exit for them by itself.
 bool finish_stream_tasks(std::chrono::milliseconds limit);
 
 }  // namespace plimsoll::detail

@@ -105,8 +105,9 @@ struct alignas(64) Subheap {
   }
   [[nodiscard]] bool serves_graph() const noexcept { return timeline && timeline->is_graph_pool(); }
 
-  /// Tells whether a long job has ended and the next is beginning. If the ranges stayed where the last job
-  /// left them, the same phase would be placed differently each time and would never find its aliases again.
+  /// Tells whether a long phase has ended and the next is beginning. If the ranges stayed where the last
+  /// phase left them, the same phase would be placed differently each time and would never find its aliases
+  /// again.
   [[nodiscard]] bool is_starting_over() const noexcept {
     constexpr std::uint32_t long_phase_operations = 1024;
     return live_bytes == 0 && has_lent &&
