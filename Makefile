@@ -8,7 +8,7 @@ configure = cmake -S . -B $(BUILD) -G Ninja --log-level=NOTICE $(1) $(CMAKE_ARGS
 # 1.01 times the most that the trace ever has live.
 replay = $(BUILD)/bin/plimsoll replay bench/traces/llama_lora.csv.gz --budget 6052MiB --verify
 
-.PHONY: build run test-programs test bench lint clean
+.PHONY: build run test-programs test bench lint check-includes clean
 
 build:
 	@scripts/install-packages build
@@ -39,6 +39,10 @@ lint:
 	@scripts/install-packages build test lint
 	@$(call configure,-DPLIMSOLL_BUILD_TESTS=ON -DPLIMSOLL_BUILD_BENCHMARKS=ON -DPLIMSOLL_UNITY=target)
 	scripts/lint $(BUILD)
+
+check-includes: BUILD = build-lint
+check-includes: lint
+	python3 scripts/check_sources.py alone $(BUILD) $(BUILD)/passed
 
 clean:
 	rm -rf $(BUILD)

@@ -114,7 +114,8 @@ void BlockTable::retain_object(const void* object) noexcept {
 void* BlockTable::release_object(const void* object) noexcept {
   const std::lock_guard lock{mutex_};
   const auto is_last_reference = [&](Entries::iterator entry) {
-    return entry != entries_.end() && entry->second.references != 0 && --entry->second.references == 0;
+    if (entry == entries_.end() || entry->second.references == 0) return false;
+    return --entry->second.references == 0;
   };
   const auto entry = entries_.find(object_name(object));
   if (!is_last_reference(entry)) return nullptr;

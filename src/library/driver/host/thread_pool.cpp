@@ -33,7 +33,7 @@ class ThreadPool {
  public:
   /// Returns null in a child that was forked after the threads had started.
   static ThreadPool* get() {
-    static ThreadPool* const pool = new ThreadPool;
+    static auto* const pool = new ThreadPool;
     return pool->origin_.is_inherited() ? nullptr : pool;
   }
 

@@ -108,12 +108,12 @@ void CallLimiter::renew() noexcept {
 CallLimiter& blas_limiter() {
   // OpenBLAS has a table of at least 50 buffers for its callers and its own threads, and may end the process
   // when that is full.
-  static CallLimiter* const gate = new CallLimiter{24};
+  static auto* const gate = new CallLimiter{24};
   return *gate;
 }
 
 CallLimiter& fftw_planner_limiter() {
-  static CallLimiter* const gate = new CallLimiter{1};
+  static auto* const gate = new CallLimiter{1};
   return *gate;
 }
 

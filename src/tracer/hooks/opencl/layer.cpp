@@ -32,8 +32,7 @@ std::vector<Handle> list_opencl_devices() {
 }
 
 queues::Progress progress_of_opencl_event(Handle event) {
-  const cl_int status =
-      info_query(next.clGetEventInfo, CL_EVENT_COMMAND_EXECUTION_STATUS).value<cl_int>(event);
+  const auto status = info_query(next.clGetEventInfo, CL_EVENT_COMMAND_EXECUTION_STATUS).value<cl_int>(event);
   if (status > CL_COMPLETE) return queues::Progress::unfinished;
   return is_out_of_memory(status) ? queues::Progress::out_of_memory : queues::Progress::finished;
 }

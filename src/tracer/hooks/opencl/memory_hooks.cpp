@@ -135,7 +135,7 @@ void* allocate_svm(cl_context context, cl_bitfield flags, std::size_t bytes, cl_
   const queues::Device* const device = device_for(call, context);
   if (device == nullptr || bytes == 0) return next.clSVMAlloc(context, flags, bytes, alignment);
   const bool is_fine = (flags & CL_MEM_SVM_FINE_GRAIN_BUFFER) != 0;
-  const cl_bitfield abilities =
+  const auto abilities =
       info_query(next.clGetDeviceInfo, CL_DEVICE_SVM_CAPABILITIES).value<cl_bitfield>(device->handle);
   TracedBlock block{.device = *device,
                     .context = context,
