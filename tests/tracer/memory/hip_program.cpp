@@ -10,7 +10,8 @@ namespace {
 
 struct HipApi {
   static void* allocate(std::size_t bytes) {
-    void* block = &block;
+    static int untouched = 0;
+    void* block = &untouched;
     const hipError_t result = hipMalloc(&block, bytes);
     // Programs learn of a refusal from the pointer and from the last error too.
     expect(result == hipSuccess || (result == hipErrorOutOfMemory && block == nullptr));
