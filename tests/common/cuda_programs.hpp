@@ -1,7 +1,6 @@
 #pragma once
 
-#include "tracer/hooks/cuda/memory/memory_abi.hpp"
-#include "tracer/hooks/cuda/work_abi.hpp"
+#include "tracer/hooks/cuda/abi.hpp"
 
 // What only programs under `plimsoll run`, and its tracer, call in libcuda.
 #define PLIMSOLL_CUDA_PROGRAM_FUNCTIONS(X)                                                                  \

@@ -6,8 +6,7 @@
 
 #include "command/cli/commands.hpp"
 #include "command/cli/output.hpp"
-#include "command/cli/output_file.hpp"
-#include "command/plan/plan_picture.hpp"
+#include "command/plan/plan_table.hpp"
 #include "command/replay/replay.hpp"
 #include "library/driver/catalog.hpp"
 #include "support/base/error.hpp"

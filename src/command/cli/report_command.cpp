@@ -7,7 +7,6 @@
 
 #include "command/cli/commands.hpp"
 #include "command/cli/output.hpp"
-#include "command/cli/output_file.hpp"
 #include "command/render/render.hpp"
 #include "command/render/wording.hpp"
 #include "support/base/error.hpp"

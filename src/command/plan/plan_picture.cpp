@@ -1,5 +1,3 @@
-#include "command/plan/plan_picture.hpp"
-
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -8,10 +6,14 @@
 #include <numeric>
 #include <plimsoll/size.hpp>
 
+#include "command/plan/plan_table.hpp"
 #include "support/base/error.hpp"
 
 namespace plimsoll::detail {
 namespace {
+
+/// Browsers become slow beyond this. A picture leaves out the buffers that would be smallest, and says so.
+constexpr std::size_t most_drawn_buffers = 20'000;
 
 std::string xml_escaped(std::string_view text) {
   std::string result;

@@ -35,4 +35,8 @@ PlanTable plan_table_of(Workload workload);
 
 void write_plan_csv(const PlanTable& table, std::span<const std::size_t> offsets, std::FILE* file);
 
+/// An SVG of address against time, in which each buffer has a tooltip.
+void write_plan_svg(const PlanTable& table, const Plan& plan, std::optional<std::size_t> capacity_bytes,
+                    std::FILE* file);
+
 }  // namespace plimsoll::detail

@@ -55,8 +55,6 @@ class Object {
   Value value_ = Value::object();
 };
 
-Value of_fact(const Fact& fact) { return Object{}.text("name", fact.name).text("value", fact.value).done(); }
-
 Value of_site(const Holders::Site& site) {
   return Object{}.text("site", site.site).with("bytes", site.bytes).with("blocks", site.blocks).done();
 }
@@ -219,7 +217,7 @@ Value of(const Report& report, const Finding& finding) {
       .done();
 }
 
-Value of(const Fact& fact) { return of_fact(fact); }
+Value of_fact(const Fact& fact) { return Object{}.text("name", fact.name).text("value", fact.value).done(); }
 
 Value of(const Process& process) {
   return Object{}

@@ -13,7 +13,7 @@ using Value = nlohmann::ordered_json;
 Value outline(const Report& report, const Comparison* comparison);
 Value of(const Report& report, const Finding& finding);
 Value of(const Process& process);
-Value of(const Fact& fact);
+Value of_fact(const Fact& fact);
 
 /// Invalid UTF-8 is replaced. It is all ASCII, so no terminal finds anything to obey in it.
 std::string written(const Value& value, int indent = -1);

@@ -4,7 +4,6 @@
 #include <map>
 #include <plimsoll/device.hpp>
 
-#include "command/render/environment.hpp"
 #include "command/render/json.hpp"
 #include "command/render/page_shell.hpp"
 #include "command/render/render.hpp"
@@ -192,7 +191,7 @@ std::string render_page(const Report& report, const Comparison* comparison) {
   PageRoom list_room{1'000'000};
   for (json::Value& trace : data["traces"]) trace.erase("facts");
   data["environment"] = json::Value::array();
-  for (const Fact& fact : environment_of(report)) data["environment"].push_back(json::of(fact));
+  for (const Fact& fact : wording::environment_of(report)) data["environment"].push_back(json::of_fact(fact));
   for (const char* key : {"warnings", "unseen", "transfers", "environment", "traces"})
     list_room.trim(data[key]);
   if (comparison != nullptr) {

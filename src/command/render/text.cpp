@@ -5,15 +5,68 @@
 #include <plimsoll/device.hpp>
 #include <plimsoll/size.hpp>
 
-#include "command/render/environment.hpp"
 #include "command/render/render.hpp"
-#include "command/render/text_layout.hpp"
 #include "command/render/wording.hpp"
 #include "command/report/call_stacks.hpp"
 #include "command/report/libraries.hpp"
 
 namespace plimsoll::detail::report {
 namespace {
+
+/// Sets text in 100 columns, and escapes all of it for a terminal.
+class TextLayout {
+ public:
+  using Row = std::vector<std::string>;
+
+  void blank_line() { text_ += '\n'; }
+
+  void line(std::size_t indent, std::string_view text) {
+    text_ += wording::paragraph(std::string(indent, ' '), indent, text);
+  }
+
+  /// Starts an entry of a list. `lead`, such as its number, must be printable.
+  void item(std::string_view lead, std::string_view text) {
+    if (!text_.ends_with("-\n")) blank_line();
+    text_ += wording::paragraph(lead, 3, text);
+  }
+
+  /// Left out if the value is empty.
+  void field(std::string_view name, std::string_view value, std::size_t indent = 0) {
+    const std::string lead = fmt::format("{:{}}{:<{}} ", "", indent, printable(name), 19 - indent);
+    if (!value.empty()) text_ += wording::paragraph(lead, 20, value);
+  }
+
+  void heading(std::string_view title) {
+    const std::string shown = printable(title);
+    text_ += fmt::format("\n{}\n{:-<{}}\n", shown, "", std::min<std::size_t>(wording::width_of(shown), 100));
+  }
+
+  /// `alignments` has < or > for each column. The last column takes the rest of the line.
+  void table(std::string_view alignments, std::vector<Row> rows) {
+    std::vector<std::size_t> widths(alignments.size());
+    for (Row& row : rows) {
+      for (std::size_t column = 0; column + 1 < row.size(); ++column) {
+        row[column] = printable(wording::shortened(row[column], 32));
+        widths[column] = std::max(widths[column], wording::width_of(row[column]));
+      }
+    }
+    for (const Row& row : rows) {
+      std::string lead = "  ";
+      for (std::size_t column = 0; column + 1 < row.size(); ++column) {
+        const std::string padding(widths[column] - wording::width_of(row[column]), ' ');
+        lead += (alignments[column] == '<' ? row[column] + padding : padding + row[column]) + "  ";
+      }
+      const std::size_t room = 100 - std::min<std::size_t>(wording::width_of(lead), 70);
+      text_ += lead + wording::shortened(printable(row.back()), room);
+      text_.erase(text_.find_last_not_of(' ') + 1) += '\n';
+    }
+  }
+
+  std::string take() noexcept { return std::move(text_); }
+
+ private:
+  std::string text_;
+};
 
 class TextReport : TextLayout {
  public:
@@ -213,7 +266,7 @@ class TextReport : TextLayout {
   }
 
   void write_device(const Device& device) {
-    line(0, describe_device(device));
+    line(0, wording::describe_device(device));
     field("Peak live", format_size(device.peak_live_bytes), 2);
     if (device.peak_held_bytes > device.peak_live_bytes)
       size_field("Peak held", device.peak_held_bytes, ", with caches");
@@ -268,7 +321,7 @@ class TextReport : TextLayout {
   }
 
   void write_environment(bool is_for_vendor) {
-    std::vector<Fact> facts = environment_of(report_);
+    std::vector<Fact> facts = wording::environment_of(report_);
     if (is_for_vendor) std::erase_if(facts, [](const Fact& fact) { return fact.name == "host"; });
     if (!facts.empty()) heading("Environment");
     for (const auto& [name, value] : facts) field(name, value);

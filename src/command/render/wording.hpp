@@ -4,8 +4,8 @@
 #include <string_view>
 
 #include "command/report/amounts.hpp"
-#include "command/report/finding_groups.hpp"
 #include "command/report/printable.hpp"
+#include "command/report/report.hpp"
 
 namespace plimsoll::detail::report::wording {
 
@@ -35,5 +35,11 @@ std::string headline(const Report& report, const FindingGroup& group);
 /// What "no problem found" rests on, to follow those words.
 std::string extent_of_search(const Report& report);
 bool has_seen_nothing(const Report& report);
+
+/// Such as "cuda:0, NVIDIA H100, 80 GiB".
+std::string describe_device(const Device& device);
+
+/// The devices, versions and settings of all processes, each once, with those of one name together.
+std::vector<Fact> environment_of(const Report& report);
 
 }  // namespace plimsoll::detail::report::wording

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <string>
-#include <string_view>
 
 namespace plimsoll::detail::report {
 
@@ -34,9 +32,5 @@ struct Amount {
     return *this;
   }
 };
-
-/// Such as "1 block" and "12,000 blocks". `plural` is for one that takes more than an s.
-std::string counted(std::uint64_t count, std::string_view noun, std::string_view plural = {});
-std::string format_duration(std::uint64_t time_ns);
 
 }  // namespace plimsoll::detail::report

@@ -4,7 +4,7 @@
 #include "command/report/rules.hpp"
 #include "library/heap/page_rule.hpp"
 #include "library/heap/request.hpp"
-#include "support/abi/cuda_sizes.hpp"
+#include "support/abi/cuda_abi.hpp"
 
 namespace plimsoll::detail::report {
 
@@ -16,8 +16,8 @@ bool BudgetNeed::is_from_heap(Event::Source source) const noexcept {
 std::uint64_t BudgetNeed::page_bytes_for(std::uint64_t bytes) const noexcept {
   // A chunk is taken for one block, or is a small part of the budget.
   if (!has(device_traits::heap_maps_pages))
-    return std::clamp(most_large_bytes_, cuda_page_bytes, largest_shared_chunk_bytes);
-  return std::max(wanted_page_bytes(bytes, peak_bytes_), cuda_page_bytes);
+    return std::clamp(most_large_bytes_, cu::page_bytes, largest_shared_chunk_bytes);
+  return std::max(wanted_page_bytes(bytes, peak_bytes_), cu::page_bytes);
 }
 
 void BudgetNeed::add(Event::Source source, std::uint64_t bytes) noexcept {
@@ -25,7 +25,7 @@ void BudgetNeed::add(Event::Source source, std::uint64_t bytes) noexcept {
   if (source == Event::Source::pooled && has(device_traits::pools_are_charged)) {
     pooled_bytes_ += rounded;
   } else if (!is_from_heap(source)) {
-    counted_bytes_ += has(device_traits::heap_can_serve) ? round_up(bytes, cuda_page_bytes) : rounded;
+    counted_bytes_ += has(device_traits::heap_can_serve) ? round_up(bytes, cu::page_bytes) : rounded;
   } else if (bytes <= largest_small_bytes) {
     ++small_blocks_;
     small_bytes_ += rounded;
@@ -45,7 +45,7 @@ void BudgetNeed::remove(Event::Source source, std::uint64_t bytes) noexcept {
   if (source == Event::Source::pooled && has(device_traits::pools_are_charged)) {
     pooled_bytes_ -= rounded;
   } else if (!is_from_heap(source)) {
-    counted_bytes_ -= has(device_traits::heap_can_serve) ? round_up(bytes, cuda_page_bytes) : rounded;
+    counted_bytes_ -= has(device_traits::heap_can_serve) ? round_up(bytes, cu::page_bytes) : rounded;
   } else if (bytes <= largest_small_bytes) {
     --small_blocks_;
     small_bytes_ -= rounded;
@@ -66,15 +66,15 @@ void BudgetNeed::set_pool_held(std::uint64_t bytes) noexcept {
 void BudgetNeed::note_peak() noexcept {
   // Small blocks that stay keep the pages that their neighbours have left.
   const std::uint64_t small_bytes =
-      std::min(round_up(most_small_bytes_ + (most_small_bytes_ / 4), cuda_page_bytes) + cuda_page_bytes,
-               small_blocks_ * cuda_page_bytes);
+      std::min(round_up(most_small_bytes_ + (most_small_bytes_ / 4), cu::page_bytes) + cu::page_bytes,
+               small_blocks_ * cu::page_bytes);
   // Where blocks come and go, each leaves a sliver of the hole that it fills.
   const std::uint64_t sliver_bytes =
-      std::max(large_bytes_ / 32, std::min(large_blocks_, large_frees_) * cuda_page_bytes / 8);
+      std::max(large_bytes_ / 32, std::min(large_blocks_, large_frees_) * cu::page_bytes / 8);
   const std::uint64_t large_bytes =
       large_blocks_ == 0 ? 0
                          : large_bytes_ + sliver_bytes + stranded_bytes_ + (2 * page_bytes_for(large_bytes_));
-  const std::uint64_t pool_bytes = std::max(pool_held_bytes_, round_up(pooled_bytes_, cuda_pool_step_bytes));
+  const std::uint64_t pool_bytes = std::max(pool_held_bytes_, round_up(pooled_bytes_, cu::pool_step_bytes));
   raise_to(peak_bytes_, counted_bytes_ + pool_bytes + small_bytes + large_bytes);
 }
 

@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "command/report/printable.hpp"
 #include "command/report/process_state.hpp"
 
 namespace plimsoll::detail::report {

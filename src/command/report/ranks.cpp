@@ -1,11 +1,11 @@
-#include "command/report/trace_analysis.hpp"
-
 #include <fmt/core.h>
 
 #include <map>
 
 #include "command/report/amounts.hpp"
 #include "command/report/libraries.hpp"
+#include "command/report/printable.hpp"
+#include "command/report/trace_analysis.hpp"
 #include "support/base/text.hpp"
 
 namespace plimsoll::detail::report {

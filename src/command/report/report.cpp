@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "command/report/amounts.hpp"
-#include "command/report/finding_groups.hpp"
 #include "command/report/printable.hpp"
 #include "command/report/rules.hpp"
 #include "command/report/series.hpp"

@@ -330,4 +330,10 @@ struct Report {
 /// that cannot be read, is damaged or is named twice.
 Report make_report(const std::vector<std::string>& paths, const Progress& progress = {});
 
+/// Ranks mostly have the same faults. A group has one kind and site, in different processes or devices.
+using FindingGroup = std::vector<const Finding*>;
+
+/// In the order of their first members.
+std::vector<FindingGroup> groups_of(const std::vector<Finding>& findings);
+
 }  // namespace plimsoll::detail::report

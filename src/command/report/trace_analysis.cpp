@@ -2,9 +2,8 @@
 
 #include <fmt/core.h>
 
-#include <cstring>
-
 #include "command/report/findings.hpp"
+#include "command/report/printable.hpp"
 #include "support/base/error.hpp"
 #include "support/base/text.hpp"
 

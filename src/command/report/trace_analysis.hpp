@@ -19,4 +19,7 @@ void note_coverage(Report& report);
 /// Names the processes and weighs them against each other. It warns of ranks that are missing or come twice.
 void line_up_processes(Report& report);
 
+/// Sorts the findings, and keeps the largest groups of each kind. It warns of the others.
+void order_findings(Report& report);
+
 }  // namespace plimsoll::detail::report

@@ -1,7 +1,5 @@
 #include "command/report/trend.hpp"
 
-#include <array>
-
 #include "command/report/rules.hpp"
 #include "support/base/range.hpp"
 

@@ -13,7 +13,6 @@
 #include "support/os/file.hpp"
 #include "support/os/machine.hpp"
 #include "support/os/process.hpp"
-#include "support/trace/file_name.hpp"
 
 namespace plimsoll::cli {
 namespace {

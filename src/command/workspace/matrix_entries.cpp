@@ -1,7 +1,7 @@
-#include "command/workspace/matrix_entries.hpp"
-
 #include <algorithm>
 #include <numeric>
+
+#include "command/workspace/matrix_market.hpp"
 
 namespace plimsoll::detail {
 namespace {

@@ -4,12 +4,11 @@
 #include <limits>
 #include <plimsoll/size.hpp>
 
-#include "command/workspace/matrix_entries.hpp"
 #include "support/base/error.hpp"
 #include "support/base/text.hpp"
 #include "support/base/written_numbers.hpp"
 #include "support/os/machine.hpp"
-#include "support/trace/line_input.hpp"
+#include "support/trace/input.hpp"
 
 namespace plimsoll::detail {
 namespace {

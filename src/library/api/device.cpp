@@ -4,7 +4,6 @@
 #include "library/device/block_lookup.hpp"
 #include "library/device/late_errors.hpp"
 #include "library/device/registry.hpp"
-#include "library/device/sharing.hpp"
 #include "library/device/transfers_in_flight.hpp"
 #include "library/diagnostics/misuse.hpp"
 #include "library/driver/catalog.hpp"
@@ -144,16 +143,6 @@ void Device::declare_use(const void* pointer, const Stream& stream) const {
 }
 
 void Device::declare_use(const Block& block, const Stream& stream) const { declare(*this, block.id, stream); }
-
-ExportedBlock Device::export_block(const void* pointer) const {
-  const detail::UnwindGuard guard;
-  return detail::export_block(Access::core(*this), detail::address_of(pointer));
-}
-
-ImportedBlock Device::import_block(const ExportedBlock& exported) const {
-  const detail::UnwindGuard guard;
-  return detail::import_block(Access::core(*this), exported);
-}
 
 bool Device::enable_peer_access(const Device& peer) const {
   const detail::UnwindGuard guard;

@@ -3,7 +3,7 @@
 #include "library/buffer/buffer_core.hpp"
 
 #include "library/device/block_lookup.hpp"
-#include "library/device/exit.hpp"
+#include "library/device/registry.hpp"
 #include "library/device/user_task.hpp"
 #include "library/diagnostics/misuse.hpp"
 #include "library/driver/host_task_queue.hpp"

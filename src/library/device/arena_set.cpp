@@ -1,6 +1,5 @@
 #include "library/device/arena_set.hpp"
 
-#include <algorithm>
 #include <plimsoll/size.hpp>
 
 #include "support/base/error.hpp"

@@ -6,7 +6,7 @@
 #include <plimsoll/error.hpp>
 #include <string>
 
-#include "library/diagnostics/call_site.hpp"
+#include "library/diagnostics/labels.hpp"
 #include "library/driver/driver.hpp"
 #include "library/heap/request.hpp"
 

@@ -9,7 +9,7 @@
 #include "library/device/owned_streams.hpp"
 #include "library/device/pressure_handler.hpp"
 #include "library/device/recorder.hpp"
-#include "library/device/transfer_counts.hpp"
+#include "library/device/transfers_in_flight.hpp"
 #include "library/driver/graphs.hpp"
 #include "library/residency/overflow.hpp"
 #include "support/os/fork.hpp"

@@ -1,4 +1,3 @@
-#include "library/device/exit.hpp"
 
 #include <cstdlib>
 #include <future>

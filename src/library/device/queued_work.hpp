@@ -4,6 +4,7 @@
 #include <deque>
 #include <memory>
 #include <mutex>
+#include <optional>
 
 #include "library/driver/driver.hpp"
 
@@ -60,6 +61,30 @@ class QueuedWork {
   /// These are the limit while it is raised, and how often in a row it has been.
   std::size_t raised_weight_ = 0;
   unsigned raises_ = 0;
+};
+
+/// Bounds the unfinished submissions of one stream. A limit that the program has set is exact. The default
+/// one gives way when the stream stands still, as its work may be waiting for the program. It is thread-safe.
+class Backlog {
+ public:
+  void set_limit(std::size_t submissions);
+  /// Waits until there is room for `submissions`, and counts them. The caller then makes them.
+  void pace(DeviceCore& device, NativeStream stream, std::size_t submissions);
+
+ private:
+  using Lock = std::unique_lock<std::mutex>;
+
+  /// Records a fence after each half of the limit and then waits for the one before, so the device has work
+  /// left while the host sleeps.
+  void keep_to(std::size_t limit, Driver& driver, NativeStream stream, std::size_t submissions, Lock& lock);
+  void keep_to_default(DeviceCore& device, NativeStream stream, std::size_t submissions, Lock& lock);
+
+  std::mutex mutex_;
+  std::optional<std::size_t> limit_;
+  /// It counts the submissions since the last fence.
+  std::size_t count_ = 0;
+  std::shared_ptr<const Fence> fence_;
+  QueuedWork work_{QueuedWork::Order::one_stream};
 };
 
 }  // namespace plimsoll::detail

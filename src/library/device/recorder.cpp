@@ -1,6 +1,9 @@
 #include "library/device/recorder.hpp"
 
+#include <algorithm>
 #include <atomic>
+#include <plimsoll/recording.hpp>
+#include <utility>
 
 #include "library/device/registry.hpp"
 #include "support/base/error.hpp"
@@ -8,7 +11,6 @@
 #include "support/base/settings.hpp"
 #include "support/os/process.hpp"
 #include "support/trace/device_traits.hpp"
-#include "support/trace/file_name.hpp"
 
 namespace plimsoll::detail {
 namespace {
@@ -16,7 +18,7 @@ namespace {
 std::atomic<Recorder*> process_recorder{nullptr};
 
 /// Runs after the destructors of the program's globals, whose frees belong in the trace.
-[[gnu::destructor]] void close_process_recorder() { Recorder::close_for_process(); }
+[[gnu::destructor]] void close_process_recorder() { stop_recording(); }
 
 std::uint64_t thread_number() {
   static std::atomic<std::uint64_t> count{0};
@@ -34,7 +36,53 @@ void trim_devices_named(const char* name) noexcept {
 
 Recorder* record_process_to(const std::string& path) { return process_recorder = new Recorder{path}; }
 
+bool is_signed_by_this_process(const Event& device) {
+  Event own;
+  EarlierRecording::sign(own);
+  return own.other != 0 && device.count == own.count && device.other == own.other;
+}
+
 }  // namespace
+
+void EarlierRecording::sign(Event& device) {
+  device.count = os::process_id();
+  device.other = os::process_start_time();
+}
+
+bool EarlierRecording::follow(const Event& event) {
+  using Kind = Event::Kind;
+  is_own_ = is_own_ || (event.kind == Kind::device && is_signed_by_this_process(event));
+  if (!is_own_ || event.kind == Kind::end) return false;
+  last_time_ns_ = event.time_ns;
+  if (event.kind == Kind::device) {
+    devices_.emplace(event.text, event.device);
+    device_count_ = std::max(device_count_, event.device + 1);
+  }
+  if (event.kind == Kind::label) last_label_ = std::max(last_label_, event.label);
+  if (event.kind == Kind::allocate) live_[{event.device, event.address}] = event;
+  if (event.kind == Kind::free) live_.erase({event.device, event.address});
+  return true;
+}
+
+std::vector<Event> EarlierRecording::take_frees() {
+  std::vector<Event> blocks;
+  for (auto& [key, block] : std::exchange(live_, {})) blocks.push_back(std::move(block));
+  std::ranges::stable_sort(blocks, std::greater{}, &Event::time_ns);
+  for (Event& block : blocks) {
+    block = {.kind = Event::Kind::free,
+             .device = block.device,
+             .stream = block.stream,
+             .address = block.address,
+             .arena = block.arena,
+             .count = 1};
+  }
+  return blocks;
+}
+
+std::uint64_t EarlierRecording::number_device(const std::string& name) {
+  const auto earlier = devices_.extract(name);
+  return earlier ? earlier.mapped() : device_count_++;
+}
 
 Recorder::Recorder(const std::string& path)
     : writer_{std::in_place, path, [this](const Event& event) { return earlier_.follow(event); }} {
@@ -47,7 +95,7 @@ Recorder::Recorder(const std::string& path)
 Recorder* Recorder::from_environment() {
   const std::lock_guard lock{process_mutex()};
   Recorder* recorder = process_recorder;
-  if (recorder != nullptr && !recorder->origin_.is_inherited()) return recorder;
+  if (recorder != nullptr && !recorder->is_inherited()) return recorder;
   if (TracerLink* tracer = tracer_link()) {
     tracer->offer_trimming(trim_devices_named);
     return process_recorder = new Recorder{*tracer};
@@ -58,24 +106,6 @@ Recorder* Recorder::from_environment() {
   const bool needs_suffix = recorder != nullptr && path->find("%p") == std::string::npos;
   return record_process_to(expand_trace_name(*path) +
                            (needs_suffix ? "." + std::to_string(os::process_id()) : ""));
-}
-
-void Recorder::start_for_process(const std::string& path) {
-  const std::lock_guard lock{process_mutex()};
-  const Recorder* recorder = process_recorder;
-  if ((recorder != nullptr && !recorder->origin_.is_inherited()) || tracer_link() != nullptr ||
-      settings::trace_path()) {
-    fail(
-        ErrorCode::invalid_argument,
-        "a process has one trace, and this one's comes from PLIMSOLL_TRACE, plimsoll run or an earlier call");
-  }
-  if (path.find('\0') != std::string::npos)
-    fail(ErrorCode::bad_file, "the path {} has a null byte", in_quotes(path));
-  record_process_to(expand_trace_name(path));
-}
-
-void Recorder::close_for_process() noexcept {
-  if (Recorder* recorder = process_recorder) recorder->close();
 }
 
 std::uint64_t Recorder::add_device(const DeviceInfo& info) {
@@ -147,3 +177,27 @@ void Recorder::close() noexcept {
 }
 
 }  // namespace plimsoll::detail
+
+void plimsoll::start_recording(const std::string& path) {
+  using namespace detail;
+  const std::lock_guard lock{process_mutex()};
+  if (!open_devices().empty()) {
+    fail(ErrorCode::invalid_argument,
+         "a recording must start before the first device is opened: start it earlier, or set "
+         "PLIMSOLL_TRACE");
+  }
+  const Recorder* recorder = process_recorder;
+  if ((recorder != nullptr && !recorder->is_inherited()) || tracer_link() != nullptr ||
+      settings::trace_path()) {
+    fail(
+        ErrorCode::invalid_argument,
+        "a process has one trace, and this one's comes from PLIMSOLL_TRACE, plimsoll run or an earlier call");
+  }
+  if (path.find('\0') != std::string::npos)
+    fail(ErrorCode::bad_file, "the path {} has a null byte", in_quotes(path));
+  record_process_to(expand_trace_name(path));
+}
+
+void plimsoll::stop_recording() noexcept {
+  if (detail::Recorder* recorder = detail::process_recorder) recorder->close();
+}

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <list>
 
-#include "library/device/exit.hpp"
 #include "library/device/shared_card.hpp"
 #include "library/driver/catalog.hpp"
 #include "library/driver/host/host_driver.hpp"

@@ -22,4 +22,15 @@ std::shared_ptr<DeviceCore> private_system_device();
 /// Returns the devices that this process has opened and, with `inherited`, those from before a fork.
 std::vector<DeviceCore*> open_devices(bool inherited = false);
 
+// Runtimes shut down, and the program's globals die, without regard to queued work. So the process first
+// waits for that work as it exits.
+
+/// The registry calls this each time that it opens a device. Exit handlers run newest first, so the wait for
+/// a new device then comes before the end of its runtime.
+void finish_work_at_exit(bool is_new_device);
+
+/// Tells whether the process exits with work that did not finish. What that work may touch must not be freed,
+/// even though fences now count as done.
+[[nodiscard]] bool has_exit_left_work() noexcept;
+
 }  // namespace plimsoll::detail

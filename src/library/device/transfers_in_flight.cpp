@@ -1,6 +1,5 @@
 #include "library/device/transfers_in_flight.hpp"
 
-#include <atomic>
 #include <exception>
 #include <plimsoll/stream.hpp>
 

@@ -3,7 +3,6 @@
 #include <atomic>
 #include <functional>
 #include <memory>
-#include <thread>
 
 #include "library/driver/host_task_queue.hpp"
 #include "support/base/error.hpp"

@@ -1,11 +1,13 @@
 #include "library/diagnostics/labels.hpp"
 
+#include <fmt/format.h>
+
 #include <array>
 #include <deque>
-#include <string>
 #include <unordered_map>
 
 #include "support/os/fork.hpp"
+#include "support/os/library.hpp"
 
 namespace plimsoll::detail {
 namespace {
@@ -51,6 +53,14 @@ LabelId intern_label(std::string_view text) {
 std::string_view label_text(LabelId id) {
   const std::lock_guard lock{process_mutex()};
   return table().texts.at(id);
+}
+
+std::string describe_site(const Site& site) {
+  if (site.source.file != nullptr) return fmt::format("{}:{}", site.source.file, site.source.line);
+  const auto binary = os::binary_at(site.caller);
+  if (!binary) return "an unknown place";
+  // A return address lies just past its call. This form is what addr2line takes.
+  return fmt::format("{}+{:#x}", binary->path, address_of(site.caller) - binary->start - 1);
 }
 
 }  // namespace plimsoll::detail

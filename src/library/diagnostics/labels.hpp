@@ -2,6 +2,8 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <plimsoll/call_site.hpp>
+#include <string>
 #include <string_view>
 
 namespace plimsoll::detail {
@@ -17,5 +19,8 @@ constexpr std::size_t most_labels = 65536;
 LabelId intern_label(std::string_view text);
 
 std::string_view label_text(LabelId id);
+
+/// Returns "file:line", or else a binary and an offset as addr2line takes them.
+std::string describe_site(const Site& site);
 
 }  // namespace plimsoll::detail

@@ -6,11 +6,7 @@
 #include <array>
 #include <vector>
 
-#include "library/driver/cuda/cuda_devices.hpp"
-#include "library/driver/hip/hip_devices.hpp"
 #include "library/driver/host/host_driver.hpp"
-#include "library/driver/opencl/opencl_devices.hpp"
-#include "library/driver/sycl/sycl_loader.hpp"
 #include "support/base/error.hpp"
 #include "support/base/settings.hpp"
 #include "support/base/text.hpp"

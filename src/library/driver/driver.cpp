@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "library/driver/graphs.hpp"
+#include "library/driver/pages.hpp"
 #include "support/base/error.hpp"
 #include "support/base/scope_exit.hpp"
 #include "support/trace/tracer_link.hpp"
@@ -49,6 +50,24 @@ std::shared_ptr<Fence> Driver::wrap_event(void* /*event*/) {
 std::shared_ptr<void> Driver::allocate_staging(std::size_t bytes) {
   const auto owner = std::make_shared<std::vector<std::byte>>(bytes);
   return {owner, owner->data()};
+}
+
+Address Pages::reserve_addresses(std::size_t bytes, std::size_t alignment) {
+  const Range range{take_addresses(bytes, alignment), bytes};
+  ScopeExit undo{[&] { return_addresses(range); }};
+  owner_.allocations().add({.range = range, .holds_pages = true});
+  undo.dismiss();
+  return range.address;
+}
+
+void Pages::free_addresses(Range range) noexcept {
+  owner_.allocations().remove(range.address);
+  return_addresses(range);
+}
+
+IpcHandle Pages::export_pages(Range /*range*/) {
+  fail(ErrorCode::unsupported, "{} cannot export mapped pages: allocate the block as MemoryKind::shareable",
+       owner_.info().name);
 }
 
 }  // namespace plimsoll::detail

@@ -35,4 +35,22 @@ struct Family {
   bool maps_pages_by_default = true;
 };
 
+// These are the functions of the families of GPUs, which catalog.cpp puts in its table.
+
+void list_cuda_devices(DeviceList& list);
+std::shared_ptr<Driver> open_cuda_device(unsigned index, bool map_pages);
+
+void list_hip_devices(DeviceList& list);
+std::shared_ptr<Driver> open_hip_device(unsigned index, bool map_pages);
+
+void list_opencl_devices(DeviceList& list);
+std::shared_ptr<Driver> open_opencl_device(unsigned index, bool map_pages);
+/// Takes a cl_command_queue.
+QueueLocation locate_opencl_queue(void* queue);
+
+// Each loads the SYCL module on first use, or throws the reason why it cannot.
+void list_sycl_devices(DeviceList& list);
+std::shared_ptr<Driver> open_sycl_device(unsigned index, bool map_pages);
+QueueLocation locate_sycl_queue(void* queue);
+
 }  // namespace plimsoll::detail

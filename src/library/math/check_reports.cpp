@@ -3,7 +3,6 @@
 #include <cstring>
 
 #include "library/device/late_errors.hpp"
-#include "library/math/atomic_words.hpp"
 #include "support/base/error.hpp"
 
 namespace plimsoll::detail {

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <chrono>
+#include <cstdint>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -13,6 +14,16 @@
 #include "library/math/check_kernels.hpp"
 
 namespace plimsoll::detail {
+
+/// How the host's threads touch the words that a check's conclusion writes.
+struct AtomicWords {
+  static std::uint64_t load(std::uint64_t& word) noexcept {
+    return std::atomic_ref{word}.load(std::memory_order_acquire);
+  }
+  static void store(std::uint64_t& word, std::uint64_t value) noexcept {
+    std::atomic_ref{word}.store(value, std::memory_order_release);
+  }
+};
 
 /// The host memory through which the checks of one device report. It lasts as long as the device, because
 /// queued work and graphs write to it after their operations have ended. Thread-safe.

@@ -1,6 +1,5 @@
 #include "library/math/data_checks.hpp"
 
-#include "library/math/atomic_words.hpp"
 #include "library/math/normal_form.hpp"
 
 namespace plimsoll::detail {

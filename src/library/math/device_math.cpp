@@ -3,7 +3,7 @@
 #include <cstdlib>
 #include <map>
 
-#include "library/math/host/host_backend.hpp"
+#include "library/math/host/plans.hpp"
 #include "support/base/error.hpp"
 #include "support/os/fork.hpp"
 #include "support/os/process.hpp"
@@ -19,7 +19,7 @@ std::unique_ptr<Backend> start_backend(BackendServices& services) {
                         ErrorCode::unsupported};
   const Driver& driver = services.driver();
   const MathBackend wanted = driver.capabilities().math_backend;
-  if (wanted == MathBackend::host) return make_host_backend(services);
+  if (wanted == MathBackend::host) return host_math::make_backend(services);
   if (wanted == MathBackend::none) {
     fail(ErrorCode::unsupported,
          "math is not supported on this device, {}: it runs on CUDA, SYCL and the host", driver.info().name);

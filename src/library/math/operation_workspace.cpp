@@ -1,7 +1,5 @@
 // How a call of an operation gets its scratch and its state.
 
-#include <algorithm>
-
 #include "library/math/composition.hpp"
 #include "library/math/operation_guards.hpp"
 #include "library/math/signature.hpp"

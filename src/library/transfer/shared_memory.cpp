@@ -1,9 +1,8 @@
 #include "library/transfer/shared_memory.hpp"
 
-#include <algorithm>
 #include <map>
 
-#include "library/device/exit.hpp"
+#include "library/device/registry.hpp"
 #include "library/device/user_task.hpp"
 #include "library/driver/owned_stream.hpp"
 #include "library/transfer/routes.hpp"

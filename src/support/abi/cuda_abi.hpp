@@ -17,6 +17,11 @@ using HostFunction = void (*)(void*);
 using Uuid = std::array<unsigned char, 16>;
 using IpcHandle = std::array<unsigned char, 64>;
 
+/// The smallest page of CUDA's devices, unless the driver names another.
+constexpr std::size_t page_bytes = std::size_t{2} << 20U;
+/// CUDA's stream-ordered pools grow by multiples of this.
+constexpr std::size_t pool_step_bytes = std::size_t{32} << 20U;
+
 constexpr Result success = 0;
 constexpr Result invalid_value = 1;
 constexpr Result out_of_memory = 2;

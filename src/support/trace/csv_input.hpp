@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "support/trace/line_input.hpp"
+#include "support/trace/input.hpp"
 
 namespace plimsoll::detail {
 

@@ -4,11 +4,15 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "support/os/mapped_file.hpp"
 #include "support/trace/codec.hpp"
 
 namespace plimsoll::detail {
+
+/// Replaces %r, %p and %% in the pattern. One of several ranks gets its number into the name in any case.
+std::string expand_trace_name(std::string_view pattern);
 
 [[noreturn]] void fail_to_write_trace(const std::string& path, std::error_code reason);
 

@@ -21,7 +21,6 @@
   PLIMSOLL_CUDA_HOOK(name, suffix, version, __VA_ARGS__)
 
 #include "tracer/hooks/cuda/commands.cpp"
-#include "tracer/hooks/cuda/contexts.cpp"
 #include "tracer/hooks/cuda/copies.cpp"
 #include "tracer/hooks/cuda/memory/arrays.cpp"
 #include "tracer/hooks/cuda/memory/contexts.cpp"
@@ -30,6 +29,7 @@
 #include "tracer/hooks/cuda/memory/plain.cpp"
 #include "tracer/hooks/cuda/memory/pools.cpp"
 #include "tracer/hooks/cuda/memory/queries.cpp"
+#include "tracer/hooks/cuda/objects.cpp"
 #include "tracer/hooks/cuda/proc_address.cpp"
 
 namespace plimsoll::tracer::cuda {

@@ -6,7 +6,9 @@
 #include <array>
 
 #include "library/driver/cuda/cuda_driver.hpp"
-#include "support/abi/cuda_sizes.hpp"
+#include "library/driver/family.hpp"
+#include "support/abi/card.hpp"
+#include "support/abi/cuda_abi.hpp"
 #include "support/base/error.hpp"
 
 namespace plimsoll::detail {
@@ -20,8 +22,7 @@ int attribute(const CudaApi& api, cu::Device device, int which) {
 
 std::string card_of(const CudaApi& api, cu::Device device) {
   cu::Uuid uuid{};
-  if (api.device_uuid.call(&uuid, device) != cu::success) return {};
-  return fmt::format("{:02x}", fmt::join(uuid, ""));
+  return api.device_uuid.call(&uuid, device) == cu::success ? card_with_uuid(uuid) : "";
 }
 
 CudaDevice describe(const CudaApi& api, int index, bool map_pages) {
@@ -37,7 +38,7 @@ CudaDevice describe(const CudaApi& api, int index, bool map_pages) {
       .name = fmt::format("{}:{}", api.dialect.family, index),
       .vendor = std::string{api.dialect.vendor},
       .product = product.data(),
-      .page_bytes = cuda_page_bytes,
+      .page_bytes = cu::page_bytes,
       .maps_pages = map_pages,
       .captures_graphs = static_cast<bool>(api.graph_retain),
       .is_gpu = true,

@@ -24,7 +24,4 @@ struct CudaDevice {
 void list_devices_of(const CudaApi& api, DeviceList& list, bool map_pages);
 std::shared_ptr<Driver> open_device_of(const CudaApi& api, unsigned index, bool map_pages);
 
-void list_cuda_devices(DeviceList& list);
-std::shared_ptr<Driver> open_cuda_device(unsigned index, bool map_pages);
-
 }  // namespace plimsoll::detail

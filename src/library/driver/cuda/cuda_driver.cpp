@@ -1,7 +1,5 @@
 #include "library/driver/cuda/cuda_driver.hpp"
 
-#include <map>
-
 #include "support/os/fork.hpp"
 #include "support/trace/tracer_link.hpp"
 

@@ -4,7 +4,6 @@
 #include <memory>
 
 #include "library/driver/cuda/cuda_context.hpp"
-#include "library/driver/cuda/cuda_context_wait.hpp"
 #include "library/driver/cuda/cuda_devices.hpp"
 #include "library/driver/cuda/cuda_gather.hpp"
 #include "library/driver/cuda/cuda_mappings.hpp"

@@ -1,7 +1,6 @@
 // CudaDriver's streams, tasks and captures.
 
 #include "library/driver/cuda/cuda_driver.hpp"
-#include "library/driver/cuda/cuda_fence.hpp"
 #include "support/base/error.hpp"
 #include "support/os/thread.hpp"
 
@@ -11,6 +10,39 @@ namespace {
 using Task = std::function<void()>;
 
 void run_and_delete(void* task) { (*std::unique_ptr<Task>{static_cast<Task*>(task)})(); }
+
+class CudaFence final : public Fence {
+ public:
+  explicit CudaFence(std::shared_ptr<const CudaContext> context) : context_{std::move(context)} {
+    context_->checked(api().event_create, &event_, cu::event_disable_timing);
+  }
+  ~CudaFence() override { context_->quietly(api().event_destroy, event_); }
+
+  void record(NativeStream stream) override {
+    api().check(context_->call_for_stream(stream, api().event_record, event_, stream),
+                api().event_record.name);
+  }
+
+  [[nodiscard]] bool is_done() const override {
+    if (is_gone()) return true;
+    const cu::Result result = context_->call(api().event_query, event_);
+    if (result == cu::not_ready) return false;
+    api().check(result, api().event_query.name);
+    return true;
+  }
+
+  void wait() const override {
+    if (!is_gone()) context_->checked(api().event_synchronize, event_);
+  }
+
+  [[nodiscard]] bool is_gone() const noexcept { return context_->is_gone(); }
+  [[nodiscard]] cu::Handle event() const noexcept { return event_; }
+  [[nodiscard]] const CudaApi& api() const noexcept { return context_->api(); }
+
+ private:
+  std::shared_ptr<const CudaContext> context_;
+  cu::Handle event_ = nullptr;
+};
 
 }  // namespace
 

@@ -1,17 +1,15 @@
 // Makes HIP look like CUDA's driver, so that CudaDriver serves both.
 
-#include "library/driver/hip/hip_devices.hpp"
-
 #include <algorithm>
-#include <cerrno>
 #include <cstring>
 #include <tuple>
 
 #include "library/driver/cuda/cuda_devices.hpp"
-#include "library/driver/hip/hip_events.hpp"
+#include "library/driver/family.hpp"
 #include "library/driver/hip/hip_library.hpp"
 #include "library/driver/hip/hip_pages.hpp"
 #include "library/driver/hip/hip_streams.hpp"
+#include "library/driver/polling.hpp"
 #include "support/abi/card.hpp"
 #include "support/base/settings.hpp"
 #include "support/os/file.hpp"
@@ -282,6 +280,40 @@ void adapt_streams(CudaFunctions& api) {
   if (!api.launch_host_function) api.launch_host_function = {launch_as_callback, hip().add_callback.name};
 }
 
+/// The time from an event to itself is known once it has happened, and this call looks at no stream.
+cu::Result query_event(cu::Handle event) {
+  float milliseconds = 0;
+  const cu::Result result = hip().call(hip().event_elapsed, &milliseconds, event, event);
+  return result == rocm::never_recorded ? cu::success : result;
+}
+
+cu::Result poll_event(cu::Handle event) {
+  cu::Result result = cu::success;
+  poll_until([&] { return (result = query_event(event)) != cu::not_ready; });
+  return result;
+}
+
+cu::Result order_after_event(cu::Handle stream, cu::Handle event, unsigned flags) {
+  const cu::Result result = hip().call(hip().alike.stream_wait, HipLibrary::native(stream), event, flags);
+  // This refusal does the capture no harm. The event's work was queued before it began, so the host can wait.
+  return result == rocm::capture_isolation ? poll_event(event) : result;
+}
+
+/// Makes the table's events leave graph captures alone, as CUDA's do.
+///
+/// ROCm remembers on which stream an event was last recorded. In release 6.3, hipEventQuery and
+/// hipEventSynchronize ruin a capture that this stream has begun since, and hipStreamWaitEvent fails. Any
+/// thread may begin a capture at any time, so to ask the stream first would not be enough.
+void adapt_events(CudaFunctions& api) {
+  if (!hip().event_elapsed) return;
+  api.event_create.call = [](cu::Handle* event, unsigned flags) {
+    return hip().call(hip().alike.event_create, event, flags & ~cu::event_disable_timing);
+  };
+  api.event_query = {query_event, hip().event_elapsed.name};
+  api.event_synchronize = {poll_event, hip().event_elapsed.name};
+  api.stream_wait.call = order_after_event;
+}
+
 /// Before 6.2 an executable graph does not inherit the user objects of its graph, so their end says nothing
 /// about launches to come. There they never end, and what a capture has allocated stays with it.
 void adapt_user_objects(CudaFunctions& api) {
@@ -326,7 +358,7 @@ CudaApi load_hip() {
   adapt_memory(api);
   adapt_copies(api);
   adapt_streams(api);
-  adapt_hip_events(api);
+  adapt_events(api);
   adapt_user_objects(api);
   return {api,
           {.family = "hip",

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "support/abi/cuda_sizes.hpp"
+#include "support/abi/cuda_abi.hpp"
 
 namespace plimsoll::detail {
 namespace {
 
-constexpr std::size_t piece_bytes = cuda_page_bytes;
+constexpr std::size_t piece_bytes = cu::page_bytes;
 
 }  // namespace
 

@@ -20,17 +20,15 @@ struct Function {
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 // NOLINTBEGIN(bugprone-macro-parentheses)
-struct Functions {
 #define PLIMSOLL_DECLARE(symbol) Function<decltype(::symbol)> symbol{.name = #symbol};
+struct Functions {
   PLIMSOLL_OPENCL_FUNCTIONS(PLIMSOLL_DECLARE)
-#undef PLIMSOLL_DECLARE
 };
 
 struct Extensions {
-#define PLIMSOLL_DECLARE(symbol) Function<decltype(::symbol)> symbol{.name = #symbol};
   PLIMSOLL_OPENCL_EXTENSION_FUNCTIONS(PLIMSOLL_DECLARE)
-#undef PLIMSOLL_DECLARE
 };
+#undef PLIMSOLL_DECLARE
 // NOLINTEND(bugprone-macro-parentheses)
 #pragma GCC diagnostic pop
 

@@ -1,11 +1,10 @@
-#include "library/driver/opencl/opencl_devices.hpp"
-
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
 #include <map>
 
+#include "library/driver/family.hpp"
 #include "library/driver/opencl/opencl_driver.hpp"
 #include "support/os/fork.hpp"
 

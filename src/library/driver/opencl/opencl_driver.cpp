@@ -7,7 +7,7 @@
 
 #include "library/driver/host/host_copy.hpp"
 #include "library/driver/opencl/opencl_arguments.hpp"
-#include "library/driver/opencl/opencl_commands.hpp"
+#include "library/driver/opencl/opencl_context.hpp"
 #include "library/driver/opencl/opencl_order.hpp"
 #include "library/driver/retired_queues.hpp"
 

@@ -3,7 +3,6 @@
 #include <array>
 #include <plimsoll/size.hpp>
 
-#include "library/driver/opencl/opencl_commands.hpp"
 #include "library/driver/opencl/opencl_order.hpp"
 #include "support/base/scope_exit.hpp"
 

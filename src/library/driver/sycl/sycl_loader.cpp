@@ -1,6 +1,5 @@
-#include "library/driver/sycl/sycl_loader.hpp"
-
 #include "library/driver/exit_watch.hpp"
+#include "library/driver/family.hpp"
 #include "library/driver/sycl/sycl_module.hpp"
 #include "support/base/error.hpp"
 #include "support/os/fork.hpp"

@@ -4,7 +4,6 @@
 #include <optional>
 
 #include "library/math/cuda/card.hpp"
-#include "library/math/cuda/tuned_gemm.hpp"
 
 // cuBLAS has no query for a call's workspace, but for gemm through cuBLASLt. The sizes here are what version
 // 13 writes to, as bench/math_cuda.cpp shows. With less it takes a slower way or refuses, and only trmv
@@ -19,6 +18,56 @@ cublasDiagType_t diagonal_of(const math::Matrix& m) {
   return is_unit(m) ? CUBLAS_DIAG_UNIT : CUBLAS_DIAG_NON_UNIT;
 }
 int narrow(std::int64_t value) { return static_cast<int>(value); }
+
+/// The algorithm that cuBLASLt ranks first for one column-major product, with its exact workspace.
+class TunedGemm {
+ public:
+  TunedGemm(cublasLtHandle_t handle, const math::Description& d) : handle_{handle}, scalar_{d.scalar} {
+    const cudaDataType type = data_type(d.scalar);
+    PLIMSOLL_CHECKED(blas_lt, cublasLtMatmulDescInit_internal, &product_, sizeof product_,
+                     is_double(d.scalar) ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F, type);
+    for (const auto& [attribute, operation] : {std::pair{CUBLASLT_MATMUL_DESC_TRANSA, blas_operation(d.a)},
+                                               std::pair{CUBLASLT_MATMUL_DESC_TRANSB, blas_operation(d.b)}}) {
+      PLIMSOLL_CHECKED(blas_lt, cublasLtMatmulDescSetAttribute, &product_, attribute, &operation,
+                       sizeof operation);
+    }
+    for (const auto& [layout, m] : {std::pair{&a_, d.a}, std::pair{&b_, d.b}, std::pair{&c_, d.c}}) {
+      PLIMSOLL_CHECKED(blas_lt, cublasLtMatrixLayoutInit_internal, layout, sizeof *layout, type,
+                       static_cast<std::uint64_t>(m.rows), static_cast<std::uint64_t>(m.columns), m.leading);
+    }
+    // What NVIDIA advises for its largest cards.
+    const std::uint64_t most_bytes = std::uint64_t{32} << 20U;
+    cublasLtMatmulPreferenceOpaque_t preference{};
+    PLIMSOLL_CHECKED(blas_lt, cublasLtMatmulPreferenceInit_internal, &preference, sizeof preference);
+    PLIMSOLL_CHECKED(blas_lt, cublasLtMatmulPreferenceSetAttribute, &preference,
+                     CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, &most_bytes, sizeof most_bytes);
+    int count = 0;
+    const cublasStatus_t status = PLIMSOLL_NVIDIA(blas_lt, cublasLtMatmulAlgoGetHeuristic)(
+        handle, &product_, &a_, &b_, &c_, &c_, &preference, 1, &best_, &count);
+    is_found_ = status == CUBLAS_STATUS_SUCCESS && count != 0;
+  }
+
+  [[nodiscard]] std::size_t workspace_bytes() const noexcept { return is_found_ ? best_.workspaceSize : 0; }
+
+  /// False, having done nothing, if the arrays are less aligned than the ranking assumed.
+  bool try_run(const Call& call, const void* a, const void* b, void* c) {
+    if (!is_found_ || (address_of(a) | address_of(b) | address_of(c)) % 256 != 0) return false;
+    PLIMSOLL_CHECKED(blas_lt, cublasLtMatmul, handle_, &product_, Coefficient{scalar_, call.alpha}.get(), a,
+                     &a_, b, &b_, Coefficient{scalar_, call.beta}.get(), c, &c_, c, &c_, &best_.algo,
+                     call.scratch, best_.workspaceSize, static_cast<cudaStream_t>(call.stream));
+    return true;
+  }
+
+ private:
+  cublasLtHandle_t handle_;
+  math::Scalar scalar_;
+  cublasLtMatmulDescOpaque_t product_{};
+  cublasLtMatrixLayoutOpaque_t a_{};
+  cublasLtMatrixLayoutOpaque_t b_{};
+  cublasLtMatrixLayoutOpaque_t c_{};
+  cublasLtMatmulHeuristicResult_t best_{};
+  bool is_found_ = false;
+};
 
 /// A dense operation as cuBLAS wants it: column-major. A row-major one becomes that of the transposes.
 class BlasPlan final : public CardPlan {

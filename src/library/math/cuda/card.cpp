@@ -1,7 +1,6 @@
 #include "library/math/cuda/card.hpp"
 
 #include <algorithm>
-#include <atomic>
 #include <cstdlib>
 
 #include "support/base/error.hpp"

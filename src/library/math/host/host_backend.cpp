@@ -1,11 +1,9 @@
-#include "library/math/host/host_backend.hpp"
 
-#include "library/math/atomic_words.hpp"
+#include "library/math/check_reports.hpp"
 #include "library/math/host/plans.hpp"
 #include "library/math/host/steps.hpp"
 
-namespace plimsoll::detail {
-namespace host_math {
+namespace plimsoll::detail::host_math {
 namespace {
 
 class HostBackend final : public Backend {
@@ -80,10 +78,9 @@ class HostBackend final : public Backend {
 };
 
 }  // namespace
-}  // namespace host_math
 
-std::unique_ptr<Backend> make_host_backend(BackendServices& services) {
-  return std::make_unique<host_math::HostBackend>(services);
+std::unique_ptr<Backend> make_backend(BackendServices& services) {
+  return std::make_unique<HostBackend>(services);
 }
 
-}  // namespace plimsoll::detail
+}  // namespace plimsoll::detail::host_math

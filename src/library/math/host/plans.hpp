@@ -3,9 +3,11 @@
 #include "library/math/fft_cache.hpp"
 #include "library/math/host/task_plan.hpp"
 
-// Each of these adds the algorithms of some operations to a plan, fastest first.
-
 namespace plimsoll::detail::host_math {
+
+[[nodiscard]] std::unique_ptr<Backend> make_backend(BackendServices& services);
+
+// Each of these adds the algorithms of some operations to a plan, fastest first.
 
 /// From gemm to nrm2, lu and cholesky.
 void plan_dense(TaskPlan& plan, const math::Description& d);

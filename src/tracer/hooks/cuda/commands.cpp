@@ -1,7 +1,6 @@
 // CUDA's launches and other commands, the order between streams, and waits.
 
 #include "tracer/hooks/cuda/hooks.hpp"
-#include "tracer/hooks/cuda/work_abi.hpp"
 
 namespace plimsoll::tracer::cuda {
 namespace {

@@ -2,7 +2,6 @@
 
 #include "tracer/hooks/cuda/hooks.hpp"
 #include "tracer/hooks/cuda/memory/bounds.hpp"
-#include "tracer/hooks/cuda/work_abi.hpp"
 #include "tracer/work/copy_end.hpp"
 
 namespace plimsoll::tracer::cuda {

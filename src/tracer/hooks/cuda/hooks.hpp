@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tracer/hooks/cuda/memory/memory_abi.hpp"
+#include "tracer/hooks/cuda/abi.hpp"
 #include "tracer/work/streams/handlers.hpp"
 
 /// Hooks for libcuda. A hook names a function as cudaTypedefs.h does, by its base name and the version that

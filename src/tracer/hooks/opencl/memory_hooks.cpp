@@ -1,7 +1,6 @@
 // Buffers, images, SVM and USM, and the questions about a device's capacity.
 
 #include <algorithm>
-#include <cstring>
 
 #include "support/base/error.hpp"
 #include "tracer/hooks/opencl/layer.hpp"

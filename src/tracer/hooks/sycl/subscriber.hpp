@@ -1,6 +1,5 @@
 #pragma once
 
-#include <memory>
 #include <optional>
 
 #include "tracer/hooks/sycl/ur_abi.hpp"

@@ -1,6 +1,5 @@
 #include "tracer/work/queues/runtime_state.hpp"
 
-#include <algorithm>
 #include <set>
 #include <thread>
 

@@ -2,7 +2,7 @@ file(GLOB module_sources CONFIGURE_DEPENDS *.cpp)
 # The core exports none of its internals, so the module has its own copy of those that it uses.
 set(copied ${PROJECT_SOURCE_DIR}/src/library/driver)
 add_library(plimsoll_sycl MODULE ${module_sources} ${copied}/driver.cpp ${copied}/host_task_queue.cpp
-                                 ${copied}/pages.cpp ${PROJECT_SOURCE_DIR}/src/support/trace/tracer_link.cpp)
+                                 ${PROJECT_SOURCE_DIR}/src/support/trace/tracer_link.cpp)
 target_include_directories(plimsoll_sycl PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(plimsoll_sycl PRIVATE sycl_runtime ${plimsoll_fmt} plimsoll_os)
 target_compile_definitions(plimsoll_sycl PRIVATE PLIMSOLL_VERSION="${PROJECT_VERSION}")

@@ -5,8 +5,8 @@
 #include <sycl/platform.hpp>
 #include <sycl/queue.hpp>
 
-#include "library/driver/sycl/module/sycl_driver.hpp"
 #include "library/driver/sycl/module/sycl_pages.hpp"
+#include "library/driver/sycl/module/sycl_place.hpp"
 #include "library/driver/sycl/module/sycl_runtime.hpp"
 #include "library/driver/sycl/sycl_module.hpp"
 #include "support/abi/card.hpp"
@@ -192,7 +192,6 @@ std::shared_ptr<Driver> open_place(const SharedPlace& place, unsigned index, boo
     // GPU drivers may stage ordinary host memory during the call.
     return make_sycl_driver(place, std::move(info),
                             {.frees_wait = is_on_cuda_or_hip(place->device),
-                             .measures_free_memory = place->device.has(sycl::aspect::ext_intel_free_memory),
                              .orders_pageable_copies = place->device.is_cpu(),
                              .math_backend = MathBackend::sycl,
                              .waits_side_by_side = place->device.get_backend() == sycl::backend::opencl,

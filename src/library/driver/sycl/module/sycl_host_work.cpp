@@ -1,9 +1,8 @@
-#include "library/driver/sycl/module/sycl_host_work.hpp"
-
 #include <cstdlib>
 
 #include "library/driver/host_task_queue.hpp"
 #include "library/driver/sycl/module/sycl_opencl.hpp"
+#include "library/driver/sycl/module/sycl_queue.hpp"
 #include "support/base/text.hpp"
 
 namespace plimsoll::detail {

@@ -4,6 +4,8 @@
 #include <sycl/context.hpp>
 #include <sycl/device.hpp>
 
+#include "library/driver/driver.hpp"
+
 namespace plimsoll::detail {
 
 /// A device or sub-device in one context.
@@ -13,5 +15,7 @@ struct SyclPlace {
 };
 
 using SharedPlace = std::shared_ptr<const SyclPlace>;
+
+std::shared_ptr<Driver> make_sycl_driver(SharedPlace place, DeviceInfo info, Capabilities capabilities);
 
 }  // namespace plimsoll::detail

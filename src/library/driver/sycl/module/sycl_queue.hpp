@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <mutex>
 #include <optional>
 #include <sycl/queue.hpp>
@@ -99,5 +100,12 @@ class SyclFence final : public Fence {
 inline SyclQueue& queue_behind(NativeStream stream, SyclQueue& default_queue) noexcept {
   return stream == nullptr ? default_queue : static_cast<SyclQueue&>(*static_cast<sycl::queue*>(stream));
 }
+
+/// Runs `task`, which may block, after the queue's earlier work and before its later work.
+///
+/// DPC++ runs the host_tasks of the whole process on one thread, unless SYCL_QUEUE_THREAD_POOL_SIZE says
+/// otherwise. So on the OpenCL backend the task runs on a thread of ours, while a user event holds the queue.
+/// Other backends get a host_task, and there a task that blocks delays those of all streams.
+void run_on_host(SyclQueue& queue, std::function<void()> task);
 
 }  // namespace plimsoll::detail

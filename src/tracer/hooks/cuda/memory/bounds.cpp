@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "tracer/hooks/cuda/memory/pages.hpp"
-
 namespace plimsoll::tracer::cuda {
 namespace {
 

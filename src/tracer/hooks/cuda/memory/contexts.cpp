@@ -1,12 +1,13 @@
-#include "tracer/hooks/cuda/memory/contexts.hpp"
+// The life of CUDA's contexts, and what it means for memory.
 
+#include <functional>
 #include <map>
 
-#include "tracer/hooks/cuda/memory/ipc.hpp"
+#include "tracer/hooks/cuda/memory/device_memory.hpp"
 #include "tracer/hooks/cuda/memory/nvml.hpp"
-#include "tracer/hooks/cuda/memory/pages.hpp"
 #include "tracer/hooks/cuda/memory/pending_frees.hpp"
 #include "tracer/hooks/cuda/memory/pools.hpp"
+#include "tracer/memory/library_link.hpp"
 
 namespace plimsoll::tracer::cuda {
 namespace {
@@ -77,8 +78,7 @@ Status enable_peer(const Next& next, cu::Handle peer, unsigned /*flags*/) {
   return status;
 }
 
-}  // namespace
-
+/// From now on the driver's figures for the device are sampled.
 Status begin_context(const Next& next, const cu::Handle* made, cu::Device ordinal) {
   const Status status = tracker().create_context(next, made, ordinal);
   if (status != cu::success) return status;
@@ -96,6 +96,15 @@ Status begin_context(const Next& next, const cu::Handle* made, cu::Device ordina
   return status;
 }
 
+/// The forms of the call differ in the options that come before the device.
+template <class... Options>
+struct Creation {
+  static Status handle(const Next& next, cu::Handle* made, Options... /*options*/, cu::Device device) {
+    return begin_context(next, made, device);
+  }
+};
+
+/// `primary_of` is the device whose primary context it is.
 Status end_context(const Next& next, cu::Handle context, std::optional<cu::Device> primary_of,
                    const std::function<bool()>& has_ended) {
   LiveContexts& contexts = live_contexts();
@@ -109,6 +118,33 @@ Status end_context(const Next& next, cu::Handle context, std::optional<cu::Devic
   });
 }
 
+/// A release ends the primary context only if it is the last.
+template <bool AlwaysEnds>
+Status end_primary(const Next& next, cu::Device device) {
+  cu::Handle context = active_primary_context(device);
+  if (context == nullptr) return next();
+  // The pages of a heap that the program links would outlive the reset.
+  if (AlwaysEnds && run_settings().manages_memory()) trim_linked_heaps(name_of_device(device));
+  return end_context(next, context, device,
+                     [&] { return AlwaysEnds || active_primary_context(device) == nullptr; });
+}
+
+constexpr auto* reset_primary = end_primary<true>;
+constexpr auto* release_primary = end_primary<false>;
+
+}  // namespace
+
+PLIMSOLL_CUDA_HOOK(cuDevicePrimaryCtxRetain, , 7000, Creation<>::handle);
+PLIMSOLL_CUDA_HOOK(cuDevicePrimaryCtxRelease, , 7000, release_primary);
+PLIMSOLL_CUDA_HOOK(cuDevicePrimaryCtxRelease, _v2, 11000, release_primary);
+PLIMSOLL_CUDA_HOOK(cuDevicePrimaryCtxReset, , 7000, reset_primary);
+PLIMSOLL_CUDA_HOOK(cuDevicePrimaryCtxReset, _v2, 11000, reset_primary);
+PLIMSOLL_CUDA_HOOK(cuCtxCreate, _v2, 3020, Creation<unsigned>::handle);
+PLIMSOLL_CUDA_HOOK(cuCtxCreate, _v3, 11040, Creation<void*, int, unsigned>::handle);
+PLIMSOLL_CUDA_HOOK(cuCtxCreate, _v4, 12050, Creation<void*, unsigned>::handle);
+PLIMSOLL_CUDA_HOOK(cuCtxDestroy, _v2, 4000, [](const Next& next, cu::Handle context) {
+  return end_context(next, context, std::nullopt, [] { return true; });
+});
 PLIMSOLL_CUDA_HOOK(cuCtxEnablePeerAccess, , 4000, enable_peer);
 
 }  // namespace plimsoll::tracer::cuda

@@ -70,4 +70,13 @@ class DeviceMemory final : public BudgetCounter::Reclaimer {
 /// Gives a block that a heap has served or imported its address.
 void assign_heap_address(TracedBlock& block, detail::RunHeap& heap, Address address) noexcept;
 
+/// Unmaps another process's block, after the work that is queued.
+void close_import(const TracedBlock& block);
+
+/// Whether the address is one of a run's heap, in a block or not.
+bool is_heap_address(Address address);
+/// Gives the driver back the pages and addresses of a heap whose context has ended, and which cannot do so.
+/// False if the driver has kept some.
+bool release_pages_of(const detail::RunHeap* heap);
+
 }  // namespace plimsoll::tracer::cuda

@@ -1,10 +1,8 @@
 // CUDA's legacy IPC for the heap's blocks, which the driver refuses. Their handles are the heap's own.
 
-#include "tracer/hooks/cuda/memory/ipc.hpp"
-
 #include <map>
 
-#include "tracer/hooks/cuda/memory/pages.hpp"
+#include "tracer/hooks/cuda/memory/device_memory.hpp"
 
 namespace plimsoll::tracer::cuda {
 namespace {

@@ -1,10 +1,10 @@
 // Physical pages that the program or a heap maps. They last until the last handle and the last mapping have
 // gone.
 
-#include "tracer/hooks/cuda/memory/pages.hpp"
-
 #include <algorithm>
 #include <map>
+
+#include "tracer/hooks/cuda/memory/device_memory.hpp"
 
 namespace plimsoll::tracer::cuda {
 namespace {

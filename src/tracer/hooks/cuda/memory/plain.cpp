@@ -1,6 +1,6 @@
 // Plain, pitched, managed and pinned memory.
 
-#include "support/abi/cuda_sizes.hpp"
+#include "support/abi/cuda_abi.hpp"
 #include "tracer/hooks/cuda/memory/pending_frees.hpp"
 #include "tracer/hooks/cuda/memory/pools.hpp"
 
@@ -26,7 +26,7 @@ Status allocate_plain(const Next& next, cu::Pointer* made, std::size_t bytes,
       const Outcome outcome = memory->take_from_heap(block, false, made);
       // The heap also fails for want of addresses, and during exit. The driver may then still serve.
       if (outcome == Outcome::served ||
-          bytes > detail::round_down(memory->budget().free_bytes(), detail::cuda_page_bytes))
+          bytes > detail::round_down(memory->budget().free_bytes(), cu::page_bytes))
         return outcome;
     }
     return take_from_driver(block, std::cref(call));

@@ -4,8 +4,7 @@
 #include <map>
 #include <set>
 
-#include "support/abi/cuda_sizes.hpp"
-#include "tracer/hooks/cuda/memory/pages.hpp"
+#include "support/abi/cuda_abi.hpp"
 #include "tracer/hooks/cuda/memory/pending_frees.hpp"
 
 namespace plimsoll::tracer::cuda {
@@ -24,7 +23,7 @@ struct PoolSet {
   /// The charge is made in steps, so that it can shrink without ever being given up.
   std::vector<BudgetCounter::Charge> charges;
 
-  [[nodiscard]] std::size_t charged_bytes() const { return charges.size() * detail::cuda_pool_step_bytes; }
+  [[nodiscard]] std::size_t charged_bytes() const { return charges.size() * cu::pool_step_bytes; }
 };
 
 struct PoolTable {
@@ -83,10 +82,10 @@ bool charge_pools(DeviceMemory& memory, PoolSet& set, std::size_t more_bytes) {
   if (!run_settings().manages_memory()) return true;
   if (more_bytes > memory.budget().limit_bytes().value_or(total_bytes_of(memory))) return false;
   const std::size_t bytes =
-      detail::round_up(held_by(set, memory.device().ordinal) + more_bytes, detail::cuda_pool_step_bytes);
-  if (bytes <= set.charged_bytes()) set.charges.resize(bytes / detail::cuda_pool_step_bytes);
+      detail::round_up(held_by(set, memory.device().ordinal) + more_bytes, cu::pool_step_bytes);
+  if (bytes <= set.charged_bytes()) set.charges.resize(bytes / cu::pool_step_bytes);
   while (set.charged_bytes() < bytes) {
-    BudgetCounter::Charge step = memory.budget().charge(detail::cuda_pool_step_bytes);
+    BudgetCounter::Charge step = memory.budget().charge(cu::pool_step_bytes);
     if (!step) return false;
     set.charges.push_back(std::move(step));
   }
@@ -230,7 +229,7 @@ bool trim_pools(DeviceMemory& memory, PoolSet& set) {
   const HiddenCalls hidden{tracker().api};
   const auto keeping = std::ranges::count_if(set.handles, [](cu::Handle pool) {
     real::pool_trim(pool, 0);
-    return unused_bytes_of(pool) >= detail::cuda_pool_step_bytes;
+    return unused_bytes_of(pool) >= cu::pool_step_bytes;
   });
   charge_pools(memory, set, 0);
   return keeping != 0;

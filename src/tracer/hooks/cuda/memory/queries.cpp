@@ -2,9 +2,9 @@
 
 #include <cstring>
 
-#include "support/abi/cuda_sizes.hpp"
+#include "support/abi/cuda_abi.hpp"
+#include "tracer/hooks/cuda/memory/device_memory.hpp"
 #include "tracer/hooks/cuda/memory/nvml.hpp"
-#include "tracer/hooks/cuda/memory/pages.hpp"
 #include "tracer/hooks/cuda/memory/pools.hpp"
 
 namespace plimsoll::tracer::cuda {
@@ -61,13 +61,13 @@ void correct_attribute(int which, void* answer, TracedBlock& block) {
     if (which == attribute) std::memcpy(answer, static_cast<const void*>(&value), sizeof value);
   };
   if (block.heap != nullptr) {
-    const Address first_page = detail::round_down(block.address, detail::cuda_page_bytes);
+    const Address first_page = detail::round_down(block.address, cu::page_bytes);
     answer_if(cu::pointer_context, block.context);
     answer_if(cu::pointer_range_start, block.address);
     answer_if(cu::pointer_range_size, block.bytes);
     answer_if(cu::pointer_mapping_start, first_page);
     answer_if(cu::pointer_mapping_size,
-              detail::round_up(block.address + block.bytes, detail::cuda_page_bytes) - first_page);
+              detail::round_up(block.address + block.bytes, cu::page_bytes) - first_page);
     answer_if(cu::pointer_buffer_id, first_heap_buffer_id + block.id);
     answer_if(cu::pointer_physical_id, first_heap_buffer_id + block.id);
     // These differ only in their lowest byte, and the driver has filled as many as it always does.

@@ -1,11 +1,9 @@
-// CUDA's contexts, and the objects in them.
+// CUDA's tracker, and the objects in its contexts.
 
 #include <string>
 
 #include "tracer/hooks/cuda/hooks.hpp"
-#include "tracer/hooks/cuda/memory/contexts.hpp"
 #include "tracer/hooks/cuda/memory/device_memory.hpp"
-#include "tracer/memory/library_link.hpp"
 
 namespace plimsoll::tracer::cuda {
 namespace {
@@ -39,20 +37,6 @@ constexpr StreamApi nvidia{.family = "cuda",
                            .exchange_capture_mode = real::exchange_capture_mode,
                            .trim_heaps = DeviceMemory::trim_all_heaps};
 
-/// A release ends the primary context only if it is the last.
-template <bool AlwaysEnds>
-Status end_primary(const Next& next, cu::Device device) {
-  cu::Handle context = active_primary_context(device);
-  if (context == nullptr) return next();
-  // The pages of a heap that the program links would outlive the reset.
-  if (AlwaysEnds && run_settings().manages_memory()) trim_linked_heaps(name_of_device(device));
-  return end_context(next, context, device,
-                     [&] { return AlwaysEnds || active_primary_context(device) == nullptr; });
-}
-
-constexpr auto* reset_primary = end_primary<true>;
-constexpr auto* release_primary = end_primary<false>;
-
 using Object = Event::Object;
 using Options = void**;
 
@@ -62,30 +46,6 @@ Tracker& tracker() {
   static auto* const instance = new Tracker{nvidia};
   return *instance;
 }
-
-PLIMSOLL_CUDA_HOOK(cuDevicePrimaryCtxRetain, , 7000,
-                   [](const Next& next, cu::Handle* made, cu::Device device) {
-                     return begin_context(next, made, device);
-                   });
-PLIMSOLL_CUDA_HOOK(cuDevicePrimaryCtxRelease, , 7000, release_primary);
-PLIMSOLL_CUDA_HOOK(cuDevicePrimaryCtxRelease, _v2, 11000, release_primary);
-PLIMSOLL_CUDA_HOOK(cuDevicePrimaryCtxReset, , 7000, reset_primary);
-PLIMSOLL_CUDA_HOOK(cuDevicePrimaryCtxReset, _v2, 11000, reset_primary);
-PLIMSOLL_CUDA_HOOK(cuCtxCreate, _v2, 3020,
-                   [](const Next& next, cu::Handle* made, unsigned, cu::Device device) {
-                     return begin_context(next, made, device);
-                   });
-PLIMSOLL_CUDA_HOOK(cuCtxCreate, _v3, 11040,
-                   [](const Next& next, cu::Handle* made, void*, int, unsigned, cu::Device device) {
-                     return begin_context(next, made, device);
-                   });
-PLIMSOLL_CUDA_HOOK(cuCtxCreate, _v4, 12050,
-                   [](const Next& next, cu::Handle* made, void*, unsigned, cu::Device device) {
-                     return begin_context(next, made, device);
-                   });
-PLIMSOLL_CUDA_HOOK(cuCtxDestroy, _v2, 4000, [](const Next& next, cu::Handle context) {
-  return end_context(next, context, std::nullopt, [] { return true; });
-});
 
 PLIMSOLL_CUDA_HOOK(cuStreamCreate, , 2000, On::create_stream<>);
 PLIMSOLL_CUDA_HOOK(cuStreamCreateWithPriority, , 5050, On::create_stream<int>);

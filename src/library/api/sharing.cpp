@@ -1,11 +1,11 @@
-#include "library/device/sharing.hpp"
-
 #include <zlib.h>
 
 #include <bit>
+#include <plimsoll/device.hpp>
 
 #include "library/device/access.hpp"
 #include "library/device/block_lookup.hpp"
+#include "library/device/transfers_in_flight.hpp"
 #include "library/device/user_task.hpp"
 #include "library/driver/ipc.hpp"
 #include "support/base/error.hpp"
@@ -58,8 +58,13 @@ class Import {
 };
 
 }  // namespace
+}  // namespace plimsoll::detail
 
-ExportedBlock export_block(DeviceCore& device, Address address) {
+plimsoll::ExportedBlock plimsoll::Device::export_block(const void* pointer) const {
+  using namespace detail;
+  const UnwindGuard guard;
+  DeviceCore& device = Access::core(*this);
+  const Address address = address_of(pointer);
   device.refuse_after_fork();
   Driver& driver = device.driver();
   const auto block = find_block(device, address);
@@ -77,7 +82,10 @@ ExportedBlock export_block(DeviceCore& device, Address address) {
   return std::bit_cast<ExportedBlock>(record);
 }
 
-ImportedBlock import_block(DeviceCore& device, const ExportedBlock& exported) {
+plimsoll::ImportedBlock plimsoll::Device::import_block(const ExportedBlock& exported) const {
+  using namespace detail;
+  const UnwindGuard guard;
+  DeviceCore& device = Access::core(*this);
   device.refuse_after_fork();
   const auto record = std::bit_cast<ExportRecord>(exported);
   if (record.checksum == record.sum() && record.version != ExportRecord::current_version) {
@@ -96,5 +104,3 @@ ImportedBlock import_block(DeviceCore& device, const ExportedBlock& exported) {
   const auto held = share_outside_tasks(new Import{device, record});
   return Access::imported({held, pointer_to(held->address() + record.offset)}, record.bytes);
 }
-
-}  // namespace plimsoll::detail
