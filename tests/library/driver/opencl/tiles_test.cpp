@@ -14,7 +14,8 @@ PLIMSOLL_LABEL_SUITE(OpenClTiles, "tiles");
 
 TEST_P(OpenClTiles, EachHasItsOwnBudgetInAllContexts) {
   const char* layer = std::getenv("OPENCL_LAYERS");
-  if (layer == nullptr || dlopen(layer, RTLD_LAZY | RTLD_NOLOAD) == nullptr)
+  if (layer == nullptr) GTEST_SKIP() << "the test needs the layer that makes tiles";
+  if (dlopen(layer, RTLD_LAZY | RTLD_NOLOAD) == nullptr)
     GTEST_SKIP() << "lacks its device: tiles come from a layer, which this OpenCL loader has not loaded";
   const std::array<cl_device_partition_property, 5> two{CL_DEVICE_PARTITION_BY_COUNTS, 1, 1, 0, 0};
   std::array<cl_device_id, 2> tiles{};
