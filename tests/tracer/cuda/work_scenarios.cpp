@@ -182,7 +182,8 @@ void capture(CudaProgram& cuda) {
 
 void never_waits(CudaProgram& cuda) {
   cuda.launch(cuda.make_stream(), 256);
-  std::this_thread::sleep_for(std::chrono::milliseconds{400});
+  // The kernels must run, and the tracer must poll, even on a busy machine.
+  std::this_thread::sleep_for(std::chrono::milliseconds{1500});
 }
 
 void abandon_capture(CudaProgram& cuda, bool by_reset) {
