@@ -68,6 +68,10 @@ function(plimsoll_test name)
     # Some tests fill the whole card.
     set_property(TEST ${name} PROPERTY RESOURCE_LOCK gpu)
   endif()
+  if(PLIMSOLL_SANITIZE STREQUAL thread)
+    list(APPEND platform_ENVIRONMENT
+         "TSAN_OPTIONS=path_list_append:suppressions=${PROJECT_SOURCE_DIR}/tests/thread_sanitizer.supp")
+  endif()
   list(JOIN arg_CASES " " cases)
   list(PREPEND arg_ENVIRONMENT GTEST_BRIEF=1 "PLIMSOLL_TEST_LABELS=${cases}")
   set_tests_properties(${name} PROPERTIES LABELS "${labels}" FAIL_REGULAR_EXPRESSION "${failures}" TIMEOUT 900
