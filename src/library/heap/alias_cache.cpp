@@ -65,18 +65,17 @@ AliasMapping& AliasCache::create(std::vector<Range> pieces, std::size_t alignmen
   AliasMapping& alias = made.front();
   alias.mappings.reserve(pages.size());
   ++driver_calls_;
-  alias.reserved = {driver_.pages()->reserve_addresses(bytes, std::max(alignment, driver_.info().page_bytes)),
-                    bytes};
+  alias.reserved = {mapper_.reserve_addresses(bytes, std::max(alignment, page_bytes_)), bytes};
   ScopeExit undo{[&] { shorten(alias, 0); }};
   for (const auto& [home, page] : pages) {
     ++driver_calls_;
-    driver_.pages()->map({alias.reserved.address + alias.mapped_bytes, page.bytes}, page.handle);
+    mapper_.map({alias.reserved.address + alias.mapped_bytes, page.bytes}, page.handle);
     alias.mappings.push_back({home, page.bytes});
     alias.mapped_bytes += page.bytes;
     ++mapping_count_;
   }
   ++driver_calls_;
-  driver_.pages()->grant_access(alias.reserved);
+  mapper_.grant_access(alias.reserved);
   undo.dismiss();
 
   alias.address = alias.reserved.address + (pieces.front().address - pages.front().first);
@@ -172,11 +171,11 @@ void AliasCache::shorten(AliasMapping& alias, std::size_t count) noexcept {
   }
   if (const Range cut = between(alias.reserved.address + alias.mapped_bytes, end); cut.bytes != 0) {
     ++driver_calls_;
-    driver_.pages()->unmap(cut);
+    mapper_.unmap(cut);
   }
   if (count == 0) {
     ++driver_calls_;
-    driver_.pages()->free_addresses(alias.reserved);
+    mapper_.free_addresses(alias.reserved);
   }
 }
 

@@ -41,8 +41,10 @@ struct AliasMapping {
 /// and the repetition settles.
 class AliasCache {
  public:
-  AliasCache(Driver& driver, const PageTable& pages, std::uint64_t& driver_calls) noexcept
-      : driver_{driver}, pages_{pages}, driver_calls_{driver_calls} {}
+  /// `page_bytes` is the driver's smallest page.
+  AliasCache(Pages& mapper, std::size_t page_bytes, const PageTable& pages,
+             std::uint64_t& driver_calls) noexcept
+      : mapper_{mapper}, page_bytes_{page_bytes}, pages_{pages}, driver_calls_{driver_calls} {}
 
   /// Returns an idle alias whose first `request.bytes` all lie in `free`, which is sorted by address.
   [[nodiscard]] AliasMapping* find(std::span<const Range> free, const Request& request);
@@ -75,7 +77,8 @@ class AliasCache {
   /// Keeps the first `count` mappings. With none left, the alias's addresses go too.
   void shorten(AliasMapping& alias, std::size_t count) noexcept;
 
-  Driver& driver_;
+  Pages& mapper_;
+  std::size_t page_bytes_;
   const PageTable& pages_;
   std::uint64_t& driver_calls_;
   /// The oldest comes first.

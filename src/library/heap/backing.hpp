@@ -107,8 +107,18 @@ class Backing {
   bool is_fixed_ = false;
 };
 
+/// Says which pages a mapped backing takes, and from where.
+struct PageSource {
+  PageKind kind{};
+  /// It is null for the driver's own.
+  Pages* pages = nullptr;
+  /// Unless this is zero, all pages of large blocks have this size.
+  std::size_t large_page_bytes = 0;
+};
+
 /// This backing maps pages of mixed sizes on demand into large ranges of addresses.
-std::unique_ptr<Backing> make_mapped_backing(Driver& driver, BudgetAccount& account, PageKind kind = {});
+std::unique_ptr<Backing> make_mapped_backing(Driver& driver, BudgetAccount& account,
+                                             const PageSource& source = {});
 /// This one makes plain allocations, for a driver that cannot map, and for every other kind of memory. Where
 /// the driver lacks pinned memory, that kind stands for its staging memory, which only copies reach.
 std::unique_ptr<Backing> make_chunk_backing(Driver& driver, BudgetAccount& account, ChunkKind kind = {});
@@ -116,7 +126,7 @@ std::unique_ptr<Backing> make_chunk_backing(Driver& driver, BudgetAccount& accou
 std::unique_ptr<Backing> make_borrowed_backing(Driver& driver, BudgetAccount& account, Range memory);
 
 inline std::unique_ptr<Backing> make_backing(Driver& driver, BudgetAccount& account, PageKind kind = {}) {
-  return driver.pages() != nullptr ? make_mapped_backing(driver, account, kind)
+  return driver.pages() != nullptr ? make_mapped_backing(driver, account, {kind})
                                    : make_chunk_backing(driver, account);
 }
 

@@ -22,8 +22,12 @@ constexpr std::size_t gib = std::size_t{1} << 30U;
 
 class MappedBacking final : public Backing {
  public:
-  MappedBacking(Driver& driver, BudgetAccount& account, PageKind kind)
-      : Backing{driver, account}, kind_{kind}, aliases_{driver, pages_, driver_calls_} {}
+  MappedBacking(Driver& driver, BudgetAccount& account, const PageSource& source)
+      : Backing{driver, account},
+        mapper_{source.pages != nullptr ? *source.pages : *driver.pages()},
+        kind_{source.kind},
+        large_page_bytes_{source.large_page_bytes},
+        aliases_{mapper_, smallest_page_bytes(), pages_, driver_calls_} {}
   MappedBacking(const MappedBacking&) = delete;
   MappedBacking& operator=(const MappedBacking&) = delete;
 
@@ -31,22 +35,22 @@ class MappedBacking final : public Backing {
     const HeapCall own;
     aliases_.clear();
     for (const auto& [address, page] : pages_) {
-      driver_.pages()->unmap({address, page.bytes});
-      driver_.pages()->release_page(page.handle, page.bytes);
+      mapper_.unmap({address, page.bytes});
+      mapper_.release_page(page.handle, page.bytes);
     }
-    for (const Range region : regions_) driver_.pages()->free_addresses(region);
+    for (const Range region : regions_) mapper_.free_addresses(region);
   }
 
   [[nodiscard]] Growth plan_growth(const Request& request, const RangeIndex* own) const override {
-    const std::size_t page = smallest_page_bytes();
+    const std::size_t page = unit_bytes(request.size_class);
     Growth best{request.size_class, round_up(request.bytes, page), {}, request.alignment};
     for (const Interval& interval : holes_[request.size_class]) {
       const Range hole = between(interval.lower(), interval.upper());
       const Range window = between(hole.address - (own != nullptr ? own->free_bytes_below(hole.address) : 0),
                                    hole.end() + (own != nullptr ? own->free_bytes_above(hole.end()) : 0));
       const Range place = place_in(window, request.bytes, request.alignment);
-      const Address first = std::max(hole.address, round_down(place.address, page));
-      const std::size_t needed = excess(std::min(hole.end(), round_up(place.end(), page)), first);
+      const Address first = hole.address + round_down(excess(place.address, hole.address), page);
+      const std::size_t needed = round_up(excess(std::min(hole.end(), place.end()), first), page);
       if (needed == 0 || needed > best.needed_bytes) continue;
       if (needed < best.needed_bytes || best.room.bytes == 0) {
         best.needed_bytes = needed;
@@ -76,7 +80,7 @@ class MappedBacking final : public Backing {
       backed.bytes += place.bytes;
     }
     ++driver_calls_;
-    driver_.pages()->grant_access(range);
+    mapper_.grant_access(range);
     holes_[growth.size_class] -= interval_of(range);
     undo.dismiss();
     return range;
@@ -86,12 +90,12 @@ class MappedBacking final : public Backing {
     const HeapCall own;
     aliases_.forget(range);
     ++driver_calls_;
-    driver_.pages()->unmap(range);
+    mapper_.unmap(range);
     SizeClass size_class{};
     for (Address address = range.address; address != range.end();) {
       const Page page = pages_.remove(address);
       ++driver_calls_;
-      driver_.pages()->release_page(page.handle, page.bytes);
+      mapper_.release_page(page.handle, page.bytes);
       address += page.bytes;
       size_class = page.size_class;
     }
@@ -121,9 +125,15 @@ class MappedBacking final : public Backing {
   }
 
  private:
+  /// Every page and every hole of the class is a multiple of this.
+  [[nodiscard]] std::size_t unit_bytes(SizeClass size_class) const noexcept {
+    return size_class == SizeClass::large && large_page_bytes_ != 0 ? large_page_bytes_
+                                                                    : smallest_page_bytes();
+  }
+
   [[nodiscard]] std::size_t page_bytes_for(SizeClass size_class, const GrowthLimits& limits) const {
-    const std::size_t smallest = smallest_page_bytes();
-    if (size_class == SizeClass::small) return smallest;
+    const std::size_t smallest = unit_bytes(size_class);
+    if (size_class == SizeClass::small || large_page_bytes_ != 0) return smallest;
     const std::size_t wanted = wanted_page_bytes(limits.request_bytes, limits.scale_bytes);
     return std::max(smallest, round_down(wanted, smallest));
   }
@@ -134,12 +144,12 @@ class MappedBacking final : public Backing {
     const std::size_t budget_bytes = std::min(account_.balance().budget_bytes, 64 * gib);
     const std::size_t roomy = growth.size_class == SizeClass::small ? budget_bytes / 4 : budget_bytes * 4;
     for (std::size_t wanted = std::max(roomy, gib);; wanted /= 2) {
-      const std::size_t bytes = std::max(round_up(wanted, page), growth.needed_bytes);
+      const std::size_t bytes =
+          std::max(round_up(wanted, unit_bytes(growth.size_class)), growth.needed_bytes);
       try {
         // The last page stays unused, so that no free range runs from one region into the next.
         ++driver_calls_;
-        const Address address =
-            driver_.pages()->reserve_addresses(bytes + page, std::max(page, growth.alignment));
+        const Address address = mapper_.reserve_addresses(bytes + page, std::max(page, growth.alignment));
         regions_.push_back({address, bytes + page});
         holes_[growth.size_class] += interval_of({address, bytes});
         return {address, bytes};
@@ -155,7 +165,7 @@ class MappedBacking final : public Backing {
       if (!boost::icl::contains(holes, usable)) return false;
       holes -= usable;
       ++driver_calls_;
-      driver_.pages()->free_addresses(region);
+      mapper_.free_addresses(region);
       return true;
     });
   }
@@ -165,14 +175,16 @@ class MappedBacking final : public Backing {
     driver_calls_ += 2;
     Page page{.bytes = place.bytes, .size_class = size_class};
     page.kind = kind_;
-    page.handle = driver_.pages()->create_page(place.bytes, page.kind);
-    ScopeExit undo{[&] { driver_.pages()->release_page(page.handle, place.bytes); }};
-    driver_.pages()->map(place, page.handle);
+    page.handle = mapper_.create_page(place.bytes, page.kind);
+    ScopeExit undo{[&] { mapper_.release_page(page.handle, place.bytes); }};
+    mapper_.map(place, page.handle);
     pages_.insert(place.address, page);
     undo.dismiss();
   }
 
+  Pages& mapper_;
   PageKind kind_;
+  std::size_t large_page_bytes_;
   std::vector<Range> regions_;
   PerClass<Holes> holes_;
   AliasCache aliases_;
@@ -180,8 +192,9 @@ class MappedBacking final : public Backing {
 
 }  // namespace
 
-std::unique_ptr<Backing> make_mapped_backing(Driver& driver, BudgetAccount& account, PageKind kind) {
-  return std::make_unique<MappedBacking>(driver, account, kind);
+std::unique_ptr<Backing> make_mapped_backing(Driver& driver, BudgetAccount& account,
+                                             const PageSource& source) {
+  return std::make_unique<MappedBacking>(driver, account, source);
 }
 
 }  // namespace plimsoll::detail

@@ -42,7 +42,7 @@ std::array<char, checksum_bytes> checksum_of(std::string_view bytes) {
   return {static_cast<char>(crc.checksum()), static_cast<char>(crc.checksum() >> 8U)};
 }
 
-bool is_known(Event::Kind kind) { return kind >= Event::Kind::device && kind <= Event::Kind::exit; }
+bool is_known(Event::Kind kind) { return kind >= Event::Kind::device && kind <= Event::Kind::paging; }
 
 }  // namespace
 

@@ -77,6 +77,10 @@ struct Event {
     notice = 25,
     /// The command of a run ended with the status `count`, or by the signal `other`.
     exit = 26,
+    /// The pager brought `bytes` to the device and sent `other` bytes to the host, which now has `address`
+    /// bytes of live pages. The device stood idle for `count` nanoseconds, and `alignment` of them were
+    /// copies.
+    paging = 27,
   };
 
   /// How memory was taken.
@@ -139,6 +143,10 @@ struct Event {
     heap_differs = 5,
     /// The program takes memory that the run's budget does not limit.
     outside_budget = 6,
+    /// Pages cannot move, or can no longer move, so what has gone to the host stays there.
+    paging_stopped = 7,
+    /// A framework keeps its own allocator, although the run has a heap.
+    own_allocator = 8,
   };
 
   Kind kind = Kind::end;

@@ -16,7 +16,8 @@ class RunHeap {
   using Handle = std::array<unsigned char, 64>;
   enum class Import : std::uint8_t { done, of_the_driver, of_this_process, failed };
 
-  /// Returns memory that no queued work can touch, or zero. On the host it still has a device's address.
+  /// Returns memory that no queued work can touch, or zero. With `is_on_host` a heap that pages may send
+  /// other pages to the host instead. On the host the memory still has a device's address.
   virtual Address allocate(std::size_t bytes, bool is_on_host) noexcept = 0;
   /// No queued work may still touch it.
   virtual void deallocate(Address address, bool is_on_host) noexcept = 0;

@@ -11,6 +11,8 @@
 
 namespace plimsoll::detail {
 
+class Gate;
+
 /// What the library asks of the tracer that `plimsoll run` has loaded. The two have separate C++ runtimes, so
 /// no exception and no ownership passes between them.
 class TracerLink {
@@ -32,6 +34,8 @@ class TracerLink {
   /// Records the event with the caller's stack.
   virtual void record(const Event& event, std::string_view label) noexcept = 0;
   virtual void count_heap_calls(int change) noexcept = 0;
+  /// Returns the gate for a family of devices such as "cuda", or null if the tracer has none for it.
+  virtual Gate* gate(std::string_view family) noexcept = 0;
 
  protected:
   TracerLink() = default;

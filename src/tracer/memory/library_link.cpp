@@ -57,6 +57,8 @@ class LibraryLink final : public detail::TracerLink {
 
   void count_heap_calls(int change) noexcept override { tracer::count_heap_calls(change); }
 
+  detail::Gate* gate(std::string_view /*family*/) noexcept override { return nullptr; }
+
  private:
   std::atomic<std::uint64_t> unlimited_system_{UINT64_MAX};
 };
