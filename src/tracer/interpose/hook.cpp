@@ -32,6 +32,14 @@ PLIMSOLL_UNCHECKED Dlsym real_dlsym() noexcept {
   return found;
 }
 
+namespace {
+constinit std::uint64_t lookups_so_far = 0;
+}  // namespace
+
+PLIMSOLL_UNCHECKED void count_lookup() noexcept { __atomic_add_fetch(&lookups_so_far, 1, __ATOMIC_SEQ_CST); }
+
+std::uint64_t lookup_count() noexcept { return __atomic_load_n(&lookups_so_far, __ATOMIC_SEQ_CST); }
+
 std::span<Hook* const> all_hooks() noexcept { return {__start_plimsoll_hooks, __stop_plimsoll_hooks}; }
 
 bool VendorLibrary::is_loaded() noexcept {

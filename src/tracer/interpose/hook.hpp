@@ -8,6 +8,7 @@
 #include <span>
 #include <string_view>
 
+#include "tracer/interpose/gate_lock.hpp"
 #include "tracer/record/recording.hpp"
 
 // A sanitizer calls dlsym while it starts, when neither its checks nor the functions that it wraps can run.
@@ -26,6 +27,10 @@ using Dlsym = void* (*)(void*, const char*);
 PLIMSOLL_UNCHECKED Dlsym real_dlsym() noexcept;
 /// Calls it on behalf of the tracer.
 void* look_up_from_here(void* handle, const char* symbol) noexcept;
+
+/// Counts the program's calls of dlsym, one of which follows nearly every dlopen.
+PLIMSOLL_UNCHECKED void count_lookup() noexcept;
+std::uint64_t lookup_count() noexcept;
 
 /// A vendor's library. The tracer never loads it, and keeps it loaded once it has found it.
 class VendorLibrary {
@@ -85,6 +90,7 @@ struct Hook {
   int version;
   /// A null stream is the thread's own, and not the legacy one.
   bool is_per_thread;
+  Gating gating;
   void* (*entry)(Route route) noexcept;
   std::array<std::atomic<void*>, 4> targets{};
 
@@ -140,6 +146,9 @@ template <class... Parameters>
                                   Parameters... arguments) {
   auto* target = reinterpret_cast<Status (*)(Parameters...)>(hook.target(route));
   if (target == nullptr) return symbol_not_found;
+  // The gate also holds calls within a Call, such as those that SYCL makes of CUDA.
+  const InsideGate inside{hook.gating != Gating::none};
+  if (hook.gating != Gating::none && OwnCommands::are_active()) return target(arguments...);
   const Call call;
   if (!call) return target(arguments...);
   const auto forward = [&] { return target(arguments...); };
@@ -208,12 +217,15 @@ struct Entries<TheHook, Handler, Status (*)(First, Parameters...)> {
 /// At namespace scope, outside an anonymous one. The last argument is the handler, a function or a lambda
 /// that takes `const Next&` and then exactly the vendor's parameters.
 #define PLIMSOLL_HOOK(library, symbol, base_name, version, is_per_thread, ...)                              \
+  PLIMSOLL_GATED_HOOK(library, symbol, base_name, version, is_per_thread, ::plimsoll::tracer::Gating::none, \
+                      __VA_ARGS__)
+#define PLIMSOLL_GATED_HOOK(library, symbol, base_name, version, is_per_thread, gating, ...)                \
   namespace hook_of_##symbol {                                                                              \
     constexpr auto handler = ::plimsoll::tracer::as_handler(__VA_ARGS__);                                   \
     extern ::plimsoll::tracer::Hook hook;                                                                   \
     using Its = ::plimsoll::tracer::Entries<hook, handler>;                                                 \
-    constinit ::plimsoll::tracer::Hook hook{                                                                \
-        library, #symbol, base_name, version, is_per_thread, Its::entry};                                   \
+    constinit ::plimsoll::tracer::Hook hook{library,       #symbol, base_name, version,                     \
+                                            is_per_thread, gating,  Its::entry};                            \
     [[gnu::used, gnu::retain, gnu::section("plimsoll_hooks")]] constinit ::plimsoll::tracer::Hook* listed = \
         &hook;                                                                                              \
     [[gnu::used, gnu::visibility("hidden")]] constinit auto* linked asm("plimsoll_linked_" #symbol) =       \

@@ -40,12 +40,10 @@ BudgetCounter& BudgetCounter::of_device(std::uint64_t device, const std::string&
            .by_card
            .try_emplace(card.empty() ? std::to_string(device) : card, budget_of_run(total_bytes, free_bytes))
            .first->second;
-  if (run_settings().overflows) {
-    const std::size_t driver_room_bytes = std::min(free_bytes / 16, 1_GiB);
-    known->overflow_limit_bytes_ = std::min<std::size_t>(
-        known->overflow_limit_bytes_, known->taken_bytes_ + free_bytes - driver_room_bytes);
-  }
-  if (known->overflow_limit_bytes_ != SIZE_MAX) {
+  const std::size_t driver_room_bytes = std::min(free_bytes / 16, 1_GiB);
+  known->overflow_limit_bytes_ = std::min<std::size_t>(known->overflow_limit_bytes_,
+                                                       known->taken_bytes_ + free_bytes - driver_room_bytes);
+  if (known->limit_bytes_ || run_settings().overflows) {
     record_sample(Event::Gauge::budget, device, known->limit_bytes_.value_or(known->overflow_limit_bytes_));
   }
   return *known;
@@ -87,11 +85,16 @@ BudgetCounter& BudgetCounter::of_host() noexcept {
 }
 
 std::size_t BudgetCounter::limit_here() const noexcept {
-  return leaves_room_to_driver ? overflow_limit_bytes_.load() : limit_bytes_.value_or(SIZE_MAX);
+  return leaves_room_to_driver && run_settings().overflows ? overflow_limit_bytes_.load()
+                                                           : limit_bytes_.value_or(SIZE_MAX);
 }
 
 std::size_t BudgetCounter::free_bytes() const noexcept {
   return detail::excess(limit_here(), taken_bytes_.load());
+}
+
+std::size_t BudgetCounter::spare_bytes() const noexcept {
+  return detail::excess(overflow_limit_bytes_, taken_bytes_);
 }
 
 void BudgetCounter::correct(std::size_t* free_bytes, std::size_t* total_bytes) const noexcept {
@@ -107,9 +110,9 @@ BudgetCounter::Charge BudgetCounter::charge(std::size_t bytes) noexcept {
   return nullptr;
 }
 
-bool BudgetCounter::reclaim(const TryAgain& try_again) {
+bool BudgetCounter::reclaim(std::size_t bytes, const TryAgain& try_again) {
   Reclaimer* reclaimer = reclaimer_;
-  return reclaimer != nullptr && reclaimer->reclaim(try_again);
+  return reclaimer != nullptr && reclaimer->reclaim(bytes, try_again);
 }
 
 LeaveRoomToDriver::LeaveRoomToDriver() noexcept : did_before_{std::exchange(leaves_room_to_driver, true)} {}

@@ -24,9 +24,10 @@ class BudgetCounter {
   using Charge = std::unique_ptr<BudgetCounter, Refund>;
 
   /// Frees memory that the process holds and does not use, until `try_again` is true or there is no more.
+  /// `bytes` is the size of the request.
   class Reclaimer {
    public:
-    virtual bool reclaim(const TryAgain& try_again) = 0;
+    virtual bool reclaim(std::size_t bytes, const TryAgain& try_again) = 0;
 
    protected:
     Reclaimer() = default;
@@ -56,6 +57,8 @@ class BudgetCounter {
     return bytes <= limit_bytes_.value_or(SIZE_MAX);
   }
   [[nodiscard]] std::size_t free_bytes() const noexcept;
+  /// Returns what is left of the budget and of the card, less the driver's room.
+  [[nodiscard]] std::size_t spare_bytes() const noexcept;
   /// Lowers a driver's answers to what the budget allows. Either may be null.
   void correct(std::size_t* free_bytes, std::size_t* total_bytes) const noexcept;
 
@@ -64,13 +67,13 @@ class BudgetCounter {
 
   /// A card has one at most. It is never destroyed.
   void set_reclaimer(Reclaimer& reclaimer) noexcept { reclaimer_ = &reclaimer; }
-  bool reclaim(const TryAgain& try_again);
+  bool reclaim(std::size_t bytes, const TryAgain& try_again);
 
  private:
   [[nodiscard]] std::size_t limit_here() const noexcept;
 
   std::optional<std::size_t> limit_bytes_;
-  /// The limit within a LeaveRoomToDriver.
+  /// The limit that leaves the driver its room. Under --overflow it holds within a LeaveRoomToDriver.
   std::atomic<std::size_t> overflow_limit_bytes_;
   std::atomic<std::size_t> taken_bytes_{0};
   std::atomic<Reclaimer*> reclaimer_{nullptr};

@@ -85,7 +85,9 @@ Outcome take_from_driver(TracedBlock& block, const Attempt& call, const MoreRoom
   auto devices = is_over_budget && more.list_devices ? more.list_devices(block) : std::vector{block.device};
   std::erase_if(devices, [&](const BudgetedDevice& device) { return !device.budget->could_ever_fit(bytes); });
   const TryAgain try_on_any = [&] { return std::ranges::any_of(devices, try_on); };
-  const auto reclaims = [&](const BudgetedDevice& device) { return device.budget->reclaim(try_on_any); };
+  const auto reclaims = [&](const BudgetedDevice& device) {
+    return device.budget->reclaim(bytes, try_on_any);
+  };
   if (devices.empty() || (is_over_budget && try_on_any()) || std::ranges::any_of(devices, reclaims))
     return outcome;
   if (is_over_budget && more.wait_for_released) {

@@ -42,6 +42,7 @@ class LibraryLink final : public detail::TracerLink {
   void record(const Event& event, std::string_view label) noexcept override {
     detail::attempt([&] {
       if (event.kind == Event::Kind::failure) sample_now();
+      if (event.kind == Event::Kind::free) note_linked_free(event.address);
       if (event.kind == Event::Kind::allocate && event.device == unlimited_system_) {
         note_outside_budget(
             "the host memory that this program takes from Plimsoll, as PetscMalloc does: "
@@ -57,7 +58,9 @@ class LibraryLink final : public detail::TracerLink {
 
   void count_heap_calls(int change) noexcept override { tracer::count_heap_calls(change); }
 
-  detail::Gate* gate(std::string_view /*family*/) noexcept override { return nullptr; }
+  detail::Gate* gate(std::string_view family) noexcept override {
+    return family == "cuda" ? cuda_gate() : nullptr;
+  }
 
  private:
   std::atomic<std::uint64_t> unlimited_system_{UINT64_MAX};

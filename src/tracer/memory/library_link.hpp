@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <string>
 
+#include "support/trace/paging_link.hpp"
+
 namespace plimsoll::tracer {
 
 /// A device can have both.
@@ -13,5 +15,11 @@ void record_heap_sample(std::uint64_t device, HeapOwner owner, std::size_t held_
 
 /// Has the heaps that the program links give their free pages on a device back. No heap may be calling.
 void trim_linked_heaps(const std::string& device);
+
+// CUDA's hooks define these two.
+/// Returns null if the driver is too old for a gate.
+detail::Gate* cuda_gate() noexcept;
+/// A heap that the program links has freed the block that starts there.
+void note_linked_free(std::uint64_t address) noexcept;
 
 }  // namespace plimsoll::tracer

@@ -30,13 +30,26 @@
 #include "tracer/hooks/cuda/memory/pools.cpp"
 #include "tracer/hooks/cuda/memory/queries.cpp"
 #include "tracer/hooks/cuda/objects.cpp"
+#include "tracer/hooks/cuda/paging/gated_calls.cpp"
+#include "tracer/hooks/cuda/paging/graphs.cpp"
 #include "tracer/hooks/cuda/proc_address.cpp"
 
 namespace plimsoll::tracer::cuda {
 
 PLIMSOLL_CUDA_TRACER_FUNCTIONS(PLIMSOLL_CHECK_IMPORT)
 PLIMSOLL_CUDA_MEMORY_FUNCTIONS(PLIMSOLL_CHECK_IMPORT)
+PLIMSOLL_CUDA_PAGING_FUNCTIONS(PLIMSOLL_CHECK_IMPORT)
 
+static_assert(cu::pointer_peer_tokens == CU_POINTER_ATTRIBUTE_P2P_TOKENS);
+static_assert(cu::launch_buffer == CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT);
+static_assert(cu::launch_buffer_size == CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT);
+static_assert(cu::node_kernel == CU_GRAPH_NODE_TYPE_KERNEL && cu::node_copy == CU_GRAPH_NODE_TYPE_MEMCPY);
+static_assert(cu::node_fill == CU_GRAPH_NODE_TYPE_MEMSET && cu::node_graph == CU_GRAPH_NODE_TYPE_GRAPH);
+static_assert(sizeof(cu::KernelNode) == sizeof(CUDA_KERNEL_NODE_PARAMS_v2));
+static_assert(offsetof(cu::KernelNode, each) == offsetof(CUDA_KERNEL_NODE_PARAMS_v2, kernelParams));
+static_assert(sizeof(cu::FillNode) == sizeof(CUDA_MEMSET_NODE_PARAMS));
+static_assert(offsetof(cu::FillNode, width) == offsetof(CUDA_MEMSET_NODE_PARAMS, width));
+static_assert(sizeof(cu::Copy3D) == sizeof(CUDA_MEMCPY3D));
 static_assert(cu::pointer_context == CU_POINTER_ATTRIBUTE_CONTEXT);
 static_assert(cu::not_found == CUDA_ERROR_NOT_FOUND);
 static_assert(cu::pointer_synchronizes_copies == CU_POINTER_ATTRIBUTE_SYNC_MEMOPS);

@@ -11,6 +11,18 @@
   X(graph_memory, cuDeviceGetGraphMemAttribute, (cu::Device, int, void*)) \
   X(context_record, cuCtxRecordEvent, (cu::Handle, cu::Handle))
 
+// What only the pagers' hooks call. An old driver may lack the first two.
+#define PLIMSOLL_CUDA_PAGING_FUNCTIONS(X)                                                          \
+  X(function_parameter, cuFuncGetParamInfo, (cu::Handle, std::size_t, std::size_t*, std::size_t*)) \
+  X(kernel_parameter, cuKernelGetParamInfo, (cu::Handle, std::size_t, std::size_t*, std::size_t*)) \
+  X(event_elapsed, cuEventElapsedTime, (float*, cu::Handle, cu::Handle))                           \
+  X(graph_nodes, cuGraphGetNodes, (cu::Handle, cu::Handle*, std::size_t*))                         \
+  X(node_type, cuGraphNodeGetType, (cu::Handle, int*))                                             \
+  X(kernel_node, cuGraphKernelNodeGetParams_v2, (cu::Handle, cu::KernelNode*))                     \
+  X(copy_node, cuGraphMemcpyNodeGetParams, (cu::Handle, cu::Copy3D*))                              \
+  X(fill_node, cuGraphMemsetNodeGetParams, (cu::Handle, cu::FillNode*))                            \
+  X(child_graph, cuGraphChildGraphNodeGetGraph, (cu::Handle, cu::Handle*))
+
 /// The driver's structures that only the tracer reads. tests/tracer/cuda/cuda_hooks_test.cpp holds them
 /// against cuda.h.
 namespace plimsoll::detail::cu {
@@ -18,6 +30,7 @@ namespace plimsoll::detail::cu {
 constexpr Result not_found = 500;
 
 constexpr int pointer_context = 1;
+constexpr int pointer_peer_tokens = 5;
 constexpr int pointer_synchronizes_copies = 6;
 constexpr int pointer_buffer_id = 7;
 constexpr int pointer_has_legacy_ipc = 10;
@@ -68,6 +81,34 @@ struct LaunchConfig {
   Handle stream = nullptr;
   void* attributes = nullptr;
   unsigned attribute_count = 0;
+};
+
+/// These are keys in a launch's `extra`.
+constexpr std::uintptr_t launch_buffer = 1;
+constexpr std::uintptr_t launch_buffer_size = 2;
+
+constexpr int node_kernel = 0;
+constexpr int node_copy = 1;
+constexpr int node_fill = 2;
+constexpr int node_graph = 4;
+
+struct KernelNode {
+  Handle function = nullptr;
+  std::array<unsigned, 7> shape{};
+  void** each = nullptr;
+  void** extra = nullptr;
+  /// It counts only if there is no function.
+  Handle kernel = nullptr;
+  Handle context = nullptr;
+};
+
+struct FillNode {
+  Pointer start = 0;
+  std::size_t pitch = 0;
+  unsigned value = 0;
+  unsigned element_bytes = 0;
+  std::size_t width = 0;
+  std::size_t rows = 0;
 };
 
 struct VolumeSide {

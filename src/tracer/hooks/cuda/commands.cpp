@@ -1,6 +1,7 @@
 // CUDA's launches and other commands, the order between streams, and waits.
 
 #include "tracer/hooks/cuda/hooks.hpp"
+#include "tracer/hooks/cuda/paging/submissions.hpp"
 
 namespace plimsoll::tracer::cuda {
 namespace {
@@ -14,30 +15,61 @@ const char* name_of_kernel(const void* kernel) {
   return is_known ? name : nullptr;
 }
 
+Status launch_kernel(const Next& next, cu::Handle handle, const KernelArguments& arguments) {
+  const auto submit = [&] { return tracker().launch(next, handle, arguments.kernel, name_of_kernel); };
+  if (!is_shown_to_pagers(next, handle)) return submit();
+  Words words;
+  add_words(words, arguments);
+  return show_and_submit(next, handle, {detail::address_of(arguments.kernel), {words.data(), words.size()}},
+                         std::cref(submit));
+}
+
+/// A cooperative launch has no `extra`.
+template <class... Extra>
+struct GridLaunch {
+  static Status call(const Next& next, cu::Handle kernel, unsigned /*grid_x*/, unsigned /*grid_y*/,
+                     unsigned /*grid_z*/, unsigned /*block_x*/, unsigned /*block_y*/, unsigned /*block_z*/,
+                     unsigned /*shared_bytes*/, cu::Handle stream, void** each, Extra... extra) {
+    return launch_kernel(next, stream, {kernel, each, extra...});
+  }
+};
+
 }  // namespace
 
-PLIMSOLL_CUDA_STREAM_HOOK(cuLaunchKernel, , _ptsz, 4000, On::launch<name_of_kernel, void**, void**>);
-PLIMSOLL_CUDA_STREAM_HOOK(cuLaunchCooperativeKernel, , _ptsz, 9000, On::launch<name_of_kernel, void**>);
+PLIMSOLL_CUDA_STREAM_HOOK(cuLaunchKernel, , _ptsz, 4000, GridLaunch<void**>::call);
+PLIMSOLL_CUDA_STREAM_HOOK(cuLaunchCooperativeKernel, , _ptsz, 9000, GridLaunch<>::call);
 PLIMSOLL_CUDA_STREAM_HOOK(cuLaunchKernelEx, , _ptsz, 11060,
-                          [](const Next& next, const cu::LaunchConfig* config, cu::Handle kernel, void**,
-                             void**) {
+                          [](const Next& next, const cu::LaunchConfig* config, cu::Handle kernel, void** each,
+                             void** extra) {
                             if (config == nullptr) return next();
-                            return tracker().launch(next, config->stream, kernel, name_of_kernel);
+                            return launch_kernel(next, config->stream, {kernel, each, extra});
                           });
 PLIMSOLL_CUDA_HOOK(cuLaunch, , 2000, [](const Next& next, cu::Handle kernel) {
-  return tracker().launch(next, nullptr, kernel, name_of_kernel);
+  return launch_kernel(next, nullptr, {kernel});
 });
 PLIMSOLL_CUDA_HOOK(cuLaunchGrid, , 2000, [](const Next& next, cu::Handle kernel, int, int) {
-  return tracker().launch(next, nullptr, kernel, name_of_kernel);
+  return launch_kernel(next, nullptr, {kernel});
 });
 PLIMSOLL_CUDA_HOOK(cuLaunchGridAsync, , 2000,
                    [](const Next& next, cu::Handle kernel, int, int, cu::Handle stream) {
-                     return tracker().launch(next, stream, kernel, name_of_kernel);
+                     return launch_kernel(next, stream, {kernel});
                    });
-PLIMSOLL_CUDA_STREAM_HOOK(cuGraphLaunch, , _ptsz, 10000, On::Command<cu::Handle>::async);
+PLIMSOLL_CUDA_HOOK(cuLaunchCooperativeKernelMultiDevice, , 9000,
+                   [](const Next& next, void*, unsigned, unsigned) { return next(); });
+PLIMSOLL_CUDA_STREAM_HOOK(cuMemBatchDecompressAsync, , _ptsz, 12060,
+                          On::Command<void*, std::size_t, unsigned, std::size_t*>::async);
 PLIMSOLL_CUDA_STREAM_HOOK(cuLaunchHostFunc, , _ptsz, 10000, On::stream_first<cu::HostFunction, void*>);
 PLIMSOLL_CUDA_STREAM_HOOK(cuStreamAddCallback, , _ptsz, 5000,
                           On::stream_first<cu::HostFunction, void*, unsigned>);
+PLIMSOLL_CUDA_STREAM_HOOK(cuStreamWaitValue32, , _ptsz, 8000,
+                          On::stream_first<cu::Pointer, std::uint32_t, unsigned>);
+PLIMSOLL_CUDA_STREAM_HOOK(cuStreamWaitValue64, , _ptsz, 9000,
+                          On::stream_first<cu::Pointer, std::uint64_t, unsigned>);
+PLIMSOLL_CUDA_STREAM_HOOK(cuStreamWriteValue32, , _ptsz, 8000,
+                          On::stream_first<cu::Pointer, std::uint32_t, unsigned>);
+PLIMSOLL_CUDA_STREAM_HOOK(cuStreamWriteValue64, , _ptsz, 9000,
+                          On::stream_first<cu::Pointer, std::uint64_t, unsigned>);
+PLIMSOLL_CUDA_STREAM_HOOK(cuStreamBatchMemOp, , _ptsz, 8000, On::stream_first<unsigned, void*, unsigned>);
 PLIMSOLL_CUDA_STREAM_HOOK(cuStreamWaitValue32, _v2, _ptsz, 11070,
                           On::stream_first<cu::Pointer, std::uint32_t, unsigned>);
 PLIMSOLL_CUDA_STREAM_HOOK(cuStreamWaitValue64, _v2, _ptsz, 11070,
@@ -65,6 +97,7 @@ PLIMSOLL_CUDA_HOOK(cuCtxSynchronize, _v2, 13000, [](const Next& next, cu::Handle
   return tracker().wait_for_context(next, context);
 });
 
+PLIMSOLL_CUDA_STREAM_HOOK(cuStreamBeginCapture, , _ptsz, 10000, On::begin_capture<>);
 PLIMSOLL_CUDA_STREAM_HOOK(cuStreamBeginCapture, _v2, _ptsz, 10010, On::begin_capture<int>);
 PLIMSOLL_CUDA_STREAM_HOOK(cuStreamBeginCaptureToGraph, , _ptsz, 12030,
                           On::begin_capture<cu::Handle, const cu::Handle*, const void*, std::size_t, int>);

@@ -2,6 +2,7 @@
 
 #include "tracer/hooks/cuda/hooks.hpp"
 #include "tracer/hooks/cuda/memory/bounds.hpp"
+#include "tracer/hooks/cuda/paging/submissions.hpp"
 #include "tracer/work/copy_end.hpp"
 
 namespace plimsoll::tracer::cuda {
@@ -15,7 +16,9 @@ CopyEnd end_at(cu::Pointer address) {
   std::array which{cu::pointer_memory_type, cu::pointer_device_ordinal};
   std::array<void*, 2> answers{&type, &ordinal};
   real::pointer_attributes(which.size(), which.data(), answers.data(), address);
-  return {address, type == cu::memory_type_device ? ordinal : CopyEnd::host};
+  if (type == cu::memory_type_device) return {address, ordinal};
+  const auto paged = pagers::block_around(address);
+  return {address, paged ? paged->ordinal : CopyEnd::host};
 }
 
 CopyEnd end_on_device(cu::Pointer address) {
@@ -143,6 +146,25 @@ Reach of_filled_rows(cu::Pointer to, Size pitch, Value /*value*/, Size width, Si
 
 }  // namespace reach
 
+/// Shows the pagers those ends that are not empty.
+Status show_ends(const Next& next, cu::Handle handle, std::span<detail::Range> ends,
+                 const std::function<Status()>& submit) {
+  const auto empty = std::ranges::remove(ends, std::size_t{0}, &detail::Range::bytes);
+  return show_and_submit(next, handle, {.ranges = ends.first(ends.size() - empty.size())}, submit);
+}
+
+/// `is_implied` says that the command takes no stream.
+Status submit_checked(const Next& next, cu::Handle handle, bool is_implied, const Reach& reach,
+                      const std::function<Status()>& submit) {
+  const auto show = [&] {
+    Reach ends = reach;
+    return is_shown_to_pagers(next, handle) ? show_ends(next, handle, ends, submit) : submit();
+  };
+  if (!has_heap_blocks()) return show();
+  return submit_within_blocks(
+      reach, is_implied ? std::optional{tracker().stream_of(next, nullptr)} : std::nullopt, std::cref(show));
+}
+
 /// The two forms of `Command`, behind the checks that the heap's blocks need.
 template <auto ReachOf, class Command, class = decltype(ReachOf)>
 struct Checked;
@@ -150,13 +172,11 @@ template <auto ReachOf, class Command, class... Parameters>
 struct Checked<ReachOf, Command, Reach (*)(Parameters...)> {
   static Status plain(const Next& next, Parameters... arguments) {
     const auto submit = [&] { return Command::plain(next, arguments...); };
-    if (!has_heap_blocks()) return submit();
-    return submit_within_blocks(ReachOf(arguments...), tracker().stream_of(next, nullptr), std::cref(submit));
+    return submit_checked(next, nullptr, true, ReachOf(arguments...), std::cref(submit));
   }
   static Status async(const Next& next, Parameters... arguments, cu::Handle stream) {
     const auto submit = [&] { return Command::async(next, arguments..., stream); };
-    if (!has_heap_blocks()) return submit();
-    return submit_within_blocks(ReachOf(arguments...), std::nullopt, std::cref(submit));
+    return submit_checked(next, stream, false, ReachOf(arguments...), std::cref(submit));
   }
 };
 
@@ -180,11 +200,8 @@ struct CopyAnywhere {
 
 /// A batch is what small copies should become, so it is one command for each direction, at its first
 /// addresses.
-Status submit_batch(const Next& next, cu::Handle stream, Size count,
-                    const std::function<Reach(Size)>& reach_at, const std::function<Event(Size)>& piece_at) {
-  for (Size index = 0; index < count && has_heap_blocks(); ++index) {
-    if (!stays_in_blocks(reach_at(index))) return cu::invalid_value;
-  }
+Status submit_pieces(const Next& next, cu::Handle stream, Size count,
+                     const std::function<Event(Size)>& piece_at) {
   std::map<std::uint64_t, Event> by_direction;
   const Status status = tracker().submit(next, stream, [&] {
     for (Size index = 0; index < count; ++index) {
@@ -197,6 +214,18 @@ Status submit_batch(const Next& next, cu::Handle stream, Size count,
   });
   for (const auto& [direction, command] : by_direction) tracker().count_also(next, stream, command);
   return status;
+}
+
+Status submit_batch(const Next& next, cu::Handle stream, Size count,
+                    const std::function<Reach(Size)>& reach_at, const std::function<Event(Size)>& piece_at) {
+  for (Size index = 0; index < count && has_heap_blocks(); ++index) {
+    if (!stays_in_blocks(reach_at(index))) return cu::invalid_value;
+  }
+  const auto submit = [&] { return submit_pieces(next, stream, count, piece_at); };
+  if (!is_shown_to_pagers(next, stream)) return submit();
+  std::vector<detail::Range> ends;
+  for (Size index = 0; index < count; ++index) std::ranges::copy(reach_at(index), std::back_inserter(ends));
+  return show_ends(next, stream, ends, std::cref(submit));
 }
 
 // NOLINTBEGIN(readability-non-const-parameter): CUDA's signatures.
@@ -227,6 +256,8 @@ struct BatchForms {
 // NOLINTEND(readability-non-const-parameter)
 
 }  // namespace
+
+Reach reach_of_volume(const cu::Copy3D* copy) { return reach::of_volume(copy); }
 
 #define PLIMSOLL_PLAIN_COPY(name, suffix, version, ...) \
   PLIMSOLL_CUDA_STREAM_HOOK(name, suffix, _ptds, version, __VA_ARGS__::plain)

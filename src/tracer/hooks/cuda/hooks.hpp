@@ -1,6 +1,7 @@
 #pragma once
 
 #include "tracer/hooks/cuda/abi.hpp"
+#include "tracer/hooks/cuda/paging/gating.hpp"
 #include "tracer/work/streams/handlers.hpp"
 
 /// Hooks for libcuda. A hook names a function as cudaTypedefs.h does, by its base name and the version that
@@ -8,14 +9,15 @@
 ///
 ///     PLIMSOLL_CUDA_HOOK(cuMemFree, _v2, 3020, handler);
 #ifndef PLIMSOLL_CUDA_HOOK
-#define PLIMSOLL_CUDA_HOOK(name, suffix, version, ...) \
-  PLIMSOLL_HOOK(::plimsoll::tracer::cuda::library, name##suffix, #name, version, false, __VA_ARGS__)
+#define PLIMSOLL_CUDA_HOOK(name, suffix, version, ...)                                        \
+  PLIMSOLL_GATED_HOOK(::plimsoll::tracer::cuda::library, name##suffix, #name, version, false, \
+                      ::plimsoll::tracer::cuda::gating_of(#name), __VA_ARGS__)
 /// Use this for a function that has a twin for per-thread default streams, whose symbol ends in `twin`: _ptsz
 /// or _ptds.
-#define PLIMSOLL_CUDA_STREAM_HOOK(name, suffix, twin, version, ...)                          \
-  PLIMSOLL_CUDA_HOOK(name, suffix, version, __VA_ARGS__);                                    \
-  PLIMSOLL_HOOK(::plimsoll::tracer::cuda::library, name##suffix##twin, #name, version, true, \
-                hook_of_##name##suffix::handler)
+#define PLIMSOLL_CUDA_STREAM_HOOK(name, suffix, twin, version, ...)                                \
+  PLIMSOLL_CUDA_HOOK(name, suffix, version, __VA_ARGS__);                                          \
+  PLIMSOLL_GATED_HOOK(::plimsoll::tracer::cuda::library, name##suffix##twin, #name, version, true, \
+                      ::plimsoll::tracer::cuda::gating_of(#name), hook_of_##name##suffix::handler)
 #endif
 
 // What the tracer calls beyond PLIMSOLL_CUDA_FUNCTIONS. An old driver may lack the last two.
@@ -27,7 +29,8 @@
   X(function_name, cuFuncGetName, (const char**, cu::Handle))                 \
   X(kernel_name, cuKernelGetName, (const char**, cu::Handle))
 #define PLIMSOLL_CUDA_IMPORTS(X) \
-  PLIMSOLL_CUDA_FUNCTIONS(X) PLIMSOLL_CUDA_TRACER_FUNCTIONS(X) PLIMSOLL_CUDA_MEMORY_FUNCTIONS(X)
+  PLIMSOLL_CUDA_FUNCTIONS(X)     \
+  PLIMSOLL_CUDA_TRACER_FUNCTIONS(X) PLIMSOLL_CUDA_MEMORY_FUNCTIONS(X) PLIMSOLL_CUDA_PAGING_FUNCTIONS(X)
 
 namespace plimsoll::tracer::cuda {
 

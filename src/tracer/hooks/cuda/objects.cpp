@@ -4,6 +4,7 @@
 
 #include "tracer/hooks/cuda/hooks.hpp"
 #include "tracer/hooks/cuda/memory/device_memory.hpp"
+#include "tracer/hooks/cuda/paging/arguments.hpp"
 
 namespace plimsoll::tracer::cuda {
 namespace {
@@ -40,6 +41,11 @@ constexpr StreamApi nvidia{.family = "cuda",
 using Object = Event::Object;
 using Options = void**;
 
+Status unload_program(const Next& next, cu::Handle program) {
+  forget_kernel_layouts();
+  return tracker().destroy(next, Object::program, program);
+}
+
 }  // namespace
 
 Tracker& tracker() {
@@ -64,24 +70,17 @@ PLIMSOLL_CUDA_HOOK(cuModuleLoadData, , 2000, On::create<Object::program, const v
 PLIMSOLL_CUDA_HOOK(cuModuleLoadDataEx, , 2010,
                    On::create<Object::program, const void*, unsigned, int*, Options>);
 PLIMSOLL_CUDA_HOOK(cuModuleLoadFatBinary, , 2000, On::create<Object::program, const void*>);
-PLIMSOLL_CUDA_HOOK(cuModuleUnload, , 2000, On::destroy<Object::program>);
+PLIMSOLL_CUDA_HOOK(cuModuleUnload, , 2000, unload_program);
 PLIMSOLL_CUDA_HOOK(cuLibraryLoadData, , 12000,
                    On::create_without_context<Object::program, const void*, int*, Options, unsigned, int*,
                                               Options, unsigned>);
 PLIMSOLL_CUDA_HOOK(cuLibraryLoadFromFile, , 12000,
                    On::create_without_context<Object::program, const char*, int*, Options, unsigned, int*,
                                               Options, unsigned>);
-PLIMSOLL_CUDA_HOOK(cuLibraryUnload, , 12000, On::destroy<Object::program>);
+PLIMSOLL_CUDA_HOOK(cuLibraryUnload, , 12000, unload_program);
 
 PLIMSOLL_CUDA_HOOK(cuGraphCreate, , 10000, On::create_without_context<Object::graph, unsigned>);
 PLIMSOLL_CUDA_HOOK(cuGraphClone, , 10000, On::create_without_context<Object::graph, cu::Handle>);
 PLIMSOLL_CUDA_HOOK(cuGraphDestroy, , 10000, On::destroy<Object::graph>);
-PLIMSOLL_CUDA_HOOK(cuGraphInstantiate, _v2, 11000,
-                   On::create<Object::graph, cu::Handle, cu::Handle*, char*, std::size_t>);
-PLIMSOLL_CUDA_HOOK(cuGraphInstantiateWithFlags, , 11040,
-                   On::create<Object::graph, cu::Handle, std::uint64_t>);
-PLIMSOLL_CUDA_STREAM_HOOK(cuGraphInstantiateWithParams, , _ptsz, 12000,
-                          On::create<Object::graph, cu::Handle, void*>);
-PLIMSOLL_CUDA_HOOK(cuGraphExecDestroy, , 10000, On::destroy<Object::graph>);
 
 }  // namespace plimsoll::tracer::cuda

@@ -10,6 +10,8 @@ namespace {
 constexpr std::uint64_t search_legacy_stream = 1;
 constexpr std::uint64_t search_per_thread_stream = 2;
 constexpr int first_per_thread_version = 7000;
+/// Older forms have pointers of 32 bits, which cannot reach a page.
+constexpr int first_wide_version = 3020;
 
 /// A hook has the form that the program asked for if the driver gives the same function for the hook's own
 /// version and flags. So a form that is newer than all hooks is left alone.
@@ -31,8 +33,9 @@ cu::Result get_proc_address(cu::Result (*search)(const char*, void**, int, std::
                      : form_for(hook->version, search_legacy_stream);
     if (form != *function) continue;
     *function = hook->lead_to(Route::by_version, form);
-    break;
+    return result;
   }
+  if (gating_of(name) == Gating::submits && version >= first_wide_version) gate_lock::note_unhooked(name);
   return result;
 }
 

@@ -77,6 +77,11 @@ class Tracker {
   /// Makes a call that may end `context`. `has_ended` is asked if it succeeds.
   Status end_context(const Next& next, cu::Handle context, const std::function<bool()>& has_ended);
 
+  /// Learns from the streams' markers what has finished, unless there is a capture.
+  void poll_streams();
+  /// It changes when more commands are known to have finished.
+  [[nodiscard]] std::uint64_t finished_commands();
+
   /// Whether any thread is capturing a graph.
   [[nodiscard]] bool has_capture();
   /// Makes a call that would ruin a capture in `context`, unless there is one. It must not block.
@@ -115,7 +120,6 @@ class Tracker {
   static void record_object(Event::Kind what, const ObjectKey& key, const Object& object,
                             bool goes_with_context = false);
   void close_stream(cu::Handle stream);
-  void poll_streams();
   std::uint64_t kernel_label(const void* kernel, const char* (*name_of)(const void*));
 
   // These need the mutex.

@@ -170,6 +170,13 @@ void Tracker::poll_streams() {
   for (const auto& traced : done) traced->drop_markers();
 }
 
+std::uint64_t Tracker::finished_commands() {
+  std::uint64_t commands = 0;
+  const std::lock_guard lock{mutex_};
+  for_each_stream([&](const auto& traced) { commands += traced->work.finished(); });
+  return commands;
+}
+
 Tracker::Point Tracker::point_of(const std::shared_ptr<Stream>& traced) const {
   Point point;
   const auto add = [&](const std::shared_ptr<Stream>& part) {

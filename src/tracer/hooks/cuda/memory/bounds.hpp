@@ -14,6 +14,7 @@ using Reach = std::array<detail::Range, 2>;
 
 /// The range runs from the first row's first byte to the last row's last. It is cut short at SIZE_MAX.
 detail::Range rows_at(Address start, std::size_t row_bytes, std::size_t rows, std::size_t pitch);
+Reach reach_of_volume(const cu::Copy3D* copy);
 
 /// Returns false if an end begins in a heap and does not lie within one live block.
 bool stays_in_blocks(const Reach& reach);

@@ -7,6 +7,7 @@
 #include "tracer/hooks/cuda/memory/nvml.hpp"
 #include "tracer/hooks/cuda/memory/pending_frees.hpp"
 #include "tracer/hooks/cuda/memory/pools.hpp"
+#include "tracer/hooks/cuda/paging/submissions.hpp"
 #include "tracer/memory/library_link.hpp"
 
 namespace plimsoll::tracer::cuda {
@@ -107,11 +108,14 @@ struct Creation {
 /// `primary_of` is the device whose primary context it is.
 Status end_context(const Next& next, cu::Handle context, std::optional<cu::Device> primary_of,
                    const std::function<bool()>& has_ended) {
+  pagers::Pause paused_pagers{primary_of};
+  forget_kernels_and_timings();
   LiveContexts& contexts = live_contexts();
   const std::lock_guard lock{contexts.mutex};
   const auto paused = pending_frees::pause();
   return tracker().end_context(next, context, [&] {
     if (!has_ended()) return false;
+    paused_pagers.drop_pagers();
     contexts.devices.erase(context);
     free_memory_of(context, primary_of);
     return true;

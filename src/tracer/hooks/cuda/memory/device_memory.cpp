@@ -4,15 +4,22 @@
 #include <mutex>
 
 #include "support/abi/card.hpp"
+#include "support/base/scope_exit.hpp"
 #include "tracer/hooks/cuda/memory/pending_frees.hpp"
 #include "tracer/hooks/cuda/memory/pools.hpp"
+#include "tracer/hooks/cuda/paging/pagers.hpp"
 #include "tracer/memory/library_link.hpp"
 #include "tracer/record/sampler.hpp"
 
 namespace plimsoll::tracer::cuda {
 namespace {
 
+/// The driver does not say how much it lacks for a module or a launch, so pagers give this much back.
+constexpr std::size_t driver_shortage_bytes = std::size_t{1} << 30U;
+
 constinit std::atomic<bool> has_had_heap_block{false};
+/// This thread's part of DeviceMemory::wanted_bytes_.
+[[gnu::tls_model("initial-exec")]] thread_local std::size_t bytes_wanted_here = 0;
 
 struct DeviceMemories {
   /// It is held while a heap is opened, which needs no dynamic loader. Take it before `mutex`.
@@ -67,12 +74,13 @@ DeviceMemory* DeviceMemory::current() {
 }
 
 bool DeviceMemory::trim_all_heaps() {
-  if (RunHeapCall::heap() != nullptr) return false;
+  if (OwnCommands::are_active()) return false;
   pending_frees::collect();
   bool has_heap = false;
   for (DeviceMemory* memory : all_device_memories()) {
     has_heap |= memory->heap_ != nullptr;
     memory->trim_heap(false);
+    has_heap |= pagers::give_back(memory->device_.ordinal, driver_shortage_bytes, true) != 0;
   }
   return has_heap;
 }
@@ -128,6 +136,26 @@ std::size_t DeviceMemory::cached_bytes() {
   return heap->cached_bytes();
 }
 
+bool DeviceMemory::pages() {
+  const detail::RunHeap* heap = run_settings().overflows ? open_heap() : nullptr;
+  return heap != nullptr && heap->pages();
+}
+
+Outcome DeviceMemory::serve_or_overflow(TracedBlock& block, const Attempt& on_device, cu::Pointer* made) {
+  const auto on_host = [&] { return take_from_heap(block, true, made); };
+  if (!block.is_recorded || block.is_on_host() || !pages())
+    return serve(blocks(), block, on_device, std::cref(on_host));
+  // A paged block is the device's like any other, wherever its pages are.
+  return serve(blocks(), block, [&] {
+    {
+      const LeaveRoomToDriver room;
+      if (const Outcome outcome = on_device(); !is_refusal(outcome)) return outcome;
+      if (on_host() == Outcome::served) return Outcome::served;
+    }
+    return on_device();
+  });
+}
+
 Outcome DeviceMemory::take_from_heap(TracedBlock& block, bool is_on_host, cu::Pointer* made) {
   detail::RunHeap* heap = open_heap();
   if (heap == nullptr || (!is_on_host && !budget().could_ever_fit(block.bytes)))
@@ -139,19 +167,62 @@ Outcome DeviceMemory::take_from_heap(TracedBlock& block, bool is_on_host, cu::Po
     return address != 0;
   };
   pending_frees::collect();
-  if (!try_once()) is_on_host ? pending_frees::wait_until(heap, try_once) : reclaim_outside_heap(try_once);
+  const auto reclaim_unused = [&] { return reclaim_outside_heap(try_once); };
+  if (!try_once()) {
+    is_on_host ? pending_frees::wait_until(heap, try_once)
+               : reclaim_with_pagers(block.bytes, try_once, reclaim_unused, heap);
+  }
   if (address == 0) return Outcome::refused_by_budget;
   assign_heap_address(block, *heap, address);
+  // Unlike a block of a pool, one of the heap ends with its context.
+  if (block.context == nullptr) block.context = owning_context();
   *made = address;
   return Outcome::served;
 }
 
-bool DeviceMemory::reclaim(const TryAgain& try_again) {
-  if (!run_settings().manages_memory() || RunHeapCall::heap() != nullptr) return false;
-  return reclaim_outside_heap([&] {
+bool DeviceMemory::reclaim(std::size_t bytes, const TryAgain& try_again) {
+  // The run's heap and the pagers know what room there is, and others may be waiting for their locks.
+  if (RunHeapCall::is_active() || gate_lock::is_held_here()) return false;
+  const auto trim_and_try = [&] {
     trim_heap(false);
     return try_again();
-  });
+  };
+  const auto reclaim_unused = [&] {
+    return run_settings().manages_memory() && reclaim_outside_heap(trim_and_try);
+  };
+  return reclaim_with_pagers(bytes, try_again, reclaim_unused, nullptr);
+}
+
+bool DeviceMemory::reclaim_with_pagers(std::size_t bytes, const TryAgain& try_again,
+                                       const TryAgain& reclaim_unused, const detail::RunHeap* spared) {
+  std::size_t total_bytes = 0;
+  if (!pagers::exist() || real::device_total(&total_bytes, device_.ordinal) != cu::success ||
+      bytes > budget().limit_bytes().value_or(total_bytes)) {
+    return reclaim_unused();
+  }
+  wanted_bytes_ += bytes;
+  bytes_wanted_here += bytes;
+  const detail::ScopeExit done{[&] {
+    wanted_bytes_ -= bytes;
+    bytes_wanted_here -= bytes;
+  }};
+  const auto take_from_pagers = [&](bool may_evict) {
+    // Rounding, or the driver's refusal, may make the shortage larger than the budget shows.
+    std::size_t step_bytes = std::max(detail::excess(bytes, budget().free_bytes()), cu::page_bytes);
+    for (std::size_t given_bytes = 0; given_bytes < bytes + (2 * cu::pool_step_bytes);) {
+      const std::size_t more_bytes = pagers::give_back(device_.ordinal, step_bytes, may_evict, spared);
+      if (more_bytes == 0) return false;
+      if (try_again()) return true;
+      given_bytes += more_bytes;
+      step_bytes = std::max(cu::page_bytes, given_bytes / 4);
+    }
+    return false;
+  };
+  return take_from_pagers(false) || reclaim_unused() || take_from_pagers(true);
+}
+
+std::size_t DeviceMemory::room_for_pagers() const noexcept {
+  return detail::excess(budget().spare_bytes(), detail::excess(wanted_bytes_, bytes_wanted_here));
 }
 
 bool DeviceMemory::reclaim_outside_heap(const TryAgain& try_again) {

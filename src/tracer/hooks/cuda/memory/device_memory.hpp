@@ -43,13 +43,19 @@ class DeviceMemory final : public BudgetCounter::Reclaimer {
   detail::RunHeap* open_heap();
   /// What is free in the heap.
   [[nodiscard]] std::size_t cached_bytes();
+  /// Whether the run's heap pages under --overflow. The first call opens the heap.
+  [[nodiscard]] bool pages();
+  /// Serves a request that under --overflow goes to the heap if `on_device` refuses it.
+  Outcome serve_or_overflow(TracedBlock& block, const Attempt& on_device, cu::Pointer* made);
   /// Has the heap serve the block, from the device's pages or the host's, and stores its address at `made`.
   Outcome take_from_heap(TracedBlock& block, bool is_on_host, cu::Pointer* made);
   /// Call before the driver gives host memory in place of the device's. The host limit counts only the heap's
   /// live blocks, so its free pages there would come on top.
   void trim_host_pages() { trim_heap(true); }
-  /// It waits for queued work only as a last resort.
-  bool reclaim(const TryAgain& try_again) override;
+  /// It waits for queued work, and then has live pages evicted, only as a last resort.
+  bool reclaim(std::size_t bytes, const TryAgain& try_again) override;
+  /// What the pagers have given back for another thread's request is not part of it.
+  [[nodiscard]] std::size_t room_for_pagers() const noexcept;
 
   /// The heap ends with the primary context, and the next request opens a new one. Returns the old, or null.
   const detail::RunHeap* retire_heap();
@@ -58,10 +64,15 @@ class DeviceMemory final : public BudgetCounter::Reclaimer {
   void trim_heap(bool is_on_host);
   /// Frees unused memory everywhere but in the run's heap.
   bool reclaim_outside_heap(const TryAgain& try_again);
+  /// Asks all pagers but that of `spared` for their unused pages, and after `reclaim_unused` for live ones.
+  bool reclaim_with_pagers(std::size_t bytes, const TryAgain& try_again, const TryAgain& reclaim_unused,
+                           const detail::RunHeap* spared);
 
   BudgetedDevice device_;
   bool wants_heap_;
   std::atomic<detail::RunHeap*> heap_{nullptr};
+  /// The requests for which pagers are giving pages back.
+  std::atomic<std::size_t> wanted_bytes_{0};
   /// The mutex for opening heaps guards these two.
   bool has_tried_to_open_ = false;
   bool is_sampled_ = false;

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "tracer/hooks/cuda/memory/device_memory.hpp"
+#include "tracer/hooks/cuda/paging/pagers.hpp"
 
 namespace plimsoll::tracer::cuda {
 namespace {
@@ -37,6 +38,7 @@ Status export_handle(const Next& next, cu::IpcHandle* made, cu::Pointer address)
   const auto block = heap_block_at(address);
   if (!block) return is_heap_address(address) ? cu::invalid_value : next();
   if (made == nullptr || block->is_imported) return cu::invalid_value;
+  pagers::pin({address, 1});
   if (block->heap->export_block({block->address, block->bytes}, block->id, *made)) return cu::success;
   notify_once(
       Event::Notice::heap_differs,

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "tracer/hooks/cuda/memory/device_memory.hpp"
+#include "tracer/hooks/cuda/paging/pagers.hpp"
 
 namespace plimsoll::tracer::cuda {
 namespace {
@@ -50,6 +51,12 @@ Status create_page(const Next& next, std::uint64_t* made, std::size_t bytes,
                    .kind = is_on_device ? MemoryKind::device : MemoryKind::pinned,
                    .source = Event::Source::mapped,
                    .page_of_heap = RunHeapCall::heap()};
+  // A heap that pages has no blocks that are the host's, so the limit counts its pages there.
+  if (!is_on_device && !page.is_recorded && run_settings().overflows &&
+      pagers::has_pager(memory->device().ordinal, page.page_of_heap)) {
+    page.charge = BudgetCounter::of_host().charge(bytes);
+    if (!page.charge) return cu::out_of_memory;
+  }
   const auto on_host = [&] {
     memory->trim_host_pages();
     return create_on_host(page, made, *properties);
@@ -66,6 +73,8 @@ Status retain_page(const Next& next, std::uint64_t* made, void* place) {
   const Address address = detail::address_of(place);
   // Libraries such as NCCL learn in this way whether memory came from cuMemAlloc.
   if (!next.is_from_plimsoll() && is_heap_address(address)) return cu::invalid_value;
+  if (!next.is_from_plimsoll()) pagers::pin({address, 1});
+  const InsideGate inside;
   const Status status = next();
   if (status == cu::success)
     blocks().add_page_reference({NameKind::page, *made}, blocks().containing({NameKind::mapping, address}));

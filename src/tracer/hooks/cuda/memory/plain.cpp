@@ -21,9 +21,12 @@ Status allocate_plain(const Next& next, cu::Pointer* made, std::size_t bytes,
     if (outcome == Outcome::served && after_call) after_call(block);
     return outcome;
   };
+  bool is_first_try = true;
   const auto on_device = [&] {
     if (block.is_recorded && memory->serves_from_heap()) {
       const Outcome outcome = memory->take_from_heap(block, false, made);
+      // A block of the driver's could never be paged.
+      if (std::exchange(is_first_try, false) && memory->pages()) return outcome;
       // The heap also fails for want of addresses, and during exit. The driver may then still serve.
       if (outcome == Outcome::served ||
           bytes > detail::round_down(memory->budget().free_bytes(), cu::page_bytes))
@@ -31,8 +34,7 @@ Status allocate_plain(const Next& next, cu::Pointer* made, std::size_t bytes,
     }
     return take_from_driver(block, std::cref(call));
   };
-  const auto on_host = [&] { return memory->take_from_heap(block, true, made); };
-  return status_of(serve(blocks(), block, std::cref(on_device), std::cref(on_host)), next);
+  return status_of(memory->serve_or_overflow(block, std::cref(on_device), made), next);
 }
 
 Status allocate_pitched(const Next& next, cu::Pointer* made, std::size_t* pitch, std::size_t row_bytes,

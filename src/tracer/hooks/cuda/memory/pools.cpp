@@ -113,7 +113,7 @@ Outcome take_from_pool(DeviceMemory& memory, std::size_t bytes, cu::Handle pool,
     }
     return !is_refusal(outcome);
   };
-  if (!try_once()) memory.reclaim(try_once);
+  if (!try_once()) memory.reclaim(bytes, try_once);
   if (outcome != Outcome::served) charge_pools(memory, set, 0);
   return outcome;
 }
@@ -124,7 +124,7 @@ Outcome take_for_graph(const Next& next, const cu::Pointer* made, DeviceMemory& 
   const std::lock_guard lock{set.mutex};
   const std::size_t more_bytes = detail::excess(bytes, set.graph_peak_bytes - set.graph_live_bytes);
   const auto try_once = [&] { return charge_pools(memory, set, more_bytes); };
-  if (!try_once() && !memory.reclaim(try_once)) {
+  if (!try_once() && !memory.reclaim(more_bytes, try_once)) {
     charge_pools(memory, set, 0);
     return Outcome::refused_by_budget;
   }
@@ -172,12 +172,7 @@ Status allocate_in_order(const Next& next, cu::Pointer* made, std::size_t bytes,
   const auto on_device = [&] {
     return ordinal ? take_from_pool(*memory, bytes, pool, std::cref(call), undo) : call();
   };
-  const auto on_host = [&] {
-    const Outcome outcome = memory->take_from_heap(block, true, made);
-    if (outcome == Outcome::served) block.context = owning_context();
-    return outcome;
-  };
-  return status_of(serve(blocks(), block, std::cref(on_device), std::cref(on_host)), next);
+  return status_of(memory->serve_or_overflow(block, std::cref(on_device), made), next);
 }
 
 Status free_in_order(const Next& next, cu::Pointer address, cu::Handle handle) {

@@ -1,17 +1,20 @@
 // What a program asks about memory, where the driver's answer would be wrong under a budget.
 
+#include <algorithm>
 #include <cstring>
 
 #include "support/abi/cuda_abi.hpp"
 #include "tracer/hooks/cuda/memory/device_memory.hpp"
 #include "tracer/hooks/cuda/memory/nvml.hpp"
 #include "tracer/hooks/cuda/memory/pools.hpp"
+#include "tracer/hooks/cuda/paging/pagers.hpp"
 
 namespace plimsoll::tracer::cuda {
 namespace {
 
 /// The driver counts its own from one.
 constexpr std::uint64_t first_heap_buffer_id = std::uint64_t{1} << 48U;
+constexpr std::uint64_t first_linked_buffer_id = std::uint64_t{1} << 56U;
 /// No allocation is ever here, so the driver answers for it as for one that has been freed.
 constexpr cu::Pointer unused_address = 512;
 
@@ -46,20 +49,48 @@ Status answer_total_memory(const Next& next, std::size_t* total_bytes, cu::Devic
   return status;
 }
 
+/// The library knows its own blocks, and may hold their locks when it asks.
+std::optional<pagers::PagedBlock> linked_block_at(const Next& next, cu::Pointer address) {
+  return next.is_from_plimsoll() ? std::nullopt : pagers::block_around(address);
+}
+
 Status answer_range(const Next& next, cu::Pointer* start, std::size_t* bytes, cu::Pointer address) {
   const auto block = heap_block_at(address);
-  if (!block) return is_heap_address(address) ? cu::not_found : next();
-  if (start != nullptr) *start = block->address;
-  if (bytes != nullptr) *bytes = block->bytes;
+  if (!block && is_heap_address(address)) return cu::not_found;
+  const auto linked = block ? std::nullopt : linked_block_at(next, address);
+  if (!block && !linked) return next();
+  if (start != nullptr) *start = block ? block->address : linked->range.address;
+  if (bytes != nullptr) *bytes = block ? block->bytes : linked->range.bytes;
   return cu::success;
 }
 
-/// The driver has described one page of the heap. And it calls pages that have overflowed host memory,
-/// whereupon a program would read them with the CPU.
-void correct_attribute(int which, void* answer, TracedBlock& block) {
-  const auto answer_if = [&](int attribute, auto value) {
+/// One question about a pointer, and the place of its answer.
+struct PointerQuestion {
+  int which = 0;
+  void* answer = nullptr;
+
+  void answer_if(int attribute, auto value) const {
     if (which == attribute) std::memcpy(answer, static_cast<const void*>(&value), sizeof value);
-  };
+  }
+  /// The driver calls pages on the host host memory, whereupon a program would read them with the CPU.
+  void answer_as_device(cu::Device ordinal) const {
+    answer_if(cu::pointer_memory_type, cu::memory_type_device);
+    answer_if(cu::pointer_device_ordinal, ordinal);
+    answer_if(cu::pointer_on_host, Address{0});
+  }
+};
+
+void correct_attribute(PointerQuestion question, const pagers::PagedBlock& block) {
+  question.answer_as_device(block.ordinal);
+  question.answer_if(cu::pointer_range_start, block.range.address);
+  question.answer_if(cu::pointer_range_size, block.range.bytes);
+  if (question.which == cu::pointer_buffer_id || question.which == cu::pointer_physical_id)
+    question.answer_if(question.which, first_linked_buffer_id + pagers::serial_of(block.range.address));
+}
+
+/// The driver has described one page of the heap, or one that has overflowed.
+void correct_attribute(PointerQuestion question, TracedBlock& block) {
+  const auto answer_if = [&](int attribute, auto value) { question.answer_if(attribute, value); };
   if (block.heap != nullptr) {
     const Address first_page = detail::round_down(block.address, cu::page_bytes);
     answer_if(cu::pointer_context, block.context);
@@ -75,11 +106,8 @@ void correct_attribute(int which, void* answer, TracedBlock& block) {
     answer_if(cu::pointer_has_legacy_ipc, !block.is_imported);
     answer_if(cu::pointer_handle_types, std::uint8_t{0});
   }
-  if (block.is_on_host()) {
-    answer_if(cu::pointer_memory_type, cu::memory_type_device);
-    answer_if(cu::pointer_device_ordinal, block.device.ordinal);
-    answer_if(cu::pointer_on_host, Address{0});
-  }
+  if (block.is_on_host() || (block.is_heap_block() && block.heap->pages()))
+    question.answer_as_device(block.device.ordinal);
 }
 
 Status describe_freed(unsigned count, int* which, void** answers, cu::Pointer address) {
@@ -96,15 +124,26 @@ Status answer_attributes(const Next& next, unsigned count, const int* which, voi
                          cu::Pointer address, const std::function<Status()>& answer_for_freed) {
   SharedBlock block = heap_block_at(address);
   if (!block && is_heap_address(address)) return answer_for_freed();
+  if (which != nullptr && std::find(which, which + count, cu::pointer_peer_tokens) != which + count)
+    pagers::pin({address, 1});
+  const auto linked = block ? std::nullopt : linked_block_at(next, address);
   if (!block && run_settings().overflows) block = blocks().containing({NameKind::mapping, address});
   const Status status = next();
-  if (status != cu::success || !block || block->kind != MemoryKind::device) return status;
-  for (unsigned index = 0; index < count; ++index) correct_attribute(which[index], answers[index], *block);
+  for (unsigned index = 0; index < count && status == cu::success; ++index) {
+    if (linked) {
+      correct_attribute({which[index], answers[index]}, *linked);
+    } else if (block && block->kind == MemoryKind::device) {
+      correct_attribute({which[index], answers[index]}, *block);
+    }
+  }
   return status;
 }
 
 /// Libraries set this on memory that they give to a network card. The driver refuses it for mapped pages.
 Status set_attribute(const Next& next, const void* value, int which, cu::Pointer address) {
+  if (which == cu::pointer_synchronizes_copies && value != nullptr &&
+      *static_cast<const std::uint8_t*>(value) != 0)
+    pagers::pin({address, 1});
   const auto block = heap_block_at(address);
   if (!block) return is_heap_address(address) ? cu::invalid_value : next();
   if (which != cu::pointer_synchronizes_copies || value == nullptr) return cu::invalid_value;

@@ -19,7 +19,7 @@ constinit std::atomic<std::uint64_t> loading_deadline_ns{0};
 constinit std::atomic<bool> has_loading_ended{false};
 constinit std::atomic<decltype(&plimsoll_run_heap)> heap_opener{nullptr};
 
-[[gnu::tls_model("initial-exec")]] thread_local const detail::RunHeap* called_heap = nullptr;
+[[gnu::tls_model("initial-exec")]] thread_local const RunHeapCall* innermost_heap_call = nullptr;
 
 /// The copy that the program has, or else the one beside the tracer.
 os::Library load_library() {
@@ -75,10 +75,13 @@ detail::RunHeap* open_run_heap(cu::Device ordinal) {
   return heap;
 }
 
-RunHeapCall::RunHeapCall(detail::RunHeap& heap) noexcept : outer_{std::exchange(called_heap, &heap)} {}
+RunHeapCall::RunHeapCall(detail::RunHeap* heap) noexcept
+    : outer_{std::exchange(innermost_heap_call, this)}, heap_{heap} {}
 
-RunHeapCall::~RunHeapCall() { called_heap = outer_; }
+RunHeapCall::~RunHeapCall() { innermost_heap_call = outer_; }
 
-const detail::RunHeap* RunHeapCall::heap() noexcept { return called_heap; }
+detail::RunHeap* RunHeapCall::heap() noexcept { return is_active() ? innermost_heap_call->heap_ : nullptr; }
+
+bool RunHeapCall::is_active() noexcept { return innermost_heap_call != nullptr; }
 
 }  // namespace plimsoll::tracer::cuda

@@ -18,17 +18,22 @@ detail::RunHeap* open_run_heap(cu::Device ordinal);
 /// Every call of the heap that may take or return pages is made within one, so that the hooks count them.
 class RunHeapCall {
  public:
-  explicit RunHeapCall(detail::RunHeap& heap) noexcept;
+  explicit RunHeapCall(detail::RunHeap& heap) noexcept : RunHeapCall{&heap} {}
+  /// With null it is a call of a pager that the program links.
+  explicit RunHeapCall(detail::RunHeap* heap) noexcept;
   RunHeapCall(const RunHeapCall&) = delete;
   RunHeapCall& operator=(const RunHeapCall&) = delete;
   ~RunHeapCall();
 
   /// The heap that this thread is in, or null.
-  static const detail::RunHeap* heap() noexcept;
+  static detail::RunHeap* heap() noexcept;
+  [[nodiscard]] static bool is_active() noexcept;
 
  private:
   OutsideCall seen_;
-  const detail::RunHeap* outer_;
+  OwnCommands own_;
+  const RunHeapCall* outer_;
+  detail::RunHeap* heap_;
 };
 
 }  // namespace plimsoll::tracer::cuda

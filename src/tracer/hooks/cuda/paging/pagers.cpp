@@ -1,0 +1,132 @@
+#include "tracer/hooks/cuda/paging/pagers.hpp"
+
+#include <map>
+#include <memory>
+
+namespace plimsoll::tracer::cuda::pagers {
+
+/// The slots form a list that only grows, so that adding a pager never waits for a call of another.
+struct Pause::Slot {
+  Pager pager;
+  Slot* next = nullptr;
+  /// Each call of the pager shares it.
+  std::shared_mutex calls{};
+  std::atomic<bool> is_live{true};
+};
+
+namespace {
+
+using Slot = Pause::Slot;
+
+constinit std::atomic<Slot*> first_slot{nullptr};
+constinit std::atomic<int> live_slots{0};
+
+struct Serials {
+  std::mutex mutex;
+  std::map<Address, std::uint64_t> by_start;
+  std::uint64_t last = 0;
+};
+constexpr auto* serials = never_destroyed<Serials>;
+
+void retire(Slot& slot) noexcept {
+  if (slot.is_live.exchange(false)) --live_slots;
+}
+
+}  // namespace
+
+void add(const Pager& pager) {
+  auto* slot = new Slot{pager, first_slot};
+  while (!first_slot.compare_exchange_weak(slot->next, slot)) {
+  }
+  ++live_slots;
+}
+
+void remove(const detail::PagerLink& link) {
+  for (Slot* slot = first_slot; slot != nullptr; slot = slot->next) {
+    if (slot->pager.link != &link || !slot->is_live) continue;
+    retire(*slot);
+    const std::lock_guard after_calls{slot->calls};
+  }
+}
+
+bool exist() noexcept { return live_slots.load(std::memory_order_relaxed) != 0; }
+
+bool has_pager(cu::Device ordinal, const detail::RunHeap* heap) noexcept {
+  for (const Slot* slot = first_slot; slot != nullptr; slot = slot->next) {
+    if (slot->is_live && slot->pager.ordinal == ordinal && slot->pager.heap == heap) return true;
+  }
+  return false;
+}
+
+void for_each(const std::function<void(const Pager&)>& visit) {
+  if (!exist() || OwnCommands::are_active()) return;
+  const OutsideGate outside;
+  for (Slot* slot = first_slot; slot != nullptr; slot = slot->next) {
+    if (!slot->is_live) continue;
+    const std::shared_lock lock{slot->calls};
+    if (!slot->is_live) continue;
+    const RunHeapCall call{slot->pager.heap};
+    visit(slot->pager);
+  }
+}
+
+Pause::Pause(std::optional<cu::Device> ordinal) {
+  // A call that this waits for may be closing the gate.
+  const OutsideGate outside;
+  for (Slot* slot = first_slot; slot != nullptr; slot = slot->next) {
+    if (slot->is_live && slot->pager.ordinal == ordinal) paused_.emplace_back(slot, slot->calls);
+  }
+}
+
+void Pause::drop_pagers() noexcept {
+  for (const auto& [slot, lock] : paused_) retire(*slot);
+}
+
+std::optional<PagedBlock> block_around(Address address) {
+  std::optional<PagedBlock> found;
+  for_each([&](const Pager& pager) {
+    if (found) return;
+    if (const detail::Range range = pager.link->block_around(address); range.bytes != 0)
+      found = {range, pager.ordinal};
+  });
+  return found;
+}
+
+std::uint64_t serial_of(Address start) {
+  const std::lock_guard lock{serials().mutex};
+  return serials().by_start.try_emplace(start, ++serials().last).first->second;
+}
+
+void note_free(Address start) noexcept {
+  if (!exist()) return;
+  const std::lock_guard lock{serials().mutex};
+  serials().by_start.erase(start);
+}
+
+void pin(detail::Range range) {
+  // No page is smaller than twice this, so each page that the range touches is tried.
+  constexpr std::size_t step_bytes = cu::page_bytes / 2;
+  constexpr std::size_t most_bytes = std::size_t{1} << 42U;
+  if (range.bytes == 0 || range.bytes > most_bytes) return;
+  for_each([&](const Pager& pager) {
+    const auto pin_and_skip = [&](Address address) {
+      const detail::Range block = pager.link->block_around(address);
+      if (block.bytes == 0) return address + step_bytes;
+      pager.link->pin(address);
+      return block.end();
+    };
+    for (Address address = range.address; range.contains(address);) address = pin_and_skip(address);
+    if (range.bytes > 1) pin_and_skip(range.end() - 1);
+  });
+}
+
+std::size_t give_back(cu::Device ordinal, std::size_t bytes, bool may_evict, const detail::RunHeap* spared) {
+  std::size_t given_bytes = 0;
+  for_each([&](const Pager& pager) {
+    if (pager.ordinal == ordinal && given_bytes < bytes && (spared == nullptr || pager.heap != spared))
+      given_bytes += pager.link->give_back(bytes - given_bytes, may_evict);
+  });
+  return given_bytes;
+}
+
+}  // namespace plimsoll::tracer::cuda::pagers
