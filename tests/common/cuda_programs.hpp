@@ -19,6 +19,8 @@
   X(set_pointer_attribute, cuPointerSetAttribute, (const void*, int, cu::Pointer))                          \
   X(page_retain, cuMemRetainAllocationHandle, (std::uint64_t*, void*))                                      \
   X(array_destroy, cuArrayDestroy, (cu::Handle))                                                            \
+  X(range_handle, cuMemGetHandleForAddressRange, (void*, cu::Pointer, std::size_t, int, std::uint64_t))     \
+  PLIMSOLL_CUDA_PAGING_FUNCTIONS(X)                                                                         \
   PLIMSOLL_CUDA_MEMORY_FUNCTIONS(X)                                                                         \
   X(module_unload, cuModuleUnload, (cu::Handle))                                                            \
   X(function_name, cuFuncGetName, (const char**, cu::Handle))                                               \
@@ -37,7 +39,7 @@
 namespace plimsoll::test {
 
 /// For this version, the stand-in's cuGetProcAddress gives a cuStreamSynchronize that takes an `int*` first,
-/// and writes the version there.
+/// and writes the version there. It also gives a cuGraphLaunch that no hook knows.
 constexpr int future_version = 99000;
 
 }  // namespace plimsoll::test

@@ -72,7 +72,8 @@ class SimulatedGpu {
 
   Address reserve(std::size_t bytes, std::size_t alignment);
   void unreserve(Range range);
-  std::uint64_t create_page(std::size_t bytes);
+  /// A page on the host takes nothing of the card.
+  std::uint64_t create_page(std::size_t bytes, bool is_on_host = false);
   void release_page(std::uint64_t page);
   void map(Range range, std::uint64_t page);
   void grant(Range range);
@@ -114,6 +115,9 @@ class SimulatedGpu {
   [[nodiscard]] std::size_t total_bytes() const { return total_bytes_; }
   std::size_t free_bytes();
   std::size_t used_bytes();
+  /// All pages on the host together, and whether an address leads to one of them.
+  std::size_t host_bytes();
+  bool is_on_host(Address address);
   /// Since the last call.
   std::size_t take_peak_bytes();
   std::uint64_t call_count(Call call);
@@ -156,6 +160,8 @@ class SimulatedGpu {
   std::map<Address, std::size_t> reservations_;
   /// By offset in the file, which is also the handle.
   std::map<std::uint64_t, std::size_t> pages_;
+  /// These stay until they are unmapped too.
+  std::map<std::uint64_t, std::size_t> host_pages_;
   std::map<Address, Mapping> mappings_;
   /// Those with commands, by id.
   std::map<std::uint64_t, std::shared_ptr<Stream>> busy_streams_;

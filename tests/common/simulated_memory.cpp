@@ -62,14 +62,18 @@ bool SimulatedGpu::is_mapped(std::uint64_t page) const {
   return std::ranges::any_of(mappings_, [&](const auto& entry) { return entry.second.page.address == page; });
 }
 
-std::uint64_t SimulatedGpu::create_page(std::size_t bytes) {
+std::uint64_t SimulatedGpu::create_page(std::size_t bytes, bool is_on_host) {
   const Lock lock{mutex_};
   admit(Call::create);
   if (bytes == 0 || bytes % page_bytes != 0) violate("a page's size is not a multiple of the granularity");
-  if (bytes > free_bytes()) throw Refusal{true};
+  if (bytes > (is_on_host ? total_bytes_ - host_bytes() : free_bytes())) throw Refusal{true};
   if (ftruncate(file_.get(), static_cast<off_t>(file_bytes_ + bytes)) != 0) throw Refusal{};
-  used_bytes_ += bytes;
-  if (card_used_bytes_ != nullptr) *card_used_bytes_ += bytes;
+  if (is_on_host) {
+    host_pages_[file_bytes_] = bytes;
+  } else {
+    used_bytes_ += bytes;
+    if (card_used_bytes_ != nullptr) *card_used_bytes_ += bytes;
+  }
   peak_bytes_ = std::max(peak_bytes_, used_bytes_);
   pages_[file_bytes_] = bytes;
   return std::exchange(file_bytes_, file_bytes_ + bytes);
@@ -86,8 +90,10 @@ void SimulatedGpu::release_page(std::uint64_t page) {
 
 void SimulatedGpu::free_if_unused(Range page) {
   if (pages_.contains(page.address) || is_mapped(page.address)) return;
-  used_bytes_ -= page.bytes;
-  if (card_used_bytes_ != nullptr) *card_used_bytes_ -= page.bytes;
+  if (host_pages_.erase(page.address) == 0) {
+    used_bytes_ -= page.bytes;
+    if (card_used_bytes_ != nullptr) *card_used_bytes_ -= page.bytes;
+  }
   fallocate(file_.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, static_cast<off_t>(page.address),
             static_cast<off_t>(page.bytes));
 }
@@ -227,6 +233,19 @@ std::size_t SimulatedGpu::free_bytes() {
 std::size_t SimulatedGpu::used_bytes() {
   const Lock lock{mutex_};
   return used_bytes_;
+}
+
+std::size_t SimulatedGpu::host_bytes() {
+  const Lock lock{mutex_};
+  std::size_t bytes = 0;
+  for (const auto& [page, page_size] : host_pages_) bytes += page_size;
+  return bytes;
+}
+
+bool SimulatedGpu::is_on_host(Address address) {
+  const Lock lock{mutex_};
+  const std::vector<Range> pages = pages_under({address, 1});
+  return !pages.empty() && host_pages_.contains(pages.front().address);
 }
 
 std::size_t SimulatedGpu::take_peak_bytes() {

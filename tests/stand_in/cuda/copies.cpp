@@ -49,6 +49,7 @@ void submit_copy(Stream& stream, const detail::Copy& copy, StateLock& lock) {
     const Work work = copy_work({copy.to, staging, copy.bytes, copy.count, copy.to_pitch, copy.bytes});
     submit(stream, {[staged, run = work.run] { run(); }, work.accesses});
   }
+  describe_node(stream, {.type = cu::node_copy, .to = {copy.to, copy.bytes}, .from = copy.from});
   if (is_captured || !blocks) return;
   SimulatedGpu& gpu = stream.context->gpu;
   const SimulatedGpu::Point end = gpu.end_of(stream.queue);
@@ -69,6 +70,7 @@ cu::Result cuMemsetD8Async(cu::Pointer address, unsigned char value, std::size_t
   return entry([&] {
     require(bytes == 0 || !is_pageable(address));
     submit(stream_of(stream), fill_work({address, bytes}, value));
+    describe_node(stream_of(stream), {.type = cu::node_fill, .to = {address, bytes}});
   });
 }
 
@@ -133,7 +135,7 @@ cu::Result cuLaunchKernel(cu::Handle kernel, unsigned grid_x, unsigned grid_y, u
     Stream& stream = stream_of(handle);
     if (state().kernels.contains(kernel)) {
       require(grid_x != 0 && block_x != 0);
-      launch_idle_kernel(stream);
+      launch_programs_kernel(stream, kernel, parameters, extra);
       return;
     }
     if (kernel != stream.context || kernel != &current_context()) throw Failure{invalid_handle};

@@ -14,6 +14,12 @@ int status_of(const Stream& stream) {
   return stream.capture()->is_ruined ? capture_status_invalidated : cu::capture_status_active;
 }
 
+Node& node_of(cu::Handle handle, int type) {
+  Node& node = *static_cast<Node*>(handle);
+  require(node.type == type);
+  return node;
+}
+
 }  // namespace
 
 void ruin(Capture& capture, cu::Result result) {
@@ -31,6 +37,49 @@ void submit(Stream& stream, const Work& work) {
     capture->graph->nodes.push_back(work);
   }
 }
+
+void describe_node(Stream& stream, Node node) {
+  if (Capture* capture = stream.capture()) capture->graph->described.push_back(std::move(node));
+}
+
+cu::Result cuGraphGetNodes(cu::Handle graph, cu::Handle* nodes, std::size_t* count) {
+  return entry([&] {
+    std::list<Node>& described = (*static_cast<GraphHandle*>(graph))->described;
+    if (nodes != nullptr) {
+      require(*count >= described.size());
+      for (Node& node : described) *nodes++ = &node;
+    }
+    *count = described.size();
+  });
+}
+
+cu::Result cuGraphNodeGetType(cu::Handle node, int* type) {
+  return entry([&] { *type = static_cast<const Node*>(node)->type; });
+}
+
+cu::Result cuGraphKernelNodeGetParams_v2(cu::Handle handle, cu::KernelNode* launch) {
+  return entry([&] {
+    Node& node = node_of(handle, cu::node_kernel);
+    *launch = {.function = node.kernel, .each = node.arguments.data()};
+  });
+}
+
+cu::Result cuGraphMemcpyNodeGetParams(cu::Handle handle, cu::Copy3D* copy) {
+  return entry([&] {
+    const Node& node = node_of(handle, cu::node_copy);
+    *copy = {{.device = node.from}, {.device = node.to.address}, node.to.bytes, 1, 1};
+  });
+}
+
+cu::Result cuGraphMemsetNodeGetParams(cu::Handle handle, cu::FillNode* fill) {
+  return entry([&] {
+    const Range range = node_of(handle, cu::node_fill).to;
+    *fill = {.start = range.address, .element_bytes = 1, .width = range.bytes, .rows = 1};
+  });
+}
+
+/// A graph that is launched in a capture adds its own nodes here, so none is a graph.
+cu::Result cuGraphChildGraphNodeGetGraph(cu::Handle /*node*/, cu::Handle* /*graph*/) { return invalid_value; }
 
 cu::Result cuStreamBeginCapture_v2(cu::Handle handle, int mode) {
   return entry([&] {

@@ -68,7 +68,7 @@ cu::Result cuMemCreate(std::uint64_t* page, std::size_t bytes, const cu::Allocat
                        std::uint64_t flags) {
   return memory_call([&](SimulatedGpu& gpu) {
     require(flags == 0 && properties->type == cu::allocation_pinned && is_here(properties->location));
-    *page = gpu.create_page(bytes);
+    *page = gpu.create_page(bytes, properties->location.type != cu::location_device);
   });
 }
 
@@ -170,7 +170,7 @@ cu::Result cuPointerGetAttributes(unsigned count, int* which, void** answers, cu
   return entry([&] {
     const Region* region = region_at(address);
     const bool is_known = region != nullptr;
-    const bool is_on_host = is_known && region->is_on_host();
+    const bool is_on_host = is_known && (region->is_on_host() || region->owner->gpu.is_on_host(address));
     const bool is_managed = is_known && region->kind == Region::Kind::managed;
     const int type = is_on_host ? cu::memory_type_host : cu::memory_type_device;
     for (unsigned index = 0; index < count; ++index) {

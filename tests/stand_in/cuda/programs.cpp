@@ -1,7 +1,7 @@
 // What unmodified programs and the tracer call, and Plimsoll's driver does not.
 //
-// Kernels of any PTX text do nothing here. Three variables make the driver behave badly, each with a size in
-// bytes: STAND_IN_HELD_BY_LAUNCH is host memory that a launch holds until it has run, and
+// Kernels do nothing here, but for those of kernels.cpp. Three variables make the driver behave badly, each
+// with a size in bytes: STAND_IN_HELD_BY_LAUNCH is host memory that a launch holds until it has run, and
 // STAND_IN_LOST_BY_LAUNCH and STAND_IN_LOST_ON_DEVICE_BY_LAUNCH are never given back.
 
 #include <sys/mman.h>
@@ -49,6 +49,10 @@ cu::Result synchronize_in_future(int* answer, cu::Handle stream) {
   return cuStreamSynchronize(stream);
 }
 
+cu::Result launch_in_future(cu::Handle stream, cu::Handle executable) {
+  return cuGraphLaunch(executable, stream);
+}
+
 void* exported(const std::string& symbol) {
 #define PLIMSOLL_LIST(member, name, parameters) {#name, reinterpret_cast<void*>(name)},
   static const auto* const symbols = new std::map<std::string, void*>{PLIMSOLL_CUDA_FUNCTIONS(
@@ -62,11 +66,13 @@ void* form_of(const std::string& name, int version, std::uint64_t flags) {
   if (name == "cuStreamSynchronize" && version >= future_version) {
     return reinterpret_cast<void*>(synchronize_in_future);
   }
+  if (name == "cuGraphLaunch" && version >= future_version) return reinterpret_cast<void*>(launch_in_future);
   // From these versions the driver gives a second form, which the stand-in may lack.
   using Second = std::pair<std::string_view, int>;
   for (const auto& [changed, since] :
        {Second{"cuGetProcAddress", 12000}, Second{"cuMemAdvise", 12020}, Second{"cuMemPrefetchAsync", 12020},
-        Second{"cuMemcpyBatchAsync", 13000}, Second{"cuCtxSynchronize", 13000}}) {
+        Second{"cuMemcpyBatchAsync", 13000}, Second{"cuCtxSynchronize", 13000},
+        Second{"cuStreamBeginCapture", 10010}}) {
     if (name == changed) return exported(version >= since ? name + "_v2" : name);
   }
   void* twin = flags == per_thread_forms ? exported(name + "_ptsz") : nullptr;
@@ -135,6 +141,12 @@ cu::Result cuDevicePrimaryCtxRelease_v2(cu::Device device) {
 cu::Result cuDevicePrimaryCtxReset_v2(cu::Device device) {
   entry([&] { free_chunks_of(context_of(device)); });
   return cuStandInReset(device);
+}
+
+/// The simulated cards have no handles for other devices' drivers.
+cu::Result cuMemGetHandleForAddressRange(void* /*handle*/, cu::Pointer /*address*/, std::size_t /*bytes*/,
+                                         int /*type*/, std::uint64_t /*flags*/) {
+  return invalid_value;
 }
 
 cu::Result cuModuleUnload(cu::Handle module) {

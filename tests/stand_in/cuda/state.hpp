@@ -49,8 +49,20 @@ inline void require(bool is_valid) {
   if (!is_valid) throw Failure{invalid_value};
 }
 
+/// What the driver tells of a graph's kernel, copy or fill.
+struct Node {
+  int type = 0;
+  cu::Handle kernel = nullptr;
+  std::vector<char> packed{};
+  /// These point into `packed`.
+  std::vector<void*> arguments{};
+  Range to{};
+  Address from = 0;
+};
+
 struct Graph {
   std::vector<Work> nodes;
+  std::list<Node> described;
   std::vector<std::shared_ptr<void>> user_objects;
 };
 
@@ -81,6 +93,7 @@ struct Event {
   SimulatedGpu::Point point{};
   std::shared_ptr<Capture> capture{};
   std::optional<std::chrono::steady_clock::time_point> first_query{};
+  bool keeps_time = false;
 };
 
 struct Context {
@@ -146,7 +159,10 @@ void add_region(Region::Kind kind, Range range);
 void note_unsafe_call();
 [[noreturn]] void ruin(Capture& capture, cu::Result result);
 void submit(Stream& stream, const Work& work);
+/// It does nothing unless the stream is capturing.
+void describe_node(Stream& stream, Node node);
 void launch_idle_kernel(Stream& stream);
+void launch_programs_kernel(Stream& stream, cu::Handle kernel, void** each, void** extra);
 
 using StateLock = std::unique_lock<std::mutex>;
 

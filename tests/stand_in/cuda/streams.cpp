@@ -128,11 +128,12 @@ cu::Result cuStreamWaitEvent(cu::Handle stream_handle, cu::Handle event_handle, 
   });
 }
 
-cu::Result cuEventCreate(cu::Handle* handle, unsigned /*flags*/) {
+cu::Result cuEventCreate(cu::Handle* handle, unsigned flags) {
   return entry([&] {
     Context& context = current_context();
     context.gpu.admit(Call::make_event);
     auto event = std::make_unique<Event>(Event{&context, context.id});
+    event->keeps_time = (flags & cu::event_disable_timing) == 0;
     *handle = event.get();
     state().events[*handle] = std::move(event);
   });
@@ -167,6 +168,18 @@ cu::Result cuEventQuery(cu::Handle handle) {
       std::thread{[&gpu, point = event.point] { gpu.run_to(point); }}.detach();
     }
     throw Failure{cu::not_ready};
+  });
+}
+
+/// Each command takes a millisecond.
+cu::Result cuEventElapsedTime(float* milliseconds, cu::Handle start_handle, cu::Handle end_handle) {
+  return entry([&] {
+    const Event& start = uncaptured_event(start_handle);
+    const Event& end = uncaptured_event(end_handle);
+    if (!start.keeps_time || !end.keeps_time || !start.point.stream || start.point.stream != end.point.stream)
+      throw Failure{invalid_handle};
+    if (!end.context->gpu.has_reached(end.point)) throw Failure{cu::not_ready};
+    *milliseconds = static_cast<float>(end.point.position - start.point.position);
   });
 }
 
