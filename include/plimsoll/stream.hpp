@@ -62,8 +62,11 @@ class PLIMSOLL_API Stream {
     fill(to, &value, sizeof(T), count);
   }
 
-  /// Moves managed memory ahead of its use.
+  /// Moves managed memory, or part of a paged block, ahead of its use. To move pages it waits for all queued
+  /// work. It does nothing to device memory that is not paged, or while pages cannot move.
   void prefetch(const void* pointer, std::size_t bytes, Affinity to = Affinity::device) const;
+  /// Sends such memory to the host, where work can still reach it.
+  void evict(const void* pointer, std::size_t bytes) const { prefetch(pointer, bytes, Affinity::host); }
 
   /// Sets the most submissions that may be unfinished, or with zero no limit. Plimsoll's own count. A
   /// submission may block once half as many are unfinished. Until it is called there is a default limit,

@@ -210,17 +210,11 @@ void Device::set_pressure_callback(PressureCallback callback) const {
 
 Statistics Device::statistics() const { return Access::core(*this).statistics(); }
 
-std::vector<Holder> Device::holders() const {
-  Access::core(*this).refuse_after_fork();
-  return core_->heap_group()->holders();
-}
+std::vector<Holder> Device::holders() const { return Access::core(*this).holders(); }
 
 TransferCount Device::transfers(Route route) const { return Access::core(*this).transfer_counts().of(route); }
 
-void Device::reset_peaks() const {
-  Access::core(*this).refuse_after_fork();
-  core_->heap_group()->reset_peaks();
-}
+void Device::reset_peaks() const { Access::core(*this).reset_peaks(); }
 
 std::optional<PointerInfo> find_pointer(const void* pointer) {
   const Address address = detail::address_of(pointer);

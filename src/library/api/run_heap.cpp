@@ -27,10 +27,10 @@ std::optional<std::size_t> budget_of_run(Driver& driver) {
   return tracer->ceiling(tracer->add_device(driver.info()), driver.info().total_bytes, driver.free_bytes());
 }
 
-/// It is read once, because the program may change its environment.
-std::size_t host_limit_of_run() {
-  static const std::size_t bytes = RunSettings::from_environment().host_limit_bytes();
-  return bytes;
+/// They are read once, because the program may change its environment.
+const RunSettings& settings_of_run() {
+  static const auto* const settings = new RunSettings{RunSettings::from_environment()};
+  return *settings;
 }
 
 /// It is apart from the heap of a program that links Plimsoll, whose own budget and settings do not concern
@@ -39,14 +39,18 @@ std::size_t host_limit_of_run() {
 class RedirectedHeap final : public RunHeap {
  public:
   explicit RedirectedHeap(const std::shared_ptr<Driver>& driver)
-      : device_{DeviceCore::create(
-            driver, {.budget_bytes = budget_of_run(*driver), .host_limit_bytes = host_limit_of_run()})} {}
+      : device_{
+            DeviceCore::create(driver, {.budget_bytes = budget_of_run(*driver),
+                                        .host_limit_bytes = settings_of_run().host_limit_bytes(),
+                                        .gate = settings_of_run().overflows ? gate_of(*driver) : nullptr})} {}
 
   Address allocate(std::size_t bytes, bool is_on_host) noexcept override {
     Address address = 0;
     attempt([&] {
       if (bytes > largest_block_bytes) return;
-      address = device_->take_untraced(heap(is_on_host), bytes, driver_alignment, label_);
+      address = device_->overflow().pages()
+                    ? device_->take_paged(bytes, driver_alignment, label_, is_on_host)
+                    : device_->take_untraced(heap(is_on_host), bytes, driver_alignment, label_);
     });
     return address;
   }
@@ -56,18 +60,25 @@ class RedirectedHeap final : public RunHeap {
   }
 
   void trim(bool is_on_host) noexcept override {
-    attempt([&] { heap(is_on_host).trim(false); });
+    attempt([&] {
+      device_->overflow().pages() ? device_->overflow().trim_paged(false) : heap(is_on_host).trim(false);
+    });
   }
 
   std::size_t held_bytes() noexcept override { return device_->account().physical_bytes(); }
 
   std::size_t cached_bytes() noexcept override {
     std::size_t bytes = 0;
-    attempt([&] { bytes = device_->heap_group()->statistics().cached_bytes; });
+    attempt([&] {
+      Statistics statistics = device_->heap_group()->statistics();
+      device_->overflow().add_statistics(statistics);
+      bytes = statistics.cached_bytes;
+    });
     return bytes;
   }
 
   bool export_block(Range block, std::uint64_t serial, Handle& handle) noexcept override {
+    device_->pin(block.address);
     Pages* pages = device_->driver().pages();
     return pages != nullptr && attempt([&] { handle = with_serial(pages->export_pages(block), serial); });
   }

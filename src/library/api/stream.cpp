@@ -74,11 +74,14 @@ void Stream::prefetch(const void* pointer, std::size_t bytes, Affinity to) const
   detail::Driver& driver = detail::stream_for_submission(*this).driver();
   const detail::Range range{detail::address_of(pointer), bytes};
   const auto chunk = driver.allocations().find(range.address);
-  if (!chunk || chunk->kind.memory != MemoryKind::managed || bytes > chunk->range.end() - range.address) {
-    detail::fail(ErrorCode::invalid_argument, "the {} bytes at {:#x} are not managed memory of {}", bytes,
-                 range.address, driver.info().name);
+  if (chunk && chunk->kind.memory == MemoryKind::managed && bytes <= chunk->range.end() - range.address) {
+    driver.prefetch(handle_, range, to);
+  } else if (!Access::core(*this).move_paged(range, to)) {
+    detail::fail(
+        ErrorCode::invalid_argument,
+        "the {} bytes at {:#x} are not managed memory of {}, nor within one block of its device memory",
+        bytes, range.address, driver.info().name);
   }
-  driver.prefetch(handle_, range, to);
 }
 
 void Stream::limit_backlog(std::size_t submissions) const {

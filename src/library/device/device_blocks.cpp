@@ -5,6 +5,7 @@
 #include "library/device/access.hpp"
 #include "library/device/block_lookup.hpp"
 #include "library/heap/refusal.hpp"
+#include "library/residency/pager.hpp"
 #include "support/base/error.hpp"
 
 namespace plimsoll::detail {
@@ -96,6 +97,7 @@ Address DeviceCore::place(Heap& heap, const Request& request, const StreamRef& s
 
 Address DeviceCore::place_or_overflow(Heap*& heap, Request request, const StreamRef& stream,
                                       const AllocateOptions& options) {
+  if (options.overflow && overflow_.pages() && heap == &heap_) return place_paged(request, stream);
   request.has_fallback = options.overflow && overflow_.is_possible();
   try {
     if (const Address address = place(*heap, request, stream, options.timeout)) return address;
@@ -159,6 +161,7 @@ void DeviceCore::return_untraced(Address address, const std::optional<StreamRef>
 
 bool DeviceCore::free_in_any_heap(Address address, const StreamRef& stream,
                                   std::optional<ActiveStream> active) {
+  if (free_paged(address, stream, active)) return true;
   const bool may_take_fast_path = !active && !stream.is_unordered;
   const auto free_quickly = [&](Heap& heap) {
     return may_take_fast_path && try_deallocate(heap, address, stream);
@@ -278,6 +281,10 @@ bool DeviceCore::would_fit(std::size_t bytes, const AllocateOptions& options) {
     return candidate.would_fit(request_for(bytes, options, candidate),
                                &candidate == &heap_ ? arenas_.collectable_bytes() : 0);
   };
+  if (options.overflow && overflow_.pages() && &heap == &heap_) {
+    static_cast<void>(overflow_.paged_heap());
+    return fits_in(heap) || bytes <= overflow_.pager()->room_bytes();
+  }
   return fits_in(heap) || (options.overflow && overflow_.is_possible() && fits_in(overflow_.heap()));
 }
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "library/device/shared_card.hpp"
+#include "library/residency/pager.hpp"
 #include "support/base/error.hpp"
 
 namespace plimsoll::detail {
@@ -36,7 +37,7 @@ std::vector<std::shared_ptr<DeviceCore>> DeviceCore::all() {
 }
 
 DeviceCore::DeviceCore(std::shared_ptr<Driver> driver, const Settings& settings)
-    : is_instrumented_{settings.debug || settings.recorder != nullptr},
+    : is_instrumented_{settings.debug || settings.recorder != nullptr || settings.gate != nullptr},
       has_pointers_{driver->info().has_pointers},
       cap_bytes_{driver->info().largest_block_bytes != 0 ? driver->info().largest_block_bytes
                                                          : largest_block_bytes},
@@ -56,7 +57,7 @@ DeviceCore::DeviceCore(std::shared_ptr<Driver> driver, const Settings& settings)
             make_backing(*driver_, account())},
       arenas_{*driver_, heap_},
       kind_heaps_{*driver_, [this](bool is_on_host) { return budget_source(is_on_host); }},
-      overflow_{*driver_, kind_heaps_, host_group_ != nullptr},
+      overflow_{*driver_, *heap_group_, kind_heaps_, settings.gate, host_group_ != nullptr},
       debugger_{settings.debug ? std::make_unique<Debugger>(*driver_) : nullptr},
       recorder_{settings.recorder},
       default_stream_{driver_->default_stream(), driver_->stream_id(driver_->default_stream())},
@@ -148,8 +149,10 @@ std::size_t DeviceCore::trim(const TrimOptions& options) {
   refuse_after_fork();
   std::size_t bytes = arenas_.collect(options.wait);
   bytes += heap_group_->trim(*driver_, options);
+  if (account().balance().held_bytes > options.keep_bytes || options.keep_bytes == 0)
+    bytes += overflow_.trim_paged(options.wait);
   kind_heaps_.for_each([&](KindHeap& each) {
-    if (each.budget_owner && options.keep_bytes == 0) bytes += each.heap.trim(options.wait);
+    if (each.budget_owner && !each.is_paged && options.keep_bytes == 0) bytes += each.heap.trim(options.wait);
   });
   return bytes;
 }
@@ -164,6 +167,27 @@ Statistics DeviceCore::statistics() {
         excess(driver_->info().total_bytes, driver_->free_bytes() + statistics.held_bytes);
   });
   return statistics;
+}
+
+std::vector<Holder> DeviceCore::holders() {
+  refuse_after_fork();
+  std::vector<Holder> holders = heap_group_->holders();
+  Pager* pager = overflow_.pager();
+  if (pager == nullptr) return holders;
+  for (const Holder& paged : pager->heap_group().holders()) {
+    auto same = std::ranges::find(holders, paged.label, &Holder::label);
+    if (same == holders.end()) same = holders.insert(same, {paged.label});
+    same->live_bytes += paged.live_bytes;
+    same->live_blocks += paged.live_blocks;
+  }
+  std::ranges::stable_sort(holders, std::greater{}, &Holder::live_bytes);
+  return holders;
+}
+
+void DeviceCore::reset_peaks() {
+  refuse_after_fork();
+  heap_group_->reset_peaks();
+  if (Pager* pager = overflow_.pager()) pager->heap_group().reset_peaks();
 }
 
 std::shared_ptr<void> DeviceCore::charge(std::size_t bytes, std::string_view label) {

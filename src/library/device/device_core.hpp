@@ -30,6 +30,8 @@ class DeviceCore final : public std::enable_shared_from_this<DeviceCore> {
     std::function<std::shared_ptr<DeviceCore>()> system{};
     /// Under `plimsoll run` host memory has this limit, and overflow should look like device memory.
     std::optional<std::size_t> host_limit_bytes{};
+    /// With one, blocks that may overflow are paged. It outlives the device.
+    Gate* gate = nullptr;
   };
 
   static std::shared_ptr<DeviceCore> create(std::shared_ptr<Driver> driver, const Settings& settings);
@@ -89,7 +91,14 @@ class DeviceCore final : public std::enable_shared_from_this<DeviceCore> {
   /// Takes a block outside debug mode and the trace. Without a stream, no queued work can touch it.
   Address take_untraced(Heap& heap, std::size_t bytes, std::size_t alignment, LabelId label,
                         const std::optional<StreamRef>& stream = {});
+  /// Does the same in the paged heap. Unless it `may_overflow`, it returns zero where live data would have to
+  /// go to the host.
+  Address take_paged(std::size_t bytes, std::size_t alignment, LabelId label, bool may_overflow);
   void return_untraced(Address address, const std::optional<StreamRef>& stream = {}) noexcept;
+  /// Moves a range if it is paged. It returns false unless the range is within a block of device memory.
+  bool move_paged(Range range, Affinity to);
+  /// Call it before anything but this process's commands can reach a block.
+  void pin(Address address) noexcept;
 
   /// `stream` comes from the activate_for_use of any device.
   void declare_use(Address address, const ActiveStream& stream);
@@ -128,6 +137,8 @@ class DeviceCore final : public std::enable_shared_from_this<DeviceCore> {
   [[nodiscard]] std::shared_ptr<void> charge(std::size_t bytes, std::string_view label);
   std::size_t trim(const TrimOptions& options);
   [[nodiscard]] Statistics statistics();
+  [[nodiscard]] std::vector<Holder> holders();
+  void reset_peaks();
 
   /// Adds an event of this device to the trace, if there is one.
   void record(Event event) const noexcept;
@@ -210,6 +221,10 @@ class DeviceCore final : public std::enable_shared_from_this<DeviceCore> {
                             const AllocateOptions& options);
   Address place(Heap& heap, const Request& request, const StreamRef& stream,
                 std::chrono::nanoseconds timeout);
+  // These three are in device_paging.cpp.
+  Address place_paged(const Request& request, const StreamRef& stream);
+  Address try_place_paged(Request request, const StreamRef& stream, bool may_overflow);
+  bool free_paged(Address address, const StreamRef& stream, std::optional<ActiveStream> active);
   bool free_in_any_heap(Address address, const StreamRef& stream, std::optional<ActiveStream> active);
 
   [[noreturn]] void refuse_pointers() const;

@@ -63,7 +63,7 @@ void apply_budget(Entry& entry, Budget budget) {
            core.driver().info().name, format_size(core.budget_bytes()), format_size(bytes));
     }
     if (is_fresh) {
-      core.heap_group()->reset_peaks();
+      core.reset_peaks();
       core.pressure_handler().set_callback({});
     }
     entry.takes_what_is_free = budget.is_free_now();
@@ -115,7 +115,8 @@ Entry& find_or_add(const std::string& name, const QueueLocation& home, const Dev
   auto core = DeviceCore::create(driver, {.debug = debug,
                                           .recorder = Recorder::from_environment(),
                                           .heap_group = group,
-                                          .system = system_device});
+                                          .system = system_device,
+                                          .gate = gate_of(*driver)});
   if (!group) note_ranks_on_card(*core, ranks_on_device(name));
   if (default_budget && !group) core->set_budget(core->resolve(*default_budget));
   if (known != entries->end()) known->is_replaced = true;

@@ -24,6 +24,15 @@ void note_use(std::vector<Use>& uses, const std::shared_ptr<Timeline>& timeline,
   uses.push_back({timeline, epoch});
 }
 
+/// Picks the work of graphs, of other devices, and behind events, which anybody may have recorded.
+SyncPoints work_outside(const Driver& driver, const SyncPoints& points) {
+  SyncPoints outside;
+  for (const auto& [timeline, epoch] : points) {
+    if (!timeline->is_of(driver) || timeline->is_single_point()) outside.add(timeline, epoch);
+  }
+  return outside;
+}
+
 }  // namespace
 
 Heap::Heap(HeapOptions options, Driver& driver, HeapGroup& group, std::unique_ptr<Backing> backing)
@@ -73,7 +82,7 @@ Address Heap::allocate(const Request& request, const ActiveStream& stream, std::
   return address;
 }
 
-bool Heap::deallocate(Address address, const ActiveStream* stream) {
+bool Heap::deallocate(Address address, const ActiveStream* stream, SyncPoints* outside_work) {
   {
     const std::lock_guard lock{group_.mutex()};
     Subheap* owner = state_.subheaps.owner_of(address);
@@ -106,6 +115,7 @@ bool Heap::deallocate(Address address, const ActiveStream* stream) {
       return point.timeline->fencing() != Timeline::Fencing::freely;
     };
     if (!stays && std::ranges::any_of(of_users, is_fenced_late)) of_users.refresh();
+    if (outside_work != nullptr) *outside_work = work_outside(state_.driver, points);
     state_.free_block(*owner, link, points, stays);
   }
   state_.account.waiters().wake();

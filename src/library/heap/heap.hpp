@@ -65,7 +65,8 @@ class Heap {
   /// This is the slow path. It throws OutOfMemory, after waiting up to `timeout` for other threads to free.
   Address allocate(const Request& request, const ActiveStream& stream, std::chrono::nanoseconds timeout);
   // These two return false if no block starts at `address`. A null stream says that the device is gone.
-  bool deallocate(Address address, const ActiveStream* stream);
+  /// `outside_work` gets the work that may touch the block and that a wait for this device does not cover.
+  bool deallocate(Address address, const ActiveStream* stream, SyncPoints* outside_work = nullptr);
   bool declare_use(Address address, const ActiveStream& stream);
 
   /// Returns the id of the stream whose subheap has the block, which is zero if that stream is gone.

@@ -59,10 +59,19 @@ KindHeap& KindHeaps::get(ChunkKind kind, Use use) {
   BudgetAccount& account = source.group.account();
   auto backing = use == Use::overflow_in_pages ? make_backing(driver_, account, {PageKind::Location::host})
                                                : make_chunk_backing(driver_, account, kind);
-  auto& slot = *std::ranges::find_if(heaps_, [](const auto& each) { return each == nullptr; });
-  slot = new KindHeap{kind, is_overflow, source.owner,
-                      Heap{{name, source.reclaimers}, driver_, source.group, std::move(backing)}};
-  return *slot;
+  return add(new KindHeap{kind, is_overflow, source.owner,
+                          Heap{{name, source.reclaimers}, driver_, source.group, std::move(backing)}});
+}
+
+KindHeap& KindHeaps::add_paged(const BudgetSource& source, std::unique_ptr<Backing> backing) {
+  const std::lock_guard lock{mutex_};
+  return add(new KindHeap{
+      {}, false, source.owner, Heap{{driver_.info().name}, driver_, source.group, std::move(backing)}, true});
+}
+
+KindHeap& KindHeaps::add(KindHeap* heap) noexcept {
+  *std::ranges::find_if(heaps_, [](const auto& each) { return each == nullptr; }) = heap;
+  return *heap;
 }
 
 }  // namespace plimsoll::detail

@@ -27,6 +27,8 @@ struct KindHeap {
   /// It is null where the heap draws on its own device's budget.
   std::shared_ptr<void> budget_owner;
   Heap heap;
+  /// Its pages are a pager's, and so not all that it holds is physical.
+  bool is_paged = false;
 };
 
 /// One device's heaps of pinned, managed, shareable and overflowed memory, each made when it is first needed.
@@ -47,6 +49,10 @@ class KindHeaps {
 
   enum class Use : std::uint8_t { ordinary, overflow_in_chunks, overflow_in_pages };
   KindHeap& get(ChunkKind kind, Use use);
+  /// Adds the one paged heap. `source` has its pager's group, and owns the pager.
+  KindHeap& add_paged(const BudgetSource& source, std::unique_ptr<Backing> backing);
+  /// Returns the budget of host memory.
+  [[nodiscard]] BudgetSource host_budget() const { return source_for_(true); }
 
   /// Returns the first heap for which `visit` is true, or null.
   template <class Visit>
@@ -67,12 +73,15 @@ class KindHeaps {
   }
 
  private:
+  /// The caller holds the mutex.
+  KindHeap& add(KindHeap* heap) noexcept;
+
   Driver& driver_;
   std::function<BudgetSource(bool)> source_for_;
   std::mutex mutex_;
-  /// It is filled from the front, with pinned, overflowed, shareable and four sorts of managed memory at
-  /// most.
-  std::array<std::atomic<KindHeap*>, 7> heaps_{};
+  /// It is filled from the front, with pinned, overflowed, paged, shareable and four sorts of managed memory
+  /// at most.
+  std::array<std::atomic<KindHeap*>, 8> heaps_{};
 };
 
 std::string_view name_of(MemoryKind kind) noexcept;

@@ -1,0 +1,186 @@
+#include "library/residency/movable_pages.hpp"
+
+#include <algorithm>
+#include <thread>
+
+#include "support/base/error.hpp"
+#include "support/base/scope_exit.hpp"
+#include "support/trace/tracer_link.hpp"
+
+namespace plimsoll::detail {
+
+Address MovablePages::take_addresses(std::size_t bytes, std::size_t alignment) {
+  return driver_.pages()->reserve_addresses(bytes, alignment);
+}
+
+void MovablePages::return_addresses(Range range) noexcept { driver_.pages()->free_addresses(range); }
+
+PageHandle MovablePages::create_page(std::size_t bytes, PageKind /*kind*/) {
+  auto page = std::make_shared<MovablePage>();
+  page->bytes = bytes;
+  const std::lock_guard lock{mutex_};
+  by_handle_.emplace(++last_handle_, std::move(page));
+  return last_handle_;
+}
+
+void MovablePages::release_page(PageHandle page, std::size_t /*bytes*/) noexcept {
+  const std::lock_guard lock{mutex_};
+  const auto entry = by_handle_.extract(page);
+  PageMemory* memory = std::exchange(entry.mapped()->memory, nullptr);
+  if (memory != nullptr) pool_of(*memory).release(*memory);
+}
+
+void MovablePages::map(Range range, PageHandle page) {
+  const std::lock_guard lock{mutex_};
+  MovablePage& movable = *by_handle_.at(page);
+  movable.places.reserve(movable.places.size() + 1);
+  const auto place = by_place_.emplace(range.address, &movable).first;
+  ScopeExit undo{[&] { by_place_.erase(place); }};
+  if (movable.memory != nullptr) driver_.pages()->map(range, movable.memory->handle);
+  undo.dismiss();
+  movable.places.push_back(range.address);
+}
+
+void MovablePages::grant_access(Range range) {
+  const std::lock_guard lock{mutex_};
+  for_each_run(mappings_in(range),
+               [&](Range run, std::span<const Mapping> /*its*/) { driver_.pages()->grant_access(run); });
+}
+
+void MovablePages::unmap(Range range) noexcept {
+  const std::lock_guard lock{mutex_};
+  const auto places = touching(range);
+  for (const auto& [address, page] : places) {
+    if (page->memory != nullptr) driver_.pages()->unmap({address, page->bytes});
+    std::erase(page->places, address);
+  }
+  by_place_.erase(places.begin(), places.end());
+}
+
+std::vector<MovablePages::Mapping> MovablePages::mappings_in(Range range) const {
+  std::vector<Mapping> mappings;
+  for (const auto& [address, page] : touching(range)) {
+    if (page->memory != nullptr) mappings.push_back({{address, page->bytes}, page->memory});
+  }
+  return mappings;
+}
+
+/// A run is a stretch of sorted mappings that one call of the driver can cover.
+template <class Visit>
+void MovablePages::for_each_run(std::span<const Mapping> mappings, Visit visit) const {
+  while (!mappings.empty()) {
+    const Mapping& first = mappings.front();
+    const Range reserved = driver_.allocations().find(first.range.address).value_or(Chunk{}).range;
+    const auto last = std::ranges::adjacent_find(mappings, [&](const Mapping& lower, const Mapping& upper) {
+      return lower.range.end() != upper.range.address || !reserved.contains(upper.range.address) ||
+             upper.memory->is_on_host != first.memory->is_on_host;
+    });
+    const auto run = mappings.first(std::min<std::size_t>(last - mappings.begin() + 1, mappings.size()));
+    visit(between(first.range.address, run.back().range.end()), run);
+    mappings = mappings.subspan(run.size());
+  }
+}
+
+/// If it throws, none of them is mapped.
+void MovablePages::map_all(std::span<const Mapping> mappings) {
+  std::size_t count = 0;
+  ScopeExit undo{[&] { unmap_all(mappings.first(count)); }};
+  for_each_run(mappings, [&](Range run, std::span<const Mapping> its) {
+    for (const Mapping& mapping : its) {
+      driver_.pages()->map(mapping.range, mapping.memory->handle);
+      ++count;
+    }
+    driver_.pages()->grant_access(run);
+  });
+  undo.dismiss();
+}
+
+void MovablePages::unmap_all(std::span<const Mapping> mappings) noexcept {
+  for_each_run(mappings, [&](Range run, std::span<const Mapping> /*its*/) { driver_.pages()->unmap(run); });
+}
+
+/// The driver had these mappings a moment ago, so a refusal is likely to pass.
+void MovablePages::restore(std::span<const Mapping> mappings) noexcept {
+  constexpr unsigned most_tries = 1000;
+  unsigned failures = 0;
+  for (const Mapping& mapping : mappings) {
+    while (!attempt([&] { map_all({&mapping, 1}); }) && ++failures < most_tries && !driver_.is_gone())
+      std::this_thread::sleep_for(std::chrono::milliseconds{1});
+  }
+  if (failures >= most_tries)
+    warn("the driver refuses to map pages where they were, so work that touches them will fail");
+}
+
+void MovablePages::start_copies(std::span<const PageMove> moves) {
+  for (const auto& [page, to, keeps_contents] : moves) {
+    if (!keeps_contents) continue;
+    pool_of(*to).map_for_copies(*to);
+    pool_of(*page->memory).map_for_copies(*page->memory);
+    std::optional<OwnedStream>& stream = streams_.at(to->is_on_host ? 1 : 0);
+    const NativeStream handle = stream ? stream->get() : stream.emplace(driver_).get();
+    driver_.copy(handle, {to->copy_address, page->memory->copy_address, page->bytes});
+  }
+}
+
+void MovablePages::finish_copies() {
+  std::exception_ptr failure;
+  for (const std::optional<OwnedStream>& stream : streams_) {
+    try {
+      if (stream) driver_.synchronize(stream->get());
+    } catch (const Error&) {
+      failure = std::current_exception();
+    }
+  }
+  if (failure) std::rethrow_exception(failure);
+}
+
+/// The copies use addresses of their own, so the driver's slow work on the mappings runs beside them. The old
+/// memory keeps its contents until they have ended, and so a failure can put it back.
+void MovablePages::copy_and_switch(std::span<const PageMove> moves) {
+  std::vector<Mapping> before;
+  std::vector<Mapping> after;
+  for (const auto& [page, to, keeps_contents] : moves) {
+    for (const Address place : page->places) {
+      if (page->memory != nullptr) before.push_back({{place, page->bytes}, page->memory});
+      if (to != nullptr) after.push_back({{place, page->bytes}, to});
+    }
+  }
+  const auto address = [](const Mapping& mapping) { return mapping.range.address; };
+  std::ranges::sort(before, {}, address);
+  std::ranges::sort(after, {}, address);
+
+  const bool copies = std::ranges::any_of(moves, &PageMove::keeps_contents);
+  ScopeExit wait{[&] {
+    if (copies) attempt([&] { finish_copies(); });
+  }};
+  start_copies(moves);
+  unmap_all(before);
+  ScopeExit put_back{[&] { restore(before); }};
+  map_all(after);
+  ScopeExit take_away{[&] { unmap_all(after); }};
+  if (copies) finish_copies();
+  take_away.dismiss();
+  put_back.dismiss();
+  wait.dismiss();
+}
+
+std::optional<std::chrono::nanoseconds> MovablePages::exchange(std::span<const PageMove> moves) noexcept {
+  const HeapCall own;
+  const auto start = std::chrono::steady_clock::now();
+  const bool has_moved = attempt([&] { copy_and_switch(moves); });
+  const std::chrono::nanoseconds duration = std::chrono::steady_clock::now() - start;
+
+  for (const PageMove& move : moves) {
+    if (PageMemory* used = has_moved ? move.to : move.page->memory) used->is_needed = true;
+  }
+  for (const PageMove& move : moves) {
+    PageMemory* other = has_moved ? std::exchange(move.page->memory, move.to) : move.to;
+    if (other != nullptr && !other->is_needed) pool_of(*other).keep(*other);
+  }
+  for (const PageMove& move : moves) {
+    if (move.page->memory != nullptr) move.page->memory->is_needed = false;
+  }
+  return has_moved ? std::optional{duration} : std::nullopt;
+}
+
+}  // namespace plimsoll::detail

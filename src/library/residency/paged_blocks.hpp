@@ -1,0 +1,88 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+
+#include "library/residency/movable_pages.hpp"
+#include "library/residency/use_history.hpp"
+#include "support/trace/paging_link.hpp"
+
+namespace plimsoll::detail {
+
+/// A stretch of a block that submissions use as a whole. Most blocks are one part.
+struct BlockPart {
+  Range range;
+  /// They are in the order of their addresses, and the first starts at `first_place`.
+  std::vector<std::shared_ptr<MovablePage>> pages;
+  Address first_place = 0;
+  UseHistory::Trail trail;
+  /// Its pages may not move.
+  bool is_pinned = false;
+  /// It is an operand of the submission, or the block of the allocation, that has this number.
+  std::uint64_t named_by = 0;
+};
+
+/// Knows the live blocks of a paged heap, and so which of its pages are live. The pager's mutex guards it,
+/// apart from `range_around`.
+class PagedBlocks {
+ public:
+  struct Block {
+    Range range;
+    std::map<Address, BlockPart> parts;
+  };
+  using Table = std::map<Address, Block>;
+
+  struct Operand {
+    BlockPart* part = nullptr;
+    float share = 1;
+  };
+
+  /// Adds a block, which counts as named by the present call.
+  BlockPart& add(Range range, const MovablePages& pages, Tick now);
+  /// A free has two steps, because another thread may get the address as soon as the heap has it back. The
+  /// block's pages stay live until `remove`. The result is empty if no block starts there.
+  [[nodiscard]] Table::node_type extract(Address address);
+  void put_back(Table::node_type block);
+  void remove(const Block& block, const SyncPoints& later_work);
+
+  /// Returns the parts that a submission names, each once. A block of `huge_bytes` is taken to hold several
+  /// arrays, so it is split wherever a pointer shows that one starts.
+  const std::vector<Operand>& operands_of(const Submission& submission, std::size_t huge_bytes);
+  [[nodiscard]] Block* find(Address address) noexcept;
+  /// It takes a lock of its own, which nobody holds for long.
+  [[nodiscard]] Range range_around(Address address) noexcept;
+
+  /// From now on no part counts as named.
+  void begin_call() noexcept { ++call_; }
+  /// Call it at each request, before `is_dead`.
+  void count_allocation() noexcept { ++allocation_count_; }
+  /// Makes a part count as just used, and as named.
+  void protect(BlockPart& part, Tick now) const noexcept {
+    part.named_by = call_;
+    part.trail.last_use = now;
+    part.trail.longest_gap = part.trail.model = 0;
+  }
+  void note_emptied(MovablePage& page) const noexcept { page.emptied_at = allocation_count_; }
+  [[nodiscard]] bool is_named(const BlockPart& part) const noexcept { return part.named_by == call_; }
+  /// Tells whether a gate leaves nothing that may touch the page. A program may still launch on a block that
+  /// it has just freed, since its own allocator would release the memory no sooner than at its next request.
+  [[nodiscard]] bool is_dead(MovablePage& page) const noexcept;
+
+  [[nodiscard]] std::size_t live_page_bytes() const noexcept { return live_page_bytes_; }
+  /// Returns the bytes of blocks that lie on host pages.
+  [[nodiscard]] std::size_t bytes_on_host() const noexcept;
+
+ private:
+  static BlockPart& split(Block& block, BlockPart& part, Address address);
+  void name(BlockPart& part, float share);
+
+  /// Whoever changes the table holds this too.
+  std::mutex table_mutex_;
+  Table table_;
+  std::vector<Operand> operands_;
+  std::uint64_t call_ = 0;
+  std::uint64_t allocation_count_ = 1;
+  std::size_t live_page_bytes_ = 0;
+};
+
+}  // namespace plimsoll::detail

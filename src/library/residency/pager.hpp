@@ -1,0 +1,115 @@
+#pragma once
+
+#include <functional>
+#include <plimsoll/statistics.hpp>
+
+#include "library/residency/paging_policy.hpp"
+
+namespace plimsoll::detail {
+
+/// Keeps the pages of one heap within a device's budget, by moving them to and from the host at fixed
+/// addresses. docs/architecture.md has the rules that make this safe.
+///
+/// It is thread-safe. Its mutex comes after that of its own heap's group, and before those of the groups
+/// whose budgets it draws on. While it has the gate closed, it takes no lock that a submitting thread may
+/// hold.
+// NOLINTNEXTLINE(cppcoreguidelines-virtual-class-destructor): it is final, and not destroyed through its
+// base.
+class Pager final : public PagerLink {
+ public:
+  /// `device` and `host` have the budgets.
+  static std::shared_ptr<Pager> create(Driver& driver, Gate& gate, HeapGroup& device,
+                                       std::shared_ptr<HeapGroup> host);
+  Pager(const Pager&) = delete;
+  Pager& operator=(const Pager&) = delete;
+  ~Pager();
+
+  /// The paged heap is made from these two. Its own budget is no limit, as its pages are only addresses.
+  [[nodiscard]] HeapGroup& heap_group() noexcept { return heap_group_; }
+  [[nodiscard]] std::unique_ptr<Backing> make_backing();
+
+  /// Puts memory behind a block that the heap has just placed, or returns false and forgets the block. Unless
+  /// it `may_overflow`, no live data goes to the host.
+  [[nodiscard]] bool admit(Range block, bool may_overflow);
+  /// Calls `free_in_heap`, which returns the work that may touch the block even after a gate. It returns
+  /// false, without that call, if no block of the pager starts at `address`.
+  bool free(Address address, const std::function<SyncPoints()>& free_in_heap);
+  /// Moves the pages of a range of one block, as far as it can. An eviction leaves out those that it shares.
+  void move(Range range, PageKind::Location to);
+  /// Gives the spare pages of both sides back.
+  void release_spares();
+  /// Returns what the pager holds of the device.
+  [[nodiscard]] std::size_t held_bytes();
+
+  /// Returns the size of the largest block that could be admitted now.
+  [[nodiscard]] std::size_t room_bytes();
+  [[nodiscard]] OutOfMemory refusal_of(const Request& request);
+  /// Adds the paged heap to the statistics of its device's budget, which already count what is held.
+  void add_statistics(Statistics& statistics);
+
+  bool before_submission(const Submission& submission) noexcept override;
+  void note_duration(std::uint64_t kernel, std::chrono::nanoseconds duration) noexcept override;
+  Range block_around(Address address) noexcept override { return blocks_.range_around(address); }
+  void pin(Address address) noexcept override;
+  std::size_t give_back(std::size_t bytes, bool may_evict) noexcept override;
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  Pager(Driver& driver, Gate& gate, HeapGroup& device, std::shared_ptr<HeapGroup> host);
+
+  bool back_with_memory(const PageList& blank, bool may_overflow);
+  void map_vacant(const PageList& pages, PagePool& pool);
+  void note_needed(const BlockPart& part);
+  void record_submission(const Submission& submission, std::span<const PagedBlocks::Operand> operands);
+  void use_idle_room();
+  void note_shortage() noexcept;
+  void load(const PageList& pages);
+  void move_pages_of(PagedBlocks::Block& block, Range range, PageKind::Location to);
+
+  /// Makes the plan's moves, or as many as the gate, the host's limit and the driver allow.
+  void carry_out(PagingPlan plan);
+  [[nodiscard]] bool close_gate() noexcept;
+  void move_within_gate(const PagingPlan& plan, PagingRecord& record);
+  void exchange(std::span<const PageMove> moves, PagingRecord& record) noexcept;
+  [[nodiscard]] std::size_t on_host_bytes() const noexcept {
+    return host_.held_bytes() - host_.spare_bytes();
+  }
+  [[nodiscard]] const char* name() const noexcept { return driver_.info().name.c_str(); }
+
+  Driver& driver_;
+  Gate& gate_;
+  std::shared_ptr<HeapGroup> host_group_;
+  HeapGroup heap_group_{largest_block_bytes};
+  std::mutex mutex_;
+  PagePool device_;
+  PagePool host_;
+  /// All pages of large blocks have this size, so that any can take the memory of any other.
+  std::size_t page_bytes_;
+  MovablePages pages_{driver_, mutex_, device_, host_};
+  PagedBlocks blocks_;
+  UseHistory history_;
+  PagingPolicy policy_{pages_, blocks_, history_, device_, host_, page_bytes_};
+
+  std::vector<UseHistory::Operand> trails_;
+  std::weak_ptr<MovablePage> last_needed_;
+  std::uint64_t overflow_count_ = 0;
+  bool has_been_short_ = false;
+
+  /// Watches for room that stays unused.
+  struct {
+    Tick started_at = 0;
+    Tick least_ticks = 64;
+    std::size_t peak_bytes = 0;
+    bool has_loaded = false;
+    unsigned quiet_count = 0;
+  } watch_;
+
+  /// After the gate has timed out, it is for some time closed only if the device is already idle.
+  struct {
+    Clock::duration patience = std::chrono::seconds{2};
+    Clock::time_point impatient_until{};
+  } gate_waits_;
+};
+
+}  // namespace plimsoll::detail

@@ -1,0 +1,243 @@
+#include "library/residency/paging_policy.hpp"
+
+#include <algorithm>
+#include <numeric>
+#include <unordered_set>
+
+namespace plimsoll::detail {
+namespace {
+
+// Costs are in the units of InPlaceCosts. A page that is loaded and evicted again crosses the link twice.
+constexpr float round_trip_cost = 2;
+// A swap also makes the other page's next use cost something.
+constexpr float swap_cost = 3;
+
+/// A gate stops the device for a moment however little it moves, so each moves about this much.
+constexpr std::size_t largest_batch_bytes = std::size_t{256} << 20U;
+
+/// Returns the vacant pages that followed `last` when it was needed before.
+PageList successors_of(const MovablePage& last, const PageList& known, std::size_t count) {
+  PageList found;
+  auto page = last.successor.lock();
+  for (std::size_t steps = 0; page && found.size() < count && steps < 4 * count; ++steps) {
+    const bool is_new = std::ranges::count(found, page.get()) + std::ranges::count(known, page.get()) == 0;
+    if (is_new && page->memory == nullptr && !page->places.empty()) found.push_back(page.get());
+    page = page->successor.lock();
+  }
+  return found;
+}
+
+}  // namespace
+
+std::size_t bytes_of(const PageList& pages) noexcept {
+  return std::accumulate(pages.begin(), pages.end(), std::size_t{0},
+                         [](std::size_t sum, const MovablePage* page) { return sum + page->bytes; });
+}
+
+bool PagingPolicy::is_pinned(const MovablePage& page) noexcept {
+  return std::ranges::any_of(page.parts, &BlockPart::is_pinned);
+}
+
+std::size_t PagingPolicy::batch_count() const {
+  return std::max<std::size_t>(std::min(capacity_bytes() / 16, largest_batch_bytes) / page_bytes_, 1);
+}
+
+std::size_t PagingPolicy::lacking_count(const PageList& wanted) const {
+  const std::size_t room_bytes = device_.spare_bytes() + device_.room_bytes();
+  return round_up(excess(bytes_of(wanted), room_bytes), page_bytes_) / page_bytes_;
+}
+
+PageList PagingPolicy::dead_pages() const {
+  PageList dead;
+  for (const auto& page : pages_.all()) {
+    if (page->is_on_device() && page->bytes == page_bytes_ && blocks_.is_dead(*page))
+      dead.push_back(page.get());
+  }
+  // Those that were freed last hold temporaries, and will soon do so again.
+  std::ranges::stable_sort(dead, {}, &MovablePage::emptied_at);
+  return dead;
+}
+
+bool PagingPolicy::is_cheap_on_host(const BlockPart& part) const noexcept {
+  const UseHistory::Forecast forecast = history_.forecast(part.trail);
+  return forecast.lasts && forecast.cost < round_trip_cost;
+}
+
+PagingPolicy::Ranked PagingPolicy::rank(MovablePage& page) const {
+  Ranked ranked{&page, UINT64_MAX};
+  for (const BlockPart* part : page.parts) {
+    // What can stay on the host need never come back, so it leaves before anything else.
+    const Tick delay = is_cheap_on_host(*part) ? 2 * part->trail.period : 0;
+    ranked.next_use = std::min(ranked.next_use, history_.expected_use(part->trail) + delay);
+    ranked.heat = std::max(ranked.heat, history_.heat(part->trail));
+  }
+  return ranked;
+}
+
+std::vector<PagingPolicy::Ranked> PagingPolicy::evictable_pages() const {
+  const auto must_stay = [&](const BlockPart* part) { return part->is_pinned || blocks_.is_named(*part); };
+  std::vector<Ranked> ranked;
+  for (const auto& page : pages_.all()) {
+    if (page->is_on_device() && page->bytes == page_bytes_ && !page->parts.empty() &&
+        std::ranges::none_of(page->parts, must_stay)) {
+      ranked.push_back(rank(*page));
+    }
+  }
+  std::ranges::stable_sort(ranked, std::greater{}, &Ranked::next_use);
+  return ranked;
+}
+
+PagingPlan PagingPolicy::free_pages(std::size_t count, bool may_evict) const {
+  if (count == 0) return {};
+  PagingPlan plan{.dropped = dead_pages()};
+  plan.dropped.resize(std::min(count, plan.dropped.size()));
+  if (!may_evict || plan.dropped.size() == count) return plan;
+  for (const Ranked& victim : evictable_pages() | std::views::take(count - plan.dropped.size()))
+    plan.evicted.push_back(victim.page);
+  return plan;
+}
+
+PagingPlan PagingPolicy::for_block(PageList blank, std::size_t lacking_count, bool may_evict) const {
+  const std::size_t dead_count = lacking_count != 0 ? dead_pages().size() : 0;
+  if (lacking_count == 0 || (dead_count < lacking_count && !may_evict)) return {.blank = std::move(blank)};
+
+  std::size_t more_count = std::min(batch_count(), excess(dead_count, lacking_count));
+  if (dead_count < lacking_count) {
+    const std::size_t growth_bytes = excess(history_.peak_bytes(), blocks_.live_page_bytes());
+    more_count =
+        history_.period() != 0 ? std::min(batch_count(), growth_bytes / page_bytes_) : batch_count() / 4;
+  }
+  // To map those pages now costs nothing, because the copies take longer.
+  const PageList ahead =
+      blank.back()->bytes == page_bytes_ ? successors_of(*blank.back(), blank, more_count) : PageList{};
+  PagingPlan plan =
+      free_pages(lacking_count + (dead_count < lacking_count ? more_count : ahead.size()), true);
+  plan.blank = std::move(blank);
+  plan.blank.insert(plan.blank.end(), ahead.begin(), ahead.end());
+  return plan;
+}
+
+/// To load the page would only make another leave, and that would cost more than its uses where it is.
+bool PagingPolicy::should_stay_on_host(const MovablePage& page, std::size_t loaded_bytes) const {
+  const std::size_t rest_on_host =
+      excess(host_.held_bytes() - host_.spare_bytes(), loaded_bytes + page.bytes);
+  return std::ranges::all_of(page.parts, [&](const BlockPart* part) { return is_cheap_on_host(*part); }) &&
+         history_.peak_bytes() > capacity_bytes() + rest_on_host;
+}
+
+/// Finds live pages that should give their place to an operand's.
+class PagingPolicy::Swaps {
+ public:
+  explicit Swaps(const PagingPolicy& policy)
+      : history_{policy.history_}, last_needed_{policy.evictable_pages()} {
+    coldest_ = last_needed_;
+    std::ranges::stable_sort(coldest_, std::greater{}, &Ranked::heat);
+    std::ranges::reverse(last_needed_);
+  }
+
+  MovablePage* victim_for(const UseHistory::Trail& trail, float present_cost) {
+    const Ranked* late = best_of(last_needed_);
+    if (late == nullptr) return nullptr;
+    if (present_cost + history_.forecast(trail, late->next_use).cost >= swap_cost) return take(*late);
+    // Where nothing can be predicted, the resident set changes only for a difference that chance cannot
+    // explain. To keep the most recent would move everything in each pass over the data.
+    constexpr float chance = 12;
+    const Ranked& cold = *best_of(coldest_);
+    return history_.heat(trail) > (2 * cold.heat) + chance ? take(cold) : nullptr;
+  }
+
+ private:
+  const Ranked* best_of(std::vector<Ranked>& pages) const {
+    while (!pages.empty() && taken_.contains(pages.back().page)) pages.pop_back();
+    return pages.empty() ? nullptr : &pages.back();
+  }
+  MovablePage* take(const Ranked& victim) { return *taken_.insert(victim.page).first; }
+
+  const UseHistory& history_;
+  /// In both the best victim is at the back.
+  std::vector<Ranked> last_needed_;
+  std::vector<Ranked> coldest_;
+  std::unordered_set<MovablePage*> taken_;
+};
+
+PagingPlan PagingPolicy::for_operands(std::span<const PagedBlocks::Operand> operands) const {
+  std::vector<std::pair<MovablePage*, const PagedBlocks::Operand*>> wanted;
+  std::unordered_set<const MovablePage*> seen;
+  std::size_t wanted_bytes = 0;
+  for (const PagedBlocks::Operand& operand : operands) {
+    for (const auto& page : operand.part->pages) {
+      if (!page->is_on_host() || is_pinned(*page) || !seen.insert(page.get()).second ||
+          should_stay_on_host(*page, wanted_bytes)) {
+        continue;
+      }
+      wanted.emplace_back(page.get(), &operand);
+      wanted_bytes += page->bytes;
+    }
+  }
+  if (wanted.empty()) return {};
+
+  PagingPlan plan{.dropped = dead_pages()};
+  std::size_t room_bytes = device_.spare_bytes() + device_.room_bytes() + bytes_of(plan.dropped);
+  std::optional<Swaps> swaps;
+  for (const auto& [page, operand] : wanted) {
+    if (room_bytes < page->bytes) {
+      if (!swaps) swaps.emplace(*this);
+      MovablePage* victim = swaps->victim_for(operand->part->trail, history_.present_cost() * operand->share);
+      if (victim == nullptr) continue;
+      plan.evicted.push_back(victim);
+      room_bytes += victim->bytes;
+    }
+    plan.loaded.push_back(page);
+    room_bytes -= page->bytes;
+  }
+  if (!plan.loaded.empty() && !swaps) add_pages_needed_soon(plan.loaded, room_bytes);
+  plan.dropped.resize(std::min(plan.dropped.size(), lacking_count(plan.loaded)));
+  return plan;
+}
+
+void PagingPolicy::add_pages_needed_soon(PageList& loaded, std::size_t room_bytes) const {
+  std::vector<Ranked> soonest;
+  for (const auto& page : pages_.all()) {
+    if (!page->is_on_host() || page->bytes != page_bytes_ || is_pinned(*page)) continue;
+    Tick next_use = UINT64_MAX;
+    for (const BlockPart* part : page->parts) {
+      // The operands have been decided on.
+      const Tick predicted = blocks_.is_named(*part) ? 0 : history_.predicted_use(part->trail);
+      if (predicted != 0 && !is_cheap_on_host(*part)) next_use = std::min(next_use, predicted);
+    }
+    if (next_use != UINT64_MAX) soonest.push_back({page.get(), next_use});
+  }
+  std::ranges::stable_sort(soonest, {}, &Ranked::next_use);
+  const std::size_t count = batch_count();
+  for (const Ranked& next : soonest) {
+    if (loaded.size() >= count || room_bytes < page_bytes_ + history_.growth_bytes(next.next_use)) break;
+    if (std::ranges::count(loaded, next.page) != 0) continue;
+    loaded.push_back(next.page);
+    room_bytes -= page_bytes_;
+  }
+}
+
+PagingPlan PagingPolicy::for_unused_room(std::size_t bytes) const {
+  std::vector<Ranked> hottest;
+  for (const auto& page : pages_.all()) {
+    if (page->is_on_host() && !is_pinned(*page) && !blocks_.is_dead(*page)) hottest.push_back(rank(*page));
+  }
+  std::ranges::stable_sort(hottest, std::greater{}, &Ranked::heat);
+  PageList loaded;
+  for (const Ranked& next : hottest) {
+    if (next.page->bytes > bytes) continue;
+    bytes -= next.page->bytes;
+    loaded.push_back(next.page);
+  }
+  PagingPlan plan = free_pages(lacking_count(loaded), false);
+  plan.loaded = std::move(loaded);
+  return plan;
+}
+
+PagingPlan PagingPolicy::for_demand(PageList loaded) const {
+  PagingPlan plan = free_pages(lacking_count(loaded), true);
+  plan.loaded = std::move(loaded);
+  return plan;
+}
+
+}  // namespace plimsoll::detail
