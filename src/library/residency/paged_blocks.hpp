@@ -3,8 +3,8 @@
 #include <map>
 #include <mutex>
 
+#include "library/residency/launch_history.hpp"
 #include "library/residency/movable_pages.hpp"
-#include "library/residency/use_history.hpp"
 #include "support/trace/paging_link.hpp"
 
 namespace plimsoll::detail {
@@ -15,7 +15,7 @@ struct BlockPart {
   /// They are in the order of their addresses, and the first starts at `first_place`.
   std::vector<std::shared_ptr<MovablePage>> pages;
   Address first_place = 0;
-  UseHistory::Trail trail;
+  LaunchHistory::Trail trail;
   /// Its pages may not move.
   bool is_pinned = false;
   /// It is an operand of the submission, or the block of the allocation, that has this number.

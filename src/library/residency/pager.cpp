@@ -92,7 +92,7 @@ bool Pager::admit(Range block, bool may_overflow) {
 
 bool Pager::back_with_memory(const PageList& blank, bool may_overflow) {
   const std::size_t bytes = blank.front()->bytes;
-  if (!may_overflow && bytes_of(blank) > policy_.capacity_bytes()) return false;
+  if (!may_overflow && total_bytes_of(blank) > policy_.capacity_bytes()) return false;
   const std::size_t lacking_bytes = excess(blank.size(), device_.stock(bytes, blank.size())) * bytes;
   const std::size_t lacking_count = round_up(lacking_bytes, page_bytes_) / page_bytes_;
   if (lacking_count != 0) has_been_short_ = true;
@@ -168,8 +168,8 @@ bool Pager::before_submission(const Submission& submission) noexcept {
     PageList left;
     for (const auto& [part, share] : operands)
       add_pages_of(*part, left, std::mem_fn(&MovablePage::is_on_host));
-    wants_duration = bytes_of(left) >= page_bytes_ &&
-                     history_.costs().wants_duration(submission.kernel, bytes_of(left), history_.now());
+    wants_duration = total_bytes_of(left) >= page_bytes_ &&
+                     history_.costs().wants_duration(submission.kernel, total_bytes_of(left), history_.now());
   });
   return wants_duration;
 }

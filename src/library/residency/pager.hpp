@@ -88,10 +88,10 @@ class Pager final : public PagerLink {
   std::size_t page_bytes_;
   MovablePages pages_{driver_, mutex_, device_, host_};
   PagedBlocks blocks_;
-  UseHistory history_;
+  LaunchHistory history_;
   PagingPolicy policy_{pages_, blocks_, history_, device_, host_, page_bytes_};
 
-  std::vector<UseHistory::Operand> trails_;
+  std::vector<LaunchHistory::Operand> trails_;
   std::weak_ptr<MovablePage> last_needed_;
   std::uint64_t overflow_count_ = 0;
   bool has_been_short_ = false;

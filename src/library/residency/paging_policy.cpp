@@ -12,6 +12,10 @@ constexpr float round_trip_cost = 2;
 // A swap also makes the other page's next use cost something.
 constexpr float swap_cost = 3;
 
+/// Where nothing can be predicted, the resident set changes only for a difference in heat that chance cannot
+/// explain. To keep the most recent pages would move everything in each pass over the data.
+constexpr float heat_of_chance = 12;
+
 /// A gate stops the device for a moment however little it moves, so each moves about this much.
 constexpr std::size_t largest_batch_bytes = std::size_t{256} << 20U;
 
@@ -29,7 +33,7 @@ PageList successors_of(const MovablePage& last, const PageList& known, std::size
 
 }  // namespace
 
-std::size_t bytes_of(const PageList& pages) noexcept {
+std::size_t total_bytes_of(const PageList& pages) noexcept {
   return std::accumulate(pages.begin(), pages.end(), std::size_t{0},
                          [](std::size_t sum, const MovablePage* page) { return sum + page->bytes; });
 }
@@ -44,7 +48,7 @@ std::size_t PagingPolicy::batch_count() const {
 
 std::size_t PagingPolicy::lacking_count(const PageList& wanted) const {
   const std::size_t room_bytes = device_.spare_bytes() + device_.room_bytes();
-  return round_up(excess(bytes_of(wanted), room_bytes), page_bytes_) / page_bytes_;
+  return round_up(excess(total_bytes_of(wanted), room_bytes), page_bytes_) / page_bytes_;
 }
 
 PageList PagingPolicy::dead_pages() const {
@@ -59,7 +63,7 @@ PageList PagingPolicy::dead_pages() const {
 }
 
 bool PagingPolicy::is_cheap_on_host(const BlockPart& part) const noexcept {
-  const UseHistory::Forecast forecast = history_.forecast(part.trail);
+  const LaunchHistory::Forecast forecast = history_.forecast(part.trail);
   return forecast.lasts && forecast.cost < round_trip_cost;
 }
 
@@ -135,15 +139,20 @@ class PagingPolicy::Swaps {
     std::ranges::reverse(last_needed_);
   }
 
-  MovablePage* victim_for(const UseHistory::Trail& trail, float present_cost) {
+  /// Returns a page that is not needed until the operand's uses have paid for the swap, or null.
+  MovablePage* needed_later_than(const PagedBlocks::Operand& operand) {
     const Ranked* late = best_of(last_needed_);
     if (late == nullptr) return nullptr;
-    if (present_cost + history_.forecast(trail, late->next_use).cost >= swap_cost) return take(*late);
-    // Where nothing can be predicted, the resident set changes only for a difference that chance cannot
-    // explain. To keep the most recent would move everything in each pass over the data.
-    constexpr float chance = 12;
-    const Ranked& cold = *best_of(coldest_);
-    return history_.heat(trail) > (2 * cold.heat) + chance ? take(cold) : nullptr;
+    const float cost = (history_.present_cost() * operand.share) +
+                       history_.forecast(operand.part->trail, late->next_use).cost;
+    return cost >= swap_cost ? take(*late) : nullptr;
+  }
+
+  MovablePage* much_colder_than(const PagedBlocks::Operand& operand) {
+    const Ranked* cold = best_of(coldest_);
+    const bool is_much_colder =
+        cold != nullptr && history_.heat(operand.part->trail) > (2 * cold->heat) + heat_of_chance;
+    return is_much_colder ? take(*cold) : nullptr;
   }
 
  private:
@@ -153,7 +162,7 @@ class PagingPolicy::Swaps {
   }
   MovablePage* take(const Ranked& victim) { return *taken_.insert(victim.page).first; }
 
-  const UseHistory& history_;
+  const LaunchHistory& history_;
   /// In both the best victim is at the back.
   std::vector<Ranked> last_needed_;
   std::vector<Ranked> coldest_;
@@ -161,28 +170,33 @@ class PagingPolicy::Swaps {
 };
 
 PagingPlan PagingPolicy::for_operands(std::span<const PagedBlocks::Operand> operands) const {
-  std::vector<std::pair<MovablePage*, const PagedBlocks::Operand*>> wanted;
+  struct Wanted {
+    MovablePage* page;
+    const PagedBlocks::Operand* operand;
+    bool needs_colder_page;
+  };
+  std::vector<Wanted> wanted;
   std::unordered_set<const MovablePage*> seen;
   std::size_t wanted_bytes = 0;
   for (const PagedBlocks::Operand& operand : operands) {
     for (const auto& page : operand.part->pages) {
-      if (!page->is_on_host() || is_pinned(*page) || !seen.insert(page.get()).second ||
-          should_stay_on_host(*page, wanted_bytes)) {
-        continue;
-      }
-      wanted.emplace_back(page.get(), &operand);
-      wanted_bytes += page->bytes;
+      if (!page->is_on_host() || is_pinned(*page) || !seen.insert(page.get()).second) continue;
+      const bool stays = should_stay_on_host(*page, wanted_bytes);
+      if (!stays) wanted_bytes += page->bytes;
+      if (!stays || history_.heat(operand.part->trail) > heat_of_chance)
+        wanted.push_back({page.get(), &operand, stays});
     }
   }
   if (wanted.empty()) return {};
 
   PagingPlan plan{.dropped = dead_pages()};
-  std::size_t room_bytes = device_.spare_bytes() + device_.room_bytes() + bytes_of(plan.dropped);
+  std::size_t room_bytes = device_.spare_bytes() + device_.room_bytes() + total_bytes_of(plan.dropped);
   std::optional<Swaps> swaps;
-  for (const auto& [page, operand] : wanted) {
-    if (room_bytes < page->bytes) {
+  for (const auto& [page, operand, needs_colder_page] : wanted) {
+    if (room_bytes < page->bytes || needs_colder_page) {
       if (!swaps) swaps.emplace(*this);
-      MovablePage* victim = swaps->victim_for(operand->part->trail, history_.present_cost() * operand->share);
+      MovablePage* victim = needs_colder_page ? nullptr : swaps->needed_later_than(*operand);
+      if (victim == nullptr) victim = swaps->much_colder_than(*operand);
       if (victim == nullptr) continue;
       plan.evicted.push_back(victim);
       room_bytes += victim->bytes;

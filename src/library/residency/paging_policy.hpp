@@ -19,7 +19,7 @@ struct PagingPlan {
 class PagingPolicy {
  public:
   /// Only pages of `page_bytes` leave the device. Smaller ones hold small blocks.
-  PagingPolicy(const MovablePages& pages, const PagedBlocks& blocks, UseHistory& history,
+  PagingPolicy(const MovablePages& pages, const PagedBlocks& blocks, LaunchHistory& history,
                const PagePool& device, const PagePool& host, std::size_t page_bytes) noexcept
       : pages_{pages},
         blocks_{blocks},
@@ -63,12 +63,12 @@ class PagingPolicy {
 
   const MovablePages& pages_;
   const PagedBlocks& blocks_;
-  UseHistory& history_;
+  LaunchHistory& history_;
   const PagePool& device_;
   const PagePool& host_;
   std::size_t page_bytes_;
 };
 
-[[nodiscard]] std::size_t bytes_of(const PageList& pages) noexcept;
+[[nodiscard]] std::size_t total_bytes_of(const PageList& pages) noexcept;
 
 }  // namespace plimsoll::detail

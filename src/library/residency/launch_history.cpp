@@ -1,4 +1,4 @@
-#include "library/residency/use_history.hpp"
+#include "library/residency/launch_history.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -39,8 +39,8 @@ void InPlaceCosts::note_copy(std::size_t bytes, std::chrono::nanoseconds duratio
       std::max(link_bytes_per_ns_, static_cast<double>(bytes) / static_cast<double>(duration.count() + 1));
 }
 
-void UseHistory::add(std::uint64_t kernel, std::span<const Operand> operands, std::size_t live_bytes,
-                     bool predicts) {
+void LaunchHistory::add(std::uint64_t kernel, std::span<const Operand> operands, std::size_t live_bytes,
+                        bool predicts) {
   forget_oldest();
   const std::uint64_t signature = (kernel * 31) + operands.size();
   const Tick tick = now() + 1;
@@ -53,6 +53,7 @@ void UseHistory::add(std::uint64_t kernel, std::span<const Operand> operands, st
   std::uint64_t model = period_ != 0 ? step(tick - period_).first_use : 0;
   const float cost = costs_.of(kernel);
   for (const auto& [trail, share] : operands) {
+    check_model(*trail, tick);
     const std::uint64_t use = first_use_ + uses_.size();
     uses_.push_back({.tick = tick, .kernel = kernel, .share = share});
     if (find(trail->last) != nullptr) uses_[trail->last - first_use_].next = use;
@@ -66,7 +67,7 @@ void UseHistory::add(std::uint64_t kernel, std::span<const Operand> operands, st
   }
 }
 
-void UseHistory::forget_oldest() noexcept {
+void LaunchHistory::forget_oldest() noexcept {
   constexpr std::size_t most_steps = 1U << 17U;
   constexpr std::size_t most_uses = 1U << 19U;
   while (steps_.size() > most_steps || (uses_.size() > most_uses && steps_.size() > 1)) {
@@ -78,7 +79,7 @@ void UseHistory::forget_oldest() noexcept {
   }
 }
 
-Tick UseHistory::search_period() const noexcept {
+Tick LaunchHistory::search_period() const noexcept {
   // These bound the time of one search, to some tens of microseconds.
   constexpr std::size_t longest_match = 2048;
   std::size_t comparisons_left = 16384;
@@ -98,21 +99,34 @@ Tick UseHistory::search_period() const noexcept {
   return best;
 }
 
-void UseHistory::note_free(const Trail& trail) noexcept {
+void LaunchHistory::note_free(const Trail& trail) noexcept {
   if (find(trail.last) != nullptr) uses_[trail.last - first_use_].freed_at = now() + 1;
 }
 
-Tick UseHistory::predicted_use(const Trail& trail) const noexcept {
+Tick LaunchHistory::use_of_model(const Trail& trail) const noexcept {
   const Use* model = find(trail.model);
   if (model == nullptr) return 0;
   const Use* next = find(model->next);
   const Tick then = next != nullptr ? next->tick : model->freed_at;
-  // One repetition may have a few launches more than another.
-  const Tick slack = 4 + (trail.period / 32);
-  return then != 0 && then + trail.period + slack > now() ? std::max(then + trail.period, now() + 1) : 0;
+  return then != 0 ? then + trail.period : 0;
 }
 
-Tick UseHistory::expected_use(const Trail& trail) const noexcept {
+void LaunchHistory::check_model(const Trail& trail, Tick tick) noexcept {
+  constexpr float weight = 1.0F / 16;
+  const Tick predicted = use_of_model(trail);
+  if (predicted == 0) return;
+  const bool is_right = std::max(predicted, tick) - std::min(predicted, tick) <= (tick - trail.last_use) / 8;
+  accuracy_ += weight * ((is_right ? 1.0F : 0.0F) - accuracy_);
+}
+
+Tick LaunchHistory::predicted_use(const Trail& trail) const noexcept {
+  const Tick predicted = are_models_right() ? use_of_model(trail) : 0;
+  // One repetition may have a few launches more than another.
+  const Tick slack = 4 + (trail.period / 32);
+  return predicted != 0 && predicted + slack > now() ? std::max(predicted, now() + 1) : 0;
+}
+
+Tick LaunchHistory::expected_use(const Trail& trail) const noexcept {
   if (const Tick predicted = predicted_use(trail)) return predicted;
   // What comes round regularly is needed last just after its use. Of the rest, the oldest is needed last, as
   // a backward pass needs the results of the forward one.
@@ -120,10 +134,10 @@ Tick UseHistory::expected_use(const Trail& trail) const noexcept {
   return again > now() ? again : now() + 1 + (2 * (now() - trail.last_use));
 }
 
-UseHistory::Forecast UseHistory::forecast(const Trail& trail, Tick until) const noexcept {
+LaunchHistory::Forecast LaunchHistory::forecast(const Trail& trail, Tick until) const noexcept {
   constexpr float enough_cost = 64;
   Forecast forecast;
-  const Use* use = find(trail.model);
+  const Use* use = are_models_right() ? find(trail.model) : nullptr;
   while (use != nullptr && use->next != 0 && !forecast.lasts && forecast.cost < enough_cost) {
     const std::uint64_t number = use->next;
     use = find(number);
@@ -134,13 +148,13 @@ UseHistory::Forecast UseHistory::forecast(const Trail& trail, Tick until) const 
   return forecast;
 }
 
-float UseHistory::heat(const Trail& trail) const noexcept {
+float LaunchHistory::heat(const Trail& trail) const noexcept {
   const Tick fading_ticks = std::max<Tick>(4 * period_, 1024);
   return trail.heat *
          std::exp(-static_cast<float>(now() - trail.last_use) / static_cast<float>(fading_ticks));
 }
 
-std::size_t UseHistory::growth_bytes(Tick until) const noexcept {
+std::size_t LaunchHistory::growth_bytes(Tick until) const noexcept {
   if (period_ == 0) return 0;
   const std::size_t start_bytes = step(now() - period_).live_bytes;
   std::size_t peak_bytes = start_bytes;
@@ -149,7 +163,7 @@ std::size_t UseHistory::growth_bytes(Tick until) const noexcept {
   return peak_bytes - start_bytes;
 }
 
-std::size_t UseHistory::peak_bytes() noexcept {
+std::size_t LaunchHistory::peak_bytes() noexcept {
   if (period_ == 0) return 0;
   // A search covers a whole period, so its result serves for a while.
   if (peak_.period != period_ || now() - peak_.found_at > period_ / 16)

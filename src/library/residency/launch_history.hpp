@@ -39,7 +39,7 @@ class InPlaceCosts {
 /// The *period* is the distance to the earlier place at which the sequence of kernels agrees for longest with
 /// its present end. An operand's *model* is the operand in the same position, one period ago, and it is
 /// expected to be used as that one was. So a prediction follows a tensor's role, whatever its address is.
-class UseHistory {
+class LaunchHistory {
  public:
   /// Describes the uses of one piece of memory. Its owner keeps it.
   struct Trail {
@@ -109,6 +109,11 @@ class UseHistory {
   [[nodiscard]] const Use* find(std::uint64_t use) const noexcept {
     return use >= first_use_ ? &uses_[use - first_use_] : nullptr;
   }
+  /// Returns what the model says, however long ago that was, or zero.
+  [[nodiscard]] Tick use_of_model(const Trail& trail) const noexcept;
+  /// Kernels can repeat while their operands do not. So models count only while most of them are right.
+  [[nodiscard]] bool are_models_right() const noexcept { return accuracy_ > 0.7F; }
+  void check_model(const Trail& trail, Tick tick) noexcept;
   [[nodiscard]] Tick search_period() const noexcept;
   void forget_oldest() noexcept;
 
@@ -118,6 +123,7 @@ class UseHistory {
   std::uint64_t first_use_ = 1;
   std::unordered_map<std::uint64_t, Tick> last_by_signature_;
   Tick period_ = 0;
+  float accuracy_ = 0.5F;
   struct {
     std::size_t bytes = 0;
     Tick found_at = 0;
