@@ -44,13 +44,14 @@ class RedirectedHeap final : public RunHeap {
                                         .host_limit_bytes = settings_of_run().host_limit_bytes(),
                                         .gate = settings_of_run().overflows ? gate_of(*driver) : nullptr})} {}
 
+  bool pages() const noexcept override { return device_->overflow().pages(); }
+
   Address allocate(std::size_t bytes, bool is_on_host) noexcept override {
     Address address = 0;
     attempt([&] {
       if (bytes > largest_block_bytes) return;
-      address = device_->overflow().pages()
-                    ? device_->take_paged(bytes, driver_alignment, label_, is_on_host)
-                    : device_->take_untraced(heap(is_on_host), bytes, driver_alignment, label_);
+      address = pages() ? device_->take_paged(bytes, driver_alignment, label_, is_on_host)
+                        : device_->take_untraced(heap(is_on_host), bytes, driver_alignment, label_);
     });
     return address;
   }
@@ -60,9 +61,7 @@ class RedirectedHeap final : public RunHeap {
   }
 
   void trim(bool is_on_host) noexcept override {
-    attempt([&] {
-      device_->overflow().pages() ? device_->overflow().trim_paged(false) : heap(is_on_host).trim(false);
-    });
+    attempt([&] { pages() ? device_->overflow().trim_paged(false) : heap(is_on_host).trim(false); });
   }
 
   std::size_t held_bytes() noexcept override { return device_->account().physical_bytes(); }

@@ -17,7 +17,7 @@ class RunHeap {
   enum class Import : std::uint8_t { done, of_the_driver, of_this_process, failed };
 
   /// Whether a pager serves `allocate`. It takes no lock, and is right before the first request.
-  [[nodiscard]] virtual bool pages() const noexcept { return false; }
+  [[nodiscard]] virtual bool pages() const noexcept = 0;
   /// Returns memory that no queued work can touch, or zero. With `is_on_host` a heap that pages may send
   /// other pages to the host instead. On the host the memory still has a device's address.
   virtual Address allocate(std::size_t bytes, bool is_on_host) noexcept = 0;
