@@ -11,7 +11,6 @@
 
 #include "entry_points.hpp"
 #include "gpu.hpp"
-#include "refusals.hpp"
 
 namespace plimsoll::pytorch {
 namespace {
@@ -22,15 +21,17 @@ using c10::MempoolId_t;
 /// PyTorch's own allocator registers with a priority that differs between releases.
 constexpr std::uint8_t top_priority = 255;
 
-#if TORCH_VERSION_MINOR >= 11
-using PoolSource = std::shared_ptr<caching::CUDAAllocator>;
-#else
-using PoolSource = caching::CUDAAllocator*;
-#endif
+/// What the allocator keeps for each thread. It is one variable, because finding it costs a call.
+struct ThreadState {
+  /// The deleter is given only a pointer, which is most often of the device that the thread last asked.
+  Gpu* last_gpu = nullptr;
+  const char* label = nullptr;
+};
+constinit thread_local ThreadState this_thread;
 
 void free_block(void* pointer) noexcept;
 
-class Allocator final : public Refusals {
+class Allocator final : public History {
  public:
   /// Never destroyed: tensors are freed until the process ends.
   static Allocator& instance() {
@@ -38,20 +39,22 @@ class Allocator final : public Refusals {
     return *allocator;
   }
 
-  void install(bool overflow) {
+  void install(bool overflow, bool is_asked) {
     CUDAAllocator* const previous = caching::get();
     if (previous != this) {
-      if (previous->initialized()) {
+      if (has_allocated(*previous)) {
         throw Error{ErrorCode::unsupported,
                     "PyTorch has already started CUDA with its own allocator, and keeps it. Call "
                     "plimsoll.torch.install() straight after the imports, before any use of the GPU"};
       }
       previous_ = previous;
+      is_initialized_ = previous->initialized();
       pthread_atfork(nullptr, nullptr, [] { instance().for_each_gpu([](Gpu& gpu) { gpu.note_fork(); }); });
       caching::allocator.store(this);
       c10::SetAllocator(c10::kCUDA, this, top_priority);
     }
     overflow_ = overflow;
+    is_asked_ = is_asked;
   }
 
   void use_budget(Budget budget) {
@@ -81,11 +84,16 @@ class Allocator final : public Refusals {
     if (const auto* tracer = c10::impl::GPUTrace::get_trace()) [[unlikely]] {
       (*tracer)->trace_gpu_memory_deallocation(c10::kCUDA, reinterpret_cast<std::uintptr_t>(pointer));
     }
-    if (last_gpu != nullptr && last_gpu->deallocate(pointer)) return;
-    bool is_freed = false;
-    for_each_gpu([&](Gpu& gpu) { is_freed = is_freed || gpu.deallocate(pointer); });
+    Gpu* const last_gpu = this_thread.last_gpu;
+    bool is_freed = last_gpu != nullptr && last_gpu->deallocate(pointer);
+    if (!is_freed) for_each_gpu([&](Gpu& gpu) { is_freed = is_freed || gpu.deallocate(pointer); });
     TORCH_CHECK(is_freed, "The pointer ", pointer, " is not a live block of PyTorch's");
+    if (!is_caching_) [[unlikely]]
+      emptyCache({});
   }
+
+  bool isEnabled() const override { return is_caching_; }
+  void enable(bool is_caching) override { is_caching_ = is_caching; }
 
   using CUDAAllocator::recordStream;
   void recordStream(const c10::DataPtr& data, CUDAStream stream) override {
@@ -95,6 +103,10 @@ class Allocator final : public Refusals {
   }
 
   void* getBaseAllocation(void* pointer, std::size_t* bytes) override {
+    if (const auto segment = own_segment_around(pointer)) {
+      if (bytes != nullptr) *bytes = segment->second;
+      return segment->first;
+    }
     const auto found = find_pointer(pointer);
     TORCH_CHECK(found, "The pointer ", pointer, " is not in Plimsoll's memory");
     if (bytes != nullptr) *bytes = found->block.bytes;
@@ -105,14 +117,19 @@ class Allocator final : public Refusals {
     for_each_gpu(std::mem_fn(pool == MempoolId_t{} ? &Gpu::empty_cache : &Gpu::empty_released_pools));
   }
 
+  std::vector<caching::StreamSegmentSize> getExpandableSegmentSizes(DeviceIndex /*index*/) override {
+    return {};
+  }
+
   double getMemoryFraction(DeviceIndex index) override {
+    if (!is_asked_) return gpu(index).tensor_fraction();
     const Device& device = gpu(index).device();
     return static_cast<double>(device.budget_bytes()) / static_cast<double>(device.info().total_bytes);
   }
   void setMemoryFraction(double fraction, DeviceIndex index) override {
     TORCH_CHECK(fraction >= 0 && fraction <= 1, "The fraction ", fraction, " is not from 0 to 1");
     try {
-      gpu(index).set_fraction(fraction);
+      is_asked_ ? gpu(index).set_fraction(fraction) : gpu(index).limit_tensors(fraction);
     } catch (const OutOfMemory& error) {
       raise(error);
     }
@@ -135,7 +152,14 @@ class Allocator final : public Refusals {
   // A look at the figures creates no context on a device that PyTorch has not used.
   caching::DeviceStats getDeviceStats(DeviceIndex index) override {
     Gpu* used = slot(index);
-    return used != nullptr ? used->statistics() : caching::DeviceStats{};
+    caching::DeviceStats stats = used != nullptr ? used->statistics() : caching::DeviceStats{};
+    if (!is_asked_) {
+      // Some tensors may be on the host, and a program takes the difference of these for free memory.
+      auto& reserved = stats.reserved_bytes[0];
+      reserved.current = std::max(reserved.current, stats.allocated_bytes[0].current);
+      reserved.peak = std::max(reserved.peak, stats.allocated_bytes[0].peak);
+    }
+    return stats;
   }
   void resetAccumulatedStats(DeviceIndex index) override {
     if (Gpu* used = slot(index)) used->reset_accumulated();
@@ -144,27 +168,44 @@ class Allocator final : public Refusals {
     if (Gpu* used = slot(index)) used->reset_peaks();
   }
 #if TORCH_VERSION_MINOR >= 11
-  caching::SnapshotInfo snapshot(MempoolId_t pool, bool /*include_traces*/) override {
+  caching::SnapshotInfo snapshot(MempoolId_t pool, bool include_traces) override {
 #else
   caching::SnapshotInfo snapshot(MempoolId_t pool) override {
+    const bool include_traces = true;
 #endif
     caching::SnapshotInfo snapshot{};
     for_each_gpu([&](Gpu& gpu) { gpu.add_segments(pool, snapshot.segments); });
     std::ranges::sort(snapshot.segments, {}, &caching::SegmentInfo::address);
     snapshot.device_traces.resize(static_cast<std::size_t>(c10::cuda::device_count()));
+    if (include_traces) add_traces(snapshot);
     return snapshot;
   }
   void attachOutOfMemoryObserver(caching::OutOfMemoryObserver observer) override {
     const std::lock_guard lock{mutex_};
     observers_.push_back(std::move(observer));
   }
+#if TORCH_VERSION_MINOR >= 12
+  /// Only PyTorch's own allocator rejects a request before it tries.
+  void attachOomRejectionObserver(caching::OomRejectionObserver /*observer*/) override {}
+#endif
 
-  void createOrIncrefPool(DeviceIndex index, MempoolId_t pool, PoolSource source) override {
-    if (source != nullptr) {
-      refuse("a MemPool with an allocator of its own",
-             "Leave the allocator out (for symmetric memory, set TORCH_SYMMMEM_IMPLICIT_POOL=0)");
-    }
-    gpu(index).keep_pool(pool);
+#if TORCH_VERSION_MINOR >= 11
+  void createOrIncrefPool(DeviceIndex index, MempoolId_t pool, PrivatePool::Source source) override {
+    gpu(index).keep_pool(pool, std::move(source));
+  }
+  void setUseOnOOM(DeviceIndex index, MempoolId_t pool, bool is_used) override {
+    gpu(index).set_pool_option(pool, &PrivatePool::serves_shortages, is_used);
+  }
+#else
+  void createOrIncrefPool(DeviceIndex index, MempoolId_t pool, CUDAAllocator* source) override {
+    gpu(index).keep_pool(pool, {PrivatePool::Source{}, source});  // The program owns it.
+  }
+  void setUseOnOOM(DeviceIndex index, MempoolId_t pool) override {
+    gpu(index).set_pool_option(pool, &PrivatePool::serves_shortages, true);
+  }
+#endif
+  void setNoSplit(DeviceIndex index, MempoolId_t pool) override {
+    gpu(index).set_pool_option(pool, &PrivatePool::keeps_segments_whole, true);
   }
   void releasePool(DeviceIndex index, MempoolId_t pool) override { gpu(index).release_pool(pool); }
   int getPoolUseCount(DeviceIndex index, MempoolId_t pool) override {
@@ -188,6 +229,12 @@ class Allocator final : public Refusals {
 
   /// plimsoll/_torch_sharing.py opens the handle, also in a process that keeps PyTorch's own allocator.
   caching::ShareableHandle shareIpcHandle(void* pointer) override {
+    if (const auto segment = own_segment_around(pointer)) {
+      // PyTorch's own allocator opens a bare handle of CUDA's.
+      cudaIpcMemHandle_t handle{};
+      C10_CUDA_CHECK(cudaIpcGetMemHandle(&handle, segment->first));
+      return {static_cast<std::byte*>(pointer) - segment->first, {handle.reserved, sizeof handle.reserved}};
+    }
     const auto found = find_pointer(pointer);
     TORCH_CHECK(found, "The pointer ", pointer, " is not in Plimsoll's memory");
     const ExportedBlock exported = found->device.export_block(pointer);
@@ -218,6 +265,12 @@ class Allocator final : public Refusals {
   }
 
  private:
+  /// Some calls, such as those for pinned memory, start PyTorch's own allocator without using it.
+  static bool has_allocated(CUDAAllocator& allocator) {
+    return allocator.initialized() &&
+           (allocator.name() != "native" || !allocator.snapshot().segments.empty());
+  }
+
   std::atomic<Gpu*>& slot(DeviceIndex index) {
     TORCH_CHECK(index >= 0 && index < c10::cuda::device_count(), "There is no device cuda:", +index);
     return gpus_.at(static_cast<unsigned char>(index));
@@ -227,7 +280,7 @@ class Allocator final : public Refusals {
     std::atomic<Gpu*>& known = slot(index);
     if (known == nullptr) [[unlikely]] {
       const std::lock_guard lock{mutex_};
-      if (known == nullptr) known = new Gpu{index, open("cuda:" + std::to_string(index))};
+      if (known == nullptr) known = new Gpu{index, open("cuda:" + std::to_string(index)), *this};
     }
     return *known;
   }
@@ -254,17 +307,24 @@ class Allocator final : public Refusals {
     }
   }
 
+  std::optional<std::pair<std::byte*, std::size_t>> own_segment_around(void* pointer) {
+    std::optional<std::pair<std::byte*, std::size_t>> segment;
+    for_each_gpu([&](Gpu& gpu) { segment = segment ? segment : gpu.own_segment_around(pointer); });
+    return segment;
+  }
+
   void* allocate_on(DeviceIndex index, cudaStream_t stream, std::size_t bytes, bool may_collect = true) {
-    last_gpu = &gpu(index);
+    ThreadState& thread = this_thread;
+    thread.last_gpu = &gpu(index);
     try {
-      void* pointer = last_gpu->allocate(bytes, stream, overflow_);
+      void* pointer = thread.last_gpu->allocate(bytes, stream, overflow_, thread.label);
       if (const auto* tracer = c10::impl::GPUTrace::get_trace()) [[unlikely]] {
         (*tracer)->trace_gpu_memory_allocation(c10::kCUDA, reinterpret_cast<std::uintptr_t>(pointer));
       }
       return pointer;
     } catch (const OutOfMemory& error) {
-      if (!may_collect || !collect()) {
-        gpu(index).note_refusal();
+      if (!may_collect || !(collect() || gpu(index).return_own_segments())) {
+        gpu(index).note_refusal(bytes, stream);
         tell_observers(index, error.shortage());
         raise(error);
       }
@@ -299,12 +359,12 @@ class Allocator final : public Refusals {
     return found && found->has_overflowed;
   }
 
-  /// The deleter is given only a pointer, which is most often of the device that the thread last asked.
-  static inline thread_local Gpu* last_gpu = nullptr;
-
   CUDAAllocator* previous_ = nullptr;
   std::atomic<bool> is_initialized_{false};
   std::atomic<bool> overflow_{false};
+  /// The program itself has installed the allocator.
+  std::atomic<bool> is_asked_{true};
+  std::atomic<bool> is_caching_{true};
   std::array<std::atomic<Gpu*>, C10_COMPILE_TIME_MAX_GPUS> gpus_{};
 
   std::mutex mutex_;
@@ -340,13 +400,20 @@ int status_of(Call call) noexcept {
 
 int plimsoll_torch_install(bool overflow) noexcept {
   using namespace plimsoll::pytorch;
-  return status_of([&] { Allocator::instance().install(overflow); });
+  return status_of([&] { Allocator::instance().install(overflow, true); });
+}
+
+int plimsoll_torch_install_for_run(bool overflow) noexcept {
+  using namespace plimsoll::pytorch;
+  return status_of([&] { Allocator::instance().install(overflow, false); });
 }
 
 int plimsoll_torch_use_budget(const char* budget) noexcept {
   using namespace plimsoll::pytorch;
   return status_of([&] { Allocator::instance().use_budget(plimsoll::Budget::parse(budget)); });
 }
+
+void plimsoll_torch_use_label(const char* label) noexcept { plimsoll::pytorch::this_thread.label = label; }
 
 int plimsoll_torch_memory_info(int device, std::size_t* free_bytes, std::size_t* total_bytes) noexcept {
   using namespace plimsoll::pytorch;

@@ -1,5 +1,7 @@
 // Statistics, snapshots and the profiler, in PyTorch's terms.
 
+#include <c10/cuda/CUDAGuard.h>
+
 #include <algorithm>
 
 #include "gpu.hpp"
@@ -22,9 +24,13 @@ void append_gap(caching::SegmentInfo& segment, std::size_t bytes) {
   if (bytes != 0) segment.blocks.push_back({.size = bytes});
 }
 
-void append_block(caching::SegmentInfo& segment, std::size_t bytes) {
-  const std::size_t size = rounded_bytes(bytes);
-  segment.blocks.push_back({.size = size, .requested_size = bytes, .allocated = true, .active = true});
+void append_block(caching::SegmentInfo& segment, std::size_t bytes, std::size_t size,
+                  const History::Context& context) {
+  segment.blocks.push_back({.size = size,
+                            .requested_size = bytes,
+                            .allocated = true,
+                            .active = true,
+                            .context_when_allocated = context});
   segment.requested_size += bytes;
   segment.allocated_size += size;
   segment.active_size += size;
@@ -59,8 +65,9 @@ caching::DeviceStats Gpu::statistics() {
   caching::DeviceStats stats = tally_;
   stats.active = stats.allocation;
   stats.active_bytes = stats.allocated_bytes;
-  stats.reserved_bytes[all_sizes] = {.current = static_cast<std::int64_t>(heap.held_bytes),
-                                     .peak = static_cast<std::int64_t>(heap.peak_held_bytes)};
+  stats.reserved_bytes[all_sizes] = {
+      .current = static_cast<std::int64_t>(heap.held_bytes + own_segment_bytes_),
+      .peak = static_cast<std::int64_t>(heap.peak_held_bytes + own_segment_bytes_)};
   return stats;
 }
 
@@ -84,7 +91,11 @@ std::size_t Gpu::room_bytes() const {
   return limit_bytes - std::min(limit_bytes, heap.held_bytes - heap.cached_bytes - heap.waiting_bytes);
 }
 
-void Gpu::note_refusal() {
+void Gpu::note_refusal(std::size_t bytes, cudaStream_t stream) {
+  // In place of an address, the entry has the free bytes.
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  history_.record({History::Action::OOM}, {index_, reinterpret_cast<void*>(room_bytes()), bytes, stream},
+                  history_.context(caching::RecordContext::STATE));
   const Lock lock{mutex_};
   ++tally_.num_ooms;
 }
@@ -95,6 +106,22 @@ void Gpu::set_fraction(double fraction) {
   const Lock lock{mutex_};
   if (card_bytes_ == 0 || before_bytes != fraction_bytes_) card_bytes_ = before_bytes;
   fraction_bytes_ = device_.budget_bytes();
+}
+
+void Gpu::limit_tensors(double fraction) {
+  const c10::cuda::CUDAGuard guard{index_};
+  std::size_t free_bytes = 0;
+  std::size_t total_bytes = 0;
+  C10_CUDA_CHECK(cudaMemGetInfo(&free_bytes, &total_bytes));
+  const Lock lock{mutex_};
+  tensor_fraction_ = fraction;
+  tensor_limit_bytes_ =
+      fraction < 1 ? static_cast<std::size_t>(fraction * static_cast<double>(total_bytes)) : SIZE_MAX;
+}
+
+double Gpu::tensor_fraction() {
+  const Lock lock{mutex_};
+  return tensor_fraction_;
 }
 
 std::pair<std::size_t, std::size_t> Gpu::within_budget(std::size_t free_bytes, std::size_t total_bytes) {
@@ -118,27 +145,32 @@ void Gpu::add_segments(c10::MempoolId_t id, std::vector<caching::SegmentInfo>& s
   };
 
   const Lock lock{mutex_};
-  std::map<const std::byte*, std::size_t> pooled;
+  std::map<std::byte*, const Block*> pooled;
   for (const auto& [pointer, block] : blocks_) {
     if (block.pool) {
-      pooled[static_cast<std::byte*>(pointer)] = block.bytes;
+      pooled[static_cast<std::byte*>(pointer)] = &block;
     } else if (wants_all) {
       // The heap's free memory belongs to no client, so each block stands alone.
-      append_block(add(pointer, rounded_bytes(block.bytes), block.stream, block.bytes <= largest_small_bytes),
-                   block.bytes);
+      const std::size_t size = rounded_bytes(block.bytes);
+      append_block(add(pointer, size, block.stream, block.bytes <= largest_small_bytes), block.bytes, size,
+                   block.context);
     }
   }
   for (const auto& [pool_id, pool] : pools_) {
     if (!wants_all && pool_id != id) continue;
     for (const auto& [start, place] : pool->segments()) {
-      caching::SegmentInfo& segment = add(start, place.bytes, place.stream, place.is_small);
+      caching::SegmentInfo& segment = add(start, place.bytes, place.client.stream, place.is_small);
       segment.owner_private_pool_id = pool_id;
+#if TORCH_VERSION_MINOR >= 11
+      segment.registration_counter = place.number;
+#endif
       const std::byte* cursor = start;
-      const std::byte* const end = start + place.bytes;
+      std::byte* const end = start + place.bytes;
       for (auto block = pooled.lower_bound(start); block != pooled.lower_bound(end); ++block) {
         append_gap(segment, static_cast<std::size_t>(block->first - cursor));
-        append_block(segment, block->second);
-        cursor = block->first + rounded_bytes(block->second);
+        const std::size_t size = pool->extent_of(block->first, block->second->bytes);
+        append_block(segment, block->second->bytes, size, block->second->context);
+        cursor = block->first + size;
       }
       append_gap(segment, static_cast<std::size_t>(end - cursor));
     }

@@ -1,6 +1,9 @@
 // Private pools: their owners, the recordings that draw on them, and their checkpoints.
 
+#include <c10/cuda/CUDAGuard.h>
+
 #include <algorithm>
+#include <plimsoll/size.hpp>
 
 #include "gpu.hpp"
 
@@ -16,28 +19,90 @@ struct Gpu::Checkpoint : caching::AllocatorState {
   std::vector<Entry> blocks;
 };
 
-void* Gpu::take_from_pool(const Block& block, bool overflow, Lock& lock) {
-  cudaStream_t stream = block.stream;
-  if (std::byte* start = block.pool->take(block.bytes, stream)) return start;
+void* Gpu::take_from_pool(const Block& block, const Label& label, bool overflow, Lock& lock) {
+  PrivatePool& pool = *block.pool;
+  const PrivatePool::Client client{block.stream, pool.source ? nullptr : &label};
+  if (std::byte* start = pool.take(block.bytes, client)) return start;
+  const std::size_t bytes = pool.segment_bytes_for(block.bytes);
+  require_within_limit(bytes);
   lock.unlock();
-  auto* segment = static_cast<std::byte*>(
-      segment_source_.allocate(PrivatePool::segment_bytes_for(block.bytes), overflow));
+  auto* segment = static_cast<std::byte*>(pool.source ? take_own_segment(pool, bytes)
+                                                      : label.segment_source.allocate(bytes, overflow));
   lock.lock();
-  block.pool->add_segment(segment, block.bytes, stream);
-  block.pool->take_at(segment, block.bytes);
+  pool.add_segment(segment, block.bytes, client);
+  taken_bytes_ += bytes;
+  if (pool.source) own_segment_bytes_ += bytes;
+  history_.record_segment(History::Action::SEGMENT_ALLOC, {index_, segment, bytes, block.stream, pool.id},
+                          block.context);
+  pool.take_at(segment, block.bytes);
   return segment;
 }
 
+void* Gpu::take_own_segment(const PrivatePool& pool, std::size_t bytes) {
+  // The allocator may call cudaMalloc while a graph is being captured.
+  const c10::cuda::CUDAStreamCaptureModeGuard relaxed{cudaStreamCaptureModeRelaxed};
+  void* segment = pool.source->raw_alloc(bytes);
+  if (segment == nullptr && device_.trim() != 0) segment = pool.source->raw_alloc(bytes);
+  if (segment != nullptr) return segment;
+  // Or else the next check after a kernel would find the allocator's error.
+  static_cast<void>(cudaGetLastError());
+  throw OutOfMemory{{bytes, device_.budget_bytes(), SIZE_MAX},
+                    "asked for " + format_size(bytes) + ", which the MemPool's own allocator has refused"};
+}
+
+void* Gpu::borrow_from_pools(Block& block, const Label& label) {
+  for (const auto& [id, pool] : pools_) {
+    if (!pool->serves_shortages || pool->use_count == 0) continue;
+    if (std::byte* start = pool->take(block.bytes, {block.stream, pool->source ? nullptr : &label})) {
+      block.pool = pool;
+      return start;
+    }
+  }
+  return nullptr;
+}
+
 void Gpu::sweep() {
-  std::vector<void*> segments;
   std::erase_if(pools_, [&](const auto& entry) {
     PrivatePool& pool = *entry.second;
     if (pool.use_count != 0) return false;
-    pool.remove_idle_segments(segments);
+    for (const auto& [start, segment] : pool.remove_idle_segments()) {
+      history_.record_segment(History::Action::SEGMENT_FREE,
+                              {index_, start, segment.bytes, segment.client.stream, pool.id}, nullptr);
+      taken_bytes_ -= segment.bytes;
+      // A graph may still be running, on any stream.
+      if (pool.source) {
+        own_segment_bytes_ -= segment.bytes;
+        returning_.emplace_back(pool.source, start);
+      } else {
+        retired_.deallocate(start);
+      }
+    }
     return pool.segments().empty();
   });
-  // A graph may still be running, on any stream.
-  for (void* segment : segments) retired_.deallocate(segment);
+}
+
+bool Gpu::return_own_segments() {
+  if (is_inherited_) return false;
+  Lock lock{mutex_};
+  // The wait would ruin a capture.
+  if (returning_.empty() || !recordings_.empty()) return false;
+  const auto segments = std::exchange(returning_, {});
+  lock.unlock();
+  const c10::cuda::CUDAGuard guard{index_};
+  c10::cuda::device_synchronize();
+  for (const auto& [source, start] : segments) source->raw_delete(start);
+  return true;
+}
+
+std::optional<std::pair<std::byte*, std::size_t>> Gpu::own_segment_around(void* pointer) {
+  const Lock lock{mutex_};
+  for (const auto& [id, pool] : pools_) {
+    auto after = pool->segments().upper_bound(static_cast<std::byte*>(pointer));
+    if (!pool->source || after == pool->segments().begin()) continue;
+    const auto& [start, segment] = *--after;
+    if (pointer < start + segment.bytes) return std::pair{start, segment.bytes};
+  }
+  return std::nullopt;
 }
 
 std::shared_ptr<PrivatePool> Gpu::pool_named(c10::MempoolId_t id) const {
@@ -47,11 +112,17 @@ std::shared_ptr<PrivatePool> Gpu::pool_named(c10::MempoolId_t id) const {
   return found->second;
 }
 
-void Gpu::keep_pool(c10::MempoolId_t id) {
+void Gpu::keep_pool(c10::MempoolId_t id, PrivatePool::Source source) {
   const Lock lock{mutex_};
   auto& pool = pools_[id];
-  if (!pool) pool = std::make_shared<PrivatePool>();
+  if (!pool) pool = std::make_shared<PrivatePool>(id, std::move(source));
   ++pool->use_count;
+}
+
+void Gpu::set_pool_option(c10::MempoolId_t id, bool PrivatePool::* option, bool value) {
+  if (is_inherited_) return;
+  const Lock lock{mutex_};
+  if (const auto found = pools_.find(id); found != pools_.end()) (*found->second).*option = value;
 }
 
 void Gpu::release_pool(c10::MempoolId_t id) {
@@ -66,6 +137,7 @@ void Gpu::empty_released_pools() {
   if (!recordings_.empty()) return;
   lock.unlock();
   retired_.release();
+  return_own_segments();
 }
 
 int Gpu::pool_use_count(c10::MempoolId_t id) {

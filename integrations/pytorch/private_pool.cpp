@@ -8,6 +8,7 @@ namespace plimsoll::pytorch {
 namespace {
 
 constexpr std::size_t small_segment_bytes = 2 * largest_small_bytes;
+constexpr std::size_t medium_segment_bytes = 20 * largest_small_bytes;
 
 }  // namespace
 
@@ -20,19 +21,24 @@ bool is_capturing(CUDAStream stream) noexcept {
   return true;
 }
 
-std::size_t PrivatePool::segment_bytes_for(std::size_t bytes) noexcept {
+std::size_t PrivatePool::segment_bytes_for(std::size_t bytes) const noexcept {
+  // The program's allocator is asked for the sizes that PyTorch would ask for.
+  if (source != nullptr && bytes > largest_small_bytes && bytes < medium_segment_bytes / 2)
+    return medium_segment_bytes;
   // One that is a little larger than its first block can serve more of the later ones. The heap refuses a
   // size that is too large to round.
   return std::max(bytes, (bytes + small_segment_bytes - 1) / small_segment_bytes * small_segment_bytes);
 }
 
-void PrivatePool::add_segment(std::byte* start, std::size_t bytes, cudaStream_t stream) {
+void PrivatePool::add_segment(std::byte* start, std::size_t bytes, Client client) {
   const std::size_t segment_bytes = segment_bytes_for(bytes);
-  segments_[start] = {segment_bytes, stream, bytes <= largest_small_bytes};
+  segments_[start] = {segment_bytes, client, bytes <= largest_small_bytes, keeps_segments_whole,
+                      added_segments_++};
   add_free(start, segment_bytes);
 }
 
-void PrivatePool::remove_idle_segments(std::vector<void*>& removed) {
+std::map<std::byte*, PrivatePool::Segment> PrivatePool::remove_idle_segments() {
+  std::map<std::byte*, Segment> removed;
   std::erase_if(segments_, [&](const auto& entry) {
     std::byte* const start = entry.first;
     std::byte* const end = start + entry.second.bytes;
@@ -42,24 +48,30 @@ void PrivatePool::remove_idle_segments(std::vector<void*>& removed) {
     captured_.remove_if(is_inside);
     for (auto place = free_.lower_bound(start); place != free_.end() && place->first < end;)
       remove_free(place++);
-    removed.push_back(start);
+    removed.insert(entry);
     return true;
   });
+  return removed;
 }
 
-std::byte* PrivatePool::take(std::size_t bytes, cudaStream_t stream) {
+std::size_t PrivatePool::extent_of(std::byte* start, std::size_t bytes) {
+  const Segment& segment = segment_around(start);
+  return segment.is_whole ? segment.bytes : rounded_bytes(bytes);
+}
+
+std::byte* PrivatePool::take(std::size_t bytes, Client client) {
   free_finished(false);
   const bool is_small = bytes <= largest_small_bytes;
-  const auto best = free_by_size_.lower_bound({stream, is_small, bytes, nullptr});
+  const auto best = free_by_size_.lower_bound({client.stream, client.label, is_small, bytes, nullptr});
   if (best == free_by_size_.end()) return nullptr;
-  const auto [its_stream, it_is_small, its_bytes, start] = *best;
-  if (its_stream != stream || it_is_small != is_small) return nullptr;
+  const auto [its_stream, its_label, it_is_small, its_bytes, start] = *best;
+  if (its_stream != client.stream || its_label != client.label || it_is_small != is_small) return nullptr;
   take_at(start, bytes);
   return start;
 }
 
 void PrivatePool::take_at(std::byte* start, std::size_t bytes) {
-  std::byte* const end = start + rounded_bytes(bytes);
+  std::byte* const end = start + extent_of(start, bytes);
   auto place = free_.upper_bound(start);
   TORCH_INTERNAL_ASSERT(place != free_.begin());
   const auto [first, free_bytes] = *--place;
@@ -73,10 +85,10 @@ void PrivatePool::take_at(std::byte* start, std::size_t bytes) {
 void PrivatePool::give(std::byte* start, std::size_t bytes, std::vector<CUDAStream> users) {
   --segment_around(start).live_blocks;
   if (users.empty()) {
-    merge_free(start, rounded_bytes(bytes));
+    merge_free(start, extent_of(start, bytes));
     return;
   }
-  Parked parked{start, rounded_bytes(bytes), std::move(users)};
+  Parked parked{start, extent_of(start, bytes), std::move(users)};
   std::list<Parked>& list = record_events(parked) ? parked_ : captured_;
   list.push_back(std::move(parked));
 }
@@ -115,7 +127,7 @@ PrivatePool::Segment& PrivatePool::segment_around(std::byte* start) {
 
 PrivatePool::FreeKey PrivatePool::key_of(std::byte* start, std::size_t bytes) {
   const Segment& segment = segment_around(start);
-  return {segment.stream, segment.is_small, bytes, start};
+  return {segment.client.stream, segment.client.label, segment.is_small, bytes, start};
 }
 
 void PrivatePool::add_free(std::byte* start, std::size_t bytes) {

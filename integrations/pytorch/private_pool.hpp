@@ -1,6 +1,7 @@
 #pragma once
 
 #include <c10/core/Event.h>
+#include <c10/cuda/CUDACachingAllocator.h>
 #include <c10/cuda/CUDAStream.h>
 
 #include <cstdint>
@@ -35,26 +36,41 @@ bool is_capturing(CUDAStream stream) noexcept;
 ///
 /// Plimsoll's own graph pools serve only captures. torch.compile also warms up in its pool, and later asks
 /// for the blocks of an earlier moment at their old addresses. So this pool places blocks itself, in segments
-/// that it takes from the heap. A segment serves one stream, whose order makes reuse safe.
+/// that it takes from the heap, or from the program's allocator. A segment serves one stream, whose order
+/// makes reuse safe.
 class PrivatePool {
  public:
+  using Source = std::shared_ptr<c10::cuda::CUDACachingAllocator::CUDAAllocator>;
+  /// A segment serves only requests that agree in these.
+  struct Client {
+    cudaStream_t stream = nullptr;
+    /// It identifies a label, whose segments can sleep.
+    const void* label = nullptr;
+  };
   struct Segment {
     std::size_t bytes = 0;
-    cudaStream_t stream = nullptr;
+    Client client;
     bool is_small = false;
+    /// A block takes all of it.
+    bool is_whole = false;
+    /// It counts the pool's segments. All ranks must register theirs in one order.
+    std::int32_t number = 0;
     std::size_t live_blocks = 0;
   };
 
+  PrivatePool(c10::MempoolId_t its_id, Source its_source)
+      : id{std::move(its_id)}, source{std::move(its_source)} {}
+
   /// The size of the segment to add when `take` fails.
-  static std::size_t segment_bytes_for(std::size_t bytes) noexcept;
-  void add_segment(std::byte* start, std::size_t bytes, cudaStream_t stream);
-  /// Removes the segments that no block lives in, and appends them to `removed`. They are free only after all
-  /// the work that any card has been given.
-  void remove_idle_segments(std::vector<void*>& removed);
+  [[nodiscard]] std::size_t segment_bytes_for(std::size_t bytes) const noexcept;
+  void add_segment(std::byte* start, std::size_t bytes, Client client);
+  /// Removes and returns the segments that no block lives in. They are free only after all the work that any
+  /// card has been given.
+  std::map<std::byte*, Segment> remove_idle_segments();
   [[nodiscard]] const std::map<std::byte*, Segment>& segments() const noexcept { return segments_; }
 
   /// Null if there is no room.
-  std::byte* take(std::size_t bytes, cudaStream_t stream);
+  std::byte* take(std::size_t bytes, Client client);
   /// The place must be free.
   void take_at(std::byte* start, std::size_t bytes);
   /// The place is free again once the other streams that use it have finished their work so far.
@@ -63,8 +79,17 @@ class PrivatePool {
   /// `wait`, it waits for those that are not.
   void settle(bool wait = false);
 
+  /// What a block takes of its segment.
+  [[nodiscard]] std::size_t extent_of(std::byte* start, std::size_t bytes);
+
+  c10::MempoolId_t id;
+  /// It is null if the segments come from the heap.
+  Source source;
   /// The graphs, MemPools and recordings that keep it.
   int use_count = 0;
+  /// These are MemPool's options use_on_oom and no_split.
+  bool serves_shortages = false;
+  bool keeps_segments_whole = false;
 
  private:
   /// A freed block that other streams may still touch.
@@ -75,7 +100,7 @@ class PrivatePool {
     std::vector<CUDAStream> users;
     std::vector<c10::Event> events{};
   };
-  using FreeKey = std::tuple<cudaStream_t, bool, std::size_t, std::byte*>;
+  using FreeKey = std::tuple<cudaStream_t, const void*, bool, std::size_t, std::byte*>;
   using FreePlace = std::map<std::byte*, std::size_t>::iterator;
 
   /// Gives each user that is not capturing its event. False if one is left.
@@ -88,6 +113,7 @@ class PrivatePool {
   void merge_free(std::byte* start, std::size_t bytes);
 
   std::map<std::byte*, Segment> segments_;
+  std::int32_t added_segments_ = 0;
   std::map<std::byte*, std::size_t> free_;
   std::set<FreeKey> free_by_size_;
   std::list<Parked> parked_;

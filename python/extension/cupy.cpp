@@ -69,7 +69,19 @@ class CupyCard {
         .first->second;
   }
 
+  /// Counts an array as CuPy's pool would, rounded up.
+  void count(std::size_t bytes, bool is_made) noexcept {
+    bytes = (bytes + BlockCache::alignment - 1) / BlockCache::alignment * BlockCache::alignment;
+    used_bytes_ = is_made ? used_bytes_ + bytes : used_bytes_ - bytes;
+    peak_bytes_ = std::max(peak_bytes_, used_bytes_);
+  }
+  /// Returns the bytes of the live arrays, and their peak since the last release.
+  [[nodiscard]] std::pair<std::size_t, std::size_t> usage() const noexcept {
+    return {used_bytes_, peak_bytes_};
+  }
+
   void release() {
+    peak_bytes_ = used_bytes_;
     std::vector<BlockCache> caches;
     caches.reserve(caches_.size());
     for (const auto& [key, cache] : caches_) caches.push_back(cache);
@@ -99,6 +111,8 @@ class CupyCard {
   /// By handle, and by whether it is a Stream's. Nothing tells when an external stream's work has ended.
   std::map<std::pair<std::uintptr_t, bool>, BlockCache> caches_;
   std::map<std::uintptr_t, nb::object> kept_streams_;
+  std::size_t used_bytes_ = 0;
+  std::size_t peak_bytes_ = 0;
 };
 
 /// What a MemoryPointer of CuPy's owns.
@@ -112,6 +126,7 @@ class CupyBlock {
   ~CupyBlock() {
     // While the interpreter ends, CuPy's modules may be gone, and so may its streams.
     if (pointer_ == nullptr || Py_IsInitialized() == 0) return;
+    card_.count(bytes_, false);
     const std::optional<std::uintptr_t> current = current_handle();
     const WithoutGil released;
     if (current) {
@@ -122,6 +137,14 @@ class CupyBlock {
   }
 
   void allocate(std::size_t bytes, bool overflow) {
+    take(bytes, overflow);
+    bytes_ = bytes;
+    card_.count(bytes, true);
+  }
+  [[nodiscard]] std::uintptr_t address() const noexcept { return to_address(pointer_); }
+
+ private:
+  void take(std::size_t bytes, bool overflow) {
     const WithoutGil released;
     // A graph keeps the addresses that it was captured with, so its memory stays with it.
     is_captured_ = card_.captures(handle_);
@@ -130,9 +153,7 @@ class CupyBlock {
     pointer_ = is_captured_ ? card_.device().allocate(bytes, card_.raw(handle_), options, {})
                             : cache_.allocate(bytes, overflow);
   }
-  [[nodiscard]] std::uintptr_t address() const noexcept { return to_address(pointer_); }
 
- private:
   /// Nothing if the stream may be dead, or cannot be learnt.
   [[nodiscard]] std::optional<std::uintptr_t> current_handle() const noexcept {
     const nb::error_scope pending_error;
@@ -168,6 +189,7 @@ class CupyBlock {
   const BlockCache& cache_;
   bool is_captured_ = false;
   void* pointer_ = nullptr;
+  std::size_t bytes_ = 0;
 };
 
 /// What cupy.cuda.set_allocator takes.
@@ -200,6 +222,11 @@ class CupyAllocator {
 
   void release(std::size_t index) {
     if (CupyCard* card = cards_.at(index)) card->release();
+  }
+
+  [[nodiscard]] std::pair<std::size_t, std::size_t> usage(std::size_t index) const {
+    const CupyCard* card = cards_.at(index);
+    return card != nullptr ? card->usage() : std::pair<std::size_t, std::size_t>{};
   }
 
  private:
@@ -245,7 +272,8 @@ void bind_cupy(nb::module_& module) {
   nb::class_<CupyAllocator>{module, "CupyAllocator"}
       .def("allocate", &CupyAllocator::allocate)
       .def("set_overflow", &CupyAllocator::set_overflow, "overflow"_a)
-      .def("release", &CupyAllocator::release, "index"_a);
+      .def("release", &CupyAllocator::release, "index"_a)
+      .def("usage", &CupyAllocator::usage, "index"_a);
   module.def(
       "cupy_allocator",
       [](nb::handle cuda, nb::object open, nb::object refuse, bool is_plain) {

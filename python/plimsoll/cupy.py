@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 from . import _core, _frameworks
@@ -21,38 +22,49 @@ def install(*, budget: Size | None = None, overflow: bool = False) -> None:
     `budget` is that of each GPU, for all frameworks together. With `overflow`, arrays that do not fit go to
     host memory. On an Error, CuPy is as it was.
     """
-    global _allocator
     with _frameworks.lock:
-        wanted = _frameworks.check_options(budget, overflow)
-        cupy: Any = _frameworks.load("cupy", "cupy-cuda12x or cupy-cuda13x")
-        major = re.match(r"\d+", cupy.__version__)
-        if major is None or int(major[0]) < _OLDEST or cupy.cuda.runtime.is_hip:
-            raise Error(
-                f"this CuPy ({cupy.__version__}) is not supported: install CuPy {_OLDEST} or later for CUDA",
-                ErrorCode.UNSUPPORTED,
-            )
-        try:
-            cupy.cuda.runtime.getDeviceCount()
-        except RuntimeError as error:
-            raise _frameworks.no_gpu("CuPy", str(error)) from None
+        allocator = _prepare(budget, overflow)
+        _frameworks.load("cupy", "cupy").cuda.set_allocator(allocator.allocate)
 
-        def refuse(explanation: str, size_bytes: int, budget_bytes: int) -> NoReturn:
-            live_bytes = _frameworks.device(cupy.cuda.runtime.getDevice()).statistics()["live_bytes"]
-            error = cupy.cuda.memory.OutOfMemoryError(size_bytes, live_bytes, budget_bytes)
-            error.args = (f"{error} Plimsoll is {explanation}",)
-            raise error
 
-        runtime = cupy.cuda.runtime
-        # CuPy cannot copy mapped pages between cards that lack peer access.
-        pairs = itertools.permutations(range(runtime.getDeviceCount()), 2)
-        is_plain = not all(runtime.deviceCanAccessPeer(*pair) for pair in pairs)
-        cupy.get_default_memory_pool().free_all_blocks()
-        _frameworks.use_budget(wanted)
-        if _allocator is None:
-            _allocator = _core.cupy_allocator(cupy.cuda, _frameworks.device, refuse, is_plain)
-            _adapt_python_calls(cupy, _allocator)
-        _allocator.set_overflow(overflow)
-        cupy.cuda.set_allocator(_allocator.allocate)
+def _allocator_for_run(overflow: bool) -> Callable[[int], object]:
+    """`plimsoll run --heap` calls it for CuPy's first array, and tells the user of any error."""
+    with _frameworks.lock:
+        return (_allocator or _prepare(None, overflow)).allocate
+
+
+def _prepare(budget: Size | None, overflow: bool) -> _core.CupyAllocator:
+    global _allocator
+    wanted = _frameworks.check_options(budget, overflow)
+    cupy: Any = _frameworks.load("cupy", "cupy-cuda12x or cupy-cuda13x")
+    major = re.match(r"\d+", cupy.__version__)
+    if major is None or int(major[0]) < _OLDEST or cupy.cuda.runtime.is_hip:
+        raise Error(
+            f"this CuPy ({cupy.__version__}) is not supported: install CuPy {_OLDEST} or later for CUDA",
+            ErrorCode.UNSUPPORTED,
+        )
+    try:
+        cupy.cuda.runtime.getDeviceCount()
+    except RuntimeError as error:
+        raise _frameworks.no_gpu("CuPy", str(error)) from None
+
+    def refuse(explanation: str, size_bytes: int, budget_bytes: int) -> NoReturn:
+        live_bytes = _frameworks.device(cupy.cuda.runtime.getDevice()).statistics()["live_bytes"]
+        error = cupy.cuda.memory.OutOfMemoryError(size_bytes, live_bytes, budget_bytes)
+        error.args = (f"{error} Plimsoll is {explanation}",)
+        raise error
+
+    runtime = cupy.cuda.runtime
+    # CuPy cannot copy mapped pages between cards that lack peer access.
+    pairs = itertools.permutations(range(runtime.getDeviceCount()), 2)
+    is_plain = not all(runtime.deviceCanAccessPeer(*pair) for pair in pairs)
+    cupy.get_default_memory_pool().free_all_blocks()
+    _frameworks.use_budget(wanted)
+    if _allocator is None:
+        _allocator = _core.cupy_allocator(cupy.cuda, _frameworks.device, refuse, is_plain)
+        _adapt_python_calls(cupy, _allocator)
+    _allocator.set_overflow(overflow)
+    return _allocator
 
 
 def _adapt_python_calls(cupy: Any, allocator: _core.CupyAllocator) -> None:
@@ -67,6 +79,15 @@ def _adapt_python_calls(cupy: Any, allocator: _core.CupyAllocator) -> None:
         if pool is default_pool:
             allocator.release(runtime.getDevice())
 
+    def add_to_default_pool(name: str, count: Callable[[int, int], int]) -> None:
+        count_own = getattr(cupy.cuda.MemoryPool, name)
+
+        def count_both(pool: Any) -> Any:
+            added = count(*allocator.usage(runtime.getDevice())) if pool is default_pool else 0
+            return count_own(pool) + added
+
+        _core.replace_member(cupy.cuda.MemoryPool, name, count_both)
+
     def memory_info() -> tuple[int, int]:
         free_bytes, total_bytes = ask_driver()
         now = _frameworks.device(runtime.getDevice()).statistics()
@@ -80,3 +101,7 @@ def _adapt_python_calls(cupy: Any, allocator: _core.CupyAllocator) -> None:
     runtime.memGetInfo = memory_info
     _core.replace_member(cupy.cuda.Device, "mem_info", property(memory_info_of))
     _core.replace_member(cupy.cuda.MemoryPool, "free_all_blocks", free_all_blocks)
+    add_to_default_pool("used_bytes", lambda used, peak: used)
+    add_to_default_pool("total_bytes", lambda used, peak: peak)
+    add_to_default_pool("free_bytes", lambda used, peak: peak - used)
+    add_to_default_pool("n_free_blocks", lambda used, peak: int(peak != used))

@@ -1,19 +1,29 @@
 """PyTorch on Plimsoll's heap."""
 
+import contextlib
 import ctypes
+import os
+import threading
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from . import _errors, _frameworks
-from ._errors import Error, ErrorCode
+from ._errors import Error, ErrorCode, InvalidArgument
 from ._sizes import Size
 
-__all__ = ["build", "install"]
+__all__ = ["build", "install", "label"]
 
 # Each release changes the allocator's interface, and not always in ways that a compiler would notice.
 _RELEASES = tuple(f"2.{minor}" for minor in range(10, 17))
+_NEED_NATIVE_ALLOCATOR = (
+    "PYTORCH_NO_CUDA_MEMORY_CACHING",
+    "TORCH_NCCL_USE_TENSOR_REGISTER_ALLOCATOR_HOOK",
+    "NCCL_USE_TENSOR_REGISTER_ALLOCATOR_HOOK",
+)
 
 _library: ctypes.CDLL | None = None
+_thread = threading.local()
 
 
 def install(*, budget: Size | None = None, overflow: bool = False) -> None:
@@ -23,18 +33,69 @@ def install(*, budget: Size | None = None, overflow: bool = False) -> None:
     host memory. The first call on a machine runs `build`. It creates no context. On an Error, PyTorch is as
     it was.
     """
+    _install(budget, overflow, is_asked=True)
+
+
+def _install_for_run(overflow: bool) -> None:
+    """`plimsoll run --heap` calls it just before PyTorch starts CUDA, and tells the user of any error."""
+    if _library is not None:
+        return
+    torch = _frameworks.load("torch", "torch")
+    settings = os.environ.get("PYTORCH_CUDA_ALLOC_CONF", "") + os.environ.get("PYTORCH_ALLOC_CONF", "")
+    if "backend" in settings or torch.cuda.get_allocator_backend() != "native":
+        raise Error(f"the program has chosen the allocator {torch.cuda.get_allocator_backend()!r}")
+    if "per_process_memory_fraction" in settings:
+        raise Error("the program has set per_process_memory_fraction")
+    for name in _NEED_NATIVE_ALLOCATOR:
+        if os.environ.get(name, "0").lower() not in ("", "0", "n", "no", "f", "false"):
+            raise Error(f"the program has set {name}")
+    _install(None, overflow, is_asked=False)
+
+
+def _install(budget: Size | None, overflow: bool, *, is_asked: bool) -> None:
     global _library
     with _frameworks.lock:
         wanted = _frameworks.check_options(budget, overflow)
         library = _library or _load()
         _frameworks.use_budget(wanted)
-        _check(library, library.plimsoll_torch_install(ctypes.c_bool(overflow)))
+        take_over = library.plimsoll_torch_install if is_asked else library.plimsoll_torch_install_for_run
+        _check(library, take_over(ctypes.c_bool(overflow)))
         if _library is None:
             _library = library
             _adapt_python_calls(library)
             _frameworks.follow_budget(
                 lambda text: _check(library, library.plimsoll_torch_use_budget(text.encode()))
             )
+
+
+@contextlib.contextmanager
+def label(name: str) -> Iterator[None]:
+    """Gives this label to the tensors that the calling thread allocates inside it, and to those of a backward
+    pass that it starts. `Device.holders` and `Device.sleep` know them by it. The innermost label holds.
+    """
+    if not isinstance(name, str):
+        raise TypeError(f"a label must be a string, not {type(name).__name__}")
+    if not name or "\0" in name:
+        raise InvalidArgument(f"a label must not be empty or hold a null character, as {name!r} does")
+    torch = _frameworks.load("torch", "torch")
+    if _library is None and os.environ.get("PLIMSOLL_RUN_TRACE"):
+        torch.cuda.init()  # A run with a heap installs the allocator now.
+    if (library := _library) is None:
+        raise Error(
+            "PyTorch is not on Plimsoll's heap, so its tensors cannot have labels. Call "
+            "plimsoll.torch.install() before any use of the GPU",
+            ErrorCode.UNSUPPORTED,
+        )
+    outer, text = getattr(_thread, "label", None), name.encode()
+    try:
+        # The allocator reads these very bytes for as long as they are the thread's label.
+        _thread.label = text
+        library.plimsoll_torch_use_label(text)
+        with torch.autograd.set_multithreading_enabled(False):
+            yield
+    finally:
+        library.plimsoll_torch_use_label(outer)
+        _thread.label = outer
 
 
 def build() -> Path:

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import plimsoll
+from plimsoll._paths import COMMAND
 
 FOLDER = Path(__file__).parent / "scenarios"
 NEEDS = {
@@ -19,6 +20,8 @@ NEEDS = {
     "cupy_arrays": ["cupy"],
     "numba_arrays": ["numba_cuda"],
     "together": ["torch", "cupy", "numba_cuda"],
+    "unchanged_torch": ["torch"],
+    "unchanged_arrays": ["cupy", "numba_cuda"],
 }
 SCENARIOS = [
     (module, node.name)
@@ -35,17 +38,21 @@ def has_gpu() -> bool:
 
 @pytest.mark.gpu
 @pytest.mark.parametrize(("module", "scenario"), SCENARIOS)
-def test_scenario(module: str, scenario: str) -> None:
+def test_scenario(module: str, scenario: str, tmp_path: Path) -> None:
     if not has_gpu():
         pytest.skip("lacks its device")
     if missing := [name for name in NEEDS[module] if importlib.util.find_spec(name) is None]:
         pytest.skip(f"needs {', '.join(missing)}")
     program = f"import sys; sys.path.append({str(FOLDER)!r}); import {module}; {module}.{scenario}()"
+    command = [sys.executable, "-B", "-X", "faulthandler", "-c", program]
+    if module.startswith("unchanged"):
+        run = [COMMAND, "run", "-q", "-o", tmp_path / "trace", "--heap", "--budget", "2GiB", "--"]
+        command = [*run, "env", "-u", "PYTHONPATH", *command]
     done = subprocess.run(
-        [sys.executable, "-B", "-X", "faulthandler", "-c", program],
+        command,
         capture_output=True,
         text=True,
         timeout=300,
     )
     assert done.returncode == 0, done.stderr
-    assert "plimsoll: " not in done.stderr, done.stderr
+    assert done.stderr.count("plimsoll: ") == int(scenario.endswith("keeps_its_own_allocator")), done.stderr

@@ -5,7 +5,14 @@ foreach(shared base/command_line base/error base/size
                trace/codec trace/run_settings trace/writer)
   list(APPEND sources ../support/${shared}.cpp)
 endforeach()
-add_library(plimsoll_inject MODULE ${sources})
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS hooks/loader/python_startup.py)
+file(READ hooks/loader/python_startup.py python_startup)
+file(CONFIGURE OUTPUT python_startup_source.cpp @ONLY CONTENT [[
+namespace plimsoll::tracer {
+extern const char* const python_startup_source = R"python(@python_startup@)python";
+}
+]])
+add_library(plimsoll_inject MODULE ${sources} ${CMAKE_CURRENT_BINARY_DIR}/python_startup_source.cpp)
 target_include_directories(plimsoll_inject PRIVATE ${PROJECT_SOURCE_DIR}/include ..)
 target_link_libraries(plimsoll_inject PRIVATE plimsoll_embedded_fmt Boost::headers OpenCL::Headers plimsoll_os)
 target_compile_definitions(plimsoll_inject PRIVATE PLIMSOLL_VERSION="${PROJECT_VERSION}")

@@ -154,6 +154,8 @@ class LikeCupy(Cupy):
             def free_all_blocks(self, stream=None):
                 pass
 
+            used_bytes = total_bytes = free_bytes = n_free_blocks = lambda self: 0
+
         Stream.null, pool = Stream(ptr=0), MemoryPool()
         runtime = SimpleNamespace(is_hip=False, getDevice=lambda: 0, getDeviceCount=lambda: 1)
         runtime.deviceCanAccessPeer = runtime.memGetInfo = None

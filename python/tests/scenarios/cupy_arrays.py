@@ -114,7 +114,7 @@ def libraries_and_graphs_work_on_the_heap() -> None:
         bystander = cupy.zeros_like(values)
         graph.launch()
         assert (result.get() == expected).all() and not bystander.get().any()
-    assert cupy.get_default_memory_pool().total_bytes() == 0
+    assert isinstance(values.data.mem, cupy.cuda.UnownedMemory)
 
 
 def the_default_pool_releases_and_memory_info_knows_the_budget() -> None:

@@ -1,4 +1,3 @@
-import gc
 import os
 import sys
 import tempfile
@@ -187,15 +186,21 @@ def the_profiler_sees_memory() -> None:
     assert max(event.device_memory_usage for event in run.key_averages()) == kept.numel()
 
 
-def what_is_unsupported_says_what_to_do() -> None:
+def a_label_names_tensors_and_their_gradients() -> None:
     plimsoll.torch.install()
-    tensor = _bytes(MIB, 1)
-    with pytest.raises(NotImplementedError, match="PLIMSOLL_TRACE"):
-        torch.cuda.memory._record_memory_history(stacks="python")
-    with pytest.raises(NotImplementedError, match="use_on_oom"):
-        torch.cuda.MemPool(use_on_oom=True)
-    gc.collect()
-    assert (tensor + 1).max().item() == 2
+    with plimsoll.torch.label("weights"):
+        weights = torch.ones(MIB, device="cuda", requires_grad=True)
+        with plimsoll.torch.label("cache"):
+            cache = _bytes(2 * MIB)
+        more = _bytes(MIB)
+    loss = (weights * 2).sum()
+    with plimsoll.torch.label("gradients"):
+        loss.backward()
+    assert [held_by(name) for name in ("weights", "cache", "gradients")] == [
+        weights.nbytes + more.nbytes,
+        cache.nbytes,
+        weights.nbytes,
+    ]
 
 
 def _receive(queue: Any) -> None:

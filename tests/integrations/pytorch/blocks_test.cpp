@@ -206,20 +206,76 @@ TEST_F(PyTorchAllocator, AForkedChildDropsItsBlocksInSilence) {
   EXPECT_EQ(status, 0);
 }
 
-TEST_F(PyTorchAllocator, SaysWhatToDoInPlaceOfWhatItLacks) {
-  const auto says = [](const char* advice) {
-    return ThrowsMessage<c10::NotImplementedError>(HasSubstr(advice));
-  };
+TEST_F(PyTorchAllocator, UnderARunTheFractionLimitsOnlyTensors) {
+  ASSERT_EQ(plimsoll_torch_install_for_run(false), 0);
+  auto kept = written(20_MiB);
+  caching::setMemoryFraction(1.0 / 1024, 0);
+  EXPECT_EQ(caching::getMemoryFraction(0), 1.0 / 1024);
+  EXPECT_EQ(device().budget_bytes(), budget_bytes);
+  EXPECT_THAT([] { written(1); }, ThrowsMessage<c10::OutOfMemoryError>(HasSubstr("allows 16 MiB")));
+  kept.clear();
+  written(16_MiB);
+  caching::setMemoryFraction(1, 0);
+  written(budget_bytes);
+}
+
+TEST_F(PyTorchAllocator, WithoutItsCacheItHoldsNothingAfterAFree) {
+  caching::enable(false);
+  EXPECT_FALSE(caching::isEnabled());
+  written(8_MiB);
+  EXPECT_EQ(device().statistics().held_bytes, 0U);
+  caching::enable(true);
+}
+
+TEST_F(PyTorchAllocator, TheHistoryKeepsTheLastEntriesWithTheirStacks) {
+  using enum caching::TraceEntry::Action;
   const auto record = [](bool is_on) {
+    const auto gather = [] { return std::make_shared<c10::GatheredContext>(); };
 #if TORCH_VERSION_MINOR >= 11
-    caching::recordHistory(is_on, nullptr, 1, caching::RecordContext::ALL, false, {});
+    caching::recordHistory(is_on, gather, 6, caching::RecordContext::ALL, false, {});
 #else
-    caching::recordHistory(is_on, nullptr, 1, caching::RecordContext::ALL, false);
+    caching::recordHistory(is_on, gather, 6, caching::RecordContext::ALL, false);
 #endif
   };
-  EXPECT_THAT([&] { record(true); }, says("PLIMSOLL_TRACE"));
-  EXPECT_THAT([] { caching::enable(false); }, says("PLIMSOLL_DEBUG"));
+  record(true);
+  written(1000);
+  caching::setUserMetadata("second");
+  const auto kept = written(4_MiB);
+  caching::setUserMetadata("");
+  EXPECT_THROW(written(budget_bytes), c10::OutOfMemoryError);
+
+  const auto snapshot = caching::snapshot();
+  const auto& entries = snapshot.device_traces.at(0);
+  std::vector<caching::TraceEntry::Action> actions;
+  std::ranges::transform(entries, std::back_inserter(actions), &caching::TraceEntry::action_);
+  ASSERT_EQ(actions, (std::vector{FREE_REQUESTED, FREE_COMPLETED, SEGMENT_FREE, SEGMENT_ALLOC, ALLOC, OOM}));
+  EXPECT_EQ(entries[4].addr_, snapshot.segments.at(0).address);
+  EXPECT_EQ(entries[4].size_, 4_MiB);
+  EXPECT_EQ(entries[4].user_metadata_, "second");
+  EXPECT_NE(entries[4].context_, nullptr);
+  EXPECT_EQ(entries[4].context_, snapshot.segments.at(0).blocks.at(0).context_when_allocated);
+
   record(false);
+  written(1000);
+  EXPECT_TRUE(caching::snapshot().device_traces.at(0).empty());
+}
+
+TEST_F(PyTorchAllocator, ALabelNamesOnlyItsThreadsBlocksAndKeepsThemOnTheirStream) {
+  const CUDAStream stream = c10::cuda::getStreamFromPool();
+  plimsoll_torch_use_label("weights");
+  auto named = written(4_MiB, stream);
+  c10::DataPtr plain;
+  std::jthread{[&] { plain = written(6_MiB); }}.join();
+  EXPECT_EQ(held_by("weights"), 4_MiB);
+  EXPECT_EQ(held_by("pytorch"), 6_MiB);
+
+  const void* const address = named.get();
+  named.clear();
+  EXPECT_NE(written(4_MiB).get(), address);
+  EXPECT_EQ(written(4_MiB, stream).get(), address);
+  plimsoll_torch_use_label(nullptr);
+  named = written(4_MiB, stream);
+  EXPECT_EQ(held_by("weights"), 0U);
 }
 
 }  // namespace

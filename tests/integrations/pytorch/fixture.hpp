@@ -52,6 +52,12 @@ class PyTorchAllocator : public ::testing::Test {
     return static_cast<std::size_t>(caching::getDeviceStats(0).allocated_bytes[0].current);
   }
 
+  static std::size_t held_by(std::string_view label) {
+    const auto holders = device().holders();
+    const auto found = std::ranges::find(holders, label, &Holder::label);
+    return found != holders.end() ? found->live_bytes : 0;
+  }
+
   /// Queues a write, which the simulated GPU checks against all other queued work.
   static void write(const c10::DataPtr& block, std::size_t bytes, CUDAStream stream, int value = 1) {
     C10_CUDA_CHECK(cudaMemsetAsync(block.get(), value, bytes, stream.stream()));

@@ -50,6 +50,161 @@ class TorchGraph {
   cu::Handle executable_ = nullptr;
 };
 
+/// An allocator of the program's, of which a pool calls only two functions.
+class OwnAllocator final : public caching::CUDAAllocator {
+ public:
+  void* raw_alloc(std::size_t bytes) override {
+    void* pointer = nullptr;
+    if (bytes > 32_MiB || cudaMalloc(&pointer, bytes) != cudaSuccess) return nullptr;
+    segments[pointer] = bytes;
+    return pointer;
+  }
+  void raw_delete(void* pointer) override {
+    EXPECT_EQ(segments.erase(pointer), 1U);
+    EXPECT_EQ(cudaFree(pointer), cudaSuccess);
+  }
+
+  std::map<void*, std::size_t> segments;
+
+  // The interface demands the rest.
+  c10::DataPtr allocate(std::size_t) override { return {}; }
+  void copy_data(void*, const void*, std::size_t) const override {}
+  bool initialized() override { return true; }
+  void emptyCache(c10::MempoolId_t) override {}
+  using CUDAAllocator::recordStream;
+  void recordStream(const c10::DataPtr&, CUDAStream) override {}
+  caching::DeviceStats getDeviceStats(c10::DeviceIndex) override { return {}; }
+  void resetAccumulatedStats(c10::DeviceIndex) override {}
+  void resetPeakStats(c10::DeviceIndex) override {}
+  void* raw_alloc_with_stream(std::size_t, cudaStream_t) override { return nullptr; }
+  void init(int) override {}
+  double getMemoryFraction(c10::DeviceIndex) override { return 1; }
+  void setMemoryFraction(double, c10::DeviceIndex) override {}
+  std::vector<caching::StreamSegmentSize> getExpandableSegmentSizes(c10::DeviceIndex) override { return {}; }
+  void enable(bool) override {}
+  bool isEnabled() const override { return true; }
+  void cacheInfo(c10::DeviceIndex, std::size_t*) override {}
+  void* getBaseAllocation(void*, std::size_t*) override { return nullptr; }
+  caching::SnapshotInfo snapshot(c10::MempoolId_t, bool) override { return {}; }
+  void beginAllocateToPool(c10::DeviceIndex, c10::MempoolId_t, std::function<bool(cudaStream_t)>) override {}
+  void endAllocateToPool(c10::DeviceIndex, c10::MempoolId_t) override {}
+  void releasePool(c10::DeviceIndex, c10::MempoolId_t) override {}
+  caching::ShareableHandle shareIpcHandle(void*) override { return {}; }
+  std::shared_ptr<void> getIpcDevPtr(std::string) override { return {}; }
+  void recordHistory(bool, caching::CreateContextFn, std::size_t, caching::RecordContext, bool,
+                     const std::vector<std::string>&) override {}
+  void attachOutOfMemoryObserver(caching::OutOfMemoryObserver) override {}
+  void attachAllocatorTraceTracker(caching::AllocatorTraceTracker) override {}
+  void enablePeerAccess(c10::DeviceIndex, c10::DeviceIndex) override {}
+  cudaError_t memcpyAsync(void*, int, const void*, int, std::size_t, cudaStream_t, bool) override {
+    return {};
+  }
+  std::shared_ptr<caching::AllocatorState> getCheckpointState(c10::DeviceIndex, c10::MempoolId_t) override {
+    return {};
+  }
+  caching::CheckpointDelta setCheckpointPoolState(c10::DeviceIndex,
+                                                  std::shared_ptr<caching::AllocatorState>) override {
+    return {};
+  }
+  std::string name() override { return "own"; }
+};
+
+/// Makes the calls that at::cuda::MemPool does.
+class TorchMemPool {
+ public:
+  explicit TorchMemPool(const std::shared_ptr<OwnAllocator>& allocator = nullptr) {
+    caching::createOrIncrefPool(0, id, allocator);
+  }
+  TorchMemPool(const TorchMemPool&) = delete;
+  TorchMemPool& operator=(const TorchMemPool&) = delete;
+  ~TorchMemPool() {
+    caching::releasePool(0, id);
+    caching::emptyCache(id);
+  }
+
+  [[nodiscard]] c10::DataPtr allocate(std::size_t bytes) const {
+    const PoolRecording recording{id};
+    caching::releasePool(0, id);
+    return caching::get()->allocate(bytes);
+  }
+
+  static inline c10::CaptureId_t count = 1000;
+  const c10::MempoolId_t id{0, ++count};
+};
+
+TEST_F(PyTorchAllocator, APoolTakesSegmentsFromItsOwnAllocatorAndReturnsThem) {
+  const auto own = std::make_shared<OwnAllocator>();
+  c10::DataPtr survivor;
+  {
+    const TorchMemPool pool{own};
+    const auto first = pool.allocate(2_MiB);
+    const auto second = pool.allocate(2_MiB);
+    survivor = pool.allocate(1000);
+    write(second, 2_MiB, c10::cuda::getDefaultCUDAStream());
+    EXPECT_THAT(own->segments, ::testing::UnorderedElementsAre(std::pair{first.get(), 20_MiB},
+                                                               std::pair{survivor.get(), 2_MiB}));
+    EXPECT_EQ(caching::getBaseAllocation(second.get(), nullptr), first.get());
+    EXPECT_EQ(device().statistics().held_bytes, 0U);
+    EXPECT_EQ(caching::getDeviceStats(0).reserved_bytes[0].current, 22_MiB);
+    EXPECT_THROW(std::ignore = pool.allocate(40_MiB), c10::OutOfMemoryError);
+  }
+  EXPECT_EQ(own->segments.size(), 1U);
+  survivor.clear();
+  caching::emptyCache();
+  EXPECT_TRUE(own->segments.empty());
+}
+
+TEST_F(PyTorchAllocator, OnlyAPoolThatOffersItServesAShortage) {
+  const TorchMemPool pool;
+  const void* const address = pool.allocate(40_MiB).get();
+  EXPECT_THROW(written(30_MiB), c10::OutOfMemoryError);
+  caching::setUseOnOOM(0, pool.id, true);
+  EXPECT_NE(written(10_MiB).get(), address);
+  EXPECT_EQ(written(30_MiB).get(), address);
+  EXPECT_THROW(written(30_MiB, c10::cuda::getStreamFromPool()), c10::OutOfMemoryError);
+}
+
+TEST_F(PyTorchAllocator, APoolThatDoesNotSplitHasOneBlockInEachSegment) {
+  const TorchMemPool pool;
+  caching::setNoSplit(0, pool.id);
+  const void* const address = pool.allocate(16_MiB).get();
+  const auto first = pool.allocate(4_MiB);
+  const auto second = pool.allocate(4_MiB);
+  EXPECT_EQ(first.get(), address);
+  const auto segments = caching::snapshot(pool.id).segments;
+  ASSERT_EQ(segments.size(), 2U);
+  for (const auto& segment : segments) EXPECT_EQ(segment.blocks.size(), 1U);
+}
+
+TEST_F(PyTorchAllocator, TrackersHearOfEachSegmentOfAPool) {
+  // A tracker cannot be removed.
+  static std::map<std::size_t, c10::MempoolId_t> registered;
+  caching::attachAllocatorTraceTracker([](const caching::TraceEntry& entry) {
+    if (entry.action_ == caching::TraceEntry::SEGMENT_ALLOC) registered[entry.addr_] = entry.mempool_;
+    if (entry.action_ == caching::TraceEntry::SEGMENT_FREE) registered.erase(entry.addr_);
+  });
+  {
+    const TorchMemPool pool;
+    const std::array blocks{pool.allocate(4_MiB), written(4_MiB), pool.allocate(1000)};
+    EXPECT_EQ(registered.size(), 2U);
+    for (const auto& segment : caching::snapshot(pool.id).segments) {
+      EXPECT_EQ(registered[segment.address], pool.id);
+      EXPECT_EQ(segment.registration_counter, segment.is_large ? 0 : 1);
+    }
+  }
+  EXPECT_TRUE(registered.empty());
+}
+
+TEST_F(PyTorchAllocator, LabelsShareNoSegmentOfAPool) {
+  const TorchMemPool pool;
+  const auto plain = pool.allocate(1000);
+  plimsoll_torch_use_label("cache");
+  const auto named = pool.allocate(1000);
+  plimsoll_torch_use_label(nullptr);
+  EXPECT_EQ(held_by("cache"), 2_MiB);
+  EXPECT_EQ(held_by("pytorch pools"), 2_MiB);
+}
+
 TEST_F(PyTorchAllocator, AGraphKeepsItsMemoryUntilItsLastReplayEnds) {
   const CUDAStream stream = c10::cuda::getStreamFromPool();
   written(budget_bytes, stream);

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "tracer/hooks/loader/python_startup.hpp"
 #include "tracer/hooks/opencl/plain_loader.hpp"
 #include "tracer/interpose/hook.hpp"
 #include "tracer/stacks/stacks.hpp"
@@ -21,12 +22,18 @@ PLIMSOLL_UNCHECKED bool has_vendor_prefix(const char* name) noexcept {
   return initial >= 'A' && initial <= 'Z';
 }
 
-PLIMSOLL_UNCHECKED bool is_opencl_vendor_entry(const char* name) noexcept {
-  if (name == nullptr) return false;
-  for (const char* wanted = opencl::vendor_entry_name; *name == *wanted; ++name, ++wanted) {
-    if (*name == '\0') return true;
+/// Returns the rest of the name, or null if it starts otherwise.
+PLIMSOLL_UNCHECKED const char* after_prefix(const char* name, const char* prefix) noexcept {
+  if (name == nullptr) return nullptr;
+  for (; *prefix != '\0'; ++name, ++prefix) {
+    if (*name != *prefix) return nullptr;
   }
-  return false;
+  return name;
+}
+
+PLIMSOLL_UNCHECKED bool is_opencl_vendor_entry(const char* name) noexcept {
+  const char* rest = after_prefix(name, opencl::vendor_entry_name);
+  return rest != nullptr && *rest == '\0';
 }
 
 const link_map* link_map_at(const void* address) noexcept {
@@ -93,6 +100,7 @@ plimsoll_answer_dlsym(void* handle, const char* symbol, const void* caller) noex
   if (handle != RTLD_DEFAULT && handle != RTLD_NEXT && is_opencl_vendor_entry(symbol)) {
     opencl::hook_vendor(look_up_from_here(handle, symbol), caller);
   }
+  if (after_prefix(symbol, "PyInit_") != nullptr) notice_python_extension();
   return {real_dlsym(), nullptr};
 }
 

@@ -1,0 +1,210 @@
+"""`plimsoll run --heap` puts an unchanged program's frameworks on the heap. Small packages stand for them."""
+
+import os
+import shutil
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+import plimsoll as pl
+from plimsoll._paths import COMMAND
+
+pytestmark = [pytest.mark.stand_in, pytest.mark.usefixtures("cuda")]
+
+# The tracer wakes when Python looks for an extension's entry point, which this file need not have.
+LOAD_EXTENSION = f"""
+import importlib.machinery as machinery
+try:
+    loader = machinery.ExtensionFileLoader("native", {pl._core.__file__!r})
+    loader.create_module(machinery.ModuleSpec("native", loader, origin=loader.path))
+except ImportError:
+    pass
+"""
+FRAMEWORKS = {
+    "torch/__init__.py": LOAD_EXTENSION + "from . import _C, version, cuda\n__version__ = '2.11.0'",
+    "torch/_C.py": "started = []\ndef _cuda_init(): started.append(True)",
+    "torch/version.py": "cuda, git_version = '13.0', '0'",
+    "torch/cuda.py": """
+        from . import _C
+        backend, count = "native", 1
+        def init(): _C._cuda_init()
+        def is_initialized(): return bool(_C.started)
+        def device_count(): return count
+        def get_allocator_backend(): return backend
+    """,
+    "cupy/__init__.py": LOAD_EXTENSION
+    + textwrap.dedent("""
+        from . import cuda
+        from . import later
+        __version__ = "14.0"
+        _default_memory_pool = cuda.MemoryPool()
+        cuda.set_allocator(_default_memory_pool.malloc)
+        def get_default_memory_pool(): return _default_memory_pool
+    """),
+    "cupy/later.py": "",
+    "cupy/cuda.py": """
+        from types import SimpleNamespace as Names
+        runtime = Names(is_hip=False, getDevice=lambda: 0, getDeviceCount=lambda: 1, memGetInfo=None)
+        memory = Names(OutOfMemoryError=MemoryError)
+        memory_hook = Names(get_memory_hooks=dict)
+        class Device: pass
+        class Stream: ptr = 0
+        class MemoryPool:
+            limit = 0
+            def malloc(self, size): return "from the pool"
+            def get_limit(self): return self.limit
+            def free_all_blocks(self, stream=None): pass
+            used_bytes = total_bytes = free_bytes = n_free_blocks = lambda self: 0
+        def get_current_stream(index=0): return Stream()
+        def UnownedMemory(pointer, size, owner, index): return Names(owner=owner)
+        def MemoryPointer(memory, offset): return memory
+        def set_allocator(allocator): globals()["alloc"] = allocator
+        def using_allocator(): pass
+    """,
+    "numba/__init__.py": LOAD_EXTENSION,
+    "numba/cuda/__init__.py": "from .cudadrv import driver\nfrom . import later",
+    "numba/cuda/later.py": "",
+    "numba/cuda/cudadrv/driver.py": """
+        class _memory_manager: pass
+        def _ensure_memory_manager(): pass
+    """,
+}
+ON_THE_HEAP = "import cupy\nassert cupy.cuda.alloc(1000).owner\n"
+IN_THE_POOL = "import cupy\nassert cupy.cuda.alloc(1000) == 'from the pool'\n"
+
+
+@pytest.fixture
+def run(tmp_path):
+    """Runs a program that has no way of its own to Plimsoll's package, and returns the notices."""
+    for name, text in FRAMEWORKS.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(textwrap.dedent(text))
+
+    def run(program, options="--heap", flags=(), command=COMMAND, **variables):
+        first_line = f"import sys; sys.path.insert(0, {str(tmp_path)!r})\n"
+        (tmp_path / "train.py").write_text(first_line + textwrap.dedent(program))
+        python = [sys.executable, "-B", *flags, "train.py"]
+        done = subprocess.run(
+            [command, "run", "-q", "-o", "run.trace", *options.split(), "--", *python],
+            cwd=tmp_path,
+            env=os.environ | {"PYTHONPATH": "", "PLIMSOLL_CACHE": str(tmp_path / "cache")} | variables,
+            capture_output=True,
+            text=True,
+            timeout=120,
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stderr.splitlines()
+
+    return run
+
+
+@pytest.mark.parametrize("flags", [(), ("-I", "-S", "-X", "dev", "-W", "error")])
+def test_cupy_is_on_the_heap_and_its_pool_counts_the_arrays(run, flags):
+    program = """
+        import cupy
+        assert "plimsoll" not in sys.modules
+        pool = cupy.get_default_memory_pool()
+        def figures(): return pool.used_bytes(), pool.total_bytes(), pool.free_bytes(), pool.n_free_blocks()
+        array = cupy.cuda.alloc(1000)
+        assert figures() == (1024, 1024, 0, 0) and cupy.cuda.alloc.__self__ is pool
+        del array
+        assert figures() == (0, 1024, 1024, 1)
+        pool.free_all_blocks()
+        assert figures() == (0, 0, 0, 0)
+        cupy.cuda.set_allocator(pool.malloc)
+        assert cupy.cuda.alloc(1000).owner
+    """
+    assert run(program, flags=flags) == []
+
+
+def test_blocks_are_recorded_at_the_users_line(run, tmp_path):
+    run("import cupy\nkept = cupy.cuda.alloc(4 << 20)\nimport os; os._exit(0)")
+    report = pl.report(tmp_path / "run.trace")
+    assert report.peak_live_bytes == 4 << 20
+    assert "<module> (train.py:3)" in str(report.data)
+
+
+def test_arrays_overflow_only_if_the_run_does(run):
+    program = """
+        import cupy
+        try:
+            cupy.cuda.alloc(32 << 20)
+        except MemoryError:
+            print("refused", file=sys.stderr)
+    """
+    assert "refused" in run(program, "--heap --budget 16MiB")
+    assert "refused" not in run(program, "--overflow host --budget 16MiB")
+
+
+@pytest.mark.parametrize("options", ["", "--budget 1GiB", "--overflow host --legacy-ipc"])
+def test_other_runs_leave_frameworks_alone(run, options):
+    assert run(IN_THE_POOL + "import torch; torch.cuda.init()", options) == []
+
+
+def test_a_program_without_a_framework_sees_nothing(run):
+    program = "finders = list(sys.meta_path)" + LOAD_EXTENSION + "assert sys.meta_path == finders"
+    assert run(program) == []
+
+
+def test_the_program_may_install_by_itself(run):
+    program = "import plimsoll\nplimsoll.cupy.install(budget='8MiB')\n" + ON_THE_HEAP
+    program += "assert plimsoll.Device.open('cuda:0').budget_bytes == 8 << 20"
+    assert run(program, PYTHONPATH=os.environ["PYTHONPATH"]) == []
+
+
+@pytest.mark.parametrize(
+    ("program", "cause"),
+    [
+        (ON_THE_HEAP + "cupy.cuda.set_allocator(str); assert cupy.cuda.alloc(1) == '1'", "set_allocator"),
+        (ON_THE_HEAP + "cupy.get_default_memory_pool().limit = 1\n" + IN_THE_POOL * 2, "a limit"),
+        ("import cupy; cupy.__version__ = '12.0'\n" + IN_THE_POOL * 2, "not supported"),
+        ("import torch; torch.cuda.backend = 'pluggable'", "'pluggable'"),
+        ("import torch, os; os.environ['PYTORCH_ALLOC_CONF'] = 'backend:native'", "'native'"),
+        ("import torch, os; os.environ['PYTORCH_NO_CUDA_MEMORY_CACHING'] = '1'", "NO_CUDA_MEMORY"),
+        ("import torch; torch.__version__ = '2.4.0'", "not supported"),
+        ("import torch, os; os.environ['CXX'] = 'no-such-compiler'", "no-such-compiler"),
+        (
+            "from numba.cuda import driver\ndriver._memory_manager = dict\ndriver._ensure_memory_manager()",
+            "memory manager dict",
+        ),
+    ],
+    ids=lambda text: text if "import" not in text else "",
+)
+def test_a_framework_that_keeps_its_allocator_works_and_is_named_once(run, program, cause):
+    if "torch" in program:
+        program += "\ntorch.cuda.init(); assert torch._C.started == [True]"
+    (notice,) = run(program)
+    assert "keeps its own allocator" in notice and cause in notice
+
+
+def test_nothing_is_said_of_numbas_own_manager_or_of_pytorch_without_a_gpu(run):
+    program = """
+        import torch
+        from numba.cuda import driver
+        driver._ensure_memory_manager()
+        torch.cuda.count = 0
+        torch.cuda.init()
+    """
+    assert run(program) == []
+
+
+def test_the_programs_own_module_of_that_name_is_not_run(run, tmp_path):
+    (tmp_path / "plimsoll").mkdir()
+    assert run(ON_THE_HEAP) == []
+    (tmp_path / "plimsoll.py").write_text("raise SystemExit(1)")
+    (notice,) = run(IN_THE_POOL)
+    assert "no package plimsoll" in notice
+
+
+def test_a_prefix_without_the_package_uses_the_programs(run, tmp_path):
+    built = Path(COMMAND).resolve().parent.parent
+    for name in ("bin/plimsoll", "lib/plimsoll/libplimsoll_inject.so"):
+        (tmp_path / "prefix" / name).parent.mkdir(parents=True)
+        shutil.copy(built / name, tmp_path / "prefix" / name)
+    command = tmp_path / "prefix/bin/plimsoll"
+    (notice,) = run(IN_THE_POOL, command=command)
+    assert "no package plimsoll" in notice
+    assert run(ON_THE_HEAP, command=command, PYTHONPATH=os.environ["PYTHONPATH"]) == []
