@@ -200,7 +200,7 @@ class Benchmark:
         sums: Counter[str] = Counter()
         for process in self.processes_in(trace):
             for device in process["devices"]:
-                sums.update(device.get("paging") or {})
+                sums.update({key: value or 0 for key, value in (device.get("paging") or {}).items()})
         return sums
 
     def paging_cells(self, stem: Path) -> list[str]:

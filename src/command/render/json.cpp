@@ -78,6 +78,20 @@ Value of_part(const Parts::Part& part) {
       .done();
 }
 
+Value of_paging(const std::optional<Paging>& paging) {
+  if (!paging) return {};
+  return Object{}
+      .with("gates", paging->gates)
+      .with("evicted_bytes", paging->evicted_bytes)
+      .with("loaded_bytes", paging->loaded_bytes)
+      .with("peak_on_host_bytes", paging->peak_on_host_bytes)
+      .with("lost_ns", paging->lost_ns)
+      .with("copying_ns", paging->copying_ns)
+      .with("link_limit_ns", paging->link_limit_ns)
+      .if_known("best_bytes_per_second", paging->best_bytes_per_second)
+      .done();
+}
+
 Value of_device(const Device& device) {
   return Object{}
       .text("name", device.name)
@@ -96,6 +110,7 @@ Value of_device(const Device& device) {
       .with("overflowed_ns", device.overflowed_ns)
       .with("spills", device.spills)
       .with("spilled_bytes", device.spilled_bytes)
+      .with("paging", of_paging(device.paging))
       .with("live_at_end_bytes", device.live_at_end_bytes)
       .with("live_at_end_blocks", device.live_at_end_blocks)
       .with("peak_time_ns", device.at_peak.time_ns)

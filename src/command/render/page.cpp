@@ -120,6 +120,12 @@ json::Value page_charts(const Process& process, const Device& device) {
   charts["held"] = packed_series(device.held);
   charts["driver"] = packed_series(device.driver);
   charts["overflowed"] = packed_series(device.overflowed);
+  if (device.paging) {
+    charts["paged_out"] = packed_series(device.paging->on_host);
+    charts["evicted"] = packed_series(device.paging->evicted);
+    charts["loaded"] = packed_series(device.paging->loaded);
+    charts["lost"] = packed_series(device.paging->lost);
+  }
   charts["host_resident"] = packed_series(process.host_resident);
   charts["in_flight"] = packed_series(device.in_flight);
   charts["unwaited"] = packed_series(device.unwaited);

@@ -75,7 +75,7 @@ class ChromeEvents {
 
 std::string json_string(std::string_view text) { return json::written(json::Value(text)); }
 
-/// Turns one process's events into tracks: counters, one track for each stream, and the threads' waits.
+/// Turns one process's events into tracks: counters, one track for each stream, waits and paging.
 class ProcessTracks {
  public:
   ProcessTracks(ChromeEvents& out, std::uint64_t id, const std::string& name)
@@ -99,6 +99,7 @@ class ProcessTracks {
       case move:
         return mark(event.on_host != 0 ? "buffer moved to the host" : "buffer moved to the device", event);
       case spill: return mark("buffer spilled", event);
+      case paging: return add_paging(event);
       case failure: return mark("request refused", event);
       case notice: return event.text.empty() ? void() : mark(event.text, event);
       default: break;
@@ -137,13 +138,19 @@ class ProcessTracks {
     std::uint64_t started = 0;
     std::uint64_t finished = 0;
   };
+  struct SliceTrack {
+    /// It is zero until the first slice.
+    std::uint64_t tid = 0;
+    std::uint64_t busy_until_ns = 0;
+  };
   struct Block {
     Counter* counter = nullptr;
     std::uint64_t bytes = 0;
   };
   struct DeviceTracks {
     std::string name;
-    Counter live, on_host, in_flight;
+    Counter live, on_host, paged_out, in_flight;
+    SliceTrack paging_track;
     std::array<Counter, gauge_titles.size()> gauges;
     std::unordered_map<Address, Block> blocks;
     std::unordered_map<std::uint64_t, StreamTrack> stream_tracks;
@@ -198,14 +205,17 @@ class ProcessTracks {
     if (entry) set(*entry.mapped().counter, "", "", entry.mapped().counter->value - entry.mapped().bytes);
   }
 
+  std::uint64_t add_track(std::string_view name) {
+    const std::uint64_t tid = out_.invent_id();
+    out_.add('M', {pid_, tid}, R"("thread_name")", R"("args":{{"name":{}}})", json_string(name));
+    return tid;
+  }
+
   void start(const Event& event, std::string_view name) {
     DeviceTracks& device = device_of(event);
     StreamTrack& stream_track = device.stream_tracks[event.stream];
-    if (stream_track.started++ == 0) {
-      stream_track.tid = out_.invent_id();
-      out_.add('M', {pid_, stream_track.tid}, R"("thread_name")", R"("args":{{"name":{}}})",
-               json_string(fmt::format("{} stream {}", device.name, event.stream)));
-    }
+    if (stream_track.started++ == 0)
+      stream_track.tid = add_track(fmt::format("{} stream {}", device.name, event.stream));
     if (event.kind == Event::Kind::copy) {
       out_.add('i', {pid_, stream_track.tid, time_ns_}, name, R"("cat":"copy","s":"t","args":{{"bytes":{}}})",
                event.bytes);
@@ -224,22 +234,32 @@ class ProcessTracks {
     if (newly != 0) set(device.in_flight, "", "", device.in_flight.value - newly, "commands");
   }
 
-  /// The slices of a thread must not overlap, so a wait starts no earlier than the last one ended.
+  /// The slice ends now. Those of one track must not overlap, so it starts no earlier than the last one
+  /// ended.
+  void add_slice(SliceTrack& track, std::string_view name, std::uint64_t duration_ns,
+                 std::string_view arguments) {
+    const std::uint64_t time_ns = std::min(duration_ns, time_ns_ - std::min(time_ns_, track.busy_until_ns));
+    track.busy_until_ns = time_ns_;
+    if (time_ns == 0) return;
+    out_.add('X', {pid_, track.tid, time_ns_ - time_ns}, fmt::format(R"("{}")", name),
+             R"("cat":"{}","dur":{}.{:03},"args":{{{}}})", name, time_ns / 1000, time_ns % 1000, arguments);
+  }
+
   void add_wait(const Event& event) {
     finish(event);
-    const auto [place, is_new] = threads_.try_emplace(event.thread);
-    auto& [tid, busy_until_ns] = place->second;
-    if (is_new) {
-      tid = out_.invent_id();
-      out_.add('M', {pid_, tid}, R"("thread_name")", R"("args":{{"name":"waits of thread {}"}})",
-               event.thread);
-    }
-    const std::uint64_t time_ns = std::min(event.count, time_ns_ - std::min(time_ns_, busy_until_ns));
-    busy_until_ns = time_ns_;
-    if (time_ns == 0) return;
-    out_.add('X', {pid_, tid, time_ns_ - time_ns}, R"("wait")",
-             R"("cat":"wait","dur":{}.{:03},"args":{{"stream":{}}})", time_ns / 1000, time_ns % 1000,
-             event.stream);
+    SliceTrack& track = threads_[event.thread];
+    if (track.tid == 0) track.tid = add_track(fmt::format("waits of thread {}", event.thread));
+    add_slice(track, "wait", event.count, fmt::format(R"("stream":{})", event.stream));
+  }
+
+  void add_paging(const Event& event) {
+    DeviceTracks& device = device_of(event);
+    set(device.paged_out, device.name, "paged out", event.address);
+    if (event.count == 0) return;
+    if (device.paging_track.tid == 0) device.paging_track.tid = add_track(device.name + " paging");
+    add_slice(device.paging_track, "paging", event.count,
+              fmt::format(R"("evicted_bytes":{},"loaded_bytes":{},"copying_ns":{})", event.other, event.bytes,
+                          event.alignment));
   }
 
   void add_sample(const Event& event) {
@@ -261,8 +281,7 @@ class ProcessTracks {
   Counter resident_;
   std::map<std::uint64_t, DeviceTracks> devices_;
   std::unordered_map<std::uint64_t, std::string> labels_;
-  /// The track, and the end of the last wait.
-  std::map<std::uint64_t, std::pair<std::uint64_t, std::uint64_t>> threads_;
+  std::map<std::uint64_t, SliceTrack> threads_;
 };
 
 void export_trace(const Report& report, std::size_t trace, ChromeEvents& out, const Progress& progress) {

@@ -268,12 +268,14 @@ class TextReport : TextLayout {
   void write_device(const Device& device) {
     line(0, wording::describe_device(device));
     field("Peak live", format_size(device.peak_live_bytes), 2);
-    if (device.peak_held_bytes > device.peak_live_bytes)
-      size_field("Peak held", device.peak_held_bytes, ", with caches");
+    if (device.paging || device.peak_held_bytes > device.peak_live_bytes)
+      size_field("Peak held", device.peak_held_bytes,
+                 device.paging ? " on the device, with caches" : ", with caches");
     size_field("Driver's peak", device.peak_driver_bytes.value_or(0));
     size_field("Peak pinned", device.peak_pinned_bytes);
     size_field("Budget", device.budget_bytes.value_or(0));
     field("Overflow", wording::overflow_cost(device), 2);
+    if (device.paging) write_paging(*device.paging);
     size_field("Spilled", device.spilled_bytes, " in " + counted(device.spills, "spill"));
     size_field("Kept to the end", device.live_at_end_bytes,
                " in " + counted(device.live_at_end_blocks, "block"));
@@ -295,6 +297,21 @@ class TextReport : TextLayout {
                                 format_size((*failure)->requested_bytes)),
                     (*failure)->holders);
     }
+  }
+
+  void write_paging(const Paging& paging) {
+    field("Paging",
+          fmt::format("{} went out and {} came back; at most {} was on the host",
+                      format_size(paging.evicted_bytes), format_size(paging.loaded_bytes),
+                      format_size(paging.peak_on_host_bytes)),
+          2);
+    field("Time lost",
+          fmt::format("{} in {}", format_duration(paging.lost_ns), counted(paging.gates, "pause")), 2);
+    if (paging.link_limit_ns == 0) return;
+    field("Link's limit",
+          fmt::format("{}, at {}/s", format_duration(paging.link_limit_ns),
+                      format_size(paging.best_bytes_per_second)),
+          2);
   }
 
   void write_holders(std::string_view when, const Holders& holders) {

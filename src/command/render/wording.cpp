@@ -68,13 +68,17 @@ std::string headline(const Report& report, const FindingGroup& group) {
 
 std::string peak(const Report& report) {
   const std::uint64_t bytes = report.totals.peak_live_bytes;
-  const auto has_it_on_host = [&](const Process& process) {
-    return std::ranges::any_of(process.devices, [&](const Device& device) {
-      return device.is_system() && device.peak_live_bytes == bytes;
-    });
-  };
-  const bool is_on_host = std::ranges::any_of(report.processes, has_it_on_host);
-  return fmt::format("{} of {} memory", format_size(bytes), is_on_host ? "host" : "device");
+  bool is_on_host = false;
+  bool is_paged = false;
+  for (const Process& process : report.processes) {
+    for (const Device& device : process.devices) {
+      if (device.peak_live_bytes != bytes) continue;
+      is_on_host |= device.is_system();
+      is_paged |= device.paging.has_value();
+    }
+  }
+  return fmt::format("{} of {} memory{}", format_size(bytes), is_on_host ? "host" : "device",
+                     is_paged ? ", with what was paged out" : "");
 }
 
 std::string least_budget(std::uint64_t bytes, bool is_floor) {

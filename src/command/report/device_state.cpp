@@ -77,6 +77,7 @@ void DeviceState::allocate(const Event& event) {
     if (summary_.overflowed_blocks++ == 0) first_overflow_ = holder.origin;
     add_to(summary_.overflowed_bytes, item.bytes);
   }
+  if (activity_.serial == first_paged_serial_) first_overflow_ = holder.origin;
   if (!holder.callers.vendor.empty() && !item.is_in_arena) {
     Vendor& vendor = vendors_[holder.callers.vendor];
     vendor.live.add(item.bytes);
@@ -135,6 +136,7 @@ void DeviceState::count_block(const LiveItems::Item& item, bool is_added) {
 }
 
 void DeviceState::note_levels() {
+  if (paging_) now_.paged_out_bytes = paging_->note_live(now_.heap_live_bytes, activity_.clock.time_ns);
   raise_to(summary_.peak_held_bytes, now_.held_bytes());
   if (has_cache_) held_series_.set(activity_.clock.time_ns, now_.held_bytes());
 }
@@ -142,9 +144,10 @@ void DeviceState::note_levels() {
 void DeviceState::refuse(const Event& event) {
   is_used_ = true;
   const LiveItems::Item item = item_of(event);
-  last_refusal_ = Refusal{event.bytes,      refuser_of(event),       item.is_on_host,
-                          origin_of(event), activity_.clock.time_ns, activity_.clock.commands,
-                          activity_.serial, now_.live_bytes,         blocks_.pending().now};
+  last_refusal_ = Refusal{event.bytes,          refuser_of(event),       item.is_on_host,
+                          origin_of(event),     activity_.clock.time_ns, activity_.clock.commands,
+                          activity_.serial,     now_.live_bytes,         now_.paged_out_bytes,
+                          blocks_.pending().now};
   blocks_.mark(Moment::last_failure);
   if (refusals_++ == 0) {
     first_refusal_ = last_refusal_;
@@ -153,7 +156,7 @@ void DeviceState::refuse(const Event& event) {
   if (item.is_resident() || has_overflowed(item)) {
     BudgetNeed with_request = need_;
     with_request.add(item.source, item.bytes);
-    raise_to(summary_.least_budget_bytes, with_request.least_bytes());
+    raise_to(summary_.least_budget_bytes, with_request.least_bytes(paging_.has_value()));
     summary_.is_least_budget_a_floor = true;
   }
 }
@@ -165,6 +168,16 @@ void DeviceState::spill(const Event& event) {
     if (item != nullptr) first_overflow_ = blocks_.holders()[item->holder].origin;
   }
   add_to(summary_.spilled_bytes, event.bytes);
+}
+
+void DeviceState::page(const Event& event) {
+  is_used_ = has_cache_ = true;
+  if (!paging_) {
+    paging_.emplace(ordinal_);
+    first_paged_serial_ = activity_.serial;
+  }
+  paging_->follow(event, activity_.clock.time_ns);
+  note_levels();
 }
 
 void DeviceState::sample(Event::Gauge gauge, std::uint64_t bytes) {

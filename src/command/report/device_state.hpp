@@ -4,6 +4,7 @@
 
 #include "command/report/budget_need.hpp"
 #include "command/report/live_items.hpp"
+#include "command/report/paging.hpp"
 #include "command/report/series.hpp"
 #include "command/report/trend.hpp"
 
@@ -21,6 +22,7 @@ class DeviceState {
     std::uint64_t commands = 0;
     std::uint64_t serial = 0;
     std::uint64_t live_bytes = 0;
+    std::uint64_t paged_out_bytes = 0;
     Amount pending{};
   };
   struct Vendor {
@@ -39,6 +41,7 @@ class DeviceState {
   void release(Address address) { blocks_.release(address); }
   void refuse(const Event& event);
   void spill(const Event& event);
+  void page(const Event& event);
   void sample(Event::Gauge gauge, std::uint64_t bytes);
   void note_command(std::uint64_t copied_bytes) noexcept;
   /// Negative for fewer.
@@ -69,6 +72,8 @@ class DeviceState {
   struct Levels {
     std::uint64_t live_bytes = 0;
     std::uint64_t heap_live_bytes = 0;
+    /// This is a part of `heap_live_bytes`.
+    std::uint64_t paged_out_bytes = 0;
     std::uint64_t pool_live_bytes = 0;
     std::uint64_t heap_held_bytes = 0;
     std::uint64_t pool_held_bytes = 0;
@@ -78,7 +83,8 @@ class DeviceState {
     std::uint64_t sampled_held_bytes = 0;
 
     [[nodiscard]] std::uint64_t held_bytes() const noexcept {
-      return live_bytes + excess(heap_held_bytes, heap_live_bytes) + excess(pool_held_bytes, pool_live_bytes);
+      return live_bytes - paged_out_bytes + excess(heap_held_bytes, heap_live_bytes - paged_out_bytes) +
+             excess(pool_held_bytes, pool_live_bytes);
     }
     [[nodiscard]] std::optional<std::uint64_t> figure() const noexcept {
       return process_used ? process_used : device_used;
@@ -116,6 +122,9 @@ class DeviceState {
   std::uint64_t overflowed_bytes_ = 0;
   std::uint64_t overflowed_since_ns_ = 0;
   SiteKey first_overflow_;
+  std::optional<PagingWatch> paging_;
+  /// The block that made paging begin is recorded after it, as the event with this number.
+  std::optional<std::uint64_t> first_paged_serial_;
   std::uint64_t in_flight_ = 0;
   std::uint64_t unwaited_ = 0;
   std::map<std::string_view, Vendor> vendors_;

@@ -1,5 +1,6 @@
 #include <plimsoll/math/description.hpp>
 #include <set>
+#include <utility>
 
 #include "command/report/device_state.hpp"
 #include "command/report/live_items.hpp"
@@ -47,10 +48,17 @@ Parts DeviceState::parts_at_peak() const {
     if (bytes != 0) parts.parts.push_back({key, label, static_cast<std::int64_t>(bytes)});
     parts.total_bytes += bytes;
   };
-  add("live", "the program's blocks", peak_.live_bytes - vendor_bytes - workspace_bytes);
-  add("workspace", "workspace", workspace_bytes);
-  add("vendor_libraries", "vendor libraries", vendor_bytes);
-  add("cached", "cached by the heap and pools", peak_.held_bytes() - peak_.live_bytes);
+  // The trace does not say whose pages are on the host. They are taken from these three parts in turn.
+  std::uint64_t paged_out_bytes = peak_.paged_out_bytes;
+  const auto on_device = [&](std::uint64_t bytes) {
+    return excess(bytes, std::exchange(paged_out_bytes, excess(paged_out_bytes, bytes)));
+  };
+  add("live",
+      peak_.paged_out_bytes != 0 ? "the program's blocks that were not paged out" : "the program's blocks",
+      on_device(peak_.live_bytes - vendor_bytes - workspace_bytes));
+  add("workspace", "workspace", on_device(workspace_bytes));
+  add("vendor_libraries", "vendor libraries", on_device(vendor_bytes));
+  add("cached", "cached by the heap and pools", peak_.held_bytes() - parts.total_bytes);
   const std::uint64_t figure = peak_.figure().value_or(0);
   add("context_and_driver", now_.process_used ? "context and driver" : "context, driver and other processes",
       std::min(context_bytes_.value_or(0),
@@ -81,7 +89,8 @@ Device DeviceState::finish() const {
   device.live_at_end_bytes = now_.live_bytes;
   device.live_at_end_blocks = live_blocks_;
   if (overflowed_bytes_ != 0) device.overflowed_ns += activity_.clock.time_ns - overflowed_since_ns_;
-  raise_to(device.least_budget_bytes, need_.least_bytes());
+  raise_to(device.least_budget_bytes, need_.least_bytes(paging_.has_value()));
+  if (paging_) device.paging = paging_->finish();
   device.parts = parts_at_peak();
   device.at_peak = make_holder_tree(blocks_, stacks_, Moment::peak, peak_ns_, nodes_for_device(ordinal_));
   if (first_refusal_) device.first_failure = failure_at(*first_refusal_, Moment::first_failure);

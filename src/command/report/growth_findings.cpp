@@ -53,6 +53,9 @@ std::optional<Rise> unexplained_rise(const MemoryFigure& figure, Window window,
   if (figure.device == nullptr) {
     if (is_the_programs_data(rise->bytes, rows[window.first], rows[window.last])) return std::nullopt;
     explained_bytes = found.leak_overhead_bytes;
+    for (const Device& device : found.process.devices) {
+      if (device.paging) add_to(explained_bytes, device.paging->peak_on_host_bytes);
+    }
   } else if (const auto all = found.held_by_all.find(figure.device_name());
              figure.is_shared() && all != found.held_by_all.end()) {
     explained_bytes = excess(all->second, figure.device->summary().peak_held_bytes);

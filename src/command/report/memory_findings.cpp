@@ -127,6 +127,27 @@ std::string remedy_for_failure(const DeviceState::Refusal& refusal, const Device
   return fmt::format("Hold less, see what else uses the device, or {}.", last_resort);
 }
 
+std::string remedy_for_overflow(const Device& device) {
+  if (device.spills != 0 && !device.paging) return "A larger budget keeps more of them on the device.";
+  const std::uint64_t least_mib = device.least_budget_bytes / rules::mib;
+  if (device.paging && device.least_budget_bytes <= device.budget_bytes.value_or(device.total_bytes)) {
+    return fmt::format(
+        "The blocks need about {}MiB, which is within the {}. See what else uses the device, unless the "
+        "program evicts its blocks itself.",
+        least_mib, device.budget_bytes ? "budget" : "device's memory");
+  }
+  return fmt::format(
+      "With a budget of {}MiB{}, on a device that has it, all would fit. That is an estimate for the "
+      "requests "
+      "of this one run.",
+      least_mib, device.is_least_budget_a_floor ? " or more" : "");
+}
+
+std::uint64_t bytes_of_overflow(const Device& device) {
+  if (device.paging) return capped_sum(device.paging->peak_on_host_bytes, device.peak_overflowed_bytes);
+  return device.overflowed_blocks != 0 ? device.peak_overflowed_bytes : device.spilled_bytes;
+}
+
 /// Calls `visit` with the state and the summary of each device that was used.
 template <class Visit>
 void for_each_device(const ProcessFindings& found, Visit visit) {
@@ -198,8 +219,11 @@ void find_failures(ProcessFindings& found) {
                                found.process.has_ended_in_order && found.trace.exit_status.value_or(0) == 0 &&
                                !found.trace.signal;
     std::string evidence = fmt::format(
-        "The {} refused {}{} while {} was live.", name_of(refusal->refuser), format_size(refusal->bytes),
-        refusal->is_of_host_memory ? " of host memory" : "", format_size(refusal->live_bytes));
+        "The {} refused {}{} while {} was live{}.", name_of(refusal->refuser), format_size(refusal->bytes),
+        refusal->is_of_host_memory ? " of host memory" : "", format_size(refusal->live_bytes),
+        refusal->paged_out_bytes != 0
+            ? fmt::format(", with {} of it paged out", format_size(refusal->paged_out_bytes))
+            : "");
     evidence += largest_holders(failure->holders);
     if (state.refusals() > 1)
       evidence += fmt::format(" It was the last of {}.", counted(state.refusals(), "refusal"));
@@ -218,6 +242,7 @@ void find_failures(ProcessFindings& found) {
 void find_overflow(ProcessFindings& found) {
   for_each_device(found, [&](const DeviceState& state, const Device& device) {
     std::vector<std::string> sentences;
+    if (device.paging) sentences.push_back(describe(*device.paging, found.process));
     if (device.overflowed_blocks != 0) {
       sentences.push_back(fmt::format(
           "{} did not fit and got host memory, up to {} at a time, for {} of the process's {}. "
@@ -233,17 +258,14 @@ void find_overflow(ProcessFindings& found) {
                                       counted(device.spills, "time"), format_size(device.spilled_bytes)));
     }
     if (sentences.empty()) return;
+    for (const std::string& notice : found.process.paging_obstacles)
+      sentences.push_back(fmt::format("The tracer said: {}.", notice));
     found.add({.kind = Finding::Kind::overflow,
                .is_alarm = false,
-               .bytes = device.overflowed_blocks != 0 ? device.peak_overflowed_bytes : device.spilled_bytes,
-               .count = device.overflowed_blocks + device.spills,
+               .bytes = bytes_of_overflow(device),
+               .count = device.overflowed_blocks + device.spills + (device.paging ? device.paging->gates : 0),
                .evidence = fmt::format("{}", fmt::join(sentences, " ")),
-               .remedy = device.spills != 0
-                             ? "A larger budget keeps more of them on the device."
-                             : fmt::format(
-                                   "With a budget of {}MiB, on a device that has it, all would fit. That is "
-                                   "an estimate for the requests of this one run.",
-                                   device.least_budget_bytes / rules::mib),
+               .remedy = remedy_for_overflow(device),
                .device = device.name},
               state.first_overflow());
   });

@@ -84,6 +84,7 @@ void ProcessState::follow_on_device(const Event& event, DeviceState& device) {
   if (event.kind == Kind::device) device.name(event);
   if (event.kind == Kind::move) copies_.move(event, device);
   if (event.kind == Kind::spill) device.spill(event);
+  if (event.kind == Kind::paging) device.page(event);
   if (event.kind == Kind::advice) copies_.advise(event, device);
   if (event.kind == Kind::failure) {
     ++summary_.totals.failures;
@@ -152,6 +153,8 @@ void ProcessState::note_text(const Event& event) {
     if (is(Event::Notice::blind) || is(Event::Notice::recording_stopped))
       add_once(summary_.unseen, event.text);
     if (is(Event::Notice::outside_budget)) summary_.outside_budget = event.text;
+    if (is(Event::Notice::paging_stopped) || is(Event::Notice::own_allocator))
+      add_once(summary_.paging_obstacles, event.text);
   } else {
     std::string_view value = event.text;
     const std::string_view name = take_field(value);

@@ -64,6 +64,8 @@ void bound_size(Report& report) {
     for (Device& each : process.devices) {
       series.insert(series.end(), {&each.live, &each.held, &each.driver, &each.overflowed, &each.in_flight,
                                    &each.unwaited});
+      if (auto& paging = each.paging)
+        series.insert(series.end(), {&paging->on_host, &paging->evicted, &paging->loaded, &paging->lost});
       trees.push_back(&each.at_peak);
       if (each.first_failure) trees.push_back(&each.first_failure->holders);
       if (each.last_failure) trees.push_back(&each.last_failure->holders);

@@ -187,6 +187,27 @@ inline std::string_view value_of_fact(const std::vector<Fact>& facts, std::strin
   return fact != facts.end() ? fact->value : std::string_view{};
 }
 
+/// What a device's pager did. A gate is one time for which it kept the device idle to move pages.
+struct Paging {
+  std::uint64_t gates = 0;
+  std::uint64_t evicted_bytes = 0;
+  std::uint64_t loaded_bytes = 0;
+  std::uint64_t peak_on_host_bytes = 0;
+  /// The time in all gates, and the part of it in which copies ran.
+  std::uint64_t lost_ns = 0;
+  std::uint64_t copying_ns = 0;
+  /// The best rate of any gate in one direction, and the time that all gates' copies would take at it. Both
+  /// are zero if nothing was copied.
+  std::uint64_t best_bytes_per_second = 0;
+  std::uint64_t link_limit_ns = 0;
+
+  Series on_host{};
+  /// These are the sums so far, of bytes and of nanoseconds.
+  Series evicted{};
+  Series loaded{};
+  Series lost{};
+};
+
 /// One device, as one process used it.
 struct Device {
   /// The host's own memory, such as PETSc's, which `--budget` does not limit.
@@ -198,9 +219,9 @@ struct Device {
   /// The lowest that was recorded.
   std::optional<std::uint64_t> budget_bytes{};
 
-  /// In the device's own memory, so without pinned and overflowed blocks.
+  /// It leaves out pinned and overflowed blocks. It includes what is paged out, so it can exceed the budget.
   std::uint64_t peak_live_bytes = 0;
-  /// Live, and cached by Plimsoll's heap or the driver's pools.
+  /// Live and not paged out, and cached by Plimsoll's heap or the driver's pools.
   std::uint64_t peak_held_bytes = 0;
   /// The driver's figure for this process or, failing that, for the whole device.
   std::optional<std::uint64_t> peak_driver_bytes{};
@@ -216,10 +237,11 @@ struct Device {
   /// Of buffers that left under pressure.
   std::uint64_t spills = 0;
   std::uint64_t spilled_bytes = 0;
+  std::optional<Paging> paging{};
   std::uint64_t live_at_end_bytes = 0;
   std::uint64_t live_at_end_blocks = 0;
 
-  /// For `--budget`, in whole MiB: all that was asked for fits in it, with no overflow.
+  /// For `--budget`, in whole MiB: all that was asked for fits in it, with no overflow or paging.
   std::uint64_t least_budget_bytes = 0;
   /// A request was refused, so the program may have gone on to ask for more than the trace shows.
   bool is_least_budget_a_floor = false;
@@ -230,7 +252,7 @@ struct Device {
   /// Only if there was more than one.
   std::optional<Failure> last_failure{};
 
-  /// In bytes. `held` is empty where nothing caches.
+  /// In bytes. `held` is empty where nothing caches or pages.
   Series live{};
   Series held{};
   Series driver{};
@@ -274,6 +296,8 @@ struct Process {
   std::vector<std::string> unseen{};
   /// The one that says what `--budget` does not cover. The process has printed it.
   std::string outside_budget{};
+  /// Those that say why pages could not move, or why a framework's tensors were not paged one by one.
+  std::vector<std::string> paging_obstacles{};
 };
 
 struct Trace {

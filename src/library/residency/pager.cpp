@@ -1,22 +1,14 @@
 #include "library/residency/pager.hpp"
 
 #include <algorithm>
-#include <bit>
 
+#include "library/heap/page_rule.hpp"
 #include "support/base/error.hpp"
 #include "support/base/scope_exit.hpp"
 #include "support/os/machine.hpp"
 
 namespace plimsoll::detail {
 namespace {
-
-/// Large pages switch sides faster, and small ones strand less between blocks.
-std::size_t paged_page_bytes(std::size_t capacity_bytes, std::size_t smallest_bytes) {
-  constexpr std::size_t pages_in_budget = 192;
-  constexpr std::size_t largest_bytes = std::size_t{32} << 20U;
-  const std::size_t wanted = std::min(std::bit_floor(capacity_bytes / pages_in_budget), largest_bytes);
-  return std::max(round_down(wanted, smallest_bytes), smallest_bytes);
-}
 
 /// Host pages cannot be swapped out, so the kernel would kill a process that took the last of the memory.
 std::size_t pinnable_bytes() {

@@ -44,7 +44,16 @@ std::array<char, checksum_bytes> checksum_of(std::string_view bytes) {
 
 bool is_known(Event::Kind kind) { return kind >= Event::Kind::device && kind <= Event::Kind::paging; }
 
+/// Earlier readers skip the kinds after `exit`, so the next record must not count from those.
+bool is_known_to_all_readers(Event::Kind kind) { return kind <= Event::Kind::exit; }
+
 }  // namespace
+
+void TraceCodec::count_from(const Event& event) noexcept {
+  if (!is_known_to_all_readers(event.kind)) return;
+  time_ns_ = event.time_ns;
+  address_ = event.address;
+}
 
 void TraceCodec::encode(const Event& event, std::string& record) {
   const Fields fields{event.time_ns - time_ns_,
@@ -61,8 +70,7 @@ void TraceCodec::encode(const Event& event, std::string& record) {
                       event.stack,
                       event.count,
                       event.other};
-  time_ns_ = event.time_ns;
-  address_ = event.address;
+  count_from(event);
   std::size_t count = fields.size();
   while (count != 0 && fields.at(count - 1) == 0) --count;
 
@@ -103,10 +111,15 @@ TraceCodec::Decoded TraceCodec::decode(std::string_view bytes, Event& event) {
   }
   const auto [time, thread, device, stream, address, size, alignment, label, arena, memory, on_host, stack,
               number, other] = fields;
-  time_ns_ += time;
-  address_ += unzigzag(address);
-  event = {kind,  time_ns_, thread, device,  stream, address_, size,  alignment,
-           label, arena,    memory, on_host, stack,  number,   other, std::string{payload}};
+  event = {kind,   time_ns_ + time,
+           thread, device,
+           stream, address_ + unzigzag(address),
+           size,   alignment,
+           label,  arena,
+           memory, on_host,
+           stack,  number,
+           other,  std::string{payload}};
+  count_from(event);
   return {Status::event, checked_bytes + checksum_bytes};
 }
 

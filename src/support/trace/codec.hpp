@@ -33,6 +33,8 @@ class TraceCodec {
   Decoded decode(std::string_view bytes, Event& event);
 
  private:
+  void count_from(const Event& event) noexcept;
+
   std::uint64_t time_ns_ = 0;
   Address address_ = 0;
 };

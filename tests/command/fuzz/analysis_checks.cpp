@@ -61,11 +61,23 @@ std::uint64_t checked_total(const report::Holders& holders) {
   return holders.nodes.empty() ? 0 : holders.nodes.front().bytes;
 }
 
+void check_paging(const report::Paging& paging) {
+  require(checked_top(paging.on_host) <= paging.peak_on_host_bytes, "no more is paged out than at the peak");
+  require(checked_top(paging.evicted) == paging.evicted_bytes &&
+              checked_top(paging.loaded) == paging.loaded_bytes && checked_top(paging.lost) == paging.lost_ns,
+          "the series of paging end at its sums");
+  require(paging.copying_ns <= paging.lost_ns, "copies are a part of the time lost");
+  require((paging.gates == 0) == (paging.lost_ns == 0), "time is lost in gates");
+}
+
 void check_device(const report::Device& device) {
   require(checked_top(device.live) == device.peak_live_bytes, "the series keeps the peak");
   require(checked_total(device.at_peak) == device.peak_live_bytes, "the holders add up to the peak");
   require(device.least_budget_bytes >= device.peak_live_bytes, "the least budget covers the peak");
-  require(device.peak_held_bytes >= device.peak_live_bytes, "what is live is held");
+  const std::uint64_t paged_out_bytes = device.paging ? checked_top(device.paging->on_host) : 0;
+  require(device.peak_held_bytes + paged_out_bytes >= device.peak_live_bytes,
+          "what is live is held or paged out");
+  if (device.paging) check_paging(*device.paging);
   for (const auto* series : {&device.held, &device.driver, &device.overflowed}) checked_top(*series);
   require(checked_top(device.in_flight) <= checked_top(device.unwaited),
           "work that was waited for has finished");
@@ -98,7 +110,7 @@ std::vector<Event> fuzzed_events(std::string_view bytes) {
                                               "x scratch",
                                               "/no/libcublas.so\t((\t)"};
   constexpr std::size_t most_events = 3000;
-  constexpr std::uint64_t kinds = detail::number_of(Event::Kind::exit);
+  constexpr std::uint64_t kinds = detail::number_of(Event::Kind::paging);
   std::vector<Event> events;
   while (!bytes.empty() && events.size() < most_events) {
     const std::uint64_t code = static_cast<std::uint8_t>(bytes.front());
@@ -117,8 +129,8 @@ std::vector<Event> fuzzed_events(std::string_view bytes) {
     }
     Event& event = events.emplace_back(
         Event{.kind = static_cast<Event::Kind>((code % kinds) + 1), .text = texts[code / kinds]});
-    for (auto* number : {&event.time_ns, &event.stream, &event.address, &event.bytes, &event.label,
-                         &event.memory, &event.stack, &event.count, &event.other}) {
+    for (auto* number : {&event.time_ns, &event.stream, &event.address, &event.bytes, &event.alignment,
+                         &event.label, &event.memory, &event.stack, &event.count, &event.other}) {
       *number = take_fuzzed_number(bytes);
     }
     for (auto* number : {&event.process, &event.device, &event.arena, &event.on_host}) {

@@ -9,6 +9,7 @@ PAGE = 4096
 KINDS = {
     "device": 1, "label": 2, "allocate": 3, "free": 4, "failure": 5, "end": 7, "part": 11, "process": 12,
     "fact": 13, "frame": 15, "submit": 17, "copy": 18, "wait": 20, "sample": 24, "notice": 25, "exit": 26,
+    "paging": 27,
 }  # fmt: skip
 FIELDS = [
     "thread",
@@ -44,8 +45,9 @@ class Process:
 
     def add(self, kind: str, text: bytes = b"", after_ns: int = 1000, **numbers: int) -> None:
         difference = numbers.get("address", 0) - self.address
-        self.address += difference
-        self.time_ns += after_ns
+        if KINDS[kind] <= KINDS["exit"]:
+            self.address += difference
+            self.time_ns += after_ns
         numbers["address"] = 2 * difference if difference >= 0 else -2 * difference - 1
         values = [after_ns, *(numbers.get(name, 0) for name in FIELDS)]
         payload = b"".join(map(leb128, [len(values), *values])) + text
@@ -118,6 +120,34 @@ def solver(
         process.add("failure", bytes=512 * MIB, stack=step, other=1, count=1)
     process.add("free", address=2 << 40, bytes=8 * MIB)
     process.add("free", address=1 << 40, bytes=grid_mib * MIB)
+    process.add("end")
+    return process
+
+
+def paged_solver() -> Process:
+    """Has a budget of 768 MiB. Each of its 10 steps holds four blocks of 256 MiB, and loses 8 ms each as
+    one of them goes out and comes back. The copies take 5 ms and 6 ms."""
+    process = Process()
+    process.add("process", b"solver", count=100, other=99)
+    process.add("device", b"cuda:0", bytes=4096 * MIB)
+    process.add("fact", b"CUDA driver\t13.0")
+    process.add("sample", memory=5, bytes=768 * MIB)
+    step = process.stack(0, b"step", 40)
+    for _ in range(10):
+        for index in range(4):
+            if index == 3:
+                moved = {"other": 256 * MIB, "address": 256 * MIB}
+                process.add("paging", after_ns=9_000_000, count=8_000_000, alignment=5_000_000, **moved)
+            process.add(
+                "allocate", after_ns=10_000_000, address=(1 + index) << 40, bytes=256 * MIB, stack=step
+            )
+            process.add("sample", memory=4, bytes=min(index + 1, 3) * 256 * MIB)
+        for index in reversed(range(4)):
+            if index == 0:
+                process.add(
+                    "paging", after_ns=9_000_000, count=8_000_000, alignment=6_000_000, bytes=256 * MIB
+                )
+            process.add("free", after_ns=10_000_000, address=(1 + index) << 40)
     process.add("end")
     return process
 

@@ -11,7 +11,7 @@ import unittest
 from pathlib import Path
 from typing import Any
 
-from scenes import HOSTILE, MIB, Process, hostile_run, solver, write_run
+from scenes import HOSTILE, MIB, Process, hostile_run, paged_solver, solver, write_run
 
 
 def report(*arguments: str | Path, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
@@ -26,6 +26,7 @@ class WithTraces(unittest.TestCase):
         self.folder = Path(folder.name)
         self.healthy = write_run(self.folder / "healthy.trace", [solver()])
         self.leaky = write_run(self.folder / "leaky.trace", [solver(leak_mib=4)])
+        self.paged = write_run(self.folder / "paged.trace", [paged_solver()])
 
     def text(self, *arguments: str | Path) -> str:
         finished = report(*arguments)
@@ -67,11 +68,38 @@ class Forms(WithTraces):
             return {above[1:]}
 
         refused = write_run(self.folder / "refused.trace", [solver(leak_mib=4, is_refused=True)], rank=2)
-        printed = paths(self.json(refused, *self.ranks(64, 128), "--compare", self.healthy))
+        printed = paths(self.json(refused, self.paged, *self.ranks(64, 128), "--compare", self.healthy))
         self.assertEqual(printed, set(Path(__file__).with_name("json_keys.txt").read_text().split()))
         manual = (Path(__file__).parents[3] / "docs/report.md").read_text()
         keys = {key for path in printed for key in path.split(".")}
         self.assertEqual(keys - set(re.findall(r"`(\w+)`", manual)), set())
+
+    def test_json_and_text_tell_what_paging_cost(self) -> None:
+        result = self.json(self.paged)
+        [device] = result["processes"][0]["devices"]
+        self.assertEqual((device["peak_live_bytes"], device["peak_held_bytes"]), (1024 * MIB, 768 * MIB))
+        expected = {
+            "gates": 20,
+            "evicted_bytes": 2560 * MIB,
+            "loaded_bytes": 2560 * MIB,
+            "peak_on_host_bytes": 256 * MIB,
+            "lost_ns": 160_000_000,
+            "copying_ns": 110_000_000,
+            "link_limit_ns": 100_000_000,
+            "best_bytes_per_second": 50 * 1024 * MIB,
+        }
+        self.assertEqual(device["paging"], expected)
+        self.assertIsNone(self.json(self.healthy)["processes"][0]["devices"][0]["paging"])
+        text = " ".join(self.text(self.paged).split())
+        for part in (
+            "1 GiB of device memory, with what was paged out",
+            "Peak held 768 MiB",
+            "Paging 2.50 GiB went out and 2.50 GiB came back",
+            "Time lost 160 ms in 20 pauses",
+            "Link's limit 100 ms, at 50 GiB/s",
+            f"With a budget of {result['least_budget_bytes'] // MIB}MiB",
+        ):
+            self.assertIn(part, text)
 
     def test_a_number_that_is_not_known_is_null(self) -> None:
         (self.folder / "log.csv").write_text("Action,Pointer,Size\nallocate,0x100,4096\n")
@@ -226,6 +254,18 @@ class Perfetto(WithTraces):
         last = {event["name"]: event for event in events}
         self.assertEqual(last["cuda:0 budget"]["args"], {"bytes": 100 * MIB})
         self.assertEqual(last["out_of_memory"]["ts"], last["request refused"]["ts"])
+
+    def test_each_gate_is_a_slice_on_a_track_of_its_own(self) -> None:
+        events = self.events(self.paged)
+        [track] = [event["tid"] for event in events if event.get("args") == {"name": "cuda:0 paging"}]
+        gates = [event for event in events if event["name"] == "paging"]
+        self.assertEqual([(gate["tid"], gate["dur"]) for gate in gates], [(track, 8000)] * 20)
+        self.assertEqual(
+            gates[0]["args"], {"evicted_bytes": 256 * MIB, "loaded_bytes": 0, "copying_ns": 5_000_000}
+        )
+        levels = [event for event in events if event["name"] == "cuda:0 paged out"]
+        self.assertEqual([event["args"]["bytes"] for event in levels], [256 * MIB, 0] * 10)
+        self.assertAlmostEqual(levels[0]["ts"], gates[0]["ts"] + 8000)
 
     def test_ranks_with_the_same_id_stay_apart(self) -> None:
         names = {

@@ -107,6 +107,16 @@ class Page(test_command.WithTraces):
         self.browser.mouse("Moved", self.browser.locate(".plot"))
         self.assertNotIn("Live", self.shown(".readout"))
 
+    def test_paging_is_on_the_timeline_and_among_the_figures(self) -> None:
+        self.open(self.paged)
+        self.browser.mouse("Moved", self.browser.locate(".plot", 0.948))
+        self.assertRegex(
+            self.shown(".readout"),
+            "On the device768 MiBPaged out256 MiBWent out2.50 GiBCame back2.25 GiBTime lost152 ms",
+        )
+        self.assertIn("paging moved another 5 GiB", self.shown(".figures"))
+        self.assertRegex(self.shown("#parts"), "Time lost160 ms in 20 pausesLink's limit100 ms, at 50 GiB/s")
+
     def test_the_flame_graph_zooms_and_searches(self) -> None:
         self.open(write_run(self.folder / "refused.trace", [solver(leak_mib=4, is_refused=True)]))
         everything = ["all", "main", "step", "set_up", "make_grid", "make_halo"]

@@ -75,7 +75,7 @@ TEST(Fuzzing, AnyEventsGiveASoundReportOrAnError) {
   for (unsigned seed = 0; seed < 200; ++seed) {
     std::mt19937 random{seed};
     std::string bytes(1000, 0);
-    for (char& byte : bytes) byte = static_cast<char>(random() % (seed % 2 == 0 ? 220 : 256));
+    for (char& byte : bytes) byte = static_cast<char>(random() % (seed % 2 == 0 ? 228 : 256));
     reports += fuzz_analysis(bytes) ? 1 : 0;
   }
   EXPECT_GT(reports, 100);

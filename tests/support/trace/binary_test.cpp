@@ -32,7 +32,7 @@ std::vector<Event> random_events(std::size_t count) {
   const auto number = [&] { return random() % 3 == 0 ? 0 : random() >> (random() % 64); };
   std::vector<Event> events(count);
   for (Event& event : events) {
-    event = {static_cast<Event::Kind>(1 + (random() % 6)),
+    event = {random() % 8 == 0 ? Event::Kind::paging : static_cast<Event::Kind>(1 + (random() % 6)),
              number(),
              number(),
              number(),
@@ -130,6 +130,15 @@ TEST_F(BinaryTrace, KindsAndFieldsOfLaterWritersAreSkipped) {
                                record(3, "\x10\1\2\3\4\6\7\1\1\1\2\1\5\6\7\x7f\x7f"));
   ASSERT_EQ(read.events.size(), 1U);
   EXPECT_EQ(read.events[0], (Event{Event::Kind::allocate, 1, 2, 3, 4, 3, 7, 1, 1, 1, 2, 1, 5, 6, 7}));
+}
+
+TEST_F(BinaryTrace, AReaderThatSkipsPagingStillReadsTheNextRecord) {
+  const Event block{.kind = Event::Kind::allocate, .time_ns = 100, .address = 0x7000, .bytes = 8};
+  const Event paging{.kind = Event::Kind::paging, .time_ns = 200, .address = 1_GiB, .bytes = 5, .count = 9};
+  const Event freed{.kind = Event::Kind::free, .time_ns = 300, .address = 0x7000};
+  const std::string without_paging =
+      bytes_of({block}) + bytes_of({block, paging, freed}).substr(bytes_of({block, paging}).size());
+  EXPECT_EQ(read_bytes(without_paging).events, (std::vector{block, freed}));
 }
 
 TEST_F(BinaryTrace, ALaterVersionIsRefusedByName) {

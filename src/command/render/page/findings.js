@@ -182,13 +182,19 @@ function figures(report) {
     ]);
   const budget = report.least_budget_bytes;
   const refused = report.failures > 0 ? `, ${formatCount(report.failures)} refused` : "";
+  const devices = report.processes.flatMap((process) => process.devices);
+  const isPeakPaged = devices.some(
+    (device) => device.paging && device.peak_live_bytes === report.peak_live_bytes,
+  );
+  const pagedBytes = total(
+    devices.map(({ paging }) => (paging ? paging.evicted_bytes + paging.loaded_bytes : 0)),
+  );
+  const paged = pagedBytes > 0 ? `; paging moved another ${formatSize(pagedBytes)}` : "";
   return element("div", "figures", [
     figure(
-      report.processes.flatMap((process) => process.devices).length > 1
-        ? "Highest peak of a device"
-        : "Peak device memory",
+      devices.length > 1 ? "Highest peak of a device" : "Peak device memory",
       formatSize(report.peak_live_bytes),
-      counted(report.allocations, "allocation") + refused,
+      counted(report.allocations, "allocation") + refused + (isPeakPaged ? "; partly paged out" : ""),
     ),
     figure(
       "Least budget, estimated",
@@ -200,6 +206,6 @@ function figures(report) {
       formatCount(largest(report.processes.map((process) => process.peak_in_flight))),
       `${counted(report.submissions, "submission")}, ${counted(report.waits, "wait")}`,
     ),
-    figure("Transferred", formatSize(report.copied_bytes), counted(report.copies, "copy", "copies")),
+    figure("Transferred", formatSize(report.copied_bytes), counted(report.copies, "copy", "copies") + paged),
   ]);
 }

@@ -6,10 +6,16 @@ function makeTimeline(process, device, charts) {
   const driver = new Series("Driver's figure", "driver", charts.driver, { dashes: [7, 3] });
   const memory = [
     live,
-    new Series("With caches", "held", charts.held),
+    new Series(device.paging ? "On the device" : "With caches", "held", charts.held),
+    new Series("Paged out", "paged", charts.paged_out ?? [], { isFilled: true }),
     new Series("Overflowed", "overflowed", charts.overflowed, { dashes: [2, 2] }),
     driver,
   ];
+  const moved = [
+    new Series("Went out", "evicted", charts.evicted ?? []),
+    new Series("Came back", "loaded", charts.loaded ?? [], { dashes: [7, 3] }),
+  ];
+  const lost = [new Series("Time lost", "lost", charts.lost ?? [], { isFilled: true })];
   const host = [new Series("Host resident", "host", charts.host_resident, { isFilled: true })];
   const work = [
     new Series("In flight", "flight", charts.in_flight, { isFilled: true }),
@@ -20,11 +26,14 @@ function makeTimeline(process, device, charts) {
       ? { name: "Device", value: device.total_bytes || Infinity }
       : { name: "Budget", value: device.budget_bytes };
   /** @type {Panel[]} */
-  const panels = [
-    { title: "Device memory", isBytes: true, height: 190, series: memory, limit },
-    { title: "Host memory of the process", isBytes: true, height: 64, series: host },
-    { title: "Commands", isBytes: false, height: 64, series: work },
-  ]
+  const allPanels = [
+    { title: "Device memory", unit: "bytes", height: 190, series: memory, limit },
+    { title: "Moved by paging so far", unit: "bytes", height: 64, series: moved },
+    { title: "Time lost to paging so far", unit: "time", height: 64, series: lost },
+    { title: "Host memory of the process", unit: "bytes", height: 64, series: host },
+    { title: "Commands", unit: "count", height: 64, series: work },
+  ];
+  const panels = allPanels
     .map((panel) => ({ ...panel, series: panel.series.filter((series) => series.peak > 0) }))
     .filter((panel) => panel.series.length > 0);
   if (panels.length === 0) return null;
@@ -159,6 +168,17 @@ function partsCard(device) {
   ]);
 }
 
+/** @param {Paging} paging @returns {[string, string | null][]} */
+function pagingRows(paging) {
+  const rate = paging.best_bytes_per_second;
+  return [
+    ["Paged out", `${formatSize(paging.peak_on_host_bytes)} at most`],
+    ["Moved", `${formatSize(paging.evicted_bytes)} out, ${formatSize(paging.loaded_bytes)} back`],
+    ["Time lost", `${formatDuration(paging.lost_ns)} in ${counted(paging.gates, "pause")}`],
+    ["Link's limit", rate ? `${formatDuration(paging.link_limit_ns)}, at ${formatSize(rate)}/s` : null],
+  ];
+}
+
 /** @param {Process} process @param {Device} device */
 function deviceCard(process, device) {
   const size = (/** @type {number | null} */ bytes, rest = "") => (bytes ? formatSize(bytes) + rest : null);
@@ -169,7 +189,9 @@ function deviceCard(process, device) {
       ["Budget", size(device.budget_bytes)],
       ["Least budget", size(device.least_budget_bytes, device.least_budget_is_floor ? " or more" : "")],
       ["Peak live", formatSize(device.peak_live_bytes)],
-      ["With caches", device.peak_held_bytes > device.peak_live_bytes && size(device.peak_held_bytes)],
+      device.paging
+        ? ["On the device", size(device.peak_held_bytes, " at most")]
+        : ["With caches", device.peak_held_bytes > device.peak_live_bytes && size(device.peak_held_bytes)],
       ["Driver's peak", size(device.peak_driver_bytes)],
       ["Peak pinned", size(device.peak_pinned_bytes)],
       [
@@ -180,6 +202,7 @@ function deviceCard(process, device) {
             `${formatSize(device.peak_overflow_bytes)} at once, for ${formatDuration(device.overflowed_ns)}`,
         ),
       ],
+      ...(device.paging ? pagingRows(device.paging) : []),
       ["Spilled", size(device.spilled_bytes, ` in ${counted(device.spills, "spill")}`)],
       [
         "Live at the end",

@@ -27,7 +27,14 @@ type PackedTree = number[];
 interface Charts {
   live: PackedSeries; held: PackedSeries; driver: PackedSeries; overflowed: PackedSeries;
   host_resident: PackedSeries; in_flight: PackedSeries; unwaited: PackedSeries;
+  /** Only a device that paged has these. The last three are sums so far, and `lost` is in nanoseconds. */
+  paged_out?: PackedSeries; evicted?: PackedSeries; loaded?: PackedSeries; lost?: PackedSeries;
   peak: PackedTree; first_failure: PackedTree | null; last_failure: PackedTree | null; strings: string[];
+}
+
+interface Paging {
+  gates: number; evicted_bytes: number; loaded_bytes: number; peak_on_host_bytes: number;
+  lost_ns: number; link_limit_ns: number; best_bytes_per_second: number | null;
 }
 
 interface Device {
@@ -36,7 +43,7 @@ interface Device {
   peak_live_bytes: number; peak_held_bytes: number; peak_driver_bytes: number | null; peak_pinned_bytes: number;
   peak_overflow_bytes: number; overflows: number; overflowed_bytes: number; overflowed_ns: number;
   spills: number; spilled_bytes: number; live_at_end_bytes: number; live_at_end_blocks: number;
-  peak_time_ns: number; holders: Site[];
+  paging: Paging | null; peak_time_ns: number; holders: Site[];
   parts: { kind: string; description: string; bytes: number }[];
   parts_total_bytes: number; parts_total_from_driver: boolean;
   first_failure: Failure | null; last_failure: Failure | null;

@@ -3,7 +3,7 @@
 /**
  * @typedef {object} Panel
  * @property {string} title
- * @property {boolean} isBytes
+ * @property {"bytes" | "count" | "time"} unit
  * @property {number} height
  * @property {Series[]} series
  * @property {{name: string, value: number}} [limit]
@@ -19,6 +19,11 @@
 function roundStep(least) {
   const power = 10 ** Math.floor(Math.log10(Math.max(1, least)));
   return power * ([1, 2, 5].find((factor) => power * factor >= least) ?? 10);
+}
+
+/** @param {Panel["unit"]} unit @param {number} value */
+function formatIn(unit, value) {
+  return { bytes: formatSize, count: formatCount, time: formatDuration }[unit](value);
 }
 
 class Plot {
@@ -109,18 +114,16 @@ class Plot {
     const limit = panel.limit && panel.limit.value <= 3 * most ? panel.limit : null;
     most = Math.max(1, most, limit?.value ?? 0);
     const leastStep = most / (panel.height > 150 ? 5 : 2.5);
-    const step = panel.isBytes ? 2 ** Math.max(0, Math.ceil(Math.log2(leastStep))) : roundStep(leastStep);
+    const step = panel.unit === "bytes" ? 2 ** Math.max(0, Math.ceil(Math.log2(leastStep))) : roundStep(leastStep);
     const yOf = (/** @type {number} */ value) => top + panel.height * (1 - value / (1.06 * most));
     const right = Plot.left + this.width;
     for (let value = 0; value <= 1.06 * most; value += step) {
       this.line([Plot.left, yOf(value)], [right, yOf(value)], value === 0 ? "border-strong" : "border");
-      const count = value.toLocaleString("en-US", { notation: value < 1e4 ? "standard" : "compact" });
-      this.write(
-        panel.isBytes ? formatSize(value).replace(/\.?0+ /, (end) => (end[0] === "." ? " " : end)) : count,
-        Plot.left - 8,
-        yOf(value),
-        "right",
-      );
+      const label =
+        panel.unit === "count"
+          ? value.toLocaleString("en-US", { notation: value < 1e4 ? "standard" : "compact" })
+          : formatIn(panel.unit, value).replace(/\.0+ /, " ");
+      this.write(label, Plot.left - 8, yOf(value), "right");
     }
     this.context.save();
     this.context.beginPath();

@@ -179,7 +179,7 @@ class Timeline {
           return element("div", {}, [
             element("span", `stroke ${series.style}`),
             series.name,
-            element("b", {}, [value === null ? "–" : (panel.isBytes ? formatSize : formatCount)(value)]),
+            element("b", {}, [value === null ? "–" : formatIn(panel.unit, value)]),
           ]);
         }),
     );
