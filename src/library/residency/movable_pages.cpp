@@ -32,37 +32,34 @@ void MovablePages::release_page(PageHandle page, std::size_t /*bytes*/) noexcept
 
 void MovablePages::map(Range range, PageHandle page) {
   const std::lock_guard lock{mutex_};
-  MovablePage& movable = *by_handle_.at(page);
-  movable.places.reserve(movable.places.size() + 1);
-  const auto place = by_place_.emplace(range.address, &movable).first;
-  ScopeExit undo{[&] { by_place_.erase(place); }};
-  if (movable.memory != nullptr) driver_.pages()->map(range, movable.memory->handle);
-  undo.dismiss();
-  movable.places.push_back(range.address);
-}
-
-void MovablePages::grant_access(Range range) {
-  const std::lock_guard lock{mutex_};
-  for_each_run(mappings_in(range),
-               [&](Range run, std::span<const Mapping> /*its*/) { driver_.pages()->grant_access(run); });
+  by_place_.emplace(range.address, by_handle_.at(page).get());
 }
 
 void MovablePages::unmap(Range range) noexcept {
   const std::lock_guard lock{mutex_};
   const auto places = touching(range);
   for (const auto& [address, page] : places) {
-    if (page->memory != nullptr) driver_.pages()->unmap({address, page->bytes});
-    std::erase(page->places, address);
+    if (std::erase(page->places, address) != 0 && page->memory != nullptr)
+      driver_.pages()->unmap({address, page->bytes});
   }
   by_place_.erase(places.begin(), places.end());
 }
 
-std::vector<MovablePages::Mapping> MovablePages::mappings_in(Range range) const {
+void MovablePages::add_places(Range range) {
   std::vector<Mapping> mappings;
   for (const auto& [address, page] : touching(range)) {
+    if (std::ranges::count(page->places, address) != 0) continue;
+    page->places.reserve(page->places.size() + 2);
     if (page->memory != nullptr) mappings.push_back({{address, page->bytes}, page->memory});
   }
-  return mappings;
+  if (!mappings.empty()) {
+    const HeapCall own;
+    map_all(mappings);
+  }
+  for (const auto& [address, page] : touching(range)) {
+    if (std::ranges::count(page->places, address) == 0) page->places.push_back(address);
+    page->last_place = address;
+  }
 }
 
 /// A run is a stretch of sorted mappings that one call of the driver can cover.
@@ -136,13 +133,13 @@ void MovablePages::finish_copies() {
 
 /// The copies use addresses of their own, so the driver's slow work on the mappings runs beside them. The old
 /// memory keeps its contents until they have ended, and so a failure can put it back.
-void MovablePages::copy_and_switch(std::span<const PageMove> moves) {
+void MovablePages::copy_and_switch(std::span<const PageMove> moves, const IsReached& is_reached) {
   std::vector<Mapping> before;
   std::vector<Mapping> after;
   for (const auto& [page, to, keeps_contents] : moves) {
     for (const Address place : page->places) {
       if (page->memory != nullptr) before.push_back({{place, page->bytes}, page->memory});
-      if (to != nullptr) after.push_back({{place, page->bytes}, to});
+      if (to != nullptr && is_reached(*page, place)) after.push_back({{place, page->bytes}, to});
     }
   }
   const auto address = [](const Mapping& mapping) { return mapping.range.address; };
@@ -162,12 +159,17 @@ void MovablePages::copy_and_switch(std::span<const PageMove> moves) {
   take_away.dismiss();
   put_back.dismiss();
   wait.dismiss();
+  for (const PageMove& move : moves) {
+    std::vector<Address>& places = move.page->places;
+    std::erase_if(places, [&](Address place) { return !is_reached(*move.page, place); });
+  }
 }
 
-std::optional<std::chrono::nanoseconds> MovablePages::exchange(std::span<const PageMove> moves) noexcept {
+std::optional<std::chrono::nanoseconds> MovablePages::exchange(std::span<const PageMove> moves,
+                                                               const IsReached& is_reached) noexcept {
   const HeapCall own;
   const auto start = std::chrono::steady_clock::now();
-  const bool has_moved = attempt([&] { copy_and_switch(moves); });
+  const bool has_moved = attempt([&] { copy_and_switch(moves, is_reached); });
   const std::chrono::nanoseconds duration = std::chrono::steady_clock::now() - start;
 
   for (const PageMove& move : moves) {

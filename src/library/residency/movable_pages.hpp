@@ -18,8 +18,10 @@ struct MovablePage : std::enable_shared_from_this<MovablePage> {
   std::size_t bytes = 0;
   /// It is null while the page is vacant, and then nothing is mapped at its places.
   PageMemory* memory = nullptr;
-  /// These are its home and its addresses in aliases.
+  /// Of its home and its addresses in aliases, these are the ones at which its memory is mapped.
   std::vector<Address> places;
+  /// The latest block lay here.
+  Address last_place = 0;
 
   // The rest are the pager's notes.
   /// The page is live while it has any.
@@ -47,7 +49,8 @@ struct PageMove {
 };
 
 /// Stands between a heap and its driver, so that the heap never learns where its pages are. A page that the
-/// heap creates is vacant, and takes no memory until the pager moves some behind it.
+/// heap creates is vacant, and takes no memory until the pager moves some behind it. And it is mapped at an
+/// address only once a block needs it there, because each mapping makes a move slower.
 class MovablePages final : public Pages {
  public:
   /// The members of Pages take `mutex`. For all others the caller holds it.
@@ -57,7 +60,6 @@ class MovablePages final : public Pages {
   PageHandle create_page(std::size_t bytes, PageKind kind) override;
   void release_page(PageHandle page, std::size_t bytes) noexcept override;
   void map(Range range, PageHandle page) override;
-  void grant_access(Range range) override;
   void unmap(Range range) noexcept override;
 
   /// Returns the pages that a range touches, by the addresses at which they start there.
@@ -67,10 +69,17 @@ class MovablePages final : public Pages {
   }
   [[nodiscard]] auto all() const noexcept { return by_handle_ | std::views::values; }
 
+  /// Makes the range one of the places of its pages, or throws and maps nothing.
+  void add_places(Range range);
+
+  /// Tells whether work may touch a page at one of its places.
+  using IsReached = std::function<bool(const MovablePage&, Address)>;
   /// Makes all the moves, or none, and returns the time for which copies ran. No work may touch a page that
   /// has memory. The target of a move is taken from a pool or is another move's old memory, and it receives
-  /// no copy while that is being copied. Whatever is left over either way becomes a spare.
-  std::optional<std::chrono::nanoseconds> exchange(std::span<const PageMove> moves) noexcept;
+  /// no copy while that is being copied. Whatever is left over either way becomes a spare. The pages lose the
+  /// places at which they are not reached.
+  std::optional<std::chrono::nanoseconds> exchange(std::span<const PageMove> moves,
+                                                   const IsReached& is_reached) noexcept;
 
  private:
   struct Mapping {
@@ -82,7 +91,6 @@ class MovablePages final : public Pages {
   void return_addresses(Range range) noexcept override;
 
   PagePool& pool_of(const PageMemory& memory) noexcept { return memory.is_on_host ? host_ : device_; }
-  [[nodiscard]] std::vector<Mapping> mappings_in(Range range) const;
   template <class Visit>
   void for_each_run(std::span<const Mapping> mappings, Visit visit) const;
   void map_all(std::span<const Mapping> mappings);
@@ -90,7 +98,7 @@ class MovablePages final : public Pages {
   void restore(std::span<const Mapping> mappings) noexcept;
   void start_copies(std::span<const PageMove> moves);
   void finish_copies();
-  void copy_and_switch(std::span<const PageMove> moves);
+  void copy_and_switch(std::span<const PageMove> moves, const IsReached& is_reached);
 
   Driver& driver_;
   std::mutex& mutex_;

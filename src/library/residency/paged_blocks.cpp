@@ -69,6 +69,14 @@ bool PagedBlocks::is_dead(MovablePage& page) const noexcept {
   return page.parts.empty() && page.emptied_at != allocation_count_ && page.later_work.empty();
 }
 
+bool PagedBlocks::is_reached(const MovablePage& page, Address place) const noexcept {
+  if (page.emptied_at == allocation_count_ || !page.later_work.empty()) return true;
+  if (page.parts.empty()) return place == page.last_place;
+  return std::ranges::any_of(page.parts, [&](const BlockPart* part) {
+    return part->first_place <= place && place < part->range.end();
+  });
+}
+
 PagedBlocks::Block* PagedBlocks::find(Address address) noexcept {
   if (table_.empty() || address < table_.begin()->first) return nullptr;
   Block& block = std::prev(table_.upper_bound(address))->second;

@@ -67,6 +67,9 @@ class PagedBlocks {
   /// Tells whether a gate leaves nothing that may touch the page. A program may still launch on a block that
   /// it has just freed, since its own allocator would release the memory no sooner than at its next request.
   [[nodiscard]] bool is_dead(MovablePage& page) const noexcept;
+  /// Tells whether a page must be mapped at one of its places after a gate. An empty one stays where its
+  /// next block is likely to be.
+  [[nodiscard]] bool is_reached(const MovablePage& page, Address place) const noexcept;
 
   [[nodiscard]] std::size_t live_page_bytes() const noexcept { return live_page_bytes_; }
   /// Returns the bytes of blocks that lie on host pages.

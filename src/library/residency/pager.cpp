@@ -74,6 +74,7 @@ bool Pager::admit(Range block, bool may_overflow) {
     const bool is_blank = page->memory == nullptr || (page->is_on_host() && blocks_.is_dead(*page));
     if (is_blank && (blank.empty() || page != blank.front())) blank.push_back(page);
   }
+  if (!attempt([&] { pages_.add_places(block); })) return false;
   const BlockPart& part = blocks_.add(block, pages_, history_.now());
   ScopeExit forget{[&] { blocks_.remove(blocks_.extract(block.address).mapped(), {}); }};
   if (!blank.empty() && !back_with_memory(blank, may_overflow)) return false;
@@ -112,7 +113,7 @@ void Pager::map_vacant(const PageList& pages, PagePool& pool) {
   const std::size_t bytes = pages.front()->bytes;
   moves.resize(std::min(moves.size(), pool.stock(bytes, moves.size())));
   for (PageMove& move : moves) move.to = pool.take(bytes);
-  pages_.exchange(moves);
+  pages_.exchange(moves, is_reached_);
 }
 
 /// Links the pages that had no memory in the order in which blocks come to need them.
@@ -356,7 +357,7 @@ void Pager::move_within_gate(const PagingPlan& plan, PagingRecord& record) {
 }
 
 void Pager::exchange(std::span<const PageMove> moves, PagingRecord& record) noexcept {
-  const auto duration = moves.empty() ? std::nullopt : pages_.exchange(moves);
+  const auto duration = moves.empty() ? std::nullopt : pages_.exchange(moves, is_reached_);
   if (!duration) return;
   std::size_t loaded_bytes = 0;
   std::size_t evicted_bytes = 0;

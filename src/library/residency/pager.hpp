@@ -91,6 +91,7 @@ class Pager final : public PagerLink {
   LaunchHistory history_;
   PagingPolicy policy_{pages_, blocks_, history_, device_, host_, page_bytes_};
 
+  MovablePages::IsReached is_reached_{std::bind_front(&PagedBlocks::is_reached, &blocks_)};
   std::vector<LaunchHistory::Operand> trails_;
   std::weak_ptr<MovablePage> last_needed_;
   std::uint64_t overflow_count_ = 0;
