@@ -9,6 +9,7 @@ target_link_libraries(observation PUBLIC traced_run GTest::gmock nlohmann_json::
 
 add_subdirectory(cuda)
 add_subdirectory(cuda/memory)
+add_subdirectory(cuda/paging)
 # A sanitized tracer cannot be loaded into the system's programs.
 if(NOT PLIMSOLL_SANITIZE)
   add_subdirectory(queues)

@@ -66,9 +66,15 @@ TEST(OverflowPolicy, GoesOnUpToTheHostLimitWithOneNotice) {
   EXPECT_EQ(seen.out, "granted granted granted refused granted granted ");
   std::vector<std::uint64_t> on_host;
   for (const Event& block : seen.all(Event::Kind::allocate)) on_host.push_back(block.on_host);
-  EXPECT_THAT(on_host, ElementsAre(0, 1, 1, 1, 0));
   EXPECT_THAT(seen.all(Event::Kind::failure), ElementsAre(is_refusal(8 * mib, Event::Refuser::budget)));
   EXPECT_EQ(seen.count_of(Event::Notice::overflow_began), 1);
+  // CUDA's blocks are paged, so it is their pages that go to the host.
+  if (seen.devices().at(0).starts_with("cuda")) {
+    EXPECT_THAT(on_host, Each(0));
+    EXPECT_THAT(seen.all(Event::Kind::paging), testing::Contains(testing::Field(&Event::address, 32 * mib)));
+    return;
+  }
+  EXPECT_THAT(on_host, ElementsAre(0, 1, 1, 1, 0));
   EXPECT_THAT(seen.err, testing::MatchesRegex("[^\n]*16 MiB did not fit[^\n]*host memory[^\n]*\n"));
   const auto device = seen.report.at("processes").at(0).at("devices").at(0);
   EXPECT_EQ(device.at("peak_live_bytes"), 28 * mib);

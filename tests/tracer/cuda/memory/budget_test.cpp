@@ -59,10 +59,14 @@ TEST_P(RunBudget, CountsWhatTheProgramMapsOrPoolsAndCachesAreTrimmed) {
 TEST_P(RunBudget, EveryKindOfBlockOverflowsUnderOneHostLimit) {
   Words options = GetParam();
   options.insert(options.end(), {"--overflow", "host", "--host-limit", "256MiB"});
+  // The program's own pages cannot move. They go to the host only where paged blocks cannot make room.
+  const bool is_paged = !GetParam().empty();
+  if (!is_paged) options.emplace_back("--legacy-ipc");
   const TracedRun run = run_scenario("overflow", options);
   auto on_host = run.all(Event::Kind::allocate);
   std::erase_if(on_host, [](const Event& event) { return event.on_host == 0; });
-  EXPECT_THAT(mebibytes_of(on_host), ElementsAre(100, 64, 64, 160));
+  EXPECT_EQ(mebibytes_of(on_host), is_paged ? std::vector<std::uint64_t>{} : std::vector<std::uint64_t>{64});
+  EXPECT_THAT(mebibytes_of(run.all(Event::Kind::failure)), ElementsAre(100));
 }
 
 TEST_P(RunBudget, CountsAGraphsMemoryFromItsCapture) { run_within_budget("graph", GetParam()); }
@@ -194,9 +198,10 @@ TEST(RunHeap, OverflowsPastTheCardWithoutABudget_stand_in) {
   const TracedRun run = run_traced({PROGRAM_PATH, "past_the_card", LIBRARY_PATH},
                                    {"--overflow", "host", "--host-limit", "1GiB"});
   EXPECT_EQ(run.status, 0) << run.err;
-  const auto blocks = run.all(Event::Kind::allocate);
-  ASSERT_EQ(blocks.size(), 3U);
-  EXPECT_THAT((std::array{blocks[0].on_host, blocks[1].on_host, blocks[2].on_host}), ElementsAre(0, 0, 1));
+  EXPECT_EQ(run.all(Event::Kind::allocate).size(), 3U);
+  // The driver keeps a sixteenth of the card.
+  EXPECT_THAT(run.all(Event::Kind::paging),
+              testing::Contains(testing::Field(&Event::address, testing::Ge(600_MiB))));
 }
 
 }  // namespace

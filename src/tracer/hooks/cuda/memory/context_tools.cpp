@@ -33,6 +33,7 @@ OwnedEvent mark_context(cu::Handle context) {
   const HiddenCalls hidden{tracker().api};
   const InContext inside{context};
   OwnedEvent event = make_event();
+  if (!event) return event;
   const auto status =
       tracker().unless_capturing(context, [&] { return real::context_record(context, event.get()); });
   if (status != cu::success) event.reset();

@@ -131,7 +131,7 @@ Status free(const TracedBlock& block) {
 void free_in_order(const TracedBlock& block, cu::Handle stream) {
   const HiddenCalls hidden{tracker().api};
   const std::lock_guard lock{queue().mutex};
-  if (OwnedEvent event = make_event(); real::event_record(event.get(), stream) == cu::success) {
+  if (OwnedEvent event = make_event(); event && real::event_record(event.get(), stream) == cu::success) {
     Entry entry{block};
     entry.pending.push_back({owning_context(), std::move(event)});
     add(std::move(entry));

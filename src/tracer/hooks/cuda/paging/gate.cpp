@@ -109,9 +109,8 @@ class CudaGate final : public detail::Gate {
     if (!is_traced()) return;
     detail::attempt([&] {
       const Call call;
-      // This fixes the card's room before the pager takes any, and gives the first search time to end.
+      // This fixes the card's room before the pager takes any.
       memory_of(device);
-      std::ignore = has_searched_libraries();
       pagers::add({&pager, ordinal_in(device), RunHeapCall::heap()});
     });
   }

@@ -1,5 +1,6 @@
 #include "tracer/hooks/cuda/paging/pagers.hpp"
 
+#include <algorithm>
 #include <map>
 #include <memory>
 
@@ -104,8 +105,8 @@ void note_free(Address start) noexcept {
 }
 
 void pin(detail::Range range) {
-  // No page is smaller than twice this, so each page that the range touches is tried.
-  constexpr std::size_t step_bytes = cu::page_bytes / 2;
+  // Between blocks it takes steps that meet each block of a short range, and each page of a long one.
+  const std::size_t step_bytes = std::clamp<std::size_t>(range.bytes >> 16U, 256, cu::page_bytes / 2);
   constexpr std::size_t most_bytes = std::size_t{1} << 42U;
   if (range.bytes == 0 || range.bytes > most_bytes) return;
   for_each([&](const Pager& pager) {

@@ -1,0 +1,44 @@
+//     run_paging_program SCENARIO
+//     run_paging_program random|faulty SEED
+
+#include <string>
+
+#include "tracer/cuda/paging/program.hpp"
+
+namespace plimsoll::test {
+
+Kernels::Kernels() {
+  check(cuModuleLoadData(&module, kernels::source));
+  check(cuModuleGetFunction(&mixing, module, "mix"));
+  check(cuModuleGetFunction(&hidden_mixing, module, "mix_hidden"));
+  check(cuModuleGetFunction(&waiting, module, "wait_for_host"));
+}
+
+SimulatedGpu* simulated_gpu(cu::Device device) {
+  SimulatedGpu* gpu = nullptr;
+  if (const CudaExtras extras; extras.stand_in_gpu != nullptr) check(extras.stand_in_gpu(device, &gpu));
+  return gpu;
+}
+
+}  // namespace plimsoll::test
+
+int main(int count, char** arguments) {
+  using namespace plimsoll::test;
+  expect(count >= 2);
+  alarm(240);
+  check(cuInit(0));
+  use_device(0);
+  const std::string_view name = arguments[1];
+  if (count == 3) {
+    compute_at_random(static_cast<unsigned>(std::stoul(arguments[2])), name == "faulty");
+  } else {
+    gate_scenarios().at(name)();
+  }
+
+  SimulatedGpu* gpu = simulated_gpu();
+  if (gpu == nullptr) return 0;
+  const std::vector<std::string> violations = gpu->take_violations();
+  for (const std::string& violation : violations) std::fprintf(stderr, "%s\n", violation.c_str());
+  std::printf("peak %zu\n", gpu->take_peak_bytes() / mebibyte);
+  return violations.empty() ? 0 : 1;
+}
