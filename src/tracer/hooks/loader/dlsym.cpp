@@ -61,6 +61,19 @@ bool is_among_dependencies(const link_map* module, const char* symbol) noexcept 
   return is_found;
 }
 
+/// A name without a version is of a form from before 64-bit pointers, which cannot reach a page.
+void note_if_newer_form(const char* symbol) noexcept {
+  const std::string_view name{symbol};
+  for (Hook* hook : all_hooks()) {
+    const std::string_view base{hook->base_name};
+    if (hook->gating != Gating::submits || !name.starts_with(base) ||
+        !name.substr(base.size()).starts_with("_v"))
+      continue;
+    if (hook->library.find(symbol) != nullptr) gate_lock::note_unhooked(name);
+    return;
+  }
+}
+
 /// It is two words, which come back in registers.
 struct Answer {
   /// If not null, the function to jump to with the caller's arguments and return address.
@@ -73,7 +86,10 @@ struct Answer {
   const Answer unchanged{.forward = real_dlsym()};
   const auto hooks = all_hooks();
   const auto listed = std::ranges::find(hooks, std::string_view{symbol}, &Hook::symbol);
-  if (listed == hooks.end()) return unchanged;
+  if (listed == hooks.end()) {
+    note_if_newer_form(symbol);
+    return unchanged;
+  }
   Hook& hook = **listed;
   const link_map* module = link_map_at(caller);
 
@@ -96,6 +112,7 @@ struct Answer {
 
 extern "C" [[gnu::used, gnu::visibility("hidden")]] PLIMSOLL_UNCHECKED Answer
 plimsoll_answer_dlsym(void* handle, const char* symbol, const void* caller) noexcept {
+  count_lookup();
   if (has_vendor_prefix(symbol)) return answer_for_vendor(handle, symbol, caller);
   if (handle != RTLD_DEFAULT && handle != RTLD_NEXT && is_opencl_vendor_entry(symbol)) {
     opencl::hook_vendor(look_up_from_here(handle, symbol), caller);
