@@ -120,6 +120,15 @@ class PLIMSOLL_API Device {
   /// free pinned memory goes too.
   std::size_t trim(const TrimOptions& options = {}) const;
 
+  /// Waits for queued work, gives the memory of the blocks back to the driver, and returns how many bytes
+  /// went. The blocks keep their addresses and can be freed, but nothing may touch them until they wake. Kept
+  /// contents draw on the budget of "system". If it throws, the blocks are still awake. docs/sleep.md says
+  /// which memory stays.
+  std::size_t sleep(const SleepOptions& options = {}) const;
+  /// Gives sleeping blocks memory and their contents again, and returns once every stream may use them. If it
+  /// throws, as it does OutOfMemory where they do not fit, they all stay asleep.
+  void wake(const WakeOptions& options = {}) const;
+
   /// Maps `bytes`, rounded up to a page, now, and keeps them from other threads and processes.
   [[nodiscard]] Arena reserve(std::size_t bytes) const;
   /// An arena in memory on this device that the caller owns. It is not charged to the budget.

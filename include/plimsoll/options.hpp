@@ -60,4 +60,16 @@ struct TrimOptions {
   bool wait = false;
 };
 
+struct SleepOptions {
+  /// The blocks with this label sleep. Without one, all do.
+  std::string_view label{};
+  /// Keep no copy of their contents, which are unspecified after the wake.
+  bool discard = false;
+};
+
+struct WakeOptions {
+  /// The blocks with this label wake. Without one, all do.
+  std::string_view label{};
+};
+
 }  // namespace plimsoll

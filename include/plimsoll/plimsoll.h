@@ -214,9 +214,10 @@ typedef struct plimsoll_statistics {
   uint64_t overflows;
   uint64_t spills;
   uint64_t spilled_bytes;
+  size_t sleeping_bytes;
 } plimsoll_statistics;
 #define PLIMSOLL_STATISTICS_INIT \
-  {sizeof(plimsoll_statistics), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
+  {sizeof(plimsoll_statistics), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
 
 typedef enum plimsoll_access {
   PLIMSOLL_READ = 1,
@@ -441,6 +442,10 @@ PLIMSOLL_API plimsoll_status plimsoll_parse_budget(const plimsoll_device* device
 /* `released_bytes` may be null. */
 PLIMSOLL_API plimsoll_status plimsoll_trim(const plimsoll_device* device, size_t keep_bytes, int wait,
                                            size_t* released_bytes);
+/* A null `label` stands for the whole device. `released_bytes` may be null. */
+PLIMSOLL_API plimsoll_status plimsoll_sleep(const plimsoll_device* device, const char* label, int discard,
+                                            size_t* released_bytes);
+PLIMSOLL_API plimsoll_status plimsoll_wake(const plimsoll_device* device, const char* label);
 PLIMSOLL_API plimsoll_status plimsoll_set_pressure_callback(const plimsoll_device* device,
                                                             plimsoll_pressure_callback callback,
                                                             void* user_data);

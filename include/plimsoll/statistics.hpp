@@ -49,6 +49,8 @@ struct Statistics {
   /// How often a buffer has left under pressure, and the sum of their sizes.
   std::uint64_t spills = 0;
   std::uint64_t spilled_bytes = 0;
+  /// The blocks that sleep. They count neither as live nor among the holders, but they do in the peak.
+  std::size_t sleeping_bytes = 0;
 };
 
 /// The live blocks that carry one label.

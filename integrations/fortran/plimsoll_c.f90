@@ -26,6 +26,7 @@ module plimsoll_c
     integer(c_int64_t) :: pages_moved = 0, mapping_calls = 0
     integer(c_size_t) :: overflow_bytes = 0
     integer(c_int64_t) :: overflows = 0, spills = 0, spilled_bytes = 0
+    integer(c_size_t) :: sleeping_bytes = 0
   end type
 
   type, bind(c) :: plimsoll_shortage

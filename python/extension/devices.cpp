@@ -51,6 +51,7 @@ nb::dict describe(const Statistics& statistics) {
   fields["overflows"] = statistics.overflows;
   fields["spills"] = statistics.spills;
   fields["spilled_bytes"] = statistics.spilled_bytes;
+  fields["sleeping_bytes"] = statistics.sleeping_bytes;
   return fields;
 }
 
@@ -210,6 +211,15 @@ void bind_devices(nb::module_& module) {
             return device.trim({.keep_bytes = keep_bytes, .wait = wait});
           },
           "keep_bytes"_a, "wait"_a, Unlocked{})
+      .def(
+          "sleep",
+          [](const Device& device, std::string_view label, bool discard) {
+            return device.sleep({.label = label, .discard = discard});
+          },
+          "label"_a, "discard"_a, Unlocked{})
+      .def(
+          "wake", [](const Device& device, std::string_view label) { device.wake({.label = label}); },
+          "label"_a, Unlocked{})
       .def(
           "set_spilling",
           [](const Device& device, bool is_on, std::optional<std::size_t> pinned_bytes, bool notice) {

@@ -232,6 +232,18 @@ class Device:
         """Gives free pages back to the driver, with `wait` also those that work holds up. Returns bytes."""
         return self._core.trim(parse_size(keep_bytes), wait)
 
+    def sleep(self, label: str | None = None, *, discard: bool = False) -> int:
+        """Waits for queued work, and gives back the memory of the blocks with this label, or of all blocks.
+
+        It returns the bytes that went. The blocks keep their addresses, but nothing may touch them until they
+        wake. Their contents wait in host memory, or with `discard` are lost.
+        """
+        return self._core.sleep("" if label is None else label, discard)
+
+    def wake(self, label: str | None = None) -> None:
+        """Brings sleeping blocks back. If they do not fit, it raises OutOfMemory and they stay asleep."""
+        self._core.wake("" if label is None else label)
+
     def set_spilling(self, is_on: bool, *, pinned_bytes: Size | None = None, notice: bool = True) -> None:
         """Lets idle buffers leave for the host when a request would fail.
 

@@ -85,6 +85,8 @@ class Statistics:
     overflows: int
     spills: int
     spilled_bytes: int
+    sleeping_bytes: int
+    """The blocks that sleep, which do not count as live."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -126,6 +126,25 @@ def test_the_statistics_follow_a_model(host, seed):
     assert host.trim(wait=True) == held and host.statistics().held_bytes == 0
 
 
+def test_blocks_sleep_and_wake(host):
+    stream = host.make_stream()
+    weights = pl.Array(10 * MIB, "uint8", stream, label="weights")
+    weights.copy_from(bytes([7]) * (10 * MIB))
+    assert host.sleep("weights") >= 10 * MIB
+    assert (host.statistics().held_bytes, host.statistics().sleeping_bytes) == (0, 10 * MIB)
+    found = bytearray(10 * MIB)
+    with pytest.raises(pl.InvalidArgument, match="asleep"):
+        weights.copy_to(found)
+    other = pl.Array(10 * MIB, "uint8", stream)
+    with pytest.raises(pl.OutOfMemory, match="cannot wake"):
+        host.wake(label="weights")
+    del other
+    host.wake()
+    weights.copy_to(found)
+    stream.synchronize()
+    assert found == bytes([7]) * (10 * MIB)
+
+
 def test_the_pressure_callback_can_make_room(host):
     stream = host.make_stream()
     cache = [pl.Array(10 * MIB, "uint8", stream)]

@@ -184,6 +184,16 @@ std::size_t Device::trim(const TrimOptions& options) const {
   return Access::core(*this).trim(options);
 }
 
+std::size_t Device::sleep(const SleepOptions& options) const {
+  const detail::UnwindGuard guard;
+  return Access::core(*this).sleep(options);
+}
+
+void Device::wake(const WakeOptions& options) const {
+  const detail::UnwindGuard guard;
+  Access::core(*this).wake(options);
+}
+
 Arena Device::reserve(std::size_t bytes) const {
   const detail::UnwindGuard guard;
   return Access::arena(std::make_shared<detail::ArenaHandle>(core_, Access::core(*this).reserve(bytes)));

@@ -71,6 +71,7 @@ plimsoll::ExportedBlock plimsoll::Device::export_block(const void* pointer) cons
   if (!block) throw describe_misuse(device, address);
   const auto chunk = driver.allocations().find(address);
   if (!chunk) fail(ErrorCode::unsupported, "the block is in wrapped memory, which only its owner can export");
+  device.sleepers().keep_awake(address);
   device.pin(address);
   const Range exported = chunk->holds_pages ? block->range : chunk->range;
   ExportRecord record{.chunk_bytes = exported.bytes,

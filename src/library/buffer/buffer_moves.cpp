@@ -196,7 +196,8 @@ void BufferCore::evict(const DeviceCore& device) {
 }
 
 bool BufferCore::can_spill(const Replica& replica) const noexcept {
-  return replica.allocator && !is_pinned_ && !is_strict_ && !is_viewed(replica);
+  return replica.allocator && !is_pinned_ && !is_strict_ && !is_viewed(replica) &&
+         !replica.allocator->sleepers().is_asleep({replica.address, bytes()});
 }
 
 std::optional<BufferCore::EvictionState> BufferCore::eviction_state_of(const Replica& replica,
@@ -212,6 +213,7 @@ std::optional<BufferCore::EvictionState> BufferCore::eviction_state_of(const Rep
 
 bool BufferCore::spill(Replica& replica) {
   const Lock held = lock();
+  const auto awake = replica.device->sleepers().hold_off();
   if (!can_spill(replica)) return false;
   save(replica);
   record({.kind = Event::Kind::spill, .address = replica.address, .bytes = bytes()}, replica);
@@ -223,6 +225,7 @@ bool BufferCore::spill(Replica& replica) {
 
 void BufferCore::write_back(Replica& replica) {
   const Lock held = lock();
+  const auto awake = replica.device->sleepers().hold_off();
   if (can_spill(replica)) save(replica);
 }
 

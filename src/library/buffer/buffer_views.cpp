@@ -138,6 +138,7 @@ BufferCore::Opened BufferCore::open(const DeviceStream* stream, Intent intent, P
 
   Lock held = lock();
   Replica& replica = replica_for(stream, intent, interval);
+  if (replica.allocator) replica.allocator->sleepers().refuse_if_asleep({replica.address, bytes()});
   const std::uint64_t ticket = add_view({0, &replica, interval, intent, site});
   ScopeExit undo{[&] {
     if (!held) held.lock();

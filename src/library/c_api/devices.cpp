@@ -39,7 +39,8 @@ plimsoll_statistics convert(const plimsoll::Statistics& ours) {
           .overflow_bytes = ours.overflow_bytes,
           .overflows = ours.overflows,
           .spills = ours.spills,
-          .spilled_bytes = ours.spilled_bytes};
+          .spilled_bytes = ours.spilled_bytes,
+          .sleeping_bytes = ours.sleeping_bytes};
 }
 
 plimsoll_device_info convert(const plimsoll::DeviceInfo& ours) {
@@ -132,6 +133,18 @@ plimsoll_status plimsoll_trim(const plimsoll_device* device, size_t keep_bytes, 
     const std::size_t bytes = device_of(device).trim({keep_bytes, wait != 0});
     if (released_bytes != nullptr) *released_bytes = bytes;
   });
+}
+
+plimsoll_status plimsoll_sleep(const plimsoll_device* device, const char* label, int discard,
+                               size_t* released_bytes) {
+  return guarded([&] {
+    const std::size_t bytes = device_of(device).sleep({label != nullptr ? label : "", discard != 0});
+    if (released_bytes != nullptr) *released_bytes = bytes;
+  });
+}
+
+plimsoll_status plimsoll_wake(const plimsoll_device* device, const char* label) {
+  return guarded([&] { device_of(device).wake({label != nullptr ? label : ""}); });
 }
 
 plimsoll_status plimsoll_set_pressure_callback(const plimsoll_device* device,

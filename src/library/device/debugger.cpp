@@ -95,6 +95,13 @@ std::optional<Error> Debugger::check_and_scrub(const Entry& entry, std::optional
   return error;
 }
 
+void Debugger::give_up_guards(LabelId label) {
+  const std::lock_guard lock{mutex_};
+  for (auto& [address, entry] : entries_) {
+    if (label == 0 || entry.label == label) entry.has_guards = false;
+  }
+}
+
 std::optional<Address> Debugger::outer_address(Address address, bool for_other_stream) {
   const std::lock_guard lock{mutex_};
   const auto found = entries_.find(address);

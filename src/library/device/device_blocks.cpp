@@ -191,7 +191,10 @@ void DeviceCore::deallocate_slowly(Address address, StreamRef stream,
     const auto entry = debugger_->remove(address);
     if (!entry) throw describe_misuse(*this, address);
     outer = entry->outer.address;
-    corruption = debugger_->check_and_scrub(*entry, stream_for_checks(stream));
+    const auto checker = stream_for_checks(stream);
+    const auto not_now = sleepers_.hold_off();
+    corruption =
+        debugger_->check_and_scrub(*entry, sleepers_.is_asleep(entry->outer) ? std::nullopt : checker);
   }
   const auto free = [&] { return free_in_any_heap(outer, stream, active); };
   if (!(recorder_ != nullptr ? recorder_->record_free(event(Event::Kind::free, address, stream), free)

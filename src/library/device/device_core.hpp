@@ -12,6 +12,7 @@
 #include "library/device/transfers_in_flight.hpp"
 #include "library/driver/graphs.hpp"
 #include "library/residency/overflow.hpp"
+#include "library/residency/sleep.hpp"
 #include "support/os/fork.hpp"
 
 namespace plimsoll::detail {
@@ -136,6 +137,9 @@ class DeviceCore final : public std::enable_shared_from_this<DeviceCore> {
   /// The result must not outlive the device.
   [[nodiscard]] std::shared_ptr<void> charge(std::size_t bytes, std::string_view label);
   std::size_t trim(const TrimOptions& options);
+  // These two are in device_sleep.cpp.
+  std::size_t sleep(const SleepOptions& options);
+  void wake(const WakeOptions& options);
   [[nodiscard]] Statistics statistics();
   [[nodiscard]] std::vector<Holder> holders();
   void reset_peaks();
@@ -155,6 +159,7 @@ class DeviceCore final : public std::enable_shared_from_this<DeviceCore> {
   [[nodiscard]] Heap& heap() noexcept { return heap_; }
   [[nodiscard]] KindHeaps& kind_heaps() noexcept { return kind_heaps_; }
   [[nodiscard]] Overflow& overflow() noexcept { return overflow_; }
+  [[nodiscard]] Sleep& sleepers() noexcept { return sleepers_; }
   [[nodiscard]] ArenaSet& arenas() noexcept { return arenas_; }
   [[nodiscard]] StreamTable& streams() noexcept { return streams_; }
   [[nodiscard]] OwnedStreams& owned_streams() noexcept { return owned_streams_; }
@@ -169,6 +174,7 @@ class DeviceCore final : public std::enable_shared_from_this<DeviceCore> {
   DeviceCore(std::shared_ptr<Driver> driver, const Settings& settings);
   [[nodiscard]] std::vector<Reclaimer*> reclaimers() noexcept { return {&arenas_, &pressure_handler_}; }
   BudgetSource budget_source(bool is_on_host);
+  std::shared_ptr<void> take_staging(std::size_t bytes);
 
   /// This is the one test before the fast path. A label or the option to overflow does not fail it.
   [[nodiscard]] bool is_ordinary(std::size_t bytes, const AllocateOptions& options) const noexcept {
@@ -270,6 +276,7 @@ class DeviceCore final : public std::enable_shared_from_this<DeviceCore> {
   Backlog default_backlog_;
   OwnedStreams owned_streams_{*this};
   TransferCounts transfer_counts_;
+  Sleep sleepers_{heap_, kind_heaps_, [this](std::size_t bytes) { return take_staging(bytes); }};
   std::vector<std::shared_ptr<void>> kept_;
 };
 

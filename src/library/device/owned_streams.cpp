@@ -1,5 +1,7 @@
 #include "library/device/owned_streams.hpp"
 
+#include <algorithm>
+
 #include "library/device/device_core.hpp"
 #include "support/base/error.hpp"
 #include "support/base/scope_exit.hpp"
@@ -67,6 +69,17 @@ std::shared_ptr<StreamOwner> OwnedStreams::find(std::uint64_t id) {
   const std::lock_guard lock{mutex_};
   const auto known = owners_.find(id);
   return known != owners_.end() ? known->second.lock() : nullptr;
+}
+
+bool OwnedStreams::is_any_capturing() {
+  // An owner that ends takes the mutex, so none may end under it.
+  std::unique_lock lock{mutex_};
+  const auto owners = owners_;
+  lock.unlock();
+  return std::ranges::any_of(owners, [&](const auto& known) {
+    const auto owner = known.second.lock();
+    return owner && device_.driver().is_capturing(owner->ref().handle);
+  });
 }
 
 void OwnedStreams::forget(std::uint64_t id) noexcept {

@@ -51,6 +51,7 @@ class OwnedStreams {
   std::shared_ptr<StreamOwner> wrap(void* theirs);
   /// Returns null if the stream has no owner any more.
   [[nodiscard]] std::shared_ptr<StreamOwner> find(std::uint64_t id);
+  [[nodiscard]] bool is_any_capturing();
   /// An owner calls this when it ends.
   void forget(std::uint64_t id) noexcept;
 

@@ -164,15 +164,24 @@ void AliasCache::clear() noexcept {
 }
 
 void AliasCache::shorten(AliasMapping& alias, std::size_t count) noexcept {
-  const Address end = alias.reserved.address + alias.mapped_bytes;
+  std::size_t cut_bytes = 0;
+  const auto unmap_cut = [&] {
+    if (cut_bytes == 0) return;
+    ++driver_calls_;
+    mapper_.unmap({alias.reserved.address + alias.mapped_bytes, std::exchange(cut_bytes, 0)});
+  };
   for (; alias.mappings.size() > count; alias.mappings.pop_back()) {
-    alias.mapped_bytes -= alias.mappings.back().bytes;
+    const auto [home, bytes] = alias.mappings.back();
+    // A sleeping page is a gap, which no unmapping may span.
+    if (pages_.find(home)->second.is_asleep) {
+      unmap_cut();
+    } else {
+      cut_bytes += bytes;
+    }
+    alias.mapped_bytes -= bytes;
     --mapping_count_;
   }
-  if (const Range cut = between(alias.reserved.address + alias.mapped_bytes, end); cut.bytes != 0) {
-    ++driver_calls_;
-    mapper_.unmap(cut);
-  }
+  unmap_cut();
   if (count == 0) {
     ++driver_calls_;
     mapper_.free_addresses(alias.reserved);

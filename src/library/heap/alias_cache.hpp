@@ -64,6 +64,18 @@ class AliasCache {
   void forget(Range pages) noexcept;
   void clear() noexcept;
 
+  /// Calls `visit` with the home address and the range of each mapping of a page.
+  template <class Visit>
+  void for_each_mapping(Visit visit) const {
+    for (const AliasMapping& alias : aliases_) {
+      Address address = alias.reserved.address;
+      for (const auto& [home, bytes] : alias.mappings) {
+        visit(home, Range{address, bytes});
+        address += bytes;
+      }
+    }
+  }
+
   /// Checks that no byte is twice in one alias. Throws std::logic_error.
   void validate() const;
 

@@ -31,6 +31,9 @@ struct GrowthLimits {
   std::size_t scale_bytes = 0;
   /// A chunk is rounded up to a power of two, so that larger requests fit in it later.
   bool rounds_up = false;
+  /// The growth takes no more than is needed, and its last page is of the smallest size. The next block then
+  /// shares little with this one.
+  bool ends_closely = false;
 };
 
 /// Holds the physical memory behind a heap, charged to its budget. The group's mutex guards it.
@@ -86,6 +89,11 @@ class Backing {
   /// A fixed backing neither grows nor shrinks.
   void set_fixed(bool is_fixed) noexcept { is_fixed_ = is_fixed; }
   [[nodiscard]] bool is_fixed() const noexcept { return is_fixed_; }
+
+  /// The caller has unmapped and released the page's memory.
+  void note_asleep(Address page) noexcept { charge_.refund(pages_.note_asleep(page)); }
+  /// The caller has mapped new memory for a sleeping page, and has made room for it in the budget.
+  void note_awake(Address page, PageHandle handle) { charge(pages_.note_awake(page, handle)); }
 
   [[nodiscard]] const PageTable& pages() const noexcept { return pages_; }
   [[nodiscard]] std::uint64_t driver_calls() const noexcept { return driver_calls_; }

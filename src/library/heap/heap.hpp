@@ -108,6 +108,8 @@ class Heap {
   void validate();
 
  private:
+  friend class Sleep;
+
   Retry retry(const RoomRequest& request) { return {group_, state_, options_, request}; }
   /// Tells whether the request is larger than any one allocation of the driver's may be.
   [[nodiscard]] bool is_past_cap(const Request& request) const;

@@ -83,8 +83,12 @@ Node* HeapState::move_block(Subheap& from, Node* block, Subheap& to, Epoch stamp
 void HeapState::free_block(Subheap& owner, Node*& link, const SyncPoints& points, bool stays) {
   Node* block = owner.end_block(link);
   const SizeClass size_class = Subheap::class_of(*block);
+  const auto sleeping = sleeping_blocks.extract(block->range.address);
   const auto free_node = [&](Node* node) {
-    if (stays) {
+    if (sleeping) {
+      add_or_withhold({node->range, size_class, points});
+      owner.ranges[size_class].detach(node);
+    } else if (stays) {
       owner.give(node, size_class, points.empty() ? 0 : points.begin()->epoch);
     } else {
       pending_frees.push_back({node->range, size_class, points});
@@ -99,6 +103,42 @@ void HeapState::free_block(Subheap& owner, Node*& link, const SyncPoints& points
     owner.nodes.put(block);
   } else {
     free_node(block);
+  }
+  if (!sleeping) return;
+  subheaps.note_awake(sleeping.mapped().live_bytes);
+  for (const Range piece : sleeping.mapped().pieces) drop_empty_closed_pages(piece);
+}
+
+void HeapState::add_or_withhold(const PendingFree& pending_free) {
+  Range rest = pending_free.range;
+  const auto add_up_to = [&](Address end) {
+    if (end > rest.address)
+      pending_frees.emplace_back(pending_free).range = between(rest.address, end);
+  };
+  for (auto page = closed_pages.lower_bound(backing->pages().floor(rest.address));
+       page != closed_pages.end() && page->first < rest.end(); ++page) {
+    auto& [home, closed] = *page;
+    add_up_to(home);
+    const Range part = between(std::max(home, rest.address), std::min(home + closed.bytes, rest.end()));
+    closed.frees.push_back({part, pending_free.size_class, pending_free.points});
+    closed.free_bytes += part.bytes;
+    rest = between(part.end(), rest.end());
+  }
+  add_up_to(rest.end());
+}
+
+void HeapState::drop_empty_closed_pages(Range range) noexcept {
+  if (are_closed_pages_busy) return;
+  auto page = closed_pages.lower_bound(backing->pages().floor(range.address));
+  while (page != closed_pages.end() && page->first < range.end()) {
+    const auto& [home, closed] = *page;
+    // The sleep waited for all other work.
+    if (closed.free_bytes == closed.bytes && !closed.is_held_by_graph()) {
+      backing->release({home, closed.bytes});
+      page = closed_pages.erase(page);
+    } else {
+      ++page;
+    }
   }
 }
 

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <map>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "library/heap/backing.hpp"
@@ -17,10 +19,40 @@ struct PendingFree {
   SyncPoints points;
   /// It names the request that is waiting for the range. Nobody else takes it meanwhile.
   const void* claim = nullptr;
+
+  [[nodiscard]] bool is_held_by_graph() const noexcept {
+    return std::ranges::any_of(
+        points, [](const SyncPoint& point) { return point.timeline->is_graph_pool() && !point.is_finished(); });
+  }
+};
+
+/// A sleeping block stays in its subheap, and is freed on the slow path.
+struct SleepingBlock {
+  /// It occupies this many bytes.
+  std::size_t bytes = 0;
+  std::size_t live_bytes = 0;
+  LabelId label = 0;
+  bool is_discarded = false;
+  /// These are its bytes at their home addresses.
+  std::vector<Range> pieces{};
+};
+
+/// A closed page sleeps, or is about to. All its blocks sleep, and it withholds its free ranges, so that no
+/// block is placed on it.
+struct ClosedPage {
+  std::size_t bytes = 0;
+  std::vector<PendingFree> frees{};
+  std::size_t free_bytes = 0;
+  /// This is a copy of the page in host memory, unless its contents were discarded.
+  std::shared_ptr<void> contents{};
+
+  [[nodiscard]] bool is_held_by_graph() const noexcept {
+    return std::ranges::any_of(frees, &PendingFree::is_held_by_graph);
+  }
 };
 
 /// Holds all the memory of one heap, and moves it between its holders. Each byte of each page is in exactly
-/// one live block, one subheap's free range or one pending free.
+/// one live block, one subheap's free range or one pending free, which a closed page may withhold.
 ///
 /// The caller holds the group's mutex and, unless a function says otherwise, every subheap's lock.
 struct HeapState {
@@ -36,6 +68,14 @@ struct HeapState {
   SplitRule split_rule;
   /// The program took memory up front, in order to have blocks cut from it.
   bool has_initial_bytes = false;
+  /// These tell whether large blocks of more than one label have made the heap grow.
+  std::optional<LabelId> first_growths_label;
+  bool has_mixed_labels = false;
+
+  std::map<Address, SleepingBlock> sleeping_blocks;
+  std::map<Address, ClosedPage> closed_pages;
+  /// A sleep or a wake is at work on the closed pages without the mutex, so none may be dropped.
+  bool are_closed_pages_busy = false;
 
   /// Tells whether a request that has room in a free range may be placed there.
   [[nodiscard]] bool may_cut(Range free, const Request& request) const {
@@ -54,7 +94,7 @@ struct HeapState {
   /// The slow path calls this after it has placed a block. Either `subheap` alone is locked, or all are.
   void extend_peak_share(Subheap& subheap, bool are_all_locked) {
     if (subheaps.extend_peak_share(subheap, are_all_locked))
-      footprint.note_demand(subheaps.peak_live_bytes());
+      footprint.note_demand(subheaps.peak_live_bytes() - subheaps.sleeping_bytes());
   }
 
   /// Takes `part` of a free node out of its subheap.
@@ -67,6 +107,11 @@ struct HeapState {
   /// Frees a block of `owner`, the only subheap that need be locked. With `stays`, its bytes go back to that
   /// subheap, and `points` are all on its timeline. Otherwise they become pending frees.
   void free_block(Subheap& owner, Node*& link, const SyncPoints& points, bool stays);
+
+  /// Adds a pending free, of which closed pages withhold their parts. It needs no subheap's lock.
+  void add_or_withhold(const PendingFree& pending_free);
+  /// Forgets the closed pages in a range that hold nothing any more. It needs no subheap's lock.
+  void drop_empty_closed_pages(Range range) noexcept;
 
   /// Returns the work that may still touch free memory, except that of a BlockCache, of which no driver can
   /// tell. `skips_busy` leaves busy subheaps out.

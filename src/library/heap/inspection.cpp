@@ -8,8 +8,17 @@
 namespace plimsoll::detail {
 namespace {
 
-bool is_held_by_graph(const SyncPoint& point) {
-  return point.timeline->is_graph_pool() && !point.is_finished();
+/// The subheaps have counted the sleeping blocks as live. What of them is still in memory is stranded.
+void correct_for_sleep(const HeapState& state, Statistics& statistics) {
+  const std::size_t bytes = state.subheaps.sleeping_bytes();
+  statistics.sleeping_bytes += bytes;
+  statistics.live_bytes -= bytes;
+  statistics.live_blocks -= state.sleeping_blocks.size();
+  statistics.stranded_bytes += bytes;
+  for (const auto& [home, closed] : state.closed_pages) {
+    statistics.stranded_bytes += closed.free_bytes;
+    if (state.backing->pages().find(home)->second.is_asleep) statistics.stranded_bytes -= closed.bytes;
+  }
 }
 
 }  // namespace
@@ -42,8 +51,7 @@ void add_statistics(const HeapState& state, Statistics& statistics) {
     }
   }
   for (const PendingFree& pending_free : state.pending_frees) {
-    const bool is_graph = std::ranges::any_of(pending_free.points, is_held_by_graph);
-    (is_graph ? statistics.graph_bytes : statistics.waiting_bytes) += pending_free.range.bytes;
+    (pending_free.is_held_by_graph() ? statistics.graph_bytes : statistics.waiting_bytes) += pending_free.range.bytes;
   }
   for (const Range run : backing.joined(std::move(finished))) {
     // An arena gives no page back, so all that is free in it counts as cache.
@@ -52,11 +60,13 @@ void add_statistics(const HeapState& state, Statistics& statistics) {
     statistics.cached_bytes += cached_bytes;
     statistics.stranded_bytes += run.bytes - cached_bytes;
   }
+  correct_for_sleep(state, statistics);
 }
 
 void add_by_label(const HeapState& state, std::map<LabelId, Holder>& by_label) {
   for (const Subheap* subheap : state.subheaps.all()) {
     for (const Node* block : subheap->blocks.all()) {
+      if (state.sleeping_blocks.contains(block->range.address)) continue;
       Holder& holder = by_label[block->label];
       holder.live_bytes += Subheap::live_bytes_of(*block);
       ++holder.live_blocks;
@@ -75,6 +85,10 @@ void validate_state(const HeapState& state) {
   };
   for (const PendingFree& pending_free : state.pending_frees)
     add(pending_free.range, pending_free.size_class);
+  std::vector<Range> offered = ranges;
+  for (const auto& [home, closed] : state.closed_pages) {
+    for (const PendingFree& withheld : closed.frees) add(withheld.range, withheld.size_class);
+  }
 
   std::size_t peak_share_bytes = 0;
   for (const Subheap* subheap : state.subheaps.all()) {
@@ -82,6 +96,7 @@ void validate_state(const HeapState& state) {
     for (const SizeClass size_class : size_classes) {
       for (const Node* node : subheap->ranges[size_class].validate()) {
         add(node->range, size_class);
+        if (node->is_free()) offered.push_back(node->range);
         if (!node->is_free()) taken_bytes += node->range.bytes;
         require(node->stamp <= subheap->newest_stamp, "a subheap knows its newest stamp");
       }
@@ -94,6 +109,12 @@ void validate_state(const HeapState& state) {
     peak_share_bytes += subheap->peak_share_bytes;
   }
   require(peak_share_bytes == state.subheaps.peak_live_bytes(), "the shares add up to the peak");
+
+  for (const Range range : offered) {
+    const auto closed = state.closed_pages.lower_bound(pages.floor(range.address));
+    require(closed == state.closed_pages.end() || closed->first >= range.end(),
+            "a closed page withholds its free ranges");
+  }
 
   if (const AliasCache* aliases = state.backing->aliases()) aliases->validate();
 

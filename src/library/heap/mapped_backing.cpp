@@ -35,6 +35,7 @@ class MappedBacking final : public Backing {
     const HeapCall own;
     aliases_.clear();
     for (const auto& [address, page] : pages_) {
+      if (page.is_asleep) continue;
       mapper_.unmap({address, page.bytes});
       mapper_.release_page(page.handle, page.bytes);
     }
@@ -64,7 +65,8 @@ class MappedBacking final : public Backing {
   Range grow(const Growth& growth, const GrowthLimits& limits) override {
     const std::size_t page_bytes = page_bytes_for(growth.size_class, limits);
     const Range room = growth.room.bytes != 0 ? growth.room : add_region(growth);
-    const std::size_t rounded = round_up(growth.needed_bytes, page_bytes);
+    const std::size_t last_page_bytes = limits.ends_closely ? unit_bytes(growth.size_class) : 0;
+    const std::size_t rounded = round_up(growth.needed_bytes, limits.ends_closely ? 1 : page_bytes);
     const Range range{room.address,
                       rounded <= std::min(room.bytes, limits.most_bytes) ? rounded : growth.needed_bytes};
 
@@ -75,7 +77,8 @@ class MappedBacking final : public Backing {
       if (backed.bytes != 0) release(backed);
     }};
     while (backed.bytes < range.bytes) {
-      const Range place{backed.end(), std::min(page_bytes, range.bytes - backed.bytes)};
+      const std::size_t rest_bytes = std::max(range.bytes - backed.bytes - last_page_bytes, last_page_bytes);
+      const Range place{backed.end(), std::min(page_bytes, rest_bytes)};
       add_page(place, growth.size_class);
       backed.bytes += place.bytes;
     }
@@ -89,17 +92,14 @@ class MappedBacking final : public Backing {
   void release(Range range) noexcept override {
     const HeapCall own;
     aliases_.forget(range);
-    ++driver_calls_;
-    mapper_.unmap(range);
-    SizeClass size_class{};
-    for (Address address = range.address; address != range.end();) {
-      const Page page = pages_.remove(address);
-      ++driver_calls_;
-      mapper_.release_page(page.handle, page.bytes);
-      address += page.bytes;
-      size_class = page.size_class;
+    const Page first = pages_.find(range.address)->second;
+    const SizeClass size_class = first.size_class;
+    // A sleeping page comes alone, and has only its addresses to give back.
+    if (first.is_asleep) {
+      pages_.remove(range.address);
+    } else {
+      release_memory(range);
     }
-    charge_.refund(range.bytes);
     attempt([&] {
       holes_[size_class] += interval_of(range);
       if (driver_.capabilities().addresses_hold_pages) free_empty_regions(holes_[size_class]);
@@ -157,6 +157,18 @@ class MappedBacking final : public Backing {
         if (bytes == growth.needed_bytes) throw;
       }
     }
+  }
+
+  void release_memory(Range range) noexcept {
+    ++driver_calls_;
+    mapper_.unmap(range);
+    for (Address address = range.address; address != range.end();) {
+      const Page page = pages_.remove(address);
+      ++driver_calls_;
+      mapper_.release_page(page.handle, page.bytes);
+      address += page.bytes;
+    }
+    charge_.refund(range.bytes);
   }
 
   void free_empty_regions(Holes& holes) {

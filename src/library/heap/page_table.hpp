@@ -14,6 +14,8 @@ struct Page {
   SizeClass size_class = SizeClass::large;
   PageHandle handle = 0;
   PageKind kind{};
+  /// It has its addresses, but no memory and no mapping.
+  bool is_asleep = false;
 };
 
 /// Lists a heap's pages by their home address, the only one at which their bytes are ever listed as free.
@@ -28,8 +30,23 @@ class PageTable {
 
   Page remove(Address address) noexcept {
     const Page page = pages_.extract(address).mapped();
-    bytes_ -= page.bytes;
+    if (!page.is_asleep) bytes_ -= page.bytes;
     return page;
+  }
+
+  /// These two return the page's bytes.
+  std::size_t note_asleep(Address address) noexcept {
+    Page& page = pages_.find(address)->second;
+    page.is_asleep = true;
+    bytes_ -= page.bytes;
+    return page.bytes;
+  }
+  std::size_t note_awake(Address address, PageHandle handle) noexcept {
+    Page& page = pages_.find(address)->second;
+    page.is_asleep = false;
+    page.handle = handle;
+    bytes_ += page.bytes;
+    return page.bytes;
   }
 
   /// Returns the page that holds `address`, or end().
@@ -64,6 +81,7 @@ class PageTable {
   [[nodiscard]] Map::const_iterator begin() const noexcept { return pages_.begin(); }
   [[nodiscard]] Map::const_iterator end() const noexcept { return pages_.end(); }
   [[nodiscard]] std::size_t size() const noexcept { return pages_.size(); }
+  /// It leaves sleeping pages out.
   [[nodiscard]] std::size_t bytes() const noexcept { return bytes_; }
 
  private:

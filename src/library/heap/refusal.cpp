@@ -53,6 +53,7 @@ std::string describe(const Refusal& refusal) {
         std::pair{now.stranded_bytes, "stranded in part-used pages"}}) {
     if (bytes != 0) fmt::format_to(out, ", {} {}", format_size(bytes), part);
   }
+  if (now.sleeping_bytes != 0) fmt::format_to(out, ". Asleep: {}", format_size(now.sleeping_bytes));
   std::string_view separator = ". Largest holders: ";
   for (const Holder& holder : refusal.holders | std::views::take(holders_shown)) {
     fmt::format_to(out, "{}{} {}", std::exchange(separator, ", "),

@@ -190,6 +190,10 @@ std::size_t Search::headroom_bytes(std::size_t limit_bytes) const {
 
 Range Search::take_pages(const Growth& growth, std::size_t limit_bytes) {
   const std::size_t budget_bytes = state_.account.balance().budget_bytes;
+  if (request_.size_class == SizeClass::large) {
+    if (!state_.first_growths_label) state_.first_growths_label = request_.label;
+    if (state_.first_growths_label != request_.label) state_.has_mixed_labels = true;
+  }
   return state_.backing->grow(
       growth,
       {.most_bytes = headroom_bytes(limit_bytes),
@@ -197,7 +201,9 @@ Range Search::take_pages(const Growth& growth, std::size_t limit_bytes) {
        .scale_bytes = state_.split_rule.is_strict() ? 0 : std::min(limits_.scale_bytes, budget_bytes),
        // Where spare host memory cannot be freed without a wait, this keeps sizes that only grow from adding
        // to it.
-       .rounds_up = state_.backing->is_on_host() && state_.backing->pages().bytes() > host_limit_bytes()});
+       .rounds_up = state_.backing->is_on_host() && state_.backing->pages().bytes() > host_limit_bytes(),
+       // A page that two labels share cannot sleep with one of them.
+       .ends_closely = state_.has_mixed_labels});
 }
 
 bool Search::grow(std::size_t limit_bytes) {

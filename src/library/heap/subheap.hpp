@@ -33,6 +33,8 @@ struct Extras {
   /// The block lives in this alias. Its own node is then in no index, and these stand for its bytes there.
   AliasMapping* alias = nullptr;
   std::vector<Node*> pieces;
+  /// Something that cannot be told of a sleep reaches the block, as another process does.
+  bool stays_awake = false;
 };
 
 /// SubheapSet::observe uses this to tell whether another thread is working in a subheap.

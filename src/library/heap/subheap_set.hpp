@@ -72,8 +72,14 @@ class SubheapSet {
   bool extend_peak_share(Subheap& subheap, bool are_all_locked);
   [[nodiscard]] std::size_t peak_live_bytes() const noexcept { return peak_live_bytes_; }
 
+  /// The subheaps and the peak count these bytes of sleeping blocks as live, though they need no memory.
+  [[nodiscard]] std::size_t sleeping_bytes() const noexcept { return sleeping_bytes_; }
+  void note_asleep(std::size_t bytes) noexcept { sleeping_bytes_ += bytes; }
+  void note_awake(std::size_t bytes) noexcept { sleeping_bytes_ -= bytes; }
+
   // The next three need every subheap locked.
   void reset_peak();
+  /// This and the next leave sleeping blocks out.
   [[nodiscard]] std::size_t live_bytes() const noexcept;
   /// Returns the live bytes, and what busy subheaps have shown that they need.
   [[nodiscard]] std::size_t demand_bytes() const noexcept;
@@ -91,6 +97,7 @@ class SubheapSet {
   Subheap* last_extended_ = nullptr;
   bool any_is_busy_ = false;
   std::size_t peak_live_bytes_ = 0;
+  std::size_t sleeping_bytes_ = 0;
 };
 
 }  // namespace plimsoll::detail

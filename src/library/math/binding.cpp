@@ -2,6 +2,7 @@
 
 #include <plimsoll/size.hpp>
 
+#include "library/device/access.hpp"
 #include "library/math/normal_form.hpp"
 
 namespace plimsoll::detail {
@@ -85,6 +86,7 @@ void Binding::bind(Slot slot, const OperandAccess::Plain& operand) {
     if ((address_of(operand.pointer) & (alignment - 1)) != 0) {
       refuse(description_, "{} at {} is not aligned to {} bytes", name, operand.pointer, alignment);
     }
+    Access::core(stream_).sleepers().refuse_if_asleep({address_of(operand.pointer), 1});
     point(slot, operand.pointer);
     return;
   }
@@ -141,6 +143,7 @@ void Binding::check_memory(std::string_view part, const math::Memory& memory, st
     refuse(description_, "the {} has {} bytes, and the algorithm {} needs {} ({})", part,
            start == 0 ? 0 : memory.bytes, algorithm, bytes, format_size(bytes));
   }
+  Access::core(stream_).sleepers().refuse_if_asleep({start, bytes});
   if (start % workspace_alignment != 0) {
     refuse(description_, "the {} at {} is not aligned to {} bytes", part, memory.pointer,
            workspace_alignment);

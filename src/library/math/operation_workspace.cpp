@@ -77,6 +77,7 @@ void OperationCore::take_state(const Run& run) {
   if (!owns_state_) return;
   state_uses_ = {};
   state_uses_.add(WorkEnd::of(run.stream), whole_state(), Intent::write);
+  device_->sleepers().keep_awake(address_of(state_));
 }
 
 void OperationCore::provide_workspace(Run& run, bool may_step_down) {

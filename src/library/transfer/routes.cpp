@@ -186,6 +186,7 @@ Place Locator::locate(Address& address, std::size_t bytes) {
     fail(ErrorCode::invalid_argument, "a transfer of {} bytes at {:#x} runs past the end of its memory on {}",
          bytes, address, known->place.device->driver().info().name);
   }
+  known->place.device->sleepers().refuse_if_asleep({address, bytes});
   address += known->shift;
   return known->place;
 }

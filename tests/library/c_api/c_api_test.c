@@ -85,6 +85,30 @@ static void test_budget(const plimsoll_device* device, const plimsoll_stream* st
   EXPECT(statistics_of(device).budget_bytes == 1024 * MIB);
 }
 
+static void test_sleep(const plimsoll_device* device, const plimsoll_stream* stream) {
+  plimsoll_allocate_options options = PLIMSOLL_ALLOCATE_OPTIONS_INIT;
+  void* block = NULL;
+  size_t bytes = 0;
+  int value = 7;
+  plimsoll_status status = PLIMSOLL_SUCCESS;
+  options.label = "weights";
+  OK(plimsoll_allocate(device, 4 * MIB, stream, &options, &block));
+  OK(plimsoll_copy(stream, block, &value, sizeof(value)));
+  status = plimsoll_sleep(device, "weights", 0, &bytes);
+  if (status != PLIMSOLL_UNSUPPORTED) {
+    OK(status);
+    EXPECT(bytes >= 4 * MIB && statistics_of(device).sleeping_bytes == 4 * MIB);
+    EXPECT(plimsoll_copy(stream, &value, block, sizeof(value)) == PLIMSOLL_INVALID_ARGUMENT);
+    OK(plimsoll_wake(device, NULL));
+    value = 0;
+    OK(plimsoll_copy(stream, &value, block, sizeof(value)));
+  }
+  OK(plimsoll_stream_synchronize(stream));
+  EXPECT(value == 7);
+  OK(plimsoll_free(block));
+  OK(plimsoll_trim(device, 0, 1, NULL));
+}
+
 static void test_arenas(const plimsoll_device* device) {
   plimsoll_allocate_options options = PLIMSOLL_ALLOCATE_OPTIONS_INIT;
   plimsoll_statistics statistics = PLIMSOLL_STATISTICS_INIT;
@@ -329,6 +353,7 @@ int main(void) {
 
   test_blocks(device, stream);
   test_budget(device, stream);
+  test_sleep(device, stream);
   test_arenas(device);
   test_streams(device, stream);
   test_whole_device(device, stream);

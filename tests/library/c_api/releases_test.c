@@ -21,7 +21,8 @@ static void structs_that_can_grow_keep_their_members(void) {
   ENDS_WITH(plimsoll_shared_range_options, label, 24);
   ENDS_WITH(plimsoll_pointer_info, has_overflowed, 64);
   ENDS_WITH(plimsoll_device_info, memory_model, 96);
-  ENDS_WITH(plimsoll_statistics, spilled_bytes, 160);
+  EXPECT(offsetof(plimsoll_statistics, spilled_bytes) == 152);
+  ENDS_WITH(plimsoll_statistics, sleeping_bytes, 168);
   ENDS_WITH(plimsoll_buffer_options, strict, 24);
   ENDS_WITH(plimsoll_spill_options, no_notice, 24);
   ENDS_WITH(plimsoll_buffer_statistics, spills, 32);

@@ -94,6 +94,28 @@ TEST_P(Graphs, ReplaysNeverTouchLaterBlocksAndTheMemoryReturns) {
   EXPECT_TRUE(gives_all_back(device));
 }
 
+TEST_P(Graphs, AGraphOutlivesASleepOfTheWholeDevice) {
+  if (!driver_->info().maps_pages) GTEST_SKIP() << "only mapped pages sleep";
+  const Device device = open(64_MiB);
+  const Stream stream = stream_of(device);
+  Array<char> result{device, 4_MiB, stream, {.label = "weights"}};
+  const Graph graph{stream, [&] {
+                      Array<char> temporary{device, 8_MiB, stream};
+                      write(stream, temporary.data(), 8_MiB, 5);
+                      stream.copy(result.data(), temporary.data(), 4_MiB);
+                      if (GetParam().ends_with("raw")) return;
+                      EXPECT_THAT([&] { device.sleep(); }, throws_error(ErrorCode::invalid_argument, "capture"));
+                    }};
+  device.sleep({.label = "weights"});
+  EXPECT_EQ(device.statistics().graph_bytes, 8_MiB);
+  device.sleep();
+  EXPECT_EQ(device.statistics().held_bytes, 0U);
+  device.wake({.label = "weights"});
+  EXPECT_EQ(device.statistics().graph_bytes, 8_MiB);
+  graph.launch(stream);
+  EXPECT_TRUE(holds(stream, result.data(), 4_MiB, 5));
+}
+
 TEST_P(Graphs, ACaptureThatFailsHalfwayGivesItsMemoryBack) {
   const Device device = open(64_MiB);
   const Stream stream = stream_of(device);

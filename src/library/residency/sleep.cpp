@@ -1,0 +1,275 @@
+#include "library/residency/sleep.hpp"
+
+#include <algorithm>
+#include <plimsoll/size.hpp>
+
+#include "library/heap/alias_cache.hpp"
+#include "library/residency/sleep_copies.hpp"
+#include "support/base/error.hpp"
+#include "support/base/scope_exit.hpp"
+#include "support/os/machine.hpp"
+#include "support/os/pages.hpp"
+#include "support/trace/tracer_link.hpp"
+
+namespace plimsoll::detail {
+namespace {
+
+std::size_t bytes_of_pages(std::span<const SleepPage> pages) {
+  std::size_t bytes = 0;
+  for (const SleepPage& page : pages) bytes += page.home.bytes;
+  return bytes;
+}
+
+/// Returns where aliases map the pages, which are sorted by address.
+std::vector<std::pair<Range, const SleepPage*>> aliases_of(Backing& backing,
+                                                           std::span<const SleepPage> pages) {
+  std::vector<std::pair<Range, const SleepPage*>> found;
+  if (const AliasCache* aliases = backing.aliases()) {
+    aliases->for_each_mapping([&](Address home, Range range) {
+      const auto page =
+          std::ranges::lower_bound(pages, home, {}, [](const SleepPage& each) { return each.home.address; });
+      if (page != pages.end() && page->home.address == home) found.emplace_back(range, &*page);
+    });
+  }
+  return found;
+}
+
+void take_memory_away(HeapState& heap, std::span<SleepPage> pages) {
+  const HeapCall own;
+  Pages& mapper = *heap.driver.pages();
+  for (const auto& [range, page] : aliases_of(*heap.backing, pages)) mapper.unmap(range);
+  for (SleepPage& page : pages) {
+    const auto [home, bytes] = page.home;
+    mapper.unmap(page.home);
+    mapper.release_page(heap.backing->pages().find(home)->second.handle, bytes);
+    heap.backing->note_asleep(home);
+    heap.closed_pages.find(home)->second.contents = std::move(page.contents);
+  }
+}
+
+/// Maps all of them, or throws and maps none.
+void map_aliases_again(HeapState& heap, std::span<const SleepPage> pages) {
+  const HeapCall own;
+  Pages& mapper = *heap.driver.pages();
+  const auto aliases = aliases_of(*heap.backing, pages);
+  std::size_t mapped_count = 0;
+  ScopeExit undo{[&] {
+    for (const auto& [range, page] : std::span{aliases}.first(mapped_count)) mapper.unmap(range);
+  }};
+  for (const auto& [range, page] : aliases) {
+    mapper.map(range, page->handle.value_or(0));
+    ++mapped_count;
+    mapper.grant_access(range);
+  }
+  undo.dismiss();
+}
+
+void release_new_memory(Pages& mapper, std::span<const SleepPage> pages) noexcept {
+  const HeapCall own;
+  for (const SleepPage& page : pages) {
+    if (!page.handle) continue;
+    mapper.unmap(page.home);
+    mapper.release_page(*page.handle, page.home.bytes);
+  }
+}
+
+std::string blocks_named(LabelId label) {
+  return label != 0 ? fmt::format("the blocks labelled {}", in_quotes(label_text(label))) : "its blocks";
+}
+
+}  // namespace
+
+template <class Step>
+auto Sleep::locked(Step step) const {
+  const std::lock_guard lock{heap_.group_.mutex()};
+  const SubheapSet::Lock subheaps{heap_.state_.subheaps};
+  return step(heap_.state_);
+}
+
+/// Lasts as long as one sleep or wake.
+class Sleep::Turn {
+ public:
+  explicit Turn(Sleep& owner) : owner_{owner}, lock_{owner.turn_mutex_} {
+    const Driver& driver = owner.heap_.state_.driver;
+    if (driver.pages() == nullptr || driver.capabilities().addresses_hold_pages) {
+      fail(ErrorCode::unsupported, "the blocks of {} cannot sleep, because {}", driver.info().name,
+           driver.pages() == nullptr ? "it does not map pages"
+                                     : "its driver frees a page only together with its addresses");
+    }
+    if (owner.locked([](const HeapState& heap) { return heap.are_closed_pages_busy; }))
+      fail(ErrorCode::invalid_argument,
+           "a callback cannot sleep or wake while the device's pages are moving");
+    tidy_up();
+  }
+  Turn(const Turn&) = delete;
+  Turn& operator=(const Turn&) = delete;
+  ~Turn() {
+    attempt([&] { tidy_up(); });
+  }
+
+ private:
+  void tidy_up() {
+    owner_.locked([&](HeapState& heap) {
+      heap.are_closed_pages_busy = false;
+      heap.drop_empty_closed_pages({0, SIZE_MAX});
+      owner_.may_have_sleepers_ = !heap.sleeping_blocks.empty();
+    });
+    owner_.heap_.state_.account.waiters().wake();
+  }
+
+  Sleep& owner_;
+  std::lock_guard<std::recursive_mutex> lock_;
+};
+
+Sleep::~Sleep() { heap_.state_.closed_pages.clear(); }
+
+std::size_t Sleep::sleep(LabelId label, bool discards) {
+  const Turn turn{*this};
+  Driver& driver = heap_.state_.driver;
+  SleepPlan plan;
+  ScopeExit undo{[&] { attempt([&] { locked([&](HeapState& heap) { carry_out_wake(heap, plan); }); }); }};
+  {
+    const std::lock_guard alone{falling_asleep_};
+    locked([&](HeapState& heap) {
+      may_have_sleepers_ = true;
+      heap.are_closed_pages_busy = true;
+      plan_sleep(heap, label, discards, plan);
+    });
+  }
+  // The pages are closed first, so that this covers the work on every block that was ever on them.
+  wait_for(plan.work);
+  give_host_memory(plan.pages, label);
+  download_pages(driver, plan.pages, take_staging_);
+  const std::size_t cached_bytes = heap_.trim(true);
+  locked([&](HeapState& heap) { take_memory_away(heap, plan.pages); });
+  undo.dismiss();
+  return cached_bytes + bytes_of_pages(plan.pages);
+}
+
+void Sleep::wait_for(const SyncPoints& work) const {
+  // Some of it may be another device's.
+  work.refresh();
+  for (const auto& [timeline, epoch] : work) {
+    if (timeline->is_fenced(epoch)) timeline->wait(epoch);
+  }
+  heap_.state_.driver.wait_for_all_work();
+}
+
+void Sleep::give_host_memory(std::span<SleepPage> pages, LabelId label) {
+  std::size_t bytes = 0;
+  for (const SleepPage& page : pages) bytes += page.has_contents ? page.home.bytes : 0;
+  if (bytes == 0) return;
+
+  Range rest;
+  const auto take = [&] {
+    // The kernel would sooner kill a process than refuse a touch.
+    if (bytes > os::available_memory_bytes()) throw DriverOutOfMemory{"the machine lacks the free memory"};
+    Range taken{os::reserve_addresses(bytes, os::large_page_bytes), bytes};
+    ScopeExit undo{[&] { os::free_addresses(taken); }};
+    os::map_private(taken);
+    undo.dismiss();
+    rest = taken;
+  };
+  const ScopeExit free_rest{[&] {
+    if (rest.bytes != 0) os::free_addresses(rest);
+  }};
+  const std::shared_ptr<BudgetCharge> charge = kind_heaps_.staging().heap.set_aside(
+      {.action = "keep sleeping contents of", .bytes = bytes, .label = label},
+      BudgetCharge::Purpose::reservation, take);
+  for (SleepPage& page : pages) {
+    if (!page.has_contents) continue;
+    const Range part{rest.address, page.home.bytes};
+    rest = between(part.end(), rest.end());
+    page.contents = {pointer_to(part.address), [part, charge](void* /*start*/) {
+                       os::free_addresses(part);
+                       charge->refund(part.bytes);
+                     }};
+  }
+}
+
+void Sleep::wake(LabelId label) {
+  const Turn turn{*this};
+  std::unique_ptr<BudgetCharge> room;
+  SleepPlan plan = make_room(label, room);
+  try {
+    restore(plan, room);
+  } catch (const DriverOutOfMemory& error) {
+    const std::size_t bytes = bytes_of_pages(plan.pages);
+    const auto balance = heap_.state_.account.balance();
+    throw OutOfMemory{
+        {bytes, balance.budget_bytes, balance.held_bytes},
+        fmt::format("out of memory on {}: cannot wake {} for {}. The device itself has no more: {}",
+                    heap_.options_.name, format_size(bytes), blocks_named(label), error.what())};
+  }
+  drop_contents(plan.pages);
+}
+
+SleepPlan Sleep::make_room(LabelId label, std::unique_ptr<BudgetCharge>& room) {
+  // The pressure callback may change what sleeps, so the plan is made again after each try.
+  for (std::size_t room_bytes = 0;;) {
+    std::size_t bytes = 0;
+    std::optional<SleepPlan> plan = locked([&](HeapState& heap) -> std::optional<SleepPlan> {
+      SleepPlan made = plan_wake(heap, label);
+      bytes = bytes_of_pages(made.pages);
+      if (bytes > room_bytes) return std::nullopt;
+      heap.are_closed_pages_busy = true;
+      return made;
+    });
+    if (plan) return std::move(*plan);
+
+    const auto check_card = [&] {
+      if (bytes > heap_.state_.backing->available_bytes())
+        throw DriverOutOfMemory{"too little of it is free"};
+    };
+    room = nullptr;
+    room = heap_.set_aside({.action = "wake", .bytes = bytes, .label = label},
+                           BudgetCharge::Purpose::reservation, check_card);
+    room_bytes = bytes;
+  }
+}
+
+void Sleep::restore(SleepPlan& plan, std::unique_ptr<BudgetCharge>& room) {
+  Driver& driver = heap_.state_.driver;
+  ScopeExit undo{[&] { release_new_memory(*driver.pages(), plan.pages); }};
+  map_and_upload_pages(driver, plan.pages, take_staging_);
+  locked([&](HeapState& heap) {
+    map_aliases_again(heap, plan.pages);
+    undo.dismiss();
+    // Nobody else charges the budget while the mutex is held.
+    room = nullptr;
+    for (const SleepPage& page : plan.pages)
+      heap.backing->note_awake(page.home.address, page.handle.value_or(0));
+    carry_out_wake(heap, plan);
+  });
+}
+
+std::optional<LabelId> Sleep::label_in(Range range) const {
+  const std::lock_guard lock{heap_.group_.mutex()};
+  const auto& blocks = heap_.state_.sleeping_blocks;
+  const auto above = blocks.lower_bound(range.end());
+  if (above == blocks.begin()) return std::nullopt;
+  const auto& [address, block] = *std::prev(above);
+  return address + block.bytes > range.address ? std::optional{block.label} : std::nullopt;
+}
+
+void Sleep::refuse_sleeping_block(Range range) const {
+  if (const auto label = label_in(range)) {
+    fail(ErrorCode::invalid_argument, "the memory at {:#x} is asleep: have {} wake {} first", range.address,
+         heap_.options_.name, blocks_named(*label));
+  }
+}
+
+void Sleep::keep_awake(Address address) {
+  const auto not_now = hold_off();
+  refuse_if_asleep({address, 1});
+  const auto block = heap_.block_around(address);
+  if (!block) return;
+  locked([&](const HeapState& heap) {
+    for (Subheap* subheap : heap.subheaps.all()) {
+      if (Node* node = subheap->blocks.find(block->range.address))
+        subheap->extras_of(node).stays_awake = true;
+    }
+  });
+}
+
+}  // namespace plimsoll::detail

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <atomic>
+#include <mutex>
+#include <shared_mutex>
+
+#include "library/residency/kind_heaps.hpp"
+
+namespace plimsoll::detail {
+
+struct SleepPage;
+struct SleepPlan;
+
+/// Gives pinned memory that no queued work touches, or throws.
+using TakeStaging = std::function<std::shared_ptr<void>(std::size_t bytes)>;
+
+/// Puts blocks of a device's ordinary heap to sleep, and wakes them. It is thread-safe.
+///
+/// A page gives up its memory once no block on it is awake. No other page is touched, so other threads may go
+/// on with their own blocks. Both calls first do all that can fail, without the heap's locks, and then change
+/// the heap in one step. The label zero stands for all blocks.
+class Sleep {
+ public:
+  Sleep(Heap& heap, KindHeaps& kind_heaps, TakeStaging take_staging) noexcept
+      : heap_{heap}, kind_heaps_{kind_heaps}, take_staging_{std::move(take_staging)} {}
+  Sleep(const Sleep&) = delete;
+  Sleep& operator=(const Sleep&) = delete;
+  /// Frees the kept contents, while the budget that they draw on still exists.
+  ~Sleep();
+
+  /// Returns the bytes that went back to the driver.
+  std::size_t sleep(LabelId label, bool discards);
+  void wake(LabelId label);
+
+  /// Tells whether a sleeping block lies in the range. It takes no lock unless some block may sleep.
+  [[nodiscard]] bool is_asleep(Range range) const { return may_have_sleepers_ && label_in(range); }
+  /// Throws if one does.
+  void refuse_if_asleep(Range range) const {
+    if (may_have_sleepers_) [[unlikely]] {
+      refuse_sleeping_block(range);
+    }
+  }
+  /// Exempts the block around an address from sleep, if the heap has it. Throws if it sleeps already.
+  void keep_awake(Address address);
+  /// No block falls asleep while the result lives, and a later sleep waits for the work queued meanwhile.
+  [[nodiscard]] std::shared_lock<std::shared_mutex> hold_off() { return std::shared_lock{falling_asleep_}; }
+
+ private:
+  class Turn;
+
+  /// Calls `step` with the heap's state, under all its locks.
+  template <class Step>
+  auto locked(Step step) const;
+  [[nodiscard]] std::optional<LabelId> label_in(Range range) const;
+  void refuse_sleeping_block(Range range) const;
+
+  void wait_for(const SyncPoints& work) const;
+  void give_host_memory(std::span<SleepPage> pages, LabelId label);
+  /// Sets room aside in the budget, for all that the plan which it returns needs.
+  SleepPlan make_room(LabelId label, std::unique_ptr<BudgetCharge>& room);
+  void restore(SleepPlan& plan, std::unique_ptr<BudgetCharge>& room);
+
+  Heap& heap_;
+  KindHeaps& kind_heaps_;
+  TakeStaging take_staging_;
+  /// One thread at a time sleeps or wakes. A wake's pressure callback may put other blocks to sleep.
+  std::recursive_mutex turn_mutex_;
+  std::shared_mutex falling_asleep_;
+  std::atomic<bool> may_have_sleepers_{false};
+};
+
+}  // namespace plimsoll::detail

@@ -1,0 +1,287 @@
+#include <random>
+
+#include "common/rig.hpp"
+
+namespace plimsoll::test {
+namespace {
+
+class Sleeping : public Rig {
+ protected:
+  Array<char> filled(const Stream& stream, std::size_t bytes, std::string_view label, std::uint8_t value) {
+    Array<char> block{stream.device(), bytes, stream, {.label = label}};
+    write(stream, block.data(), bytes, value);
+    return block;
+  }
+
+  testing::AssertionResult has(const Stream& stream, const Array<char>& block, std::uint8_t value) {
+    return holds(stream, block.data(), block.size(), value);
+  }
+
+  /// Fills a budget of 16 MiB. Where the driver can, the block labelled "weights" then lies in an alias.
+  std::array<Array<char>, 3> scattered(const Stream& stream) {
+    std::array<Array<char>, 4> blocks;
+    for (auto& block : blocks) block = filled(stream, 4_MiB, "other", 9);
+    std::ranges::sort(blocks, {}, [](const auto& block) { return block.data(); });
+    blocks[0].reset();
+    blocks[2].reset();
+    return {filled(stream, 8_MiB, "weights", 1), std::move(blocks[1]), std::move(blocks[3])};
+  }
+
+  std::size_t kept_bytes() { return system().statistics().reserved_bytes; }
+};
+
+TEST_P(Sleeping, TheMemoryServesOthersAndTheContentsReturn) {
+  const Device device = open(16_MiB);
+  const Stream stream = device.make_stream();
+  const auto blocks = scattered(stream);
+  EXPECT_EQ(device.statistics().pages_moved != 0, driver_->capabilities().aliases_pages);
+
+  EXPECT_EQ(device.sleep({.label = "weights"}), 8_MiB);
+  validate(device);
+  const Statistics asleep = device.statistics();
+  EXPECT_EQ(asleep.held_bytes, 8_MiB);
+  EXPECT_EQ(asleep.live_bytes, 8_MiB);
+  EXPECT_EQ(asleep.sleeping_bytes, 8_MiB);
+  EXPECT_EQ(device.holders().size(), 1U);
+  EXPECT_EQ(kept_bytes(), 8_MiB);
+  if (gpu_ != nullptr) {
+    EXPECT_TRUE(gpu_->physical({detail::address_of(blocks[0].data()), 1}).empty());
+  }
+  EXPECT_EQ(device.sleep({.label = "weights", .discard = true}), 0U);
+
+  {
+    const Array<char> guest = filled(stream, 8_MiB, "guest", 2);
+    EXPECT_THAT(shortage_of([&] { device.wake({.label = "weights"}); }),
+                HasSubstr("cannot wake 8 MiB for \"weights\""));
+    EXPECT_EQ(device.statistics().sleeping_bytes, 8_MiB);
+  }
+  device.wake({.label = "weights"});
+  EXPECT_TRUE(has(stream, blocks[0], 1));
+  EXPECT_TRUE(has(stream, blocks[1], 9));
+  EXPECT_EQ(device.statistics().sleeping_bytes, 0U);
+  EXPECT_EQ(kept_bytes(), 0U);
+}
+
+TEST_P(Sleeping, ALabelBetweenOthersLeavesOnlyItsEnds) {
+  const Device device = open(4_GiB);
+  const Stream stream = device.make_stream();
+  // A heap of this size takes pages of 12 MiB.
+  const Array<char> large{device, 1_GiB, stream};
+  std::vector<Array<char>> blocks;
+  for (int pair = 0; pair < 4; ++pair) {
+    blocks.emplace_back(device, 21_MiB, stream, AllocateOptions{.label = "weights"});
+    blocks.emplace_back(device, 18_MiB, stream);
+  }
+  device.trim({.wait = true});
+  EXPECT_GE(device.sleep({.label = "weights", .discard = true}), 4 * 18_MiB);
+  EXPECT_EQ(kept_bytes(), 0U);
+}
+
+TEST_P(Sleeping, ASharedPageGoesWithItsLastBlockAndReturnsWithItsFirst) {
+  const Device device = open(16_MiB);
+  const Stream stream = device.make_stream();
+  const Array<char> kept = filled(stream, 1_KiB, "kept", 1);
+  const Array<char> lost = filled(stream, 1_KiB, "lost", 2);
+  EXPECT_EQ(device.sleep({.label = "kept"}), 0U);
+  EXPECT_TRUE(has(stream, lost, 2));
+  EXPECT_EQ(device.sleep({.label = "lost", .discard = true}), 2_MiB);
+
+  const Array<char> later = filled(stream, 1_KiB, "", 3);
+  device.wake({.label = "lost"});
+  EXPECT_EQ(device.statistics().sleeping_bytes, 1_KiB);
+  device.sleep();
+  EXPECT_EQ(device.statistics().held_bytes, 0U);
+  device.wake();
+  EXPECT_TRUE(has(stream, kept, 1));
+  EXPECT_TRUE(has(stream, later, 3));
+}
+
+TEST_P(Sleeping, ASleepingBlockCanBeFreedAndNothingElse) {
+  for (const bool debug : {false, true}) {
+    const Device device = open(32_MiB, debug);
+    const Stream stream = device.make_stream();
+    Array<char> block = filled(stream, 5_MiB, "weights", 1);
+    const Array<char> lost = filled(stream, 5_MiB, "cache", 2);
+    const auto buffer = Buffer<char>::uninitialized(1_KiB, stream);
+    device.sleep({.label = "cache", .discard = true});
+    device.sleep();
+
+    const auto is_refused = throws_error(ErrorCode::invalid_argument, "is asleep");
+    char byte = 0;
+    EXPECT_THAT([&] { stream.copy(&byte, block.data() + 1_MiB, 1); }, is_refused);
+    EXPECT_THAT([&] { stream.fill(block.data(), 0, 1); }, is_refused);
+    EXPECT_THAT([&] { std::ignore = device.export_block(block.data()); }, is_refused);
+    EXPECT_THAT([&] { std::ignore = buffer.read(stream); }, is_refused);
+    EXPECT_EQ(find_pointer(block.data()).value().label, "weights");
+
+    const std::size_t bytes = kept_bytes();
+    block.reset();
+    EXPECT_LE(kept_bytes(), bytes - 4_MiB);
+    device.wake({.label = "cache"});
+  }
+}
+
+TEST_P(Sleeping, WithoutHostMemoryAllStaysAwakeAndAFullHostStillWakes) {
+  const Device device = open(16_MiB);
+  const Stream stream = device.make_stream();
+  const auto blocks = scattered(stream);
+  system().set_budget(8_MiB);
+  EXPECT_THAT(shortage_of([&] { device.sleep(); }), HasSubstr("cannot keep sleeping contents of 16 MiB"));
+  EXPECT_EQ(device.statistics().live_bytes, 16_MiB);
+  device.sleep({.label = "weights"});
+  device.wake();
+  EXPECT_TRUE(has(stream, blocks[0], 1));
+}
+
+TEST_P(Sleeping, AWakesCallbackCanPutOthersToSleep) {
+  const Device device = open(8_MiB);
+  const Stream stream = device.make_stream();
+  const Array<char> first = filled(stream, 8_MiB, "first", 1);
+  device.set_pressure_callback([&](const Shortage&) { return device.sleep() != 0; });
+  const Array<char> second = filled(stream, 8_MiB, "second", 2);
+  device.wake({.label = "first"});
+  EXPECT_TRUE(has(stream, first, 1));
+  device.wake({.label = "second"});
+  EXPECT_TRUE(has(stream, second, 2));
+}
+
+TEST_P(Sleeping, ATaskIsRefused) {
+  const Device device = open();
+  const Stream stream = device.make_stream();
+  stream.enqueue([&] { EXPECT_THAT([&] { device.sleep(); }, throws_error(ErrorCode::invalid_argument, "task")); });
+  stream.synchronize();
+}
+
+TEST_P(Sleeping, OtherThreadsGoOnAndFreeSleepingBlocks) {
+  const Device device = open(64_MiB);
+  const Stream stream = device.make_stream();
+  const Array<char> weights = filled(stream, 3_MiB, "weights", 1);
+  std::vector<Array<char>> doomed(8);
+  for (auto& block : doomed) block = filled(stream, 1500_KiB, "weights", 2);
+  std::thread other{[&] {
+    const Stream own = device.make_stream();
+    for (auto& block : doomed) {
+      block.reset();
+      EXPECT_TRUE(has(own, filled(own, 1200_KiB, "other", 3), 3));
+    }
+  }};
+  for (int round = 0; round < 3; ++round) {
+    device.sleep({.label = "weights"});
+    device.wake({.label = "weights"});
+  }
+  other.join();
+  EXPECT_TRUE(has(stream, weights, 1));
+}
+
+TEST_P(Sleeping, RandomStepsLoseNothing) {
+  struct Known {
+    Array<char> block;
+    std::size_t label = 0;
+    /// It is zero once the contents are discarded.
+    std::uint8_t value = 0;
+    bool is_asleep = false;
+  };
+  const std::array<std::string_view, 3> labels{"", "a", "b"};
+  const char* seeds = std::getenv("PLIMSOLL_TEST_SEEDS");
+  for (unsigned seed = 0; seed < (seeds != nullptr ? std::stoul(seeds) : 4) && !HasFailure(); ++seed) {
+    SCOPED_TRACE(seed);
+    std::mt19937 random{seed};
+    const Device device = open(16_MiB);
+    const std::array streams{device.make_stream(), device.make_stream()};
+    std::array<Known, 8> known;
+    const auto act = [&](std::size_t label, std::uint8_t value) {
+      Known& slot = known.at(random() % known.size());
+      const auto for_label = [&](auto visit) {
+        for (Known& each : known) {
+          if (each.block.data() != nullptr && (label == 0 || each.label == label)) visit(each);
+        }
+      };
+      const auto action = random() % 10;
+      if (action < 2) {
+        device.sleep({labels.at(label), action == 0});
+        for_label([&](Known& each) {
+          if (!std::exchange(each.is_asleep, true) && action == 0) each.value = 0;
+        });
+      } else if (action < 4) {
+        device.wake({labels.at(label)});
+        for_label([&](Known& each) { each.is_asleep = false; });
+      } else {
+        slot = {};
+        const std::size_t bytes = 1 + (random() % (action < 6 ? 300_KiB : 5_MiB));
+        slot = {filled(streams.at(random() % 2), bytes, labels.at(label), value), label, value};
+      }
+    };
+    for (std::uint8_t step = 1; step < 70 && !HasFailure(); ++step) {
+      shortage_of([&] { act(random() % labels.size(), step); });
+      validate(device);
+      device.synchronize();
+      std::size_t sleeping_bytes = 0;
+      for (const auto& [block, label, value, is_asleep] : known) {
+        sleeping_bytes += is_asleep ? block.size() : 0;
+        EXPECT_TRUE(is_asleep || value == 0 || has(streams[0], block, value));
+      }
+      EXPECT_EQ(device.statistics().sleeping_bytes, sleeping_bytes);
+    }
+    known = {};
+    device.trim({.wait = true});
+    EXPECT_EQ(device.statistics().held_bytes + kept_bytes(), 0U);
+  }
+}
+
+PLIMSOLL_RUN_ON(Sleeping, std::vector<std::string>{"manual", "manual_no_aliases", "host", "cuda"});
+
+using SleepFaults = Sleeping;
+
+TEST_P(SleepFaults, EveryFailingCallOfAWakeLeavesAllAsleep) {
+  const Device device = open(16_MiB);
+  const Stream stream = device.make_stream();
+  const auto blocks = scattered(stream);
+  for (const bool is_out_of_memory : {false, true}) {
+    device.sleep({.label = "weights"});
+    const std::size_t used_bytes = gpu_->used_bytes();
+    unsigned k = 1;
+    for (;; ++k) {
+      gpu_->fail_call({Call::create, Call::map, Call::grant}, k, {is_out_of_memory});
+      try {
+        device.wake();
+        ASSERT_FALSE(gpu_->end_faults()) << "the fault was swallowed";
+        break;
+      } catch (const Error&) {
+        EXPECT_FALSE(is_out_of_memory);
+      } catch (const OutOfMemory&) {
+        EXPECT_TRUE(is_out_of_memory);
+      }
+      validate(device);
+      EXPECT_EQ(device.statistics().held_bytes, 8_MiB);
+      EXPECT_EQ(gpu_->used_bytes(), used_bytes);
+    }
+    EXPECT_GT(k, 12U);
+    EXPECT_TRUE(has(stream, blocks[0], 1));
+  }
+}
+
+TEST_P(SleepFaults, ACardThatOthersHaveFilledRefusesTheWake) {
+  const Device device = open();
+  const Stream stream = device.make_stream();
+  const Array<char> weights = filled(stream, 8_MiB, "weights", 1);
+  device.sleep();
+  gpu_->set_taken_by_others(gpu_->free_bytes() - 4_MiB);
+  EXPECT_THAT(shortage_of([&] { device.wake(); }), HasSubstr("The device itself has no more"));
+  gpu_->set_taken_by_others(0);
+  device.wake();
+  EXPECT_TRUE(has(stream, weights, 1));
+}
+
+PLIMSOLL_RUN_ON(SleepFaults, std::vector<std::string>{"manual", "cuda_stand_in"});
+
+using SleepWithoutPages = Sleeping;
+
+TEST_P(SleepWithoutPages, IsUnsupported) {
+  const Device device = open();
+  EXPECT_THAT([&] { device.sleep(); }, throws_error(ErrorCode::unsupported, "does not map pages"));
+}
+
+PLIMSOLL_RUN_ON(SleepWithoutPages, std::vector<std::string>{"manual_plain", "host_plain"});
+
+}  // namespace
+}  // namespace plimsoll::test
