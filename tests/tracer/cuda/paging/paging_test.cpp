@@ -110,6 +110,10 @@ TEST_P(RunPaging, KeepsEveryValue) {
   expect_one_notice(run, Event::Notice::overflow_began, "pages now move");
 }
 
+TEST_P(RunPaging, LeavesAnExportedBlockWhereItsImporterHasIt) {
+  expect_moves_both_ways(run_paged("sharing", GetParam(), "256MiB"));
+}
+
 TEST_P(RunPaging, KeepsEveryValueAtTheHostLimit) {
   const TracedRun run = run_paged("random", GetParam(), "10MiB");
   EXPECT_THAT(run.all(Event::Kind::failure), testing::Not(testing::IsEmpty()));

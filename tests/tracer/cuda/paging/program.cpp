@@ -1,5 +1,7 @@
 //     run_paging_program SCENARIO
-//     run_paging_program random|faulty SEED
+//     run_paging_program random|faulty|sharing SEED [SECONDS]
+//
+// With SECONDS it is a soak test, for `plimsoll run --budget 28MiB --overflow host`.
 
 #include <string>
 
@@ -25,12 +27,16 @@ SimulatedGpu* simulated_gpu(cu::Device device) {
 int main(int count, char** arguments) {
   using namespace plimsoll::test;
   expect(count >= 2);
-  alarm(240);
+  const std::chrono::seconds least_time{count > 3 ? std::stoi(arguments[3]) : 0};
+  alarm(240 + static_cast<unsigned>(least_time.count()));
   check(cuInit(0));
   use_device(0);
   const std::string_view name = arguments[1];
-  if (count == 3) {
-    compute_at_random(static_cast<unsigned>(std::stoul(arguments[2])), name == "faulty");
+  if (count >= 3) {
+    compute_at_random(
+        {static_cast<unsigned>(std::stoul(arguments[2])), name == "faulty", name == "sharing", least_time});
+  } else if (name == "child") {
+    mix_into_shared_block();
   } else {
     gate_scenarios().at(name)();
   }

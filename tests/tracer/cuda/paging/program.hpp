@@ -63,7 +63,17 @@ cu::Handle captured(cu::Handle stream, const Submit& submit) {
 
 /// In these the program is its own pager.
 BudgetScenarios gate_scenarios();
+
+struct RandomRun {
+  unsigned seed = 0;
+  bool injects_faults = false;
+  /// A child process has one more block open for part of the time.
+  bool shares = false;
+  std::chrono::seconds least_time{};
+};
 /// A program that knows nothing of paging, and checks every value that it computes.
-void compute_at_random(unsigned seed, bool injects_faults);
+void compute_at_random(const RandomRun& run);
+/// It is that child, and gets the handle on its standard input.
+void mix_into_shared_block();
 
 }  // namespace plimsoll::test

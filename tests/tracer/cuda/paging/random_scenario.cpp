@@ -1,7 +1,11 @@
 // Three threads with two streams each compute on about 48 MiB, and keep on the host what each word should be.
 
-#include <barrier>
+#include <spawn.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
 #include <random>
+#include <string>
 #include <vector>
 
 #include "tracer/cuda/paging/program.hpp"
@@ -10,28 +14,33 @@ namespace plimsoll::test {
 namespace {
 
 constexpr unsigned worker_count = 3;
-constexpr unsigned phase_count = 3;
 constexpr unsigned steps_in_phase = 30;
 constexpr std::size_t most_block_words = 28;
+constexpr std::size_t most_block_bytes = most_block_words * kernels::stride_bytes;
+constexpr std::size_t stride_words = kernels::stride_bytes / sizeof(std::uint32_t);
 
 class Worker {
  public:
   Worker(const Kernels& kernels, unsigned seed, bool injects_faults)
       : kernels_{kernels}, random_{seed}, gpu_{simulated_gpu()}, injects_faults_{injects_faults} {
     check(cuMemAlloc_v2(&targets_, blocks_.size() * sizeof(kernels::Target)));
+    check(cuMemHostAlloc(&pinned_, most_block_bytes, cu::host_portable_and_mapped));
     for (Block& block : blocks_) block.stream = streams_.at(below(streams_.size()));
   }
 
   void step() {
     Block& block = blocks_.at(below(blocks_.size()));
     if (block.words.empty() && !allocate(block)) return;
-    switch (below(12)) {
+    switch (below(15)) {
       case 0: free(block); break;
       case 1: verify(block); break;
       case 2: change_stream(block); break;
       case 3: replay(block); break;
       case 4: copy_into(block); break;
       case 5: disturb(); break;
+      case 6: upload(block); break;
+      case 7: download(block); break;
+      case 8: fill(block); break;
       default: mix(block, below(2) == 0);
     }
   }
@@ -74,14 +83,57 @@ class Worker {
     const cu::Result result = cuMemAlloc_v2(&block.address, count * kernels::stride_bytes);
     if (result == cu::out_of_memory || (result != cu::success && injects_faults_)) return false;
     check(result);
-    const auto byte = static_cast<unsigned char>(random_());
-    block.words.assign(count, byte * 0x01010101U);
-    for (std::size_t offset = 0; offset < block.bytes(); offset += kernels::stride_bytes)
-      check(cuMemsetD8Async(block.address + offset, byte, 4, block.stream));
+    block.words.resize(count);
+    fill(block);
     const kernels::Target target{block.address, count};
     check(cuMemcpyAsync(target_of(block), detail::address_of(&target), sizeof target, block.stream));
     check(cuStreamSynchronize(block.stream));
     return true;
+  }
+
+  void fill(Block& block) {
+    const auto byte = static_cast<unsigned char>(random_());
+    check(cuMemsetD8Async(block.address, byte, block.bytes(), block.stream));
+    std::ranges::fill(block.words, byte * 0x01010101U);
+  }
+
+  std::uint32_t* pinned_or_pageable() {
+    return below(2) == 0 ? static_cast<std::uint32_t*>(pinned_) : pageable_.data();
+  }
+
+  /// Half of the copies take no stream. The host's memory is free again afterwards.
+  void copy(const Block& block, cu::Pointer to, cu::Pointer from, std::size_t bytes, auto without_stream) {
+    const bool has_stream = below(2) == 0;
+    if (has_stream) check(cuMemcpyAsync(to, from, bytes, block.stream));
+    check(cuStreamSynchronize(block.stream));
+    if (has_stream) return;
+    check(without_stream());
+    check(cuStreamSynchronize(nullptr));
+  }
+
+  void upload(Block& block) {
+    std::uint32_t* host = pinned_or_pageable();
+    for (std::size_t index = 0; index < block.words.size(); ++index)
+      host[index * stride_words] = block.words[index] = static_cast<std::uint32_t>(random_());
+    if (below(3) != 0) {
+      copy(block, block.address, detail::address_of(host), block.bytes(),
+           [&] { return cuMemcpyHtoD_v2(block.address, host, block.bytes()); });
+      return;
+    }
+    const cu::Copy2D rows{.from = {.device = detail::address_of(host), .pitch = kernels::stride_bytes},
+                          .to = {.device = block.address, .pitch = kernels::stride_bytes},
+                          .width_bytes = 4,
+                          .height = block.words.size()};
+    check(cuMemcpy2DAsync_v2(&rows, block.stream));
+    check(cuStreamSynchronize(block.stream));
+  }
+
+  void download(const Block& block) {
+    std::uint32_t* host = pinned_or_pageable();
+    copy(block, detail::address_of(host), block.address, block.bytes(),
+         [&] { return cuMemcpyDtoH_v2(host, block.address, block.bytes()); });
+    for (std::size_t index = 0; index < block.words.size(); ++index)
+      expect(host[index * stride_words] == block.words[index]);
   }
 
   void free(Block& block) {
@@ -125,12 +177,14 @@ class Worker {
   void replay(Block& block) {
     const auto value = static_cast<std::uint32_t>(random_());
     cu::Handle graph = captured(block.stream, [&] {
+      check(cuMemsetD8Async(block.address + kernels::stride_bytes, 0, block.bytes() / 2, block.stream));
       launch(block, value, below(2) == 0);
       check(cuMemcpyAsync(block.address, block.address + block.bytes() - kernels::stride_bytes, 4,
                           block.stream));
     });
     for (int round = 0; round < 2; ++round) {
       check(cuGraphLaunch(graph, block.stream));
+      std::fill_n(block.words.begin() + 1, (block.words.size() + 1) / 2, 0);
       expect_mixed(block, value);
       block.words.front() = block.words.back();
       if (Block& other = blocks_.at(below(blocks_.size())); !other.words.empty()) mix(other, false);
@@ -152,7 +206,13 @@ class Worker {
     const Block& source = blocks_.at(below(blocks_.size()));
     if (&source == &block || source.words.empty() || source.stream != block.stream) return;
     const std::size_t count = std::min(source.words.size(), block.words.size());
-    check(cuMemcpyAsync(block.address, source.address, count * kernels::stride_bytes, block.stream));
+    const std::size_t bytes = count * kernels::stride_bytes;
+    if (below(2) == 0) {
+      check(cuMemcpyAsync(block.address, source.address, bytes, block.stream));
+    } else {
+      copy(block, block.address, source.address, bytes,
+           [&] { return cuMemcpyDtoD_v2(block.address, source.address, bytes); });
+    }
     std::copy_n(source.words.begin(), count, block.words.begin());
   }
 
@@ -169,33 +229,107 @@ class Worker {
   std::array<cu::Handle, 2> streams_{new_stream(), new_stream()};
   std::array<Block, 4> blocks_;
   cu::Pointer targets_ = 0;
+  void* pinned_ = nullptr;
+  std::vector<std::uint32_t> pageable_ = std::vector<std::uint32_t>(most_block_bytes / 4);
   HostFlag flag_;
 };
 
+constexpr std::size_t shared_words = 16;
+constexpr std::uint32_t childs_value = 12345;
+
+/// It is cold by the time that it is exported, and must then stay where the child has mapped it.
+class SharedBlock {
+ public:
+  SharedBlock() {
+    check(cuMemAlloc_v2(&address_, bytes));
+    check(cuMemsetD8Async(address_, 1, bytes, nullptr));
+    check(cuStreamSynchronize(nullptr));
+  }
+
+  void give_to_child() {
+    cu::IpcHandle handle{};
+    check(cuIpcGetMemHandle(&handle, address_));
+    std::array<int, 2> ends{};
+    expect(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) == 0);
+    posix_spawn_file_actions_t actions{};
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, ends[1], STDIN_FILENO);
+    std::array<std::string, 2> words{"/proc/self/exe", "child"};
+    const std::array<char*, 3> command{words[0].data(), words[1].data(), nullptr};
+    expect(posix_spawn(&child_, command[0], &actions, nullptr, command.data(), environ) == 0);
+    posix_spawn_file_actions_destroy(&actions);
+    close(ends[1]);
+    socket_ = ends[0];
+    char has_opened = 0;
+    expect(write(socket_, handle.data(), handle.size()) == sizeof handle &&
+           read(socket_, &has_opened, 1) == 1);
+  }
+
+  void verify_childs_work() const {
+    close(socket_);
+    int status = -1;
+    expect(waitpid(child_, &status, 0) == child_ && status == 0);
+    for (std::size_t offset = 0; offset < bytes; offset += kernels::stride_bytes) {
+      std::uint32_t word = 0;
+      check(cuMemcpyDtoH_v2(&word, address_ + offset, sizeof word));
+      expect(word == kernels::mixed(0x01010101, childs_value));
+    }
+  }
+
+ private:
+  static constexpr std::size_t bytes = shared_words * kernels::stride_bytes;
+
+  cu::Pointer address_ = 0;
+  pid_t child_ = 0;
+  int socket_ = -1;
+};
+
+void run_phase(std::vector<Worker>& workers) {
+  std::vector<std::jthread> threads;
+  threads.reserve(workers.size());
+  for (Worker& worker : workers) {
+    threads.emplace_back([&worker] {
+      use_device(0);
+      for (unsigned step = 0; step < steps_in_phase; ++step) worker.step();
+    });
+  }
+}
+
 }  // namespace
 
-void compute_at_random(unsigned seed, bool injects_faults) {
+void compute_at_random(const RandomRun& run) {
+  const auto end = std::chrono::steady_clock::now() + run.least_time;
   const Kernels kernels;
+  std::optional<SharedBlock> shared;
+  if (run.shares) shared.emplace();
   std::vector<Worker> workers;
   workers.reserve(worker_count);
   for (unsigned index = 0; index < worker_count; ++index)
-    workers.emplace_back(kernels, (seed * worker_count) + index, injects_faults);
+    workers.emplace_back(kernels, (run.seed * worker_count) + index, run.injects_faults);
 
-  std::barrier phase_ends{worker_count};
-  const auto work = [&](unsigned index) {
-    use_device(0);
-    for (unsigned phase = 0; phase < phase_count; ++phase) {
-      if (phase == phase_count - 1 && index == 0) workers[index].run_behind_a_waiting_kernel();
-      for (unsigned step = 0; step < steps_in_phase; ++step) workers[index].step();
-      phase_ends.arrive_and_wait();
-    }
-    workers[index].finish();
-  };
-  std::vector<std::jthread> threads;
-  threads.reserve(worker_count);
-  for (unsigned index = 0; index < worker_count; ++index) threads.emplace_back(work, index);
-  threads.clear();
+  run_phase(workers);
+  if (shared) shared->give_to_child();
+  do {
+    run_phase(workers);
+  } while (std::chrono::steady_clock::now() < end);
+  if (shared) shared->verify_childs_work();
+  workers.front().run_behind_a_waiting_kernel();
+  run_phase(workers);
+  for (Worker& worker : workers) worker.finish();
   check(cuCtxSynchronize());
+}
+
+void mix_into_shared_block() {
+  const Kernels kernels;
+  cu::IpcHandle handle{};
+  expect(recv(STDIN_FILENO, handle.data(), handle.size(), MSG_WAITALL) == sizeof handle);
+  cu::Pointer address = 0;
+  check(cuIpcOpenMemHandle_v2(&address, handle, cu::ipc_lazy_peer_access));
+  char nothing = 0;
+  expect(write(STDIN_FILENO, &nothing, 1) == 1 && read(STDIN_FILENO, &nothing, 1) == 0);
+  kernels.mix(nullptr, childs_value, {address, shared_words});
+  check(cuCtxSynchronize());
+  check(cuIpcCloseMemHandle(address));
 }
 
 }  // namespace plimsoll::test
