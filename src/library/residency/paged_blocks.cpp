@@ -34,6 +34,7 @@ BlockPart& PagedBlocks::add(Range range, const MovablePages& pages, Tick now) {
     // An alias may begin and end on one page.
     if (page->parts.empty() || page->parts.back() != &part) page->parts.push_back(&part);
   }
+  peak_live_page_bytes_ = std::max(peak_live_page_bytes_, live_page_bytes_);
   part.named_by = call_;
   return part;
 }

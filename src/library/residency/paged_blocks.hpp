@@ -72,6 +72,7 @@ class PagedBlocks {
   [[nodiscard]] bool is_reached(const MovablePage& page, Address place) const noexcept;
 
   [[nodiscard]] std::size_t live_page_bytes() const noexcept { return live_page_bytes_; }
+  [[nodiscard]] std::size_t peak_live_page_bytes() const noexcept { return peak_live_page_bytes_; }
   /// Returns the bytes of blocks that lie on host pages.
   [[nodiscard]] std::size_t bytes_on_host() const noexcept;
 
@@ -86,6 +87,7 @@ class PagedBlocks {
   std::uint64_t call_ = 0;
   std::uint64_t allocation_count_ = 1;
   std::size_t live_page_bytes_ = 0;
+  std::size_t peak_live_page_bytes_ = 0;
 };
 
 }  // namespace plimsoll::detail

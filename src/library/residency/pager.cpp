@@ -99,7 +99,7 @@ bool Pager::back_with_memory(const PageList& blank, bool may_overflow) {
   map_vacant(blank, device_);
   const std::size_t on_host_after_gate = on_host_bytes();
   if (may_overflow) map_vacant(blank, host_);
-  if (on_host_bytes() > on_host_after_gate) gate_.record(name(), {.on_host_bytes = on_host_bytes()});
+  if (on_host_bytes() > on_host_after_gate) tell_gate({});
   if (on_host_bytes() > on_host_before) ++overflow_count_;
   return std::ranges::none_of(blank, [](const MovablePage* page) { return page->memory == nullptr; });
 }
@@ -300,9 +300,14 @@ void Pager::carry_out(PagingPlan plan) {
     move_within_gate(plan, record);
   }
   record.lost = Clock::now() - start;
-  record.on_host_bytes = on_host_bytes();
   // To shift memory between dead pages is no paging yet.
-  if (host_.held_bytes() != 0) gate_.record(name(), record);
+  if (host_.held_bytes() != 0) tell_gate(record);
+}
+
+void Pager::tell_gate(PagingRecord record) noexcept {
+  record.on_host_bytes = on_host_bytes();
+  record.peak_live_page_bytes = blocks_.peak_live_page_bytes();
+  gate_.record(name(), record);
 }
 
 bool Pager::close_gate() noexcept {

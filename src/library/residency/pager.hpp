@@ -70,6 +70,7 @@ class Pager final : public PagerLink {
   /// Makes the plan's moves, or as many as the gate, the host's limit and the driver allow.
   void carry_out(PagingPlan plan);
   [[nodiscard]] bool close_gate() noexcept;
+  void tell_gate(PagingRecord record) noexcept;
   void move_within_gate(const PagingPlan& plan, PagingRecord& record);
   void exchange(std::span<const PageMove> moves, PagingRecord& record) noexcept;
   [[nodiscard]] std::size_t on_host_bytes() const noexcept {

@@ -79,7 +79,7 @@ struct Event {
     exit = 26,
     /// The pager brought `bytes` to the device and sent `other` bytes to the host, which now has `address`
     /// bytes of live pages. The device stood idle for `count` nanoseconds, and `alignment` of them were
-    /// copies.
+    /// copies. `arena` is the most that live pages have taken so far, on both sides together.
     paging = 27,
   };
 

@@ -49,6 +49,8 @@ struct PagingRecord {
   std::size_t evicted_bytes = 0;
   /// So many bytes of live pages are on the host now.
   std::size_t on_host_bytes = 0;
+  /// The live pages of both sides together have never taken more than this.
+  std::size_t peak_live_page_bytes = 0;
   /// The device stood idle for this long, and the link was busy for `copying` of it.
   std::chrono::nanoseconds lost{};
   std::chrono::nanoseconds copying{};
