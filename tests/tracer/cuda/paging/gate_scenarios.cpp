@@ -366,7 +366,7 @@ void load_a_decoder() {
 }
 
 void record_twice() {
-  gate().record(first_card, {1, 2, 3, 5ns, 4ns});
+  gate().record(first_card, {1, 2, 3, 6, 5ns, 4ns});
   gate().record(first_card, {});
 }
 
