@@ -41,7 +41,8 @@ struct AllocateOptions {
   Affinity affinity = Affinity::device;
   /// For managed memory: let each reader keep a copy.
   bool read_mostly = false;
-  /// For device memory: past the budget, give pinned memory and count it, in place of failing.
+  /// For device memory: past the budget, give pinned memory and count it, in place of failing. Under
+  /// `plimsoll run`, CUDA's blocks are paged instead, and stay device memory.
   bool overflow = false;
 };
 
