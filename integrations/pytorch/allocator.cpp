@@ -142,7 +142,7 @@ class Allocator final : public History {
     std::size_t free_bytes = 0;
     std::size_t total_bytes = 0;
     C10_CUDA_CHECK(cudaMemGetInfo(&free_bytes, &total_bytes));
-    return gpu(index).within_budget(free_bytes, total_bytes);
+    return is_asked_ ? gpu(index).within_budget(free_bytes, total_bytes) : std::pair{free_bytes, total_bytes};
   }
 
   void cacheInfo(DeviceIndex index, std::size_t* largest_bytes) override {
@@ -229,12 +229,8 @@ class Allocator final : public History {
 
   /// plimsoll/_torch_sharing.py opens the handle, also in a process that keeps PyTorch's own allocator.
   caching::ShareableHandle shareIpcHandle(void* pointer) override {
-    if (const auto segment = own_segment_around(pointer)) {
-      // PyTorch's own allocator opens a bare handle of CUDA's.
-      cudaIpcMemHandle_t handle{};
-      C10_CUDA_CHECK(cudaIpcGetMemHandle(&handle, segment->first));
-      return {static_cast<std::byte*>(pointer) - segment->first, {handle.reserved, sizeof handle.reserved}};
-    }
+    // A run makes CUDA's handles work on the heap, and an unchanged program may open this one by itself.
+    if (!is_asked_ || own_segment_around(pointer)) return share_as_pytorch_does(pointer);
     const auto found = find_pointer(pointer);
     TORCH_CHECK(found, "The pointer ", pointer, " is not in Plimsoll's memory");
     const ExportedBlock exported = found->device.export_block(pointer);
@@ -305,6 +301,16 @@ class Allocator final : public History {
     for (Gpu* gpu : gpus_) {
       if (gpu != nullptr) visit(*gpu);
     }
+  }
+
+  caching::ShareableHandle share_as_pytorch_does(void* pointer) {
+    // These are a version of the format that every release reads, and the mark of memory from cudaMalloc.
+    std::string bytes{'\1', 'c'};
+    void* const start = getBaseAllocation(pointer, nullptr);
+    cudaIpcMemHandle_t handle{};
+    C10_CUDA_CHECK(cudaIpcGetMemHandle(&handle, start));
+    bytes.append(handle.reserved, sizeof handle.reserved);
+    return {static_cast<std::byte*>(pointer) - static_cast<std::byte*>(start), std::move(bytes)};
   }
 
   std::optional<std::pair<std::byte*, std::size_t>> own_segment_around(void* pointer) {

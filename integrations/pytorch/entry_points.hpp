@@ -12,8 +12,8 @@ extern "C" {
 /// Makes Plimsoll PyTorch's allocator, before PyTorch has started CUDA. Later calls only set `overflow`.
 PLIMSOLL_API int plimsoll_torch_install(bool overflow) noexcept;
 
-/// The same, for a program that has not asked for it. Its memory fraction then limits only its tensors, as
-/// with PyTorch's own allocator, and leaves the budget alone.
+/// The same, for a program that has not asked for it. As with PyTorch's own allocator, its memory
+/// fraction then limits only its tensors, and its IPC handles are CUDA's, which only `plimsoll run` can give.
 PLIMSOLL_API int plimsoll_torch_install_for_run(bool overflow) noexcept;
 
 /// The budget of each device that PyTorch has used, or uses later.

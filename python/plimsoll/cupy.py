@@ -30,7 +30,15 @@ def install(*, budget: Size | None = None, overflow: bool = False) -> None:
 def _allocator_for_run(overflow: bool) -> Callable[[int], object]:
     """`plimsoll run --heap` calls it for CuPy's first array, and tells the user of any error."""
     with _frameworks.lock:
+        if _allocator is None and _has_strangers(_frameworks.load("cupy", "cupy").cuda.runtime):
+            raise Error("two of the GPUs lack peer access", ErrorCode.UNSUPPORTED)
         return (_allocator or _prepare(None, overflow)).allocate
+
+
+def _has_strangers(runtime: Any) -> bool:
+    """CuPy cannot copy mapped pages between cards that lack peer access."""
+    pairs = itertools.permutations(range(runtime.getDeviceCount()), 2)
+    return not all(runtime.deviceCanAccessPeer(*pair) for pair in pairs)
 
 
 def _prepare(budget: Size | None, overflow: bool) -> _core.CupyAllocator:
@@ -54,10 +62,7 @@ def _prepare(budget: Size | None, overflow: bool) -> _core.CupyAllocator:
         error.args = (f"{error} Plimsoll is {explanation}",)
         raise error
 
-    runtime = cupy.cuda.runtime
-    # CuPy cannot copy mapped pages between cards that lack peer access.
-    pairs = itertools.permutations(range(runtime.getDeviceCount()), 2)
-    is_plain = not all(runtime.deviceCanAccessPeer(*pair) for pair in pairs)
+    is_plain = _has_strangers(cupy.cuda.runtime)
     cupy.get_default_memory_pool().free_all_blocks()
     _frameworks.use_budget(wanted)
     if _allocator is None:

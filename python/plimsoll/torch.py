@@ -23,6 +23,7 @@ _NEED_NATIVE_ALLOCATOR = (
 )
 
 _library: ctypes.CDLL | None = None
+_has_adapted_calls = False
 _thread = threading.local()
 
 
@@ -53,7 +54,7 @@ def _install_for_run(overflow: bool) -> None:
 
 
 def _install(budget: Size | None, overflow: bool, *, is_asked: bool) -> None:
-    global _library
+    global _library, _has_adapted_calls
     with _frameworks.lock:
         wanted = _frameworks.check_options(budget, overflow)
         library = _library or _load()
@@ -62,10 +63,13 @@ def _install(budget: Size | None, overflow: bool, *, is_asked: bool) -> None:
         _check(library, take_over(ctypes.c_bool(overflow)))
         if _library is None:
             _library = library
-            _adapt_python_calls(library)
             _frameworks.follow_budget(
                 lambda text: _check(library, library.plimsoll_torch_use_budget(text.encode()))
             )
+        # Under a run, CUDA's own calls already know the budget and the heap.
+        if is_asked and not _has_adapted_calls:
+            _has_adapted_calls = True
+            _adapt_python_calls(library)
 
 
 @contextlib.contextmanager

@@ -59,7 +59,7 @@ FRAMEWORKS = {
             def free_all_blocks(self, stream=None): pass
             used_bytes = total_bytes = free_bytes = n_free_blocks = lambda self: 0
         def get_current_stream(index=0): return Stream()
-        def UnownedMemory(pointer, size, owner, index): return Names(owner=owner)
+        def UnownedMemory(pointer, size, owner, index): return Names(ptr=pointer, owner=owner)
         def MemoryPointer(memory, offset): return memory
         def set_allocator(allocator): globals()["alloc"] = allocator
         def using_allocator(): pass
@@ -137,6 +137,74 @@ def test_arrays_overflow_only_if_the_run_does(run):
     """
     assert "refused" in run(program, "--heap --budget 16MiB")
     assert "refused" not in run(program, "--overflow host --budget 16MiB")
+
+
+@pytest.mark.parametrize("options", ["--heap", "--overflow host"])
+def test_the_driver_treats_an_array_as_memory_from_cumemalloc(run, options):
+    program = """
+        import ctypes, subprocess
+        from ctypes import byref, c_uint64 as word
+        class Handle(ctypes.Structure): _fields_ = [("bytes", ctypes.c_uint8 * 64)]
+        def call(name, *arguments): assert getattr(ctypes.CDLL("libcuda.so.1"), name)(*arguments) == 0, name
+        context, start, size = word(), word(), word()
+        call("cuInit", 0)
+        call("cuDevicePrimaryCtxRetain", byref(context), 0)
+        call("cuCtxSetCurrent", context)
+        if len(sys.argv) > 1:
+            handle = Handle.from_buffer_copy(bytes.fromhex(sys.argv[1]))
+            call("cuIpcOpenMemHandle_v2", byref(start), handle, 1)
+            call("cuMemsetD8Async", start, 7, word(5 << 20), None)
+            sys.exit(call("cuCtxSynchronize"))
+
+        import cupy
+        def attribute(which, array):
+            answer = word()
+            call("cuPointerGetAttribute", byref(answer), which, word(array.ptr + (3 << 20)))
+            return answer.value
+        def handle_of(array):
+            handle = Handle()
+            call("cuIpcGetMemHandle", byref(handle), word(array.ptr + 512))
+            return bytes(handle).hex()
+        CONTEXT, SYNC_MEMOPS, BUFFER_ID, LEGACY_IPC, RANGE_START = 1, 6, 7, 10, 11
+        before, array = cupy.cuda.alloc(3 << 20), cupy.cuda.alloc(5 << 20)
+        call("cuMemGetAddressRange_v2", byref(start), byref(size), word(array.ptr + (4 << 20)))
+        assert (start.value, size.value) == (array.ptr, 5 << 20)
+        call("cuPointerSetAttribute", byref(word(1)), SYNC_MEMOPS, word(array.ptr))
+        answers = [attribute(which, array) for which in (CONTEXT, SYNC_MEMOPS, LEGACY_IPC, RANGE_START)]
+        assert answers == [context.value, 1, 1, array.ptr], answers
+
+        handle, buffer_id = handle_of(array), attribute(BUFFER_ID, array)
+        subprocess.run([sys.executable, "train.py", handle], check=True)
+        assert ctypes.string_at(array.ptr + (5 << 20) - 1, 1) == b"\\7"
+        del array
+        array = cupy.cuda.alloc(5 << 20)
+        assert array.ptr == start.value and attribute(SYNC_MEMOPS, array) == 0
+        assert handle_of(array) != handle and attribute(BUFFER_ID, array) != buffer_id
+    """
+    assert run(program, options) == []
+
+
+@pytest.mark.parametrize("are_peers", [True, False])
+def test_the_programs_own_calls_reach_blocks_on_another_gpu(run, are_peers):
+    program = f"""
+        import ctypes, plimsoll
+        from ctypes import byref, c_uint64 as word
+        def call(name, *arguments): assert getattr(ctypes.CDLL("libcuda.so.1"), name)(*arguments) == 0, name
+        blocks, contexts = [], [word(), word()]
+        for index in (0, 1):
+            device = plimsoll.Device.open(f"cuda:{{index}}")
+            blocks.append(plimsoll.Array.copy_of(bytes([index]) * 8, device.default_stream()))
+            device.synchronize()
+            call("cuDevicePrimaryCtxRetain", byref(contexts[index]), index)
+        call("cuCtxSetCurrent", contexts[0])
+        if {are_peers}:
+            call("cuCtxEnablePeerAccess", contexts[1], 0)
+        call("cuMemcpyAsync", word(blocks[0].pointer), word(blocks[1].pointer), word(8), None)
+        call("cuCtxSynchronize")
+        assert blocks[0].copy_to(bytearray(8))[7] == 1
+    """
+    variables = {} if are_peers else {"STAND_IN_LACKS_PEER_ACCESS": "1"}
+    assert run(program, PYTHONPATH=os.environ["PYTHONPATH"], **variables) == []
 
 
 @pytest.mark.parametrize("options", ["", "--budget 1GiB", "--overflow host --legacy-ipc"])

@@ -203,6 +203,17 @@ def a_label_names_tensors_and_their_gradients() -> None:
     ]
 
 
+def a_label_sleeps_while_other_tensors_work() -> None:
+    plimsoll.torch.install()
+    other = _bytes(3 * MIB, 1)
+    with plimsoll.torch.label("weights"):
+        weights = [_bytes(count, 5) for count in (1000, 65 * MIB)]
+    assert gpu().sleep("weights") >= 65 * MIB
+    assert (other + 1).min().item() == 2
+    gpu().wake("weights")
+    assert [tensor.min().item() for tensor in weights] == [5, 5]
+
+
 def _receive(queue: Any) -> None:
     plimsoll.torch.install()
     queue.get().add_(1)

@@ -5,10 +5,14 @@
 
 #include "library/device/access.hpp"
 #include "library/device/block_lookup.hpp"
+#include "library/device/registry.hpp"
 #include "library/device/transfers_in_flight.hpp"
 #include "library/device/user_task.hpp"
+#include "library/driver/cuda/cuda_page_sharing.hpp"
 #include "library/driver/ipc.hpp"
 #include "support/base/error.hpp"
+#include "support/base/text.hpp"
+#include "support/trace/linked_blocks.hpp"
 
 namespace plimsoll::detail {
 namespace {
@@ -57,8 +61,48 @@ class Import {
   std::unique_ptr<std::shared_ptr<void>> mapping_;
 };
 
+// NOLINTNEXTLINE(cppcoreguidelines-virtual-class-destructor): never destroyed through its base.
+class BlocksForTracer final : public LinkedBlocks {
+ public:
+  Found block_around(Address address) noexcept override {
+    Found found;
+    attempt([&] {
+      DeviceCore* device = device_of_pages_at(address);
+      if (const auto block = device != nullptr ? find_block(*device, address) : std::nullopt) {
+        const std::string& name = device->driver().info().name;
+        found = {block->range, static_cast<int>(to_unsigned(name.substr(name.find(':') + 1)).value_or(0))};
+      }
+    });
+    return found;
+  }
+
+  bool export_block(Address start, std::uint64_t serial, RunHeap::Handle& handle) noexcept override {
+    DeviceCore* device = nullptr;
+    return attempt([&] { device = device_of_pages_at(start); }) && device != nullptr && attempt([&] {
+             const ExportedBlock exported =
+                 Access::device(device->shared_from_this()).export_block(pointer_to(start));
+             handle = with_serial(std::bit_cast<ExportRecord>(exported).handle, serial);
+           });
+  }
+
+ private:
+  static DeviceCore* device_of_pages_at(Address address) {
+    for (DeviceCore* device : open_devices()) {
+      if (device->driver().family() != "cuda") continue;
+      const auto chunk = device->driver().allocations().find(address);
+      if (chunk && chunk->holds_pages) return device;
+    }
+    return nullptr;
+  }
+};
+
 }  // namespace
 }  // namespace plimsoll::detail
+
+plimsoll::detail::LinkedBlocks* plimsoll_linked_blocks(const char* version) noexcept {
+  static constinit plimsoll::detail::BlocksForTracer blocks;
+  return std::string_view{version} == PLIMSOLL_VERSION ? &blocks : nullptr;
+}
 
 plimsoll::ExportedBlock plimsoll::Device::export_block(const void* pointer) const {
   using namespace detail;

@@ -8,6 +8,7 @@
 #include "library/driver/host/host_driver.hpp"
 #include "support/base/error.hpp"
 #include "support/base/settings.hpp"
+#include "support/trace/run_settings.hpp"
 
 namespace plimsoll::detail {
 namespace {
@@ -88,6 +89,22 @@ std::shared_ptr<HeapGroup> heap_group_of_card(const Driver& driver, const std::s
   return nullptr;
 }
 
+/// A run with a heap puts an unchanged program's tensors on these devices. That program enables peers through
+/// CUDA, which does not cover mapped pages.
+void share_pages_in_run(Driver& driver) {
+  if (driver.family() != "cuda" || driver.pages() == nullptr) return;
+  if (!RunSettings::from_environment().serves_from_heap()) return;
+  for (const Entry& entry : *entries) {
+    Driver& other = entry.core->driver();
+    if (!is_current(entry) || &other == &driver || other.family() != "cuda" || other.pages() == nullptr)
+      continue;
+    attempt([&] {
+      std::ignore = driver.pages()->share_pages_with(other);
+      std::ignore = other.pages()->share_pages_with(driver);
+    });
+  }
+}
+
 Entry& find_or_add(const std::string& name, const QueueLocation& home, const DeviceOptions& options) {
   if (entries == nullptr) entries = new std::list<Entry>;
   const auto known = std::ranges::find_if(*entries, [&](const Entry& entry) {
@@ -125,6 +142,7 @@ Entry& find_or_add(const std::string& name, const QueueLocation& home, const Dev
   entry.context = home.context;
   entry.map_pages = map_pages;
   if (name != system_name) entry.core->join_run();
+  share_pages_in_run(*driver);
   return entry;
 }
 

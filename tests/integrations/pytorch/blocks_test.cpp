@@ -278,5 +278,21 @@ TEST_F(PyTorchAllocator, ALabelNamesOnlyItsThreadsBlocksAndKeepsThemOnTheirStrea
   EXPECT_EQ(held_by("weights"), 0U);
 }
 
+TEST_F(PyTorchAllocator, ALabelSleepsApartFromTheBlocksAroundIt) {
+  const auto before = written(1000);
+  plimsoll_torch_use_label("weights");
+  const auto small = written(1000, c10::cuda::getDefaultCUDAStream(), 5);
+  const auto large = written(40_MiB, c10::cuda::getDefaultCUDAStream(), 6);
+  plimsoll_torch_use_label(nullptr);
+  const auto after = written(1000);
+
+  EXPECT_GE(device().sleep({.label = "weights"}), 40_MiB);
+  write(before, 1000, c10::cuda::getDefaultCUDAStream());
+  written(50_MiB);
+  device().wake({.label = "weights"});
+  EXPECT_EQ(static_cast<const char*>(small.get())[999], 5);
+  EXPECT_EQ(static_cast<const char*>(large.get())[40_MiB - 1], 6);
+}
+
 }  // namespace
 }  // namespace plimsoll::test

@@ -2,8 +2,8 @@
 
 cmake_minimum_required(VERSION 3.25)
 
-# The tracer finds this one by name, and it refuses that of another release.
-set(declared plimsoll_run_heap)
+# The tracer finds these by name, and they refuse that of another release.
+set(declared plimsoll_linked_blocks plimsoll_run_heap)
 file(GLOB headers ${HEADERS}/*.h)
 foreach(header IN LISTS headers)
   file(READ ${header} text)

@@ -181,6 +181,10 @@ cu::Result cuPointerGetAttributes(unsigned count, int* which, void** answers, cu
         case cu::pointer_on_host: answer(is_on_host || is_managed ? address : 0); break;
         case cu::pointer_is_managed: answer(is_managed); break;
         case cu::pointer_device_ordinal: answer(is_known ? device_of(*region->owner) : -2); break;
+        case cu::pointer_context:
+          answer(is_known && region->kind != Region::Kind::mapping ? detail::address_of(region->owner) : 0);
+          break;
+        case cu::pointer_range_start: answer(is_known ? region->range.address : 0); break;
         default: throw Failure{invalid_value};
       }
     }

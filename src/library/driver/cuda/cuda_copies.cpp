@@ -83,11 +83,14 @@ bool CudaDriver::can_reach(const CudaDriver& owner) const {
 }
 
 bool CudaDriver::reach(CudaDriver& owner) {
-  if (owner.mappings_->has_user(device_.handle)) return true;
+  const std::uint64_t bit = std::uint64_t{1} << (static_cast<unsigned>(owner.device_.handle) % 64U);
+  const bool is_known = owner.device_.handle == device_.handle || (reached_devices_ & bit) != 0;
+  if (is_known && owner.mappings_->has_user(device_.handle)) return true;
   if (!can_reach(owner)) return false;
   const cu::Result result = context_->call(api_.enable_peer, owner.context_->handle(), 0U);
-  return (result == cu::success || result == cu::peer_access_already_enabled) &&
-         owner.mappings_->add_user(device_.handle);
+  if (result != cu::success && result != cu::peer_access_already_enabled) return false;
+  reached_devices_ |= bit;
+  return owner.mappings_->add_user(device_.handle);
 }
 
 bool CudaDriver::share_pages_with(Driver& peer) {

@@ -110,6 +110,8 @@ class CudaDriver final : public Graphs, public Driver, public Pages, public Peer
   CudaDevice device_;
   std::shared_ptr<CudaMappings> mappings_;
   ContextHelpers& helpers_;
+  /// It has a bit for each device that `reach` has succeeded with. To share only the pages is less.
+  std::atomic<std::uint64_t> reached_devices_{0};
 };
 
 }  // namespace plimsoll::detail

@@ -147,7 +147,7 @@ def watch_numba(driver: Any) -> None:
 
 
 class ImportWatcher:
-    """Finds the package, which a process that receives a tensor imports by name. At each other import it
+    """Finds the package, which the adapters and their pickles import by name. At each other import it
     looks whether a framework has come far enough, so no loader has to be wrapped."""
 
     def __init__(self) -> None:

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "tracer/hooks/cuda/memory/context_tools.hpp"
+#include "tracer/hooks/cuda/memory/linked_blocks.hpp"
+
 namespace plimsoll::tracer::cuda {
 namespace {
 
@@ -61,16 +64,23 @@ Status submit_within_blocks(const Reach& reach, std::optional<cu::Handle> implie
 
 std::optional<std::array<cu::Handle, 2>> contexts_if_unreachable(Address to, Address from) {
   int count = 0;
-  if (!has_heap_blocks() || real::device_count(&count) != cu::success || count < 2) return std::nullopt;
-  const Owner target = owner_of(to);
-  const Owner source = owner_of(from);
-  if (target.context == nullptr || source.context == nullptr || target.ordinal == source.ordinal ||
-      (!target.is_heap && !source.is_heap)) {
+  const bool has_heaps = has_heap_blocks() || linked_blocks_of_run() != nullptr;
+  if (!has_heaps || real::device_count(&count) != cu::success || count < 2) return std::nullopt;
+  Owner target = owner_of(to);
+  Owner source = owner_of(from);
+  if (target.ordinal == cu::host_device || source.ordinal == cu::host_device ||
+      target.ordinal == source.ordinal)
     return std::nullopt;
-  }
   int can_reach = 0;
   real::can_access_peer(&can_reach, target.ordinal, source.ordinal);
-  return can_reach == 0 ? std::optional{std::array{target.context, source.context}} : std::nullopt;
+  if (can_reach != 0) return std::nullopt;
+  for (const auto& [owner, address] : {std::pair{&target, to}, std::pair{&source, from}}) {
+    if (!owner->is_heap && linked_blocks::around(address))
+      *owner = {active_primary_context(owner->ordinal), owner->ordinal, true};
+  }
+  if (target.context == nullptr || source.context == nullptr || (!target.is_heap && !source.is_heap))
+    return std::nullopt;
+  return std::array{target.context, source.context};
 }
 
 }  // namespace plimsoll::tracer::cuda

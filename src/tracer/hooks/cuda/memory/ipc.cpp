@@ -3,7 +3,7 @@
 #include <map>
 
 #include "tracer/hooks/cuda/memory/device_memory.hpp"
-#include "tracer/hooks/cuda/paging/pagers.hpp"
+#include "tracer/hooks/cuda/memory/linked_blocks.hpp"
 
 namespace plimsoll::tracer::cuda {
 namespace {
@@ -36,13 +36,19 @@ Address open_again(const cu::IpcHandle& handle, cu::Handle context) {
 
 Status export_handle(const Next& next, cu::IpcHandle* made, cu::Pointer address) {
   const auto block = heap_block_at(address);
-  if (!block) return is_heap_address(address) ? cu::invalid_value : next();
-  if (made == nullptr || block->is_imported) return cu::invalid_value;
+  if (!block && is_heap_address(address)) return cu::invalid_value;
+  const auto linked =
+      block || linked_blocks_of_run() == nullptr ? std::nullopt : linked_blocks::around(next, address);
+  if (!block && !linked) return next();
+  if (made == nullptr || (block && block->is_imported)) return cu::invalid_value;
   pagers::pin({address, 1});
-  if (block->heap->export_block({block->address, block->bytes}, block->id, *made)) return cu::success;
+  if (block ? block->heap->export_block({block->address, block->bytes}, block->id, *made)
+            : linked_blocks::export_block(linked->range.address, *made)) {
+    return cu::success;
+  }
   notify_once(
       Event::Notice::heap_differs,
-      block->has_overflowed
+      block && block->has_overflowed
           ? "the program wants to share memory that has overflowed, which this driver refuses: raise the "
             "budget"
           : "the program wants to share the heap's memory, which this driver refuses: add --legacy-ipc",

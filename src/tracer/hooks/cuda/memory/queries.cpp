@@ -1,10 +1,13 @@
 // What a program asks about memory, where the driver's answer would be wrong under a budget.
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 
 #include "support/abi/cuda_abi.hpp"
+#include "tracer/hooks/cuda/memory/context_tools.hpp"
 #include "tracer/hooks/cuda/memory/device_memory.hpp"
+#include "tracer/hooks/cuda/memory/linked_blocks.hpp"
 #include "tracer/hooks/cuda/memory/nvml.hpp"
 #include "tracer/hooks/cuda/memory/pools.hpp"
 #include "tracer/hooks/cuda/paging/pagers.hpp"
@@ -49,15 +52,10 @@ Status answer_total_memory(const Next& next, std::size_t* total_bytes, cu::Devic
   return status;
 }
 
-/// The library knows its own blocks, and may hold their locks when it asks.
-std::optional<pagers::PagedBlock> linked_block_at(const Next& next, cu::Pointer address) {
-  return next.is_from_plimsoll() ? std::nullopt : pagers::block_around(address);
-}
-
 Status answer_range(const Next& next, cu::Pointer* start, std::size_t* bytes, cu::Pointer address) {
   const auto block = heap_block_at(address);
   if (!block && is_heap_address(address)) return cu::not_found;
-  const auto linked = block ? std::nullopt : linked_block_at(next, address);
+  const auto linked = block ? std::nullopt : linked_blocks::around(next, address);
   if (!block && !linked) return next();
   if (start != nullptr) *start = block ? block->address : linked->range.address;
   if (bytes != nullptr) *bytes = block ? block->bytes : linked->range.bytes;
@@ -80,31 +78,46 @@ struct PointerQuestion {
   }
 };
 
-void correct_attribute(PointerQuestion question, const pagers::PagedBlock& block) {
-  question.answer_as_device(block.ordinal);
-  question.answer_if(cu::pointer_range_start, block.range.address);
-  question.answer_if(cu::pointer_range_size, block.range.bytes);
-  if (question.which == cu::pointer_buffer_id || question.which == cu::pointer_physical_id)
-    question.answer_if(question.which, first_linked_buffer_id + pagers::serial_of(block.range.address));
+/// The driver has described one page of the heap that holds the block.
+void describe_heap_block(PointerQuestion question, detail::Range block, std::uint64_t id,
+                         bool synchronizes_copies, bool can_be_exported) {
+  const Address first_page = detail::round_down(block.address, cu::page_bytes);
+  question.answer_if(cu::pointer_range_start, block.address);
+  question.answer_if(cu::pointer_range_size, block.bytes);
+  question.answer_if(cu::pointer_mapping_start, first_page);
+  question.answer_if(cu::pointer_mapping_size, detail::round_up(block.end(), cu::page_bytes) - first_page);
+  question.answer_if(cu::pointer_buffer_id, id);
+  question.answer_if(cu::pointer_physical_id, id);
+  // These differ only in their lowest byte, and the driver has filled as many as it always does.
+  question.answer_if(cu::pointer_synchronizes_copies, synchronizes_copies);
+  question.answer_if(cu::pointer_has_legacy_ipc, can_be_exported);
+  // A program that finds a type of handle would export one page in place of the block.
+  question.answer_if(cu::pointer_handle_types, std::uint8_t{0});
 }
 
-/// The driver has described one page of the heap, or one that has overflowed.
+/// A program may ask the others before each launch, and they are the same for a page as for a block.
+bool concerns_block(int which) {
+  constexpr std::array of_page{cu::pointer_memory_type, cu::pointer_on_device, cu::pointer_on_host,
+                               cu::pointer_is_managed, cu::pointer_device_ordinal};
+  return std::ranges::find(of_page, which) == of_page.end();
+}
+
+void correct_attribute(PointerQuestion question, const pagers::PagedBlock& block) {
+  question.answer_as_device(block.ordinal);
+  if (!concerns_block(question.which)) return;
+  if (question.which == cu::pointer_context)
+    question.answer_if(question.which, active_primary_context(block.ordinal));
+  const auto [serial, synchronizes_copies] = linked_blocks::marks_of(block.range.address);
+  describe_heap_block(question, block.range, first_linked_buffer_id + serial, synchronizes_copies,
+                      linked_blocks_of_run() != nullptr);
+}
+
+/// The block is the heap's, or has overflowed.
 void correct_attribute(PointerQuestion question, TracedBlock& block) {
-  const auto answer_if = [&](int attribute, auto value) { question.answer_if(attribute, value); };
   if (block.heap != nullptr) {
-    const Address first_page = detail::round_down(block.address, cu::page_bytes);
-    answer_if(cu::pointer_context, block.context);
-    answer_if(cu::pointer_range_start, block.address);
-    answer_if(cu::pointer_range_size, block.bytes);
-    answer_if(cu::pointer_mapping_start, first_page);
-    answer_if(cu::pointer_mapping_size,
-              detail::round_up(block.address + block.bytes, cu::page_bytes) - first_page);
-    answer_if(cu::pointer_buffer_id, first_heap_buffer_id + block.id);
-    answer_if(cu::pointer_physical_id, first_heap_buffer_id + block.id);
-    // These differ only in their lowest byte, and the driver has filled as many as it always does.
-    answer_if(cu::pointer_synchronizes_copies, std::atomic_ref{block.synchronizes_copies}.load());
-    answer_if(cu::pointer_has_legacy_ipc, !block.is_imported);
-    answer_if(cu::pointer_handle_types, std::uint8_t{0});
+    question.answer_if(cu::pointer_context, block.context);
+    describe_heap_block(question, {block.address, block.bytes}, first_heap_buffer_id + block.id,
+                        std::atomic_ref{block.synchronizes_copies}.load(), !block.is_imported);
   }
   if (block.is_on_host() || (block.is_heap_block() && block.heap->pages()))
     question.answer_as_device(block.device.ordinal);
@@ -126,7 +139,11 @@ Status answer_attributes(const Next& next, unsigned count, const int* which, voi
   if (!block && is_heap_address(address)) return answer_for_freed();
   if (which != nullptr && std::find(which, which + count, cu::pointer_peer_tokens) != which + count)
     pagers::pin({address, 1});
-  const auto linked = block ? std::nullopt : linked_block_at(next, address);
+  std::optional<pagers::PagedBlock> linked;
+  if (!block && which != nullptr && !next.is_from_plimsoll()) {
+    linked = std::any_of(which, which + count, concerns_block) ? linked_blocks::around(next, address)
+                                                               : pagers::block_around(address);
+  }
   if (!block && run_settings().overflows) block = blocks().containing({NameKind::mapping, address});
   const Status status = next();
   for (unsigned index = 0; index < count && status == cu::success; ++index) {
@@ -145,9 +162,16 @@ Status set_attribute(const Next& next, const void* value, int which, cu::Pointer
       *static_cast<const std::uint8_t*>(value) != 0)
     pagers::pin({address, 1});
   const auto block = heap_block_at(address);
-  if (!block) return is_heap_address(address) ? cu::invalid_value : next();
+  if (!block && is_heap_address(address)) return cu::invalid_value;
+  const auto linked = block ? std::nullopt : linked_blocks::around(next, address);
+  if (!block && !linked) return next();
   if (which != cu::pointer_synchronizes_copies || value == nullptr) return cu::invalid_value;
-  std::atomic_ref{block->synchronizes_copies} = *static_cast<const std::uint8_t*>(value) != 0;
+  const bool is_set = *static_cast<const std::uint8_t*>(value) != 0;
+  if (block) {
+    std::atomic_ref{block->synchronizes_copies} = is_set;
+  } else {
+    linked_blocks::set_synchronizes_copies(linked->range.address, is_set);
+  }
   return cu::success;
 }
 

@@ -18,6 +18,7 @@ constexpr std::uint64_t loading_timeout_ns = 2'000'000'000;
 constinit std::atomic<std::uint64_t> loading_deadline_ns{0};
 constinit std::atomic<bool> has_loading_ended{false};
 constinit std::atomic<decltype(&plimsoll_run_heap)> heap_opener{nullptr};
+constinit std::atomic<detail::LinkedBlocks*> library_blocks{nullptr};
 
 [[gnu::tls_model("initial-exec")]] thread_local const RunHeapCall* innermost_heap_call = nullptr;
 
@@ -46,7 +47,10 @@ void load_run_heap() noexcept {
       !loading_deadline_ns.compare_exchange_strong(none, now_ns() + loading_timeout_ns))
     return;
   detail::attempt([] {
-    auto* open = load_library().find<decltype(plimsoll_run_heap)>("plimsoll_run_heap");
+    const os::Library loaded = load_library();
+    if (auto* find = loaded.find<decltype(plimsoll_linked_blocks)>("plimsoll_linked_blocks"))
+      library_blocks = find(PLIMSOLL_VERSION);
+    auto* open = loaded.find<decltype(plimsoll_run_heap)>("plimsoll_run_heap");
     if (open != nullptr) open(PLIMSOLL_VERSION, nullptr);
     heap_opener = open;
   });
@@ -74,6 +78,8 @@ detail::RunHeap* open_run_heap(cu::Device ordinal) {
   if (has_primary) real::context_release(ordinal);
   return heap;
 }
+
+detail::LinkedBlocks* linked_blocks_of_run() noexcept { return library_blocks; }
 
 RunHeapCall::RunHeapCall(detail::RunHeap* heap) noexcept
     : outer_{std::exchange(innermost_heap_call, this)}, heap_{heap} {}

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "support/trace/linked_blocks.hpp"
 #include "support/trace/run_heap.hpp"
 #include "tracer/hooks/cuda/hooks.hpp"
 
@@ -14,6 +15,8 @@ void load_run_heap() noexcept;
 bool can_open_run_heap();
 /// Returns null after a warning. Call it only if can_open_run_heap is true.
 detail::RunHeap* open_run_heap(cu::Device ordinal);
+/// Returns null unless the run has a heap, and the library has been loaded for it.
+detail::LinkedBlocks* linked_blocks_of_run() noexcept;
 
 /// Every call of the heap that may take or return pages is made within one, so that the hooks count them.
 class RunHeapCall {

@@ -174,6 +174,4 @@ detail::Gate* cuda_gate() noexcept {
   return is_traced() && !is_too_old ? &cuda::the_cuda_gate : nullptr;
 }
 
-void note_linked_free(std::uint64_t address) noexcept { cuda::pagers::note_free(address); }
-
 }  // namespace plimsoll::tracer

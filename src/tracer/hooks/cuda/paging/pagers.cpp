@@ -1,7 +1,6 @@
 #include "tracer/hooks/cuda/paging/pagers.hpp"
 
 #include <algorithm>
-#include <map>
 #include <memory>
 
 namespace plimsoll::tracer::cuda::pagers {
@@ -21,13 +20,6 @@ using Slot = Pause::Slot;
 
 constinit std::atomic<Slot*> first_slot{nullptr};
 constinit std::atomic<int> live_slots{0};
-
-struct Serials {
-  std::mutex mutex;
-  std::map<Address, std::uint64_t> by_start;
-  std::uint64_t last = 0;
-};
-constexpr auto* serials = never_destroyed<Serials>;
 
 void retire(Slot& slot) noexcept {
   if (slot.is_live.exchange(false)) --live_slots;
@@ -91,17 +83,6 @@ std::optional<PagedBlock> block_around(Address address) {
       found = {range, pager.ordinal};
   });
   return found;
-}
-
-std::uint64_t serial_of(Address start) {
-  const std::lock_guard lock{serials().mutex};
-  return serials().by_start.try_emplace(start, ++serials().last).first->second;
-}
-
-void note_free(Address start) noexcept {
-  if (!exist()) return;
-  const std::lock_guard lock{serials().mutex};
-  serials().by_start.erase(start);
 }
 
 void pin(detail::Range range) {

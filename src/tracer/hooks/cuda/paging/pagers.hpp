@@ -51,9 +51,6 @@ struct PagedBlock {
   cu::Device ordinal = 0;
 };
 std::optional<PagedBlock> block_around(Address address);
-/// Gives one of a linked heap's blocks a number that no other block at its address will have.
-std::uint64_t serial_of(Address start);
-void note_free(Address start) noexcept;
 
 /// Pins the pagers' blocks in the range.
 void pin(detail::Range range);
