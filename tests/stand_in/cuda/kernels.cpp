@@ -36,7 +36,7 @@ void pack_arguments(Node& node, const std::vector<Range>& parameters, void** eac
 template <class Value>
 Value value_at(const void* place) {
   Value value{};
-  std::memcpy(&value, place, sizeof value);
+  std::memcpy(static_cast<void*>(&value), place, sizeof value);
   return value;
 }
 

@@ -52,7 +52,8 @@ class TracedStream {
   const StreamApi& api_;
   cu::Handle context_;
   cu::Handle handle_;
-  std::uint64_t stride_ = Throttle::marker_stride(128);
+  /// A pager waits for the device only while it sees commands finish, so it needs markers more often.
+  std::uint64_t stride_ = Throttle::marker_stride(run_settings().overflows ? 16 : 128);
   std::atomic<std::uint64_t> marked_{0};
   Throttle throttle_;
 
