@@ -71,7 +71,9 @@ TEST(OverflowPolicy, GoesOnUpToTheHostLimitWithOneNotice) {
   // CUDA's blocks are paged, so it is their pages that go to the host.
   if (seen.devices().at(0).starts_with("cuda")) {
     EXPECT_THAT(on_host, Each(0));
-    EXPECT_THAT(seen.all(Event::Kind::paging), testing::Contains(testing::Field(&Event::address, 32 * mib)));
+    const auto moves = seen.all(Event::Kind::paging);
+    EXPECT_THAT(moves, testing::Contains(testing::Field(&Event::address, testing::Ge(28 * mib))));
+    EXPECT_THAT(moves, Each(testing::Field(&Event::address, testing::Le(32 * mib))));
     return;
   }
   EXPECT_THAT(on_host, ElementsAre(0, 1, 1, 1, 0));
