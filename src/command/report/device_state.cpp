@@ -156,7 +156,7 @@ void DeviceState::refuse(const Event& event) {
   if (item.is_resident() || has_overflowed(item)) {
     BudgetNeed with_request = need_;
     with_request.add(item.source, item.bytes);
-    raise_to(summary_.least_budget_bytes, with_request.least_bytes(paging_.has_value()));
+    raise_to(summary_.least_budget_bytes, with_request.least_bytes());
     summary_.is_least_budget_a_floor = true;
   }
 }

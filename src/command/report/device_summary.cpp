@@ -89,8 +89,12 @@ Device DeviceState::finish() const {
   device.live_at_end_bytes = now_.live_bytes;
   device.live_at_end_blocks = live_blocks_;
   if (overflowed_bytes_ != 0) device.overflowed_ns += activity_.clock.time_ns - overflowed_since_ns_;
-  raise_to(device.least_budget_bytes, need_.least_bytes(paging_.has_value()));
-  if (paging_) device.paging = paging_->finish();
+  raise_to(device.least_budget_bytes, need_.least_bytes());
+  if (paging_) {
+    device.paging = paging_->finish();
+    raise_to(device.least_budget_bytes,
+             need_.least_paged_bytes(paging_->peak_live_page_bytes(), device.peak_held_bytes));
+  }
   device.parts = parts_at_peak();
   device.at_peak = make_holder_tree(blocks_, stacks_, Moment::peak, peak_ns_, nodes_for_device(ordinal_));
   if (first_refusal_) device.first_failure = failure_at(*first_refusal_, Moment::first_failure);

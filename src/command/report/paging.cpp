@@ -31,6 +31,7 @@ void PagingWatch::follow(const Event& event, std::uint64_t time_ns) {
   best_bytes_per_ns_ = std::max(best_bytes_per_ns_, ratio(one_way_bytes, copying_ns));
   on_host_bytes_ = event.address;
   raise_to(summary_.peak_on_host_bytes, on_host_bytes_);
+  raise_to(peak_live_page_bytes_, event.arena);
   evicted_series_.set(time_ns, summary_.evicted_bytes);
   loaded_series_.set(time_ns, summary_.loaded_bytes);
   lost_series_.set(time_ns, summary_.lost_ns);

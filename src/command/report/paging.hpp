@@ -15,12 +15,14 @@ class PagingWatch {
   /// live bytes is taken to be on the host now.
   std::uint64_t note_live(std::uint64_t heap_live_bytes, std::uint64_t time_ns);
 
+  [[nodiscard]] std::uint64_t peak_live_page_bytes() const noexcept { return peak_live_page_bytes_; }
   [[nodiscard]] Paging finish() const;
 
  private:
   std::size_t ordinal_;
   Paging summary_;
   std::uint64_t on_host_bytes_ = 0;
+  std::uint64_t peak_live_page_bytes_ = 0;
   /// The two directions run at once, so this counts only the larger one of each gate.
   std::uint64_t one_way_bytes_ = 0;
   double best_bytes_per_ns_ = 0;

@@ -21,14 +21,13 @@ constexpr std::size_t wanted_page_bytes(std::size_t request_bytes, std::size_t s
   return std::min({request_bytes, scale_bytes / pages_at_scale, largest_page_bytes});
 }
 
-/// A paged heap has one size of page for all large blocks, which is at most this.
-constexpr std::size_t largest_paged_page_bytes = std::size_t{32} << 20U;
-
-/// Returns that size, for a heap that may hold `capacity_bytes` on the device. It is the driver's smallest
-/// page times a power of two. Large pages switch sides faster, and small ones strand less between blocks.
+/// Returns the one size of a paged heap's large pages, if it may hold `capacity_bytes` on the device. It is
+/// the driver's smallest page times a power of two. Large pages switch sides faster, and small ones strand
+/// less between blocks.
 constexpr std::size_t paged_page_bytes(std::size_t capacity_bytes, std::size_t smallest_bytes) noexcept {
   constexpr std::size_t pages_in_budget = 192;
-  const std::size_t wanted_bytes = std::min(capacity_bytes / pages_in_budget, largest_paged_page_bytes);
+  constexpr std::size_t largest_bytes = std::size_t{32} << 20U;
+  const std::size_t wanted_bytes = std::min(capacity_bytes / pages_in_budget, largest_bytes);
   return smallest_bytes * std::bit_floor(std::max<std::size_t>(wanted_bytes / smallest_bytes, 1));
 }
 

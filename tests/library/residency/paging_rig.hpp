@@ -27,6 +27,7 @@ class ManualGate final : public detail::Gate {
   void record(const char* /*device*/, const detail::PagingRecord& record) noexcept override {
     loaded_bytes += record.loaded_bytes;
     evicted_bytes += record.evicted_bytes;
+    last_record = record;
   }
 
   detail::Driver* driver = nullptr;
@@ -36,6 +37,7 @@ class ManualGate final : public detail::Gate {
   std::size_t closings = 0;
   std::size_t loaded_bytes = 0;
   std::size_t evicted_bytes = 0;
+  detail::PagingRecord last_record;
 };
 
 /// A device that pages. Its simulated GPU fails the test if a page is switched under queued work.

@@ -74,8 +74,8 @@ TEST(Gate, RecordsEachMoveAndTellsTheUserOnce) {
   const auto moves = run.all(Event::Kind::paging);
   ASSERT_EQ(moves.size(), 2U);
   const Event& move = moves[0];
-  EXPECT_THAT((std::array{move.bytes, move.other, move.address, move.count, move.alignment}),
-              testing::ElementsAre(1, 2, 3, 5, 4));
+  EXPECT_THAT((std::array{move.bytes, move.other, move.address, move.arena, move.count, move.alignment}),
+              testing::ElementsAre(1, 2, 3, 6, 5, 4));
 }
 
 /// The program checks its own values, and the stand-in that no page went from under queued work.

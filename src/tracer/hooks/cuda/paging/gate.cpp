@@ -150,6 +150,7 @@ class CudaGate final : public detail::Gate {
                       .address = record.on_host_bytes,
                       .bytes = record.loaded_bytes,
                       .alignment = static_cast<std::uint64_t>(record.copying.count()),
+                      .arena = record.peak_live_page_bytes,
                       .count = static_cast<std::uint64_t>(record.lost.count()),
                       .other = record.evicted_bytes});
     });
