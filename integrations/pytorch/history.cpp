@@ -69,7 +69,7 @@ void History::record_segment(Action action, const Place& place, const Context& c
 
 void History::recordAnnotation(const std::vector<std::pair<std::string, std::string>>& fields) {
   if (!isHistoryEnabled()) return;
-  Annotation annotation = stamped<Annotation>({c10::cuda::current_device(), 0});
+  auto annotation = stamped<Annotation>({c10::cuda::current_device(), 0});
   for (const auto& [name, value] : fields) annotation.recordUserMetadata(name, value);
   const std::lock_guard lock{mutex_};
   append_to_last(annotations_, std::move(annotation), most_entries_);

@@ -58,9 +58,8 @@ class History : public caching::CUDAAllocator {
   void setUserMetadata(const std::string& text) final;
   std::string getUserMetadata() final;
   // Not every release declares it, so it cannot be marked as an override.
-  // NOLINTNEXTLINE(modernize-use-override, clang-diagnostic-inconsistent-missing-override,
-  // readability-identifier-naming)
-  bool supportsUserMetadata() { return true; }
+  // NOLINTNEXTLINE(modernize-use-override, clang-diagnostic-inconsistent-missing-override)
+  bool supportsUserMetadata() { return true; }  // NOLINT(readability-identifier-naming)
 
   void attachAllocatorTraceTracker(caching::AllocatorTraceTracker tracker) final;
 

@@ -15,6 +15,10 @@ from ._sizes import Size, budget_text
 lock = threading.RLock()
 """Guards each installation, and the names below."""
 
+enables_peers = True
+"""A run lets the devices reach each other's pages by itself. Its program may want to enable peers, and CUDA
+refuses to do so twice."""
+
 _budget: str | None = None
 _followers: list[Callable[[str], None]] = []
 _devices: dict[int, _core.Device] = {}
@@ -111,7 +115,7 @@ def device(index: int) -> _core.Device:
         if index not in _devices:
             opened = _open_late(index)
             # CuPy and Numba enable peers through CUDA, which does not cover mapped pages.
-            for peer in _devices.values():
+            for peer in _devices.values() if enables_peers else ():
                 opened.enable_peer_access(peer)
             _devices[index] = opened
         return _devices[index]

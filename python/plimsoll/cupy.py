@@ -32,6 +32,7 @@ def _allocator_for_run(overflow: bool) -> Callable[[int], object]:
     with _frameworks.lock:
         if _allocator is None and _has_strangers(_frameworks.load("cupy", "cupy").cuda.runtime):
             raise Error("two of the GPUs lack peer access", ErrorCode.UNSUPPORTED)
+        _frameworks.enables_peers = False
         return (_allocator or _prepare(None, overflow)).allocate
 
 

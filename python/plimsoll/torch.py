@@ -122,7 +122,7 @@ def _supported_torch() -> Any:
         )
     if ".".join(torch.__version__.split(".")[:2]) not in _RELEASES:
         raise Error(
-            f"PyTorch {torch.__version__} is not supported, and keeps its own allocator. Install PyTorch "
+            f"PyTorch {torch.__version__} is not supported. Install PyTorch "
             f"{_RELEASES[0]} to {_RELEASES[-1]}, or limit this one with `plimsoll run --budget SIZE`",
             ErrorCode.UNSUPPORTED,
         )

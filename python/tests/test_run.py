@@ -116,6 +116,8 @@ def test_cupy_is_on_the_heap_and_its_pool_counts_the_arrays(run, flags):
         assert figures() == (0, 0, 0, 0)
         cupy.cuda.set_allocator(pool.malloc)
         assert cupy.cuda.alloc(1000).owner
+        import pickle
+        assert pickle.loads(pickle.dumps(cupy.cuda.set_allocator)) is cupy.cuda.set_allocator
     """
     assert run(program, flags=flags) == []
 
@@ -187,24 +189,26 @@ def test_the_driver_treats_an_array_as_memory_from_cumemalloc(run, options):
 @pytest.mark.parametrize("are_peers", [True, False])
 def test_the_programs_own_calls_reach_blocks_on_another_gpu(run, are_peers):
     program = f"""
-        import ctypes, plimsoll
+        import ctypes, cupy
         from ctypes import byref, c_uint64 as word
         def call(name, *arguments): assert getattr(ctypes.CDLL("libcuda.so.1"), name)(*arguments) == 0, name
-        blocks, contexts = [], [word(), word()]
+        runtime, arrays, contexts = cupy.cuda.runtime, [], [word(), word()]
+        # The arrays are then in mapped pages in both cases, as tensors are.
+        runtime.getDeviceCount, runtime.deviceCanAccessPeer = lambda: 2, lambda *pair: True
+        runtime.getDevice = lambda: len(arrays)
         for index in (0, 1):
-            device = plimsoll.Device.open(f"cuda:{{index}}")
-            blocks.append(plimsoll.Array.copy_of(bytes([index]) * 8, device.default_stream()))
-            device.synchronize()
+            arrays.append(cupy.cuda.alloc(8))
+            ctypes.memset(arrays[index].ptr, index, 8)
             call("cuDevicePrimaryCtxRetain", byref(contexts[index]), index)
         call("cuCtxSetCurrent", contexts[0])
         if {are_peers}:
             call("cuCtxEnablePeerAccess", contexts[1], 0)
-        call("cuMemcpyAsync", word(blocks[0].pointer), word(blocks[1].pointer), word(8), None)
+        call("cuMemcpyAsync", word(arrays[0].ptr), word(arrays[1].ptr), word(8), None)
         call("cuCtxSynchronize")
-        assert blocks[0].copy_to(bytearray(8))[7] == 1
+        assert ctypes.string_at(arrays[0].ptr, 8)[7] == 1
     """
     variables = {} if are_peers else {"STAND_IN_LACKS_PEER_ACCESS": "1"}
-    assert run(program, PYTHONPATH=os.environ["PYTHONPATH"], **variables) == []
+    assert run(program, **variables) == []
 
 
 @pytest.mark.parametrize("options", ["", "--budget 1GiB", "--overflow host --legacy-ipc"])

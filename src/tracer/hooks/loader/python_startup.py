@@ -36,6 +36,13 @@ def notice(framework: str, cause: object) -> None:
     give_notice(text.partition("\n")[0].encode(errors="replace"))
 
 
+def named_as(original: Any, stand_in: Callable[..., Any]) -> Callable[..., Any]:
+    """A program may pickle a function for its workers, which goes by its name."""
+    for name in ("__module__", "__name__", "__qualname__", "__doc__"):
+        setattr(stand_in, name, getattr(original, name))
+    return stand_in
+
+
 def has_extension(package: str) -> bool:
     return any(os.path.exists(os.path.join(package, "_core" + suffix)) for suffix in EXTENSION_SUFFIXES)
 
@@ -79,7 +86,7 @@ def adapt_torch(core: Any) -> None:
                     notice("PyTorch", error)
             return call(*arguments, **options)
 
-        return installing
+        return named_as(call, installing)
 
     # The others give the allocator something to keep, and start CUDA without the first.
     for name in (
@@ -130,7 +137,7 @@ def adapt_cupy(cuda: Any) -> None:
             notice("CuPy", "the program has called set_allocator")
         set_allocator(allocator)
 
-    cuda.set_allocator = cuda.memory.set_allocator = set_allocator_of_run
+    cuda.set_allocator = cuda.memory.set_allocator = named_as(set_allocator, set_allocator_of_run)
 
 
 def watch_numba(driver: Any) -> None:
