@@ -54,6 +54,8 @@ struct PagingRecord {
   /// The device stood idle for this long, and the link was busy for `copying` of it.
   std::chrono::nanoseconds lost{};
   std::chrono::nanoseconds copying{};
+  /// A device may have several pagers, and each record is about one.
+  const PagerLink* pager = nullptr;
 };
 
 /// Holds back all work of the process on one family of devices, so that pages can change sides. It is

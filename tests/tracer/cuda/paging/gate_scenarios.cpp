@@ -365,9 +365,12 @@ void load_a_decoder() {
   expect(library != nullptr && dlsym(library, "cuvidCreateDecoder") == nullptr);
 }
 
-void record_twice() {
-  gate().record(first_card, {1, 2, 3, 6, 5ns, 4ns});
-  gate().record(first_card, {});
+void record_for_two_pagers() {
+  NotingPager first;
+  NotingPager second;
+  gate().record(first_card, {1, 2, 3, 6, 5ns, 4ns, &first});
+  gate().record(first_card, {.on_host_bytes = 10, .peak_live_page_bytes = 20, .pager = &second});
+  gate().record(first_card, {.on_host_bytes = 1, .peak_live_page_bytes = 7, .pager = &first});
 }
 
 }  // namespace
@@ -387,7 +390,7 @@ BudgetScenarios gate_scenarios() {
           {"pointers", describe_and_pin},
           {"unknown_form", [] { stop_after(get_an_unknown_form); }},
           {"decoder", [] { stop_after(load_a_decoder); }},
-          {"record", record_twice}};
+          {"record", record_for_two_pagers}};
 }
 
 }  // namespace plimsoll::test

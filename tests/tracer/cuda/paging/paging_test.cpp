@@ -72,10 +72,13 @@ TEST(Gate, RecordsEachMoveAndTellsTheUserOnce) {
   const TracedRun run = run_gate("record");
   expect_one_notice(run, Event::Notice::overflow_began, "budget that would avoid");
   const auto moves = run.all(Event::Kind::paging);
-  ASSERT_EQ(moves.size(), 2U);
+  ASSERT_EQ(moves.size(), 3U);
   const Event& move = moves[0];
   EXPECT_THAT((std::array{move.bytes, move.other, move.address, move.arena, move.count, move.alignment}),
               testing::ElementsAre(1, 2, 3, 6, 5, 4));
+  // The pages of a device's two pagers are added up.
+  EXPECT_THAT((std::array{moves[1].address, moves[1].arena, moves[2].address, moves[2].arena}),
+              testing::ElementsAre(13, 26, 11, 27));
 }
 
 /// The program checks its own values, and the stand-in that no page went from under queued work.

@@ -137,7 +137,7 @@ class CudaGate final : public detail::Gate {
     return bytes;
   }
 
-  void record(const char* device, const detail::PagingRecord& record) noexcept override {
+  void record(const char* device, const detail::PagingRecord& own) noexcept override {
     if (!is_traced()) return;
     const Call call;
     notify_once(Event::Notice::overflow_began,
@@ -145,6 +145,7 @@ class CudaGate final : public detail::Gate {
                 "which is slower. The report gives the budget that would avoid this",
                 true);
     detail::attempt([&] {
+      const detail::PagingRecord record = pagers::for_whole_device(ordinal_in(device), own);
       tracer::record({.kind = Event::Kind::paging,
                       .device = memory_of(device).device().number,
                       .address = record.on_host_bytes,

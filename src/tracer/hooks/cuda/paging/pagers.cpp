@@ -12,6 +12,9 @@ struct Pause::Slot {
   /// Each call of the pager shares it.
   std::shared_mutex calls{};
   std::atomic<bool> is_live{true};
+  /// These are from the pager's last record.
+  std::atomic<std::size_t> on_host_bytes{0};
+  std::atomic<std::size_t> peak_live_page_bytes{0};
 };
 
 namespace {
@@ -49,6 +52,21 @@ bool has_pager(cu::Device ordinal, const detail::RunHeap* heap) noexcept {
     if (slot->is_live && slot->pager.ordinal == ordinal && slot->pager.heap == heap) return true;
   }
   return false;
+}
+
+detail::PagingRecord for_whole_device(cu::Device ordinal, const detail::PagingRecord& record) noexcept {
+  detail::PagingRecord whole = record;
+  for (Slot* slot = first_slot; slot != nullptr; slot = slot->next) {
+    if (!slot->is_live || slot->pager.ordinal != ordinal) continue;
+    if (slot->pager.link == record.pager) {
+      slot->on_host_bytes = record.on_host_bytes;
+      slot->peak_live_page_bytes = record.peak_live_page_bytes;
+    } else {
+      whole.on_host_bytes += slot->on_host_bytes;
+      whole.peak_live_page_bytes += slot->peak_live_page_bytes;
+    }
+  }
+  return whole;
 }
 
 void for_each(const std::function<void(const Pager&)>& visit) {

@@ -30,6 +30,11 @@ void remove(const detail::PagerLink& link);
 /// Whether that heap has one on the device. Null stands for those that the program links.
 [[nodiscard]] bool has_pager(cu::Device ordinal, const detail::RunHeap* heap) noexcept;
 
+/// Returns a pager's record, with the pages that the device's other pagers last reported added to its own. It
+/// takes no lock.
+[[nodiscard]] detail::PagingRecord for_whole_device(cu::Device ordinal,
+                                                    const detail::PagingRecord& record) noexcept;
+
 /// Calls `visit` with each pager in the way that PagerLink asks for.
 void for_each(const std::function<void(const Pager&)>& visit);
 
