@@ -157,6 +157,7 @@ void ManualDriver::fill(NativeStream stream, Range range, std::uint8_t value) {
 }
 
 void ManualDriver::copy(NativeStream stream, const detail::Copy& copy) {
+  translated([&] { gpu_.admit(Call::copy); });
   const Work work = copy_work(copy);
   gpu_.enqueue(*find(stream), work.run, work.accesses);
 }

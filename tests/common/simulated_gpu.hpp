@@ -42,7 +42,7 @@ using detail::Address;
 using detail::Range;
 
 /// The calls that can be made to fail.
-enum class Call : std::uint8_t { reserve, create, map, grant, chunk, make_event, record, wait };
+enum class Call : std::uint8_t { reserve, create, map, grant, chunk, make_event, record, wait, copy };
 
 struct Refusal {
   bool is_out_of_memory = false;

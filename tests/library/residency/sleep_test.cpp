@@ -148,7 +148,8 @@ TEST_P(Sleeping, AWakesCallbackCanPutOthersToSleep) {
 TEST_P(Sleeping, ATaskIsRefused) {
   const Device device = open();
   const Stream stream = device.make_stream();
-  stream.enqueue([&] { EXPECT_THAT([&] { device.sleep(); }, throws_error(ErrorCode::invalid_argument, "task")); });
+  stream.enqueue(
+      [&] { EXPECT_THAT([&] { device.sleep(); }, throws_error(ErrorCode::invalid_argument, "task")); });
   stream.synchronize();
 }
 
@@ -272,16 +273,63 @@ TEST_P(SleepFaults, ACardThatOthersHaveFilledRefusesTheWake) {
   EXPECT_TRUE(has(stream, weights, 1));
 }
 
-PLIMSOLL_RUN_ON(SleepFaults, std::vector<std::string>{"manual", "cuda_stand_in"});
-
-using SleepWithoutPages = Sleeping;
-
-TEST_P(SleepWithoutPages, IsUnsupported) {
+TEST_P(SleepFaults, ExportedBlocksStayAwake) {
+  if (!driver_->capabilities().exports_pages) GTEST_SKIP() << "the driver exports no pages";
   const Device device = open();
-  EXPECT_THAT([&] { device.sleep(); }, throws_error(ErrorCode::unsupported, "does not map pages"));
+  const Stream stream = device.make_stream();
+  const Array<char> exported = filled(stream, 4_MiB, "weights", 1);
+  const Array<char> own = filled(stream, 4_MiB, "weights", 2);
+  std::ignore = device.export_block(exported.data() + 1_MiB);
+  EXPECT_EQ(device.sleep(), 4_MiB);
+  EXPECT_TRUE(has(stream, exported, 1));
 }
 
-PLIMSOLL_RUN_ON(SleepWithoutPages, std::vector<std::string>{"manual_plain", "host_plain"});
+PLIMSOLL_RUN_ON(SleepFaults, std::vector<std::string>{"manual", "cuda_stand_in"});
+
+using SleepCopies = Sleeping;
+
+TEST_P(SleepCopies, OneThatFailsChangesNothing) {
+  const Device device = open(16_MiB);
+  const Stream stream = device.make_stream();
+  const auto blocks = scattered(stream);
+  for (unsigned k = 1; k <= 4; ++k) {
+    gpu_->fail_call({Call::copy}, k);
+    EXPECT_THAT([&] { device.sleep({.label = "weights"}); }, throws_error(ErrorCode::driver_failure));
+    validate(device);
+    EXPECT_EQ(kept_bytes(), 0U);
+    EXPECT_EQ(device.sleep({.label = "weights"}), 8_MiB);
+
+    gpu_->fail_call({Call::copy}, k);
+    EXPECT_THAT([&] { device.wake(); }, throws_error(ErrorCode::driver_failure));
+    EXPECT_EQ(device.statistics().held_bytes, 8_MiB);
+    device.wake();
+    EXPECT_TRUE(has(stream, blocks[0], 1));
+  }
+}
+
+TEST_P(SleepCopies, SpillingLeavesASleepingBufferAlone) {
+  const Device device = open(8_MiB);
+  const Stream stream = device.make_stream();
+  device.set_spilling(true, {.notice = false});
+  auto buffer = Buffer<char>::uninitialized(4_MiB, stream);
+  write(stream, buffer.write(stream).data(), 4_MiB, 1);
+  device.sleep();
+  EXPECT_THAT(shortage_of([&] { return Array<char>{device, 10_MiB, stream}; }),
+              testing::AllOf(HasSubstr("Asleep: 4 MiB"), HasSubstr("Spilling cannot make room")));
+  device.wake();
+  EXPECT_TRUE(holds(stream, buffer.read(stream).data(), 4_MiB, 1));
+}
+
+PLIMSOLL_RUN_ON(SleepCopies, std::vector<std::string>{"manual"});
+
+using SleepElsewhere = Sleeping;
+
+TEST_P(SleepElsewhere, IsUnsupported) {
+  const Device device = open();
+  EXPECT_THAT([&] { device.sleep(); }, throws_error(ErrorCode::unsupported, "cannot sleep, because"));
+}
+
+PLIMSOLL_RUN_ON(SleepElsewhere, std::vector<std::string>{"manual_plain", "host_plain", "hip"});
 
 }  // namespace
 }  // namespace plimsoll::test
