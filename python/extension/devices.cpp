@@ -121,6 +121,12 @@ void bind_streams(nb::module_& module) {
       .def(
           "wait_for", [](const HeldStream& stream, const HeldStream& other) { stream->wait_for(*other); },
           "other"_a, Unlocked{})
+      .def(
+          "prefetch",
+          [](const HeldStream& stream, std::uintptr_t pointer, std::size_t bytes, bool to_host) {
+            stream->prefetch(to_pointer(pointer), bytes, to_host ? Affinity::host : Affinity::device);
+          },
+          "pointer"_a, "size_bytes"_a, "to_host"_a, Unlocked{})
       .def("native", [](const HeldStream& stream) { return to_address(stream->native()); });
 
   module.def(

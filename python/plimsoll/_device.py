@@ -1,10 +1,11 @@
 """Devices and their streams."""
 
 import atexit
+import math
 import os
 import weakref
 from collections.abc import Callable
-from typing import SupportsIndex, Unpack
+from typing import Any, SupportsIndex, Unpack
 
 from . import _core
 from ._errors import InvalidArgument, Shortage, shortage
@@ -25,6 +26,31 @@ os.register_at_fork(after_in_child=_lasting_streams.clear)
 def _on_pressure(name: str, *figures: int) -> bool:
     callback = _pressure_callbacks.get(name)
     return callback is not None and bool(callback(shortage(*figures)))
+
+
+def _range_of(memory: Any, size: Size | None) -> tuple[int, int]:
+    """The address and the bytes that a prefetch names."""
+    if isinstance(memory, int):
+        if size is None:
+            raise InvalidArgument("an address needs a size")
+        return unsigned(memory, "an address"), parse_size(size)
+    if hasattr(type(memory), "pointer"):
+        start, size_bytes = memory.pointer, memory.nbytes
+    elif (interface := getattr(memory, "__cuda_array_interface__", None)) is not None:
+        start, shape = interface["data"][0], interface["shape"]
+        element_bytes = int(interface["typestr"][2:].partition("[")[0])
+        size_bytes = element_bytes * math.prod(shape)
+        if interface.get("strides") is not None and size_bytes != 0:
+            reaches = [
+                (count - 1) * stride for count, stride in zip(shape, interface["strides"], strict=True)
+            ]
+            start += sum(reach for reach in reaches if reach < 0)
+            size_bytes = element_bytes + sum(map(abs, reaches))
+    else:
+        raise TypeError(f"{type(memory).__name__} is not an address, an Array or a CUDA array")
+    if size is not None and parse_size(size) > size_bytes:
+        raise InvalidArgument(f"the array has only {size_bytes} bytes, not {parse_size(size)}")
+    return start, size_bytes if size is None else parse_size(size)
 
 
 class Stream:
@@ -56,6 +82,18 @@ class Stream:
     def wait_for(self, other: "Stream") -> None:
         """Makes later work wait for what `other`, of any device, has queued so far. It does not block."""
         self._core.wait_for(core_of(other))
+
+    def prefetch(self, memory: object, size: Size | None = None) -> None:
+        """Brings paged or managed memory to the device ahead of its use. Other device memory stays as it is.
+
+        `memory` is an Array, an object with the CUDA array interface, or an address. With `size`, which an
+        address needs, only so many bytes move. To move pages it waits for all queued work.
+        """
+        self._core.prefetch(*_range_of(memory, size), False)
+
+    def evict(self, memory: object, size: Size | None = None) -> None:
+        """The reverse of `prefetch`. Work can still reach the memory on the host."""
+        self._core.prefetch(*_range_of(memory, size), True)
 
     def __cuda_stream__(self) -> tuple[int, int]:
         """NVIDIA's protocol for passing a stream between libraries."""

@@ -145,6 +145,36 @@ def test_blocks_sleep_and_wake(host):
     assert found == bytes([7]) * (10 * MIB)
 
 
+@pytest.mark.parametrize("name", ["prefetch", "evict"])
+def test_prefetch_and_evict_find_the_bytes_of_an_array(host, name):
+    stream = host.make_stream()
+    move = getattr(stream, name)
+    array = pl.Array((4, 64), "float32", stream)
+
+    def view(offset, shape, strides=None):
+        fields = {
+            "data": (array.pointer + offset, False),
+            "shape": shape,
+            "strides": strides,
+            "typestr": "<f4",
+        }
+        return type("View", (), {"__cuda_array_interface__": fields})()
+
+    for whole in (array, view(0, (4, 64)), view(768, (4, 64), (-256, 4)), view(252, (4,), (256,))):
+        move(whole)
+    move(array, 100)
+    move(array.pointer, "1KiB")
+    for too_long in ((view(4, (4, 64)),), (view(256, (4,), (256,)),), (array.pointer, 1025)):
+        with pytest.raises(pl.InvalidArgument, match="within one block"):
+            move(*too_long)
+    with pytest.raises(pl.InvalidArgument, match="has only 1024 bytes"):
+        move(array, 1025)
+    with pytest.raises(pl.InvalidArgument, match="needs a size"):
+        move(array.pointer)
+    with pytest.raises(TypeError, match="not an address"):
+        move([1])
+
+
 def test_the_pressure_callback_can_make_room(host):
     stream = host.make_stream()
     cache = [pl.Array(10 * MIB, "uint8", stream)]

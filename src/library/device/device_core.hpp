@@ -276,7 +276,7 @@ class DeviceCore final : public std::enable_shared_from_this<DeviceCore> {
   Backlog default_backlog_;
   OwnedStreams owned_streams_{*this};
   TransferCounts transfer_counts_;
-  Sleep sleepers_{heap_, kind_heaps_, [this](std::size_t bytes) { return take_staging(bytes); }};
+  Sleep sleepers_{heap_, kind_heaps_, overflow_, [this](std::size_t bytes) { return take_staging(bytes); }};
   std::vector<std::shared_ptr<void>> kept_;
 };
 

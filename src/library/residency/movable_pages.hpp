@@ -34,6 +34,8 @@ struct MovablePage : std::enable_shared_from_this<MovablePage> {
   std::weak_ptr<MovablePage> successor;
   /// No block has been placed on it since it last had no memory.
   bool was_vacant = true;
+  /// It lost its memory in a sleep, and does not count as live though it has parts.
+  bool is_discarded = false;
 
   [[nodiscard]] bool is_on_device() const noexcept { return memory != nullptr && !memory->is_on_host; }
   [[nodiscard]] bool is_on_host() const noexcept { return memory != nullptr && memory->is_on_host; }

@@ -30,6 +30,7 @@ BlockPart& PagedBlocks::add(Range range, const MovablePages& pages, Tick now) {
     table_.emplace(range.address, std::move(block));
   }
   for (const auto& page : part.pages) {
+    set_discarded(*page, false);
     if (page->parts.empty()) live_page_bytes_ += page->bytes;
     // An alias may begin and end on one page.
     if (page->parts.empty() || page->parts.back() != &part) page->parts.push_back(&part);
@@ -52,6 +53,7 @@ void PagedBlocks::put_back(Table::node_type block) {
 void PagedBlocks::remove(const Block& block, const SyncPoints& later_work) {
   for (const auto& [address, part] : block.parts) {
     for (const auto& page : part.pages) {
+      if (page->parts.size() == 1) set_discarded(*page, false);
       if (std::erase(page->parts, &part) != 0 && page->parts.empty()) live_page_bytes_ -= page->bytes;
       note_emptied(*page);
     }
@@ -63,6 +65,11 @@ void PagedBlocks::remove(const Block& block, const SyncPoints& later_work) {
       page->later_work.add(later_work);
     }
   }
+}
+
+void PagedBlocks::set_discarded(MovablePage& page, bool is_discarded) noexcept {
+  if (std::exchange(page.is_discarded, is_discarded) == is_discarded) return;
+  live_page_bytes_ = is_discarded ? live_page_bytes_ - page.bytes : live_page_bytes_ + page.bytes;
 }
 
 bool PagedBlocks::is_dead(MovablePage& page) const noexcept {
@@ -100,7 +107,10 @@ BlockPart& PagedBlocks::split(Block& block, BlockPart& part, Address address) {
                  {part.pages.begin() + static_cast<std::ptrdiff_t>(index), part.pages.end()},
                  start,
                  {.last_use = part.trail.last_use},
-                 part.is_pinned};
+                 part.is_pinned,
+                 part.is_asleep,
+                 part.is_waking,
+                 part.is_discarded};
   make_room_for_part(*part.pages.front());
   BlockPart& added = block.parts.emplace(start, std::move(rest)).first->second;
   part.range = between(part.range.address, start);
@@ -149,7 +159,7 @@ std::size_t PagedBlocks::bytes_on_host() const noexcept {
     for (const auto& [start, part] : block.parts) {
       Address place = part.first_place;
       for (const auto& page : part.pages) {
-        if (page->is_on_host()) bytes += overlap_bytes({place, page->bytes}, part.range);
+        if (page->is_on_host() && !part.is_asleep) bytes += overlap_bytes({place, page->bytes}, part.range);
         place += page->bytes;
       }
     }

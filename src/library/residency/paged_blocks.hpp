@@ -18,6 +18,11 @@ struct BlockPart {
   LaunchHistory::Trail trail;
   /// Its pages may not move.
   bool is_pinned = false;
+  bool is_asleep = false;
+  /// It sleeps, but has its memory again and must keep it.
+  bool is_waking = false;
+  /// It sleeps, and its contents need not be kept.
+  bool is_discarded = false;
   /// It is an operand of the submission, or the block of the allocation, that has this number.
   std::uint64_t named_by = 0;
 };
@@ -56,6 +61,8 @@ class PagedBlocks {
   void begin_call() noexcept { ++call_; }
   /// Call it at each request, before `is_dead`.
   void count_allocation() noexcept { ++allocation_count_; }
+  [[nodiscard]] std::uint64_t allocation_count() const noexcept { return allocation_count_; }
+  void set_discarded(MovablePage& page, bool is_discarded) noexcept;
   /// Makes a part count as just used, and as named.
   void protect(BlockPart& part, Tick now) const noexcept {
     part.named_by = call_;
@@ -73,7 +80,7 @@ class PagedBlocks {
 
   [[nodiscard]] std::size_t live_page_bytes() const noexcept { return live_page_bytes_; }
   [[nodiscard]] std::size_t peak_live_page_bytes() const noexcept { return peak_live_page_bytes_; }
-  /// Returns the bytes of blocks that lie on host pages.
+  /// Returns the bytes of blocks that are awake on host pages.
   [[nodiscard]] std::size_t bytes_on_host() const noexcept;
 
  private:

@@ -415,6 +415,7 @@ void Pager::add_statistics(Statistics& statistics) {
   statistics.peak_live_bytes =
       std::min(statistics.peak_live_bytes + heap.peak_live_bytes, statistics.peak_held_bytes);
   statistics.live_blocks += heap.live_blocks;
+  statistics.sleeping_bytes += heap.sleeping_bytes;
   statistics.metadata_bytes += heap.metadata_bytes;
   statistics.pages_moved += heap.pages_moved;
   statistics.mapping_calls += heap.mapping_calls;

@@ -41,6 +41,16 @@ class Pager final : public PagerLink {
   /// Returns what the pager holds of the device.
   [[nodiscard]] std::size_t held_bytes();
 
+  // Sleep calls these four, which are in pager_sleep.cpp. They pass over blocks that have been freed.
+  /// Returns what `send_sleepers_away` needs, once all work so far has been waited for.
+  [[nodiscard]] std::uint64_t mark_asleep(std::span<const Address> blocks, bool discards);
+  /// Takes the device's memory from the pages on which all blocks sleep, or throws and moves none.
+  void send_sleepers_away(std::uint64_t marked_at);
+  /// Undoes `mark_asleep`.
+  void mark_awake(std::span<const Address> blocks);
+  /// It calls `wake_the_rest` without its mutex. If anything throws, the blocks stay asleep.
+  void wake(std::span<const Address> blocks, const std::function<void()>& wake_the_rest);
+
   /// Returns the size of the largest block that could be admitted now.
   [[nodiscard]] std::size_t room_bytes();
   [[nodiscard]] OutOfMemory refusal_of(const Request& request);
@@ -66,6 +76,12 @@ class Pager final : public PagerLink {
   void note_shortage() noexcept;
   void load(const PageList& pages);
   void move_pages_of(PagedBlocks::Block& block, Range range, PageKind::Location to);
+
+  void for_each_part(std::span<const Address> blocks, const std::function<void(BlockPart&)>& visit);
+  void take_memory_from(const PageList& kept, const PageList& discarded);
+  /// Returns the blocks' pages that are on the host.
+  PageList mark_awake_locked(std::span<const Address> blocks);
+  void load_into_free_room(const PageList& pages);
 
   /// Makes the plan's moves, or as many as the gate, the host's limit and the driver allow.
   void carry_out(PagingPlan plan);

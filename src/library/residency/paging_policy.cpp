@@ -39,7 +39,12 @@ std::size_t total_bytes_of(const PageList& pages) noexcept {
 }
 
 bool PagingPolicy::is_pinned(const MovablePage& page) noexcept {
-  return std::ranges::any_of(page.parts, &BlockPart::is_pinned);
+  return std::ranges::any_of(page.parts, &BlockPart::is_pinned) || (page.is_on_host() && is_asleep(page));
+}
+
+bool PagingPolicy::is_asleep(const MovablePage& page) noexcept {
+  const auto sleeps = [](const BlockPart* part) { return part->is_asleep && !part->is_waking; };
+  return !page.parts.empty() && std::ranges::all_of(page.parts, sleeps);
 }
 
 std::size_t PagingPolicy::batch_count() const {

@@ -41,7 +41,9 @@ class PagingPolicy {
 
   /// Returns the most that the pager could hold on the device now.
   [[nodiscard]] std::size_t capacity_bytes() const { return device_.held_bytes() + device_.room_bytes(); }
+  /// This is also true of a page that sleeps on the host.
   [[nodiscard]] static bool is_pinned(const MovablePage& page) noexcept;
+  [[nodiscard]] static bool is_asleep(const MovablePage& page) noexcept;
 
  private:
   struct Ranked {

@@ -4,6 +4,7 @@
 #include <plimsoll/size.hpp>
 
 #include "library/heap/alias_cache.hpp"
+#include "library/residency/pager.hpp"
 #include "library/residency/sleep_copies.hpp"
 #include "support/base/error.hpp"
 #include "support/base/scope_exit.hpp"
@@ -80,10 +81,15 @@ std::string blocks_named(LabelId label) {
 }  // namespace
 
 template <class Step>
-auto Sleep::locked(Step step) const {
-  const std::lock_guard lock{heap_.group_.mutex()};
-  const SubheapSet::Lock subheaps{heap_.state_.subheaps};
-  return step(heap_.state_);
+auto Sleep::locked(Heap& heap, Step step) {
+  const std::lock_guard lock{heap.group_.mutex()};
+  const SubheapSet::Lock subheaps{heap.state_.subheaps};
+  return step(heap.state_);
+}
+
+boost::container::static_vector<Heap*, 2> Sleep::heaps() const {
+  if (overflow_.pager() == nullptr) return {&heap_};
+  return {&heap_, &overflow_.paged_heap()};
 }
 
 /// Lasts as long as one sleep or wake.
@@ -96,7 +102,7 @@ class Sleep::Turn {
            driver.pages() == nullptr ? "it does not map pages"
                                      : "its driver frees a page only together with its addresses");
     }
-    if (owner.locked([](const HeapState& heap) { return heap.are_closed_pages_busy; }))
+    if (locked(owner.heap_, [](const HeapState& heap) { return heap.are_closed_pages_busy; }))
       fail(ErrorCode::invalid_argument,
            "a callback cannot sleep or wake while the device's pages are moving");
     tidy_up();
@@ -109,10 +115,12 @@ class Sleep::Turn {
 
  private:
   void tidy_up() {
-    owner_.locked([&](HeapState& heap) {
+    locked(owner_.heap_, [&](HeapState& heap) {
       heap.are_closed_pages_busy = false;
       heap.drop_empty_closed_pages({0, SIZE_MAX});
-      owner_.may_have_sleepers_ = !heap.sleeping_blocks.empty();
+    });
+    owner_.may_have_sleepers_ = std::ranges::any_of(owner_.heaps(), [](Heap* each) {
+      return locked(*each, [](const HeapState& heap) { return !heap.sleeping_blocks.empty(); });
     });
     owner_.heap_.state_.account.waiters().wake();
   }
@@ -125,25 +133,45 @@ Sleep::~Sleep() { heap_.state_.closed_pages.clear(); }
 
 std::size_t Sleep::sleep(LabelId label, bool discards) {
   const Turn turn{*this};
-  Driver& driver = heap_.state_.driver;
+  Pager* const pager = overflow_.pager();
   SleepPlan plan;
-  ScopeExit undo{[&] { attempt([&] { locked([&](HeapState& heap) { carry_out_wake(heap, plan); }); }); }};
+  SleepPlan paged;
+  std::uint64_t marked_at = 0;
+  ScopeExit undo{[&] {
+    attempt([&] {
+      locked(heap_, [&](HeapState& heap) { carry_out_wake(heap, plan); });
+      if (pager == nullptr) return;
+      pager->mark_awake(paged.blocks);
+      locked(overflow_.paged_heap(), [&](HeapState& heap) { carry_out_wake(heap, paged); });
+    });
+  }};
   {
     const std::lock_guard alone{falling_asleep_};
-    locked([&](HeapState& heap) {
-      may_have_sleepers_ = true;
+    may_have_sleepers_ = true;
+    locked(heap_, [&](HeapState& heap) {
       heap.are_closed_pages_busy = true;
-      plan_sleep(heap, label, discards, plan);
+      mark_sleeping_blocks(heap, label, discards, plan);
+      close_sleeping_pages(heap, label, discards, plan);
     });
+    if (pager != nullptr) {
+      // Under the heap's locks, no address can pass to another block between the two markings.
+      locked(overflow_.paged_heap(), [&](HeapState& heap) {
+        mark_sleeping_blocks(heap, label, discards, paged);
+        marked_at = pager->mark_asleep(paged.blocks, discards);
+      });
+    }
   }
   // The pages are closed first, so that this covers the work on every block that was ever on them.
+  plan.work.add(paged.work);
   wait_for(plan.work);
   give_host_memory(plan.pages, label);
-  download_pages(driver, plan.pages, take_staging_);
-  const std::size_t cached_bytes = heap_.trim(true);
-  locked([&](HeapState& heap) { take_memory_away(heap, plan.pages); });
+  download_pages(heap_.state_.driver, plan.pages, take_staging_);
+  std::size_t bytes = heap_.trim(true) + bytes_of_pages(plan.pages);
+  if (pager != nullptr) pager->send_sleepers_away(marked_at);
+  locked(heap_, [&](HeapState& heap) { take_memory_away(heap, plan.pages); });
   undo.dismiss();
-  return cached_bytes + bytes_of_pages(plan.pages);
+  attempt([&] { bytes += overflow_.trim_paged(true); });
+  return bytes;
 }
 
 void Sleep::wait_for(const SyncPoints& work) const {
@@ -189,6 +217,18 @@ void Sleep::give_host_memory(std::span<SleepPage> pages, LabelId label) {
 
 void Sleep::wake(LabelId label) {
   const Turn turn{*this};
+  Pager* const pager = overflow_.pager();
+  if (pager == nullptr) {
+    wake_ordinary_blocks(label);
+    return;
+  }
+  Heap& paged_heap = overflow_.paged_heap();
+  const SleepPlan paged = locked(paged_heap, [&](const HeapState& heap) { return plan_wake(heap, label); });
+  pager->wake(paged.blocks, [&] { wake_ordinary_blocks(label); });
+  locked(paged_heap, [&](HeapState& heap) { carry_out_wake(heap, paged); });
+}
+
+void Sleep::wake_ordinary_blocks(LabelId label) {
   std::unique_ptr<BudgetCharge> room;
   SleepPlan plan = make_room(label, room);
   try {
@@ -208,7 +248,7 @@ SleepPlan Sleep::make_room(LabelId label, std::unique_ptr<BudgetCharge>& room) {
   // The pressure callback may change what sleeps, so the plan is made again after each try.
   for (std::size_t room_bytes = 0;;) {
     std::size_t bytes = 0;
-    std::optional<SleepPlan> plan = locked([&](HeapState& heap) -> std::optional<SleepPlan> {
+    std::optional<SleepPlan> plan = locked(heap_, [&](HeapState& heap) -> std::optional<SleepPlan> {
       SleepPlan made = plan_wake(heap, label);
       bytes = bytes_of_pages(made.pages);
       if (bytes > room_bytes) return std::nullopt;
@@ -232,7 +272,7 @@ void Sleep::restore(SleepPlan& plan, std::unique_ptr<BudgetCharge>& room) {
   Driver& driver = heap_.state_.driver;
   ScopeExit undo{[&] { release_new_memory(*driver.pages(), plan.pages); }};
   map_and_upload_pages(driver, plan.pages, take_staging_);
-  locked([&](HeapState& heap) {
+  locked(heap_, [&](HeapState& heap) {
     map_aliases_again(heap, plan.pages);
     undo.dismiss();
     // Nobody else charges the budget while the mutex is held.
@@ -244,12 +284,15 @@ void Sleep::restore(SleepPlan& plan, std::unique_ptr<BudgetCharge>& room) {
 }
 
 std::optional<LabelId> Sleep::label_in(Range range) const {
-  const std::lock_guard lock{heap_.group_.mutex()};
-  const auto& blocks = heap_.state_.sleeping_blocks;
-  const auto above = blocks.lower_bound(range.end());
-  if (above == blocks.begin()) return std::nullopt;
-  const auto& [address, block] = *std::prev(above);
-  return address + block.bytes > range.address ? std::optional{block.label} : std::nullopt;
+  for (Heap* heap : heaps()) {
+    const std::lock_guard lock{heap->group_.mutex()};
+    const auto& blocks = heap->state_.sleeping_blocks;
+    const auto above = blocks.lower_bound(range.end());
+    if (above == blocks.begin()) continue;
+    const auto& [address, block] = *std::prev(above);
+    if (address + block.bytes > range.address) return block.label;
+  }
+  return std::nullopt;
 }
 
 void Sleep::refuse_sleeping_block(Range range) const {
@@ -262,14 +305,16 @@ void Sleep::refuse_sleeping_block(Range range) const {
 void Sleep::keep_awake(Address address) {
   const auto not_now = hold_off();
   refuse_if_asleep({address, 1});
-  const auto block = heap_.block_around(address);
-  if (!block) return;
-  locked([&](const HeapState& heap) {
-    for (Subheap* subheap : heap.subheaps.all()) {
-      if (Node* node = subheap->blocks.find(block->range.address))
-        subheap->extras_of(node).stays_awake = true;
-    }
-  });
+  for (Heap* each : heaps()) {
+    const auto block = each->block_around(address);
+    if (!block) continue;
+    locked(*each, [&](const HeapState& heap) {
+      for (Subheap* subheap : heap.subheaps.all()) {
+        if (Node* node = subheap->blocks.find(block->range.address))
+          subheap->extras_of(node).stays_awake = true;
+      }
+    });
+  }
 }
 
 }  // namespace plimsoll::detail

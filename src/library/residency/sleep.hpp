@@ -1,10 +1,11 @@
 #pragma once
 
 #include <atomic>
+#include <boost/container/static_vector.hpp>
 #include <mutex>
 #include <shared_mutex>
 
-#include "library/residency/kind_heaps.hpp"
+#include "library/residency/overflow.hpp"
 
 namespace plimsoll::detail {
 
@@ -14,15 +15,15 @@ struct SleepPlan;
 /// Gives pinned memory that no queued work touches, or throws.
 using TakeStaging = std::function<std::shared_ptr<void>(std::size_t bytes)>;
 
-/// Puts blocks of a device's ordinary heap to sleep, and wakes them. It is thread-safe.
+/// Puts blocks of a device's ordinary heap and of its paged heap to sleep, and wakes them. It is thread-safe.
 ///
 /// A page gives up its memory once no block on it is awake. No other page is touched, so other threads may go
 /// on with their own blocks. Both calls first do all that can fail, without the heap's locks, and then change
 /// the heap in one step. The label zero stands for all blocks.
 class Sleep {
  public:
-  Sleep(Heap& heap, KindHeaps& kind_heaps, TakeStaging take_staging) noexcept
-      : heap_{heap}, kind_heaps_{kind_heaps}, take_staging_{std::move(take_staging)} {}
+  Sleep(Heap& heap, KindHeaps& kind_heaps, Overflow& overflow, TakeStaging take_staging) noexcept
+      : heap_{heap}, kind_heaps_{kind_heaps}, overflow_{overflow}, take_staging_{std::move(take_staging)} {}
   Sleep(const Sleep&) = delete;
   Sleep& operator=(const Sleep&) = delete;
   /// Frees the kept contents, while the budget that they draw on still exists.
@@ -40,7 +41,7 @@ class Sleep {
       refuse_sleeping_block(range);
     }
   }
-  /// Exempts the block around an address from sleep, if the heap has it. Throws if it sleeps already.
+  /// Exempts the block around an address from sleep, if either heap has it. Throws if it sleeps already.
   void keep_awake(Address address);
   /// No block falls asleep while the result lives, and a later sleep waits for the work queued meanwhile.
   [[nodiscard]] std::shared_lock<std::shared_mutex> hold_off() { return std::shared_lock{falling_asleep_}; }
@@ -48,20 +49,24 @@ class Sleep {
  private:
   class Turn;
 
-  /// Calls `step` with the heap's state, under all its locks.
+  /// Calls `step` with a heap's state, under all its locks.
   template <class Step>
-  auto locked(Step step) const;
+  static auto locked(Heap& heap, Step step);
+  /// Returns the ordinary heap and, if there is one, the paged heap.
+  [[nodiscard]] boost::container::static_vector<Heap*, 2> heaps() const;
   [[nodiscard]] std::optional<LabelId> label_in(Range range) const;
   void refuse_sleeping_block(Range range) const;
 
   void wait_for(const SyncPoints& work) const;
   void give_host_memory(std::span<SleepPage> pages, LabelId label);
+  void wake_ordinary_blocks(LabelId label);
   /// Sets room aside in the budget, for all that the plan which it returns needs.
   SleepPlan make_room(LabelId label, std::unique_ptr<BudgetCharge>& room);
   void restore(SleepPlan& plan, std::unique_ptr<BudgetCharge>& room);
 
   Heap& heap_;
   KindHeaps& kind_heaps_;
+  Overflow& overflow_;
   TakeStaging take_staging_;
   /// One thread at a time sleeps or wakes. A wake's pressure callback may put other blocks to sleep.
   std::recursive_mutex turn_mutex_;

@@ -35,7 +35,7 @@ class PageTally {
   std::map<Address, Entry> entries_;
 };
 
-void mark_sleeping_blocks(HeapState& heap, Subheap& subheap, LabelId label, bool discards, SleepPlan& plan) {
+void mark_blocks_of(HeapState& heap, Subheap& subheap, LabelId label, bool discards, SleepPlan& plan) {
   static const Extras none;
   for (Node* block : subheap.blocks.all()) {
     const Address address = block->range.address;
@@ -108,8 +108,11 @@ void withhold_free_ranges(HeapState& heap, SleepPlan& plan) {
 
 }  // namespace
 
-void plan_sleep(HeapState& heap, LabelId label, bool discards, SleepPlan& plan) {
-  for (Subheap* subheap : heap.subheaps.all()) mark_sleeping_blocks(heap, *subheap, label, discards, plan);
+void mark_sleeping_blocks(HeapState& heap, LabelId label, bool discards, SleepPlan& plan) {
+  for (Subheap* subheap : heap.subheaps.all()) mark_blocks_of(heap, *subheap, label, discards, plan);
+}
+
+void close_sleeping_pages(HeapState& heap, LabelId label, bool discards, SleepPlan& plan) {
   close_idle_pages(heap, label, discards, plan);
   withhold_free_ranges(heap, plan);
 }

@@ -27,9 +27,10 @@ struct SleepPlan {
   SyncPoints work;
 };
 
-/// Marks the label's blocks as sleeping, and closes the pages on which nothing is awake any more. `plan` is
-/// filled as it goes, so that carry_out_wake can undo any part.
-void plan_sleep(HeapState& heap, LabelId label, bool discards, SleepPlan& plan);
+// These two fill `plan` as they go, so that carry_out_wake can undo any part.
+void mark_sleeping_blocks(HeapState& heap, LabelId label, bool discards, SleepPlan& plan);
+/// Closes the pages on which nothing is awake any more.
+void close_sleeping_pages(HeapState& heap, LabelId label, bool discards, SleepPlan& plan);
 
 /// Lists the label's sleeping blocks and the closed pages that they need. It changes nothing.
 [[nodiscard]] SleepPlan plan_wake(const HeapState& heap, LabelId label);

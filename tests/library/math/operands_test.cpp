@@ -25,17 +25,19 @@ TEST_P(MathOperands, BuffersArraysAndViewsMix) {
 
 TEST_P(MathOperands, SleepingOperandsAreRefusedAndTheStateStaysAwake) {
   if (!device_.info().maps_pages) GTEST_SKIP() << "only mapped pages sleep";
-  Array<double> x{device_, 3, stream_, {.label = "resting"}};
+  Array<double> x{device_, 3, stream_};
   Array<double> y{device_, 3, stream_};
   Job job{stream_, sparse_sketch(math::Kind::spmv, math::Transpose::transpose)};
   ASSERT_NE(job.operation.needs().state_bytes, 0U);
   EXPECT_EQ(job.fault(), "");
 
-  device_.sleep({.label = "resting", .discard = true});
-  EXPECT_EQ(device_.statistics().sleeping_bytes, x.size_bytes());
   math::Operation axpy{device_, math::axpy<double>(3)};
+  device_.sleep();
+  EXPECT_GE(device_.statistics().live_bytes, job.operation.needs().state_bytes);
   const auto run = [&] { axpy.run(stream_, {.x = x, .y = y}); };
   EXPECT_THAT(run, throws_error(ErrorCode::invalid_argument, "is asleep"));
+  device_.wake();
+  EXPECT_EQ(job.fault(), "");
 }
 
 TEST_P(MathOperands, AnOutputBufferKeepsWhatIsNotWritten) {
