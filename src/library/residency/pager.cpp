@@ -305,6 +305,7 @@ void Pager::carry_out(PagingPlan plan) {
 }
 
 void Pager::tell_gate(PagingRecord record) noexcept {
+  record.pager = this;
   record.on_host_bytes = on_host_bytes();
   record.peak_live_page_bytes = blocks_.peak_live_page_bytes();
   gate_.record(name(), record);
