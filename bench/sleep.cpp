@@ -54,7 +54,7 @@ class Model {
     ++steps_;
     std::vector<std::uint32_t> found(bytes() / 1_MiB);
     std::vector<pl::Piece> pieces;
-    for_each_sample([&](std::uint32_t* sample, std::uint32_t index) {
+    for_each_sample([&](const std::uint32_t* sample, std::uint32_t index) {
       pieces.push_back({&found[index], sample + sample_words - 1, sizeof(*sample)});
     });
     stream_.copy(pieces);
@@ -73,7 +73,8 @@ class Model {
   void for_each_sample(Visit visit) {
     std::uint32_t index = 0;
     for (Words& weight : weights_) {
-      for (std::size_t word = 0; word < weight.size(); word += sample_words) visit(weight.data() + word, index++);
+      for (std::size_t word = 0; word < weight.size(); word += sample_words)
+        visit(weight.data() + word, index++);
     }
   }
 
@@ -120,8 +121,9 @@ int main(int count, char** arguments) try {
   const auto [down_rate, up_rate] = rates_of_pinned_copies();
   std::printf("%s on %s. A pinned copy takes %.1f GB/s from the device, and %.1f to it.\n\n",
               pl::format_size(model.bytes()).c_str(), gpu.info().product.c_str(), down_rate, up_rate);
-  std::printf("| Round | Sleep, GB/s | Of a pinned copy | Wake, GB/s | Of a pinned copy | Given back |\n"
-              "|---|---|---|---|---|---|\n");
+  std::printf(
+      "| Round | Sleep, GB/s | Of a pinned copy | Wake, GB/s | Of a pinned copy | Given back |\n"
+      "|---|---|---|---|---|---|\n");
   for (int round = 1; round <= 3; ++round) {
     const std::size_t free_bytes = free_bytes_of_card();
     const double sleep_rate = rate_of(model.bytes(), [&] { gpu.sleep({.label = "weights"}); });

@@ -1,6 +1,5 @@
-#include <random>
-
 #include "library/residency/paging_rig.hpp"
+#include "library/residency/random_sleeps.hpp"
 
 namespace plimsoll::test {
 namespace {
@@ -76,61 +75,16 @@ TEST_P(PagedSleep, ASleepInTheCallbackLeavesWakingBlocksAlone) {
 }
 
 TEST_P(PagedSleep, RandomStepsLoseNothing) {
-  struct Known {
-    Data data;
-    std::size_t label = 0;
-    bool is_asleep = false;
-    bool is_discarded = false;
-  };
-  const std::array<std::string_view, 3> labels{"", "a", "b"};
-  const char* seeds = std::getenv("PLIMSOLL_TEST_SEEDS");
-  for (unsigned seed = 0; seed < (seeds != nullptr ? std::stoul(seeds) : 4) && !HasFailure(); ++seed) {
+  for (unsigned seed = 0; seed < RandomSleeps::seed_count() && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
-    std::mt19937 random{seed};
     stream_ = {};
     device_ = {};
     open_paged(12_MiB, 16_MiB);
     drop(make(1, 1));  // Only now is there a pager to show launches to.
-    std::array<Known, 8> known;
-    const auto act = [&](std::size_t label, std::uint8_t value) {
-      auto of_label = known | std::views::filter([&](const Known& each) {
-                        return each.data.pointer != nullptr && (label == 0 || each.label == label);
-                      });
-      const auto action = random() % 10;
-      if (action < 2) {
-        device_.sleep({labels.at(label), action == 0});
-        for (Known& each : of_label) {
-          if (!std::exchange(each.is_asleep, true)) each.is_discarded = action == 0;
-        }
-      } else if (action < 4) {
-        device_.wake({labels.at(label)});
-        for (Known& each : of_label) {
-          each.is_asleep = false;
-          if (std::exchange(each.is_discarded, false))
-            write(stream_, each.data.pointer, each.data.bytes, each.data.value);
-        }
-      } else {
-        Known& slot = known.at(random() % known.size());
-        drop(std::exchange(slot, {}).data);
-        const std::size_t bytes = 1 + (random() % (action < 6 ? 300_KiB : 6_MiB));
-        slot = {labelled(bytes, labels.at(label), value, action != 9), label};
-      }
-    };
-    for (std::uint8_t step = 1; step < 70 && !HasFailure(); ++step) {
-      shortage_of([&] { act(random() % labels.size(), step); });
-      validate(device_);
-      std::size_t sleeping_bytes = 0;
-      for (const Known& each : known) {
-        sleeping_bytes += each.is_asleep ? each.data.bytes : 0;
-        if (each.is_asleep || each.data.pointer == nullptr) continue;
-        launch(1, {each.data});
-        EXPECT_TRUE(is_whole(each.data));
-      }
-      EXPECT_EQ(device_.statistics().sleeping_bytes, sleeping_bytes);
-    }
-    for (const Known& each : known) drop(each.data);
-    device_.trim({.wait = true});
-    EXPECT_EQ(held_bytes(), 0U);
+    RandomSleeps{device_, seed, true}.run([&](const Stream& /*stream*/, auto... block) {
+      launch(1, {{block...}});
+      EXPECT_TRUE(is_whole({block...}));
+    });
   }
 }
 

@@ -1,6 +1,4 @@
-#include <random>
-
-#include "common/rig.hpp"
+#include "library/residency/random_sleeps.hpp"
 
 namespace plimsoll::test {
 namespace {
@@ -175,57 +173,10 @@ TEST_P(Sleeping, OtherThreadsGoOnAndFreeSleepingBlocks) {
 }
 
 TEST_P(Sleeping, RandomStepsLoseNothing) {
-  struct Known {
-    Array<char> block;
-    std::size_t label = 0;
-    /// It is zero once the contents are discarded.
-    std::uint8_t value = 0;
-    bool is_asleep = false;
-  };
-  const std::array<std::string_view, 3> labels{"", "a", "b"};
-  const char* seeds = std::getenv("PLIMSOLL_TEST_SEEDS");
-  for (unsigned seed = 0; seed < (seeds != nullptr ? std::stoul(seeds) : 4) && !HasFailure(); ++seed) {
+  for (unsigned seed = 0; seed < RandomSleeps::seed_count() && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
-    std::mt19937 random{seed};
-    const Device device = open(16_MiB);
-    const std::array streams{device.make_stream(), device.make_stream()};
-    std::array<Known, 8> known;
-    const auto act = [&](std::size_t label, std::uint8_t value) {
-      Known& slot = known.at(random() % known.size());
-      const auto for_label = [&](auto visit) {
-        for (Known& each : known) {
-          if (each.block.data() != nullptr && (label == 0 || each.label == label)) visit(each);
-        }
-      };
-      const auto action = random() % 10;
-      if (action < 2) {
-        device.sleep({labels.at(label), action == 0});
-        for_label([&](Known& each) {
-          if (!std::exchange(each.is_asleep, true) && action == 0) each.value = 0;
-        });
-      } else if (action < 4) {
-        device.wake({labels.at(label)});
-        for_label([&](Known& each) { each.is_asleep = false; });
-      } else {
-        slot = {};
-        const std::size_t bytes = 1 + (random() % (action < 6 ? 300_KiB : 5_MiB));
-        slot = {filled(streams.at(random() % 2), bytes, labels.at(label), value), label, value};
-      }
-    };
-    for (std::uint8_t step = 1; step < 70 && !HasFailure(); ++step) {
-      shortage_of([&] { act(random() % labels.size(), step); });
-      validate(device);
-      device.synchronize();
-      std::size_t sleeping_bytes = 0;
-      for (const auto& [block, label, value, is_asleep] : known) {
-        sleeping_bytes += is_asleep ? block.size() : 0;
-        EXPECT_TRUE(is_asleep || value == 0 || has(streams[0], block, value));
-      }
-      EXPECT_EQ(device.statistics().sleeping_bytes, sleeping_bytes);
-    }
-    known = {};
-    device.trim({.wait = true});
-    EXPECT_EQ(device.statistics().held_bytes + kept_bytes(), 0U);
+    RandomSleeps{open(16_MiB), seed, false}.run([&](const auto&... block) { EXPECT_TRUE(holds(block...)); });
+    EXPECT_EQ(kept_bytes(), 0U);
   }
 }
 
