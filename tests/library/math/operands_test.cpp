@@ -27,7 +27,7 @@ TEST_P(MathOperands, SleepingOperandsAreRefusedAndTheStateStaysAwake) {
   if (!device_.info().maps_pages) GTEST_SKIP() << "only mapped pages sleep";
   Array<double> x{device_, 3, stream_};
   Array<double> y{device_, 3, stream_};
-  Job job{stream_, sparse_sketch(math::Kind::spmv, math::Transpose::transpose)};
+  Job job{stream_, sparse_sketch(math::Kind::spmv, math::Transpose::transpose), {.assumes_unchanged = true}};
   ASSERT_NE(job.operation.needs().state_bytes, 0U);
   EXPECT_EQ(job.fault(), "");
 
