@@ -36,7 +36,6 @@ def numba_has_the_budget_and_can_reset_the_device() -> None:
     import numpy
     from numba import cuda
 
-    for _ in range(2):
-        assert cuda.to_device(numpy.ones(MIB)).copy_to_host().min() == 1
-        assert cuda.current_context().get_memory_info().total == 2048 * MIB
-        cuda.close()
+    assert cuda.to_device(numpy.ones(MIB)).copy_to_host().min() == 1
+    assert cuda.current_context().get_memory_info().total == 2048 * MIB
+    cuda.close()

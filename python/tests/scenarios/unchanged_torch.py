@@ -51,8 +51,9 @@ def trains_with_the_profiler_and_fills_the_budget() -> None:
     assert model.bias.grad.min().item() == 64
     assert max(event.device_memory_usage for event in profile.key_averages()) >= 4 * MIB
     assert max(event.device_time_total for event in profile.key_averages()) > 0
+    # PyTorch's own allocator would take 12 MiB for each.
     kept = [_empty(11 * MIB) for _ in range((torch.cuda.mem_get_info()[0] - 8 * MIB) // (11 * MIB))]
-    assert len(kept) >= 170
+    assert kept and torch.cuda.mem_get_info()[0] < 32 * MIB
 
 
 def keeps_a_history() -> None:
@@ -90,7 +91,10 @@ def registers_a_pool_with_nccl() -> None:
         "nccl", store=distributed.HashStore(), rank=0, world_size=1, device_id=device
     )
     backend = distributed.group.WORLD._get_backend(device)
-    pool = torch.cuda.MemPool(backend.mem_allocator)
+    # PyTorch offers NCCL's allocator only on a GPU with multicast.
+    pool = torch.cuda.MemPool(
+        backend.mem_allocator if backend.supports_tensor_alloc(device) else _own_allocator()
+    )
     with torch.cuda.use_mem_pool(pool):
         before = torch.ones(MIB, device=device)
     backend.register_mem_pool(pool)
