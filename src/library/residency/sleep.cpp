@@ -1,8 +1,10 @@
 #include "library/residency/sleep.hpp"
 
 #include <algorithm>
+#include <future>
 #include <plimsoll/size.hpp>
 
+#include "library/driver/host_task_queue.hpp"
 #include "library/heap/alias_cache.hpp"
 #include "library/residency/pager.hpp"
 #include "library/residency/sleep_copies.hpp"
@@ -72,6 +74,23 @@ void release_new_memory(Pages& mapper, std::span<const SleepPage> pages) noexcep
     mapper.unmap(page.home);
     mapper.release_page(*page.handle, page.home.bytes);
   }
+}
+
+/// Names the one queue of such frees.
+constexpr char freeing_queue = 0;
+
+/// To wait for the kernel would add a fifth to a wake. The budget need not wait either, because the kernel
+/// takes memory back several times faster than anybody can fill it.
+void free_contents_soon(Range contents) noexcept {
+  const auto free = [contents] { os::free_addresses(contents); };
+  if (!attempt([&] { run_for_stream(&freeing_queue, 0, free); })) free();
+}
+
+void finish_freeing_contents() {
+  const auto done = std::make_shared<std::promise<void>>();
+  const auto future = done->get_future();
+  run_for_stream(&freeing_queue, 0, [done] { done->set_value(); });
+  future.wait();
 }
 
 std::string blocks_named(LabelId label) {
@@ -184,13 +203,13 @@ void Sleep::wait_for(const SyncPoints& work) const {
 }
 
 void Sleep::give_host_memory(std::span<SleepPage> pages, LabelId label) {
-  std::size_t bytes = 0;
-  for (const SleepPage& page : pages) bytes += page.has_contents ? page.home.bytes : 0;
+  const std::size_t bytes = bytes_of_contents(pages);
   if (bytes == 0) return;
 
   Range rest;
   const auto take = [&] {
     // The kernel would sooner kill a process than refuse a touch.
+    if (bytes > os::available_memory_bytes()) finish_freeing_contents();
     if (bytes > os::available_memory_bytes()) throw DriverOutOfMemory{"the machine lacks the free memory"};
     Range taken{os::reserve_addresses(bytes, os::large_page_bytes), bytes};
     ScopeExit undo{[&] { os::free_addresses(taken); }};
@@ -209,7 +228,7 @@ void Sleep::give_host_memory(std::span<SleepPage> pages, LabelId label) {
     const Range part{rest.address, page.home.bytes};
     rest = between(part.end(), rest.end());
     page.contents = {pointer_to(part.address), [part, charge](void* /*start*/) {
-                       os::free_addresses(part);
+                       free_contents_soon(part);
                        charge->refund(part.bytes);
                      }};
   }
@@ -241,7 +260,6 @@ void Sleep::wake_ordinary_blocks(LabelId label) {
         fmt::format("out of memory on {}: cannot wake {} for {}. The device itself has no more: {}",
                     heap_.options_.name, format_size(bytes), blocks_named(label), error.what())};
   }
-  drop_contents(plan.pages);
 }
 
 SleepPlan Sleep::make_room(LabelId label, std::unique_ptr<BudgetCharge>& room) {

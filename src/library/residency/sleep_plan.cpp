@@ -108,6 +108,12 @@ void withhold_free_ranges(HeapState& heap, SleepPlan& plan) {
 
 }  // namespace
 
+std::size_t bytes_of_contents(std::span<const SleepPage> pages) noexcept {
+  std::size_t bytes = 0;
+  for (const SleepPage& page : pages) bytes += page.has_contents ? page.home.bytes : 0;
+  return bytes;
+}
+
 void mark_sleeping_blocks(HeapState& heap, LabelId label, bool discards, SleepPlan& plan) {
   for (Subheap* subheap : heap.subheaps.all()) mark_blocks_of(heap, *subheap, label, discards, plan);
 }

@@ -20,6 +20,8 @@ struct SleepPage {
   std::optional<PageHandle> handle{};
 };
 
+[[nodiscard]] std::size_t bytes_of_contents(std::span<const SleepPage> pages) noexcept;
+
 struct SleepPlan {
   std::vector<Address> blocks;
   std::vector<SleepPage> pages;

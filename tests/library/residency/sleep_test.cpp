@@ -1,3 +1,5 @@
+#include <numeric>
+
 #include "library/residency/random_sleeps.hpp"
 
 namespace plimsoll::test {
@@ -58,6 +60,21 @@ TEST_P(Sleeping, TheMemoryServesOthersAndTheContentsReturn) {
   EXPECT_TRUE(has(stream, blocks[1], 9));
   EXPECT_EQ(device.statistics().sleeping_bytes, 0U);
   EXPECT_EQ(kept_bytes(), 0U);
+}
+
+TEST_P(Sleeping, EveryByteReturnsToItsPlace) {
+  const Device device = open();
+  const Stream stream = device.make_stream();
+  std::vector<std::uint64_t> words(7_MiB / sizeof(std::uint64_t));
+  std::iota(words.begin(), words.end(), 0);
+  Array<std::uint64_t> block{device, words.size(), stream};
+  stream.copy(block.data(), words.data(), block.size_bytes());
+  device.sleep();
+  device.wake();
+  std::vector<std::uint64_t> found(words.size());
+  stream.copy(found.data(), block.data(), block.size_bytes());
+  stream.synchronize();
+  EXPECT_TRUE(found == words);
 }
 
 TEST_P(Sleeping, ALabelBetweenOthersLeavesOnlyItsEnds) {
@@ -243,7 +260,7 @@ TEST_P(SleepCopies, OneThatFailsChangesNothing) {
   const Device device = open(16_MiB);
   const Stream stream = device.make_stream();
   const auto blocks = scattered(stream);
-  for (unsigned k = 1; k <= 4; ++k) {
+  for (const unsigned k : {1, 2, 17, 32}) {
     gpu_->fail_call({Call::copy}, k);
     EXPECT_THAT([&] { device.sleep({.label = "weights"}); }, throws_error(ErrorCode::driver_failure));
     validate(device);
