@@ -32,10 +32,11 @@ class Work:
 
 @dataclass
 class Sizes:
-    """Says how large the input of each step is."""
+    """Says how large the input of each step is, and whether its peak is wanted."""
 
     shapes: str
     oversized_step: int
+    tells_peaks: bool
 
     def at(self, step: int, usual: int, least: int, stride: int) -> int:
         if self.shapes == "-varying" and step > 0:
@@ -142,7 +143,7 @@ def framework_workload(name: str, _: Sizes) -> Work:
     return pytorch_work(lambda _: next(losses))
 
 
-def fft(_: Sizes) -> Work:
+def fft(sizes: Sizes) -> Work:
     """Advances a nonlinear Schrödinger equation on a cube by split steps in CuPy, and sorts its density."""
     import cupy
 
@@ -159,8 +160,8 @@ def fft(_: Sizes) -> Work:
             levels.append(cupy.get_default_memory_pool().used_bytes())
 
     def step(number: int) -> str:
-        # All steps are alike, so only the first is slowed by watching it.
-        with Watch() if number == 0 else contextlib.nullcontext():
+        # All steps are alike, so only the first is slowed by watching it. A hook needs CuPy's own pool.
+        with Watch() if number == 0 and sizes.tells_peaks else contextlib.nullcontext():
             field[...] = cupy.fft.ifftn(cupy.fft.fftn(field) * phase)
             field[...] *= cupy.exp(-0.01j * abs(field) ** 2)
             return hashlib.sha256(cupy.sort(abs(field).ravel())[::4096].get().tobytes()).hexdigest()
@@ -229,7 +230,7 @@ def main() -> None:
     context = prepare(program, arguments.save_on_cpu)
     wait_for_turn()
     # So the first timed step is the second after the oversized one.
-    work = program.make(Sizes(program.shapes, oversized_step=arguments.warm_steps - 2))
+    work = program.make(Sizes(program.shapes, arguments.warm_steps - 2, arguments.peaks))
     for number in range(arguments.warm_steps + arguments.timed_steps):
         if number == arguments.warm_steps:
             wait_for_turn()

@@ -93,6 +93,7 @@ bool Pager::back_with_memory(const PageList& blank, bool may_overflow) {
   PagingPlan plan = policy_.for_block(blank, lacking_count, may_overflow);
   if (plan.dropped.size() < lacking_count && !may_overflow) return false;
   if (plan.dropped.size() < lacking_count) note_shortage();
+  borrow_for(plan);
   carry_out(std::move(plan));
 
   // A vacant page needs no gate, because no work can touch it.
@@ -156,6 +157,7 @@ bool Pager::before_submission(const Submission& submission) noexcept {
 
     PagingPlan plan = policy_.for_operands(operands);
     if (!plan.evicted.empty()) note_shortage();
+    borrow_for(plan);
     carry_out(std::move(plan));
     use_idle_room();
     PageList left;
@@ -258,11 +260,33 @@ void Pager::move_pages_of(PagedBlocks::Block& block, Range range, PageKind::Loca
 
 std::size_t Pager::give_back(std::size_t bytes, bool may_evict) noexcept {
   const std::lock_guard lock{mutex_};
-  blocks_.begin_call();
   blocks_.count_allocation();
+  return release_pages(bytes, may_evict ? 0 : PagingPolicy::no_eviction);
+}
+
+std::size_t Pager::lend(std::size_t bytes, std::uint64_t submissions) noexcept {
+  const std::unique_lock lock{mutex_, std::try_to_lock};
+  return lock ? release_pages(bytes, history_.now() + submissions) : 0;
+}
+
+/// Another pager of the device may have pages that are needed later than those which the plan evicts.
+void Pager::borrow_for(PagingPlan& plan) {
+  const auto balance = device_.account().balance();
+  const std::size_t bytes = std::min(total_bytes_of(plan.evicted), balance.budget_bytes - balance.held_bytes);
+  if (bytes < page_bytes_) return;
+  // A clear margin keeps the two from taking turns.
+  const Tick submissions = 2 * excess(plan.evicted_until, history_.now());
+  if (gate_.borrow(name(), *this, bytes, submissions) == 0) return;
+  const std::size_t spare_count = device_.stock(page_bytes_, 0);
+  const std::size_t new_count = device_.stock(page_bytes_, spare_count + plan.evicted.size()) - spare_count;
+  plan.evicted.resize(plan.evicted.size() - new_count);
+}
+
+std::size_t Pager::release_pages(std::size_t bytes, Tick idle_until) noexcept {
+  blocks_.begin_call();
   attempt([&] {
     const std::size_t lacking_bytes = std::min(excess(bytes, device_.spare_bytes()), device_.held_bytes());
-    PagingPlan plan = policy_.free_pages(round_up(lacking_bytes, page_bytes_) / page_bytes_, may_evict);
+    PagingPlan plan = policy_.free_pages(round_up(lacking_bytes, page_bytes_) / page_bytes_, idle_until);
     if (!plan.evicted.empty()) note_shortage();
     carry_out(std::move(plan));
   });

@@ -62,6 +62,7 @@ class Pager final : public PagerLink {
   Range block_around(Address address) noexcept override { return blocks_.range_around(address); }
   void pin(Address address) noexcept override;
   std::size_t give_back(std::size_t bytes, bool may_evict) noexcept override;
+  std::size_t lend(std::size_t bytes, std::uint64_t submissions) noexcept override;
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -74,6 +75,8 @@ class Pager final : public PagerLink {
   void record_submission(const Submission& submission, std::span<const PagedBlocks::Operand> operands);
   void use_idle_room();
   void note_shortage() noexcept;
+  std::size_t release_pages(std::size_t bytes, Tick idle_until) noexcept;
+  void borrow_for(PagingPlan& plan);
   void load(const PageList& pages);
   void move_pages_of(PagedBlocks::Block& block, Range range, PageKind::Location to);
 

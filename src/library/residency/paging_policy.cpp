@@ -96,14 +96,21 @@ std::vector<PagingPolicy::Ranked> PagingPolicy::evictable_pages() const {
   return ranked;
 }
 
-PagingPlan PagingPolicy::free_pages(std::size_t count, bool may_evict) const {
+PagingPlan PagingPolicy::free_pages(std::size_t count, Tick idle_until) const {
   if (count == 0) return {};
   PagingPlan plan{.dropped = dead_pages()};
   plan.dropped.resize(std::min(count, plan.dropped.size()));
-  if (!may_evict || plan.dropped.size() == count) return plan;
-  for (const Ranked& victim : evictable_pages() | std::views::take(count - plan.dropped.size()))
-    plan.evicted.push_back(victim.page);
+  add_evictions(plan, count - plan.dropped.size(), idle_until);
   return plan;
+}
+
+void PagingPolicy::add_evictions(PagingPlan& plan, std::size_t count, Tick idle_until) const {
+  if (count == 0 || idle_until == no_eviction) return;
+  for (const Ranked& victim : evictable_pages() | std::views::take(count)) {
+    if (victim.next_use <= idle_until) break;
+    plan.evicted.push_back(victim.page);
+    plan.evicted_until = victim.next_use;
+  }
 }
 
 PagingPlan PagingPolicy::for_block(PageList blank, std::size_t lacking_count, bool may_evict) const {
@@ -119,8 +126,7 @@ PagingPlan PagingPolicy::for_block(PageList blank, std::size_t lacking_count, bo
   // To map those pages now costs nothing, because the copies take longer.
   const PageList ahead =
       blank.back()->bytes == page_bytes_ ? successors_of(*blank.back(), blank, more_count) : PageList{};
-  PagingPlan plan =
-      free_pages(lacking_count + (dead_count < lacking_count ? more_count : ahead.size()), true);
+  PagingPlan plan = free_pages(lacking_count + (dead_count < lacking_count ? more_count : ahead.size()), 0);
   plan.blank = std::move(blank);
   plan.blank.insert(plan.blank.end(), ahead.begin(), ahead.end());
   return plan;
@@ -160,18 +166,24 @@ class PagingPolicy::Swaps {
     return is_much_colder ? take(*cold) : nullptr;
   }
 
+  [[nodiscard]] Tick soonest_use() const noexcept { return soonest_use_; }
+
  private:
   const Ranked* best_of(std::vector<Ranked>& pages) const {
     while (!pages.empty() && taken_.contains(pages.back().page)) pages.pop_back();
     return pages.empty() ? nullptr : &pages.back();
   }
-  MovablePage* take(const Ranked& victim) { return *taken_.insert(victim.page).first; }
+  MovablePage* take(const Ranked& victim) {
+    soonest_use_ = std::min(soonest_use_, victim.next_use);
+    return *taken_.insert(victim.page).first;
+  }
 
   const LaunchHistory& history_;
   /// In both the best victim is at the back.
   std::vector<Ranked> last_needed_;
   std::vector<Ranked> coldest_;
   std::unordered_set<MovablePage*> taken_;
+  Tick soonest_use_ = UINT64_MAX;
 };
 
 PagingPlan PagingPolicy::for_operands(std::span<const PagedBlocks::Operand> operands) const {
@@ -204,6 +216,7 @@ PagingPlan PagingPolicy::for_operands(std::span<const PagedBlocks::Operand> oper
       if (victim == nullptr) victim = swaps->much_colder_than(*operand);
       if (victim == nullptr) continue;
       plan.evicted.push_back(victim);
+      plan.evicted_until = swaps->soonest_use();
       room_bytes += victim->bytes;
     }
     plan.loaded.push_back(page);
@@ -248,13 +261,13 @@ PagingPlan PagingPolicy::for_unused_room(std::size_t bytes) const {
     bytes -= next.page->bytes;
     loaded.push_back(next.page);
   }
-  PagingPlan plan = free_pages(lacking_count(loaded), false);
+  PagingPlan plan = free_pages(lacking_count(loaded), no_eviction);
   plan.loaded = std::move(loaded);
   return plan;
 }
 
 PagingPlan PagingPolicy::for_demand(PageList loaded) const {
-  PagingPlan plan = free_pages(lacking_count(loaded), true);
+  PagingPlan plan = free_pages(lacking_count(loaded), 0);
   plan.loaded = std::move(loaded);
   return plan;
 }

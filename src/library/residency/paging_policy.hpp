@@ -9,6 +9,8 @@ struct PagingPlan {
   /// These dead pages give up their memory.
   PageList dropped{};
   PageList evicted{};
+  /// None of the evicted pages is expected to be used before this.
+  Tick evicted_until = UINT64_MAX;
   /// These two get the device's memory, in this order, as far as it goes. The blank ones need no copy.
   PageList loaded{};
   PageList blank{};
@@ -28,8 +30,10 @@ class PagingPolicy {
         host_{host},
         page_bytes_{page_bytes} {}
 
-  /// Frees at least `count` pages if it can: dead ones first, and then those that are needed last.
-  [[nodiscard]] PagingPlan free_pages(std::size_t count, bool may_evict) const;
+  /// Frees `count` pages if it can: dead ones first, and then those that are needed last, but only after
+  /// `idle_until`.
+  [[nodiscard]] PagingPlan free_pages(std::size_t count, Tick idle_until) const;
+  static constexpr Tick no_eviction = UINT64_MAX;
   /// Does the same for a new block's `blank` pages, and frees more for the blocks that are likely to follow.
   [[nodiscard]] PagingPlan for_block(PageList blank, std::size_t lacking_count, bool may_evict) const;
   /// Loads those of a submission's operands that are worth it, and what is needed soon after.
@@ -52,6 +56,8 @@ class PagingPolicy {
     float heat = 0;
   };
   class Swaps;
+
+  void add_evictions(PagingPlan& plan, std::size_t count, Tick idle_until) const;
 
   [[nodiscard]] std::size_t batch_count() const;
   [[nodiscard]] std::size_t lacking_count(const PageList& wanted) const;

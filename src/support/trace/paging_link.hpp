@@ -37,6 +37,9 @@ class PagerLink {
   /// Gives up to `bytes` of the device's memory back to the driver, and returns how many it did. It sends
   /// live data to the host only with `may_evict`.
   virtual std::size_t give_back(std::size_t bytes, bool may_evict) noexcept = 0;
+  /// Does the same for another pager, with pages that are not needed for the next `submissions`. The other
+  /// holds its own lock, so this one gives nothing while it is busy.
+  virtual std::size_t lend(std::size_t bytes, std::uint64_t submissions) noexcept = 0;
 
  protected:
   PagerLink() = default;
@@ -74,6 +77,9 @@ class Gate {
 
   /// Returns how much more of the device a pager may take, within the run's budget and the card. It is cheap.
   virtual std::size_t room_bytes(const char* device) noexcept = 0;
+  /// Has the device's other pagers `lend`, and returns the bytes that they did. The gate must be open.
+  virtual std::size_t borrow(const char* device, const PagerLink& borrower, std::size_t bytes,
+                             std::uint64_t submissions) noexcept = 0;
   /// The first record also tells the user that paging has begun.
   virtual void record(const char* device, const PagingRecord& record) noexcept = 0;
 

@@ -52,7 +52,8 @@ class LibraryLink final : public detail::TracerLink {
       own.label = label_number(label);
       // The heap's ids of streams are not the numbers that WorkCount gives.
       if (own.stream != 0) own.stream |= std::uint64_t{1} << 20U;
-      record_here(std::move(own));
+      // No report uses the stack of a free, and frameworks free as often as they launch.
+      own.kind == Event::Kind::free ? tracer::record(std::move(own)) : record_here(std::move(own));
     });
   }
 

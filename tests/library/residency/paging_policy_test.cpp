@@ -122,6 +122,23 @@ TEST_P(PagingTraffic, TheArraysWithinOneHugeBlockMoveApart) {
   EXPECT_EQ(on_host_bytes(), 8_MiB);
 }
 
+TEST_P(PagingTraffic, AnotherPagersIdlePagesLeaveFirst) {
+  open_paged(16_MiB);
+  const Device idle = device_;
+  take(8_MiB);
+  gate_.lender = gate_.pager;
+  for (int count = 0; count < 100; ++count) launch(1, {});
+
+  open_paged(16_MiB);
+  const auto held_bytes = [](const Device& device) {
+    return detail::Access::core(device).account().balance().held_bytes;
+  };
+  gate_.room = [&] { return 16_MiB - held_bytes(idle) - held_bytes(device_); };
+  take_many(7, 2_MiB);
+  EXPECT_EQ(on_host_bytes(), 0U);
+  EXPECT_GE(idle.statistics().overflow_bytes, 6_MiB);
+}
+
 PLIMSOLL_RUN_ON(PagingTraffic, std::vector<std::string>{"manual"});
 PLIMSOLL_LABEL_SUITE(PagingTraffic, "skip_tsan");
 

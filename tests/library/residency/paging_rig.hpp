@@ -23,7 +23,11 @@ class ManualGate final : public detail::Gate {
     return true;
   }
   void open() noexcept override { submissions.unlock(); }
-  std::size_t room_bytes(const char* /*device*/) noexcept override { return SIZE_MAX; }
+  std::size_t room_bytes(const char* /*device*/) noexcept override { return room(); }
+  std::size_t borrow(const char* /*device*/, const detail::PagerLink& /*borrower*/, std::size_t bytes,
+                     std::uint64_t idle_count) noexcept override {
+    return lender != nullptr ? lender->lend(bytes, idle_count) : 0;
+  }
   void record(const char* /*device*/, const detail::PagingRecord& record) noexcept override {
     loaded_bytes += record.loaded_bytes;
     evicted_bytes += record.evicted_bytes;
@@ -32,6 +36,8 @@ class ManualGate final : public detail::Gate {
 
   detail::Driver* driver = nullptr;
   std::atomic<detail::PagerLink*> pager{nullptr};
+  detail::PagerLink* lender = nullptr;
+  std::function<std::size_t()> room = [] { return SIZE_MAX; };
   std::shared_mutex submissions;
   std::atomic<bool> refuses{false};
   std::size_t closings = 0;

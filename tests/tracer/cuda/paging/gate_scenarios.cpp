@@ -73,6 +73,7 @@ struct NotingPager final : detail::PagerLink {
     expect(block.contains(address));
     ++pin_count;
   }
+  std::size_t lend(std::size_t /*bytes*/, std::uint64_t /*submissions*/) noexcept override { return 0; }
   std::size_t give_back(std::size_t bytes, bool may_evict) noexcept override {
     std::size_t given_bytes = 0;
     for (; given_bytes < bytes && pages.size() > (may_evict ? 0 : live_count); pages.pop_back()) {

@@ -137,6 +137,14 @@ class CudaGate final : public detail::Gate {
     return bytes;
   }
 
+  std::size_t borrow(const char* device, const detail::PagerLink& borrower, std::size_t bytes,
+                     std::uint64_t submissions) noexcept override {
+    std::size_t lent_bytes = 0;
+    if (is_traced())
+      detail::attempt([&] { lent_bytes = pagers::borrow(ordinal_in(device), borrower, bytes, submissions); });
+    return lent_bytes;
+  }
+
   void record(const char* device, const detail::PagingRecord& own) noexcept override {
     if (!is_traced()) return;
     const Call call;

@@ -129,4 +129,18 @@ std::size_t give_back(cu::Device ordinal, std::size_t bytes, bool may_evict, con
   return given_bytes;
 }
 
+std::size_t borrow(cu::Device ordinal, const detail::PagerLink& borrower, std::size_t bytes,
+                   std::uint64_t submissions) {
+  const OutsideGate outside;
+  std::size_t lent_bytes = 0;
+  for (Slot* slot = first_slot; slot != nullptr && lent_bytes < bytes; slot = slot->next) {
+    if (slot->pager.ordinal != ordinal || slot->pager.link == &borrower) continue;
+    const std::shared_lock lock{slot->calls, std::try_to_lock};
+    if (!lock || !slot->is_live) continue;
+    const RunHeapCall call{slot->pager.heap};
+    lent_bytes += slot->pager.link->lend(bytes - lent_bytes, submissions);
+  }
+  return lent_bytes;
+}
+
 }  // namespace plimsoll::tracer::cuda::pagers

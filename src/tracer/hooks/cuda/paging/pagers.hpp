@@ -9,7 +9,7 @@
 #include "support/trace/paging_link.hpp"
 #include "tracer/hooks/cuda/memory/run_heap.hpp"
 
-/// The pagers of CUDA's devices, and the calls of them. All of it is thread-safe. Nothing here calls a pager
+/// The pagers of CUDA's devices, and the calls of them. All of it is thread-safe. Only `borrow` calls a pager
 /// while the thread is in a heap or a pager.
 namespace plimsoll::tracer::cuda::pagers {
 
@@ -63,5 +63,8 @@ void pin(detail::Range range);
 /// Has the device's pagers, but for that of `spared`, give up to `bytes` back, and returns how many they did.
 std::size_t give_back(cu::Device ordinal, std::size_t bytes, bool may_evict,
                       const detail::RunHeap* spared = nullptr);
+/// This is Gate::borrow. It alone calls pagers from within one, and so it waits for no lock.
+std::size_t borrow(cu::Device ordinal, const detail::PagerLink& borrower, std::size_t bytes,
+                   std::uint64_t submissions);
 
 }  // namespace plimsoll::tracer::cuda::pagers
