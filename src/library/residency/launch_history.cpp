@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "support/base/range.hpp"
+
 namespace plimsoll::detail {
 
 float InPlaceCosts::of(std::uint64_t kernel) const noexcept {
@@ -52,7 +54,12 @@ void LaunchHistory::add(std::uint64_t kernel, std::span<const Operand> operands,
 
   std::uint64_t model = period_ != 0 ? step(tick - period_).first_use : 0;
   const float cost = costs_.of(kernel);
-  for (const auto& [trail, share] : operands) {
+  // A kernel with a long list of operands, such as an optimizer's, works through it in several launches, and
+  // some of them name the same memory.
+  constexpr std::size_t long_list_count = 16;
+  const bool goes_on = operands.size() >= long_list_count && !uses_.empty() && uses_.back().kernel == kernel;
+  for (const auto& [trail, named_share] : operands) {
+    const float share = goes_on && trail->last != 0 && trail->last_use + 1 == tick ? 0 : named_share;
     check_model(*trail, tick);
     const std::uint64_t use = first_use_ + uses_.size();
     uses_.push_back({.tick = tick, .kernel = kernel, .share = share});
@@ -154,12 +161,15 @@ float LaunchHistory::heat(const Trail& trail) const noexcept {
          std::exp(-static_cast<float>(now() - trail.last_use) / static_cast<float>(fading_ticks));
 }
 
-std::size_t LaunchHistory::growth_bytes(Tick until) const noexcept {
+std::size_t LaunchHistory::growth_bytes(Tick until, std::size_t fall_bytes) const noexcept {
   if (period_ == 0) return 0;
   const std::size_t start_bytes = step(now() - period_).live_bytes;
   std::size_t peak_bytes = start_bytes;
-  for (Tick tick = now() + 1; tick <= std::min(until, now() + period_); ++tick)
-    peak_bytes = std::max(peak_bytes, step(tick - period_).live_bytes);
+  for (Tick tick = now() + 1; tick <= std::min(until, now() + period_); ++tick) {
+    const std::size_t live_bytes = step(tick - period_).live_bytes;
+    if (excess(start_bytes, live_bytes) > fall_bytes) break;
+    peak_bytes = std::max(peak_bytes, live_bytes);
+  }
   return peak_bytes - start_bytes;
 }
 

@@ -15,6 +15,7 @@ using Tick = std::uint64_t;
 /// link carries that memory once. A stream of reads costs about one, and a matrix product many times that.
 class InPlaceCosts {
  public:
+  /// It is one for a kernel that has not been timed.
   [[nodiscard]] float of(std::uint64_t kernel) const noexcept;
   /// Says whether to time a launch that has `bytes` of its operands on the host.
   bool wants_duration(std::uint64_t kernel, std::size_t bytes, Tick now);
@@ -80,8 +81,12 @@ class LaunchHistory {
   [[nodiscard]] float heat(const Trail& trail) const noexcept;
   /// Returns the cost of the last submission for an operand that it touches whole.
   [[nodiscard]] float present_cost() const noexcept { return costs_.of(uses_.back().kernel); }
-  /// Returns by how much live memory is expected to rise between now and `until`.
-  [[nodiscard]] std::size_t growth_bytes(Tick until) const noexcept;
+  /// Returns what was live at the last submission.
+  [[nodiscard]] std::size_t live_bytes() const noexcept {
+    return steps_.empty() ? 0 : steps_.back().live_bytes;
+  }
+  /// Returns by how much live memory is expected to rise before `until`, and before it falls by `fall_bytes`.
+  [[nodiscard]] std::size_t growth_bytes(Tick until, std::size_t fall_bytes = SIZE_MAX) const noexcept;
   /// Returns the most that was live in the last period.
   [[nodiscard]] std::size_t peak_bytes() noexcept;
 

@@ -142,9 +142,11 @@ void MovablePages::copy_and_switch(std::span<const PageMove> moves, const IsReac
       if (to != nullptr && is_reached(*page, place)) after.push_back({{place, page->bytes}, to});
     }
   }
-  const auto address = [](const Mapping& mapping) { return mapping.range.address; };
-  std::ranges::sort(before, {}, address);
-  std::ranges::sort(after, {}, address);
+  std::ranges::sort(before, {}, [](const Mapping& mapping) { return mapping.range.address; });
+  // The driver maps no host page while a download runs, so those come last.
+  std::ranges::sort(after, {}, [](const Mapping& mapping) {
+    return std::pair{mapping.memory->is_on_host, mapping.range.address};
+  });
 
   const bool copies = std::ranges::any_of(moves, &PageMove::keeps_contents);
   ScopeExit wait{[&] {

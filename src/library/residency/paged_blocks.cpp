@@ -15,6 +15,16 @@ void make_room_for_part(MovablePage& page) { page.parts.reserve(std::bit_ceil(pa
 
 }  // namespace
 
+std::size_t BlockPart::bytes_on_host() const noexcept {
+  std::size_t bytes = 0;
+  Address place = first_place;
+  for (const auto& page : pages) {
+    if (page->is_on_host()) bytes += overlap_bytes({place, page->bytes}, range);
+    place += page->bytes;
+  }
+  return bytes;
+}
+
 BlockPart& PagedBlocks::add(Range range, const MovablePages& pages, Tick now) {
   Block block{range, {}};
   BlockPart& part = block.parts[range.address];
@@ -156,13 +166,7 @@ const std::vector<PagedBlocks::Operand>& PagedBlocks::operands_of(const Submissi
 std::size_t PagedBlocks::bytes_on_host() const noexcept {
   std::size_t bytes = 0;
   for (const auto& [address, block] : table_) {
-    for (const auto& [start, part] : block.parts) {
-      Address place = part.first_place;
-      for (const auto& page : part.pages) {
-        if (page->is_on_host() && !part.is_asleep) bytes += overlap_bytes({place, page->bytes}, part.range);
-        place += page->bytes;
-      }
-    }
+    for (const auto& [start, part] : block.parts) bytes += part.is_asleep ? 0 : part.bytes_on_host();
   }
   return bytes;
 }

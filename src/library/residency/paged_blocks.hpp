@@ -25,6 +25,8 @@ struct BlockPart {
   bool is_discarded = false;
   /// It is an operand of the submission, or the block of the allocation, that has this number.
   std::uint64_t named_by = 0;
+
+  [[nodiscard]] std::size_t bytes_on_host() const noexcept;
 };
 
 /// Knows the live blocks of a paged heap, and so which of its pages are live. The pager's mutex guards it,
@@ -74,6 +76,10 @@ class PagedBlocks {
   /// Tells whether a gate leaves nothing that may touch the page. A program may still launch on a block that
   /// it has just freed, since its own allocator would release the memory no sooner than at its next request.
   [[nodiscard]] bool is_dead(MovablePage& page) const noexcept;
+  /// Returns the number of requests since the page was last freed.
+  [[nodiscard]] std::uint64_t idle_count(const MovablePage& page) const noexcept {
+    return allocation_count_ - page.emptied_at;
+  }
   /// Tells whether a page must be mapped at one of its places after a gate. An empty one stays where its
   /// next block is likely to be.
   [[nodiscard]] bool is_reached(const MovablePage& page, Address place) const noexcept;

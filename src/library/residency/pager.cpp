@@ -31,15 +31,6 @@ class PagerReclaimer final : public Reclaimer {
   std::weak_ptr<Pager> pager_;
 };
 
-/// Returns each of a part's pages once, if it passes the test.
-template <class Test>
-void add_pages_of(const BlockPart& part, PageList& pages, Test test) {
-  for (const auto& page : part.pages) {
-    const bool is_repeated = !pages.empty() && (page.get() == pages.front() || page.get() == pages.back());
-    if (!is_repeated && test(*page)) pages.push_back(page.get());
-  }
-}
-
 }  // namespace
 
 std::shared_ptr<Pager> Pager::create(Driver& driver, Gate& gate, HeapGroup& device,
@@ -160,11 +151,12 @@ bool Pager::before_submission(const Submission& submission) noexcept {
     borrow_for(plan);
     carry_out(std::move(plan));
     use_idle_room();
-    PageList left;
-    for (const auto& [part, share] : operands)
-      add_pages_of(*part, left, std::mem_fn(&MovablePage::is_on_host));
-    wants_duration = total_bytes_of(left) >= page_bytes_ &&
-                     history_.costs().wants_duration(submission.kernel, total_bytes_of(left), history_.now());
+    std::size_t left_bytes = 0;
+    for (const auto& [part, share] : operands) left_bytes += part->bytes_on_host();
+    // With less, the time would be that of the launch.
+    constexpr std::size_t least_timed_bytes = std::size_t{2} << 20U;
+    wants_duration = left_bytes >= least_timed_bytes &&
+                     history_.costs().wants_duration(submission.kernel, left_bytes, history_.now());
   });
   return wants_duration;
 }

@@ -92,9 +92,7 @@ class Pager final : public PagerLink {
   void tell_gate(PagingRecord record) noexcept;
   void move_within_gate(const PagingPlan& plan, PagingRecord& record);
   void exchange(std::span<const PageMove> moves, PagingRecord& record) noexcept;
-  [[nodiscard]] std::size_t on_host_bytes() const noexcept {
-    return host_.held_bytes() - host_.spare_bytes();
-  }
+  [[nodiscard]] std::size_t on_host_bytes() const noexcept { return policy_.on_host_bytes(); }
   [[nodiscard]] const char* name() const noexcept { return driver_.info().name.c_str(); }
 
   Driver& driver_;

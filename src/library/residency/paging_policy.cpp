@@ -62,9 +62,15 @@ PageList PagingPolicy::dead_pages() const {
     if (page->is_on_device() && page->bytes == page_bytes_ && blocks_.is_dead(*page))
       dead.push_back(page.get());
   }
-  // Those that were freed last hold temporaries, and will soon do so again.
   std::ranges::stable_sort(dead, {}, &MovablePage::emptied_at);
   return dead;
+}
+
+/// Pages that have just been freed hold temporaries, and will soon do so again. The others are stale.
+std::size_t PagingPolicy::count_stale(const PageList& dead) const {
+  constexpr std::uint64_t recent_requests = 64;
+  const auto is_stale = [&](const MovablePage* page) { return blocks_.idle_count(*page) > recent_requests; };
+  return static_cast<std::size_t>(std::ranges::count_if(dead, is_stale));
 }
 
 bool PagingPolicy::is_cheap_on_host(const BlockPart& part) const noexcept {
@@ -114,19 +120,31 @@ void PagingPolicy::add_evictions(PagingPlan& plan, std::size_t count, Tick idle_
 }
 
 PagingPlan PagingPolicy::for_block(PageList blank, std::size_t lacking_count, bool may_evict) const {
-  const std::size_t dead_count = lacking_count != 0 ? dead_pages().size() : 0;
-  if (lacking_count == 0 || (dead_count < lacking_count && !may_evict)) return {.blank = std::move(blank)};
+  if (lacking_count == 0) return {.blank = std::move(blank)};
+  PagingPlan plan{.dropped = dead_pages()};
+  // While more must be evicted before the peak anyway, to take the temporaries' pages would only bring
+  // another gate.
+  const std::size_t stale_count = count_stale(plan.dropped);
+  const std::size_t peak_bytes =
+      history_.live_bytes() + history_.growth_bytes(UINT64_MAX, 2 * batch_count() * page_bytes_);
+  const std::size_t due_count = excess(peak_bytes, capacity_bytes() + on_host_bytes()) / page_bytes_;
+  const std::size_t least_evicted_count = std::max(excess(lacking_count, plan.dropped.size()),
+                                                   std::min(due_count, excess(lacking_count, stale_count)));
+  if (least_evicted_count != 0 && !may_evict) return {.blank = std::move(blank)};
 
-  std::size_t more_count = std::min(batch_count(), excess(dead_count, lacking_count));
-  if (dead_count < lacking_count) {
-    const std::size_t growth_bytes = excess(history_.peak_bytes(), blocks_.live_page_bytes());
-    more_count =
-        history_.period() != 0 ? std::min(batch_count(), growth_bytes / page_bytes_) : batch_count() / 4;
+  const std::size_t batch_evicted_count =
+      history_.period() != 0 ? due_count : least_evicted_count + (batch_count() / 4);
+  if (least_evicted_count != 0) {
+    const std::size_t wanted_count = excess(lacking_count + batch_count(), stale_count);
+    add_evictions(plan, std::max(least_evicted_count, std::min(batch_evicted_count, wanted_count)), 0);
   }
-  // To map those pages now costs nothing, because the copies take longer.
+  // It costs little to map the next blocks' pages now, beside the copies.
+  const std::size_t more_count =
+      std::min(batch_count(), excess(stale_count + plan.evicted.size(), lacking_count));
   const PageList ahead =
       blank.back()->bytes == page_bytes_ ? successors_of(*blank.back(), blank, more_count) : PageList{};
-  PagingPlan plan = free_pages(lacking_count + (dead_count < lacking_count ? more_count : ahead.size()), 0);
+  plan.dropped.resize(
+      std::min(plan.dropped.size(), excess(lacking_count + ahead.size(), plan.evicted.size())));
   plan.blank = std::move(blank);
   plan.blank.insert(plan.blank.end(), ahead.begin(), ahead.end());
   return plan;
@@ -134,8 +152,7 @@ PagingPlan PagingPolicy::for_block(PageList blank, std::size_t lacking_count, bo
 
 /// To load the page would only make another leave, and that would cost more than its uses where it is.
 bool PagingPolicy::should_stay_on_host(const MovablePage& page, std::size_t loaded_bytes) const {
-  const std::size_t rest_on_host =
-      excess(host_.held_bytes() - host_.spare_bytes(), loaded_bytes + page.bytes);
+  const std::size_t rest_on_host = excess(on_host_bytes(), loaded_bytes + page.bytes);
   return std::ranges::all_of(page.parts, [&](const BlockPart* part) { return is_cheap_on_host(*part); }) &&
          history_.peak_bytes() > capacity_bytes() + rest_on_host;
 }
@@ -222,7 +239,10 @@ PagingPlan PagingPolicy::for_operands(std::span<const PagedBlocks::Operand> oper
     plan.loaded.push_back(page);
     room_bytes -= page->bytes;
   }
-  if (!plan.loaded.empty() && !swaps) add_pages_needed_soon(plan.loaded, room_bytes);
+  if (!plan.loaded.empty() && !swaps) {
+    const std::size_t recent_bytes = (plan.dropped.size() - count_stale(plan.dropped)) * page_bytes_;
+    add_pages_needed_soon(plan.loaded, excess(room_bytes, recent_bytes));
+  }
   plan.dropped.resize(std::min(plan.dropped.size(), lacking_count(plan.loaded)));
   return plan;
 }

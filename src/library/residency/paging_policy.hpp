@@ -46,6 +46,9 @@ class PagingPolicy {
   /// Returns the most that the pager could hold on the device now.
   [[nodiscard]] std::size_t capacity_bytes() const { return device_.held_bytes() + device_.room_bytes(); }
   /// This is also true of a page that sleeps on the host.
+  [[nodiscard]] std::size_t on_host_bytes() const noexcept {
+    return host_.held_bytes() - host_.spare_bytes();
+  }
   [[nodiscard]] static bool is_pinned(const MovablePage& page) noexcept;
   [[nodiscard]] static bool is_asleep(const MovablePage& page) noexcept;
 
@@ -61,7 +64,9 @@ class PagingPolicy {
 
   [[nodiscard]] std::size_t batch_count() const;
   [[nodiscard]] std::size_t lacking_count(const PageList& wanted) const;
+  /// The one that has been dead for longest comes first.
   [[nodiscard]] PageList dead_pages() const;
+  [[nodiscard]] std::size_t count_stale(const PageList& dead) const;
   [[nodiscard]] Ranked rank(MovablePage& page) const;
   /// The one that is needed last comes first.
   [[nodiscard]] std::vector<Ranked> evictable_pages() const;
