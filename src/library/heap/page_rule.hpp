@@ -25,9 +25,10 @@ constexpr std::size_t wanted_page_bytes(std::size_t request_bytes, std::size_t s
 /// the driver's smallest page times a power of two. Large pages switch sides faster, and small ones strand
 /// less between blocks.
 constexpr std::size_t paged_page_bytes(std::size_t capacity_bytes, std::size_t smallest_bytes) noexcept {
-  constexpr std::size_t pages_in_budget = 192;
-  constexpr std::size_t largest_bytes = std::size_t{32} << 20U;
-  const std::size_t wanted_bytes = std::min(capacity_bytes / pages_in_budget, largest_bytes);
+  // Below 16 MiB the driver's calls take much longer than the link, and above it they gain little.
+  constexpr std::size_t good_bytes = std::size_t{16} << 20U;
+  const std::size_t wanted_bytes =
+      std::max(std::min(capacity_bytes / 128, good_bytes), std::min(capacity_bytes / 384, 2 * good_bytes));
   return smallest_bytes * std::bit_floor(std::max<std::size_t>(wanted_bytes / smallest_bytes, 1));
 }
 
