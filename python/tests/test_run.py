@@ -141,6 +141,42 @@ def test_arrays_overflow_only_if_the_run_does(run):
     assert "refused" not in run(program, "--overflow host --budget 16MiB")
 
 
+TWO_HEAPS = """
+    import ctypes, cupy
+    from ctypes import byref, c_uint64 as word
+    def call(name, *arguments): assert getattr(ctypes.CDLL("libcuda.so.1"), name)(*arguments) == 0, name
+    def take(mebibytes, name="cuMemAlloc_v2", *more):
+        call(name, byref(pointer := word()), word(mebibytes << 20), *more)
+        return pointer
+    def free(pointer): call("cuMemFree_v2", pointer)
+    def array(mebibytes): return cupy.cuda.alloc(mebibytes << 20)
+    def on_host(): return sys.modules["plimsoll"].Device.open("cuda:0").statistics().overflow_bytes
+    call("cuInit", 0)
+    call("cuDevicePrimaryCtxRetain", byref(context := word()), 0)
+    call("cuCtxSetCurrent", context)
+"""
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        "free(take(60)); kept = array(40); assert on_host() == 0",
+        "call('cuMemFreeAsync', take(60, 'cuMemAllocAsync', None), None); call('cuCtxSynchronize')\n"
+        "kept = array(40); assert on_host() == 0",
+        "kept = array(40); free(take(60)); assert on_host() != 0\n"
+        "for _ in range(200): call('cuMemsetD8Async', word(kept.ptr), 0, word(1), None)\n"
+        "assert on_host() == 0",
+        "free(take(120)); array(100)",
+        "import plimsoll; gpu = plimsoll.Device.open('cuda:0'); stream = gpu.make_stream()\n"
+        "gpu.deallocate(gpu.allocate('120MiB', stream, overflow=True), stream); take(100)",
+        "free(take(120)); take(66, 'cuMemAllocManaged', 1)",
+    ],
+    ids=["heap", "pool", "return", "host_for_array", "host_for_heap", "host_for_managed"],
+)
+def test_arrays_and_the_programs_own_blocks_get_what_the_other_has_freed(run, program):
+    run(textwrap.dedent(TWO_HEAPS) + program, "--overflow host --budget 64MiB --host-limit 70MiB")
+
+
 @pytest.mark.parametrize("options", ["--heap", "--overflow host"])
 def test_the_driver_treats_an_array_as_memory_from_cumemalloc(run, options):
     program = """
@@ -269,6 +305,15 @@ def test_the_programs_own_module_of_that_name_is_not_run(run, tmp_path):
     (tmp_path / "plimsoll.py").write_text("raise SystemExit(1)")
     (notice,) = run(IN_THE_POOL)
     assert "no package plimsoll" in notice
+
+
+def test_the_package_of_another_release_is_not_imported(run, tmp_path):
+    for folder in ("plimsoll", "plimsoll-0.0.1.dist-info"):
+        (tmp_path / folder).mkdir()
+    (tmp_path / "plimsoll" / Path(pl._core.__file__).name).touch()
+    (tmp_path / "plimsoll/__init__.py").write_text("raise SystemExit(1)")
+    (notice,) = run(IN_THE_POOL)
+    assert "has plimsoll 0.0.1" in notice
 
 
 def test_a_prefix_without_the_package_uses_the_programs(run, tmp_path):

@@ -13,12 +13,22 @@ Address DeviceCore::try_place_paged(Request request, const StreamRef& stream, bo
   // The heap would hand out any number of addresses.
   if (request.bytes > budget_bytes() && (!may_overflow || request.bytes > pager.room_bytes())) return 0;
   request.size_class = heap.class_for(request.bytes);
-  const Address address = place(heap, request, stream, {});
-  ScopeExit undo{[&] { return_untraced(address, stream); }};
+  Address address = place(heap, request, stream, {});
+  ScopeExit undo{[&] {
+    if (address != 0) return_untraced(address, stream);
+  }};
   const auto admit = [&](bool overflows) { return pager.admit({address, request.bytes}, overflows); };
-  if (!admit(false)) {
+  const Pager::Admission first = admit(false);
+  if (first == Pager::Admission::lacks_gate) {
+    // A page whose work has finished needs no gate to give up its memory, if the heap releases it.
+    return_untraced(std::exchange(address, 0), stream);
+    heap.trim(false);
+    address = place(heap, request, stream, {});
+  }
+  if (first != Pager::Admission::done) {
     heap_group_->trim_quietly(request.bytes);
-    if (!admit(may_overflow)) return 0;
+    pager.trim_others();
+    if (admit(may_overflow) != Pager::Admission::done) return 0;
   }
   undo.dismiss();
   return address;
@@ -31,6 +41,7 @@ Address DeviceCore::place_paged(const Request& request, const StreamRef& stream)
   const bool may_wait = fast_id(stream) != 0;
   for (unsigned callbacks = 0;; ++callbacks) {
     trim({.wait = may_wait});
+    overflow_.pager()->trim_others();
     if (const Address address = try_place_paged(request, stream, true)) return address;
     OutOfMemory refusal = overflow_.pager()->refusal_of(request);
     if (callbacks == most_callbacks || PressureHandler::is_running() ||

@@ -27,7 +27,7 @@ void MovablePages::release_page(PageHandle page, std::size_t /*bytes*/) noexcept
   const std::lock_guard lock{mutex_};
   const auto entry = by_handle_.extract(page);
   PageMemory* memory = std::exchange(entry.mapped()->memory, nullptr);
-  if (memory != nullptr) pool_of(*memory).release(*memory);
+  if (memory != nullptr) pool_of(*memory).keep(*memory);
 }
 
 void MovablePages::map(Range range, PageHandle page) {

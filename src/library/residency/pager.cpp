@@ -46,7 +46,10 @@ Pager::Pager(Driver& driver, Gate& gate, HeapGroup& device, std::shared_ptr<Heap
       gate_{gate},
       host_group_{std::move(host)},
       device_{driver, device, {}, [this] { return gate_.room_bytes(name()); }},
-      host_{driver, *host_group_, {PageKind::Location::host}, pinnable_bytes},
+      host_{driver,
+            *host_group_,
+            {PageKind::Location::host},
+            [this] { return std::min(pinnable_bytes(), gate_.host_room_bytes()); }},
       page_bytes_{paged_page_bytes(device_.room_bytes(), driver.info().page_bytes)} {}
 
 Pager::~Pager() { gate_.remove_pager(*this); }
@@ -56,7 +59,7 @@ std::unique_ptr<Backing> Pager::make_backing() {
                              {.pages = &pages_, .large_page_bytes = page_bytes_});
 }
 
-bool Pager::admit(Range block, bool may_overflow) {
+Pager::Admission Pager::admit(Range block, bool may_overflow) {
   const std::lock_guard lock{mutex_};
   blocks_.begin_call();
   blocks_.count_allocation();
@@ -65,13 +68,16 @@ bool Pager::admit(Range block, bool may_overflow) {
     const bool is_blank = page->memory == nullptr || (page->is_on_host() && blocks_.is_dead(*page));
     if (is_blank && (blank.empty() || page != blank.front())) blank.push_back(page);
   }
-  if (!attempt([&] { pages_.add_places(block); })) return false;
+  if (!attempt([&] { pages_.add_places(block); })) return Admission::lacks_room;
   const BlockPart& part = blocks_.add(block, pages_, history_.now());
   ScopeExit forget{[&] { blocks_.remove(blocks_.extract(block.address).mapped(), {}); }};
-  if (!blank.empty() && !back_with_memory(blank, may_overflow)) return false;
+  const std::uint64_t refusals = gate_waits_.refusals;
+  const bool is_backed = blank.empty() || back_with_memory(blank, may_overflow);
+  if (!may_overflow && gate_waits_.refusals != refusals) return Admission::lacks_gate;
+  if (!is_backed) return Admission::lacks_room;
   forget.dismiss();
   note_needed(part);
-  return true;
+  return Admission::done;
 }
 
 bool Pager::back_with_memory(const PageList& blank, bool may_overflow) {
@@ -187,6 +193,7 @@ void Pager::use_idle_room() {
   watch_.peak_bytes = std::max(watch_.peak_bytes, blocks_.live_page_bytes());
   if (history_.now() - watch_.started_at <= std::max(watch_.least_ticks, history_.period())) return;
   watch_.started_at = history_.now();
+  if (on_host_bytes() != 0) trim_others();
   const std::size_t peak_bytes = std::exchange(watch_.peak_bytes, 0);
   const std::size_t room_bytes = excess(policy_.capacity_bytes() + on_host_bytes(), peak_bytes);
   const bool all_fits = room_bytes >= on_host_bytes();
@@ -330,11 +337,12 @@ void Pager::tell_gate(PagingRecord record) noexcept {
 bool Pager::close_gate() noexcept {
   constexpr std::chrono::microseconds short_patience{200};
   constexpr std::chrono::seconds longest_patience{16};
-  auto& [patience, impatient_until] = gate_waits_;
+  auto& [patience, impatient_until, refusals] = gate_waits_;
   const auto start = Clock::now();
   const bool is_patient = start >= impatient_until;
   if (driver_.is_gone()) return false;
   if (gate_.close(is_patient ? patience : short_patience)) return true;
+  ++refusals;
   // The work may be waiting for the program, or just be long. So later waits are both rarer and longer.
   if (const auto end = Clock::now(); is_patient && end - start >= patience / 2) {
     impatient_until = end + (8 * patience);
@@ -413,7 +421,7 @@ OutOfMemory Pager::refusal_of(const Request& request) {
                   "the {} of host memory that it may use",
                   format_size(bytes), text.empty() ? "" : " for " + in_quotes(text), name(),
                   format_size(device.held_bytes), format_size(device.budget_bytes),
-                  format_size(host.held_bytes), format_size(host.budget_bytes))};
+                  format_size(host.held_bytes), format_size(host.held_bytes + host_.room_bytes()))};
 }
 
 void Pager::add_statistics(Statistics& statistics) {

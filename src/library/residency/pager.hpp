@@ -28,9 +28,15 @@ class Pager final : public PagerLink {
   [[nodiscard]] HeapGroup& heap_group() noexcept { return heap_group_; }
   [[nodiscard]] std::unique_ptr<Backing> make_backing();
 
-  /// Puts memory behind a block that the heap has just placed, or returns false and forgets the block. Unless
-  /// it `may_overflow`, no live data goes to the host.
-  [[nodiscard]] bool admit(Range block, bool may_overflow);
+  enum class Admission : std::uint8_t {
+    done,
+    lacks_room,
+    /// The device has room in dead pages, but the gate has refused.
+    lacks_gate,
+  };
+  /// Puts memory behind a block that the heap has just placed, or else forgets the block. Unless it
+  /// `may_overflow`, no live data goes to the host.
+  [[nodiscard]] Admission admit(Range block, bool may_overflow);
   /// Calls `free_in_heap`, which returns the work that may touch the block even after a gate. It returns
   /// false, without that call, if no block of the pager starts at `address`.
   bool free(Address address, const std::function<SyncPoints()>& free_in_heap);
@@ -38,6 +44,8 @@ class Pager final : public PagerLink {
   void move(Range range, PageKind::Location to);
   /// Gives the spare pages of both sides back.
   void release_spares();
+  /// Has the rest of the process give back what it does not use of the device and of the host limit.
+  void trim_others() noexcept { gate_.trim_others(name()); }
   /// Returns what the pager holds of the device.
   [[nodiscard]] std::size_t held_bytes();
 
@@ -128,6 +136,7 @@ class Pager final : public PagerLink {
   struct {
     Clock::duration patience = std::chrono::seconds{2};
     Clock::time_point impatient_until{};
+    std::uint64_t refusals = 0;
   } gate_waits_;
 };
 

@@ -69,7 +69,8 @@ void Pager::take_memory_from(const PageList& kept, const PageList& discarded) {
           {total_bytes_of(kept), host.budget_bytes,
            host.held_bytes + (pages.size() * bytes) - host_.spare_bytes()},
           fmt::format("out of host memory: cannot keep sleeping contents of {} for {}. It may use {}",
-                      format_size(total_bytes_of(kept)), name(), format_size(host.budget_bytes))};
+                      format_size(total_bytes_of(kept)), name(),
+                      format_size(host.held_bytes + host_.room_bytes()))};
     }
     for (MovablePage* page : pages) moves.push_back({page, host_.take(bytes), true});
   }

@@ -77,6 +77,11 @@ class Gate {
 
   /// Returns how much more of the device a pager may take, within the run's budget and the card. It is cheap.
   virtual std::size_t room_bytes(const char* device) noexcept = 0;
+  /// Returns what is left of the run's host limit. It is cheap.
+  virtual std::size_t host_room_bytes() noexcept = 0;
+  /// Has the run's own heap and the driver's pools give back what they do not use, on both sides. It waits
+  /// for no work, and does nothing for the pager of that heap. The gate must be open.
+  virtual void trim_others(const char* device) noexcept = 0;
   /// Has the device's other pagers `lend`, and returns the bytes that they did. The gate must be open.
   virtual std::size_t borrow(const char* device, const PagerLink& borrower, std::size_t bytes,
                              std::uint64_t submissions) noexcept = 0;

@@ -28,6 +28,8 @@ class ManualGate final : public detail::Gate {
                      std::uint64_t idle_count) noexcept override {
     return lender != nullptr ? lender->lend(bytes, idle_count) : 0;
   }
+  std::size_t host_room_bytes() noexcept override { return SIZE_MAX; }
+  void trim_others(const char* /*device*/) noexcept override {}
   void record(const char* /*device*/, const detail::PagingRecord& record) noexcept override {
     loaded_bytes += record.loaded_bytes;
     evicted_bytes += record.evicted_bytes;

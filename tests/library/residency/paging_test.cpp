@@ -92,6 +92,21 @@ TEST_P(Paging, WithoutTheGateRequestsGetHostPagesWhichComeBackLater) {
   EXPECT_TRUE(is_whole(second));
 }
 
+TEST_P(Paging, WithoutTheGateANewBlockStillGetsTheRoomThatOthersHaveFreed) {
+  open_paged(16_MiB);
+  gate_.refuses = true;
+  const Data first = make(8_MiB, 1);
+  const Data kept = make(8_MiB, 2);
+  const Data late = make(6_MiB, 3);
+  drop(first);
+  drop(late);
+  stream_.synchronize();
+  // The heap's best fit for it is on the host.
+  const Data fresh = make(6_MiB, 4);
+  EXPECT_EQ(on_host_bytes(), 0U);
+  for (const Data& data : {kept, fresh}) EXPECT_TRUE(is_whole(data));
+}
+
 TEST_P(Paging, TheHostLimitRefusesAndLosesNothing) {
   open_paged(16_MiB, 8_MiB);
   const Data first = make(12_MiB, 1);

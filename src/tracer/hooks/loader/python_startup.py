@@ -59,15 +59,23 @@ def find_package() -> Any:
     return PathFinder.find_spec("plimsoll", usable)
 
 
+def require_version(found: str) -> None:
+    if found != VERSION:
+        raise ImportError(f"this Python has plimsoll {found}, and the run is of {VERSION}")
+
+
 def load_package() -> Any:
     spec = find_package()
     # A script of the program's that has the same name must not be run.
     if spec is None or not any(map(has_extension, spec.submodule_search_locations or ())):
         version = ".".join(map(str, sys.version_info[:2]))
         raise ImportError(f"Python {version} has no package plimsoll. Install it for {sys.executable}")
+    # The import of another release would load its library, and the run could then have no heap at all.
+    for name in os.listdir(os.path.dirname(os.path.dirname(spec.origin))):
+        if name.startswith("plimsoll-") and name.endswith(".dist-info"):
+            require_version(name[len("plimsoll-") : -len(".dist-info")])
     package = __import__("plimsoll")
-    if package.__version__ != VERSION:
-        raise ImportError(f"this Python has plimsoll {package.__version__}, and the run is of {VERSION}")
+    require_version(package.__version__)
     return package
 
 

@@ -129,6 +129,20 @@ void DeviceMemory::trim_heap(bool is_on_host) {
   }
 }
 
+void DeviceMemory::make_room_on_host(std::size_t bytes) {
+  // A request that the device could hold has all of that reclaimed when it is refused there.
+  if (!run_settings().overflows || is_heap_calling() || budget().could_ever_fit(bytes)) return;
+  trim_heap(true);
+  trim_linked_heaps(name_of_device(device_.ordinal));
+}
+
+void DeviceMemory::trim_heap_and_pools() {
+  if (!run_settings().manages_memory()) return;
+  pending_frees::collect();
+  trim_heap(false);
+  pools::trim(*this);
+}
+
 std::size_t DeviceMemory::cached_bytes() {
   detail::RunHeap* heap = heap_;
   if (heap == nullptr) return 0;
@@ -169,8 +183,13 @@ Outcome DeviceMemory::take_from_heap(TracedBlock& block, bool is_on_host, cu::Po
   pending_frees::collect();
   const auto reclaim_unused = [&] { return reclaim_outside_heap(try_once); };
   if (!try_once()) {
-    is_on_host ? pending_frees::wait_until(heap, try_once)
-               : reclaim_with_pagers(block.bytes, try_once, reclaim_unused, heap);
+    if (!is_on_host) {
+      reclaim_with_pagers(block.bytes, try_once, reclaim_unused, heap);
+    } else if (heap->pages()) {
+      reclaim_unused();
+    } else {
+      pending_frees::wait_until(heap, try_once);
+    }
   }
   if (address == 0) return Outcome::refused_by_budget;
   assign_heap_address(block, *heap, address);

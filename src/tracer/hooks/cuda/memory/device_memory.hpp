@@ -52,6 +52,10 @@ class DeviceMemory final : public BudgetCounter::Reclaimer {
   /// Call before the driver gives host memory in place of the device's. The host limit counts only the heap's
   /// live blocks, so its free pages there would come on top.
   void trim_host_pages() { trim_heap(true); }
+  /// Call before a request that may overflow without a heap. The host limit counts the pagers' free pages.
+  void make_room_on_host(std::size_t bytes);
+  /// It waits for no work.
+  void trim_heap_and_pools();
   /// It waits for queued work, and then has live pages evicted, only as a last resort.
   bool reclaim(std::size_t bytes, const TryAgain& try_again) override;
   /// What the pagers have given back for another thread's request is not part of it.

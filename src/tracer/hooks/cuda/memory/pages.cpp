@@ -57,6 +57,7 @@ Status create_page(const Next& next, std::uint64_t* made, std::size_t bytes,
     page.charge = BudgetCounter::of_host().charge(bytes);
     if (!page.charge) return cu::out_of_memory;
   }
+  if (is_on_device) memory->make_room_on_host(bytes);
   const auto on_host = [&] {
     memory->trim_host_pages();
     return create_on_host(page, made, *properties);

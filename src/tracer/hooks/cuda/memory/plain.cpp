@@ -59,6 +59,7 @@ Status allocate_managed(const Next& next, cu::Pointer* made, std::size_t bytes, 
   if (memory == nullptr || is_heap_calling()) return next();
   TracedBlock block = memory->new_block(bytes);
   block.kind = MemoryKind::managed;
+  memory->make_room_on_host(bytes);
   const auto on_host = [&] {
     memory->trim_host_pages();
     return call_driver(next, made, block);

@@ -137,6 +137,16 @@ class CudaGate final : public detail::Gate {
     return bytes;
   }
 
+  std::size_t host_room_bytes() noexcept override {
+    return run_settings().overflows ? BudgetCounter::of_host().free_bytes() : SIZE_MAX;
+  }
+
+  void trim_others(const char* device) noexcept override {
+    if (!is_traced() || RunHeapCall::heap() != nullptr) return;
+    const Call call;
+    detail::attempt([&] { memory_of(device).trim_heap_and_pools(); });
+  }
+
   std::size_t borrow(const char* device, const detail::PagerLink& borrower, std::size_t bytes,
                      std::uint64_t submissions) noexcept override {
     std::size_t lent_bytes = 0;
