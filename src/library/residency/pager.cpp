@@ -35,6 +35,8 @@ class PagerReclaimer final : public Reclaimer {
 
 std::shared_ptr<Pager> Pager::create(Driver& driver, Gate& gate, HeapGroup& device,
                                      std::shared_ptr<HeapGroup> host) {
+  // The size of the pages follows from the room that there is now.
+  gate.trim_others(driver.info().name.c_str());
   std::shared_ptr<Pager> pager{new Pager{driver, gate, device, std::move(host)}};
   device.account().add_reclaimer(std::make_shared<PagerReclaimer>(pager));
   gate.add_pager(pager->name(), *pager);
@@ -417,11 +419,12 @@ OutOfMemory Pager::refusal_of(const Request& request) {
   const std::string_view text = label_text(request.label);
   return {
       {bytes, device.budget_bytes, device.budget_bytes + std::max(excess(bytes, room_bytes()), page_bytes_)},
-      fmt::format("cannot allocate {}{} on {}, even with paging: {} of its budget of {} are held, and {} of "
-                  "the {} of host memory that it may use",
-                  format_size(bytes), text.empty() ? "" : " for " + in_quotes(text), name(),
-                  format_size(device.held_bytes), format_size(device.budget_bytes),
-                  format_size(host.held_bytes), format_size(host.held_bytes + host_.room_bytes()))};
+      fmt::format(
+          "out of memory on {}: cannot allocate {}{}, even with paging. It holds {} of its budget of {}, "
+          "and {} of the {} of host memory that it may use",
+          name(), format_size(bytes), text.empty() ? "" : " for " + in_quotes(text),
+          format_size(device.held_bytes), format_size(device.budget_bytes), format_size(host.held_bytes),
+          format_size(host.held_bytes + host_.room_bytes()))};
 }
 
 void Pager::add_statistics(Statistics& statistics) {
@@ -431,7 +434,9 @@ void Pager::add_statistics(Statistics& statistics) {
   for (const auto& page : pages_.all()) {
     if (page->is_on_device() && page->parts.empty()) cached_bytes += page->bytes;
   }
-  const std::size_t overflow_bytes = std::min(blocks_.bytes_on_host(), heap.live_bytes);
+  // To visit every block would slow a job that fits.
+  const std::size_t overflow_bytes =
+      on_host_bytes() != 0 ? std::min(blocks_.bytes_on_host(), heap.live_bytes) : 0;
   const std::size_t live_bytes =
       std::min(heap.live_bytes - overflow_bytes, device_.held_bytes() - cached_bytes);
   statistics.live_bytes += live_bytes;

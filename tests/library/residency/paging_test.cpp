@@ -116,7 +116,8 @@ TEST_P(Paging, TheHostLimitRefusesAndLosesNothing) {
   device_.set_pressure_callback([&](const Shortage& /*shortage*/) { return ++callbacks == 1; });
   EXPECT_THAT(shortage_of([&] { return make(6_MiB, 3); }), HasSubstr("even with paging"));
   EXPECT_EQ(callbacks, 2);
-  EXPECT_THAT(shortage_of([&] { return make(1024_GiB, 3); }), HasSubstr("even with paging"));
+  // The frameworks' adapters put "Plimsoll is" in front.
+  EXPECT_THAT(shortage_of([&] { return make(1024_GiB, 3); }), testing::StartsWith("out of memory on"));
   device_.set_pressure_callback({});
   for (const Data& data : {first, second, make(4_MiB, 4)}) EXPECT_TRUE(is_whole(data));
 }
