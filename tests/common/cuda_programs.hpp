@@ -39,7 +39,9 @@
 namespace plimsoll::test {
 
 /// For this version, the stand-in's cuGetProcAddress gives a cuStreamSynchronize that takes an `int*` first,
-/// and writes the version there. It also gives a cuGraphLaunch that no hook knows.
+/// and writes the version there. It also gives a cuGraphLaunch and a cuLaunchKernel that no hook knows.
 constexpr int future_version = 99000;
+/// This is that cuLaunchKernel, whose symbol ends in _v99. It succeeds only with 1 to 9 and a half.
+using NewerLaunch = int(int, int, int, int, int, int, int, int, int, double);
 
 }  // namespace plimsoll::test

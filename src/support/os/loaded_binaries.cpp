@@ -27,6 +27,24 @@ std::string_view bytes_of(const LoadedBinary& binary, const Segment& segment) no
   return {static_cast<const char*>(pointer_to(binary.bias + segment.p_vaddr)), segment.p_filesz};
 }
 
+/// Returns the value of an entry in the dynamic section, or zero.
+std::uint64_t dynamic_value(const LoadedBinary& binary, std::int64_t tag) noexcept {
+  for (const Segment& segment : segments_of(binary)) {
+    if (segment.p_type != PT_DYNAMIC) continue;
+    const auto* entry = static_cast<const Elf64_Dyn*>(pointer_to(binary.bias + segment.p_vaddr));
+    while (entry->d_tag != DT_NULL && entry->d_tag != tag) ++entry;
+    if (entry->d_tag == tag) return entry->d_un.d_val;
+  }
+  return 0;
+}
+
+template <class Entry>
+const Entry* dynamic_table(const LoadedBinary& binary, std::int64_t tag) noexcept {
+  // The loader adds the bias only where the dynamic section is writable.
+  const Address address = dynamic_value(binary, tag);
+  return static_cast<const Entry*>(pointer_to(address < binary.bias ? binary.bias + address : address));
+}
+
 /// The kernel's name for the file at an address.
 std::string mapped_file_at(Address address) {
   std::ifstream maps{"/proc/self/maps"};
@@ -100,6 +118,26 @@ bool LoadedBinary::has_text(std::string_view text) const noexcept {
     const std::string_view bytes = bytes_of(*this, segment);
     return memmem(bytes.data(), bytes.size(), text.data(), text.size()) != nullptr;
   });
+}
+
+std::vector<std::string> LoadedBinary::imports(std::string_view start) const {
+  const auto* symbols = dynamic_table<Elf64_Sym>(*this, DT_SYMTAB);
+  const auto* texts = dynamic_table<char>(*this, DT_STRTAB);
+  std::vector<std::string> names;
+  // Nothing says how many symbols there are, but each import has a relocation.
+  const auto add = [&](std::int64_t table, std::int64_t size, std::size_t first) {
+    const auto* relocations = dynamic_table<Elf64_Rela>(*this, table);
+    const std::size_t count = dynamic_value(*this, size) / sizeof(Elf64_Rela);
+    for (std::size_t index = first; index < count; ++index) {
+      const Elf64_Sym& symbol = symbols[ELF64_R_SYM(relocations[index].r_info)];
+      if (symbol.st_shndx == SHN_UNDEF && std::string_view{texts + symbol.st_name}.starts_with(start))
+        names.emplace_back(texts + symbol.st_name);
+    }
+  };
+  add(DT_JMPREL, DT_PLTRELSZ, 0);
+  // The first ones name no symbol, and may be millions.
+  add(DT_RELA, DT_RELASZ, dynamic_value(*this, DT_RELACOUNT));
+  return names;
 }
 
 std::optional<LoadedBinary> loaded_binary_at(Address address) noexcept {

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "support/base/range.hpp"
 
@@ -26,6 +27,8 @@ struct LoadedBinary {
   [[nodiscard]] std::string build_id() const;
   /// Whether the text is among its constants.
   [[nodiscard]] bool has_text(std::string_view text) const noexcept;
+  /// Returns the symbols with that start that it takes from other binaries. One may be there twice.
+  [[nodiscard]] std::vector<std::string> imports(std::string_view start) const;
 };
 
 /// Returns the build id among the notes of an ELF segment, in hexadecimal, or an empty text.

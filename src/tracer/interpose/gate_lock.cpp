@@ -83,7 +83,6 @@ void gate_lock::open() noexcept {
 }
 
 void gate_lock::note_bypass(std::string_view cause) noexcept {
-  const InsideGate inside;
   detail::attempt([&] {
     auto text = std::make_unique<const std::string>(cause);
     if (const std::string* none = nullptr; first_bypass.compare_exchange_strong(none, text.get()))
@@ -92,8 +91,9 @@ void gate_lock::note_bypass(std::string_view cause) noexcept {
 }
 
 void gate_lock::note_unhooked(std::string_view function) noexcept {
+  if (bypass() != nullptr) return;
   detail::attempt([&] {
-    note_bypass("the program has a form of " + std::string{function} + " that this release does not know");
+    note_bypass("the program uses a form of " + std::string{function} + " that this release does not know");
   });
 }
 

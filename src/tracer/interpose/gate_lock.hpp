@@ -12,8 +12,10 @@ enum class Gating : std::uint8_t {
   none,
   /// It looks at device memory or ends a context, so it waits while pages move.
   waits,
-  /// It also starts work or a capture, so no page may move if the program has it without a hook.
+  /// It also starts work, so no page may move if the program uses it without a hook.
   submits,
+  /// It also begins or ends a capture, which its handler must learn of even within a Call.
+  captures,
 };
 
 /// Waits until the gate is open, and keeps it from closing for a scope. It may be nested.
@@ -61,10 +63,9 @@ namespace gate_lock {
 [[nodiscard]] bool is_held_here() noexcept;
 void open() noexcept;
 
-/// From now on the gate cannot hold all work back. It returns once no page is moving. The first cause is
-/// kept.
+/// From now on the gate cannot hold all work back, and so stays open. The first cause is kept.
 void note_bypass(std::string_view cause) noexcept;
-/// Does that for a function that the program has got in a form that no hook matches.
+/// Does that for a function that the program uses in a form that no hook matches.
 void note_unhooked(std::string_view function) noexcept;
 /// Returns null while there is none.
 [[nodiscard]] const char* bypass() noexcept;

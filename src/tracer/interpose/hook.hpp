@@ -28,8 +28,11 @@ PLIMSOLL_UNCHECKED Dlsym real_dlsym() noexcept;
 /// Calls it on behalf of the tracer.
 void* look_up_from_here(void* handle, const char* symbol) noexcept;
 
-/// Counts the program's calls of dlsym, one of which follows nearly every dlopen.
-PLIMSOLL_UNCHECKED void count_lookup() noexcept;
+/// Counts the program's calls of dlsym, one of which follows nearly every dlopen. To ask a library for the
+/// same symbol again does not count.
+PLIMSOLL_UNCHECKED void count_lookup(const void* handle, const char* symbol) noexcept;
+/// Call after dlclose, as another library may get the handle.
+void forget_counted_lookups() noexcept;
 std::uint64_t lookup_count() noexcept;
 
 /// A vendor's library. The tracer never loads it, and keeps it loaded once it has found it.
@@ -93,7 +96,10 @@ struct Hook {
   Gating gating;
   void* (*entry)(Route route) noexcept;
   std::array<std::atomic<void*>, 4> targets{};
+  std::atomic<void*> known_original{nullptr};
 
+  /// Returns the library's own definition, or null.
+  void* original() noexcept;
   /// Returns null if there is none.
   void* target(Route route) noexcept;
   /// Returns the entry for `route`, which from now on leads to `function`.
@@ -104,16 +110,17 @@ struct Hook {
 };
 
 std::span<Hook* const> all_hooks() noexcept;
+/// Returns null if there is none.
+Hook* hook_of(std::string_view symbol) noexcept;
 
 /// The call that a handler stands in front of.
 class Next {
  public:
   template <class Forward>
-  Next(const Hook& hook, Route route, const Forward& forward) noexcept
-      : hook_{hook},
-        route_{route},
-        forward_{&forward},
-        call_{[](const void* erased) { return (*static_cast<const Forward*>(erased))(); }} {}
+  Next(const Hook& hook, Route route, const Forward& forward, bool is_nested = false) noexcept
+      : hook_{hook}, route_{route}, is_nested_{is_nested}, forward_{&forward}, call_{[](const void* erased) {
+          return (*static_cast<const Forward*>(erased))();
+        }} {}
 
   /// Makes the call with the program's own arguments.
   Status operator()() const { return *(status_ = call_(forward_)); }
@@ -123,17 +130,23 @@ class Next {
   /// Returns the same call of the program's, made in another way.
   template <class Forward>
   [[nodiscard]] Next instead(const Forward& forward) const noexcept {
-    return {hook_, route_, forward};
+    return {hook_, route_, forward, is_nested_};
   }
 
   [[nodiscard]] const char* name() const noexcept { return hook_.base_name; }
   [[nodiscard]] bool is_per_thread() const noexcept { return hook_.is_per_thread; }
   /// Whether libplimsoll.so calls, for a program that links it.
   [[nodiscard]] bool is_from_plimsoll() const noexcept { return route_ == Route::from_plimsoll; }
+  /// Whether another runtime calls, within its own Call. Then nothing may be recorded.
+  [[nodiscard]] bool is_nested() const noexcept { return is_nested_; }
+
+  /// Whether the call's stream is capturing, once the driver has been asked.
+  mutable std::optional<bool> is_captured;
 
  private:
   const Hook& hook_;
   Route route_;
+  bool is_nested_;
   const void* forward_;
   Status (*call_)(const void*);
   mutable std::optional<Status> status_;
@@ -150,9 +163,9 @@ template <class... Parameters>
   const InsideGate inside{hook.gating != Gating::none};
   if (hook.gating != Gating::none && OwnCommands::are_active()) return target(arguments...);
   const Call call;
-  if (!call) return target(arguments...);
+  if (!call && (hook.gating != Gating::captures || !is_traced())) return target(arguments...);
   const auto forward = [&] { return target(arguments...); };
-  const Next next{hook, route, forward};
+  const Next next{hook, route, forward, !call};
   try {
     return handler(next, arguments...);
   } catch (const std::exception&) {

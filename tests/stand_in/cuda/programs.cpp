@@ -12,9 +12,20 @@
 #include "stand_in/cuda/state.hpp"
 
 namespace plimsoll::test {
+
+#pragma GCC visibility push(default)
+extern "C" NewerLaunch cuLaunchKernel_v99;
+/// It stands for the forms with pointers of 32 bits.
+extern "C" cu::Result cuMemsetD8() { return invalid_value; }
+/// Counts the calls of cuGetProcAddress.
+extern "C" std::size_t stand_in_search_count();
+#pragma GCC visibility pop
+
 namespace {
 
 constexpr std::uint64_t per_thread_forms = 2;
+
+constinit std::atomic<std::size_t> search_count{0};
 
 std::size_t bytes_from(const char* variable) {
   const char* text = std::getenv(variable);
@@ -63,6 +74,9 @@ void* exported(const std::string& symbol) {
 }
 
 void* form_of(const std::string& name, int version, std::uint64_t flags) {
+  ++search_count;
+  if (name == "cuLaunchKernel" && version >= future_version)
+    return reinterpret_cast<void*>(cuLaunchKernel_v99);
   if (name == "cuStreamSynchronize" && version >= future_version) {
     return reinterpret_cast<void*>(synchronize_in_future);
   }
@@ -82,6 +96,13 @@ void* form_of(const std::string& name, int version, std::uint64_t flags) {
 }
 
 }  // namespace
+
+std::size_t stand_in_search_count() { return search_count; }
+
+cu::Result cuLaunchKernel_v99(int a, int b, int c, int d, int e, int f, int g, int h, int i, double half) {
+  const bool is_whole = std::array{a, b, c, d, e, f, g, h, i} == std::array{1, 2, 3, 4, 5, 6, 7, 8, 9};
+  return is_whole && half == 0.5 ? cu::success : invalid_value;
+}
 
 void launch_idle_kernel(Stream& stream) {
   static const std::size_t held_bytes = bytes_from("STAND_IN_HELD_BY_LAUNCH");

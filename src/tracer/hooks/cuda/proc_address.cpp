@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "tracer/hooks/cuda/hooks.hpp"
+#include "tracer/hooks/cuda/paging/unhooked.hpp"
+#include "tracer/stacks/lossy_map.hpp"
 
 namespace plimsoll::tracer::cuda {
 namespace {
@@ -13,14 +15,17 @@ constexpr int first_per_thread_version = 7000;
 /// Older forms have pointers of 32 bits, which cannot reach a page.
 constexpr int first_wide_version = 3020;
 
-/// A hook has the form that the program asked for if the driver gives the same function for the hook's own
-/// version and flags. So a form that is newer than all hooks is left alone.
+/// CUTLASS and cuBLAS may ask at every launch, so each answer is kept.
+constinit LossyMap<10> known_answers;
+
 template <class... Rest>
-cu::Result get_proc_address(cu::Result (*search)(const char*, void**, int, std::uint64_t, Rest...),
-                            const char* name, void** function, int version, std::uint64_t flags,
-                            Rest... rest) {
-  const cu::Result result = search(name, function, version, flags, rest...);
-  if (result != cu::success || *function == nullptr) return result;
+using SearchFunction = cu::Result (*)(const char*, void**, int, std::uint64_t, Rest...);
+
+/// Returns what the program gets in place of the driver's `function`. A hook has that form if the driver
+/// gives the same function for the hook's own version and flags.
+template <class... Rest>
+void* replacement_for(void* function, SearchFunction<Rest...> search, const char* name, int version,
+                      std::uint64_t flags) {
   for (Hook* hook : all_hooks()) {
     if (&hook->library != &library || std::string_view{hook->base_name} != name) continue;
     if (hook->is_per_thread && (flags & search_per_thread_stream) == 0) continue;
@@ -31,11 +36,26 @@ cu::Result get_proc_address(cu::Result (*search)(const char*, void**, int, std::
     void* form = hook->is_per_thread
                      ? form_for(std::max(hook->version, first_per_thread_version), search_per_thread_stream)
                      : form_for(hook->version, search_legacy_stream);
-    if (form != *function) continue;
-    *function = hook->lead_to(Route::by_version, form);
-    return result;
+    if (form == function) return hook->lead_to(Route::by_version, form);
   }
-  if (gating_of(name) == Gating::submits && version >= first_wide_version) gate_lock::note_unhooked(name);
+  const bool submits = gating_of(name) >= Gating::submits && version >= first_wide_version;
+  return submits ? stub_for_unhooked(name, function) : function;
+}
+
+template <class... Rest>
+cu::Result get_proc_address(SearchFunction<Rest...> search, const char* name, void** function, int version,
+                            std::uint64_t flags, Rest... rest) {
+  const cu::Result result = search(name, function, version, flags, rest...);
+  if (result != cu::success || *function == nullptr) return result;
+  std::uint64_t key = std::hash<std::string_view>{}(name);
+  for (const std::uint64_t word : {detail::address_of(*function), static_cast<std::uint64_t>(version), flags})
+    key = mixed_in(key, word);
+  std::uint64_t answer = known_answers.find(key);
+  if (answer == 0) {
+    answer = detail::address_of(replacement_for<Rest...>(*function, search, name, version, flags));
+    known_answers.put(key, answer);
+  }
+  *function = detail::pointer_to(answer);
   return result;
 }
 

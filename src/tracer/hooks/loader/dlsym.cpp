@@ -3,8 +3,7 @@
 #include <dlfcn.h>
 #include <link.h>
 
-#include <algorithm>
-
+#include "tracer/hooks/cuda/paging/unhooked.hpp"
 #include "tracer/hooks/loader/python_startup.hpp"
 #include "tracer/hooks/opencl/plain_loader.hpp"
 #include "tracer/interpose/hook.hpp"
@@ -37,9 +36,15 @@ PLIMSOLL_UNCHECKED bool is_opencl_vendor_entry(const char* name) noexcept {
 }
 
 const link_map* link_map_at(const void* address) noexcept {
+#if __GLIBC_PREREQ(2, 35)
+  // dladdr1 would also walk all of the module's symbols.
+  dl_find_object found;
+  return _dl_find_object(const_cast<void*>(address), &found) == 0 ? found.dlfo_link_map : nullptr;
+#else
   Dl_info info{};
   void* module = nullptr;
   return dladdr1(address, &info, &module, RTLD_DL_LINKMAP) != 0 ? static_cast<link_map*>(module) : nullptr;
+#endif
 }
 
 const link_map* this_module() noexcept { return link_map_at(reinterpret_cast<const void*>(&this_module)); }
@@ -61,19 +66,6 @@ bool is_among_dependencies(const link_map* module, const char* symbol) noexcept 
   return is_found;
 }
 
-/// A name without a version is of a form from before 64-bit pointers, which cannot reach a page.
-void note_if_newer_form(const char* symbol) noexcept {
-  const std::string_view name{symbol};
-  for (Hook* hook : all_hooks()) {
-    const std::string_view base{hook->base_name};
-    if (hook->gating != Gating::submits || !name.starts_with(base) ||
-        !name.substr(base.size()).starts_with("_v"))
-      continue;
-    if (hook->library.find(symbol) != nullptr) gate_lock::note_unhooked(name);
-    return;
-  }
-}
-
 /// It is two words, which come back in registers.
 struct Answer {
   /// If not null, the function to jump to with the caller's arguments and return address.
@@ -81,38 +73,42 @@ struct Answer {
   void* symbol;
 };
 
+Answer answer_for_unhooked(void* handle, const char* symbol) noexcept {
+  void* found = handle != RTLD_NEXT ? look_up_from_here(handle, symbol) : nullptr;
+  if (found != nullptr) return {.symbol = cuda::stub_for_unhooked(symbol, found)};
+  // What these two find depends on the caller, so no stub can be made.
+  if (handle == RTLD_NEXT || handle == RTLD_DEFAULT) cuda::stop_paging_for(symbol);
+  return {.forward = real_dlsym()};
+}
+
 /// On every path the last call to the loader leaves dlerror as the program would have found it.
 [[gnu::noinline]] Answer answer_for_vendor(void* handle, const char* symbol, const void* caller) noexcept {
   const Answer unchanged{.forward = real_dlsym()};
-  const auto hooks = all_hooks();
-  const auto listed = std::ranges::find(hooks, std::string_view{symbol}, &Hook::symbol);
-  if (listed == hooks.end()) {
-    note_if_newer_form(symbol);
-    return unchanged;
-  }
-  Hook& hook = **listed;
-  const link_map* module = link_map_at(caller);
+  Hook* hook = hook_of(symbol);
+  if (hook == nullptr)
+    return cuda::is_unhooked_submission(symbol) ? answer_for_unhooked(handle, symbol) : unchanged;
 
-  if (handle == RTLD_NEXT && !precedes_this_module(module)) return unchanged;
-  void* own = hook.library.find(symbol);
+  if (handle == RTLD_NEXT && !precedes_this_module(link_map_at(caller))) return unchanged;
+  void* own = hook->original();
   void* found = look_up_from_here(handle == RTLD_NEXT ? RTLD_DEFAULT : handle, symbol);
   if (found == nullptr) return unchanged;
-  if (handle == RTLD_NEXT || link_map_at(found) == this_module()) {
+  if (handle == RTLD_NEXT || (found != own && link_map_at(found) == this_module())) {
     // The search would end at this library's export, which must not make a missing name appear.
-    if (handle == RTLD_DEFAULT && is_among_dependencies(module, symbol)) return unchanged;
+    if (handle == RTLD_DEFAULT && is_among_dependencies(link_map_at(caller), symbol)) return unchanged;
     return look_up_from_here(RTLD_NEXT, symbol) != nullptr ? unchanged : Answer{};
   }
   if (found != own) return unchanged;
+  const link_map* module = link_map_at(caller);
   const bool is_plimsoll =
       module != nullptr && std::string_view{module->l_name}.find("/libplimsoll.so") != std::string_view::npos;
-  return {.symbol = hook.lead_to(is_plimsoll ? Route::from_plimsoll : Route::by_name, found)};
+  return {.symbol = hook->lead_to(is_plimsoll ? Route::from_plimsoll : Route::by_name, found)};
 }
 
 }  // namespace
 
 extern "C" [[gnu::used, gnu::visibility("hidden")]] PLIMSOLL_UNCHECKED Answer
 plimsoll_answer_dlsym(void* handle, const char* symbol, const void* caller) noexcept {
-  count_lookup();
+  count_lookup(handle, symbol);
   if (has_vendor_prefix(symbol)) return answer_for_vendor(handle, symbol, caller);
   if (handle != RTLD_DEFAULT && handle != RTLD_NEXT && is_opencl_vendor_entry(symbol)) {
     opencl::hook_vendor(look_up_from_here(handle, symbol), caller);
@@ -177,5 +173,6 @@ extern "C" [[gnu::visibility("default")]] int dlclose(void* handle) noexcept {
   if (next == nullptr) next = reinterpret_cast<Close>(dlsym(RTLD_NEXT, "dlclose"));
   const int result = next.load()(handle);
   plimsoll::tracer::forget_known_stacks();
+  plimsoll::tracer::forget_counted_lookups();
   return result;
 }

@@ -36,6 +36,11 @@ class Tracker {
   }
   /// It is also true if the driver will not say, and then nothing else may be asked about the stream.
   [[nodiscard]] bool is_capturing(cu::Handle stream) const;
+  /// Does that for the stream of a command, and asks the driver only once in a call.
+  [[nodiscard]] bool is_captured(const Next& next, cu::Handle stream) const {
+    if (!next.is_captured) next.is_captured = is_capturing(stream);
+    return *next.is_captured;
+  }
   /// Returns the number for Event::stream, or zero if the thread has no context.
   std::uint64_t stream_number(cu::Handle stream);
 
@@ -145,7 +150,7 @@ class Tracker {
   /// The sampler holds it while it polls, and does not poll during a capture: HIP refuses to query even an
   /// older event of a capturing stream. It is taken before the other mutex.
   std::mutex polling_mutex_;
-  /// The context of each stream that began a capture.
+  /// The context of each stream that began a capture. It is null if it is not known.
   std::multimap<cu::Handle, cu::Handle> captures_;
 };
 

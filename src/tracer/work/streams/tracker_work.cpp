@@ -216,7 +216,7 @@ void Tracker::note_wait(const Point& point, std::uint64_t start_ns) {
 
 Status Tracker::submit_erased(const Next& next, cu::Handle stream, const std::function<Event()>& describe,
                               Waits waits) {
-  const auto traced = active_stream(stream);
+  const auto traced = is_captured(next, stream) ? nullptr : traced_stream_of(stream);
   if (!traced) return next();
   traced->admit();
   if (traced->legacy) traced->after_legacy.store(traced->legacy->work.submitted(), std::memory_order_relaxed);
@@ -354,7 +354,7 @@ std::optional<Status> Tracker::unless_capturing(cu::Handle context, const std::f
 
 Status Tracker::begin_capture(const Next& next, cu::Handle handle) {
   cu::Handle stream = stream_of(next, handle);
-  const auto traced = traced_stream_of(stream);
+  const auto traced = next.is_nested() ? nullptr : traced_stream_of(stream);
   const std::lock_guard polling{polling_mutex_};
   const Status status = next();
   if (status == cu::success) captures_.emplace(stream, traced ? traced->context() : nullptr);
@@ -365,7 +365,7 @@ Status Tracker::end_capture(const Next& next, cu::Handle handle, const cu::Handl
   // A ruined capture ends with an error, and a call on the wrong thread or stream does not end one.
   cu::Handle stream = stream_of(next, handle);
   const bool was_capturing = is_capturing(stream);
-  const Status status = create(next, Event::Object::graph, graph, Owner::process);
+  const Status status = next.is_nested() ? next() : create(next, Event::Object::graph, graph, Owner::process);
   if (was_capturing && (status == cu::success || !is_capturing(stream))) {
     const std::lock_guard polling{polling_mutex_};
     (void)captures_.extract(stream);

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <vector>
 
-#include "support/trace/paging_link.hpp"
 #include "support/trace/tracer_link.hpp"
 #include "tracer/cuda/paging/program.hpp"
 
@@ -25,8 +24,6 @@ detail::TracerLink& tracer() {
   expect(find != nullptr);
   return *find(PLIMSOLL_VERSION);
 }
-
-detail::Gate& gate() { return *tracer().gate("cuda"); }
 
 /// Makes or releases a page as a heap does.
 template <class Call>
@@ -349,21 +346,12 @@ void describe_and_pin() {
   expect(!has_pinned(cuMemGetHandleForAddressRange(room.data(), place, 4096, 1, 0)));
 }
 
-void stop_after(void (*cause)()) {
+void load_a_decoder() {
   expect(gate().close(ample_patience));
   gate().open();
-  cause();
-  expect(!gate().close(ample_patience) && !gate().close(ample_patience));
-}
-
-void get_an_unknown_form() {
-  void* function = nullptr;
-  check(cuGetProcAddress_v2("cuGraphLaunch", &function, future_version, 0, nullptr));
-}
-
-void load_a_decoder() {
   void* library = dlopen(VIDEO_DECODER_PATH, RTLD_NOW);
   expect(library != nullptr && dlsym(library, "cuvidCreateDecoder") == nullptr);
+  expect(!gate().close(ample_patience) && !gate().close(ample_patience));
 }
 
 void record_for_two_pagers() {
@@ -376,22 +364,16 @@ void record_for_two_pagers() {
 
 }  // namespace
 
+detail::Gate& gate() { return *tracer().gate("cuda"); }
+
 BudgetScenarios gate_scenarios() {
-  return {{"holds", hold_other_threads},
-          {"other_card", wait_for_the_other_card},
-          {"stuck", give_up_on_stuck_work},
-          {"capture", leave_a_capture_whole},
-          {"arguments", show_arguments},
-          {"durations", time_kernels},
-          {"reset", end_the_context},
-          {"fork", fork_while_closed},
-          {"give_back", take_pages_back},
-          {"card", stay_within_the_card},
-          {"host_limit", limit_host_pages},
-          {"pointers", describe_and_pin},
-          {"unknown_form", [] { stop_after(get_an_unknown_form); }},
-          {"decoder", [] { stop_after(load_a_decoder); }},
-          {"record", record_for_two_pagers}};
+  return {{"holds", hold_other_threads},    {"other_card", wait_for_the_other_card},
+          {"stuck", give_up_on_stuck_work}, {"capture", leave_a_capture_whole},
+          {"arguments", show_arguments},    {"durations", time_kernels},
+          {"reset", end_the_context},       {"fork", fork_while_closed},
+          {"give_back", take_pages_back},   {"card", stay_within_the_card},
+          {"host_limit", limit_host_pages}, {"pointers", describe_and_pin},
+          {"decoder", load_a_decoder},      {"record", record_for_two_pagers}};
 }
 
 }  // namespace plimsoll::test

@@ -60,9 +60,26 @@ TEST(Gate, ChargesAPagersHostPagesToTheHostLimit) {
 
 TEST(Gate, DescribesAPagedBlockAsTheDevicesAndPinsItBeforeOthersReachIt) { run_gate("pointers"); }
 
-TEST(Gate, StopsForGoodAfterAnUnknownFormOfALaunch_stand_in) {
-  expect_one_notice(run_gate("unknown_form"), Event::Notice::paging_stopped, "cuGraphLaunch");
+TEST(Gate, StopsOnlyOnceANewerFormThatWasLookedUpIsCalled_stand_in) {
+  expect_one_notice(run_gate("newer_form"), Event::Notice::paging_stopped, "cuLaunchKernel ");
+  expect_one_notice(run_gate("newer_symbol"), Event::Notice::paging_stopped, "cuLaunchKernel_v99");
 }
+
+TEST(Gate, StopsOnceALibraryLinksANewerForm_stand_in) {
+  for (const char* scenario : {"newer_import", "late_import"})
+    expect_one_notice(run_gate(scenario), Event::Notice::paging_stopped, "cuLaunchKernel_v99");
+}
+
+TEST(Gate, HoldsAnotherRuntimesCommandsAndLeavesItsCaptureWhole_stand_in) {
+  const TracedRun run = run_gate("nested");
+  EXPECT_EQ(run.err, "");
+  EXPECT_THAT(run.all(Event::Kind::submit), testing::IsEmpty());
+  // Only the last capture ends outside that runtime.
+  EXPECT_EQ(std::ranges::count(run.all(Event::Kind::create), number_of(Event::Object::graph), &Event::memory),
+            1);
+}
+
+TEST(Gate, ARepeatedLookUpStartsNoSearch_stand_in) { run_gate("look_up_again"); }
 
 TEST(Gate, StopsForGoodOnceAVideoDecoderIsLoaded) {
   expect_one_notice(run_gate("decoder"), Event::Notice::paging_stopped, "NVDEC");

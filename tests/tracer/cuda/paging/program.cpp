@@ -38,7 +38,9 @@ int main(int count, char** arguments) {
   } else if (name == "child") {
     mix_into_shared_block();
   } else {
-    gate_scenarios().at(name)();
+    BudgetScenarios scenarios = gate_scenarios();
+    scenarios.merge(route_scenarios());
+    scenarios.at(name)();
   }
 
   SimulatedGpu* gpu = simulated_gpu();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "common/cuda_kernels.hpp"
+#include "support/trace/paging_link.hpp"
 #include "tracer/cuda/memory/program.hpp"
 
 namespace plimsoll::test {
@@ -61,8 +62,10 @@ cu::Handle captured(cu::Handle stream, const Submit& submit) {
   return executable;
 }
 
+detail::Gate& gate();
 /// In these the program is its own pager.
 BudgetScenarios gate_scenarios();
+BudgetScenarios route_scenarios();
 
 struct RandomRun {
   unsigned seed = 0;

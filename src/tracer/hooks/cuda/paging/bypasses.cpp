@@ -7,6 +7,7 @@
 #include "support/base/error.hpp"
 #include "support/os/loaded_binaries.hpp"
 #include "support/os/thread.hpp"
+#include "tracer/hooks/cuda/paging/unhooked.hpp"
 #include "tracer/interpose/hook.hpp"
 
 namespace plimsoll::tracer::cuda {
@@ -33,6 +34,7 @@ constinit std::atomic<bool> is_searching{false};
 /// These say when the last finished search began.
 constinit std::atomic<std::uint64_t> searched_at_lookup{UINT64_MAX};
 constinit std::atomic<std::uint64_t> searched_at_ns{0};
+constinit std::atomic<std::uint64_t> searched_at_load{0};
 
 bool has_peer_memory() {
   std::error_code error;
@@ -40,9 +42,25 @@ bool has_peer_memory() {
          std::filesystem::exists("/sys/module/nv_peer_mem", error);
 }
 
+/// A linked function is bound without a look-up, so no stub stands in front of it.
+void search_imports() {
+  const std::uint64_t loads = os::load_count();
+  if (loads == searched_at_load) return;
+  std::vector<std::string> names;
+  const bool has_failed = os::any_loaded_binary([&](const os::LoadedBinary& binary) {
+    return !detail::attempt([&] { std::ranges::move(binary.imports("cu"), std::back_inserter(names)); });
+  });
+  if (has_failed) gate_lock::note_bypass("there was no memory to search the program's libraries");
+  for (const std::string& name : names) {
+    if (is_unhooked_submission(name.c_str())) gate_lock::note_unhooked(name);
+  }
+  searched_at_load = loads;
+}
+
 void search_libraries() {
   const std::uint64_t lookups = lookup_count();
   const std::uint64_t start_ns = now_ns();
+  search_imports();
   for (const Bypass& bypass : known_bypasses) {
     const bool is_loaded = os::any_loaded_binary(
         [&](const os::LoadedBinary& binary) { return binary.file_name().starts_with(bypass.file_start); });

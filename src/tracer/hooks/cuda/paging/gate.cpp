@@ -98,6 +98,8 @@ bool close_gate(Patience patience) {
       tracker().has_capture() || !wait_for_all_work(patience)) {
     return false;
   }
+  // The wait may have been long enough for another thread to load a library.
+  if (!patience.until(has_searched_libraries) || is_bypassed()) return false;
   reopen.dismiss();
   return true;
 }

@@ -22,8 +22,9 @@ constexpr Gating gating_of(std::string_view name) noexcept {
       name.ends_with("NodeSetParams")) {
     return Gating::waits;
   }
+  if (is_among({"cuStreamBegin", "cuStreamEndCapture"})) return Gating::captures;
   return is_among({"cuLaunch", "cuGraphLaunch", "cuMemcpy", "cuMemset", "cuMemBatch", "cuStreamWaitValue",
-                   "cuStreamWriteValue", "cuStreamBatchMemOp", "cuStreamBeginCapture"})
+                   "cuStreamWriteValue", "cuStreamBatchMemOp"})
              ? Gating::submits
              : Gating::none;
 }

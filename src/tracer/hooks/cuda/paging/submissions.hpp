@@ -10,7 +10,7 @@ namespace plimsoll::tracer::cuda {
 
 /// Whether there is a pager, and the stream is not capturing.
 inline bool is_shown_to_pagers(const Next& next, cu::Handle handle) {
-  return pagers::exist() && !tracker().is_capturing(tracker().stream_of(next, handle));
+  return pagers::exist() && !tracker().is_captured(next, tracker().stream_of(next, handle));
 }
 
 /// Shows the command to each pager, and then calls `submit`. It times the command if one of them asks.
