@@ -22,7 +22,8 @@ def scale(step):
     return torch.rand(4 << 20 + step % 4, device="cuda") * 3
 total = sum(scale(step).double().sum().item() for step in range(100))
 figures = torch.cuda.memory_stats()
-print(total.hex(), figures["reserved_bytes.all.peak"], figures["num_device_alloc"])
+peaks = figures["reserved_bytes.all.peak"], figures["allocated_bytes.all.peak"]
+print(total.hex(), *peaks, figures["num_device_alloc"])
 """
 
 PYTORCH_LEAK = """
@@ -88,18 +89,31 @@ def alarms(report):
 class RealPrograms(unittest.TestCase):
     @needs("torch")
     def test_pytorch_has_its_own_totals_and_results(self):
-        (total, peak_bytes, allocations), report = run(PYTORCH)
+        (total, peak_bytes, tensor_bytes, allocations), report = run(PYTORCH)
         self.assertEqual(report["peak_live_bytes"], int(peak_bytes))
         pinned = 1  # For item().
         self.assertIn(report["allocations"] - int(allocations), (0, pinned))
         self.assertEqual(alarms(report), [])
 
-        tight = ("--budget", str(int(peak_bytes) // 2), "--overflow", "host")
-        for mode in ("expandable_segments:False", "expandable_segments:True", "backend:cudaMallocAsync"):
+        budget = int(tensor_bytes) * 2 // 3
+        tight = ("--budget", str(budget), "--overflow", "host")
+        # The first is paged by tensor and the second by segment. The pages of the others cannot move.
+        for mode, is_paged in (
+            ("expandable_segments:False", True),
+            ("backend:native", True),
+            ("backend:native,expandable_segments:True", False),
+            ("backend:cudaMallocAsync", False),
+        ):
             with self.subTest(mode):
                 (again, *_), report = run(PYTORCH, *tight, PYTORCH_ALLOC_CONF=mode)
                 self.assertEqual(again, total)
-                self.assertLessEqual(report["peak_live_bytes"], int(peak_bytes) // 2)
+                if is_paged:
+                    # Paged blocks are live on either side, so the peak is the whole job's.
+                    self.assertGreater(report["peak_live_bytes"], budget)
+                    (device,) = (each for each in report["processes"][0]["devices"] if each["paging"])
+                    self.assertLessEqual(device["peak_held_bytes"], budget)
+                else:
+                    self.assertLessEqual(report["peak_live_bytes"], budget)
                 self.assertIn("overflow", [finding["kind"] for finding in report["findings"]])
 
     @needs("torch")
