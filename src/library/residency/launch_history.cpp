@@ -17,10 +17,18 @@ bool InPlaceCosts::wants_duration(std::uint64_t kernel, std::size_t bytes, Tick 
   // A launch that fails is never reported.
   constexpr Tick longest_delay = 4096;
   constexpr std::size_t most_kernels = 1U << 16U;
+  // To time a launch takes over a dozen calls of the driver. So once a kernel is known, it is timed only
+  // where its reads over the link take far longer than those.
+  constexpr std::uint64_t first_timings = 8;
+  constexpr std::size_t bytes_between_timings = std::size_t{128} << 20U;
   if (kernel == 0) return false;
   if (kernels_.size() > most_kernels) kernels_.clear();
   Kernel& known = kernels_[kernel];
   if (known.timed_bytes != 0 && now - known.timed_at < longest_delay) return false;
+  known.untimed_bytes += bytes;
+  if (known.timed_count >= first_timings && known.untimed_bytes < bytes_between_timings) return false;
+  ++known.timed_count;
+  known.untimed_bytes = 0;
   known.timed_bytes = bytes;
   known.timed_at = now;
   return true;

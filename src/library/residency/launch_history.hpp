@@ -29,6 +29,9 @@ class InPlaceCosts {
     double bytes = 0;
     std::size_t timed_bytes = 0;
     Tick timed_at = 0;
+    std::uint64_t timed_count = 0;
+    /// Its launches since then have had so many bytes on the host.
+    std::size_t untimed_bytes = 0;
   };
   std::unordered_map<std::uint64_t, Kernel> kernels_;
   /// It is the best rate seen, and zero before the first copy.

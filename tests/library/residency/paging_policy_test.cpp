@@ -3,6 +3,7 @@
 #include <random>
 
 #include "common/labels.hpp"
+#include "library/residency/launch_history.hpp"
 #include "library/residency/paging_rig.hpp"
 
 namespace plimsoll::test {
@@ -137,6 +138,21 @@ TEST_P(PagingTraffic, AnotherPagersIdlePagesLeaveFirst) {
   take_many(7, 2_MiB);
   EXPECT_EQ(on_host_bytes(), 0U);
   EXPECT_GE(idle.statistics().overflow_bytes, 6_MiB);
+}
+
+TEST(InPlaceCosts, AKnownKernelIsTimedRarelyUnlessMuchOfItsDataIsOnTheHost) {
+  detail::InPlaceCosts costs;
+  const auto timed_count = [&](int launches, std::size_t bytes) {
+    int count = 0;
+    for (; launches != 0; --launches) {
+      count += costs.wants_duration(1, bytes, 0) ? 1 : 0;
+      costs.note_duration(1, 1ms);
+    }
+    return count;
+  };
+  EXPECT_EQ(timed_count(8, 2_MiB), 8);
+  EXPECT_EQ(timed_count(640, 2_MiB), 10);
+  EXPECT_EQ(timed_count(5, 1_GiB), 5);
 }
 
 PLIMSOLL_RUN_ON(PagingTraffic, std::vector<std::string>{"manual"});
