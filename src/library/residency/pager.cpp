@@ -431,17 +431,24 @@ void Pager::add_statistics(Statistics& statistics) {
   const Statistics heap = heap_group_.statistics();
   const std::lock_guard lock{mutex_};
   std::size_t cached_bytes = device_.spare_bytes();
+  std::size_t unused_bytes = cached_bytes;
   for (const auto& page : pages_.all()) {
-    if (page->is_on_device() && page->parts.empty()) cached_bytes += page->bytes;
+    if (!page->is_on_device() || !page->parts.empty()) continue;
+    page->later_work.drop_finished();
+    const bool is_graphs = std::ranges::any_of(
+        page->later_work, [](const SyncPoint& point) { return point.timeline->is_graph_pool(); });
+    std::size_t& busy_bytes = is_graphs ? statistics.graph_bytes : statistics.waiting_bytes;
+    (page->later_work.empty() ? cached_bytes : busy_bytes) += page->bytes;
+    unused_bytes += page->bytes;
   }
   // To visit every block would slow a job that fits.
   const std::size_t overflow_bytes =
       on_host_bytes() != 0 ? std::min(blocks_.bytes_on_host(), heap.live_bytes) : 0;
   const std::size_t live_bytes =
-      std::min(heap.live_bytes - overflow_bytes, device_.held_bytes() - cached_bytes);
+      std::min(heap.live_bytes - overflow_bytes, device_.held_bytes() - unused_bytes);
   statistics.live_bytes += live_bytes;
   statistics.cached_bytes += cached_bytes;
-  statistics.stranded_bytes += device_.held_bytes() - cached_bytes - live_bytes;
+  statistics.stranded_bytes += device_.held_bytes() - unused_bytes - live_bytes;
   statistics.peak_live_bytes =
       std::min(statistics.peak_live_bytes + heap.peak_live_bytes, statistics.peak_held_bytes);
   statistics.live_blocks += heap.live_blocks;

@@ -72,6 +72,8 @@ TEST_P(Paging, AFreedBlockThatAnotherDeviceStillUsesKeepsItsPages) {
   Gate held{other};
   device_.declare_use(lent.pointer, other);
   drop(lent);
+  EXPECT_EQ(device_.statistics().waiting_bytes, 8_MiB);
+  EXPECT_EQ(device_.statistics().cached_bytes, 0U);
   const Data fresh = make(16_MiB, 2);
   EXPECT_TRUE(is_whole(lent));
   EXPECT_TRUE(is_whole(fresh));
