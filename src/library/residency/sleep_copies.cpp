@@ -26,10 +26,10 @@ std::size_t slab_bytes_for(std::size_t moved_bytes) {
 }
 
 void copy_on_this_thread(const Copy& copy) noexcept {
-  if (copy.bytes != 0) std::memcpy(pointer_to(copy.to), pointer_to(copy.from), copy.bytes);
+  std::memcpy(pointer_to(copy.to), pointer_to(copy.from), copy.bytes);
 }
 
-/// Does the copies of one thread, which works on one slab while the device works on the other.
+/// Does the copies of one thread.
 class PageCopier {
  public:
   /// If `slabs` is empty, the driver gets the ordinary memory itself.
@@ -38,55 +38,48 @@ class PageCopier {
   PageCopier& operator=(const PageCopier&) = delete;
   /// After a failure too, no copy may outlive its memory.
   ~PageCopier() {
-    if (stream_) attempt([&] { driver_.synchronize(stream_->get()); });
+    attempt([&] { finish(); });
   }
 
+  /// The first touch of the host's memory sets the pace here, and larger parts or a second slab only slow it.
   void download(const Copy& whole) {
-    in_parts(whole, [&](const Copy& part, Address slab) {
-      on_device({slab, part.from, part.bytes});
-      return Copy{part.to, slab, part.bytes};
+    constexpr std::size_t largest_part_bytes = std::size_t{2} << 20U;
+    in_parts(whole, std::min(memory_.bytes, largest_part_bytes), [&](const Copy& part) {
+      on_device({memory_.address, part.from, part.bytes});
+      finish();
+      copy_on_this_thread({part.to, memory_.address, part.bytes});
     });
   }
 
+  /// The host fills one slab while the device reads the other.
   void upload(const Copy& whole) {
-    in_parts(whole, [&](const Copy& part, Address slab) {
+    const std::size_t slab_bytes = memory_.bytes / fences_.size();
+    in_parts(whole, slab_bytes, [&](const Copy& part) {
+      const std::size_t index = part_count_++ % fences_.size();
+      const Address slab = memory_.address + (index * slab_bytes);
+      std::shared_ptr<Fence>& fence = fences_.at(index);
+      if (!fence) fence = driver_.make_fence();
+      fence->wait();
       copy_on_this_thread({slab, part.from, part.bytes});
       on_device({part.to, slab, part.bytes});
-      return Copy{};
+      fence->record(stream());
     });
   }
 
   /// Returns once all its copies are complete.
   void finish() {
     if (stream_) driver_.synchronize(stream_->get());
-    for (Slab& slab : slabs_) copy_on_this_thread(std::exchange(slab.rest, {}));
   }
 
  private:
-  struct Slab {
-    std::shared_ptr<Fence> fence;
-    /// The host does this once the fence is done.
-    Copy rest;
-  };
-
-  /// `start` queues the device's share of a part, and returns the rest.
-  template <class Start>
-  void in_parts(const Copy& whole, Start start) {
+  template <class Stage>
+  void in_parts(const Copy& whole, std::size_t part_bytes, Stage stage) {
     if (memory_.bytes == 0) {
       driver_.info().host_accessible ? copy_on_this_thread(whole) : on_device(whole);
       return;
     }
-    const std::size_t slab_bytes = memory_.bytes / slabs_.size();
-    for (std::size_t offset = 0; offset < whole.bytes; offset += slab_bytes) {
-      const std::size_t index = part_count_++ % slabs_.size();
-      Slab& slab = slabs_.at(index);
-      if (!slab.fence) slab.fence = driver_.make_fence();
-      slab.fence->wait();
-      copy_on_this_thread(slab.rest);
-      slab.rest = start({whole.to + offset, whole.from + offset, std::min(slab_bytes, whole.bytes - offset)},
-                        memory_.address + (index * slab_bytes));
-      slab.fence->record(stream());
-    }
+    for (std::size_t offset = 0; offset < whole.bytes; offset += part_bytes)
+      stage({whole.to + offset, whole.from + offset, std::min(part_bytes, whole.bytes - offset)});
   }
 
   NativeStream stream() { return stream_ ? stream_->get() : stream_.emplace(driver_).get(); }
@@ -95,7 +88,7 @@ class PageCopier {
   Driver& driver_;
   Range memory_;
   std::optional<OwnedStream> stream_;
-  std::array<Slab, slabs_per_copier> slabs_;
+  std::array<std::shared_ptr<Fence>, slabs_per_copier> fences_;
   std::size_t part_count_ = 0;
 };
 
@@ -107,6 +100,7 @@ void move_pages_side_by_side(Driver& driver, std::span<SleepPage> pages, const T
   const std::size_t moved_bytes = bytes_of_contents(pages);
   const std::size_t share_bytes = slabs_per_copier * slab_bytes_for(moved_bytes);
   std::shared_ptr<void> slabs;
+  // A sleep takes as much as a wake needs, which then finds it in the cache.
   // Contents that fill the limit on host memory must still be able to return.
   if (!driver.info().host_accessible && moved_bytes != 0)
     attempt([&] { slabs = take_staging(threads * share_bytes); });
