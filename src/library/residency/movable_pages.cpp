@@ -108,15 +108,13 @@ void MovablePages::restore(std::span<const Mapping> mappings) noexcept {
     warn("the driver refuses to map pages where they were, so work that touches them will fail");
 }
 
-void MovablePages::start_copies(std::span<const PageMove> moves) {
-  for (const auto& [page, to, keeps_contents] : moves) {
-    if (!keeps_contents) continue;
-    pool_of(*to).map_for_copies(*to);
-    pool_of(*page->memory).map_for_copies(*page->memory);
-    std::optional<OwnedStream>& stream = streams_.at(to->is_on_host ? 1 : 0);
-    const NativeStream handle = stream ? stream->get() : stream.emplace(driver_).get();
-    driver_.copy(handle, {to->copy_address, page->memory->copy_address, page->bytes});
-  }
+void MovablePages::start_copy(const PageMove& move) {
+  PageMemory& from = *move.page->memory;
+  pool_of(from).map_for_copies(from);
+  pool_of(*move.to).map_for_copies(*move.to);
+  std::optional<OwnedStream>& stream = streams_.at(move.to->is_on_host ? 1 : 0);
+  const NativeStream handle = stream ? stream->get() : stream.emplace(driver_).get();
+  driver_.copy(handle, {move.to->copy_address, from.copy_address, from.bytes});
 }
 
 void MovablePages::finish_copies() {
@@ -143,7 +141,6 @@ void MovablePages::copy_and_switch(std::span<const PageMove> moves, const IsReac
     }
   }
   std::ranges::sort(before, {}, [](const Mapping& mapping) { return mapping.range.address; });
-  // The driver maps no host page while a download runs, so those come last.
   std::ranges::sort(after, {}, [](const Mapping& mapping) {
     return std::pair{mapping.memory->is_on_host, mapping.range.address};
   });
@@ -152,11 +149,30 @@ void MovablePages::copy_and_switch(std::span<const PageMove> moves, const IsReac
   ScopeExit wait{[&] {
     if (copies) attempt([&] { finish_copies(); });
   }};
-  start_copies(moves);
+  // To map a host page, the driver first works and then waits for all queued downloads. So those pages come
+  // last, and most downloads start one by one, each beside one mapping. The first few cover the other calls.
+  std::vector<const PageMove*> downloads;
+  for (const PageMove& move : moves) {
+    if (move.keeps_contents) move.to->is_on_host ? downloads.push_back(&move) : start_copy(move);
+  }
+  const auto start_downloads = [&](std::size_t count) {
+    for (; count != 0 && !downloads.empty(); --count, downloads.pop_back()) start_copy(*downloads.back());
+  };
+  start_downloads((downloads.size() + 2) / 3);
   unmap_all(before);
   ScopeExit put_back{[&] { restore(before); }};
-  map_all(after);
-  ScopeExit take_away{[&] { unmap_all(after); }};
+
+  std::span<const Mapping> mapped{after.begin(), std::ranges::find_if(after, [&](const Mapping& mapping) {
+                                    return mapping.memory->is_on_host && copies;
+                                  })};
+  map_all(mapped);
+  ScopeExit take_away{[&] { unmap_all(mapped); }};
+  while (mapped.size() < after.size()) {
+    start_downloads(1);
+    map_all({&after[mapped.size()], 1});
+    mapped = std::span{after}.first(mapped.size() + 1);
+  }
+  start_downloads(downloads.size());
   if (copies) finish_copies();
   take_away.dismiss();
   put_back.dismiss();

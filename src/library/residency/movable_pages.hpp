@@ -98,7 +98,7 @@ class MovablePages final : public Pages {
   void map_all(std::span<const Mapping> mappings);
   void unmap_all(std::span<const Mapping> mappings) noexcept;
   void restore(std::span<const Mapping> mappings) noexcept;
-  void start_copies(std::span<const PageMove> moves);
+  void start_copy(const PageMove& move);
   void finish_copies();
   void copy_and_switch(std::span<const PageMove> moves, const IsReached& is_reached);
 
