@@ -52,32 +52,35 @@ void InPlaceCosts::note_copy(std::size_t bytes, std::chrono::nanoseconds duratio
 void LaunchHistory::add(std::uint64_t kernel, std::span<const Operand> operands, std::size_t live_bytes,
                         bool predicts) {
   forget_oldest();
-  const std::uint64_t signature = (kernel * 31) + operands.size();
   const Tick tick = now() + 1;
-  Tick& previous = last_by_signature_[signature];
-  steps_.push_back({signature, previous, first_use_ + uses_.size(), live_bytes});
+  Tick& previous = last_by_kernel_[kernel];
+  steps_.push_back({kernel, previous, first_use_ + uses_.size(), live_bytes});
   previous = tick;
-  if (period_ == 0 || tick - period_ < first_tick_ || step(tick - period_).signature != signature)
+  if (period_ == 0 || tick - period_ < first_tick_ || step(tick - period_).kernel != kernel)
     period_ = predicts ? search_period() : 0;
 
+  // Padding in the arguments may hold old pointers, so the two launches need not have the same operands.
   std::uint64_t model = period_ != 0 ? step(tick - period_).first_use : 0;
+  const std::uint64_t models_end = period_ != 0 ? step(tick - period_ + 1).first_use : 0;
   const float cost = costs_.of(kernel);
   // A kernel with a long list of operands, such as an optimizer's, works through it in several launches, and
   // some of them name the same memory.
   constexpr std::size_t long_list_count = 16;
   const bool goes_on = operands.size() >= long_list_count && !uses_.empty() && uses_.back().kernel == kernel;
-  for (const auto& [trail, named_share] : operands) {
+  for (const auto& [trail, named_share, position] : operands) {
+    while (model != models_end && find(model)->position < position) ++model;
+    const bool has_model = model != models_end && find(model)->position == position;
     const float share = goes_on && trail->last != 0 && trail->last_use + 1 == tick ? 0 : named_share;
     check_model(*trail, tick);
     const std::uint64_t use = first_use_ + uses_.size();
-    uses_.push_back({.tick = tick, .kernel = kernel, .share = share});
+    uses_.push_back({.tick = tick, .kernel = kernel, .share = share, .position = position});
     if (find(trail->last) != nullptr) uses_[trail->last - first_use_].next = use;
     const Tick gap = trail->last != 0 ? tick - trail->last_use : 0;
     *trail = {.last_use = tick,
               .longest_gap = std::max(gap, trail->longest_gap - (trail->longest_gap / 64)),
               .heat = heat(*trail) + (cost * share),
               .last = use,
-              .model = model != 0 ? model++ : 0,
+              .model = has_model ? model++ : 0,
               .period = period_};
   }
 }
@@ -86,8 +89,8 @@ void LaunchHistory::forget_oldest() noexcept {
   constexpr std::size_t most_steps = 1U << 17U;
   constexpr std::size_t most_uses = 1U << 19U;
   while (steps_.size() > most_steps || (uses_.size() > most_uses && steps_.size() > 1)) {
-    const auto last = last_by_signature_.find(steps_.front().signature);
-    if (last->second == first_tick_) last_by_signature_.erase(last);
+    const auto last = last_by_kernel_.find(steps_.front().kernel);
+    if (last->second == first_tick_) last_by_kernel_.erase(last);
     steps_.pop_front();
     ++first_tick_;
     for (; first_use_ < steps_.front().first_use; ++first_use_) uses_.pop_front();
@@ -105,7 +108,7 @@ Tick LaunchHistory::search_period() const noexcept {
        earlier = step(earlier).previous) {
     const std::size_t most = std::min({longest_match, earlier - first_tick_ + 1, comparisons_left});
     std::size_t length = 1;
-    while (length < most && step(earlier - length).signature == step(end - length).signature) ++length;
+    while (length < most && step(earlier - length).kernel == step(end - length).kernel) ++length;
     comparisons_left = comparisons_left - std::min(comparisons_left, length + 8);
     if (length <= best_length) continue;
     best_length = length;

@@ -60,6 +60,8 @@ class LaunchHistory {
     Trail* trail = nullptr;
     /// The submission touches this part of it.
     float share = 1;
+    /// It was named by this word of the arguments. Operands are in that order.
+    std::uint32_t position = 0;
   };
   struct Forecast {
     /// This is what the coming uses would cost on the host.
@@ -97,8 +99,8 @@ class LaunchHistory {
 
  private:
   struct Step {
-    std::uint64_t signature = 0;
-    /// That is the last step before it with the same signature.
+    std::uint64_t kernel = 0;
+    /// That is the last step before it with the same kernel.
     Tick previous = 0;
     std::uint64_t first_use = 0;
     std::size_t live_bytes = 0;
@@ -110,6 +112,7 @@ class LaunchHistory {
     std::uint64_t next = 0;
     Tick freed_at = 0;
     float share = 1;
+    std::uint32_t position = 0;
   };
 
   [[nodiscard]] const Step& step(Tick tick) const noexcept { return steps_[tick - first_tick_]; }
@@ -129,7 +132,7 @@ class LaunchHistory {
   Tick first_tick_ = 1;
   std::deque<Use> uses_;
   std::uint64_t first_use_ = 1;
-  std::unordered_map<std::uint64_t, Tick> last_by_signature_;
+  std::unordered_map<std::uint64_t, Tick> last_by_kernel_;
   Tick period_ = 0;
   float accuracy_ = 0.5F;
   struct {

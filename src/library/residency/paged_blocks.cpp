@@ -135,20 +135,23 @@ BlockPart& PagedBlocks::split(Block& block, BlockPart& part, Address address) {
   return added;
 }
 
-void PagedBlocks::name(BlockPart& part, float share) {
-  if (std::exchange(part.named_by, call_) != call_) operands_.push_back({&part, share});
+void PagedBlocks::name(BlockPart& part, float share, std::uint32_t position) {
+  if (std::exchange(part.named_by, call_) != call_) operands_.push_back({&part, share, position});
 }
 
 const std::vector<PagedBlocks::Operand>& PagedBlocks::operands_of(const Submission& submission,
                                                                   std::size_t huge_bytes) {
   operands_.clear();
+  std::uint32_t position = 0;
   for (const Address word : submission.words) {
+    ++position;
     Block* block = find(word);
     if (block == nullptr) continue;
     BlockPart& part = std::prev(block->parts.upper_bound(word))->second;
-    name(block->range.bytes >= huge_bytes ? split(*block, part, word) : part, 1);
+    name(block->range.bytes >= huge_bytes ? split(*block, part, word) : part, 1, position);
   }
   for (const Range range : submission.ranges) {
+    ++position;
     Block* block = find(range.address);
     if (block == nullptr) continue;
     for (auto entry = std::prev(block->parts.upper_bound(range.address));
@@ -157,7 +160,7 @@ const std::vector<PagedBlocks::Operand>& PagedBlocks::operands_of(const Submissi
       // To read one result back says nothing of the rest.
       const float share =
           static_cast<float>(overlap_bytes(range, part.range)) / static_cast<float>(part.range.bytes);
-      if (share >= 0.25F) name(part, share);
+      if (share >= 0.25F) name(part, share, position);
     }
   }
   return operands_;

@@ -42,6 +42,7 @@ class PagedBlocks {
   struct Operand {
     BlockPart* part = nullptr;
     float share = 1;
+    std::uint32_t position = 0;
   };
 
   /// Adds a block, which counts as named by the present call.
@@ -91,7 +92,7 @@ class PagedBlocks {
 
  private:
   static BlockPart& split(Block& block, BlockPart& part, Address address);
-  void name(BlockPart& part, float share);
+  void name(BlockPart& part, float share, std::uint32_t position);
 
   /// Whoever changes the table holds this too.
   std::mutex table_mutex_;

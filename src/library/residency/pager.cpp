@@ -160,7 +160,7 @@ bool Pager::before_submission(const Submission& submission) noexcept {
     carry_out(std::move(plan));
     use_idle_room();
     std::size_t left_bytes = 0;
-    for (const auto& [part, share] : operands) left_bytes += part->bytes_on_host();
+    for (const PagedBlocks::Operand& operand : operands) left_bytes += operand.part->bytes_on_host();
     // With less, the time would be that of the launch.
     constexpr std::size_t least_timed_bytes = std::size_t{2} << 20U;
     wants_duration = left_bytes >= least_timed_bytes &&
@@ -171,7 +171,7 @@ bool Pager::before_submission(const Submission& submission) noexcept {
 
 void Pager::record_submission(const Submission& submission, std::span<const PagedBlocks::Operand> operands) {
   trails_.clear();
-  for (const auto& [part, share] : operands) trails_.push_back({&part->trail, share});
+  for (const auto& [part, share, position] : operands) trails_.push_back({&part->trail, share, position});
   history_.add(submission.kernel, trails_, blocks_.live_page_bytes(), has_been_short_);
 }
 

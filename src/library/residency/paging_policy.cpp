@@ -25,7 +25,8 @@ PageList successors_of(const MovablePage& last, const PageList& known, std::size
   auto page = last.successor.lock();
   for (std::size_t steps = 0; page && found.size() < count && steps < 4 * count; ++steps) {
     const bool is_new = std::ranges::count(found, page.get()) + std::ranges::count(known, page.get()) == 0;
-    if (is_new && page->memory == nullptr && !page->places.empty()) found.push_back(page.get());
+    if (is_new && page->memory == nullptr && page->parts.empty() && !page->places.empty())
+      found.push_back(page.get());
     page = page->successor.lock();
   }
   return found;
@@ -127,7 +128,9 @@ PagingPlan PagingPolicy::for_block(PageList blank, std::size_t lacking_count, bo
   const std::size_t stale_count = count_stale(plan.dropped);
   const std::size_t peak_bytes =
       history_.live_bytes() + history_.growth_bytes(UINT64_MAX, 2 * batch_count() * page_bytes_);
-  const std::size_t due_count = excess(peak_bytes, capacity_bytes() + on_host_bytes()) / page_bytes_;
+  std::size_t due_count = excess(peak_bytes, capacity_bytes() + on_host_bytes()) / page_bytes_;
+  if (due_count * page_bytes_ > host_.spare_bytes())
+    due_count = std::min(due_count, (host_.spare_bytes() + host_.room_bytes()) / page_bytes_);
   const std::size_t least_evicted_count = std::max(excess(lacking_count, plan.dropped.size()),
                                                    std::min(due_count, excess(lacking_count, stale_count)));
   if (least_evicted_count != 0 && !may_evict) return {.blank = std::move(blank)};
