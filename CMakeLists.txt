@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25...4.4)
-project(plimsoll VERSION 0.1.0 DESCRIPTION "A GPU memory manager that knows what fits" LANGUAGES C CXX)
+project(plimsoll VERSION 0.2.0 DESCRIPTION "A GPU memory manager that knows what fits" LANGUAGES C CXX)
 
 option(PLIMSOLL_BUILD_COMMAND "Build the plimsoll command and its tracer" ${PROJECT_IS_TOP_LEVEL})
 option(PLIMSOLL_BUILD_TESTS "Build the tests and examples" OFF)

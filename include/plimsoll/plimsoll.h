@@ -18,7 +18,7 @@ extern "C" {
 #endif
 
 /* Of this header: 10000 * major + 100 * minor + patch. */
-#define PLIMSOLL_VERSION_NUMBER 100
+#define PLIMSOLL_VERSION_NUMBER 200
 
 /* Later releases may add more. */
 typedef enum plimsoll_status {
