@@ -247,6 +247,25 @@ def test_the_programs_own_calls_reach_blocks_on_another_gpu(run, are_peers):
     assert run(program, **variables) == []
 
 
+def test_a_gpu_without_arrays_reaches_those_of_its_peer(run):
+    program = """
+        import ctypes, cupy
+        from ctypes import byref, c_uint64 as word
+        def call(name, *arguments): assert getattr(ctypes.CDLL("libcuda.so.1"), name)(*arguments) == 0, name
+        array, contexts, own = cupy.cuda.alloc(8), [word(), word()], word()
+        ctypes.memset(array.ptr, 5, 8)
+        for index in (0, 1):
+            call("cuDevicePrimaryCtxRetain", byref(contexts[index]), index)
+        call("cuCtxSetCurrent", contexts[1])
+        call("cuCtxEnablePeerAccess", contexts[0], 0)
+        call("cuMemAlloc_v2", byref(own), word(8))
+        call("cuMemcpyAsync", own, word(array.ptr), word(8), None)
+        call("cuCtxSynchronize")
+        assert ctypes.string_at(own.value, 8)[7] == 5
+    """
+    assert run(program) == []
+
+
 @pytest.mark.parametrize("options", ["", "--budget 1GiB", "--overflow host --legacy-ipc"])
 def test_other_runs_leave_frameworks_alone(run, options):
     assert run(IN_THE_POOL + "import torch; torch.cuda.init()", options) == []

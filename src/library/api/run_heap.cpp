@@ -3,9 +3,9 @@
 #include <map>
 #include <memory>
 #include <mutex>
-#include <tuple>
 
 #include "library/device/device_core.hpp"
+#include "library/device/registry.hpp"
 #include "library/driver/catalog.hpp"
 #include "library/driver/cuda/cuda_api.hpp"
 #include "library/driver/cuda/cuda_page_sharing.hpp"
@@ -42,7 +42,9 @@ class RedirectedHeap final : public RunHeap {
       : device_{
             DeviceCore::create(driver, {.budget_bytes = budget_of_run(*driver),
                                         .host_limit_bytes = settings_of_run().host_limit_bytes(),
-                                        .gate = settings_of_run().overflows ? gate_of(*driver) : nullptr})} {}
+                                        .gate = settings_of_run().overflows ? gate_of(*driver) : nullptr})} {
+    share_pages_with_all_gpus(*device_);
+  }
 
   bool pages() const noexcept override { return device_->overflow().pages(); }
 
@@ -98,13 +100,6 @@ class RedirectedHeap final : public RunHeap {
     std::unique_lock lock{mutex_};
     const auto closed = imports_.extract(start);
     lock.unlock();
-  }
-
-  void admit(RunHeap& peer) noexcept override {
-    attempt([&] {
-      if (Pages* pages = device_->driver().pages())
-        std::ignore = pages->share_pages_with(static_cast<RedirectedHeap&>(peer).device_->driver());
-    });
   }
 
  private:

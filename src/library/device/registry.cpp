@@ -89,22 +89,6 @@ std::shared_ptr<HeapGroup> heap_group_of_card(const Driver& driver, const std::s
   return nullptr;
 }
 
-/// A run with a heap puts an unchanged program's tensors on these devices. That program enables peers through
-/// CUDA, which does not cover mapped pages.
-void share_pages_in_run(Driver& driver) {
-  if (driver.family() != "cuda" || driver.pages() == nullptr) return;
-  if (!RunSettings::from_environment().serves_from_heap()) return;
-  for (const Entry& entry : *entries) {
-    Driver& other = entry.core->driver();
-    if (!is_current(entry) || &other == &driver || other.family() != "cuda" || other.pages() == nullptr)
-      continue;
-    attempt([&] {
-      std::ignore = driver.pages()->share_pages_with(other);
-      std::ignore = other.pages()->share_pages_with(driver);
-    });
-  }
-}
-
 Entry& find_or_add(const std::string& name, const QueueLocation& home, const DeviceOptions& options) {
   if (entries == nullptr) entries = new std::list<Entry>;
   const auto known = std::ranges::find_if(*entries, [&](const Entry& entry) {
@@ -142,7 +126,8 @@ Entry& find_or_add(const std::string& name, const QueueLocation& home, const Dev
   entry.context = home.context;
   entry.map_pages = map_pages;
   if (name != system_name) entry.core->join_run();
-  share_pages_in_run(*driver);
+  // Such a run puts an unchanged program's tensors here.
+  if (RunSettings::from_environment().serves_from_heap()) share_pages_with_all_gpus(*entry.core);
   return entry;
 }
 
@@ -169,6 +154,21 @@ std::shared_ptr<DeviceCore> open_device_of_queue(std::string_view driver, void* 
                                                  const DeviceOptions& options) {
   const QueueLocation home = locate_queue(driver, queue);
   return open_at(fmt::format("{}:{}", driver, home.index), home, options);
+}
+
+void share_pages_with_all_gpus(DeviceCore& device) {
+  const auto maps_cuda_pages = [](const Driver& driver) {
+    return driver.family() == "cuda" && driver.pages() != nullptr;
+  };
+  Driver& own = device.driver();
+  for (const auto& core : DeviceCore::all()) {
+    Driver& other = core->driver();
+    if (&other == &own || !maps_cuda_pages(own) || !maps_cuda_pages(other)) continue;
+    attempt([&] {
+      std::ignore = own.pages()->share_pages_with(other);
+      std::ignore = other.pages()->share_pages_with(own);
+    });
+  }
 }
 
 std::shared_ptr<DeviceCore> system_device() { return open_at(std::string{system_name}, {}, {}); }

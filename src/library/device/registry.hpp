@@ -33,4 +33,8 @@ void finish_work_at_exit(bool is_new_device);
 /// even though fences now count as done.
 [[nodiscard]] bool has_exit_left_work() noexcept;
 
+/// Lets a CUDA device and every other in the process use each other's mapped pages. An unchanged program
+/// enables peers through CUDA, which covers only the driver's own allocations.
+void share_pages_with_all_gpus(DeviceCore& device);
+
 }  // namespace plimsoll::detail

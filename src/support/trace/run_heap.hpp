@@ -33,8 +33,6 @@ class RunHeap {
   virtual Import import_block(const Handle& handle, Range& block) noexcept = 0;
   /// It waits for queued work first.
   virtual void close_import(Address start) noexcept = 0;
-  /// Lets the other heap's device use this one's memory, if it can.
-  virtual void admit(RunHeap& peer) noexcept = 0;
 
  protected:
   RunHeap() = default;

@@ -98,13 +98,6 @@ detail::RunHeap* DeviceMemory::open_heap() {
   if (std::exchange(has_tried_to_open_, true)) return heap_;
   detail::RunHeap* own = open_run_heap(device_.ordinal);
   if (own == nullptr) return nullptr;
-  // The driver lets programs copy between devices, and enable peers, only for its own allocations.
-  for (const DeviceMemory* memory : all_device_memories()) {
-    if (detail::RunHeap* other = memory->heap_) {
-      own->admit(*other);
-      other->admit(*own);
-    }
-  }
   if (!std::exchange(is_sampled_, true)) {
     add_heap_probe([this] {
       detail::RunHeap* heap = heap_;
