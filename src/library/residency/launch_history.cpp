@@ -184,6 +184,14 @@ std::size_t LaunchHistory::growth_bytes(Tick until, std::size_t fall_bytes) cons
   return peak_bytes - start_bytes;
 }
 
+Tick LaunchHistory::when_above(std::size_t bytes) const noexcept {
+  constexpr Tick soon_ticks = 4096;
+  for (Tick tick = now() + 1; tick <= now() + std::min(period_, soon_ticks); ++tick) {
+    if (step(tick - period_).live_bytes > bytes) return tick;
+  }
+  return 0;
+}
+
 std::size_t LaunchHistory::peak_bytes() noexcept {
   if (period_ == 0) return 0;
   // A search covers a whole period, so its result serves for a while.

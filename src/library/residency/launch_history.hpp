@@ -92,6 +92,8 @@ class LaunchHistory {
   }
   /// Returns by how much live memory is expected to rise before `until`, and before it falls by `fall_bytes`.
   [[nodiscard]] std::size_t growth_bytes(Tick until, std::size_t fall_bytes = SIZE_MAX) const noexcept;
+  /// Returns when more than `bytes` are expected to be live, if that is soon, and otherwise zero.
+  [[nodiscard]] Tick when_above(std::size_t bytes) const noexcept;
   /// Returns the most that was live in the last period.
   [[nodiscard]] std::size_t peak_bytes() noexcept;
 

@@ -160,6 +160,16 @@ bool PagingPolicy::should_stay_on_host(const MovablePage& page, std::size_t load
          history_.peak_bytes() > capacity_bytes() + rest_on_host;
 }
 
+/// There is room for lasting data now, but it is needed again before the uses have paid for a round trip.
+bool PagingPolicy::would_leave_too_soon(const PagedBlocks::Operand& operand, std::size_t loaded_bytes) const {
+  const LaunchHistory::Trail& trail = operand.part->trail;
+  if (!history_.forecast(trail).lasts) return false;
+  const Tick shortage = history_.when_above(capacity_bytes() + excess(on_host_bytes(), loaded_bytes));
+  return shortage != 0 &&
+         (history_.present_cost() * operand.share) + history_.forecast(trail, shortage - 1).cost <
+             round_trip_cost;
+}
+
 /// Finds live pages that should give their place to an operand's.
 class PagingPolicy::Swaps {
  public:
@@ -238,6 +248,8 @@ PagingPlan PagingPolicy::for_operands(std::span<const PagedBlocks::Operand> oper
       plan.evicted.push_back(victim);
       plan.evicted_until = swaps->soonest_use();
       room_bytes += victim->bytes;
+    } else if (would_leave_too_soon(*operand, total_bytes_of(plan.loaded) + page->bytes)) {
+      continue;
     }
     plan.loaded.push_back(page);
     room_bytes -= page->bytes;

@@ -72,6 +72,8 @@ class PagingPolicy {
   [[nodiscard]] std::vector<Ranked> evictable_pages() const;
   [[nodiscard]] bool is_cheap_on_host(const BlockPart& part) const noexcept;
   [[nodiscard]] bool should_stay_on_host(const MovablePage& page, std::size_t loaded_bytes) const;
+  [[nodiscard]] bool would_leave_too_soon(const PagedBlocks::Operand& operand,
+                                          std::size_t loaded_bytes) const;
   void add_pages_needed_soon(PageList& loaded, std::size_t room_bytes) const;
 
   const MovablePages& pages_;
