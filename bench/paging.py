@@ -254,15 +254,17 @@ class Benchmark:
             process.wait_until_ready(START_SECONDS)
         print_row(COLUMNS)
         print("|---" * len(COLUMNS) + "|", flush=True)
-        measured = []
         for name in names:
             self.take_turn(name, "alone")
-            if (alone := self.processes[name, "alone"]).checksum:
-                measured.append(name)
-                # These need the peak, so they import their frameworks during the others' turns.
-                for way in self.ways_of(name):
-                    if way.endswith("%"):
-                        self.start(name, way, alone.peak_bytes * int(way[:-1]) // 100)
+        measured = [name for name in names if self.processes[name, "alone"].checksum]
+        for name in measured:
+            peak_bytes = self.processes[name, "alone"].peak_bytes
+            for way in self.ways_of(name):
+                if way.endswith("%"):
+                    self.start(name, way, peak_bytes * int(way[:-1]) // 100)
+        # Imports would take the processor from a program whose steps are bound by the host.
+        for process in self.processes.values():
+            process.wait_until_ready(START_SECONDS)
         for name in measured:
             for way in self.ways_of(name):
                 self.take_turn(name, way)
