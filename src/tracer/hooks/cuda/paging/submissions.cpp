@@ -1,6 +1,7 @@
 #include "tracer/hooks/cuda/paging/submissions.hpp"
 
 #include <deque>
+#include <vector>
 
 #include "tracer/hooks/cuda/memory/context_tools.hpp"
 
@@ -10,7 +11,7 @@ namespace {
 /// Beyond this many the oldest is dropped, as its stream may never get there.
 constexpr std::size_t most_pending_timings = 4096;
 
-using Askers = boost::container::small_vector<const detail::PagerLink*, 2>;
+using Askers = std::vector<const detail::PagerLink*>;
 
 struct Timing {
   std::uint64_t kernel = 0;
