@@ -9,8 +9,9 @@ Each program runs alone, and then in each of the chosen ways:
   again        alone once more, which shows the noise, and whether the program differs from itself
 
 Times, bytes and gates are means over the timed steps, which follow the warm ones. In a program with an
-oversized batch, the first timed step is the second after that batch. The link's limit is the slowdown if a
-step took only the time to send out what exceeds the budget and then bring it back, at a pinned copy's rate.
+oversized batch, the first timed step is the second after that batch. The bytes and gates also count those of
+the final checksum, which loads the weights. The link's limit is the slowdown if a step took only the time to
+send out what exceeds the budget and then bring it back, at a pinned copy's rate.
 """
 
 import argparse

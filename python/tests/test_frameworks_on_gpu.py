@@ -55,4 +55,6 @@ def test_scenario(module: str, scenario: str, tmp_path: Path) -> None:
         timeout=300,
     )
     assert done.returncode == 0, done.stderr
-    assert done.stderr.count("plimsoll: ") == int(scenario.endswith("keeps_its_own_allocator")), done.stderr
+    # Outside a run, the first block that overflows tells the user how to get paging.
+    has_notice = scenario.endswith("keeps_its_own_allocator") or "overflow" in scenario
+    assert done.stderr.count("plimsoll: ") == int(has_notice), done.stderr

@@ -97,12 +97,13 @@ class RealPrograms(unittest.TestCase):
 
         budget = int(tensor_bytes) * 2 // 3
         tight = ("--budget", str(budget), "--overflow", "host")
-        # The first is paged by tensor and the second by segment. The pages of the others cannot move.
+        # The first is paged by tensor and the second by segment. The third maps pages that cannot move. What
+        # does not fit the pool of the last is paged.
         for mode, is_paged in (
             ("expandable_segments:False", True),
             ("backend:native", True),
             ("backend:native,expandable_segments:True", False),
-            ("backend:cudaMallocAsync", False),
+            ("backend:cudaMallocAsync", True),
         ):
             with self.subTest(mode):
                 (again, *_), report = run(PYTORCH, *tight, PYTORCH_ALLOC_CONF=mode)
