@@ -32,7 +32,7 @@ set(table
   "tracer/hooks/hip: tracer/work"
   "tracer/hooks/opencl: tracer/work"
   "tracer/hooks/sycl: tracer/hooks/opencl"
-  "tracer/hooks/loader: tracer/hooks/opencl"
+  "tracer/hooks/loader: tracer/hooks/opencl tracer/hooks/cuda"
   "command/symbols: support/trace"
   "command/replay: library/api"
   "command/plan: command/replay"

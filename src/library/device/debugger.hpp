@@ -44,7 +44,8 @@ class Debugger {
   /// Returns the error if the block's guards were overwritten.
   std::optional<Error> check_and_scrub(const Entry& entry, std::optional<NativeStream> stream);
 
-  /// The contents of the label's blocks, or of all for the label zero, are about to be lost with their guards.
+  /// The contents of the label's blocks, or of all for the label zero, are about to be lost with their
+  /// guards.
   void give_up_guards(LabelId label);
 
   /// Returns the heap's address for a block of the program.

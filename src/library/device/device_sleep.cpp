@@ -10,7 +10,8 @@ namespace {
 void refuse_to_wait_in_task(const DeviceCore& device) {
   device.refuse_after_fork();
   if (UserTask::is_on_this_thread()) {
-    fail(ErrorCode::invalid_argument, "a task in a stream cannot have {} sleep or wake, as both wait for work",
+    fail(ErrorCode::invalid_argument,
+         "a task in a stream cannot have {} sleep or wake, as both wait for work",
          device.driver().info().name);
   }
 }
@@ -20,8 +21,8 @@ void refuse_to_wait_in_task(const DeviceCore& device) {
 std::size_t DeviceCore::sleep(const SleepOptions& options) {
   refuse_to_wait_in_task(*this);
   if (driver_->is_capturing(default_stream_.handle) || owned_streams_.is_any_capturing()) {
-    fail(ErrorCode::invalid_argument, "{} cannot sleep while a stream captures a graph: end the capture first",
-         driver_->info().name);
+    fail(ErrorCode::invalid_argument,
+         "{} cannot sleep while a stream captures a graph: end the capture first", driver_->info().name);
   }
   const LabelId label = intern_label(options.label);
   if (debugger_ && options.discard) debugger_->give_up_guards(label);

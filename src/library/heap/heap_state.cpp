@@ -112,8 +112,7 @@ void HeapState::free_block(Subheap& owner, Node*& link, const SyncPoints& points
 void HeapState::add_or_withhold(const PendingFree& pending_free) {
   Range rest = pending_free.range;
   const auto add_up_to = [&](Address end) {
-    if (end > rest.address)
-      pending_frees.emplace_back(pending_free).range = between(rest.address, end);
+    if (end > rest.address) pending_frees.emplace_back(pending_free).range = between(rest.address, end);
   };
   for (auto page = closed_pages.lower_bound(backing->pages().floor(rest.address));
        page != closed_pages.end() && page->first < rest.end(); ++page) {

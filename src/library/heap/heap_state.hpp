@@ -21,8 +21,9 @@ struct PendingFree {
   const void* claim = nullptr;
 
   [[nodiscard]] bool is_held_by_graph() const noexcept {
-    return std::ranges::any_of(
-        points, [](const SyncPoint& point) { return point.timeline->is_graph_pool() && !point.is_finished(); });
+    return std::ranges::any_of(points, [](const SyncPoint& point) {
+      return point.timeline->is_graph_pool() && !point.is_finished();
+    });
   }
 };
 

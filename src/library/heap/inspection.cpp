@@ -51,7 +51,8 @@ void add_statistics(const HeapState& state, Statistics& statistics) {
     }
   }
   for (const PendingFree& pending_free : state.pending_frees) {
-    (pending_free.is_held_by_graph() ? statistics.graph_bytes : statistics.waiting_bytes) += pending_free.range.bytes;
+    (pending_free.is_held_by_graph() ? statistics.graph_bytes : statistics.waiting_bytes) +=
+        pending_free.range.bytes;
   }
   for (const Range run : backing.joined(std::move(finished))) {
     // An arena gives no page back, so all that is free in it counts as cache.

@@ -124,14 +124,17 @@ void SubheapSet::reset_peak() {
 
 std::size_t SubheapSet::live_bytes() const noexcept {
   return std::transform_reduce(active_.begin(), active_.end(), std::size_t{0}, std::plus{},
-                               [](const Subheap* subheap) { return subheap->live_bytes; }) - sleeping_bytes_;
+                               [](const Subheap* subheap) { return subheap->live_bytes; }) -
+         sleeping_bytes_;
 }
 
 std::size_t SubheapSet::demand_bytes() const noexcept {
-  return std::transform_reduce(
-      active_.begin(), active_.end(), std::size_t{0}, std::plus{}, [](const Subheap* subheap) {
-        return subheap->activity.is_busy ? subheap->peak_share_bytes : subheap->live_bytes;
-      }) - sleeping_bytes_;
+  return std::transform_reduce(active_.begin(), active_.end(), std::size_t{0}, std::plus{},
+                               [](const Subheap* subheap) {
+                                 return subheap->activity.is_busy ? subheap->peak_share_bytes
+                                                                  : subheap->live_bytes;
+                               }) -
+         sleeping_bytes_;
 }
 
 std::size_t SubheapSet::metadata_bytes() const noexcept {

@@ -104,7 +104,8 @@ TEST_P(Graphs, AGraphOutlivesASleepOfTheWholeDevice) {
                       write(stream, temporary.data(), 8_MiB, 5);
                       stream.copy(result.data(), temporary.data(), 4_MiB);
                       if (GetParam().ends_with("raw")) return;
-                      EXPECT_THAT([&] { device.sleep(); }, throws_error(ErrorCode::invalid_argument, "capture"));
+                      EXPECT_THAT([&] { device.sleep(); },
+                                  throws_error(ErrorCode::invalid_argument, "capture"));
                     }};
   device.sleep({.label = "weights"});
   EXPECT_EQ(device.statistics().graph_bytes, 8_MiB);

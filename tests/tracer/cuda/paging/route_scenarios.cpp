@@ -85,8 +85,9 @@ void call_within_another_runtime() {
   within_upper_runtime(end);
 
   using Work = void (*)();
-  for (const Work work : std::array<Work, 3>{[] { kernels.mix(stream, 1, {block, 1}); },
-                                             [] { check(cuMemcpyAsync(block + 8, block, 8, stream)); }, begin}) {
+  for (const Work work :
+       std::array<Work, 3>{[] { kernels.mix(stream, 1, {block, 1}); },
+                           [] { check(cuMemcpyAsync(block + 8, block, 8, stream)); }, begin}) {
     expect(gate().close(std::chrono::minutes{1}));
     std::atomic<bool> has_passed{false};
     const std::jthread caller{[&] {
