@@ -77,6 +77,7 @@ void call_within_another_runtime() {
   static constexpr auto end = [] {
     cu::Handle graph = nullptr;
     check(cuStreamEndCapture(stream, &graph));
+    check(cuGraphDestroy(graph));
   };
   within_upper_runtime(begin);
   expect(!can_close());
