@@ -24,6 +24,7 @@ class MappedBacking final : public Backing {
  public:
   MappedBacking(Driver& driver, BudgetAccount& account, const PageSource& source)
       : Backing{driver, account},
+        // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): only a driver with pages gets this backing.
         mapper_{source.pages != nullptr ? *source.pages : *driver.pages()},
         kind_{source.kind},
         large_page_bytes_{source.large_page_bytes},

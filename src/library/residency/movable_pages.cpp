@@ -72,7 +72,8 @@ void MovablePages::for_each_run(std::span<const Mapping> mappings, Visit visit) 
       return lower.range.end() != upper.range.address || !reserved.contains(upper.range.address) ||
              upper.memory->is_on_host != first.memory->is_on_host;
     });
-    const auto run = mappings.first(std::min<std::size_t>(last - mappings.begin() + 1, mappings.size()));
+    const auto run =
+        mappings.first(std::min(static_cast<std::size_t>(last - mappings.begin()) + 1, mappings.size()));
     visit(between(first.range.address, run.back().range.end()), run);
     mappings = mappings.subspan(run.size());
   }

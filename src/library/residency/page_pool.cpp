@@ -10,7 +10,7 @@ namespace plimsoll::detail {
 
 PagePool::PagePool(Driver& driver, HeapGroup& group, PageKind kind,
                    std::function<std::size_t()> outer_room_bytes)
-    : pages_{*driver.pages()},
+    : pages_{*driver.pages()},  // NOLINT(clang-analyzer-core.NullDereference): a pager needs pages.
       alignment_{driver.info().page_bytes},
       group_{group},
       kind_{kind},

@@ -196,6 +196,11 @@ class PagingPolicy::Swaps {
     return is_much_colder ? take(*cold) : nullptr;
   }
 
+  MovablePage* victim_for(const PagedBlocks::Operand& operand, bool must_be_colder) {
+    MovablePage* victim = must_be_colder ? nullptr : needed_later_than(operand);
+    return victim != nullptr ? victim : much_colder_than(operand);
+  }
+
   [[nodiscard]] Tick soonest_use() const noexcept { return soonest_use_; }
 
  private:
@@ -242,8 +247,7 @@ PagingPlan PagingPolicy::for_operands(std::span<const PagedBlocks::Operand> oper
   for (const auto& [page, operand, needs_colder_page] : wanted) {
     if (room_bytes < page->bytes || needs_colder_page) {
       if (!swaps) swaps.emplace(*this);
-      MovablePage* victim = needs_colder_page ? nullptr : swaps->needed_later_than(*operand);
-      if (victim == nullptr) victim = swaps->much_colder_than(*operand);
+      MovablePage* victim = swaps->victim_for(*operand, needs_colder_page);
       if (victim == nullptr) continue;
       plan.evicted.push_back(victim);
       plan.evicted_until = swaps->soonest_use();

@@ -98,12 +98,12 @@ void move_pages_side_by_side(Driver& driver, std::span<SleepPage> pages, const T
                              Move move) {
   const std::size_t threads = std::min({most_page_copiers, pool_threads(), pages.size()});
   const std::size_t moved_bytes = bytes_of_contents(pages);
-  const std::size_t share_bytes = slabs_per_copier * slab_bytes_for(moved_bytes);
+  const std::size_t copier_bytes = slabs_per_copier * slab_bytes_for(moved_bytes);
   std::shared_ptr<void> slabs;
   // A sleep takes as much as a wake needs, which then finds it in the cache.
   // Contents that fill the limit on host memory must still be able to return.
   if (!driver.info().host_accessible && moved_bytes != 0)
-    attempt([&] { slabs = take_staging(threads * share_bytes); });
+    attempt([&] { slabs = take_staging(threads * copier_bytes); });
 
   std::atomic<std::size_t> next_page{0};
   std::atomic<bool> has_failed{false};
@@ -111,7 +111,7 @@ void move_pages_side_by_side(Driver& driver, std::span<SleepPage> pages, const T
   parallel_for(threads, threads, [&](std::size_t share, std::size_t /*worker*/) {
     try {
       PageCopier copier{
-          driver, slabs ? Range{address_of(slabs.get()) + (share * share_bytes), share_bytes} : Range{}};
+          driver, slabs ? Range{address_of(slabs.get()) + (share * copier_bytes), copier_bytes} : Range{}};
       for (std::size_t index = next_page++; index < pages.size() && !has_failed; index = next_page++)
         move(pages[index], copier);
       copier.finish();

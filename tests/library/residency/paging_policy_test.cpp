@@ -103,7 +103,7 @@ TEST_P(PagingTraffic, RandomUsesKeepAFixedSetAndHotBlocksJoinIt) {
 
   stream_.evict(all[0].pointer, 2_MiB);
   const Data filler = take(2_MiB);
-  for (int count = 0; count < 600; ++count)
+  for (unsigned count = 0; count < 600; ++count)
     launch(100 + count, {all[count % 2 == 0 ? 0 : random() % all.size()]});
   take_moved_bytes();
   stream_.prefetch(all[0].pointer, 2_MiB);

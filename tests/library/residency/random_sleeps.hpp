@@ -33,7 +33,7 @@ class RandomSleeps {
       std::size_t sleeping_bytes = 0;
       for (Known& each : known_) {
         sleeping_bytes += each.is_asleep ? each.block.size() : 0;
-        if (!each.is_asleep && each.block.size() != 0)
+        if (!each.is_asleep && !each.block.empty())
           check(streams_[0], each.block.data(), each.block.size(), each.value);
       }
       EXPECT_EQ(device_.statistics().sleeping_bytes, sleeping_bytes);
@@ -52,7 +52,7 @@ class RandomSleeps {
     bool is_discarded = false;
 
     [[nodiscard]] bool is_of(std::string_view wanted) const {
-      return block.size() != 0 && (wanted.empty() || label == wanted);
+      return !block.empty() && (wanted.empty() || label == wanted);
     }
   };
 

@@ -260,7 +260,7 @@ TEST_P(SleepCopies, OneThatFailsChangesNothing) {
   const Device device = open(16_MiB);
   const Stream stream = device.make_stream();
   const auto blocks = scattered(stream);
-  for (const unsigned k : {1, 2, 9, 16}) {
+  for (const unsigned k : {1U, 2U, 9U, 16U}) {
     gpu_->fail_call({Call::copy}, k);
     EXPECT_THAT([&] { device.sleep({.label = "weights"}); }, throws_error(ErrorCode::driver_failure));
     validate(device);

@@ -173,17 +173,19 @@ cu::Result cuPointerGetAttributes(unsigned count, int* which, void** answers, cu
     const bool is_on_host = is_known && (region->is_on_host() || region->owner->gpu.is_on_host(address));
     const bool is_managed = is_known && region->kind == Region::Kind::managed;
     const int type = is_on_host ? cu::memory_type_host : cu::memory_type_device;
+    const bool has_context = is_known && region->kind != Region::Kind::mapping;
+    const cu::Pointer context = has_context ? detail::address_of(region->owner) : 0;
+    const cu::Pointer on_host = is_on_host || is_managed ? address : 0;
+    const cu::Pointer on_device = is_known ? address : 0;
     for (unsigned index = 0; index < count; ++index) {
       const auto answer = [&](auto value) { std::memcpy(answers[index], &value, sizeof value); };
       switch (which[index]) {
         case cu::pointer_memory_type: answer(is_known ? type : 0); break;
-        case cu::pointer_on_device: answer(is_known ? address : 0); break;
-        case cu::pointer_on_host: answer(is_on_host || is_managed ? address : 0); break;
+        case cu::pointer_on_device: answer(on_device); break;
+        case cu::pointer_on_host: answer(on_host); break;
         case cu::pointer_is_managed: answer(is_managed); break;
         case cu::pointer_device_ordinal: answer(is_known ? device_of(*region->owner) : -2); break;
-        case cu::pointer_context:
-          answer(is_known && region->kind != Region::Kind::mapping ? detail::address_of(region->owner) : 0);
-          break;
+        case cu::pointer_context: answer(context); break;
         case cu::pointer_range_start: answer(is_known ? region->range.address : 0); break;
         default: throw Failure{invalid_value};
       }
