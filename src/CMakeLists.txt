@@ -27,9 +27,10 @@ plimsoll_unite(plimsoll_core)
 file(RELATIVE_PATH libraries_from_programs ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_property(SOURCE support/os/module.cpp
              PROPERTY COMPILE_DEFINITIONS PLIMSOLL_LIBRARIES_FROM_PROGRAMS="${libraries_from_programs}")
+list(JOIN sycl_abis "," listed_abis)
+set_property(SOURCE library/driver/sycl/sycl_loader.cpp PROPERTY COMPILE_DEFINITIONS PLIMSOLL_SYCL_ABIS=${listed_abis})
 if(PLIMSOLL_HAS_SYCL)
-  add_subdirectory(library/driver/sycl/module)
-  add_subdirectory(library/math/sycl)
+  plimsoll_add_sycl_folders(library/driver/sycl/module library/math/sycl)
 endif()
 
 add_library(plimsoll SHARED)
@@ -51,7 +52,8 @@ if(PLIMSOLL_HAS_NVCC)
 endif()
 
 # Nothing links to a module, but whoever builds the library needs them.
-foreach(module plimsoll_sycl plimsoll_math_sycl plimsoll_math_cuda)
+list(TRANSFORM sycl_abis REPLACE ".+" "plimsoll_sycl_\\0;plimsoll_math_sycl_\\0" OUTPUT_VARIABLE other_sycl_modules)
+foreach(module plimsoll_sycl plimsoll_math_sycl ${other_sycl_modules} plimsoll_math_cuda)
   if(TARGET ${module})
     add_dependencies(plimsoll ${module})
   endif()

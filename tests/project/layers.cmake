@@ -7,7 +7,7 @@ cmake_minimum_required(VERSION 3.25)
 set(table
   "support/base:"
   "support/os: support/base"
-  "support/abi: support/base"
+  "support/abi: support/os"
   "support/trace: support/os"
   "library/diagnostics: support/os"
   "library/driver: library/diagnostics support/abi support/trace"

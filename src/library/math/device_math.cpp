@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <map>
 
+#include "library/driver/sycl/sycl_module.hpp"
 #include "library/math/host/plans.hpp"
 #include "support/base/error.hpp"
 #include "support/os/fork.hpp"
@@ -11,12 +12,23 @@
 namespace plimsoll::detail {
 namespace {
 
+void* load_math_module(MathBackend wanted, const char* function) {
+  if (wanted == MathBackend::cuda) {
+    return load_module({"libplimsoll_math_cuda.so", "build with the CUDA toolkit's nvcc on the PATH",
+                        "it needs the C++ library that it was built with", ErrorCode::unsupported},
+                       function);
+  }
+  const unsigned abi = sycl_abi_in_use();
+  return load_module(
+      {fmt::format("libplimsoll_math_sycl{}.so", abi),
+       fmt::format("build with oneMKL and the compiler of libsycl.so.{}: see PLIMSOLL_SYCL_ROOT and "
+                   "PLIMSOLL_MKL_ROOT",
+                   abi),
+       "it needs the DPC++ runtime and the oneMKL that it was built for", ErrorCode::unsupported},
+      function);
+}
+
 std::unique_ptr<Backend> start_backend(BackendServices& services) {
-  constexpr Module cuda{"libplimsoll_math_cuda.so", "build with the CUDA toolkit's nvcc on the PATH",
-                        "it needs the C++ library that it was built with", ErrorCode::unsupported};
-  constexpr Module sycl{"libplimsoll_math_sycl.so", "build with DPC++ and oneMKL: see PLIMSOLL_MKL_ROOT",
-                        "it needs the DPC++ runtime and the oneMKL that it was built for",
-                        ErrorCode::unsupported};
   const Driver& driver = services.driver();
   const MathBackend wanted = driver.capabilities().math_backend;
   if (wanted == MathBackend::host) return host_math::make_backend(services);
@@ -24,8 +36,8 @@ std::unique_ptr<Backend> start_backend(BackendServices& services) {
     fail(ErrorCode::unsupported,
          "math is not supported on this device, {}: it runs on CUDA, SYCL and the host", driver.info().name);
   }
-  auto* start = reinterpret_cast<decltype(&plimsoll_math_start)>(
-      load_module(wanted == MathBackend::cuda ? cuda : sycl, "plimsoll_math_start"));
+  auto* start =
+      reinterpret_cast<decltype(&plimsoll_math_start)>(load_math_module(wanted, "plimsoll_math_start"));
   return std::unique_ptr<Backend>{start(&services)};
 }
 

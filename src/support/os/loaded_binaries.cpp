@@ -96,6 +96,11 @@ std::string_view LoadedBinary::file_name() const noexcept {
   return path.substr(path.rfind('/') + 1);
 }
 
+std::string_view LoadedBinary::library_name() const noexcept {
+  const std::uint64_t offset = dynamic_value(*this, DT_SONAME);
+  return offset == 0 ? "" : dynamic_table<char>(*this, DT_STRTAB) + offset;
+}
+
 std::string LoadedBinary::absolute_path() const {
   std::string path = *name == '/' ? name : "";
   for (const Segment& segment : segments_of(*this)) {

@@ -21,6 +21,8 @@ struct LoadedBinary {
   Range segment_table{};
 
   [[nodiscard]] std::string_view file_name() const noexcept;
+  /// The name by which other binaries ask for it, whatever its file is called. It may be empty.
+  [[nodiscard]] std::string_view library_name() const noexcept;
   /// It holds wherever the working directory has moved.
   [[nodiscard]] std::string absolute_path() const;
   /// It is in hexadecimal, or empty.

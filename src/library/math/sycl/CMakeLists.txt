@@ -1,3 +1,10 @@
+# This folder is added once for each ABI of libsycl: see plimsoll_add_sycl_folders.
+if(NOT EXISTS ${sycl_root}/bin/icpx)
+  message(STATUS "Left out, as ${sycl_root} has a runtime but no compiler: math on libsycl.so.${sycl_abi}")
+  return()
+endif()
+set(module plimsoll_math_sycl${sycl_suffix})
+
 file(GLOB math_sources CONFIGURE_DEPENDS *.cpp)
 if(NOT PLIMSOLL_HAS_MKL)
   list(FILTER math_sources EXCLUDE REGEX "/mkl_[^/]*$")
@@ -19,24 +26,25 @@ add_custom_command(OUTPUT kernels.o kernel_images.o
   COMMAND ${icpx} -fsycl-link -fno-sycl-instrument-device-code kernels.o -o kernel_images.o
   DEPENDS ${kernels} DEPFILE kernels.d VERBATIM)
 
-add_library(plimsoll_math_sycl MODULE ${math_sources} ${copied} kernels.o kernel_images.o)
+add_library(${module} MODULE ${math_sources} ${copied} kernels.o kernel_images.o)
 # Never built. It lets the linter take the kernels and the rest as one file.
-add_library(plimsoll_math_sycl_host OBJECT EXCLUDE_FROM_ALL ${math_sources} ${kernels})
-foreach(target plimsoll_math_sycl plimsoll_math_sycl_host)
+add_library(${module}_host OBJECT EXCLUDE_FROM_ALL ${math_sources} ${kernels})
+foreach(target ${module} ${module}_host)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
-  target_link_libraries(${target} PRIVATE sycl_runtime ${plimsoll_fmt} plimsoll_os)
+  target_link_libraries(${target} PRIVATE sycl_runtime${sycl_suffix} ${plimsoll_fmt} plimsoll_os)
   target_compile_definitions(${target} PRIVATE PLIMSOLL_VERSION="${PROJECT_VERSION}")
   if(PLIMSOLL_HAS_MKL)
-    target_link_libraries(${target} PRIVATE onemkl)
+    target_link_libraries(${target} PRIVATE onemkl${sycl_suffix})
     target_compile_definitions(${target} PRIVATE PLIMSOLL_HAS_MKL)
   endif()
   plimsoll_unite(${target})
 endforeach()
 set_source_files_properties(${copied} PROPERTIES UNITY_GROUP UnifiedSource_sycl)
 
-target_compile_options(plimsoll_math_sycl PRIVATE -O1) # It only fills in arguments.
-target_link_options(plimsoll_math_sycl PRIVATE LINKER:-z,defs)
-set_target_properties(plimsoll_math_sycl PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/plimsoll
-                                                    INSTALL_RPATH "${sycl_library_folders}" EXPORT_COMPILE_COMMANDS OFF)
-add_dependencies(plimsoll_math_sycl plimsoll_sycl)
-install(TARGETS plimsoll_math_sycl LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/plimsoll)
+target_compile_options(${module} PRIVATE -O1) # It only fills in arguments.
+target_link_options(${module} PRIVATE LINKER:-z,defs)
+set_target_properties(${module} PROPERTIES OUTPUT_NAME plimsoll_math_sycl${sycl_abi}
+                                           LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/plimsoll
+                                           INSTALL_RPATH "${sycl_library_folders}" EXPORT_COMPILE_COMMANDS OFF)
+add_dependencies(${module} plimsoll_sycl${sycl_suffix})
+install(TARGETS ${module} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/plimsoll)

@@ -10,6 +10,7 @@
 #include "library/driver/catalog.hpp"
 #include "library/driver/owned_stream.hpp"
 #include "library/driver/peers.hpp"
+#include "library/driver/sycl/sycl_module.hpp"
 #include "support/base/error.hpp"
 
 namespace plimsoll::test {
@@ -101,10 +102,11 @@ TEST_P(SyclDriver, TheModuleMovesWithItsPrefixAndIsOptional) {
   fs::copy(COMMAND_PATH, prefix.path("bin/plimsoll"));
   EXPECT_THAT(devices(), HasSubstr("PLIMSOLL_SYCL_ROOT"));
 
-  const std::string name = "lib/plimsoll/libplimsoll_sycl.so";
+  const std::string file = "libplimsoll_sycl" + std::to_string(detail::sycl_abi_in_use()) + ".so";
+  const std::string name = "lib/plimsoll/" + file;
   const fs::path build = fs::path{COMMAND_PATH}.parent_path().parent_path();
   const std::string module = prefix.write(name, "damaged");
-  EXPECT_THAT(devices(), HasSubstr("libplimsoll_sycl.so cannot be loaded"));
+  EXPECT_THAT(devices(), HasSubstr(file + " cannot be loaded"));
   fs::copy(build / "lib/libplimsoll.so", module, fs::copy_options::overwrite_existing);
   EXPECT_THAT(devices(), HasSubstr("install both from one build"));
   fs::copy(build / name, module, fs::copy_options::overwrite_existing);

@@ -4,6 +4,10 @@
 #include <sycl/device.hpp>
 #include <sycl/exception.hpp>
 #include <utility>
+// From oneAPI 2026, the questions that only Intel's devices answer have a header of their own.
+#if __has_include(<sycl/ext/intel/info/device.hpp>)
+#include <sycl/ext/intel/info/device.hpp>
+#endif
 
 #include "library/driver/driver.hpp"
 #include "support/base/error.hpp"
