@@ -189,9 +189,13 @@ std::shared_ptr<Driver> open_place(const SharedPlace& place, unsigned index, boo
           [&] { info.page_bytes = std::max(usual_page_bytes, SyclPages::granularity_bytes(*place)); });
       if (!can_map) info = describe(place->device, index, false);
     }
+    // SYCL leaves it to the back end whether a page may have two addresses. Of those, only CUDA promises it.
+    const bool aliases_pages =
+        info.maps_pages && place->device.get_backend() == sycl::backend::ext_oneapi_cuda;
     // GPU drivers may stage ordinary host memory during the call.
     return make_sycl_driver(place, std::move(info),
-                            {.frees_wait = is_on_cuda_or_hip(place->device),
+                            {.aliases_pages = aliases_pages,
+                             .frees_wait = is_on_cuda_or_hip(place->device),
                              .orders_pageable_copies = place->device.is_cpu(),
                              .math_backend = MathBackend::sycl,
                              .waits_side_by_side = place->device.get_backend() == sycl::backend::opencl,
