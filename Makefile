@@ -8,7 +8,7 @@ configure = cmake -S . -B $(BUILD) -G Ninja --log-level=NOTICE $(1) $(CMAKE_ARGS
 # 1.01 times the most that the trace ever has live.
 replay = $(BUILD)/bin/plimsoll replay bench/traces/llama_lora.csv.gz --budget 6052MiB --verify
 
-.PHONY: build run test-programs test bench lint check-includes clean
+.PHONY: build run test-programs test test-intel bench lint check-includes clean
 
 build:
 	@scripts/install-packages build
@@ -26,6 +26,12 @@ test-programs:
 
 test: test-programs
 	ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure --no-tests=error --no-label-summary
+
+# Intel's GPU driver in its simulation mode.
+test-intel:
+	@found=$$(scripts/install-runtimes && scripts/install-intel-simulation) && \
+	  $(MAKE) test-programs CMAKE_ARGS="$$(echo $$found) $(CMAKE_ARGS)"
+	ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure --no-tests=error --no-label-summary -L intel_simulation
 
 bench:
 	@scripts/install-packages build bench

@@ -23,6 +23,7 @@ plimsoll_stand_in_platform(cuda_stand_in ${stand_in_directory})
 # The others take longer to optimise than to run.
 add_compile_options(-O0)
 add_subdirectory(hip)
+add_subdirectory(intel)
 
 foreach(name faulty_runtime quirks_layer)
   add_library(${name} MODULE EXCLUDE_FROM_ALL opencl/${name}.cpp)
