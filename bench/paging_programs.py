@@ -10,6 +10,7 @@ import hashlib
 import importlib
 import itertools
 import os
+import random
 import sys
 import time
 from collections.abc import Callable, Sequence
@@ -169,6 +170,26 @@ def fft(sizes: Sizes) -> Work:
     return Work(step, lambda: max(levels))
 
 
+def no_repetition(_: Sizes) -> Work:
+    """Combines 32 arrays of 128 MiB in CuPy, by operations and operands that are drawn at random."""
+    import cupy
+
+    count = 32 << 20
+    arrays = [cupy.random.default_rng(seed).random(count, dtype=cupy.float32) for seed in range(32)]
+    operations = (cupy.maximum, cupy.minimum, cupy.subtract, cupy.hypot)
+    for operation in operations:
+        operation(arrays[0][:1], arrays[1][:1])
+
+    def step(number: int) -> str:
+        draw = random.Random(number)
+        for _ in range(48):
+            first, second, result = draw.sample(range(len(arrays)), 3)
+            arrays[result] = draw.choice(operations)(arrays[first], arrays[second])
+        return hashlib.sha256(b"".join(each[:: 1 << 16].get().tobytes() for each in arrays)).hexdigest()
+
+    return Work(step, lambda: (len(arrays) + 1) * arrays[0].nbytes)
+
+
 @dataclass
 class Program:
     make: Callable[[Sizes], Work]
@@ -188,6 +209,7 @@ PROGRAMS = {
     **{f"convnext{shapes}": Program(convnext, VISION, shapes) for shapes in SHAPES},
     "transformer": Program(transformer),
     "fft": Program(fft, ("cupy", "cupy.fft", "cupy.random")),
+    "no-repetition": Program(no_repetition, ("cupy", "cupy.random")),
     "gpt2": Program(
         partial(framework_workload, "gpt2"), (*Program.modules, "transformers.models.gpt2.modeling_gpt2")
     ),

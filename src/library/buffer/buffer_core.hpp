@@ -110,6 +110,7 @@ class BufferCore : public std::enable_shared_from_this<BufferCore> {
   std::optional<Advice> update(Replica& to, ByteIntervals wanted, MoveStreams& move_streams,
                                const Site* site);
   void move(Replica& to, Replica& from, const ByteIntervals& intervals, MoveStreams& move_streams);
+  void prepare_to_save(const Replica& replica);
   void save(Replica& replica);
   static void free_memory(Replica& replica, const SyncPoints& work);
   /// Frees the memory for any stream, which then waits for its uses and for no later work.

@@ -211,8 +211,14 @@ std::optional<BufferCore::EvictionState> BufferCore::eviction_state_of(const Rep
   return state;
 }
 
+/// The pressure callback of the host may put the device to sleep, so this comes before a sleep is held off.
+void BufferCore::prepare_to_save(const Replica& replica) {
+  if (can_spill(replica) && !only_in(replica).empty()) give_host_memory();
+}
+
 bool BufferCore::spill(Replica& replica) {
   const Lock held = lock();
+  prepare_to_save(replica);
   const auto awake = replica.device->sleepers().hold_off();
   if (!can_spill(replica)) return false;
   save(replica);
@@ -225,6 +231,7 @@ bool BufferCore::spill(Replica& replica) {
 
 void BufferCore::write_back(Replica& replica) {
   const Lock held = lock();
+  prepare_to_save(replica);
   const auto awake = replica.device->sleepers().hold_off();
   if (can_spill(replica)) save(replica);
 }

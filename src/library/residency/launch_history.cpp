@@ -117,6 +117,12 @@ Tick LaunchHistory::search_period() const noexcept {
   return best;
 }
 
+bool LaunchHistory::is_in_steady_cycle() const noexcept {
+  if (period_ == 0 || !are_models_right()) return false;
+  const auto [less, more] = std::minmax({live_bytes(), step(now() - period_).live_bytes});
+  return more - less <= more / 64;
+}
+
 void LaunchHistory::note_free(const Trail& trail) noexcept {
   if (find(trail.last) != nullptr) uses_[trail.last - first_use_].freed_at = now() + 1;
 }

@@ -148,6 +148,7 @@ bool Pager::before_submission(const Submission& submission) noexcept {
   bool wants_duration = false;
   attempt([&] {
     const std::lock_guard lock{mutex_};
+    if (has_long_fitted()) return;
     blocks_.begin_call();
     const std::size_t huge_bytes = has_been_short_ ? device_.held_bytes() / 4 : SIZE_MAX;
     const auto& operands = blocks_.operands_of(submission, huge_bytes);
@@ -167,6 +168,14 @@ bool Pager::before_submission(const Submission& submission) noexcept {
                      history_.costs().wants_duration(submission.kernel, left_bytes, history_.now());
   });
   return wants_duration;
+}
+
+/// Counts one submission. A job that fits, and has stopped growing, is not worth the look-ups.
+bool Pager::has_long_fitted() noexcept {
+  constexpr std::uint64_t long_count = 4096;
+  if (host_.held_bytes() != 0 || fitting_.peak_bytes != blocks_.peak_live_page_bytes())
+    fitting_ = {.peak_bytes = blocks_.peak_live_page_bytes()};
+  return ++fitting_.submissions > long_count;
 }
 
 void Pager::record_submission(const Submission& submission, std::span<const PagedBlocks::Operand> operands) {

@@ -80,6 +80,7 @@ class Pager final : public PagerLink {
   bool back_with_memory(const PageList& blank, bool may_overflow);
   void map_vacant(const PageList& pages, PagePool& pool);
   void note_needed(const BlockPart& part);
+  bool has_long_fitted() noexcept;
   void record_submission(const Submission& submission, std::span<const PagedBlocks::Operand> operands);
   void use_idle_room();
   void note_shortage() noexcept;
@@ -122,6 +123,12 @@ class Pager final : public PagerLink {
   std::weak_ptr<MovablePage> last_needed_;
   std::uint64_t overflow_count_ = 0;
   bool has_been_short_ = false;
+
+  /// Counts the submissions since the peak last rose, or a page was on the host.
+  struct {
+    std::size_t peak_bytes = 0;
+    std::uint64_t submissions = 0;
+  } fitting_;
 
   /// Watches for room that stays unused.
   struct {

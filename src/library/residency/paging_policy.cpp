@@ -16,16 +16,18 @@ constexpr float swap_cost = 3;
 /// explain. To keep the most recent pages would move everything in each pass over the data.
 constexpr float heat_of_chance = 12;
 
-/// A gate stops the device for a moment however little it moves, so each moves about this much.
+/// A gate stops the device for a moment however little it moves, so each moves about this much. In a steady
+/// cycle a guess is seldom wrong, and one gate moves all that is due.
 constexpr std::size_t largest_batch_bytes = std::size_t{256} << 20U;
 
 /// Returns the vacant pages that followed `last` when it was needed before.
 PageList successors_of(const MovablePage& last, const PageList& known, std::size_t count) {
   PageList found;
+  std::unordered_set<const MovablePage*> seen{known.begin(), known.end()};
   auto page = last.successor.lock();
   for (std::size_t steps = 0; page && found.size() < count && steps < 4 * count; ++steps) {
-    const bool is_new = std::ranges::count(found, page.get()) + std::ranges::count(known, page.get()) == 0;
-    if (is_new && page->memory == nullptr && page->parts.empty() && !page->places.empty())
+    if (seen.insert(page.get()).second && page->memory == nullptr && page->parts.empty() &&
+        !page->places.empty())
       found.push_back(page.get());
     page = page->successor.lock();
   }
@@ -107,14 +109,15 @@ PagingPlan PagingPolicy::free_pages(std::size_t count, Tick idle_until) const {
   if (count == 0) return {};
   PagingPlan plan{.dropped = dead_pages()};
   plan.dropped.resize(std::min(count, plan.dropped.size()));
-  add_evictions(plan, count - plan.dropped.size(), idle_until);
+  add_evictions(plan, 0, count - plan.dropped.size(), idle_until);
   return plan;
 }
 
-void PagingPolicy::add_evictions(PagingPlan& plan, std::size_t count, Tick idle_until) const {
+void PagingPolicy::add_evictions(PagingPlan& plan, std::size_t least_count, std::size_t count,
+                                 Tick idle_until) const {
   if (count == 0 || idle_until == no_eviction) return;
   for (const Ranked& victim : evictable_pages() | std::views::take(count)) {
-    if (victim.next_use <= idle_until) break;
+    if (victim.next_use <= idle_until && plan.evicted.size() >= least_count) break;
     plan.evicted.push_back(victim.page);
     plan.evicted_until = victim.next_use;
   }
@@ -135,15 +138,18 @@ PagingPlan PagingPolicy::for_block(PageList blank, std::size_t lacking_count, bo
                                                    std::min(due_count, excess(lacking_count, stale_count)));
   if (least_evicted_count != 0 && !may_evict) return {.blank = std::move(blank)};
 
-  const std::size_t batch_evicted_count =
-      history_.period() != 0 ? due_count : least_evicted_count + (batch_count() / 4);
-  if (least_evicted_count != 0) {
+  if (least_evicted_count != 0 && history_.is_in_steady_cycle()) {
+    add_evictions(plan, least_evicted_count, std::max(least_evicted_count, due_count),
+                  history_.when_above(excess(peak_bytes, page_bytes_)));
+  } else if (least_evicted_count != 0) {
+    const std::size_t likely_count =
+        history_.period() != 0 ? due_count : least_evicted_count + (batch_count() / 4);
     const std::size_t wanted_count = excess(lacking_count + batch_count(), stale_count);
-    add_evictions(plan, std::max(least_evicted_count, std::min(batch_evicted_count, wanted_count)), 0);
+    add_evictions(plan, 0, std::max(least_evicted_count, std::min(likely_count, wanted_count)), 0);
   }
   // It costs little to map the next blocks' pages now, beside the copies.
   const std::size_t more_count =
-      std::min(batch_count(), excess(stale_count + plan.evicted.size(), lacking_count));
+      excess(std::min(stale_count, lacking_count + batch_count()) + plan.evicted.size(), lacking_count);
   const PageList ahead =
       blank.back()->bytes == page_bytes_ ? successors_of(*blank.back(), blank, more_count) : PageList{};
   plan.dropped.resize(
@@ -244,6 +250,7 @@ PagingPlan PagingPolicy::for_operands(std::span<const PagedBlocks::Operand> oper
   PagingPlan plan{.dropped = dead_pages()};
   std::size_t room_bytes = device_.spare_bytes() + device_.room_bytes() + total_bytes_of(plan.dropped);
   std::optional<Swaps> swaps;
+  std::size_t loaded_bytes = 0;
   for (const auto& [page, operand, needs_colder_page] : wanted) {
     if (room_bytes < page->bytes || needs_colder_page) {
       if (!swaps) swaps.emplace(*this);
@@ -252,10 +259,11 @@ PagingPlan PagingPolicy::for_operands(std::span<const PagedBlocks::Operand> oper
       plan.evicted.push_back(victim);
       plan.evicted_until = swaps->soonest_use();
       room_bytes += victim->bytes;
-    } else if (would_leave_too_soon(*operand, total_bytes_of(plan.loaded) + page->bytes)) {
+    } else if (would_leave_too_soon(*operand, loaded_bytes + page->bytes)) {
       continue;
     }
     plan.loaded.push_back(page);
+    loaded_bytes += page->bytes;
     room_bytes -= page->bytes;
   }
   if (!plan.loaded.empty() && !swaps) {
@@ -279,10 +287,11 @@ void PagingPolicy::add_pages_needed_soon(PageList& loaded, std::size_t room_byte
     if (next_use != UINT64_MAX) soonest.push_back({page.get(), next_use});
   }
   std::ranges::stable_sort(soonest, {}, &Ranked::next_use);
-  const std::size_t count = batch_count();
+  const std::size_t count = history_.is_in_steady_cycle() ? SIZE_MAX : batch_count();
+  const std::unordered_set<const MovablePage*> known{loaded.begin(), loaded.end()};
   for (const Ranked& next : soonest) {
     if (loaded.size() >= count || room_bytes < page_bytes_ + history_.growth_bytes(next.next_use)) break;
-    if (std::ranges::count(loaded, next.page) != 0) continue;
+    if (known.contains(next.page)) continue;
     loaded.push_back(next.page);
     room_bytes -= page_bytes_;
   }

@@ -93,11 +93,22 @@ void finish_freeing_contents() {
   future.wait();
 }
 
+thread_local unsigned hold_off_count = 0;
+
+void refuse_callback_if(bool is_moving) {
+  if (is_moving)
+    fail(ErrorCode::invalid_argument, "a callback cannot sleep or wake while the device's pages are moving");
+}
+
 std::string blocks_named(LabelId label) {
   return label != 0 ? fmt::format("the blocks labelled {}", in_quotes(label_text(label))) : "its blocks";
 }
 
 }  // namespace
+
+Sleep::HoldOff::HoldOff(std::shared_mutex& falling_asleep) : lock_{falling_asleep} { ++hold_off_count; }
+
+Sleep::HoldOff::~HoldOff() { --hold_off_count; }
 
 template <class Step>
 auto Sleep::locked(Heap& heap, Step step) {
@@ -114,16 +125,16 @@ boost::container::static_vector<Heap*, 2> Sleep::heaps() const {
 /// Lasts as long as one sleep or wake.
 class Sleep::Turn {
  public:
-  explicit Turn(Sleep& owner) : owner_{owner}, lock_{owner.turn_mutex_} {
+  explicit Turn(Sleep& owner) : owner_{owner}, lock_{owner.turn_mutex_, std::defer_lock} {
+    refuse_callback_if(hold_off_count != 0);
+    lock_.lock();
     const Driver& driver = owner.heap_.state_.driver;
     if (driver.pages() == nullptr || driver.capabilities().addresses_hold_pages) {
       fail(ErrorCode::unsupported, "the blocks of {} cannot sleep, because {}", driver.info().name,
            driver.pages() == nullptr ? "it does not map pages"
                                      : "its driver frees a page only together with its addresses");
     }
-    if (locked(owner.heap_, [](const HeapState& heap) { return heap.are_closed_pages_busy; }))
-      fail(ErrorCode::invalid_argument,
-           "a callback cannot sleep or wake while the device's pages are moving");
+    refuse_callback_if(locked(owner.heap_, [](const HeapState& heap) { return heap.are_closed_pages_busy; }));
     tidy_up();
   }
   Turn(const Turn&) = delete;
@@ -145,7 +156,7 @@ class Sleep::Turn {
   }
 
   Sleep& owner_;
-  std::lock_guard<std::recursive_mutex> lock_;
+  std::unique_lock<std::recursive_mutex> lock_;
 };
 
 Sleep::~Sleep() { heap_.state_.closed_pages.clear(); }

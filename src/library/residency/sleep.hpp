@@ -22,6 +22,18 @@ using TakeStaging = std::function<std::shared_ptr<void>(std::size_t bytes)>;
 /// the heap in one step. The label zero stands for all blocks.
 class Sleep {
  public:
+  /// A thread that has one is refused a sleep or a wake, which would wait for it.
+  class HoldOff {
+   public:
+    explicit HoldOff(std::shared_mutex& falling_asleep);
+    HoldOff(const HoldOff&) = delete;
+    HoldOff& operator=(const HoldOff&) = delete;
+    ~HoldOff();
+
+   private:
+    std::shared_lock<std::shared_mutex> lock_;
+  };
+
   Sleep(Heap& heap, KindHeaps& kind_heaps, Overflow& overflow, TakeStaging take_staging) noexcept
       : heap_{heap}, kind_heaps_{kind_heaps}, overflow_{overflow}, take_staging_{std::move(take_staging)} {}
   Sleep(const Sleep&) = delete;
@@ -44,7 +56,7 @@ class Sleep {
   /// Exempts the block around an address from sleep, if either heap has it. Throws if it sleeps already.
   void keep_awake(Address address);
   /// No block falls asleep while the result lives, and a later sleep waits for the work queued meanwhile.
-  [[nodiscard]] std::shared_lock<std::shared_mutex> hold_off() { return std::shared_lock{falling_asleep_}; }
+  [[nodiscard]] HoldOff hold_off() { return HoldOff{falling_asleep_}; }
 
  private:
   class Turn;

@@ -53,6 +53,27 @@ TEST_P(PagingTraffic, TrainingMovesTheShortfallOnceEachWay) {
   EXPECT_EQ(take_moved_bytes(), 2 * (44_MiB - 32_MiB));
 }
 
+TEST_P(PagingTraffic, ASteadyCycleEvictsAllThatIsDueAtOnce) {
+  open_paged(64_MiB);
+  for (int step = 0; step < 4; ++step) train(50);
+  gate_.evictions = 0;
+  take_moved_bytes();
+  train(50);
+  EXPECT_EQ(take_moved_bytes(), 2 * (104_MiB - 64_MiB));
+  EXPECT_LE(gate_.evictions, 2U);
+}
+
+TEST_P(PagingTraffic, AJobThatGrowsAfterItHasLongFittedIsLearntAgain) {
+  open_paged(32_MiB);
+  const Data small = take(256);
+  for (int count = 0; count < 5000; ++count) gate_.pager.load()->before_submission({.kernel = 7});
+  drop(small);
+  for (int step = 0; step < 3; ++step) train(20);
+  take_moved_bytes();
+  train(20);
+  EXPECT_LE(take_moved_bytes(), 2 * (46_MiB - 32_MiB));
+}
+
 TEST_P(PagingTraffic, KernelsThatDifferInEachStepCostNoMore) {
   open_paged(32_MiB);
   for (std::uint64_t step = 1; step < 4; ++step) train(17 + step, 10 * step);

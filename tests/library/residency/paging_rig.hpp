@@ -33,6 +33,7 @@ class ManualGate final : public detail::Gate {
   void record(const char* /*device*/, const detail::PagingRecord& record) noexcept override {
     loaded_bytes += record.loaded_bytes;
     evicted_bytes += record.evicted_bytes;
+    evictions += record.evicted_bytes != 0 ? 1 : 0;
     last_record = record;
   }
 
@@ -43,6 +44,7 @@ class ManualGate final : public detail::Gate {
   std::shared_mutex submissions;
   std::atomic<bool> refuses{false};
   std::size_t closings = 0;
+  std::size_t evictions = 0;
   std::size_t loaded_bytes = 0;
   std::size_t evicted_bytes = 0;
   detail::PagingRecord last_record;

@@ -288,6 +288,27 @@ TEST_P(SleepCopies, SpillingLeavesASleepingBufferAlone) {
   EXPECT_TRUE(holds(stream, buffer.read(stream).data(), 4_MiB, 1));
 }
 
+TEST_P(SleepCopies, ASleepInTheHostsCallbackDoesNotBlockASpill) {
+  const Device device = open(8_MiB);
+  const Stream stream = device.make_stream();
+  device.set_spilling(true, {.notice = false});
+  auto buffer = Buffer<char>::uninitialized(4_MiB, stream);
+  write(stream, buffer.write(stream).data(), 4_MiB, 1);
+  const Array<char> scratch{device, 4_MiB, stream, {.label = "scratch"}};
+  system().trim({.wait = true});
+  system().set_budget(2_MiB);
+  std::size_t slept_bytes = 0;
+  system().set_pressure_callback([&](const Shortage&) {
+    system().set_budget(1_GiB);
+    slept_bytes += device.sleep({.label = "scratch", .discard = true});
+    return true;
+  });
+  const Array<char> more{device, 4_MiB, stream};
+  system().set_pressure_callback({});
+  EXPECT_EQ(slept_bytes, 4_MiB);
+  EXPECT_TRUE(holds(stream, buffer.read(stream).data(), 4_MiB, 1));
+}
+
 PLIMSOLL_RUN_ON(SleepCopies, std::vector<std::string>{"manual"});
 
 using SleepElsewhere = Sleeping;
