@@ -118,7 +118,7 @@ Tick LaunchHistory::search_period() const noexcept {
 }
 
 bool LaunchHistory::is_in_steady_cycle() const noexcept {
-  if (period_ == 0 || !are_models_right()) return false;
+  if (!predicts()) return false;
   const auto [less, more] = std::minmax({live_bytes(), step(now() - period_).live_bytes});
   return more - less <= more / 64;
 }

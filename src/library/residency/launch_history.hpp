@@ -77,6 +77,7 @@ class LaunchHistory {
   [[nodiscard]] Tick now() const noexcept { return first_tick_ + steps_.size() - 1; }
   /// It is zero while nothing repeats.
   [[nodiscard]] Tick period() const noexcept { return period_; }
+  [[nodiscard]] bool predicts() const noexcept { return period_ != 0 && are_models_right(); }
   /// Tells whether the live bytes repeat too, as from one whole step of a job to the next.
   [[nodiscard]] bool is_in_steady_cycle() const noexcept;
   /// Returns when its model says that the memory is used or freed next, or zero.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 
 namespace plimsoll::detail {
 namespace {
@@ -26,7 +27,7 @@ std::size_t BlockPart::bytes_on_host() const noexcept {
 }
 
 BlockPart& PagedBlocks::add(Range range, const MovablePages& pages, Tick now) {
-  Block block{range, {}};
+  Block block{range, {}, freed_.count};
   BlockPart& part = block.parts[range.address];
   part.range = range;
   part.trail.last_use = now;
@@ -75,6 +76,15 @@ void PagedBlocks::remove(const Block& block, const SyncPoints& later_work) {
       page->later_work.add(later_work);
     }
   }
+}
+
+void PagedBlocks::note_lifetime(const Block& block) noexcept {
+  // If blocks are freed at random, about an eighth of them are this brief.
+  const bool is_brief = freed_.count - block.added_at <= table_.size() / 8;
+  const auto bytes = static_cast<double>(block.range.bytes);
+  const double fading = std::exp(-bytes / static_cast<double>(2 * peak_live_page_bytes_));
+  freed_ = {freed_.count + 1, (freed_.bytes * fading) + bytes,
+            (freed_.brief_bytes * fading) + (is_brief ? bytes : 0)};
 }
 
 void PagedBlocks::set_discarded(MovablePage& page, bool is_discarded) noexcept {

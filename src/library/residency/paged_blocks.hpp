@@ -36,6 +36,8 @@ class PagedBlocks {
   struct Block {
     Range range;
     std::map<Address, BlockPart> parts;
+    /// So many blocks had been freed before it was added.
+    std::uint64_t added_at = 0;
   };
   using Table = std::map<Address, Block>;
 
@@ -85,6 +87,13 @@ class PagedBlocks {
   /// next block is likely to be.
   [[nodiscard]] bool is_reached(const MovablePage& page, Address place) const noexcept;
 
+  void note_lifetime(const Block& block) noexcept;
+  /// Tells whether much has been freed lately, and little of it had a much shorter life than the rest.
+  [[nodiscard]] bool lacks_temporaries() const noexcept {
+    return 2 * freed_.bytes > static_cast<double>(peak_live_page_bytes_) &&
+           3 * freed_.brief_bytes < freed_.bytes;
+  }
+
   [[nodiscard]] std::size_t live_page_bytes() const noexcept { return live_page_bytes_; }
   [[nodiscard]] std::size_t peak_live_page_bytes() const noexcept { return peak_live_page_bytes_; }
   /// Returns the bytes of blocks that are awake on host pages.
@@ -102,6 +111,12 @@ class PagedBlocks {
   std::uint64_t allocation_count_ = 1;
   std::size_t live_page_bytes_ = 0;
   std::size_t peak_live_page_bytes_ = 0;
+  struct {
+    std::uint64_t count = 0;
+    /// In these two sums, older blocks fade.
+    double bytes = 0;
+    double brief_bytes = 0;
+  } freed_;
 };
 
 }  // namespace plimsoll::detail

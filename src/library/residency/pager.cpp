@@ -138,6 +138,7 @@ bool Pager::free(Address address, const std::function<SyncPoints()>& free_in_hea
   put_back.dismiss();
   lock.lock();
   for (const auto& [start, part] : block.mapped().parts) history_.note_free(part.trail);
+  blocks_.note_lifetime(block.mapped());
   blocks_.remove(block.mapped(), later_work);
   return true;
 }

@@ -123,6 +123,11 @@ void PagingPolicy::add_evictions(PagingPlan& plan, std::size_t least_count, std:
   }
 }
 
+/// A new block that is no hotter than the others does as well on the host, and needs no gate there.
+bool PagingPolicy::is_eviction_worth_it() const noexcept {
+  return history_.predicts() || !blocks_.lacks_temporaries();
+}
+
 PagingPlan PagingPolicy::for_block(PageList blank, std::size_t lacking_count, bool may_evict) const {
   if (lacking_count == 0) return {.blank = std::move(blank)};
   PagingPlan plan{.dropped = dead_pages()};
@@ -141,7 +146,7 @@ PagingPlan PagingPolicy::for_block(PageList blank, std::size_t lacking_count, bo
   if (least_evicted_count != 0 && history_.is_in_steady_cycle()) {
     add_evictions(plan, least_evicted_count, std::max(least_evicted_count, due_count),
                   history_.when_above(excess(peak_bytes, page_bytes_)));
-  } else if (least_evicted_count != 0) {
+  } else if (least_evicted_count != 0 && is_eviction_worth_it()) {
     const std::size_t likely_count =
         history_.period() != 0 ? due_count : least_evicted_count + (batch_count() / 4);
     const std::size_t wanted_count = excess(lacking_count + batch_count(), stale_count);

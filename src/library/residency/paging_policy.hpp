@@ -63,6 +63,7 @@ class PagingPolicy {
   /// Past the first `least_count`, it takes only pages that are not needed until after `idle_until`.
   void add_evictions(PagingPlan& plan, std::size_t least_count, std::size_t count, Tick idle_until) const;
 
+  [[nodiscard]] bool is_eviction_worth_it() const noexcept;
   [[nodiscard]] std::size_t batch_count() const;
   [[nodiscard]] std::size_t lacking_count(const PageList& wanted) const;
   /// The one that has been dead for longest comes first.

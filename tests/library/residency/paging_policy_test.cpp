@@ -132,6 +132,24 @@ TEST_P(PagingTraffic, RandomUsesKeepAFixedSetAndHotBlocksJoinIt) {
   drop(filler);
 }
 
+TEST_P(PagingTraffic, BlocksThatAreReplacedAtRandomEvictLittle) {
+  open_paged(48_MiB);
+  std::vector<Data> all = take_many(32, 2_MiB);
+  std::mt19937 random{1};
+  const auto replace = [&](int count) {
+    for (; count != 0; --count) {
+      const Data next = take(2_MiB);
+      launch(1 + (random() % 4), {all[random() % all.size()], all[random() % all.size()], next});
+      drop(std::exchange(all[random() % all.size()], next));
+    }
+  };
+  replace(100);
+  take_moved_bytes();
+  replace(200);
+  // A quarter of the new blocks find no room, so to evict for each would move 100 MiB.
+  EXPECT_LE(take_moved_bytes(), 20_MiB);
+}
+
 TEST_P(PagingTraffic, TheArraysWithinOneHugeBlockMoveApart) {
   open_paged(24_MiB);
   const Data huge = take(32_MiB);
