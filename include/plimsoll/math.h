@@ -68,6 +68,11 @@ typedef enum plimsoll_operation_kind {
   PLIMSOLL_SPADD = 21,
   PLIMSOLL_SPTRANSPOSE = 22,
   PLIMSOLL_FFT = 23,
+  PLIMSOLL_SYMM = 24,
+  PLIMSOLL_HEMM = 25,
+  PLIMSOLL_COPY = 26,
+  PLIMSOLL_SPARSE_TO_DENSE = 27,
+  PLIMSOLL_DENSE_TO_SPARSE = 28,
   PLIMSOLL_OPERATION_KIND_MAX_ENUM = 0x7FFFFFFF
 } plimsoll_operation_kind;
 
@@ -83,6 +88,11 @@ typedef enum plimsoll_scalar {
 typedef enum plimsoll_storage {
   PLIMSOLL_DENSE = 0,
   PLIMSOLL_CSR = 1,
+  PLIMSOLL_CSC = 2,
+  /* Marks to add to a sparse format, as in PLIMSOLL_CSC | PLIMSOLL_ONE_BASED. math/shapes.hpp explains them.
+   */
+  PLIMSOLL_ONE_BASED = 0x100,
+  PLIMSOLL_UNSORTED = 0x200,
   PLIMSOLL_STORAGE_MAX_ENUM = 0x7FFFFFFF
 } plimsoll_storage;
 
@@ -162,13 +172,13 @@ typedef struct plimsoll_optional_size {
   size_t value;
 } plimsoll_optional_size;
 
-/* A matrix as it is stored, and how it is to be read. CSR indices start at zero. */
+/* A matrix as it is stored, and how it is to be read. */
 typedef struct plimsoll_matrix {
   int64_t rows;
   int64_t columns;
   /* Dense. Zero means without a gap. */
   int64_t leading;
-  /* CSR. */
+  /* Sparse. */
   int64_t nonzeros;
   plimsoll_storage storage;
   plimsoll_layout layout;
@@ -265,7 +275,7 @@ typedef struct plimsoll_operand {
   const plimsoll_buffer* buffer;
 } plimsoll_operand;
 
-/* A dense matrix has only values. */
+/* A dense matrix has only values. CSC has the offsets of its columns first, and then the indices of rows. */
 typedef struct plimsoll_matrix_operand {
   plimsoll_operand row_offsets;
   plimsoll_operand columns;
@@ -334,9 +344,9 @@ PLIMSOLL_API plimsoll_status plimsoll_operation_run(plimsoll_operation* operatio
                                                     const plimsoll_arguments* arguments,
                                                     const plimsoll_workspace* workspace);
 
-/* The stages of spgemm and spadd: a bound from the dimensions; an optional look at the data, which may add
- * algorithms; and the count, which must come before a run. It takes the row offsets of c, and the same
- * workspace as the run. The last two wait. */
+/* The stages of spgemm, spadd and dense_to_sparse: a bound from the dimensions; an optional look at the data,
+ * which may add algorithms; and the count, which must come before a run. It takes the row offsets of c, and
+ * the same workspace as the run. The last two wait. */
 PLIMSOLL_API plimsoll_status plimsoll_operation_get_most_nonzeros(const plimsoll_operation* operation,
                                                                   int64_t* nonzeros);
 PLIMSOLL_API plimsoll_status plimsoll_operation_inspect(plimsoll_operation* operation,

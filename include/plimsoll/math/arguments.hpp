@@ -74,7 +74,8 @@ class Operand {
   bool is_const_ = false;
 };
 
-/// The one array of a dense matrix, or the three of a CSR matrix.
+/// The one array of a dense matrix, or the three of a sparse one. For CSC, `row_offsets` takes the offsets of
+/// the columns, and `columns` the indices of the rows.
 struct MatrixOperand {
   MatrixOperand() noexcept = default;
   // NOLINTNEXTLINE(modernize-use-constraints): the public headers are C++17.

@@ -36,6 +36,11 @@ enum class Kind : std::uint8_t {
   spadd = 21,
   sptranspose = 22,
   fft = 23,
+  symm = 24,
+  hemm = 25,
+  copy = 26,
+  sparse_to_dense = 27,
+  dense_to_sparse = 28,
 };
 
 /// Such as "gemm".
@@ -66,6 +71,21 @@ struct Description {
 template <class T>
 Description gemm(const Matrix& a, const Matrix& b, const Matrix& c) {
   return {Kind::gemm, scalar_of<T>(), a, b, c};
+}
+/// c = alpha a b + beta c, or on the right c = alpha b a + beta c, for a symmetric or Hermitian `a`.
+template <class T>
+Description symm(const Matrix& a, const Matrix& b, const Matrix& c, Side side = Side::left) {
+  return {Kind::symm, scalar_of<T>(), a, b, c, 0, 1, 1, side};
+}
+/// The same, for an `a` that must be Hermitian.
+template <class T>
+Description hemm(const Matrix& a, const Matrix& b, const Matrix& c, Side side = Side::left) {
+  return {Kind::hemm, scalar_of<T>(), a, b, c, 0, 1, 1, side};
+}
+/// c = alpha a. With `a.transposed()` or `a.adjoint()` it is a transposed copy. The layouts may differ.
+template <class T>
+Description copy(const Matrix& a, const Matrix& c) {
+  return {Kind::copy, scalar_of<T>(), a, {}, c};
 }
 /// y = alpha a x + beta y
 template <class T>
@@ -155,19 +175,21 @@ Description cholesky_solve(const Matrix& a, const Matrix& b) {
   return {Kind::cholesky_solve, scalar_of<T>(), a, b};
 }
 
-// Sparse. `a` is CSR.
+// Sparse. `a` is CSR or CSC. A sparse `c` has the format, the base and the index type of a sparse `a`, and
+// its indices ascend.
 
 /// y = alpha a x + beta y, for an `a` of any structure.
 template <class T>
 Description spmv(const Matrix& a) {
   return {Kind::spmv, scalar_of<T>(), a};
 }
-/// y = alpha inverse(a) x, for a triangular `a`.
+/// y = alpha inverse(a) x, for a triangular `a`. To solve in place, give one array as `x` and `y`.
 template <class T>
 Description sptrsv(const Matrix& a) {
   return {Kind::sptrsv, scalar_of<T>(), a};
 }
-/// c = alpha inverse(a) b, for a triangular `a` and dense `b` and `c`.
+/// c = alpha inverse(a) b, for a triangular `a` and dense `b` and `c`. To solve in place, give them one
+/// shape and one array.
 template <class T>
 Description sptrsm(const Matrix& a, const Matrix& b, const Matrix& c) {
   return {Kind::sptrsm, scalar_of<T>(), a, b, c};
@@ -177,7 +199,7 @@ template <class T>
 Description spmm(const Matrix& a, const Matrix& b, const Matrix& c) {
   return {Kind::spmm, scalar_of<T>(), a, b, c};
 }
-/// c = alpha a b, all CSR. Operation::count comes first. Entries that cancel stay in `c`.
+/// c = alpha a b, all sparse. Operation::count comes first. Entries that cancel stay in `c`.
 template <class T>
 Description spgemm(const Matrix& a, const Matrix& b) {
   return {Kind::spgemm, scalar_of<T>(), a, b};
@@ -187,11 +209,21 @@ template <class T>
 Description spadd(const Matrix& a, const Matrix& b) {
   return {Kind::spadd, scalar_of<T>(), a, b};
 }
-/// c = the transpose of `a` as it is stored, or with `a.adjoint()` the adjoint. `c` is CSR with as many
-/// nonzeros.
+/// c = the transpose of `a` as it is stored, or with `a.adjoint()` the adjoint. `c` has as many nonzeros.
 template <class T>
 Description sptranspose(const Matrix& a) {
   return {Kind::sptranspose, scalar_of<T>(), a};
+}
+/// c = a, for an `a` of any structure and a dense `c`, all of which is written.
+template <class T>
+Description sparse_to_dense(const Matrix& a, const Matrix& c) {
+  return {Kind::sparse_to_dense, scalar_of<T>(), a, {}, c};
+}
+/// c = the entries of the dense `a` that are not zero. `c` gives the format, and its nonzeros are ignored:
+/// Operation::count comes first, and again whenever the zeros of `a` are in other places.
+template <class T>
+Description dense_to_sparse(const Matrix& a, const Matrix& c) {
+  return {Kind::dense_to_sparse, scalar_of<T>(), a, {}, c};
 }
 
 /// y = the transform of x. In place there is no y. Real arrays must be aligned as complex ones.

@@ -32,8 +32,8 @@ struct Needs {
   std::size_t vendor_bytes = 0;
 };
 
-/// How CSR indices, pivots and the diagonal of a triangle that is solved with are checked. Data that is known
-/// to be unchanged is checked once, and any other in each run.
+/// How sparse indices, pivots and the diagonal of a triangle that is solved with are checked. Data that is
+/// known to be unchanged is checked once, and any other in each run.
 enum class Checks : std::uint8_t {
   /// The caller vouches for the data. A bad index then reads or writes outside the arrays.
   none = 0,
@@ -98,7 +98,7 @@ class PLIMSOLL_API Operation {
   /// is to give the workspace and has too little, a leaner algorithm is chosen.
   void run(const Stream& stream, const Arguments& arguments, const Workspace& workspace = {});
 
-  // The stages of spgemm and spadd, whose result has a size that depends on the data.
+  // The stages of spgemm, spadd and dense_to_sparse, whose result has a size that depends on the data.
 
   /// An upper bound for count, from dimensions and nonzero counts alone.
   [[nodiscard]] std::int64_t most_nonzeros() const;
@@ -106,7 +106,8 @@ class PLIMSOLL_API Operation {
   /// chooses again. It borrows memory from the heap, within the limit.
   void inspect(const Stream& stream, const Arguments& arguments);
   /// Waits, and returns the nonzeros of `c`, of which it takes only the row offsets. Give run the same ones,
-  /// and the same state. To give it other patterns of `a` and `b` is an Error.
+  /// and the same state. To give it other patterns of `a` and `b` is an Error. It checks them whatever the
+  /// options say. If their indices are unsorted, the state that needs() tells grows by a sorted copy.
   [[nodiscard]] std::int64_t count(const Stream& stream, const Arguments& arguments,
                                    const Workspace& workspace = {});
 

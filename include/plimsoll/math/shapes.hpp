@@ -14,7 +14,7 @@ namespace plimsoll::math {
 enum class Scalar : std::uint8_t { float32 = 0, float64 = 1, complex64 = 2, complex128 = 3 };
 enum class Index : std::uint8_t { int32 = 0, int64 = 1 };
 enum class Layout : std::uint8_t { column_major = 0, row_major = 1 };
-/// The adjoint is the conjugate transpose. A complex matrix that is only conjugated is refused.
+/// The adjoint is the conjugate transpose. BLAS operations refuse a complex matrix that is only conjugated.
 enum class Transpose : std::uint8_t { none = 0, transpose = 1, adjoint = 2, conjugate = 3 };
 /// Of all but a general matrix only one triangle is read, and of a unit triangular one not the diagonal. The
 /// rest may be stored or not.
@@ -43,7 +43,7 @@ constexpr Scalar scalar_of() noexcept {
   }
 }
 
-/// A dense or a CSR matrix as it is stored, and how it is to be read. `dense` and `csr` make one.
+/// A matrix as it is stored, and how it is to be read. `dense`, `csr` and `csc` make one.
 struct Matrix {
   std::int64_t rows = 0;
   std::int64_t columns = 0;
@@ -52,8 +52,8 @@ struct Matrix {
   std::int64_t leading = 0;
   Layout layout = Layout::column_major;
 
-  /// CSR: indices start at zero, and the columns of a row ascend. Only sptranspose, and spmv and spmm of a
-  /// general matrix, take them in any order and more than once. Other indices are an Error: see Checks.
+  /// Sparse: the indices of a row, or in CSC of a column, may be in any order. Entries in one place add up,
+  /// but are an Error in spgemm and spadd, and on the diagonal of a solve. So are bad indices: see Checks.
   bool is_sparse = false;
   std::int64_t nonzeros = 0;
   Index index = Index::int32;
@@ -62,6 +62,26 @@ struct Matrix {
   Structure structure = Structure::general;
   /// Of the matrix as it is stored.
   Triangle triangle = Triangle::lower;
+
+  // For sparse matrices.
+  /// CSC: there is an offset for each column, and the indices are those of rows.
+  bool is_by_columns = false;
+  bool is_one_based = false;
+  bool is_unsorted = false;
+
+  /// Offsets and indices start at one, as in Fortran.
+  [[nodiscard]] constexpr Matrix one_based() const noexcept {
+    Matrix changed = *this;
+    changed.is_one_based = true;
+    return changed;
+  }
+  /// Only spgemm and spadd heed it: their needs then include a sorted copy from the start. Without it they
+  /// add that copy when count or inspect finds indices that do not ascend.
+  [[nodiscard]] constexpr Matrix unsorted() const noexcept {
+    Matrix changed = *this;
+    changed.is_unsorted = true;
+    return changed;
+  }
 
   [[nodiscard]] constexpr Matrix transposed() const noexcept { return then(Transpose::transpose); }
   [[nodiscard]] constexpr Matrix adjoint() const noexcept { return then(Transpose::adjoint); }
@@ -108,6 +128,14 @@ constexpr Matrix csr(std::int64_t rows, std::int64_t columns, std::int64_t nonze
                 "an index is a signed integer of 32 or 64 bits");
   return {
       rows, columns, 0, Layout::column_major, true, nonzeros, sizeof(I) == 4 ? Index::int32 : Index::int64};
+}
+
+/// Compressed sparse columns. Its arrays are the offsets of the columns, the rows' indices and the values.
+template <class I = std::int32_t>
+constexpr Matrix csc(std::int64_t rows, std::int64_t columns, std::int64_t nonzeros) noexcept {
+  Matrix matrix = csr<I>(rows, columns, nonzeros);
+  matrix.is_by_columns = true;
+  return matrix;
 }
 
 /// One product of a batch, and where its arrays begin in `a`, `x` and `y`, in elements. Without an offset an

@@ -55,17 +55,20 @@ class ProblemMaker {
     return std::ranges::find(kinds, d_.kind) != kinds.end();
   }
   [[nodiscard]] bool has_matrix() const { return !is_one_of({Kind::axpy, Kind::dot, Kind::nrm2, Kind::fft}); }
-  [[nodiscard]] bool is_sparse() const { return d_.kind >= Kind::spmv && d_.kind <= Kind::sptranspose; }
+  [[nodiscard]] bool is_sparse() const {
+    return (d_.kind >= Kind::spmv && d_.kind <= Kind::sptranspose) || d_.kind == Kind::sparse_to_dense;
+  }
   [[nodiscard]] bool is_batch() const { return is_one_of({Kind::gemv_batch, Kind::symv_batch}); }
   [[nodiscard]] bool is_triangular() const {
     return is_one_of({Kind::trmv, Kind::trsv, Kind::trsm, Kind::sptrsv, Kind::sptrsm});
   }
   [[nodiscard]] bool is_mirrored() const {
-    return is_one_of({Kind::symv, Kind::symv_batch, Kind::cholesky, Kind::cholesky_solve});
+    return is_one_of(
+        {Kind::symv, Kind::symm, Kind::hemm, Kind::symv_batch, Kind::cholesky, Kind::cholesky_solve});
   }
   [[nodiscard]] bool has_dense_b() const {
-    return is_one_of(
-        {Kind::gemm, Kind::trsm, Kind::lu_solve, Kind::cholesky_solve, Kind::sptrsm, Kind::spmm});
+    return is_one_of({Kind::gemm, Kind::symm, Kind::hemm, Kind::trsm, Kind::lu_solve, Kind::cholesky_solve,
+                      Kind::sptrsm, Kind::spmm});
   }
 
   void check_options() const {
@@ -74,15 +77,17 @@ class ProblemMaker {
     const bool transposes = has_matrix() && !is_mirrored() && d_.kind != Kind::lu;
     for (const auto& [name, is_given, applies] :
          {std::tuple{"--nonzeros", given_.nonzeros.has_value(), is_sparse()},
-          {"--index", given_.index.has_value(), is_sparse()},
+          {"--index", given_.index.has_value(), is_sparse() || d_.kind == Kind::dense_to_sparse},
           {"--rhs", given_.right_hand_sides.has_value(), has_dense_b()},
           {"--batch", given_.batch.has_value(), is_batch() || (is_fft && !given_.matrix)},
-          {"--structure", given_.structure.has_value(), has_structure || d_.kind == Kind::spmv},
+          {"--structure", given_.structure.has_value(),
+           has_structure || is_one_of({Kind::spmv, Kind::sparse_to_dense})},
           {"--triangle", given_.triangle.has_value(),
            has_structure || given_.structure || d_.kind == Kind::syrk},
           {"--transpose", given_.transpose, transposes},
           {"--adjoint", given_.adjoint, transposes},
-          {"--row-major", given_.row_major, has_matrix() && (!is_sparse() || has_dense_b())},
+          {"--row-major", given_.row_major,
+           has_matrix() && (!is_sparse() || has_dense_b() || d_.kind == Kind::sparse_to_dense)},
           {"--real", given_.real, is_fft},
           {"--backward", given_.backward, is_fft && !(given_.real && given_.matrix)},
           {"--in-place", given_.in_place, is_fft}}) {
@@ -150,17 +155,20 @@ class ProblemMaker {
                        given_.row_major ? math::Layout::row_major : math::Layout::column_major);
   }
 
+  [[nodiscard]] math::Matrix csr(std::int64_t rows, std::int64_t columns, std::int64_t nonzeros) const {
+    math::Matrix m = math::csr(rows, columns, nonzeros);
+    const char* enough = std::max({rows, columns, nonzeros}) > INT32_MAX ? "64" : "32";
+    m.index = static_cast<math::Index>(place_among({"32", "64"}, given_.index.value_or(enough), "--index"));
+    return m;
+  }
+
   [[nodiscard]] math::Matrix stored_a() const {
     if (sizes_.size() == 3) {
       return given_.transpose || given_.adjoint ? dense(sizes_[2], sizes_[0]) : dense(sizes_[0], sizes_[2]);
     }
     if (!is_sparse()) return dense(sizes_[0], sizes_.back());
-    math::Matrix a = math::csr(
-        sizes_[0], sizes_.back(),
-        matrix_ ? std::ssize(matrix_->values) : count("--nonzeros", given_.nonzeros.value_or(""), 0));
-    const char* enough = std::max({a.rows, a.columns, a.nonzeros}) > INT32_MAX ? "64" : "32";
-    a.index = static_cast<math::Index>(place_among({"32", "64"}, given_.index.value_or(enough), "--index"));
-    return a;
+    return csr(sizes_[0], sizes_.back(),
+               matrix_ ? std::ssize(matrix_->values) : count("--nonzeros", given_.nonzeros.value_or(""), 0));
   }
 
   [[nodiscard]] math::Structure structure_of_a() const {
@@ -191,7 +199,12 @@ class ProblemMaker {
       }
       if (given_.right_hand_sides) columns = count("--rhs", *given_.right_hand_sides, 1);
       d_.b = dense(width, columns);
-      if (is_one_of({Kind::gemm, Kind::spmm, Kind::sptrsm})) d_.c = dense(height, columns);
+      if (is_one_of({Kind::gemm, Kind::symm, Kind::hemm, Kind::spmm, Kind::sptrsm}))
+        d_.c = dense(height, columns);
+    } else if (is_one_of({Kind::copy, Kind::sparse_to_dense})) {
+      d_.c = dense(height, width);
+    } else if (d_.kind == Kind::dense_to_sparse) {
+      d_.c = csr(height, width, detail::capped_product(height, width));
     } else if (detail::has_stages(d_.kind)) {
       d_.b = stored;
     } else if (d_.kind == Kind::syrk) {
@@ -215,7 +228,7 @@ std::string_view name_of(math::Scalar scalar) { return scalar_names.at(static_ca
 
 std::vector<std::string_view> operation_names() {
   std::vector<std::string_view> names;
-  for (unsigned kind = 0; kind <= static_cast<unsigned>(Kind::fft); ++kind) {
+  for (unsigned kind = 0; kind <= static_cast<unsigned>(detail::last_kind); ++kind) {
     names.push_back(math::name_of(static_cast<Kind>(kind)));
   }
   return names;

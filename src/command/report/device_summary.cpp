@@ -9,7 +9,7 @@ namespace plimsoll::detail::report {
 namespace {
 
 bool names_an_operation(std::string_view name) {
-  for (int kind = 0; kind <= static_cast<int>(math::Kind::fft); ++kind) {
+  for (int kind = 0; kind <= static_cast<int>(math::Kind::dense_to_sparse); ++kind) {
     if (name == math::name_of(static_cast<math::Kind>(kind))) return true;
   }
   return false;

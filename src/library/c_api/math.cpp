@@ -51,16 +51,21 @@ math::Scalar scalar_from(plimsoll_scalar theirs) {
 }
 
 math::Matrix matrix_from(const plimsoll_matrix& theirs) {
+  const unsigned format = theirs.storage & ~unsigned{PLIMSOLL_ONE_BASED | PLIMSOLL_UNSORTED};
+  const plimsoll_storage storage = enumerator(format, PLIMSOLL_CSC, "storage");
   return {theirs.rows,
           theirs.columns,
           theirs.leading,
           enumerator(theirs.layout, math::Layout::row_major, "layout"),
-          enumerator(theirs.storage, PLIMSOLL_CSR, "storage") == PLIMSOLL_CSR,
+          storage != PLIMSOLL_DENSE,
           theirs.nonzeros,
           enumerator(theirs.index, math::Index::int64, "index type"),
           enumerator(theirs.transpose, math::Transpose::adjoint, "transposition"),
           enumerator(theirs.structure, math::Structure::unit_triangular, "structure"),
-          enumerator(theirs.triangle, math::Triangle::upper, "triangle")};
+          enumerator(theirs.triangle, math::Triangle::upper, "triangle"),
+          storage == PLIMSOLL_CSC,
+          (theirs.storage & PLIMSOLL_ONE_BASED) != 0,
+          (theirs.storage & PLIMSOLL_UNSORTED) != 0};
 }
 
 math::Fft fft_from(const plimsoll_transform& theirs) {
@@ -102,7 +107,7 @@ std::optional<math::Memory> memory_from(void* pointer, std::size_t bytes) {
 
 math::Description description_from(const plimsoll_description* given) {
   const auto theirs = read_struct(&required(given, "description"));
-  math::Description ours{enumerator(theirs.kind, math::Kind::fft, "operation"),
+  math::Description ours{enumerator(theirs.kind, plimsoll::detail::last_kind, "operation"),
                          scalar_from(theirs.scalar),
                          matrix_from(theirs.a),
                          matrix_from(theirs.b),
@@ -182,8 +187,9 @@ void write_needs(const math::Needs& ours, plimsoll_needs* theirs) {
 }  // namespace
 
 const char* plimsoll_operation_kind_name(plimsoll_operation_kind kind) {
-  return static_cast<unsigned>(kind) <= PLIMSOLL_FFT ? name_of(static_cast<math::Kind>(kind)).data()
-                                                     : nullptr;
+  return static_cast<unsigned>(kind) <= static_cast<unsigned>(plimsoll::detail::last_kind)
+             ? name_of(static_cast<math::Kind>(kind)).data()
+             : nullptr;
 }
 
 plimsoll_status plimsoll_operation_create(const plimsoll_device* device,

@@ -40,7 +40,7 @@ math::Operand typed_operand(Element element, Address address, std::size_t bytes)
 /// The nonzeros that the arrays of a sparse result have room for.
 std::int64_t capacity_of(const math::Description& description, const Operands& operands) {
   const auto bytes = [&](Slot slot) { return operand_in(operands, slot).value_or(Slice{}).bytes; };
-  return static_cast<std::int64_t>(std::min(bytes(Slot::c_columns) / bytes_of(description.a.index, 1),
+  return static_cast<std::int64_t>(std::min(bytes(Slot::c_columns) / bytes_of(description.c.index, 1),
                                             bytes(Slot::c_values) / bytes_of(description.scalar, 1)));
 }
 
@@ -52,7 +52,8 @@ std::vector<std::uint64_t> identity_of(const Stream& stream, const math::Descrip
   add(address_of(stream.native()), d.kind, d.scalar, d.side, options.limit_bytes, options.state_limit_bytes,
       options.checks, options.assumes_unchanged);
   for (const math::Matrix& m : {d.a, d.b, d.c}) {
-    add(m.rows, m.columns, m.leading, m.layout, m.nonzeros, m.index, m.transpose, m.structure, m.triangle);
+    add(m.rows, m.columns, m.leading, m.layout, m.nonzeros, m.index, m.transpose, m.structure, m.triangle,
+        m.is_by_columns, m.is_one_based);
   }
   for (const Slot slot : {Slot::a_offsets, Slot::a_columns, Slot::a_values}) {
     const Slice slice = operand_in(operands, slot).value_or(Slice{SIZE_MAX});
@@ -126,6 +127,9 @@ std::size_t Core::routine_for(const Stream& stream, const math::Description& des
       arrays_in(operands, {a_offsets, a_columns, b_offsets, b_columns, pivots, c_offsets, c_columns}),
       has_stages(description.kind) ? arrays_in(operands, {a_values, b_values})
                                    : arrays_in(operands, {a_values})};
+  // The pattern of this result comes from the values.
+  if (description.kind == math::Kind::dense_to_sparse)
+    record.patterns.insert(record.patterns.end(), record.values.begin(), record.values.end());
   std::ranges::transform(std::array{a_columns, b_columns}, record.sources.begin(), [&](Slot slot) {
     std::optional<std::size_t> source;
     if (const auto& columns = operand_in(operands, slot)) {

@@ -10,6 +10,7 @@
 
 #include "library/driver/driver.hpp"
 #include "library/math/check_kernels.hpp"
+#include "library/math/conversion_kernels.hpp"
 #include "library/math/shapes.hpp"
 #include "support/os/module.hpp"
 
@@ -134,11 +135,17 @@ class Backend {
   ///   dense matrices of a sparse operation may differ in layout, and are not transposed.
   /// - No dimension is zero, but the inner one of syrk and those of a batch's items. Nonzeros may be.
   /// - It is never lu_solve or cholesky_solve, and nothing in spgemm or spadd is transposed. The core
-  ///   composes these.
+  ///   composes these, and copy, sparse_to_dense and dense_to_sparse.
+  /// - Nothing is CSC, or conjugated without being transposed. The `b` of symm and hemm is not transposed.
+  /// - Sparse matrices may be one-based, and then all are. Their rows are in any order, except in spgemm and
+  ///   spadd. A sparse solve may be in place.
   /// For a transposed sparse `a` the core adds algorithms that keep a transposed copy, so the result may be
   /// null for sptrsv and sptrsm. With `use_once`, "fastest" counts the time to make the state, and
   /// an algorithm that waits comes after any fair one that does not.
   [[nodiscard]] virtual std::unique_ptr<Plan> plan(const math::Description& description, bool use_once) = 0;
+
+  /// Throws if the device cannot compute with this type.
+  virtual void require(math::Scalar /*scalar*/) const {}
 
   // The steps that the core composes operations of. They have no workspace, and no dimension is zero.
   /// Multiplies the dense `call.c` by `call.beta`. With zero it does not read it.
@@ -148,6 +155,9 @@ class Backend {
                          const Call& call) = 0;
   /// Transposes the square, dense `call.a` in place.
   virtual void transpose_square(math::Scalar scalar, const math::Matrix& a, const Call& call) = 0;
+  /// Runs convert_share on as many workers as suit the device, with `call.alpha`. The call's check can stop
+  /// it.
+  virtual void convert(const Conversion& conversion, const Call& call) = 0;
 
   // The two steps of a check: see check_kernels.hpp.
   /// Clears the scan result and fills it.

@@ -27,6 +27,11 @@ const ElementFacts& facts_of(Element element) {
 
 bool is_written(const Parameter& parameter) { return parameter.role > Parameter::Role::read; }
 
+/// The slots of the right-hand side and of the result of a sparse solve.
+std::pair<Slot, Slot> sides_of_solve(math::Kind kind) {
+  return kind == math::Kind::sptrsv ? std::pair{Slot::x, Slot::y} : std::pair{Slot::b_values, Slot::c_values};
+}
+
 }  // namespace
 
 Binding::Binding(const math::Description& description, const Signature& signature,
@@ -36,7 +41,15 @@ Binding::Binding(const math::Description& description, const Signature& signatur
   call_.alpha = coefficient("alpha", signature.has_alpha, arguments.alpha, 1);
   call_.beta =
       coefficient("beta", signature.has_beta, arguments.beta, description.kind == math::Kind::spadd ? 1 : 0);
+  call_.a.base = base_of(description.a);
+  call_.b.base = base_of(description.b);
+  call_.c.base = base_of(description.c);
   const auto operands = operands_of(arguments);
+  if (const auto [input, output] = sides_of_solve(description.kind); may_be_in_place(input, output)) {
+    const RawBuffer* buffer = OperandAccess::plain(*operands[static_cast<std::size_t>(input)]).buffer;
+    if (buffer == OperandAccess::plain(*operands[static_cast<std::size_t>(output)]).buffer)
+      in_place_ = buffer;
+  }
   for (std::size_t slot = 0; slot < slot_count; ++slot) {
     const OperandAccess::Plain operand = OperandAccess::plain(*operands[slot]);
     const Parameter& parameter = signature.parameters[slot];
@@ -59,6 +72,14 @@ std::complex<double> Binding::coefficient(std::string_view name, bool is_taken,
     refuse(description_, "{} must be real, and has an imaginary part of {}", name, given->imag());
   }
   return *given;
+}
+
+bool Binding::may_be_in_place(Slot input, Slot output) const noexcept {
+  const math::Description& d = description_;
+  const bool lie_alike = (d.b.rows <= 1 || row_step(d.b) == row_step(d.c)) &&
+                         (d.b.columns <= 1 || column_step(d.b) == column_step(d.c));
+  return (d.kind == math::Kind::sptrsv || (d.kind == math::Kind::sptrsm && lie_alike)) &&
+         std::pair{input, output} == sides_of_solve(d.kind);
 }
 
 void Binding::bind(Slot slot, const OperandAccess::Plain& operand) {
@@ -90,6 +111,15 @@ void Binding::bind(Slot slot, const OperandAccess::Plain& operand) {
     point(slot, operand.pointer);
     return;
   }
+  if (operand.buffer == in_place_) {
+    // The result comes later, and one view serves both.
+    if (!is_written(parameter)) return;
+    open(slot, *in_place_, Intent::read_write);
+    const Slot input = sides_of_solve(description_.kind).first;
+    point(input, pointer_to(identity(slot).address));
+    versions_[static_cast<std::size_t>(input)] = identity(slot).version;
+    return;
+  }
   const bool is_unread = parameter.role == Parameter::Role::write ||
                          (parameter.role == Parameter::Role::blend && call_.beta == 0.0);
   if (is_unread && !parameter.has_gaps && operand.bytes == parameter.bytes) {
@@ -104,7 +134,10 @@ void Binding::check_buffer_aliases(std::span<const math::Operand* const> operand
   const std::size_t last = operands.size() - 1;
   const RawBuffer* buffer = OperandAccess::plain(*operands[last]).buffer;
   for (std::size_t slot = 0; slot < last; ++slot) {
-    if (OperandAccess::plain(*operands[slot]).buffer != buffer) continue;
+    if (OperandAccess::plain(*operands[slot]).buffer != buffer ||
+        may_be_in_place(static_cast<Slot>(slot), static_cast<Slot>(last))) {
+      continue;
+    }
     const Parameter& first = signature_.parameters[slot];
     const Parameter& second = signature_.parameters[last];
     if (first.bytes == 0 || second.bytes == 0 || (!is_written(first) && !is_written(second))) continue;
@@ -124,6 +157,7 @@ void Binding::check_aliases() const {
       const bool is_same = addresses_[in] == addresses_[out];
       if (is_same && description_.kind == math::Kind::axpy && description_.x_stride == description_.y_stride)
         return;
+      if (is_same && may_be_in_place(static_cast<Slot>(in), static_cast<Slot>(out))) continue;
       const bool overlap = !input.has_gaps && !output.has_gaps &&
                            addresses_[in] < addresses_[out] + output.bytes &&
                            addresses_[out] < addresses_[in] + input.bytes;

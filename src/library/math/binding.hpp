@@ -63,6 +63,8 @@ class Binding {
   }
 
  private:
+  /// Whether the two may be one array, which a sparse solve then overwrites.
+  [[nodiscard]] bool may_be_in_place(Slot input, Slot output) const noexcept;
   void bind(Slot slot, const OperandAccess::Plain& operand);
   /// Compares the last of the operands, which is a buffer, with those before it.
   void check_buffer_aliases(std::span<const math::Operand* const> operands) const;
@@ -77,6 +79,8 @@ class Binding {
   const Signature& signature_;
   const Stream& stream_;
   Call call_;
+  /// The buffer that is both the right-hand side and the result of a solve.
+  const RawBuffer* in_place_ = nullptr;
   std::array<Address, slot_count> addresses_{};
   std::array<std::uint64_t, slot_count> versions_{};
   boost::container::small_vector<RawView, 4> views_;

@@ -29,7 +29,9 @@ struct Flaw {
     offset,
     last_offset,
     column,
+    /// It is never reported as an error: see PassSlot::unsorted.
     order,
+    repeated_diagonal,
     no_diagonal,
     zero_diagonal,
     pivot,
@@ -46,6 +48,7 @@ struct Flaw {
   std::int64_t least = 0;
   std::int64_t most = 0;
   bool is_in_b = false;
+  bool is_by_columns = false;
   math::Kind kind = math::Kind::gemm;
 };
 
@@ -55,12 +58,18 @@ struct ErrorSlot {
   Flaw flaw;
 };
 
+/// An operand of spgemm or spadd whose indices do not ascend.
+enum class Unsorted : std::uint8_t { neither, a, b };
+
 /// In host memory, for one operation: the last of its checks that found nothing.
 struct PassSlot {
   std::uint64_t check_number;
   std::uint32_t fingerprint;
+  /// Only a check that the host waits for asks for the order. One that finds this has not passed.
+  Unsorted unsorted;
 };
 
+/// A sparse matrix counts as the CSR that its arrays are, and a dense one as row-major.
 struct CheckedMatrix {
   /// A dense matrix has only values.
   MatrixArrays arrays{};
@@ -70,8 +79,11 @@ struct CheckedMatrix {
   /// Of a dense matrix: the elements from one entry of the diagonal to the next.
   std::int64_t diagonal_step = 0;
   bool has_wide_indices = false;
+  /// These two exclude each other.
   bool must_ascend = false;
   bool needs_diagonal = false;
+  /// For messages.
+  bool is_by_columns = false;
 };
 
 /// The output of a run, as lines of 32-bit words.
@@ -145,13 +157,35 @@ PLIMSOLL_ANYWHERE Flaw offset_flaw(const CheckedMatrix& m, std::int64_t row) {
   const I* offsets = static_cast<const I*>(m.arrays.row_offsets);
   const std::int64_t begin = offsets[row];
   const std::int64_t end = offsets[row + 1];
-  if (row == 0 && begin != 0) return {Flaw::What::first_offset, row, 0, begin};
-  // A negative beginning is an earlier row's flaw too, and so is never the one that is told.
-  if (begin < 0 || end < begin || end > m.nonzeros) {
-    return {Flaw::What::offset, row, row + 1, end, begin, m.nonzeros};
-  }
-  if (row + 1 == m.rows && end != m.nonzeros) return {Flaw::What::last_offset, row, 0, end, 0, m.nonzeros};
+  const std::int64_t base = m.arrays.base;
+  const std::int64_t last = base + m.nonzeros;
+  if (row == 0 && begin != base) return {Flaw::What::first_offset, row, 0, begin, base};
+  // A beginning below the base is an earlier row's flaw too, and so is never the one that is told.
+  if (begin < base || end < begin || end > last) return {Flaw::What::offset, row, row + 1, end, begin, last};
+  if (row + 1 == m.rows && end != last) return {Flaw::What::last_offset, row, 0, end, base, m.nonzeros};
   return {};
+}
+
+template <class I>
+PLIMSOLL_ANYWHERE bool is_outside(I column, const CheckedMatrix& m) {
+  using Unsigned = std::make_unsigned_t<I>;
+  return static_cast<Unsigned>(column) - static_cast<Unsigned>(m.arrays.base) >=
+         static_cast<Unsigned>(m.columns);
+}
+
+/// For a row with sound offsets.
+template <class I>
+PLIMSOLL_ANYWHERE Flaw::What diagonal_flaw(const Check& check, const CheckedMatrix& m, std::int64_t row) {
+  const auto csr = csr_of<void, I>(m.arrays);
+  const auto wanted = static_cast<I>(row + csr.base);
+  std::int64_t found = 0;
+  std::int64_t count = 0;
+  for (std::int64_t place = csr.row_offsets[row], end = csr.row_offsets[row + 1]; place < end; ++place) {
+    found = csr.columns[place] == wanted ? place : found;
+    count += csr.columns[place] == wanted ? 1 : 0;
+  }
+  if (count != 1) return count == 0 ? Flaw::What::no_diagonal : Flaw::What::repeated_diagonal;
+  return is_zero_at(check, m.arrays.values, found - csr.base) ? Flaw::What::zero_diagonal : Flaw::What::none;
 }
 
 /// Some of a row's entries, counted from its first.
@@ -171,17 +205,12 @@ PLIMSOLL_ANYWHERE Flaw row_flaw(const Check& check, const CheckedMatrix& m, std:
   const I end = csr.row_offsets[row + 1];
   const std::int64_t first = begin + part.first;
   for (std::int64_t place = first; place < end && place - first < part.count; place += part.step) {
-    const std::int64_t column = csr.columns[place];
-    if (column < 0 || column >= m.columns) return {Flaw::What::column, row, place, column, 0, m.columns};
-    if (m.must_ascend && place != begin && column <= csr.columns[place - 1]) {
-      return {Flaw::What::order, row, place, column, csr.columns[place - 1]};
-    }
+    const I column = csr.columns[place];
+    if (is_outside(column, m))
+      return {Flaw::What::column, row, place - csr.base, column, csr.base, m.columns};
+    if (m.must_ascend && place != begin && column <= csr.columns[place - 1]) return {Flaw::What::order, row};
   }
-  if (!m.needs_diagonal || part.first != 0) return {};
-  const I place = find_column(csr.columns, begin, end, static_cast<I>(row));
-  if (place == end || csr.columns[place] != row) return {Flaw::What::no_diagonal, row, 0, 0, 0, m.rows};
-  if (is_zero_at(check, m.arrays.values, place)) return {Flaw::What::zero_diagonal, row, 0, 0, 0, m.rows};
-  return {};
+  return {m.needs_diagonal ? diagonal_flaw<I>(check, m, row) : Flaw::What::none, row, 0, 0, 0, m.rows};
 }
 
 PLIMSOLL_ANYWHERE inline Flaw dense_flaw(const Check& check, std::int64_t row) {
@@ -233,31 +262,26 @@ PLIMSOLL_ANYWHERE std::uint32_t hash_of(const I* indices, CheckWorker::Share sha
   return sum;
 }
 
-template <class I>
-PLIMSOLL_ANYWHERE bool is_outside(I column, const CheckedMatrix& m) {
-  using Unsigned = std::make_unsigned_t<I>;
-  return static_cast<Unsigned>(column) >= static_cast<Unsigned>(m.columns);
-}
-
-/// For sound rows. Neighbours mostly have their diagonal at the same distance from one end.
-template <class I>
-PLIMSOLL_ANYWHERE bool has_whole_diagonal(const Check& check, const CheckedMatrix& m, std::int64_t first,
-                                          std::int64_t last) {
-  const auto csr = csr_of<void, I>(m.arrays);
-  I distance = 0;
-  for (std::int64_t row = first; row < last; ++row) {
-    const I begin = csr.row_offsets[row];
-    const I end = csr.row_offsets[row + 1];
-    if (begin == end) return false;
-    I place = distance < end - begin && csr.columns[end - 1] != row ? begin + distance : end - 1;
-    if (csr.columns[place] != row) {
-      place = find_column(csr.columns, begin, end, static_cast<I>(row));
-      if (place == end || csr.columns[place] != row) return false;
-      distance = place - begin;
+/// A sum of hashes of the places where a dense matrix is not zero. Teams take windows of its rows.
+PLIMSOLL_ANYWHERE inline std::uint32_t hash_of_nonzeros(const Check& check, const CheckWorker& worker) {
+  constexpr std::int64_t window = 1024;
+  constexpr std::uint64_t golden = 0x9E3779B97F4A7C15U;
+  const CheckedMatrix& m = check.a;
+  const std::int64_t per_row = (m.columns + window - 1) / window;
+  const CheckWorker::Share windows = worker.share_of(m.rows * per_row, worker.lanes);
+  std::uint32_t sum = 0;
+  for (std::int64_t index = windows.begin; index < windows.end; index += windows.step) {
+    const std::int64_t start = index / per_row * (m.diagonal_step - 1);
+    const std::int64_t first = index % per_row * window;
+    const std::int64_t end = start + (first + window < m.columns ? first + window : m.columns);
+    for (std::int64_t place = start + first + (worker.index % worker.lanes); place < end;
+         place += worker.lanes) {
+      const std::uint64_t spread = static_cast<std::uint64_t>(place + 1) * golden;
+      const auto hash = static_cast<std::uint32_t>(((spread ^ (spread >> 32U)) * golden) >> 32U) | 1U;
+      sum += is_zero_at(check, m.arrays.values, place) ? 0 : hash;
     }
-    if (is_zero_at(check, m.arrays.values, place)) return false;
   }
-  return true;
+  return sum;
 }
 
 /// Whether no row from `first` up to `last` has a flaw. On a processor flat passes are far faster than rows.
@@ -265,7 +289,7 @@ template <class I>
 PLIMSOLL_ANYWHERE bool are_rows_sound(const Check& check, const CheckedMatrix& m, std::int64_t first,
                                       std::int64_t last) {
   const I* offsets = static_cast<const I*>(m.arrays.row_offsets);
-  const I* columns = static_cast<const I*>(m.arrays.columns);
+  const I* columns = csr_of<void, I>(m.arrays).columns;
   I faults = 0;
   for_places({first, last, 1}, [&](std::int64_t row) { faults |= offsets[row + 1] < offsets[row] ? 1 : 0; });
   if (faults != 0 || offset_flaw<I>(m, first).what != Flaw::What::none ||
@@ -275,6 +299,8 @@ PLIMSOLL_ANYWHERE bool are_rows_sound(const Check& check, const CheckedMatrix& m
   const I begin = offsets[first];
   const I end = offsets[last];
   for_places({begin, end, 1}, [&](std::int64_t place) { faults |= is_outside(columns[place], m) ? 1 : 0; });
+  for (std::int64_t row = first; m.needs_diagonal && row < last; ++row)
+    faults |= diagonal_flaw<I>(check, m, row) != Flaw::What::none ? 1 : 0;
   if (faults != 0 || !m.must_ascend) return faults == 0;
 
   // A column may fail to ascend only where a row begins.
@@ -285,7 +311,7 @@ PLIMSOLL_ANYWHERE bool are_rows_sound(const Check& check, const CheckedMatrix& m
     const I start = offsets[row];
     if (start != begin && start != offsets[row + 1]) descents -= columns[start] <= columns[start - 1] ? 1 : 0;
   }
-  return descents == 0 && (!m.needs_diagonal || has_whole_diagonal<I>(check, m, first, last));
+  return descents == 0;
 }
 
 template <class I>
@@ -296,11 +322,11 @@ PLIMSOLL_ANYWHERE void scan_rows(const Check& check, const CheckedMatrix& m, Che
   }
 }
 
-/// If the offsets are not sound, it is some row.
+/// The place is counted from zero. If the offsets are not sound, it is some row.
 template <class I>
 PLIMSOLL_ANYWHERE std::int64_t row_of(const CheckedMatrix& m, std::int64_t place) {
   const I* ends = static_cast<const I*>(m.arrays.row_offsets) + 1;
-  return find_column(ends, I{0}, static_cast<I>(m.rows - 1), static_cast<I>(place + 1));
+  return find_column(ends, I{0}, static_cast<I>(m.rows - 1), static_cast<I>(place + m.arrays.base + 1));
 }
 
 /// Cuts the columns into windows, and scans those that begin in a row and reach past its `head` entries.
@@ -311,22 +337,28 @@ PLIMSOLL_ANYWHERE void scan_tails(const Check& check, const CheckedMatrix& m, st
   const CheckWorker::Share windows = worker.share_of((m.nonzeros + window - 1) / window);
   for (std::int64_t index = windows.begin; index < windows.end; index += windows.step) {
     const std::int64_t row = row_of<I>(m, index * window);
-    const std::int64_t begin = static_cast<const I*>(m.arrays.row_offsets)[row];
-    if (begin >= 0 && ((index + 1) * window) - begin > head)
+    const std::int64_t stored = static_cast<const I*>(m.arrays.row_offsets)[row];
+    if (stored < m.arrays.base) continue;
+    const std::int64_t begin = stored - m.arrays.base;
+    if (((index + 1) * window) - begin > head)
       scan_rows<I>(check, m, {row, row + 1, 1}, {(index * window) - begin, window}, found);
   }
 }
 
 /// Where the order does not matter, a GPU's threads share the columns evenly, however long the rows are.
 template <class I>
-PLIMSOLL_ANYWHERE void scan_flat(const CheckedMatrix& m, const CheckWorker& worker, ScanResult& found) {
-  const auto csr = csr_of<void, I>(m.arrays);
+PLIMSOLL_ANYWHERE void scan_flat(const Check& check, const CheckedMatrix& m, const CheckWorker& worker,
+                                 ScanResult& found) {
+  const I* columns = static_cast<const I*>(m.arrays.columns);
   for_places(worker.share_of(m.rows), [&](std::int64_t row) {
-    if (offset_flaw<I>(m, row).what != Flaw::What::none) note_flaw(found, row);
+    if (offset_flaw<I>(m, row).what != Flaw::What::none ||
+        (m.needs_diagonal && diagonal_flaw<I>(check, m, row) != Flaw::What::none)) {
+      note_flaw(found, row);
+    }
   });
   std::int64_t first_bad = m.nonzeros;
   for_places(worker.share_of(m.nonzeros), [&](std::int64_t place) {
-    first_bad = is_outside(csr.columns[place], m) && place < first_bad ? place : first_bad;
+    first_bad = is_outside(columns[place], m) && place < first_bad ? place : first_bad;
   });
   if (first_bad != m.nonzeros) note_flaw(found, row_of<I>(m, first_bad));
 }
@@ -350,21 +382,23 @@ PLIMSOLL_ANYWHERE void scan_sparse(const Check& check, const CheckedMatrix& m, s
     scan_rows<I>(check, m, rows, {lane, head - lane, worker.lanes}, found);
     scan_tails<I>(check, m, head, worker, found);
   } else {
-    scan_flat<I>(m, worker, found);
+    scan_flat<I>(check, m, worker, found);
   }
   if (check.fingerprinting == Fingerprinting::none) return;
-  const auto csr = csr_of<void, I>(m.arrays);
-  found.fingerprint += hash_of(csr.row_offsets, worker.share_of(m.rows + 1), salt) +
-                       hash_of(csr.columns, worker.share_of(m.nonzeros), salt + 1);
+  found.fingerprint +=
+      hash_of(static_cast<const I*>(m.arrays.row_offsets), worker.share_of(m.rows + 1), salt) +
+      hash_of(static_cast<const I*>(m.arrays.columns), worker.share_of(m.nonzeros), salt + 1);
 }
 
 PLIMSOLL_ANYWHERE inline Flaw first_flaw(const Check& check) {
   if (check.scan_result->flaw == 0) return {Flaw::What::fingerprint};
   for (std::int64_t row = ~check.scan_result->flaw; row < check.a.rows || row < check.b.rows; ++row) {
     Flaw flaw = flaw_in(check, check.a, row);
+    flaw.is_by_columns = check.a.is_by_columns;
     if (flaw.what != Flaw::What::none) return flaw;
     flaw = flaw_in(check, check.b, row);
     flaw.is_in_b = true;
+    flaw.is_by_columns = check.b.is_by_columns;
     if (flaw.what != Flaw::What::none) return flaw;
   }
   return {Flaw::What::vanished};
@@ -375,7 +409,10 @@ PLIMSOLL_ANYWHERE inline Flaw first_flaw(const Check& check) {
 /// What one worker finds. The scan result takes the greatest of the workers' flaws, and the sum of the rest.
 PLIMSOLL_ANYWHERE inline ScanResult scan_share(const Check& check, const CheckWorker& worker) {
   ScanResult found{0, worker.index == 0 ? 0U - check.expected_fingerprint : 0U};
-  if (check.a.diagonal_step != 0) {
+  if (check.kind == math::Kind::dense_to_sparse) {
+    if (check.fingerprinting != Fingerprinting::none)
+      found.fingerprint += checking::hash_of_nonzeros(check, worker);
+  } else if (check.a.diagonal_step != 0) {
     const CheckWorker::Share rows = worker.share_of(check.a.rows);
     for (std::int64_t row = rows.begin; row < rows.end; row += rows.step) {
       if (checking::dense_flaw(check, row).what != Flaw::What::none) checking::note_flaw(found, row);
@@ -406,8 +443,14 @@ PLIMSOLL_ANYWHERE void conclude_share(const Check& check, const CheckWorker& wor
   for (std::int64_t word = words.begin; word < words.end; word += words.step) {
     output.first[(word / output.line_words * output.line_step) + (word % output.line_words)] = 0xFFFFFFFF;
   }
-  if (worker.index != 0 || HostWords::load(check.error_slot->is_full) != 0) return;
-  check.error_slot->flaw = checking::first_flaw(check);
+  if (worker.index != 0) return;
+  const Flaw flaw = checking::first_flaw(check);
+  if (flaw.what == Flaw::What::order) {
+    check.pass_slot->unsorted = flaw.is_in_b ? Unsorted::b : Unsorted::a;
+    return;
+  }
+  if (HostWords::load(check.error_slot->is_full) != 0) return;
+  check.error_slot->flaw = flaw;
   check.error_slot->flaw.kind = check.kind;
   HostWords::store(check.error_slot->is_full, 1);
 }

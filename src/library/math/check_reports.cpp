@@ -16,28 +16,32 @@ std::vector<std::shared_ptr<CheckReports>>& all_check_reports() {
 
 std::string cause_of(const Flaw& flaw) {
   const std::string_view name = flaw.is_in_b ? "b" : "a";
+  const std::string_view line = flaw.is_by_columns ? "column" : "row";
   const auto singular = [&](std::string_view how) {
-    return fmt::format("the triangle is singular: row {} of {}, counted from 0, has {} on the diagonal",
+    return fmt::format("the triangle is singular: {} {} of {}, counted from 0, has {} on the diagonal", line,
                        flaw.row, flaw.most, how);
-  };
-  const auto column = [&] {
-    return fmt::format("{}.columns[{}], in row {}, is {}", name, flaw.place, flaw.row, flaw.value);
   };
   switch (flaw.what) {
     case Flaw::What::first_offset:
+      if (flaw.least == 1)
+        return fmt::format("{}.row_offsets begins with {}, and the matrix is marked one-based", name,
+                           flaw.value);
       return fmt::format("{}.row_offsets begins with {}: indices start at 0{}", name, flaw.value,
-                         flaw.value == 1 ? ", and these look one-based" : "");
+                         flaw.value == 1 ? ", and these look one-based: mark the matrix one_based()" : "");
     case Flaw::What::offset:
       return fmt::format("{}.row_offsets[{}] is {}, and must be from {} to {}", name, flaw.place, flaw.value,
                          flaw.least, flaw.most);
     case Flaw::What::last_offset:
-      return fmt::format("{}.row_offsets ends with {}, not with {} nonzeros", name, flaw.value, flaw.most);
+      return fmt::format("{}.row_offsets ends with {}, not with {}{} nonzeros", name, flaw.value,
+                         flaw.least == 1 ? "one more than its " : "", flaw.most);
     case Flaw::What::column:
-      return fmt::format("{}, and the matrix has {} columns: the index is out of range", column(), flaw.most);
-    case Flaw::What::order:
       return fmt::format(
-          "{} and follows {}: columns must ascend, so the row is unsorted or has a column twice", column(),
-          flaw.least);
+          "{}.columns[{}], in {} {}, is {}, and the matrix has {} {}{}: the index is out of range", name,
+          flaw.place, line, flaw.row, flaw.value, flaw.most, flaw.is_by_columns ? "rows" : "columns",
+          flaw.least == 1 ? ", counted from 1" : "");
+    case Flaw::What::repeated_diagonal:
+      return fmt::format("{} {} of the triangle, counted from 0, has more than one entry on the diagonal",
+                         line, flaw.row);
     case Flaw::What::no_diagonal: return singular("no entry");
     case Flaw::What::zero_diagonal: return singular("a zero");
     case Flaw::What::pivot:
@@ -45,6 +49,7 @@ std::string cause_of(const Flaw& flaw) {
     case Flaw::What::fingerprint:
       return "the pattern of a or b has changed since it was counted: count again";
     case Flaw::What::none:
+    case Flaw::What::order:
     case Flaw::What::vanished: break;
   }
   return "the matrix was written while the run read it";

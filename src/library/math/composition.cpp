@@ -165,6 +165,34 @@ class EachColumn final : public Plan {
   std::unique_ptr<Plan> inner_;
 };
 
+/// Gives a plan of spgemm `b` as its `a`, and `a` as its `b`.
+class WithFactorsExchanged final : public Plan {
+ public:
+  explicit WithFactorsExchanged(std::unique_ptr<Plan> inner) : inner_{std::move(inner)} {
+    algorithms_ = inner_->algorithms();
+  }
+
+  [[nodiscard]] Traits traits_of(std::size_t algorithm) const override {
+    return inner_->traits_of(algorithm);
+  }
+  void run(std::size_t algorithm, const Call& call) override { inner_->run(algorithm, exchanged(call)); }
+  void inspect(const Call& call, const ScratchAllocator& allocate_scratch) override {
+    inner_->inspect(exchanged(call), allocate_scratch);
+    algorithms_ = inner_->algorithms();
+  }
+  std::int64_t count(std::size_t algorithm, const Call& call) override {
+    return inner_->count(algorithm, exchanged(call));
+  }
+
+ private:
+  static Call exchanged(Call call) {
+    std::swap(call.a, call.b);
+    return call;
+  }
+
+  std::unique_ptr<Plan> inner_;
+};
+
 /// b = inverse(triangle) b
 std::unique_ptr<Plan> triangular_step(Backend& backend, const math::Description& whole,
                                       const math::Matrix& triangle) {
@@ -221,20 +249,58 @@ std::unique_ptr<Plan> transposed_sparse_plan(DeviceMath& device_math, const math
   return std::make_unique<JoinedPlans>(std::move(direct), std::move(on_copy));
 }
 
-std::unique_ptr<Plan> bare_plan(DeviceMath& device_math, const math::Description& d, bool use_once) {
+/// The same operation without CSC. A result in CSC is its transpose in CSR, and that comes from the
+/// transposes of the operands. Those of a product must still be exchanged.
+math::Description in_csr(math::Description d) {
+  if (d.c.is_by_columns && has_stages(d.kind)) {
+    d.a = d.a.transposed();
+    if (d.b.is_sparse) d.b = d.b.transposed();
+  }
+  // The mark of sptranspose says only whether it conjugates.
+  d.a = d.kind == math::Kind::sptranspose ? by_rows(d.a).with(d.a.transpose) : by_rows(d.a);
+  d.b = by_rows(d.b);
+  d.c = by_rows(d.c).with(d.c.transpose);
+  return d;
+}
+
+std::unique_ptr<Plan> bare_plan(DeviceMath& device_math, const math::Description& given, bool use_once) {
   using enum math::Kind;
   Backend& backend = device_math.backend();
+  math::Description d = in_csr(given);
   if (auto trivial = trivial_plan(backend, d)) return trivial;
+  backend.require(d.scalar);
   if (d.kind == lu_solve) return lu_solve_plan(backend, d);
   if (d.kind == cholesky_solve) return cholesky_solve_plan(backend, d);
   if (d.kind == lu && is_row_major(d.a)) return row_major_lu_plan(backend, d);
-  const bool is_sparse = d.kind >= spmv && d.kind <= spadd;
-  if (is_sparse && (is_transposed(d.a) || is_transposed(d.b)))
-    return transposed_sparse_plan(device_math, d, use_once);
+  if (d.kind == symm || d.kind == hemm) return mirrored_product_plan(backend, d, use_once);
+  if (d.kind == copy) return copy_plan(backend, d);
+  if (d.kind == sparse_to_dense) return sparse_to_dense_plan(backend, d);
+  if (d.kind == dense_to_sparse) return dense_to_sparse_plan(device_math, d);
+  if (d.kind == spgemm && given.c.is_by_columns) {
+    std::swap(d.a, d.b);
+    return std::make_unique<WithFactorsExchanged>(csr_plan(device_math, d, use_once));
+  }
+  if (d.kind >= spmv && d.kind <= spadd) return csr_plan(device_math, d, use_once);
   return backend.plan(d, use_once);
 }
 
 }  // namespace
+
+std::unique_ptr<Plan> csr_plan(DeviceMath& device_math, math::Description d, bool use_once) {
+  if (auto on_copies = with_clean_copies(device_math, d, use_once)) return on_copies;
+  // What is still only conjugated has no entries.
+  for (math::Matrix* m : {&d.a, &d.b}) {
+    if (!is_transposed(*m)) m->transpose = math::Transpose::none;
+  }
+  if (is_transposed(d.a) || is_transposed(d.b)) return transposed_sparse_plan(device_math, d, use_once);
+  return backend_csr_plan(device_math.backend(), d, use_once);
+}
+
+std::unique_ptr<Plan> backend_csr_plan(Backend& backend, math::Description d, bool use_once) {
+  // The kernels of spgemm take one-based columns for those of a wider matrix: see right_factor_of.
+  if (d.kind == math::Kind::spgemm) d.b.columns = d.c.columns += base_of(d.c);
+  return backend.plan(d, use_once);
+}
 
 std::unique_ptr<Plan> compose(DeviceMath& device_math, const math::Description& description, bool use_once) {
   auto plan = bare_plan(device_math, description, use_once);

@@ -12,14 +12,8 @@ bool divides_by_diagonal(const math::Description& description) {
                                      kind == cholesky_solve || kind == sptrsv || kind == sptrsm);
 }
 
-CheckedMatrix checked_matrix(const math::Matrix& m, const MatrixArrays& arrays, bool must_ascend) {
-  return {.arrays = arrays,
-          .rows = m.rows,
-          .columns = m.columns,
-          .nonzeros = m.is_sparse ? m.nonzeros : 0,
-          .diagonal_step = m.is_sparse ? 0 : m.leading + 1,
-          .has_wide_indices = m.index == math::Index::int64,
-          .must_ascend = must_ascend};
+bool looks_at_values(const math::Description& description) {
+  return divides_by_diagonal(description) || description.kind == math::Kind::dense_to_sparse;
 }
 
 OutputWords output_of(const math::Description& d, const Call& call) {
@@ -37,7 +31,9 @@ OutputWords output_of(const math::Description& d, const Call& call) {
     case spmv:
     case sptrsv: return lines(call.y, 1, height_of(d.a), 0);
     case spmm:
-    case sptrsm: return matrix(call.c.values, d.c);
+    case sptrsm:
+    case sparse_to_dense: return matrix(call.c.values, d.c);
+    case dense_to_sparse:
     case spgemm:
     case spadd: return lines(call.c.values, 1, call.nonzeros, 0);
     case sptranspose: return lines(call.c.values, 1, d.a.nonzeros, 0);
@@ -47,8 +43,20 @@ OutputWords output_of(const math::Description& d, const Call& call) {
 
 }  // namespace
 
+CheckedMatrix checked_matrix(const math::Matrix& m, const MatrixArrays& arrays, bool must_ascend) {
+  const math::Matrix seen = (m.is_sparse ? m.is_by_columns : !is_row_major(m)) ? flipped(m) : m;
+  return {.arrays = arrays,
+          .rows = seen.rows,
+          .columns = seen.columns,
+          .nonzeros = m.is_sparse ? m.nonzeros : 0,
+          .diagonal_step = m.is_sparse ? 0 : m.leading + 1,
+          .has_wide_indices = m.index == math::Index::int64,
+          .must_ascend = must_ascend,
+          .is_by_columns = m.is_by_columns};
+}
+
 bool DataChecks::are_needed(const math::Description& description) noexcept {
-  return description.a.is_sparse || divides_by_diagonal(description);
+  return description.a.is_sparse || looks_at_values(description);
 }
 
 DataChecks::DataChecks(DeviceCore& device, const DeviceMath& device_math,
@@ -79,7 +87,7 @@ Kept DataChecks::passed(const MatrixSource& source) noexcept {
 
 Kept DataChecks::covered(const MatrixSource& checked, const MatrixSource& now) const noexcept {
   const Kept kept = checked.kept_for(now);
-  return kept == Kept::pattern && !divides_by_diagonal(description_) ? Kept::everything : kept;
+  return kept == Kept::pattern && !looks_at_values(description_) ? Kept::everything : kept;
 }
 
 void DataChecks::forget_values() noexcept {
@@ -96,19 +104,18 @@ bool DataChecks::is_worth_awaiting(const MatrixSource& source, const Call& call)
 Check DataChecks::check_for(const Call& call, Stage stage) {
   const math::Description& d = description_;
   const bool is_staged = has_stages(d.kind);
-  // A run with stages need only find the patterns that were counted. The others search a triangle's rows.
-  const bool must_ascend =
-      is_staged ? stage != Stage::run
-                : d.a.structure != math::Structure::general && d.kind != math::Kind::sptranspose;
+  // A run with stages need only find the patterns that were counted.
+  const bool asks_order = is_staged && stage != Stage::run;
   Check check{.kind = d.kind,
               .real_words = is_double(d.scalar) ? 2 : 1,
               .scalar_words = static_cast<int>(bytes_of(d.scalar) / sizeof(std::uint32_t)),
-              .a = checked_matrix(d.a, call.a, must_ascend),
+              .a = checked_matrix(d.a, call.a, asks_order && !d.a.is_unsorted),
               .pivots = static_cast<const std::int64_t*>(call.pivots),
               .scan_result = call.scan_result.get(),
               .error_slot = &reports_->error_slot_of(call.stream)};
   check.a.needs_diagonal = divides_by_diagonal(d);
-  if (is_staged) check.b = checked_matrix(d.b, call.b, must_ascend);
+  if (d.kind == math::Kind::dense_to_sparse) check.a.nonzeros = d.a.rows * d.a.columns;
+  if (is_staged && d.b.is_sparse) check.b = checked_matrix(d.b, call.b, asks_order && !d.b.is_unsorted);
   if (is_staged && stage == Stage::count) check.fingerprinting = Fingerprinting::take;
   if (is_staged && stage == Stage::run) {
     check.fingerprinting = Fingerprinting::compare;
@@ -128,7 +135,7 @@ void DataChecks::ask_for_pass_slot(Check& check, const MatrixSource& source) noe
   check.check_number = check_number_;
 }
 
-void DataChecks::await(const MatrixSource& source, const Call& call, Stage stage) {
+Unsorted DataChecks::await(const MatrixSource& source, const Call& call, Stage stage) {
   Backend& backend = device_math_.backend();
   // It tries again if another thread took its error, or a run on another stream overwrote its pass slot.
   constexpr int most_tries = 8;
@@ -136,15 +143,20 @@ void DataChecks::await(const MatrixSource& source, const Call& call, Stage stage
     queued_ = {};
     Check check = check_for(call, stage);
     ask_for_pass_slot(check, source);
+    pass_slot_.unsorted = Unsorted::neither;
     backend.scan(check, call);
     backend.conclude(check, call);
     device_math_.await(call);
+    if (pass_slot_.unsorted != Unsorted::neither) {
+      queued_ = {};
+      return pass_slot_.unsorted;
+    }
     const bool has_passed = AtomicWords::load(pass_slot_.check_number) == check_number_;
     if (!has_passed) met_ = {};
     reports_->raise(call.stream, has_passed);
     if (!has_passed) continue;
     if (stage == Stage::count) fingerprint_ = pass_slot_.fingerprint;
-    return;
+    return Unsorted::neither;
   }
   fail(ErrorCode::driver_failure, "{}: the device did not report on its check of the matrix",
        name_of(description_.kind));

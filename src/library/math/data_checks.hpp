@@ -6,10 +6,13 @@
 
 namespace plimsoll::detail {
 
+[[nodiscard]] CheckedMatrix checked_matrix(const math::Matrix& m, const MatrixArrays& arrays,
+                                           bool must_ascend);
+
 /// The checks of one operation's data, and what they have shown so far. Its calls come one at a time.
 class DataChecks {
  public:
-  /// Whether the operation has indices or a diagonal to check.
+  /// Whether the operation has indices, a diagonal or the places of zeros to check.
   [[nodiscard]] static bool are_needed(const math::Description& description) noexcept;
 
   DataChecks(DeviceCore& device, const DeviceMath& device_math, const math::Description& description);
@@ -29,8 +32,9 @@ class DataChecks {
   [[nodiscard]] bool is_worth_awaiting(const MatrixSource& source, const Call& call);
 
   // Each needs the call's scan result.
-  /// Checks, waits, and throws what is wrong.
-  void await(const MatrixSource& source, const Call& call, Stage stage);
+  /// Checks, waits, and throws what is wrong. A stage before the run stops at the first operand that is
+  /// unsorted and not marked so, and returns it.
+  Unsorted await(const MatrixSource& source, const Call& call, Stage stage);
   /// Queues the scan, what `work` queues, and the conclusion.
   void around(const MatrixSource& source, const Call& call, const std::function<void()>& work);
 

@@ -7,10 +7,36 @@
 namespace plimsoll {
 
 std::string_view math::name_of(Kind kind) {
-  static constexpr std::array<std::string_view, 24> names{
-      "gemm", "gemv",   "symv",       "trmv",       "trsv",   "trsm",     "syrk",        "axpy",
-      "dot",  "nrm2",   "gemv_batch", "symv_batch", "lu",     "lu_solve", "cholesky",    "cholesky_solve",
-      "spmv", "sptrsv", "sptrsm",     "spmm",       "spgemm", "spadd",    "sptranspose", "fft"};
+  static constexpr std::array<std::string_view, static_cast<std::size_t>(detail::last_kind) + 1> names{
+      "gemm",
+      "gemv",
+      "symv",
+      "trmv",
+      "trsv",
+      "trsm",
+      "syrk",
+      "axpy",
+      "dot",
+      "nrm2",
+      "gemv_batch",
+      "symv_batch",
+      "lu",
+      "lu_solve",
+      "cholesky",
+      "cholesky_solve",
+      "spmv",
+      "sptrsv",
+      "sptrsm",
+      "spmm",
+      "spgemm",
+      "spadd",
+      "sptranspose",
+      "fft",
+      "symm",
+      "hemm",
+      "copy",
+      "sparse_to_dense",
+      "dense_to_sparse"};
   const auto index = static_cast<std::size_t>(kind);
   if (index >= names.size()) detail::fail(ErrorCode::invalid_argument, "there is no operation {}", index);
   return names[index];
@@ -65,6 +91,11 @@ class Normaliser {
       case Kind::spadd: return sparse_result();
       case Kind::sptranspose: return transposition();
       case Kind::fft: return normalise_fft(d_);
+      case Kind::symm:
+      case Kind::hemm: return mirrored_product();
+      case Kind::copy: return conversion(Storage::dense, Storage::dense);
+      case Kind::sparse_to_dense: return conversion(Storage::sparse, Storage::dense);
+      case Kind::dense_to_sparse: return conversion(Storage::dense, Storage::sparse);
     }
   }
 
@@ -77,7 +108,8 @@ class Normaliser {
   }
 
   void check_sizes(std::string_view name, Matrix& m) const {
-    const std::int64_t most = m.is_sparse && m.index == math::Index::int64 ? most_elements : INT32_MAX;
+    const std::int64_t most =
+        m.is_sparse && m.index == math::Index::int64 ? most_elements : INT32_MAX - base_of(m);
     in_range("rows", name, m.rows, 0, most);
     in_range("columns", name, m.columns, 0, most);
     if (m.is_sparse) {
@@ -108,22 +140,20 @@ class Normaliser {
              name);
     }
     if (m.is_sparse != (storage == Storage::sparse)) {
-      refuse(d_, "{} must be {}", name, m.is_sparse ? "dense" : "CSR");
+      refuse(d_, "{} must be {}", name, m.is_sparse ? "dense" : "CSR or CSC");
     }
+    if (!m.is_sparse && (m.is_by_columns || m.is_one_based || m.is_unsorted))
+      refuse(d_, "{} is dense, so it cannot be marked as CSC, one-based or unsorted", name);
     check_sizes(name, m);
     check_form(name, m, form);
-    if (m.transpose == Transpose::conjugate) {
-      if (is_complex(d_.scalar)) refuse_conjugate(name);
-      m.transpose = Transpose::none;
-    }
     if (!is_complex(d_.scalar)) {
-      if (is_adjoint(m)) m.transpose = Transpose::transpose;
+      m.transpose = is_transposed(m) ? Transpose::transpose : Transpose::none;
       if (is_hermitian(m)) m.structure = Structure::symmetric;
     }
-    if (is_mirrored(m) && is_transposed(m)) {
-      if (is_hermitian(m) != is_adjoint(m)) refuse_conjugate(name);
-      m.transpose = Transpose::none;
-    }
+    m = without_idle_transposition(m);
+    const bool can_conjugate = m.is_sparse ? d_.kind != Kind::sptranspose
+                                           : d_.kind == Kind::copy || d_.kind == Kind::dense_to_sparse;
+    if (m.transpose == Transpose::conjugate && !can_conjugate) refuse_conjugate(name);
   }
 
   [[noreturn]] void refuse_conjugate(std::string_view name) const {
@@ -136,9 +166,11 @@ class Normaliser {
     if (m.rows != m.columns) refuse(d_, "{} must be square, not {} x {}", name, m.rows, m.columns);
   }
 
-  void output(std::string_view name, Matrix& m, Form form = Form::general) const {
-    if (is_transposed(m)) refuse(d_, "{} is written, and cannot be transposed: use the other layout", name);
-    matrix(name, m, Storage::dense, form);
+  void output(std::string_view name, Matrix& m, Form form = Form::general,
+              Storage storage = Storage::dense) const {
+    if (m.transpose != Transpose::none)
+      refuse(d_, "{} is written, and cannot be transposed: use the other layout", name);
+    matrix(name, m, storage, form);
   }
 
   /// The same operand, read in the other layout.
@@ -155,6 +187,12 @@ class Normaliser {
     if (does_match) return;
     refuse(d_, "the shapes do not match: a counts as {} x {}, and {} as {} x {}", height_of(d_.a),
            width_of(d_.a), name, height_of(other), width_of(other));
+  }
+
+  void match_result(std::int64_t rows, std::int64_t columns) const {
+    if (d_.c.rows == rows && d_.c.columns == columns) return;
+    refuse(d_, "the shapes do not match: the result is {} x {}, and c is {} x {}", rows, columns, d_.c.rows,
+           d_.c.columns);
   }
 
   void vectors(std::int64_t x_size, std::int64_t y_size) const {
@@ -185,10 +223,7 @@ class Normaliser {
     matrix("b", d_.b, Storage::dense, Form::general);
     output("c", d_.c);
     match(width_of(d_.a) == height_of(d_.b), "b", d_.b);
-    if (d_.c.rows != height_of(d_.a) || d_.c.columns != width_of(d_.b)) {
-      refuse(d_, "the shapes do not match: the result is {} x {}, and c is {} x {}", height_of(d_.a),
-             width_of(d_.b), d_.c.rows, d_.c.columns);
-    }
+    match_result(height_of(d_.a), width_of(d_.b));
     if (storage == Storage::dense) {
       share_layout("a", d_.a, d_.c);
       share_layout("b", d_.b, d_.c);
@@ -198,7 +233,25 @@ class Normaliser {
     if (d_.kind == Kind::sptrsm) room_for_diagonal();
   }
 
-  void positive_definite() const {
+  void mirrored_product() const {
+    matrix("a", d_.a, Storage::dense, Form::mirrored);
+    if (d_.kind == Kind::hemm) must_be_hermitian();
+    matrix("b", d_.b, Storage::dense, Form::general);
+    output("c", d_.c);
+    match(d_.a.rows == (d_.side == math::Side::left ? height_of(d_.b) : width_of(d_.b)), "b", d_.b);
+    match_result(height_of(d_.b), width_of(d_.b));
+  }
+
+  void conversion(Storage from, Storage to) const {
+    matrix("a", d_.a, from, from == Storage::sparse ? Form::any : Form::general);
+    d_.b = {};
+    d_.c.nonzeros = 0;
+    output("c", d_.c, Form::general, to);
+    match_result(height_of(d_.a), width_of(d_.a));
+    if (to == Storage::sparse) d_.c.nonzeros = d_.c.rows * d_.c.columns;
+  }
+
+  void must_be_hermitian() const {
     if (is_complex(d_.scalar) && !is_hermitian(d_.a)) refuse(d_, "a complex a must be marked Hermitian");
   }
 
@@ -209,7 +262,7 @@ class Normaliser {
     if (d_.kind != Kind::trsm && d_.side != math::Side::left) refuse(d_, "it solves only from the left");
     match(d_.a.rows == (d_.side == math::Side::left ? d_.b.rows : d_.b.columns), "b", d_.b);
     if (d_.kind == Kind::trsm) share_layout("a", d_.a, d_.b);
-    if (d_.kind == Kind::cholesky_solve) positive_definite();
+    if (d_.kind == Kind::cholesky_solve) must_be_hermitian();
   }
 
   void rank_update() const {
@@ -224,7 +277,7 @@ class Normaliser {
     output("a", d_.a, form);
     square("a", d_.a);
     if (d_.kind != Kind::cholesky) return;
-    positive_definite();
+    must_be_hermitian();
     // The factor of the transpose is the transpose of the factor.
     if (is_row_major(d_.a)) d_.a = flipped(d_.a);
   }
@@ -258,6 +311,7 @@ class Normaliser {
     matrix("a", d_.a, Storage::sparse, Form::general);
     matrix("b", d_.b, Storage::sparse, Form::general);
     if (d_.a.index != d_.b.index) refuse(d_, "a and b must have one index type");
+    if (d_.a.is_one_based != d_.b.is_one_based) refuse(d_, "a and b must both be one-based, or neither");
     const std::int64_t rows = height_of(d_.a);
     const std::int64_t columns = width_of(d_.b);
     std::int64_t most = d_.a.nonzeros + d_.b.nonzeros;
@@ -268,15 +322,20 @@ class Normaliser {
       most = std::min(capped_product(d_.a.nonzeros, std::min(columns, d_.b.nonzeros)),
                       capped_product(d_.b.nonzeros, std::min(rows, d_.a.nonzeros)));
     }
-    d_.c = math::csr(rows, columns, std::min(most, capped_product(rows, columns)));
+    result_like_a(rows, columns, std::min(most, capped_product(rows, columns)));
+  }
+
+  void result_like_a(std::int64_t rows, std::int64_t columns, std::int64_t nonzeros) const {
+    d_.c = math::csr(rows, columns, nonzeros);
     d_.c.index = d_.a.index;
+    d_.c.is_by_columns = d_.a.is_by_columns;
+    d_.c.is_one_based = d_.a.is_one_based;
   }
 
   void transposition() const {
     matrix("a", d_.a, Storage::sparse, Form::general);
     if (!is_adjoint(d_.a)) d_.a.transpose = Transpose::transpose;
-    d_.c = math::csr(d_.a.columns, d_.a.rows, d_.a.nonzeros);
-    d_.c.index = d_.a.index;
+    result_like_a(d_.a.columns, d_.a.rows, d_.a.nonzeros);
   }
 
   Description& d_;

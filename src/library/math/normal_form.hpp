@@ -11,7 +11,7 @@ namespace plimsoll::detail {
 constexpr std::int64_t most_elements = std::int64_t{1} << 48;
 
 /// Checks a description and brings it to the form that Backend::plan describes, apart from what the core
-/// composes and from empty dimensions.
+/// composes, such as CSC, and from empty dimensions.
 [[nodiscard]] math::Description normal_form(math::Description description);
 /// Its part for transforms.
 void normalise_fft(math::Description& description);
@@ -27,7 +27,7 @@ void normalise_fft(math::Description& description);
 }
 
 [[nodiscard]] constexpr bool has_stages(math::Kind kind) noexcept {
-  return kind == math::Kind::spgemm || kind == math::Kind::spadd;
+  return kind == math::Kind::spgemm || kind == math::Kind::spadd || kind == math::Kind::dense_to_sparse;
 }
 
 template <class... Args>

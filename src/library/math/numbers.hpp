@@ -64,6 +64,15 @@ PLIMSOLL_ANYWHERE bool is_zero(T value) {
   }
 }
 
+template <class T>
+PLIMSOLL_ANYWHERE T one() {
+  if constexpr (is_complex_number<T>) {
+    return {1, 0};
+  } else {
+    return 1;
+  }
+}
+
 /// sum + beta * old, which does not read `old` if beta is zero: it may be no number.
 template <class T>
 PLIMSOLL_ANYWHERE T blend(T sum, T beta, const T& old) {

@@ -268,7 +268,35 @@ void OperationCore::run(const Stream& stream, const math::Arguments& arguments,
 }
 
 void OperationCore::require_stages(std::string_view stage) const {
-  if (!has_stages(description_.kind)) refuse(description_, "only spgemm and spadd have the stage {}", stage);
+  if (!has_stages(description_.kind))
+    refuse(description_, "only spgemm, spadd and dense_to_sparse have the stage {}", stage);
+}
+
+void OperationCore::add_sorted_copy(Unsorted operand, const math::Workspace& workspace) {
+  const auto matrix = operand == Unsorted::a ? &math::Description::a : &math::Description::b;
+  const std::string cause =
+      fmt::format("the indices of {} are unsorted, so the state must hold a sorted copy",
+                  operand == Unsorted::a ? "a" : "b");
+  math::Description marked = description_;
+  (marked.*matrix).is_unsorted = true;
+  auto plan = compose(*device_math_, marked, requested_.options.use_once);
+  std::vector<math::Needs> needs = needs_of(*plan, requested_.options);
+  std::size_t algorithm = 0;
+  try {
+    algorithm = pick(needs, requested_);
+  } catch (const OutOfMemory& error) {
+    throw OutOfMemory{error.shortage(), fmt::format("{}: {}", error.what(), cause)};
+  }
+  if (workspace.state && workspace.state->bytes < needs[algorithm].state_bytes) {
+    refuse(description_,
+           "{}. It has {} bytes, and needs {}: mark the matrix unsorted(), or call inspect first", cause,
+           workspace.state->bytes, needs[algorithm].state_bytes);
+  }
+  forget_state();
+  (description_.*matrix).is_unsorted = true;
+  plan_ = std::move(plan);
+  needs_ = std::move(needs);
+  chosen_ = wanted_ = algorithm;
 }
 
 void OperationCore::inspect(const Stream& stream, const math::Arguments& arguments) {
@@ -278,11 +306,13 @@ void OperationCore::inspect(const Stream& stream, const math::Arguments& argumen
   const Lock lock{*this};
   const Signature signature = signature_of(description_, Stage::inspect);
   Binding binding{description_, signature, arguments, stream};
-  if (has_checks()) {
+  for (;;) {
     Run run{device_stream, binding, {}, source_of(binding), Kept::nothing};
     take_scratch(run, 0);
-    checks_->await(run.source, run.call, Stage::inspect);
+    const Unsorted unsorted = checks_->await(run.source, run.call, Stage::inspect);
     run.call.scan_result = nullptr;
+    if (unsorted == Unsorted::neither) break;
+    add_sorted_copy(unsorted, {});
   }
   forget_state();
 
@@ -311,21 +341,25 @@ std::int64_t OperationCore::count(const Stream& stream, const math::Arguments& a
   const Lock lock{*this};
   const Signature signature = signature_of(description_, Stage::count);
   Binding binding{description_, signature, arguments, stream};
-  Run run{device_stream, binding, workspace, source_of(binding),
-          has_checks() ? Kept::nothing : Kept::everything};
-  accept_workspace(run, true);
-  provide_workspace(run, true);
-
-  nonzeros_.reset();
-  written_columns_ = nullptr;
-  if (has_checks()) checks_->await(run.source, run.call, Stage::count);
-  run.call.scan_result = nullptr;
   std::int64_t nonzeros = 0;
-  with_state(run, [&] { nonzeros = plan_->count(chosen_, run.call); });
-  if (description_.c.index == math::Index::int32 && nonzeros > INT32_MAX) {
+  for (;;) {
+    Run run{device_stream, binding, workspace, source_of(binding), Kept::nothing};
+    accept_workspace(run, true);
+    provide_workspace(run, true);
+    nonzeros_.reset();
+    written_columns_ = nullptr;
+    const Unsorted unsorted = checks_->await(run.source, run.call, Stage::count);
+    run.call.scan_result = nullptr;
+    if (unsorted == Unsorted::neither) {
+      with_state(run, [&] { nonzeros = plan_->count(chosen_, run.call); });
+      break;
+    }
+    add_sorted_copy(unsorted, workspace);
+  }
+  if (description_.c.index == math::Index::int32 && nonzeros > INT32_MAX - base_of(description_.c)) {
     refuse(description_, "the result has {} nonzeros, too many for 32-bit indices", nonzeros);
   }
-  of_state_ = run.source;
+  of_state_ = source_of(binding);
   counted_ = pattern_of(binding);
   awaits_run_ = true;
   signature_ = signature_of(description_, Stage::run, nonzeros);

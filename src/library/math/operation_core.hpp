@@ -66,6 +66,8 @@ class OperationCore {
   /// Moves on to the next algorithm that needs less.
   bool step_down();
   void require_stages(std::string_view stage) const;
+  /// Marks an operand as unsorted, and chooses again. If it throws, nothing has changed.
+  void add_sorted_copy(Unsorted operand, const math::Workspace& workspace);
 
   [[nodiscard]] MatrixSource source_of(const Binding& binding) const noexcept;
   [[nodiscard]] static Pattern pattern_of(const Binding& binding) noexcept;

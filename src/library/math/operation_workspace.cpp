@@ -20,8 +20,8 @@ std::size_t with_scan_result(std::size_t bytes) {
 std::vector<math::Needs> OperationCore::needs_of(const Plan& plan, const math::Options& options) const {
   std::vector<math::Needs> all = plan.algorithms();
   // A caller who can give no workspace at all leaves the scan result to the heap.
-  if (checks_ && options.checks != math::Checks::none && options.limit_bytes != 0 &&
-      device_math_->backend().needs_scan_result_in_scratch()) {
+  if (checks_ && (options.checks != math::Checks::none || has_stages(description_.kind)) &&
+      options.limit_bytes != 0 && device_math_->backend().needs_scan_result_in_scratch()) {
     for (math::Needs& needs : all) needs.scratch_bytes = with_scan_result(needs.scratch_bytes);
   }
   return all;

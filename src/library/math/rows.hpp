@@ -9,18 +9,107 @@
 
 namespace plimsoll::detail {
 
+/// The offsets are places in `columns` and `values` as they are, whatever the base: for one-based arrays
+/// those two point one element before the start. So the first offset need not be zero.
 template <class T, class I>
 struct Csr {
   I* row_offsets;
   I* columns;
   T* values;
+  /// What the offsets and the stored columns count from.
+  I base;
+
+  /// Counted from zero.
+  [[nodiscard]] PLIMSOLL_ANYWHERE std::int64_t column_at(std::int64_t place) const {
+    return std::int64_t{columns[place]} - base;
+  }
 };
 
-/// `arrays` is a MatrixArrays.
-template <class T, class I, class Arrays>
-PLIMSOLL_ANYWHERE Csr<T, I> csr_of(const Arrays& arrays) {
-  return {static_cast<I*>(arrays.row_offsets), static_cast<I*>(arrays.columns),
-          static_cast<T*>(arrays.values)};
+template <class T, class I>
+PLIMSOLL_ANYWHERE Csr<T, I> csr_of(const MatrixArrays& arrays) {
+  Csr<T, I> m{static_cast<I*>(arrays.row_offsets), static_cast<I*>(arrays.columns),
+              static_cast<T*>(arrays.values), static_cast<I>(arrays.base)};
+  if (m.columns != nullptr) m.columns -= m.base;
+  if constexpr (!std::is_void_v<T>) {
+    if (m.values != nullptr) m.values -= m.base;
+  }
+  return m;
+}
+
+/// The `b` of spgemm, whose rows are found by the stored columns of `a`. Its own stored columns become those
+/// of the result, so the kernels of spgemm need not know the base.
+template <class T, class I>
+PLIMSOLL_ANYWHERE Csr<T, I> right_factor_of(const MatrixArrays& arrays) {
+  Csr<T, I> m = csr_of<T, I>(arrays);
+  m.row_offsets -= m.base;
+  return m;
+}
+
+/// Whether an entry is in the triangle, and not on its diagonal.
+PLIMSOLL_ANYWHERE inline bool is_off_diagonal(std::int64_t row, std::int64_t column, bool is_lower) {
+  return is_lower ? column < row : column > row;
+}
+
+/// Calls `visit(value, column)` for the entries of a row, in any order, that are in the triangle and off its
+/// diagonal, and returns the diagonal's entry. Several `lanes` can share the row: their results then add up.
+/// A sorted row is walked towards the diagonal, so that a solve needs its newest unknown last.
+template <class T, class I, class Visit>
+[[gnu::always_inline]] PLIMSOLL_ANYWHERE inline T walk_triangle(const Csr<T, I>& a, std::int64_t row,
+                                                                bool is_lower, Visit visit, int lane = 0,
+                                                                int lanes = 1) {
+  const std::int64_t begin = a.row_offsets[row];
+  const std::int64_t end = a.row_offsets[row + 1];
+  T diagonal{};
+  const auto take = [&](std::int64_t place, bool is_inside, std::int64_t column) {
+    if (is_inside) {
+      visit(a.values[place], column);
+    } else if (column == row) {
+      diagonal += a.values[place];
+    }
+  };
+  // The diagonal is mostly at the end of the walk. Without it, a processor can predict the test of each
+  // entry.
+  const std::int64_t edge = is_lower ? end - 1 : begin;
+  const int at_edge = begin != end && a.column_at(edge) == row ? 1 : 0;
+  if (at_edge != 0 && lane == 0) diagonal = a.values[edge];
+  if (is_lower) {
+    for (std::int64_t place = begin + lane; place < end - at_edge; place += lanes)
+      take(place, a.column_at(place) < row, a.column_at(place));
+  } else {
+    for (std::int64_t place = end - 1 - lane; place >= begin + at_edge; place -= lanes)
+      take(place, a.column_at(place) > row, a.column_at(place));
+  }
+  return diagonal;
+}
+
+/// The diagonal's entry of a row that has no other there, or zero.
+template <class T, class I>
+PLIMSOLL_ANYWHERE T diagonal_in(const Csr<T, I>& a, std::int64_t row) {
+  const std::int64_t begin = a.row_offsets[row];
+  const std::int64_t end = a.row_offsets[row + 1];
+  if (begin != end && a.column_at(end - 1) == row) return a.values[end - 1];
+  for (std::int64_t place = begin; place < end; ++place) {
+    if (a.column_at(place) == row) return a.values[place];
+  }
+  return {};
+}
+
+/// Heapsort, as device code can neither recurse nor take memory.
+template <class I, class Swap>
+PLIMSOLL_ANYWHERE void sort_in_place(const I* keys, std::int64_t count, Swap swap) {
+  for (std::int64_t unheaped = count / 2, size = count; size > 1;) {
+    if (unheaped > 0) {
+      --unheaped;
+    } else {
+      swap(0, --size);
+    }
+    for (std::int64_t parent = unheaped, child = (2 * parent) + 1; child < size; child = (2 * parent) + 1) {
+      if (child + 1 < size && keys[child] < keys[child + 1]) ++child;
+      if (keys[parent] >= keys[child]) break;
+      swap(parent, child);
+      parent = child;
+    }
+  }
 }
 
 /// The first place from `begin` to `end` whose column is at least `column`.

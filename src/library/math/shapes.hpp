@@ -9,11 +9,14 @@
 namespace plimsoll::detail {
 
 constexpr std::size_t workspace_alignment = 256;
+constexpr math::Kind last_kind = math::Kind::dense_to_sparse;
 
 struct MatrixArrays {
   void* row_offsets = nullptr;
   void* columns = nullptr;
   void* values = nullptr;
+  /// What the offsets and the columns count from.
+  int base = 0;
 };
 
 constexpr bool is_complex(math::Scalar scalar) noexcept {
@@ -38,7 +41,12 @@ constexpr std::size_t bytes_of(Type type, std::int64_t count) noexcept {
   return bytes_of(type) * static_cast<std::size_t>(count);
 }
 
-constexpr bool is_transposed(const math::Matrix& m) noexcept { return m.transpose != math::Transpose::none; }
+constexpr bool is_transposed(const math::Matrix& m) noexcept {
+  return m.transpose == math::Transpose::transpose || m.transpose == math::Transpose::adjoint;
+}
+constexpr bool is_conjugated(const math::Matrix& m) noexcept {
+  return m.transpose >= math::Transpose::adjoint;
+}
 constexpr bool is_adjoint(const math::Matrix& m) noexcept { return m.transpose == math::Transpose::adjoint; }
 constexpr bool is_row_major(const math::Matrix& m) noexcept { return m.layout == math::Layout::row_major; }
 constexpr bool is_lower(const math::Matrix& m) noexcept { return m.triangle == math::Triangle::lower; }
@@ -55,6 +63,8 @@ constexpr bool is_hermitian(const math::Matrix& m) noexcept {
 constexpr bool is_mirrored(const math::Matrix& m) noexcept {
   return m.structure == math::Structure::symmetric || is_hermitian(m);
 }
+
+constexpr int base_of(const math::Matrix& m) noexcept { return m.is_one_based ? 1 : 0; }
 
 /// Of the matrix as the operation sees it, after its transposition.
 constexpr std::int64_t height_of(const math::Matrix& m) noexcept {
@@ -80,6 +90,19 @@ constexpr math::Matrix flipped(math::Matrix m) noexcept {
   m.layout = is_row_major(m) ? math::Layout::column_major : math::Layout::row_major;
   m.triangle = opposite(m.triangle);
   return m;
+}
+
+/// The same operand. If it is symmetric or Hermitian, it is then not transposed, but may be conjugated.
+constexpr math::Matrix without_idle_transposition(const math::Matrix& m) noexcept {
+  if (!is_mirrored(m) || !is_transposed(m)) return m;
+  return is_hermitian(m) ? m.adjoint() : m.transposed();
+}
+
+/// The same operand, not in CSC: the arrays of that are those of its transpose in CSR.
+constexpr math::Matrix by_rows(math::Matrix m) noexcept {
+  if (!m.is_by_columns) return m;
+  m.is_by_columns = false;
+  return without_idle_transposition(flipped(m).transposed());
 }
 
 constexpr std::size_t rank_of(const math::Fft& fft) noexcept {

@@ -29,7 +29,7 @@ struct SignatureBuilder {
       return;
     }
     const auto last = static_cast<std::size_t>(values);
-    s.parameters[last - 2] = indices(role, m.index, m.rows + 1);
+    s.parameters[last - 2] = indices(role, m.index, by_rows(m).rows + 1);
     s.parameters[last - 1] = indices(role, m.index, m.nonzeros);
     s[values] = scalars(role, d.scalar, m.nonzeros, m.nonzeros);
   }
@@ -78,12 +78,12 @@ struct SignatureBuilder {
 
   void staged(Stage stage, std::int64_t nonzeros) {
     a();
-    b();
+    if (d.b.is_sparse) b();
     math::Matrix result = d.c;
     result.nonzeros = stage == Stage::run ? nonzeros : 0;
     matrix(Slot::c_values, result, Role::update);
     s[Slot::c_offsets].is_optional = stage == Stage::inspect;
-    s.has_alpha = true;
+    s.has_alpha = d.kind != math::Kind::dense_to_sparse;
     s.has_beta = d.kind == math::Kind::spadd;
   }
 
@@ -93,6 +93,8 @@ struct SignatureBuilder {
     using enum math::Kind;
     switch (d.kind) {
       case gemm:
+      case symm:
+      case hemm:
       case spmm: return a(), b(), c(Role::blend);
       case gemv:
       case symv:
@@ -116,8 +118,11 @@ struct SignatureBuilder {
         return a(), b(Role::update);
       case sptrsv: s.has_alpha = true; return a(), x(d.a.rows), y(d.a.rows, Role::write);
       case sptrsm: s.has_alpha = true; return a(), b(), c(Role::write);
+      case dense_to_sparse:
       case spgemm:
       case spadd: return staged(stage, nonzeros);
+      case copy: s.has_alpha = true; [[fallthrough]];
+      case sparse_to_dense:
       case sptranspose: return a(), c(Role::write);
       case fft: return transform();
     }

@@ -38,7 +38,7 @@ class TransposedCopies final : public Plan {
                           state.add(bytes_of(description.scalar, shape->nonzeros))}});
     }
     copies_bytes_ = state.bytes();
-    inner_ = device_math.backend().plan(description, use_once);
+    inner_ = backend_csr_plan(device_math.backend(), description, use_once);
     // Later runs are as fast either way, so a copy that lasts is not worth more scratch than its own size.
     const bool prefers_lean =
         !use_once && scratch_bytes(false) > std::max(copies_bytes_, scratch_bytes(true));
@@ -95,7 +95,7 @@ class TransposedCopies final : public Plan {
     inner.state = call.state + inner_offset();
     for (const TransposedCopy& copy : copies_) {
       inner.*copy.operand = {call.state + copy.offsets[0], call.state + copy.offsets[1],
-                             call.state + copy.offsets[2]};
+                             call.state + copy.offsets[2], (call.*copy.operand).base};
       if (call.kept == Kept::everything) continue;
       copy.plan->run(copy.algorithm(choices_[algorithm].is_lean), {.stream = call.stream,
                                                                    .a = call.*copy.operand,

@@ -27,13 +27,12 @@ std::unique_ptr<Plan> zero_result(Backend& backend, math::Scalar scalar) {
   return scaling(backend, scalar, vector_shape(1), [](const Call& call) { return call.result; });
 }
 
-/// The zeros of integers are those of reals.
 std::unique_ptr<Plan> empty_rows(Backend& backend, const math::Matrix& c) {
-  const math::Scalar scalar = c.index == math::Index::int32 ? math::Scalar::float32 : math::Scalar::float64;
-  return std::make_unique<Direct>([&backend, scalar, shape = vector_shape(c.rows + 1)](Call call) {
-    call.c.values = call.c.row_offsets;
-    call.beta = 0;
-    backend.scale(scalar, shape, call);
+  const Conversion conversion{.pass = Conversion::Pass::empty_rows, .index = c.index, .rows = c.rows};
+  return std::make_unique<Direct>([&backend, conversion](const Call& call) {
+    Conversion placed = conversion;
+    placed.sparse = call.c;
+    backend.convert(placed, call);
   });
 }
 
@@ -48,6 +47,8 @@ std::unique_ptr<Plan> trivial_plan(Backend& backend, const math::Description& d)
   const auto idle_if = [](bool is_idle) { return is_idle ? nothing_to_do() : nullptr; };
   switch (d.kind) {
     case gemm:
+    case symm:
+    case hemm:
     case spmm:
     case sptrsm:
       if (!is_empty(d.a) && !is_empty(d.b)) return nullptr;
@@ -64,6 +65,8 @@ std::unique_ptr<Plan> trivial_plan(Backend& backend, const math::Description& d)
     case trsm:
     case lu_solve:
     case cholesky_solve: return idle_if(is_empty(d.b));
+    case copy:
+    case sparse_to_dense:
     case syrk: return idle_if(is_empty(d.c));
     case axpy: return idle_if(d.size == 0);
     case dot: return d.size == 0 ? zero_result(backend, d.scalar) : nullptr;
@@ -73,6 +76,7 @@ std::unique_ptr<Plan> trivial_plan(Backend& backend, const math::Description& d)
       return idle_if(std::ranges::all_of(d.batch, [](const auto& item) { return height_of(item.a) == 0; }));
     case lu:
     case cholesky: return is_empty(d.a) ? zero_result(backend, math::Scalar::float32) : nullptr;
+    case dense_to_sparse:
     case spgemm:
     case spadd:
     case sptranspose: return is_empty(d.c) ? empty_rows(backend, d.c) : nullptr;

@@ -15,7 +15,7 @@ namespace {
 /// Large enough to get past the special cases for tiny sizes. A sparse result takes kernels for long rows
 /// only if there can be any.
 std::int64_t sample_size_of(math::Kind kind) {
-  return has_stages(kind) || kind == math::Kind::sptranspose ? 4100 : 160;
+  return kind >= math::Kind::spgemm && kind <= math::Kind::sptranspose ? 4100 : 160;
 }
 
 /// The same operation on square matrices of the sample size. The sparse ones are diagonal.
@@ -25,6 +25,7 @@ math::Description sample_of(math::Description d) {
     m.rows = sample_size;
     m.columns = is_vector ? 1 : sample_size;
     m.leading = 0;
+    m.is_one_based = false;
     m.nonzeros = m.is_sparse ? sample_size : 0;
   };
   const bool is_solve = d.kind == math::Kind::lu_solve || d.kind == math::Kind::cholesky_solve;
@@ -126,6 +127,8 @@ void add_everything(math::Scalar scalar, std::vector<math::Description>& all) {
     add(gemv, a);
     add(syrk, a, {}, mirrored);
   }
+  add(symm, mirrored, full, full);
+  add(copy, full, {}, full);
   add(symv, mirrored);
   add(trmv, triangle);
   for (const math::Kind kind : {axpy, dot, nrm2}) add(kind);
@@ -148,6 +151,7 @@ void add_everything(math::Scalar scalar, std::vector<math::Description>& all) {
     add(spmv, sparse.hermitian(math::Triangle::lower));
     add(spgemm, sparse, sparse);
     add(spadd, sparse, sparse);
+    add(dense_to_sparse, full, {}, sparse);
   }
   for (const auto direction : {math::Direction::forward, math::Direction::backward}) {
     add(fft).fft = {.lengths = {2}, .direction = direction, .scale = 0.5};

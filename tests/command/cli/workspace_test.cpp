@@ -76,6 +76,11 @@ TEST_F(WorkspaceCommand, RunsEveryOperation) {
       {"spgemm wide.mtx --transpose", 58},
       {"spadd s.mtx", 32.5},
       {"sptranspose wide.mtx", 10},
+      {"symm --size 5 --rhs 3", 75},
+      {"hemm z.mtx --row-major", 4},
+      {"copy wide.mtx --transpose", 10},
+      {"sparse_to_dense z.mtx --structure symmetric", {4, 5}},
+      {"dense_to_sparse wide.mtx --index 64", 10},
       {"fft z.mtx", {4, 4}},
       {"fft wide.mtx --real --in-place", {6, 2 * std::sqrt(3.0)}},
       {"fft --size 6x5 --batch 3 --real --backward --in-place", 90}};
@@ -87,7 +92,7 @@ TEST_F(WorkspaceCommand, RunsEveryOperation) {
     EXPECT_EQ(ran.at("peak_held_bytes"), ran.at("least_budget_bytes")) << line;
     operations.insert(ran.at("operation"));
   }
-  EXPECT_EQ(operations.size(), static_cast<std::size_t>(math::Kind::fft) + 1);
+  EXPECT_EQ(operations.size(), static_cast<std::size_t>(math::Kind::dense_to_sparse) + 1);
 }
 
 TEST_F(WorkspaceCommand, AnswersForSizesThatItCouldNotHold) {

@@ -110,6 +110,68 @@ static void test_complex_numbers(void) {
   OK(plimsoll_free(x));
 }
 
+static void test_formats(void) {
+  /* The transpose of the triangle above, as Fortran has it in CSC, with each column backwards. */
+  const int32_t starts[] = {1, 2, 4, 6};
+  const int32_t rows[] = {1, 2, 1, 3, 2};
+  const double entries[] = {2, 4, 1, 5, 3};
+  const plimsoll_matrix_operand arrays = {
+      .row_offsets.pointer = starts, .columns.pointer = rows, .values.pointer = entries};
+  const plimsoll_matrix fortran = {
+      .storage = PLIMSOLL_CSC | PLIMSOLL_ONE_BASED, .rows = 3, .columns = 3, .nonzeros = 5};
+  const plimsoll_matrix square = {.rows = 3, .columns = 3};
+  const plimsoll_matrix column = {.rows = 3, .columns = 1};
+  plimsoll_description description =
+      PLIMSOLL_DESCRIPTION(.kind = PLIMSOLL_SPARSE_TO_DENSE, .scalar = PLIMSOLL_FLOAT64, .a = fortran,
+                           .c = square);
+  double upper[9];
+  OK(run_once(&description, &PLIMSOLL_ARGUMENTS(.a = arrays, .c.values.pointer = upper)));
+  HOLDS(upper, 2, 0, 0, 1, 4, 0, 0, 3, 5);
+
+  description.kind = PLIMSOLL_SPTRSM;
+  description.a.structure = PLIMSOLL_TRIANGULAR;
+  description.a.triangle = PLIMSOLL_UPPER;
+  description.b = description.c = column;
+  double x[] = {4, 17, 15};
+  OK(run_once(&description, &PLIMSOLL_ARGUMENTS(.a = arrays, .b.values.pointer = x, .c.values.pointer = x)));
+  HOLDS(x, 1, 2, 3);
+
+  description.kind = PLIMSOLL_SYMM;
+  description.a =
+      (plimsoll_matrix){.rows = 3, .columns = 3, .structure = PLIMSOLL_SYMMETRIC, .triangle = PLIMSOLL_UPPER};
+  double y[3];
+  OK(run_once(&description,
+              &PLIMSOLL_ARGUMENTS(.a.values.pointer = upper, .b.values.pointer = x, .c.values.pointer = y)));
+  HOLDS(y, 4, 18, 21);
+
+  description =
+      PLIMSOLL_DESCRIPTION(.kind = PLIMSOLL_COPY, .scalar = PLIMSOLL_FLOAT64, .a = square, .c = square);
+  description.a.transpose = PLIMSOLL_TRANSPOSED;
+  double lower[9];
+  OK(run_once(&description, &PLIMSOLL_ARGUMENTS(.a.values.pointer = upper, .c.values.pointer = lower)));
+  HOLDS(lower, 2, 1, 0, 0, 4, 3, 0, 0, 5);
+
+  plimsoll_operation* compress =
+      make(&PLIMSOLL_DESCRIPTION(.kind = PLIMSOLL_DENSE_TO_SPARSE, .scalar = PLIMSOLL_FLOAT64, .a = square,
+                                 .c = sparse));
+  int32_t c_offsets[4];
+  int32_t c_columns[5];
+  double c_values[5];
+  const plimsoll_arguments arguments =
+      PLIMSOLL_ARGUMENTS(.a.values.pointer = lower, .c.row_offsets.pointer = c_offsets,
+                         .c.columns.pointer = c_columns, .c.values.pointer = c_values);
+  int64_t nonzeros = 0;
+  OK(plimsoll_operation_count(compress, stream, &arguments, NULL, &nonzeros));
+  EXPECT(nonzeros == 5);
+  OK(plimsoll_operation_run(compress, stream, &arguments, NULL));
+  HOLDS(c_values, 2, 1, 4, 3, 5);
+  EXPECT(memcmp(c_offsets, offsets, sizeof offsets) == 0 && memcmp(c_columns, columns, sizeof columns) == 0);
+  plimsoll_operation_destroy(compress);
+
+  description.a.storage = (plimsoll_storage)3;
+  INVALID(plimsoll_operation_create(device, &description, NULL, &compress), "there is no storage 3");
+}
+
 static void test_buffers_and_the_default_stream(void) {
   double a[] = {0, 2, 1, 1};
   double b[] = {3, 7};
@@ -329,6 +391,7 @@ int main(void) {
   test_algorithms_and_state();
   test_dense();
   test_complex_numbers();
+  test_formats();
   test_buffers_and_the_default_stream();
   test_stages();
   test_checks();

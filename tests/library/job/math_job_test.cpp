@@ -108,6 +108,33 @@ TEST_P(MathJobs, AnExternalMatrixIsNewInEachRunUnlessItIsPromised) {
   EXPECT_EQ(get(promised), (Values{7, 1, 2}));
 }
 
+TEST_P(MathJobs, ADenseMatrixIsCountedAgainWhenItChanges) {
+  const auto dense = job_.kept<double>("dense", 9);
+  const JobCsr a = kept_csr(3, 9);
+  const math::Matrix shape = math::csc(3, 3, 9).one_based();
+  const JobStep compress =
+      job_.add(one_, math::dense_to_sparse<double>(math::dense(3, 3), shape), {.a = dense, .c = a});
+  const auto y = job_.output<double>("y", 3);
+  job_.fill(one_, y, 8);
+  job_.add(one_, math::sptrsv<double>(shape.triangular(math::Triangle::lower)), {.a = a, .x = y, .y = y});
+  set(dense, {2, 0, 0, 0, 4, 0, 0, 0, 8});
+  job_.run(one_);
+  EXPECT_EQ(get(y), (Values{4, 2, 1}));
+  set(dense, {2, 1, 0, 0, 4, 0, 0, 0, 8});
+  job_.run(one_);
+  EXPECT_EQ(get(y), (Values{4, 1, 1}));
+  EXPECT_EQ(job_.nonzeros(compress), 4);
+}
+
+TEST_P(MathJobs, AMatrixThatIsMarkedUnsortedHasRoomForItsCopy) {
+  const JobCsr a = kept_csr(3, 4);
+  const JobCsr c = kept_csr(3, 4);
+  job_.add(one_, math::spadd<double>(small.unsorted(), small.unsorted()), {.a = a, .b = a, .c = c});
+  set_small(a, {1, 0, 1, 2});
+  job_.run(one_);
+  EXPECT_EQ(get(c.values), (Values{4, 2, 6, 8}));
+}
+
 TEST_P(MathJobs, BadIndicesOnAnyStreamAreToldWhenTheRunIsWaitedFor) {
   JobCsr a = kept_csr(3, 4);
   a.columns = job_.input<int>("columns", 4);

@@ -101,6 +101,10 @@ TEST_P(MathBadInput, MarksThatDoNotSuit) {
   expect_refused(math::symv<Complex>(square.hermitian(lower).transposed()),
                  "conjugated without being transposed");
   expect_refused(math::spadd<float>(six, math::csr<std::int64_t>(3, 3, 6)), "one index type");
+  expect_refused(math::spadd<float>(six, six.one_based()), "both be one-based");
+  expect_refused(math::gemv<float>(square.one_based()), "a is dense, so it cannot be marked");
+  expect_refused(math::hemm<Complex>(square.symmetric(lower), square, square), "marked Hermitian");
+  expect_refused(math::dense_to_sparse<float>(square, square), "c must be CSR or CSC");
   expect_refused({static_cast<math::Kind>(99)}, "there is no operation 99");
   EXPECT_THAT(([&] { math::Operation{device_, math::dot<float>(4), {.algorithm = "guess"}}; }),
               throws_error(invalid, "guess"));
@@ -183,7 +187,7 @@ TEST_P(MathBadInput, StagesOutOfOrder) {
               throws_error(invalid, "needs " + std::to_string(8 * count)));
 
   math::Operation dot{device_, math::dot<float>(4)};
-  EXPECT_THAT([&] { (void)dot.count(stream_, {}); }, throws_error(invalid, "only spgemm and spadd"));
+  EXPECT_THAT([&] { (void)dot.count(stream_, {}); }, throws_error(invalid, "only spgemm, spadd and"));
   EXPECT_THAT([&] { (void)dot.most_nonzeros(); }, throws_error(invalid, "not sparse"));
 }
 
@@ -249,7 +253,17 @@ TEST_P(MathBadInput, ACheckAtOnceThrowsFromTheRun) {
   expect_found(product, Field::a_columns, 0, -1, invalid, "is -1");
   const math::Matrix wide = math::csr<std::int64_t>(3, 3, 6);
   expect_found(on_triangle(math::spgemm<float>(wide, wide)), Field::b_columns, 5, 1, invalid,
-               "b.columns[5], in row 2, is 1 and follows 1");
+               "an index twice in its row, or in CSC its column, 2,");
+  expect_found(on_triangle(math::sptrsv<float>(six.triangular(lower))), Field::a_columns, 3, 2, invalid,
+               "row 2 of the triangle, counted from 0, has more than one entry on the diagonal");
+  // The columns of this triangle have the offsets 1 4 6 7, and the rows 1 2 3, 2 3, 3.
+  const Sketch fortran = on_triangle(math::spmv<double>(math::csc(3, 3, 6).one_based()));
+  expect_found(fortran, Field::a_offsets, 0, 0, invalid, "begins with 0, and the matrix is marked one-based");
+  expect_found(fortran, Field::a_offsets, 3, 6, invalid,
+               "ends with 6, not with one more than its 6 nonzeros");
+  expect_found(fortran, Field::a_columns, 3, 0, invalid,
+               "a.columns[3], in column 1, is 0, and the matrix has 3 rows, counted from 1");
+  expect_found(fortran, Field::a_columns, 5, 4, invalid, "a.columns[5], in column 2, is 4");
   expect_found({math::lu_solve<float>(square, square)}, Field::pivots, 2, 6, invalid, "pivots[2] is 6");
 }
 

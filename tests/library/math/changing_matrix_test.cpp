@@ -154,7 +154,7 @@ TEST_P(MathChangingMatrix, TheFirstFlawOfALargeMatrixIsNamed) {
   }
 }
 
-TEST_P(MathChangingMatrix, UnsortedColumnsGiveTheRightResultOrAnError) {
+TEST_P(MathChangingMatrix, UnsortedAndRepeatedColumnsAddUp) {
   // The rows 4 1 and 1 5, backwards, and with the 5 in two parts.
   const auto offsets = upload<int>({0, 2, 5, 5});
   const auto columns = upload<int>({1, 0, 1, 0, 1});
@@ -163,17 +163,15 @@ TEST_P(MathChangingMatrix, UnsortedColumnsGiveTheRightResultOrAnError) {
   Array<double> y{device_, 3, stream_};
   const math::Arguments arguments{.a = {offsets, columns, values}, .x = x, .y = y};
   const math::Matrix shape = math::csr(3, 3, 5);
-  for (const math::Transpose how : both_ways) {
-    math::Operation product{device_, math::spmv<double>(shape.with(how))};
+  for (const math::Matrix& a : {shape, shape.transposed(), shape.symmetric(math::Triangle::lower),
+                                shape.symmetric(math::Triangle::upper)}) {
+    math::Operation product{device_, math::spmv<double>(a)};
     for (const math::Needs& needs : product.algorithms()) {
       product.choose({.algorithm = needs.algorithm, .checks = math::Checks::at_once});
       product.run(stream_, arguments);
       EXPECT_THAT(download(y), ElementsAre(14, 51, 0)) << needs.algorithm;
     }
   }
-  math::Operation symmetric{device_, math::spmv<double>(shape.symmetric(math::Triangle::lower))};
-  symmetric.run(stream_, arguments);
-  EXPECT_THAT([&] { stream_.synchronize(); }, is_refused("a.columns[1], in row 0, is 0 and follows 1"));
 }
 
 TEST_P(MathChangingMatrix, EachKindOfWaitTellsOfALateErrorOnce) {

@@ -11,7 +11,7 @@ struct Pattern {
 };
 
 /// The first row that breaks a rule, or -1.
-int first_bad_row(const Pattern& p, bool is_triangle) {
+int first_bad_row(const Pattern& p, const detail::CheckedMatrix& rules) {
   const int rows = static_cast<int>(p.offsets.size()) - 1;
   const int nonzeros = static_cast<int>(p.columns.size());
   for (int row = 0; row < rows; ++row) {
@@ -22,7 +22,8 @@ int first_bad_row(const Pattern& p, bool is_triangle) {
     const std::vector<int> own{p.columns.begin() + begin, p.columns.begin() + end};
     if (std::ranges::any_of(own, [&](int column) { return column < 0 || column >= rows; })) return row;
     const bool ascends = std::ranges::adjacent_find(own, std::greater_equal{}) == own.end();
-    if (is_triangle && (!ascends || std::ranges::count(own, row) == 0)) return row;
+    if ((rules.must_ascend && !ascends) || (rules.needs_diagonal && std::ranges::count(own, row) != 1))
+      return row;
   }
   return -1;
 }
@@ -42,7 +43,7 @@ TEST(MathScan, FindsTheSameRowHoweverItIsShared) {
   const auto between = [&](std::int64_t least, std::int64_t most) {
     return static_cast<int>(dice.between(least, most));
   };
-  for (int round = 0; round < 300; ++round) {
+  for (int round = 0; round < 400; ++round) {
     const bool is_triangle = round % 2 == 0;
     const int rows = between(1, round % 5 == 0 ? 1200 : 40);
     Pattern p;
@@ -55,11 +56,18 @@ TEST(MathScan, FindsTheSameRowHoweverItIsShared) {
       p.offsets.push_back(static_cast<int>(p.columns.size()));
     }
     std::vector<float> values(p.columns.size(), 1);
-    const detail::Check check{.a = {.arrays = {p.offsets.data(), p.columns.data(), values.data()},
+    const int base = between(0, 1);
+    const auto shift = [&](int by) {
+      for (auto* indices : {&p.offsets, &p.columns}) {
+        for (int& index : *indices) index += by;
+      }
+    };
+    shift(base);
+    const detail::Check check{.a = {.arrays = {p.offsets.data(), p.columns.data(), values.data(), base},
                                     .rows = rows,
                                     .columns = rows,
                                     .nonzeros = std::ssize(p.columns),
-                                    .must_ascend = is_triangle,
+                                    .must_ascend = !is_triangle && between(0, 1) == 0,
                                     .needs_diagonal = is_triangle},
                               .fingerprinting = detail::Fingerprinting::take};
     const std::uint32_t sound_fingerprint = scan_by(check, {}).fingerprint;
@@ -67,7 +75,9 @@ TEST(MathScan, FindsTheSameRowHoweverItIsShared) {
     const int change = between(-2, 2) * (round % 3 == 0 ? 1000 : 1);
     spoilt[between(0, std::ssize(spoilt) - 1)] += change;
 
-    const int row = first_bad_row(p, is_triangle);
+    shift(-base);
+    const int row = first_bad_row(p, check.a);
+    shift(base);
     const detail::ScanResult alone = scan_by(check, {});
     EXPECT_EQ(alone.fingerprint == sound_fingerprint, change == 0) << round;
     for (const detail::CheckWorker& workers :

@@ -110,6 +110,20 @@ TEST_P(MathLargeSparse, Sptranspose) {
              [](Dice& dice) { return turned(ragged()(dice), math::Transpose::transpose); });
 }
 
+TEST_P(MathLargeSparse, InAnyFormat) {
+  using enum math::Kind;
+  for (const math::Kind kind : {spmv, spmv, spmm, sptrsv, sptrsm, spgemm, spadd, sptranspose}) {
+    for (const math::Scalar scalar : {math::Scalar::float32, math::Scalar::complex128}) {
+      examine_case([&](Dice& dice) {
+        Choices choices = any_choices(dice);
+        const Maker make = ragged(7000, 7000);
+        Table a = make(dice);
+        return in_any_format(sketch_on(kind, scalar, std::move(a), make(dice), 3, choices, dice), dice);
+      });
+    }
+  }
+}
+
 PLIMSOLL_RUN_ON(MathLargeSparse, math_devices);
 
 }  // namespace

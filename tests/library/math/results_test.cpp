@@ -43,6 +43,9 @@ class MathResults : public MathRig {
 };
 
 TEST_P(MathResults, Gemm) { examine_dense(Kind::gemm, {301, 133, 150}); }
+TEST_P(MathResults, Symm) { examine_dense(Kind::symm, {201, 70}); }
+TEST_P(MathResults, Hemm) { examine_dense(Kind::hemm, {201, 70}); }
+TEST_P(MathResults, Copy) { examine_dense(Kind::copy, {701, 333}); }
 TEST_P(MathResults, Gemv) { examine_dense(Kind::gemv, {701, 1, 333}); }
 TEST_P(MathResults, Symv) { examine_dense(Kind::symv, {419}); }
 TEST_P(MathResults, Trmv) { examine_dense(Kind::trmv, {419}); }
@@ -65,6 +68,8 @@ TEST_P(MathResults, Spmm) { examine_small(Kind::spmm); }
 TEST_P(MathResults, Spgemm) { examine_small(Kind::spgemm); }
 TEST_P(MathResults, Spadd) { examine_small(Kind::spadd); }
 TEST_P(MathResults, Sptranspose) { examine_small(Kind::sptranspose); }
+TEST_P(MathResults, SparseToDense) { examine_small(Kind::sparse_to_dense); }
+TEST_P(MathResults, DenseToSparse) { examine_dense(Kind::dense_to_sparse, {150, 1, 1100}); }
 TEST_P(MathResults, Fft) { examine_small(Kind::fft); }
 
 TEST_P(MathResults, BatchesOfOtherProportions) {

@@ -100,7 +100,7 @@ class BlasPlan final : public CardPlan {
     if (d_.kind == Kind::gemm) {
       std::swap(d_.a, d_.b);
       has_swapped_ = true;
-    } else if (!is_by_rows_ && d_.kind != Kind::trsm) {
+    } else if (!is_by_rows_ && (has_vectors || d_.kind == Kind::syrk)) {
       const auto turned =
           d_.kind == Kind::syrk && is_hermitian(d_.c) ? math::Transpose::adjoint : math::Transpose::transpose;
       d_.a.transpose = is_transposed(d_.a) ? math::Transpose::none : turned;
@@ -119,6 +119,8 @@ class BlasPlan final : public CardPlan {
     const std::size_t vector_bytes = bytes_of(d_.scalar, d_.a.rows);
     switch (d_.kind) {
       case Kind::gemm: return bind_gemm(), 0;
+      case Kind::symm:
+      case Kind::hemm: return bind_symm(), 0;
       case Kind::gemv: return is_by_rows_ ? bind_row_times_matrix() : bind_gemv(), 0;
       case Kind::symv: return is_by_rows_ ? bind_row_times_hermitian() : bind_symv(), 0;
       case Kind::trmv:
@@ -157,6 +159,16 @@ class BlasPlan final : public CardPlan {
            doubles((has_swapped_ ? call.b : call.a).values), narrow(d_.a.leading),
            doubles((has_swapped_ ? call.a : call.b).values), narrow(d_.b.leading),
            coefficient(call.beta).get(), doubles(call.c.values), narrow(d_.c.leading));
+    };
+  }
+
+  void bind_symm() {
+    call_ = [this, symm = routine<decltype(cublasDsymm)>(is_hermitian(d_.a) ? "hemm_v2" : "symm_v2")](
+                cublasHandle_t handle, const Call& call) {
+      symm(handle, d_.side == math::Side::left ? CUBLAS_SIDE_LEFT : CUBLAS_SIDE_RIGHT, fill_mode(d_.a),
+           narrow(d_.c.rows), narrow(d_.c.columns), coefficient(call.alpha).get(), doubles(call.a.values),
+           narrow(d_.a.leading), doubles(call.b.values), narrow(d_.b.leading), coefficient(call.beta).get(),
+           doubles(call.c.values), narrow(d_.c.leading));
     };
   }
 

@@ -50,6 +50,10 @@ class CudaBackend final : public Backend {
     launch([&] { kernels::transpose_square(stream_of(call), scalar, a, call.a.values); });
   }
 
+  void convert(const Conversion& conversion, const Call& call) override {
+    launch([&] { kernels::convert(stream_of(call), conversion, call.alpha, call.scan_result.get()); });
+  }
+
   void scan(const Check& what, const Call& call) override {
     launch([&] { kernels::scan(stream_of(call), what); });
   }

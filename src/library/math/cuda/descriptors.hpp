@@ -24,12 +24,16 @@ inline cusparseOperation_t sparse_operation(const math::Matrix& m) {
                     CUSPARSE_OPERATION_CONJUGATE_TRANSPOSE}[static_cast<std::size_t>(m.transpose)];
 }
 
+inline cusparseIndexBase_t index_base(const math::Matrix& m) {
+  return m.is_one_based ? CUSPARSE_INDEX_BASE_ONE : CUSPARSE_INDEX_BASE_ZERO;
+}
+
 inline DataDescriptor<cusparseSpMatDescr> describe_csr(math::Scalar scalar, const math::Matrix& m,
                                                        const MatrixArrays& arrays) {
   const cusparseIndexType_t index = m.index == math::Index::int32 ? CUSPARSE_INDEX_32I : CUSPARSE_INDEX_64I;
   cusparseSpMatDescr_t made = nullptr;
   PLIMSOLL_CHECKED(sparse, cusparseCreateCsr, &made, m.rows, m.columns, m.nonzeros, arrays.row_offsets,
-                   arrays.columns, arrays.values, index, index, CUSPARSE_INDEX_BASE_ZERO, data_type(scalar));
+                   arrays.columns, arrays.values, index, index, index_base(m), data_type(scalar));
   DataDescriptor<cusparseSpMatDescr> owned{made, PLIMSOLL_NVIDIA(sparse, cusparseDestroySpMat)};
   if (is_triangular(m)) {
     cusparseFillMode_t fill = is_lower(m) ? CUSPARSE_FILL_MODE_LOWER : CUSPARSE_FILL_MODE_UPPER;

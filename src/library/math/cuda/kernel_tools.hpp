@@ -89,10 +89,10 @@ __device__ std::int64_t length_of(const Csr<T, I>& m, std::int64_t row) {
   return m.row_offsets[row + 1] - m.row_offsets[row];
 }
 
-/// Turns the lengths in offsets[1] to offsets[rows] into the rows' ends, or with `gives_starts` into their
-/// starts. offsets[0] becomes zero, and the scratch begins with the total.
-void scan_lengths(cudaStream_t stream, math::Index index, void* offsets, std::int64_t rows, bool gives_starts,
-                  void* scratch);
+/// Turns the lengths in the offsets of `m`, from the second on, into the rows' ends, or with `gives_starts`
+/// into their starts. The first offset becomes the base, and the scratch begins with the total.
+void scan_lengths(cudaStream_t stream, math::Index index, const MatrixArrays& m, std::int64_t rows,
+                  bool gives_starts, void* scratch);
 
 /// Writes the columns of a product or, without any, the lengths of its rows.
 void find_product_pattern(cudaStream_t stream, const math::Description& description,

@@ -7,6 +7,7 @@
 #include <cstdint>
 
 #include "library/math/check_kernels.hpp"
+#include "library/math/conversion_kernels.hpp"
 #include "library/math/shapes.hpp"
 
 // Plimsoll's own kernels, for what NVIDIA's libraries lack or cannot do in little memory. Each function
@@ -17,6 +18,8 @@ namespace plimsoll::detail::kernels {
 
 void scan(cudaStream_t stream, const Check& check);
 void conclude(cudaStream_t stream, const Check& check);
+void convert(cudaStream_t stream, const Conversion& conversion, std::complex<double> alpha,
+             const ScanResult* scan_result);
 
 /// Four nested loops over two arrays. The strides count elements.
 struct Box {

@@ -188,8 +188,8 @@ void find_product_pattern(cudaStream_t stream, const math::Description& d, const
   with_type(d.c.index, [&](auto zero) {
     using I = decltype(zero);
     const auto a = csr_of<void, I>(operands.a);
-    const auto b = csr_of<void, I>(operands.b);
-    const auto c = csr_of<void, I>(MatrixArrays{operands.c.row_offsets, columns});
+    const auto b = right_factor_of<void, I>(operands.b);
+    const auto c = csr_of<void, I>(MatrixArrays{operands.c.row_offsets, columns, nullptr, operands.c.base});
     launch_tiers(
         d, [](int lanes) { return lanes * lane_bytes / static_cast<int>(sizeof(I)) * 3 / 4; },
         [&](unsigned blocks, Tier tier) {

@@ -95,7 +95,7 @@ void compute_product(cudaStream_t stream, const math::Description& d, const Spar
     using I = decltype(index);
     const T alpha = number_from<T>(operands.alpha);
     const auto a = csr_of<T, I>(operands.a);
-    const auto b = csr_of<T, I>(operands.b);
+    const auto b = right_factor_of<T, I>(operands.b);
     const auto c = csr_of<T, I>(operands.c);
     launch_tiers(
         d, [](int lanes) { return capacity_of(lanes * lane_bytes, sizeof(T) + sizeof(I)); },

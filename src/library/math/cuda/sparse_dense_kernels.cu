@@ -62,7 +62,7 @@ __global__ void sparse_product_kernel(Csr<T, I> a, std::int64_t rows, Reading re
       T sum = reading.is_unit && lane == 0 && row < rows ? x(row, k) : T{};
       const T own = reading.scatters && row < rows ? alpha * x(row, k) : T{};
       for (std::int64_t place = std::int64_t{begin} + lane; place < end; place += width) {
-        const I column = a.columns[place];
+        const I column = a.columns[place] - a.base;
         if (!reading.takes(row, column)) continue;
         const T value = real_part_if(reading.is_hermitian && column == row, a.values[place]);
         if (reading.gathers) sum += value * x(column, k);
@@ -105,22 +105,24 @@ __global__ void sparse_solve_kernel(Csr<T, I> a, std::int64_t rows, Reading read
     const std::int64_t turn = (check_number * (warp_threads / width)) + (lane_number() / width);
     bool is_done = turn >= rows;
     const auto row = static_cast<I>(is_done ? 0 : (reading.is_lower ? turn : rows - 1 - turn));
-    I begin = a.row_offsets[row];
-    I end = a.row_offsets[row + 1];
-    const I diagonal = find_column(a.columns, begin, end, row);
-    const bool has_diagonal = diagonal < end && a.columns[diagonal] == row;
-    const T divisor = has_diagonal ? a.values[diagonal] : T{};
-    (reading.is_lower ? end : begin) = reading.is_lower || !has_diagonal ? diagonal : diagonal + 1;
+    const I begin = a.row_offsets[row];
+    const I end = a.row_offsets[row + 1];
+    const auto skip = [](T, std::int64_t) {};
+    const T divisor =
+        sum_of_lanes(walk_triangle(a, row, reading.is_lower, skip, team.member, width), width, team.mask);
+    const auto is_needed = [&](std::int64_t place) {
+      return is_off_diagonal(row, a.column_at(place), reading.is_lower);
+    };
 
     for (std::int64_t awaited = std::int64_t{begin} + team.member; !__all_sync(all_lanes, is_done);) {
       if (is_done) continue;
-      while (awaited < end && is_solved[a.columns[awaited]] != 0) awaited += width;
+      while (awaited < end && (!is_needed(awaited) || is_solved[a.column_at(awaited)] != 0)) awaited += width;
       if (team.vote(awaited < end) != 0) continue;
       __threadfence();
       for (std::int64_t k = 0; k < columns; ++k) {
         T sum{};
         for (std::int64_t place = std::int64_t{begin} + team.member; place < end; place += width) {
-          sum += a.values[place] * load_fresh(y(a.columns[place], k));
+          if (is_needed(place)) sum += a.values[place] * load_fresh(y(a.column_at(place), k));
         }
         sum = (alpha * x(row, k)) - sum_of_lanes(sum, width, team.mask);
         if (team.member == 0) y(row, k) = reading.is_unit ? sum : sum / divisor;

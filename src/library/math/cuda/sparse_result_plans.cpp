@@ -169,8 +169,10 @@ class SpgemmPlan final : public StagedPlan {
       fail(ErrorCode::invalid_argument, "spgemm: the pattern has changed since it was counted");
     }
     if (call.nonzeros == 0) {
-      check(cudaMemsetAsync(call.c.row_offsets, 0, bytes_of(d_.c.index, d_.c.rows + 1), stream_of(call)),
-            "cudaMemsetAsync");
+      kernels::convert(
+          stream_of(call),
+          {.pass = Conversion::Pass::empty_rows, .index = d_.c.index, .rows = d_.c.rows, .sparse = call.c}, 1,
+          nullptr);
       return;
     }
     PLIMSOLL_CHECKED(sparse, cusparseCsrSetPointers, c_.get(), call.c.row_offsets, call.c.columns,
@@ -192,9 +194,10 @@ class SpaddPlan final : public StagedPlan {
   SpaddPlan(Card& card, const math::Description& description) : StagedPlan{card, description} {
     // cuSPARSE has only a form with 32-bit indices.
     if (d_.a.index == math::Index::int32 && d_.a.nonzeros != 0 && d_.b.nonzeros != 0 &&
-        d_.a.nonzeros + d_.b.nonzeros <= INT32_MAX) {
+        d_.a.nonzeros + d_.b.nonzeros < INT32_MAX) {
       general_ = make_descriptor(PLIMSOLL_NVIDIA(sparse, cusparseCreateMatDescr),
                                  PLIMSOLL_NVIDIA(sparse, cusparseDestroyMatDescr));
+      PLIMSOLL_CHECKED(sparse, cusparseSetMatIndexBase, general_.get(), index_base(d_.a));
       add_ = {Library::sparse, d_.scalar, "cusparse?csrgeam2"};
       const ByScalar<decltype(cusparseDcsrgeam2_bufferSizeExt)> query{Library::sparse, d_.scalar,
                                                                       "cusparse?csrgeam2_bufferSizeExt"};
@@ -263,8 +266,8 @@ class SptransposePlan final : public CardPlan {
     check(function(card_.sparse(call.stream), static_cast<int>(d_.a.rows), static_cast<int>(d_.a.columns),
                    static_cast<int>(d_.a.nonzeros), call.a.values, integers(call.a.row_offsets),
                    integers(call.a.columns), call.c.values, integers(call.c.row_offsets),
-                   integers(call.c.columns), data_type(d_.scalar), CUSPARSE_ACTION_NUMERIC,
-                   CUSPARSE_INDEX_BASE_ZERO, CUSPARSE_CSR2CSC_ALG1, last),
+                   integers(call.c.columns), data_type(d_.scalar), CUSPARSE_ACTION_NUMERIC, index_base(d_.a),
+                   CUSPARSE_CSR2CSC_ALG1, last),
           "cusparseCsr2cscEx2");
   }
 

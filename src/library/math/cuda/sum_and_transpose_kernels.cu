@@ -7,8 +7,8 @@ namespace {
 
 /// Each block sums a part. With `before`, the sums of the parts, it also writes the running sums.
 template <class I>
-__global__ void scan_kernel(I* offsets, std::int64_t rows, bool gives_starts, const std::int64_t* before,
-                            std::int64_t* sums) {
+__global__ void scan_kernel(I* offsets, int base, std::int64_t rows, bool gives_starts,
+                            const std::int64_t* before, std::int64_t* sums) {
   const std::int64_t part = (rows + gridDim.x - 1) / gridDim.x;
   const std::int64_t end = min(rows, part * (blockIdx.x + 1));
   I* lengths = offsets + 1;
@@ -26,12 +26,12 @@ __global__ void scan_kernel(I* offsets, std::int64_t rows, bool gives_starts, co
     const std::int64_t i = first + threadIdx.x;
     own = i < end ? lengths[i] : 0;
     std::int64_t total = 0;
-    const std::int64_t start = running + sum_before_in_block(own, total);
+    const std::int64_t start = base + running + sum_before_in_block(own, total);
     if (i < end) lengths[i] = static_cast<I>(gives_starts ? start : start + own);
     running += total;
   }
   if (blockIdx.x + 1 == gridDim.x && threadIdx.x == 0) {
-    offsets[0] = 0;
+    offsets[0] = base;
     *sums = running;
   }
 }
@@ -132,7 +132,7 @@ __global__ void count_columns_kernel(Csr<void, I> a, std::int64_t rows, I* count
   if (is_stopped(scan_result)) return;
   const std::int64_t end = a.row_offsets[rows];
   for (std::int64_t place = a.row_offsets[0] + thread_number(); place < end; place += thread_count()) {
-    take_next(counts + a.columns[place]);
+    take_next(counts + a.column_at(place));
   }
 }
 
@@ -143,8 +143,8 @@ __global__ void scatter_entries_kernel(Csr<T, I> a, Csr<T, I> c, std::int64_t ro
   if (is_stopped(scan_result)) return;
   for_entries(a, rows, [&](I row, std::int64_t place) {
     const T value = conjugate_if(conjugates, a.values[place]);
-    const I next = take_next(c.row_offsets + 1 + a.columns[place]);
-    c.columns[next] = row;
+    const I next = take_next(c.row_offsets + 1 + a.column_at(place));
+    c.columns[next] = row + c.base;
     c.values[next] = value;
   });
 }
@@ -207,15 +207,15 @@ __global__ __launch_bounds__(WideBlock::size) void sort_long_rows_kernel(Csr<T, 
 
 }  // namespace
 
-void scan_lengths(cudaStream_t stream, math::Index index, void* offsets, std::int64_t rows, bool gives_starts,
-                  void* scratch) {
+void scan_lengths(cudaStream_t stream, math::Index index, const MatrixArrays& m, std::int64_t rows,
+                  bool gives_starts, void* scratch) {
   auto* total = static_cast<std::int64_t*>(scratch);
   const auto parts = static_cast<unsigned>(scan_parts(rows));
   with_type(index, [&](auto zero) {
-    auto* typed = static_cast<decltype(zero)*>(offsets);
+    auto* typed = static_cast<decltype(zero)*>(m.row_offsets);
     if (parts > 1)
-      scan_kernel<<<parts, block_threads, 0, stream>>>(typed, rows, gives_starts, nullptr, total + 1);
-    scan_kernel<<<parts, block_threads, 0, stream>>>(typed, rows, gives_starts, total + 1, total);
+      scan_kernel<<<parts, block_threads, 0, stream>>>(typed, m.base, rows, gives_starts, nullptr, total + 1);
+    scan_kernel<<<parts, block_threads, 0, stream>>>(typed, m.base, rows, gives_starts, total + 1, total);
   });
 }
 
@@ -231,7 +231,7 @@ void count_result(cudaStream_t stream, const math::Description& d, const SparseO
           static_cast<I*>(operands.c.row_offsets) + 1);
     });
   }
-  scan_lengths(stream, d.c.index, operands.c.row_offsets, d.c.rows, false, scratch);
+  scan_lengths(stream, d.c.index, operands.c, d.c.rows, false, scratch);
 }
 
 void compute_result(cudaStream_t stream, const math::Description& d, const SparseOperands& operands,
@@ -247,7 +247,7 @@ void compute_result(cudaStream_t stream, const math::Description& d, const Spars
 }
 
 // The result's offsets serve as counters: each goes from the start of its row to the end. After a stop they
-// stay zero, so there is nothing to sort.
+// stay at the base, so there is nothing to sort.
 void sparse_transpose(cudaStream_t stream, const math::Description& d, const SparseOperands& operands,
                       void* scratch) {
   cudaMemsetAsync(operands.c.row_offsets, 0, bytes_of(d.c.index, d.c.rows + 1), stream);
@@ -257,7 +257,7 @@ void sparse_transpose(cudaStream_t stream, const math::Description& d, const Spa
     const auto c = csr_of<T, I>(operands.c);
     count_columns_kernel<<<blocks_for(d.c.nonzeros, 4 * block_threads), block_threads, 0, stream>>>(
         csr_of<void, I>(operands.a), d.a.rows, c.row_offsets + 1, operands.scan_result);
-    scan_lengths(stream, d.c.index, c.row_offsets, d.c.rows, true, scratch);
+    scan_lengths(stream, d.c.index, operands.c, d.c.rows, true, scratch);
     scatter_entries_kernel<<<blocks_for(d.a.rows), block_threads, 0, stream>>>(
         csr_of<T, I>(operands.a), c, d.a.rows, is_adjoint(d.a), operands.scan_result);
     const int lanes = threads_for_rows(d.c.nonzeros, d.c.rows, warp_threads);

@@ -72,6 +72,14 @@ class BlasCall {
                                  b_.leading, BlasFactor<T>{call.beta}, call.c.values, c_.leading);
   }
 
+  /// Also hemm.
+  template <class T>
+  void symm(const Call& call) const {
+    as<typename Blas<T>::Symm>()(c_.layout, side_, a_.triangle, c_.rows, c_.columns,
+                                 BlasFactor<T>{call.alpha}, call.a.values, a_.leading, call.b.values,
+                                 b_.leading, BlasFactor<T>{call.beta}, call.c.values, c_.leading);
+  }
+
   template <class T>
   void gemv(const Call& call) const {
     as<typename Blas<T>::Gemv>()(a_.layout, a_.transpose, a_.rows, a_.columns, BlasFactor<T>{call.alpha},
@@ -88,7 +96,7 @@ class BlasCall {
 
   /// CBLAS has no complex symv. A vector with gaps is a row-major matrix of one column.
   template <class T>
-  void symm(const Call& call) const {
+  void symv_by_symm(const Call& call) const {
     const bool is_lower_by_rows = (a_.triangle == cblas::lower) == (a_.layout == cblas::row_major);
     as<typename Blas<T>::Symm>()(cblas::row_major, cblas::left,
                                  is_lower_by_rows ? cblas::lower : cblas::upper, a_.rows, 1,
@@ -219,9 +227,11 @@ BlasRoutine routine_of(const math::Description& d) {
   using R = typename Blas<T>::Real;
   switch (d.kind) {
     case gemm: return {"gemm", &BlasCall::gemm<T>};
+    case symm:
+    case hemm: return {is_hermitian(d.a) ? "hemm" : "symm", &BlasCall::symm<T>};
     case gemv: return {"gemv", &BlasCall::gemv<T>};
     case symv:
-      if (is_complex_number<T> && !is_hermitian(d.a)) return {"symm", &BlasCall::symm<T>};
+      if (is_complex_number<T> && !is_hermitian(d.a)) return {"symm", &BlasCall::symv_by_symm<T>};
       return {is_complex_number<T> ? "hemv" : "symv", &BlasCall::symv<T>};
     case trmv: return {"trmv", &BlasCall::trmv};
     case trsv: return {"trsv", &BlasCall::trmv};

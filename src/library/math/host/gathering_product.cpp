@@ -14,7 +14,7 @@ template <class T, class I>
 [[gnu::always_inline]] inline T row_times_vector(const Csr<T, I>& a, std::int64_t begin, std::int64_t end,
                                                  const T* x) {
   T sum{};
-  for (std::int64_t k = begin; k < end; ++k) sum += a.values[k] * x[a.columns[k]];
+  for (std::int64_t k = begin; k < end; ++k) sum += a.values[k] * x[a.column_at(k)];
   return sum;
 }
 
@@ -44,14 +44,11 @@ void gather_triangle(const MixedShapes& shapes, const Call& call, Interval rows)
   const bool has_unit_diagonal = is_unit(shapes.a);
   for (std::int64_t row = rows.begin; row < rows.end; ++row) {
     fetch_next_rows(a, row);
-    T sum;
-    if (has_unit_diagonal) {
-      const TriangleRow strict = triangle_row(a, row, is_lower_triangle);
-      sum = row_times_vector(a, strict.begin, strict.end, x) + x[row];
-    } else {
-      const Interval places = places_in_triangle(a, row, is_lower_triangle);
-      sum = row_times_vector(a, places.begin, places.end, x);
-    }
+    T sum{};
+    const T diagonal = walk_triangle(a, row, is_lower_triangle,
+                                     [&](T value, std::int64_t column) { sum += value * x[column]; });
+    // A diagonal that is not stored must not meet an infinite x.
+    sum = has_unit_diagonal ? sum + x[row] : blend(sum, diagonal, x[row]);
     y[row] = blend(alpha * sum, beta, y[row]);
   }
 }
@@ -79,15 +76,15 @@ template <class T, class I, std::int64_t Width, bool IsPacked>
   const Strip<T> c{shapes.c, call.c.values, column};
   const T alpha = number_from<T>(call.alpha);
   const T beta = number_from<T>(call.beta);
-  [[maybe_unused]] const std::int64_t last = shapes.a.nonzeros - 1;
+  [[maybe_unused]] const std::int64_t last = shapes.a.nonzeros - 1 + a.base;
   for (std::int64_t row = rows.begin; row < rows.end; ++row) {
     fetch_next_rows(a, row);
     std::array<Group, Width / lanes> groups{};
     for (std::int64_t k = a.row_offsets[row], end = a.row_offsets[row + 1]; k < end; ++k) {
       const T value = a.values[k];
-      const T* from = &b(a.columns[k], 0);
+      const T* from = &b(a.column_at(k), 0);
       if constexpr (IsPacked) {
-        const T* const later = &b(a.columns[std::min(k + 16, last)], 0);
+        const T* const later = &b(a.column_at(std::min(k + 16, last)), 0);
         for (std::int64_t j = 0; j < Width; j += std::int64_t{64 / sizeof(T)}) __builtin_prefetch(later + j);
         __builtin_prefetch(later + Width - 1);
       }

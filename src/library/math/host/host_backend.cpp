@@ -49,6 +49,19 @@ class HostBackend final : public Backend {
   void transpose_square(math::Scalar scalar, const math::Matrix& a, const Call& call) override {
     driver_.enqueue(call.stream, [=] { transpose_in_place(scalar, a, call.a.values); });
   }
+  void convert(const Conversion& conversion, const Call& call) override {
+    driver_.enqueue(call.stream, [=] {
+      if (is_stopped(call.scan_result.get())) return;
+      const std::size_t threads = threads_for(conversion.work() / 2);
+      const std::size_t parts = parts_for(threads);
+      parallel_for(parts, threads, [&](std::size_t part, std::size_t /*worker*/) {
+        with_types(conversion.scalar, conversion.index, [&]<class T, class I>(T, I) {
+          convert_share<T, I>(conversion, number_from<T>(call.alpha),
+                              {static_cast<std::int64_t>(part), static_cast<std::int64_t>(parts)});
+        });
+      });
+    });
+  }
 
   void scan(const Check& check, const Call& call) override {
     driver_.enqueue(call.stream, [check, scan_result = call.scan_result] {

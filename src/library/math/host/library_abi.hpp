@@ -48,6 +48,7 @@ struct Blas {
   /// Also hemv.
   using Symv = void(int layout, int triangle, int n, Factor alpha, In a, int lda, In x, int incx, Factor beta,
                     Out y, int incy);
+  /// Also hemm.
   using Symm = void(int layout, int side, int triangle, int m, int n, Factor alpha, In a, int lda, In b,
                     int ldb, Factor beta, Out c, int ldc);
   /// Also trsv.

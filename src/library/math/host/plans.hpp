@@ -9,7 +9,7 @@ namespace plimsoll::detail::host_math {
 
 // Each of these adds the algorithms of some operations to a plan, fastest first.
 
-/// From gemm to nrm2, lu and cholesky.
+/// From gemm to nrm2, symm, hemm, lu and cholesky.
 void plan_dense(TaskPlan& plan, const math::Description& d);
 void plan_batch(TaskPlan& plan, const math::Description& d);
 /// spmv and spmm, where `a` is neither transposed nor mirrored, and where it is.

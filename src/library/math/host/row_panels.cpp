@@ -22,7 +22,7 @@ class PanelFinder {
 
   explicit PanelFinder(const RowWork& work) noexcept
       : a_{csr_of<void, I>(work.call.a)},
-        b_{csr_of<void, I>(work.call.b)},
+        b_{right_factor_of<void, I>(work.call.b)},
         capacity_{static_cast<std::size_t>(work.capacity)},
         slots_{reinterpret_cast<I*>(work.scratch)},
         found_{slots_ + (slots_per_column * capacity_)} {}
@@ -141,7 +141,7 @@ void count_in_panels(const RowWork& work) {
 template <class T, class I>
 void fill_in_panels(const RowWork& work) {
   const auto a = csr_of<T, I>(work.call.a);
-  const auto b = csr_of<T, I>(work.call.b);
+  const auto b = right_factor_of<T, I>(work.call.b);
   const auto c = csr_of<T, I>(work.call.c);
   const T alpha = number_from<T>(work.call.alpha);
   PanelFinder<I> finder{work};

@@ -16,16 +16,12 @@ void scatter_triangle(const MixedShapes& shapes, const Call& call, Interval rows
   const bool is_conjugated = is_adjoint(shapes.a);
   for (std::int64_t row = rows.begin; row < rows.end; ++row) {
     fetch_next_rows(a, row);
-    const auto [begin, end, diagonal] = triangle_row(a, row, is_lower(shapes.a));
     const T factor = alpha * x[row];
-    for (std::int64_t k = begin; k < end; ++k) {
-      y[a.columns[k]] += conjugate_if(is_conjugated, a.values[k]) * factor;
-    }
-    if (is_unit(shapes.a)) {
-      y[row] += factor;
-    } else if (diagonal >= 0) {
-      y[row] += conjugate_if(is_conjugated, a.values[diagonal]) * factor;
-    }
+    const T diagonal = walk_triangle(a, row, is_lower(shapes.a), [&](T value, std::int64_t column) {
+      y[column] += conjugate_if(is_conjugated, value) * factor;
+    });
+    y[row] =
+        is_unit(shapes.a) ? y[row] + factor : blend(y[row], conjugate_if(is_conjugated, diagonal), factor);
   }
 }
 
@@ -38,16 +34,13 @@ void scatter_mirrored(const MixedShapes& shapes, const Call& call, Interval rows
   const bool is_conjugated = is_hermitian(shapes.a);
   for (std::int64_t row = rows.begin; row < rows.end; ++row) {
     fetch_next_rows(a, row);
-    const auto [begin, end, diagonal] = triangle_row(a, row, is_lower(shapes.a));
     const T factor = alpha * x[row];
-    T sum = diagonal >= 0 ? real_part_if(is_conjugated, a.values[diagonal]) * x[row] : T{};
-    for (std::int64_t k = begin; k < end; ++k) {
-      const T value = a.values[k];
-      const std::int64_t column = a.columns[k];
+    T sum{};
+    const T diagonal = walk_triangle(a, row, is_lower(shapes.a), [&](T value, std::int64_t column) {
       sum += value * x[column];
       y[column] += conjugate_if(is_conjugated, value) * factor;
-    }
-    y[row] += alpha * sum;
+    });
+    y[row] += alpha * blend(sum, real_part_if(is_conjugated, diagonal), x[row]);
   }
 }
 
@@ -66,7 +59,7 @@ template <class T, class I, std::int64_t Width>
     for (std::int64_t j = 0; j < Width; ++j) factors[j] = alpha * b(row, j);
     for (std::int64_t k = a.row_offsets[row], end = a.row_offsets[row + 1]; k < end; ++k) {
       const T value = conjugate_if(is_conjugated, a.values[k]);
-      const std::int64_t to = a.columns[k];
+      const std::int64_t to = a.column_at(k);
       for (std::int64_t j = 0; j < Width; ++j) c(to, j) += value * factors[j];
     }
   }
@@ -92,13 +85,13 @@ template <class I>
 Interval reach_of(const math::Matrix& shape, const MatrixArrays& arrays, Interval rows) {
   const auto a = csr_of<void, I>(arrays);
   const bool has_diagonal = shape.structure != math::Structure::general;
-  auto least = static_cast<I>(has_diagonal ? rows.begin : shape.columns);
-  auto most = static_cast<I>(has_diagonal ? rows.end - 1 : -1);
+  auto least = static_cast<I>(a.base + (has_diagonal ? rows.begin : shape.columns));
+  auto most = static_cast<I>(a.base + (has_diagonal ? rows.end - 1 : -1));
   for (std::int64_t k = a.row_offsets[rows.begin], end = a.row_offsets[rows.end]; k < end; ++k) {
     least = std::min(least, a.columns[k]);
     most = std::max(most, a.columns[k]);
   }
-  return {least, std::max<std::int64_t>(least, most + 1)};
+  return {least - a.base, std::max<std::int64_t>(least, most + 1) - a.base};
 }
 
 template <class R>

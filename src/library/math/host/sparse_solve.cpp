@@ -19,18 +19,12 @@ template <class T, class I, std::int64_t Width>
   const std::int64_t stop = is_forward ? shapes.a.rows : -1;
   for (std::int64_t row = is_forward ? 0 : shapes.a.rows - 1; row != stop; row += step) {
     fetch_next_rows(a, row, step);
-    const auto [begin, end, diagonal] = triangle_row(a, row, is_forward);
     std::array<T, Width> room{};
     T* const sums = room.data();
     for (std::int64_t j = 0; j < Width; ++j) sums[j] = alpha * b(row, j);
-    // Towards the diagonal, so that the newest unknown is needed last.
-    for (std::int64_t k = is_forward ? begin : end - 1, last = is_forward ? end : begin - 1; k != last;
-         k += step) {
-      const T value = a.values[k];
-      const std::int64_t from = a.columns[k];
+    const T divisor = walk_triangle(a, row, is_forward, [&](T value, std::int64_t from) {
       for (std::int64_t j = 0; j < Width; ++j) sums[j] -= value * c(from, j);
-    }
-    const T divisor = diagonal >= 0 ? a.values[diagonal] : T{};
+    });
     for (std::int64_t j = 0; j < Width; ++j) c(row, j) = divides ? sums[j] / divisor : sums[j];
   }
 }
@@ -47,17 +41,15 @@ template <class T, class I, std::int64_t Width>
   const std::int64_t stop = is_forward ? shapes.a.rows : -1;
   for (std::int64_t row = is_forward ? 0 : shapes.a.rows - 1; row != stop; row += step) {
     fetch_next_rows(a, row, step);
-    const auto [begin, end, diagonal] = triangle_row(a, row, !is_forward);
-    const T divisor = diagonal >= 0 ? conjugate_if(is_conjugated, a.values[diagonal]) : T{};
+    const T divisor = divides ? conjugate_if(is_conjugated, diagonal_in(a, row)) : T{};
     std::array<T, Width> room{};
     T* const unknowns = room.data();
     for (std::int64_t j = 0; j < Width; ++j)
       c(row, j) = unknowns[j] = divides ? c(row, j) / divisor : c(row, j);
-    for (std::int64_t k = begin; k < end; ++k) {
-      const T value = conjugate_if(is_conjugated, a.values[k]);
-      const std::int64_t to = a.columns[k];
+    walk_triangle(a, row, !is_forward, [&](T stored, std::int64_t to) {
+      const T value = conjugate_if(is_conjugated, stored);
       for (std::int64_t j = 0; j < Width; ++j) c(to, j) -= value * unknowns[j];
-    }
+    });
   }
 }
 

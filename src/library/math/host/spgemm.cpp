@@ -75,7 +75,7 @@ template <class T, class I>
 template <class I>
 void count_with_dense_rows(const RowWork& work) {
   const auto a = csr_of<void, I>(work.call.a);
-  const auto b = csr_of<void, I>(work.call.b);
+  const auto b = right_factor_of<void, I>(work.call.b);
   I* const offsets = static_cast<I*>(work.call.c.row_offsets);
   I* const last_rows = reinterpret_cast<I*>(work.scratch);
   const std::int64_t part_end = a.row_offsets[work.rows.end];
@@ -96,7 +96,7 @@ void count_with_dense_rows(const RowWork& work) {
 template <class T, class I>
 void fill_with_dense_rows(const RowWork& work) {
   const auto a = csr_of<T, I>(work.call.a);
-  const auto b = csr_of<T, I>(work.call.b);
+  const auto b = right_factor_of<T, I>(work.call.b);
   const auto c = csr_of<T, I>(work.call.c);
   const T alpha = number_from<T>(work.call.alpha);
   const bool finds_columns = !work.call.has_columns;

@@ -18,11 +18,11 @@ void place_entries(const Call& call, Interval rows, bool is_conjugated, I* next_
   for (std::int64_t row = rows.begin; row < rows.end; ++row) {
     fetch_next_rows(a, row);
     for (std::int64_t k = a.row_offsets[row], end = a.row_offsets[row + 1]; k < end; ++k) {
-      const I later = next_places[a.columns[std::min(k + 16, last)]];
+      const I later = next_places[a.column_at(std::min(k + 16, last))];
       __builtin_prefetch(c.columns + later, 1);
       __builtin_prefetch(c.values + later, 1);
-      const I place = next_places[a.columns[k]]++;
-      c.columns[place] = static_cast<I>(row);
+      const I place = next_places[a.column_at(k)]++;
+      c.columns[place] = static_cast<I>(row + c.base);
       c.values[place] = conjugate_if(is_conjugated, a.values[k]);
     }
   }
@@ -32,7 +32,7 @@ template <class I>
 void transpose_in_parts(math::Scalar scalar, const math::Matrix& shape, std::size_t parts, const Call& call) {
   const auto a = csr_of<void, I>(call.a);
   I* const offsets = static_cast<I*>(call.c.row_offsets);
-  offsets[0] = 0;
+  offsets[0] = a.base;
   // The last part's counters end up at the ends of the rows of c, so they can live in its offsets.
   std::array<I*, most_pool_threads> counters{};
   for (std::size_t part = 0; part < parts; ++part) {
@@ -46,12 +46,12 @@ void transpose_in_parts(math::Scalar scalar, const math::Matrix& shape, std::siz
     I* const counts = counters[part];
     std::fill_n(counts, shape.columns, 0);
     for (std::int64_t k = a.row_offsets[rows.begin], end = a.row_offsets[rows.end]; k < end; ++k) {
-      ++counts[a.columns[k]];
+      ++counts[a.column_at(k)];
     }
   });
 
   // Counts become places, in blocks of columns.
-  std::array<I, most_pool_threads> starts{};
+  std::array<I, most_pool_threads> starts{a.base};
   parallel_for(parts - 1, parts, [&](std::size_t block, std::size_t /*worker*/) {
     const Interval columns = even_share(shape.columns, block, parts);
     for (std::size_t part = 0; part < parts; ++part) {

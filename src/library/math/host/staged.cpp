@@ -23,13 +23,13 @@ void work_on_rows(const RowAlgorithm& algorithm, void (*stage)(const RowWork&), 
 }
 
 template <class I>
-std::int64_t lengths_to_offsets(I* offsets, std::int64_t rows) {
-  std::int64_t sum = offsets[0] = 0;
+std::int64_t lengths_to_offsets(I* offsets, std::int64_t rows, int base) {
+  std::int64_t sum = offsets[0] = base;
   for (std::int64_t row = 1; row <= rows; ++row) {
     sum += offsets[row];
     offsets[row] = static_cast<I>(sum);
   }
-  return sum;
+  return sum - base;
 }
 
 }  // namespace
@@ -43,7 +43,7 @@ void add_row_algorithm(TaskPlan& plan, const math::Description& d, const RowAlgo
       [algorithm, a = d.a](const Call& call) {
         work_on_rows(algorithm, algorithm.count, a, call.a.row_offsets, call);
         return with_type(a.index, [&]<class I>(I) {
-          return lengths_to_offsets(static_cast<I*>(call.c.row_offsets), a.rows);
+          return lengths_to_offsets(static_cast<I*>(call.c.row_offsets), a.rows, call.c.base);
         });
       });
 }

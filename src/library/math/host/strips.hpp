@@ -48,37 +48,4 @@ struct Strip {
   std::int64_t across;
 };
 
-/// One row of a triangle.
-struct TriangleRow {
-  /// The places of the entries off the diagonal.
-  std::int64_t begin;
-  std::int64_t end;
-  /// Its place, or -1 if it is not stored.
-  std::int64_t diagonal;
-};
-
-/// The places of a row's entries in a triangle, with the diagonal. It searches only if the other triangle is
-/// stored too.
-template <class T, class I>
-[[gnu::always_inline]] inline Interval places_in_triangle(const Csr<T, I>& a, std::int64_t row,
-                                                          bool is_lower_triangle) noexcept {
-  const std::int64_t begin = a.row_offsets[row];
-  const std::int64_t end = a.row_offsets[row + 1];
-  if (begin == end || (is_lower_triangle ? a.columns[end - 1] <= row : a.columns[begin] >= row)) [[likely]] {
-    return {begin, end};
-  }
-  const std::int64_t border = find_column(a.columns, static_cast<I>(begin), static_cast<I>(end),
-                                          static_cast<I>(is_lower_triangle ? row + 1 : row));
-  return is_lower_triangle ? Interval{begin, border} : Interval{border, end};
-}
-
-template <class T, class I>
-[[gnu::always_inline]] inline TriangleRow triangle_row(const Csr<T, I>& a, std::int64_t row,
-                                                       bool is_lower_triangle) noexcept {
-  const auto [begin, end] = places_in_triangle(a, row, is_lower_triangle);
-  const std::int64_t edge = is_lower_triangle ? end - 1 : begin;
-  if (begin == end || a.columns[edge] != row) return {begin, end, -1};
-  return {is_lower_triangle ? begin : begin + 1, is_lower_triangle ? edge : end, edge};
-}
-
 }  // namespace plimsoll::detail::host_math

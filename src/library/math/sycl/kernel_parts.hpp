@@ -96,15 +96,6 @@ Dense<T> dense_of(void* values, const math::Matrix& shape) {
 }
 
 template <class T>
-T one() {
-  if constexpr (is_complex_number<T>) {
-    return {1, 0};
-  } else {
-    return 1;
-  }
-}
-
-template <class T>
 using GlobalAtomic = sycl::atomic_ref<T, sycl::memory_order::relaxed, sycl::memory_scope::device,
                                       sycl::access::address_space::global_space>;
 
@@ -150,32 +141,6 @@ struct Team {
   int count;
 };
 
-/// A row of a triangle.
-template <class I>
-struct SplitRow {
-  Span<I> others;
-  /// -1 if it is not stored.
-  I diagonal;
-};
-
-/// Where only the triangle is stored, the diagonal is at one end of the row and needs no search.
-template <class T, class I>
-SplitRow<I> split_row(const Csr<T, I>& a, std::int64_t index, bool is_lower) {
-  const auto row = static_cast<I>(index);
-  const I begin = a.row_offsets[row];
-  const I end = a.row_offsets[row + 1];
-  if (begin != end) {
-    if (is_lower && a.columns[end - 1] == row) return {{begin, end - 1}, end - 1};
-    if (!is_lower && a.columns[begin] == row) return {{begin + 1, end}, begin};
-    if (is_lower ? a.columns[end - 1] < row : a.columns[begin] > row) return {{begin, end}, -1};
-  }
-  const I place = find_column(a.columns, begin, end, row);
-  const bool is_stored = place != end && a.columns[place] == row;
-  const I diagonal = is_stored ? place : -1;
-  if (is_lower) return {{begin, place}, diagonal};
-  return {{is_stored ? place + 1 : place, end}, diagonal};
-}
-
 /// Two sums keep the adder busy. With more, short rows spend their time in branches.
 template <class T, class I>
 T multiply_row(const Csr<T, I>& a, Span<I> entries, const T* x) {
@@ -184,10 +149,10 @@ T multiply_row(const Csr<T, I>& a, Span<I> entries, const T* x) {
   std::int64_t place = entries.begin;
   PLIMSOLL_KEEP_LOOP
   for (; place + 2 <= entries.end; place += 2) {
-    even += a.values[place] * x[a.columns[place]];
-    odd += a.values[place + 1] * x[a.columns[place + 1]];
+    even += a.values[place] * x[a.column_at(place)];
+    odd += a.values[place + 1] * x[a.column_at(place + 1)];
   }
-  if (place < entries.end) even += a.values[place] * x[a.columns[place]];
+  if (place < entries.end) even += a.values[place] * x[a.column_at(place)];
   return even + odd;
 }
 
@@ -198,7 +163,7 @@ std::array<T, Width> multiply_tile(const Csr<T, I>& a, Span<I> entries, const De
   std::array<T, Width> sums{};
   for (I place = entries.begin; place < entries.end; ++place) {
     const T value = a.values[place];
-    const T* row = &x(a.columns[place], 0);
+    const T* row = &x(a.column_at(place), 0);
     PLIMSOLL_UNROLL
     for (std::size_t i = 0; i < Width; ++i)
       sums[i] += value * row[static_cast<std::int64_t>(i) * x.column_step];
@@ -220,24 +185,6 @@ void for_each_tile(Span<std::int64_t> columns, const Dense<T>& x, Visit visit) {
   if (x.column_step == 1) cover(std::integral_constant<std::size_t, 8>{}, 1);
   cover(std::integral_constant<std::size_t, 4>{}, x.column_step);
   cover(std::integral_constant<std::size_t, 1>{}, 0);
-}
-
-/// Heapsort, as device code can neither recurse nor take memory.
-template <class I, class Swap>
-void sort_in_place(const I* keys, std::int64_t count, Swap swap) {
-  for (std::int64_t unheaped = count / 2, size = count; size > 1;) {
-    if (unheaped > 0) {
-      --unheaped;
-    } else {
-      swap(0, --size);
-    }
-    for (std::int64_t parent = unheaped, child = (2 * parent) + 1; child < size; child = (2 * parent) + 1) {
-      if (child + 1 < size && keys[child] < keys[child + 1]) ++child;
-      if (keys[parent] >= keys[child]) break;
-      swap(parent, child);
-      parent = child;
-    }
-  }
 }
 
 }  // namespace plimsoll::detail::sycl_math

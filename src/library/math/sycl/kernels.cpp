@@ -1,6 +1,7 @@
 // All that the device compiler builds. It does not see the system's headers, so it includes none of the core.
 
 #include "library/math/sycl/check_steps.hpp"
+#include "library/math/sycl/conversion_step.hpp"
 #include "library/math/sycl/dense_kernels.hpp"
 #include "library/math/sycl/factor_kernels.hpp"
 #include "library/math/sycl/pattern_kernels.hpp"
@@ -62,6 +63,7 @@ PLIMSOLL_EACH_SCALAR(PLIMSOLL_WITH_SCALAR, BatchByTeams);
 PLIMSOLL_EACH_SCALAR(PLIMSOLL_WITH_SCALAR, FactoriseSmall);
 PLIMSOLL_EACH_SCALAR(PLIMSOLL_WITH_SCALAR, Scale);
 
+PLIMSOLL_EACH_SCALAR(PLIMSOLL_EACH_INDEX, Convert);
 PLIMSOLL_EACH_SCALAR(PLIMSOLL_EACH_INDEX, FillDenseRows);
 PLIMSOLL_EACH_SCALAR(PLIMSOLL_EACH_INDEX, FillPanels);
 PLIMSOLL_EACH_SCALAR(PLIMSOLL_EACH_INDEX, FillSum);

@@ -64,6 +64,8 @@ struct BlasCall {
       case math::Kind::gemm:
         return PLIMSOLL_BLAS(gemm, transpose_of(d.a), transpose_of(d.b), d.c.rows, d.c.columns, width_of(d.a),
                              alpha, a, d.a.leading, b, d.b.leading, beta, c, d.c.leading);
+      case math::Kind::symm:
+      case math::Kind::hemm: return symm(side);
       case math::Kind::gemv:
         return PLIMSOLL_BLAS(gemv, transpose_of(d.a), d.a.rows, d.a.columns, alpha, a, d.a.leading, x,
                              d.x_stride, beta, y, d.y_stride);
@@ -82,6 +84,17 @@ struct BlasCall {
       case math::Kind::dot: return dot();
       default: return PLIMSOLL_BLAS(nrm2, d.size, x, d.x_stride, static_cast<Real*>(call.result));
     }
+  }
+
+  [[nodiscard]] sycl::event symm(mkl::side side) const {
+    if constexpr (!is_real) {
+      if (is_hermitian(d.a)) {
+        return PLIMSOLL_BLAS(hemm, side, triangle_of(d.a), d.c.rows, d.c.columns, alpha, a, d.a.leading, b,
+                             d.b.leading, beta, c, d.c.leading);
+      }
+    }
+    return PLIMSOLL_BLAS(symm, side, triangle_of(d.a), d.c.rows, d.c.columns, alpha, a, d.a.leading, b,
+                         d.b.leading, beta, c, d.c.leading);
   }
 
   [[nodiscard]] sycl::event symv() const {

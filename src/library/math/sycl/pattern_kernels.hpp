@@ -6,8 +6,9 @@
 
 namespace plimsoll::detail::sycl_math {
 
-/// Replaces counts with their running sums. With several work-groups a first launch only leaves the total of
-/// each in `totals`. The last launch puts the whole after those, where it cannot overflow.
+/// Replaces the counts that follow the first offset with running sums from the base. With several work-groups
+/// a first launch only leaves the total of each in `totals`. The last launch puts the whole after those,
+/// where it cannot overflow.
 template <class I>
 struct RunningSums {
   I* counts;
@@ -16,6 +17,7 @@ struct RunningSums {
   bool only_totals;
   /// A sum leaves out its own count.
   bool is_exclusive;
+  int base;
 
   void operator()(Item item) const {
     const auto group = item.get_group();
@@ -30,9 +32,10 @@ struct RunningSums {
     for (std::int64_t earlier = 0; earlier < group_of(item); ++earlier) sum += totals[earlier];
     for (std::int64_t i = mine.begin; i < mine.end; ++i) {
       const I count = counts[i];
-      counts[i] = static_cast<I>(is_exclusive ? sum : sum + count);
+      counts[i] = static_cast<I>(base + (is_exclusive ? sum : sum + count));
       sum += count;
     }
+    if (place_of(item) == 0) counts[-1] = base;
     if (place_of(item) + 1 == items_of(item)) totals[groups_of(item)] = sum;
   }
 };
@@ -46,7 +49,6 @@ struct CountSum {
   std::int64_t rows;
 
   void operator()(Item item) const {
-    if (place_of(item) == 0) offsets[0] = 0;
     const auto mine = share_of(rows, place_of(item), items_of(item));
     for (std::int64_t row = mine.begin; row < mine.end; ++row) {
       I count = 0;
@@ -89,7 +91,7 @@ struct Transposition {
   bool is_conjugated;
 
   void put(I from, std::int64_t row, I to) const {
-    c.columns[to] = static_cast<I>(row);
+    c.columns[to] = static_cast<I>(row + c.base);
     c.values[to] = conjugate_if(is_conjugated, a.values[from]);
   }
 };
@@ -111,14 +113,14 @@ struct TransposeByParts : Transposition<T, I> {
     if (is_due(TransposeStep::count)) {
       for (std::int64_t column = 0; column < this->columns; ++column) own[column] = 0;
       for (I place = offsets[mine.begin], end = offsets[mine.end]; place < end; ++place) {
-        ++own[this->a.columns[place]];
+        ++own[this->a.column_at(place)];
       }
     }
     if (is_due(TransposeStep::sum)) sum();
     if (!is_due(TransposeStep::place)) return;
     for (std::int64_t row = mine.begin; row < mine.end; ++row) {
       for (I place = offsets[row], end = offsets[row + 1]; place < end; ++place) {
-        this->put(place, row, own[this->a.columns[place]]++);
+        this->put(place, row, own[this->a.column_at(place)]++);
       }
     }
   }
@@ -129,7 +131,7 @@ struct TransposeByParts : Transposition<T, I> {
   }
 
   void sum() const {
-    I next = this->c.row_offsets[0] = 0;
+    I next = this->c.row_offsets[0] = this->c.base;
     for (std::int64_t column = 0; column < this->columns; ++column) {
       for (std::int64_t part = 0; part < parts; ++part) next += std::exchange(cursors_of(part)[column], next);
     }
@@ -151,7 +153,7 @@ struct TransposeAtomically : Transposition<T, I> {
       const I end = this->a.row_offsets[row + 1];
       for (std::int64_t from = this->a.row_offsets[row] + (place_of(item) % lanes); from < end;
            from += lanes) {
-        const I to = GlobalAtomic<I>{this->c.row_offsets[this->a.columns[from] + 1]}.fetch_add(1);
+        const I to = GlobalAtomic<I>{this->c.row_offsets[this->a.column_at(from) + 1]}.fetch_add(1);
         if (step == TransposeStep::place) this->put(static_cast<I>(from), row, to);
       }
     }

@@ -28,15 +28,19 @@ struct Product {
   /// When it scatters.
   bool is_conjugated;
 
-  [[nodiscard]] SplitRow<I> split(std::int64_t row) const {
-    if (is_general) return {{a.row_offsets[row], a.row_offsets[row + 1]}, -1};
-    return split_row(a, row, is_lower);
-  }
-
-  [[nodiscard]] T diagonal_term(I place, std::int64_t row, std::int64_t column) const {
-    if (is_unit) return x(row, column);
-    if (place < 0) return {};
-    return real_part_if(is_hermitian, conjugate_if(is_conjugated, a.values[place])) * x(row, column);
+  /// Calls `visit(value, column)` for one lane's entries of a row. The diagonal of a triangle is left out:
+  /// the result is the lane's part of its product with x(row, column).
+  template <class Visit>
+  T walk(std::int64_t row, std::int64_t column, Visit visit, int lane = 0, int lanes = 1) const {
+    if (is_general) {
+      for (std::int64_t place = std::int64_t{a.row_offsets[row]} + lane, end = a.row_offsets[row + 1];
+           place < end; place += lanes)
+        visit(a.values[place], a.column_at(place));
+      return {};
+    }
+    const T diagonal = walk_triangle(a, row, is_lower, visit, lane, lanes);
+    if (is_unit) return lane == 0 ? x(row, column) : T{};
+    return blend(T{}, real_part_if(is_hermitian, conjugate_if(is_conjugated, diagonal)), x(row, column));
   }
 };
 
@@ -58,8 +62,10 @@ struct VectorByParts : Product<T, I> {
       }
     } else {
       for (std::int64_t row = mine.begin; row < mine.end; ++row) {
-        const auto [others, diagonal] = split_row(this->a, row, this->is_lower);
-        store(row, multiply_row(this->a, others, this->x.values) + this->diagonal_term(diagonal, row, 0));
+        T sum{};
+        const T own =
+            this->walk(row, 0, [&](T value, std::int64_t column) { sum += value * this->x.values[column]; });
+        store(row, sum + own);
       }
     }
   }
@@ -84,22 +90,17 @@ struct VectorByParts : Product<T, I> {
     const T kept = part == 0 ? this->beta : T{};
     for (std::int64_t row = 0; row < this->height; ++row) sums[row] = blend(T{}, kept, sums[row]);
     for (std::int64_t row = mine.begin; row < mine.end; ++row) {
-      const auto [others, diagonal] = this->split(row);
       const T factor = this->alpha * this->x.values[row];
       T sum{};
-      if (this->gathers) {
-        for (std::int64_t place = others.begin; place < others.end; ++place) {
-          const T value = this->a.values[place];
-          const I column = this->a.columns[place];
-          sum += value * this->x.values[column];
-          sums[column] += conjugate_if(this->is_conjugated, value) * factor;
-        }
-      } else {
-        for (std::int64_t place = others.begin; place < others.end; ++place) {
-          sums[this->a.columns[place]] += conjugate_if(this->is_conjugated, this->a.values[place]) * factor;
-        }
-      }
-      if (!this->is_general) sums[row] += this->alpha * (sum + this->diagonal_term(diagonal, row, 0));
+      const auto spread = [&](T value, std::int64_t column) {
+        sums[column] += conjugate_if(this->is_conjugated, value) * factor;
+      };
+      const auto both = [&](T value, std::int64_t column) {
+        sum += value * this->x.values[column];
+        spread(value, column);
+      };
+      const T own = this->gathers ? this->walk(row, 0, both) : this->walk(row, 0, spread);
+      if (!this->is_general) sums[row] += this->alpha * (sum + own);
     }
   }
 };
@@ -161,7 +162,7 @@ struct MatrixByParts : Product<T, I> {
           Vector sums{};
           for (std::int64_t place = entries.begin; place < entries.end; ++place) {
             sums += this->a.values[place] *
-                    *reinterpret_cast<const Vector*>(&this->x(this->a.columns[place], column));
+                    *reinterpret_cast<const Vector*>(&this->x(this->a.column_at(place), column));
           }
           sums *= this->alpha;
           auto* const result = reinterpret_cast<Vector*>(&this->y(row, column));
@@ -194,7 +195,7 @@ struct ProductByTeams : Product<T, I> {
          first += groups_of(item) * team.count) {
       const std::int64_t task = first + team.index;
       const auto [row, column] = locate(task);
-      const T sum = this->alpha * team.sum(task < tasks ? walk(team, row, column) : T{});
+      const T sum = this->alpha * team.sum(task < tasks ? multiply(team, row, column) : T{});
       if (task >= tasks || team.lane != 0) continue;
       if constexpr (!Scatters) {
         this->y(row, column) = blend(sum, this->beta, this->y(row, column));
@@ -212,20 +213,17 @@ struct ProductByTeams : Product<T, I> {
     return {task % this->rows, task / this->rows};
   }
 
-  [[nodiscard]] T walk(const Team& team, std::int64_t row, std::int64_t column) const {
-    const auto [others, diagonal] = this->split(row);
-    T sum = team.lane == 0 ? this->diagonal_term(diagonal, row, column) : T{};
+  [[nodiscard]] T multiply(const Team& team, std::int64_t row, std::int64_t column) const {
+    T sum{};
     const T factor = Scatters ? this->alpha * this->x(row, column) : T{};
-    for (std::int64_t place = std::int64_t{others.begin} + team.lane; place < others.end;
-         place += team.lanes) {
-      const T value = this->a.values[place];
-      const I other = this->a.columns[place];
+    const auto take = [&](T value, std::int64_t other) {
       if (this->gathers) sum += value * this->x(other, column);
       if constexpr (Scatters) {
         add_atomically(this->y(other, column), conjugate_if(this->is_conjugated, value) * factor);
       }
-    }
-    return sum;
+    };
+    const T own = this->walk(row, column, take, team.lane, team.lanes);
+    return sum + own;
   }
 };
 

@@ -19,9 +19,6 @@ struct Solve {
   /// lays out differently on the device.
   bool is_transposed;
   bool is_conjugated;
-
-  /// A diagonal that is not stored is zero.
-  [[nodiscard]] T diagonal_at(I place) const { return place < 0 ? T{} : a.values[place]; }
 };
 
 /// One row after another. Each work-item has some of the columns.
@@ -36,9 +33,14 @@ struct Substitution : Solve<T, I> {
     for_each_tile(mine, this->y, [&](auto width, std::int64_t column, const Dense<T>& solved) {
       for (std::int64_t step = 0; step < this->rows; ++step) {
         const std::int64_t row = this->is_lower ? step : this->rows - 1 - step;
-        const auto [others, diagonal] = split_row(this->a, row, this->is_lower);
-        const T factor = reciprocal(diagonal);
-        const auto sums = multiply_tile<decltype(width)::value>(this->a, others, solved);
+        std::array<T, decltype(width)::value> sums{};
+        const T factor =
+            reciprocal(walk_triangle(this->a, row, this->is_lower, [&](T value, std::int64_t from) {
+              const T* const unknowns = &solved(from, 0);
+              PLIMSOLL_UNROLL
+              for (std::size_t i = 0; i < decltype(width)::value; ++i)
+                sums[i] += value * unknowns[static_cast<std::int64_t>(i) * solved.column_step];
+            }));
         PLIMSOLL_UNROLL
         for (std::size_t i = 0; i < width; ++i) {
           const auto offset = static_cast<std::int64_t>(i);
@@ -50,9 +52,8 @@ struct Substitution : Solve<T, I> {
 
  private:
   /// Unlike a division of the sum, this need not wait for the row before.
-  [[nodiscard]] T reciprocal(I diagonal) const {
-    return this->is_unit ? one<T>()
-                         : one<T>() / conjugate_if(this->is_conjugated, this->diagonal_at(diagonal));
+  [[nodiscard]] T reciprocal(T diagonal) const {
+    return this->is_unit ? one<T>() : one<T>() / conjugate_if(this->is_conjugated, diagonal);
   }
 
   void scatter(std::int64_t column) const {
@@ -60,13 +61,11 @@ struct Substitution : Solve<T, I> {
       this->y(row, column) = this->alpha * this->x(row, column);
     for (std::int64_t step = 0; step < this->rows; ++step) {
       const std::int64_t row = this->is_lower ? this->rows - 1 - step : step;
-      const auto [others, diagonal] = split_row(this->a, row, this->is_lower);
-      const T solved = this->y(row, column) * reciprocal(diagonal);
+      const T solved = this->y(row, column) * reciprocal(this->is_unit ? T{} : diagonal_in(this->a, row));
       this->y(row, column) = solved;
-      for (I place = others.begin; place < others.end; ++place) {
-        this->y(this->a.columns[place], column) -=
-            conjugate_if(this->is_conjugated, this->a.values[place]) * solved;
-      }
+      walk_triangle(this->a, row, this->is_lower, [&](T value, std::int64_t to) {
+        this->y(to, column) -= conjugate_if(this->is_conjugated, value) * solved;
+      });
     }
   }
 };
@@ -101,16 +100,14 @@ struct SolveLevels : Solve<T, I> {
 
  private:
   void solve(const Team& team, bool is_idle, std::int64_t row, std::int64_t column) const {
-    const auto [others, diagonal] = split_row(this->a, row, this->is_lower);
     T sum{};
-    const I end = is_idle ? others.begin : others.end;
-    for (std::int64_t place = std::int64_t{others.begin} + team.lane; place < end; place += team.lanes) {
-      sum += this->a.values[place] * this->y(this->a.columns[place], column);
-    }
+    const auto add = [&](T value, std::int64_t from) { sum += value * this->y(from, column); };
+    const T diagonal =
+        team.sum(is_idle ? T{} : walk_triangle(this->a, row, this->is_lower, add, team.lane, team.lanes));
     sum = team.sum(sum);
     if (is_idle || team.lane != 0) return;
     const T rest = (this->alpha * this->x(row, column)) - sum;
-    this->y(row, column) = this->is_unit ? rest : rest / this->diagonal_at(diagonal);
+    this->y(row, column) = this->is_unit ? rest : rest / diagonal;
   }
 };
 

@@ -39,8 +39,8 @@ std::vector<I> sort_by_level(const math::Matrix& a, const std::vector<I>& offset
   std::vector<std::size_t> level_of(rows);
   for (std::size_t step = 0; step < rows; ++step) {
     const std::size_t row = is_lower(a) ? step : rows - 1 - step;
-    for (I place = offsets[row]; place < offsets[row + 1]; ++place) {
-      const auto column = static_cast<std::size_t>(columns[static_cast<std::size_t>(place)]);
+    for (I place = offsets[row] - base_of(a); place < offsets[row + 1] - base_of(a); ++place) {
+      const auto column = static_cast<std::size_t>(columns[static_cast<std::size_t>(place)] - base_of(a));
       if (is_lower(a) ? column < row : column > row)
         level_of[row] = std::max(level_of[row], level_of[column] + 1);
     }

@@ -18,7 +18,8 @@ class Offsets {
 
   void sum(Chain& chain, const Call& call, bool is_exclusive) const {
     with_type(index_, [&]<class I>(I) {
-      RunningSums<I> kernel{static_cast<I*>(call.c.row_offsets) + 1, rows_, totals(call), true, is_exclusive};
+      RunningSums<I> kernel{
+          static_cast<I*>(call.c.row_offsets) + 1, rows_, totals(call), true, is_exclusive, call.c.base};
       if (grid_.groups != 1) chain.launch(grid_, kernel);
       kernel.only_totals = false;
       chain.launch(grid_, kernel);
@@ -44,7 +45,7 @@ class Offsets {
 
 template <class T, class I>
 SparseProduct<T, I> factors_of(const Call& call, const math::Matrix& c) {
-  return {csr_of<T, I>(call.a), csr_of<T, I>(call.b), csr_of<T, I>(call.c), c.rows, c.columns};
+  return {csr_of<T, I>(call.a), right_factor_of<T, I>(call.b), csr_of<T, I>(call.c), c.rows, c.columns};
 }
 
 void add_dense_rows(ChainedPlan& plan, const SyclDevice& target, const math::Description& d) {

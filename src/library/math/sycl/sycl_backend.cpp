@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "library/math/sycl/check_steps.hpp"
+#include "library/math/sycl/conversion_step.hpp"
 #include "library/math/sycl/dense_kernels.hpp"
 #include "library/math/sycl/plans.hpp"
 #include "support/os/process.hpp"
@@ -23,7 +24,6 @@ class SyclBackend final : public Backend {
   explicit SyclBackend(BackendServices& services) : target_{services} {}
 
   std::unique_ptr<Plan> plan(const math::Description& d, bool /*use_once*/) override {
-    require(d.scalar);
     auto made = std::make_unique<ChainedPlan>(target_);
     sycl_runtime::checked("set an operation up", [&] { add_algorithms(*made, d); });
     return made->algorithms().empty() ? nullptr : std::move(made);
@@ -46,6 +46,22 @@ class SyclBackend final : public Backend {
   void transpose_square(math::Scalar scalar, const math::Matrix& a, const Call& call) override {
     const TransposeSquare kernel{words_of(scalar, a, call.a.values)};
     Chain::of(driver(), call, [&](Chain& chain) { chain.launch(target_.items(a.rows * a.rows), kernel); });
+  }
+
+  void convert(const Conversion& conversion, const Call& call) override {
+    const Grid grid = target_.is_cpu ? target_.parts(conversion.work() / 2)
+                                     : target_.items(conversion.threads(target_.group_size));
+    with_types(conversion.scalar, conversion.index, [&]<class T, class I>(T, I) {
+      const Convert<T, I> kernel{conversion, number_from<T>(call.alpha)};
+      Chain::of(driver(), call, [&](Chain& chain) { chain.launch(grid, kernel); });
+    });
+  }
+
+  void require(math::Scalar scalar) const override {
+    if (is_double(scalar) && !target_.has_double) {
+      fail(ErrorCode::unsupported, "double precision is not supported on this device, {}: use float",
+           driver().info().name);
+    }
   }
 
   void scan(const Check& check, const Call& call) override {
@@ -80,13 +96,6 @@ class SyclBackend final : public Backend {
   [[nodiscard]] Grid grid_for(std::int64_t work) const {
     if (target_.is_cpu) return target_.parts(work);
     return target_.groups(std::min<std::int64_t>(divide_up(work, 4 * target_.group_size), 4096));
-  }
-
-  void require(math::Scalar scalar) const {
-    if (is_double(scalar) && !target_.has_double) {
-      fail(ErrorCode::unsupported, "double precision is not supported on this device, {}: use float",
-           driver().info().name);
-    }
   }
 
   void add_algorithms(ChainedPlan& made, const math::Description& d) const {

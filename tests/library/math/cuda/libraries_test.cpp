@@ -44,7 +44,7 @@ TEST_P(CudaMath, EveryOperationRunsOnAFullCardAfterTheWarmUp) {
   const std::shared_ptr<void> owner{ballast, cudaFree};
   ASSERT_LE(free_bytes_of_card(), left_bytes);
 
-  for (int kind = 0; kind <= static_cast<int>(math::Kind::fft); ++kind) {
+  for (int kind = 0; kind <= static_cast<int>(math::Kind::dense_to_sparse); ++kind) {
     const bool is_small = kind == static_cast<int>(math::Kind::fft) ||
                           kind == static_cast<int>(math::Kind::gemv_batch) ||
                           kind == static_cast<int>(math::Kind::symv_batch);

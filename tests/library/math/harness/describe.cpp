@@ -11,7 +11,8 @@ void print_matrix(std::ostream& out, const char* name, const math::Matrix& m) {
   if (m.rows == 0 && m.columns == 0 && !m.is_sparse) return;
   out << ", " << name << ' ' << m.rows << 'x' << m.columns;
   if (m.is_sparse) {
-    out << (m.index == math::Index::int32 ? " csr32" : " csr64") << " nonzeros " << m.nonzeros;
+    out << (m.is_by_columns ? " csc" : " csr") << (m.index == math::Index::int32 ? 32 : 64)
+        << (m.is_one_based ? " one-based" : "") << " nonzeros " << m.nonzeros;
   } else {
     out << (m.layout == math::Layout::row_major ? " row" : " column") << "-major leading " << m.leading;
   }
@@ -34,7 +35,7 @@ void print_fft(std::ostream& out, const math::Fft& fft) {
 
 void print_pattern(std::ostream& out, const Sketch& sketch) {
   bool has_unread = false;
-  bool is_sorted = true;
+  bool is_sorted = !sketch.is_shuffled;
   std::size_t longest = 0;
   for (std::int64_t row = 0; row < sketch.a.height(); ++row) {
     std::int64_t before = -1;
@@ -69,6 +70,7 @@ std::string describe(const Sketch& sketch) {
   if (!d.batch.empty()) out << ", " << d.batch.size() << (d.batch[0].a_offset ? " placed items" : " items");
   for (std::size_t i = 0; i < d.batch.size() && i < 6; ++i) print_matrix(out, "item", d.batch[i].a);
   if (d.kind == math::Kind::fft) print_fft(out, d.fft);
+  if (sketch.is_in_place) out << ", in place";
   if (sketch.has_result) out << ", with a result";
   if (sketch.is_shifted) out << ", aligned only to elements";
   return out.str();

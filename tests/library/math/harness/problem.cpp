@@ -37,14 +37,19 @@ class Poser {
       case spmm:
         pick_coefficients(), blend({Field::c, d_.c}, product_of(a(), input({Field::b, d_.b})));
         break;
+      case symm:
+      case hemm: mirrored_product(); break;
+      case copy: pick_alpha(true), expect({Field::c, d_.c}, sum_of(alpha(), a(), 0, zeros())); break;
+      case sparse_to_dense: expect({Field::c, d_.c}, sum_of(1, a(), 0, zeros())); break;
+      case dense_to_sparse: compression(); break;
       case gemv:
       case symv:
       case spmv: pick_coefficients(), times_vector(a(), 0, 0); break;
       case trmv: expect(x(d_.a.rows), product_of(a(), input(x(d_.a.rows)))); break;
       case trsv: solve(tame_a(), x(d_.a.rows), x(d_.a.rows)); break;
       case trsm: pick_alpha(false), solve(tame_a(), {Field::b, d_.b}, {Field::b, d_.b}); break;
-      case sptrsv: pick_alpha(false), solve(tame_a(), x(d_.a.rows), vector_site(Field::y, d_.a.rows)); break;
-      case sptrsm: pick_alpha(false), solve(tame_a(), {Field::b, d_.b}, {Field::c, d_.c}); break;
+      case sptrsv: sparse_solve(x(d_.a.rows), vector_site(Field::y, d_.a.rows)); break;
+      case sptrsm: sparse_solve({Field::b, d_.b}, {Field::c, d_.c}); break;
       case syrk: rank_update(); break;
       case axpy: pick_alpha(true), expect(y(), sum_of(alpha(), input(x(d_.size)), 1, input(y()))); break;
       case dot:
@@ -68,6 +73,7 @@ class Poser {
   [[nodiscard]] Number alpha() const { return problem_.alpha.value_or(1); }
   [[nodiscard]] Site x(std::int64_t size) const { return vector_site(Field::x, size, d_.x_stride); }
   [[nodiscard]] Site y() const { return vector_site(Field::y, d_.size, d_.y_stride); }
+  [[nodiscard]] Table zeros() const { return full_table(d_.c.rows, d_.c.columns); }
   Image& scalars(Field part) { return problem_.image(part, type_of(d_.scalar)); }
 
   Number coefficient() {
@@ -114,31 +120,50 @@ class Poser {
   /// Stores the entries that are read, and returns what they stand for once rounded.
   Table store(const Site& site, Table table) {
     Image& image = scalars(site.part);
+    const bool is_turned = site.marks.is_by_columns;
+    table = lines_of(site.marks, std::move(table));
     if (site.marks.is_sparse) {
+      if (sketch_.is_shuffled) shuffle(table);
       image.reach(site.marks.nonzeros);
-      store_pattern(site.part, site.marks.index, table);
+      store_pattern(site.part, site.marks, table);
     } else if (!site.is_empty()) {
       image.reach(site.place(site.marks.rows - 1, site.marks.columns - 1) + 1);
     }
     std::int64_t next = 0;
     table.for_each([&](std::int64_t row, Entry& entry) {
       const std::int64_t place = site.marks.is_sparse ? next++ : site.place(row, entry.column);
-      if (!is_read(site.marks, row, entry.column)) return;
+      if (!(is_turned ? is_read(site.marks, entry.column, row) : is_read(site.marks, row, entry.column)))
+        return;
       const bool is_real = row == entry.column && site.marks.structure == math::Structure::hermitian;
       image.set(place, is_real ? entry.value.real() : entry.value);
       entry = {entry.column, image.get(place)};
     });
-    return as_marked(std::move(table), site.marks);
+    return as_marked(lines_of(site.marks, std::move(table)), site.marks);
   }
 
-  void store_pattern(Field values, math::Index index, const Table& table) {
+  /// The rows of a matrix, or the columns of one in CSC.
+  static Table lines_of(const math::Matrix& format, Table table) {
+    if (format.is_by_columns) return turned(table, math::Transpose::transpose);
+    return table;
+  }
+
+  /// It has its own dice, as a pattern does not depend on the seed.
+  static void shuffle(Table& table) {
+    Dice dice{7};
+    for (auto& row : table.rows) {
+      for (std::int64_t i = 1; i < std::ssize(row); ++i) std::swap(row[i], row[dice.between(0, i)]);
+    }
+  }
+
+  void store_pattern(Field values, const math::Matrix& format, const Table& table) {
     const bool is_output = values == Field::c;
     const auto part = [&](int step) {
       return static_cast<Field>(static_cast<int>(values) + step + (is_output ? 1 : -2));
     };
-    Image& offsets = problem_.image(part(0), type_of(index));
-    Image& columns = problem_.image(part(1), type_of(index));
+    Image& offsets = problem_.image(part(0), type_of(format.index));
+    Image& columns = problem_.image(part(1), type_of(format.index));
     const auto put = [&](Image& image, std::int64_t place, std::int64_t value) {
+      value += format.is_one_based ? 1 : 0;
       is_output ? image.expect(place, static_cast<double>(value))
                 : image.set(place, static_cast<double>(value));
     };
@@ -166,7 +191,9 @@ class Poser {
   }
 
   void expect_sparse(Table table) {
-    store_pattern(Field::c, d_.a.index, table);
+    const math::Matrix& format = d_.a.is_sparse ? d_.a : d_.c;
+    table = lines_of(format, std::move(table));
+    store_pattern(Field::c, format, table);
     Image& image = scalars(Field::c);
     image.reach(table.nonzeros());
     std::int64_t next = 0;
@@ -190,6 +217,27 @@ class Poser {
     const Table right = d_.side == math::Side::left ? product_of(matrix, answer) : product_of(answer, matrix);
     store(given, turned(times(1.0 / alpha(), right), given.marks.transpose));
     expect(sought, answer, 8 * slack_of_sum(d_.a.rows));
+  }
+
+  void sparse_solve(const Site& given, const Site& sought) {
+    pick_alpha(false);
+    solve(tame_a(), sketch_.is_in_place ? sought : given, sought);
+  }
+
+  void mirrored_product() {
+    pick_coefficients();
+    const Table mirrored = a();
+    const Table other = input({Field::b, d_.b});
+    blend({Field::c, d_.c},
+          d_.side == math::Side::left ? product_of(mirrored, other) : product_of(other, mirrored));
+  }
+
+  void compression() {
+    Table entries =
+        store({Field::a, d_.a}, sum_of(1, random(sketch_.a), 0, full_table(d_.a.rows, d_.a.columns)));
+    for (auto& row : entries.rows) std::erase_if(row, [](const Entry& entry) { return entry.value == 0.0; });
+    problem_.nonzeros = entries.nonzeros();
+    expect_sparse(std::move(entries));
   }
 
   void rank_update() {
@@ -284,7 +332,7 @@ class Poser {
   const math::Description& d_ = sketch_.description;
   bool is_complex_ = has_two_parts(d_.scalar);
   Dice dice_;
-  Problem problem_{.description = d_, .is_shifted = sketch_.is_shifted};
+  Problem problem_{.description = d_, .is_shifted = sketch_.is_shifted, .is_in_place = sketch_.is_in_place};
 };
 
 }  // namespace

@@ -30,9 +30,11 @@ struct Problem {
   std::optional<Number> alpha{};
   std::optional<Number> beta{};
   std::map<Field, Image> images{};
-  /// Of the result of spgemm or spadd.
+  /// Of a result that must be counted.
   std::optional<std::int64_t> nonzeros{};
   bool is_shifted = false;
+  /// The result of a sparse solve starts as its right-hand side.
+  bool is_in_place = false;
 
   Image& image(Field part, Type type) { return images.try_emplace(part, type).first->second; }
 };

@@ -100,6 +100,17 @@ struct Sketcher {
         d.a = dense(m, k, transposition(), &d.c);
         d.b = dense(k, n, transposition(), &d.c);
         break;
+      case Kind::symm:
+      case Kind::hemm:
+        d.side = choices.pick<math::Side>(2);
+        d.c = d.side == math::Side::left ? dense(m, n) : dense(n, m);
+        d.b = dense(d.c.rows, d.c.columns, transposition());
+        d.a = d.kind == Kind::hemm ? definite(m) : marked(dense(m, m), Structure::symmetric);
+        break;
+      case Kind::copy:
+        d.a = dense(m, n, transposition());
+        d.c = dense(m, n);
+        break;
       case Kind::gemv: d.a = dense(m, k, transposition()); break;
       case Kind::symv: d.a = marked(dense(m, m, transposition()), Structure::symmetric); break;
       case Kind::trmv:
@@ -156,6 +167,12 @@ struct Sketcher {
 
   void sparse_operation(std::int64_t columns) {
     Matrix a = (choices.pick(2) == 0 ? math::csr(0, 0, 0) : math::csr<std::int64_t>(0, 0, 0));
+    if (d.kind == Kind::dense_to_sparse) {
+      d.c = sized(a, sketch.a);
+      d.a = dense(d.c.rows, d.c.columns, transposition());
+      sketch.a = turned(sketch.a, d.a.transpose);
+      return;
+    }
     a.transpose = transposition();
     if (d.kind == Kind::spgemm || d.kind == Kind::spadd) {
       const Matrix b = a.with(transposition());
@@ -165,7 +182,7 @@ struct Sketcher {
     }
     const bool is_solve = d.kind == Kind::sptrsv || d.kind == Kind::sptrsm;
     if (is_solve) a = marked(a, Structure::triangular);
-    if (d.kind == Kind::spmv) {
+    if (d.kind == Kind::spmv || d.kind == Kind::sparse_to_dense) {
       const auto structure = choices.pick<Structure>(5);
       const auto triangle = choices.pick<math::Triangle>(2);
       if (sketch.a.height() == sketch.a.columns) a = without_conjugation(a.with(structure, triangle));
@@ -176,8 +193,10 @@ struct Sketcher {
       shuffle_rows();
     }
     d.a = sized(a, sketch.a);
-    if (d.kind != Kind::spmm && d.kind != Kind::sptrsm) return;
     const bool is_plain = a.transpose == Transpose::none;
+    if (d.kind == Kind::sparse_to_dense)
+      d.c = is_plain ? dense(d.a.rows, d.a.columns) : dense(d.a.columns, d.a.rows);
+    if (d.kind != Kind::spmm && d.kind != Kind::sptrsm) return;
     d.b = dense(is_plain ? d.a.columns : d.a.rows, columns,
                 dice.one_in(4) ? Transpose::transpose : Transpose::none);
     d.c = dense(is_plain ? d.a.rows : d.a.columns, columns);
@@ -213,6 +232,21 @@ Sketch sketch_on(Kind kind, math::Scalar scalar, Table a, Table b, std::int64_t 
   return std::move(sketcher.sketch);
 }
 
+Sketch in_any_format(Sketch sketch, Dice& dice) {
+  math::Description& d = sketch.description;
+  const bool is_one_based = dice.one_in(2);
+  sketch.is_shuffled = dice.one_in(2);
+  for (Matrix* m : {&d.a, &d.b, &d.c}) {
+    if (!m->is_sparse) continue;
+    m->is_by_columns = dice.one_in(2);
+    m->is_one_based = is_one_based;
+    m->is_unsorted = sketch.is_shuffled && d.b.is_sparse;
+  }
+  sketch.is_in_place = (d.kind == Kind::sptrsv || d.kind == Kind::sptrsm) && dice.one_in(2);
+  if (sketch.is_in_place) d.b = d.c;
+  return sketch;
+}
+
 Sketch sketch_of(Kind kind, math::Scalar scalar, Sizes sizes, Choices& choices, Dice& dice) {
   const auto [m, n, k] = sizes;
   if (kind == Kind::fft) {
@@ -223,7 +257,7 @@ Sketch sketch_of(Kind kind, math::Scalar scalar, Sizes sizes, Choices& choices, 
     };
     return fft_sketch(scalar, {length(0, m), length(1, n), length(2, k)}, batch, choices, dice);
   }
-  if (kind < Kind::spmv) {
+  if (kind < Kind::spmv || (kind >= Kind::symm && kind <= Kind::copy)) {
     Sketcher sketcher{choices, dice, {.description = {kind, scalar}, .is_shifted = dice.one_in(2)}};
     sketcher.dense_operation(sizes);
     return std::move(sketcher.sketch);
@@ -231,8 +265,8 @@ Sketch sketch_of(Kind kind, math::Scalar scalar, Sizes sizes, Choices& choices, 
   // The structure is chosen after the index type and the transposition.
   Choices ahead = choices;
   (void)ahead.pick(6);
-  const bool is_square =
-      kind == Kind::sptrsv || kind == Kind::sptrsm || (kind == Kind::spmv && ahead.pick(5) != 0);
+  const bool is_square = kind == Kind::sptrsv || kind == Kind::sptrsm ||
+                         ((kind == Kind::spmv || kind == Kind::sparse_to_dense) && ahead.pick(5) != 0);
   Table a = small_pattern(m, is_square ? m : k, dice);
   Table b;
   if (kind == Kind::spgemm) b = small_pattern(k, n, dice);

@@ -7,7 +7,7 @@
 
 namespace plimsoll::test {
 
-/// An operation and the patterns of its sparse operands, as they are stored.
+/// An operation and the patterns of its sparse operands, as they are stored, but by rows even for CSC.
 struct Sketch {
   math::Description description{};
   Table a{};
@@ -20,6 +20,10 @@ struct Sketch {
   bool has_result = false;
   /// What count must give, where another source than the reference knows it.
   std::optional<std::int64_t> known_nonzeros{};
+  /// The indices of the sparse operands are stored in no order.
+  bool is_shuffled = false;
+  /// Of a sparse solve.
+  bool is_in_place = false;
 };
 
 /// Reads a number as a series of choices, so that counting up goes through all their combinations.
@@ -54,6 +58,8 @@ struct Sizes {
 /// those after any transposition. A structure is chosen only for a square `a`, and a solve adds a diagonal.
 [[nodiscard]] Sketch sketch_on(math::Kind kind, math::Scalar scalar, Table a, Table b, std::int64_t columns,
                                Choices& choices, Dice& dice);
+/// The same sparse operation, on operands that may be CSC, one-based, unsorted, or solved in place.
+[[nodiscard]] Sketch in_any_format(Sketch sketch, Dice& dice);
 /// Zeros end the lengths.
 [[nodiscard]] Sketch fft_sketch(math::Scalar scalar, std::array<std::int64_t, 3> lengths, std::int64_t batch,
                                 Choices& choices, Dice& dice);

@@ -64,6 +64,10 @@ math::Arguments Trial::arguments() {
   for (const auto& [part, image] : problem_->images) {
     *operands[static_cast<std::size_t>(part)] = image.operand(pointer(part));
   }
+  if (problem_->is_in_place) {
+    x = y;
+    b = c;
+  }
   return arguments;
 }
 
