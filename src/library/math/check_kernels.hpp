@@ -178,13 +178,13 @@ template <class I>
 PLIMSOLL_ANYWHERE Flaw::What diagonal_flaw(const Check& check, const CheckedMatrix& m, std::int64_t row) {
   const auto csr = csr_of<void, I>(m.arrays);
   const auto wanted = static_cast<I>(row + csr.base);
-  std::int64_t found = 0;
-  std::int64_t count = 0;
-  for (std::int64_t place = csr.row_offsets[row], end = csr.row_offsets[row + 1]; place < end; ++place) {
-    found = csr.columns[place] == wanted ? place : found;
-    count += csr.columns[place] == wanted ? 1 : 0;
-  }
+  const std::int64_t begin = csr.row_offsets[row];
+  const std::int64_t end = csr.row_offsets[row + 1];
+  I count = 0;
+  for (std::int64_t place = begin; place < end; ++place) count += csr.columns[place] == wanted ? 1 : 0;
   if (count != 1) return count == 0 ? Flaw::What::no_diagonal : Flaw::What::repeated_diagonal;
+  std::int64_t found = csr.columns[end - 1] == wanted ? end - 1 : begin;
+  while (csr.columns[found] != wanted && found + 1 < end) ++found;
   return is_zero_at(check, m.arrays.values, found - csr.base) ? Flaw::What::zero_diagonal : Flaw::What::none;
 }
 
@@ -276,9 +276,9 @@ PLIMSOLL_ANYWHERE inline std::uint32_t hash_of_nonzeros(const Check& check, cons
     const std::int64_t end = start + (first + window < m.columns ? first + window : m.columns);
     for (std::int64_t place = start + first + (worker.index % worker.lanes); place < end;
          place += worker.lanes) {
+      if (is_zero_at(check, m.arrays.values, place)) continue;
       const std::uint64_t spread = static_cast<std::uint64_t>(place + 1) * golden;
-      const auto hash = static_cast<std::uint32_t>(((spread ^ (spread >> 32U)) * golden) >> 32U) | 1U;
-      sum += is_zero_at(check, m.arrays.values, place) ? 0 : hash;
+      sum += static_cast<std::uint32_t>(((spread ^ (spread >> 32U)) * golden) >> 32U) | 1U;
     }
   }
   return sum;

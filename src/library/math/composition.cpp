@@ -237,15 +237,18 @@ std::unique_ptr<Plan> row_major_lu_plan(Backend& backend, math::Description d) {
   return std::make_unique<Sequence>(list_of(turn(), backend.plan(d, false), turn()));
 }
 
+/// With `is_csc` the transposition is not the caller's: it stands for the format.
 std::unique_ptr<Plan> transposed_sparse_plan(DeviceMath& device_math, const math::Description& d,
-                                             bool use_once) {
+                                             bool use_once, bool is_csc = false) {
   auto on_copy = with_transposed_copies(device_math, d, use_once);
   auto direct = has_stages(d.kind) ? nullptr : device_math.backend().plan(d, use_once);
   if (!direct) return on_copy;
-  // A product that gathers is faster than one that scatters. A solve's analysis transposes in any case.
+  // To gather is faster than to scatter, by much in a product and by enough in a solve that CSC would fall
+  // behind CSR. A solve's analysis transposes in any case.
+  const bool has_analysis = direct->traits_of(0).trusts_pattern;
   const bool is_product = d.kind == math::Kind::spmv || d.kind == math::Kind::spmm;
   // For one use the copy is wasted, unless it spares the wait for an analysis.
-  if (use_once ? direct->traits_of(0).trusts_pattern : is_product) std::swap(direct, on_copy);
+  if (use_once ? has_analysis : is_product || (is_csc && !has_analysis)) std::swap(direct, on_copy);
   return std::make_unique<JoinedPlans>(std::move(direct), std::move(on_copy));
 }
 
@@ -280,6 +283,8 @@ std::unique_ptr<Plan> bare_plan(DeviceMath& device_math, const math::Description
     std::swap(d.a, d.b);
     return std::make_unique<WithFactorsExchanged>(csr_plan(device_math, d, use_once));
   }
+  if ((d.kind == sptrsv || d.kind == sptrsm) && given.a.is_by_columns && is_transposed(d.a))
+    return transposed_sparse_plan(device_math, d, use_once, true);
   if (d.kind >= spmv && d.kind <= spadd) return csr_plan(device_math, d, use_once);
   return backend.plan(d, use_once);
 }

@@ -144,9 +144,8 @@ bool OperationCore::is_better_without_state(const Run& run) {
   }
   const MatrixSource source = state_source(run);
   const Kept kept = of_state_.kept_for(source);
-  // The analysis of a solve takes new values cheaply. A copy for a product costs several products.
-  const bool is_solve = description_.kind == math::Kind::sptrsv || description_.kind == math::Kind::sptrsm;
-  const Kept enough = is_solve ? Kept::pattern : Kept::everything;
+  // The analysis of a solve takes new values cheaply. A copy costs several products or solves.
+  const Kept enough = plan_->traits_of(chosen_).trusts_pattern ? Kept::pattern : Kept::everything;
   const Kept since_last_run = std::exchange(of_last_run_, source).value_or(source).kept_for(source);
   if (kept < enough && since_last_run < enough) return true;
   if (!owns_state_ || run.workspace.state || run.stream.ref.is_unordered || run.stream.is_capturing())
