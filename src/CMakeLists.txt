@@ -6,7 +6,8 @@ endfunction()
 
 # The core exports none of its internals, so the tracer and the modules link this part too. It shares no state with
 # the core and needs no other library.
-set(os_sources file.cpp library.cpp loaded_binaries.cpp machine.cpp mapped_file.cpp process.cpp thread.cpp)
+set(os_sources file.cpp library.cpp loaded_binaries.cpp machine.cpp mapped_file.cpp process.cpp symbol_table.cpp
+               thread.cpp)
 list(TRANSFORM os_sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/support/os/)
 add_library(plimsoll_os STATIC ${os_sources})
 target_include_directories(plimsoll_os PRIVATE ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})

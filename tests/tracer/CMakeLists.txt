@@ -7,6 +7,10 @@ add_dependencies(traced_run plimsoll_cli)
 add_library(observation STATIC EXCLUDE_FROM_ALL observation.cpp)
 target_link_libraries(observation PUBLIC traced_run GTest::gmock nlohmann_json::nlohmann_json)
 
+# These name the targets of each release of oneAPI but the first.
+list(TRANSFORM sycl_abis PREPEND _ OUTPUT_VARIABLE other_sycl_suffixes)
+list(POP_FRONT other_sycl_suffixes)
+
 add_subdirectory(cuda)
 add_subdirectory(cuda/memory)
 add_subdirectory(cuda/paging)
@@ -17,6 +21,9 @@ endif()
 add_subdirectory(memory)
 if(PLIMSOLL_SANITIZE)
   return()
+endif()
+if(TARGET run_queue_tests)
+  add_subdirectory(level_zero)
 endif()
 
 set(programs ${CMAKE_CURRENT_BINARY_DIR}/programs)

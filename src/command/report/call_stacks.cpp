@@ -13,7 +13,8 @@ namespace {
 /// Other commands are named after the call that gave them.
 bool names_a_kernel(std::string_view label) {
   const auto has = [&](std::string_view word) { return label.find(word) != std::string_view::npos; };
-  if (!label.starts_with("clEnqueue") && !label.starts_with("urEnqueue"))
+  if (!label.starts_with("clEnqueue") && !label.starts_with("urEnqueue") &&
+      !label.starts_with("zeCommandListAppend"))
     return !has("Memset") && label != "memset";
   return has("Kernel") || has("Task") || has("CommandBuffer");
 }

@@ -36,10 +36,31 @@ endforeach()
 if(NOT PLIMSOLL_HAS_SYCL)
   return()
 endif()
-add_library(ur_abi_check OBJECT ../sycl/abi_check.cpp)
-target_include_directories(ur_abi_check PRIVATE ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(ur_abi_check PRIVATE sycl_runtime)
+foreach(suffix "" ${other_sycl_suffixes})
+  add_library(ur_abi_check${suffix} OBJECT ../sycl/abi_check.cpp)
+  target_include_directories(ur_abi_check${suffix} PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(ur_abi_check${suffix} PRIVATE sycl_runtime${suffix})
+endforeach()
+
+add_library(run_old_libsycl SHARED ../sycl/old_libsycl.c)
+set_target_properties(run_old_libsycl PROPERTIES OUTPUT_NAME sycl SOVERSION 7
+                                                 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/old)
+target_link_libraries(run_old_libsycl PRIVATE ${CMAKE_DL_LIBS})
+target_sources(run_queue_tests PRIVATE ../sycl/releases_test.cpp)
+set_source_files_properties(../sycl/releases_test.cpp PROPERTIES UNITY_GROUP UnifiedSource_all)
+target_compile_definitions(run_queue_tests PRIVATE OLD_LIBSYCL_PATH="$<TARGET_FILE:run_old_libsycl>")
+add_dependencies(run_queue_tests run_old_libsycl)
 
 plimsoll_sycl_program(run_sycl_program ../sycl/program.cpp OPTIONS -O0 -Xarch_host -gline-tables-only)
 plimsoll_test(run_sycl ON sycl CASES sycl COMMAND run_queue_tests
               ENVIRONMENT PLIMSOLL_TEST_PROGRAM=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/run_sycl_program)
+
+# Another release may have come without its compiler. It runs the cases that show whether its calls are understood.
+foreach(suffix IN LISTS other_sycl_suffixes)
+  add_executable(run_sycl_program${suffix} ../sycl/program.cpp)
+  target_link_libraries(run_sycl_program${suffix} PRIVATE plimsoll sycl_runtime${suffix} OpenCL::OpenCL ${CMAKE_DL_LIBS})
+  target_compile_options(run_sycl_program${suffix} PRIVATE -O0 -g1)
+  set_target_properties(run_sycl_program${suffix} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+  plimsoll_test(run_sycl${suffix} ON sycl CASES sycl COMMAND run_queue_tests --gtest_filter=-*SceneFindings*:*Killed*
+                ENVIRONMENT PLIMSOLL_TEST_PROGRAM=$<TARGET_FILE:run_sycl_program${suffix}>)
+endforeach()

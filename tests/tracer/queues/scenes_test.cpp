@@ -1,4 +1,4 @@
-// What must hold for OpenCL and for SYCL alike.
+// What must hold for OpenCL and for SYCL alike, and for Level Zero where no result is needed.
 
 #include <csignal>
 
@@ -31,6 +31,8 @@ TEST(Scenes, KnownAmountsAreCountedOnce) {
 class SceneFindings : public testing::TestWithParam<std::string> {};
 
 PLIMSOLL_LABEL_SUITE(SceneFindings, "pocl sycl");
+// A simulated backlog holds too little memory to be a fault.
+PLIMSOLL_LABEL_PARAMETERS(SceneFindings, "leak ping_pong small_copies churn", "level_zero");
 
 TEST_P(SceneFindings, TheFaultIsFoundInTheProgram) {
   const Observation seen = play(GetParam());
@@ -54,6 +56,7 @@ TEST(Scenes, AKilledBacklogIsNoLeak) {
   EXPECT_THAT(seen.alarms(), ElementsAre("backlog"));
 }
 
+PLIMSOLL_LABEL_CASE(Scenes, EventsLeakOnlyIfTheyAreKept, "level_zero");
 TEST(Scenes, EventsLeakOnlyIfTheyAreKept) {
   const Observation kept = play("kept_events");
   EXPECT_THAT(kept.alarms(), ElementsAre("leak"));
@@ -61,6 +64,7 @@ TEST(Scenes, EventsLeakOnlyIfTheyAreKept) {
   EXPECT_THAT(play("waited_events").alarms(), IsEmpty());
 }
 
+PLIMSOLL_LABEL_CASE(Scenes, TheLargestBlockIsTheBudgetUnlessItCanOverflow, "level_zero");
 TEST(Scenes, TheLargestBlockIsTheBudgetUnlessItCanOverflow) {
   EXPECT_EQ(play("capacity", {"--budget", "3000000"}).out, "3000000 3000000\n");
   EXPECT_THAT(play("capacity", {"--budget", "3000000", "--overflow", "host"}).out,

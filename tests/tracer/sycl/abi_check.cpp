@@ -30,6 +30,7 @@ constexpr bool is_called_alike(Result (* /*ours*/)(Ours...), ur_result_t (* /*th
   static_assert(is_called_alike(Functions{}.member, static_cast<decltype(&symbol)>(nullptr)));
 PLIMSOLL_UR_CONSTANTS(PLIMSOLL_CHECK_CONSTANT)
 PLIMSOLL_UR_FUNCTIONS(PLIMSOLL_CHECK_FUNCTION)
+PLIMSOLL_CHECK_FUNCTION(print_parameters, urPrintFunctionParams, ())
 
 // The arguments that the hooks take by their place.
 #define PLIMSOLL_AT(function, member, index) \

@@ -1,10 +1,15 @@
 // Usage: run_sycl_program SCENE
 // A SYCL program for `plimsoll run`, on the default device.
 
+#include <link.h>
+#include <malloc.h>
+
 #include <atomic>
 #include <future>
-#include <sycl/sycl.hpp>
+#include <plimsoll/sycl.hpp>
+#include <sycl/backend/opencl.hpp>
 
+#include "../../stand_in/intel/simulation.hpp"
 #include "../queues/scenes.hpp"
 
 class Advance;
@@ -14,10 +19,64 @@ namespace {
 
 using scenes::mib;
 
-template <class Name, class Kernel>
-sycl::event start(sycl::queue& queue, Kernel kernel) {
-  return queue.submit([&](sycl::handler& group) { group.single_task<Name>(kernel); });
+#ifdef SYCL_LANGUAGE_VERSION
+
+sycl::event launch(sycl::queue& queue, void* block, int delay) {
+  return queue.submit([&](sycl::handler& group) {
+    group.single_task<Advance>([data = static_cast<volatile int*>(block), delay] {
+      for (int step = 0; step < delay; ++step) data[1] = data[1] ^ step;
+      data[0] = data[0] + 1;
+    });
+  });
 }
+
+// NOLINTNEXTLINE(readability-non-const-parameter): an atomic_ref needs it.
+void wait_until_set(sycl::queue& queue, int* flag) {
+  queue.submit([&](sycl::handler& group) {
+    group.single_task<Gate>([=] {
+      while (sycl::atomic_ref<int, sycl::memory_order::relaxed, sycl::memory_scope::device>{*flag}.load() ==
+             0) {
+      }
+    });
+  });
+}
+
+#else
+
+// Without a SYCL compiler the kernels are built from OpenCL C, for the CPU device.
+
+sycl::kernel build(const sycl::context& context, const char* name, const char* source) {
+  cl_program program = clCreateProgramWithSource(sycl::get_native<sycl::backend::opencl>(context), 1, &source,
+                                                 nullptr, nullptr);
+  clBuildProgram(program, 0, nullptr, "", nullptr, nullptr);
+  return sycl::make_kernel<sycl::backend::opencl>(clCreateKernel(program, name, nullptr), context);
+}
+
+template <class... Arguments>
+sycl::event launch_kernel(sycl::queue& queue, const sycl::kernel& kernel, Arguments... arguments) {
+  return queue.submit([&](sycl::handler& group) {
+    group.set_args(arguments...);
+    group.single_task(kernel);
+  });
+}
+
+sycl::event launch(sycl::queue& queue, void* block, int delay) {
+  static const auto* const kernel = new sycl::kernel{build(queue.get_context(), "Advance", R"(
+    kernel void Advance(global volatile int* data, int delay) {
+      for (int step = 0; step < delay; ++step) data[1] ^= step;
+      data[0] += 1;
+    })")};
+  return launch_kernel(queue, *kernel, block, delay);
+}
+
+void wait_until_set(sycl::queue& queue, int* flag) {
+  launch_kernel(
+      queue,
+      build(queue.get_context(), "Gate", "kernel void Gate(global volatile int* flag) { while (!*flag); }"),
+      flag);
+}
+
+#endif
 
 struct Sycl final : scenes::Backend {
   void* allocate(std::size_t bytes) override { return sycl::malloc_device(bytes, queue); }
@@ -34,12 +93,7 @@ struct Sycl final : scenes::Backend {
   void close_gate() override {
     gate = sycl::malloc_host<int>(1, queue);
     *gate = 0;
-    start<Gate>(queue, [is_open = gate] {
-      while (
-          sycl::atomic_ref<int, sycl::memory_order::relaxed, sycl::memory_scope::device>{*is_open}.load() ==
-          0) {
-      }
-    });
+    wait_until_set(queue, gate);
   }
   void open_gate() override {
     std::atomic_ref{* gate} = 1;
@@ -53,13 +107,6 @@ struct Sycl final : scenes::Backend {
     return queue.get_device().get_info<sycl::info::device::max_mem_alloc_size>();
   }
 
-  static sycl::event launch(sycl::queue& on, void* block, int delay) {
-    return start<Advance>(on, [data = static_cast<volatile int*>(block), delay] {
-      for (int step = 0; step < delay; ++step) data[1] = data[1] ^ step;
-      data[0] = data[0] + 1;
-    });
-  }
-
   sycl::queue queue{sycl::property::queue::in_order{}};
   int* gate = nullptr;
 };
@@ -67,7 +114,7 @@ struct Sycl final : scenes::Backend {
 void event_each_round(Sycl& backend, bool is_kept) {
   void* block = backend.zeroed(mib);
   for (int round = 0; round < 1000; ++round) {
-    auto event = std::make_unique<sycl::event>(Sycl::launch(backend.queue, block, 0));
+    auto event = std::make_unique<sycl::event>(launch(backend.queue, block, 0));
     event->wait();
     if (is_kept) std::ignore = event.release();
   }
@@ -115,9 +162,68 @@ void wait_behind_a_host_task(Sycl& backend) {
 void use_default_queue(Sycl& backend) {
   sycl::queue unordered;
   void* block = backend.zeroed(mib);
-  for (int round = 0; round < 300; ++round) Sycl::launch(unordered, block, 400'000);
+  for (int round = 0; round < 300; ++round) launch(unordered, block, 400'000);
   unordered.wait();
   backend.release(block);
+}
+
+void use_own_queue(Sycl& backend) {
+  const plimsoll::Device device = plimsoll::open_device(backend.queue);
+  const plimsoll::Stream stream = plimsoll::wrap_queue(device, backend.queue);
+  void* block = device.allocate(mib, stream);
+  stream.fill(static_cast<int*>(block), 0, 2);
+  backend.advance(block, 0);
+  std::printf("count %d\n", backend.count_in(block));
+  device.deallocate(block, stream);
+  stream.synchronize();
+
+  int runtimes = 0;
+  const auto count = [](dl_phdr_info* library, std::size_t /*bytes*/, void* total) {
+    *static_cast<int*>(total) += std::strstr(library->dlpi_name, "/libsycl.so") != nullptr ? 1 : 0;
+    return 0;
+  };
+  dl_iterate_phdr(count, &runtimes);
+  std::printf("libsycl is loaded %d time\n", runtimes);
+}
+
+void open_after_loading(sycl::queue& queue, const char* library) {
+  const plimsoll::Device device = plimsoll::open_device(queue);
+  dlopen(library, RTLD_NOW);
+  static_cast<void>(plimsoll::open_device(queue));
+}
+
+// These two need Intel's simulated GPU.
+
+void copy_without_waiting(Sycl& backend, sycl::queue queue) {
+  void* block = backend.zeroed(mib);
+  queue.memset(block, 0, 4).wait();
+  plimsoll::test::intel_simulation().is_busy = true;
+  const std::size_t before = mallinfo2().uordblks;
+  for (int round = 0; round < 8000; ++round) queue.memset(block, 0, 4);
+  std::printf("%zu\n", mallinfo2().uordblks - before);
+  plimsoll::test::intel_simulation().is_busy = false;
+  queue.wait();
+}
+
+void allocate_through_both(Sycl& backend) {
+  constexpr sycl::backend level_zero = sycl::backend::ext_oneapi_level_zero;
+  void* loader = dlopen("libze_loader.so.1", RTLD_NOW);
+  reinterpret_cast<int (*)(int)>(dlsym(loader, "zeInit"))(0);
+  auto* allocate = reinterpret_cast<int (*)(void*, const void*, std::size_t, std::size_t, void*, void**)>(
+      dlsym(loader, "zeMemAllocDevice"));
+  const auto ask_level_zero = [&] {
+    const std::array<std::uint64_t, 3> description{0x15};
+    void* block = nullptr;
+    allocate(sycl::get_native<level_zero>(backend.queue.get_context()), &description, 4 * mib, 0,
+             sycl::get_native<level_zero>(backend.queue.get_device()), &block);
+    return block;
+  };
+  const auto tell = [](void* block) { std::printf("%s ", block != nullptr ? "granted" : "refused"); };
+  void* first = backend.allocate(4 * mib);
+  tell(ask_level_zero());
+  backend.release(first);
+  tell(ask_level_zero());
+  tell(backend.allocate(4 * mib));
 }
 
 }  // namespace
@@ -132,6 +238,11 @@ int main(int argc, char** argv) try {
                        {"huge_buffer", [&] { use_buffers(backend.queue, std::size_t{1} << 40U); }},
                        {"host_task", [&] { wait_behind_a_host_task(backend); }},
                        {"default_queue", [&] { use_default_queue(backend); }},
+                       {"own_queue", [&] { use_own_queue(backend); }},
+                       {"second_release", [&] { open_after_loading(backend.queue, argv[2]); }},
+                       {"busy_in_order", [&] { copy_without_waiting(backend, backend.queue); }},
+                       {"busy_out_of_order", [&] { copy_without_waiting(backend, sycl::queue{}); }},
+                       {"both_apis", [&] { allocate_through_both(backend); }},
                        {"plimsoll", [] { scenes::use_plimsoll("sycl:0"); }}});
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());

@@ -4,8 +4,10 @@
 #include <link.h>
 
 #include "tracer/hooks/cuda/paging/unhooked.hpp"
+#include "tracer/hooks/level_zero/hooks.hpp"
 #include "tracer/hooks/loader/python_startup.hpp"
 #include "tracer/hooks/opencl/plain_loader.hpp"
+#include "tracer/hooks/sycl/releases.hpp"
 #include "tracer/interpose/hook.hpp"
 #include "tracer/stacks/stacks.hpp"
 
@@ -16,6 +18,7 @@ PLIMSOLL_UNCHECKED bool has_vendor_prefix(const char* name) noexcept {
   if (name == nullptr) return false;
   char initial = 0;
   if (name[0] == 'c' && name[1] == 'u') initial = name[2];
+  if (name[0] == 'z' && name[1] == 'e') initial = name[2];
   if (name[0] == 'h' && name[1] == 'i' && name[2] == 'p') initial = name[3];
   if (name[0] == 'n' && name[1] == 'v' && name[2] == 'm' && name[3] == 'l') initial = name[4];
   return initial >= 'A' && initial <= 'Z';
@@ -30,8 +33,8 @@ PLIMSOLL_UNCHECKED const char* after_prefix(const char* name, const char* prefix
   return name;
 }
 
-PLIMSOLL_UNCHECKED bool is_opencl_vendor_entry(const char* name) noexcept {
-  const char* rest = after_prefix(name, opencl::vendor_entry_name);
+PLIMSOLL_UNCHECKED bool is_same_name(const char* name, const char* other) noexcept {
+  const char* rest = after_prefix(name, other);
   return rest != nullptr && *rest == '\0';
 }
 
@@ -66,6 +69,20 @@ bool is_among_dependencies(const link_map* module, const char* symbol) noexcept 
   return is_found;
 }
 
+/// A plug-in may contain the static form of Level Zero's loader, and export it. The hooks then come first
+/// even for the plug-in's own calls, and must lead back to it, because it alone has been started.
+void lead_back_to_static_loader(const link_map* module) noexcept {
+  if (module == nullptr || *module->l_name == '\0') return;
+  void* handle = dlopen(module->l_name, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+  for (Hook* hook : all_hooks()) {
+    if (handle == nullptr || &hook->library != &level_zero::library) continue;
+    void* copy = look_up_from_here(handle, hook->symbol);
+    if (copy != nullptr && link_map_at(copy) == module &&
+        look_up_from_here(RTLD_NEXT, hook->symbol) == nullptr)
+      hook->lead_to(Route::linked, copy);
+  }
+}
+
 /// It is two words, which come back in registers.
 struct Answer {
   /// If not null, the function to jump to with the caller's arguments and return address.
@@ -84,6 +101,7 @@ Answer answer_for_unhooked(void* handle, const char* symbol) noexcept {
 /// On every path the last call to the loader leaves dlerror as the program would have found it.
 [[gnu::noinline]] Answer answer_for_vendor(void* handle, const char* symbol, const void* caller) noexcept {
   const Answer unchanged{.forward = real_dlsym()};
+  if (is_same_name(symbol, "zeLoaderInit")) lead_back_to_static_loader(link_map_at(caller));
   Hook* hook = hook_of(symbol);
   if (hook == nullptr)
     return cuda::is_unhooked_submission(symbol) ? answer_for_unhooked(handle, symbol) : unchanged;
@@ -110,8 +128,11 @@ extern "C" [[gnu::used, gnu::visibility("hidden")]] PLIMSOLL_UNCHECKED Answer
 plimsoll_answer_dlsym(void* handle, const char* symbol, const void* caller) noexcept {
   count_lookup(handle, symbol);
   if (has_vendor_prefix(symbol)) return answer_for_vendor(handle, symbol, caller);
-  if (handle != RTLD_DEFAULT && handle != RTLD_NEXT && is_opencl_vendor_entry(symbol)) {
+  if (handle != RTLD_DEFAULT && handle != RTLD_NEXT && is_same_name(symbol, opencl::vendor_entry_name)) {
     opencl::hook_vendor(look_up_from_here(handle, symbol), caller);
+  }
+  if (is_same_name(symbol, "xptiTraceEnabled")) {
+    if (void* replacement = ur::replace_trace_switch(caller)) return {nullptr, replacement};
   }
   if (after_prefix(symbol, "PyInit_") != nullptr) notice_python_extension();
   return {real_dlsym(), nullptr};

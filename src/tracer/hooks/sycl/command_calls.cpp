@@ -11,6 +11,7 @@ namespace {
 /// The names of a function's parameters, in order, from text such as ".hQueue = 0x1, .region = (...){.width =
 /// 2}".
 std::vector<std::string> parameter_names(const Notification& call) {
+  if (functions.print_parameters == nullptr) return {};
   Size bytes = 0;
   functions.print_parameters(call.function, static_cast<const void*>(call.arguments), nullptr, 0, &bytes);
   std::string text(bytes, '\0');
@@ -149,7 +150,8 @@ std::optional<Handlers> handlers_for_command(const Notification& call) {
   const auto handlers = std::make_shared<const CommandHandlers>(call.name, parameter_names(call));
   if (!handlers->is_understood()) {
     notify_once(Event::Notice::blind,
-                std::string{"the tracer does not understand SYCL's calls of "} + call.name, false);
+                std::string{"the tracer does not understand SYCL's calls of "} + call.name,
+                run_settings().max_in_flight != 0);
     return std::nullopt;
   }
   return Handlers{[handlers](Invocation& open) { handlers->begin(open); },

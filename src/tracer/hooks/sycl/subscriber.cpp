@@ -3,17 +3,15 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
-#include <cstring>
 
 #include "support/abi/card.hpp"
 #include "support/base/error.hpp"
 #include "support/os/library.hpp"
 #include "tracer/hooks/opencl/layer.hpp"
+#include "tracer/hooks/sycl/releases.hpp"
 
 namespace plimsoll::tracer::ur {
 namespace {
-
-constexpr const char* ur_library = "libur_loader.so.0";
 
 struct SeenDevices {
   std::mutex mutex;
@@ -97,6 +95,7 @@ queues::Runtime describe_sycl_runtime() {
           .kernel_name = {functions.kernel_info, kernel_name},
           .image_element_bytes = {functions.image_info, image_element_bytes},
           .is_processor = is_sycl_processor,
+          .reuses_events = [](Handle device) { return !lies_on_opencl(device); },
           .list_devices = list_sycl_devices,
           .card_of = card_of_sycl_device,
           .progress_of = progress_of_sycl_event,
@@ -164,21 +163,22 @@ bool find_function(const char* library, const char* symbol, Function*& function)
   return function != nullptr;
 }
 
-bool subscribe(const char* stream) noexcept {
+/// Returns why it cannot, or nothing.
+std::optional<std::string> subscribe(const char* stream, unsigned major, unsigned minor) {
   StreamId (*register_stream)(const char*) = nullptr;
   std::int32_t (*register_callback)(StreamId, std::uint16_t, Subscriber) = nullptr;
   const char* const dispatcher = std::getenv("XPTI_FRAMEWORK_DISPATCHER");
-  bool is_whole = find_function(dispatcher, "xptiRegisterStream", register_stream) &&
-                  find_function(dispatcher, "xptiRegisterCallback", register_callback);
-#define PLIMSOLL_FIND(member, symbol, parameters) \
-  is_whole = is_whole && find_function(ur_library, #symbol, functions.member);
-  PLIMSOLL_UR_FUNCTIONS(PLIMSOLL_FIND)
-#undef PLIMSOLL_FIND
-  if (!is_whole) return false;
+  if (!find_function(dispatcher, "xptiRegisterStream", register_stream) ||
+      !find_function(dispatcher, "xptiRegisterCallback", register_callback))
+    return "the library in XPTI_FRAMEWORK_DISPATCHER takes no subscribers";
+  Functions found;
+  if (auto fault = find_functions(major, minor, found)) return fault;
+  functions = found;
   const StreamId id = register_stream(stream);
   register_callback(id, call_ends, on_call_end);
   register_callback(id, call_begins, on_call_begin);
-  return true;
+  record_fact("SYCL's Unified Runtime", fmt::format("{}.{}", major, minor));
+  return std::nullopt;
 }
 
 }  // namespace
@@ -198,17 +198,19 @@ void note_devices(std::span<const Handle> devices) {
 }
 
 // NOLINTBEGIN(readability-identifier-naming)
-extern "C" [[gnu::visibility("default")]] void xptiTraceInit(unsigned /*major*/, unsigned /*minor*/,
-                                                             const char* version, const char* stream) {
-  if (!is_traced() || stream == nullptr || std::string_view{stream} != "ur.call") return;
-  if (subscribe(stream)) {
-    record_fact("SYCL's Unified Runtime", version != nullptr ? version : "");
-  } else {
+extern "C" [[gnu::visibility("default")]] void xptiTraceInit(unsigned major, unsigned minor,
+                                                             const char* /*version*/, const char* stream) {
+  if (!is_traced() || stream == nullptr) return;
+  detail::attempt([&] {
+    // Every release starts some stream, but only those from oneAPI 2025 on start this one.
+    auto fault = fault_of_libsycl();
+    if (!fault && std::string_view{stream} == "ur.call") fault = subscribe(stream, major, minor);
+    if (!fault) return;
     notify_once(Event::Notice::blind,
-                "this SYCL runtime lacks functions that the tracer needs, so only its calls of OpenCL, CUDA "
-                "or HIP are seen",
-                false);
-  }
+                "SYCL's calls cannot be traced or limited, because " + *fault +
+                    ". The run sees only what SYCL asks of Level Zero, OpenCL, CUDA or HIP",
+                true);
+  });
 }
 
 extern "C" [[gnu::visibility("default")]] void xptiTraceFinish(const char* /*stream*/) {}
@@ -219,8 +221,7 @@ extern "C" [[gnu::visibility("default")]] void xptiTraceFinish(const char* /*str
 extern "C" [[gnu::visibility("default")]] Result urLoaderConfigSetCodeLocationCallback(Handle config,
                                                                                        void* callback,
                                                                                        void* data) {
-  const char* const subscribers = std::getenv("XPTI_SUBSCRIBERS");
-  if (is_traced() && subscribers != nullptr && std::strchr(subscribers, ',') == nullptr) return success;
+  if (is_only_subscriber()) return success;
   Result (*own)(Handle, void*, void*) = nullptr;
   return find_function(ur_library, "urLoaderConfigSetCodeLocationCallback", own) ? own(config, callback, data)
                                                                                  : success;

@@ -56,7 +56,6 @@
 
 // X(member, symbol, parameters). Each returns a Result.
 #define PLIMSOLL_UR_FUNCTIONS(X)                                                              \
-  X(print_parameters, urPrintFunctionParams, (Uint, const void*, char*, Size, Size*))         \
   X(platform_info, urPlatformGetInfo, PLIMSOLL_UR_QUERY)                                      \
   X(device_info, urDeviceGetInfo, PLIMSOLL_UR_QUERY)                                          \
   X(context_info, urContextGetInfo, PLIMSOLL_UR_QUERY)                                        \
@@ -110,6 +109,8 @@ struct Extent {
 };
 
 struct Functions {
+  /// It is null if no library has urPrintFunctionParams.
+  Result (*print_parameters)(Uint, const void*, char*, Size, Size*) = nullptr;
 #define PLIMSOLL_DECLARE(member, symbol, parameters) Result(*member) parameters = nullptr;
   PLIMSOLL_UR_FUNCTIONS(PLIMSOLL_DECLARE)
 #undef PLIMSOLL_DECLARE

@@ -35,6 +35,7 @@ Queue::Queue(const Runtime& runtime, Handle handle, const Device& device) noexce
       handle_{handle},
       context_{runtime.queue_context.value<Handle>(handle)},
       is_in_order_{(runtime.queue_flags.value<std::uint64_t>(handle, 1) & 1U) == 0},
+      reuses_events_{runtime.reuses_events != nullptr && runtime.reuses_events(device.handle)},
       device_{device},
       count_{device.number} {}
 
@@ -55,9 +56,31 @@ void Queue::admit() {
 std::uint64_t Queue::add(const Event& command, Handle event) {
   used_ns_.store(now_ns(), std::memory_order_relaxed);
   const std::uint64_t number = count_.submit(command);
-  const std::lock_guard lock{pending_mutex_};
+  std::unique_lock lock{pending_mutex_};
   pending_.emplace_hint(pending_.end(), number, Pending{event, command.label});
+  // --max-in-flight needs an exact count.
+  constexpr std::uint64_t exact_commands = 128;
+  const bool is_long = pending_.size() > std::max(exact_commands, run_settings().max_in_flight);
+  lock.unlock();
+  if (reuses_events_ && is_long && event != nullptr) join_previous(number);
   return number;
+}
+
+void Queue::join_previous(std::uint64_t command) {
+  // The count lags by at most this part of the backlog, and the events that are held grow with its logarithm.
+  constexpr std::uint64_t parts = 32;
+  const Polling polling{*this, std::try_to_lock};
+  if (!polling) return;
+  std::unique_lock lock{pending_mutex_};
+  const auto later = pending_.find(command);
+  const auto earlier = pending_.find(command - 1);
+  if (later == pending_.end() || earlier == pending_.end() ||
+      earlier->second.commands >= (count_.submitted() - finished_count_) / parts)
+    return;
+  later->second.commands += earlier->second.commands;
+  const auto node = pending_.extract(earlier);
+  lock.unlock();
+  let_go(node.mapped(), false);
 }
 
 void Queue::poll(Effort effort) {
@@ -102,6 +125,7 @@ void Queue::waited(std::uint64_t first, std::uint64_t last, std::uint64_t durati
   for (auto entry = first_from(first); entry && entry->first <= last; entry = first_from(entry->first + 1)) {
     if (!take_if_finished(*entry)) take_finished(entry->first);
   }
+  if (first == 0) finish_part_of_run(last);
   sweep(Effort::many);
   count_.wait(finished_count_, duration_ns);
   record_progress();
@@ -169,7 +193,7 @@ bool Queue::take_if_finished(const Entry& entry) {
   // Some runtimes reclaim what finished commands used only in a wait. This one blocks at most until
   // the event's callbacks have returned.
   const std::uint64_t limit = run_settings().max_in_flight;
-  take_finished(command, limit != 0 && command % limit == 0);
+  take_finished(command, limit != 0 && command % limit < pending.commands);
   return true;
 }
 
@@ -178,12 +202,24 @@ void Queue::take_finished(std::uint64_t command, bool needs_wait) {
   const auto node = pending_.extract(command);
   lock.unlock();
   if (node.empty()) return;
-  ++finished_count_;
-  const Pending& pending = node.mapped();
+  finished_count_ += node.mapped().commands;
+  let_go(node.mapped(), needs_wait);
+}
+
+void Queue::let_go(const Pending& pending, bool needs_wait) {
   if (pending.is_released) record_object(Event::Kind::destroy, Event::Object::event, pending.event);
   if (pending.event == nullptr) return;
   finished_events_.push_back({pending.event, needs_wait});
   ++unreleased_count_;
+}
+
+void Queue::finish_part_of_run(std::uint64_t last) {
+  const std::lock_guard lock{pending_mutex_};
+  const auto run = pending_.upper_bound(last);
+  if (run == pending_.end()) return;
+  const std::uint64_t finished = detail::excess(run->second.commands, run->first - last);
+  run->second.commands -= finished;
+  finished_count_ += finished;
 }
 
 void Queue::record_progress() {

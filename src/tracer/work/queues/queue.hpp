@@ -14,9 +14,10 @@ namespace plimsoll::tracer::queues {
 /// The runtime may finish nothing more until the program's callback returns, so the thread must not be held.
 inline constinit thread_local bool is_in_event_callback = false;
 
-/// Follows the commands of one queue, in order or not. It holds a reference to the event of each command
-/// until it has seen that command finish, so it keeps nothing alive for long that the runtime would not.
-/// Thread-safe.
+/// Follows the commands of one queue, in order or not. It holds a reference to the event of a command until it
+/// has seen that command finish. Where the runtime would have reused the event meanwhile, that takes memory, so
+/// in a long backlog one event stands for a run of commands. On a queue that is out of order, the count is then
+/// an estimate until the program waits for the queue. Thread-safe.
 class Queue {
  public:
   Queue(const Runtime& runtime, Handle handle, const Device& device) noexcept;
@@ -62,6 +63,8 @@ class Queue {
     Handle event;
     std::uint64_t label;
     bool is_released = false;
+    /// It stands for this many commands, of which it is the last.
+    std::uint64_t commands = 1;
   };
   using Entry = std::pair<std::uint64_t, Pending>;
   struct FinishedEvent {
@@ -73,10 +76,15 @@ class Queue {
   class Polling;
 
   std::optional<Entry> first_from(std::uint64_t command);
-  /// These four need `polling_`.
+  /// Lets a command stand for those before it, unless they are already a long run.
+  void join_previous(std::uint64_t command);
+  /// These need `polling_`.
   void sweep(Effort effort);
   bool take_if_finished(const Entry& entry);
   void take_finished(std::uint64_t command, bool needs_wait = false);
+  void let_go(const Pending& pending, bool needs_wait);
+  /// Counts the commands up to `last` as finished, where a later one stands for them.
+  void finish_part_of_run(std::uint64_t last);
   void record_progress();
   void record_object(Event::Kind kind, Event::Object object, Handle handle) const noexcept;
 
@@ -84,6 +92,7 @@ class Queue {
   Handle handle_;
   Handle context_;
   bool is_in_order_;
+  bool reuses_events_;
   const Device& device_;
   WorkCount count_;
   Throttle throttle_;

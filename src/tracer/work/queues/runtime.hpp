@@ -48,6 +48,9 @@ struct Runtime {
   /// Only SYCL has it, where some libraries run on the processor through host tasks.
   bool (*is_processor)(Handle device) = nullptr;
 
+  /// Whether the device's back end reuses a released event before its command has finished. OpenCL does not.
+  bool (*reuses_events)(Handle device) = nullptr;
+
   /// Its lowest bit is set for a queue that is out of order. Without it, every queue is taken to be.
   InfoQuery queue_flags;
 
