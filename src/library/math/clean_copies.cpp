@@ -74,7 +74,7 @@ class OnCleanCopy final : public Plan {
     ScanResult found{};
     device_math_.download(call, {address_of(&found), address_of(on_device), sizeof found});
     if (found.flaw == 0) return;
-    refuse(description_, "an operand has an index twice in its row, or in CSC its column, {}, counted from 0",
+    refuse(description_, "a or b has an index twice, in row {0} of CSR or column {0} of CSC, counted from 0",
            ~found.flaw);
   }
 

@@ -253,7 +253,7 @@ TEST_P(MathBadInput, ACheckAtOnceThrowsFromTheRun) {
   expect_found(product, Field::a_columns, 0, -1, invalid, "is -1");
   const math::Matrix wide = math::csr<std::int64_t>(3, 3, 6);
   expect_found(on_triangle(math::spgemm<float>(wide, wide)), Field::b_columns, 5, 1, invalid,
-               "an index twice in its row, or in CSC its column, 2,");
+               "an index twice, in row 2 of CSR");
   expect_found(on_triangle(math::sptrsv<float>(six.triangular(lower))), Field::a_columns, 3, 2, invalid,
                "row 2 of the triangle, counted from 0, has more than one entry on the diagonal");
   // The columns of this triangle have the offsets 1 4 6 7, and the rows 1 2 3, 2 3, 3.

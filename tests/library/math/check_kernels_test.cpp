@@ -8,6 +8,11 @@ namespace {
 struct Pattern {
   std::vector<int> offsets{0};
   std::vector<int> columns;
+
+  void shift(int by) {
+    for (int& offset : offsets) offset += by;
+    for (int& column : columns) column += by;
+  }
 };
 
 /// The first row that breaks a rule, or -1.
@@ -57,12 +62,7 @@ TEST(MathScan, FindsTheSameRowHoweverItIsShared) {
     }
     std::vector<float> values(p.columns.size(), 1);
     const int base = between(0, 1);
-    const auto shift = [&](int by) {
-      for (auto* indices : {&p.offsets, &p.columns}) {
-        for (int& index : *indices) index += by;
-      }
-    };
-    shift(base);
+    p.shift(base);
     const detail::Check check{.a = {.arrays = {p.offsets.data(), p.columns.data(), values.data(), base},
                                     .rows = rows,
                                     .columns = rows,
@@ -75,9 +75,9 @@ TEST(MathScan, FindsTheSameRowHoweverItIsShared) {
     const int change = between(-2, 2) * (round % 3 == 0 ? 1000 : 1);
     spoilt[between(0, std::ssize(spoilt) - 1)] += change;
 
-    shift(-base);
+    p.shift(-base);
     const int row = first_bad_row(p, check.a);
-    shift(base);
+    p.shift(base);
     const detail::ScanResult alone = scan_by(check, {});
     EXPECT_EQ(alone.fingerprint == sound_fingerprint, change == 0) << round;
     for (const detail::CheckWorker& workers :
