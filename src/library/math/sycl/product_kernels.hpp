@@ -120,10 +120,18 @@ struct AddPartialSums {
   }
 };
 
-/// For a processor and a general matrix that gathers.
+/// For a processor and a general matrix. Parts share the rows if it gathers, and otherwise the columns of
+/// `y`.
 template <class T, class I>
 struct MatrixByParts : Product<T, I> {
   void operator()(Item item) const {
+    if (this->scatters) {
+      for_each_tile(share_of(this->columns, place_of(item), items_of(item)), this->y,
+                    [&](auto width, std::int64_t column, const Dense<T>& tile) {
+                      scatter<decltype(width)::value>(column, tile);
+                    });
+      return;
+    }
     // A block of rows stays in the cache for all tiles.
     constexpr std::int64_t block_rows = 128;
     const I* offsets = this->a.row_offsets;
@@ -147,6 +155,26 @@ struct MatrixByParts : Product<T, I> {
   }
 
  private:
+  /// `tile` is `y` from the column on.
+  template <std::int64_t Width>
+  void scatter(std::int64_t column, const Dense<T>& tile) const {
+    for (std::int64_t row = 0; row < this->height; ++row) {
+      for (std::int64_t i = 0; i < Width; ++i) tile(row, i) = blend(T{}, this->beta, tile(row, i));
+    }
+    for (std::int64_t row = 0; row < this->rows; ++row) {
+      std::array<T, static_cast<std::size_t>(Width)> room{};
+      T* const factors = room.data();
+      PLIMSOLL_UNROLL
+      for (std::int64_t i = 0; i < Width; ++i) factors[i] = this->alpha * this->x(row, column + i);
+      for (I place = this->a.row_offsets[row], end = this->a.row_offsets[row + 1]; place < end; ++place) {
+        const T value = conjugate_if(this->is_conjugated, this->a.values[place]);
+        T* const sums = &tile(this->a.column_at(place), 0);
+        PLIMSOLL_UNROLL
+        for (std::int64_t i = 0; i < Width; ++i) sums[i * tile.column_step] += value * factors[i];
+      }
+    }
+  }
+
   /// Takes real rows without gaps 16 columns at a time, and returns how many columns that was.
   [[nodiscard]] std::int64_t multiply_vectors(Span<std::int64_t> block) const {
     if constexpr (is_complex_number<T>) {

@@ -70,10 +70,15 @@ void add_parts(ChainedPlan& plan, const SyclDevice& target, const ProductShape& 
     add_vector_parts(plan, target, shape, "parts", {parts, 1});
   } else if (shape.is_vector) {
     add_vector_parts(plan, target, shape, "parts", grid);
-  } else if (!shape.scatters()) {
+  } else {
+    // Parts that wrote to one cache line would hold each other up.
+    const std::int64_t strips = is_row_major(shape.y) ? shape.y.columns / 8 : shape.y.columns;
+    const Grid parts = shape.scatters()
+                           ? Grid{SyclDevice::parts_for(shape.work(), std::min(target.units, strips)), 1}
+                           : grid;
     plan.add({"parts"}, [=](Chain& chain, const Call& call) {
       shape.with_operands(call, [&]<class T, class I>(const Product<T, I>& product) {
-        chain.launch(grid, MatrixByParts<T, I>{product});
+        chain.launch(parts, MatrixByParts<T, I>{product});
       });
     });
   }

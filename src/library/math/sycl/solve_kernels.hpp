@@ -27,7 +27,9 @@ struct Substitution : Solve<T, I> {
   void operator()(Item item) const {
     const auto mine = share_of(this->columns, place_of(item), items_of(item));
     if (this->is_transposed) {
-      for (std::int64_t column = mine.begin; column < mine.end; ++column) scatter(column);
+      for_each_tile(mine, this->y, [&](auto width, std::int64_t column, const Dense<T>& tile) {
+        scatter<decltype(width)::value>(column, tile);
+      });
       return;
     }
     for_each_tile(mine, this->y, [&](auto width, std::int64_t column, const Dense<T>& solved) {
@@ -56,15 +58,23 @@ struct Substitution : Solve<T, I> {
     return this->is_unit ? one<T>() : one<T>() / conjugate_if(this->is_conjugated, diagonal);
   }
 
-  void scatter(std::int64_t column) const {
-    for (std::int64_t row = 0; row < this->rows; ++row)
-      this->y(row, column) = this->alpha * this->x(row, column);
+  /// `tile` is `y` from the column on.
+  template <std::int64_t Width>
+  void scatter(std::int64_t column, const Dense<T>& tile) const {
+    for (std::int64_t row = 0; row < this->rows; ++row) {
+      for (std::int64_t i = 0; i < Width; ++i) tile(row, i) = this->alpha * this->x(row, column + i);
+    }
     for (std::int64_t step = 0; step < this->rows; ++step) {
       const std::int64_t row = this->is_lower ? this->rows - 1 - step : step;
-      const T solved = this->y(row, column) * reciprocal(this->is_unit ? T{} : diagonal_in(this->a, row));
-      this->y(row, column) = solved;
+      const T factor = reciprocal(this->is_unit ? T{} : diagonal_in(this->a, row));
+      std::array<T, static_cast<std::size_t>(Width)> room{};
+      T* const solved = room.data();
+      PLIMSOLL_UNROLL
+      for (std::int64_t i = 0; i < Width; ++i) tile(row, i) = solved[i] = tile(row, i) * factor;
       walk_triangle(this->a, row, this->is_lower, [&](T value, std::int64_t to) {
-        this->y(to, column) -= conjugate_if(this->is_conjugated, value) * solved;
+        PLIMSOLL_UNROLL
+        for (std::int64_t i = 0; i < Width; ++i)
+          tile(to, i) -= conjugate_if(this->is_conjugated, value) * solved[i];
       });
     }
   }
