@@ -75,6 +75,14 @@ def print_buffers(result: Mapping[str, float]) -> None:
     header = ["`Buffer` and views", "`sycl::buffer` and accessors", "Ratio (target 1)", "A raw pointer"]
     row = [f"{ours:.1f}", f"{theirs:.1f}", f"{ours / theirs:.2f}", f"{result['pointer_us']:.1f}"]
     print_table("Microseconds per iteration of a small kernel", header, [row])
+    ours = result["copy_us"]
+    peers = {
+        "`event.wait()`": result["memcpy_event_wait_us"],
+        "`queue.wait()`": result["memcpy_queue_wait_us"],
+    }
+    header = ["The wait after `queue.memcpy`", "`Stream`", "`sycl::queue`", "Ratio (target 1.2)"]
+    rows = [[name, f"{ours:.1f}", f"{theirs:.1f}", f"{ours / theirs:.2f}"] for name, theirs in peers.items()]
+    print_table("Microseconds for a copy of 256 bytes with its wait", header, rows)
 
 
 def main() -> None:

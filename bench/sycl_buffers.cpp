@@ -1,7 +1,8 @@
 // A small kernel for each iteration on sycl:0: through a raw pointer, through a Buffer's views, and through
-// sycl::buffer's accessors.
+// sycl::buffer's accessors. Then a small copy with its wait, through a Stream and through the queue.
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <cstdio>
 #include <plimsoll/sycl.hpp>
@@ -22,6 +23,28 @@ double microseconds_of(sycl::queue& queue, Step step) {
   }
   return std::chrono::duration<double, std::micro>{std::chrono::steady_clock::now() - start}.count() /
          iterations;
+}
+
+/// Prints the members of a JSON object.
+void time_small_copies(const pl::Stream& stream, sycl::queue& queue, int* to) {
+  const std::array<int, 64> from{};
+  double stream_us = 1e9;
+  double event_us = 1e9;
+  double queue_us = 1e9;
+  for (int turn = 0; turn < 7; ++turn) {
+    stream_us = std::min(stream_us, microseconds_of(queue, [&] {
+                           stream.copy(to, from.data(), sizeof from);
+                           stream.synchronize();
+                         }));
+    event_us = std::min(event_us,
+                        microseconds_of(queue, [&] { queue.memcpy(to, from.data(), sizeof from).wait(); }));
+    queue_us = std::min(queue_us, microseconds_of(queue, [&] {
+                          queue.memcpy(to, from.data(), sizeof from);
+                          queue.wait();
+                        }));
+  }
+  std::printf(R"("copy_us":%f,"memcpy_event_wait_us":%f,"memcpy_queue_wait_us":%f,)", stream_us, event_us,
+              queue_us);
 }
 
 }  // namespace
@@ -57,7 +80,9 @@ int main() try {
                  }));
   }
   if (ours.read_host()[0] != theirs.get_host_access()[0]) throw std::runtime_error{"the results differ"};
-  std::printf("{\"view_us\":%f,\"accessor_us\":%f,\"pointer_us\":%f}\n", view_us, accessor_us, pointer_us);
+  std::putchar('{');
+  time_small_copies(stream, queue, raw.data());
+  std::printf("\"view_us\":%f,\"accessor_us\":%f,\"pointer_us\":%f}\n", view_us, accessor_us, pointer_us);
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());
   return 1;

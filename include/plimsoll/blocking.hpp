@@ -13,7 +13,7 @@ constexpr std::size_t cuda_alignment = 512;
 
 /// Memory that no queued work can touch, so that every stream and the host may use it at once. It makes no
 /// stream wait, and waits on the host only where it would otherwise be refused. With several cards or
-/// ranks it is shareable memory.
+/// ranks, device memory is shareable.
 [[nodiscard]] PLIMSOLL_API void* allocate_ready(const Device& device, std::size_t bytes,
                                                 AllocateOptions options);
 
@@ -23,5 +23,8 @@ PLIMSOLL_API void wait_for_all_work(const Device& device);
 /// Blocks until all work that could touch the memory has finished, and then frees it. It leaves captures
 /// alone. Null does nothing. Misuse goes to the misuse handler.
 PLIMSOLL_API void deallocate_blocking(const Device& device, void* pointer) noexcept;
+
+/// Frees memory that no queued work touches. Null does nothing. Misuse goes to the misuse handler.
+PLIMSOLL_API void deallocate_unused(const Device& device, void* pointer) noexcept;
 
 }  // namespace plimsoll::detail

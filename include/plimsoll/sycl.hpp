@@ -3,8 +3,10 @@
 // These are in namespace plimsoll itself: a namespace plimsoll::sycl would hide ::sycl from those who use
 // ours.
 
+#include <plimsoll/command_group.hpp>
 #include <plimsoll/plimsoll.hpp>
 #include <sycl/sycl.hpp>
+#include <utility>
 
 namespace plimsoll {
 
@@ -23,6 +25,15 @@ inline sycl::queue queue_of(const Stream& stream) {
     throw Error{ErrorCode::invalid_argument, stream.device().info().name + " is not a SYCL device"};
   }
   return *static_cast<const sycl::queue*>(stream.native());
+}
+
+/// Submits a command group to the stream's queue, and paces the stream. Unlike queue::submit, it lets the
+/// group open views on that stream, where accessors would go. They stay open until the command is queued, so
+/// the group need keep only their pointers.
+template <class Group>
+sycl::event submit(const Stream& stream, Group&& group) {
+  const detail::CommandGroup views{stream};
+  return static_cast<sycl::queue*>(stream.native())->submit(std::forward<Group>(group));
 }
 
 /// See Device::deallocate_after.

@@ -5,6 +5,7 @@
 #include <memory>
 #include <plimsoll/sycl.hpp>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -23,9 +24,10 @@ void check_shape(const sycl::range<Dimensions>& shape, std::size_t count) {
 
 /// A sycl::buffer that owns the vector, is on its way to the queue's device, and counts against that device's
 /// budget for as long as it lives. It writes nothing back. If it does not fit, the vector is left as it was.
+/// The label names it in errors and among the holders.
 template <class T, int Dimensions>
 sycl::buffer<T, Dimensions> make_sycl_buffer(std::vector<T>&& values, sycl::queue queue,
-                                             sycl::range<Dimensions> shape) {
+                                             sycl::range<Dimensions> shape, std::string_view label = {}) {
   detail::check_shape(shape, values.size());
   if (values.empty()) return sycl::buffer<T, Dimensions>{shape};
   struct Owned {
@@ -33,7 +35,7 @@ sycl::buffer<T, Dimensions> make_sycl_buffer(std::vector<T>&& values, sycl::queu
     std::vector<T> values;
   };
   const auto owned = std::make_shared<Owned>();
-  owned->charge = open_device(queue).charge(values.size() * sizeof(T));
+  owned->charge = open_device(queue).charge(values.size() * sizeof(T), label);
   owned->values.swap(values);
   sycl::buffer<T, Dimensions> buffer{std::shared_ptr<T>{owned, owned->values.data()}, shape};
   buffer.set_final_data(nullptr);
@@ -45,9 +47,9 @@ sycl::buffer<T, Dimensions> make_sycl_buffer(std::vector<T>&& values, sycl::queu
 }
 
 template <class T>
-sycl::buffer<T> make_sycl_buffer(std::vector<T>&& values, sycl::queue queue) {
+sycl::buffer<T> make_sycl_buffer(std::vector<T>&& values, sycl::queue queue, std::string_view label = {}) {
   const sycl::range<1> shape{values.size()};
-  return make_sycl_buffer(std::move(values), std::move(queue), shape);
+  return make_sycl_buffer(std::move(values), std::move(queue), shape, label);
 }
 
 /// Lends a Buffer, by way of the host, until the last copy of the result is gone. That counts as an open view

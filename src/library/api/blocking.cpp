@@ -24,7 +24,8 @@ bool has_peers() {
 void* allocate_ready(const Device& device, std::size_t bytes, AllocateOptions options) {
   const UnwindGuard guard;
   DeviceCore& core = Access::core(device);
-  if (core.driver().info().maps_pages && has_peers()) options.kind = MemoryKind::shareable;
+  if (options.kind == MemoryKind::device && core.driver().info().maps_pages && has_peers())
+    options.kind = MemoryKind::shareable;
   return pointer_to(core.allocate_at_once(bytes, options));
 }
 
@@ -35,12 +36,16 @@ void wait_for_all_work(const Device& device) {
 
 void deallocate_blocking(const Device& device, void* pointer) noexcept {
   if (pointer == nullptr) return;
+  // A device that has failed runs nothing more.
+  attempt([&] { wait_for_all_work(device); });
+  deallocate_unused(device, pointer);
+}
+
+void deallocate_unused(const Device& device, void* pointer) noexcept {
+  if (pointer == nullptr) return;
   report_failure([&] {
     DeviceCore& core = Access::core(device);
-    if (core.is_inherited()) return;
-    // A device that has failed runs nothing more.
-    attempt([&] { core.driver().wait_for_all_work(); });
-    core.deallocate_after(address_of(pointer), SyncPoints{});
+    if (!core.is_inherited()) core.deallocate_after(address_of(pointer), SyncPoints{});
   });
 }
 

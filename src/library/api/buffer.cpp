@@ -4,8 +4,10 @@
 #include "library/api/submission.hpp"
 #include "library/buffer/buffer_core.hpp"
 #include "library/buffer/buffer_evictor.hpp"
+#include "library/buffer/command_group.hpp"
 #include "library/device/late_errors.hpp"
 #include "library/device/transfers_in_flight.hpp"
+#include "library/driver/command_groups.hpp"
 
 namespace plimsoll {
 
@@ -21,14 +23,49 @@ namespace {
 template <class Work>
 auto with_device_stream(const Stream* stream, Work work) {
   if (stream == nullptr) return work(nullptr);
-  const DeviceStream device_stream = stream_for_submission(*stream);
+  // A command group has been paced as a whole.
+  const DeviceStream device_stream = stream_for_submission(*stream, current_command_group != nullptr ? 0 : 1);
   return work(&device_stream);
+}
+
+/// Throws if the view could close before its command is queued, or if that command would go elsewhere.
+void check_command_group(const Stream& stream) {
+  DeviceCore& device = Access::core(stream);
+  device.refuse_after_fork();
+  if (current_command_group == nullptr) {
+    if (CommandGroups* groups = device.driver().command_groups()) groups->refuse_unexpected_group();
+  } else if (const Stream& target = current_command_group->stream();
+             &Access::core(target) != &device || target.native() != stream.native()) {
+    fail(
+        ErrorCode::invalid_argument,
+        "a view inside plimsoll::submit must be opened on the stream that the command group is submitted to");
+  }
 }
 
 }  // namespace
 
+CommandGroup::CommandGroup(const Stream& stream) : stream_{stream} {
+  const UnwindGuard guard;
+  if (current_command_group != nullptr)
+    fail(ErrorCode::invalid_argument, "calls of plimsoll::submit cannot be nested");
+  const Driver& driver = stream_for_submission(stream).driver();
+  if (driver.command_groups() == nullptr)
+    fail(ErrorCode::invalid_argument, "{} is not a SYCL device", driver.info().name);
+  driver.command_groups()->expect_group(true);
+  current_command_group = this;
+}
+
+CommandGroup::~CommandGroup() {
+  current_command_group = nullptr;
+  Access::core(stream_).driver().command_groups()->expect_group(false);
+}
+
 RawView::~RawView() {
   if (ticket_ == 0) return;
+  if (stream_ && current_command_group != nullptr) {
+    current_command_group->close_at_end(std::move(*this));
+    return;
+  }
   std::optional<DeviceStream> device_stream;
   if (stream_)
     device_stream.emplace(
@@ -75,6 +112,7 @@ std::uint64_t RawBuffer::version() const { return core().version(); }
 
 RawView RawBuffer::open(const Stream* stream, Intent intent, Part part, Site site) const {
   const UnwindGuard guard;
+  if (stream != nullptr) check_command_group(*stream);
   const auto [ticket, block] = with_device_stream(stream, [&](const DeviceStream* device_stream) {
     return core().open(device_stream, intent, part, site);
   });

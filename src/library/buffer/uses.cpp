@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "library/buffer/command_group.hpp"
 #include "library/buffer/ordering.hpp"
 #include "support/base/error.hpp"
 
@@ -59,7 +60,9 @@ void Uses::add(const Uses& others) { uses_.insert(uses_.end(), others.uses_.begi
 
 void Uses::hold_back(const DeviceStream& stream, ByteInterval interval, Intent intent) {
   if (uses_.empty()) return;
-  const Timeline* own = stream.ref.is_unordered ? nullptr : timeline_of(stream);
+  // On an unordered queue each use has ended with a barrier, which no command group can pass.
+  const bool keeps_order = !stream.ref.is_unordered || current_command_group != nullptr;
+  const Timeline* own = keeps_order ? timeline_of(stream) : nullptr;
   const auto matters = [&](const Use& use) {
     return use.end.point.timeline.get() != own && use.precedes(interval, intent);
   };

@@ -43,6 +43,12 @@ std::shared_ptr<void> Driver::bind_argument(void* /*kernel*/, unsigned /*index*/
   fail(ErrorCode::unsupported, "{} is not an OpenCL device: pass its kernels the pointer", info_.name);
 }
 
+std::shared_ptr<Fence> Driver::fence_own_work(NativeStream stream) {
+  auto fence = make_fence();
+  fence->record(stream);
+  return fence;
+}
+
 std::shared_ptr<Fence> Driver::wrap_event(void* /*event*/) {
   fail(ErrorCode::unsupported, "{} frees on streams, not on events", info_.name);
 }

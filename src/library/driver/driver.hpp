@@ -17,10 +17,12 @@
 
 namespace plimsoll::detail {
 
+class CommandGroups;
 class Graphs;
 class Ipc;
 class Pages;
 class Peers;
+class SharedSpace;
 
 using NativeStream = void*;
 
@@ -149,6 +151,8 @@ class Driver {
   [[nodiscard]] Graphs* graphs() const noexcept { return interfaces_.graphs; }
   [[nodiscard]] Peers* peers() const noexcept { return interfaces_.peers; }
   [[nodiscard]] Ipc* ipc() const noexcept { return interfaces_.ipc; }
+  [[nodiscard]] CommandGroups* command_groups() const noexcept { return interfaces_.command_groups; }
+  [[nodiscard]] SharedSpace* shared_space() const noexcept { return interfaces_.shared_space; }
   // These two ask Graphs. Without that interface no stream ever captures.
   [[nodiscard]] bool is_capturing(NativeStream stream) const noexcept;
   [[nodiscard]] bool is_gone_or_capturing(NativeStream stream) noexcept;
@@ -193,6 +197,8 @@ class Driver {
   // Fences and waits.
 
   [[nodiscard]] virtual std::shared_ptr<Fence> make_fence() = 0;
+  /// Returns a fence for what this thread has given the stream through this driver. It may cover more.
+  [[nodiscard]] virtual std::shared_ptr<Fence> fence_own_work(NativeStream stream);
   /// Returns a fence for an event of the caller's, which may be dropped afterwards.
   [[nodiscard]] virtual std::shared_ptr<Fence> wrap_event(void* event);
   /// It also returns false if the driver cannot tell.
@@ -229,6 +235,8 @@ class Driver {
     Graphs* graphs = nullptr;
     Peers* peers = nullptr;
     Ipc* ipc = nullptr;
+    CommandGroups* command_groups = nullptr;
+    SharedSpace* shared_space = nullptr;
   };
   /// A driver calls this in its constructor.
   void provide(const Interfaces& interfaces) noexcept { interfaces_ = interfaces; }

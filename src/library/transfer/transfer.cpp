@@ -86,7 +86,11 @@ void fill_on_host(Range range, std::span<const std::uint8_t> pattern) noexcept {
 }  // namespace
 
 void note_work_on_host_memory(const DeviceStream& stream) noexcept {
-  attempt([&] { transfers_in_flight().on_host_memory.add_stream(stream.device, stream.ref.handle); });
+  Driver& driver = stream.driver();
+  if (driver.is_gone_or_capturing(stream.ref.handle)) return;
+  attempt([&] {
+    transfers_in_flight().on_host_memory.add(stream.device, driver.fence_own_work(stream.ref.handle));
+  });
 }
 
 std::pair<Pitch, std::size_t> lay_out(const Extent& extent, std::size_t alignment) {

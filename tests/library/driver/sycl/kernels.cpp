@@ -8,11 +8,14 @@
 #include <cstdlib>
 #include <functional>
 #include <future>
+#include <list>
 #include <plimsoll/kernel_arena.hpp>
 #include <plimsoll/shared_range.hpp>
 #include <plimsoll/sycl.hpp>
+#include <plimsoll/sycl_allocator.hpp>
 #include <plimsoll/sycl_backlog.hpp>
 #include <plimsoll/sycl_buffer.hpp>
+#include <random>
 #include <set>
 #include <thread>
 
@@ -328,14 +331,194 @@ TEST(Kernels, ABlockFreedOnAGatedEventIsNotReusedBeforeTheGateOpens) {
   EXPECT_EQ(device.statistics().held_bytes, 0U);
 }
 
+std::size_t live_bytes_of(const pl::Device& device, std::string_view label) {
+  const auto holders = device.holders();
+  const auto found = std::ranges::find(holders, label, &pl::Holder::label);
+  return found == holders.end() ? 0 : found->live_bytes;
+}
+
+template <class Call>
+std::string message_of(Call call) {
+  try {
+    call();
+  } catch (const std::exception& error) {
+    return error.what();
+  }
+  return "";
+}
+
+TEST(Queues, AWaitCoversTheWorkBeforeAnEmptyGroup) {
+  sycl::queue queue = private_queue(in_order);
+  const pl::Stream stream = pl::wrap_queue(pl::open_device(queue), queue);
+  pl::Array<char> bytes{stream.device(), 64_MiB, stream};
+  nap_on(queue);
+  const sycl::event fill = queue.memset(bytes.data(), 1, bytes.size());
+  queue.submit([](sycl::handler& /*group*/) {});
+  stream.synchronize();
+  EXPECT_TRUE(has_finished(fill));
+}
+
+TEST(Queues, AnErrorWaitsForTheCopiesOfOrdinaryMemory) {
+  sycl::queue queue = private_queue(in_order);
+  const pl::Stream stream = pl::wrap_queue(pl::open_device(queue), queue);
+  pl::Array<char> bytes{stream.device(), 16_MiB, stream};
+  for (const bool naps : {false, true}) {
+    std::vector<char> copied(bytes.size());
+    if (naps) nap_on(queue);
+    stream.fill(bytes.data(), 7, bytes.size());
+    stream.copy(copied.data(), bytes.data(), bytes.size());
+    EXPECT_THROW(stream.copy(nullptr, bytes.data(), 1), pl::Error);
+    EXPECT_EQ(copied.back(), 7);
+  }
+}
+
+/// Adds `from` and one to `to`. Both views end before the group's function does.
+void add_in_group(const pl::Stream& stream, pl::Buffer<unsigned>& to, const pl::Buffer<unsigned>& from) {
+  pl::submit(stream, [&](sycl::handler& group) {
+    const unsigned* in = from.read(stream).data();
+    unsigned* out = to.read_write(stream).data();
+    group.parallel_for(sycl::range{count}, [=](sycl::id<1> index) { out[index] += in[index] + 1; });
+  });
+}
+
+TEST(CommandGroups, ViewsInsideThemSeeTheNewestDataWhileBuffersSpill) {
+  const sycl::queue unordered = private_queue();
+  const pl::Device device = pl::open_device(unordered);
+  const std::array streams{pl::wrap_queue(device, unordered), device.make_stream()};
+  device.trim({.wait = true});
+  const std::size_t former_budget = device.budget_bytes();
+  device.set_budget(device.statistics().held_bytes + 6_MiB);
+  device.set_spilling(true, {.notice = false});
+  const auto former_handler = pl::set_advice_handler([](const pl::Advice& /*advice*/) {});
+  {
+    std::array<pl::Buffer<unsigned>, 5> buffers;
+    std::array<unsigned, 5> expected{};
+    for (auto& buffer : buffers) buffer = pl::Buffer{std::vector<unsigned>(2_MiB / sizeof(unsigned))};
+    std::mt19937 random{17};
+    for (int step = 0; step < 120; ++step) {
+      const std::size_t to = random() % buffers.size();
+      const std::size_t from = (to + 1 + (random() % (buffers.size() - 1))) % buffers.size();
+      add_in_group(streams.at(random() % 2), buffers.at(to), buffers.at(from));
+      expected.at(to) += expected.at(from) + 1;
+      if (step != 119 && random() % 8 != 0) continue;
+      EXPECT_EQ(buffers.at(to).read_host()[count - 1], expected.at(to));
+    }
+    EXPECT_GT(device.statistics().spills, 0U);
+  }
+  pl::set_advice_handler(former_handler);
+  device.set_spilling(false);
+  device.trim({.wait = true});
+  device.set_budget(former_budget);
+}
+
+TEST(CommandGroups, AViewLastsUntilItsCommandIsQueued) {
+  for (const sycl::queue& queue : {private_queue(in_order), private_queue()}) {
+    const pl::Stream stream = pl::wrap_queue(pl::open_device(queue), queue);
+    pl::Buffer values{std::vector<int>(count)};
+    values.prefetch(stream);
+    const sycl::event nap = nap_on(private_queue());
+    pl::submit(stream, [&](sycl::handler& group) {
+      int* data = values.read_write(stream).data();
+      EXPECT_THROW(values.evict(stream.device()), pl::Error);
+      group.depends_on(nap);
+      group.memset(data, 1, sizeof(int));
+    });
+    EXPECT_EQ(values.read_host()[0], 0x01010101);
+  }
+}
+
+TEST(CommandGroups, MisuseIsRefusedAndChangesNothing) {
+  const pl::Stream stream = pl::Device::open("sycl:0").make_stream();
+  const pl::Stream other = stream.device().make_stream();
+  pl::Buffer values{std::vector<int>(count, 5)};
+  const auto write = [&](sycl::handler& /*group*/) { std::ignore = values.write(stream); };
+  for (const bool is_there : {false, true}) {
+    if (is_there) values.prefetch(stream);
+    EXPECT_NE(message_of([&] { pl::queue_of(stream).submit(write); }).find("plimsoll::submit(stream, [&]"),
+              std::string::npos);
+  }
+  EXPECT_NE(message_of([&] { pl::submit(other, write); }).find("on the stream that"), std::string::npos);
+  EXPECT_THROW(pl::submit(pl::Device::open("host").make_stream(), write), pl::Error);
+  EXPECT_THROW(pl::submit(stream,
+                          [&](sycl::handler& /*group*/) {
+                            const auto view = values.read(stream);
+                            pl::submit(stream, write);
+                          }),
+               pl::Error);
+  EXPECT_EQ(values.take_vector(), std::vector<int>(count, 5));
+}
+
+template <class T>
+using SharedAllocator = pl::UsmAllocator<T, sycl::usm::alloc::shared>;
+
+TEST(UsmAllocator, ServesContainersThatKernelsUse) {
+  using HostAllocator = pl::UsmAllocator<int, sycl::usm::alloc::host, 4096>;
+  for (const sycl::queue& queue : {private_queue(in_order), private_queue()}) {
+    const pl::Device device = pl::open_device(queue);
+    {
+      std::vector<int, SharedAllocator<int>> shared(count, 1, {queue, {}, "mesh"});
+      std::vector<int, HostAllocator> pinned(count, 2, {queue.get_context(), queue.get_device()});
+      EXPECT_EQ(live_bytes_of(device, "mesh"), count * sizeof(int));
+      EXPECT_EQ(sycl::get_pointer_type(shared.data(), queue.get_context()), sycl::usm::alloc::shared);
+      EXPECT_EQ(sycl::get_pointer_type(pinned.data(), queue.get_context()), sycl::usm::alloc::host);
+      EXPECT_EQ(reinterpret_cast<std::uintptr_t>(pinned.data()) % 4096, 0U);
+      add_index(queue, shared.data()).wait();
+      add_index(queue, pinned.data()).wait();
+      EXPECT_EQ(shared[100] + pinned[100], 203);
+
+      const auto taken = std::move(shared);
+      shared.assign(3, 9);  // NOLINT(bugprone-use-after-move)
+      const std::list<int, SharedAllocator<int>> nodes(shared.begin(), shared.end(), queue);
+      EXPECT_TRUE(nodes.get_allocator() == taken.get_allocator());
+      EXPECT_TRUE(nodes.get_allocator() != pinned.get_allocator());
+      EXPECT_TRUE(nodes.get_allocator() != SharedAllocator<char>{private_queue()});
+    }
+    EXPECT_EQ(live_bytes_of(device, "mesh"), 0U);
+  }
+}
+
+TEST(UsmAllocator, FailsAtTheBudgetAsSyclsDoes) {
+  const SharedAllocator<int> allocator{private_queue()};
+  const std::size_t former_budget = allocator.device().budget_bytes();
+  allocator.device().set_budget(allocator.device().statistics().held_bytes + 4_MiB);
+  for (const std::size_t too_many : {former_budget / 8, SIZE_MAX / 2}) {
+    try {
+      std::ignore = allocator.allocate(too_many);
+      ADD_FAILURE();
+    } catch (const sycl::exception& error) {
+      EXPECT_EQ(error.code(), sycl::errc::memory_allocation);
+      EXPECT_THROW(std::rethrow_if_nested(error), pl::OutOfMemory);
+    }
+  }
+  EXPECT_EQ(allocator.allocate(0), nullptr);
+  allocator.device().set_budget(former_budget);
+}
+
+TEST(UsmAllocator, NeitherWaitsForItsQueueNorReusesWhatThatStillNeeds) {
+  for (sycl::queue queue : {private_queue(in_order), private_queue()}) {
+    const SharedAllocator<int> allocator{queue};
+    Gate gate{queue};
+    int* first = allocator.allocate(count);
+    if (queue.is_in_order()) add_index(queue, first);
+    allocator.deallocate(first, count);
+    std::vector<int, SharedAllocator<int>> next(count, 0, allocator);
+    // A barrier of Plimsoll's would keep this behind the gate.
+    if (!queue.is_in_order()) add_index(queue, next.data()).wait();
+    gate.open();
+    queue.wait();
+    EXPECT_EQ(next[100], queue.is_in_order() ? 0 : 100);
+  }
+}
+
 TEST(SyclBuffers, OneThatTookAVectorOwnsItAndIsCharged) {
   sycl::queue queue = private_queue();
   const pl::Device device = pl::open_device(queue);
   const std::size_t before = device.statistics().reserved_bytes;
   {
     auto grid = [&] {
-      return pl::make_sycl_buffer(std::vector<int>(count, 3), queue, sycl::range{16, 16, 16});
+      return pl::make_sycl_buffer(std::vector<int>(count, 3), queue, sycl::range{16, 16, 16}, "grid");
     }();
+    EXPECT_EQ(live_bytes_of(device, "grid"), count * sizeof(int));
     EXPECT_EQ(device.statistics().reserved_bytes, before + (count * sizeof(int)));
     queue.submit([&](sycl::handler& group) {
       const sycl::accessor data{grid, group};

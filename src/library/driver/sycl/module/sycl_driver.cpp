@@ -3,6 +3,7 @@
 #include <sycl/usm.hpp>
 #include <vector>
 
+#include "library/driver/command_groups.hpp"
 #include "library/driver/peers.hpp"
 #include "library/driver/retired_queues.hpp"
 #include "library/driver/sycl/module/sycl_pages.hpp"
@@ -70,11 +71,11 @@ class SyclQueueTable {
   std::map<NativeStream, Entry> entries_;
 };
 
-class SyclDriver final : public Driver, public Pages, public Peers {
+class SyclDriver final : public Driver, public Pages, public Peers, public CommandGroups {
  public:
   SyclDriver(SharedPlace place, DeviceInfo description, Capabilities abilities)
       : Driver{std::move(description), std::move(abilities)}, Pages{this}, place_{std::move(place)} {
-    provide({.pages = this, .peers = this});
+    provide({.pages = this, .peers = this, .command_groups = this});
     queues_.add(default_queue_);
   }
 
@@ -100,7 +101,7 @@ class SyclDriver final : public Driver, public Pages, public Peers {
 
   void take_chunk(Chunk& chunk) override {
     chunk.range.address = usm_.allocate(chunk.range.bytes, chunk.kind.memory);
-    if (chunk.kind.memory == MemoryKind::managed) usm_.advise(chunk, *advice_queue_);
+    if (chunk.kind.memory == MemoryKind::managed) usm_.advise(chunk, *idle_queue_);
   }
   void return_chunk(const Chunk& chunk) noexcept override { usm_.free(chunk.range, chunk.kind.memory); }
   ForeignMemory classify(Address address) override { return usm_.classify(address); }
@@ -151,13 +152,20 @@ class SyclDriver final : public Driver, public Pages, public Peers {
     }
   }
 
-  std::shared_ptr<Fence> make_fence() override { return std::make_shared<SyclFence>(place_, default_queue_); }
+  std::shared_ptr<Fence> make_fence() override {
+    return std::make_shared<SyclFence>(place_, default_queue_, idle_queue_);
+  }
+
+  std::shared_ptr<Fence> fence_own_work(NativeStream stream) override {
+    auto fence = queue(stream).fence_last_command(place_);
+    return fence ? fence : Driver::fence_own_work(stream);
+  }
 
   std::shared_ptr<Fence> wrap_event(void* event) override {
     if (event == nullptr) fail(ErrorCode::invalid_argument, "the event is null");
     if (is_gone()) return make_fence();
     auto copy = sycl_runtime::own<sycl::event>(*static_cast<const sycl::event*>(event));
-    return std::make_shared<SyclFence>(place_, default_queue_, std::move(copy));
+    return std::make_shared<SyclFence>(place_, default_queue_, idle_queue_, std::move(copy));
   }
 
   void order_after(NativeStream stream, const std::shared_ptr<const Fence>& fence) override {
@@ -177,7 +185,7 @@ class SyclDriver final : public Driver, public Pages, public Peers {
 
   void synchronize(NativeStream stream) override {
     if (is_gone()) return;
-    wait_for(queue(stream).mark(), place_.get());
+    queue(stream).finish(*place_);
     queue(stream).report_failure();
   }
 
@@ -195,17 +203,20 @@ class SyclDriver final : public Driver, public Pages, public Peers {
 
   void fill(NativeStream stream, Range range, std::uint8_t value) override {
     queue(stream).in_order("queue a fill", [&](sycl::queue& on, const auto& after) {
-      on.memset(pointer_to(range.address), value, range.bytes, after);
+      return on.memset(pointer_to(range.address), value, range.bytes, after);
     });
   }
 
   // On some backends ext_oneapi_memcpy2d is a kernel, and this module is built without a device compiler.
   void copy(NativeStream stream, const Copy& copy) override {
+    if (copy.total_bytes() == 0) return;
     queue(stream).in_order("queue a copy", [&](sycl::queue& on, const auto& after) {
-      for (std::size_t index = 0; index < copy.count; ++index) {
+      const auto copy_row = [&](std::size_t index) {
         const Copy row = copy.rows(index, 1);
-        on.memcpy(pointer_to(row.to), pointer_to(row.from), row.bytes, after);
-      }
+        return on.memcpy(pointer_to(row.to), pointer_to(row.from), row.bytes, after);
+      };
+      for (std::size_t index = 0; index + 1 < copy.count; ++index) copy_row(index);
+      return copy_row(copy.count - 1);
     });
   }
 
@@ -229,8 +240,13 @@ class SyclDriver final : public Driver, public Pages, public Peers {
   void prefetch(NativeStream stream, Range range, Affinity to) override {
     if (to != Affinity::device) return;  // SYCL 2020 prefetches in this direction only.
     queue(stream).in_order("queue a prefetch", [&](sycl::queue& on, const auto& after) {
-      on.prefetch(pointer_to(range.address), range.bytes, after);
+      return on.prefetch(pointer_to(range.address), range.bytes, after);
     });
+  }
+
+  void expect_group(bool is_expected) noexcept override { sycl_runtime::is_group_expected = is_expected; }
+  void refuse_unexpected_group() override {
+    if (!is_gone()) idle_queue_->refuse_unexpected_group("open a view");
   }
 
  private:
@@ -240,8 +256,8 @@ class SyclDriver final : public Driver, public Pages, public Peers {
   SyclUsm usm_{place_, info()};
   SyclPages pages_{place_};
   std::shared_ptr<SyclQueue> default_queue_ = SyclQueue::create(*place_);
-  /// Advice is given here, so that it never waits for a stream's work.
-  std::shared_ptr<SyclQueue> advice_queue_ = SyclQueue::create(*place_);
+  /// It takes advice and probes, which must never wait for a stream's work.
+  std::shared_ptr<SyclQueue> idle_queue_ = SyclQueue::create(*place_);
   SyclQueueTable queues_;
   RetiredQueues retired_;
 };

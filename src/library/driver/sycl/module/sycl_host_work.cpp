@@ -51,7 +51,7 @@ void run_as_host_task(SyclQueue& queue, std::function<void()> task) {
   static auto& previous = *new SyclEvent;  // Outlives users' globals.
   const std::lock_guard lock{mutex};
   const SyclEvent start = queue.mark();
-  const SyclEvent end = sycl_runtime::checked("queue a task", [&] {
+  const SyclEvent end = sycl_runtime::queuing("queue a task", [&] {
     return sycl_runtime::own<sycl::event>(queue.submit([&](sycl::handler& group) {
       group.depends_on(*start);
       if (previous) group.depends_on(*previous);
@@ -66,6 +66,7 @@ void run_as_host_task(SyclQueue& queue, std::function<void()> task) {
 
 void run_on_host(SyclQueue& queue, std::function<void()> task) {
   sycl_runtime::refuse_if_gone();
+  queue.forget_last_command();
   if (queue.get_backend() == sycl::backend::opencl) {
     run_while_queue_is_held(queue, std::move(task));
   } else {

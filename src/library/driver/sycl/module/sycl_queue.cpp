@@ -22,6 +22,33 @@ std::string message_of(const std::exception_ptr& error) {
   }
 }
 
+/// Stands for a command that may not have been sent off yet. To do that at once would wake a thread of the
+/// runtime's, which takes longer than a small copy.
+class CommandFence final : public Fence {
+ public:
+  CommandFence(SharedPlace place, std::weak_ptr<SyclQueue> queue, SyclEvent event)
+      : place_{std::move(place)}, queue_{std::move(queue)}, event_{std::move(event)} {}
+
+  void record(NativeStream /*stream*/) override {
+    fail(ErrorCode::unsupported, "the fence of one command cannot be moved");
+  }
+  [[nodiscard]] bool is_done() const override {
+    if (has_happened(event_, place_.get())) return true;
+    // A queue that is gone was flushed when it was retired.
+    if (const auto queue = is_flushed_.exchange(true) ? nullptr : queue_.lock()) queue->flush();
+    return false;
+  }
+  void wait() const override {
+    poll_until([&] { return is_done(); });
+  }
+
+ private:
+  SharedPlace place_;
+  std::weak_ptr<SyclQueue> queue_;
+  SyclEvent event_;
+  mutable std::atomic<bool> is_flushed_{false};
+};
+
 }  // namespace
 
 bool has_happened(const SyclEvent& event, const SyclPlace* place) {
@@ -60,7 +87,10 @@ std::shared_ptr<SyclQueue> SyclQueue::create(const SyclPlace& place) {
 }
 
 SyclQueue::SyclQueue(const sycl::queue& theirs)
-    : sycl::queue{theirs}, id_{++last_queue_id}, is_ordered_{theirs.is_in_order()} {}
+    : sycl::queue{theirs},
+      id_{++last_queue_id},
+      is_ordered_{theirs.is_in_order()},
+      is_on_cpu_{theirs.get_device().is_cpu()} {}
 
 // The shortcut ext_oneapi_submit_barrier first asks whether the queue is empty. In DPC++ 2025.3 that
 // question, which is why the driver has no is_idle either, reads an event that another thread's submission
@@ -69,21 +99,65 @@ sycl::event SyclQueue::barrier() {
   return submit([](sycl::handler& group) { group.ext_oneapi_barrier(); });
 }
 
+// An in-order queue answers with a new marker, which takes a third of a barrier's time. Behind a host_task it
+// answers with its last command, which then has a wait list. That will not do: an empty command group there
+// counts as finished while the commands before it still run.
+std::optional<sycl::event> SyclQueue::native_end() {
+  if (!is_ordered_) return std::nullopt;
+  return sycl_runtime::checked("queue a marker", [&] {
+    std::optional<sycl::event> last = ext_oneapi_get_last_event();
+    return last && last->get_wait_list().empty() ? last : std::nullopt;
+  });
+}
+
 SyclEvent SyclQueue::mark() {
-  return sycl_runtime::checked("queue a barrier", [&] {
-    auto event = sycl_runtime::own<sycl::event>(barrier());
-    // A backend may batch commands, and asking for a status need not send them off.
+  std::optional<sycl::event> end = native_end();
+  if (!end) end = sycl_runtime::queuing("queue a barrier", [&] { return barrier(); });
+  auto event = sycl_runtime::own<sycl::event>(std::move(*end));
+  flush();
+  return event;
+}
+
+void SyclQueue::finish(const SyclPlace& place) {
+  // A processor's runtime runs short commands on the thread that blocks for them, which saves two hand-overs.
+  if (std::optional<sycl::event> end = is_on_cpu_ ? native_end() : std::nullopt) {
+    sycl_runtime::checked("wait for a queue", [&] { end->wait(); });
+  } else {
+    wait_for(mark(), &place);
+  }
+}
+
+void SyclQueue::flush() {
+  sycl_runtime::checked("flush a queue", [&] {
     if (get_backend() == sycl::backend::opencl) {
       sycl_opencl::flush(*this);
     } else {
       ext_oneapi_prod();
     }
-    return event;
   });
 }
 
+// A copy of no bytes never reaches the back end, and yet DPC++ refuses it inside a command group.
+void SyclQueue::refuse_unexpected_group(std::string_view action) {
+  if (!sycl_runtime::is_group_expected) sycl_runtime::checked(action, [&] { memcpy(nullptr, nullptr, 0); });
+}
+
+void SyclQueue::set_last_command(std::optional<sycl::event> event) {
+  const std::lock_guard lock{last_command_mutex_};
+  last_command_.swap(event);
+  last_commands_thread_ = std::this_thread::get_id();
+}
+
+std::shared_ptr<Fence> SyclQueue::fence_last_command(const SharedPlace& place) {
+  const std::lock_guard lock{last_command_mutex_};
+  if (!last_command_ || last_commands_thread_ != std::this_thread::get_id()) return nullptr;
+  return std::make_shared<CommandFence>(place, weak_from_this(),
+                                        sycl_runtime::own<sycl::event>(*last_command_));
+}
+
 void SyclQueue::hold_until(const sycl::event& event) {
-  sycl_runtime::checked("queue a wait", [&] {
+  forget_last_command();
+  sycl_runtime::queuing("queue a wait", [&] {
     // A barrier's own wait list would block the caller while the event is held up behind a host_task.
     submit([&](sycl::handler& group) {
       group.depends_on(event);
@@ -98,7 +172,7 @@ void SyclQueue::seal(const SyclEvent& enough) {
   SyclEvent last;
   // The runtime gives a barrier a wait list only for commands that the back end has not got yet.
   const auto is_sealed = [&] {
-    return sycl_runtime::checked("queue a barrier", [&] {
+    return sycl_runtime::queuing("queue a barrier", [&] {
       last = sycl_runtime::own<sycl::event>(barrier());
       return last->get_wait_list().empty();
     });
@@ -130,7 +204,12 @@ void SyclQueue::report_failure() {
 }
 
 void SyclFence::record(NativeStream stream) {
-  SyclEvent event = sycl_runtime::is_gone() ? nullptr : queue_behind(stream, *default_queue_).mark();
+  SyclEvent event;
+  if (!sycl_runtime::is_gone()) {
+    // The fence would come before the group's command, which the caller may think of as queued.
+    idle_queue_->refuse_unexpected_group("mark the end of a stream's work");
+    event = queue_behind(stream, *default_queue_).mark();
+  }
   const std::lock_guard lock{mutex_};
   event_.swap(event);
 }

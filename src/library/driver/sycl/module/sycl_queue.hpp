@@ -4,6 +4,7 @@
 #include <mutex>
 #include <optional>
 #include <sycl/queue.hpp>
+#include <thread>
 #include <vector>
 
 #include "library/driver/driver.hpp"
@@ -20,7 +21,7 @@ using SyclEvent = std::shared_ptr<sycl::event>;
 void wait_for(const SyclEvent& event, const SyclPlace* place = nullptr);
 
 /// What a NativeStream points to: a queue, to those who use it. Thread-safe.
-class SyclQueue : public sycl::queue {
+class SyclQueue : public sycl::queue, public std::enable_shared_from_this<SyclQueue> {
  public:
   /// A new in-order queue.
   static std::shared_ptr<SyclQueue> create(const SyclPlace& place);
@@ -33,6 +34,13 @@ class SyclQueue : public sycl::queue {
 
   /// Comes after all earlier work and before all later work, and happens without anyone waiting for it.
   [[nodiscard]] SyclEvent mark();
+  /// Blocks until all earlier work has finished, or throws if the place's device has hung.
+  void finish(const SyclPlace& place);
+  /// Sends off the commands that a back end has batched. Asking for their status need not do that.
+  void flush();
+  /// Throws if the calling thread is building a command group that was not expected. The queue must be one
+  /// that gets no host_task. `action` is what the caller was about to do.
+  void refuse_unexpected_group(std::string_view action);
   /// Holds all later work back, once `seal` has followed.
   void hold_until(const sycl::event& event);
   /// On an out-of-order queue, keeps the program's later commands behind the work so far, or at least behind
@@ -42,16 +50,23 @@ class SyclQueue : public sycl::queue {
   void seal(const SyclEvent& enough = nullptr);
 
   /// Gives the commands that `submit` queues a place in the stream, even if the queue is out of order. They
-  /// must depend on the events that it is given, as they too could pass a barrier.
+  /// must depend on the events that it is given, as they too could pass a barrier. It returns the event
+  /// of the last.
   template <class Submit>
   void in_order(std::string_view action, Submit submit) {
-    sycl_runtime::checked(action, [&] {
+    sycl::event last = sycl_runtime::queuing(action, [&] {
       std::vector<sycl::event> after;
       if (!is_ordered_) after.push_back(barrier());
-      submit(static_cast<sycl::queue&>(*this), after);
+      return submit(static_cast<sycl::queue&>(*this), after);
     });
+    if (is_ordered_) set_last_command(std::move(last));
     seal();
   }
+  /// Returns a fence that costs no command, if this thread's `in_order` was the last thing that Plimsoll
+  /// queued here. Otherwise it returns null.
+  [[nodiscard]] std::shared_ptr<Fence> fence_last_command(const SharedPlace& place);
+  /// Call it whenever Plimsoll queues something in another way.
+  void forget_last_command() { set_last_command(std::nullopt); }
 
   /// Throws the first asynchronous error since the last call.
   void report_failure();
@@ -66,9 +81,16 @@ class SyclQueue : public sycl::queue {
   };
 
   sycl::event barrier();
+  /// Returns an event that the back end has for all work so far, if one can be had without a barrier.
+  std::optional<sycl::event> native_end();
+  void set_last_command(std::optional<sycl::event> event);
 
   std::uint64_t id_;
   bool is_ordered_;
+  bool is_on_cpu_;
+  std::mutex last_command_mutex_;
+  std::optional<sycl::event> last_command_;
+  std::thread::id last_commands_thread_;
   std::shared_ptr<Failure> failure_;
   std::mutex host_work_mutex_;
   std::mutex stalled_mutex_;
@@ -78,8 +100,13 @@ class SyclQueue : public sycl::queue {
 
 class SyclFence final : public Fence {
  public:
-  SyclFence(SharedPlace place, std::shared_ptr<SyclQueue> default_queue, SyclEvent event = nullptr)
-      : place_{std::move(place)}, default_queue_{std::move(default_queue)}, event_{std::move(event)} {}
+  /// `idle_queue` is one for SyclQueue::refuse_unexpected_group.
+  SyclFence(SharedPlace place, std::shared_ptr<SyclQueue> default_queue,
+            std::shared_ptr<SyclQueue> idle_queue, SyclEvent event = nullptr)
+      : place_{std::move(place)},
+        default_queue_{std::move(default_queue)},
+        idle_queue_{std::move(idle_queue)},
+        event_{std::move(event)} {}
 
   void record(NativeStream stream) override;
   [[nodiscard]] bool is_done() const override { return has_happened(event(), place_.get()); }
@@ -92,6 +119,7 @@ class SyclFence final : public Fence {
  private:
   SharedPlace place_;
   std::shared_ptr<SyclQueue> default_queue_;
+  std::shared_ptr<SyclQueue> idle_queue_;
   mutable std::mutex mutex_;
   SyclEvent event_;
 };

@@ -112,6 +112,16 @@ void finish_at_exit(std::weak_ptr<Driver> driver) {
 
 void raise(const sycl::exception& error, std::string_view action) {
   const std::string message = fmt::format("SYCL failed to {}: {}", action, error.what());
+  if (error.code() == sycl::errc::invalid && message.find("cannot be nested") != std::string::npos) {
+    fail(ErrorCode::invalid_argument,
+         "Plimsoll cannot {} inside queue.submit, which queues its command only after the function has "
+         "returned. Do that before the call, or let Plimsoll submit the group:\n"
+         "  plimsoll::submit(stream, [&](sycl::handler& group) {{\n"
+         "    auto* data = buffer.read_write(stream).data();\n"
+         "    group.parallel_for(count, [=](sycl::id<1> i) {{ data[i] += 1; }});\n"
+         "  }});",
+         action);
+  }
   // DPC++ passes most of a backend's refusals on as errc::runtime, with the cause only in the text. Level
   // Zero calls a lack of addresses OUT_OF_HOST_MEMORY.
   if (error.code() == sycl::errc::memory_allocation || message.find("_ERROR_OUT_OF_") != std::string::npos) {

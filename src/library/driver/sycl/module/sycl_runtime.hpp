@@ -1,5 +1,6 @@
 #pragma once
 
+#include <future>
 #include <memory>
 #include <sycl/device.hpp>
 #include <sycl/exception.hpp>
@@ -42,6 +43,17 @@ auto checked(std::string_view action, Call&& call) {
   } catch (const sycl::exception& error) {
     raise(error, action);
   }
+}
+
+/// See CommandGroups::expect_group.
+inline thread_local bool is_group_expected = false;
+
+/// Like `checked`, for a call that queues something. SYCL forbids that to a thread which is building a
+/// command group, so there another thread makes the call.
+template <class Call>
+auto queuing(std::string_view action, Call call) {
+  const auto run = [&] { return checked(action, call); };
+  return is_group_expected ? std::async(std::launch::async, run).get() : run();
 }
 
 /// For giving something back.

@@ -1,0 +1,21 @@
+#pragma once
+
+namespace plimsoll::detail {
+
+/// A driver has this interface if a program describes commands in functions that the runtime calls, as SYCL's
+/// command groups are. The runtime lets no such function queue anything else. Driver's rules apply.
+class CommandGroups {
+ public:
+  CommandGroups() = default;
+  CommandGroups(const CommandGroups&) = delete;
+  CommandGroups& operator=(const CommandGroups&) = delete;
+  virtual ~CommandGroups() = default;
+
+  /// While it is set, the calling thread may be inside such a function. What it gives to any driver of the
+  /// family is then queued all the same, ahead of the group's command.
+  virtual void expect_group(bool is_expected) noexcept = 0;
+  /// Throws if the calling thread is inside such a function, and that was not expected.
+  virtual void refuse_unexpected_group() = 0;
+};
+
+}  // namespace plimsoll::detail
