@@ -72,12 +72,15 @@ nb::tuple list_devices() {
   return nb::make_tuple(devices, unavailable);
 }
 
-Device open_device(std::string_view name, std::optional<std::string_view> budget, std::size_t initial_bytes,
+/// With a queue, `name` is its driver's.
+Device open_device(std::string_view name, std::optional<std::uintptr_t> queue,
+                   std::optional<std::string_view> budget, std::size_t initial_bytes,
                    std::optional<bool> debug, std::optional<bool> map_pages) {
-  return Device::open(name, {.budget = budget ? std::optional{Budget::parse(*budget)} : std::nullopt,
-                             .initial_bytes = initial_bytes,
-                             .debug = debug,
-                             .map_pages = map_pages});
+  const DeviceOptions options{.budget = budget ? std::optional{Budget::parse(*budget)} : std::nullopt,
+                              .initial_bytes = initial_bytes,
+                              .debug = debug,
+                              .map_pages = map_pages};
+  return queue ? Device::open_for_queue(name, to_pointer(*queue), options) : Device::open(name, options);
 }
 
 std::uintptr_t allocate_on(const Device& device, std::size_t bytes, const HeldStream& stream,
@@ -150,6 +153,10 @@ void bind_streams(nb::module_& module) {
         return HeldStream{without_gil([&] { return device.raw_stream(to_pointer(native)); })};
       },
       "device"_a, "native"_a);
+  // dpctl copies the queue out of such a capsule, so the capsule need own nothing.
+  module.def(
+      "sycl_queue_capsule",
+      [](std::uintptr_t native) { return nb::capsule{to_pointer(native), "SyclQueueRef"}; }, "native"_a);
 }
 
 void bind_arenas(nb::module_& module) {
@@ -238,8 +245,8 @@ void bind_devices(nb::module_& module) {
       .def("holders", holders_of)
       .def("reset_peaks", &Device::reset_peaks, Unlocked{});
 
-  module.def("open_device", open_device, "name"_a, "budget"_a.none(), "initial_bytes"_a, "debug"_a.none(),
-             "map_pages"_a.none(), Unlocked{});
+  module.def("open_device", open_device, "name"_a, "queue"_a.none(), "budget"_a.none(), "initial_bytes"_a,
+             "debug"_a.none(), "map_pages"_a.none(), Unlocked{});
   module.def("list_devices", list_devices);
   module.def("end_callbacks", [] { callbacks_are_over = true; });
 }

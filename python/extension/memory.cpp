@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <cstring>
 #include <plimsoll/blocking.hpp>
+#include <plimsoll/buffer.hpp>
 
 namespace plimsoll::python {
 namespace {
@@ -17,6 +18,16 @@ std::unique_ptr<Memory> memory_of_object(nb::handle object) {
                                            delete exported;
                                          }};
   return Memory::of_foreign(nb::none(), owner->buf, static_cast<std::size_t>(owner->len), owner);
+}
+
+/// Drops `owner` once the stream's work so far has finished, and does not wait for that.
+void drop_after(const Stream& stream, const Block& block, std::shared_ptr<void> owner) {
+  const auto drop = [kept = new std::shared_ptr<void>{std::move(owner)}] {
+    if (Py_IsInitialized() == 0) return;
+    const WithGil acquired;
+    delete kept;
+  };
+  const detail::RawBuffer last_use{block.pointer, {block.bytes}, stream, drop, {}};
 }
 
 }  // namespace
@@ -69,6 +80,12 @@ Memory::~Memory() {
 void Memory::release() {
   const Stream* stream = order_.stream;
   if (stream == nullptr || block_.bytes == 0) return;
+  if (owner_ && stream->device().info().name.starts_with("sycl:")) {
+    // dpnp drops its operands in a host task, where a wait for the queue would never end.
+    order_.follow_users();
+    drop_after(*stream, block_, std::move(owner_));
+    return;
+  }
   if (!is_allocated_) {
     owner_ ? order_.wait_for_users() : order_.follow_users();
     return;

@@ -1,15 +1,30 @@
 """Arrays, and their exchange with other libraries."""
 
 import importlib
+import sys
 from typing import Any, NoReturn, Protocol, Self, TypeVar, Unpack
 
-from . import _core
+from . import _core, _dpctl
 from ._device import Stream, lasting_core_of
 from ._errors import Error, ErrorCode, InvalidArgument
 from ._imports import IS_COPIED, READ_ONLY, import_any, import_dlpack
 from ._layout import Layout, Shape, Shaped, element_named
 from ._options import AllocateOptions, allocate_options
-from ._places import CPU, CUDA, CUDA_MANAGED, HOST, ON_HOST, Place, hand_over, number_of, place_of
+from ._places import (
+    CPU,
+    CUDA,
+    CUDA_MANAGED,
+    HOST,
+    ON_HOST,
+    ONE_API,
+    Place,
+    hand_over,
+    hand_over_on_sycl,
+    is_sycl,
+    number_of,
+    place_of,
+    sycl_place_of,
+)
 from ._records import MemoryKind
 
 _Target = TypeVar("_Target")
@@ -26,11 +41,12 @@ class Array(Shaped):
     The memory lasts as long as this or anything that was made from it, and then until their work is done.
     """
 
-    __slots__ = ("__weakref__", "_is_read_only", "_memory", "_place", "_stream")
+    __slots__ = ("__weakref__", "_is_read_only", "_memory", "_place", "_stream", "_usm")
     _memory: _core.Memory
     _stream: Stream | None
     _place: Place | None
     _is_read_only: bool
+    _usm: Any
 
     def __init__(
         self, shape: Shape, dtype: object, stream: Stream, **options: Unpack[AllocateOptions]
@@ -76,8 +92,8 @@ class Array(Shaped):
     def copy_from(self, source: object) -> None:
         """Copies from an object of the same shape and type, on the host or any device.
 
-        It may have the buffer protocol, DLPack or the CUDA array interface. The call blocks until the copy is
-        done, unless both are Arrays that no other library or declared stream uses.
+        It may have the buffer protocol, DLPack, or the array interface of CUDA or SYCL. The call blocks until
+        the copy is done, unless both are Arrays that no other library or declared stream uses.
         """
         found = as_array(source, self._stream)
         if found._layout != self._layout:
@@ -92,14 +108,16 @@ class Array(Shaped):
         return target
 
     def __dlpack_device__(self) -> Place:
-        if self._place is None:
+        if self._place is not None:
+            return self._place
+        if self._stream is None or not is_sycl(self._stream):
             raise BufferError(f"other libraries cannot use {self!r} in place: use copy_to")
-        return self._place
+        return sycl_place_of(self._stream)
 
     def __dlpack__(
         self,
         *,
-        stream: int | None = None,
+        stream: Any = None,
         max_version: tuple[int, int] | None = None,
         dl_device: Place | None = None,
         copy: bool | None = None,
@@ -107,6 +125,8 @@ class Array(Shaped):
         """A capsule. The consumer's `stream` is made to wait for this array's work, or the host waits."""
         place = self.__dlpack_device__() if dl_device is None else (int(dl_device[0]), dl_device[1])
         is_reachable = place == self._place or (place == HOST and self._is_on(ON_HOST))
+        if place[0] == ONE_API and self._stream is not None and is_sycl(self._stream):
+            is_reachable = place == sycl_place_of(self._stream)
         if not is_reachable and (place != HOST or copy is False):
             raise BufferError(f"{self!r} is not on the DLPack device {place}, and is copied only to the host")
         if place[0] == CPU and stream not in (None, -1):
@@ -119,14 +139,17 @@ class Array(Shaped):
         if array._stream is not None and place[0] in ON_HOST and stream != -1:
             array._stream.synchronize()
         array._memory.add_host_user()
+        if array._stream is not None and place[0] == ONE_API:
+            hand_over_on_sycl(array._memory, array._stream, stream)
         # Pinned memory may go to a kernel too.
-        if array._stream is not None and place[0] != CPU:
+        elif array._stream is not None and place[0] != CPU:
             hand_over(array._memory, array._stream, stream)
         layout = self._layout
         dtype = (layout.element.dlpack_code, 8 * layout.element.size_bytes)
         flags = READ_ONLY * array._is_read_only | IS_COPIED * (array is not self)
         capsule = _core.versioned_capsule if is_versioned else _core.legacy_capsule
-        return capsule(array._memory, place, dtype, layout.shape, layout.strides, flags)
+        memory = array._memory_for_dpctl() if place[0] == ONE_API else array._memory
+        return capsule(memory, place, dtype, layout.shape, layout.strides, flags)
 
     def _copy(self, place: Place) -> "Array":
         if place == HOST or self._stream is None:
@@ -178,6 +201,40 @@ class Array(Shaped):
         self._memory.add_user(None)
         return self._interface() | {"stream": number_of(self._stream)}
 
+    def _memory_for_dpctl(self) -> _core.Memory:
+        """dpctl takes no null pointer, even for no elements."""
+        if self.nbytes != 0 or self._stream is None:
+            return self._memory
+        return Array(1, "uint8", self._stream)._memory
+
+    @property
+    def sycl_queue(self) -> Any:
+        """On a SYCL device, the queue of `stream` as a dpctl.SyclQueue."""
+        if self._stream is None:
+            raise AttributeError("ordinary host memory has no SYCL queue")
+        # dpnp.asarray makes a copy unless this is the very object that the memory of __usm_ndarray__ has.
+        if not hasattr(self, "_usm"):
+            queue = self._stream.sycl_queue
+            self._usm = _dpctl.wrap_memory(self._memory_for_dpctl(), max(self.nbytes, 1), queue)
+        return self._usm.sycl_queue
+
+    @property
+    def __usm_ndarray__(self) -> Any:
+        """dpnp's own protocol. It waits for the stream."""
+        if "dpnp" not in sys.modules or not hasattr(self, "__sycl_usm_array_interface__"):
+            raise AttributeError(f"{self!r} is not for dpnp")
+        array = sys.modules["dpnp"].ndarray(self.shape, self.dtype, buffer=self._usm).get_array()
+        array.flags["W"] = not self._is_read_only
+        return array
+
+    @property
+    def __sycl_usm_array_interface__(self) -> dict[str, Any]:
+        """For memory of a SYCL device, in any context. It waits for the stream."""
+        if self._stream is None or not is_sycl(self._stream) or not self._layout.element.letter:
+            raise AttributeError(f"{self!r} has no SYCL USM array interface")
+        hand_over_on_sycl(self._memory, self._stream, None)
+        return self._interface() | {"version": 1, "offset": 0, "syclobj": self.sycl_queue}
+
     def __reduce__(self) -> NoReturn:
         raise TypeError("an Array cannot be pickled or copied so: use copy_of or copy_to")
 
@@ -196,7 +253,7 @@ def make_array(
 
 
 def from_dlpack(source: SupportsDLPack, stream: Stream | None = None) -> Array:
-    """Another library's array, without a copy. It must be in C order, on the host or a CUDA or HIP device.
+    """Another library's array, without a copy. It must be in C order, on the host, CUDA, HIP or SYCL.
 
     The producer orders `stream`, by default the device's default stream, after its own work. It gets its
     memory back when nothing uses that any more.
@@ -244,6 +301,19 @@ class View:
 
     def __dlpack_device__(self) -> Place:
         return self.array.__dlpack_device__()
+
+    @property
+    def sycl_queue(self) -> Any:
+        """See Array.sycl_queue."""
+        return self.array.sycl_queue
+
+    @property
+    def __usm_ndarray__(self) -> Any:
+        return self.array.__usm_ndarray__
+
+    @property
+    def __sycl_usm_array_interface__(self) -> dict[str, Any]:
+        return self.array.__sycl_usm_array_interface__
 
     def __array__(self, dtype: object = None, copy: bool | None = None) -> Any:
         return self.array.__array__(dtype, copy)

@@ -2,16 +2,19 @@
 
 import math
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeVar
 
-from . import _core
+from . import _core, _dpctl
 from ._array import View, as_array, make_array
 from ._device import Device, Stream, lasting_core_of
-from ._errors import InvalidArgument
+from ._errors import Error, ErrorCode, InvalidArgument
 from ._layout import Layout, Shape, Shaped, element_named
-from ._places import HOST, place_of
+from ._places import HOST, is_sycl, place_of
 
 _READ, _WRITE, _READ_WRITE = 1, 2, 3
+_Result = TypeVar("_Result")
 
 
 def _caller() -> tuple[str, int]:
@@ -38,13 +41,14 @@ class Buffer(Shaped):
     A `part` is a slice of the first axis, without a step.
     """
 
-    __slots__ = ("__weakref__", "_core")
+    __slots__ = ("__weakref__", "_core", "_sycl_devices")
 
     def __init__(self, core: _core.Buffer, layout: Layout | None = None) -> None:
         if not isinstance(core, _core.Buffer) or layout is None:
             raise TypeError("buffers are made by Buffer.copy_of and Buffer.uninitialized")
         self._core = core
         self._layout = layout
+        self._sycl_devices: set[Device] = set()
 
     @staticmethod
     def copy_of(source: object, *, label: str = "", strict: bool | None = None) -> "Buffer":
@@ -90,15 +94,15 @@ class Buffer(Shaped):
 
     def prefetch(self, stream: Stream, part: slice | None = None) -> None:
         """Starts the move to the stream's device now."""
-        self._core.prefetch(lasting_core_of(stream), self._select(part)[1], _caller())
+        self._use(lambda: self._core.prefetch(lasting_core_of(stream), self._select(part)[1], _caller()))
 
     def prefetch_host(self, part: slice | None = None) -> None:
         """Starts the move to the host now."""
-        self._core.prefetch(None, self._select(part)[1], _caller())
+        self._use(lambda: self._core.prefetch(None, self._select(part)[1], _caller()))
 
     def evict(self, device: Device) -> None:
         """Frees its memory on a device, after saving what is only there. No view may be open there."""
-        self._core.evict(device._core)
+        self._use(lambda: self._core.evict(device._core))
 
     def pin(self) -> None:
         """Keeps it from being spilled."""
@@ -128,9 +132,23 @@ class Buffer(Shaped):
         layout = Layout((len(rows), *self.shape[1:]), self._layout.element)
         return layout, (rows.start * math.prod(self.shape[1:]), layout.size)
 
+    def _use(self, call: Callable[[], _Result]) -> _Result:
+        try:
+            return call()
+        except Error as error:
+            if error.code != ErrorCode.VIEW_CONFLICT or not self._sycl_devices or not _dpctl.is_loaded():
+                raise
+        # dpnp keeps a deleted array, and so its view, until the work on it has finished.
+        for device in tuple(self._sycl_devices):
+            device.synchronize()
+        return call()
+
     def _open(self, stream: Stream | None, intent: int, part: slice | None) -> View:
         layout, elements = self._select(part)
-        memory = self._core.open(None if stream is None else stream._core, intent, elements, _caller())
+        core = None if stream is None else stream._core
+        memory = self._use(lambda: self._core.open(core, intent, elements, _caller()))
+        if stream is not None and is_sycl(stream):
+            self._sycl_devices.add(stream.device)
         place = HOST if stream is None else place_of(stream.device)
         return View(make_array(memory, layout, stream, place, intent == _READ))
 

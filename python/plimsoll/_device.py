@@ -5,9 +5,9 @@ import math
 import os
 import weakref
 from collections.abc import Callable
-from typing import Any, SupportsIndex, Unpack
+from typing import Any, Protocol, SupportsIndex, Unpack
 
-from . import _core
+from . import _core, _dpctl
 from ._errors import InvalidArgument, Shortage, shortage
 from ._options import AllocateOptions, Arena, allocate_options
 from ._records import DeviceInfo, DeviceList, Holder, Statistics, device_info
@@ -21,6 +21,12 @@ _lasting_streams: "weakref.WeakValueDictionary[tuple[str, int], Stream]" = weakr
 atexit.register(_core.end_callbacks)
 os.register_at_fork(after_in_child=_pressure_callbacks.clear)
 os.register_at_fork(after_in_child=_lasting_streams.clear)
+
+
+class SyclQueue(Protocol):
+    """A dpctl.SyclQueue."""
+
+    def addressof_ref(self) -> int: ...
 
 
 def _on_pressure(name: str, *figures: int) -> bool:
@@ -56,7 +62,7 @@ def _range_of(memory: Any, size: Size | None) -> tuple[int, int]:
 class Stream:
     """A queue of work on one device. Device makes them, and any thread may use one."""
 
-    __slots__ = ("__weakref__", "_core", "_device", "_is_raw")
+    __slots__ = ("__weakref__", "_core", "_device", "_is_raw", "_sycl_queue")
 
     def __init__(self, device: "Device", core: _core.Stream, *, is_raw: bool = False) -> None:
         if not isinstance(core, _core.Stream):
@@ -64,6 +70,7 @@ class Stream:
         self._device = device
         self._core = core
         self._is_raw = is_raw
+        self._sycl_queue: Any = None
 
     @property
     def device(self) -> "Device":
@@ -74,6 +81,15 @@ class Stream:
     def native(self) -> int:
         """The driver's own handle, such as a cudaStream_t. It is valid while this object lives."""
         return self._core.native()
+
+    @property
+    def sycl_queue(self) -> Any:
+        """On a SYCL device, the queue as a dpctl.SyclQueue."""
+        if not self._device.name.startswith("sycl:"):
+            raise AttributeError(f"a stream of {self._device.name} has no SYCL queue")
+        if self._sycl_queue is None:
+            self._sycl_queue = _dpctl.queue_at(self.native)
+        return self._sycl_queue
 
     def synchronize(self) -> None:
         """Blocks until the work queued so far has finished."""
@@ -147,7 +163,7 @@ class Device:
 
     @staticmethod
     def open(
-        name: str = "auto",
+        name: "str | SyclQueue" = "auto",
         *,
         budget: Size | None = None,
         initial_bytes: Size = 0,
@@ -156,12 +172,21 @@ class Device:
     ) -> "Device":
         """Opens "auto", "host", "cuda:0", "sycl:0", "opencl:1", "hip:0", or part of a product's name.
 
+        A dpctl.SyclQueue opens its device, in its context.
+
         `budget` is bytes, or text such as "8GiB", "80%" or "free". Options that are left out come from the
         PLIMSOLL_* variables, or join the device as it is. Those that differ from a device in use are an Error
         with ErrorCode.BUDGET_CONFLICT.
         """
         text = None if budget is None else budget_text(budget)
-        return Device(_core.open_device(name, text, parse_size(initial_bytes), debug, map_pages))
+        options = text, parse_size(initial_bytes), debug, map_pages
+        if isinstance(name, str):
+            return Device(_core.open_device(name, None, *options))
+        if not _dpctl.is_queue(name):
+            raise TypeError(
+                f"a device is opened by its name or a dpctl.SyclQueue, not by {type(name).__name__}"
+            )
+        return Device(_core.open_device("sycl", _dpctl.handle_of(name), *options))
 
     @staticmethod
     def list() -> DeviceList:
@@ -188,7 +213,7 @@ class Device:
         return Stream(self, _core.default_stream(self._core))
 
     def wrap_stream(self, stream: object) -> Stream:
-        """Another library's stream: an object of PyTorch, CuPy, Numba or PyOpenCL, which is kept alive.
+        """Another library's stream, which is kept alive: one of PyTorch, CuPy, Numba, PyOpenCL or dpctl.
 
         It may also be a bare handle, which must then outlive the result and all that is made with it.
         """
@@ -211,7 +236,16 @@ class Device:
         return stream
 
     def _foreign_handle(self, stream: object) -> int:
+        is_sycl = self.name.startswith("sycl:")
+        if _dpctl.is_queue(stream):
+            handle = _dpctl.handle_of(stream)
+            if not is_sycl:
+                raise InvalidArgument(f"{self.name} cannot use a SYCL queue: open the device from the queue")
+            _dpctl.device_of(handle)
+            return handle
         handle = _handle_of(stream)
+        if is_sycl and not isinstance(stream, SupportsIndex):
+            raise InvalidArgument(f"{self.name} can use a dpctl.SyclQueue, not {type(stream).__name__}")
         if handle != 0 and self.name.partition(":")[0] in ("host", "system"):
             raise InvalidArgument(f"{self.name} cannot use the stream of another device")
         return handle

@@ -83,7 +83,7 @@ def follow_budget(follower: Callable[[str], None]) -> None:
 
 
 def _open(index: int, budget: str | None) -> _core.Device:
-    return _core.open_device(f"cuda:{index}", budget, 0, None, None)
+    return _core.open_device(f"cuda:{index}", None, budget, 0, None, None)
 
 
 def device_as_it_is(index: int) -> _core.Device:

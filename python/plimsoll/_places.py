@@ -2,13 +2,13 @@
 
 import operator
 
-from . import _core
+from . import _core, _dpctl
 from ._device import Device, Stream, known_stream
 from ._errors import InvalidArgument
 from ._records import MemoryKind
 
 Place = tuple[int, int]
-CPU, CUDA, CUDA_HOST, ROCM, ROCM_HOST, CUDA_MANAGED = 1, 2, 3, 10, 11, 13
+CPU, CUDA, CUDA_HOST, ROCM, ROCM_HOST, CUDA_MANAGED, ONE_API = 1, 2, 3, 10, 11, 13, 14
 HOST: Place = (CPU, 0)
 ON_HOST = (CPU, CUDA_HOST, ROCM_HOST, CUDA_MANAGED)
 ON_GPU = {CUDA: "cuda", CUDA_MANAGED: "cuda", ROCM: "hip"}
@@ -16,7 +16,7 @@ _NO_ORDERING = -1
 
 
 def place_of(device: Device, kind: MemoryKind = "device") -> Place | None:
-    """None where other libraries could not use the memory."""
+    """None where other libraries could not use the memory, and for SYCL's, whose place needs dpctl."""
     driver, _, index = device.name.partition(":")
     if driver == "cuda":
         return (
@@ -26,6 +26,40 @@ def place_of(device: Device, kind: MemoryKind = "device") -> Place | None:
         return (ROCM_HOST, 0) if kind == "pinned" else (ROCM, int(index))
     is_on_host = device.info.host_accessible or kind in ("pinned", "managed")
     return HOST if is_on_host and device.info.has_pointers else None
+
+
+def is_sycl(stream: Stream) -> bool:
+    return stream.device.name.startswith("sycl:")
+
+
+def sycl_place_of(stream: Stream) -> Place:
+    try:
+        index = _dpctl.dlpack_index(stream.sycl_queue)
+    except ImportError as error:
+        raise BufferError(f"other libraries need dpctl to use the memory of {stream.device.name}") from error
+    if index is None:
+        raise BufferError(
+            "DLPack can name only a whole SYCL device in its default context: use dpnp.asarray, or copy_to"
+        )
+    return ONE_API, index
+
+
+def hand_over_on_sycl(memory: _core.Memory, stream: Stream, consumer: object) -> None:
+    """Does what `hand_over` does, for a consumer whose stream is a dpctl.SyclQueue."""
+    if consumer is None or consumer == _NO_ORDERING:
+        if consumer is None:
+            stream.synchronize()
+        # dpctl and dpnp name no queue, but keep an array alive until their work on it has finished.
+        index = _dpctl.dlpack_index(stream.sycl_queue)
+        if index is not None:
+            memory.add_user(stream.device.wrap_stream(_dpctl.default_queue(index))._core)
+    elif _dpctl.is_queue(consumer):
+        theirs = stream.device.wrap_stream(consumer)
+        theirs.wait_for(stream)
+        memory.add_user(theirs._core)
+    else:
+        raise InvalidArgument(f"a stream on {stream.device.name} is a dpctl.SyclQueue, not {consumer!r}")
+    memory.add_host_user()
 
 
 def number_of(stream: Stream) -> int:
