@@ -17,6 +17,7 @@ class SharedMemory;
 struct SharedRangeOptions {
   /// A GPU that gets pages of its own at the range's address, so that its kernels run at full speed. It joins
   /// whether or not it is among the devices. If it shares the host's memory, it works on the host's pages.
+  /// For an OpenCL GPU, all the devices must be of one context, and they take turns with the host.
   Device own_pages{};
   /// Shown by find_pointer. It is copied.
   std::string_view label{};
@@ -36,7 +37,8 @@ class PLIMSOLL_API SharedRange {
   [[nodiscard]] std::size_t size_bytes() const noexcept;
 
   /// Copy a part, by default all, from the host's pages to the GPU's own and back, in the order of a stream
-  /// of any device. Where no GPU has its own pages, nothing is copied.
+  /// of any device. Where no GPU has its own pages, nothing is copied. Where OpenCL devices take turns
+  /// with the host, the whole range changes sides, and the other side must leave it alone.
   void move_to_device(const Stream& stream, std::size_t offset = 0, std::size_t bytes = SIZE_MAX) const;
   void move_to_host(const Stream& stream, std::size_t offset = 0, std::size_t bytes = SIZE_MAX) const;
 

@@ -34,12 +34,12 @@ std::size_t SharedRange::size_bytes() const noexcept { return memory_ ? memory_-
 
 void SharedRange::move_to_device(const Stream& stream, std::size_t offset, std::size_t bytes) const {
   const detail::UnwindGuard guard;
-  memory_of(memory_).move(detail::stream_for_submission(stream), SharedMemory::Side::device, offset, bytes);
+  memory_of(memory_).move(detail::stream_for_submission(stream), Affinity::device, offset, bytes);
 }
 
 void SharedRange::move_to_host(const Stream& stream, std::size_t offset, std::size_t bytes) const {
   const detail::UnwindGuard guard;
-  memory_of(memory_).move(detail::stream_for_submission(stream), SharedMemory::Side::host, offset, bytes);
+  memory_of(memory_).move(detail::stream_for_submission(stream), Affinity::host, offset, bytes);
 }
 
 }  // namespace plimsoll

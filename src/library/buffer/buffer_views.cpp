@@ -33,6 +33,16 @@ void refuse_capture(const DeviceStream* stream) {
   }
 }
 
+/// Queues a region's change of sides behind all its uses, and as a use that every later one follows.
+void take_turn(const SharedMemory& region, Affinity side, Uses& uses) {
+  const ByteInterval whole{0, region.range().bytes};
+  MoveStreams move_streams{nullptr};
+  const DeviceStream stream = move_streams.on(*region.device(), region.range().bytes);
+  uses.hold_back(stream, whole, Intent::write);
+  const ScopeExit note{[&] { uses.add(WorkEnd::of(stream), whole, Intent::write); }};
+  region.move(stream, side, 0, SIZE_MAX);
+}
+
 }  // namespace
 
 ByteInterval BufferCore::interval_of(Part part) const {
@@ -145,6 +155,16 @@ BufferCore::Opened BufferCore::open(const DeviceStream* stream, Intent intent, P
     remove_view(ticket);
   }};
   if (replica.evictor != nullptr) replica.history.note_use(replica.evictor->tick());
+
+  if (const Affinity side = stream != nullptr ? Affinity::device : Affinity::host;
+      shared_ && shared_->turn().value_or(side) != side) {
+    if (views_.size() > 1) {
+      fail(ErrorCode::view_conflict,
+           "{} cannot be opened at {}: its devices take turns with the host, and the view from {} is open",
+           name(), describe_site(site), describe_site(views_.front().site));
+    }
+    take_turn(*shared_, side, replica.uses);
+  }
 
   const bool is_current = boost::icl::contains(replica.valid, interval);
   if (!is_current) {

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "library/driver/shared_space.hpp"
 #include "library/transfer/device_stream.hpp"
 
 namespace plimsoll::detail {
@@ -17,10 +19,10 @@ namespace plimsoll::detail {
 /// mapped over the same address for the host. Host and GPU have separate page tables, so each sees its own.
 /// To the GPU's driver the address always means its own pages, so copies reach the host's through a second
 /// mapping of the file.
+///
+/// Where one runtime can give all the devices one address, it owns a SharedAllocation instead.
 class SharedMemory {
  public:
-  enum class Side : std::uint8_t { device, host };
-
   /// `owner`, the GPU that gets its own pages, may be null.
   static std::shared_ptr<SharedMemory> create(std::size_t bytes,
                                               std::vector<std::shared_ptr<DeviceCore>> devices,
@@ -41,16 +43,25 @@ class SharedMemory {
     return owner_ ? owner_ : system_;
   }
 
-  [[nodiscard]] bool has_own_pages() const noexcept { return owner_ != nullptr; }
+  [[nodiscard]] bool has_own_pages() const noexcept { return owner_ != nullptr && !allocation_; }
+  /// Returns the side that has the memory, if host and devices take turns with it.
+  [[nodiscard]] std::optional<Affinity> turn() const noexcept {
+    return owner_ && allocation_ ? std::optional{allocation_->side()} : std::nullopt;
+  }
   [[nodiscard]] bool is_joined_by(const DeviceCore& device) const noexcept {
-    return &device == system_.get() ||
+    return (&device == system_.get() && !turn()) ||
            std::ranges::any_of(devices_, [&](const auto& each) { return each.get() == &device; });
   }
 
-  void move(const DeviceStream& stream, Side to, std::size_t offset, std::size_t bytes) const;
+  void move(const DeviceStream& stream, Affinity to, std::size_t offset, std::size_t bytes) const;
 
  private:
+  using Devices = std::vector<std::shared_ptr<DeviceCore>>;
+
   SharedMemory() = default;
+  // One of these two gives it its memory.
+  void take_pages(const Devices& devices);
+  void take_allocation(SharedSpace& space, SharingRule rule, const Devices& devices);
   void charge(DeviceCore& device, std::size_t bytes, const std::function<void()>& take);
   void give_own_pages(std::size_t bytes);
   void join(DeviceCore& device, Range pages);
@@ -61,7 +72,9 @@ class SharedMemory {
   std::string label_;
   std::shared_ptr<DeviceCore> system_;
   std::shared_ptr<DeviceCore> owner_;
-  std::vector<std::shared_ptr<DeviceCore>> devices_;
+  Devices devices_;
+  /// An entry of `undo_` owns it.
+  SharedAllocation* allocation_ = nullptr;
   /// The newest runs first.
   std::unique_ptr<std::vector<std::function<void()>>> undo_ =
       std::make_unique<std::vector<std::function<void()>>>();

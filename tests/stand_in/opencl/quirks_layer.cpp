@@ -3,9 +3,13 @@
 //     lazy        It backs buffers late, and all launches lack memory.
 //     calls_back  Releasing an event runs a callback, which waits for a thread that uses the queue.
 //     nvidia      Its devices are GPUs with the UUID of the first card of the stand-in for libcuda.
+//     discrete    Its devices are GPUs with their own memory. They work on copies of the host's pages, and
+//     have only
+//                 coarse-grained SVM, on which no command may work while any of it is mapped.
 //     tiles       Its devices are GPUs with 1 GiB, and each sub-device is a tile with half of that.
 
 #define CL_TARGET_OPENCL_VERSION 300
+#define CL_USE_DEPRECATED_OPENCL_1_2_APIS
 #include <CL/cl_layer.h>
 #include <dlfcn.h>
 
@@ -58,6 +62,38 @@ cl_int describe_as_tiled(cl_device_id device, cl_device_info what, size_t room, 
   return status;
 }
 
+cl_int describe_as_discrete(cl_device_id device, cl_device_info what, size_t room, void* answer,
+                            size_t* bytes) {
+  const cl_int status = below->clGetDeviceInfo(device, what, room, answer, bytes);
+  if (status != CL_SUCCESS || answer == nullptr) return status;
+  if (what == CL_DEVICE_TYPE) *static_cast<cl_device_type*>(answer) = CL_DEVICE_TYPE_GPU;
+  if (what == CL_DEVICE_HOST_UNIFIED_MEMORY) *static_cast<cl_bool*>(answer) = CL_FALSE;
+  if (what == CL_DEVICE_SVM_CAPABILITIES)
+    *static_cast<cl_bitfield*>(answer) = CL_DEVICE_SVM_COARSE_GRAIN_BUFFER;
+  return status;
+}
+
+void make_discrete(cl_icd_dispatch& table) {
+  static std::atomic<bool> is_mapped{false};
+  table.clGetDeviceInfo = describe_as_discrete;
+  table.clCreateBuffer = [](cl_context context, cl_mem_flags flags, auto... rest) {
+    if ((flags & CL_MEM_USE_HOST_PTR) != 0) flags ^= CL_MEM_USE_HOST_PTR | CL_MEM_COPY_HOST_PTR;
+    return below->clCreateBuffer(context, flags, rest...);
+  };
+  table.clEnqueueSVMMap = [](auto... arguments) {
+    return is_mapped.exchange(true) ? CL_INVALID_OPERATION : below->clEnqueueSVMMap(arguments...);
+  };
+  table.clEnqueueSVMUnmap = [](auto... arguments) {
+    return is_mapped.exchange(false) ? below->clEnqueueSVMUnmap(arguments...) : CL_INVALID_OPERATION;
+  };
+  table.clEnqueueNDRangeKernel = [](auto... arguments) {
+    return is_mapped ? CL_INVALID_OPERATION : below->clEnqueueNDRangeKernel(arguments...);
+  };
+  table.clEnqueueSVMMemFill = [](auto... arguments) {
+    return is_mapped ? CL_INVALID_OPERATION : below->clEnqueueSVMMemFill(arguments...);
+  };
+}
+
 }  // namespace
 
 extern "C" [[gnu::visibility("default")]] cl_int clGetLayerInfo(cl_layer_info param_name, size_t /*room*/,
@@ -79,6 +115,7 @@ extern "C" [[gnu::visibility("default")]] cl_int clInitLayer(cl_uint num_entries
     table.clEnqueueNDRangeKernel = [](auto...) -> cl_int { return CL_MEM_OBJECT_ALLOCATION_FAILURE; };
   if (quirk == "calls_back") table.clReleaseEvent = release_and_call_back;
   if (quirk == "nvidia") table.clGetDeviceInfo = describe_as_stand_in;
+  if (quirk == "discrete") make_discrete(table);
   if (quirk == "tiles") table.clGetDeviceInfo = describe_as_tiled;
   *num_entries_ret = num_entries < sizeof table / sizeof(void*) ? num_entries : sizeof table / sizeof(void*);
   *layer_dispatch_ret = &table;

@@ -4,6 +4,7 @@
 #include <plimsoll/size.hpp>
 
 #include "library/driver/opencl/opencl_order.hpp"
+#include "library/driver/opencl/opencl_svm.hpp"
 #include "support/base/scope_exit.hpp"
 
 namespace plimsoll::detail::ocl {
@@ -49,6 +50,10 @@ Owned<cl_mem> Arguments::bind(cl_kernel kernel, cl_uint index, Range room,
     set_value(kernel, index, cl_mem{});
   } else if (const auto pages = host_pages_->find(room.address)) {
     return bind_buffer(kernel, index, room, *pages);
+  } else if (const SvmRange* shared = SvmRange::find(room.address);
+             shared != nullptr && shared->belongs_to(*context_)) {
+    checked(api().clSetKernelArgSVMPointer, kernel, index, pointer);
+    if (model == Model::usm) let_follow_pointers(kernel);
   } else if (chunk && model == Model::buffers) {
     return bind_buffer(kernel, index, room, *chunk);
   } else if (chunk && model == Model::device_address) {

@@ -9,6 +9,7 @@
 #include "library/driver/opencl/opencl_arguments.hpp"
 #include "library/driver/opencl/opencl_context.hpp"
 #include "library/driver/opencl/opencl_order.hpp"
+#include "library/driver/opencl/opencl_svm.hpp"
 #include "library/driver/retired_queues.hpp"
 
 namespace plimsoll::detail::ocl {
@@ -70,7 +71,7 @@ class Queues {
   RetiredQueues retired_;
 };
 
-class OpenClDriver final : public Driver {
+class OpenClDriver final : public Driver, public SharedSpace {
  public:
   OpenClDriver(const Description& description, cl_context context, cl_device_id device, HeldBytes& held)
       : Driver{description.info, description.capabilities},
@@ -78,7 +79,9 @@ class OpenClDriver final : public Driver {
         memory_{context_, held},
         arguments_{context_},
         host_tasks_{context, description.facts.platform_name},
-        default_queue_{queues_.add(context_->make_queue())} {}
+        default_queue_{queues_.add(context_->make_queue())} {
+    provide({.shared_space = this});
+  }
 
   std::size_t free_bytes() override { return memory_.free_bytes(); }
   bool is_gone() noexcept override { return ocl::is_gone(); }
@@ -89,7 +92,22 @@ class OpenClDriver final : public Driver {
     return memory_.allocate_staging(bytes);
   }
 
-  ForeignMemory classify(Address address) override { return context_->classify(address); }
+  ForeignMemory classify(Address address) override {
+    const SvmRange* shared = SvmRange::find(address);
+    if (shared == nullptr) return context_->classify(address);
+    if (shared->side() == Affinity::host) return ForeignMemory::unknown;
+    return shared->belongs_to(*context_) ? ForeignMemory::device : ForeignMemory::other_device;
+  }
+
+  bool can_share(const Driver& member, std::size_t bytes, SharingRule rule) const override {
+    const auto* other = dynamic_cast<const OpenClDriver*>(&member);
+    return other != nullptr && other->context_->handle() == context_->handle() &&
+           SvmRange::suits(*other->context_, bytes, rule);
+  }
+  std::unique_ptr<SharedAllocation> allocate_shared(std::size_t bytes, SharingRule rule) override {
+    return std::make_unique<SvmRange>(context_, bytes, rule);
+  }
+
   std::shared_ptr<void> reach_host_pages(Range range) override { return arguments_.reach(range); }
   std::shared_ptr<void> bind_argument(void* kernel, unsigned index, Address address,
                                       std::size_t room_bytes) override {

@@ -39,4 +39,8 @@ if(OpenCL_FOUND)
   plimsoll_test(opencl_small_device ON pocl CASES small_device COMMAND plimsoll_tests ENVIRONMENT POCL_MEMORY_LIMIT=1)
   plimsoll_test(opencl_tiles ON pocl CASES tiles COMMAND plimsoll_tests
                 ENVIRONMENT OPENCL_LAYERS=$<TARGET_FILE:quirks_layer> QUIRK=tiles POCL_MAX_PTHREAD_COUNT=2)
+  set(two_devices "POCL_DEVICES=pthread pthread")
+  plimsoll_test(opencl_svm_at_once ON pocl CASES svm COMMAND plimsoll_tests ENVIRONMENT ${two_devices})
+  plimsoll_test(opencl_svm_in_turns ON pocl CASES svm COMMAND plimsoll_tests
+                ENVIRONMENT ${two_devices} OPENCL_LAYERS=$<TARGET_FILE:quirks_layer> QUIRK=discrete)
 endif()
