@@ -1,7 +1,8 @@
 // The time of each sparse operation on CSC, one-based and unsorted input, relative to the same matrix in
 // sorted, zero-based CSR. Then the time of the conversions, relative to a plain copy of the dense matrix.
 //
-// Usage: bench_math_formats [DEVICE [ROWS]]
+// Usage: bench_math_formats [DEVICE [ROWS [SECONDS]]]
+// Each figure is the best that was seen in about so many seconds. A busy machine needs more.
 
 #include <fmt/format.h>
 
@@ -166,11 +167,11 @@ class Runner {
 };
 
 /// The formats take turns, so that a busy machine slows them alike.
-std::string compare(std::vector<Runner>& runners) {
+std::string compare(std::vector<Runner>& runners, double seconds) {
   const double once = runners[0].seconds(1);
   const int runs = std::clamp(static_cast<int>(0.002 / once), 1, 20);
   std::vector<double> best(runners.size(), HUGE_VAL);
-  for (int round = 0; round < 3 || (round < 20 && round * runs * once < 0.04); ++round) {
+  for (int round = 0; round < 3 || round * runs * once < seconds; ++round) {
     for (std::size_t i = 0; i < runners.size(); ++i) best[i] = std::min(best[i], runners[i].seconds(runs));
   }
   const double expected = runners[0].sum();
@@ -183,7 +184,7 @@ std::string compare(std::vector<Runner>& runners) {
   return cells;
 }
 
-void measure(const pl::Stream& stream, const GeneratedMatrix& matrix) {
+void measure(const pl::Stream& stream, const GeneratedMatrix& matrix, double seconds) {
   const GeneratedMatrix triangle = bench::lower_triangle(matrix);
   std::array<std::vector<Stored>, 2> stored;
   for (const Format& format : formats) {
@@ -198,7 +199,7 @@ void measure(const pl::Stream& stream, const GeneratedMatrix& matrix) {
       for (const Stored& a : stored[each.is_on_triangle ? 1 : 0])
         runners.emplace_back(stream, each, a, input, is_promised);
       fmt::print("| {} | {} | {} |{}\n", matrix.name, is_promised ? "Yes" : "No", each.name,
-                 compare(runners));
+                 compare(runners, seconds));
     }
   }
 }
@@ -237,13 +238,14 @@ void measure_conversions(const pl::Stream& stream, int size) {
 int main(int count, char** arguments) try {
   const pl::Device device = pl::Device::open(count > 1 ? arguments[1] : "auto");
   const int rows = count > 2 ? std::stoi(arguments[2]) : 1'000'000;
+  const double seconds = count > 3 ? std::stod(arguments[3]) : 0.03;
   const pl::Stream stream = device.make_stream();
   fmt::print("{}, about {} rows, in double precision.\n\n| Matrix | `assumes_unchanged` | Operation |",
              device.info().name, rows);
   for (const Format& format : formats) fmt::print(" {} |", format.name);
   fmt::print("\n|---|---|---|---|---|---|---|---|\n");
-  measure(stream, bench::poisson_matrix(3, rows));
-  measure(stream, bench::random_matrix(rows, 12, 1));
+  measure(stream, bench::poisson_matrix(3, rows), seconds);
+  measure(stream, bench::random_matrix(rows, 12, 1), seconds);
   measure_conversions(stream, 8 * static_cast<int>(std::sqrt(rows)));
 } catch (const std::exception& error) {
   fmt::print(stderr, "bench_math_formats: {}\n", error.what());
