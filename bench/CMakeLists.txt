@@ -56,6 +56,16 @@ if(PLIMSOLL_HAS_MKL)
 endif()
 
 if(PLIMSOLL_HAS_MKL AND mkl_sparse_library)
+  # These two count on Intel's simulated cards, which come with the tests.
+  add_executable(bench_onemkl_operations onemkl_operations.cpp)
+  add_executable(bench_onemkl_feti onemkl_feti.cpp)
+  target_link_libraries(bench_onemkl_feti PRIVATE ${mkl_sparse_library} onemkl)
+  foreach(name bench_onemkl_operations bench_onemkl_feti)
+    target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+    target_link_libraries(${name} PRIVATE plimsoll ${CMAKE_DL_LIBS})
+    target_compile_options(${name} PRIVATE -O0) # Nothing is timed.
+  endforeach()
+
   add_library(opencl_allocations MODULE opencl_allocations.cpp)
   target_include_directories(opencl_allocations SYSTEM PRIVATE ${sycl_root}/include)
   add_executable(bench_math_sycl math_sycl.cpp math_sycl_sparse.cpp)

@@ -1,12 +1,13 @@
 #pragma once
 
 // Workspace from the heap, for programs that call oneMKL themselves. For its calls that take none, such as
-// the sparse ones, see math::keep_headroom.
+// the sparse ones, see onemkl_memory.hpp.
 
 #include <oneapi/mkl/dft.hpp>
 #include <oneapi/mkl/exceptions.hpp>
 #include <plimsoll/array.hpp>
 #include <plimsoll/math/vendor.hpp>
+#include <plimsoll/onemkl_memory.hpp>
 #include <plimsoll/sycl.hpp>
 #include <string>
 #include <vector>

@@ -15,6 +15,7 @@ if(TARGET hip_stand_in)
   add_dependencies(plimsoll_tests hip_stand_in recent_hip_stand_in)
 endif()
 
+add_subdirectory(driver/intel)
 add_subdirectory(driver/opencl)
 add_subdirectory(driver/sycl)
 add_subdirectory(math)

@@ -5,6 +5,7 @@
 
 #include "library/driver/sycl/sycl_module.hpp"
 #include "library/math/host/plans.hpp"
+#include "library/onemkl/onemkl_allocator.hpp"
 #include "support/base/error.hpp"
 #include "support/os/fork.hpp"
 #include "support/os/process.hpp"
@@ -148,6 +149,12 @@ VendorObject DeviceMath::set_up(std::string_view name, const std::function<std::
 
 // It leaves far more than it takes, as a program that has planned its budget still needs what is free now.
 bool DeviceMath::has_room_for(std::size_t bytes) { return device_.would_fit(32 * bytes, {}); }
+
+onemkl::Need DeviceMath::lend_to_onemkl(const LoanTerms& terms, const std::function<void()>& calls) {
+  const auto loan = std::make_shared<OnemklLoan>(device_, terms);
+  with_onemkl_loan(loan, calls);
+  return loan->need();
+}
 
 void DeviceMath::await(const Call& call) const {
   if (call.events != nullptr) {

@@ -5,11 +5,12 @@
 
 #include "library/device/device_core.hpp"
 #include "library/math/backend.hpp"
+#include "library/onemkl/onemkl_lender.hpp"
 
 namespace plimsoll::detail {
 
 /// The math of one device: its back end, with the handles that all operations share. Thread-safe.
-class DeviceMath final : public BackendServices {
+class DeviceMath final : public BackendServices, public OnemklLender {
  public:
   /// Throws if the device's driver has no math.
   static std::shared_ptr<DeviceMath> of(DeviceCore& device);
@@ -20,6 +21,7 @@ class DeviceMath final : public BackendServices {
   [[nodiscard]] Driver& driver() const noexcept override { return device_.driver(); }
   VendorObject set_up(std::string_view name, const std::function<std::shared_ptr<void>()>& make) override;
   [[nodiscard]] bool has_room_for(std::size_t bytes) override;
+  onemkl::Need lend_to_onemkl(const LoanTerms& terms, const std::function<void()>& calls) override;
 
   [[nodiscard]] Backend& backend() const noexcept { return *backend_; }
   /// Blocks until the call's work so far has finished.

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <link.h>
+#include <sys/auxv.h>
 
 #include <array>
 #include <climits>
@@ -62,7 +63,9 @@ std::string own_binary_path() {
   Dl_info symbol{};
   link_map* binary = nullptr;
   dladdr1(&own_byte, &symbol, reinterpret_cast<void**>(&binary), RTLD_DL_LINKMAP);
-  if (binary == nullptr || *binary->l_name == '\0') return "/proc/self/exe";
+  if (binary == nullptr) return "/proc/self/exe";
+  // If the program was named as an argument of the loader, the kernel takes the loader for the program.
+  if (*binary->l_name == '\0') return getauxval(AT_BASE) == 0 ? symbol.dli_fname : "/proc/self/exe";
   void* const handle = handle_if_loaded(binary->l_name);
   std::array<char, PATH_MAX> folder{};
   if (handle == nullptr || dlinfo(handle, RTLD_DI_ORIGIN, folder.data()) != 0) return binary->l_name;

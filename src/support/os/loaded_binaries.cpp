@@ -125,23 +125,32 @@ bool LoadedBinary::has_text(std::string_view text) const noexcept {
   });
 }
 
-std::vector<std::string> LoadedBinary::imports(std::string_view start) const {
+std::vector<LoadedBinary::Reference> LoadedBinary::references(std::string_view start) const {
   const auto* symbols = dynamic_table<Elf64_Sym>(*this, DT_SYMTAB);
   const auto* texts = dynamic_table<char>(*this, DT_STRTAB);
-  std::vector<std::string> names;
+  std::vector<Reference> found;
   // Nothing says how many symbols there are, but each import has a relocation.
   const auto add = [&](std::int64_t table, std::int64_t size, std::size_t first) {
     const auto* relocations = dynamic_table<Elf64_Rela>(*this, table);
     const std::size_t count = dynamic_value(*this, size) / sizeof(Elf64_Rela);
     for (std::size_t index = first; index < count; ++index) {
       const Elf64_Sym& symbol = symbols[ELF64_R_SYM(relocations[index].r_info)];
-      if (symbol.st_shndx == SHN_UNDEF && std::string_view{texts + symbol.st_name}.starts_with(start))
-        names.emplace_back(texts + symbol.st_name);
+      const char* const text = texts + symbol.st_name;
+      if (std::string_view{text}.starts_with(start))
+        found.push_back({text, bias + relocations[index].r_offset, symbol.st_shndx == SHN_UNDEF});
     }
   };
   add(DT_JMPREL, DT_PLTRELSZ, 0);
   // The first ones name no symbol, and may be millions.
   add(DT_RELA, DT_RELASZ, dynamic_value(*this, DT_RELACOUNT));
+  return found;
+}
+
+std::vector<std::string> LoadedBinary::imports(std::string_view start) const {
+  std::vector<std::string> names;
+  for (const Reference& reference : references(start)) {
+    if (reference.is_import) names.emplace_back(reference.symbol);
+  }
   return names;
 }
 

@@ -29,6 +29,16 @@ struct LoadedBinary {
   [[nodiscard]] std::string build_id() const;
   /// Whether the text is among its constants.
   [[nodiscard]] bool has_text(std::string_view text) const noexcept;
+
+  /// A place that the loader fills with the address of a symbol.
+  struct Reference {
+    const char* symbol;
+    Address slot;
+    /// The binary does not define the symbol itself.
+    bool is_import;
+  };
+  /// Returns those to the symbols with that start.
+  [[nodiscard]] std::vector<Reference> references(std::string_view start) const;
   /// Returns the symbols with that start that it takes from other binaries. One may be there twice.
   [[nodiscard]] std::vector<std::string> imports(std::string_view start) const;
 };

@@ -17,10 +17,11 @@ namespace {
 
 plimsoll::test::IntelSimulation& state = plimsoll_intel_simulation;
 
-/// oneMKL runs this kernel once, and copies its answer to the host. Without one it would take a slow path
-/// that real cards do not take.
+/// oneMKL runs this kernel once. Without an answer it would take a slow path that real cards do not take.
 constexpr const char* probe_kernel = "binary_test";
-std::atomic<bool> is_probing{false};
+/// The next copy of one number fetches the answer. On an integrated card the kernel writes to the host instead.
+std::atomic<bool> awaits_answer{false};
+std::atomic<ze_context_handle_t> last_context{nullptr};
 
 /// Intel's own entries.
 template <class Table>
@@ -67,6 +68,14 @@ std::string name_of(ze_kernel_handle_t kernel) {
   return name;
 }
 
+/// It is given each argument of the probe that may be a pointer.
+void answer_probe(int* argument) {
+  ze_memory_allocation_properties_t memory{};
+  intel<ze_mem_dditable_t>.pfnGetAllocProperties(last_context, argument, &memory, nullptr);
+  if (memory.type == ZE_MEMORY_TYPE_HOST) *argument = 1;
+  if (memory.type == ZE_MEMORY_TYPE_DEVICE) awaits_answer = true;
+}
+
 }  // namespace
 
 // NOLINTBEGIN(readability-identifier-naming,readability-inconsistent-declaration-parameter-name)
@@ -93,20 +102,25 @@ ze_result_t zeGetCommandListProcAddrTable(ze_api_version_t version, ze_command_l
   using Table = ze_command_list_dditable_t;
   return get_table(__func__, version, table, [=] {
     table->pfnHostSynchronize = wait;
-    table->pfnAppendLaunchKernel = [](auto list, ze_kernel_handle_t kernel, auto... rest) {
+    table->pfnAppendLaunchKernel = [](auto... arguments) {
       ++state.kernel_launches;
-      if (name_of(kernel).starts_with(probe_kernel)) is_probing = true;
-      return intel<Table>.pfnAppendLaunchKernel(list, kernel, rest...);
+      return intel<Table>.pfnAppendLaunchKernel(arguments...);
     };
     table->pfnAppendMemoryCopy = [](auto list, void* to, const void* from, std::size_t bytes, auto... rest) {
-      if (bytes == sizeof(int) && is_probing.exchange(false)) *static_cast<int*>(to) = 1;
+      if (bytes == sizeof(int) && awaits_answer.exchange(false)) *static_cast<int*>(to) = 1;
       return intel<Table>.pfnAppendMemoryCopy(list, to, from, bytes, rest...);
     };
   });
 }
 
 ze_result_t zeGetKernelProcAddrTable(ze_api_version_t version, ze_kernel_dditable_t* table) {
-  return get_table(__func__, version, table, [] {});
+  return get_table(__func__, version, table, [=] {
+    table->pfnSetArgumentValue = [](auto kernel, auto index, std::size_t bytes, const void* value) {
+      if (bytes == sizeof(void*) && value != nullptr && name_of(kernel).starts_with(probe_kernel))
+        answer_probe(*static_cast<int* const*>(value));
+      return intel<ze_kernel_dditable_t>.pfnSetArgumentValue(kernel, index, bytes, value);
+    };
+  });
 }
 
 ze_result_t zeGetDeviceProcAddrTable(ze_api_version_t version, ze_device_dditable_t* table) {
@@ -129,6 +143,7 @@ ze_result_t zeGetMemProcAddrTable(ze_api_version_t version, ze_mem_dditable_t* t
   using Table = ze_mem_dditable_t;
   return get_table(__func__, version, table, [=] {
     table->pfnAllocDevice = [](auto context, auto kind, std::size_t bytes, auto... rest) {
+      last_context = context;
       return counted(intel<Table>.pfnAllocDevice(context, kind, bytes, rest...), state.device_allocations,
                      state.device_bytes, bytes);
     };
@@ -137,6 +152,7 @@ ze_result_t zeGetMemProcAddrTable(ze_api_version_t version, ze_mem_dditable_t* t
                      state.device_allocations, state.device_bytes, bytes);
     };
     table->pfnAllocHost = [](auto context, auto kind, std::size_t bytes, auto... rest) {
+      last_context = context;
       return counted(intel<Table>.pfnAllocHost(context, kind, bytes, rest...), state.host_allocations,
                      state.host_bytes, bytes);
     };

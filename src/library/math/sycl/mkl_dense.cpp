@@ -3,7 +3,7 @@
 
 #include "library/math/sycl/factor_kernels.hpp"
 #include "library/math/sycl/mkl_errors.hpp"
-#include "library/math/sycl/plans.hpp"
+#include "library/math/sycl/mkl_memory.hpp"
 
 namespace plimsoll::detail::sycl_math {
 namespace {
@@ -171,13 +171,18 @@ void add_one_group(ChainedPlan& plan, const SyclDevice& target, const math::Desc
 
 }  // namespace
 
-void plan_blas(ChainedPlan& plan, const math::Description& d) {
+void plan_blas(ChainedPlan& plan, const SyclDevice& target, const math::Description& d) {
+  const math::Needs needs{.algorithm = "onemkl",
+                          .scratch_bytes = mkl_temporary_bytes(target, d),
+                          .vendor_bytes = prepare_mkl(target, d)};
   with_mkl_type(d.scalar, [&]<class T>(T) {
-    plan.add({"onemkl"}, [d](Chain& chain, const Call& call) {
+    plan.add(needs, [d, &target, bytes = needs.scratch_bytes](Chain& chain, const Call& call) {
       // Given no events, oneMKL computes a processor's dot at once, ahead of what is in an in-order queue.
       if (d.kind == math::Kind::dot) chain.spell_out();
-      chain.then([&](const Events& after) {
-        return in_mkl([&] { return BlasCall<T>{d, call, chain.queue(), after}.submit(); });
+      run_in_scratch(target, chain, {address_of(call.scratch), bytes}, [&] {
+        chain.then([&](const Events& after) {
+          return in_mkl([&] { return BlasCall<T>{d, call, chain.queue(), after}.submit(); });
+        });
       });
     });
   });
@@ -192,8 +197,10 @@ void plan_factorisation(ChainedPlan& plan, const SyclDevice& target, const math:
       return is_mirrored(a) ? mkl::lapack::potrf_scratchpad_size<T>(queue, triangle_of(a), a.rows, a.leading)
                             : mkl::lapack::getrf_scratchpad_size<T>(queue, a.rows, a.rows, a.leading);
     });
-    plan.add({"onemkl", bytes_of(d.scalar, size)},
-             [=](Chain& chain, const Call& call) { in_mkl([&] { factorise<T>(chain, a, call, size); }); });
+    prepare_mkl(target, d);
+    plan.add({"onemkl", bytes_of(d.scalar, size)}, [=, &target](Chain& chain, const Call& call) {
+      run_in_scratch(target, chain, {}, [&] { in_mkl([&] { factorise<T>(chain, a, call, size); }); });
+    });
   });
 }
 

@@ -2,7 +2,7 @@
 
 #include "library/driver/sycl/module/sycl_queue.hpp"
 #include "library/math/sycl/mkl_errors.hpp"
-#include "library/math/sycl/plans.hpp"
+#include "library/math/sycl/mkl_memory.hpp"
 
 namespace plimsoll::detail::sycl_math {
 namespace {
@@ -99,17 +99,34 @@ class Transform {
 template <class Real, dft::domain Domain>
 void add_transform(ChainedPlan& plan, const SyclDevice& target, const math::Fft& fft) {
   using Made = Transform<Real, Domain>;
+  onemkl::Need need;
   const VendorObject made = target.services.set_up("oneMKL FFT tables", [&] {
-    return sycl_runtime::checked("set an FFT up", [&] {
-      return in_mkl([&] { return sycl_runtime::own<Made>(target.default_queue(), fft); });
-    });
+    std::shared_ptr<Made> transform;
+    const auto make = [&] {
+      transform = sycl_runtime::checked("set an FFT up", [&] {
+        return in_mkl([&] { return sycl_runtime::own<Made>(target.default_queue(), fft); });
+      });
+    };
+    // On a processor the tables come from malloc, where set_up sees them.
+    if (target.is_cpu) {
+      make();
+    } else {
+      need = set_up_in_heap(target, make);
+    }
+    return transform;
   });
   const auto transform = std::static_pointer_cast<Made>(made.object);
-  plan.add({.algorithm = "onemkl", .state_bytes = transform->workspace_bytes(), .vendor_bytes = made.bytes},
-           [transform](Chain& chain, const Call& call) {
+  plan.add({.algorithm = "onemkl",
+            .state_bytes = transform->workspace_bytes(),
+            .vendor_bytes = made.bytes + need.workspace_bytes + need.shared_bytes + need.buffer_bytes},
+           [transform, &target](Chain& chain, const Call& call) {
+             const auto submit = [&] {
+               chain.then([&](const Events& after) {
+                 return in_mkl([&] { return transform->submit(call, after); });
+               });
+             };
              chain.spell_out();
-             chain.then(
-                 [&](const Events& after) { return in_mkl([&] { return transform->submit(call, after); }); });
+             run_in_scratch(target, chain, {}, submit);
              chain.rejoin();
            });
 }

@@ -96,7 +96,7 @@ void plan_spgemm(ChainedPlan& plan, const SyclDevice& target, const math::Descri
 void plan_spadd(ChainedPlan& plan, const SyclDevice& target, const math::Description& d);
 void plan_transpose(ChainedPlan& plan, const SyclDevice& target, const math::Description& d);
 // These need oneMKL.
-void plan_blas(ChainedPlan& plan, const math::Description& d);
+void plan_blas(ChainedPlan& plan, const SyclDevice& target, const math::Description& d);
 void plan_factorisation(ChainedPlan& plan, const SyclDevice& target, const math::Description& d);
 void plan_fft(ChainedPlan& plan, const SyclDevice& target, const math::Description& d);
 

@@ -114,7 +114,7 @@ class SyclBackend final : public Backend {
       case lu:
       case cholesky: return plan_factorisation(made, target_, d);
       case fft: return plan_fft(made, target_, d);
-      default: return plan_blas(made, d);
+      default: return plan_blas(made, target_, d);
 #else
       default:
         fail(

@@ -79,8 +79,15 @@ std::optional<TracedBlock> new_memory_object(const Invocation& call, Event::Sour
   Handle context = call.at<Handle>(0);
   const queues::Device* const device = state().devices().of_context(context);
   if (device == nullptr) return std::nullopt;
-  return queues::new_object(context, *device, source, (flags & use_host_pointer) != 0,
-                            (flags & allocate_on_host) != 0);
+  // DPC++ offers the program's memory to an integrated GPU too, but Level Zero makes a copy of it.
+  const bool is_lent = (flags & use_host_pointer) != 0 && state().runtime().is_processor(device->handle);
+  return queues::new_object(context, *device, source, is_lent, (flags & allocate_on_host) != 0);
+}
+
+/// Returns the flags that put a buffer or an image in host memory.
+Uint flags_for_host(const Invocation& call) {
+  const Uint flags = call.at<Uint>(1);
+  return (flags & use_host_pointer) != 0 ? flags : flags | allocate_on_host;
 }
 
 void release_made_object(void* object) { functions.memory_release(object); }
@@ -108,7 +115,7 @@ void begin_buffer(Invocation& call) {
 
 void end_buffer(Invocation& call) {
   finish_block(call, 4, release_made_object, [&](const TracedBlock& block, void** buffer) {
-    return functions.buffer_create(call.at<Handle>(0), call.at<Uint>(1) | allocate_on_host, block.bytes,
+    return functions.buffer_create(call.at<Handle>(0), flags_for_host(call), block.bytes,
                                    call.at<const void*>(3), buffer);
   });
   if (call.has_succeeded() || call.at<Handle*>(4) == nullptr) return;
@@ -123,7 +130,7 @@ void end_image(Invocation& call) {
   block->bytes = queues::InfoQuery{functions.memory_info, memory_bytes}.value<Size>(*call.at<Handle*>(5));
   reserve_block(call, std::move(*block), true);
   finish_block(call, 5, release_made_object, [&](const TracedBlock& /*block*/, void** image) {
-    return functions.image_create(call.at<Handle>(0), call.at<Uint>(1) | allocate_on_host,
+    return functions.image_create(call.at<Handle>(0), flags_for_host(call),
                                   call.at<const void*>(2), call.at<const void*>(3), call.at<void*>(4), image);
   });
 }

@@ -1,0 +1,124 @@
+#include "library/onemkl/onemkl_loan.hpp"
+
+#include <algorithm>
+#include <plimsoll/size.hpp>
+
+#include "library/device/device_core.hpp"
+#include "support/base/error.hpp"
+
+namespace plimsoll::detail {
+
+void OnemklLoan::begin_calls() {
+  const std::lock_guard lock{mutex_};
+  if (has_ended_) fail(ErrorCode::invalid_argument, "the workspace for oneMKL has ended");
+  drop_freed();
+  may_be_in_use_ = true;
+}
+
+std::size_t OnemklLoan::first_gap(std::size_t bytes) const noexcept {
+  std::size_t start = 0;
+  for (const auto& [offset, part] : parts_) {
+    if (offset - start >= bytes) break;
+    start = offset + part.bytes;
+  }
+  return start;
+}
+
+std::size_t OnemklLoan::sum_of_live() const noexcept {
+  std::size_t sum = 0;
+  for (const auto& [offset, part] : parts_) sum += part.is_freed ? 0 : part.requested_bytes;
+  return sum;
+}
+
+void OnemklLoan::drop_freed() noexcept {
+  if (std::erase_if(parts_, [](const auto& each) { return each.second.is_freed; }) != 0) may_be_in_use_ = true;
+}
+
+bool OnemklLoan::await_frees(std::unique_lock<std::mutex>& lock, const std::function<bool()>& is_enough) {
+  const auto look = [&] {
+    drop_freed();
+    return is_enough();
+  };
+  if (look()) return true;
+  lock.unlock();
+  terms_.wait_for_work();
+  lock.lock();
+  // oneMKL frees in host tasks, which can run a moment after the queue's work has ended.
+  freed_.wait_for(lock, std::chrono::seconds{1}, [&] { return look() || parts_.empty(); });
+  return look();
+}
+
+OnemklLoan::Place OnemklLoan::place(std::size_t bytes, std::size_t alignment) {
+  const std::size_t capacity = terms_.memory.bytes;
+  // With this padding a block can be aligned wherever the memory lies. oneMKL's sizes can be absurd.
+  const std::size_t padded =
+      align_up(std::min(bytes, SIZE_MAX / 4), granule_bytes) + (alignment - granule_bytes);
+  const auto fits = [&] { return first_gap(padded) + padded <= capacity; };
+
+  std::unique_lock lock{mutex_};
+  if (!fits() && capacity != 0) drop_freed();
+  if (!terms_.may_use_heap && (has_ended_ || padded > capacity || !await_frees(lock, fits))) {
+    const std::size_t needed = first_gap(padded) + padded;
+    throw OutOfMemory{{bytes, capacity, needed},
+                      fmt::format("oneMKL asked for {} bytes and has {} already, so its workspace of {} bytes "
+                                  "is too small. It needs at least {}: onemkl::measure tells how much in all",
+                                  bytes, sum_of_live(), capacity, needed)};
+  }
+  const std::size_t offset = first_gap(padded);
+  parts_.emplace(offset, Part{padded, bytes});
+  need_.workspace_bytes = std::max(need_.workspace_bytes, offset + padded);
+  if (offset + padded > capacity) return {offset, 0};
+
+  if (may_be_in_use_) {
+    // oneMKL takes new memory to be idle, and on a processor it writes to it at once.
+    lock.unlock();
+    try {
+      terms_.wait_for_work();
+    } catch (...) {
+      release(offset, false);
+      throw;
+    }
+    lock.lock();
+    may_be_in_use_ = false;
+  }
+  return {offset, align_up(terms_.memory.address + offset, alignment)};
+}
+
+void OnemklLoan::release(std::size_t offset, bool is_late) noexcept {
+  const std::lock_guard lock{mutex_};
+  if (is_late) {
+    parts_.find(offset)->second.is_freed = true;
+  } else {
+    parts_.erase(offset);
+    may_be_in_use_ = true;
+  }
+  freed_.notify_all();
+}
+
+void OnemklLoan::add(std::size_t onemkl::Need::* sum, std::size_t bytes) noexcept {
+  const std::lock_guard lock{mutex_};
+  need_.*sum += bytes;
+}
+
+onemkl::Need OnemklLoan::need() const {
+  const std::lock_guard lock{mutex_};
+  return need_;
+}
+
+std::size_t OnemklLoan::live_bytes() const {
+  const std::lock_guard lock{mutex_};
+  return sum_of_live();
+}
+
+void OnemklLoan::end() {
+  std::unique_lock lock{mutex_};
+  if (!await_frees(lock, [&] { return parts_.empty(); })) {
+    fail(ErrorCode::invalid_argument,
+         "oneMKL still has {} bytes in the workspace at {}, which therefore stays lent: first release the "
+         "sparse handles and destroy the DFT descriptors that were used in it",
+         sum_of_live(), pointer_to(terms_.memory.address));
+  }
+  has_ended_ = true;
+}
+
+}  // namespace plimsoll::detail
