@@ -103,7 +103,8 @@ sycl::event SyclQueue::barrier() {
 // answers with its last command, which then has a wait list. That will not do: an empty command group there
 // counts as finished while the commands before it still run.
 std::optional<sycl::event> SyclQueue::native_end() {
-  if (!is_ordered_) return std::nullopt;
+  // On Level Zero the marker blocks the caller until the queue is empty.
+  if (!is_ordered_ || get_backend() == sycl::backend::ext_oneapi_level_zero) return std::nullopt;
   return sycl_runtime::checked("queue a marker", [&] {
     std::optional<sycl::event> last = ext_oneapi_get_last_event();
     return last && last->get_wait_list().empty() ? last : std::nullopt;
