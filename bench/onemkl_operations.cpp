@@ -52,11 +52,14 @@ class Shapes {
             math::spmv<float>(sparse),
             math::spmm<float>(sparse, plain(k, n), plain(m, n)),
             math::sptranspose<float>(sparse),
-            math::fft<float>({.lengths = {m * 16}, .batch = stride})};
+            math::fft<float>({.lengths = {m * 16}, .batch = stride}),
+            math::fft<float>({.lengths = {small, std::min<std::int64_t>(n, 3000)}})};
   }
 
  private:
-  std::int64_t pick(std::int64_t count) { return std::uniform_int_distribution<std::int64_t>{0, count - 1}(dice_); }
+  std::int64_t pick(std::int64_t count) {
+    return std::uniform_int_distribution<std::int64_t>{0, count - 1}(dice_);
+  }
   std::int64_t size() {
     constexpr std::array<std::int64_t, 10> sizes{1, 7, 65, 257, 600, 1024, 2049, 3000, 4096, 8000};
     return sizes.at(static_cast<std::size_t>(pick(sizes.size())));
@@ -87,7 +90,7 @@ int main(int count, char** arguments) {
   setenv("UR_L0_DISABLE_USM_ALLOCATOR", "1", 1);
   const long rounds = count > 1 ? std::strtol(arguments[1], nullptr, 10) : 24;
   const auto device = plimsoll::Device::open("sycl:0");
-  plimsoll::test::Survey survey{device, std::size_t{1} << 30U};
+  plimsoll::test::Survey survey{device.make_stream(), std::size_t{1} << 30U};
   Shapes shapes;
   std::map<Kind, Row> rows;
   for (long round = 0; round < rounds; ++round) {
@@ -107,18 +110,19 @@ int main(int count, char** arguments) {
       row.runs_that_pin += excess.pinned_bytes != 0 ? 1 : 0;
       row.most_scratch_bytes = std::max(row.most_scratch_bytes, excess.needs.scratch_bytes);
       if (excess.is_none()) continue;
-      std::printf("%s in round %ld declared %zu bytes, and took %zu from the heap and %zu times from the driver\n",
-                  name_of(description.kind).data(), round, excess.needs.scratch_bytes, excess.heap_bytes,
-                  excess.driver_allocations);
+      std::printf(
+          "%s in round %ld declared %zu bytes, and took %zu from the heap and %zu times from the driver\n",
+          name_of(description.kind).data(), round, excess.needs.scratch_bytes, excess.heap_bytes,
+          excess.driver_allocations);
     }
   }
 
-  std::printf("%-16s %5s %19s %17s %15s %14s\n", "operation", "runs", "driver allocations", "runs in the heap",
-              "runs that pin", "most scratch");
+  std::printf("%-16s %5s %19s %17s %15s %14s\n", "operation", "runs", "driver allocations",
+              "runs in the heap", "runs that pin", "most scratch");
   std::size_t faults = 0;
   for (const auto& [kind, row] : rows) {
-    std::printf("%-16s %5zu %19zu %17zu %15zu %14zu\n", name_of(kind).data(), row.runs, row.driver_allocations,
-                row.runs_in_heap, row.runs_that_pin, row.most_scratch_bytes);
+    std::printf("%-16s %5zu %19zu %17zu %15zu %14zu\n", name_of(kind).data(), row.runs,
+                row.driver_allocations, row.runs_in_heap, row.runs_that_pin, row.most_scratch_bytes);
     faults += row.driver_allocations + row.runs_in_heap;
   }
   return faults == 0 ? 0 : 1;

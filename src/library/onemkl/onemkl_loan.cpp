@@ -5,6 +5,7 @@
 
 #include "library/device/device_core.hpp"
 #include "support/base/error.hpp"
+#include "support/base/scope_exit.hpp"
 
 namespace plimsoll::detail {
 
@@ -31,7 +32,15 @@ std::size_t OnemklLoan::sum_of_live() const noexcept {
 }
 
 void OnemklLoan::drop_freed() noexcept {
-  if (std::erase_if(parts_, [](const auto& each) { return each.second.is_freed; }) != 0) may_be_in_use_ = true;
+  if (std::erase_if(parts_, [](const auto& each) { return each.second.is_freed; }) != 0)
+    may_be_in_use_ = true;
+}
+
+void OnemklLoan::wait_for_work(std::unique_lock<std::mutex>& lock) const {
+  const std::function<void()> wait = terms_.wait_for_work;
+  lock.unlock();
+  const ScopeExit relock{[&] { lock.lock(); }};
+  wait();
 }
 
 bool OnemklLoan::await_frees(std::unique_lock<std::mutex>& lock, const std::function<bool()>& is_enough) {
@@ -40,9 +49,7 @@ bool OnemklLoan::await_frees(std::unique_lock<std::mutex>& lock, const std::func
     return is_enough();
   };
   if (look()) return true;
-  lock.unlock();
-  terms_.wait_for_work();
-  lock.lock();
+  wait_for_work(lock);
   // oneMKL frees in host tasks, which can run a moment after the queue's work has ended.
   freed_.wait_for(lock, std::chrono::seconds{1}, [&] { return look() || parts_.empty(); });
   return look();
@@ -59,10 +66,11 @@ OnemklLoan::Place OnemklLoan::place(std::size_t bytes, std::size_t alignment) {
   if (!fits() && capacity != 0) drop_freed();
   if (!terms_.may_use_heap && (has_ended_ || padded > capacity || !await_frees(lock, fits))) {
     const std::size_t needed = first_gap(padded) + padded;
-    throw OutOfMemory{{bytes, capacity, needed},
-                      fmt::format("oneMKL asked for {} bytes and has {} already, so its workspace of {} bytes "
-                                  "is too small. It needs at least {}: onemkl::measure tells how much in all",
-                                  bytes, sum_of_live(), capacity, needed)};
+    throw OutOfMemory{
+        {bytes, capacity, needed},
+        fmt::format("oneMKL asked for {} bytes and has {} already, so its workspace of {} bytes "
+                    "is too small. It needs at least {}: onemkl::measure tells how much in all",
+                    bytes, sum_of_live(), capacity, needed)};
   }
   const std::size_t offset = first_gap(padded);
   parts_.emplace(offset, Part{padded, bytes});
@@ -71,14 +79,9 @@ OnemklLoan::Place OnemklLoan::place(std::size_t bytes, std::size_t alignment) {
 
   if (may_be_in_use_) {
     // oneMKL takes new memory to be idle, and on a processor it writes to it at once.
-    lock.unlock();
-    try {
-      terms_.wait_for_work();
-    } catch (...) {
-      release(offset, false);
-      throw;
-    }
-    lock.lock();
+    ScopeExit undo{[&] { parts_.erase(offset); }};
+    wait_for_work(lock);
+    undo.dismiss();
     may_be_in_use_ = false;
   }
   return {offset, align_up(terms_.memory.address + offset, alignment)};
@@ -119,6 +122,9 @@ void OnemklLoan::end() {
          sum_of_live(), pointer_to(terms_.memory.address));
   }
   has_ended_ = true;
+  // It holds a stream, which must not end in the host task that may drop the loan last.
+  const std::function<void()> dropped = std::exchange(terms_.wait_for_work, [] {});
+  lock.unlock();
 }
 
 }  // namespace plimsoll::detail

@@ -55,6 +55,7 @@ class OnemklLoan {
   [[nodiscard]] std::size_t first_gap(std::size_t bytes) const noexcept;
   [[nodiscard]] std::size_t sum_of_live() const noexcept;
   void drop_freed() noexcept;
+  void wait_for_work(std::unique_lock<std::mutex>& lock) const;
   /// Waits for the work, and then a little for the frees that follow it, until `is_enough`.
   bool await_frees(std::unique_lock<std::mutex>& lock, const std::function<bool()>& is_enough);
 

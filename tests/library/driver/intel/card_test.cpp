@@ -101,7 +101,8 @@ TEST_F(IntelCard, OperationsTakeOnlyTheWorkspaceThatTheyDeclare) {
   const math::Matrix square = dense(300, 300);
   const math::Matrix lower = square.triangular(math::Triangle::lower);
   const math::Matrix large = dense(4096, 4096);
-  Survey survey{device_, 128_MiB};
+  Survey survey{stream_, 128_MiB};
+  Survey unordered{wrap_queue(device_, {queue().get_context(), queue().get_device()}), 128_MiB};
   for (const math::Description& description :
        {math::gemm<float>(dense(32, 200'000), dense(200'000, 32), dense(32, 32)),
         math::gemm<Complex>(dense(1, 300), dense(300, 1), dense(1, 1)),
@@ -109,9 +110,10 @@ TEST_F(IntelCard, OperationsTakeOnlyTheWorkspaceThatTheyDeclare) {
         math::symm<float>(square.symmetric(math::Triangle::lower), square, square), math::dot<float>(100'000),
         math::trmv<float>(lower), math::trsv<float>(lower, 3), math::lu<float>(square),
         math::fft<Complex>({.lengths = {100'003}})}) {
-    const Excess excess = survey.of(description);
-    EXPECT_EQ(excess.driver_allocations, 0U) << name_of(description.kind);
-    EXPECT_EQ(excess.heap_bytes, 0U) << name_of(description.kind);
+    for (const Excess& excess : {survey.of(description), unordered.of(description)}) {
+      EXPECT_EQ(excess.driver_allocations, 0U) << name_of(description.kind);
+      EXPECT_EQ(excess.heap_bytes, 0U) << name_of(description.kind);
+    }
   }
   EXPECT_EQ(held_by("oneMKL pool"), is_arc() ? 8_MiB : 0);
   // The pinned memory of the first factorisation serves the next.

@@ -23,8 +23,8 @@ struct Excess {
 /// runtime's pool of USM must be off, or it would hide requests from the driver.
 class Survey {
  public:
-  Survey(const Device& device, std::size_t operand_bytes) : device_{device}, stream_{device.make_stream()} {
-    for (Array<std::byte>& array : arrays_) array = {device, operand_bytes, stream_};
+  Survey(const Stream& stream, std::size_t operand_bytes) : device_{stream.device()}, stream_{stream} {
+    for (Array<std::byte>& array : arrays_) array = {device_, operand_bytes, stream_};
   }
 
   Excess of(const math::Description& description) {
