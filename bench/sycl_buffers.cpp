@@ -12,10 +12,9 @@ namespace {
 namespace pl = plimsoll;
 
 constexpr std::size_t count = 1024;
-constexpr int iterations = 5000;
 
 template <class Step>
-double microseconds_of(sycl::queue& queue, Step step) {
+double microseconds_of(sycl::queue& queue, Step step, int iterations = 5000) {
   const auto start = std::chrono::steady_clock::now();
   for (int iteration = 1; iteration <= iterations; ++iteration) {
     step();
@@ -31,17 +30,20 @@ void time_small_copies(const pl::Stream& stream, sycl::queue& queue, int* to) {
   double stream_us = 1e9;
   double event_us = 1e9;
   double queue_us = 1e9;
-  for (int turn = 0; turn < 7; ++turn) {
-    stream_us = std::min(stream_us, microseconds_of(queue, [&] {
-                           stream.copy(to, from.data(), sizeof from);
-                           stream.synchronize();
-                         }));
-    event_us = std::min(event_us,
-                        microseconds_of(queue, [&] { queue.memcpy(to, from.data(), sizeof from).wait(); }));
-    queue_us = std::min(queue_us, microseconds_of(queue, [&] {
-                          queue.memcpy(to, from.data(), sizeof from);
-                          queue.wait();
-                        }));
+  // Short turns, so that some of them have the processor to themselves.
+  const auto keep_best = [&](double& best_us, auto step) {
+    best_us = std::min(best_us, microseconds_of(queue, step, 128));
+  };
+  for (int turn = 0; turn < 300; ++turn) {
+    keep_best(stream_us, [&] {
+      stream.copy(to, from.data(), sizeof from);
+      stream.synchronize();
+    });
+    keep_best(event_us, [&] { queue.memcpy(to, from.data(), sizeof from).wait(); });
+    keep_best(queue_us, [&] {
+      queue.memcpy(to, from.data(), sizeof from);
+      queue.wait();
+    });
   }
   std::printf(R"("copy_us":%f,"memcpy_event_wait_us":%f,"memcpy_queue_wait_us":%f,)", stream_us, event_us,
               queue_us);

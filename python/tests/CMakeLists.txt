@@ -33,11 +33,13 @@ if(PLIMSOLL_TORCH_DIRECTORY AND PLIMSOLL_HAS_NVCC)
                               PLIMSOLL_CUDA_RUNTIME=${CUDA_cudart_LIBRARY})
 endif()
 
-set(PLIMSOLL_DPNP_DIRECTORY "" CACHE PATH "A folder with dpctl and dpnp, as scripts/install-runtimes makes it")
-if(PLIMSOLL_DPNP_DIRECTORY AND PLIMSOLL_HAS_MKL)
+set(PLIMSOLL_DPNP_ROOT "" CACHE PATH "A prefix with the wheels of dpctl and dpnp, as scripts/install-runtimes makes it")
+if(PLIMSOLL_DPNP_ROOT AND PLIMSOLL_HAS_MKL)
+  set(packages ${PLIMSOLL_DPNP_ROOT}/lib/python${Python_VERSION_MAJOR}.${Python_VERSION_MINOR}/site-packages)
   list(JOIN sycl_library_folders : folders)
-  plimsoll_pytest(python_dpnp sycl with_dpnp.py ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python:${PLIMSOLL_DPNP_DIRECTORY}/packages
-                  LD_LIBRARY_PATH=${folders}:${PLIMSOLL_DPNP_DIRECTORY}/lib ${plimsoll_keep_sycl_kernels})
+  plimsoll_pytest(python_dpnp sycl with_dpnp.py
+                  ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python:${packages}
+                              LD_LIBRARY_PATH=${folders}:${PLIMSOLL_DPNP_ROOT}/lib ${plimsoll_keep_sycl_kernels})
 endif()
 
 foreach(package mpi4py torch)

@@ -90,7 +90,7 @@ def test_the_error_codes_are_those_of_cpp():
 
 def examples(*, on_gpu):
     blocks = re.findall(r"```python\n(.*?)```", MANUAL, re.S)
-    return [block for block in blocks if ('"cuda:0"' in block) == on_gpu]
+    return [block for block in blocks if ('"cuda:0"' in block) == on_gpu and "import dpnp" not in block]
 
 
 @pytest.mark.parametrize("example", examples(on_gpu=False), ids=lambda text: "example")

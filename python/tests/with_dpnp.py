@@ -5,6 +5,7 @@ import random
 import time
 import weakref
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import dpctl
@@ -204,3 +205,8 @@ def test_a_program_may_end_while_dpnp_holds_its_arrays(python: Callable[..., obj
             again = dpnp.from_dlpack(array)
             again += again
     """)
+
+
+def test_the_manuals_example_runs(python: Callable[..., object]) -> None:
+    manual = (Path(__file__).resolve().parents[2] / "docs" / "python.md").read_text()
+    python(manual.split("## dpctl and dpnp")[1].split("```python\n")[1].split("```")[0])
