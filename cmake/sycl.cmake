@@ -1,7 +1,7 @@
 # Finds DPC++. The core never needs it: only the SYCL modules and the programs that have kernels do.
 # Each ABI of libsycl gets its own modules. Tests, examples and benchmarks use the first release that is named.
 set(PLIMSOLL_SYCL_ROOT "" CACHE PATH
-    "The prefix of DPC++, or a list with one for each ABI of libsycl. Without it: CMPLR_ROOT, or icpx on the PATH")
+    "The prefix of DPC++, or one for each ABI of libsycl between colons. Without it: CMPLR_ROOT, or icpx on the PATH")
 set(PLIMSOLL_MKL_ROOT "" CACHE PATH
     "The prefix of oneMKL, with include/oneapi/mkl, for each DPC++ in turn. Without it: MKLROOT")
 set(PLIMSOLL_HAS_SYCL OFF)
@@ -14,7 +14,7 @@ if(PLIMSOLL_SANITIZE)
   return()
 endif()
 
-set(sycl_roots ${PLIMSOLL_SYCL_ROOT})
+string(REPLACE : ";" sycl_roots "${PLIMSOLL_SYCL_ROOT}")
 if(NOT sycl_roots)
   find_program(found_icpx icpx HINTS ENV CMPLR_ROOT PATH_SUFFIXES bin NO_CACHE)
   if(NOT found_icpx)
@@ -25,7 +25,7 @@ if(NOT sycl_roots)
   cmake_path(GET found_icpx PARENT_PATH sycl_roots)
   cmake_path(GET sycl_roots PARENT_PATH sycl_roots)
 endif()
-set(mkl_roots "${PLIMSOLL_MKL_ROOT}")
+string(REPLACE : ";" mkl_roots "${PLIMSOLL_MKL_ROOT}")
 if(NOT mkl_roots)
   set(mkl_roots $ENV{MKLROOT})
 endif()

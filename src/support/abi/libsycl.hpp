@@ -23,6 +23,11 @@ struct Libsycl {
     return name == "libsycl.so.9" ? 9 : 0;
   }
 
+  /// The tracer takes no objects of libsycl, so to it the preview of a release is as good as the release.
+  [[nodiscard]] bool can_be_traced() const noexcept {
+    return name.ends_with(".so.8") || name.ends_with(".so.9");
+  }
+
   [[nodiscard]] std::string description() const {
     constexpr std::array<std::array<std::string_view, 2>, 4> releases{
         {{".so.6", "2023"}, {".so.7", "2024"}, {".so.8", "2025"}, {".so.9", "2026"}}};

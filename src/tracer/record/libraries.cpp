@@ -1,13 +1,17 @@
 // Which of the vendors' libraries the process has loaded.
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <filesystem>
 #include <mutex>
 #include <set>
 #include <string>
 #include <vector>
 
+#include "support/abi/libsycl.hpp"
 #include "support/base/error.hpp"
 #include "support/os/loaded_binaries.hpp"
 #include "tracer/record/sampler.hpp"
@@ -15,7 +19,7 @@
 namespace plimsoll::tracer {
 namespace {
 
-constexpr std::array runtime_names{"libcuda.",     "libOpenCL.",    "libsycl.",
+constexpr std::array runtime_names{"libcuda.",     "libOpenCL.",    "libsycl.",      "libsycl-preview.",
                                    "libamdhip64.", "libze_loader.", "libhsa-runtime"};
 constexpr std::array vendor_library_names{
     "libcudart",  "libcublas", "libcufft",         "libcusparse", "libcusolver", "libcudnn.",
@@ -50,6 +54,25 @@ void record_new_libraries() {
     const std::string real = std::filesystem::canonical(path, error);
     record_fact("library", error ? path : real);
   }
+  notice_unknown_libsycl();
+}
+
+void notice_unseen_sycl(std::string_view reason) {
+  // Another notice of this kind must not take its place.
+  if (static std::atomic_flag is_given; is_given.test_and_set()) return;
+  const std::string text = fmt::format(
+      "SYCL's calls cannot be traced or limited, because {}. Plimsoll supports {}. The run sees only what "
+      "SYCL asks of Level Zero, OpenCL, CUDA or HIP",
+      reason, detail::supported_oneapi);
+  record({.kind = Event::Kind::notice, .memory = number_of(Event::Notice::blind), .text = text});
+  tell_user(text);
+}
+
+bool notice_unknown_libsycl() {
+  const auto libsycl = detail::loaded_libsycl();
+  if (!libsycl || libsycl->can_be_traced()) return false;
+  notice_unseen_sycl("the program has loaded " + libsycl->description());
+  return true;
 }
 
 bool has_gpu_runtime() noexcept {

@@ -11,6 +11,10 @@ void start_sampler() noexcept;
 
 /// Records the GPU libraries that have been loaded since the last call.
 void record_new_libraries();
+/// Tells the user, once, that SYCL's own calls are not seen, and why.
+void notice_unseen_sycl(std::string_view reason);
+/// Does that, and returns true, if the process has loaded a release of libsycl that the tracer does not know.
+bool notice_unknown_libsycl();
 /// Whether a GPU's driver or runtime is loaded.
 bool has_gpu_runtime() noexcept;
 

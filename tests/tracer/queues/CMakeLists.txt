@@ -45,7 +45,6 @@ endforeach()
 add_library(run_old_libsycl SHARED ../sycl/old_libsycl.c)
 set_target_properties(run_old_libsycl PROPERTIES OUTPUT_NAME sycl SOVERSION 7
                                                  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/old)
-target_link_libraries(run_old_libsycl PRIVATE ${CMAKE_DL_LIBS})
 target_sources(run_queue_tests PRIVATE ../sycl/releases_test.cpp)
 set_source_files_properties(../sycl/releases_test.cpp PROPERTIES UNITY_GROUP UnifiedSource_all)
 target_compile_definitions(run_queue_tests PRIVATE OLD_LIBSYCL_PATH="$<TARGET_FILE:run_old_libsycl>")

@@ -189,7 +189,7 @@ void use_own_queue(Sycl& backend) {
 void open_after_loading(sycl::queue& queue, const char* library) {
   const plimsoll::Device device = plimsoll::open_device(queue);
   dlopen(library, RTLD_NOW);
-  static_cast<void>(plimsoll::open_device(queue));
+  static_cast<void>(plimsoll::wrap_queue(device, queue));
 }
 
 // These two need Intel's simulated GPU.

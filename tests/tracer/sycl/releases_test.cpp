@@ -31,10 +31,12 @@ TEST(Releases, TheLibraryNamesOneThatItDoesNotSupport) {
 }
 
 TEST(Releases, ARunNamesOneThatItCannotTrace) {
-  const Observation seen =
-      observe({"sh", "-c", "LD_PRELOAD=$LD_PRELOAD:" OLD_LIBSYCL_PATH " exec env"}, {"--budget", "1MiB"});
+  const Observation seen = observe({"sh", "-c", "LD_PRELOAD=$LD_PRELOAD:" OLD_LIBSYCL_PATH " exec /bin/true"},
+                                   {"--budget", "1MiB"});
   EXPECT_EQ(seen.status, 0);
-  EXPECT_THAT(seen.err, HasSubstr("cannot be traced or limited, because libsycl.so.7 of oneAPI 2024"));
+  EXPECT_THAT(
+      seen.err,
+      HasSubstr("cannot be traced or limited, because the program has loaded libsycl.so.7 of oneAPI 2024"));
   EXPECT_EQ(seen.count_of(Event::Notice::blind), 1);
 }
 

@@ -87,15 +87,7 @@ std::shared_ptr<Driver> open_sycl_device(unsigned index, bool map_pages) {
 
 QueueLocation locate_sycl_queue(void* queue) {
   const std::lock_guard lock{process_mutex()};
-  const SyclModule& module = sycl_module();
-  if (const auto other = loaded_libsycl(fmt::format("libsycl.so.{}", module.abi))) {
-    fail(ErrorCode::unsupported,
-         "the queue may belong to {}, but Plimsoll already uses libsycl.so.{}: load one release of oneAPI, "
-         "and "
-         "do so before Plimsoll lists or opens a device",
-         other->description(), module.abi);
-  }
-  return module.family.locate(queue);
+  return sycl_module().family.locate(queue);
 }
 
 }  // namespace plimsoll::detail

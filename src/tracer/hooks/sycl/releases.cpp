@@ -16,10 +16,6 @@ namespace {
 
 using detail::os::Library;
 
-std::string unsupported(std::string_view what) {
-  return fmt::format("{} is not supported. Plimsoll supports {}", what, detail::supported_oneapi);
-}
-
 /// From oneAPI 2026.2, libsycl contains the Unified Runtime and exports none of it.
 bool contains_runtime(const detail::Libsycl& libsycl) {
   return libsycl.binary.imports("urLoaderInit").empty();
@@ -58,17 +54,10 @@ void* replace_trace_switch(const void* caller) noexcept {
     const auto libsycl = detail::loaded_libsycl();
     const auto calling = os::loaded_binary_at(detail::address_of(caller));
     is_replaced = libsycl && calling && calling->bias == libsycl->binary.bias && is_only_subscriber() &&
-                  !contains_runtime(*libsycl) && !fault_of_libsycl();
+                  !contains_runtime(*libsycl) && libsycl->can_be_traced();
   });
   bool (*const say_no)() = [] { return false; };
   return is_replaced ? reinterpret_cast<void*>(say_no) : nullptr;
-}
-
-std::optional<std::string> fault_of_libsycl() {
-  const auto libsycl = detail::loaded_libsycl();
-  // The tracer takes no objects of libsycl, so the preview of a release is as good as the release.
-  if (!libsycl || libsycl->name.ends_with(".so.8") || libsycl->name.ends_with(".so.9")) return std::nullopt;
-  return unsupported(libsycl->description());
 }
 
 std::optional<std::string> find_functions(unsigned major, unsigned minor, Functions& found) {
@@ -76,7 +65,7 @@ std::optional<std::string> find_functions(unsigned major, unsigned minor, Functi
   const std::string runtime = fmt::format("the Unified Runtime {}.{}{}", major, minor,
                                           libsycl ? " of " + libsycl->description() : "");
   // Before 0.11, which came with oneAPI 2025.1, some arguments had other places.
-  if (major != 0 || minor < 11) return unsupported(runtime);
+  if (major != 0 || minor < 11) return "the program has loaded " + runtime;
 
   Library loader = Library::if_loaded(ur_library);
   const char* missing = nullptr;

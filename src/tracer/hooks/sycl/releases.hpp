@@ -16,9 +16,6 @@ bool is_only_subscriber() noexcept;
 /// Returns what to give a caller that looks up xptiTraceEnabled, or null if it should get the real function.
 void* replace_trace_switch(const void* caller) noexcept;
 
-/// Returns why the tracer cannot follow the libsycl that the process has loaded, or nothing.
-std::optional<std::string> fault_of_libsycl();
-
 /// Finds the functions of the Unified Runtime that has that version. Returns why it cannot, or nothing.
 std::optional<std::string> find_functions(unsigned major, unsigned minor, Functions& found);
 

@@ -202,14 +202,8 @@ extern "C" [[gnu::visibility("default")]] void xptiTraceInit(unsigned major, uns
                                                              const char* /*version*/, const char* stream) {
   if (!is_traced() || stream == nullptr) return;
   detail::attempt([&] {
-    // Every release starts some stream, but only those from oneAPI 2025 on start this one.
-    auto fault = fault_of_libsycl();
-    if (!fault && std::string_view{stream} == "ur.call") fault = subscribe(stream, major, minor);
-    if (!fault) return;
-    notify_once(Event::Notice::blind,
-                "SYCL's calls cannot be traced or limited, because " + *fault +
-                    ". The run sees only what SYCL asks of Level Zero, OpenCL, CUDA or HIP",
-                true);
+    if (notice_unknown_libsycl() || std::string_view{stream} != "ur.call") return;
+    if (const auto fault = subscribe(stream, major, minor)) notice_unseen_sycl(*fault);
   });
 }
 

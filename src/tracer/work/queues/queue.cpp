@@ -71,16 +71,18 @@ void Queue::join_previous(std::uint64_t command) {
   constexpr std::uint64_t parts = 32;
   const Polling polling{*this, std::try_to_lock};
   if (!polling) return;
-  std::unique_lock lock{pending_mutex_};
-  const auto later = pending_.find(command);
-  const auto earlier = pending_.find(command - 1);
-  if (later == pending_.end() || earlier == pending_.end() ||
-      earlier->second.commands >= (count_.submitted() - finished_count_) / parts)
-    return;
-  later->second.commands += earlier->second.commands;
-  const auto node = pending_.extract(earlier);
-  lock.unlock();
-  let_go(node.mapped(), false);
+  const std::uint64_t longest_run = (count_.submitted() - finished_count_) / parts;
+  // More than one is taken where an earlier call found the queue being polled.
+  while (true) {
+    std::unique_lock lock{pending_mutex_};
+    const auto later = pending_.find(command);
+    const auto earlier = later == pending_.end() ? later : pending_.find(command - later->second.commands);
+    if (earlier == pending_.end() || earlier->second.commands + later->second.commands > longest_run) return;
+    later->second.commands += earlier->second.commands;
+    const auto node = pending_.extract(earlier);
+    lock.unlock();
+    let_go(node.mapped(), false);
+  }
 }
 
 void Queue::poll(Effort effort) {

@@ -4,12 +4,14 @@
 #include <filesystem>
 #include <sycl/platform.hpp>
 #include <sycl/queue.hpp>
+#include <sycl/version.hpp>
 
 #include "library/driver/sycl/module/sycl_pages.hpp"
 #include "library/driver/sycl/module/sycl_place.hpp"
 #include "library/driver/sycl/module/sycl_runtime.hpp"
 #include "library/driver/sycl/sycl_module.hpp"
 #include "support/abi/card.hpp"
+#include "support/abi/libsycl.hpp"
 #include "support/base/scope_exit.hpp"
 #include "support/base/text.hpp"
 #include "support/os/library.hpp"
@@ -226,6 +228,7 @@ unsigned index_of(sycl::device device) {
 }
 
 QueueLocation locate(void* queue) {
+  refuse_second_libsycl();
   return sycl_runtime::checked("examine a queue", [&] {
     const auto& theirs = *static_cast<const sycl::queue*>(queue);
     const SharedPlace place =
@@ -247,6 +250,17 @@ QueueLocation locate(void* queue) {
 constexpr Family sycl_family{"sycl", list_devices, open_device, locate};
 
 }  // namespace
+
+void refuse_second_libsycl() {
+  const std::string own = fmt::format("libsycl.so.{}", __LIBSYCL_MAJOR_VERSION);
+  if (const auto other = loaded_libsycl(own)) {
+    fail(ErrorCode::unsupported,
+         "the queue may belong to {}, but Plimsoll already uses {}: load only one release of oneAPI, and do "
+         "so before Plimsoll lists or opens a device",
+         other->description(), own);
+  }
+}
+
 }  // namespace plimsoll::detail
 
 const char* plimsoll_module_version() noexcept { return PLIMSOLL_VERSION; }

@@ -118,6 +118,7 @@ class SyclDriver final : public Driver, public Pages, public Peers, public Comma
 
   NativeStream adopt_stream(void* theirs) override {
     if (theirs == nullptr) theirs = default_stream();
+    if (theirs != default_stream()) refuse_second_libsycl();
     check_stream(theirs);
     return sycl_runtime::checked("adopt a queue",
                                  [&] { return queues_.adopt(*static_cast<const sycl::queue*>(theirs)); });

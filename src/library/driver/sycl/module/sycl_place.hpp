@@ -18,4 +18,8 @@ using SharedPlace = std::shared_ptr<const SyclPlace>;
 
 std::shared_ptr<Driver> make_sycl_driver(SharedPlace place, DeviceInfo info, Capabilities capabilities);
 
+/// Call before a caller's queue is touched. If the process has loaded a second libsycl, the queue may be of
+/// that one's layout, and this throws.
+void refuse_second_libsycl();
+
 }  // namespace plimsoll::detail
