@@ -16,7 +16,7 @@ bool names_a_kernel(std::string_view label) {
   if (!label.starts_with("clEnqueue") && !label.starts_with("urEnqueue") &&
       !label.starts_with("zeCommandListAppend"))
     return !has("Memset") && label != "memset";
-  return has("Kernel") || has("Task") || has("CommandBuffer");
+  return has("Kernel") || has("Task") || has("CommandBuffer") || has("Graph");
 }
 
 std::string_view without_parameters(std::string_view function) noexcept {

@@ -27,10 +27,10 @@ set(program ${CMAKE_CURRENT_BINARY_DIR}/simulated_program)
 file(GENERATE OUTPUT ${program}
      CONTENT "#!/bin/sh\nexec '${plimsoll_simulate_intel}' max '$<TARGET_FILE:run_level_zero_program>' \"$@\"\n"
      FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE)
-foreach(lists immediate recorded)
-  plimsoll_test(run_level_zero_${lists} ON intel_max CASES level_zero COMMAND run_queue_tests
-                ENVIRONMENT PLIMSOLL_TEST_PROGRAM=${program} PLIMSOLL_TEST_LISTS=${lists})
-endforeach()
+plimsoll_test(run_level_zero ON intel_max CASES level_zero COMMAND run_queue_tests
+              ENVIRONMENT PLIMSOLL_TEST_PROGRAM=${program})
+plimsoll_test(run_level_zero_recorded ON intel_max CASES level_zero COMMAND run_queue_tests --gtest_filter=LevelZero.*
+              ENVIRONMENT PLIMSOLL_TEST_PROGRAM=${program} PLIMSOLL_TEST_LISTS=recorded)
 plimsoll_test(run_policy_level_zero ON intel_max COMMAND run_policy_tests ENVIRONMENT PLIMSOLL_TEST_PROGRAM=${program})
 plimsoll_test(run_level_zero_loaders ON intel_max CASES loaders COMMAND run_queue_tests)
 

@@ -120,6 +120,14 @@ TEST_P(SyclOnLevelZero, TracingHardlyAddsToTheMemoryOfABacklog) {
   }
 }
 
+TEST_P(SyclOnLevelZero, AGraphThatTheDriverRecordsIsOneCommand) {
+  if (GetParam() == 0) GTEST_SKIP() << "only the second adapter can record";
+  const Observation seen = observe(command({"native_graph"}, "OverrideRecordReplayGraphCapability=1"));
+  ASSERT_EQ(seen.status, 0) << seen.err;
+  if (seen.out.empty()) GTEST_SKIP() << "this release cannot record";
+  EXPECT_THAT(seen.labels_of(Event::Kind::submit), ElementsAre("urEnqueueGraphExp"));
+}
+
 INSTANTIATE_TEST_SUITE_P(Adapters, SyclOnLevelZero, testing::Values(0, 1));
 
 }  // namespace

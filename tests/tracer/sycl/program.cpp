@@ -192,7 +192,7 @@ void open_after_loading(sycl::queue& queue, const char* library) {
   static_cast<void>(plimsoll::wrap_queue(device, queue));
 }
 
-// These two need Intel's simulated GPU.
+// These need Intel's simulated GPU.
 
 void copy_without_waiting(Sycl& backend, sycl::queue queue) {
   void* block = backend.zeroed(mib);
@@ -203,6 +203,19 @@ void copy_without_waiting(Sycl& backend, sycl::queue queue) {
   std::printf("%zu\n", mallinfo2().uordblks - before);
   plimsoll::test::intel_simulation().is_busy = false;
   queue.wait();
+}
+
+void record_natively([[maybe_unused]] Sycl& backend) {
+#if __SYCL_COMPILER_VERSION >= 20261118  // That is oneAPI 2026.2.
+  namespace graphs = sycl::ext::oneapi::experimental;
+  void* block = backend.allocate(mib);
+  graphs::command_graph graph{backend.queue, {graphs::property::graph::enable_native_recording{}}};
+  graph.begin_recording(backend.queue);
+  for (int round = 0; round < 10; ++round) backend.queue.memset(block, 0, 4);
+  graph.end_recording();
+  backend.queue.ext_oneapi_graph(graph.finalize()).wait();
+  std::printf("recorded");
+#endif
 }
 
 void allocate_through_both(Sycl& backend) {
@@ -242,6 +255,7 @@ int main(int argc, char** argv) try {
                        {"second_release", [&] { open_after_loading(backend.queue, argv[2]); }},
                        {"busy_in_order", [&] { copy_without_waiting(backend, backend.queue); }},
                        {"busy_out_of_order", [&] { copy_without_waiting(backend, sycl::queue{}); }},
+                       {"native_graph", [&] { record_natively(backend); }},
                        {"both_apis", [&] { allocate_through_both(backend); }},
                        {"plimsoll", [] { scenes::use_plimsoll("sycl:0"); }}});
 } catch (const std::exception& error) {

@@ -2,11 +2,17 @@
 // their arguments are found by the names that the runtime prints for them.
 
 #include <algorithm>
+#include <atomic>
 
 #include "tracer/hooks/sycl/subscriber.hpp"
 
 namespace plimsoll::tracer::ur {
 namespace {
+
+/// From oneAPI 2026 the back end may record a queue's commands into a graph, and then those of each queue
+/// that waits for it. They do not run, and an event of the tracer's would stay in the graph. So no command is
+/// followed meanwhile.
+constinit std::atomic<int> open_captures{0};
 
 /// The names of a function's parameters, in order, from text such as ".hQueue = 0x1, .region = (...){.width =
 /// 2}".
@@ -59,7 +65,7 @@ class CommandHandlers {
   void begin(Invocation& call) const {
     // The address may be issued again before this call has ended.
     if (function_ == "urEnqueueUSMFreeExp") call.charge = state().memory().remove(pointer_name(freed_(call)));
-    state().begin(call.submission, queue_(call), event_.in(call));
+    if (open_captures == 0) state().begin(call.submission, queue_(call), event_.in(call));
   }
 
   void end(Invocation& call) const {
@@ -146,7 +152,12 @@ class CommandHandlers {
 }  // namespace
 
 std::optional<Handlers> handlers_for_command(const Notification& call) {
-  if (!std::string_view{call.name}.starts_with("urEnqueue")) return std::nullopt;
+  const std::string_view name = call.name;
+  if (name == "urQueueBeginGraphCaptureExp" || name == "urQueueBeginCaptureIntoGraphExp")
+    return Handlers{.end = [](Invocation& open) { open_captures += open.has_succeeded() ? 1 : 0; }};
+  if (name == "urQueueEndGraphCaptureExp")
+    return Handlers{.end = [](Invocation& open) { open_captures -= open.has_succeeded() ? 1 : 0; }};
+  if (!name.starts_with("urEnqueue")) return std::nullopt;
   const auto handlers = std::make_shared<const CommandHandlers>(call.name, parameter_names(call));
   if (!handlers->is_understood()) {
     notify_once(Event::Notice::blind,
