@@ -118,6 +118,11 @@ const BudgetedDevice* find_device(Handle device) {
   return &known.used.try_emplace(device, BudgetedDevice{number, ordinal, &budget}).first->second;
 }
 
+bool has_used_a_device() {
+  const std::lock_guard lock{known_devices().mutex};
+  return known_devices().first_used != nullptr;
+}
+
 PLIMSOLL_ZE_HOOK(zeDeviceGet, list_devices<false>);
 PLIMSOLL_ZE_HOOK(zeDeviceGetSubDevices, list_devices<true>);
 PLIMSOLL_ZE_HOOK(zeDeviceGetProperties, answer_largest_block);

@@ -53,5 +53,7 @@ PLIMSOLL_ZE_TRACER_FUNCTIONS(PLIMSOLL_DECLARE)
 /// A part of a device counts as the whole. Null stands for the device that the process used first, or else
 /// listed first. The result is null if there is no such device, and otherwise lasts as long as the process.
 const BudgetedDevice* find_device(Handle device);
+/// Whether that has given any device yet.
+bool has_used_a_device();
 
 }  // namespace plimsoll::tracer::level_zero

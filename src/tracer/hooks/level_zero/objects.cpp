@@ -19,26 +19,31 @@ constexpr auto* object_table = never_destroyed<ObjectTable>;
 
 Event object_event(Event::Kind kind, Handle handle, const TracedObject& object) noexcept {
   return {.kind = kind,
-          .device = object.device,
+          .device = object.device.value_or(0),
           .stream = object.queue ? object.queue->work.stream() : 0,
           .address = detail::address_of(handle),
           .label = object.label,
           .memory = number_of(object.kind)};
 }
 
+void add_object(Handle handle, const TracedObject& object) {
+  if (object.device) record_here(object_event(Event::Kind::create, handle, object));
+  const std::lock_guard lock{object_table().mutex};
+  object_table().objects.insert_or_assign(handle, object);
+}
+
 /// Makes the call, which leaves a handle at `made`. `describe` gets the number of the device.
 template <class Describe>
 Status create_object(const Next& next, Handle device, const Handle* made, Describe describe) {
   const BudgetedDevice* const found = next() == success ? find_device(device) : nullptr;
-  if (found == nullptr) return next.result();
-  const TracedObject object = describe(found->number);
-  record_here(object_event(Event::Kind::create, *made, object));
-  const std::lock_guard lock{object_table().mutex};
-  object_table().objects.insert_or_assign(*made, object);
-  return success;
+  if (found != nullptr) add_object(*made, describe(found->number));
+  return next.result();
 }
 
+/// oneMKL builds modules for SYCL through Level Zero. Such objects alone must not list the card a second
+/// time.
 Status create_plain(const Next& next, Handle device, const Handle* made, Event::Object kind) {
+  if (!has_used_a_device()) return next();
   return create_object(next, device, made, [&](std::uint64_t number) { return TracedObject{kind, number}; });
 }
 
@@ -59,12 +64,11 @@ Status create_list(const Next& next, Handle context, Handle device, const void* 
 }
 
 Status create_kernel(const Next& next, Handle module, const KernelRequest* request, Handle* made) {
-  return create_object(next, nullptr, made, [&](std::uint64_t number) {
-    const auto from = find_object(module);
-    return TracedObject{.kind = Event::Object::kernel,
-                        .device = from ? from->device : number,
-                        .label = label_number(request->name)};
-  });
+  if (next() != success) return next.result();
+  add_object(*made, {.kind = Event::Object::kernel,
+                     .device = find_object(module).value_or(TracedObject{}).device,
+                     .label = label_number(request->name)});
+  return success;
 }
 
 template <Event::Object Kind>
@@ -80,7 +84,7 @@ Status destroy_object(Status (*target)(Handle), Handle handle) {
     object_table().signals.erase(handle);
     const auto node = object_table().objects.extract(handle);
     lock.unlock();
-    if (node.empty()) return;
+    if (node.empty() || !node.mapped().device) return;
     // A queue may be destroyed only when it is idle.
     if (const auto& queue = node.mapped().queue) queue->work.finish(queue->work.submitted());
     record(object_event(Event::Kind::destroy, handle, node.mapped()));

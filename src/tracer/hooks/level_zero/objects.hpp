@@ -39,7 +39,8 @@ struct ListedCommand {
 
 struct TracedObject {
   Event::Object kind = Event::Object::other;
-  std::uint64_t device = 0;
+  /// It is empty if the object is not recorded.
+  std::optional<std::uint64_t> device{};
   Handle context = nullptr;
   /// A kernel's name.
   std::uint64_t label = 0;
