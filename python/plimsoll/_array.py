@@ -6,7 +6,7 @@ from typing import Any, NoReturn, Protocol, Self, TypeVar, Unpack
 
 from . import _core, _dpctl
 from ._device import Stream, lasting_core_of
-from ._errors import Error, ErrorCode, InvalidArgument
+from ._errors import Error, ErrorCode, InvalidArgument, OutOfMemory
 from ._imports import IS_COPIED, READ_ONLY, import_any, import_dlpack
 from ._layout import Layout, Shape, Shaped, element_named
 from ._options import AllocateOptions, allocate_options
@@ -56,9 +56,15 @@ class Array(Shaped):
         AllocateOptions has the keywords, such as `label`, `kind` and `arena`.
         """
         self._layout = Layout.of(shape, element_named(dtype))
-        self._memory = _core.allocate_memory(
-            lasting_core_of(stream), self.nbytes, allocate_options(**options)
-        )
+        request = lasting_core_of(stream), self.nbytes, allocate_options(**options)
+        try:
+            self._memory = _core.allocate_memory(*request)
+        except OutOfMemory:
+            if not is_sycl(stream) or not _dpctl.is_loaded():
+                raise
+            # dpnp keeps a deleted array until the work on it has finished.
+            stream.device.synchronize()
+            self._memory = _core.allocate_memory(*request)
         self._stream = stream
         self._place = place_of(stream.device, options.get("kind", "device"))
         self._is_read_only = False

@@ -9,7 +9,7 @@ from typing import TypeVar
 from . import _core, _dpctl
 from ._array import View, as_array, make_array
 from ._device import Device, Stream, lasting_core_of
-from ._errors import Error, ErrorCode, InvalidArgument
+from ._errors import Error, ErrorCode, InvalidArgument, OutOfMemory
 from ._layout import Layout, Shape, Shaped, element_named
 from ._places import HOST, is_sycl, place_of
 
@@ -135,8 +135,9 @@ class Buffer(Shaped):
     def _use(self, call: Callable[[], _Result]) -> _Result:
         try:
             return call()
-        except Error as error:
-            if error.code != ErrorCode.VIEW_CONFLICT or not self._sycl_devices or not _dpctl.is_loaded():
+        except (Error, OutOfMemory) as error:
+            may_pass = isinstance(error, OutOfMemory) or error.code == ErrorCode.VIEW_CONFLICT
+            if not may_pass or not self._sycl_devices or not _dpctl.is_loaded():
                 raise
         # dpnp keeps a deleted array, and so its view, until the work on it has finished.
         for device in tuple(self._sycl_devices):
@@ -146,9 +147,9 @@ class Buffer(Shaped):
     def _open(self, stream: Stream | None, intent: int, part: slice | None) -> View:
         layout, elements = self._select(part)
         core = None if stream is None else stream._core
-        memory = self._use(lambda: self._core.open(core, intent, elements, _caller()))
         if stream is not None and is_sycl(stream):
             self._sycl_devices.add(stream.device)
+        memory = self._use(lambda: self._core.open(core, intent, elements, _caller()))
         place = HOST if stream is None else place_of(stream.device)
         return View(make_array(memory, layout, stream, place, intent == _READ))
 

@@ -89,6 +89,15 @@ def test_dpnp_works_in_an_array(sycl: pl.Device, take: Callable[[object], Any]) 
     theirs += theirs
 
 
+def test_a_request_waits_for_the_arrays_that_only_dpnps_work_still_holds(sycl: pl.Device) -> None:
+    stream = sycl.make_stream()
+    for _ in range(4):
+        theirs = dpnp.from_dlpack(pl.Array(10 << 20, "int32", stream))
+        for _ in range(4):
+            theirs += theirs
+        del theirs
+
+
 def test_each_kind_is_its_kind_of_usm(sycl: pl.Device) -> None:
     kinds: dict[pl.MemoryKind, str] = {"device": "device", "pinned": "host", "managed": "shared"}
     for kind, usm_type in kinds.items():
