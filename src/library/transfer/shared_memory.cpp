@@ -55,7 +55,7 @@ std::string_view other_way_to_share(std::span<const std::shared_ptr<DeviceCore>>
 
 std::shared_ptr<SharedMemory> SharedMemory::create(std::size_t bytes,
                                                    std::vector<std::shared_ptr<DeviceCore>> devices,
-                                                   std::shared_ptr<DeviceCore> owner,
+                                                   const std::shared_ptr<DeviceCore>& owner,
                                                    std::string_view label) {
   if (bytes == 0) fail(ErrorCode::invalid_argument, "a shared range cannot be empty");
   if (owner) devices.push_back(owner);

@@ -26,7 +26,8 @@ class SharedMemory {
   /// `owner`, the GPU that gets its own pages, may be null.
   static std::shared_ptr<SharedMemory> create(std::size_t bytes,
                                               std::vector<std::shared_ptr<DeviceCore>> devices,
-                                              std::shared_ptr<DeviceCore> owner, std::string_view label);
+                                              const std::shared_ptr<DeviceCore>& owner,
+                                              std::string_view label);
   /// Returns the live range that holds an address, or null.
   static std::shared_ptr<SharedMemory> find(Address address);
 

@@ -151,9 +151,9 @@ void SyclQueue::set_last_command(std::optional<sycl::event> event) {
 
 std::shared_ptr<Fence> SyclQueue::fence_last_command(const SharedPlace& place) {
   const std::lock_guard lock{last_command_mutex_};
-  if (!last_command_ || last_commands_thread_ != std::this_thread::get_id()) return nullptr;
-  return std::make_shared<CommandFence>(place, weak_from_this(),
-                                        sycl_runtime::own<sycl::event>(*last_command_));
+  if (last_commands_thread_ != std::this_thread::get_id() || !last_command_) return nullptr;
+  SyclEvent event = sycl_runtime::own<sycl::event>(*last_command_);
+  return std::make_shared<CommandFence>(place, weak_from_this(), std::move(event));
 }
 
 void SyclQueue::hold_until(const sycl::event& event) {
