@@ -112,8 +112,8 @@ int main(int count, char** arguments) {
       if (excess.is_none()) continue;
       std::printf(
           "%s in round %ld declared %zu bytes, and took %zu from the heap and %zu times from the driver\n",
-          name_of(description.kind).data(), round, excess.needs.scratch_bytes, excess.heap_bytes,
-          excess.driver_allocations);
+          std::string{name_of(description.kind)}.c_str(), round, excess.needs.scratch_bytes,
+          excess.heap_bytes, excess.driver_allocations);
     }
   }
 
@@ -121,7 +121,7 @@ int main(int count, char** arguments) {
               "runs in the heap", "runs that pin", "most scratch");
   std::size_t faults = 0;
   for (const auto& [kind, row] : rows) {
-    std::printf("%-16s %5zu %19zu %17zu %15zu %14zu\n", name_of(kind).data(), row.runs,
+    std::printf("%-16s %5zu %19zu %17zu %15zu %14zu\n", std::string{name_of(kind)}.c_str(), row.runs,
                 row.driver_allocations, row.runs_in_heap, row.runs_that_pin, row.most_scratch_bytes);
     faults += row.driver_allocations + row.runs_in_heap;
   }

@@ -64,7 +64,8 @@ OnemklLoan::Place OnemklLoan::place(std::size_t bytes, std::size_t alignment) {
 
   std::unique_lock lock{mutex_};
   if (!fits() && capacity != 0) drop_freed();
-  if (!terms_.may_use_heap && (has_ended_ || padded > capacity || !await_frees(lock, fits))) {
+  if (has_ended_) fail(ErrorCode::invalid_argument, "the workspace for oneMKL has ended");
+  if (!fits() && !terms_.may_use_heap && (padded > capacity || !await_frees(lock, fits))) {
     const std::size_t needed = first_gap(padded) + padded;
     throw OutOfMemory{
         {bytes, capacity, needed},

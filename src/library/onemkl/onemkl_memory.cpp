@@ -12,7 +12,7 @@ using detail::Access;
 using detail::fail;
 using detail::OnemklLoan;
 
-const std::shared_ptr<OnemklLoan>& required(const std::shared_ptr<OnemklLoan>& loan) {
+std::shared_ptr<OnemklLoan> required(std::shared_ptr<OnemklLoan> loan) {
   if (!loan) fail(ErrorCode::invalid_argument, "the Workspace handle is empty");
   return loan;
 }
@@ -40,9 +40,7 @@ void check_lent_memory(detail::DeviceCore& device, detail::Range memory) {
 
 }  // namespace
 
-void use_heap(const Device& device) {
-  detail::serve_onemkl_from_heaps(Access::core(device));
-}
+void use_heap(const Device& device) { detail::serve_onemkl_from_heaps(Access::core(device)); }
 
 Need measure(const Stream& stream, const std::function<void()>& calls) {
   const auto loan = std::make_shared<OnemklLoan>(Access::core(stream), detail::LoanTerms{});
@@ -56,8 +54,9 @@ Workspace::Workspace(const Stream& stream, void* memory, std::size_t bytes) {
   detail::redirect_onemkl(device);
   check_lent_memory(device, range);
   loan_ = std::make_shared<OnemklLoan>(
-      device, detail::LoanTerms{
-                  .memory = range, .may_use_heap = false, .wait_for_work = [stream] { stream.synchronize(); }});
+      device, detail::LoanTerms{.memory = range, .may_use_heap = false, .wait_for_work = [stream] {
+                                  stream.synchronize();
+                                }});
 }
 
 Workspace& Workspace::operator=(Workspace&& other) noexcept {

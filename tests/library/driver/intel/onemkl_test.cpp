@@ -192,8 +192,8 @@ TEST_F(OnemklOnCpu, AWorkspaceIsUsedOnlyAfterTheStreamsEarlierWork) {
 }
 
 TEST_F(OnemklOnCard, ThePoolOfBlasNeverLiesInAWorkspace) {
-  Array<float> factor{device_, 32 * 200'000, stream_};
-  Array<float> product{device_, 32 * 32, stream_};
+  Array<float> factor{device_, 32 * 200'000UL, stream_};
+  Array<float> product{device_, 1024, stream_};
   onemkl::Workspace workspace = lend(16_MiB);
   workspace.run([&] {
     blas::gemm(queue(), as_it_is, as_it_is, 32, 32, 200'000, 1.F, factor.data(), 32, factor.data(), 200'000,
