@@ -73,6 +73,7 @@ bool DeviceCore::move_paged(Range range, Affinity to) {
       (block->kind != MemoryKind::device && !block->has_overflowed)) {
     return false;
   }
+  sleepers_.refuse_if_asleep(range);
   if (Pager* pager = overflow_.pager())
     pager->move(range, to == Affinity::host ? PageKind::Location::host : PageKind::Location::device);
   return true;

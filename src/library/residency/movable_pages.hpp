@@ -28,6 +28,13 @@ struct MovablePage : std::enable_shared_from_this<MovablePage> {
   std::vector<BlockPart*> parts;
   /// So many blocks had been allocated when it lost its last part.
   std::uint64_t emptied_at = 0;
+  /// For each thread that has freed a block on it lately, these are that count at its latest request and at
+  /// the free.
+  struct Free {
+    const std::uint64_t* requested_at = nullptr;
+    std::uint64_t freed_at = 0;
+  };
+  std::vector<Free> frees;
   /// This work may touch freed blocks on it even after a gate, as a graph's does.
   SyncPoints later_work;
   /// That vacant page was needed next, when this one last was.

@@ -1,6 +1,7 @@
 #include "library/residency/paged_blocks.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <bit>
 #include <cmath>
 
@@ -67,6 +68,7 @@ void PagedBlocks::remove(const Block& block, const SyncPoints& later_work) {
       if (page->parts.size() == 1) set_discarded(*page, false);
       if (std::erase(page->parts, &part) != 0 && page->parts.empty()) live_page_bytes_ -= page->bytes;
       note_emptied(*page);
+      note_free(*page);
     }
   }
   if (later_work.empty()) return;
@@ -92,13 +94,37 @@ void PagedBlocks::set_discarded(MovablePage& page, bool is_discarded) noexcept {
   live_page_bytes_ = is_discarded ? live_page_bytes_ - page.bytes : live_page_bytes_ + page.bytes;
 }
 
+std::uint64_t& PagedBlocks::requested_at() noexcept {
+  static std::atomic<std::size_t> thread_count{0};
+  thread_local const std::size_t number = thread_count++;
+  return requested_at_[number % requested_at_.size()];
+}
+
+bool PagedBlocks::may_follow(const MovablePage::Free& free) const noexcept {
+  // A thread may have ended, or may only ever free.
+  constexpr std::uint64_t most_requests = 4096;
+  return *free.requested_at <= free.freed_at && allocation_count_ - free.freed_at < most_requests;
+}
+
+bool PagedBlocks::may_follow_free(const MovablePage& page) const noexcept {
+  return std::ranges::any_of(page.frees, [&](const MovablePage::Free& free) { return may_follow(free); });
+}
+
+void PagedBlocks::note_free(MovablePage& page) {
+  const std::uint64_t* own = &requested_at();
+  std::erase_if(page.frees,
+                [&](const MovablePage::Free& free) { return free.requested_at == own || !may_follow(free); });
+  page.frees.push_back({own, allocation_count_});
+}
+
 bool PagedBlocks::is_dead(MovablePage& page) const noexcept {
   page.later_work.drop_finished();
-  return page.parts.empty() && page.emptied_at != allocation_count_ && page.later_work.empty();
+  return page.parts.empty() && page.emptied_at != allocation_count_ && page.later_work.empty() &&
+         !may_follow_free(page);
 }
 
 bool PagedBlocks::is_reached(const MovablePage& page, Address place) const noexcept {
-  if (page.emptied_at == allocation_count_ || !page.later_work.empty()) return true;
+  if (page.emptied_at == allocation_count_ || !page.later_work.empty() || may_follow_free(page)) return true;
   if (page.parts.empty()) return place == page.last_place;
   return std::ranges::any_of(page.parts, [&](const BlockPart* part) {
     return part->first_place <= place && place < part->range.end();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <map>
 #include <mutex>
 
@@ -65,7 +66,7 @@ class PagedBlocks {
   /// From now on no part counts as named.
   void begin_call() noexcept { ++call_; }
   /// Call it at each request, before `is_dead`.
-  void count_allocation() noexcept { ++allocation_count_; }
+  void count_allocation() noexcept { requested_at() = ++allocation_count_; }
   [[nodiscard]] std::uint64_t allocation_count() const noexcept { return allocation_count_; }
   void set_discarded(MovablePage& page, bool is_discarded) noexcept;
   /// Makes a part count as just used, and as named.
@@ -77,8 +78,14 @@ class PagedBlocks {
   void note_emptied(MovablePage& page) const noexcept { page.emptied_at = allocation_count_; }
   [[nodiscard]] bool is_named(const BlockPart& part) const noexcept { return part.named_by == call_; }
   /// Tells whether a gate leaves nothing that may touch the page. A program may still launch on a block that
-  /// it has just freed, since its own allocator would release the memory no sooner than at its next request.
+  /// it has just freed, since its own allocator would release the memory no sooner than at that thread's next
+  /// request.
   [[nodiscard]] bool is_dead(MovablePage& page) const noexcept;
+  /// Tells whether an empty page is kept only for such a launch, by another thread than has made the last
+  /// request.
+  [[nodiscard]] bool is_left_to_another_thread(const MovablePage& page) const noexcept {
+    return page.emptied_at != allocation_count_ && page.later_work.empty() && may_follow_free(page);
+  }
   /// Returns the number of requests since the page was last freed.
   [[nodiscard]] std::uint64_t idle_count(const MovablePage& page) const noexcept {
     return allocation_count_ - page.emptied_at;
@@ -101,6 +108,10 @@ class PagedBlocks {
 
  private:
   static BlockPart& split(Block& block, BlockPart& part, Address address);
+  [[nodiscard]] std::uint64_t& requested_at() noexcept;
+  [[nodiscard]] bool may_follow(const MovablePage::Free& free) const noexcept;
+  [[nodiscard]] bool may_follow_free(const MovablePage& page) const noexcept;
+  void note_free(MovablePage& page);
   void name(BlockPart& part, float share, std::uint32_t position);
 
   /// Whoever changes the table holds this too.
@@ -109,6 +120,8 @@ class PagedBlocks {
   std::vector<Operand> operands_;
   std::uint64_t call_ = 0;
   std::uint64_t allocation_count_ = 1;
+  /// It has that count at each thread's latest request. Threads take the entries in turn.
+  std::array<std::uint64_t, 1024> requested_at_{};
   std::size_t live_page_bytes_ = 0;
   std::size_t peak_live_page_bytes_ = 0;
   struct {

@@ -31,6 +31,25 @@ class PagerReclaimer final : public Reclaimer {
   std::weak_ptr<Pager> pager_;
 };
 
+/// Lets the heaps in host memory have the host pages that the pager does not need.
+class HostPageReclaimer final : public Reclaimer {
+ public:
+  explicit HostPageReclaimer(std::weak_ptr<Pager> pager) noexcept
+      : Reclaimer{Kind::unused_memory}, pager_{std::move(pager)} {}
+
+  bool reclaim(const Shortage& /*shortage*/, std::size_t /*lacking_bytes*/) override {
+    const auto pager = pager_.lock();
+    return pager && pager->release_unused_host_pages();
+  }
+  std::string advice() override {
+    const auto pager = pager_.lock();
+    return pager ? pager->describe_host_pages() : "";
+  }
+
+ private:
+  std::weak_ptr<Pager> pager_;
+};
+
 }  // namespace
 
 std::shared_ptr<Pager> Pager::create(Driver& driver, Gate& gate, HeapGroup& device,
@@ -39,6 +58,7 @@ std::shared_ptr<Pager> Pager::create(Driver& driver, Gate& gate, HeapGroup& devi
   gate.trim_others(driver.info().name.c_str());
   std::shared_ptr<Pager> pager{new Pager{driver, gate, device, std::move(host)}};
   device.account().add_reclaimer(std::make_shared<PagerReclaimer>(pager));
+  pager->host_.account().add_reclaimer(std::make_shared<HostPageReclaimer>(pager));
   gate.add_pager(pager->name(), *pager);
   return pager;
 }
@@ -214,9 +234,7 @@ void Pager::use_idle_room() {
     watch_.has_loaded = true;
     watch_.quiet_count = 0;
   } else if (all_fits && ++watch_.quiet_count == watches_before_release) {
-    for (const auto& page : pages_.all()) {
-      if (page->is_on_host() && blocks_.is_dead(*page)) plan.dropped.push_back(page.get());
-    }
+    plan.dropped = policy_.dead_host_pages();
   }
   carry_out(std::move(plan));
   if (watch_.quiet_count >= watches_before_release) host_.release_spares(SIZE_MAX);
@@ -308,6 +326,21 @@ void Pager::release_spares() {
   const std::lock_guard lock{mutex_};
   host_.release_spares(SIZE_MAX);
   device_.release_spares(SIZE_MAX);
+}
+
+bool Pager::release_unused_host_pages() {
+  const std::lock_guard lock{mutex_};
+  if (host_.release_spares(SIZE_MAX) != 0) return true;
+  blocks_.count_allocation();
+  carry_out({.dropped = policy_.dead_host_pages()});
+  return host_.release_spares(SIZE_MAX) != 0;
+}
+
+std::string Pager::describe_host_pages() {
+  const std::lock_guard lock{mutex_};
+  return host_.held_bytes() == 0 ? ""
+                                 : fmt::format("Pages of {} that are on the host take {}", name(),
+                                               format_size(host_.held_bytes()));
 }
 
 std::size_t Pager::held_bytes() {

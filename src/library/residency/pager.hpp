@@ -44,6 +44,10 @@ class Pager final : public PagerLink {
   void move(Range range, PageKind::Location to);
   /// Gives the spare pages of both sides back.
   void release_spares();
+  /// Gives the host its spare pages back, or else its dead ones. It tells if there were any.
+  bool release_unused_host_pages();
+  /// Returns a sentence for the refusal of other host memory, or nothing.
+  [[nodiscard]] std::string describe_host_pages();
   /// Has the rest of the process give back what it does not use of the device and of the host limit.
   void trim_others() noexcept { gate_.trim_others(name()); }
   /// Returns what the pager holds of the device.

@@ -69,6 +69,14 @@ PageList PagingPolicy::dead_pages() const {
   return dead;
 }
 
+PageList PagingPolicy::dead_host_pages() const {
+  PageList dead;
+  for (const auto& page : pages_.all()) {
+    if (page->is_on_host() && blocks_.is_dead(*page)) dead.push_back(page.get());
+  }
+  return dead;
+}
+
 /// Pages that have just been freed hold temporaries, and will soon do so again. The others are stale.
 std::size_t PagingPolicy::count_stale(const PageList& dead) const {
   constexpr std::uint64_t recent_requests = 64;
@@ -96,7 +104,8 @@ std::vector<PagingPolicy::Ranked> PagingPolicy::evictable_pages() const {
   const auto must_stay = [&](const BlockPart* part) { return part->is_pinned || blocks_.is_named(*part); };
   std::vector<Ranked> ranked;
   for (const auto& page : pages_.all()) {
-    if (page->is_on_device() && page->bytes == page_bytes_ && !page->parts.empty() &&
+    if (page->is_on_device() && page->bytes == page_bytes_ &&
+        (!page->parts.empty() || blocks_.is_left_to_another_thread(*page)) &&
         std::ranges::none_of(page->parts, must_stay)) {
       ranked.push_back(rank(*page));
     }

@@ -43,6 +43,7 @@ class PagingPolicy {
   /// Loads these pages, whatever has to leave for them.
   [[nodiscard]] PagingPlan for_demand(PageList loaded) const;
 
+  [[nodiscard]] PageList dead_host_pages() const;
   /// Returns the most that the pager could hold on the device now.
   [[nodiscard]] std::size_t capacity_bytes() const { return device_.held_bytes() + device_.room_bytes(); }
   /// This is also true of a page that sleeps on the host.

@@ -1,6 +1,8 @@
 // What the pager promises, whatever it predicts.
 
+#include <plimsoll/block_cache.hpp>
 #include <random>
+#include <thread>
 
 #include "library/residency/paging_rig.hpp"
 #include "support/base/error.hpp"
@@ -63,6 +65,27 @@ TEST_P(Paging, ABlockThatWasJustFreedCanStillBeLaunchedOn) {
   drop(dropped);
   launch(2, {old, dropped});
   EXPECT_TRUE(is_whole(dropped));
+}
+
+TEST_P(Paging, AnotherThreadsRequestLeavesAJustFreedBlockWhole) {
+  open_paged(16_MiB);
+  const Data dropped = make(12_MiB, 1);
+  const Data small = make(2_MiB, 2);
+  drop(dropped);
+  const BlockCache cache{device_, ""};
+  std::thread{[&] { std::ignore = cache.allocate(12_MiB, true); }}.join();
+  launch(1, {dropped});
+  EXPECT_TRUE(is_whole(dropped));
+  EXPECT_TRUE(is_whole(small));
+}
+
+TEST_P(Paging, OtherHostMemoryGetsTheHostPagesThatAreNotNeeded) {
+  open_paged(16_MiB, 32_MiB);
+  const Data large = make(40_MiB, 1);
+  const auto pinned = [&] { return Array<char>{device_, 20_MiB, stream_, {.kind = MemoryKind::pinned}}; };
+  EXPECT_THAT(shortage_of(pinned), testing::HasSubstr("that are on the host take 24 MiB"));
+  drop(large);
+  EXPECT_NO_THROW(pinned());
 }
 
 TEST_P(Paging, AFreedBlockThatAnotherDeviceStillUsesKeepsItsPages) {
