@@ -38,6 +38,7 @@ bench:
 	@$(call configure,-DPLIMSOLL_BUILD_BENCHMARKS=ON)
 	@cmake --build $(BUILD) -j $(JOBS)
 	bench/heap.py --build $(BUILD) bench/traces/*.csv.gz
+	bench/heap.py --build $(BUILD) bench/traces/synthetic/*.csv.gz
 	bench/heap.py --build $(BUILD) bench/subdomains.trace.gz
 
 lint: BUILD = build-lint

@@ -14,6 +14,7 @@ from typing import Any
 Traces = dict[str, dict[str, Any]]
 
 OURS = "Plimsoll"
+VARIANTS = {"labels": "labelled_warm_ns", "raw streams": "raw_warm_ns"}
 EXPANDABLE = "PyTorch expandable"
 PEERS: dict[str, tuple[str, dict[str, str]]] = {
     "PyTorch": ("bench_peer_pytorch", {"PYTORCH_ALLOC_CONF": "expandable_segments:False"}),
@@ -60,9 +61,9 @@ def print_summary(results: Mapping[str, Traces], scaling: Mapping[str, Any]) -> 
     ]
     if peers := [name for name in results if name in PEERS]:
         fastest = min(peers, key=lambda name: of(name, "warm_ns"))
-        for kind, key in [("own", "warm_ns"), ("raw", "raw_warm_ns")]:
+        for kind, key in {"own streams": "warm_ns", **VARIANTS}.items():
             speed = of(fastest, "warm_ns") / of(OURS, key)
-            rows.append([f"Speed over the fastest peer ({fastest}), {kind} streams", f"{speed:.2f}x"])
+            rows.append([f"Speed over the fastest peer ({fastest}), {kind}", f"{speed:.2f}x"])
     if EXPANDABLE in results:
         speed = of(EXPANDABLE, "first_pass_ms") / of(OURS, "first_pass_ms")
         rows.append(["Speed of the first pass over expandable segments", f"{speed:.2f}x"])
@@ -98,9 +99,12 @@ def main() -> None:
 
     print_measure("Least budget over peak live bytes", results, "least", 3)
     print_measure("Peak held over peak live bytes, no budget", results, "held", 3)
-    raw = {trace: {"warm_ns": values.get("raw_warm_ns")} for trace, values in results[OURS].items()}
-    with_raw = {OURS: results[OURS], f"{OURS}, raw streams": raw} | results
-    print_measure("Nanoseconds per event, passes 5 to 8, no budget", with_raw, "warm_ns", 0)
+    variants = {
+        f"{OURS}, {name}": {trace: {"warm_ns": values.get(key)} for trace, values in results[OURS].items()}
+        for name, key in VARIANTS.items()
+    }
+    with_variants = {OURS: results[OURS]} | variants | results
+    print_measure("Nanoseconds per event, passes 5 to 8, no budget", with_variants, "warm_ns", 0)
     print_measure("Milliseconds for the first pass at own least budget", results, "first_pass_ms", 0)
     calls = ([trace, *map(str, values["mapping_calls"])] for trace, values in results[OURS].items())
     print_table("Mapping calls by pass at 1.05", ["Trace", *map(str, range(1, 9))], calls)

@@ -27,9 +27,23 @@ class RawStreams : public Heap {
   bench::CudaStreams streams_;
 };
 
-/// Of each of eight passes, under 1.05 times the live bytes.
-std::vector<std::uint64_t> mapping_calls_by_pass(const bench::Workload& workload) {
-  bench::Player<OwnStreams> player{workload, 1.05};
+class Labelled : public OwnStreams {
+ public:
+  using OwnStreams::OwnStreams;
+  void* allocate(std::size_t bytes, std::size_t stream) {
+    static constexpr std::array<std::string_view, 4> labels{"activations", "weights", "optimizer state",
+                                                            "halo"};
+    return allocate_on(bytes, streams_[stream], labels[count_++ % labels.size()]);
+  }
+
+ private:
+  std::size_t count_ = 0;
+};
+
+/// Of each of eight passes, under 1.05 times the live bytes, or a little over the least budget if that is
+/// more.
+std::vector<std::uint64_t> mapping_calls_by_pass(const bench::Workload& workload, double least) {
+  bench::Player<OwnStreams> player{workload, std::max(1.05, least + 0.03)};
   std::vector<std::uint64_t> calls(8);
   std::ranges::generate(calls, [&] {
     const std::uint64_t before = player.allocator().mapping_calls();
@@ -41,7 +55,8 @@ std::vector<std::uint64_t> mapping_calls_by_pass(const bench::Workload& workload
 
 bench::Json measure(const bench::Workload& workload) {
   bench::Json result = bench::measure_all<OwnStreams>(workload);
-  result["mapping_calls"] = mapping_calls_by_pass(workload);
+  result["mapping_calls"] = mapping_calls_by_pass(workload, result["least"]);
+  result["labelled_warm_ns"] = bench::measure_warm<Labelled>(workload)["warm_ns"];
   if (pl::Device::open().info().name.starts_with("cuda")) {
     result["raw_warm_ns"] = bench::measure_warm<RawStreams>(workload)["warm_ns"];
   }

@@ -23,9 +23,10 @@ class Heap {
   [[nodiscard]] std::uint64_t mapping_calls() const { return device_.statistics().mapping_calls; }
 
  protected:
-  [[nodiscard]] void* allocate_on(std::size_t bytes, const plimsoll::Stream& stream) const {
+  [[nodiscard]] void* allocate_on(std::size_t bytes, const plimsoll::Stream& stream,
+                                  std::string_view label = {}) const {
     try {
-      return device_.allocate(bytes, stream);
+      return device_.allocate(bytes, stream, {.label = label});
     } catch (const plimsoll::OutOfMemory&) {
       return nullptr;
     }
@@ -44,7 +45,7 @@ class OwnStreams : public Heap {
     device_.deallocate(pointer, streams_[stream]);
   }
 
- private:
+ protected:
   std::vector<plimsoll::Stream> streams_;
 };
 

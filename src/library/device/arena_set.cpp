@@ -72,6 +72,7 @@ std::size_t ArenaSet::collectable_bytes() const {
 void ArenaSet::add(const std::shared_ptr<ArenaHeap>& arena) {
   const std::unique_lock lock{mutex_};
   arenas_.push_back(arena);
+  if (arena->is_reservation) reservations_.emplace(arena->memory.address, arena.get());
   ++count_;
   if (!arena->is_reservation) ++wrapped_count_;
 }
@@ -81,6 +82,7 @@ void ArenaSet::close(std::shared_ptr<ArenaHeap> arena) noexcept {
     attempt([&] { arena->heap.drain(); });
     driver_.set_poisoned(arena->memory, false);
   }
+  ++closed_count_;
   arena->has_handle = false;
   arena = nullptr;
   attempt([&] { collect(false); });
@@ -92,7 +94,7 @@ std::vector<std::shared_ptr<ArenaHeap>> ArenaSet::all() const {
 }
 
 std::size_t ArenaSet::collect(bool wait_for_work) {
-  if (!any_of([](const ArenaHeap& arena) { return !arena.has_handle; })) return 0;
+  if (closed_count_ == 0) return 0;
   std::size_t bytes = 0;
   for (const auto& arena : all()) {
     if (arena->has_handle) continue;
@@ -106,6 +108,8 @@ std::size_t ArenaSet::collect(bool wait_for_work) {
       const std::unique_lock lock{mutex_};
       if (std::erase(arenas_, arena) == 0) continue;
       --count_;
+      --closed_count_;
+      if (arena->is_reservation) reservations_.erase(arena->memory.address);
       if (!arena->is_reservation) --wrapped_count_;
     }
     if (!arena->is_reservation) continue;

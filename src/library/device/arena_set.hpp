@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <map>
 #include <memory>
 #include <shared_mutex>
 #include <vector>
@@ -60,6 +61,17 @@ class ArenaSet final : public Reclaimer {
     return std::any_of(arenas_.rbegin(), arenas_.rend(), [&](const auto& arena) { return visit(*arena); });
   }
 
+  /// Visits the reservation that has `address` in its memory, if there is one. Blocks in its aliases lie
+  /// elsewhere.
+  template <class Visit>
+  bool reservation_around(Address address, Visit visit) const {
+    if (empty()) return false;
+    const std::shared_lock lock{mutex_};
+    const auto around = reservations_.lower_bound(address);
+    return around != reservations_.end() && around->second->memory.contains(address) &&
+           visit(*around->second);
+  }
+
  private:
   static void give_back(ArenaHeap& reservation);
   void add(const std::shared_ptr<ArenaHeap>& arena);
@@ -68,7 +80,9 @@ class ArenaSet final : public Reclaimer {
   Heap& device_heap_;
   mutable std::shared_mutex mutex_;
   std::vector<std::shared_ptr<ArenaHeap>> arenas_;
+  std::map<Address, ArenaHeap*, std::greater<>> reservations_;
   std::atomic<std::size_t> count_{0};
+  std::atomic<std::size_t> closed_count_{0};
   std::atomic<std::size_t> wrapped_count_{0};
 };
 

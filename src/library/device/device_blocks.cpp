@@ -81,7 +81,7 @@ Address DeviceCore::place(Heap& heap, const Request& request, const StreamRef& s
     throw past_cap(driver_->info().name, "allocate", request, budget_bytes(), cap_bytes_);
   if (const std::uint64_t id = fast_id(stream); id != 0) {
     if (const Address address = heap.try_allocate(request, id)) return address;
-    if (const Address address = heap.try_allocate_past_share(request, id)) return address;
+    if (const Address address = heap.try_allocate_in_turn(request, id)) return address;
   }
   const ActiveStream active = streams_.activate(stream);
   // A cache has no handle to hold back, and the heap takes that of a green context's default stream for none.
@@ -171,15 +171,25 @@ bool DeviceCore::free_in_any_heap(Address address, const StreamRef& stream,
     if (!active && !driver_->is_gone()) active = streams_.activate_for_use(stream);
     return heap.deallocate(address, active ? &*active : nullptr);
   };
-  bool is_closed = false;
-  const bool was_in_arena = arenas_.any_of([&](ArenaHeap& arena) {
-    is_closed = !arena.has_handle;
-    return (arena.is_reservation || arena.memory.contains(address)) && free_in(arena.heap);
-  });
-  if (was_in_arena && is_closed) arenas_.collect(false);
-  return was_in_arena ||
+  const auto free_in_arenas = [&](const auto& visit_arenas) {
+    bool is_closed = false;
+    const bool is_freed = visit_arenas([&](ArenaHeap& arena) {
+      is_closed = !arena.has_handle;
+      return (arena.is_reservation || arena.memory.contains(address)) && free_in(arena.heap);
+    });
+    if (is_freed && is_closed) arenas_.collect(false);
+    return is_freed;
+  };
+  const auto wrapped = [&](const auto& visit) {
+    return arenas_.may_shadow_blocks() &&
+           arenas_.any_of([&](ArenaHeap& arena) { return !arena.is_reservation && visit(arena); });
+  };
+  // Only a block in an alias has to be looked for in every reservation.
+  return free_in_arenas(wrapped) ||
+         free_in_arenas([&](const auto& visit) { return arenas_.reservation_around(address, visit); }) ||
          kind_heaps_.find([&](KindHeap& each) { return free_quickly(each.heap); }) != nullptr ||
-         free_in(heap_) || kind_heaps_.find([&](KindHeap& each) { return free_in(each.heap); }) != nullptr;
+         free_in(heap_) || kind_heaps_.find([&](KindHeap& each) { return free_in(each.heap); }) != nullptr ||
+         free_in_arenas([&](const auto& visit) { return arenas_.any_of(visit); });
 }
 
 void DeviceCore::deallocate_slowly(Address address, StreamRef stream,

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <array>
+#include <atomic>
 #include <deque>
 #include <unordered_map>
 
@@ -18,36 +19,58 @@ struct Table {
   std::deque<std::string> texts{"", "(too many labels)"};
   std::unordered_map<std::string_view, LabelId> ids;
 };
+using Entry = decltype(Table::ids)::value_type;
 
 Table& table() {
   static auto* table = new Table;  // It outlives the destructors of users' globals.
   return *table;
 }
 
-struct Recent {
-  std::string_view text;
-  LabelId id = 0;
+/// Remembers an entry for each of some keys. Entries never move or change, so it needs no lock.
+class RecentLabels {
+ public:
+  template <class Find>
+  const Entry* get(std::uint64_t key, std::string_view text, Find find) {
+    constexpr std::uint64_t golden_ratio = 0x9E3779B97F4A7C15;
+    std::atomic<const Entry*>& slot = slots_[(key * golden_ratio) >> (64 - bits)];
+    const Entry* entry = slot.load(std::memory_order_acquire);
+    if (entry == nullptr || entry->first != text) [[unlikely]] {
+      entry = find(text);
+      slot.store(entry, std::memory_order_release);
+    }
+    return entry;
+  }
+
+ private:
+  static constexpr unsigned bits = 10;
+  std::array<std::atomic<const Entry*>, std::size_t{1} << bits> slots_{};
 };
+
+constinit RecentLabels labels_by_address;
+constinit RecentLabels labels_by_hash;
+
+/// Returns null if the table is full.
+const Entry* find_or_add(std::string_view text) {
+  const std::lock_guard lock{process_mutex()};
+  auto& [texts, ids] = table();
+  if (const auto found = ids.find(text); found != ids.end()) return &*found;
+  if (ids.size() == most_labels) return nullptr;
+  const auto id = static_cast<LabelId>(texts.size());
+  return &*ids.emplace(texts.emplace_back(text), id).first;
+}
+
+[[gnu::noinline]] const Entry* find_by_hash(std::string_view text) {
+  return labels_by_hash.get(std::hash<std::string_view>{}(text), text, find_or_add);
+}
 
 }  // namespace
 
 LabelId intern_label(std::string_view text) {
   if (text.empty()) return 0;
-  text = text.substr(0, longest_label);
-  thread_local std::array<Recent, 64> recents;
-  Recent& recent = recents.at(std::hash<std::string_view>{}(text) % recents.size());
-  if (recent.text == text) return recent.id;
-
-  const std::lock_guard lock{process_mutex()};
-  auto& [texts, ids] = table();
-  auto found = ids.find(text);
-  if (found == ids.end()) {
-    if (ids.size() == most_labels) return overflow_label;
-    const auto id = static_cast<LabelId>(texts.size());
-    found = ids.emplace(texts.emplace_back(text), id).first;
-  }
-  recent = {found->first, found->second};
-  return recent.id;
+  // Most labels are literals, whose address is quicker to hash than their text.
+  const Entry* entry =
+      labels_by_address.get(address_of(text.data()), text.substr(0, longest_label), find_by_hash);
+  return entry != nullptr ? entry->second : overflow_label;
 }
 
 std::string_view label_text(LabelId id) {

@@ -15,7 +15,7 @@ constexpr std::size_t longest_label = 255;
 constexpr std::size_t most_labels = 65536;
 
 /// Longer text is cut. Past `most_labels`, new texts share one label, so that the table stays bounded.
-/// A text that this thread has used lately takes no lock.
+/// A text that has been used lately takes no lock.
 LabelId intern_label(std::string_view text);
 
 std::string_view label_text(LabelId id);

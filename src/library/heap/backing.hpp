@@ -74,6 +74,8 @@ class Backing {
   }
   /// Tells whether giving a page back leaves the device running.
   [[nodiscard]] virtual bool releases_cheaply() const noexcept { return false; }
+  /// Tells whether new pages of large blocks can be smaller than those that it has.
+  [[nodiscard]] virtual bool varies_page_sizes() const noexcept { return false; }
   /// Tells whether giving memory back blocks until the whole device is idle.
   [[nodiscard]] bool release_waits() const noexcept {
     return !releases_cheaply() && driver_.capabilities().frees_wait;
@@ -90,6 +92,8 @@ class Backing {
   void set_fixed(bool is_fixed) noexcept { is_fixed_ = is_fixed; }
   [[nodiscard]] bool is_fixed() const noexcept { return is_fixed_; }
 
+  /// The page is wholly free, and in no subheap.
+  void set_class(Address page, SizeClass size_class) noexcept { pages_.set_class(page, size_class); }
   /// The caller has unmapped and released the page's memory.
   void note_asleep(Address page) noexcept { charge_.refund(pages_.note_asleep(page)); }
   /// The caller has mapped new memory for a sleeping page, and has made room for it in the budget.

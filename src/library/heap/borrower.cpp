@@ -37,6 +37,11 @@ Epoch Borrower::order_after(const SyncPoints& points) {
   return subheap_.timeline->stamp_now(stream_);
 }
 
+void Borrower::note_loan_from(const Subheap& lender) const noexcept {
+  if (size_class_ == SizeClass::large && lender.activity.thread == std::this_thread::get_id())
+    state_.sharing.note_loan(subheap_);
+}
+
 void Borrower::take_common() {
   Subheap& common = state_.subheaps.common();
   if (&subheap_ == &common) return;
@@ -91,6 +96,7 @@ bool Borrower::take_one(const Request& request, Reach reach) {
   }
   if (best == nullptr) return false;
 
+  note_loan_from(*lender);
   SyncPoints points;
   points.add(lender->timeline, best->stamp);
   Range loan = place_in(best->range, request.bytes, request.alignment);
@@ -98,6 +104,39 @@ bool Borrower::take_one(const Request& request, Reach reach) {
   if (state_.split_rule.gives_whole(best->range, request)) loan = best->range;
   state_.move_free(*lender, size_class_, best, loan, subheap_, order_after(points));
   return true;
+}
+
+bool Borrower::take_run(const Request& request) {
+  struct Part {
+    Subheap* subheap;
+    Node* node;
+  };
+  std::vector<Part> parts;
+  for (Subheap* subheap : state_.subheaps.all()) {
+    for (Node* node : state_.joinable_nodes(*subheap, size_class_)) {
+      if (subheap == &subheap_ || can_reach(*subheap, *node, Reach::finished))
+        parts.push_back({subheap, node});
+    }
+  }
+  std::ranges::sort(parts, {}, [](const Part& part) { return part.node->range.address; });
+  std::span<const Part> best;
+  std::size_t best_bytes = SIZE_MAX;
+  for (auto first = parts.begin(), last = first; first != parts.end(); first = last) {
+    Range run = first->node->range;
+    for (++last; last != parts.end() && last->node->range.address == run.end() &&
+                 !state_.backing->boundaries_of(last->node->range).below;
+         ++last)
+      run.bytes += last->node->range.bytes;
+    if (run.bytes >= best_bytes || place_in(run, request.bytes, request.alignment).bytes == 0 ||
+        !state_.may_cut(run, request))
+      continue;
+    best = {first, last};
+    best_bytes = run.bytes;
+  }
+  for (const auto& [subheap, node] : best) {
+    if (subheap != &subheap_) state_.move_free(*subheap, size_class_, node, node->range, subheap_, 0);
+  }
+  return !best.empty();
 }
 
 bool Borrower::take_all(Reach reach) {

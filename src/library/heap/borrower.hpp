@@ -23,12 +23,15 @@ class Borrower {
   void take_common();
   /// Takes room for the request from the one range that suits it best. It returns false if none has room.
   bool take_one(const Request& request, Reach reach);
+  /// Takes the finished ranges of the smallest run of neighbours that has room. It returns false if none has.
+  bool take_run(const Request& request);
   /// Takes every range that could join with others or hold a page. It returns false if there was none.
   bool take_all(Reach reach);
 
  private:
   [[nodiscard]] bool can_reach(const Subheap& subheap, const Node& node, Reach reach) const noexcept;
   [[nodiscard]] bool can_reach(const PendingFree& pending_free, Reach reach) const noexcept;
+  void note_loan_from(const Subheap& lender) const noexcept;
   void take_pending_frees_from(std::vector<PendingFree>::iterator first);
   /// Makes the stream wait for `points`, and returns the stamp for the memory that they guarded.
   Epoch order_after(const SyncPoints& points);

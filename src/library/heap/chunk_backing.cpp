@@ -44,7 +44,7 @@ class ChunkBacking final : public WholeChunks {
     // Pinning costs by the byte and takes memory from the whole machine, so there is nothing to gain by
     // taking more.
     const std::size_t shared_bytes =
-        growth.size_class == SizeClass::small || kind_.is_on_host()
+        growth.size_class != SizeClass::large || kind_.is_on_host()
             ? 0
             : std::min({limits.scale_bytes / chunks_at_scale, largest_shared_chunk_bytes, limits.most_bytes,
                         largest_growth_bytes()});

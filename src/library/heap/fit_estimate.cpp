@@ -26,7 +26,9 @@ FitEstimate::FitEstimate(const HeapState& state) : state_{state} {
     free_[size_class] = state.backing->joined(std::move(free_[size_class]));
     if (state.backing->is_fixed()) continue;
     for (const Range run : free_[size_class]) {
-      releasable_bytes_[size_class] += state.backing->pages().whole_pages_in(run).bytes;
+      const std::size_t bytes = state.backing->pages().whole_pages_in(run).bytes;
+      releasable_bytes_ += bytes;
+      if (size_class != SizeClass::large) releasable_small_bytes_ += bytes;
     }
   }
 }
@@ -50,21 +52,21 @@ bool FitEstimate::has_room(const Request& request, bool can_wait_on_device) cons
 std::size_t FitEstimate::held_bytes_for(const Request& request, bool can_wait_on_device) const {
   if (has_room(request, can_wait_on_device)) return 0;
   Backing& backing = *state_.backing;
-  if (request.size_class == SizeClass::small || backing.aliases() == nullptr) {
+  if (request.size_class != SizeClass::large || backing.aliases() == nullptr) {
     return least_held_bytes() + backing.plan_growth(request, nullptr).needed_bytes;
   }
   const std::size_t page_bytes = state_.driver.info().page_bytes;
   const std::size_t missing_bytes =
-      plan_alias(free_.large, backing.pages(), request, page_bytes).missing_bytes;
+      plan_alias(free_[SizeClass::large], backing.pages(), request, page_bytes).missing_bytes;
   if (missing_bytes == 0) return 0;
-  return state_.account.balance().held_bytes - releasable_bytes_.small + round_up(missing_bytes, page_bytes);
+  return state_.account.balance().held_bytes - releasable_small_bytes_ + round_up(missing_bytes, page_bytes);
 }
 
 SyncPoints FitEstimate::pending(const Request* request) const {
   const bool can_alias =
       request != nullptr && request->size_class == SizeClass::large && state_.backing->aliases() != nullptr;
   SyncPoints points;
-  for (const auto& [range, size_class, its_points, claim] : unfinished_) {
+  for (const auto& [range, size_class, its_points, claim, home] : unfinished_) {
     const Range run =
         *std::prev(std::ranges::upper_bound(free_[size_class], range.address, {}, &Range::address));
     const Range whole = state_.backing->pages().whole_pages_in(run);

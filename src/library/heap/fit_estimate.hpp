@@ -14,9 +14,7 @@ class FitEstimate {
 
   /// Returns the least that must be held for the request to be granted, or zero if no page has to be added.
   [[nodiscard]] std::size_t held_bytes_for(const Request& request, bool can_wait_on_device) const;
-  [[nodiscard]] std::size_t releasable_bytes() const {
-    return releasable_bytes_.small + releasable_bytes_.large;
-  }
+  [[nodiscard]] std::size_t releasable_bytes() const { return releasable_bytes_; }
   /// Returns what is still held when every free page has gone back.
   [[nodiscard]] std::size_t least_held_bytes() const;
 
@@ -28,7 +26,8 @@ class FitEstimate {
 
   const HeapState& state_;
   PerClass<std::vector<Range>> free_;
-  PerClass<std::size_t> releasable_bytes_{0, 0};
+  std::size_t releasable_bytes_ = 0;
+  std::size_t releasable_small_bytes_ = 0;
   std::vector<PendingFree> unfinished_;
 };
 

@@ -23,7 +23,7 @@ class Footprint {
   [[nodiscard]] Limits limits(std::size_t demand_bytes, bool is_shared, bool is_cache) const noexcept {
     constexpr std::size_t mib = std::size_t{1} << 20U;
     const std::size_t peak = std::max(peak_demand_bytes_, demand_bytes);
-    const std::size_t base = peak + (is_shared ? peak / 2 : std::min(wasted_mapping_bytes_ / 16, peak / 2));
+    const std::size_t base = peak + (is_shared ? peak / 2 : std::min(wasted_mapping_bytes_ / 16, peak));
     const std::size_t share = is_cache ? 4 : 1;
     const std::size_t soft = base + (std::max(peak / 50, 24 * mib) / share);
     return {soft, soft + (std::max(peak / 80, 16 * mib) / share), 8 * peak / share};
@@ -43,15 +43,21 @@ class Footprint {
     return ++lenders_misses_ % misses_per_page == 0;
   }
 
+  /// Each gap between live blocks strands about a page. So where there are many, pages must be smaller.
+  void note_many_gaps() noexcept { has_many_gaps_ = true; }
+  [[nodiscard]] bool has_many_gaps() const noexcept { return has_many_gaps_; }
+
   void restart(std::size_t live_bytes) noexcept {
     peak_demand_bytes_ = live_bytes;
     wasted_mapping_bytes_ = 0;
+    has_many_gaps_ = false;
   }
 
  private:
   std::size_t peak_demand_bytes_ = 0;
   std::size_t wasted_mapping_bytes_ = 0;
   unsigned lenders_misses_ = 0;
+  bool has_many_gaps_ = false;
 };
 
 }  // namespace plimsoll::detail

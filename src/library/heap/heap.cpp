@@ -47,17 +47,37 @@ Heap::~Heap() {
   state_.backing = nullptr;
 }
 
-Address Heap::try_allocate_past_share(const Request& request, std::uint64_t stream_id) {
+Address Heap::try_allocate_in_turn(const Request& request, std::uint64_t stream_id) {
   const std::lock_guard lock{group_.mutex()};
   Subheap& subheap = state_.subheaps.hint(stream_id);
-  const std::lock_guard subheap_lock{subheap.lock};
-  if (subheap.stream_id != stream_id || subheap.is_starting_over()) return 0;
-  Node* block = subheap.take(request);
+  if (subheap.stream_id != stream_id) return 0;
+  {
+    const std::lock_guard subheap_lock{subheap.lock};
+    if (subheap.is_starting_over()) return 0;
+    if (Node* block = subheap.take(request)) {
+      state_.subheaps.observe(subheap);
+      return state_.begin_block(subheap, block, request)->range.address;
+    }
+  }
+  if (!state_.sharing.includes(subheap, request.size_class)) return 0;
+  Subheap& common = state_.subheaps.common();
+  const std::lock_guard common_lock{common.lock};
+  Node* block = common.take(request);
   if (block == nullptr) return 0;
-  subheap.begin_block(block, request);
-  state_.subheaps.observe(subheap);
-  state_.extend_peak_share(subheap, false);
+  state_.begin_block(common, block, request)->stream_id = stream_id;
+  state_.sharing.note_shared_block(subheap);
   return block->range.address;
+}
+
+bool Heap::try_deallocate_foreign(Address address, std::uint64_t stream_id,
+                                  NativeStream raw_stream) noexcept {
+  {
+    const std::lock_guard lock{group_.mutex()};
+    Subheap& freer = state_.subheaps.hint(stream_id);
+    if (freer.stream_id != stream_id || !state_.try_free_foreign(freer, address, raw_stream)) return false;
+  }
+  state_.account.waiters().wake();
+  return true;
 }
 
 Address Heap::allocate(const Request& request, const ActiveStream& stream, std::chrono::nanoseconds timeout) {
@@ -87,7 +107,7 @@ bool Heap::deallocate(Address address, const ActiveStream* stream, SyncPoints* o
     const std::lock_guard lock{group_.mutex()};
     Subheap* owner = state_.subheaps.owner_of(address);
     if (owner == nullptr) return false;
-    const std::lock_guard subheap_lock{owner->lock};
+    std::unique_lock subheap_lock{owner->lock};
     Node*& link = owner->blocks.find(address);
     if (link == nullptr) return false;
 
@@ -117,6 +137,14 @@ bool Heap::deallocate(Address address, const ActiveStream* stream, SyncPoints* o
     if (!stays && std::ranges::any_of(of_users, is_fenced_late)) of_users.refresh();
     if (outside_work != nullptr) *outside_work = work_outside(state_.driver, points);
     state_.free_block(*owner, link, points, stays);
+    subheap_lock.unlock();
+    if (stream != nullptr && stream->id != owner->stream_id && stream->may_free_quickly()) {
+      attempt([&] {
+        Subheap& freer = state_.subheap_for(*stream);
+        const std::lock_guard freers_lock{freer.lock};
+        freer.frees_for_others = freer.is_fenced_freely();
+      });
+    }
   }
   state_.account.waiters().wake();
   return true;
@@ -143,8 +171,11 @@ bool Heap::declare_use(Address address, const ActiveStream& stream) {
 
 std::optional<std::uint64_t> Heap::stream_of(Address address) {
   const std::lock_guard lock{group_.mutex()};
-  const Subheap* owner = state_.subheaps.owner_of(address);
-  return owner != nullptr ? std::optional{owner->stream_id} : std::nullopt;
+  Subheap* owner = state_.subheaps.owner_of(address);
+  if (owner == nullptr) return std::nullopt;
+  if (owner != &state_.subheaps.common()) return owner->stream_id;
+  const std::lock_guard subheap_lock{owner->lock};
+  return owner->blocks.find(address)->stream_id;
 }
 
 std::optional<Heap::LiveBlock> Heap::block_around(Address address) {
@@ -165,16 +196,17 @@ bool Heap::covers(Address address) {
   return state_.backing->covers(address);
 }
 
-bool Heap::would_fit(Request request, std::size_t collectable_bytes) {
+bool Heap::would_fit(const Request& request, std::size_t collectable_bytes) {
   const std::lock_guard lock{group_.mutex()};
   if (is_past_cap(request)) return false;
   collectable_bytes += releasable_bytes_of_others(group_, state_);
   const SubheapSet::Lock subheaps{state_.subheaps};
   state_.poll_and_settle();
   const FitEstimate estimate{state_};
-  std::size_t needed_bytes = estimate.held_bytes_for(request, true);
-  request.size_class = SizeClass::large;
-  needed_bytes = excess(std::min(needed_bytes, estimate.held_bytes_for(request, true)), collectable_bytes);
+  std::size_t needed_bytes = SIZE_MAX;
+  for (const Request& variant : state_.in_each_size_class(request))
+    needed_bytes = std::min(needed_bytes, estimate.held_bytes_for(variant, true));
+  needed_bytes = excess(needed_bytes, collectable_bytes);
 
   const auto balance = state_.account.balance();
   return needed_bytes <= balance.budget_bytes &&
@@ -208,7 +240,6 @@ Outcome Heap::shrink_for(std::size_t more_bytes, std::size_t limit_bytes) {
   const FitEstimate estimate{state_};
   const std::size_t needed_bytes = estimate.least_held_bytes() + more_bytes;
   if (needed_bytes > limit_bytes) return Outcome::refused(needed_bytes);
-  state_.poll_and_settle();
   state_.release_pages(over_bytes());
   return over_bytes() == 0 ? Outcome::granted() : Outcome::after(estimate.pending());
 }
@@ -279,7 +310,7 @@ Range Heap::add_pages(std::size_t bytes) {
 Range Heap::become_arena() {
   const Range range = add_pages(budget_bytes());
   state_.backing->set_fixed(true);
-  largest_small_bytes_ = 0;
+  state_.least_class = SizeClass::large;
   return range;
 }
 

@@ -49,7 +49,11 @@ class Heap {
     std::unique_lock lock{subheap.lock};
     if (subheap.stream_id != stream_id) return false;
     Node*& link = subheap.blocks.find(address);
-    if (link == nullptr || (link->flags & Subheap::has_extras) != 0) return false;
+    if (link == nullptr || (link->flags & Subheap::has_extras) != 0) [[unlikely]] {
+      if (link != nullptr || !subheap.frees_for_others) return false;
+      lock.unlock();
+      return try_deallocate_foreign(address, stream_id, raw_stream);
+    }
     Node* block = subheap.end_block(link);
     subheap.give(
         block, Subheap::class_of(*block),
@@ -59,8 +63,9 @@ class Heap {
     return true;
   }
 
-  /// Serves a subheap that has room but has used up its share of the peak, as when streams take turns.
-  Address try_allocate_past_share(const Request& request, std::uint64_t stream_id);
+  /// Serves streams that take turns: one that has room but has used up its share of the peak, or one that
+  /// shares the common subheap.
+  Address try_allocate_in_turn(const Request& request, std::uint64_t stream_id);
 
   /// This is the slow path. It throws OutOfMemory, after waiting up to `timeout` for other threads to free.
   Address allocate(const Request& request, const ActiveStream& stream, std::chrono::nanoseconds timeout);
@@ -75,11 +80,11 @@ class Heap {
   /// Tells whether a block can ever have had this address.
   [[nodiscard]] bool covers(Address address);
   [[nodiscard]] SizeClass class_for(std::size_t bytes) const noexcept {
-    return bytes <= largest_small_bytes_ ? SizeClass::small : SizeClass::large;
+    return size_class_of(bytes, state_.least_class.load(std::memory_order_relaxed));
   }
 
   /// `collectable_bytes` are reserved now, and a reclaimer would free them before a refusal.
-  [[nodiscard]] bool would_fit(Request request, std::size_t collectable_bytes);
+  [[nodiscard]] bool would_fit(const Request& request, std::size_t collectable_bytes);
   /// Throws OutOfMemory for a size past largest_block_bytes.
   [[noreturn]] void refuse(std::size_t bytes);
 
@@ -110,6 +115,7 @@ class Heap {
  private:
   friend class Sleep;
 
+  bool try_deallocate_foreign(Address address, std::uint64_t stream_id, NativeStream raw_stream) noexcept;
   Retry retry(const RoomRequest& request) { return {group_, state_, options_, request}; }
   /// Tells whether the request is larger than any one allocation of the driver's may be.
   [[nodiscard]] bool is_past_cap(const Request& request) const;
@@ -121,7 +127,6 @@ class Heap {
   Range add_pages(std::size_t bytes);
 
   HeapState state_;
-  std::size_t largest_small_bytes_ = largest_small_bytes;
   HeapGroup& group_;
   HeapOptions options_;
 };

@@ -24,9 +24,26 @@ void HeapState::update_split_rule(std::size_t demand_bytes) {
     split_rule = SplitRule::without_cuts(page_bytes);
   } else {
     split_rule = {account.balance().budget_bytes, std::max(demand_bytes, footprint.peak_demand_bytes()),
-                  page_bytes};
+                  page_bytes, sharing.is_on()};
   }
   for (Subheap* subheap : subheaps.all()) subheap->split_rule = split_rule;
+}
+
+void HeapState::split_small_class_if_large() noexcept {
+  constexpr std::size_t least_bytes = std::size_t{16} << 20U;
+  if (least_class == SizeClass::small && backing->pages().bytes_of(SizeClass::small) >= least_bytes)
+    least_class = SizeClass::up_to_2_kib;
+}
+
+boost::container::static_vector<Request, size_classes.size()> HeapState::in_each_size_class(
+    const Request& request) const {
+  boost::container::static_vector<Request, size_classes.size()> variants{request};
+  if (request.size_class == SizeClass::large) return variants;
+  for (const SizeClass size_class : size_classes | std::views::reverse) {
+    if (size_class != request.size_class && size_class >= least_class)
+      variants.emplace_back(request).size_class = size_class;
+  }
+  return variants;
 }
 
 void HeapState::remove_free(Subheap& subheap, SizeClass size_class, Node* node, Range part) {
@@ -47,7 +64,7 @@ void HeapState::move_free(Subheap& from, SizeClass size_class, Node* node, Range
 }
 
 Node* HeapState::move_block(Subheap& from, Node* block, Subheap& to, Epoch stamp) const {
-  to.blocks.prepare();
+  to.prepare(block->label);
   const SizeClass size_class = Subheap::class_of(*block);
   const auto move_node = [&](Node* node) {
     const Range range = node->range;
@@ -70,6 +87,7 @@ Node* HeapState::move_block(Subheap& from, Node* block, Subheap& to, Epoch stamp
     moved->flags = old.flags;
   }
   moved->stamp = stamp;
+  moved->stream_id = 0;
   to.newest_stamp = std::max(to.newest_stamp, stamp);
   to.add_block(moved);
   if ((old.flags & Subheap::has_extras) != 0) to.extras_of(moved) = std::move(extras);
@@ -91,7 +109,7 @@ void HeapState::free_block(Subheap& owner, Node*& link, const SyncPoints& points
     } else if (stays) {
       owner.give(node, size_class, points.empty() ? 0 : points.begin()->epoch);
     } else {
-      pending_frees.push_back({node->range, size_class, points});
+      pending_frees.push_back({node->range, size_class, points, nullptr, &owner});
       owner.ranges[size_class].detach(node);
     }
   };
@@ -146,6 +164,7 @@ SyncPoints HeapState::pending_work(bool skips_busy) const {
   for (const Subheap* subheap : subheaps.all()) {
     if (!(skips_busy && subheap->activity.is_busy) && !subheap->serves_cache())
       pending.add(subheap->timeline, subheap->newest_stamp);
+    if (!subheap->foreign_frees.empty()) pending.add(subheap->timeline, subheap->foreign_frees.back().epoch);
   }
   for (const PendingFree& pending_free : pending_frees) pending.add(pending_free.points);
   return pending;
@@ -159,12 +178,31 @@ void HeapState::poll_and_settle(Subheap& requester, bool skips_busy) {
   settle(requester);
 }
 
+bool HeapState::poll_briefly(const SyncPoints& points) noexcept {
+  constexpr std::chrono::microseconds longest_poll{50};
+  constexpr unsigned most_failures = 6;
+  auto& [failures, skips_left] = brief_polls_;
+  if (std::ranges::none_of(points, &SyncPoint::is_fenced)) return false;
+  if (skips_left != 0) {
+    --skips_left;
+    return false;
+  }
+  points.poll_briefly(longest_poll);
+  const bool has_helped = std::ranges::any_of(points, &SyncPoint::is_finished);
+  failures = has_helped ? 0 : std::min(failures + 1, most_failures);
+  skips_left = (1U << failures) / 4;
+  return has_helped;
+}
+
 void HeapState::settle(Subheap& requester) {
+  for (Subheap* subheap : subheaps.all()) return_foreign_frees(*subheap, true);
   std::erase_if(pending_frees, [&](PendingFree& pending_free) {
     pending_free.points.drop_finished();
     if (pending_free.claim != nullptr) return false;
     if (pending_free.points.empty()) {
-      add_free(subheaps.common(), pending_free.size_class, pending_free.range, 0);
+      const bool has_home = pending_free.home != nullptr && pending_free.home->is_fenced_freely();
+      add_free(has_home ? *pending_free.home : subheaps.common(), pending_free.size_class, pending_free.range,
+               0);
     } else if (pending_free.points.is_only(requester.timeline.get())) {
       add_free(requester, pending_free.size_class, pending_free.range, pending_free.points.begin()->epoch);
     } else {
@@ -175,7 +213,7 @@ void HeapState::settle(Subheap& requester) {
 
   for (std::size_t index = subheaps.all().size() - 1; index > 0; --index) {
     Subheap& subheap = *subheaps.all()[index];
-    if (&subheap != &requester && subheap.timeline->is_closed() &&
+    if (&subheap != &requester && &subheap != sharer && subheap.timeline->is_closed() &&
         subheap.timeline->is_finished(subheap.newest_stamp)) {
       retire(subheap);
     }
@@ -203,6 +241,7 @@ void HeapState::sweep_subheaps() {
 }
 
 void HeapState::retire(Subheap& subheap) {
+  detach_all_foreign_frees();
   Subheap& common = subheaps.common();
   for (Node* block : subheap.blocks.all()) move_block(subheap, block, common, 0);
   for (const SizeClass size_class : size_classes) {
@@ -235,7 +274,7 @@ std::size_t HeapState::release_pages_of(Subheap& subheap, SizeClass size_class, 
 }
 
 std::size_t HeapState::release_pages(SizeClass size_class, std::size_t bytes, bool skips_busy) {
-  if (backing->is_fixed()) return 0;
+  if (backing->is_fixed() || backing->pages().bytes_of(size_class) == 0) return 0;
   const auto may_take_from = [&](const Subheap* subheap) {
     return !(skips_busy && subheap->activity.is_busy);
   };
@@ -256,8 +295,10 @@ std::size_t HeapState::release_pages(SizeClass size_class, std::size_t bytes, bo
 }
 
 std::size_t HeapState::release_pages(std::size_t bytes) {
-  const std::size_t released = release_pages(SizeClass::large, bytes, false);
-  return released + release_pages(SizeClass::small, excess(bytes, released), false);
+  std::size_t released = 0;
+  for (const SizeClass size_class : size_classes)
+    released += release_pages(size_class, excess(bytes, released), false);
+  return released;
 }
 
 void HeapState::claim_unfinished(const void* claim, const SyncPoints& awaited) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <boost/container/static_vector.hpp>
 #include <map>
 #include <memory>
 #include <optional>
@@ -7,6 +8,7 @@
 
 #include "library/heap/backing.hpp"
 #include "library/heap/footprint.hpp"
+#include "library/heap/sharing.hpp"
 #include "library/heap/subheap_set.hpp"
 
 namespace plimsoll::detail {
@@ -19,6 +21,8 @@ struct PendingFree {
   SyncPoints points;
   /// It names the request that is waiting for the range. Nobody else takes it meanwhile.
   const void* claim = nullptr;
+  /// Its block was in this subheap, whose stream is the likeliest to need the range again.
+  Subheap* home = nullptr;
 
   [[nodiscard]] bool is_held_by_graph() const noexcept {
     return std::ranges::any_of(points, [](const SyncPoint& point) {
@@ -53,7 +57,8 @@ struct ClosedPage {
 };
 
 /// Holds all the memory of one heap, and moves it between its holders. Each byte of each page is in exactly
-/// one live block, one subheap's free range or one pending free, which a closed page may withhold.
+/// one live block, one subheap's free range, one foreign free or one pending free, which a closed page may
+/// withhold.
 ///
 /// The caller holds the group's mutex and, unless a function says otherwise, every subheap's lock.
 struct HeapState {
@@ -66,7 +71,12 @@ struct HeapState {
   SubheapSet subheaps;
   std::vector<PendingFree> pending_frees;
   Footprint footprint;
+  Sharing sharing;
+  /// The common subheap is looking for room on behalf of this one, which must not be retired meanwhile.
+  const Subheap* sharer = nullptr;
   SplitRule split_rule;
+  /// Smaller blocks are in this class too. It is read without a lock.
+  std::atomic<SizeClass> least_class{SizeClass::small};
   /// The program took memory up front, in order to have blocks cut from it.
   bool has_initial_bytes = false;
   /// These tell whether large blocks of more than one label have made the heap grow.
@@ -84,6 +94,12 @@ struct HeapState {
     const Boundaries boundaries = backing->boundaries_of(free);
     return !boundaries.below || !boundaries.above;
   }
+  /// Each small class costs a page or so, and therefore they stay one until they have many.
+  void split_small_class_if_large() noexcept;
+  /// When no page can be had, a small block may still fit between those of another class. Its own comes
+  /// first.
+  [[nodiscard]] boost::container::static_vector<Request, size_classes.size()> in_each_size_class(
+      const Request& request) const;
   /// Makes the rule follow the budget and the demand.
   void update_split_rule(std::size_t demand_bytes);
 
@@ -97,6 +113,21 @@ struct HeapState {
     if (subheaps.extend_peak_share(subheap, are_all_locked))
       footprint.note_demand(subheaps.peak_live_bytes() - subheaps.sleeping_bytes());
   }
+
+  /// Makes a taken node a live block. Only `subheap` is locked.
+  Node* begin_block(Subheap& subheap, Node* block, const Request& request) {
+    subheap.begin_block(block, request);
+    extend_peak_share(subheap, false);
+    return block;
+  }
+
+  // These three are in foreign_frees.cpp.
+  /// Frees a plain block of another subheap in the order of the freer's stream. No subheap may be locked.
+  bool try_free_foreign(Subheap& freer, Address address, NativeStream raw_stream) noexcept;
+  /// Gives the finished ones to their owners. Either all subheaps are locked, or none.
+  static void return_foreign_frees(Subheap& freer, bool are_all_locked) noexcept;
+  /// Makes them pending frees, which a stream may wait for.
+  void detach_foreign_frees(Subheap& freer);
 
   /// Takes `part` of a free node out of its subheap.
   static void remove_free(Subheap& subheap, SizeClass size_class, Node* node, Range part);
@@ -120,7 +151,17 @@ struct HeapState {
   /// Learns which queued work has finished, and calls `settle`. `requester` is the subheap that wants memory.
   /// `skips_busy` leaves busy subheaps alone.
   void poll_and_settle(Subheap& requester, bool skips_busy);
-  void poll_and_settle() { poll_and_settle(subheaps.common(), false); }
+  /// After this one, there are no foreign frees.
+  void poll_and_settle() {
+    poll_and_settle(subheaps.common(), false);
+    detach_all_foreign_frees();
+  }
+  void detach_all_foreign_frees() {
+    for (Subheap* subheap : subheaps.all()) detach_foreign_frees(*subheap);
+  }
+  /// Waits some microseconds for new fences, unless that has been in vain lately. It tells if any has
+  /// finished.
+  bool poll_briefly(const SyncPoints& points) noexcept;
   /// Moves pending frees into subheaps as their work finishes, and retires the subheaps of streams and graphs
   /// that are gone. It calls no driver.
   void settle(Subheap& requester);
@@ -129,7 +170,7 @@ struct HeapState {
 
   /// Gives finished, wholly free pages of a class back until `bytes` have gone. Returns how many did.
   std::size_t release_pages(SizeClass size_class, std::size_t bytes, bool skips_busy);
-  /// Does the same for both classes, the large one first.
+  /// Does the same for all classes, the largest first.
   std::size_t release_pages(std::size_t bytes);
 
   /// Takes the free ranges that wait for `awaited` out of their subheaps and claims them, so that later frees
@@ -139,6 +180,12 @@ struct HeapState {
   void drop_claim(const void* claim) noexcept;
 
  private:
+  Subheap* last_fenced_ = nullptr;
+  struct {
+    unsigned failures = 0;
+    unsigned skips_left = 0;
+  } brief_polls_;
+
   /// Retires the subheaps of raw streams that were idle since the last sweep, as their handles may be dead.
   void sweep_subheaps();
   void retire(Subheap& subheap);

@@ -8,17 +8,29 @@
 namespace plimsoll::detail {
 namespace {
 
-/// The subheaps have counted the sleeping blocks as live. What of them is still in memory is stranded.
-void correct_for_sleep(const HeapState& state, Statistics& statistics) {
-  const std::size_t bytes = state.subheaps.sleeping_bytes();
-  statistics.sleeping_bytes += bytes;
-  statistics.live_bytes -= bytes;
-  statistics.live_blocks -= state.sleeping_blocks.size();
-  statistics.stranded_bytes += bytes;
-  for (const auto& [home, closed] : state.closed_pages) {
-    statistics.stranded_bytes += closed.free_bytes;
-    if (state.backing->pages().find(home)->second.is_asleep) statistics.stranded_bytes -= closed.bytes;
+/// Sorts the free memory that is not merely stranded. Small holes between live blocks are, and there may be
+/// millions of them, so they are visited only in a graph's subheap.
+Statistics sort_free_memory(const HeapState& state) {
+  Statistics free;
+  std::vector<Range> finished;
+  for (const Subheap* subheap : state.subheaps.all()) {
+    const bool is_graphs = subheap->serves_graph();
+    for (const SizeClass size_class : size_classes) {
+      for (const Node* node : is_graphs ? subheap->ranges[size_class].free_nodes()
+                                        : state.joinable_nodes(*subheap, size_class)) {
+        if (subheap->is_finished(*node)) {
+          finished.push_back(node->range);
+        } else {
+          (is_graphs ? free.graph_bytes : free.waiting_bytes) += node->range.bytes;
+        }
+      }
+    }
   }
+  for (const PendingFree& pending_free : state.pending_frees)
+    (pending_free.is_held_by_graph() ? free.graph_bytes : free.waiting_bytes) += pending_free.range.bytes;
+  for (const Range run : state.backing->joined(std::move(finished)))
+    free.cached_bytes += state.backing->pages().whole_pages_in(run).bytes;
+  return free;
 }
 
 }  // namespace
@@ -35,43 +47,37 @@ void add_statistics(const HeapState& state, Statistics& statistics) {
     statistics.metadata_bytes += aliases->metadata_bytes();
   }
 
-  std::vector<Range> finished;
+  std::size_t taken_bytes = 0;
   for (const Subheap* subheap : state.subheaps.all()) {
-    statistics.live_bytes += subheap->live_bytes;
+    taken_bytes += subheap->taken_bytes;
     statistics.live_blocks += subheap->blocks.size();
-    statistics.stranded_bytes += subheap->taken_bytes - subheap->live_bytes;
-    for (const SizeClass size_class : size_classes) {
-      for (const Node* node : subheap->ranges[size_class].free_nodes()) {
-        if (subheap->is_finished(*node)) {
-          finished.push_back(node->range);
-        } else {
-          (subheap->serves_graph() ? statistics.graph_bytes : statistics.waiting_bytes) += node->range.bytes;
-        }
-      }
-    }
   }
-  for (const PendingFree& pending_free : state.pending_frees) {
-    (pending_free.is_held_by_graph() ? statistics.graph_bytes : statistics.waiting_bytes) +=
-        pending_free.range.bytes;
-  }
-  for (const Range run : backing.joined(std::move(finished))) {
-    // An arena gives no page back, so all that is free in it counts as cache.
-    const std::size_t cached_bytes =
-        backing.is_fixed() ? run.bytes : backing.pages().whole_pages_in(run).bytes;
-    statistics.cached_bytes += cached_bytes;
-    statistics.stranded_bytes += run.bytes - cached_bytes;
-  }
-  correct_for_sleep(state, statistics);
+  const Statistics free = sort_free_memory(state);
+  const std::size_t idle_bytes = backing.pages().bytes() - free.graph_bytes - free.waiting_bytes;
+  // An arena gives no page back, so all that is free in it counts as cache.
+  const std::size_t cached_bytes = backing.is_fixed() ? idle_bytes - taken_bytes : free.cached_bytes;
+  statistics.live_blocks -= state.sleeping_blocks.size();
+  statistics.live_bytes += state.subheaps.live_bytes();
+  statistics.sleeping_bytes += state.subheaps.sleeping_bytes();
+  statistics.graph_bytes += free.graph_bytes;
+  statistics.waiting_bytes += free.waiting_bytes;
+  statistics.cached_bytes += cached_bytes;
+  statistics.stranded_bytes += idle_bytes - cached_bytes - state.subheaps.live_bytes();
 }
 
 void add_by_label(const HeapState& state, std::map<LabelId, Holder>& by_label) {
   for (const Subheap* subheap : state.subheaps.all()) {
-    for (const Node* block : subheap->blocks.all()) {
-      if (state.sleeping_blocks.contains(block->range.address)) continue;
-      Holder& holder = by_label[block->label];
-      holder.live_bytes += Subheap::live_bytes_of(*block);
-      ++holder.live_blocks;
+    for (LabelId label = 0; label < subheap->by_label.size(); ++label) {
+      const auto [live_bytes, blocks] = subheap->by_label[label];
+      if (blocks == 0) continue;
+      by_label[label].live_bytes += live_bytes;
+      by_label[label].live_blocks += blocks;
     }
+  }
+  for (const auto& [address, block] : state.sleeping_blocks) {
+    Holder& holder = by_label[block.label];
+    holder.live_bytes -= block.live_bytes;
+    if (--holder.live_blocks == 0) by_label.erase(block.label);
   }
 }
 
@@ -91,6 +97,11 @@ void validate_state(const HeapState& state) {
     for (const PendingFree& withheld : closed.frees) add(withheld.range, withheld.size_class);
   }
 
+  std::map<const Subheap*, std::size_t> foreign_bytes;
+  for (const Subheap* subheap : state.subheaps.all()) {
+    for (const ForeignFree& free : subheap->foreign_frees)
+      foreign_bytes[free.owner] += free.node->range.bytes;
+  }
   std::size_t peak_share_bytes = 0;
   for (const Subheap* subheap : state.subheaps.all()) {
     std::size_t taken_bytes = 0;
@@ -104,7 +115,11 @@ void validate_state(const HeapState& state) {
     }
     std::size_t live_bytes = 0;
     for (const Node* block : subheap->blocks.all()) live_bytes += Subheap::live_bytes_of(*block);
-    require(taken_bytes == subheap->taken_bytes, "every taken range belongs to a block");
+    require(taken_bytes == subheap->taken_bytes + foreign_bytes[subheap],
+            "every taken range belongs to a block or a foreign free");
+    std::size_t labelled_bytes = 0;
+    for (const LabelCount& count : subheap->by_label) labelled_bytes += count.live_bytes;
+    require(labelled_bytes == live_bytes, "the labels' counts add up");
     require(live_bytes == subheap->live_bytes, "a subheap knows its live bytes");
     require(live_bytes <= subheap->peak_share_bytes, "a subheap stays within its share");
     peak_share_bytes += subheap->peak_share_bytes;

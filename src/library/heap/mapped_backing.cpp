@@ -94,7 +94,7 @@ class MappedBacking final : public Backing {
     const HeapCall own;
     aliases_.forget(range);
     const Page first = pages_.find(range.address)->second;
-    const SizeClass size_class = first.size_class;
+    const SizeClass size_class = first.first_class;
     // A sleeping page comes alone, and has only its addresses to give back.
     if (first.is_asleep) {
       pages_.remove(range.address);
@@ -113,6 +113,9 @@ class MappedBacking final : public Backing {
   }
 
   [[nodiscard]] bool releases_cheaply() const noexcept override { return true; }
+  [[nodiscard]] bool varies_page_sizes() const noexcept override {
+    return large_page_bytes_ == 0 && !is_fixed();
+  }
 
   [[nodiscard]] bool is_on_host() const noexcept override {
     return kind_.location == PageKind::Location::host;
@@ -134,7 +137,7 @@ class MappedBacking final : public Backing {
 
   [[nodiscard]] std::size_t page_bytes_for(SizeClass size_class, const GrowthLimits& limits) const {
     const std::size_t smallest = unit_bytes(size_class);
-    if (size_class == SizeClass::small || large_page_bytes_ != 0) return smallest;
+    if (size_class != SizeClass::large || large_page_bytes_ != 0) return smallest;
     const std::size_t wanted = wanted_page_bytes(limits.request_bytes, limits.scale_bytes);
     return std::max(smallest, round_down(wanted, smallest));
   }
@@ -143,7 +146,7 @@ class MappedBacking final : public Backing {
   Range add_region(const Growth& growth) {
     const std::size_t page = smallest_page_bytes();
     const std::size_t budget_bytes = std::min(account_.balance().budget_bytes, 64 * gib);
-    const std::size_t roomy = growth.size_class == SizeClass::small ? budget_bytes / 4 : budget_bytes * 4;
+    const std::size_t roomy = growth.size_class != SizeClass::large ? budget_bytes / 4 : budget_bytes * 4;
     for (std::size_t wanted = std::max(roomy, gib);; wanted /= 2) {
       const std::size_t bytes =
           std::max(round_up(wanted, unit_bytes(growth.size_class)), growth.needed_bytes);

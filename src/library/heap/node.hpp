@@ -27,6 +27,7 @@ struct Node {
   std::uint64_t stamp = 0;
 
   // These are the owner's notes on a taken range. The index never reads them.
+  std::uint64_t stream_id = 0;
   std::uint32_t label = 0;
   std::uint32_t padding_bytes = 0;
   std::uint16_t birth = 0;

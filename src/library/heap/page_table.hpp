@@ -2,6 +2,7 @@
 
 #include <map>
 #include <ranges>
+#include <utility>
 
 #include "library/driver/pages.hpp"
 #include "library/heap/request.hpp"
@@ -12,6 +13,8 @@ namespace plimsoll::detail {
 struct Page {
   std::size_t bytes = 0;
   SizeClass size_class = SizeClass::large;
+  /// It was made for this class, among whose addresses it lies.
+  SizeClass first_class = size_class;
   PageHandle handle = 0;
   PageKind kind{};
   /// It has its addresses, but no memory and no mapping.
@@ -25,13 +28,21 @@ class PageTable {
 
   void insert(Address address, const Page& page) {
     pages_.emplace(address, page);
+    class_bytes_[page.size_class] += page.bytes;
     bytes_ += page.bytes;
   }
 
   Page remove(Address address) noexcept {
     const Page page = pages_.extract(address).mapped();
+    class_bytes_[page.size_class] -= page.bytes;
     if (!page.is_asleep) bytes_ -= page.bytes;
     return page;
+  }
+
+  void set_class(Address address, SizeClass size_class) noexcept {
+    Page& page = pages_.find(address)->second;
+    class_bytes_[std::exchange(page.size_class, size_class)] -= page.bytes;
+    class_bytes_[size_class] += page.bytes;
   }
 
   /// These two return the page's bytes.
@@ -84,8 +95,12 @@ class PageTable {
   /// It leaves sleeping pages out.
   [[nodiscard]] std::size_t bytes() const noexcept { return bytes_; }
 
+  /// This includes them.
+  [[nodiscard]] std::size_t bytes_of(SizeClass size_class) const noexcept { return class_bytes_[size_class]; }
+
  private:
   Map pages_;
+  PerClass<std::size_t> class_bytes_;
   std::size_t bytes_ = 0;
 };
 

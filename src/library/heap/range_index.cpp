@@ -32,6 +32,7 @@ Node* RangeIndex::carve(Node* node, Range part) {
 }
 
 Node* RangeIndex::attach(Range range, Boundaries boundaries) {
+  bins_.prepare();
   Node* node = nodes_.get();
   *node = Node{.range = range, .state = Node::State::taken};
 
@@ -107,9 +108,9 @@ std::vector<Node*> RangeIndex::free_nodes(std::size_t bytes) const {
   return found;
 }
 
-std::size_t RangeIndex::span_bytes() const noexcept {
+std::size_t RangeIndex::metadata_bytes() const noexcept {
   constexpr std::size_t tree_links_bytes = 4 * sizeof(void*);
-  return spans_.size() * (sizeof(decltype(spans_)::value_type) + tree_links_bytes);
+  return bins_.bytes() + (spans_.size() * (sizeof(decltype(spans_)::value_type) + tree_links_bytes));
 }
 
 std::vector<const Node*> RangeIndex::validate() const {

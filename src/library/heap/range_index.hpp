@@ -130,7 +130,7 @@ class RangeIndex {
   [[nodiscard]] std::vector<Node*> free_nodes(std::size_t bytes = 0) const;
 
   [[nodiscard]] bool empty() const noexcept { return spans_.empty(); }
-  [[nodiscard]] std::size_t span_bytes() const noexcept;
+  [[nodiscard]] std::size_t metadata_bytes() const noexcept;
 
   /// Checks every link and bin, and returns all nodes by address. Throws std::logic_error.
   [[nodiscard]] std::vector<const Node*> validate() const;

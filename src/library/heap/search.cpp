@@ -6,6 +6,7 @@
 
 #include "library/heap/alias_cache.hpp"
 #include "library/heap/alias_plan.hpp"
+#include "library/heap/page_rule.hpp"
 #include "support/base/scope_exit.hpp"
 
 namespace plimsoll::detail {
@@ -42,13 +43,20 @@ void merge_into(std::vector<Range>& ranges, Range range) {
 bool Search::without_waits() {
   static constexpr std::array in_own_subheap{&Search::use_own_ranges, &Search::grow_to_stop_lending};
   static constexpr std::array in_whole_heap{
-      &Search::use_finished_ranges,           //
+      &Search::borrow_without_asking,         //
+      &Search::borrow_after_asking,           //
+      &Search::borrow_if_work_just_finished,  //
+      &Search::use_own_foreign_frees,         //
+      &Search::borrow_all,                    //
+      &Search::release_oversized_pages,       //
       &Search::grow_or_move_near_peak,        //
-      &Search::repeat_if_work_just_finished,  //
+
       &Search::grow_or_move_to_hard_limit,    //
+      &Search::convert_small_page,            //
       &Search::replace_pages_of_other_class,  //
       &Search::grow_to_budget,                //
-      &Search::join_finished_ranges,
+      &Search::join_finished_ranges,          //
+      &Search::convert_any_page,
   };
   skips_busy_ = true;
   if (take_first(in_own_subheap) || take_first(in_whole_heap)) return true;
@@ -56,7 +64,15 @@ bool Search::without_waits() {
   return state_.subheaps.any_is_busy() && take_first(in_whole_heap);
 }
 
-bool Search::after_one_wait() { return wait_for_one_range(); }
+bool Search::in_all_finished_ranges() {
+  const auto gather = [&] {
+    state_.settle(subheap_);
+    return use_own_ranges() || borrow_all();
+  };
+  if (gather()) return true;
+  state_.poll_and_settle(subheap_, false);
+  return gather() || (poll_briefly() && gather());
+}
 
 bool Search::after_any_waits() {
   may_crowd_aliases_ = true;
@@ -65,7 +81,7 @@ bool Search::after_any_waits() {
 
 Node* Search::run(Step way) {
   if (state_.subheaps.live_bytes() + request_.bytes > ceiling_bytes_) return nullptr;
-  subheap_.blocks.prepare();
+  subheap_.prepare(request_.label);
   const std::size_t demand_bytes = state_.subheaps.demand_bytes() + request_.live_bytes;
   limits_ = state_.footprint.limits(demand_bytes, state_.subheaps.any_is_busy(), subheap_.serves_cache());
   state_.update_split_rule(demand_bytes);
@@ -96,16 +112,35 @@ bool Search::use_own_ranges() {
 // Streams that take turns on one thread would lend small ranges back and forth for ever, and each loan costs
 // a fence on every stream. One more page ends that. It may get pinned, so the budget must be far off.
 bool Search::grow_to_stop_lending() {
-  return request_.size_class == SizeClass::small && subheap_.has_lent &&
+  return request_.size_class != SizeClass::large && subheap_.has_lent &&
          state_.footprint.note_lenders_miss() && headroom_bytes(no_limit) >= limits_.soft_bytes &&
          grow(limits_.soft_bytes);
 }
 
-bool Search::use_finished_ranges() {
-  state_.poll_and_settle(subheap_, skips_busy_);
-  borrower().take_common();
+bool Search::borrow_without_asking() {
+  state_.settle(subheap_);
   if (use_own_ranges()) return true;
-  if (borrower().take_one(request_, Reach::finished) && use_own_ranges()) return true;
+  if (!state_.sharing.includes(request_.size_class)) borrower().take_common();
+  return use_own_ranges() || (borrower().take_one(request_, Reach::finished) && use_own_ranges());
+}
+
+bool Search::use_own_foreign_frees() {
+  if (subheap_.foreign_frees.empty()) return false;
+  state_.detach_foreign_frees(subheap_);
+  state_.settle(subheap_);
+  return use_own_ranges();
+}
+
+bool Search::borrow_after_asking() {
+  state_.poll_and_settle(subheap_, skips_busy_);
+  return borrow_without_asking() || borrow_run();
+}
+
+bool Search::borrow_run() {
+  return request_.size_class == SizeClass::large && borrower().take_run(request_) && use_own_ranges();
+}
+
+bool Search::borrow_all() {
   // A small block needs one page at most, so to join other subheaps' ranges would gain it nothing.
   return request_.size_class == SizeClass::large && borrower().take_all(Reach::finished) && use_own_ranges();
 }
@@ -118,20 +153,46 @@ bool Search::grow_or_move_near_peak() {
 }
 
 // The fences that were just recorded on idle streams need a moment to read as done.
-bool Search::repeat_if_work_just_finished() {
-  constexpr std::chrono::microseconds longest_poll{50};
+bool Search::borrow_if_work_just_finished() {
+  return poll_briefly() && (borrow_without_asking() || borrow_run());
+}
+
+bool Search::poll_briefly() {
   SyncPoints others;
   for (const auto& [timeline, epoch] : state_.pending_work(skips_busy_)) {
     // A small block may need one of its own stream's large pages to be released.
-    if (timeline != subheap_.timeline || request_.size_class == SizeClass::small) others.add(timeline, epoch);
+    if (timeline != subheap_.timeline || request_.size_class != SizeClass::large) others.add(timeline, epoch);
   }
-  others.poll_briefly(longest_poll);
-  return std::ranges::any_of(others, &SyncPoint::is_finished) &&
-         (use_finished_ranges() || grow_or_move_near_peak());
+  return state_.poll_briefly(others);
 }
 
 bool Search::grow_or_move_to_hard_limit() {
   return grow(limits_.hard_bytes) || move_pages(limits_.hard_bytes);
+}
+
+bool Search::convert_small_page() { return convert_page(false); }
+
+// To go between large blocks instead would undo what the classes are for.
+bool Search::convert_any_page() { return state_.backing->varies_page_sizes() && convert_page(true); }
+
+bool Search::convert_page(bool takes_large) {
+  if (request_.size_class == SizeClass::large) return false;
+  const PageTable& pages = state_.backing->pages();
+  for (const SizeClass other : size_classes | std::views::reverse) {
+    if (other == request_.size_class || (other == SizeClass::large && !takes_large)) continue;
+    for (Node* node : state_.joinable_nodes(subheap_, other)) {
+      const Range whole = pages.whole_pages_in(node->range);
+      if (whole.bytes == 0) continue;
+      const Range page = between(pages.floor(whole.end() - 1), whole.end());
+      if (place_in(page, request_.bytes, request_.alignment).bytes == 0) continue;
+      const Epoch stamp = node->stamp;
+      HeapState::remove_free(subheap_, other, node, page);
+      state_.backing->set_class(page.address, request_.size_class);
+      state_.add_free(subheap_, request_.size_class, page, stamp);
+      return use_own_ranges();
+    }
+  }
+  return false;
 }
 
 bool Search::replace_pages_of_other_class() {
@@ -188,22 +249,60 @@ std::size_t Search::headroom_bytes(std::size_t limit_bytes) const {
   return round_down(bytes, state_.driver.info().page_bytes);
 }
 
-Range Search::take_pages(const Growth& growth, std::size_t limit_bytes) {
+std::size_t Search::scale_bytes() const {
   const std::size_t budget_bytes = state_.account.balance().budget_bytes;
+  return std::min(limits_.scale_bytes, state_.footprint.has_many_gaps() ? budget_bytes / 4 : budget_bytes);
+}
+
+bool Search::release_oversized_pages() {
+  const PageTable& pages = state_.backing->pages();
+  const std::size_t budget_bytes = state_.account.balance().budget_bytes;
+  if (aliases() == nullptr || !state_.backing->varies_page_sizes() || limits_.scale_bytes < budget_bytes)
+    return false;
+  std::size_t stranded_bytes = 0;
+  for (const Subheap* subheap : state_.subheaps.all()) {
+    for (const Node* node : state_.joinable_nodes(*subheap, SizeClass::large))
+      stranded_bytes += node->range.bytes - pages.whole_pages_in(node->range).bytes;
+  }
+  // Streams that share will have many gaps, and by the time that these show, most pages have been made.
+  if (stranded_bytes > budget_bytes / 80 || state_.sharing.is_on()) state_.footprint.note_many_gaps();
+  if (!state_.footprint.has_many_gaps()) return false;
+
+  const std::size_t largest_bytes =
+      std::max(wanted_page_bytes(SIZE_MAX, scale_bytes()), state_.driver.info().page_bytes);
+  for (Node* node : own_free_nodes()) {
+    const Range whole = pages.whole_pages_in(node->range);
+    if (whole.bytes == 0 || !subheap_.is_finished(*node)) continue;
+    std::vector<Range> oversized;
+    for (const auto& [address, page] : pages.touching(whole)) {
+      if (page.bytes > largest_bytes) merge_into(oversized, {address, page.bytes});
+    }
+    for (const Range range : oversized | std::views::reverse) {
+      // What is left below the range stays free, and has the next one.
+      Node* const before = node->before;
+      HeapState::remove_free(subheap_, SizeClass::large, node, range);
+      state_.backing->release(range);
+      if (range.address != oversized.front().address) node = before->after;
+    }
+  }
+  return false;
+}
+
+Range Search::take_pages(const Growth& growth, std::size_t limit_bytes) {
+  state_.split_small_class_if_large();
   if (request_.size_class == SizeClass::large) {
     if (!state_.first_growths_label) state_.first_growths_label = request_.label;
     if (state_.first_growths_label != request_.label) state_.has_mixed_labels = true;
   }
-  return state_.backing->grow(
-      growth,
-      {.most_bytes = headroom_bytes(limit_bytes),
-       .request_bytes = request_.bytes,
-       .scale_bytes = state_.split_rule.is_strict() ? 0 : std::min(limits_.scale_bytes, budget_bytes),
-       // Where spare host memory cannot be freed without a wait, this keeps sizes that only grow from adding
-       // to it.
-       .rounds_up = state_.backing->is_on_host() && state_.backing->pages().bytes() > host_limit_bytes(),
-       // A page that two labels share cannot sleep with one of them.
-       .ends_closely = state_.has_mixed_labels});
+  return state_.backing->grow(growth, {.most_bytes = headroom_bytes(limit_bytes),
+                                       .request_bytes = request_.bytes,
+                                       .scale_bytes = state_.split_rule.is_strict() ? 0 : scale_bytes(),
+                                       // Where spare host memory cannot be freed without a wait, this keeps
+                                       // sizes that only grow from adding to it.
+                                       .rounds_up = state_.backing->is_on_host() &&
+                                                    state_.backing->pages().bytes() > host_limit_bytes(),
+                                       // A page that two labels share cannot sleep with one of them.
+                                       .ends_closely = state_.has_mixed_labels});
 }
 
 bool Search::grow(std::size_t limit_bytes) {
@@ -265,6 +364,8 @@ bool Search::move_pages(std::size_t limit_bytes) {
   if (grown.bytes != 0) state_.add_free(subheap_, SizeClass::large, grown, 0);
   if (alias == nullptr) return use_own_ranges();
   place_in_alias(*alias);
+  // Where streams share, the places of blocks depend on timing, and an alias is seldom found again.
+  if (state_.sharing.is_on()) state_.footprint.note_wasted_mapping(4 * request_.bytes);
   state_.footprint.note_wasted_mapping(aliases()->evict());
   return true;
 }
@@ -281,7 +382,7 @@ void Search::place_in_alias(AliasMapping& alias) {
     while (piece.address < node->range.address) node = node->before;
     while (piece.address >= node->range.end()) node = node->after;
     stamp = std::max(stamp, node->stamp);
-    extras.pieces.push_back(subheap_.ranges.large.carve(node, piece));
+    extras.pieces.push_back(subheap_.ranges[SizeClass::large].carve(node, piece));
   }
   block_ = subheap_.nodes.get();
   *block_ = Node{.range = {alias.address, request_.bytes}, .stamp = stamp, .state = Node::State::taken};
@@ -303,12 +404,15 @@ bool Search::release_unusable_pages(std::size_t limit_bytes) {
   const std::size_t wanted_bytes = std::max(over_ceiling, excess(needed_bytes, headroom_bytes(limit_bytes)));
 
   if (subheap_.timeline) subheap_.timeline->poll(subheap_.newest_stamp);
-  const SizeClass other = request_.size_class == SizeClass::small ? SizeClass::large : SizeClass::small;
-  std::size_t released = state_.release_pages(other, wanted_bytes, skips_busy_);
+  std::size_t released = 0;
+  for (const SizeClass other : size_classes) {
+    if (other != request_.size_class && released < wanted_bytes)
+      released += state_.release_pages(other, wanted_bytes - released, skips_busy_);
+  }
   if (aliases() == nullptr && released < wanted_bytes) {
     released += state_.release_pages(request_.size_class, wanted_bytes - released, skips_busy_);
   }
-  state_.footprint.note_wasted_mapping(released);
+  state_.footprint.note_wasted_mapping(4 * released);
   return released != 0;
 }
 

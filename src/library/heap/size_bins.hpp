@@ -3,6 +3,7 @@
 #include <array>
 #include <bit>
 #include <cstdint>
+#include <vector>
 
 #include "library/heap/node.hpp"
 #include "support/base/choose.hpp"
@@ -22,6 +23,10 @@ class SizeBins {
     const auto shift = static_cast<unsigned>(std::bit_width(granules | steps)) - step_bits - 1;
     return (shift * steps) + static_cast<unsigned>(granules >> shift);
   }
+
+  /// It must precede the first insert. Most indexes never hold a node, and so stay small.
+  void prepare() { heads_.resize(std::size_t{word_count} * 64); }
+  [[nodiscard]] std::size_t bytes() const noexcept { return heads_.size() * sizeof(void*); }
 
   void insert(Node* node) noexcept { insert(node, bin_of(node->range.bytes)); }
 
@@ -75,8 +80,8 @@ class SizeBins {
   }
 
   std::uint64_t summary_ = 0;
+  std::vector<Node*> heads_;
   std::array<std::uint64_t, word_count> words_{};
-  std::array<Node*, std::size_t{word_count} * 64> heads_{};
 };
 
 }  // namespace plimsoll::detail

@@ -1,21 +1,13 @@
 #include "library/heap/slow_path.hpp"
 
 #include <algorithm>
-#include <boost/container/static_vector.hpp>
 
 #include "library/heap/alias_cache.hpp"
 #include "library/heap/fit_estimate.hpp"
-#include "library/heap/search.hpp"
+#include "support/base/scope_exit.hpp"
 
 namespace plimsoll::detail {
 namespace {
-
-/// When no page can be had, a small block may still fit between large ones.
-boost::container::static_vector<Request, 2> in_each_size_class(const Request& request) {
-  boost::container::static_vector<Request, 2> variants{request};
-  if (request.size_class == SizeClass::small) variants.emplace_back(request).size_class = SizeClass::large;
-  return variants;
-}
 
 SyncPoints uses_of_crowded_aliases(Backing& backing) {
   const AliasCache* aliases = backing.aliases();
@@ -51,9 +43,7 @@ bool SlowPath::take_from_own_subheap() {
   }
   Node* block = subheap_.take(request_);
   if (block == nullptr) return false;
-  subheap_.begin_block(block, request_);
-  heap_.extend_peak_share(subheap_, false);
-  grant(block);
+  grant(heap_.begin_block(subheap_, block, request_));
   return true;
 }
 
@@ -70,11 +60,37 @@ void SlowPath::start_over() {
   }
   others.poll_briefly(longest_poll);
   heap_.poll_and_settle(subheap_, true);
-  Borrower{heap_, subheap_, nullptr, SizeClass::large, true}.take_all(Reach::finished);
+  Borrower{heap_, heap_.sharing.includes(subheap_, SizeClass::large) ? heap_.subheaps.common() : subheap_,
+           nullptr, SizeClass::large, true}
+      .take_all(Reach::finished);
+}
+
+bool SlowPath::find_in_common() {
+  if (heap_.subheaps.any_is_busy()) heap_.sharing.stop();
+  if (!heap_.sharing.includes(subheap_, request_.size_class)) return false;
+  Subheap& common = heap_.subheaps.common();
+  heap_.sharer = &subheap_;
+  const ScopeExit done{[&] { heap_.sharer = nullptr; }};
+  const auto search_common = [&](Search::Step way) {
+    Node* block = Search{heap_, common, nullptr, request_, ceiling_bytes_}.run(way);
+    if (block == nullptr) return false;
+    block->stream_id = subheap_.stream_id;
+    heap_.sharing.note_shared_block(subheap_);
+    heap_.extend_peak_share(common, true);
+    heap_.account.note_peak();
+    grant(block);
+    return true;
+  };
+  if (search_common(&Search::in_all_finished_ranges)) return true;
+  // The device is behind if the stream has ranges of its own now. They come before new pages.
+  heap_.detach_foreign_frees(subheap_);
+  heap_.settle(subheap_);
+  return heap_.joinable_nodes(subheap_, request_.size_class).empty() && search_common(&Search::without_waits);
 }
 
 bool SlowPath::find_without_waits() {
-  for (const Request& variant : in_each_size_class(request_)) {
+  if (find_in_common()) return true;
+  for (const Request& variant : heap_.in_each_size_class(request_)) {
     if (search(variant, &Search::without_waits)) return true;
     // A BlockCache's large pages never finish by themselves, so its small blocks would come here for ever.
     // The allocators that it replaces wait at this point too.
@@ -84,10 +100,11 @@ bool SlowPath::find_without_waits() {
 }
 
 Outcome SlowPath::find_with_waits() {
+  heap_.detach_all_foreign_frees();
   heap_.pending_work().refresh();
   std::size_t least_needed_bytes = SIZE_MAX;
-  for (const Request& variant : in_each_size_class(request_)) {
-    if (search(variant, &Search::after_one_wait)) return Outcome::granted();
+  for (const Request& variant : heap_.in_each_size_class(request_)) {
+    if (search(variant, &Search::wait_for_one_range)) return Outcome::granted();
     // A request that is refused all the same must leave no wait behind, so an estimate comes first.
     const std::size_t needed_bytes = FitEstimate{heap_}.held_bytes_for(variant, can_wait_on_device_);
     least_needed_bytes = std::min(least_needed_bytes, needed_bytes);
@@ -100,8 +117,7 @@ Outcome SlowPath::find_with_waits() {
   return Outcome::refused(least_needed_bytes);
 }
 
-template <class Way>
-bool SlowPath::search(const Request& request, Way way) {
+bool SlowPath::search(const Request& request, Search::Step way) {
   // A capture cannot wait for other streams, and its graph should hold no more than its blocks.
   Subheap& searcher = stream_.is_capturing ? heap_.subheaps.common() : subheap_;
   Search search{heap_, searcher, can_wait_on_device_ ? stream_.handle : nullptr, request, ceiling_bytes_};

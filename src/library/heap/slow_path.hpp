@@ -2,6 +2,7 @@
 
 #include "library/heap/heap_state.hpp"
 #include "library/heap/outcome.hpp"
+#include "library/heap/search.hpp"
 
 namespace plimsoll::detail {
 
@@ -19,11 +20,11 @@ class SlowPath {
  private:
   bool take_from_own_subheap();
   void start_over();
+  bool find_in_common();
   bool find_without_waits();
   Outcome find_with_waits();
 
-  template <class Way>
-  bool search(const Request& request, Way way);
+  bool search(const Request& request, Search::Step way);
   void grant(Node* block);
 
   HeapState& heap_;

@@ -16,10 +16,15 @@ class SplitRule {
  public:
   /// Allows every cut.
   SplitRule() noexcept = default;
-  SplitRule(std::size_t budget_bytes, std::size_t peak_demand_bytes, std::size_t page_bytes) noexcept
+  SplitRule(std::size_t budget_bytes, std::size_t peak_demand_bytes, std::size_t page_bytes,
+            bool has_many_gaps) noexcept
       : page_bytes_{page_bytes} {
-    constexpr std::size_t least_bytes = std::size_t{32} << 20U;
-    if (peak_demand_bytes > budget_bytes / 8) largest_bytes_ = std::max(budget_bytes / 64, least_bytes);
+    constexpr std::size_t mib = std::size_t{1} << 20U;
+    // A few cut chunks must not use up what a small budget has to spare.
+    const std::size_t least_bytes =
+        std::clamp(excess(budget_bytes, peak_demand_bytes) / 8, 4 * mib, 32 * mib);
+    if (peak_demand_bytes > budget_bytes / 8)
+      largest_bytes_ = std::max(budget_bytes / (has_many_gaps ? 256 : 64), least_bytes);
   }
 
   /// Once buffers have been spilled, what a cut wastes would be paid for in copies, again and again.

@@ -51,6 +51,11 @@ struct ActiveStream {
     return capture != 0 && capture == capture_id;
   }
 
+  /// Tells whether the fast paths can name it by its id.
+  [[nodiscard]] bool may_free_quickly() const noexcept {
+    return id != 0 && id < StreamRef::first_cache_id && !is_capturing;
+  }
+
   /// Returns the epoch of the work queued so far, outside any capture.
   [[nodiscard]] Epoch stamp_now() const noexcept {
     return timeline->stamp_now(is_capturing ? nullptr : handle);

@@ -17,6 +17,7 @@
 namespace plimsoll::detail {
 
 struct AliasMapping;
+struct Subheap;
 
 /// Names a stream other than the freeing one that works on a block.
 struct Use {
@@ -37,6 +38,19 @@ struct Extras {
   bool stays_awake = false;
 };
 
+/// A block that was freed on another stream than its subheap's. Its node stays taken there until that stream
+/// has finished the epoch, which costs far less than a pending free.
+struct ForeignFree {
+  Subheap* owner = nullptr;
+  Node* node = nullptr;
+  Epoch epoch = 0;
+};
+
+struct LabelCount {
+  std::size_t live_bytes = 0;
+  std::size_t blocks = 0;
+};
+
 /// SubheapSet::observe uses this to tell whether another thread is working in a subheap.
 struct Activity {
   std::thread::id thread;
@@ -46,6 +60,8 @@ struct Activity {
   std::chrono::steady_clock::time_point returned_at;
   std::uint32_t seen_operations = 0;
   std::uint32_t swept_operations = 0;
+  /// Sharing notes the count of operations at the last loan here.
+  std::uint32_t borrowed_at = 0;
   std::chrono::steady_clock::time_point seen_at;
   bool is_busy = false;
 };
@@ -54,11 +70,11 @@ struct Activity {
 /// because stream order puts their next use after their last. The stamp of a free range is an epoch of the
 /// subheap's timeline. The fast paths touch one subheap and nothing else, so streams do not contend.
 ///
-/// `lock` guards all of it except `activity`, which the group's mutex guards. The stream's identity changes
-/// only under both.
+/// `lock` guards all of it except the members from `activity` on, which the group's mutex guards. The
+/// stream's identity and `frees_for_others` change only under both.
 struct alignas(64) Subheap {
-  static constexpr std::uint8_t in_large_class = 1;
-  static constexpr std::uint8_t has_extras = 2;
+  /// A block's flags have its size class, and this bit.
+  static constexpr std::uint8_t has_extras = 8;
 
   SpinLock lock;
   /// It is zero in the common subheap, in a graph's subheap and in a spare one.
@@ -75,6 +91,8 @@ struct alignas(64) Subheap {
 
   /// Another subheap has borrowed from this one since it last started over, at that count of operations.
   bool has_lent = false;
+  /// Its stream has freed a block of another subheap.
+  bool frees_for_others = false;
   std::uint32_t started_over_at = 0;
 
   /// It is a copy of the heap's.
@@ -82,16 +100,23 @@ struct alignas(64) Subheap {
 
   BlockTable blocks;
   NodePool nodes;
-  PerClass<RangeIndex> ranges{RangeIndex{nodes}, RangeIndex{nodes}};
+  PerClass<RangeIndex> ranges{
+      {RangeIndex{nodes}, RangeIndex{nodes}, RangeIndex{nodes}, RangeIndex{nodes}, RangeIndex{nodes}}};
   LifetimePredictor predictor;
+
+  /// It is indexed by label, so that a refusal need not visit the blocks.
+  std::vector<LabelCount> by_label;
 
   std::unordered_map<const Node*, Extras> extras;
   /// In a graph's subheap, it names the stream of the capture that it serves.
   std::uint64_t branch = 0;
   Activity activity;
+  /// These were made on its stream, the oldest first. So many of their bytes have had no fence yet.
+  std::vector<ForeignFree> foreign_frees;
+  std::size_t unfenced_bytes = 0;
 
   [[nodiscard]] static SizeClass class_of(const Node& block) noexcept {
-    return (block.flags & in_large_class) != 0 ? SizeClass::large : SizeClass::small;
+    return static_cast<SizeClass>(block.flags % has_extras);
   }
   /// This goes by size, as an arena has all its blocks in one class.
   [[nodiscard]] static bool is_large(std::size_t bytes) noexcept { return bytes > largest_small_bytes; }
@@ -104,6 +129,9 @@ struct alignas(64) Subheap {
   }
   [[nodiscard]] bool serves_cache() const noexcept {
     return timeline && timeline->fencing() == Timeline::Fencing::never;
+  }
+  [[nodiscard]] bool is_fenced_freely() const noexcept {
+    return stream_id != 0 && timeline->fencing() == Timeline::Fencing::freely;
   }
   [[nodiscard]] bool serves_graph() const noexcept { return timeline && timeline->is_graph_pool(); }
 
@@ -125,9 +153,17 @@ struct alignas(64) Subheap {
     return predictor.next_end(is_large(request.bytes));
   }
 
+  /// Makes sure that the next block can be added.
+  void prepare(LabelId label) {
+    blocks.prepare();
+    if (label >= by_label.size()) [[unlikely]] {
+      by_label.resize(label + 1);
+    }
+  }
+
   /// Cuts room for a block from the free ranges, or returns null. begin_block must follow.
   Node* take(const Request& request) {
-    blocks.prepare();
+    prepare(request.label);
     if (split_rule.is_strict()) [[unlikely]] {
       return take_within_split_rule(request);
     }
@@ -146,7 +182,7 @@ struct alignas(64) Subheap {
   void begin_block(Node* block, const Request& request) noexcept {
     block->label = request.label;
     block->padding_bytes = static_cast<std::uint32_t>(block->range.bytes - request.live_bytes);
-    block->flags = request.size_class == SizeClass::large ? in_large_class : 0;
+    block->flags = static_cast<std::uint8_t>(request.size_class);
     predictor.note_allocation(*block, is_large(request.bytes));
     add_block(block);
     operations.store(operations.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
@@ -165,6 +201,8 @@ struct alignas(64) Subheap {
 
   void add_block(Node* block) noexcept {
     blocks.insert(block);
+    by_label[block->label].live_bytes += live_bytes_of(*block);
+    ++by_label[block->label].blocks;
     live_bytes += live_bytes_of(*block);
     taken_bytes += block->range.bytes;
   }
@@ -172,6 +210,8 @@ struct alignas(64) Subheap {
   Node* remove_block(Node*& link) noexcept {
     Node* block = link;
     blocks.remove(link);
+    by_label[block->label].live_bytes -= live_bytes_of(*block);
+    --by_label[block->label].blocks;
     live_bytes -= live_bytes_of(*block);
     taken_bytes -= block->range.bytes;
     return block;
@@ -189,7 +229,7 @@ struct alignas(64) Subheap {
     for (const auto& [block, its] : extras) {
       if (block->range.contains(address)) return block;
     }
-    const Node* node = ranges.large.node_at(address);
+    const Node* node = ranges[SizeClass::large].node_at(address);
     return node != nullptr ? blocks.find(node->range.address) : nullptr;
   }
 

@@ -64,7 +64,7 @@ void SubheapSet::recycle(Subheap& subheap) {
   subheap.stream_id = 0;
   subheap.timeline = nullptr;
   subheap.newest_stamp = 0;
-  subheap.has_lent = false;
+  subheap.has_lent = subheap.frees_for_others = false;
   subheap.activity = {.swept_operations = subheap.operations};
   subheap.predictor = {};
 }
@@ -98,9 +98,11 @@ bool SubheapSet::extend_peak_share(Subheap& subheap, bool are_all_locked) {
       std::unique_lock lock{other->lock, std::defer_lock};
       if (!are_all_locked) lock.lock();
       const std::size_t unused = excess(other->peak_share_bytes, other->live_bytes);
-      if (unused != 0) note_taken_from(*other);
-      other->peak_share_bytes -= unused;
-      subheap.peak_share_bytes += unused;
+      // To take all would soon bring the other here.
+      const std::size_t taken = std::clamp(subheap.live_bytes - subheap.peak_share_bytes, unused / 2, unused);
+      if (taken != 0) note_taken_from(*other);
+      other->peak_share_bytes -= taken;
+      subheap.peak_share_bytes += taken;
     }
     return subheap.peak_share_bytes >= subheap.live_bytes;
   };
@@ -140,9 +142,11 @@ std::size_t SubheapSet::demand_bytes() const noexcept {
 std::size_t SubheapSet::metadata_bytes() const noexcept {
   return std::transform_reduce(
       storage_.begin(), storage_.end(), sizeof(*this), std::plus{}, [](const Subheap& subheap) {
-        return sizeof(subheap) + subheap.nodes.bytes() + subheap.blocks.bytes() +
-               subheap.ranges.small.span_bytes() + subheap.ranges.large.span_bytes() +
-               (subheap.extras.size() * sizeof(Extras));
+        std::size_t bytes = sizeof(subheap) + subheap.nodes.bytes() + subheap.blocks.bytes() +
+                            (subheap.extras.size() * sizeof(Extras)) +
+                            (subheap.by_label.size() * sizeof(LabelCount));
+        for (const RangeIndex& ranges : subheap.ranges.all) bytes += ranges.metadata_bytes();
+        return bytes;
       });
 }
 

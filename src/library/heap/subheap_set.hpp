@@ -17,7 +17,7 @@ class SubheapSet {
   /// Holds every subheap's lock. Only the holder of the group's mutex locks more than one subheap.
   class Lock {
    public:
-    explicit Lock(const SubheapSet& subheaps) : subheaps_{subheaps.active_} {
+    explicit Lock(const SubheapSet& subheaps) : subheaps_{subheaps.active_.begin(), subheaps.active_.end()} {
       for (Subheap* subheap : subheaps_) subheap->lock.lock();
     }
     Lock(const Lock&) = delete;
@@ -27,7 +27,7 @@ class SubheapSet {
     }
 
    private:
-    std::vector<Subheap*> subheaps_;
+    boost::container::small_vector<Subheap*, 16> subheaps_;
   };
 
   SubheapSet();

@@ -14,7 +14,7 @@ constexpr std::size_t most_fences = 32;
 
 Timeline::Timeline(std::shared_ptr<Driver> driver, std::shared_ptr<const Fence> fence)
     : driver_{std::move(driver)}, last_stamp_{open_++}, is_single_point_{true} {
-  push_fence(last_stamp_, std::move(fence));
+  push_fence({last_stamp_, std::move(fence)});
 }
 
 void Timeline::add_owner(NativeStream stream) noexcept {
@@ -68,30 +68,38 @@ void Timeline::fence_open_epoch() {
     finish(open_++);
   } else if (has_owner()) {
     if (fencing_ == Fencing::never || driver_->is_capturing(stream_)) return;
-    auto fence = driver_->make_fence();
+    const auto fence = take_fence();
     // The epoch ends first, so every free that carries it was queued before the record.
     const Epoch epoch = open_++;
     fence->record(stream_);
     // Another thread may just have begun a capture, and a captured event must never be queried.
-    if (!driver_->is_capturing(stream_)) push_fence(epoch, std::move(fence));
+    if (!driver_->is_capturing(stream_)) push_fence({epoch, fence, fence.get()});
   } else if (raw_fence_covers_) {
-    push_fence(open_++, raw_fence_);
+    push_fence({open_++, raw_fence_, raw_fence_.get()});
     raw_fence_covers_ = false;
     raw_fence_ = nullptr;
-    raw_fence_ = driver_->make_fence();
+    raw_fence_ = take_fence();
   }
 }
 
-void Timeline::push_fence(Epoch epoch, std::shared_ptr<const Fence> fence) {
+std::shared_ptr<Fence> Timeline::take_fence() {
+  return spare_fence_ ? std::exchange(spare_fence_, nullptr) : driver_->make_fence();
+}
+
+void Timeline::push_fence(EpochFence fence) {
   if (fences_.size() == most_fences) fences_.pop_back();
-  fences_.push_back({epoch, std::move(fence)});
-  fenced_ = epoch;
+  fenced_ = fences_.emplace_back(std::move(fence)).epoch;
 }
 
 void Timeline::finish(Epoch epoch) noexcept {
   finished_ = std::max(finished_.load(), epoch);
   fenced_ = std::max(fenced_.load(), epoch);
-  fences_.erase(fences_.begin(), std::ranges::upper_bound(fences_, epoch, {}, &EpochFence::epoch));
+  const auto unfinished = std::ranges::upper_bound(fences_, epoch, {}, &EpochFence::epoch);
+  if (unfinished == fences_.begin()) return;
+  // Whoever else holds the fence may still wait for it.
+  if (const EpochFence& done = fences_.front(); done.own != nullptr && done.fence.use_count() == 1)
+    spare_fence_ = {done.fence, done.own};
+  fences_.erase(fences_.begin(), unfinished);
 }
 
 bool Timeline::refresh(Epoch epoch) noexcept {
@@ -100,6 +108,11 @@ bool Timeline::refresh(Epoch epoch) noexcept {
   // A failure leaves the epoch unfinished, which is safe. A wait for it then reports the cause.
   if (!is_fenced(epoch)) attempt([&] { fence_open_epoch(); });
   return finish_done_epochs();
+}
+
+void Timeline::fence(Epoch epoch) noexcept {
+  const std::lock_guard lock{lock_};
+  if (!is_fenced(epoch)) attempt([&] { fence_open_epoch(); });
 }
 
 void Timeline::poll(Epoch epoch) noexcept {
@@ -144,7 +157,7 @@ void Timeline::note_finished(Epoch epoch) noexcept {
 
 void Timeline::note_fenced(Epoch epoch, std::shared_ptr<const Fence> fence) {
   const std::lock_guard lock{lock_};
-  if (!is_fenced(epoch)) push_fence(epoch, std::move(fence));
+  if (!is_fenced(epoch)) push_fence({epoch, std::move(fence)});
 }
 
 void Timeline::wait(Epoch epoch) {

@@ -83,7 +83,9 @@ class Timeline {
   /// Ends `epoch` with a fence if that is needed and possible, and asks the driver which fences are done. It
   /// returns false if the driver would not say.
   bool refresh(Epoch epoch) noexcept;
-  /// Does the same for a caller who can do without the memory. It makes no stream wait for another.
+  /// Only ends it with a fence.
+  void fence(Epoch epoch) noexcept;
+  /// Does what refresh does, for a caller who can do without the memory. It makes no stream wait for another.
   void poll(Epoch epoch) noexcept;
   /// Holds `stream` back until a fenced epoch has finished.
   void order_after(Epoch epoch, Driver& driver, NativeStream stream);
@@ -103,10 +105,13 @@ class Timeline {
   struct EpochFence {
     Epoch epoch = 0;
     std::shared_ptr<const Fence> fence;
+    /// It is the same fence, if this timeline made it and may record it again.
+    Fence* own = nullptr;
   };
 
   void fence_open_epoch();
-  void push_fence(Epoch epoch, std::shared_ptr<const Fence> fence);
+  [[nodiscard]] std::shared_ptr<Fence> take_fence();
+  void push_fence(EpochFence fence);
   void finish(Epoch epoch) noexcept;
   [[nodiscard]] std::shared_ptr<const Fence> fence_for(Epoch epoch) const;
   /// It returns false if the driver would not say.
@@ -123,6 +128,8 @@ class Timeline {
   Fencing fencing_ = Fencing::freely;
   NativeStream stream_ = nullptr;
   Epoch last_stamp_ = 0;
+  /// To make a fence and drop it costs twice as much as to record it.
+  std::shared_ptr<Fence> spare_fence_;
   std::shared_ptr<Fence> raw_fence_;
   /// raw_fence_ was recorded after every free of the open epoch.
   bool raw_fence_covers_ = false;

@@ -71,6 +71,7 @@ void for_each_free_node(const HeapState& heap, Visit visit) {
 }
 
 void close_idle_pages(HeapState& heap, LabelId label, bool discards, SleepPlan& plan) {
+  heap.detach_all_foreign_frees();
   const PageTable& pages = heap.backing->pages();
   PageTally tally{pages};
   for (const auto& [address, block] : heap.sleeping_blocks) {

@@ -1,5 +1,6 @@
 #include <bit>
 #include <limits>
+#include <random>
 
 #include "common/rig.hpp"
 
@@ -50,6 +51,36 @@ TEST_P(Fit, ScatteredSmallSurvivorsLeaveRoomForALargeBlock) {
     EXPECT_TRUE(holds(stream, blocks[index], 1_MiB, static_cast<std::uint8_t>(index)));
   }
   EXPECT_LE(device.statistics().peak_held_bytes, 256_MiB);
+}
+
+TEST_P(Fit, TinySurvivorsDoNotPinThePagesOfTemporaries) {
+  const Device device = open(256_MiB);
+  const Stream stream = device.make_stream();
+  std::vector<void*> temporaries(400);
+  for (void*& temporary : temporaries) {
+    temporary = device.allocate(500_KiB, stream);
+    std::ignore = device.allocate(1_KiB, stream);
+  }
+  for (void* temporary : temporaries) device.deallocate(temporary, stream);
+  EXPECT_NO_THROW(std::ignore = device.allocate(230_MiB, stream));
+}
+
+TEST_P(Fit, RandomSizesFitASmallBudgetWithATenthToSpare) {
+  const Device device = open(512_MiB);
+  const Stream stream = device.make_stream();
+  std::mt19937 random{2};
+  std::vector<Block> blocks;
+  std::size_t live_bytes = 0;
+  for (int step = 0; step < 300; ++step) {
+    const std::size_t bytes = 4_MiB + (random() % 40_MiB);
+    for (; live_bytes + bytes > 460_MiB; blocks.pop_back()) {
+      std::swap(blocks[random() % blocks.size()], blocks.back());
+      live_bytes -= blocks.back().bytes;
+      device.deallocate(blocks.back(), stream);
+    }
+    ASSERT_NO_THROW(blocks.push_back(device.allocate_block(bytes, stream)));
+    live_bytes += blocks.back().bytes;
+  }
 }
 
 TEST_P(Fit, TheWholeBudgetIsGrantedAndNotOneByteMore) {
