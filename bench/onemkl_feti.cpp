@@ -40,7 +40,8 @@ class Feti {
       offsets.push_back(static_cast<int>(columns.size()));
     }
     std::vector<float> gluing(std::size_t{unknowns} * multipliers);
-    for (std::size_t column = 0; column < multipliers; ++column) gluing[(column * unknowns) + (column * 2)] = 1;
+    for (std::size_t column = 0; column < multipliers; ++column)
+      gluing[(column * unknowns) + (column * 2)] = 1;
     offsets_ = upload(offsets);
     columns_ = upload(columns);
     values_ = upload(values);
@@ -62,8 +63,8 @@ class Feti {
                               mkl::index_base::zero, offsets_.data(), columns_.data(), values_.data());
     // This analysis reads back what its kernels found, so it cannot run in simulation.
     if (!is_simulated()) mkl::sparse::optimize_trsv(queue_, lower, plain, nonunit, factor);
-    mkl::sparse::trsm(queue_, mkl::layout::col_major, plain, plain, lower, nonunit, 1.F, factor, gluing_.data(),
-                      multipliers, unknowns, solved_.data(), unknowns);
+    mkl::sparse::trsm(queue_, mkl::layout::col_major, plain, plain, lower, nonunit, 1.F, factor,
+                      gluing_.data(), multipliers, unknowns, solved_.data(), unknowns);
     const sycl::event done = blas::syrk(queue_, lower, transposed, multipliers, unknowns, 1.F, solved_.data(),
                                         unknowns, 1.F, dual_.data(), multipliers);
     mkl::sparse::release_matrix_handle(queue_, &factor, {done}).wait();
@@ -132,8 +133,8 @@ int main(int count, char** arguments) {
   const auto assemble = [&] { feti.assemble_subdomain(); };
   if (mode == "workspace") {
     const plimsoll::onemkl::Need need = plimsoll::onemkl::measure(stream, assemble);
-    std::printf("A subdomain needs a workspace of %zu bytes, and sycl::buffers of %zu.\n", need.workspace_bytes,
-                need.buffer_bytes);
+    std::printf("A subdomain needs a workspace of %zu bytes, and sycl::buffers of %zu.\n",
+                need.workspace_bytes, need.buffer_bytes);
     Array<std::byte> memory{device, need.workspace_bytes, stream};
     plimsoll::onemkl::Workspace workspace{stream, memory.data(), memory.size()};
     for (int subdomain = 1; subdomain < subdomains; ++subdomain) workspace.run(assemble);

@@ -31,7 +31,8 @@ class OnemklBlocks final : public OnemklAllocator {
   bool allocate(const OnemklRequest& request, void*& result) noexcept override {
     LoanScope* scope = loan_scope;
     try {
-      if (scope != nullptr && !request.is_for(scope->loan->device().driver().default_stream())) scope = nullptr;
+      if (scope != nullptr && !request.is_for(scope->loan->device().driver().default_stream()))
+        scope = nullptr;
       DeviceCore* const device = scope != nullptr ? &scope->loan->device() : device_outside_loans(request);
       if (device == nullptr) return false;
       // A library that has been loaded since may be the one that frees the block.
@@ -39,7 +40,8 @@ class OnemklBlocks final : public OnemklAllocator {
       result = pointer_to(serve(request, *device, scope != nullptr ? scope->loan : nullptr));
     } catch (const OutOfMemory&) {
       // oneMKL does without a pool, and reports any other refusal as it would a full device.
-      if (scope != nullptr && !scope->refusal && !request.is_lasting) scope->refusal = std::current_exception();
+      if (scope != nullptr && !scope->refusal && !request.is_lasting)
+        scope->refusal = std::current_exception();
     } catch (const std::exception& error) {
       if (scope == nullptr) warn(error.what());
       if (scope != nullptr && !scope->refusal) scope->refusal = std::current_exception();

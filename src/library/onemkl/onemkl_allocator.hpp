@@ -2,7 +2,8 @@
 
 #include "library/onemkl/onemkl_loan.hpp"
 
-// The process's one allocator for oneMKL. Whatever it is not told to serve goes to the SYCL runtime as before.
+// The process's one allocator for oneMKL. Whatever it is not told to serve goes to the SYCL runtime as
+// before.
 
 namespace plimsoll::detail {
 

@@ -19,7 +19,8 @@ plimsoll::test::IntelSimulation& state = plimsoll_intel_simulation;
 
 /// oneMKL runs this kernel once. Without an answer it would take a slow path that real cards do not take.
 constexpr const char* probe_kernel = "binary_test";
-/// The next copy of one number fetches the answer. On an integrated card the kernel writes to the host instead.
+/// The next copy of one number fetches the answer. On an integrated card the kernel writes to the host
+/// instead.
 std::atomic<bool> awaits_answer{false};
 std::atomic<ze_context_handle_t> last_context{nullptr};
 

@@ -17,6 +17,7 @@ std::size_t prepare_mkl(const SyclDevice& target, const math::Description& d);
 onemkl::Need set_up_in_heap(const SyclDevice& target, const std::function<void()>& calls);
 
 /// Runs `calls`, in which oneMKL takes its memory from the scratch, and from the heap if that is too small.
-void run_in_scratch(const SyclDevice& target, Chain& chain, Range scratch, const std::function<void()>& calls);
+void run_in_scratch(const SyclDevice& target, Chain& chain, Range scratch,
+                    const std::function<void()>& calls);
 
 }  // namespace plimsoll::detail::sycl_math

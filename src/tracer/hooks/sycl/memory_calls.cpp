@@ -130,8 +130,8 @@ void end_image(Invocation& call) {
   block->bytes = queues::InfoQuery{functions.memory_info, memory_bytes}.value<Size>(*call.at<Handle*>(5));
   reserve_block(call, std::move(*block), true);
   finish_block(call, 5, release_made_object, [&](const TracedBlock& /*block*/, void** image) {
-    return functions.image_create(call.at<Handle>(0), flags_for_host(call),
-                                  call.at<const void*>(2), call.at<const void*>(3), call.at<void*>(4), image);
+    return functions.image_create(call.at<Handle>(0), flags_for_host(call), call.at<const void*>(2),
+                                  call.at<const void*>(3), call.at<void*>(4), image);
   });
 }
 

@@ -14,10 +14,10 @@ namespace plimsoll::tracer::queues {
 /// The runtime may finish nothing more until the program's callback returns, so the thread must not be held.
 inline constinit thread_local bool is_in_event_callback = false;
 
-/// Follows the commands of one queue, in order or not. It holds a reference to the event of a command until it
-/// has seen that command finish. Where the runtime would have reused the event meanwhile, that takes memory, so
-/// in a long backlog one event stands for a run of commands. On a queue that is out of order, the count is then
-/// an estimate until the program waits for the queue. Thread-safe.
+/// Follows the commands of one queue, in order or not. It holds a reference to the event of a command until
+/// it has seen that command finish. Where the runtime would have reused the event meanwhile, that takes
+/// memory, so in a long backlog one event stands for a run of commands. On a queue that is out of order, the
+/// count is then an estimate until the program waits for the queue. Thread-safe.
 class Queue {
  public:
   Queue(const Runtime& runtime, Handle handle, const Device& device) noexcept;

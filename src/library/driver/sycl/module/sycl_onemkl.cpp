@@ -81,7 +81,8 @@ struct UsmArguments {
       const auto& queue = *static_cast<const sycl::queue*>(stream);
       return queue.get_context() == context && (kind == Usm::host || queue.get_device() == device);
     };
-    if (kind != Usm::host && context && device) request.queue = [this] { return queue_in(*context, *device); };
+    if (kind != Usm::host && context && device)
+      request.queue = [this] { return queue_in(*context, *device); };
     return allocator.load()->allocate(request, block);
   }
 };
@@ -189,7 +190,8 @@ class HookTable {
     if (found == hooks_.end()) {
       const std::string_view function = std::string_view{name}.substr(0, name.find('('));
       if (function.ends_with("::zero_pool_claim")) return hook_with<claim_from_pool>();
-      for (const std::string_view start : {"sycl::_V1::malloc", "sycl::_V1::aligned_alloc", "sycl::_V1::free"}) {
+      for (const std::string_view start :
+           {"sycl::_V1::malloc", "sycl::_V1::aligned_alloc", "sycl::_V1::free"}) {
         if (function.starts_with(start))
           fail(ErrorCode::unsupported, "{} calls {}, which Plimsoll cannot redirect", library, name);
       }
