@@ -4,6 +4,8 @@ set(PLIMSOLL_SYCL_ROOT "" CACHE PATH
     "The prefix of DPC++, or one for each ABI of libsycl between colons. Without it: CMPLR_ROOT, or icpx on the PATH")
 set(PLIMSOLL_MKL_ROOT "" CACHE PATH
     "The prefix of oneMKL, with include/oneapi/mkl, for each DPC++ in turn. Without it: MKLROOT")
+set(PLIMSOLL_SYCL_NVIDIA_TARGET sm_75 CACHE STRING
+    "The oldest NVIDIA GPU that SYCL kernels are built for, if DPC++ can and a CUDA toolkit is found, or OFF")
 set(PLIMSOLL_HAS_SYCL OFF)
 set(PLIMSOLL_HAS_MKL OFF)
 set(sycl_abis "")
@@ -87,6 +89,24 @@ function(plimsoll_add_sycl_folders)
   endforeach()
 endfunction()
 
+# Gives the options with which the DPC++ in sycl_root builds for NVIDIA's GPUs too, or none if it cannot. As for math on
+# CUDA, the result is PTX, which each card compiles when it first loads it. So no assembler runs.
+function(plimsoll_sycl_nvidia_options variable)
+  set(${variable} "" PARENT_SCOPE)
+  if(NOT PLIMSOLL_SYCL_NVIDIA_TARGET OR NOT PLIMSOLL_USE_CUDA_TOOLKIT)
+    return()
+  endif()
+  find_package(CUDAToolkit QUIET)
+  file(GLOB device_library ${sycl_root}/lib/clc/*libspirv-nvptx64*.bc ${sycl_root}/lib/clang/*/lib/*libspirv-nvptx64*.bc)
+  if(CUDAToolkit_FOUND AND device_library)
+    set(tools ${PROJECT_BINARY_DIR}/sycl_nvidia)
+    configure_file(${CMAKE_CURRENT_FUNCTION_LIST_DIR}/fatbinary.in ${tools}/fatbinary @ONLY)
+    cmake_path(GET CUDAToolkit_BIN_DIR PARENT_PATH toolkit)
+    set(${variable} -fsycl-targets=spir64,nvidia_gpu_${PLIMSOLL_SYCL_NVIDIA_TARGET} --cuda-path=${toolkit} -B${tools}
+                    --ptxas-path=true -Wno-unknown-cuda-version -Wno-unused-command-line-argument PARENT_SCOPE)
+  endif()
+endfunction()
+
 # Builds bin/`name` from one source with kernels, against the public headers and libplimsoll.so.
 function(plimsoll_sycl_program name source)
   cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "OPTIONS;LIBRARIES")
@@ -94,6 +114,11 @@ function(plimsoll_sycl_program name source)
   set(object ${CMAKE_CURRENT_BINARY_DIR}/${name}.o)
   set(program ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${name})
   set(icpx ${sycl_root}/bin/icpx -fsycl ${arg_OPTIONS})
+  # These programs are never installed, so a second target is worth its time only if this DPC++ can run it.
+  if(EXISTS ${sycl_root}/lib/libur_adapter_cuda.so.0)
+    plimsoll_sycl_nvidia_options(nvidia_options)
+    list(APPEND icpx ${nvidia_options})
+  endif()
   add_custom_command(OUTPUT ${object}
     COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${icpx} -std=c++20 ${warnings} -I${PROJECT_SOURCE_DIR}/include
             -MD -MF ${object}.d -c ${source} -o ${object}

@@ -158,17 +158,27 @@ void add_everything(math::Scalar scalar, std::vector<math::Description>& all) {
   }
 }
 
+/// A device may lack dense operations or double precision. Only one that has no math at all is an error.
+void run_all_that_is_supported(const Stream& stream) {
+  using enum math::Scalar;
+  std::vector<math::Description> everything;
+  for (const math::Scalar scalar : {float32, float64, complex64, complex128})
+    add_everything(scalar, everything);
+  std::size_t refusals = 0;
+  for (const math::Description& description : everything) {
+    try {
+      run_sample(stream, description);
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::unsupported || ++refusals == everything.size()) throw;
+    }
+  }
+}
+
 }  // namespace
 }  // namespace plimsoll::detail
 
 void plimsoll::math::warm_up(const Stream& stream, const std::vector<Description>& like) {
   const detail::UnwindGuard guard;
-  std::vector<Description> everything;
-  if (like.empty()) {
-    for (const Scalar scalar : {Scalar::float32, Scalar::float64, Scalar::complex64, Scalar::complex128}) {
-      detail::add_everything(scalar, everything);
-    }
-  }
-  for (const Description& description : like.empty() ? everything : like)
-    detail::run_sample(stream, description);
+  if (like.empty()) detail::run_all_that_is_supported(stream);
+  for (const Description& description : like) detail::run_sample(stream, description);
 }

@@ -15,9 +15,19 @@ list(REMOVE_ITEM math_sources ${kernels})
 set(copied sycl_opencl.cpp sycl_queue.cpp sycl_runtime.cpp)
 list(TRANSFORM copied PREPEND ${PROJECT_SOURCE_DIR}/src/library/driver/sycl/module/)
 
+plimsoll_sycl_nvidia_options(nvidia_options)
+if(nvidia_options)
+  # No launch has an offset, so a second copy of each kernel that takes one would only double the compile time.
+  list(APPEND nvidia_options -mllvm -enable-global-offset=false)
+else()
+  message(STATUS "Left out, as they need a CUDA toolkit and a DPC++ with NVIDIA's target (see "
+                 "PLIMSOLL_SYCL_NVIDIA_TARGET): the SYCL kernels for NVIDIA's GPUs")
+endif()
+
 # The second step wraps the device code in an ordinary object, so that the ordinary linker can do the rest. Each
 # kernel is an image of its own: a device then compiles only those that run, and needs doubles only for theirs.
-set(icpx ${sycl_root}/bin/icpx -fsycl -fsycl-device-code-split=per_kernel -O2 -fp-model=precise -fPIC -no-intel-lib)
+set(icpx ${sycl_root}/bin/icpx -fsycl -fsycl-device-code-split=per_kernel -O2 -fp-model=precise -fPIC -no-intel-lib
+         ${nvidia_options})
 add_custom_command(OUTPUT kernels.o kernel_images.o
   COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${icpx} -std=c++20 ${warnings}
           -Xarch_host -O1 -fvisibility=hidden -fno-sycl-instrument-device-code

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "library/math/sycl/kernel_parts.hpp"
+#include "library/math/sycl/teams.hpp"
 
 // The dense work that oneMKL has no call for.
 

@@ -11,8 +11,8 @@
 // the device compiler.
 //
 // Kernels come in two shapes. For a processor, a work-group of one item walks a long part of the data. For a
-// GPU, teams of neighbouring items share a row. Either is right on any device, and no work-group ever waits
-// for another.
+// GPU, teams of neighbouring items share a row. Either is right on any device. No work-group waits for
+// another, except in WaitingRows.
 
 #ifdef __SYCL_DEVICE_ONLY__
 #define PLIMSOLL_UNROLL _Pragma("unroll")
@@ -27,6 +27,9 @@ namespace plimsoll::detail::sycl_math {
 using Events = std::vector<sycl::event>;
 using Item = sycl::nd_item<1>;
 
+constexpr int usual_group_size = 128;
+constexpr int largest_group_size = 1024;
+
 struct Grid {
   std::int64_t groups = 1;
   /// A power of two.
@@ -37,6 +40,9 @@ struct Grid {
 template <class Kernel>
 sycl::event launch(sycl::queue& queue, const Events& after, Grid grid, const Kernel& kernel,
                    const ScanResult* scan_result);
+
+/// Whether the build has code for this device.
+bool has_kernels_for(const sycl::device& device);
 
 inline std::int64_t place_of(Item item) { return static_cast<std::int64_t>(item.get_global_id(0)); }
 inline std::int64_t items_of(Item item) { return static_cast<std::int64_t>(item.get_global_range(0)); }
@@ -100,46 +106,18 @@ using GlobalAtomic = sycl::atomic_ref<T, sycl::memory_order::relaxed, sycl::memo
                                       sycl::access::address_space::global_space>;
 
 template <class T>
+using LocalAtomic = sycl::atomic_ref<T, sycl::memory_order::relaxed, sycl::memory_scope::work_group,
+                                     sycl::access::address_space::local_space>;
+
+template <template <class> class Atomic = GlobalAtomic, class T>
 void add_atomically(T& sum, T term) {
   if constexpr (is_complex_number<T>) {
-    add_atomically(sum.re, term.re);
-    add_atomically(sum.im, term.im);
+    add_atomically<Atomic>(sum.re, term.re);
+    add_atomically<Atomic>(sum.im, term.im);
   } else {
-    GlobalAtomic<T>{sum}.fetch_add(term);
+    Atomic<T>{sum}.fetch_add(term);
   }
 }
-
-/// Neighbours in a sub-group: as many as are wished for, a power of two, or the whole sub-group.
-struct Team {
-  Team(Item item, int wished) : sub_group{item.get_sub_group()} {
-    const auto size = static_cast<int>(sub_group.get_local_linear_range());
-    const auto place = static_cast<int>(sub_group.get_local_linear_id());
-    lanes = std::min(wished, size);
-    lane = place % lanes;
-    index = (static_cast<int>(sub_group.get_group_linear_id()) * (size / lanes)) + (place / lanes);
-    count = static_cast<int>(sub_group.get_group_linear_range()) * (size / lanes);
-  }
-
-  /// All teams of the work-group must call it together.
-  template <class T>
-  T sum(T term) const {
-    if constexpr (is_complex_number<T>) {
-      return {sum(term.re), sum(term.im)};
-    } else {
-      for (auto distance = static_cast<unsigned>(lanes) / 2; distance != 0; distance /= 2) {
-        term += sycl::permute_group_by_xor(sub_group, term, distance);
-      }
-      return term;
-    }
-  }
-
-  sycl::sub_group sub_group;
-  int lanes;
-  int lane;
-  /// Among the teams of the work-group.
-  int index;
-  int count;
-};
 
 /// Two sums keep the adder busy. With more, short rows spend their time in branches.
 template <class T, class I>

@@ -4,6 +4,7 @@
 #include "library/math/sycl/conversion_step.hpp"
 #include "library/math/sycl/dense_kernels.hpp"
 #include "library/math/sycl/factor_kernels.hpp"
+#include "library/math/sycl/panel_kernels.hpp"
 #include "library/math/sycl/pattern_kernels.hpp"
 #include "library/math/sycl/product_kernels.hpp"
 #include "library/math/sycl/solve_kernels.hpp"
@@ -22,6 +23,21 @@ struct Stoppable {
 };
 
 template <class Kernel>
+  requires(Kernel::has_largest_groups)
+struct Stoppable<Kernel> {
+  Kernel kernel;
+  const ScanResult* scan_result;
+
+#ifdef __NVPTX__
+  // Without this, the kernel may take more registers than such a work-group can have.
+  [[intel::max_work_group_size(1, 1, largest_group_size)]]
+#endif
+  void operator()(Item item) const {
+    if (!is_stopped(scan_result)) kernel(item);
+  }
+};
+
+template <class Kernel>
 sycl::event launch(sycl::queue& queue, const Events& after, Grid grid, const Kernel& kernel,
                    const ScanResult* scan_result) {
   const sycl::nd_range<1> range{static_cast<std::size_t>(grid.groups * grid.group_size),
@@ -30,6 +46,10 @@ sycl::event launch(sycl::queue& queue, const Events& after, Grid grid, const Ker
     group.depends_on(after);
     group.parallel_for(range, Stoppable<Kernel>{kernel, scan_result});
   });
+}
+
+bool has_kernels_for(const sycl::device& device) {
+  return sycl::is_compatible<Stoppable<StoreStatus>>(device);
 }
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
@@ -54,7 +74,8 @@ PLIMSOLL_KERNEL(TransposeSquare);
 
 PLIMSOLL_EACH_INDEX(CountDenseRows);
 PLIMSOLL_EACH_INDEX(CountSum);
-PLIMSOLL_EACH_INDEX(FindColumnsInPanels);
+PLIMSOLL_EACH_INDEX(FindLongRows);
+PLIMSOLL_EACH_INDEX(FindShortRows);
 PLIMSOLL_EACH_INDEX(RunningSums);
 
 PLIMSOLL_EACH_SCALAR(PLIMSOLL_WITH_SCALAR, AddPartialSums);
@@ -65,7 +86,8 @@ PLIMSOLL_EACH_SCALAR(PLIMSOLL_WITH_SCALAR, Scale);
 
 PLIMSOLL_EACH_SCALAR(PLIMSOLL_EACH_INDEX, Convert);
 PLIMSOLL_EACH_SCALAR(PLIMSOLL_EACH_INDEX, FillDenseRows);
-PLIMSOLL_EACH_SCALAR(PLIMSOLL_EACH_INDEX, FillPanels);
+PLIMSOLL_EACH_SCALAR(PLIMSOLL_EACH_INDEX, FillLongRows);
+PLIMSOLL_EACH_SCALAR(PLIMSOLL_EACH_INDEX, FillShortRows);
 PLIMSOLL_EACH_SCALAR(PLIMSOLL_EACH_INDEX, FillSum);
 PLIMSOLL_EACH_SCALAR(PLIMSOLL_EACH_INDEX, GatherByTeams);
 PLIMSOLL_EACH_SCALAR(PLIMSOLL_EACH_INDEX, MatrixByParts);
@@ -74,6 +96,8 @@ PLIMSOLL_EACH_SCALAR(PLIMSOLL_EACH_INDEX, SolveLevels);
 PLIMSOLL_EACH_SCALAR(PLIMSOLL_EACH_INDEX, Substitution);
 PLIMSOLL_EACH_SCALAR(PLIMSOLL_EACH_INDEX, TransposeAtomically);
 PLIMSOLL_EACH_SCALAR(PLIMSOLL_EACH_INDEX, TransposeByParts);
+PLIMSOLL_EACH_SCALAR(PLIMSOLL_EACH_INDEX, TriangleByTeams);
 PLIMSOLL_EACH_SCALAR(PLIMSOLL_EACH_INDEX, VectorByParts);
+PLIMSOLL_EACH_SCALAR(PLIMSOLL_EACH_INDEX, WaitingRows);
 
 }  // namespace plimsoll::detail::sycl_math

@@ -32,7 +32,7 @@ class SyclDevice {
   /// The size of a team for rows of this length on average.
   [[nodiscard]] int lanes_for(std::int64_t entries, std::int64_t rows) const {
     const std::int64_t wished =
-        std::clamp<std::int64_t>(entries / rows / 2, 1, std::min<std::int64_t>(group_size, 32));
+        std::clamp<std::int64_t>(divide_up(entries / 2, rows), 1, std::min<std::int64_t>(group_size, 32));
     return static_cast<int>(std::bit_ceil(static_cast<unsigned>(wished)));
   }
 
@@ -40,10 +40,15 @@ class SyclDevice {
 
   BackendServices& services;
   bool is_cpu;
+  bool is_nvidia;
   bool has_double;
   bool has_wide_atomics;
   std::int64_t units;
   std::int64_t group_size;
+  /// For kernels in which a whole work-group shares a long row.
+  std::int64_t long_group_size;
+  /// A team of this size fits the sub-group of every kernel.
+  int sure_lanes;
 };
 
 /// A plan whose algorithms are functions.
@@ -91,7 +96,7 @@ class ChainedPlan : public Plan {
 // Each adds the algorithms of some kinds of operation. They refer to the device, and copy the rest.
 void plan_batch(ChainedPlan& plan, const SyclDevice& target, const math::Description& d);
 void plan_product(ChainedPlan& plan, const SyclDevice& target, const math::Description& d);
-void plan_solve(ChainedPlan& plan, const SyclDevice& target, const math::Description& d);
+void plan_solve(ChainedPlan& plan, const SyclDevice& target, const math::Description& d, bool use_once);
 void plan_spgemm(ChainedPlan& plan, const SyclDevice& target, const math::Description& d);
 void plan_spadd(ChainedPlan& plan, const SyclDevice& target, const math::Description& d);
 void plan_transpose(ChainedPlan& plan, const SyclDevice& target, const math::Description& d);

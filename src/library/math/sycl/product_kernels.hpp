@@ -1,6 +1,6 @@
 #pragma once
 
-#include "library/math/sycl/kernel_parts.hpp"
+#include "library/math/sycl/teams.hpp"
 
 // A sparse matrix times a dense one, or a vector.
 
@@ -30,9 +30,9 @@ struct Product {
 
   /// Calls `visit(value, column)` for one lane's entries of a row. The diagonal of a triangle is left out:
   /// the result is the lane's part of its product with x(row, column).
-  template <class Visit>
+  template <bool IsSurelyGeneral = false, class Visit>
   T walk(std::int64_t row, std::int64_t column, Visit visit, int lane = 0, int lanes = 1) const {
-    if (is_general) {
+    if (IsSurelyGeneral || is_general) {
       for (std::int64_t place = std::int64_t{a.row_offsets[row]} + lane, end = a.row_offsets[row + 1];
            place < end; place += lanes)
         visit(a.values[place], a.column_at(place));
@@ -204,8 +204,9 @@ struct MatrixByParts : Product<T, I> {
 };
 
 /// For a GPU: a team for each row and column. The kernel that scatters is apart, as not every device has its
-/// atomics. That one expects `y` to be scaled already, unless it is a single work-group.
-template <class T, class I, bool Scatters>
+/// atomics. That one expects `y` to be scaled already, unless it is a single work-group. The kernel for a general
+/// matrix that gathers is apart too: it needs fewer registers, so that a GPU runs more teams at once.
+template <class T, class I, bool Scatters, bool IsSurelyGeneral>
 struct ProductByTeams : Product<T, I> {
   int lanes;
 
@@ -245,19 +246,21 @@ struct ProductByTeams : Product<T, I> {
     T sum{};
     const T factor = Scatters ? this->alpha * this->x(row, column) : T{};
     const auto take = [&](T value, std::int64_t other) {
-      if (this->gathers) sum += value * this->x(other, column);
+      if (!Scatters || this->gathers) sum += value * this->x(other, column);
       if constexpr (Scatters) {
         add_atomically(this->y(other, column), conjugate_if(this->is_conjugated, value) * factor);
       }
     };
-    const T own = this->walk(row, column, take, team.lane, team.lanes);
+    const T own = this->template walk<IsSurelyGeneral>(row, column, take, team.lane, team.lanes);
     return sum + own;
   }
 };
 
 template <class T, class I>
-using GatherByTeams = ProductByTeams<T, I, false>;
+using GatherByTeams = ProductByTeams<T, I, false, true>;
 template <class T, class I>
-using ScatterByTeams = ProductByTeams<T, I, true>;
+using TriangleByTeams = ProductByTeams<T, I, false, false>;
+template <class T, class I>
+using ScatterByTeams = ProductByTeams<T, I, true, false>;
 
 }  // namespace plimsoll::detail::sycl_math

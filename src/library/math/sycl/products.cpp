@@ -86,7 +86,10 @@ void add_parts(ChainedPlan& plan, const SyclDevice& target, const ProductShape& 
 
 void add_teams(ChainedPlan& plan, const SyclDevice& target, const ProductShape& shape) {
   const bool is_wide = is_row_major(shape.x) && shape.x.columns >= 8;
-  const int lanes = is_wide ? 1 : target.lanes_for(shape.a.nonzeros, shape.a.rows);
+  // Where x is wide, neighbouring teams read one line of it together, so small teams are best. A GPU needs
+  // some members all the same, or its longest row would take all the time.
+  const int most_lanes = !is_wide ? 32 : (target.is_cpu ? 1 : 8);
+  const int lanes = std::min(target.lanes_for(shape.a.nonzeros, shape.a.rows), most_lanes);
   // A single work-group that scatters also scales, which saves a launch.
   const bool is_one_launch =
       shape.scatters() && shape.work() + (shape.y.rows * shape.y.columns) <= 16 * target.group_size;
@@ -98,8 +101,10 @@ void add_teams(ChainedPlan& plan, const SyclDevice& target, const ProductShape& 
     shape.with_operands(call, [&]<class T, class I>(const Product<T, I>& product) {
       if (product.scatters) {
         chain.launch(grid, ScatterByTeams<T, I>{product, lanes});
-      } else {
+      } else if (product.is_general) {
         chain.launch(grid, GatherByTeams<T, I>{product, lanes});
+      } else {
+        chain.launch(grid, TriangleByTeams<T, I>{product, lanes});
       }
     });
   });

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "library/math/sycl/kernel_parts.hpp"
+#include "library/math/sycl/teams.hpp"
 
 namespace plimsoll::detail::sycl_math {
 
@@ -19,6 +19,17 @@ struct Solve {
   /// lays out differently on the device.
   bool is_transposed;
   bool is_conjugated;
+
+  /// Solves for one element of `y`. An idle team only keeps in step.
+  void solve_by(const Team& team, bool is_idle, std::int64_t row, std::int64_t column) const {
+    T sum{};
+    const auto add = [&](T value, std::int64_t from) { sum += value * y(from, column); };
+    const T diagonal = team.sum(is_idle ? T{} : walk_triangle(a, row, is_lower, add, team.lane, team.lanes));
+    sum = team.sum(sum);
+    if (is_idle || team.lane != 0) return;
+    const T rest = (alpha * x(row, column)) - sum;
+    y(row, column) = is_unit ? rest : rest / diagonal;
+  }
 };
 
 /// One row after another. Each work-item has some of the columns.
@@ -102,22 +113,56 @@ struct SolveLevels : Solve<T, I> {
         const bool is_idle = first + team.index >= tasks;
         const std::int64_t task = is_idle ? first : first + team.index;
         const std::int64_t row = order[starts[level] + (width == 1 ? task : task / width)];
-        solve(team, is_idle, row, tile.begin + (width == 1 ? 0 : task % width));
+        this->solve_by(team, is_idle, row,
+                       tile.begin + (width == 1 ? 0 : task % width));
       }
       sycl::group_barrier(item.get_group());
     }
   }
+};
+
+/// A solve without an analysis, in which each row waits for those that it needs. Sub-groups draw their rows
+/// in order, so they wait only for others that are running. SYCL does not promise that those advance
+/// meanwhile, but NVIDIA's GPUs do.
+template <class T, class I>
+struct WaitingRows : Solve<T, I> {
+  /// Both start as zeros.
+  std::int64_t* rows_drawn;
+  volatile std::uint8_t* is_solved;
+  int lanes;
+
+  void operator()(Item item) const {
+    const Team team{item, lanes};
+    const std::int64_t teams = static_cast<int>(team.sub_group.get_local_linear_range()) / team.lanes;
+    for (;;) {
+      const std::int64_t drawn = sycl::group_broadcast(
+          team.sub_group,
+          team.sub_group.leader() ? GlobalAtomic<std::int64_t>{*rows_drawn}.fetch_add(teams) : 0);
+      if (drawn >= this->rows) return;
+      const std::int64_t turn = drawn + (team.first / team.lanes);
+      solve(team, std::min(turn, this->rows - 1), turn < this->rows);
+    }
+  }
 
  private:
-  void solve(const Team& team, bool is_idle, std::int64_t row, std::int64_t column) const {
-    T sum{};
-    const auto add = [&](T value, std::int64_t from) { sum += value * this->y(from, column); };
-    const T diagonal =
-        team.sum(is_idle ? T{} : walk_triangle(this->a, row, this->is_lower, add, team.lane, team.lanes));
-    sum = team.sum(sum);
-    if (is_idle || team.lane != 0) return;
-    const T rest = (this->alpha * this->x(row, column)) - sum;
-    this->y(row, column) = this->is_unit ? rest : rest / diagonal;
+  /// The teams poll together, as the row of one may need that of another.
+  void solve(const Team& team, std::int64_t turn, bool is_open) const {
+    const std::int64_t row = this->is_lower ? turn : this->rows - 1 - turn;
+    const std::int64_t end = this->a.row_offsets[row + 1];
+    const auto is_known = [&](std::int64_t column) {
+      return !is_off_diagonal(row, column, this->is_lower) || is_solved[column] != 0;
+    };
+    for (std::int64_t awaited = std::int64_t{this->a.row_offsets[row]} + team.lane; team.goes_on(is_open);) {
+      while (is_open && awaited < end && is_known(this->a.column_at(awaited))) awaited += team.lanes;
+      const bool is_ready = team.vote(awaited < end) == 0 && is_open;
+      if (!team.goes_on(is_ready)) continue;
+      sycl::atomic_fence(sycl::memory_order::acquire, sycl::memory_scope::device);
+      team.meet();  // A member may read an unknown that another has waited for.
+      for (std::int64_t column = 0; column < this->columns; ++column) this->solve_by(team, !is_ready, row, column);
+      sycl::atomic_fence(sycl::memory_order::release, sycl::memory_scope::device);
+      if (is_ready && team.lane == 0) is_solved[row] = 1;
+      is_open = is_open && !is_ready;
+    }
   }
 };
 

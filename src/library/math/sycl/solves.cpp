@@ -124,9 +124,24 @@ class LevelSolver {
   std::vector<Launch> launches_;
 };
 
+void add_waiting_rows(ChainedPlan& plan, const SyclDevice& target, const SolveShape& shape) {
+  const std::size_t bytes = sizeof(std::int64_t) + static_cast<std::size_t>(shape.a.rows);
+  const int lanes = target.lanes_for(shape.a.nonzeros / 2, shape.a.rows);
+  const Grid grid = target.items(std::min(shape.a.rows * lanes, target.units * 2048));
+  const auto run = [=](Chain& chain, const Call& call) {
+    chain.clear(call.scratch, bytes);
+    auto* const rows_drawn = reinterpret_cast<std::int64_t*>(call.scratch);
+    shape.with_operands(call, [&]<class T, class I>(const Solve<T, I>& solve) {
+      chain.launch(
+          grid, WaitingRows<T, I>{solve, rows_drawn, reinterpret_cast<std::uint8_t*>(rows_drawn + 1), lanes});
+    });
+  };
+  plan.add({"waiting_rows", bytes}, run, true);
+}
+
 }  // namespace
 
-void plan_solve(ChainedPlan& plan, const SyclDevice& target, const math::Description& d) {
+void plan_solve(ChainedPlan& plan, const SyclDevice& target, const math::Description& d, bool use_once) {
   // A GPU is far better off with the core's transposed copy.
   if (is_transposed(d.a) && !target.is_cpu) return;
   const SolveShape shape{d};
@@ -142,8 +157,11 @@ void plan_solve(ChainedPlan& plan, const SyclDevice& target, const math::Descrip
     });
   });
   if (is_transposed(d.a)) return;
-  plan.add({"levels", 0, bytes_of(d.a.index, (2 * d.a.rows) + 1)}, LevelSolver{target, shape}, !target.is_cpu,
-           {}, {.trusts_pattern = true});
+  if (target.is_nvidia) add_waiting_rows(plan, target, shape);
+  // The analysis waits for the stream, so for one use it comes after any fair way that has none.
+  const bool is_best = !target.is_cpu && !(use_once && target.is_nvidia);
+  plan.add({"levels", 0, bytes_of(d.a.index, (2 * d.a.rows) + 1)}, LevelSolver{target, shape}, is_best, {},
+           {.trusts_pattern = true});
 }
 
 }  // namespace plimsoll::detail::sycl_math

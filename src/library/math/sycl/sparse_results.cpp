@@ -1,3 +1,4 @@
+#include "library/math/sycl/panel_kernels.hpp"
 #include "library/math/sycl/pattern_kernels.hpp"
 #include "library/math/sycl/plans.hpp"
 #include "library/math/sycl/spgemm_kernels.hpp"
@@ -48,11 +49,11 @@ SparseProduct<T, I> factors_of(const Call& call, const math::Matrix& c) {
   return {csr_of<T, I>(call.a), right_factor_of<T, I>(call.b), csr_of<T, I>(call.c), c.rows, c.columns};
 }
 
-void add_dense_rows(ChainedPlan& plan, const SyclDevice& target, const math::Description& d) {
+void add_dense_rows(ChainedPlan& plan, const SyclDevice& target, const math::Description& d, bool has_rival) {
   const math::Matrix c = d.c;
   const std::int64_t work = d.a.nonzeros * std::min<std::int64_t>(divide_up(d.b.nonzeros, d.b.rows), 1 << 16);
   // Each part clears a row first, which must not be most of its work.
-  if (c.columns / 64 > std::max<std::int64_t>(work, 1024)) return;
+  if (has_rival && c.columns / 64 > std::max<std::int64_t>(work, 1024)) return;
   const Grid grid{SyclDevice::parts_for(work, std::min({target.units, c.rows, work / c.columns})), 1};
 
   WorkspaceLayout part;
@@ -81,14 +82,34 @@ void add_dense_rows(ChainedPlan& plan, const SyclDevice& target, const math::Des
   plan.add({"dense_rows", std::max(rows_bytes, offsets.scratch_bytes())}, run, false, count);
 }
 
+/// Launches the tiers of one pass that the matrices can need. `extra` completes each kernel.
+template <class Short, class Long, class T, class I, class... Extra>
+void launch_tiers(Chain& chain, const SyclDevice& target, const math::Description& d,
+                  const SparseProduct<T, I>& factors, Extra... extra) {
+  const auto usual_length = [](const math::Matrix& m) {
+    return static_cast<double>(m.nonzeros) / static_cast<double>(m.rows);
+  };
+  // Small teams pay where rows have few products, and are enough to fill the device.
+  const bool has_small_teams = usual_length(d.a) * usual_length(d.b) <= 100 && d.a.rows >= 4096;
+  RowLimits taken;
+  for (const int lanes : {has_small_teams ? target.sure_lanes / 4 : 0, target.sure_lanes}) {
+    if (lanes == 0 || d.c.columns >= no_key) continue;
+    const RowLimits own{lanes * std::int64_t{target.sure_lanes}, Short::most_results(lanes)};
+    // These fill any card, and are few enough that to pass over the rows of other tiers costs little.
+    const Grid grid = target.items(std::clamp<std::int64_t>(1 << 21, d.c.rows, d.c.rows * lanes));
+    chain.launch(grid, Short{Tier<T, I>{factors, own, taken, lanes}, extra...});
+    if (d.a.columns <= own.entries && d.c.columns <= own.results) return;
+    taken = own;
+  }
+  chain.launch({std::min(d.c.rows, 4 * target.units), target.long_group_size},
+               Long{Tier<T, I>{factors, {INT64_MAX, INT64_MAX}, taken, target.long_group_size}, extra...});
+}
+
 void add_row_panels(ChainedPlan& plan, const SyclDevice& target, const math::Description& d) {
-  const math::Matrix c = d.c;
-  const Offsets offsets{target, c};
-  const Grid grid{target.groups(c.rows).groups, std::min(panel_group_size, target.group_size)};
-  const auto find_columns = [=, lanes = target.lanes_for(d.b.nonzeros, d.b.rows)](Chain& chain,
-                                                                                  const Call& call) {
-    with_type(c.index, [&]<class I>(I) {
-      chain.launch(grid, FindColumnsInPanels<I>{factors_of<void, I>(call, c), lanes});
+  const Offsets offsets{target, d.c};
+  const auto find_columns = [d, &target](Chain& chain, const Call& call) {
+    with_type(d.c.index, [&]<class I>(I) {
+      launch_tiers<FindShortRows<I>, FindLongRows<I>>(chain, target, d, factors_of<void, I>(call, d.c));
     });
   };
   const auto count = [=](Chain& chain, Call call) {
@@ -96,13 +117,12 @@ void add_row_panels(ChainedPlan& plan, const SyclDevice& target, const math::Des
     find_columns(chain, call);
     return offsets.finish(chain, call);
   };
-  const auto run = [=, &target, scalar = d.scalar](Chain& chain, const Call& call) {
+  const auto run = [=, &target](Chain& chain, const Call& call) {
     if (call.nonzeros == 0) return;
     if (!call.has_columns) find_columns(chain, call);
-    const int lanes = target.lanes_for(call.nonzeros / (target.is_cpu ? 64 : 2), c.rows);
-    with_types(scalar, c.index, [&]<class T, class I>(T, I) {
-      chain.launch(target.items(c.rows * lanes),
-                   FillPanels<T, I>{factors_of<T, I>(call, c), number_from<T>(call.alpha), lanes});
+    with_types(d.scalar, d.c.index, [&]<class T, class I>(T, I) {
+      launch_tiers<FillShortRows<T, I>, FillLongRows<T, I>>(chain, target, d, factors_of<T, I>(call, d.c),
+                                                            number_from<T>(call.alpha));
     });
   };
   plan.add({"row_panels", offsets.scratch_bytes()}, run, false, count);
@@ -153,8 +173,9 @@ void add_atomic_transpose(ChainedPlan& plan, const SyclDevice& target, const mat
 }  // namespace
 
 void plan_spgemm(ChainedPlan& plan, const SyclDevice& target, const math::Description& d) {
-  if (target.is_cpu) add_dense_rows(plan, target, d);
-  add_row_panels(plan, target, d);
+  const bool has_atomics = target.has_atomics(bytes_of(real_of(d.scalar)));
+  if (target.is_cpu || !has_atomics) add_dense_rows(plan, target, d, has_atomics);
+  if (has_atomics) add_row_panels(plan, target, d);
 }
 
 void plan_spadd(ChainedPlan& plan, const SyclDevice& target, const math::Description& d) {

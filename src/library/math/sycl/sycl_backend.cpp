@@ -23,9 +23,9 @@ class SyclBackend final : public Backend {
  public:
   explicit SyclBackend(BackendServices& services) : target_{services} {}
 
-  std::unique_ptr<Plan> plan(const math::Description& d, bool /*use_once*/) override {
+  std::unique_ptr<Plan> plan(const math::Description& d, bool use_once) override {
     auto made = std::make_unique<ChainedPlan>(target_);
-    sycl_runtime::checked("set an operation up", [&] { add_algorithms(*made, d); });
+    sycl_runtime::checked("set an operation up", [&] { add_algorithms(*made, d, use_once); });
     return made->algorithms().empty() ? nullptr : std::move(made);
   }
 
@@ -98,7 +98,7 @@ class SyclBackend final : public Backend {
     return target_.groups(std::min<std::int64_t>(divide_up(work, 4 * target_.group_size), 4096));
   }
 
-  void add_algorithms(ChainedPlan& made, const math::Description& d) const {
+  void add_algorithms(ChainedPlan& made, const math::Description& d, bool use_once) const {
     using enum math::Kind;
     switch (d.kind) {
       case gemv_batch:
@@ -106,24 +106,37 @@ class SyclBackend final : public Backend {
       case spmv:
       case spmm: return plan_product(made, target_, d);
       case sptrsv:
-      case sptrsm: return plan_solve(made, target_, d);
+      case sptrsm: return plan_solve(made, target_, d, use_once);
       case spgemm: return plan_spgemm(made, target_, d);
       case spadd: return plan_spadd(made, target_, d);
       case sptranspose: return plan_transpose(made, target_, d);
-#ifdef PLIMSOLL_HAS_MKL
-      case lu:
-      case cholesky: return plan_factorisation(made, target_, d);
-      case fft: return plan_fft(made, target_, d);
-      default: return plan_blas(made, target_, d);
-#else
-      default:
-        fail(
-            ErrorCode::unsupported,
-            "dense operations and FFTs on {} need oneMKL, which this build lacks: see PLIMSOLL_MKL_ROOT. The "
-            "sparse and batched operations do not",
-            driver().info().name);
-#endif
+      default: return add_vendor_algorithms(made, d);
     }
+  }
+
+  void add_vendor_algorithms([[maybe_unused]] ChainedPlan& made,
+                             [[maybe_unused]] const math::Description& d) const {
+    const DeviceInfo& info = driver().info();
+    const sycl::backend backend = target_.default_queue().get_backend();
+    if (backend != sycl::backend::opencl && backend != sycl::backend::ext_oneapi_level_zero) {
+      fail(ErrorCode::unsupported,
+           "dense operations and FFTs on {} need oneMKL, which does not run on {}. The sparse and batched "
+           "operations do{}",
+           info.name, info.product, target_.is_nvidia ? ", and the card's CUDA device has all of them" : "");
+    }
+#ifdef PLIMSOLL_HAS_MKL
+    switch (d.kind) {
+      case math::Kind::lu:
+      case math::Kind::cholesky: return plan_factorisation(made, target_, d);
+      case math::Kind::fft: return plan_fft(made, target_, d);
+      default: return plan_blas(made, target_, d);
+    }
+#else
+    fail(ErrorCode::unsupported,
+         "dense operations and FFTs on {} need oneMKL, which this build lacks: see PLIMSOLL_MKL_ROOT. The "
+         "sparse and batched operations do not",
+         info.name);
+#endif
   }
 
   SyclDevice target_;
@@ -142,11 +155,26 @@ void watch_process() {
 SyclDevice::SyclDevice(BackendServices& home) : services{home} {
   const sycl::device device = default_queue().get_device();
   is_cpu = device.is_cpu();
+  is_nvidia = device.get_backend() == sycl::backend::ext_oneapi_cuda;
+  if (!has_kernels_for(device)) {
+    const DeviceInfo& info = services.driver().info();
+    fail(ErrorCode::unsupported, "math is not supported on {}: this build has no kernels for {}{}", info.name,
+         info.product, is_nvidia ? ". See PLIMSOLL_SYCL_NVIDIA_TARGET" : "");
+  }
   has_double = device.has(sycl::aspect::fp64);
   has_wide_atomics = device.has(sycl::aspect::atomic64);
   units = device.get_info<sycl::info::device::max_compute_units>();
   const std::size_t largest_group = device.get_info<sycl::info::device::max_work_group_size>();
-  group_size = static_cast<std::int64_t>(std::bit_floor(std::min<std::size_t>(largest_group, 128)));
+  const auto at_most = [&](std::size_t wished) {
+    return static_cast<std::int64_t>(std::bit_floor(std::min(largest_group, wished)));
+  };
+  group_size = at_most(usual_group_size);
+  // Intel's GPUs allow a kernel fewer items than the device names if it needs many registers. A processor
+  // runs the items in turn, so more would only add to the cost of each barrier.
+  long_group_size = at_most(is_nvidia ? largest_group_size : (is_cpu ? 16 : 256));
+  const std::size_t least_sub_group =
+      std::ranges::min(device.get_info<sycl::info::device::sub_group_sizes>());
+  sure_lanes = static_cast<int>(at_most(std::min<std::size_t>(least_sub_group, 32)));
 }
 
 void scale_matrix(Chain& chain, const SyclDevice& target, math::Scalar scalar, math::Matrix shape,
