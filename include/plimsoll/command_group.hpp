@@ -19,6 +19,8 @@ class PLIMSOLL_API CommandGroup {
 
   [[nodiscard]] const Stream& stream() const noexcept { return stream_; }
   void close_at_end(RawView view) { views_.push_back(std::move(view)); }
+  /// Closes the views, once the command is queued. `event` is its `sycl::event*`.
+  void close_after(void* event) noexcept;
 
  private:
   const Stream& stream_;

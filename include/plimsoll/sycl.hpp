@@ -32,8 +32,10 @@ inline sycl::queue queue_of(const Stream& stream) {
 /// the group need keep only their pointers.
 template <class Group>
 sycl::event submit(const Stream& stream, Group&& group) {
-  const detail::CommandGroup views{stream};
-  return static_cast<sycl::queue*>(stream.native())->submit(std::forward<Group>(group));
+  detail::CommandGroup views{stream};
+  sycl::event command = static_cast<sycl::queue*>(stream.native())->submit(std::forward<Group>(group));
+  views.close_after(&command);
+  return command;
 }
 
 /// See Device::deallocate_after.

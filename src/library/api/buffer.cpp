@@ -60,6 +60,15 @@ CommandGroup::~CommandGroup() {
   Access::core(stream_).driver().command_groups()->expect_group(false);
 }
 
+void CommandGroup::close_after(void* event) noexcept {
+  CommandGroups& groups = *Access::core(stream_).driver().command_groups();
+  current_command_group = nullptr;
+  groups.expect_group(false);
+  groups.offer_end(stream_.native(), event);
+  views_.clear();
+  groups.offer_end(nullptr, nullptr);
+}
+
 RawView::~RawView() {
   if (ticket_ == 0) return;
   if (stream_ && current_command_group != nullptr) {

@@ -16,6 +16,9 @@ class CommandGroups {
   virtual void expect_group(bool is_expected) noexcept = 0;
   /// Throws if the calling thread is inside such a function, and that was not expected.
   virtual void refuse_unexpected_group() = 0;
+  /// Names the event of the command that this thread has just queued. Until nulls are given, the thread's
+  /// fences on that stream may use it, and so need no command of their own.
+  virtual void offer_end(void* stream, void* event) noexcept = 0;
 };
 
 }  // namespace plimsoll::detail

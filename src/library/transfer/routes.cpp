@@ -62,6 +62,27 @@ void copy_through_slabs(const DeviceStream& stream, std::span<const Copy> copies
   for (SideStream& side_stream : side_streams) side_stream.join();
 }
 
+/// Tells whether a copy of ordinary memory is best left to the driver. On an idle stream, a copy that runs
+/// during the call is in stream order.
+bool is_due_now(const DeviceStream& stream, std::span<const Copy> copies) {
+  Driver& driver = stream.driver();
+  if (stream.is_capturing()) return false;
+  if (driver.capabilities().waits_side_by_side) {
+    return copies.size() == 1 && copies.front().total_bytes() <= largest_unstaged_bytes &&
+           driver.is_idle(stream.ref.handle);
+  }
+  if (driver.is_idle(stream.ref.handle)) return true;
+  // Here the tasks of staging would wait behind any task of the program's, on whatever stream. To avoid that
+  // is worth a slower copy, and a moment for the stream to catch up.
+  const auto fence = driver.make_fence();
+  fence->record(stream.ref.handle);
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::microseconds{200};
+  for (bool is_late = false; !fence->is_done(); is_late = std::chrono::steady_clock::now() > deadline) {
+    if (is_late) return false;
+  }
+  return true;
+}
+
 /// Copies between the stream's device and `host`. It returns true if the bytes were staged.
 bool copy_with_host(const DeviceStream& stream, Place host, std::span<const Copy> copies,
                     Direction direction) {
@@ -69,12 +90,8 @@ bool copy_with_host(const DeviceStream& stream, Place host, std::span<const Copy
   const Address first = direction == Direction::to_device ? copies.front().from : copies.front().to;
   const bool is_pinned = host.is_pinned && (&host.device->driver() == &driver ||
                                             driver.classify(first) == ForeignMemory::pinned);
-  // On an idle stream, a copy that runs during the call is in stream order.
-  const auto is_due_now = [&] {
-    return copies.size() == 1 && copies.front().total_bytes() <= largest_unstaged_bytes &&
-           !stream.is_capturing() && driver.is_idle(stream.ref.handle);
-  };
-  const bool is_direct = is_pinned || driver.capabilities().orders_pageable_copies || is_due_now();
+  const bool is_direct =
+      is_pinned || driver.capabilities().orders_pageable_copies || is_due_now(stream, copies);
   if (is_direct) {
     copy_directly(stream, copies);
   } else {

@@ -246,6 +246,9 @@ class SyclDriver final : public Driver, public Pages, public Peers, public Comma
   }
 
   void expect_group(bool is_expected) noexcept override { sycl_runtime::is_group_expected = is_expected; }
+  void offer_end(void* stream, void* event) noexcept override {
+    offered_end = {stream, static_cast<const sycl::event*>(event)};
+  }
   void refuse_unexpected_group() override {
     if (!is_gone()) idle_queue_->refuse_unexpected_group("open a view");
   }

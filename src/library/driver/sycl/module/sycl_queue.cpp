@@ -119,6 +119,15 @@ SyclEvent SyclQueue::mark() {
   return event;
 }
 
+SyclEvent SyclQueue::offered_mark() {
+  if (!is_ordered_ || offered_end.stream != handle()) return nullptr;
+  auto event = sycl_runtime::own<sycl::event>(*offered_end.event);
+  // An event that has happened may be that of an empty group, which need not come after the earlier work.
+  if (!event->get_wait_list().empty() || has_happened(event)) return nullptr;
+  flush();
+  return event;
+}
+
 void SyclQueue::finish(const SyclPlace& place) {
   // A processor's runtime runs short commands on the thread that blocks for them, which saves two hand-overs.
   if (std::optional<sycl::event> end = is_on_cpu_ ? native_end() : std::nullopt) {
@@ -207,9 +216,13 @@ void SyclQueue::report_failure() {
 void SyclFence::record(NativeStream stream) {
   SyclEvent event;
   if (!sycl_runtime::is_gone()) {
-    // The fence would come before the group's command, which the caller may think of as queued.
-    idle_queue_->refuse_unexpected_group("mark the end of a stream's work");
-    event = queue_behind(stream, *default_queue_).mark();
+    SyclQueue& queue = queue_behind(stream, *default_queue_);
+    event = queue.offered_mark();
+    if (!event) {
+      // The fence would come before the group's command, which the caller may think of as queued.
+      idle_queue_->refuse_unexpected_group("mark the end of a stream's work");
+      event = queue.mark();
+    }
   }
   const std::lock_guard lock{mutex_};
   event_.swap(event);

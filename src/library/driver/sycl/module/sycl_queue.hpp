@@ -34,6 +34,8 @@ class SyclQueue : public sycl::queue, public std::enable_shared_from_this<SyclQu
 
   /// Comes after all earlier work and before all later work, and happens without anyone waiting for it.
   [[nodiscard]] SyclEvent mark();
+  /// Returns the offered end of this thread in place of a mark, or null if there is none that will do.
+  [[nodiscard]] SyclEvent offered_mark();
   /// Blocks until all earlier work has finished, or throws if the place's device has hung.
   void finish(const SyclPlace& place);
   /// Sends off the commands that a back end has batched. Asking for their status need not do that.
@@ -97,6 +99,13 @@ class SyclQueue : public sycl::queue, public std::enable_shared_from_this<SyclQu
   /// The barrier at which `seal` last gave way. Until it has happened, to wait again would be in vain.
   SyclEvent stalled_;
 };
+
+/// See CommandGroups::offer_end.
+struct OfferedEnd {
+  NativeStream stream = nullptr;
+  const sycl::event* event = nullptr;
+};
+inline thread_local OfferedEnd offered_end;
 
 class SyclFence final : public Fence {
  public:

@@ -83,13 +83,19 @@ void refuse_if_gone() {
 void refuse_if_lost(const sycl::device& device) {
   constexpr sycl::backend level_zero = sycl::backend::ext_oneapi_level_zero;
   constexpr int ze_device_lost = 0x70000001;
-  if (is_gone() || device.get_backend() != level_zero) return;
+  const bool is_on_cuda = device.get_backend() == sycl::backend::ext_oneapi_cuda;
+  if (is_gone() || (device.get_backend() != level_zero && !is_on_cuda)) return;
   // The question goes to the kernel's driver.
   thread_local std::chrono::steady_clock::time_point next_question;
   const auto now = std::chrono::steady_clock::now();
   if (now < next_question) return;
   next_question = now + std::chrono::milliseconds{500};
 
+  if (is_on_cuda) {
+    // Once a kernel has failed, CUDA answers this question with that error.
+    checked("finish its work", [&] { device.get_info<sycl::ext::intel::info::device::free_memory>(); });
+    return;
+  }
   static auto* const status_of =
       os::Library::if_loaded("libze_loader.so.1").find<int(void*)>("zeDeviceGetStatus");
   checked("examine a device", [&] {
