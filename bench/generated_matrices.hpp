@@ -52,6 +52,15 @@ inline GeneratedMatrix poisson_matrix(int dimensions, int about_rows) {
   });
 }
 
+inline GeneratedMatrix stencil_matrix(int about_rows) {
+  const auto edge = static_cast<int>(std::cbrt(about_rows));
+  return generate_matrix("27-point stencil", edge * edge * edge, [&](int row, auto& list) {
+    for (int i = 0; i < 27; ++i) {
+      list.push_back(row + (i % 3 - 1) + ((i / 3 % 3 - 1) * edge) + ((i / 9 - 1) * edge * edge));
+    }
+  });
+}
+
 inline GeneratedMatrix random_matrix(int rows, int per_row, unsigned seed) {
   std::mt19937 random{seed};
   std::uniform_int_distribution column{0, rows - 1};

@@ -126,9 +126,9 @@ double least_ratio(const Workload& workload) {
 
 /// Passes 5 to 8 with no budget: the time per event, and the peak held over all eight.
 template <class Allocator>
-Json measure_warm(const Workload& workload) {
+Json measure_warm(const Workload& workload, int tries = 5) {
   Json result{{"held", nullptr}};
-  const double seconds = least_of(5, [&] {
+  const double seconds = least_of(tries, [&] {
     Player<Allocator> player{workload, 0};
     const auto four_passes = [&] {
       for (int pass = 0; pass < 4; ++pass) player.must_pass();

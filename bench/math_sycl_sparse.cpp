@@ -237,11 +237,7 @@ void compare_sparse(const pl::Stream& stream, int rows) {
     contest.sparse_results();
   };
   compare(poisson_matrix(2, rows));
-  const auto edge = static_cast<int>(std::cbrt(rows / 4));
-  compare(generate_matrix("27-point stencil", edge * edge * edge, [&](int row, auto& columns) {
-    for (int i = 0; i < 27; ++i)
-      columns.push_back(row + (i % 3 - 1) + ((i / 3 % 3 - 1) * edge) + ((i / 9 - 1) * edge * edge));
-  }));
+  compare(stencil_matrix(rows / 4));
   compare(random_matrix(rows / 3, 10, 1));
   compare(power_law_matrix(rows / 3, 2));
 }

@@ -71,10 +71,16 @@ def print_backlog(results: Mapping[str, Any]) -> None:
 
 
 def print_buffers(result: Mapping[str, float]) -> None:
-    ours, theirs = result["view_us"], result["accessor_us"]
-    header = ["`Buffer` and views", "`sycl::buffer` and accessors", "Ratio (target 1)", "A raw pointer"]
-    row = [f"{ours:.1f}", f"{theirs:.1f}", f"{ours / theirs:.2f}", f"{result['pointer_us']:.1f}"]
-    print_table("Microseconds per iteration of a small kernel", header, [row])
+    ways = {
+        "A view around `queue.submit`": "view_us",
+        "A view inside `plimsoll::submit`": "submit_us",
+        "An accessor": "accessor_us",
+        "A raw pointer": "pointer_us",
+    }
+    rows = [
+        [way, f"{result[key]:.1f}", f"{result[key] / result['accessor_us']:.2f}"] for way, key in ways.items()
+    ]
+    print_table("A small kernel", ["Through", "Microseconds", "Relative to an accessor (target 1)"], rows)
     ours = result["copy_us"]
     peers = {
         "`event.wait()`": result["memcpy_event_wait_us"],

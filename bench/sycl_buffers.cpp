@@ -65,6 +65,7 @@ int main() try {
     });
   };
   double view_us = 1e9;
+  double submit_us = 1e9;
   double pointer_us = 1e9;
   double accessor_us = 1e9;
   for (int turn = 0; turn < 21; ++turn) {
@@ -72,6 +73,13 @@ int main() try {
                          const auto view = ours.read_write(stream);
                          launch(view.data());
                        }));
+    submit_us =
+        std::min(submit_us, microseconds_of(queue, [&] {
+                   pl::submit(stream, [&](sycl::handler& group) {
+                     int* data = ours.read_write(stream).data();
+                     group.parallel_for(sycl::range{count}, [=](sycl::id<1> index) { ++data[index]; });
+                   });
+                 }));
     pointer_us = std::min(pointer_us, microseconds_of(queue, [&] { launch(raw.data()); }));
     accessor_us =
         std::min(accessor_us, microseconds_of(queue, [&] {
@@ -81,10 +89,12 @@ int main() try {
                    });
                  }));
   }
-  if (ours.read_host()[0] != theirs.get_host_access()[0]) throw std::runtime_error{"the results differ"};
+  if (ours.read_host()[0] != 2 * theirs.get_host_access()[0]) throw std::runtime_error{"the results differ"};
   std::putchar('{');
   time_small_copies(stream, queue, raw.data());
-  std::printf("\"view_us\":%f,\"accessor_us\":%f,\"pointer_us\":%f}\n", view_us, accessor_us, pointer_us);
+  std::printf(R"("view_us":%f,"submit_us":%f,"accessor_us":%f,"pointer_us":%f})", view_us, submit_us,
+              accessor_us, pointer_us);
+  std::putchar('\n');
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());
   return 1;

@@ -62,10 +62,12 @@ endblock()
 # The tests of math would spend most of their time compiling the same kernels.
 set(plimsoll_keep_sycl_kernels SYCL_CACHE_PERSISTENT=1 SYCL_CACHE_DIR=${PROJECT_BINARY_DIR}/kernel_cache/sycl)
 
-# The platform "sycl" is the runtime for processors that came with DPC++.
+# The platform "sycl" is the runtime for processors that came with DPC++, and "sycl_nvidia" its CUDA back end.
 block()
   if(PLIMSOLL_HAS_SYCL)
-    set(environment "")
+    plimsoll_platform(sycl_nvidia OPTIONAL LABELS gpu LAUNCHER ${plimsoll_if_device} sycl
+                      ENVIRONMENT ONEAPI_DEVICE_SELECTOR=set:cuda:*)
+    set(environment ONEAPI_DEVICE_SELECTOR=set:!cuda:*)
     find_file(cpu_runtime libintelocl.so PATHS ${sycl_root}/lib PATH_SUFFIXES intel-ocl-cpu NO_DEFAULT_PATH NO_CACHE)
     if(cpu_runtime)
       file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/vendors/sycl/intel.icd CONTENT "${cpu_runtime}\n")

@@ -36,6 +36,7 @@ void Rig::SetUp() {
     driver_ = detail::open_driver(name, !rig.ends_with("plain"));
     if (rig.ends_with("pointers") && !driver_->info().has_pointers)
       GTEST_SKIP() << "the device has no pointers";
+    if (rig.ends_with("mapped") && !driver_->info().maps_pages) GTEST_SKIP() << "the device maps no pages";
     if (const CudaExtras cuda; family == "cuda" && cuda.stand_in_gpu != nullptr) cuda.stand_in_gpu(0, &gpu_);
     if (family == "hip") gpu_ = simulated_hip_gpu();
     if (rig.ends_with("stand_in") && gpu_ == nullptr) GTEST_SKIP() << "needs the stand-in for its library";

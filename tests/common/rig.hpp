@@ -92,7 +92,8 @@ inline auto throws_error(ErrorCode code, const std::string& text = "") {
       testing::AllOf(HasCode(code), testing::Property(&Error::what, HasSubstr(text))));
 }
 
-inline const std::vector<std::string> mapping_rigs{"manual", "manual_no_aliases", "host", "cuda", "hip"};
+inline const std::vector<std::string> mapping_rigs{"manual", "manual_no_aliases", "host", "cuda",
+                                                   "hip",    "sycl_mapped"};
 inline const std::vector<std::string> pointer_rigs{
     "manual", "manual_no_aliases", "manual_plain",    "host", "host_plain", "cuda", "cuda_plain",
     "hip",    "hip_plain",         "opencl_pointers", "sycl"};

@@ -191,7 +191,14 @@ PLIMSOLL_LABEL_PARAMETERS(Buffers, "manual cuda_plain hip", "skip_tsan");
 PLIMSOLL_RUN_ON(Buffers, all_rigs);
 
 /// A stream is held until the end of each test, so a needless wait for it would never return.
-using BesideAHeldStream = BufferRig;
+class BesideAHeldStream : public BufferRig {
+ protected:
+  void SetUp() override {
+    BufferRig::SetUp();
+    if (!IsSkipped() && GetParam() == "sycl" && !driver_->capabilities().waits_side_by_side)
+      GTEST_SKIP() << "on this back end, the task that holds the stream holds up all others";
+  }
+};
 
 TEST_P(BesideAHeldStream, AViewWaitsForNoWorkAfterTheLastUse) {
   const Device device = open();
@@ -290,6 +297,8 @@ PLIMSOLL_RUN_ON(IntegratedBuffers, std::vector<std::string>{"manual"});
 using Regions = BufferRig;
 
 TEST_P(Regions, ContainersMoveWholeWithTheirPointers) {
+  if (GetParam() == "sycl" && !driver_->info().uses_host_pointers)
+    GTEST_SKIP() << "its kernels cannot use host pointers";
   const Device device = open();
   const Stream stream = device.make_stream();
   Region region{4_MiB, {}, {.own_pages = device}};

@@ -29,7 +29,8 @@ TEST_P(Exits, LetMovesFinish) {
 TEST_P(Exits, LetCopiesOfGlobalsFinishFromAnyThread) { EXPECT_EQ(outcome("exit_under_copy"), "0: "); }
 
 TEST_P(Exits, DoNotWaitForEverBehindAHeldStream) {
-  if (driver_->info().captures_graphs) GTEST_SKIP() << "the driver's own exit may wait for a running task";
+  if (driver_->info().captures_graphs || !driver_->capabilities().waits_side_by_side)
+    GTEST_SKIP() << "the driver's own exit may wait for a running task";
   EXPECT_EQ(outcome("exit_behind_gate"), "0: ");
 }
 

@@ -225,7 +225,7 @@ TEST_P(RandomJobs, KeepTheirDataAndShareOnlyWhatIsInOrder) {
   EXPECT_LT(arena_bytes, peak_bytes + (peak_bytes / 5));
 }
 
-PLIMSOLL_RUN_ON(RandomJobs, std::vector<std::string>{"manual", "host", "cuda"});
+PLIMSOLL_RUN_ON(RandomJobs, std::vector<std::string>{"manual", "host", "cuda", "sycl_mapped"});
 
 }  // namespace
 }  // namespace plimsoll::test

@@ -44,12 +44,19 @@ if(PLIMSOLL_HAS_NVCC)
   set_tests_properties(math_cuda_hardware math_cuda_alone PROPERTIES RUN_SERIAL ON) # They fill the card.
 endif()
 
+if(TARGET plimsoll_math_sycl)
+  # The other cases have dense operations in them, which need oneMKL.
+  set(own_kernels *Results.Sp* *Results.*Batch* *LargeSparse* *MathFiles* *MathFormats* *MathStages* *WithoutOnemkl*)
+  list(JOIN own_kernels : own_kernels)
+  plimsoll_test(math_sycl_nvidia ON sycl_nvidia CASES sycl COMMAND math_tests --gtest_filter=${own_kernels})
+  add_dependencies(math_tests plimsoll_math_sycl)
+endif()
+
 if(PLIMSOLL_HAS_MKL AND mkl_sparse_library)
   add_executable(sycl_math_interop sycl/interop_test.cpp)
   target_link_libraries(sycl_math_interop PRIVATE plimsoll ${mkl_sparse_library} onemkl test_main)
   plimsoll_test(math_sycl ON sycl SLOW CASES sycl COMMAND math_tests ENVIRONMENT ${plimsoll_keep_sycl_kernels})
   plimsoll_test(sycl_math_interop ON sycl COMMAND sycl_math_interop ENVIRONMENT ${plimsoll_keep_sycl_kernels})
-  add_dependencies(math_tests plimsoll_math_sycl)
 elseif(PLIMSOLL_HAS_SYCL)
   message(STATUS "Left out, as they need oneMKL with its sparse library: the tests of math on SYCL")
 endif()

@@ -197,7 +197,8 @@ TEST_P(Sleeping, RandomStepsLoseNothing) {
   }
 }
 
-PLIMSOLL_RUN_ON(Sleeping, std::vector<std::string>{"manual", "manual_no_aliases", "host", "cuda"});
+PLIMSOLL_RUN_ON(Sleeping,
+                std::vector<std::string>{"manual", "manual_no_aliases", "host", "cuda", "sycl_mapped"});
 
 using SleepFaults = Sleeping;
 

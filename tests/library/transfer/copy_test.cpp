@@ -227,9 +227,12 @@ TEST_P(Copies, EachIsCountedByItsRoute) {
   EXPECT_THAT(route_of(first.at(2_MiB), first.block), ElementsAre(Route::within_device));
   const Route upload = is_shared ? Route::host : Route::to_device;
   const Route download = is_shared ? Route::host : Route::from_device;
-  EXPECT_THAT(route_of(first.block, host.at(0)), ElementsAre(is_direct ? upload : Route::staged_to_device));
-  EXPECT_THAT(route_of(host.at(0), first.block),
-              ElementsAre(is_direct ? download : Route::staged_from_device));
+  // Where tasks hold each other up, the route depends on how soon the stream is seen to be idle.
+  if (driver_->capabilities().waits_side_by_side) {
+    EXPECT_THAT(route_of(first.block, host.at(0)), ElementsAre(is_direct ? upload : Route::staged_to_device));
+    EXPECT_THAT(route_of(host.at(0), first.block),
+                ElementsAre(is_direct ? download : Route::staged_from_device));
+  }
   if (!device.info().has(MemoryKind::pinned)) return;
   Space& pinned = add_space(2_MiB, device, MemoryKind::pinned);
   EXPECT_THAT(route_of(first.block, pinned.block), ElementsAre(upload));

@@ -4,7 +4,14 @@
 namespace plimsoll::test {
 namespace {
 
-using SharedRanges = Rig;
+class SharedRanges : public Rig {
+ protected:
+  void SetUp() override {
+    Rig::SetUp();
+    if (!IsSkipped() && GetParam() == "sycl" && !driver_->info().uses_host_pointers)
+      GTEST_SKIP() << "its kernels cannot use host pointers";
+  }
+};
 
 TEST_P(SharedRanges, HostPagesServeEveryDeviceWithoutACopy) {
   const Device device = open();

@@ -53,6 +53,12 @@ add_dependencies(run_queue_tests run_old_libsycl)
 plimsoll_sycl_program(run_sycl_program ../sycl/program.cpp OPTIONS -O0 -Xarch_host -gline-tables-only)
 plimsoll_test(run_sycl ON sycl CASES sycl COMMAND run_queue_tests
               ENVIRONMENT PLIMSOLL_TEST_PROGRAM=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/run_sycl_program)
+# The cases that are left out queue more kernels behind a gate than CUDA takes, have kernels that take a GPU minutes, use
+# managed memory, or expect OpenCL below SYCL.
+set(left_out *acklog* *SubmissionsBack *LimitIsLifted* *OutOfOrder *EveryKindOfUsm* *WithoutXpti*)
+list(JOIN left_out : left_out)
+plimsoll_test(run_sycl_nvidia ON sycl_nvidia CASES sycl COMMAND run_queue_tests --gtest_filter=-${left_out}
+              ENVIRONMENT PLIMSOLL_TEST_PROGRAM=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/run_sycl_program)
 
 # Another release may have come without its compiler. It runs the cases that show whether its calls are understood.
 foreach(suffix IN LISTS other_sycl_suffixes)

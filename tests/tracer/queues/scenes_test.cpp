@@ -89,7 +89,8 @@ TEST(Scenes, ALimitIsLiftedForWorkThatWaitsForTheProgram) {
 TEST(Scenes, AProgramThatLinksPlimsollIsCountedByItsBlocks) {
   const Observation seen = play("plimsoll", {"--budget", "32MiB"});
   EXPECT_EQ(seen.out, "refused\n4 blocks\n");
-  EXPECT_EQ(seen.devices().size(), 1);
+  // The library names the device again if it knows more of it than the hooks do.
+  EXPECT_THAT(seen.devices(), Each(seen.devices().at(0)));
   EXPECT_THAT(seen.bytes_of(Event::Kind::allocate), ElementsAre(8 * mib, 8 * mib, 8 * mib, 8 * mib));
   EXPECT_EQ(seen.all(Event::Kind::failure).size(), 1);
 }

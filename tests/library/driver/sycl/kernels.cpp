@@ -9,6 +9,7 @@
 #include <functional>
 #include <future>
 #include <list>
+#include <plimsoll/job.hpp>
 #include <plimsoll/kernel_arena.hpp>
 #include <plimsoll/shared_range.hpp>
 #include <plimsoll/sycl.hpp>
@@ -260,6 +261,8 @@ TEST(Kernels, UseEveryKindInTheCallersContextAndQueue) {
                                     {pl::MemoryKind::shareable, alloc::device}}) {
       SCOPED_TRACE(testing::Message{} << "kind " << static_cast<int>(kind) << ", order "
                                       << queue.is_in_order());
+      // Managed memory is left to processors.
+      if (kind == pl::MemoryKind::managed && device.info().is_gpu) continue;
       auto* values = static_cast<int*>(device.allocate(count * sizeof(int), stream, {.kind = kind}));
       if (kind != pl::MemoryKind::device || !device.info().maps_pages) {
         EXPECT_EQ(sycl::get_pointer_type(values, queue.get_context()), usm);
@@ -427,6 +430,23 @@ TEST(CommandGroups, AViewLastsUntilItsCommandIsQueued) {
   }
 }
 
+TEST(CommandGroups, AViewInAnEmptyOneStillCoversTheEarlierWork) {
+  sycl::queue queue = private_queue(in_order);
+  const pl::Stream stream = pl::wrap_queue(pl::open_device(queue), queue);
+  auto bytes = pl::Buffer<char>::uninitialized(64_MiB, stream);
+  for (const bool naps : {false, true}) {
+    if (naps) nap_on(queue);
+    sycl::event fill;
+    for (int round = 0; round < 4; ++round) {
+      fill = pl::submit(
+          stream, [&](sycl::handler& group) { group.memset(bytes.write(stream).data(), round, 64_MiB); });
+    }
+    pl::submit(stream, [&](sycl::handler& /*group*/) { std::ignore = bytes.read_write(stream); });
+    EXPECT_EQ(bytes.read_host({64_MiB - 1, 1})[0], 3);
+    EXPECT_TRUE(has_finished(fill));
+  }
+}
+
 TEST(CommandGroups, MisuseIsRefusedAndChangesNothing) {
   const pl::Stream stream = pl::Device::open("sycl:0").make_stream();
   const pl::Stream other = stream.device().make_stream();
@@ -508,6 +528,97 @@ TEST(UsmAllocator, NeitherWaitsForItsQueueNorReusesWhatThatStillNeeds) {
     queue.wait();
     EXPECT_EQ(next[100], queue.is_in_order() ? 0 : 100);
   }
+}
+
+/// Lowers the budget of a card, which all of its contexts share, to leave `bytes` of room.
+std::shared_ptr<void> leave_room(const pl::Device& device, std::size_t bytes) {
+  device.trim({.wait = true});
+  const std::size_t former_bytes = device.budget_bytes();
+  device.set_budget(device.statistics().held_bytes + bytes);
+  return {nullptr, [=](void* /*nothing*/) {
+            device.trim({.wait = true});
+            device.set_budget(former_bytes);
+          }};
+}
+
+TEST(Kernels, UseABlockThatIsJoinedFromScatteredPages) {
+  if (test_device().get_backend() != sycl::backend::ext_oneapi_cuda)
+    GTEST_SKIP() << "only CUDA aliases pages";
+  for (const sycl::queue& queue : {private_queue(in_order), private_queue()}) {
+    const pl::Device device = pl::open_device(queue);
+    const pl::Stream stream = pl::wrap_queue(device, queue);
+    const auto room = leave_room(device, 48_MiB);
+    std::vector<pl::Array<int>> thirds;
+    while (thirds.size() < 3) thirds.emplace_back(device, 4_MiB, stream);
+    std::ranges::sort(thirds, {}, [](auto& third) { return third.data(); });
+    // These would spoil the new block if they came late.
+    for (pl::Array<int>& third : thirds) add_index(queue, third.data() + 4_MiB - count);
+    thirds[0].reset();
+    thirds[2].reset();
+
+    pl::Array<int> joined{device, 8_MiB, stream};
+    EXPECT_NE(device.statistics().pages_moved, 0U);
+    int* const seam = joined.data() + 4_MiB - (count / 2);
+    stream.fill(seam, 7, count);
+    add_index(queue, seam);
+    std::vector<int> result(count);
+    stream.copy(result.data(), seam, count * sizeof(int));
+    stream.synchronize();
+    for (std::size_t i = 0; i < count; ++i) ASSERT_EQ(result[i], 7 + static_cast<int>(i));
+  }
+}
+
+TEST(Kernels, AreTheStepsOfAJobOnTwoQueues) {
+  const pl::Device device = pl::Device::open("sycl:0");
+  const pl::Stream left = device.make_stream();
+  const pl::Stream right = device.make_stream();
+  pl::Job job{device};
+  const auto first = job.temporary<int>("first", count);
+  const auto second = job.output<int>("second", count);
+  const auto add_to = [&](const pl::Stream& stream, const char* name, auto array) {
+    job.add(stream, name, {.reads = {array}, .writes = {array}},
+            [=](pl::JobContext& step) { add_index(pl::queue_of(step.stream()), step.write(array)); });
+  };
+  job.fill(left, first, 7);
+  add_to(right, "once", first);
+  job.copy(left, second, first);
+  add_to(right, "twice", second);
+  job.reserve(left);
+  for (int run = 0; run < 3; ++run) job.run(left);
+  std::vector<int> result(count);
+  left.copy(result.data(), job.data(second), count * sizeof(int));
+  left.synchronize();
+  EXPECT_EQ(result[100], 207);
+}
+
+[[noreturn]] void wait_for_a_kernel_that_fails() {
+  const pl::Stream stream = pl::Device::open("sycl:0").make_stream();
+  sycl::queue queue = pl::queue_of(stream);
+  // It fails only once the wait has begun.
+  volatile int* const may_fail = sycl::malloc_host<int>(1, queue);
+  *may_fail = 0;
+  queue.single_task([=, nowhere = static_cast<volatile int*>(nullptr)] {
+    while (*may_fail == 0) {
+    }
+    *nowhere = 1;
+  });
+  std::thread{[=] {
+    std::this_thread::sleep_for(200ms);
+    *may_fail = 1;
+  }}.detach();
+  try {
+    stream.synchronize();
+  } catch (const pl::Error& error) {
+    std::_Exit(error.code() == pl::ErrorCode::driver_failure ? 0 : 2);
+  }
+  std::_Exit(1);
+}
+
+TEST(Kernels, OneThatFailsEndsAWaitWithAnError) {
+  if (test_device().get_backend() != sycl::backend::ext_oneapi_cuda)
+    GTEST_SKIP() << "it would end the process";
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  EXPECT_EXIT(wait_for_a_kernel_that_fails(), testing::ExitedWithCode(0), "");
 }
 
 TEST(SyclBuffers, OneThatTookAVectorOwnsItAndIsCharged) {
