@@ -204,8 +204,8 @@ struct MatrixByParts : Product<T, I> {
 };
 
 /// For a GPU: a team for each row and column. The kernel that scatters is apart, as not every device has its
-/// atomics. That one expects `y` to be scaled already, unless it is a single work-group. The kernel for a general
-/// matrix that gathers is apart too: it needs fewer registers, so that a GPU runs more teams at once.
+/// atomics. That one expects `y` to be scaled already, unless it is a single work-group. The kernel for a
+/// general matrix that gathers is apart too: it needs fewer registers, so that a GPU runs more teams at once.
 template <class T, class I, bool Scatters, bool IsSurelyGeneral>
 struct ProductByTeams : Product<T, I> {
   int lanes;

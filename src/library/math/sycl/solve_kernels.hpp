@@ -113,8 +113,7 @@ struct SolveLevels : Solve<T, I> {
         const bool is_idle = first + team.index >= tasks;
         const std::int64_t task = is_idle ? first : first + team.index;
         const std::int64_t row = order[starts[level] + (width == 1 ? task : task / width)];
-        this->solve_by(team, is_idle, row,
-                       tile.begin + (width == 1 ? 0 : task % width));
+        this->solve_by(team, is_idle, row, tile.begin + (width == 1 ? 0 : task % width));
       }
       sycl::group_barrier(item.get_group());
     }
@@ -158,7 +157,8 @@ struct WaitingRows : Solve<T, I> {
       if (!team.goes_on(is_ready)) continue;
       sycl::atomic_fence(sycl::memory_order::acquire, sycl::memory_scope::device);
       team.meet();  // A member may read an unknown that another has waited for.
-      for (std::int64_t column = 0; column < this->columns; ++column) this->solve_by(team, !is_ready, row, column);
+      for (std::int64_t column = 0; column < this->columns; ++column)
+        this->solve_by(team, !is_ready, row, column);
       sycl::atomic_fence(sycl::memory_order::release, sycl::memory_scope::device);
       if (is_ready && team.lane == 0) is_solved[row] = 1;
       is_open = is_open && !is_ready;
