@@ -77,7 +77,7 @@ struct Tier : SparseProduct<T, I> {
 
   /// The local memory of a whole work-group, which stays below the 48 KiB that CUDA gives without asking.
   struct LongRoom {
-    static constexpr int bytes = (46 * 1024) - static_cast<int>(2 * largest_group_size * sizeof(I));
+    static constexpr int bytes = (46 * 1024) - static_cast<int>(2 * sizeof(I) * largest_group_size);
     alignas(16) std::array<ColumnKey, bytes / sizeof(ColumnKey)> words;
     /// For each member's row of `b`: the number of its first product, and its place less that number.
     std::array<I, largest_group_size> starts;
@@ -127,7 +127,9 @@ struct ShortRoom {
   static constexpr int lane_words = lane_bytes / sizeof(ColumnKey);
   alignas(16) std::array<ColumnKey, std::size_t{usual_group_size} * lane_words> words;
 
-  ColumnKey* of(const Team& team) { return words.data() + (team.index * team.lanes * lane_words); }
+  ColumnKey* of(const Team& team) {
+    return words.data() + (std::ptrdiff_t{team.index} * team.lanes * lane_words);
+  }
 };
 
 /// A hash set in local memory. Its slots are a power of two, at least four for each member, and never all

@@ -46,7 +46,7 @@ struct Team {
 
   template <class N>
   N from(int member, N value) const {
-    return sycl::select_from_group(sub_group, value, static_cast<std::size_t>(first + member));
+    return sycl::select_from_group(sub_group, value, static_cast<unsigned>(first + member));
   }
 
   template <class T>
