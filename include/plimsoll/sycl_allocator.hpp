@@ -42,7 +42,7 @@ class UsmAllocator {
   using propagate_on_container_move_assignment = std::true_type;
   using propagate_on_container_swap = std::true_type;
   template <class U>
-  struct rebind {
+  struct rebind {  // NOLINT(readability-identifier-naming): the standard names it.
     using other = UsmAllocator<U, Kind, Alignment>;
   };
 

@@ -84,7 +84,9 @@ def run(tmp_path):
         (tmp_path / name).write_text(textwrap.dedent(text))
 
     def run(program, options="--heap", flags=(), command=COMMAND, **variables):
-        first_line = f"import sys; sys.path.insert(0, {str(tmp_path)!r})\n"
+        # An installed numba-cuda would take the imports that are meant for the imitation.
+        first_line = f"import sys; sys.path.insert(0, {str(tmp_path)!r}); "
+        first_line += "sys.meta_path[:] = [each for each in sys.meta_path if 'numba' not in repr(each)]\n"
         (tmp_path / "train.py").write_text(first_line + textwrap.dedent(program))
         python = [sys.executable, "-B", *flags, "train.py"]
         done = subprocess.run(

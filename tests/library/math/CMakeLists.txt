@@ -46,9 +46,7 @@ endif()
 
 if(TARGET plimsoll_math_sycl)
   # The other cases have dense operations in them, which need oneMKL.
-  set(own_kernels *Results.Sp* *Results.*Batch* *LargeSparse* *MathFiles* *MathFormats* *MathStages* *WithoutOnemkl*)
-  list(JOIN own_kernels : own_kernels)
-  plimsoll_test(math_sycl_nvidia ON sycl_nvidia CASES sycl COMMAND math_tests --gtest_filter=${own_kernels})
+  plimsoll_test(math_sycl_nvidia ON sycl_nvidia CASES sycl own_kernels COMMAND math_tests)
   add_dependencies(math_tests plimsoll_math_sycl)
 endif()
 

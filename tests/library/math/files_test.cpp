@@ -1,6 +1,7 @@
 #include <filesystem>
 
 #include "command/workspace/matrix_market.hpp"
+#include "common/labels.hpp"
 #include "common/matrix_files.hpp"
 #include "common/process.hpp"
 #include "library/math/math_rig.hpp"
@@ -63,6 +64,8 @@ class MathFiles : public MathRig {
     });
   }
 };
+
+PLIMSOLL_LABEL_SUITE(MathFiles, "own_kernels");
 
 TEST_P(MathFiles, ProductsSumsSolvesAndTransposes) {
   using enum math::Kind;

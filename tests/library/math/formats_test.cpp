@@ -1,3 +1,4 @@
+#include "common/labels.hpp"
 #include "library/math/math_rig.hpp"
 
 namespace plimsoll::test {
@@ -30,6 +31,8 @@ class MathFormats : public MathRig {
 
   static auto is_refused(const std::string& text) { return throws_error(ErrorCode::invalid_argument, text); }
 };
+
+PLIMSOLL_LABEL_SUITE(MathFormats, "own_kernels");
 
 TEST_P(MathFormats, Spmv) { examine_formats(Kind::spmv); }
 TEST_P(MathFormats, Spmm) { examine_formats(Kind::spmm); }

@@ -1,3 +1,4 @@
+#include "common/labels.hpp"
 #include "library/math/math_rig.hpp"
 
 namespace plimsoll::test {
@@ -63,6 +64,8 @@ class MathLargeSparse : public MathRig {
  private:
   std::size_t turn_ = 0;
 };
+
+PLIMSOLL_LABEL_SUITE(MathLargeSparse, "own_kernels");
 
 TEST_P(MathLargeSparse, Spmv) {
   for (const int number : {0, 1, 3, 4, 6, 37, 43, 18, 57}) examine_on(math::Kind::spmv, number, ragged());

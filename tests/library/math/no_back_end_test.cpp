@@ -1,9 +1,12 @@
+#include "common/labels.hpp"
 #include "library/math/math_rig.hpp"
 
 namespace plimsoll::test {
 namespace {
 
 using MathWithoutOnemkl = MathRig;
+
+PLIMSOLL_LABEL_SUITE(MathWithoutOnemkl, "own_kernels");
 
 TEST_P(MathWithoutOnemkl, DenseOperationsAreRefusedWhenTheyAreMade) {
   if (!device_.info().vendor.starts_with("NVIDIA")) GTEST_SKIP() << "oneMKL runs on this device";

@@ -1,3 +1,4 @@
+#include "common/labels.hpp"
 #include "library/math/math_rig.hpp"
 
 namespace plimsoll::test {
@@ -55,23 +56,34 @@ TEST_P(MathResults, Syrk) { examine_dense(Kind::syrk, {270, 1, 67}); }
 TEST_P(MathResults, Axpy) { examine_dense(Kind::axpy, {40'001}); }
 TEST_P(MathResults, Dot) { examine_dense(Kind::dot, {40'001}); }
 TEST_P(MathResults, Nrm2) { examine_dense(Kind::nrm2, {40'001}); }
+PLIMSOLL_LABEL_CASE(MathResults, GemvBatch, "own_kernels");
 TEST_P(MathResults, GemvBatch) { examine_dense(Kind::gemv_batch, {30, 500, 40}); }
+PLIMSOLL_LABEL_CASE(MathResults, SymvBatch, "own_kernels");
 TEST_P(MathResults, SymvBatch) { examine_dense(Kind::symv_batch, {290, 5}); }
 TEST_P(MathResults, Lu) { examine_dense(Kind::lu, {270}); }
 TEST_P(MathResults, LuSolve) { examine_dense(Kind::lu_solve, {200, 33}); }
 TEST_P(MathResults, Cholesky) { examine_dense(Kind::cholesky, {270}); }
 TEST_P(MathResults, CholeskySolve) { examine_dense(Kind::cholesky_solve, {200, 33}); }
+PLIMSOLL_LABEL_CASE(MathResults, Spmv, "own_kernels");
 TEST_P(MathResults, Spmv) { examine_small(Kind::spmv); }
+PLIMSOLL_LABEL_CASE(MathResults, Sptrsv, "own_kernels");
 TEST_P(MathResults, Sptrsv) { examine_small(Kind::sptrsv); }
+PLIMSOLL_LABEL_CASE(MathResults, Sptrsm, "own_kernels");
 TEST_P(MathResults, Sptrsm) { examine_small(Kind::sptrsm); }
+PLIMSOLL_LABEL_CASE(MathResults, Spmm, "own_kernels");
 TEST_P(MathResults, Spmm) { examine_small(Kind::spmm); }
+PLIMSOLL_LABEL_CASE(MathResults, Spgemm, "own_kernels");
 TEST_P(MathResults, Spgemm) { examine_small(Kind::spgemm); }
+PLIMSOLL_LABEL_CASE(MathResults, Spadd, "own_kernels");
 TEST_P(MathResults, Spadd) { examine_small(Kind::spadd); }
+PLIMSOLL_LABEL_CASE(MathResults, Sptranspose, "own_kernels");
 TEST_P(MathResults, Sptranspose) { examine_small(Kind::sptranspose); }
+PLIMSOLL_LABEL_CASE(MathResults, SparseToDense, "own_kernels");
 TEST_P(MathResults, SparseToDense) { examine_small(Kind::sparse_to_dense); }
 TEST_P(MathResults, DenseToSparse) { examine_dense(Kind::dense_to_sparse, {150, 1, 1100}); }
 TEST_P(MathResults, Fft) { examine_small(Kind::fft); }
 
+PLIMSOLL_LABEL_CASE(MathResults, BatchesOfOtherProportions, "own_kernels");
 TEST_P(MathResults, BatchesOfOtherProportions) {
   for (const auto& [kind, sizes] :
        {std::pair{Kind::gemv_batch, Sizes{300, 4, 330}}, {Kind::symv_batch, {20, 700}}}) {

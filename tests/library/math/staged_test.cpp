@@ -1,3 +1,4 @@
+#include "common/labels.hpp"
 #include "library/math/math_rig.hpp"
 
 namespace plimsoll::test {
@@ -30,6 +31,8 @@ class MathStages : public MathRig {
   Buffer<int> columns_{std::vector(3, 0)};
   Buffer<double> values_{std::vector(3, 0.0)};
 };
+
+PLIMSOLL_LABEL_SUITE(MathStages, "own_kernels");
 
 TEST_P(MathStages, ARunRefusesAnotherPatternThanWasCounted) {
   math::Operation operation = square();

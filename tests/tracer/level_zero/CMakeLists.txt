@@ -29,7 +29,7 @@ file(GENERATE OUTPUT ${program}
      FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE)
 plimsoll_test(run_level_zero ON intel_max CASES level_zero COMMAND run_queue_tests
               ENVIRONMENT PLIMSOLL_TEST_PROGRAM=${program})
-plimsoll_test(run_level_zero_recorded ON intel_max CASES level_zero COMMAND run_queue_tests --gtest_filter=LevelZero.*
+plimsoll_test(run_level_zero_recorded ON intel_max CASES lists COMMAND run_queue_tests
               ENVIRONMENT PLIMSOLL_TEST_PROGRAM=${program} PLIMSOLL_TEST_LISTS=recorded)
 plimsoll_test(run_policy_level_zero ON intel_max COMMAND run_policy_tests ENVIRONMENT PLIMSOLL_TEST_PROGRAM=${program})
 plimsoll_test(run_level_zero_loaders ON intel_max CASES loaders COMMAND run_queue_tests)

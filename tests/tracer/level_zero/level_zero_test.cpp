@@ -19,7 +19,7 @@ void expect_known_amounts(const Observation& seen, const std::string& device) {
   EXPECT_EQ(seen.objects_left(), 0);
 }
 
-PLIMSOLL_LABEL_SUITE(LevelZero, "level_zero");
+PLIMSOLL_LABEL_SUITE(LevelZero, "lists level_zero");
 
 TEST(LevelZero, KnownAmountsAreCountedOnce) { expect_known_amounts(play("known_amounts"), "level_zero:0"); }
 

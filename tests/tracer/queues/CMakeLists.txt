@@ -55,9 +55,7 @@ plimsoll_test(run_sycl ON sycl CASES sycl COMMAND run_queue_tests
               ENVIRONMENT PLIMSOLL_TEST_PROGRAM=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/run_sycl_program)
 # The cases that are left out queue more kernels behind a gate than CUDA takes, have kernels that take a GPU minutes, use
 # managed memory, or expect OpenCL below SYCL.
-set(left_out *acklog* *SubmissionsBack *LimitIsLifted* *OutOfOrder *EveryKindOfUsm* *WithoutXpti*)
-list(JOIN left_out : left_out)
-plimsoll_test(run_sycl_nvidia ON sycl_nvidia CASES sycl COMMAND run_queue_tests --gtest_filter=-${left_out}
+plimsoll_test(run_sycl_nvidia ON sycl_nvidia CASES sycl -skip_nvidia COMMAND run_queue_tests
               ENVIRONMENT PLIMSOLL_TEST_PROGRAM=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/run_sycl_program)
 
 # Another release may have come without its compiler. It runs the cases that show whether its calls are understood.
@@ -66,6 +64,6 @@ foreach(suffix IN LISTS other_sycl_suffixes)
   target_link_libraries(run_sycl_program${suffix} PRIVATE plimsoll sycl_runtime${suffix} OpenCL::OpenCL ${CMAKE_DL_LIBS})
   target_compile_options(run_sycl_program${suffix} PRIVATE -O0 -g1)
   set_target_properties(run_sycl_program${suffix} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
-  plimsoll_test(run_sycl${suffix} ON sycl CASES sycl COMMAND run_queue_tests --gtest_filter=-*SceneFindings*:*Killed*
+  plimsoll_test(run_sycl${suffix} ON sycl CASES sycl -findings COMMAND run_queue_tests
                 ENVIRONMENT PLIMSOLL_TEST_PROGRAM=$<TARGET_FILE:run_sycl_program${suffix}>)
 endforeach()

@@ -30,9 +30,10 @@ TEST(Scenes, KnownAmountsAreCountedOnce) {
 
 class SceneFindings : public testing::TestWithParam<std::string> {};
 
-PLIMSOLL_LABEL_SUITE(SceneFindings, "pocl sycl");
+PLIMSOLL_LABEL_SUITE(SceneFindings, "findings pocl sycl");
 // A simulated backlog holds too little memory to be a fault.
 PLIMSOLL_LABEL_PARAMETERS(SceneFindings, "leak ping_pong small_copies churn", "level_zero");
+const bool backlogs_are_labelled = add_label_rule({"SceneFindings", "", "backlog", "skip_nvidia"});
 
 TEST_P(SceneFindings, TheFaultIsFoundInTheProgram) {
   const Observation seen = play(GetParam());
@@ -50,6 +51,7 @@ INSTANTIATE_TEST_SUITE_P(Scenes, SceneFindings,
                          testing::Values("leak", "backlog", "ping_pong", "small_copies", "churn"),
                          [](const auto& fault) { return fault.param; });
 
+PLIMSOLL_LABEL_CASE(Scenes, AKilledBacklogIsNoLeak, "findings skip_nvidia");
 TEST(Scenes, AKilledBacklogIsNoLeak) {
   const Observation seen = observe({scene_program(), "killed_backlog"});
   EXPECT_EQ(seen.status, 128 + SIGKILL);
@@ -71,7 +73,7 @@ TEST(Scenes, TheLargestBlockIsTheBudgetUnlessItCanOverflow) {
               testing::MatchesRegex("3000000 [0-9]{8,}\n"));
 }
 
-PLIMSOLL_LABEL_CASE(Scenes, ALimitHoldsSubmissionsBack, "intel");
+PLIMSOLL_LABEL_CASE(Scenes, ALimitHoldsSubmissionsBack, "skip_nvidia intel");
 TEST(Scenes, ALimitHoldsSubmissionsBack) {
   EXPECT_GT(play("gated_kernels").peak_in_flight(), 250);
   const Observation seen = play("slow_kernels", {"--max-in-flight", "8"});
@@ -79,7 +81,7 @@ TEST(Scenes, ALimitHoldsSubmissionsBack) {
   EXPECT_LE(seen.peak_in_flight(), 8);
 }
 
-PLIMSOLL_LABEL_CASE(Scenes, ALimitIsLiftedForWorkThatWaitsForTheProgram, "intel");
+PLIMSOLL_LABEL_CASE(Scenes, ALimitIsLiftedForWorkThatWaitsForTheProgram, "skip_nvidia intel");
 TEST(Scenes, ALimitIsLiftedForWorkThatWaitsForTheProgram) {
   const Observation seen = play("gated_kernels", {"--max-in-flight", "3"});
   EXPECT_EQ(seen.out, "count 300\n");

@@ -8,6 +8,7 @@ namespace {
 
 PLIMSOLL_LABEL_SUITE(Subscriber, "sycl");
 
+PLIMSOLL_LABEL_CASE(Subscriber, EveryKindOfUsmIsTold, "skip_nvidia");
 TEST(Subscriber, EveryKindOfUsmIsTold) {
   const Observation seen = play("every_kind", {"--budget", "3MiB"});
   const auto blocks = seen.all(Event::Kind::allocate);
@@ -45,12 +46,14 @@ TEST(Subscriber, ALimitHoldsForWhatTheRuntimeSubmitsAfterAHostTask) {
   EXPECT_EQ(seen.commands_left(), 0);
 }
 
+PLIMSOLL_LABEL_CASE(Subscriber, ALimitHoldsOnAQueueThatIsOutOfOrder, "skip_nvidia");
 TEST(Subscriber, ALimitHoldsOnAQueueThatIsOutOfOrder) {
   const Observation seen = play("default_queue", {"--max-in-flight", "4"});
   EXPECT_LE(seen.peak_in_flight(), 4);
   EXPECT_EQ(seen.commands_left(), 0);
 }
 
+PLIMSOLL_LABEL_CASE(Subscriber, WithoutXptiTheProgramIsSeenBelowSycl, "skip_nvidia");
 TEST(Subscriber, WithoutXptiTheProgramIsSeenBelowSycl) {
   const Observation seen = observe({"env", "XPTI_TRACE_ENABLE=0", scene_program(), "known_amounts"});
   EXPECT_THAT(seen.devices(), ElementsAre("opencl:0"));

@@ -2,6 +2,7 @@
 
 #include <future>
 
+#include "common/labels.hpp"
 #include "library/driver/intel/fixture.hpp"
 #include "library/driver/intel/survey.hpp"
 
@@ -12,6 +13,8 @@ using namespace plimsoll::literals;
 using namespace std::chrono_literals;
 using IntelCard = OnSycl;
 using IntelTiles = OnSycl;
+
+PLIMSOLL_LABEL_SUITE(IntelCard, "card");
 
 TEST_F(IntelCard, IsAGpuThatMapsPages) {
   EXPECT_TRUE(device_.info().is_gpu);
@@ -121,6 +124,8 @@ TEST_F(IntelCard, OperationsTakeOnlyTheWorkspaceThatTheyDeclare) {
 }
 
 /// It runs under `plimsoll run`, with a budget of 16 MiB.
+PLIMSOLL_LABEL_SUITE(IntelUnderBudget, "under_budget");
+
 TEST(IntelUnderBudget, ABufferOverAVectorCounts) {
   sycl::queue queue;
   const auto use = [&](std::size_t bytes) {
@@ -140,6 +145,8 @@ TEST(IntelUnderBudget, ABufferOverAVectorCounts) {
     EXPECT_THROW(use(20_MiB), sycl::exception);
   }
 }
+
+PLIMSOLL_LABEL_SUITE(IntelTiles, "tiles");
 
 TEST_F(IntelTiles, EachTileHasABudgetOfItsOwn) {
   // Level Zero shows the tiles as devices, or as parts of one.

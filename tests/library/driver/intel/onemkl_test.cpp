@@ -6,6 +6,7 @@
 #include <oneapi/mkl/spblas.hpp>
 #include <random>
 
+#include "common/labels.hpp"
 #include "library/driver/intel/fixture.hpp"
 #include "stand_in/intel/simulation.hpp"
 
@@ -85,6 +86,8 @@ using OnemklOnCard = Onemkl;
 using OnemklEverywhere = Onemkl;
 
 // It comes first, because DPC++ releases some buffers long after their last use.
+PLIMSOLL_LABEL_SUITE(Onemkl, "onemkl");
+
 TEST_F(Onemkl, ItsBuffersAreChargedWhileTheyLive) {
   std::optional<Transform> transform;
   const onemkl::Need need = onemkl::measure(stream_, [&] { transform.emplace(4096); });
@@ -162,6 +165,8 @@ TEST_F(Onemkl, AWorkspaceStaysLentUntilASparseHandleIsReleased) {
   EXPECT_THAT([&] { workspace.run([] {}); }, throws_with<Error>("has ended"));
 }
 
+PLIMSOLL_LABEL_SUITE(OnemklOnCpu, "onemkl on_cpu");
+
 TEST_F(OnemklOnCpu, ToDestroyAWorkspaceThatIsStillLentIsMisuse) {
   Doubling matrix{queue(), 1000};
   std::string message;
@@ -190,6 +195,8 @@ TEST_F(OnemklOnCpu, AWorkspaceIsUsedOnlyAfterTheStreamsEarlierWork) {
   stream_.synchronize();
   EXPECT_EQ(matrix.solve(), 0);
 }
+
+PLIMSOLL_LABEL_SUITE(OnemklOnCard, "onemkl on_card");
 
 TEST_F(OnemklOnCard, ThePoolOfBlasNeverLiesInAWorkspace) {
   Array<float> factor{device_, 32 * 200'000UL, stream_};
@@ -226,6 +233,8 @@ TEST_F(OnemklOnCard, ManyCallsShareTheWorkspaceOfOne) {
   });
   EXPECT_EQ(intel_simulation().device_allocations, allocations);
 }
+
+PLIMSOLL_LABEL_SUITE(OnemklEverywhere, "onemkl");
 
 TEST_F(OnemklEverywhere, OneLinePutsItInTheHeapOnEveryThreadAndInEveryContext) {
   onemkl::use_heap(device_);

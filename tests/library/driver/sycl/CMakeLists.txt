@@ -10,6 +10,4 @@ plimsoll_sycl_program(sycl_kernels kernels.cpp OPTIONS -O0 LIBRARIES GTest::gtes
 plimsoll_test(sycl_kernels ON sycl COMMAND ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/sycl_kernels)
 
 plimsoll_test(sycl_nvidia ON sycl_nvidia CASES sycl COMMAND plimsoll_tests)
-# Managed memory is left to simulated devices and processors.
-plimsoll_test(sycl_nvidia_kernels ON sycl_nvidia
-              COMMAND ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/sycl_kernels --gtest_filter=-UsmAllocator.*)
+plimsoll_test(sycl_nvidia_kernels ON sycl_nvidia COMMAND ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/sycl_kernels)

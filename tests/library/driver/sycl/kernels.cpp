@@ -471,7 +471,15 @@ TEST(CommandGroups, MisuseIsRefusedAndChangesNothing) {
 template <class T>
 using SharedAllocator = pl::UsmAllocator<T, sycl::usm::alloc::shared>;
 
-TEST(UsmAllocator, ServesContainersThatKernelsUse) {
+class UsmAllocator : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (private_queue().get_backend() == sycl::backend::ext_oneapi_cuda)
+      GTEST_SKIP() << "managed memory is left to simulated devices and processors";
+  }
+};
+
+TEST_F(UsmAllocator, ServesContainersThatKernelsUse) {
   using HostAllocator = pl::UsmAllocator<int, sycl::usm::alloc::host, 4096>;
   for (const sycl::queue& queue : {private_queue(in_order), private_queue()}) {
     const pl::Device device = pl::open_device(queue);
@@ -497,7 +505,7 @@ TEST(UsmAllocator, ServesContainersThatKernelsUse) {
   }
 }
 
-TEST(UsmAllocator, FailsAtTheBudgetAsSyclsDoes) {
+TEST_F(UsmAllocator, FailsAtTheBudgetAsSyclsDoes) {
   const SharedAllocator<int> allocator{private_queue()};
   const std::size_t former_budget = allocator.device().budget_bytes();
   allocator.device().set_budget(allocator.device().statistics().held_bytes + 4_MiB);
@@ -514,7 +522,7 @@ TEST(UsmAllocator, FailsAtTheBudgetAsSyclsDoes) {
   allocator.device().set_budget(former_budget);
 }
 
-TEST(UsmAllocator, NeitherWaitsForItsQueueNorReusesWhatThatStillNeeds) {
+TEST_F(UsmAllocator, NeitherWaitsForItsQueueNorReusesWhatThatStillNeeds) {
   for (sycl::queue queue : {private_queue(in_order), private_queue()}) {
     const SharedAllocator<int> allocator{queue};
     Gate gate{queue};

@@ -28,7 +28,8 @@ int main(int count, char** arguments) {
   using namespace plimsoll::test;
   expect(count >= 2);
   const std::chrono::seconds least_time{count > 3 ? std::stoi(arguments[3]) : 0};
-  alarm(240 + static_cast<unsigned>(least_time.count()));
+  // The child waits for as long as its parent runs, and ends with it.
+  if (std::string_view{arguments[1]} != "child") alarm(240 + static_cast<unsigned>(least_time.count()));
   check(cuInit(0));
   use_device(0);
   const std::string_view name = arguments[1];
