@@ -59,7 +59,7 @@ Address DeviceCore::take_paged(std::size_t bytes, std::size_t alignment, LabelId
 
 bool DeviceCore::free_paged(Address address, const StreamRef& stream, std::optional<ActiveStream> active) {
   Pager* pager = overflow_.pager();
-  return pager != nullptr && pager->free(address, [&] {
+  return pager != nullptr && pager->free(address, stream.is_cache(), [&] {
     if (!active && !driver_->is_gone()) active = streams_.activate_for_use(stream);
     SyncPoints outside_work;
     overflow_.paged_heap().deallocate(address, active ? &*active : nullptr, &outside_work);

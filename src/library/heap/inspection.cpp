@@ -8,16 +8,23 @@
 namespace plimsoll::detail {
 namespace {
 
-/// Sorts the free memory that is not merely stranded. Small holes between live blocks are, and there may be
-/// millions of them, so they are visited only in a graph's subheap.
+/// Small holes between live blocks may be millions. They are passed over if all their work has finished, or
+/// if there may be too many.
+bool has_holes_to_visit(const Subheap& subheap) {
+  constexpr std::size_t most_blocks = 4096;
+  return subheap.timeline && !subheap.timeline->is_finished(subheap.newest_stamp) &&
+         (subheap.serves_graph() || subheap.blocks.size() <= most_blocks);
+}
+
+/// Sorts the free memory that is not merely stranded.
 Statistics sort_free_memory(const HeapState& state) {
   Statistics free;
   std::vector<Range> finished;
   for (const Subheap* subheap : state.subheaps.all()) {
     const bool is_graphs = subheap->serves_graph();
     for (const SizeClass size_class : size_classes) {
-      for (const Node* node : is_graphs ? subheap->ranges[size_class].free_nodes()
-                                        : state.joinable_nodes(*subheap, size_class)) {
+      for (const Node* node : has_holes_to_visit(*subheap) ? subheap->ranges[size_class].free_nodes()
+                                                           : state.joinable_nodes(*subheap, size_class)) {
         if (subheap->is_finished(*node)) {
           finished.push_back(node->range);
         } else {

@@ -173,7 +173,10 @@ bool Search::grow_or_move_to_hard_limit() {
 bool Search::convert_small_page() { return convert_page(false); }
 
 // To go between large blocks instead would undo what the classes are for.
-bool Search::convert_any_page() { return state_.backing->varies_page_sizes() && convert_page(true); }
+bool Search::convert_any_page() {
+  const bool has_many_small = state_.least_class < SizeClass::small;
+  return has_many_small && state_.backing->varies_page_sizes() && convert_page(true);
+}
 
 bool Search::convert_page(bool takes_large) {
   if (request_.size_class == SizeClass::large) return false;
@@ -184,7 +187,11 @@ bool Search::convert_page(bool takes_large) {
       const Range whole = pages.whole_pages_in(node->range);
       if (whole.bytes == 0) continue;
       const Range page = between(pages.floor(whole.end() - 1), whole.end());
-      if (place_in(page, request_.bytes, request_.alignment).bytes == 0) continue;
+      // Large blocks lose the whole page, so it must be little beside what the small ones have.
+      if (place_in(page, request_.bytes, request_.alignment).bytes == 0 ||
+          (other == SizeClass::large && 4 * page.bytes > pages.bytes_of(SizeClass::small))) {
+        continue;
+      }
       const Epoch stamp = node->stamp;
       HeapState::remove_free(subheap_, other, node, page);
       state_.backing->set_class(page.address, request_.size_class);
@@ -257,8 +264,10 @@ std::size_t Search::scale_bytes() const {
 bool Search::release_oversized_pages() {
   const PageTable& pages = state_.backing->pages();
   const std::size_t budget_bytes = state_.account.balance().budget_bytes;
-  if (aliases() == nullptr || !state_.backing->varies_page_sizes() || limits_.scale_bytes < budget_bytes)
+  if (aliases() == nullptr || !state_.backing->varies_page_sizes() || state_.has_initial_bytes ||
+      limits_.scale_bytes < budget_bytes) {
     return false;
+  }
   std::size_t stranded_bytes = 0;
   for (const Subheap* subheap : state_.subheaps.all()) {
     for (const Node* node : state_.joinable_nodes(*subheap, SizeClass::large))

@@ -68,7 +68,6 @@ void PagedBlocks::remove(const Block& block, const SyncPoints& later_work) {
       if (page->parts.size() == 1) set_discarded(*page, false);
       if (std::erase(page->parts, &part) != 0 && page->parts.empty()) live_page_bytes_ -= page->bytes;
       note_emptied(*page);
-      note_free(*page);
     }
   }
   if (later_work.empty()) return;
@@ -110,11 +109,17 @@ bool PagedBlocks::may_follow_free(const MovablePage& page) const noexcept {
   return std::ranges::any_of(page.frees, [&](const MovablePage::Free& free) { return may_follow(free); });
 }
 
-void PagedBlocks::note_free(MovablePage& page) {
+void PagedBlocks::keep_for_this_thread(const Block& block) {
   const std::uint64_t* own = &requested_at();
-  std::erase_if(page.frees,
-                [&](const MovablePage::Free& free) { return free.requested_at == own || !may_follow(free); });
-  page.frees.push_back({own, allocation_count_});
+  const auto is_over = [&](const MovablePage::Free& free) {
+    return free.requested_at == own || !may_follow(free);
+  };
+  for (const auto& [address, part] : block.parts) {
+    for (const auto& page : part.pages) {
+      std::erase_if(page->frees, is_over);
+      page->frees.push_back({own, allocation_count_});
+    }
+  }
 }
 
 bool PagedBlocks::is_dead(MovablePage& page) const noexcept {

@@ -67,6 +67,10 @@ class PagedBlocks {
   void begin_call() noexcept { ++call_; }
   /// Call it at each request, before `is_dead`.
   void count_allocation() noexcept { requested_at() = ++allocation_count_; }
+  /// A framework keeps its freed blocks through such a request.
+  void count_host_request() noexcept { ++allocation_count_; }
+  /// The block's pages do not die before this thread's next request.
+  void keep_for_this_thread(const Block& block);
   [[nodiscard]] std::uint64_t allocation_count() const noexcept { return allocation_count_; }
   void set_discarded(MovablePage& page, bool is_discarded) noexcept;
   /// Makes a part count as just used, and as named.
@@ -78,8 +82,7 @@ class PagedBlocks {
   void note_emptied(MovablePage& page) const noexcept { page.emptied_at = allocation_count_; }
   [[nodiscard]] bool is_named(const BlockPart& part) const noexcept { return part.named_by == call_; }
   /// Tells whether a gate leaves nothing that may touch the page. A program may still launch on a block that
-  /// it has just freed, since its own allocator would release the memory no sooner than at that thread's next
-  /// request.
+  /// it has just freed, since its own allocator would release the memory no sooner than at its next request.
   [[nodiscard]] bool is_dead(MovablePage& page) const noexcept;
   /// Tells whether an empty page is kept only for such a launch, by another thread than has made the last
   /// request.
@@ -111,7 +114,6 @@ class PagedBlocks {
   [[nodiscard]] std::uint64_t& requested_at() noexcept;
   [[nodiscard]] bool may_follow(const MovablePage::Free& free) const noexcept;
   [[nodiscard]] bool may_follow_free(const MovablePage& page) const noexcept;
-  void note_free(MovablePage& page);
   void name(BlockPart& part, float share, std::uint32_t position);
 
   /// Whoever changes the table holds this too.

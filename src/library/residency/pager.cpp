@@ -145,7 +145,7 @@ void Pager::note_needed(const BlockPart& part) {
   }
 }
 
-bool Pager::free(Address address, const std::function<SyncPoints()>& free_in_heap) {
+bool Pager::free(Address address, bool to_cache, const std::function<SyncPoints()>& free_in_heap) {
   std::unique_lock lock{mutex_};
   auto block = blocks_.extract(address);
   if (!block) return false;
@@ -158,6 +158,7 @@ bool Pager::free(Address address, const std::function<SyncPoints()>& free_in_hea
   put_back.dismiss();
   lock.lock();
   for (const auto& [start, part] : block.mapped().parts) history_.note_free(part.trail);
+  if (to_cache) blocks_.keep_for_this_thread(block.mapped());
   blocks_.note_lifetime(block.mapped());
   blocks_.remove(block.mapped(), later_work);
   return true;
@@ -331,7 +332,7 @@ void Pager::release_spares() {
 bool Pager::release_unused_host_pages() {
   const std::lock_guard lock{mutex_};
   if (host_.release_spares(SIZE_MAX) != 0) return true;
-  blocks_.count_allocation();
+  blocks_.count_host_request();
   carry_out({.dropped = policy_.dead_host_pages()});
   return host_.release_spares(SIZE_MAX) != 0;
 }

@@ -39,7 +39,8 @@ class Pager final : public PagerLink {
   [[nodiscard]] Admission admit(Range block, bool may_overflow);
   /// Calls `free_in_heap`, which returns the work that may touch the block even after a gate. It returns
   /// false, without that call, if no block of the pager starts at `address`.
-  bool free(Address address, const std::function<SyncPoints()>& free_in_heap);
+  /// A framework may still launch on a block that it has freed `to_cache`.
+  bool free(Address address, bool to_cache, const std::function<SyncPoints()>& free_in_heap);
   /// Moves the pages of a range of one block, as far as it can. An eviction leaves out those that it shares.
   void move(Range range, PageKind::Location to);
   /// Gives the spare pages of both sides back.

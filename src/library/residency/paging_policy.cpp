@@ -314,7 +314,9 @@ void PagingPolicy::add_pages_needed_soon(PageList& loaded, std::size_t room_byte
 PagingPlan PagingPolicy::for_unused_room(std::size_t bytes) const {
   std::vector<Ranked> hottest;
   for (const auto& page : pages_.all()) {
-    if (page->is_on_host() && !is_pinned(*page) && !blocks_.is_dead(*page)) hottest.push_back(rank(*page));
+    if (page->is_on_host() && !is_pinned(*page) && !blocks_.is_dead(*page) &&
+        !(page->parts.empty() && blocks_.is_left_to_another_thread(*page)))
+      hottest.push_back(rank(*page));
   }
   std::ranges::stable_sort(hottest, std::greater{}, &Ranked::heat);
   PageList loaded;

@@ -69,9 +69,11 @@ TEST_P(Paging, ABlockThatWasJustFreedCanStillBeLaunchedOn) {
 
 TEST_P(Paging, AnotherThreadsRequestLeavesAJustFreedBlockWhole) {
   open_paged(16_MiB);
-  const Data dropped = make(12_MiB, 1);
+  const BlockCache own{device_, ""};
+  const Data dropped{static_cast<char*>(own.allocate(12_MiB, true)), 12_MiB, 1};
+  write(stream_, dropped.pointer, dropped.bytes, 1);
   const Data small = make(2_MiB, 2);
-  drop(dropped);
+  own.deallocate(dropped.pointer);
   const BlockCache cache{device_, ""};
   std::thread{[&] { std::ignore = cache.allocate(12_MiB, true); }}.join();
   launch(1, {dropped});
