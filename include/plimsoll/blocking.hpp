@@ -27,4 +27,8 @@ PLIMSOLL_API void deallocate_blocking(const Device& device, void* pointer) noexc
 /// Frees memory that no queued work touches. Null does nothing. Misuse goes to the misuse handler.
 PLIMSOLL_API void deallocate_unused(const Device& device, void* pointer) noexcept;
 
+/// Frees on the stream, and drops its handle, on a thread of Plimsoll's. The caller queues nothing and takes
+/// no lock of the heap's. allocate_ready waits for such frees before it refuses. The pointer may be null.
+PLIMSOLL_API void deallocate_soon(Stream stream, void* pointer) noexcept;
+
 }  // namespace plimsoll::detail

@@ -8,6 +8,7 @@
 #include <plimsoll/blocking.hpp>
 #include <plimsoll/sycl.hpp>
 #include <string>
+#include <thread>
 #include <type_traits>
 #include <utility>
 
@@ -16,11 +17,27 @@ namespace detail {
 
 /// What the copies of one UsmAllocator share.
 struct UsmSource {
+  UsmSource(const sycl::queue& queue, sycl::property_list given_properties, std::string given_label)
+      : device{open_device(queue)},
+        stream{queue.is_in_order() ? wrap_queue(device, queue) : Stream{}},
+        properties{std::move(given_properties)},
+        label{std::move(given_label)} {}
+  UsmSource(const UsmSource&) = delete;
+  UsmSource& operator=(const UsmSource&) = delete;
+  ~UsmSource() {
+    if (stream && !may_queue()) deallocate_soon(std::move(stream), nullptr);
+  }
+
+  /// Another thread may be the one for host tasks. If that queues a fence, it deadlocks with a thread that
+  /// waits for an event behind its task.
+  [[nodiscard]] bool may_queue() const noexcept { return std::this_thread::get_id() == maker; }
+
   Device device;
   /// It is empty unless the queue is in order. On any other, a fence would hold back unrelated work.
   Stream stream;
   sycl::property_list properties;
   std::string label;
+  std::thread::id maker = std::this_thread::get_id();
 };
 
 }  // namespace detail
@@ -30,7 +47,8 @@ struct UsmSource {
 /// at once.
 ///
 /// As for sycl::free, work on the elements must have finished before they are freed. The exception is work on
-/// the allocator's own queue, if that is in order. A free never waits. Every member is thread-safe.
+/// the allocator's own queue, if that is in order. A free never waits. Every member is thread-safe. A
+/// host_task may free elements, but must not allocate any.
 template <class T, sycl::usm::alloc Kind, std::size_t Alignment = 0>
 class UsmAllocator {
   static_assert(Kind == sycl::usm::alloc::shared || Kind == sycl::usm::alloc::host,
@@ -47,11 +65,8 @@ class UsmAllocator {
   };
 
   /// The properties are kept, and change nothing.
-  UsmAllocator(const sycl::queue& queue, const sycl::property_list& properties = {}, std::string label = {}) {
-    const Device device = open_device(queue);
-    source_ = std::make_shared<const detail::UsmSource>(detail::UsmSource{
-        device, queue.is_in_order() ? wrap_queue(device, queue) : Stream{}, properties, std::move(label)});
-  }
+  UsmAllocator(const sycl::queue& queue, const sycl::property_list& properties = {}, std::string label = {})
+      : source_{std::make_shared<const detail::UsmSource>(queue, properties, std::move(label))} {}
   UsmAllocator(const sycl::context& context, const sycl::device& device,
                const sycl::property_list& properties = {}, std::string label = {})
       : UsmAllocator{sycl::queue{context, device}, properties, std::move(label)} {}
@@ -79,10 +94,12 @@ class UsmAllocator {
   }
 
   void deallocate(T* elements, std::size_t /*count*/) const noexcept {
-    if (source_->stream) {
+    if (!source_->stream) {
+      detail::deallocate_unused(device(), elements);
+    } else if (source_->may_queue()) {
       device().deallocate(elements, source_->stream);
     } else {
-      detail::deallocate_unused(device(), elements);
+      detail::deallocate_soon(source_->stream, elements);
     }
   }
 

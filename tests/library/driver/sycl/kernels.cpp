@@ -629,6 +629,28 @@ TEST(Kernels, OneThatFailsEndsAWaitWithAnError) {
   EXPECT_EXIT(wait_for_a_kernel_that_fails(), testing::ExitedWithCode(0), "");
 }
 
+TEST(UsmAllocator, LetsAHostTaskDestroyAContainerWhileTheProgramWaitsForAnEvent) {
+  for (sycl::queue queue : {private_queue(in_order), private_queue()}) {
+    const pl::Device device = pl::open_device(queue);
+    std::vector<int, SharedAllocator<int>> result(count, 0, queue);
+    const std::size_t former_budget = device.budget_bytes();
+    // There is room for one container, so each round needs the free of the one before.
+    device.set_budget(device.statistics().held_bytes + 12_MiB);
+    for (int round = 0; round < 5; ++round) {
+      auto owned = std::make_shared<std::vector<char, SharedAllocator<char>>>(queue);
+      owned->reserve(8_MiB);
+      const sycl::event task = queue.submit([&](sycl::handler& group) {
+        group.host_task([&] {
+          std::this_thread::sleep_for(std::chrono::milliseconds{5});
+          owned.reset();
+        });
+      });
+      queue.memset(result.data(), round, sizeof(int), task).wait();
+    }
+    device.set_budget(former_budget);
+  }
+}
+
 TEST(SyclBuffers, OneThatTookAVectorOwnsItAndIsCharged) {
   sycl::queue queue = private_queue();
   const pl::Device device = pl::open_device(queue);
