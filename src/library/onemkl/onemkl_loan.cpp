@@ -13,7 +13,7 @@ void OnemklLoan::begin_calls() {
   const std::lock_guard lock{mutex_};
   if (has_ended_) fail(ErrorCode::invalid_argument, "the workspace for oneMKL has ended");
   drop_freed();
-  may_be_in_use_ = true;
+  ++uses_;
 }
 
 std::size_t OnemklLoan::first_gap(std::size_t bytes) const noexcept {
@@ -32,8 +32,7 @@ std::size_t OnemklLoan::sum_of_live() const noexcept {
 }
 
 void OnemklLoan::drop_freed() noexcept {
-  if (std::erase_if(parts_, [](const auto& each) { return each.second.is_freed; }) != 0)
-    may_be_in_use_ = true;
+  if (std::erase_if(parts_, [](const auto& each) { return each.second.is_freed; }) != 0) ++uses_;
 }
 
 void OnemklLoan::wait_for_work(std::unique_lock<std::mutex>& lock) const {
@@ -78,12 +77,12 @@ OnemklLoan::Place OnemklLoan::place(std::size_t bytes, std::size_t alignment) {
   need_.workspace_bytes = std::max(need_.workspace_bytes, offset + padded);
   if (offset + padded > capacity) return {offset, 0};
 
-  if (may_be_in_use_) {
+  if (const std::uint64_t uses = uses_; awaited_uses_ != uses) {
     // oneMKL takes new memory to be idle, and on a processor it writes to it at once.
     ScopeExit undo{[&] { parts_.erase(offset); }};
     wait_for_work(lock);
     undo.dismiss();
-    may_be_in_use_ = false;
+    awaited_uses_ = std::max(awaited_uses_, uses);
   }
   return {offset, align_up(terms_.memory.address + offset, alignment)};
 }
@@ -94,7 +93,7 @@ void OnemklLoan::release(std::size_t offset, bool is_late) noexcept {
     parts_.find(offset)->second.is_freed = true;
   } else {
     parts_.erase(offset);
-    may_be_in_use_ = true;
+    ++uses_;
   }
   freed_.notify_all();
 }

@@ -66,8 +66,10 @@ class OnemklLoan {
   /// By offset.
   std::map<std::size_t, Part> parts_;
   onemkl::Need need_;
-  /// Work may be using memory that holds no block.
-  bool may_be_in_use_ = true;
+  /// How often work may have been left in memory that holds no block, and how much of that has been waited
+  /// for. A flag would lose what another thread frees during the wait.
+  std::uint64_t uses_ = 1;
+  std::uint64_t awaited_uses_ = 0;
   bool has_ended_ = false;
 };
 

@@ -90,5 +90,22 @@ TEST(OnemklLoan, WaitsOnlyBeforeMemoryThatWorkMayHaveUsed) {
   EXPECT_EQ(waits, 2);
 }
 
+TEST(OnemklLoan, WaitsAgainForABlockThatWasFreedDuringAWait) {
+  const Device host = Device::open("host");
+  std::function<void()> meanwhile = [] {};
+  OnemklLoan loan{detail::Access::core(host),
+                  {.memory = {4096, 4096}, .wait_for_work = [&] { meanwhile(); }}};
+  const std::size_t first = loan.place(256, 256).offset;
+  loan.begin_calls();
+  // So does another thread that queues a transform and destroys its descriptor.
+  meanwhile = [&] { loan.release(first, false); };
+  loan.place(256, 256);
+
+  bool has_waited = false;
+  meanwhile = [&] { has_waited = true; };
+  EXPECT_EQ(loan.place(256, 256).offset, first);
+  EXPECT_TRUE(has_waited);
+}
+
 }  // namespace
 }  // namespace plimsoll::test
