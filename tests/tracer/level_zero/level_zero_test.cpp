@@ -120,6 +120,15 @@ TEST_P(SyclOnLevelZero, TracingHardlyAddsToTheMemoryOfABacklog) {
   }
 }
 
+TEST_P(SyclOnLevelZero, TheEventsOfBarriersStayValid) {
+  const Observation seen = observe(command({"kept_barriers"}));
+  EXPECT_EQ(seen.status, 0) << seen.err;
+  // Those for the 50 barriers that follow a command are among them.
+  EXPECT_GE(seen.all(Event::Kind::wait).size(), 150);
+  EXPECT_EQ(seen.commands_left(), 0);
+  EXPECT_EQ(seen.objects_left(), 0);
+}
+
 TEST_P(SyclOnLevelZero, AGraphThatTheDriverRecordsIsOneCommand) {
   if (GetParam() == 0) GTEST_SKIP() << "only the second adapter can record";
   const Observation seen = observe(command({"native_graph"}, "OverrideRecordReplayGraphCapability=1"));

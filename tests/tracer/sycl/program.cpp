@@ -205,6 +205,24 @@ void copy_without_waiting(Sycl& backend, sycl::queue queue) {
   queue.wait();
 }
 
+void keep_barriers(Sycl& backend) {
+  void* block = backend.zeroed(mib);
+  for (sycl::queue queue : {backend.queue, sycl::queue{}}) {
+    std::vector<sycl::event> kept;
+    queue.memset(block, 0, 4).wait();
+    for (int round = 0; round < 50; ++round) {
+      plimsoll::test::intel_simulation().is_busy = true;
+      if (round % 2 == 0) queue.memset(block, 0, 4);
+      kept.push_back(queue.submit([](sycl::handler& group) { group.ext_oneapi_barrier(); }));
+      plimsoll::test::intel_simulation().is_busy = false;
+      kept.back().wait();
+      queue.memset(block, 0, 4).wait();
+    }
+    for (sycl::event& event : kept) event.wait();
+  }
+  backend.release(block);
+}
+
 void record_natively([[maybe_unused]] Sycl& backend) {
 #if __SYCL_COMPILER_VERSION >= 20261118  // That is oneAPI 2026.2.
   namespace graphs = sycl::ext::oneapi::experimental;
@@ -255,6 +273,7 @@ int main(int argc, char** argv) try {
                        {"second_release", [&] { open_after_loading(backend.queue, argv[2]); }},
                        {"busy_in_order", [&] { copy_without_waiting(backend, backend.queue); }},
                        {"busy_out_of_order", [&] { copy_without_waiting(backend, sycl::queue{}); }},
+                       {"kept_barriers", [&] { keep_barriers(backend); }},
                        {"native_graph", [&] { record_natively(backend); }},
                        {"both_apis", [&] { allocate_through_both(backend); }},
                        {"plimsoll", [] { scenes::use_plimsoll("sycl:0"); }}});

@@ -65,10 +65,17 @@ class CommandHandlers {
   void begin(Invocation& call) const {
     // The address may be issued again before this call has ended.
     if (function_ == "urEnqueueUSMFreeExp") call.charge = state().memory().remove(pointer_name(freed_(call)));
-    if (open_captures == 0) state().begin(call.submission, queue_(call), event_.in(call));
+    if (open_captures != 0) return;
+    if (is_barrier_on_level_zero(call)) {
+      call.finish = state().begin_finish(queue_(call));
+    } else {
+      state().begin(call.submission, queue_(call), event_.in(call));
+    }
   }
 
   void end(Invocation& call) const {
+    if (call.finish.queue && call.has_succeeded() && event_(call) != nullptr)
+      state().note_barrier(call.finish, *event_(call));
     if (!call.submission.queue) return;
     const std::uint64_t label = kernel_ ? state().label_of_kernel(kernel_(call)) : label_;
     if (!call.has_succeeded()) {
@@ -83,6 +90,13 @@ class CommandHandlers {
   }
 
  private:
+  /// The tracer must take no reference to such an event. DPC++'s first adapter for Level Zero drops two for
+  /// each release of one that has completed, and then reuses it while the program still has it.
+  [[nodiscard]] bool is_barrier_on_level_zero(const Invocation& call) const {
+    return function_.starts_with("urEnqueueEventsWait") &&
+           backend_of(state().runtime().queue_device.value<Handle>(queue_(call))) == backend_level_zero;
+  }
+
   /// It cannot be refused as other blocks are: its size is a constant that a subscriber may not change.
   void record_pooled_block(const Invocation& call, const queues::Device& device) const {
     TracedBlock block{.device = device, .bytes = bytes_(call), .source = Event::Source::pooled};

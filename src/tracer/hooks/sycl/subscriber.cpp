@@ -19,11 +19,7 @@ struct SeenDevices {
 };
 constexpr auto* seen_devices = never_destroyed<SeenDevices>;
 
-bool lies_on_opencl(Handle device) {
-  auto* const platform = state().runtime().device_platform.value<Handle>(device);
-  return queues::InfoQuery{functions.platform_info, platform_backend}.value<Result>(platform) ==
-         backend_opencl;
-}
+bool lies_on_opencl(Handle device) { return backend_of(device) == backend_opencl; }
 
 /// On OpenCL, urQueueFlush waits for the queue. The other back ends need no flush.
 Result flush_sycl_queue(Handle queue) {

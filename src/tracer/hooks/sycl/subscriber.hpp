@@ -53,6 +53,11 @@ std::optional<Handlers> handlers_for_memory(std::string_view name);
 std::optional<Handlers> handlers_for_objects(std::string_view name);
 std::optional<Handlers> handlers_for_command(const Notification& call);
 
+inline Result backend_of(Handle device) {
+  auto* const platform = state().runtime().device_platform.value<Handle>(device);
+  return queues::InfoQuery{functions.platform_info, platform_backend}.value<Result>(platform);
+}
+
 constexpr bool is_out_of_memory(Result result) noexcept {
   return result == allocation_failure || result == out_of_host_memory || result == out_of_device_memory;
 }

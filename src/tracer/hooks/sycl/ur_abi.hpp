@@ -18,6 +18,7 @@
   X(platform_name, 1, UR_PLATFORM_INFO_NAME)                               \
   X(platform_version, 3, UR_PLATFORM_INFO_VERSION)                         \
   X(platform_backend, 6, UR_PLATFORM_INFO_BACKEND)                         \
+  X(backend_level_zero, 1, UR_BACKEND_LEVEL_ZERO)                          \
   X(backend_opencl, 2, UR_BACKEND_OPENCL)                                  \
   X(device_type, 0, UR_DEVICE_INFO_TYPE)                                   \
   X(device_vendor_id, 1, UR_DEVICE_INFO_VENDOR_ID)                         \

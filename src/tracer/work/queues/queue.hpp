@@ -25,6 +25,7 @@ class Queue {
   [[nodiscard]] const Device& device() const noexcept { return device_; }
   [[nodiscard]] Handle handle() const noexcept { return handle_; }
   [[nodiscard]] Handle context() const noexcept { return context_; }
+  [[nodiscard]] bool is_in_order() const noexcept { return is_in_order_; }
   [[nodiscard]] const WorkCount& count() const noexcept { return count_; }
   [[nodiscard]] bool is_idle() const noexcept { return count_.finished() >= count_.submitted(); }
   /// It is idle and holds no event.

@@ -45,6 +45,7 @@ void RuntimeState::add(Handle handle, const CountedObject& counted) {
     }
     entry->second = counted;
   }
+  if (counted.is_barrier) return;
   record_here({.kind = Event::Kind::create,
                .device = counted.device,
                .stream = counted.queue ? counted.queue->count().stream() : 0,
@@ -68,6 +69,7 @@ bool RuntimeState::release(Handle handle) noexcept {
   objects_.erase(found);
   lock.unlock();
 
+  if (counted.is_barrier) return true;
   if (counted.object == Event::Object::stream) {
     counted.queue->close();
   } else if (counted.queue) {
@@ -148,6 +150,15 @@ RuntimeState::Finish RuntimeState::begin_finish(Handle queue) {
 
 void RuntimeState::end_finish(const Finish& finish) {
   if (finish.queue) finish.queue->waited(0, finish.commands, now_ns() - finish.start_ns);
+}
+
+void RuntimeState::note_barrier(const Finish& before, Handle event) {
+  if (event == nullptr || is_heap_calling()) return;
+  add(event, {.object = Event::Object::event,
+              .device = before.queue->device().number,
+              .queue = before.queue,
+              .number = before.queue->is_in_order() ? before.commands : 0,
+              .is_barrier = true});
 }
 
 void RuntimeState::waited_for(std::span<const Handle> events, std::uint64_t start_ns) {

@@ -55,6 +55,8 @@ class RuntimeState {
   };
   Finish begin_finish(Handle queue);
   static void end_finish(const Finish& finish);
+  /// For a barrier that is not followed as a command. A wait for its event still counts as one.
+  void note_barrier(const Finish& before, Handle event);
   void waited_for(std::span<const Handle> events, std::uint64_t start_ns);
 
  private:
@@ -66,6 +68,9 @@ class RuntimeState {
     std::shared_ptr<Queue> queue{};
     /// The number of an event's command, or a kernel's label.
     std::uint64_t number = 0;
+    /// It is the event of `note_barrier`, and the number is that of an earlier command, or zero.
+    /// Its life is not recorded, as the runtime may have handed out that command's event again.
+    bool is_barrier = false;
   };
 
   void add(Handle handle, const CountedObject& counted);
