@@ -6,6 +6,7 @@
 
 #include "support/abi/cuda_abi.hpp"
 #include "tracer/hooks/cuda/memory/pending_frees.hpp"
+#include "tracer/record/sampler.hpp"
 
 namespace plimsoll::tracer::cuda {
 namespace {
@@ -227,6 +228,9 @@ bool trim_pools(DeviceMemory& memory, PoolSet& set) {
     return unused_bytes_of(pool) >= cu::pool_step_bytes;
   });
   charge_pools(memory, set, 0);
+  // Another holder takes the room at once, and a report must not add that to an older sample of the pools.
+  if (!set.handles.empty())
+    record_sample(Event::Gauge::pool_held, memory.device().number, held_by(set, memory.device().ordinal));
   return keeping != 0;
 }
 
