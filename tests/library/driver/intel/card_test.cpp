@@ -51,6 +51,24 @@ TEST_F(IntelCard, MemoryThatPendingWorkUsesGoesToNoOtherStream) {
   device_.deallocate(second, other);
 }
 
+TEST_F(IntelCard, FencesLeaveTheEventOfTheProgramsBarrierValid) {
+  Array<std::byte> block{device_, 256, stream_};
+  queue().memset(block.data(), 0, 4).wait();
+  for (int round = 0; round < 30; ++round) {
+    std::vector<Buffer<int>> buffers;
+    while (buffers.size() < 4)
+      buffers.emplace_back(Buffer<int>::uninitialized(100, stream_)).write(stream_).close();
+    sycl::event own = queue().submit([](sycl::handler& group) { group.ext_oneapi_barrier(); });
+    stream_.synchronize();
+    for (; !buffers.empty(); buffers.pop_back()) {
+      static_cast<void>(buffers.back().read_host());
+      device_.trim();
+      queue().memset(block.data(), 0, 4).wait();
+    }
+    own.wait();  // The runtime aborts if it has reused the event.
+  }
+}
+
 TEST_F(IntelCard, ALackOfAddressesIsOutOfMemoryAndPasses) {
   // A heap reserves its addresses once, so this needs one that has none yet.
   const sycl::queue own{sycl::context{queue().get_device()}, queue().get_device()};

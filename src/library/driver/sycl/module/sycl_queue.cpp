@@ -1,7 +1,9 @@
 #include "library/driver/sycl/module/sycl_queue.hpp"
 
+#include <array>
 #include <atomic>
 #include <cstdio>
+#include <sycl/platform.hpp>
 #include <sycl/properties/queue_properties.hpp>
 
 #include "library/driver/polling.hpp"
@@ -20,6 +22,11 @@ std::string message_of(const std::exception_ptr& error) {
   } catch (...) {
     return "an exception of unknown type";
   }
+}
+
+bool is_on_first_level_zero_adapter(const sycl::queue& queue) {
+  return queue.get_backend() == sycl::backend::ext_oneapi_level_zero &&
+         !queue.get_device().get_platform().get_info<sycl::info::platform::name>().ends_with("V2");
 }
 
 /// Stands for a command that may not have been sent off yet. To do that at once would wake a thread of the
@@ -90,13 +97,26 @@ SyclQueue::SyclQueue(const sycl::queue& theirs)
     : sycl::queue{theirs},
       id_{++last_queue_id},
       is_ordered_{theirs.is_in_order()},
-      is_on_cpu_{theirs.get_device().is_cpu()} {}
+      is_on_cpu_{theirs.get_device().is_cpu()},
+      shares_barrier_events_{is_ordered_ && is_on_first_level_zero_adapter(theirs)} {}
+
+// DPC++'s first adapter for Level Zero drops two references for each release of a completed barrier's event.
+// So if a barrier of ours shared one with the program's, a wait for that would abort. On an in-order queue
+// any command is a barrier, and the event of a copy is safe to share.
+void SyclQueue::make_barrier(sycl::handler& group) const {
+  static constinit std::array<std::byte, 2> unused{};
+  if (shares_barrier_events_) {
+    group.memcpy(&unused.front(), &unused.back(), 1);
+  } else {
+    group.ext_oneapi_barrier();
+  }
+}
 
 // The shortcut ext_oneapi_submit_barrier first asks whether the queue is empty. In DPC++ 2025.3 that
 // question, which is why the driver has no is_idle either, reads an event that another thread's submission
 // may be freeing.
 sycl::event SyclQueue::barrier() {
-  return submit([](sycl::handler& group) { group.ext_oneapi_barrier(); });
+  return submit([&](sycl::handler& group) { make_barrier(group); });
 }
 
 // An in-order queue answers with a new marker, which takes a third of a barrier's time. Behind a host_task it
@@ -171,7 +191,7 @@ void SyclQueue::hold_until(const sycl::event& event) {
     // A barrier's own wait list would block the caller while the event is held up behind a host_task.
     submit([&](sycl::handler& group) {
       group.depends_on(event);
-      group.ext_oneapi_barrier();
+      make_barrier(group);
     });
   });
 }

@@ -82,6 +82,7 @@ class SyclQueue : public sycl::queue, public std::enable_shared_from_this<SyclQu
     std::optional<std::string> message;
   };
 
+  void make_barrier(sycl::handler& group) const;
   sycl::event barrier();
   /// Returns an event that the back end has for all work so far, if one can be had without a barrier.
   std::optional<sycl::event> native_end();
@@ -90,6 +91,8 @@ class SyclQueue : public sycl::queue, public std::enable_shared_from_this<SyclQu
   std::uint64_t id_;
   bool is_ordered_;
   bool is_on_cpu_;
+  /// The back end gives a barrier the event of the command before it.
+  bool shares_barrier_events_;
   std::mutex last_command_mutex_;
   std::optional<sycl::event> last_command_;
   std::thread::id last_commands_thread_;
