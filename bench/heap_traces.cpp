@@ -27,16 +27,21 @@ class RawStreams : public Heap {
   bench::CudaStreams streams_;
 };
 
-class Labelled : public OwnStreams {
+class Labelled {
  public:
-  using OwnStreams::OwnStreams;
+  explicit Labelled(const bench::Setup& setup) : heap_{setup} {}
   void* allocate(std::size_t bytes, std::size_t stream) {
     static constexpr std::array<std::string_view, 4> labels{"activations", "weights", "optimizer state",
                                                             "halo"};
-    return allocate_on(bytes, streams_[stream], labels[count_++ % labels.size()]);
+    return heap_.allocate(bytes, stream, labels[count_++ % labels.size()]);
   }
+  void deallocate(void* pointer, std::size_t bytes, std::size_t stream) {
+    heap_.deallocate(pointer, bytes, stream);
+  }
+  [[nodiscard]] std::optional<std::size_t> peak_held_bytes() const { return heap_.peak_held_bytes(); }
 
  private:
+  OwnStreams heap_;
   std::size_t count_ = 0;
 };
 

@@ -40,12 +40,14 @@ class OwnStreams : public Heap {
   explicit OwnStreams(const Setup& setup) : Heap{setup}, streams_(setup.stream_count) {
     std::ranges::generate(streams_, [&] { return device_.make_stream(); });
   }
-  void* allocate(std::size_t bytes, std::size_t stream) { return allocate_on(bytes, streams_[stream]); }
+  void* allocate(std::size_t bytes, std::size_t stream, std::string_view label = {}) {
+    return allocate_on(bytes, streams_[stream], label);
+  }
   void deallocate(void* pointer, std::size_t /*bytes*/, std::size_t stream) {
     device_.deallocate(pointer, streams_[stream]);
   }
 
- protected:
+ private:
   std::vector<plimsoll::Stream> streams_;
 };
 

@@ -19,7 +19,7 @@ struct Table {
   std::deque<std::string> texts{"", "(too many labels)"};
   std::unordered_map<std::string_view, LabelId> ids;
 };
-using Entry = decltype(Table::ids)::value_type;
+using LabelEntry = decltype(Table::ids)::value_type;
 
 Table& table() {
   static auto* table = new Table;  // It outlives the destructors of users' globals.
@@ -30,10 +30,10 @@ Table& table() {
 class RecentLabels {
  public:
   template <class Find>
-  const Entry* get(std::uint64_t key, std::string_view text, Find find) {
+  const LabelEntry* get(std::uint64_t key, std::string_view text, Find find) {
     constexpr std::uint64_t golden_ratio = 0x9E3779B97F4A7C15;
-    std::atomic<const Entry*>& slot = slots_[(key * golden_ratio) >> (64 - bits)];
-    const Entry* entry = slot.load(std::memory_order_acquire);
+    std::atomic<const LabelEntry*>& slot = slots_[(key * golden_ratio) >> (64 - bits)];
+    const LabelEntry* entry = slot.load(std::memory_order_acquire);
     if (entry == nullptr || entry->first != text) [[unlikely]] {
       entry = find(text);
       slot.store(entry, std::memory_order_release);
@@ -43,14 +43,14 @@ class RecentLabels {
 
  private:
   static constexpr unsigned bits = 10;
-  std::array<std::atomic<const Entry*>, std::size_t{1} << bits> slots_{};
+  std::array<std::atomic<const LabelEntry*>, std::size_t{1} << bits> slots_{};
 };
 
 constinit RecentLabels labels_by_address;
 constinit RecentLabels labels_by_hash;
 
 /// Returns null if the table is full.
-const Entry* find_or_add(std::string_view text) {
+const LabelEntry* find_or_add(std::string_view text) {
   const std::lock_guard lock{process_mutex()};
   auto& [texts, ids] = table();
   if (const auto found = ids.find(text); found != ids.end()) return &*found;
@@ -59,7 +59,7 @@ const Entry* find_or_add(std::string_view text) {
   return &*ids.emplace(texts.emplace_back(text), id).first;
 }
 
-[[gnu::noinline]] const Entry* find_by_hash(std::string_view text) {
+[[gnu::noinline]] const LabelEntry* find_by_hash(std::string_view text) {
   return labels_by_hash.get(std::hash<std::string_view>{}(text), text, find_or_add);
 }
 
@@ -68,7 +68,7 @@ const Entry* find_or_add(std::string_view text) {
 LabelId intern_label(std::string_view text) {
   if (text.empty()) return 0;
   // Most labels are literals, whose address is quicker to hash than their text.
-  const Entry* entry =
+  const LabelEntry* entry =
       labels_by_address.get(address_of(text.data()), text.substr(0, longest_label), find_by_hash);
   return entry != nullptr ? entry->second : overflow_label;
 }

@@ -134,6 +134,7 @@ struct CheckWorker {
     std::int64_t step;
   };
   [[nodiscard]] PLIMSOLL_ANYWHERE Share share_of(std::int64_t size, int sharers = 1) const {
+    // NOLINTNEXTLINE(clang-analyzer-core.DivideZero): only the host's stubs of SYCL give empty groups.
     if (!takes_runs) return {index / sharers, size, count / sharers};
     const std::int64_t run = (size + count - 1) / count;
     return {index * run, (index + 1) * run < size ? (index + 1) * run : size, 1};

@@ -44,10 +44,10 @@ class SharedMemory {
     return owner_ ? owner_ : system_;
   }
 
-  [[nodiscard]] bool has_own_pages() const noexcept { return owner_ != nullptr && !allocation_; }
+  [[nodiscard]] bool has_own_pages() const noexcept { return owner_ != nullptr && allocation_ == nullptr; }
   /// Returns the side that has the memory, if host and devices take turns with it.
   [[nodiscard]] std::optional<Affinity> turn() const noexcept {
-    return owner_ && allocation_ ? std::optional{allocation_->side()} : std::nullopt;
+    return owner_ != nullptr && allocation_ != nullptr ? std::optional{allocation_->side()} : std::nullopt;
   }
   [[nodiscard]] bool is_joined_by(const DeviceCore& device) const noexcept {
     return (&device == system_.get() && !turn()) ||

@@ -71,7 +71,7 @@ class ManyStreams : public Rig {
 
 TEST_P(ManyStreams, NeverTouchEachOthersBytesHoweverFarTheDeviceIsBehind) {
   open_streams(128_MiB);
-  for (unsigned round = 0; round < 12; ++round) {
+  for (std::size_t round = 0; round < 12; ++round) {
     replace_blocks(100, 64_MiB, [&] {
       round % 2 == 0 ? gpu_->run_all() : gpu_->advance(random_(), random_() % (4 * round));
       validate(device_);
