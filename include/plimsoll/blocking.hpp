@@ -29,6 +29,7 @@ PLIMSOLL_API void deallocate_unused(const Device& device, void* pointer) noexcep
 
 /// Frees on the stream, and drops its handle, on a thread of Plimsoll's. The caller queues nothing and takes
 /// no lock of the heap's. allocate_ready waits for such frees before it refuses. The pointer may be null.
-PLIMSOLL_API void deallocate_soon(Stream stream, void* pointer) noexcept;
+/// It leaves `stream` empty, so that the caller cannot be the last to drop it.
+PLIMSOLL_API void deallocate_soon(Stream& stream, void* pointer) noexcept;
 
 }  // namespace plimsoll::detail

@@ -25,7 +25,7 @@ struct UsmSource {
   UsmSource(const UsmSource&) = delete;
   UsmSource& operator=(const UsmSource&) = delete;
   ~UsmSource() {
-    if (stream && !may_queue()) deallocate_soon(std::move(stream), nullptr);
+    if (stream && !may_queue()) deallocate_soon(stream, nullptr);
   }
 
   /// Another thread may be the one for host tasks. If that queues a fence, it deadlocks with a thread that
@@ -99,7 +99,8 @@ class UsmAllocator {
     } else if (source_->may_queue()) {
       device().deallocate(elements, source_->stream);
     } else {
-      detail::deallocate_soon(source_->stream, elements);
+      Stream stream = source_->stream;
+      detail::deallocate_soon(stream, elements);
     }
   }
 

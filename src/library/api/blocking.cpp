@@ -56,7 +56,7 @@ void deallocate_unused(const Device& device, void* pointer) noexcept {
   });
 }
 
-void deallocate_soon(Stream stream, void* pointer) noexcept {
+void deallocate_soon(Stream& stream, void* pointer) noexcept {
   report_failure([&] {
     DeviceCore& core = Access::core(stream);
     // Once the process is ending, a new thread might outlive the runtime.
@@ -64,8 +64,10 @@ void deallocate_soon(Stream stream, void* pointer) noexcept {
     ++frees_on_their_way;
     ScopeExit undo{[] { --frees_on_their_way; }};
     const std::uint64_t id = address_of(stream.native());
-    run_for_stream(&frees_on_their_way, id, [on = std::move(stream), pointer] {
-      on.device().deallocate(pointer, on);
+    auto last = std::make_shared<const Stream>(stream);
+    stream = {};
+    run_for_stream(&frees_on_their_way, id, [on = std::move(last), pointer] {
+      on->device().deallocate(pointer, *on);
       --frees_on_their_way;
     });
     undo.dismiss();

@@ -50,7 +50,7 @@ constinit RecentLabels labels_by_address;
 constinit RecentLabels labels_by_hash;
 
 /// Returns null if the table is full.
-const LabelEntry* find_or_add(std::string_view text) {
+const LabelEntry* find_or_add_label(std::string_view text) {
   const std::lock_guard lock{process_mutex()};
   auto& [texts, ids] = table();
   if (const auto found = ids.find(text); found != ids.end()) return &*found;
@@ -59,8 +59,8 @@ const LabelEntry* find_or_add(std::string_view text) {
   return &*ids.emplace(texts.emplace_back(text), id).first;
 }
 
-[[gnu::noinline]] const LabelEntry* find_by_hash(std::string_view text) {
-  return labels_by_hash.get(std::hash<std::string_view>{}(text), text, find_or_add);
+[[gnu::noinline]] const LabelEntry* find_label_by_hash(std::string_view text) {
+  return labels_by_hash.get(std::hash<std::string_view>{}(text), text, find_or_add_label);
 }
 
 }  // namespace
@@ -69,7 +69,7 @@ LabelId intern_label(std::string_view text) {
   if (text.empty()) return 0;
   // Most labels are literals, whose address is quicker to hash than their text.
   const LabelEntry* entry =
-      labels_by_address.get(address_of(text.data()), text.substr(0, longest_label), find_by_hash);
+      labels_by_address.get(address_of(text.data()), text.substr(0, longest_label), find_label_by_hash);
   return entry != nullptr ? entry->second : overflow_label;
 }
 
