@@ -299,6 +299,7 @@ PLIMSOLL_ANYWHERE bool are_rows_sound(const Check& check, const CheckedMatrix& m
   }
   const I begin = offsets[first];
   const I end = offsets[last];
+  // NOLINTBEGIN(clang-analyzer-core.NullDereference): without columns, sound offsets give only empty rows.
   for_places({begin, end, 1}, [&](std::int64_t place) { faults |= is_outside(columns[place], m) ? 1 : 0; });
   for (std::int64_t row = first; m.needs_diagonal && row < last; ++row)
     faults |= diagonal_flaw<I>(check, m, row) != Flaw::What::none ? 1 : 0;
@@ -312,6 +313,7 @@ PLIMSOLL_ANYWHERE bool are_rows_sound(const Check& check, const CheckedMatrix& m
     const I start = offsets[row];
     if (start != begin && start != offsets[row + 1]) descents -= columns[start] <= columns[start - 1] ? 1 : 0;
   }
+  // NOLINTEND(clang-analyzer-core.NullDereference)
   return descents == 0;
 }
 

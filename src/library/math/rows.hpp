@@ -137,6 +137,7 @@ PLIMSOLL_ANYWHERE void merge_rows(const Csr<T, I>& a, const Csr<T, I>& b, std::i
   while (i < a_end || j < b_end) {
     const bool in_a = j == b_end || (i < a_end && a.columns[i] <= b.columns[j]);
     const bool in_b = i == a_end || (j < b_end && b.columns[j] <= a.columns[i]);
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a matrix without columns has only empty rows.
     visit(in_a ? a.columns[i] : b.columns[j], in_a ? i : I{-1}, in_b ? j : I{-1});
     i += in_a ? 1 : 0;
     j += in_b ? 1 : 0;
