@@ -629,7 +629,7 @@ TEST(Kernels, OneThatFailsEndsAWaitWithAnError) {
   EXPECT_EXIT(wait_for_a_kernel_that_fails(), testing::ExitedWithCode(0), "");
 }
 
-TEST(UsmAllocator, LetsAHostTaskDestroyAContainerWhileTheProgramWaitsForAnEvent) {
+TEST_F(UsmAllocator, LetsAHostTaskDestroyAContainerWhileTheProgramWaitsForAnEvent) {
   for (sycl::queue queue : {private_queue(in_order), private_queue()}) {
     const pl::Device device = pl::open_device(queue);
     std::vector<int, SharedAllocator<int>> result(count, 0, queue);
