@@ -10,7 +10,7 @@
 #include <plimsoll/math.hpp>
 #include <plimsoll/plimsoll.hpp>
 
-#include "generated_matrices.hpp"
+#include "device_matrices.hpp"
 #include "harness.hpp"
 
 namespace {
@@ -62,13 +62,7 @@ void shuffle_rows(GeneratedMatrix& m) {
   }
 }
 
-template <class T>
-pl::Array<T> upload(const pl::Stream& stream, const std::vector<T>& values) {
-  pl::Array<T> array{stream.device(), values.size(), stream};
-  stream.copy(array.data(), values.data(), array.size_bytes());
-  stream.synchronize();
-  return array;
-}
+using bench::upload;
 
 /// One matrix in one format, on the device.
 struct Stored {
