@@ -77,10 +77,11 @@ TEST_F(PlanCommand, KeepsItsBestPlanOnCtrlC) {
     }
     table += std::to_string(1 + (id % 7)) + "\n";
   }
-  // The signal is sent once the kernel shows that it is caught.
+  // The signal is sent once the command runs and catches it. A shell catches it too, and env drops its
+  // handler.
   const char* script =
-      R"sh((until grep -qs '^SigCgt:.*[2367abef]$' /proc/$$/status && [ /proc/$$/exe -ef "$0" ]
-                             do [ -d /proc/$$ ] || exit; sleep 0.02; done; kill -INT $$) & exec "$0" "$@")sh";
+      R"sh((until [ /proc/$$/exe -ef "$0" ] && grep -qs '^SigCgt:.*[2367abef]$' /proc/$$/status
+                             do [ -d /proc/$$ ] || exit; sleep 0.02; done; kill -INT $$) & exec env "$0" "$@")sh";
   const Finished finished =
       run_program({"sh", "-c", script, COMMAND_PATH, "plan", scratch_.write("hard.csv", table),
                    "--time-limit", "100", "--output", output_, "--json"});
