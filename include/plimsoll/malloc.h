@@ -35,7 +35,9 @@ PLIMSOLL_API plimsoll_status plimsoll_malloc_pop_kind(void);
 /* Aligned to 16 bytes, and to any power of two up to 256 that divides `bytes`. Zero bytes give null, and so
  * does a failure. `label` may be null; only blocks above 8 KiB carry it, and in debug mode all. */
 PLIMSOLL_API plimsoll_status plimsoll_malloc(size_t bytes, int clear, const char* label, void** pointer);
-/* The block keeps its kind and device. A null *pointer allocates, and zero bytes free. */
+/* The block keeps its kind and device. A null *pointer allocates, and zero bytes free. A block of the
+ * host kind with 8 MiB or more needs room only for its growth, and none for a second copy. After a failure
+ * the block is unchanged. */
 PLIMSOLL_API plimsoll_status plimsoll_realloc(size_t bytes, const char* label, void** pointer);
 
 #ifdef __cplusplus

@@ -2,6 +2,7 @@
 #include <pthread.h>
 #include <sched.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -125,6 +126,88 @@ static void a_refusal_changes_nothing(void) {
   OK(plimsoll_set_budget(host_memory, budget_bytes));
 }
 
+static void a_lone_object_leaves_nothing_behind(void) {
+  const size_t budget_bytes = statistics_of(host_memory).budget_bytes;
+  int fits = 0;
+  OK(plimsoll_free(take(24, 1)));
+  EXPECT(statistics_of(host_memory).live_bytes == 0);
+  OK(plimsoll_free(take(24, 1)));
+  OK(plimsoll_trim(host_memory, 0, 1, NULL));
+  EXPECT(statistics_of(host_memory).held_bytes == 0);
+  OK(plimsoll_set_budget(host_memory, 8 * mib));
+  OK(plimsoll_free(take(24, 1)));
+  OK(plimsoll_free(take(8 * mib, 1)));
+  OK(plimsoll_free(take(24, 1)));
+  OK(plimsoll_would_fit(host_memory, 8 * mib, NULL, &fits));
+  EXPECT(fits);
+  OK(plimsoll_free(take(24, 1)));
+  OK(plimsoll_set_budget(host_memory, 0));
+  OK(plimsoll_set_budget(host_memory, budget_bytes));
+}
+
+static void large_blocks_are_cleared_and_their_neighbours_are_not(int is_locked) {
+  const size_t bytes = (32 * mib) + 1000;
+  OK(plimsoll_free(take(40 * mib, 5)));
+  unsigned char* before = take(mib + 256, 6);
+  void* block = take(bytes, 7);
+  unsigned char* after = take(mib + 256, 8);
+  unsigned char* const middle = (unsigned char*)block + (9 * mib);
+  EXPECT(!is_locked || mlock(middle, 1) == 0);
+  OK(plimsoll_free(block));
+  OK(plimsoll_malloc(bytes, 1, NULL, &block));
+  EXPECT(is_all(block, bytes, 0) && is_all(before, mib + 256, 6) && is_all(after, mib + 256, 8));
+  EXPECT(!is_locked || munlock(middle, 1) == 0);
+  OK(plimsoll_free(before));
+  OK(plimsoll_free(block));
+  OK(plimsoll_free(after));
+}
+
+static void growth_needs_no_room_for_two_copies(int has_neighbour) {
+  const size_t budget_bytes = statistics_of(host_memory).budget_bytes;
+  const size_t room_bytes = (has_neighbour ? 22 : 24) * mib;
+  OK(plimsoll_trim(host_memory, 0, 1, NULL));
+  OK(plimsoll_set_budget(host_memory, 24 * mib));
+  void* block = take(16 * mib, 3);
+  unsigned char* neighbour = has_neighbour ? take(2 * mib, 4) : NULL;
+  void* const first = block;
+  EXPECT(plimsoll_realloc(room_bytes + 1, "greedy", &block) == PLIMSOLL_OUT_OF_MEMORY && block == first);
+  EXPECT(strstr(plimsoll_last_error(), "a budget of 26") != NULL);
+  OK(plimsoll_realloc(room_bytes, NULL, &block));
+  EXPECT(is_all(block, 16 * mib, 3) && (has_neighbour ? is_all(neighbour, 2 * mib, 4) : block == first));
+  memset(block, 5, room_bytes);
+  EXPECT(statistics_of(host_memory).live_bytes == 24 * mib);
+  OK(plimsoll_realloc(4 * mib, NULL, &block));
+  OK(plimsoll_free(take(room_bytes - (4 * mib), 6)));
+  EXPECT(is_all(block, 4 * mib, 5));
+  OK(plimsoll_free(block));
+  OK(plimsoll_free(neighbour));
+  OK(plimsoll_set_budget(host_memory, budget_bytes));
+}
+
+/* The blocks get in each other's way, and often meet the budget. */
+static void large_blocks_keep_their_bytes_at_the_budget(unsigned seed) {
+  enum { slots = 4 };
+  const size_t budget_bytes = statistics_of(host_memory).budget_bytes;
+  void* blocks[slots] = {0};
+  size_t sizes[slots] = {0};
+  OK(plimsoll_set_budget(host_memory, 32 * mib));
+  for (int step = 0; step < 150; ++step) {
+    const unsigned char slot = (unsigned char)(rand_r(&seed) % slots);
+    const size_t bytes = (rand_r(&seed) % 4 == 0 ? 0 : sizes[slot]) + ((size_t)rand_r(&seed) % (5 * mib));
+    const plimsoll_status status = plimsoll_realloc(bytes, NULL, &blocks[slot]);
+    EXPECT(status == PLIMSOLL_SUCCESS || status == PLIMSOLL_OUT_OF_MEMORY);
+    const size_t kept_bytes = status == PLIMSOLL_SUCCESS && bytes < sizes[slot] ? bytes : sizes[slot];
+    EXPECT(is_all(blocks[slot], kept_bytes, slot + 1));
+    if (status == PLIMSOLL_SUCCESS) sizes[slot] = bytes;
+    if (sizes[slot] > kept_bytes) memset((char*)blocks[slot] + kept_bytes, slot + 1, bytes - kept_bytes);
+    const plimsoll_statistics now = statistics_of(host_memory);
+    EXPECT(now.live_bytes >= sizes[0] + sizes[1] + sizes[2] + sizes[3] && now.live_bytes <= now.held_bytes);
+  }
+  for (int slot = 0; slot < slots; ++slot) OK(plimsoll_free(blocks[slot]));
+  OK(plimsoll_set_budget(host_memory, 0));
+  OK(plimsoll_set_budget(host_memory, budget_bytes));
+}
+
 static void misuse_is_told(void) {
   unsigned char* first = take(48, 0);
   void* second = take(48, 0);
@@ -217,6 +300,12 @@ int main(int argc, char** argv) {
   } else if (argc == 2 && strcmp(argv[1], "fork") == 0) {
     a_child_goes_on_though_a_second_thread_was_entering();
   } else {
+    a_lone_object_leaves_nothing_behind();
+    for (int variant = 0; variant < 2; ++variant) {
+      large_blocks_are_cleared_and_their_neighbours_are_not(variant);
+      growth_needs_no_room_for_two_copies(variant);
+    }
+    large_blocks_keep_their_bytes_at_the_budget(1);
     /* The allocator takes other paths once a second thread has come. */
     for (int round = 0; round < 2; ++round) {
       small_objects_are_packed_and_charged();

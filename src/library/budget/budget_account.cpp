@@ -50,6 +50,10 @@ std::vector<Reclaimer*> BudgetAccount::reclaimers() const {
   return all;
 }
 
+void BudgetAccount::free_spare_blocks() const {
+  for (Reclaimer* reclaimer : reclaimers()) reclaimer->free_spare_blocks();
+}
+
 bool BudgetCharge::try_add(std::size_t bytes) {
   const std::lock_guard lock{account_.mutex_};
   BudgetAccount::Balance& balance = account_.balance_;

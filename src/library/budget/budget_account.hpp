@@ -45,6 +45,8 @@ class BudgetAccount {
   /// The reclaimer stays for as long as the account does.
   void add_reclaimer(std::shared_ptr<Reclaimer> reclaimer);
   [[nodiscard]] std::vector<Reclaimer*> reclaimers() const;
+  /// Calls that function of each reclaimer. The caller holds no lock of a heap.
+  void free_spare_blocks() const;
   [[nodiscard]] Waiters& waiters() noexcept { return waiters_; }
 
  private:

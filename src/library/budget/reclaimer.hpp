@@ -31,6 +31,8 @@ class Reclaimer {
   [[nodiscard]] Kind kind() const noexcept { return kind_; }
   /// Tries to free about `lacking_bytes`, and returns true if the request should be tried again.
   virtual bool reclaim(const Shortage& shortage, std::size_t lacking_bytes) = 0;
+  /// Frees the blocks that it keeps only for speed, so that no figure and no trim counts them as live.
+  virtual void free_spare_blocks() {}
   /// Returns a sentence for the message of a refusal, or nothing.
   [[nodiscard]] virtual std::string advice() { return {}; }
   virtual void add_statistics(Statistics& /*statistics*/) const {}

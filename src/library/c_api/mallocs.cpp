@@ -33,8 +33,8 @@ plimsoll_status plimsoll_malloc_pop_kind(void) { return guarded(malloc_heap::pop
 plimsoll_status plimsoll_malloc(size_t bytes, int clear, const char* label, void** pointer) {
   return guarded([&] {
     void*& result = required(pointer, "pointer") = nullptr;
-    result = pointer_to(malloc_heap::allocate(bytes, label));
-    if (clear != 0 && bytes != 0) std::memset(result, 0, bytes);
+    result = pointer_to(clear != 0 ? malloc_heap::allocate_cleared(bytes, label)
+                                   : malloc_heap::allocate(bytes, label));
   });
 }
 

@@ -148,6 +148,32 @@ Address DeviceCore::allocate_slowly(std::size_t bytes, StreamRef stream, const A
   return address;
 }
 
+Address DeviceCore::resize(Address address, std::size_t bytes, const StreamRef& stream,
+                           std::string_view label) {
+  if (debugger_ || is_inherited() || bytes > cap_bytes_) return 0;
+  const Request request = request_for(bytes, {.label = label}, heap_);
+  const auto old = recorder_ != nullptr ? heap_.block_around(address) : std::nullopt;
+  if (!old) return heap_.resize(address, request);
+
+  // The free is recorded first, because another thread may get the old address at once.
+  recorder_->record(event(Event::Kind::free, address, stream));
+  const auto note = [&](Event::Kind kind, const Heap::LiveBlock& block) {
+    Event made = event(kind, block.range.address, stream);
+    made.bytes = block.range.bytes;
+    made.label = block.label;
+    recorder_->record(made);
+  };
+  try {
+    const Address resized = heap_.resize(address, request);
+    note(Event::Kind::allocate, resized != 0 ? Heap::LiveBlock{{resized, bytes}, request.label} : *old);
+    return resized;
+  } catch (const OutOfMemory&) {
+    note(Event::Kind::failure, {{0, bytes}, request.label});
+    note(Event::Kind::allocate, *old);
+    throw;
+  }
+}
+
 Address DeviceCore::take_untraced(Heap& heap, std::size_t bytes, std::size_t alignment, LabelId label,
                                   const std::optional<StreamRef>& stream) {
   const std::size_t rounded = align_up(bytes, alignment);
@@ -289,6 +315,7 @@ void DeviceCore::declare_use(Address address, const ActiveStream& stream) {
 
 bool DeviceCore::would_fit(std::size_t bytes, const AllocateOptions& options) {
   Heap& heap = heap_for(options);
+  account().free_spare_blocks();
   if (bytes == 0 || bytes > cap_bytes_) return bytes == 0;
   const auto fits_in = [&](Heap& candidate) {
     return candidate.would_fit(request_for(bytes, options, candidate),

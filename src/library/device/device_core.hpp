@@ -72,6 +72,9 @@ class DeviceCore final : public std::enable_shared_from_this<DeviceCore> {
   /// Returns a block that no queued work can touch.
   Address allocate_at_once(std::size_t bytes, AllocateOptions options);
 
+  /// Does what Heap::resize does, for a block of ordinary memory that was allocated on `stream`.
+  Address resize(Address address, std::size_t bytes, const StreamRef& stream, std::string_view label);
+
   /// Throws on misuse. A block whose guards were overwritten is freed all the same.
   void deallocate(Address address, const StreamRef& stream) {
     if (!frees_plainly(stream) || !try_deallocate(heap_, address, stream)) [[unlikely]] {
@@ -144,6 +147,8 @@ class DeviceCore final : public std::enable_shared_from_this<DeviceCore> {
   [[nodiscard]] std::vector<Holder> holders();
   void reset_peaks();
 
+  /// Tells whether debug mode, a trace or a pager sees each block.
+  [[nodiscard]] bool is_instrumented() const noexcept { return is_instrumented_; }
   /// Adds an event of this device to the trace, if there is one.
   void record(Event event) const noexcept;
   /// A layer above may leave state here, which is destroyed before the heaps. It needs the process's mutex.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <functional>
 #include <memory>
 #include <stdexcept>
 #include <vector>
@@ -53,6 +54,15 @@ class Backing {
   virtual Range grow(const Growth& growth, const GrowthLimits& limits) = 0;
   /// Gives back whole pages that are free and that no queued work can touch.
   virtual void release(Range pages) noexcept = 0;
+  /// Returns how far a growth of large blocks can reach from an address.
+  [[nodiscard]] virtual std::size_t unbacked_bytes_at(Address /*address*/) const { return 0; }
+  /// Takes `limits.most_bytes` of large pages with many unbacked addresses behind them, calls `move` with
+  /// them, and releases `old`. It charges only the difference, so `move` must empty the old pages as it fills
+  /// the new ones.
+  virtual void replace(Range /*old*/, const GrowthLimits& /*limits*/,
+                       const std::function<void(Range)>& /*move*/) {
+    throw std::logic_error{"only mapped pages can be replaced"};
+  }
 
   [[nodiscard]] virtual Boundaries boundaries_of(Range /*range*/) const noexcept { return {}; }
   /// Sorts ranges and joins those that touch, as one subheap would.

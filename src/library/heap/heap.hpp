@@ -73,6 +73,10 @@ class Heap {
   /// `outside_work` gets the work that may touch the block and that a wait for this device does not cover.
   bool deallocate(Address address, const ActiveStream* stream, SyncPoints* outside_work = nullptr);
   bool declare_use(Address address, const ActiveStream& stream);
+  /// Changes a block's size without holding it twice, and returns its address, which may be another. The heap
+  /// must have the host's private pages, and no queued work. It returns zero if the caller should copy the
+  /// block to a new one instead, and throws OutOfMemory with the block unchanged.
+  Address resize(Address address, const Request& request);
 
   /// Returns the id of the stream whose subheap has the block, which is zero if that stream is gone.
   [[nodiscard]] std::optional<std::uint64_t> stream_of(Address address);

@@ -18,6 +18,7 @@ bool gives_back_quietly(const HeapState& heap) {
 }  // namespace
 
 Statistics HeapGroup::statistics() {
+  account_.free_spare_blocks();
   pending_work().poll_briefly(poll_before_statistics);
   const std::lock_guard lock{mutex_};
   const auto balance = account_.balance();
@@ -35,6 +36,7 @@ Statistics HeapGroup::statistics() {
 }
 
 std::vector<Holder> HeapGroup::holders() {
+  account_.free_spare_blocks();
   std::map<LabelId, Holder> by_label;
   {
     const std::lock_guard lock{mutex_};
@@ -92,6 +94,7 @@ void HeapGroup::drain(Driver& driver, const HeapState* only) {
 }
 
 std::size_t HeapGroup::trim(Driver& driver, const TrimOptions& options, const HeapState* only) {
+  account_.free_spare_blocks();
   if (options.wait) {
     drain(driver, only);
   } else {

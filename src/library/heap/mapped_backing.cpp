@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <boost/icl/interval_set.hpp>
+#include <numeric>
 #include <vector>
 
 #include "library/heap/alias_cache.hpp"
@@ -90,21 +91,28 @@ class MappedBacking final : public Backing {
     return range;
   }
 
-  void release(Range range) noexcept override {
-    const HeapCall own;
-    aliases_.forget(range);
-    const Page first = pages_.find(range.address)->second;
-    const SizeClass size_class = first.first_class;
-    // A sleeping page comes alone, and has only its addresses to give back.
-    if (first.is_asleep) {
-      pages_.remove(range.address);
-    } else {
-      release_memory(range);
+  void release(Range range) noexcept override { charge_.refund(remove_pages(range)); }
+
+  [[nodiscard]] std::size_t unbacked_bytes_at(Address address) const override {
+    const Holes& holes = holes_[SizeClass::large];
+    const auto hole = holes.find(address);
+    return hole != holes.end() ? hole->upper() - address : 0;
+  }
+
+  void replace(Range old, const GrowthLimits& limits, const std::function<void(Range)>& move) override {
+    Growth growth{SizeClass::large, limits.most_bytes};
+    // In the middle of the largest hole, the pages are out of the way of whatever grows below them.
+    for (const Interval& hole : holes_[SizeClass::large]) {
+      const Range half =
+          between(align_up(std::midpoint(hole.lower(), hole.upper()), smallest_page_bytes()), hole.upper());
+      if (half.bytes >= std::max(growth.needed_bytes, growth.room.bytes)) growth.room = half;
     }
-    attempt([&] {
-      holes_[size_class] += interval_of(range);
-      if (driver_.capabilities().addresses_hold_pages) free_empty_regions(holes_[size_class]);
-    });
+    charge_.refund(old.bytes);
+    ScopeExit undo{[&] { charge(old.bytes); }};
+    const Range pages = grow(growth, limits);
+    undo.dismiss();
+    move(pages);
+    remove_pages(old);
   }
 
   [[nodiscard]] bool covers(Address address) const noexcept override {
@@ -163,6 +171,25 @@ class MappedBacking final : public Backing {
     }
   }
 
+  /// Returns the bytes of memory that have gone, which the caller refunds.
+  std::size_t remove_pages(Range range) noexcept {
+    const HeapCall own;
+    aliases_.forget(range);
+    const Page first = pages_.find(range.address)->second;
+    const SizeClass size_class = first.first_class;
+    // A sleeping page comes alone, and has only its addresses to give back.
+    if (first.is_asleep) {
+      pages_.remove(range.address);
+    } else {
+      release_memory(range);
+    }
+    attempt([&] {
+      holes_[size_class] += interval_of(range);
+      if (driver_.capabilities().addresses_hold_pages) free_empty_regions(holes_[size_class]);
+    });
+    return first.is_asleep ? 0 : range.bytes;
+  }
+
   void release_memory(Range range) noexcept {
     ++driver_calls_;
     mapper_.unmap(range);
@@ -172,7 +199,6 @@ class MappedBacking final : public Backing {
       mapper_.release_page(page.handle, page.bytes);
       address += page.bytes;
     }
-    charge_.refund(range.bytes);
   }
 
   void free_empty_regions(Holes& holes) {

@@ -1,5 +1,6 @@
 #include "library/malloc/malloc.hpp"
 
+#include <boost/container/static_vector.hpp>
 #include <cstring>
 #include <memory>
 #include <unordered_map>
@@ -9,6 +10,7 @@
 #include "library/malloc/slab_map.hpp"
 #include "support/base/error.hpp"
 #include "support/base/scope_exit.hpp"
+#include "support/os/pages.hpp"
 #include "support/os/process.hpp"
 
 namespace plimsoll::detail::malloc_heap {
@@ -40,11 +42,21 @@ constinit thread_local PoolStack pushed;
 std::atomic<std::size_t> push_count{0};
 
 Tables& tables() {
+  if (Tables* const known = known_tables.load(std::memory_order_acquire)) return *known;
   const std::lock_guard lock{process_mutex()};
   if (known_tables == nullptr) {
     // The child gets a new lock, as a thread that it lacks may have been half way into the old one.
-    os::on_fork([] { table_lock.lock(); }, [] { table_lock.unlock(); },
-                [] { std::construct_at(&table_lock); });
+    // Whoever holds the process's mutex may ask for the spare slabs, so that mutex comes first.
+    os::on_fork(
+        [] {
+          process_mutex().lock();
+          table_lock.lock();
+        },
+        [] {
+          table_lock.unlock();
+          process_mutex().unlock();
+        },
+        [] { std::construct_at(&table_lock); });
     known_tables = new Tables;
   }
   return *known_tables;
@@ -74,8 +86,43 @@ Address take_from(MallocPool& pool, MallocPool::SlabList& list) noexcept {
   return object;
 }
 
+std::unique_ptr<Slab> remove_slab(MallocPool::SlabList& list, Slab& slab) noexcept {
+  list.with_room.erase(list.with_room.iterator_to(slab));
+  return known_tables.load()->slabs.remove(slab);
+}
+
+/// Gives back the spare slabs that are empty, and tells if there were any. It releases the lock.
+bool release_spare_slabs(MallocPool& pool, std::unique_lock<BiasedLock>& lock) {
+  boost::container::static_vector<std::unique_ptr<Slab>, Slab::class_count> leaving;
+  for (MallocPool::SlabList& list : pool.slab_lists) {
+    if (list.spare != nullptr && list.spare->live_count() == 0)
+      leaving.push_back(remove_slab(list, *std::exchange(list.spare, nullptr)));
+  }
+  lock.unlock();
+  for (const auto& slab : leaving) pool.return_block(slab->start());
+  return !leaving.empty();
+}
+
+class SpareSlabs final : public Reclaimer {
+ public:
+  explicit SpareSlabs(MallocPool& pool) noexcept : Reclaimer{Kind::unused_memory}, pool_{pool} {}
+
+  bool reclaim(const Shortage& /*shortage*/, std::size_t /*lacking_bytes*/) override { return release(); }
+  void free_spare_blocks() override { release(); }
+
+ private:
+  bool release() {
+    std::unique_lock lock{table_lock};
+    return release_spare_slabs(pool_, lock);
+  }
+
+  MallocPool& pool_;
+};
+
 Address take_from_new_slab(MallocPool& pool, std::size_t size_class) {
   SlabMap& slabs = tables().slabs;
+  if (pool.keeps_spares && !pool.has_reclaimer.exchange(true))
+    pool.core->account().add_reclaimer(std::make_shared<SpareSlabs>(pool));
   const Address start = pool.take_block(Slab::bytes, Slab::bytes, "small mallocs");
   ScopeExit undo{[&] { attempt([&] { pool.return_block(start); }); }};
   auto slab = std::make_unique<Slab>(pool, start, size_class);
@@ -85,9 +132,11 @@ Address take_from_new_slab(MallocPool& pool, std::size_t size_class) {
   return take_from(pool, pool.slab_lists[size_class]);
 }
 
+std::string_view label_of_block(const char* label) { return label != nullptr ? label : "malloc"; }
+
 Address take_large(MallocPool& pool, std::size_t bytes, const char* label) {
   auto& blocks = tables().blocks;
-  const Address address = pool.take_block(bytes, granule_bytes, label != nullptr ? label : "malloc");
+  const Address address = pool.take_block(bytes, granule_bytes, label_of_block(label));
   ScopeExit undo{[&] { attempt([&] { pool.return_block(address); }); }};
   const std::lock_guard lock{table_lock};
   blocks[address] = {&pool, bytes};
@@ -137,29 +186,24 @@ void check_live(const Slab& slab, Address address) {
 MallocPool::SlabList& list_of(const Slab& slab) noexcept { return slab.pool().slab_lists[slab.size_class()]; }
 
 bool may_release_slabs_after_free(const Slab& slab) noexcept {
-  return slab.live_count() == 1 && (list_of(slab).spare != &slab || slab.pool().live_objects == 1);
+  return slab.live_count() == 1 &&
+         (list_of(slab).spare != &slab || (!slab.pool().keeps_spares && slab.pool().live_objects == 1));
 }
 
-/// Keeps `emptied` as the spare of its class or gives it back. With a pool's last object all its slabs go.
+/// Keeps `emptied` as the spare of its class or gives it back. It may release the lock.
 void release_empty_slabs(Slab& emptied, std::unique_lock<BiasedLock>& lock) {
   MallocPool& pool = emptied.pool();
-  std::array<std::unique_ptr<Slab>, Slab::class_count + 1> leaving;
-  const auto remove = [](MallocPool::SlabList& list, Slab& slab) {
-    list.with_room.erase(list.with_room.iterator_to(slab));
-    return known_tables.load()->slabs.remove(slab);
-  };
   MallocPool::SlabList& own = list_of(emptied);
   Slab* const former = std::exchange(own.spare, &emptied);
+  std::unique_ptr<Slab> leaving;
   if (former != nullptr && former != &emptied && former->live_count() == 0)
-    leaving.back() = remove(own, *former);
-  for (std::size_t index = 0; pool.live_objects == 0 && index < Slab::class_count; ++index) {
-    MallocPool::SlabList& list = pool.slab_lists[index];
-    if (Slab* spare = std::exchange(list.spare, nullptr)) leaving[index] = remove(list, *spare);
+    leaving = remove_slab(own, *former);
+  if (pool.live_objects == 0 && !pool.keeps_spares) {
+    release_spare_slabs(pool, lock);
+  } else {
+    lock.unlock();
   }
-  lock.unlock();
-  for (const auto& slab : leaving) {
-    if (slab) pool.return_block(slab->start());
-  }
+  if (leaving) pool.return_block(leaving->start());
 }
 
 /// Puts a freed object back among those of its slab that can be handed out.
@@ -261,6 +305,35 @@ bool may_stay(const LiveMalloc& old, std::size_t bytes) {
                                   : bytes > old.bytes / 2;
 }
 
+/// A block that grows by little gets a little more, so that most such steps cost nothing.
+std::size_t with_room_to_grow(const LiveMalloc& old, std::size_t bytes) noexcept {
+  constexpr std::size_t largest_step_bytes = std::size_t{64} << 10U;
+  const std::size_t limit_bytes = old.pool->largest_object_bytes;
+  if (limit_bytes == 0 || old.bytes <= limit_bytes) return bytes;
+  const std::size_t step_bytes = std::min(std::bit_floor(old.bytes) / 4, largest_step_bytes);
+  return bytes > old.bytes && bytes - old.bytes < step_bytes ? align_up(bytes, step_bytes) : bytes;
+}
+
+/// Returns zero if the block must be copied to a new one instead.
+Address resize_large(MallocPool& pool, Address address, std::size_t bytes, const char* label) {
+  auto& blocks = tables().blocks;
+  // The entry leaves the table meanwhile, because another thread may get the old address at once.
+  std::unique_lock lock{table_lock};
+  auto entry = blocks.extract(address);
+  lock.unlock();
+  if (!entry) return 0;
+  const ScopeExit put_back{[&] {
+    lock.lock();
+    blocks.insert(std::move(entry));
+  }};
+  const Address resized = pool.resize_block(address, bytes, label_of_block(label));
+  if (resized != 0) {
+    entry.key() = resized;
+    entry.mapped().bytes = bytes;
+  }
+  return resized;
+}
+
 }  // namespace
 
 void set_pool(MallocPool& pool) noexcept { process_pool = &pool; }
@@ -297,10 +370,32 @@ void pop_pool() {
   return allocate_slowly(bytes, label);
 }
 
+Address allocate_cleared(std::size_t bytes, const char* label) {
+  // Below this size, to write zeros costs little and spares the program the faults. glibc does the same.
+  constexpr std::size_t least_lazy_bytes = std::size_t{32} << 20U;
+  if (bytes < least_lazy_bytes) [[likely]] {
+    const Address address = allocate(bytes, label);
+    if (bytes != 0) std::memset(pointer_to(address), 0, bytes);
+    return address;
+  }
+  MallocPool& pool = current_pool();
+  const Address address = allocate_in(pool, bytes, label);
+  if (pool.kind == MallocKind::host) {
+    os::clear_lazily({address, bytes});
+  } else {
+    std::memset(pointer_to(address), 0, bytes);
+  }
+  return address;
+}
+
 Address reallocate(Address address, std::size_t bytes, const char* label) {
   const LiveMalloc old = live_malloc_at(address);
   MallocPool& pool = old.pool->in_this_process();
   if (may_stay(old, bytes)) return address;
+  bytes = with_room_to_grow(old, bytes);
+  if (&pool == old.pool && std::min(bytes, old.bytes) > pool.largest_object_bytes) {
+    if (const Address resized = resize_large(pool, address, bytes, label)) return resized;
+  }
   const Address moved = allocate_in(pool, bytes, label);
   ScopeExit undo{[&] { attempt([&] { free(moved); }); }};
   std::memcpy(pointer_to(moved), pointer_to(address), std::min(bytes, old.bytes));

@@ -11,6 +11,7 @@ void pop_pool();
 
 /// `label` may be null.
 [[nodiscard]] Address allocate(std::size_t bytes, const char* label);
+[[nodiscard]] Address allocate_cleared(std::size_t bytes, const char* label);
 /// `bytes` are not zero.
 [[nodiscard]] Address reallocate(Address address, std::size_t bytes, const char* label);
 /// Returns false if the address is none of this allocator's. Throws on misuse.

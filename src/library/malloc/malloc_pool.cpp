@@ -66,6 +66,8 @@ MallocPool& MallocPool::open(const DeviceCore* device, MallocKind kind) {
   pool.largest_object_bytes = core->debugger() == nullptr ? Slab::largest_object_bytes : 0;
   pool.kind = kind;
   pool.defers_frees = core->driver().capabilities().frees_wait;
+  // A trace would show them as leaks.
+  pool.keeps_spares = kind == MallocKind::host && !core->is_instrumented();
   pool.core = core;
   pool.stream = std::move(stream);
   return pool;
@@ -77,6 +79,10 @@ Address MallocPool::take_block(std::size_t bytes, std::size_t alignment, std::st
   options.alignment = alignment;
   options.label = label;
   return core->allocate(bytes, stream->ref(), options, {});
+}
+
+Address MallocPool::resize_block(Address address, std::size_t bytes, std::string_view label) const {
+  return kind == MallocKind::host ? core->resize(address, bytes, stream->ref(), label) : 0;
 }
 
 void MallocPool::return_block(Address address) const {

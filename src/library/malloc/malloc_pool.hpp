@@ -22,6 +22,8 @@ struct MallocPool {
   MallocPool& in_this_process() { return origin.is_inherited() ? open(core.get(), kind) : *this; }
 
   [[nodiscard]] Address take_block(std::size_t bytes, std::size_t alignment, std::string_view label) const;
+  /// Returns zero if the block must be copied to a new one instead.
+  [[nodiscard]] Address resize_block(Address address, std::size_t bytes, std::string_view label) const;
   void return_block(Address address) const;
 
   Origin origin;
@@ -30,6 +32,9 @@ struct MallocPool {
   MallocKind kind = MallocKind::host;
   /// The vendor's own free would wait for the device, so queued work may still use what the program frees.
   bool defers_frees = false;
+  /// Its spare slabs outlast its last object, until the budget's account asks for them.
+  bool keeps_spares = false;
+  std::atomic<bool> has_reclaimer{false};
   std::shared_ptr<DeviceCore> core;
   /// It never gets work, so its blocks are ready at once.
   std::shared_ptr<StreamOwner> stream;

@@ -4,6 +4,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstring>
 #include <tuple>
@@ -36,6 +37,14 @@ Address map_at_new_addresses(std::size_t bytes, std::size_t alignment, Map map) 
 bool is_mapped(Address address, std::size_t bytes) noexcept {
   const Address start = round_down(address, page_bytes());
   return msync(pointer_to(start), address + bytes - start, MS_ASYNC) == 0 || errno != ENOMEM;
+}
+
+/// Returns the whole pages of a range that have gone back to the system. It refuses those that are locked.
+Range discard(Range range) noexcept {
+  const Address first = align_up(range.address, page_bytes());
+  const Range whole{first, round_down(excess(range.end(), first), page_bytes())};
+  const bool is_gone = whole.bytes != 0 && madvise(pointer_to(first), whole.bytes, MADV_DONTNEED) == 0;
+  return is_gone ? whole : Range{range.end(), 0};
 }
 
 }  // namespace
@@ -81,6 +90,21 @@ void commit(Range range) {
   const std::size_t step = page_bytes();
   for (Address address = range.address; address < range.end(); address += step) {
     *static_cast<volatile char*>(pointer_to(address)) = 0;
+  }
+}
+
+void clear_lazily(Range range) noexcept {
+  const Range gone = discard(range);
+  for (const Range rest : {between(range.address, gone.address), between(gone.end(), range.end())})
+    std::memset(pointer_to(rest.address), 0, rest.bytes);
+}
+
+void move_contents(Range from, Address to) noexcept {
+  for (Address start = from.address; start != from.end();) {
+    const Range piece = between(start, std::min(align_up(start + 1, large_page_bytes), from.end()));
+    std::memcpy(pointer_to(to + (start - from.address)), pointer_to(start), piece.bytes);
+    if (piece.bytes == large_page_bytes) discard(piece);
+    start = piece.end();
   }
 }
 

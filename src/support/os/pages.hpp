@@ -31,6 +31,11 @@ Address map_whole(const std::shared_ptr<const MemoryFile>& file);
 /// Memory is otherwise taken when it is first touched. This takes it now, and loses its contents.
 void commit(Range range);
 
+/// Fills ordinary memory with zeros. Its whole pages go back to the system until they are next touched.
+void clear_lazily(Range range) noexcept;
+/// Copies ordinary memory and gives it back piece by piece, so that little of it is resident twice.
+void move_contents(Range from, Address to) noexcept;
+
 /// Copies, unless either end is no longer mapped.
 void copy_if_mapped(Address to, Address from, std::size_t bytes) noexcept;
 
