@@ -1,6 +1,7 @@
 #include "library/device/queued_work.hpp"
 
 #include <algorithm>
+#include <ctime>
 
 #include "library/device/device_core.hpp"
 #include "library/device/user_task.hpp"
@@ -9,11 +10,45 @@
 namespace plimsoll::detail {
 namespace {
 
+using Clock = std::chrono::steady_clock;
+
 QueuedWork::Limit default_limit(const Driver& driver) {
-  return {.weight = driver.capabilities().slows_with_queue_depth ? 128U : 2048U, .first_excess = 128};
+  if (!driver.capabilities().slows_with_queue_depth) return {.weight = 2048, .first_excess = 128};
+  return {.weight = 128, .first_excess = 128, .slows_with_depth = true};
 }
 
 }  // namespace
+
+/// Tells when work has stood still for so long that it may be waiting for the program.
+///
+/// Where a deeper backlog is slower, to take slow work for held work would make it slower yet, without end.
+/// Such work runs on this process's threads. So it is given more time for as long as the process is busy.
+class QueuedWork::Patience {
+ public:
+  Patience(std::chrono::milliseconds longest_stall, bool grows_while_busy)
+      : longest_stall_{longest_stall}, most_extra_{grows_while_busy ? 15 * longest_stall : Seconds{}} {}
+
+  void restart() noexcept {
+    since_ = Clock::now();
+    processor_since_ = std::clock();
+  }
+
+  [[nodiscard]] bool has_run_out() const noexcept {
+    const Seconds past = Clock::now() - since_ - longest_stall_;
+    if (past < Seconds{}) return false;
+    // On a loaded machine a busy process may get only a small part of one processor.
+    const Seconds busy{static_cast<double>(std::clock() - processor_since_) / CLOCKS_PER_SEC};
+    return past >= std::min(8 * busy, most_extra_);
+  }
+
+ private:
+  using Seconds = std::chrono::duration<double>;
+
+  Seconds longest_stall_;
+  Seconds most_extra_;
+  Clock::time_point since_ = Clock::now();
+  std::clock_t processor_since_ = std::clock();
+};
 
 void QueuedWork::add(DeviceCore& device, std::shared_ptr<const Fence> end, std::size_t weight) {
   const Lock lock{mutex_};
@@ -49,12 +84,10 @@ void QueuedWork::drop_finished() noexcept {
 }
 
 template <class Condition>
-bool QueuedWork::wait_until(Lock& lock, std::chrono::milliseconds longest_stall, Condition is_met) {
-  using Clock = std::chrono::steady_clock;
+bool QueuedWork::wait_until(Lock& lock, Patience patience, Condition is_met) {
   constexpr std::chrono::microseconds shortest_pause{5};
   constexpr std::chrono::microseconds longest_pause{1000};
   const auto start = Clock::now();
-  auto last_progress = start;
   while (!parts_.empty() && !is_met()) {
     const std::uint64_t finished_count = added_count_ - parts_.size();
     const auto waited = std::chrono::duration_cast<std::chrono::microseconds>(Clock::now() - start);
@@ -64,8 +97,8 @@ bool QueuedWork::wait_until(Lock& lock, std::chrono::milliseconds longest_stall,
     device = nullptr;
     lock.lock();
     drop_finished();
-    if (added_count_ - parts_.size() != finished_count) last_progress = Clock::now();
-    if (Clock::now() - last_progress > longest_stall) return false;
+    if (added_count_ - parts_.size() != finished_count) patience.restart();
+    if (patience.has_run_out()) return false;
   }
   return true;
 }
@@ -84,7 +117,7 @@ void QueuedWork::make_room(std::size_t weight, Limit limit) {
     if (parts_.front().number != oldest) raised_weight_ = raises_ = 0;
     return weight_ + (limit.weight / 2) <= allowed_weight();
   };
-  if (wait_until(lock, first_longest_stall * (1U << raises_), has_room)) {
+  if (wait_until(lock, {first_longest_stall * (1U << raises_), limit.slows_with_depth}, has_room)) {
     if (parts_.empty()) raised_weight_ = raises_ = 0;
     return;
   }
@@ -105,7 +138,7 @@ bool QueuedWork::finish(std::chrono::milliseconds longest_stall) {
   awaited.added_count_ = added_count_;
   lock.unlock();
   Lock own{awaited.mutex_};
-  const bool has_finished = awaited.wait_until(own, longest_stall, [] { return false; });
+  const bool has_finished = awaited.wait_until(own, {longest_stall, false}, [] { return false; });
   own.unlock();
   lock.lock();
   for (; !parts_.empty() && parts_.front().number <= newest; parts_.pop_front())

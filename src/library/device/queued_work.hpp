@@ -24,6 +24,8 @@ class QueuedWork {
     std::size_t weight = 0;
     /// This much is let in beyond the limit when the work first stands still.
     std::size_t first_excess = 0;
+    /// The more work is queued, the longer each part of it takes.
+    bool slows_with_depth = false;
   };
 
   explicit QueuedWork(Order order) noexcept : order_{order} {}
@@ -45,12 +47,13 @@ class QueuedWork {
     std::size_t weight = 0;
     std::uint64_t number = 0;
   };
+  class Patience;
   using Lock = std::unique_lock<std::mutex>;
 
   void drop_finished() noexcept;
-  /// Unlocks while it sleeps. It returns false if no part finished for `longest_stall`.
+  /// Unlocks while it sleeps. It returns false if no part finished before its patience ran out.
   template <class Condition>
-  bool wait_until(Lock& lock, std::chrono::milliseconds longest_stall, Condition is_met);
+  bool wait_until(Lock& lock, Patience patience, Condition is_met);
 
   Order order_;
   std::mutex mutex_;

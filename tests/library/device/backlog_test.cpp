@@ -52,6 +52,12 @@ TEST_P(HeldStreams, OnSyclsProcessorAreKeptShort) {
   const Stream stream = open().make_stream();
   std::atomic<int> finished{0};
   int deepest = 0;
+  // Work that keeps the process busy is not taken for work that is held.
+  stream.enqueue([] {
+    const auto end = std::chrono::steady_clock::now() + std::chrono::milliseconds{1200};
+    while (std::chrono::steady_clock::now() < end) {
+    }
+  });
   for (int submitted = 0; submitted < 600; ++submitted) {
     stream.enqueue([&] {
       std::this_thread::sleep_for(std::chrono::microseconds{300});
