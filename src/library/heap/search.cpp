@@ -24,6 +24,16 @@ std::vector<Range> ranges_of(const std::vector<Node*>& nodes) {
   return ranges;
 }
 
+/// Returns the free bytes between large blocks that are in no whole page.
+std::size_t stranded_bytes(const HeapState& state) {
+  std::size_t bytes = 0;
+  for (const Subheap* subheap : state.subheaps.all()) {
+    for (const Node* node : state.joinable_nodes(*subheap, SizeClass::large))
+      bytes += node->range.bytes - state.backing->pages().whole_pages_in(node->range).bytes;
+  }
+  return bytes;
+}
+
 /// Adds a range to sorted ones, joining it with those that it touches.
 void merge_into(std::vector<Range>& ranges, Range range) {
   auto place = std::ranges::upper_bound(ranges, range.address, {}, &Range::address);
@@ -268,20 +278,18 @@ bool Search::release_oversized_pages() {
       limits_.scale_bytes < budget_bytes) {
     return false;
   }
-  std::size_t stranded_bytes = 0;
-  for (const Subheap* subheap : state_.subheaps.all()) {
-    for (const Node* node : state_.joinable_nodes(*subheap, SizeClass::large))
-      stranded_bytes += node->range.bytes - pages.whole_pages_in(node->range).bytes;
+  if (!state_.footprint.has_many_gaps()) {
+    // Streams that share will have many gaps, and by the time that these show, most pages have been made.
+    if (!state_.sharing.is_on() && stranded_bytes(state_) <= budget_bytes / 80) return false;
+    state_.footprint.note_many_gaps();
   }
-  // Streams that share will have many gaps, and by the time that these show, most pages have been made.
-  if (stranded_bytes > budget_bytes / 80 || state_.sharing.is_on()) state_.footprint.note_many_gaps();
-  if (!state_.footprint.has_many_gaps()) return false;
 
   const std::size_t largest_bytes =
       std::max(wanted_page_bytes(SIZE_MAX, scale_bytes()), state_.driver.info().page_bytes);
   for (Node* node : own_free_nodes()) {
+    if (node->range.bytes <= largest_bytes || !subheap_.is_finished(*node)) continue;
     const Range whole = pages.whole_pages_in(node->range);
-    if (whole.bytes == 0 || !subheap_.is_finished(*node)) continue;
+    if (whole.bytes == 0) continue;
     std::vector<Range> oversized;
     for (const auto& [address, page] : pages.touching(whole)) {
       if (page.bytes > largest_bytes) merge_into(oversized, {address, page.bytes});

@@ -76,9 +76,7 @@ bool SlowPath::find_in_common() {
     if (block == nullptr) return false;
     block->stream_id = subheap_.stream_id;
     heap_.sharing.note_shared_block(subheap_);
-    heap_.extend_peak_share(common, true);
-    heap_.account.note_peak();
-    grant(block);
+    grant_found(common, block);
     return true;
   };
   if (search_common(&Search::in_all_finished_ranges)) return true;
@@ -124,10 +122,14 @@ bool SlowPath::search(const Request& request, Search::Step way) {
   Node* block = search.run(way);
   if (block == nullptr) return false;
   if (stream_.is_capturing) block = heap_.move_block(searcher, block, subheap_, 0);
-  heap_.extend_peak_share(subheap_, true);
+  grant_found(subheap_, block);
+  return true;
+}
+
+void SlowPath::grant_found(Subheap& owner, Node* block) {
+  heap_.extend_peak_share(owner, true);
   heap_.account.note_peak();
   grant(block);
-  return true;
 }
 
 void SlowPath::grant(Node* block) {

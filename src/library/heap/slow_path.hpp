@@ -25,6 +25,8 @@ class SlowPath {
   Outcome find_with_waits();
 
   bool search(const Request& request, Search::Step way);
+  /// A search may have taken pages, and has every subheap locked.
+  void grant_found(Subheap& owner, Node* block);
   void grant(Node* block);
 
   HeapState& heap_;
