@@ -2,6 +2,7 @@
 
 #include "library/buffer/buffer_core.hpp"
 
+#include "library/buffer/spill_queue.hpp"
 #include "library/device/block_lookup.hpp"
 #include "library/device/registry.hpp"
 #include "library/device/user_task.hpp"
@@ -94,6 +95,7 @@ void BufferCore::start_uninitialized(const DeviceStream& stream, const Site& sit
   Replica& replica = replica_for(&stream, Intent::write, {});
   // It allocates on the caller's stream, where the memory of a buffer that has just gone can serve at once.
   replica.device ? give_device_memory(replica, stream, stream, site, held) : give_host_memory();
+  note_change();
 }
 
 void BufferCore::start_on_device(const DeviceStream& stream, Address address, std::function<void()> release) {
@@ -131,6 +133,7 @@ void BufferCore::settle() {
     fail(ErrorCode::view_conflict, "{} cannot give up its data: the view from {} is open", name(),
          describe_site(views_.front().site));
   }
+  note_change();
   Replica& host = replicas_.front();
   MoveStreams move_streams{nullptr};
   if (bytes() != 0) give_host_memory();
@@ -152,6 +155,7 @@ void BufferCore::finish() noexcept {
   Lock held{mutex_};
   is_pinned_ = true;
   for (Replica& replica : replicas_) {
+    if (replica.spill_queue != nullptr) replica.spill_queue->remove(replica);
     attempt([&] {
       if (!replica.allocator) {
         on_owners_memory.add(std::exchange(replica.uses, {}));
@@ -176,11 +180,13 @@ void BufferCore::finish() noexcept {
 void BufferCore::set_pinned(bool is_pinned) {
   const Lock held = lock();
   is_pinned_ = is_pinned;
+  note_change();
 }
 
 void BufferCore::set_priority(int priority) {
   const Lock held = lock();
   priority_ = priority;
+  note_change();
 }
 
 BufferStatistics BufferCore::statistics() {

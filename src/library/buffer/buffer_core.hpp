@@ -50,17 +50,9 @@ class BufferCore : public std::enable_shared_from_this<BufferCore> {
   void set_priority(int priority);
   [[nodiscard]] BufferStatistics statistics();
 
-  // BufferEvictor calls these. A replica that cannot be spilled now has no state, and is left alone.
-  struct EvictionState {
-    int priority = 0;
-    std::uint64_t time_to_next_use = 0;
-    bool is_clean = false;
-    /// To take its memory would make the request wait for another stream.
-    bool is_busy_elsewhere = false;
-    /// The replica lies in this plain allocation. It is empty on mapped pages, and after a first spill.
-    Range first_chunk{};
-  };
-  [[nodiscard]] std::optional<EvictionState> eviction_state_of(const Replica& replica, std::uint64_t now);
+  // BufferEvictor calls these.
+  /// Gives the replica its present rank in its queue, or takes it out if it cannot be spilled.
+  void rank(Replica& replica, std::uint64_t now);
   bool spill(Replica& replica);
   void write_back(Replica& replica);
 
@@ -115,6 +107,9 @@ class BufferCore : public std::enable_shared_from_this<BufferCore> {
   static void free_memory(Replica& replica, const SyncPoints& work);
   /// Frees the memory for any stream, which then waits for its uses and for no later work.
   static void free_after_uses(Replica& replica);
+  /// Call it after anything that can change the replicas' ranks, other than time.
+  void note_change() noexcept;
+  [[nodiscard]] bool is_idle(const Replica& replica) const noexcept;
   [[nodiscard]] bool can_spill(const Replica& replica) const noexcept;
   void record(Event event, const Replica& replica) const;
 

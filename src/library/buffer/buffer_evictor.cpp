@@ -2,31 +2,48 @@
 
 #include <algorithm>
 #include <map>
+#include <unordered_set>
 
 #include "library/buffer/buffer_core.hpp"
 #include "support/base/error.hpp"
 #include "support/base/settings.hpp"
 #include "support/os/machine.hpp"
-#include "support/os/pages.hpp"
 
 namespace plimsoll::detail {
 namespace {
 
 std::size_t default_pinned_bytes() { return os::total_memory_bytes() / 4; }
 
-}  // namespace
+/// Gives each replica of a queue once, in order, and takes no more of them from it than it must.
+class Candidates {
+ public:
+  Candidates(SpillQueue& queue, bool wasteful_first) noexcept
+      : queue_{queue}, wasteful_first_{wasteful_first} {}
 
-struct BufferEvictor::Candidate {
-  std::shared_ptr<BufferCore> buffer;
-  Replica* replica = nullptr;
-  BufferCore::EvictionState state;
-
-  /// Spilling a buffer whose host copy is up to date costs one move, to bring it back. Any other costs two.
-  [[nodiscard]] auto eviction_order() const {
-    return std::tuple{-std::int64_t{state.priority}, !state.is_busy_elsewhere,
-                      (state.time_to_next_use + 1) * (state.is_clean ? 2 : 1)};
+  /// It is null after the last.
+  const SpillQueue::Candidate* next() {
+    for (;; ++index_) {
+      if (index_ == batch_.size()) {
+        if (batch_.size() < count_) return nullptr;
+        count_ = (2 * count_) + 4;
+        batch_ = queue_.first(count_, wasteful_first_);
+        index_ = 0;
+        if (batch_.empty()) return nullptr;
+      }
+      if (given_.insert(batch_[index_].replica).second) return &batch_[index_];
+    }
   }
+
+ private:
+  SpillQueue& queue_;
+  bool wasteful_first_;
+  std::size_t count_ = 0;
+  std::vector<SpillQueue::Candidate> batch_;
+  std::size_t index_ = 0;
+  std::unordered_set<const Replica*> given_;
 };
+
+}  // namespace
 
 BufferEvictor& BufferEvictor::of(DeviceCore& device) {
   const std::lock_guard lock{process_mutex()};
@@ -53,45 +70,10 @@ void BufferEvictor::set_spilling(bool is_on, const SpillOptions& options) {
   is_on_ = is_on;
 }
 
-void BufferEvictor::add(std::weak_ptr<BufferCore> buffer, Replica& replica) {
-  const std::lock_guard lock{mutex_};
-  if (entries_.size() >= sweep_at_) {
-    std::erase_if(entries_, [](const auto& entry) { return entry.first.expired(); });
-    sweep_at_ = (2 * entries_.size()) + 64;
-  }
-  entries_.emplace_back(std::move(buffer), &replica);
-}
-
-std::vector<BufferEvictor::Candidate> BufferEvictor::idle_candidates() {
-  std::unique_lock lock{mutex_};
-  const auto entries = entries_;
-  lock.unlock();
-  std::vector<Candidate> candidates;
-  for (const auto& [known, replica] : entries) {
-    auto buffer = known.lock();
-    if (const auto state = buffer ? buffer->eviction_state_of(*replica, now_) : std::nullopt) {
-      candidates.push_back({std::move(buffer), replica, *state});
-    }
-  }
-  std::ranges::sort(candidates, std::greater{}, &Candidate::eviction_order);
-  return candidates;
-}
-
-void BufferEvictor::put_wasteful_first(std::vector<Candidate>& candidates, std::size_t bytes) {
-  std::map<Address, std::size_t> spare_bytes;
-  for (const auto& [buffer, replica, state] : candidates) {
-    auto& spare = spare_bytes.try_emplace(state.first_chunk.address, state.first_chunk.bytes).first->second;
-    spare = excess(spare, buffer->bytes());
-  }
-  std::size_t wasted_bytes = 0;
-  for (auto& [address, spare] : spare_bytes) {
-    spare = round_down(spare, os::large_page_bytes);
-    wasted_bytes += spare;
-  }
-  if (wasted_bytes < bytes) return;
-  std::ranges::stable_sort(candidates, std::greater{}, [&](const Candidate& each) {
-    return spare_bytes[each.state.first_chunk.address];
-  });
+SpillQueue::Totals BufferEvictor::update_queue() {
+  const std::uint64_t now = now_;
+  for (const auto& [buffer, replica] : queue_.outdated()) buffer->rank(*replica, now);
+  return queue_.totals();
 }
 
 template <class Step>
@@ -111,17 +93,17 @@ bool BufferEvictor::reclaim(const Shortage& /*shortage*/, std::size_t bytes) {
     const std::lock_guard lock{mutex_};
     last_failure_.clear();
   }
-  std::vector<Candidate> candidates = idle_candidates();
-  put_wasteful_first(candidates, bytes);
-  std::size_t idle_bytes = 0;
-  for (const Candidate& each : candidates)
-    idle_bytes += round_up(each.buffer->bytes(), os::large_page_bytes) + os::large_page_bytes;
+  const SpillQueue::Totals idle = update_queue();
   // Not even with the pages at their ends would they be enough, so they may as well stay.
-  if (idle_bytes < bytes) return false;
+  if (idle.page_bytes < bytes) return false;
 
+  // Without page mapping, a buffer that keeps a much larger allocation from going back is spilled first,
+  // once, so that buffers which fit the budget stop spilling. This applies only if that waste is why `bytes`
+  // are lacking. Such a buffer comes back to an allocation of its own size, as after a spill the heap cuts up
+  // no others.
+  Candidates candidates{queue_, idle.wasted_bytes >= bytes};
   std::size_t freed_bytes = 0;
-  auto next = candidates.begin();
-  for (; next != candidates.end() && freed_bytes < bytes; ++next) {
+  while (const SpillQueue::Candidate* next = freed_bytes < bytes ? candidates.next() : nullptr) {
     if (!try_step([&] { return next->buffer->spill(*next->replica); })) continue;
     freed_bytes += next->buffer->bytes();
     spilled_bytes_ += next->buffer->bytes();
@@ -133,7 +115,8 @@ bool BufferEvictor::reclaim(const Shortage& /*shortage*/, std::size_t bytes) {
                      name_));
   }
   // As much is likely to be wanted again. If it is written back now, the next upload need not wait.
-  for (std::size_t ahead_bytes = 0; next != candidates.end() && ahead_bytes < freed_bytes; ++next) {
+  std::size_t ahead_bytes = 0;
+  while (const SpillQueue::Candidate* next = ahead_bytes < freed_bytes ? candidates.next() : nullptr) {
     attempt([&] { next->buffer->write_back(*next->replica); });
     ahead_bytes += next->buffer->bytes();
   }
@@ -147,9 +130,7 @@ std::string BufferEvictor::advice() {
                ? "Spilling cannot make room: buffers stay while they are viewed, pinned or strict"
                : fmt::format("Spilling failed: {}", last_failure_);
   }
-  std::size_t bytes = 0;
-  for (const Candidate& each : frees_device_memory_ ? idle_candidates() : std::vector<Candidate>{})
-    bytes += each.buffer->bytes();
+  const std::size_t bytes = frees_device_memory_ ? update_queue().bytes : 0;
   return bytes == 0
              ? ""
              : fmt::format("Idle buffers hold {}, which set_spilling would let go", format_size(bytes));

@@ -3,14 +3,11 @@
 #include <atomic>
 #include <memory>
 #include <mutex>
-#include <vector>
 
+#include "library/buffer/spill_queue.hpp"
 #include "library/device/device_core.hpp"
 
 namespace plimsoll::detail {
-
-class BufferCore;
-struct Replica;
 
 /// Knows the buffers that have been on the devices of one budget, and chooses which to spill when memory is
 /// short. It is thread-safe. Its lock comes after a buffer's.
@@ -23,7 +20,7 @@ class BufferEvictor final : public Reclaimer {
   void set_spilling(bool is_on, const SpillOptions& options);
   [[nodiscard]] std::size_t most_pinned_bytes() const noexcept { return most_pinned_bytes_; }
 
-  void add(std::weak_ptr<BufferCore> buffer, Replica& replica);
+  [[nodiscard]] SpillQueue& queue() noexcept { return queue_; }
   /// Advances the time of UseHistory.
   std::uint64_t tick() noexcept { return now_.fetch_add(1, std::memory_order_relaxed) + 1; }
 
@@ -32,15 +29,8 @@ class BufferEvictor final : public Reclaimer {
   void add_statistics(Statistics& statistics) const override;
 
  private:
-  struct Candidate;
-
-  /// Returns the idle buffers, in the order in which they should be spilled.
-  std::vector<Candidate> idle_candidates();
-  /// Without page mapping, a buffer that keeps a much larger allocation from going back is spilled first,
-  /// once, so that buffers which fit the budget stop spilling. This applies only if that waste is why `bytes`
-  /// are lacking. Such a buffer comes back to an allocation of its own size, as after a spill the heap cuts
-  /// up no others.
-  static void put_wasteful_first(std::vector<Candidate>& candidates, std::size_t bytes);
+  /// Brings the ranks up to date, and returns what can be spilled.
+  SpillQueue::Totals update_queue();
   /// Runs a step that may need host memory, and keeps the reason if it fails.
   template <class Step>
   bool try_step(Step step);
@@ -54,9 +44,8 @@ class BufferEvictor final : public Reclaimer {
   std::atomic<std::uint64_t> spills_{0};
   std::atomic<std::uint64_t> spilled_bytes_{0};
 
+  SpillQueue queue_;
   std::mutex mutex_;
-  std::vector<std::pair<std::weak_ptr<BufferCore>, Replica*>> entries_;
-  std::size_t sweep_at_ = 0;
   std::string last_failure_;
 };
 

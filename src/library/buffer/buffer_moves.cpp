@@ -191,24 +191,44 @@ void BufferCore::evict(const DeviceCore& device) {
     fail(ErrorCode::view_conflict, "{} cannot leave {} while a view is open there", name(), place);
   if (!replica->allocator)
     fail(ErrorCode::unsupported, "{} cannot leave {}: its memory there is foreign", name(), place);
+  note_change();
   save(*replica);
   free_after_uses(*replica);
 }
 
-bool BufferCore::can_spill(const Replica& replica) const noexcept {
-  return replica.allocator && !is_pinned_ && !is_strict_ && !is_viewed(replica) &&
-         !replica.allocator->sleepers().is_asleep({replica.address, bytes()});
+bool BufferCore::is_idle(const Replica& replica) const noexcept {
+  return replica.allocator && !is_pinned_ && !is_strict_ && !is_viewed(replica);
 }
 
-std::optional<BufferCore::EvictionState> BufferCore::eviction_state_of(const Replica& replica,
-                                                                       std::uint64_t now) {
+bool BufferCore::can_spill(const Replica& replica) const noexcept {
+  return is_idle(replica) && !replica.allocator->sleepers().is_asleep({replica.address, bytes()});
+}
+
+void BufferCore::note_change() noexcept {
+  for (Replica& replica : replicas_) {
+    if (replica.spill_queue == nullptr || replica.is_outdated) continue;
+    replica.is_outdated = attempt([&] { replica.spill_queue->note_change(weak_from_this(), replica); });
+  }
+}
+
+void BufferCore::rank(Replica& replica, std::uint64_t now) {
   const Lock held = lock();
-  if (!can_spill(replica)) return std::nullopt;
-  EvictionState state{priority_, replica.history.time_to_next_use(now), only_in(replica).empty(),
-                      replica.uses.is_busy_beside(users_timeline)};
+  replica.is_outdated = false;
+  if (!can_spill(replica)) {
+    replica.spill_queue->remove(replica);
+    // Nothing tells a sleeping buffer that it has woken, so it stays among those to look at.
+    if (is_idle(replica)) replica.spill_queue->note_change(weak_from_this(), replica);
+    return;
+  }
+  EvictionState state{.bytes = bytes(),
+                      .priority = priority_,
+                      .now = now,
+                      .time_to_next_use = replica.history.time_to_next_use(now),
+                      .is_clean = only_in(replica).empty(),
+                      .is_busy_elsewhere = replica.uses.is_busy_beside(users_timeline)};
   if (Driver& driver = replica.device->driver(); statistics_.spills == 0 && !driver.info().maps_pages)
     state.first_chunk = driver.allocations().find(replica.address).value_or(Chunk{}).range;
-  return state;
+  replica.spill_queue->rank(weak_from_this(), replica, state);
 }
 
 /// The pressure callback of the host may put the device to sleep, so this comes before a sleep is held off.
@@ -218,6 +238,9 @@ void BufferCore::prepare_to_save(const Replica& replica) {
 
 bool BufferCore::spill(Replica& replica) {
   const Lock held = lock();
+  // A buffer that has ended must not come back into the queue.
+  if (!is_idle(replica)) return false;
+  note_change();
   prepare_to_save(replica);
   const auto awake = replica.device->sleepers().hold_off();
   if (!can_spill(replica)) return false;
@@ -231,6 +254,8 @@ bool BufferCore::spill(Replica& replica) {
 
 void BufferCore::write_back(Replica& replica) {
   const Lock held = lock();
+  if (!is_idle(replica)) return;
+  note_change();
   prepare_to_save(replica);
   const auto awake = replica.device->sleepers().hold_off();
   if (can_spill(replica)) save(replica);

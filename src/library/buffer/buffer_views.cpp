@@ -59,7 +59,8 @@ Replica& BufferCore::replica_on(DeviceCore& device) {
   Replica& replica =
       replicas_.emplace_back(Replica{.device = device.shared_from_this(), .evictor = &evictor});
   // Host memory is taken with the lock held, so the evictor of "system" must never ask for that lock.
-  if (device.driver().info().name != system_name) evictor.add(weak_from_this(), replica);
+  if (device.driver().info().name != system_name) replica.spill_queue = &evictor.queue();
+  note_change();
   return replica;
 }
 
@@ -88,6 +89,7 @@ std::uint64_t BufferCore::add_view(OpenView view) {
            does_write(other.intent) ? "writes" : "reads", place_of(*other.replica));
     }
   }
+  note_change();
   view.ticket = ++last_ticket_;
   return views_.emplace_back(view).ticket;
 }
@@ -96,6 +98,7 @@ BufferCore::OpenView BufferCore::remove_view(std::uint64_t ticket) noexcept {
   std::swap(*std::ranges::find(views_, ticket, &OpenView::ticket), views_.back());
   const OpenView view = views_.back();
   views_.pop_back();
+  note_change();
   return view;
 }
 

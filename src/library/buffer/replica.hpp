@@ -53,6 +53,7 @@ class UseHistory {
 };
 
 class BufferEvictor;
+class SpillQueue;
 
 /// A replica is a buffer's copy on one device, or on the host.
 struct Replica {
@@ -69,6 +70,10 @@ struct Replica {
 
   BufferEvictor* evictor = nullptr;
   UseHistory history{};
+  /// It is null for a replica that is never spilled.
+  SpillQueue* spill_queue = nullptr;
+  /// The queue has been told of a change, and has not ranked the replica since.
+  bool is_outdated = false;
 
   /// It was spilled, so the move that brings it back is not the program's fault and leads to no advice.
   bool was_spilled = false;

@@ -174,6 +174,47 @@ TEST_P(Sweeps, DoNotCollapseEvenWithHalos) {
   }
 }
 
+// So many are not all ranked again for each spill.
+TEST_P(Sweeps, DoNotCollapseAmongManyBuffers) {
+  constexpr std::size_t count = 640;
+  const Device device = open_spilling(count / 2 * 2_MiB);
+  const Stream stream = device.make_stream();
+  std::vector<Buffer<char>> buffers(count);
+  for (auto& buffer : buffers) buffer = Buffer<char>::uninitialized(2_MiB, stream);
+  std::uint64_t spills = 0;
+  for (int pass = 0; pass < 5; ++pass) {
+    if (pass == 3) spills = device.statistics().spills;
+    for (auto& buffer : buffers) buffer.prefetch(stream);
+  }
+  EXPECT_LE(device.statistics().spills - spills, 2 * 340);
+}
+
+TEST_P(Sweeps, EachChangeCountsAtOnceAmongManyBuffers) {
+  constexpr std::size_t count = 400;
+  const Device device = open_spilling(count * 2_MiB);
+  const Stream stream = device.make_stream();
+  std::vector<Buffer<char>> buffers(count);
+  for (auto& buffer : buffers) buffer = Buffer<char>::uninitialized(2_MiB, stream);
+  const auto spills_next = [&](std::size_t index) {
+    device.set_budget(device.budget_bytes() - 2_MiB);
+    return buffers[index].statistics().spills == 1;
+  };
+  buffers[100].set_priority(-1);
+  EXPECT_TRUE(spills_next(100));
+  buffers[200].set_priority(-3);
+  buffers[200].pin();
+  buffers[201].set_priority(-2);
+  auto view = std::optional{buffers[201].read(stream)};
+  buffers[202].set_priority(-1);
+  EXPECT_TRUE(spills_next(202));
+  view.reset();
+  EXPECT_TRUE(spills_next(201));
+  buffers[200].unpin();
+  EXPECT_TRUE(spills_next(200));
+  device.set_budget(2_MiB);
+  EXPECT_EQ(device.statistics().spills, count - 1);
+}
+
 TEST_P(Sweeps, SpillToOrdinaryMemoryPastThePinnedLimit) {
   const Device device = open(4_MiB);
   device.set_spilling(true, {.pinned_bytes = 4_MiB, .notice = false});
