@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 #include <plimsoll/planner.hpp>
 
+#include "library/job/placed_items.hpp"
 #include "library/math/shapes.hpp"
 
 // The planner knows one line of time. On several streams an item is therefore shown to it as live until
@@ -45,12 +47,11 @@ bool is_live_at(const Lifetime& life, Moment moment) {
 /// Adds the candidates that can be live beside the members and each other, a fullest moment at a time.
 Indices joined_by(Indices members, std::span<const Item> items, Indices candidates) {
   for (std::size_t compared = 0;;) {
-    const auto newcomers = std::span{members}.subspan(std::exchange(compared, members.size()));
-    std::erase_if(candidates, [&](std::size_t index) {
-      return !std::ranges::all_of(newcomers, [&](std::size_t member) {
-        return items[index].lifetime->meets(*items[member].lifetime);
-      });
-    });
+    std::vector<const Lifetime*> lifetimes;
+    for (; compared < members.size(); ++compared) lifetimes.push_back(items[members[compared]].lifetime);
+    const LifetimeTree newcomers{std::move(lifetimes)};
+    std::erase_if(candidates,
+                  [&](std::size_t index) { return !newcomers.meets_all(*items[index].lifetime); });
     if (candidates.empty()) return members;
     const Moment moment = fullest_moment(items, candidates);
     const auto live = std::ranges::stable_partition(
@@ -73,12 +74,13 @@ std::size_t band_of(const Lifetime& life) {
 
 template <class Key>
 std::vector<Item> first_fits(std::vector<Item> items, Key key) {
-  std::vector<Item*> order;
-  order.reserve(items.size());
-  for (Item& item : items) order.push_back(&item);
-  std::ranges::stable_sort(order, {}, [&](const Item* item) { return key(*item); });
-  PlacedItems placed_items;
-  for (Item* item : order) placed_items.place(*item);
+  Indices order(items.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](std::size_t index) { return key(items[index]); });
+  std::vector<const Lifetime*> lifetimes(items.size());
+  std::ranges::transform(items, lifetimes.begin(), &Item::lifetime);
+  PlacedItems placed_items{lifetimes};
+  for (const std::size_t index : order) items[index].offset = placed_items.place(index, items[index].bytes);
   return items;
 }
 
@@ -206,44 +208,6 @@ void lay_out(std::span<Item> items, std::size_t room_bytes, std::uint64_t work_l
   for (Item& item : items) {
     if (is_temporary(item)) item.offset = base + (next++)->offset;
   }
-}
-
-PlacedItems::Entry::Entry(const Item& placed) noexcept
-    : offset{placed.offset},
-      end{placed.offset + placed.bytes},
-      item{&placed},
-      lifetime{placed.lifetime},
-      first{lifetime->is_there_between_runs() ? 0 : lifetime->first},
-      release{lifetime->release} {}
-
-PlacedItems::PlacedItems(std::span<const Item> placed) {
-  for (const Item& item : placed) {
-    if (item.bytes != 0) entries_.emplace_back(item);
-  }
-  std::ranges::stable_sort(entries_, {}, &Entry::offset);
-}
-
-void PlacedItems::place(Item& item) {
-  const Entry own{item};
-  std::size_t offset = 0;
-  for (const Entry& entry : entries_) {
-    if (entry.offset >= offset + item.bytes) break;
-    if (entry.end <= offset || entry.release <= own.first || own.release <= entry.first) continue;
-    if (item.lifetime->meets(*entry.lifetime)) offset = entry.end;
-  }
-  item.offset = offset;
-  add(item);
-}
-
-void PlacedItems::add(const Item& item) {
-  if (item.bytes == 0) return;
-  entries_.insert(std::ranges::upper_bound(entries_, item.offset, {}, &Entry::offset), Entry{item});
-}
-
-void PlacedItems::remove(const Item& item) {
-  if (item.bytes == 0) return;
-  const auto first = std::ranges::lower_bound(entries_, item.offset, {}, &Entry::offset);
-  entries_.erase(std::ranges::find(first, entries_.end(), &item, &Entry::item));
 }
 
 }  // namespace plimsoll::detail::job

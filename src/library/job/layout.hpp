@@ -30,30 +30,4 @@ struct Peak {
 /// Fills the offsets in, as low as it can, and tries harder if they pass `room_bytes`.
 void lay_out(std::span<Item> items, std::size_t room_bytes, std::uint64_t work_limit);
 
-/// Items that have their places, by offset. They must neither move nor change while they are here.
-class PlacedItems {
- public:
-  /// Takes in items that have their offsets.
-  explicit PlacedItems(std::span<const Item> placed = {});
-
-  /// Gives it the lowest place that is free for its lifetime.
-  void place(Item& item);
-  void add(const Item& item);
-  void remove(const Item& item);
-
- private:
-  struct Entry {
-    explicit Entry(const Item& placed) noexcept;
-
-    std::size_t offset;
-    std::size_t end;
-    const Item* item;
-    const Lifetime* lifetime;
-    /// It meets nothing that lies outside these, which settles most pairs without a look at the lifetime.
-    Moment first;
-    Moment release;
-  };
-  std::vector<Entry> entries_;
-};
-
 }  // namespace plimsoll::detail::job

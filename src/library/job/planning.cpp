@@ -6,6 +6,7 @@
 #include "library/device/access.hpp"
 #include "library/job/core.hpp"
 #include "library/job/layout.hpp"
+#include "library/job/placed_items.hpp"
 #include "library/math/shapes.hpp"
 
 namespace plimsoll::detail::job {
@@ -88,13 +89,22 @@ class JobPlanner {
       (is_fitting ? low : high) = middle;
       if (is_fitting) found = std::move(candidate);
     }
-    PlacedItems placed_items{found.items};
+    std::vector<const Lifetime*> lifetimes(lifetimes_.size() + routines_.size(), &permanent_);
+    for (std::size_t index = 0; index < lifetimes_.size(); ++index) lifetimes[index] = &lifetimes_[index];
+    PlacedItems placed_items{lifetimes};
+    for (std::size_t index = 0; index < found.items.size(); ++index)
+      placed_items.add(placed_index(found, index), found.items[index].offset, found.items[index].bytes);
     for (std::size_t routine = 0; routine < routines_.size(); ++routine)
       promote(found, placed_items, routine, room_bytes);
     return found;
   }
 
  private:
+  /// PlacedItems knows each routine's state twice, and the second time as a permanent item.
+  [[nodiscard]] std::size_t placed_index(const Candidate& candidate, std::size_t index) const noexcept {
+    return candidate.items[index].lifetime == &permanent_ ? index + routines_.size() : index;
+  }
+
   void assign(Candidate& candidate, std::size_t routine, std::size_t index) const {
     const Choice& choice = routines_[routine].routine.choices()[index];
     candidate.choices[routine] = index;
@@ -126,25 +136,31 @@ class JobPlanner {
                std::size_t room_bytes) const {
     const std::size_t present = candidate.choices[routine];
     if (present == 0) return;
-    std::vector<std::pair<Item*, Item>> own;
-    const auto take_out = [&](std::size_t index) {
-      placed_items.remove(*own.emplace_back(&candidate.items[index], candidate.items[index]).first);
+    std::vector<std::pair<std::size_t, Item>> own;
+    const auto note = [&](std::size_t index) { own.emplace_back(index, candidate.items[index]); };
+    note(state_index(routine));
+    for (const Moment moment : routines_[routine].steps) note(scratch_index(moment - 1));
+    const auto take_out = [&] {
+      for (const auto& [index, before] : own) placed_items.remove(placed_index(candidate, index));
     };
-    take_out(state_index(routine));
-    for (const Moment moment : routines_[routine].steps) take_out(scratch_index(moment - 1));
 
+    take_out();
     for (std::size_t choice = 0; choice < present; ++choice) {
       assign(candidate, routine, choice);
       bool fits = true;
-      for (const auto& [item, before] : own) {
-        placed_items.place(*item);
-        fits = fits && item->offset + item->bytes <= room_bytes;
+      for (const auto& [index, before] : own) {
+        Item& item = candidate.items[index];
+        item.offset = placed_items.place(placed_index(candidate, index), item.bytes);
+        fits = fits && item.offset + item.bytes <= room_bytes;
       }
       if (fits) return;
-      for (const auto& [item, before] : own) placed_items.remove(*item);
+      take_out();
     }
     candidate.choices[routine] = present;
-    for (const auto& [item, before] : own) placed_items.add(*item = before);
+    for (const auto& [index, before] : own) {
+      candidate.items[index] = before;
+      placed_items.add(placed_index(candidate, index), before.offset, before.bytes);
+    }
   }
 
   const std::vector<ArrayRecord>& arrays_;
