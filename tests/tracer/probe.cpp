@@ -18,7 +18,7 @@ using plimsoll::detail::Event;
       reinterpret_cast<decltype(&plimsoll_tracer_link)>(dlsym(RTLD_DEFAULT, "plimsoll_tracer_link"));
   if (find_link == nullptr) return;
   static auto* const link = find_link(PLIMSOLL_VERSION);
-  static const std::uint64_t device = link->add_device({.name = "host:0"});
+  static const std::uint64_t device = link->add_device({.name = "host:0"}, 0);
   link->record({.kind = Event::Kind::allocate, .device = device, .address = bytes, .bytes = bytes}, {});
 }
 

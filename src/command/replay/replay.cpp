@@ -5,6 +5,7 @@
 
 #include "command/replay/verifier.hpp"
 #include "library/device/access.hpp"
+#include "support/trace/run_heap.hpp"
 
 namespace plimsoll::detail {
 namespace {
@@ -16,23 +17,32 @@ std::size_t most_bytes_on(const Driver& driver) {
 
 class Replayer {
  public:
-  Replayer(const Workload& workload, Device device, bool verify)
+  Replayer(const Workload& workload, const std::shared_ptr<Driver>& driver, Device device,
+           const ReplayOptions& options)
       : device_{std::move(device)}, slots_(workload.slot_count) {
+    if (options.has_run_heap)
+      run_heap_ = DeviceCore::create(driver, {.heap_group = Access::core(device_).heap_group()});
     std::vector<NativeStream> handles;
     handles.reserve(workload.stream_count);
     for (std::size_t index = 0; index < workload.stream_count; ++index) {
       handles.push_back(streams_.emplace_back(device_.make_stream()).native());
     }
-    if (verify) verifier_.emplace(Access::core(device_).driver(), std::move(handles));
+    if (options.verify) verifier_.emplace(Access::core(device_).driver(), std::move(handles));
   }
 
   void run(const Workload::Step& step, std::size_t number) {
     Slot& slot = slots_[step.slot];
+    if (slot.outside || step.origin != Workload::Step::Origin::heap) {
+      if (step.action == Workload::Step::Action::allocate) slot.outside = take_outside(step);
+      if (step.action == Workload::Step::Action::free) slot.outside = nullptr;
+      return;
+    }
     const Stream& stream = streams_[step.stream];
     switch (step.action) {
       case Workload::Step::Action::allocate: {
         const AllocateOptions options{.alignment = std::size_t{1} << step.alignment_bits,
-                                      .label = step.label != 0 ? label_text(step.label) : ""};
+                                      .label = step.label != 0 ? label_text(step.label) : "",
+                                      .kind = step.kind};
         slot = {device_.allocate_block(step.bytes, stream, options), number, step.stream};
         if (verifier_) verifier_->stamp(slot.range(), slot.serial, stream.native());
         break;
@@ -60,10 +70,20 @@ class Replayer {
     Block block;
     std::uint64_t serial = 0;
     std::uint16_t stream = 0;
+    /// It holds a block that is not from the device's own heaps.
+    std::shared_ptr<void> outside{};
     [[nodiscard]] Range range() const noexcept { return {block.id, block.bytes}; }
   };
 
+  std::shared_ptr<void> take_outside(const Workload::Step& step) {
+    if (!run_heap_ || step.origin == Workload::Step::Origin::driver || step.bytes == 0)
+      return device_.charge(step.bytes);
+    const Address address = run_heap_->take_untraced(run_heap_->heap(), step.bytes, run_heap_alignment, 0);
+    return {pointer_to(address), [this](void* block) { run_heap_->return_untraced(address_of(block)); }};
+  }
+
   Device device_;
+  std::shared_ptr<DeviceCore> run_heap_;
   std::vector<Stream> streams_;
   std::vector<Slot> slots_;
   std::optional<Verifier> verifier_;
@@ -76,7 +96,7 @@ ReplayResult replay(const Workload& workload, const std::shared_ptr<Driver>& dri
   DeviceCore::Settings settings = options.device;
   if (!settings.budget_bytes) settings.budget_bytes = most_bytes_on(*driver);
   const Device device = Access::device(DeviceCore::create(driver, settings));
-  Replayer replayer{workload, device, options.verify};
+  Replayer replayer{workload, driver, device, options};
 
   ReplayResult result;
   const auto start = std::chrono::steady_clock::now();
@@ -98,7 +118,7 @@ ReplayResult replay(const Workload& workload, const std::shared_ptr<Driver>& dri
 }
 
 LeastBudget find_least_budget(const Workload& workload, const std::shared_ptr<Driver>& driver,
-                              ReplayOptions options) {
+                              ReplayOptions options, double tolerance) {
   const std::size_t page_bytes = driver->info().page_bytes;
   const std::size_t most_pages = most_bytes_on(*driver) / page_bytes;
   const Progress progress = options.progress;
@@ -124,7 +144,7 @@ LeastBudget find_least_budget(const Workload& workload, const std::shared_ptr<Dr
     if (fitting == most_pages) return least;
     failing = fitting;
   }
-  while (fitting - failing > 1) {
+  while (static_cast<double>(fitting - failing) > std::max(1.0, tolerance * static_cast<double>(failing))) {
     const std::size_t middle = failing + ((fitting - failing) / 2);
     (fits(middle) ? fitting : failing) = middle;
   }

@@ -15,6 +15,8 @@ struct ReplayOptions {
   /// Without a budget, a replay on the host may hold more than the machine has: it touches little of it.
   DeviceCore::Settings device{};
   bool verify = false;
+  /// Without it, what the heap of `plimsoll run --heap` would serve is only charged to the budget.
+  bool has_run_heap = false;
   Progress progress{};
 };
 
@@ -44,7 +46,8 @@ struct LeastBudget {
 
 /// A budget, in whole pages, under which the workload ran and one page less did not. Placement depends on the
 /// budget, and with several streams on their timing, so one a little lower or higher can give another answer.
+/// With a `tolerance`, the budget that failed may be lower by that share.
 LeastBudget find_least_budget(const Workload& workload, const std::shared_ptr<Driver>& driver,
-                              ReplayOptions options);
+                              ReplayOptions options, double tolerance = 0);
 
 }  // namespace plimsoll::detail

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <plimsoll/memory.hpp>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,8 @@ struct Workload {
 
   struct Step {
     enum class Action : std::uint8_t { allocate, free, use };
+    /// `run_heap` is for a call of the driver that `plimsoll run --heap` would serve.
+    enum class Origin : std::uint8_t { heap, run_heap, driver };
     std::uint64_t bytes = 0;
     /// Stands for the block while it is live, and is then given to another.
     std::uint32_t slot = 0;
@@ -26,6 +29,9 @@ struct Workload {
     std::uint16_t stream = 0;
     std::uint8_t alignment_bits = 8;
     Action action = Action::allocate;
+    /// Only an allocation has these two.
+    Origin origin = Origin::heap;
+    MemoryKind kind = MemoryKind::device;
   };
 
   std::vector<Step> steps;

@@ -18,13 +18,11 @@
 namespace plimsoll::detail {
 namespace {
 
-/// This is what cuMemAlloc gives in practice, and what textures need.
-constexpr std::size_t driver_alignment = 512;
-
 std::optional<std::size_t> budget_of_run(Driver& driver) {
   TracerLink* tracer = tracer_link();
   if (tracer == nullptr) return std::nullopt;
-  return tracer->ceiling(tracer->add_device(driver.info()), driver.info().total_bytes, driver.free_bytes());
+  return tracer->ceiling(tracer->add_device(driver.info(), 0), driver.info().total_bytes,
+                         driver.free_bytes());
 }
 
 /// They are read once, because the program may change its environment.
@@ -52,8 +50,8 @@ class RedirectedHeap final : public RunHeap {
     Address address = 0;
     attempt([&] {
       if (bytes > largest_block_bytes) return;
-      address = pages() ? device_->take_paged(bytes, driver_alignment, label_, is_on_host)
-                        : device_->take_untraced(heap(is_on_host), bytes, driver_alignment, label_);
+      address = pages() ? device_->take_paged(bytes, run_heap_alignment, label_, is_on_host)
+                        : device_->take_untraced(heap(is_on_host), bytes, run_heap_alignment, label_);
     });
     return address;
   }

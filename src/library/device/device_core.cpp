@@ -65,7 +65,7 @@ DeviceCore::DeviceCore(std::shared_ptr<Driver> driver, const Settings& settings)
       deferred_{streams_.add_cache()} {
   deferred_.second->add_owner();
   default_timeline_->add_owner(default_stream_.handle);
-  if (recorder_ != nullptr) trace_number_ = recorder_->add_device(driver_->info());
+  if (recorder_ != nullptr) trace_number_ = recorder_->add_device(*driver_);
 }
 
 DeviceCore::~DeviceCore() {

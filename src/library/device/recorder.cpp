@@ -108,13 +108,19 @@ Recorder* Recorder::from_environment() {
                            (needs_suffix ? "." + std::to_string(os::process_id()) : ""));
 }
 
-std::uint64_t Recorder::add_device(const DeviceInfo& info) {
-  if (tracer_ != nullptr) return tracer_->add_device(info);
+std::uint64_t Recorder::add_device(const Driver& driver) {
+  using namespace device_traits;
+  const DeviceInfo& info = driver.info();
+  const Capabilities& can = driver.capabilities();
+  const std::uint64_t traits = recorded | (info.maps_pages ? heap_maps_pages : 0) |
+                               (info.maps_pages && !can.aliases_pages ? pages_have_one_address : 0) |
+                               (can.frees_wait ? frees_wait : 0);
+  if (tracer_ != nullptr) return tracer_->add_device(info, traits);
   const std::lock_guard lock{mutex_};
   Event naming{.kind = Event::Kind::device,
                .device = earlier_.number_device(info.name),
                .bytes = info.total_bytes,
-               .memory = device_traits::of(info),
+               .memory = traits,
                .text = info.name};
   EarlierRecording::sign(naming);
   write(naming);

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "library/diagnostics/labels.hpp"
+#include "library/driver/driver.hpp"
 #include "support/os/fork.hpp"
 #include "support/trace/event.hpp"
 #include "support/trace/tracer_link.hpp"
@@ -59,7 +60,7 @@ class Recorder {
   [[nodiscard]] TracerLink* tracer() const noexcept { return tracer_; }
 
   /// Returns the number by which events name the device.
-  std::uint64_t add_device(const DeviceInfo& info);
+  std::uint64_t add_device(const Driver& driver);
 
   /// Fills in the time and the thread.
   void record(Event event) noexcept;

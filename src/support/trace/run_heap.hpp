@@ -9,6 +9,9 @@
 
 namespace plimsoll::detail {
 
+/// This is what cuMemAlloc gives in practice, and what textures need.
+constexpr std::size_t run_heap_alignment = 512;
+
 /// What the tracer asks of the library: a heap on one device, to serve a program's calls of cuMemAlloc. The
 /// tracer sees it take pages from the driver, and keeps the budget there. Thread-safe.
 class RunHeap {

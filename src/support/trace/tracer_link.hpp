@@ -23,7 +23,7 @@ class TracerLink {
   using TrimHeaps = void (*)(const char* device) noexcept;
 
   /// Returns the number by which events name the device.
-  virtual std::uint64_t add_device(const DeviceInfo& info) noexcept = 0;
+  virtual std::uint64_t add_device(const DeviceInfo& info, std::uint64_t traits) noexcept = 0;
   /// Returns the run's budget for that device.
   virtual std::optional<std::size_t> ceiling(std::uint64_t device, std::size_t total_bytes,
                                              std::size_t free_bytes) noexcept = 0;

@@ -19,9 +19,9 @@ constinit std::atomic<detail::TracerLink::TrimHeaps> trim_heaps{nullptr};
 // NOLINTNEXTLINE(cppcoreguidelines-virtual-class-destructor): never destroyed.
 class LibraryLink final : public detail::TracerLink {
  public:
-  std::uint64_t add_device(const DeviceInfo& info) noexcept override {
+  std::uint64_t add_device(const DeviceInfo& info, std::uint64_t traits) noexcept override {
     const std::uint64_t number =
-        device_number(info.name, info.product, info.total_bytes, detail::device_traits::of(info));
+        device_number(info.name, info.product, info.total_bytes, traits | detail::device_traits::recorded);
     if (info.name == "system" && std::getenv("PLIMSOLL_SYSTEM_BUDGET") == nullptr) unlimited_system_ = number;
     return number;
   }
