@@ -1,6 +1,7 @@
 // The static planner, with default settings on all cores.
 //
-// Usage: bench_planner million | perfect [SEED] | fit CAPACITY FILE... | least SECONDS FILE...
+// Usage: bench_planner million | perfect [SEED] | growing [SEED] | fit CAPACITY FILE... | least SECONDS
+// FILE...
 
 #include <fmt/core.h>
 #include <sys/resource.h>
@@ -8,10 +9,14 @@
 #include <algorithm>
 #include <ctime>
 #include <filesystem>
+#include <map>
 #include <plimsoll/size.hpp>
 
 #include "command/plan/plan_table.hpp"
+#include "command/replay/dry_driver.hpp"
+#include "command/replay/replay.hpp"
 #include "library/planner/effort.hpp"
+#include "support/trace/device_traits.hpp"
 
 namespace {
 
@@ -94,6 +99,101 @@ void measure_perfect(std::uint64_t seed) {
   run("bricks", lay_bricks(rng));
 }
 
+/// Requests that are served side by side, each with caches that are copied to larger ones as it goes on.
+struct Service {
+  const char* name;
+  std::size_t requests;
+  std::size_t caches;
+  int rounds;
+  /// A cache has room for a multiple of so many tokens.
+  std::size_t token_step = 1;
+  /// Of the requests, this share gets a token in a round.
+  double share = 1;
+  /// The requests take their turns in a new order in each round.
+  bool is_shuffled = false;
+  bool has_temporaries = true;
+};
+
+Buffers grow_by_copying(Rng& rng, const Service& service) {
+  const std::size_t token_bytes = std::size_t{1 << 17} / service.caches;
+  Buffers buffers;
+  std::int64_t now = 0;
+  const auto allocate = [&](std::size_t bytes) {
+    buffers.push_back({{now++, INT64_MAX}, bytes, 256});
+    return buffers.size() - 1;
+  };
+  const auto release = [&](std::size_t index) { buffers[index].lifetime.upper = now++; };
+  struct Request {
+    std::size_t tokens = 0;
+    std::size_t last_token = 0;
+    std::vector<std::size_t> caches{};
+  };
+  std::vector<Request> requests(service.requests);
+  for (int round = 0; round < service.rounds; ++round) {
+    if (service.is_shuffled) rng.shuffle(requests);
+    for (auto& [tokens, last_token, caches] : requests) {
+      if (!rng.chance(service.share)) continue;
+      if (tokens++ == last_token) {
+        std::ranges::for_each(std::exchange(caches, {}), release);
+        tokens = 64 + rng.below(2000U);
+        last_token = tokens + 1 + rng.below(static_cast<std::size_t>(service.rounds));
+      }
+      const std::size_t bytes = pl::detail::round_up(tokens, service.token_step) * token_bytes;
+      for (std::size_t layer = 0; layer < service.caches; ++layer) {
+        if (layer == caches.size()) caches.push_back(allocate(bytes));
+        if (buffers[caches[layer]].bytes == bytes) continue;
+        const auto scores = service.has_temporaries ? std::optional{allocate(bytes / 8)} : std::nullopt;
+        release(std::exchange(caches[layer], allocate(bytes)));
+        if (scores) release(*scores);
+      }
+    }
+  }
+  for (pl::PlanBuffer& buffer : buffers) buffer.lifetime.upper = std::min(buffer.lifetime.upper, now);
+  return buffers;
+}
+
+/// Returns the least budget of the heap, which does not know the future, over the peak of live bytes.
+double heap_over_peak(const Buffers& buffers) {
+  using Step = pl::detail::Workload::Step;
+  std::multimap<std::int64_t, Step> steps;
+  for (std::uint32_t slot = 0; slot < buffers.size(); ++slot) {
+    const auto& [lower, upper] = buffers[slot].lifetime;
+    steps.emplace(lower, Step{.bytes = buffers[slot].bytes, .slot = slot});
+    steps.emplace(upper, Step{.bytes = buffers[slot].bytes, .slot = slot, .action = Step::Action::free});
+  }
+  pl::detail::Workload workload;
+  workload.slot_count = buffers.size();
+  workload.stream_count = 1;
+  std::size_t live_bytes = 0;
+  for (const auto& [moment, step] : steps) {
+    workload.steps.push_back(step);
+    live_bytes = step.action == Step::Action::free ? live_bytes - step.bytes : live_bytes + step.bytes;
+    workload.peak_live_bytes = std::max(workload.peak_live_bytes, live_bytes);
+  }
+  const auto driver = pl::detail::open_dry_driver(pl::detail::device_traits::heap_maps_pages, [] {});
+  const auto least = find_least_budget(workload, driver, {}, 0.001);
+  return static_cast<double>(least.bytes.value_or(0)) / static_cast<double>(workload.peak_live_bytes);
+}
+
+void measure_growing(std::uint64_t seed) {
+  constexpr std::array services{
+      Service{.name = "1 request of 64 caches", .requests = 1, .caches = 64, .rounds = 200},
+      Service{.name = "16 of 8", .requests = 16, .caches = 8, .rounds = 100},
+      Service{.name = "64 of 1", .requests = 64, .caches = 1, .rounds = 300, .has_temporaries = false},
+      Service{.name = "8 of 2", .requests = 8, .caches = 2, .rounds = 400},
+      Service{
+          .name = "32 of 16, by 16 tokens", .requests = 32, .caches = 16, .rounds = 400, .token_step = 16},
+      Service{.name = "32 of 4, half at a time", .requests = 32, .caches = 4, .rounds = 200, .share = 0.5},
+      Service{.name = "48 of 2, shuffled", .requests = 48, .caches = 2, .rounds = 150, .is_shuffled = true},
+  };
+  Rng rng{seed};
+  for (const Service& service : services) {
+    const Buffers buffers = grow_by_copying(rng, service);
+    measure(service.name, buffers, {.time_limit = 1s});
+    fmt::print("{:>43} {:9.5f}% for the heap\n", "", 100 * (heap_over_peak(buffers) - 1));
+  }
+}
+
 /// Lifetimes of up to 2^17 arrivals and sizes of up to 16 MiB, both spread evenly over their orders of
 /// magnitude.
 void measure_million() {
@@ -129,13 +229,16 @@ int main(int argc, char** argv) try {
     measure_million();
   } else if (mode == "perfect") {
     measure_perfect(words.size() > 1 ? std::stoull(words[1]) : 1);
+  } else if (mode == "growing") {
+    measure_growing(words.size() > 1 ? std::stoull(words[1]) : 1);
   } else if (mode == "fit" && words.size() > 2) {
     measure_files(std::span{words}.subspan(2), {.capacity_bytes = pl::parse_size(words[1])});
   } else if (mode == "least" && words.size() > 2) {
     measure_files(std::span{words}.subspan(2), {.time_limit = std::stoi(words[1]) * 1s});
   } else {
     std::fputs(
-        "usage: bench_planner million | perfect [SEED] | fit CAPACITY FILE... | least SECONDS FILE...\n",
+        "usage: bench_planner million | perfect [SEED] | growing [SEED] | fit CAPACITY FILE... | least "
+        "SECONDS FILE...\n",
         stderr);
     return 2;
   }

@@ -59,6 +59,9 @@ std::unique_ptr<Method> make_portfolio(const Problem& problem, OrderingShare ord
 /// Greedy plans in many orders.
 std::unique_ptr<Method> make_reordering(const Problem& problem, OrderingShare orderings);
 
+/// Plans that go through time, and keep items together that end together. No item may be pinned.
+std::unique_ptr<Method> make_sweeping(const Problem& problem);
+
 /// A portfolio on the items that are hard to place, and first fit for the rest.
 std::unique_ptr<Method> make_core_first(const Problem& problem);
 

@@ -181,6 +181,20 @@ TEST(Planner, AnnealingGivesValidPlansThatRepeat) {
   EXPECT_EQ(anneal(), offsets);
 }
 
+TEST(Planner, FindsTheRingInWhichCachesThatGrowByCopyingFit) {
+  constexpr std::int64_t cache_count = 40;
+  Rng rng{1};
+  PlanBuffers buffers;
+  for (std::int64_t turn = 0; turn < 30 * cache_count; ++turn) {
+    const bool is_new = turn < cache_count || rng.chance(0.05);
+    const std::size_t bytes =
+        is_new ? 64 + rng.below(2000U) : buffers[buffers.size() - cache_count].bytes + 1;
+    buffers.push_back({{turn, turn + cache_count + 1}, bytes, 1 + rng.below(3U)});
+  }
+  const Plan plan = make_plan(buffers, {.work_limit = 16'000});
+  EXPECT_LE(plan.peak_bytes, plan.lower_bound_bytes * 103 / 100);
+}
+
 TEST(Planner, BlamesTheStretchThatCannotFitAndNotTheFullest) {
   PlanBuffers buffers = interlocked;
   buffers.push_back({{-9, -8}, 4});
