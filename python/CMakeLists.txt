@@ -7,7 +7,8 @@ endif()
 
 set(package ${CMAKE_CURRENT_BINARY_DIR}/plimsoll)
 file(GLOB extension_sources CONFIGURE_DEPENDS extension/*.cpp)
-nanobind_add_module(plimsoll_python NB_STATIC NB_SUPPRESS_WARNINGS NB_DOMAIN plimsoll ${extension_sources})
+nanobind_add_module(plimsoll_python NOMINSIZE NB_STATIC NB_SUPPRESS_WARNINGS NB_DOMAIN plimsoll
+                    ${extension_sources})
 target_link_libraries(plimsoll_python PRIVATE plimsoll)
 set_target_properties(plimsoll_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY $<1:${package}>
                                                  INSTALL_RPATH $ORIGIN/lib)

@@ -85,40 +85,42 @@ nb::object make_capsule(nb::object memory, PackPlace place, PackType type, std::
   return nb::steal(capsule);
 }
 
+/// Gives a tensor back to its producer.
 template <class Pack>
-nb::dict consume(nb::handle capsule) {
+void return_pack(Pack* pack) noexcept {
+  const nb::error_scope pending_exception;
+  if (pack->deleter != nullptr) call_or_sleep([&] { pack->deleter(pack); });
+}
+
+template <class Pack>
+nb::tuple consume(nb::handle capsule, nb::object stream) {
   auto* pack = static_cast<Pack*>(PyCapsule_GetPointer(capsule.ptr(), Pack::name));
   PyCapsule_SetName(capsule.ptr(), Pack::used_name);
-  nb::dict fields;
-  fields["owner"] = nb::capsule{pack, [](void* owned) noexcept {
-                                  auto* taken = static_cast<Pack*>(owned);
-                                  const nb::error_scope pending_exception;
-                                  if (taken->deleter != nullptr)
-                                    call_or_sleep([&] { taken->deleter(taken); });
-                                }};
-  fields["flags"] = 0;
+  std::shared_ptr<Pack> owner{pack, return_pack<Pack>};
+  std::uint64_t flags = 0;
   if constexpr (std::is_same_v<Pack, VersionedPack>) {
     if (pack->major != 1) throw nb::buffer_error("only version 1 of DLPack is known");
-    fields["flags"] = pack->flags;
+    flags = pack->flags;
   }
   const PackedTensor& tensor = pack->tensor;
   if (tensor.dimensions < 0 || (tensor.dimensions != 0 && tensor.shape == nullptr))
     throw nb::buffer_error("the DLPack tensor has no shape");
-  const auto list_of = [&](const std::int64_t* numbers) {
-    return numbers != nullptr ? std::vector(numbers, numbers + tensor.dimensions)
-                              : std::vector<std::int64_t>{};
-  };
-  fields["pointer"] = to_address(tensor.data) + tensor.byte_offset;
-  fields["place"] = nb::make_tuple(tensor.device_type, tensor.device_id);
-  fields["type"] = nb::make_tuple(tensor.type_code, tensor.type_bits, tensor.type_lanes);
-  fields["shape"] = list_of(tensor.shape);
-  fields["strides"] = list_of(tensor.strides);
-  return fields;
+  // The caller refuses any shape or type for which this is wrong.
+  std::size_t bytes = tensor.type_bits / 8U;
+  for (int axis = 0; axis < tensor.dimensions; ++axis) bytes *= static_cast<std::size_t>(tensor.shape[axis]);
+  return nb::make_tuple(
+      Memory::of_foreign(std::move(stream), to_pointer(to_address(tensor.data) + tensor.byte_offset), bytes,
+                         std::move(owner)),
+      tuple_of(tensor.shape, tensor.dimensions), tuple_of(tensor.strides, tensor.dimensions),
+      nb::make_tuple(tensor.type_code, tensor.type_bits, tensor.type_lanes),
+      nb::make_tuple(tensor.device_type, tensor.device_id), flags);
 }
 
-nb::dict consume_capsule(nb::handle capsule) {
-  if (PyCapsule_IsValid(capsule.ptr(), VersionedPack::name) != 0) return consume<VersionedPack>(capsule);
-  if (PyCapsule_IsValid(capsule.ptr(), LegacyPack::name) != 0) return consume<LegacyPack>(capsule);
+nb::tuple consume_capsule(nb::handle capsule, nb::object stream) {
+  if (PyCapsule_IsValid(capsule.ptr(), VersionedPack::name) != 0)
+    return consume<VersionedPack>(capsule, std::move(stream));
+  if (PyCapsule_IsValid(capsule.ptr(), LegacyPack::name) != 0)
+    return consume<LegacyPack>(capsule, std::move(stream));
   throw nb::buffer_error("__dlpack__ did not return an unused DLPack capsule");
 }
 
@@ -129,7 +131,7 @@ void bind_dlpack(nb::module_& module) {
              "strides"_a, "flags"_a);
   module.def("versioned_capsule", make_capsule<VersionedPack>, "memory"_a, "place"_a, "dtype"_a, "shape"_a,
              "strides"_a, "flags"_a);
-  module.def("consume_capsule", consume_capsule, "capsule"_a);
+  module.def("consume_capsule", consume_capsule, "capsule"_a, "stream"_a.none());
 }
 
 }  // namespace plimsoll::python

@@ -1,5 +1,7 @@
 #include "memory.hpp"
 
+#include <pthread.h>
+
 #include <algorithm>
 #include <cstdio>
 #include <cstring>
@@ -9,15 +11,56 @@
 namespace plimsoll::python {
 namespace {
 
-/// The bytes of an object with the buffer protocol, which cannot be resized meanwhile.
-std::unique_ptr<Memory> memory_of_object(nb::handle object) {
-  auto buffer = std::make_unique<Py_buffer>();
-  if (PyObject_GetBuffer(object.ptr(), buffer.get(), PyBUF_C_CONTIGUOUS) != 0) throw nb::python_error{};
-  const std::shared_ptr<Py_buffer> owner{buffer.release(), [](Py_buffer* exported) {
-                                           call_or_sleep([&] { PyBuffer_Release(exported); });
-                                           delete exported;
-                                         }};
-  return Memory::of_foreign(nb::none(), owner->buf, static_cast<std::size_t>(owner->len), owner);
+/// An object cannot be resized while it lends its bytes through the buffer protocol.
+class LentBuffer {
+ public:
+  explicit LentBuffer(nb::handle object) {
+    if (PyObject_CheckBuffer(object.ptr()) == 0) return;
+    is_lent_ = PyObject_GetBuffer(object.ptr(), &buffer_, PyBUF_FULL_RO) == 0;
+    if (is_lent_) return;
+    if (PyErr_ExceptionMatches(PyExc_TypeError) == 0 && PyErr_ExceptionMatches(PyExc_BufferError) == 0)
+      throw nb::python_error{};
+    PyErr_Clear();
+  }
+  LentBuffer(const LentBuffer&) = delete;
+  LentBuffer& operator=(const LentBuffer&) = delete;
+  ~LentBuffer() {
+    if (is_lent_) call_or_sleep([this] { PyBuffer_Release(&buffer_); });
+  }
+
+  [[nodiscard]] bool is_lent() const noexcept { return is_lent_; }
+  [[nodiscard]] bool is_in_c_order() const noexcept { return PyBuffer_IsContiguous(&buffer_, 'C') != 0; }
+  [[nodiscard]] std::size_t bytes() const noexcept { return static_cast<std::size_t>(buffer_.len); }
+  [[nodiscard]] std::unique_ptr<Memory> memory(std::shared_ptr<void> owner) const {
+    return Memory::of_foreign(nb::none(), buffer_.buf, bytes(), std::move(owner));
+  }
+
+  /// Returns `memory` with the buffer's shape, format and element size, and whether it is read-only.
+  [[nodiscard]] nb::tuple describe(std::unique_ptr<Memory> memory) const {
+    return nb::make_tuple(std::move(memory), tuple_of(buffer_.shape, buffer_.ndim),
+                          buffer_.format != nullptr ? buffer_.format : "B", buffer_.itemsize,
+                          buffer_.readonly != 0);
+  }
+
+ private:
+  Py_buffer buffer_{};
+  bool is_lent_ = false;
+};
+
+/// Returns None if the object lends no buffer. The memory in the result is None unless that is in C order.
+nb::object borrow_buffer(nb::handle object) {
+  const auto lent = std::make_shared<LentBuffer>(object);
+  if (!lent->is_lent()) return nb::none();
+  return lent->describe(lent->is_in_c_order() ? lent->memory(lent) : nullptr);
+}
+
+/// Returns None unless the object lends a buffer in C order.
+nb::object copy_of_buffer(nb::handle object, nb::object stream, const OptionRow& options) {
+  const LentBuffer lent{object};
+  if (!lent.is_lent() || !lent.is_in_c_order()) return nb::none();
+  auto copy = Memory::allocate(std::move(stream), lent.bytes(), options_of(options));
+  copy->copy_from(*lent.memory(nullptr));
+  return lent.describe(std::move(copy));
 }
 
 /// Drops `owner` once the stream's work so far has finished, and does not wait for that.
@@ -32,16 +75,14 @@ void drop_after(const Stream& stream, const Block& block, std::shared_ptr<void> 
 
 }  // namespace
 
-Memory::Memory(nb::object stream) {
-  if (stream.is_none()) return;
-  order_.stream = &*nb::cast<const HeldStream&>(stream);
-  streams_.push_back(std::move(stream));
+Memory::Memory(nb::object stream) : stream_{std::move(stream)} {
+  if (!stream_.is_none()) order_.stream = &*nb::cast<const HeldStream&>(stream_);
 }
 
 std::unique_ptr<Memory> Memory::allocate(nb::object stream, std::size_t bytes,
                                          const AllocateOptions& options) {
-  const Stream& on = *nb::cast<const HeldStream&>(stream);
   auto memory = std::make_unique<Memory>(std::move(stream));
+  const Stream& on = *memory->order_.stream;
   memory->block_ = without_gil([&] { return on.device().allocate_block(bytes, on, options, {}); });
   memory->is_allocated_ = true;
   return memory;
@@ -51,6 +92,7 @@ std::unique_ptr<Memory> Memory::of_view(nb::object stream, detail::RawView view)
   auto memory = std::make_unique<Memory>(std::move(stream));
   memory->block_ = view.block();
   memory->view_ = std::move(view);
+  memory->is_view_ = true;
   return memory;
 }
 
@@ -64,15 +106,19 @@ std::unique_ptr<Memory> Memory::of_foreign(nb::object stream, void* pointer, std
 }
 
 Memory::~Memory() {
-  without_gil([this] {
-    try {
-      if (process_ == getpid()) release();
-    } catch (const std::exception& error) {
-      std::fprintf(stderr, "plimsoll: an array is not freed, as work may still touch it: %s\n", error.what());
-      static_cast<void>(new (std::nothrow) std::pair{std::move(view_), std::move(owner_)});
-    }
-    view_ = {};
-  });
+  // Another library's memory on the host needs no call of the library.
+  if (order_.stream != nullptr || is_view_)
+    without_gil([this] {
+      try {
+        if (!is_inherited()) release();
+      } catch (const std::exception& error) {
+        std::fprintf(stderr, "plimsoll: an array is not freed, as work may still touch it: %s\n",
+                     error.what());
+        static_cast<void>(new (std::nothrow) std::pair{std::move(view_), std::move(owner_)});
+      }
+      view_ = {};
+    });
+  if (!owner_) return;
   const nb::error_scope pending_exception;
   owner_.reset();
 }
@@ -118,7 +164,7 @@ void Memory::Order::wait_for_users() const {
 }
 
 const Block& Memory::block() const {
-  if (process_ != getpid()) {
+  if (is_inherited()) {
     throw Error{ErrorCode::forked, "the array was made before fork, and the child cannot use it"};
   }
   return block_;
@@ -135,7 +181,7 @@ void Memory::add_user(nb::object user) {
     return each->native() == stream->native() && each->device() == stream->device();
   };
   if (std::ranges::any_of(order_.users, is_same)) return;
-  streams_.push_back(std::move(user));
+  users_.push_back(std::move(user));
   order_.users.push_back(stream);
 }
 
@@ -173,18 +219,18 @@ void Memory::copy_from(const Memory& source) const {
 }
 
 void bind_memory(nb::module_& module) {
+  if (pthread_atfork(nullptr, nullptr, [] { ++Memory::forks; }) != 0) throw std::bad_alloc{};
+  // The calls that make every array have no names for their arguments, so that nanobind takes its short path.
   nb::class_<Memory>{module, "Memory"}
       .def("pointer", [](const Memory& memory) { return to_address(memory.block().pointer); })
       .def("add_user", &Memory::add_user, "user"_a.none())
       .def("add_host_user", &Memory::add_host_user)
-      .def("copy_from", &Memory::copy_from, "source"_a);
-  module.def(
-      "allocate_memory",
-      [](nb::object stream, std::size_t bytes, const OptionRow& options) {
-        return Memory::allocate(std::move(stream), bytes, options_of(options));
-      },
-      "stream"_a, "size_bytes"_a, "options"_a);
-  module.def("memory_of_object", memory_of_object, "data"_a);
+      .def("copy_from", &Memory::copy_from);
+  module.def("allocate_memory", [](nb::object stream, std::size_t bytes, const OptionRow& options) {
+    return Memory::allocate(std::move(stream), bytes, options_of(options));
+  });
+  module.def("borrow_buffer", borrow_buffer);
+  module.def("copy_of_buffer", copy_of_buffer);
   module.def(
       "memory_at",
       [](nb::object stream, std::uintptr_t pointer, std::size_t bytes, nb::object owner) {

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <unistd.h>
-
+#include <atomic>
 #include <memory>
 #include <plimsoll/view.hpp>
 #include <vector>
@@ -51,15 +50,33 @@ class Memory {
     void wait_for_users() const;
   };
 
+  friend void bind_memory(nb::module_& module);
+
+  [[nodiscard]] bool is_inherited() const noexcept { return generation_ != forks; }
   void release();
+
+  /// It counts the forks that led to this process. To ask for the process's id would take a system call.
+  static inline std::atomic<unsigned> forks{0};
 
   Block block_;
   Order order_;
-  std::vector<nb::object> streams_;
+  nb::object stream_;
+  std::vector<nb::object> users_;
   bool is_allocated_ = false;
+  bool is_view_ = false;
   detail::RawView view_;
   std::shared_ptr<void> owner_;
-  pid_t process_ = getpid();
+  unsigned generation_ = forks;
 };
+
+/// Returns the lengths of an array's axes, or its strides. A null pointer gives an empty tuple.
+template <class Number>
+nb::object tuple_of(const Number* numbers, int count) {
+  nb::object tuple = nb::steal(PyTuple_New(numbers != nullptr ? count : 0));
+  if (!tuple.is_valid()) throw nb::python_error{};
+  for (int axis = 0; numbers != nullptr && axis < count; ++axis)
+    PyTuple_SET_ITEM(tuple.ptr(), axis, nb::cast(numbers[axis]).release().ptr());
+  return tuple;
+}
 
 }  // namespace plimsoll::python

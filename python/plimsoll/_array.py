@@ -7,9 +7,9 @@ from typing import Any, NoReturn, Protocol, Self, TypeVar, Unpack
 from . import _core, _dpctl
 from ._device import Stream, lasting_core_of
 from ._errors import Error, ErrorCode, InvalidArgument, OutOfMemory
-from ._imports import IS_COPIED, READ_ONLY, import_any, import_dlpack
-from ._layout import Layout, Shape, Shaped, element_named
-from ._options import AllocateOptions, allocate_options
+from ._imports import IS_COPIED, READ_ONLY, Imported, import_any, import_dlpack, may_lend_buffer
+from ._layout import Layout, Shape, Shaped, layout_named, layout_of_buffer
+from ._options import DEFAULT_OPTIONS, AllocateOptions, allocate_options
 from ._places import (
     CPU,
     CUDA,
@@ -55,24 +55,40 @@ class Array(Shaped):
 
         AllocateOptions has the keywords, such as `label`, `kind` and `arena`.
         """
-        self._layout = Layout.of(shape, element_named(dtype))
-        request = lasting_core_of(stream), self.nbytes, allocate_options(**options)
+        self._layout = layout = layout_named(shape, dtype)
+        core = lasting_core_of(stream)
+        row = allocate_options(**options) if options else DEFAULT_OPTIONS
         try:
-            self._memory = _core.allocate_memory(*request)
+            self._memory = _core.allocate_memory(core, layout.size_bytes, row)
         except OutOfMemory:
-            if not is_sycl(stream) or not _dpctl.is_loaded():
+            if not _wait_for_dpnp(stream):
                 raise
-            # dpnp keeps a deleted array until the work on it has finished.
-            stream.device.synchronize()
-            self._memory = _core.allocate_memory(*request)
+            self._memory = _core.allocate_memory(core, layout.size_bytes, row)
         self._stream = stream
-        self._place = place_of(stream.device, options.get("kind", "device"))
+        self._place = place_of(stream._device, options.get("kind", "device"))
         self._is_read_only = False
 
     @classmethod
     def copy_of(cls, source: object, stream: Stream, **options: Unpack[AllocateOptions]) -> Self:
         """A new array with the shape, type and elements of `source`: see `copy_from`."""
-        found = as_array(source, stream)
+        # A buffer on the host is the usual source, and one call of the extension copies it.
+        if cls is Array and may_lend_buffer(source):
+            row = allocate_options(**options) if options else DEFAULT_OPTIONS
+            try:
+                copied = _core.copy_of_buffer(source, lasting_core_of(stream), row)
+            except OutOfMemory:
+                if not _wait_for_dpnp(stream):
+                    raise
+                copied = None
+            if copied is not None:
+                array = object.__new__(cls)
+                array._memory, shape, struct_format, element_bytes, _ = copied
+                array._layout = layout_of_buffer(shape, struct_format, element_bytes)
+                array._stream = stream
+                array._place = place_of(stream._device, options.get("kind", "device"))
+                array._is_read_only = False
+                return array
+        found = make_array(*end_of_copy(source, stream))
         array = cls(found.shape, found.dtype, stream, **options)
         array.copy_from(found)
         return array
@@ -101,16 +117,13 @@ class Array(Shaped):
         It may have the buffer protocol, DLPack, or the array interface of CUDA or SYCL. The call blocks until
         the copy is done, unless both are Arrays that no other library or declared stream uses.
         """
-        found = as_array(source, self._stream)
-        if found._layout != self._layout:
-            raise InvalidArgument(f"{found._layout} cannot be copied to {self._layout}")
-        if self._is_read_only:
-            raise InvalidArgument("the target of the copy is read-only")
-        self._memory.copy_from(found._memory)
+        memory, layout, _, _, _ = end_of_copy(source, self._stream)
+        _copy_between(self._memory, self._layout, self._is_read_only, memory, layout)
 
     def copy_to(self, target: _Target) -> _Target:
         """The reverse of `copy_from`. Returns `target`."""
-        as_array(target, self._stream, is_target=True).copy_from(self)
+        memory, layout, _, _, is_read_only = end_of_copy(target, self._stream, True)
+        _copy_between(memory, layout, is_read_only, self._memory, self._layout)
         return target
 
     def __dlpack_device__(self) -> Place:
@@ -159,7 +172,7 @@ class Array(Shaped):
 
     def _copy(self, place: Place) -> "Array":
         if place == HOST or self._stream is None:
-            memory = _core.memory_of_object(memoryview(bytearray(self.nbytes)))
+            memory = import_any(bytearray(self.nbytes), None)[0]
             array = make_array(memory, self._layout, None, HOST, False)
             array.copy_from(self)
             return array
@@ -249,6 +262,14 @@ class Array(Shaped):
         return f"<plimsoll.Array {self._layout} on {where}>"
 
 
+def _wait_for_dpnp(stream: Stream) -> bool:
+    """dpnp keeps a deleted array until the work on it has finished. Tells if a wait may have freed any."""
+    if not is_sycl(stream) or not _dpctl.is_loaded():
+        return False
+    stream.device.synchronize()
+    return True
+
+
 def make_array(
     memory: _core.Memory, layout: Layout, stream: Stream | None, place: Place | None, is_read_only: bool
 ) -> Array:
@@ -267,13 +288,22 @@ def from_dlpack(source: SupportsDLPack, stream: Stream | None = None) -> Array:
     return make_array(*import_dlpack(source, stream))
 
 
-def as_array(source: Any, stream: Stream | None, *, is_target: bool = False) -> Array:
-    """One end of a copy. It is ordered on `stream` if that is of its device."""
-    if isinstance(source, Array):
-        return source
-    if isinstance(source, View):
-        return source.array
-    return make_array(*import_any(source, stream, is_target=is_target))
+def end_of_copy(source: Any, stream: Stream | None, is_target: bool = False) -> Imported:
+    """It is ordered on `stream` if that is of its device."""
+    if not isinstance(source, _OURS):
+        return import_any(source, stream, is_target)
+    array = source.array if isinstance(source, View) else source
+    return array._memory, array._layout, array._stream, array._place, array._is_read_only
+
+
+def _copy_between(
+    target: _core.Memory, layout: Layout, is_read_only: bool, source: _core.Memory, its_layout: Layout
+) -> None:
+    if its_layout != layout:
+        raise InvalidArgument(f"{its_layout} cannot be copied to {layout}")
+    if is_read_only:
+        raise InvalidArgument("the target of the copy is read-only")
+    target.copy_from(source)
 
 
 class View:
@@ -326,3 +356,6 @@ class View:
 
     def __repr__(self) -> str:
         return f"<plimsoll.View of {self._array!r}>" if self._array else "<plimsoll.View, closed>"
+
+
+_OURS = (Array, View)

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from . import _core, _dpctl
-from ._array import View, as_array, make_array
+from ._array import View, end_of_copy, make_array
 from ._device import Device, Stream, lasting_core_of
 from ._errors import Error, ErrorCode, InvalidArgument, OutOfMemory
-from ._layout import Layout, Shape, Shaped, element_named
+from ._layout import Layout, Shape, Shaped, layout_named
 from ._places import HOST, is_sycl, place_of
 
 _READ, _WRITE, _READ_WRITE = 1, 2, 3
@@ -53,16 +53,15 @@ class Buffer(Shaped):
     @staticmethod
     def copy_of(source: object, *, label: str = "", strict: bool | None = None) -> "Buffer":
         """Starts on the host, with a copy of any array. If `strict`, a view that needs a move is an Error."""
-        array = as_array(source, None)
-        layout = array._layout
-        return Buffer(_core.buffer_copy_of(array._memory, layout.element.size_bytes, label, strict), layout)
+        memory, layout, _, _, _ = end_of_copy(source, None)
+        return Buffer(_core.buffer_copy_of(memory, layout.element.size_bytes, label, strict), layout)
 
     @staticmethod
     def uninitialized(
         shape: Shape, dtype: object, stream: Stream, *, label: str = "", strict: bool | None = None
     ) -> "Buffer":
         """Starts on the stream's device, and has no host memory until it needs some."""
-        layout = Layout.of(shape, element_named(dtype))
+        layout = layout_named(shape, dtype)
         sizes = layout.size, layout.element.size_bytes
         return Buffer(
             _core.uninitialized_buffer(lasting_core_of(stream), *sizes, label, strict, _caller()), layout
@@ -129,7 +128,7 @@ class Buffer(Shaped):
         if not self.shape or part.step not in (None, 1):
             raise InvalidArgument(f"{part} is not a part of {self._layout}")
         rows = range(self.shape[0])[part]
-        layout = Layout((len(rows), *self.shape[1:]), self._layout.element)
+        layout = Layout.of((len(rows), *self.shape[1:]), self._layout.element)
         return layout, (rows.start * math.prod(self.shape[1:]), layout.size)
 
     def _use(self, call: Callable[[], _Result]) -> _Result:

@@ -9,7 +9,7 @@ from typing import Any, Protocol, SupportsIndex, Unpack
 
 from . import _core, _dpctl
 from ._errors import InvalidArgument, Shortage, shortage
-from ._options import AllocateOptions, Arena, allocate_options
+from ._options import DEFAULT_OPTIONS, AllocateOptions, Arena, allocate_options
 from ._records import DeviceInfo, DeviceList, Holder, Statistics, device_info
 from ._sizes import Size, budget_text, parse_size, unsigned
 
@@ -129,10 +129,10 @@ def core_of(stream: Stream) -> _core.Stream:
 
 def lasting_core_of(stream: Stream) -> _core.Stream:
     """For what is released later, on any thread."""
-    core = core_of(stream)
-    if stream._is_raw:
-        raise InvalidArgument("arrays and views cannot use a raw or per-thread stream: make or wrap one")
-    return core
+    if isinstance(stream, Stream) and not stream._is_raw:
+        return stream._core
+    core_of(stream)
+    raise InvalidArgument("arrays and views cannot use a raw or per-thread stream: make or wrap one")
 
 
 def known_stream(device: "Device", handle: int) -> Stream | None:
@@ -153,13 +153,14 @@ def _handle_of(stream: object) -> int:
 class Device:
     """One device's heap and budget, which the whole process shares. Every method is thread-safe."""
 
-    __slots__ = ("_core", "_info")
+    __slots__ = ("_core", "_info", "_places")
 
     def __init__(self, core: _core.Device) -> None:
         if not isinstance(core, _core.Device):
             raise TypeError("devices are made by Device.open")
         self._core = core
         self._info = device_info(core.info())
+        self._places: dict[str, tuple[int, int] | None] = {}
 
     @staticmethod
     def open(
@@ -256,7 +257,8 @@ class Device:
         Near the budget it may wait for queued work, and then raises OutOfMemory. Nothing frees the block but
         `deallocate`: an Array frees itself. AllocateOptions has the keywords.
         """
-        return self._core.allocate(parse_size(size), core_of(stream), allocate_options(**options))
+        row = allocate_options(**options) if options else DEFAULT_OPTIONS
+        return self._core.allocate(parse_size(size), core_of(stream), row)
 
     def deallocate(self, pointer: int, stream: Stream) -> None:
         """Returns at once. The memory is reused after the work queued so far on this and declared streams.

@@ -1,27 +1,22 @@
 """Other libraries' arrays, taken without a copy."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from . import _core, _dpctl
 from ._device import Device, Stream, lasting_core_of
 from ._errors import InvalidArgument
-from ._layout import Layout, element_of_dlpack, element_of_memoryview, element_of_typestr
+from ._layout import Layout, element_of_typestr, layout_of_buffer, layout_of_dlpack
 from ._places import CPU, CUDA, CUDA_HOST, HOST, ON_GPU, ONE_API, ROCM_HOST, Place, number_of
 
 READ_ONLY, IS_COPIED = 1, 2
 
-
-class Imported(NamedTuple):
-    memory: _core.Memory
-    layout: Layout
-    stream: Stream | None
-    place: Place | None
-    is_read_only: bool
+Imported = tuple[_core.Memory, Layout, Stream | None, Place | None, bool]
+"""The last member says whether the memory is read-only."""
 
 
-def _device_name(source: Any) -> str | None:
+def _device_name(place: Any) -> str | None:
     """None for the host."""
-    kind, index = map(int, source.__dlpack_device__())
+    kind, index = map(int, place)
     if kind in ON_GPU:
         return f"{ON_GPU[kind]}:{index}"
     if kind not in (CPU, CUDA_HOST, ROCM_HOST):
@@ -37,15 +32,16 @@ def _queue_of(source: Any) -> Any:
     return _dpctl.default_queue(index) if kind == ONE_API else None
 
 
-def _consume(source: Any, their_stream: object) -> tuple[dict[str, Any], Layout]:
+def _consume(source: Any, stream: Stream | None, their_stream: object) -> Imported:
     try:
         capsule = source.__dlpack__(stream=their_stream, max_version=(1, 1))
     except TypeError:
         capsule = source.__dlpack__(stream=their_stream)
-    tensor = _core.consume_capsule(capsule)
-    layout = Layout.of(tensor["shape"], element_of_dlpack(tensor["type"]))
-    layout.require_strides(tensor["strides"], are_bytes=False)
-    return tensor, layout
+    memory, shape, strides, element, place, flags = _core.consume_capsule(
+        capsule, None if stream is None else stream._core
+    )
+    layout = layout_of_dlpack(shape, strides, element)
+    return memory, layout, stream, HOST if stream is None else place, flags & READ_ONLY != 0
 
 
 def _import_usm(source: Any, queue: Any, stream: Stream | None) -> Imported:
@@ -62,45 +58,30 @@ def _import_usm(source: Any, queue: Any, stream: Stream | None) -> Imported:
         layout = Layout.of(interface["shape"], element_of_typestr(interface["typestr"]))
         layout.require_strides(interface.get("strides"), are_bytes=False)
         pointer = interface["data"][0] + interface.get("offset", 0) * layout.element.size_bytes
-        owner, is_read_only = source, _dpctl.is_read_only(source)
+        is_read_only = _dpctl.is_read_only(source)
+        memory = _core.memory_at(core, pointer, layout.size_bytes, source)
     else:
-        tensor, layout = _consume(source, queue)
-        pointer, owner, is_read_only = tensor["pointer"], tensor["owner"], bool(tensor["flags"] & READ_ONLY)
-    memory = _core.memory_at(core, pointer, layout.size_bytes, owner)
+        memory, layout, _, _, is_read_only = _consume(source, stream, queue)
     theirs = device.wrap_stream(queue)
     stream.wait_for(theirs)
     memory.add_user(theirs._core)
-    return Imported(memory, layout, stream, None, is_read_only)
+    return memory, layout, stream, None, is_read_only
 
 
 def import_dlpack(source: Any, stream: Stream | None) -> Imported:
     if not hasattr(source, "__dlpack__") or not hasattr(source, "__dlpack_device__"):
         raise TypeError(f"{type(source).__name__} does not support DLPack")
-    if source.__dlpack_device__()[0] == ONE_API:
+    place = source.__dlpack_device__()
+    if place[0] == ONE_API:
         return _import_usm(source, _queue_of(source), stream)
-    name = _device_name(source)
-    if name is None:
-        stream = None
-    elif stream is None:
+    if place == HOST or (name := _device_name(place)) is None:
+        return _consume(source, None, None)
+    if stream is None:
         stream = Device.open(name).default_stream()
-    core = None if stream is None else lasting_core_of(stream)
-    if stream is not None and stream.device.name != name:
+    lasting_core_of(stream)
+    if stream.device.name != name:
         raise InvalidArgument(f"the array is on {name}, and the stream on {stream.device.name}")
-
-    tensor, layout = _consume(source, None if stream is None else number_of(stream))
-    memory = _core.memory_at(core, tensor["pointer"], layout.size_bytes, tensor["owner"])
-    return Imported(
-        memory, layout, stream, HOST if name is None else tensor["place"], bool(tensor["flags"] & READ_ONLY)
-    )
-
-
-def _import_host(view: memoryview, is_target: bool) -> Imported:
-    layout = Layout.of(view.shape or (), element_of_memoryview(view))
-    if not view.c_contiguous:
-        if is_target:
-            raise BufferError("the target of the copy is not in C order")
-        view = memoryview(view.tobytes())
-    return Imported(_core.memory_of_object(view), layout, None, HOST, view.readonly)
+    return _consume(source, stream, number_of(stream))
 
 
 def _import_cuda_interface(source: Any, stream: Stream | None) -> Imported:
@@ -115,25 +96,28 @@ def _import_cuda_interface(source: Any, stream: Stream | None) -> Imported:
         stream.wait_for(stream.device.raw_stream(interface["stream"]))
     pointer, is_read_only = interface["data"]
     memory = _core.memory_at(lasting_core_of(stream), pointer, layout.size_bytes, source)
-    return Imported(
-        memory, layout, stream, (CUDA, int(stream.device.name.removeprefix("cuda:"))), is_read_only
-    )
+    return memory, layout, stream, (CUDA, int(stream.device.name.removeprefix("cuda:"))), is_read_only
 
 
-def import_any(source: Any, stream: Stream | None, *, is_target: bool) -> Imported:
+def may_lend_buffer(source: object) -> bool:
     # Shared USM has the buffer protocol too, but that knows nothing of queued work.
-    if not hasattr(source, "__sycl_usm_array_interface__"):
-        try:
-            view = memoryview(source)
-        except (TypeError, BufferError):
-            pass
-        else:
-            return _import_host(view, is_target)
+    return source is not None and not hasattr(source, "__sycl_usm_array_interface__")
+
+
+def import_any(source: Any, stream: Stream | None, is_target: bool = False) -> Imported:
+    if may_lend_buffer(source) and (lent := _core.borrow_buffer(source)):
+        memory, shape, struct_format, element_bytes, is_read_only = lent
+        layout = layout_of_buffer(shape, struct_format, element_bytes)
+        if memory is None:
+            if is_target:
+                raise BufferError("the target of the copy is not in C order")
+            memory = import_any(memoryview(source).tobytes(), None)[0]
+        return memory, layout, None, HOST, is_read_only
     if (queue := _queue_of(source)) is not None:
         is_there = stream is not None and stream.device == Device.open(queue)
         return _import_usm(source, queue, stream if is_there else None)
     if hasattr(source, "__dlpack__"):
-        is_there = stream is not None and stream.device.name == _device_name(source)
+        is_there = stream is not None and stream.device.name == _device_name(source.__dlpack_device__())
         return import_dlpack(source, stream if is_there else None)
     if hasattr(source, "__cuda_array_interface__"):
         return _import_cuda_interface(source, stream)

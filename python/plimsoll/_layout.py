@@ -5,14 +5,15 @@ import operator
 import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import SupportsIndex
+from functools import lru_cache
+from typing import Any, NamedTuple, SupportsIndex
 
 from ._errors import InvalidArgument
 
 Shape = SupportsIndex | Iterable[SupportsIndex]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Element:
     name: str
     size_bytes: int
@@ -49,6 +50,8 @@ _NATIVE_ORDER = "<" if sys.byteorder == "little" else ">"
 
 def element_named(dtype: object) -> Element:
     """Takes a name, or a type of Python, NumPy or PyTorch."""
+    if isinstance(dtype, str) and dtype in _ELEMENTS:
+        return _ELEMENTS[dtype]
     name = dtype.__name__ if isinstance(dtype, type) else str(dtype).removeprefix("torch.")
     element = _ELEMENTS.get(_PYTHON_TYPES.get(name, name))
     if element is None:
@@ -62,43 +65,35 @@ def _known(element: Element | None, spelling: object) -> Element:
     return element
 
 
-def element_of_dlpack(code_bits_lanes: tuple[int, int, int]) -> Element:
-    return _known(_BY_DLPACK.get(code_bits_lanes), code_bits_lanes)
-
-
-def element_of_memoryview(view: memoryview) -> Element:
-    letter = _STRUCT_LETTERS.get(view.format.lstrip("@=" + _NATIVE_ORDER), "")
-    return _known(_BY_LETTER.get((letter, view.itemsize)), view.format)
-
-
 def element_of_typestr(text: str) -> Element:
     is_native = text[:1] in ("|", "=", _NATIVE_ORDER) and text[2:].isdigit()
     return _known(_BY_LETTER.get((text[1], int(text[2:]))) if is_native else None, text)
 
 
-@dataclass(frozen=True, slots=True)
-class Layout:
+class Layout(NamedTuple):
     """Elements in C order, without gaps."""
 
     shape: tuple[int, ...]
     element: Element
+    size_bytes: int
 
     @staticmethod
     def of(shape: Shape, element: Element) -> "Layout":
-        lengths = tuple(map(operator.index, shape if isinstance(shape, Iterable) else (shape,)))
-        if any(length < 0 for length in lengths):
-            raise InvalidArgument(f"the shape {lengths} has a negative length")
-        if math.prod(filter(None, lengths)) * element.size_bytes >= 1 << 63:
+        # To ask for the abstract class alone would be slow.
+        lengths = tuple(map(operator.index, shape if isinstance(shape, (tuple, Iterable)) else (shape,)))
+        size_bytes = element.size_bytes
+        for length in lengths:
+            if length < 0:
+                raise InvalidArgument(f"the shape {lengths} has a negative length")
+            size_bytes *= length
+        if (size_bytes or math.prod(filter(None, lengths)) * element.size_bytes) >= 1 << 63:
             raise InvalidArgument(f"the shape {lengths} has 2**63 bytes or more")
-        return Layout(lengths, element)
+        # The class's own constructor would take as long as all the rest.
+        return tuple.__new__(Layout, (lengths, element, size_bytes))
 
     @property
     def size(self) -> int:
         return math.prod(self.shape)
-
-    @property
-    def size_bytes(self) -> int:
-        return self.size * self.element.size_bytes
 
     @property
     def strides(self) -> list[int]:
@@ -123,6 +118,41 @@ class Layout:
 
     def __str__(self) -> str:
         return f"{self.element.name}{list(self.shape)}"
+
+
+def layout_named(shape: Shape, dtype: Any) -> Layout:
+    try:
+        if type(shape) is int:
+            return _layout_of_integers(dtype, shape)
+        if type(shape) is tuple:
+            return _layout_of_integers(dtype, *shape)
+    except TypeError:
+        pass
+    return Layout.of(shape, element_named(dtype))
+
+
+@lru_cache(maxsize=1024, typed=True)
+def _layout_of_integers(dtype: object, *lengths: int) -> Layout:
+    """Other lengths are a TypeError, and so are not remembered: a tensor's value may change."""
+    for length in lengths:
+        if type(length) is not int:
+            raise TypeError
+    return Layout.of(lengths, element_named(dtype))
+
+
+@lru_cache(maxsize=1024)
+def layout_of_dlpack(
+    shape: tuple[int, ...], strides: tuple[int, ...], code_bits_lanes: tuple[int, int, int]
+) -> Layout:
+    layout = Layout.of(shape, _known(_BY_DLPACK.get(code_bits_lanes), code_bits_lanes))
+    layout.require_strides(strides, are_bytes=False)
+    return layout
+
+
+@lru_cache(maxsize=1024)
+def layout_of_buffer(shape: tuple[int, ...], struct_format: str, element_bytes: int) -> Layout:
+    letter = _STRUCT_LETTERS.get(struct_format.lstrip("@=" + _NATIVE_ORDER), "")
+    return Layout.of(shape, _known(_BY_LETTER.get((letter, element_bytes)), struct_format))
 
 
 class Shaped:

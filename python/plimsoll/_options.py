@@ -89,3 +89,6 @@ def allocate_options(
         read_mostly,
         overflow,
     )
+
+
+DEFAULT_OPTIONS = allocate_options()

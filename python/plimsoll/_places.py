@@ -17,6 +17,12 @@ _NO_ORDERING = -1
 
 def place_of(device: Device, kind: MemoryKind = "device") -> Place | None:
     """None where other libraries could not use the memory, and for SYCL's, whose place needs dpctl."""
+    if kind not in device._places:
+        device._places[kind] = _find_place(device, kind)
+    return device._places[kind]
+
+
+def _find_place(device: Device, kind: MemoryKind) -> Place | None:
     driver, _, index = device.name.partition(":")
     if driver == "cuda":
         return (

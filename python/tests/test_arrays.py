@@ -86,6 +86,40 @@ def test_an_import_shares_and_keeps_its_source():
     assert source() is None
 
 
+def test_a_shape_that_was_seen_before_is_checked_again(host):
+    class Length:
+        value = 2
+
+        def __index__(self):
+            return self.value
+
+    stream, length = host.make_stream(), Length()
+    assert pl.Array((2, 3), "int8", stream).shape == pl.Array((length, 3), "int8", stream).shape == (2, 3)
+    length.value = 5
+    assert pl.Array((length, 3), "int8", stream).shape == (5, 3)
+    assert pl.Array(iter([np.array(2), 3]), np.dtype("f4"), stream).nbytes == 24
+    with pytest.raises(TypeError, match="float"):
+        pl.Array((2.0, 3), "int8", stream)
+    with pytest.raises(ValueError, match="none of"):
+        pl.Array((2, 3), ["int8"], stream)
+
+
+def test_a_copy_has_its_own_memory_and_lets_its_source_go(host):
+    class Named(pl.Array):
+        def __init__(self, *arguments, **options):
+            super().__init__(*arguments, **options)
+            self.name = "own"
+
+    stream, source = host.make_stream(), bytearray(b"ab")
+    arrays = [kind.copy_of(source, stream, label="copy") for kind in (pl.Array, Named)]
+    source[:] = b"longer"
+    assert [np.asarray(array).tobytes() for array in arrays] == [b"ab", b"ab"]
+    assert arrays[1].name == "own" and host.holders() == (pl.Holder("copy", 4, 2),)
+    assert np.asarray(pl.Array.copy_of(b"read-only", stream)).flags.writeable
+    with pytest.raises(TypeError, match="NoneType"):
+        pl.Array.copy_of(None, stream)
+
+
 def test_read_only_memory_stays_read_only():
     values = np.arange(3)
     values.flags.writeable = False
