@@ -1,7 +1,8 @@
-// The host's own sparse kernels against Eigen's, and the growth of a loop of transforms that never waits.
+// The host's own sparse kernels against Eigen's, the growth of a loop of transforms that never waits, and
+// small calls with their waits.
 //
 // Usage: bench_math_host [ROWS [OPERATIONS]]
-// OPERATIONS is a list such as "spmv,sptrsv,fft".
+// OPERATIONS is a list such as "spmv,sptrsv,fft,small".
 // PLIMSOLL_THREADS and OMP_NUM_THREADS set the threads of each side. With one each, it counts processor time,
 // which other programs disturb less.
 
@@ -209,6 +210,35 @@ void print_growth_of_transforms(const pl::Stream& stream) {
              count, length, pl::format_size(bench::status_bytes("VmHWM:") - before));
 }
 
+/// Times calls on 256 bytes, each with its wait, on a stream that is otherwise idle.
+void print_small_calls(const pl::Stream& stream) {
+  constexpr std::size_t size = 32;
+  constexpr int calls = 500;
+  std::vector<double> ordinary(size, 2);
+  pl::Array<double> x{stream.device(), size, stream};
+  pl::Array<double> y{stream.device(), size, stream};
+  math::Operation dot{stream.device(), math::dot<double>(size)};
+  double sum = 0;
+  fmt::print("| A small call with its wait | Microseconds (target 2) |\n|---|---|\n");
+  const auto time = [&](const char* name, const Work& call) {
+    const double seconds = bench::least_of(40, [&] {
+      return bench::seconds_of([&] {
+        for (int i = 0; i < calls; ++i) {
+          call();
+          stream.synchronize();
+        }
+      });
+    });
+    fmt::print("| {} | {:.2f} |\n", name, seconds * 1e6 / calls);
+  };
+  time("A copy from ordinary memory", [&] { stream.copy(x.data(), ordinary.data(), x.size_bytes()); });
+  time("A copy within the device", [&] { stream.copy(y.data(), x.data(), x.size_bytes()); });
+  time("`dot`", [&] { dot.run(stream, {.x = x, .y = y, .result = &sum}); });
+  if (sum != 4 * size) throw std::runtime_error{"dot: the result is wrong"};
+  time("An empty task, which goes to the stream's thread", [&] { stream.enqueue([] {}); });
+  fmt::print("\n");
+}
+
 }  // namespace
 
 int main(int argc, char** argv) try {
@@ -217,7 +247,8 @@ int main(int argc, char** argv) try {
   const std::string only = argc > 2 ? argv[2] : "";
   const pl::Stream stream = pl::Device::open("host").make_stream();
   if (is_listed("fft", only)) print_growth_of_transforms(stream);
-  if (only == "fft") return 0;
+  if (is_listed("small", only)) print_small_calls(stream);
+  if (only == "fft" || only == "small") return 0;
 
   // Then Eigen's results reuse their pages, as those in Plimsoll's heap do.
   mallopt(M_MMAP_MAX, 0);

@@ -56,6 +56,21 @@ void HostTaskQueue::push(std::function<void()>&& task) {
   pushed_.notify_one();
 }
 
+bool HostTaskQueue::run_if_idle(const std::function<void()>& task) noexcept {
+  std::unique_lock lock{mutex_};
+  if (reached_ != end_) return false;
+  ++end_;
+  is_lent_ = true;
+  lock.unlock();
+  task();
+  lock.lock();
+  is_lent_ = false;
+  ++reached_;
+  progressed_.notify_all();
+  if (!tasks_.empty()) pushed_.notify_one();
+  return true;
+}
+
 void HostTaskQueue::close() noexcept {
   const std::lock_guard lock{mutex_};
   closed_ = true;
@@ -84,7 +99,7 @@ void HostTaskQueue::work() {
   running_queue = this;
   std::unique_lock lock{mutex_};
   while (true) {
-    pushed_.wait(lock, [&] { return closed_ || !tasks_.empty(); });
+    pushed_.wait(lock, [&] { return tasks_.empty() ? closed_ : !is_lent_; });
     if (tasks_.empty()) return;
     auto task = std::move(tasks_.front());
     tasks_.pop_front();

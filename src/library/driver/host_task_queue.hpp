@@ -16,6 +16,9 @@ class HostTaskQueue : public std::enable_shared_from_this<HostTaskQueue> {
  public:
   /// If this throws, `task` is unchanged.
   void push(std::function<void()>&& task);
+  /// If the queue is idle, this runs `task` on the calling thread, as one of the queue's own. Otherwise it
+  /// returns false. The task must neither throw nor wait.
+  bool run_if_idle(const std::function<void()>& task) noexcept;
   /// The worker ends after the last task.
   void close() noexcept;
 
@@ -34,6 +37,8 @@ class HostTaskQueue : public std::enable_shared_from_this<HostTaskQueue> {
   std::uint64_t end_ = 0;
   std::uint64_t reached_ = 0;
   bool has_worker_ = false;
+  /// A caller of run_if_idle is running the current task, so the worker must not begin the next.
+  bool is_lent_ = false;
   bool closed_ = false;
 };
 

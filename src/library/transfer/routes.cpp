@@ -215,9 +215,11 @@ Route copy_by_best_route(const DeviceStream& stream, Place to, Place from, std::
     return place.is_on_device() && &place.device->driver() == &stream.driver();
   };
   if (to.host_reaches() && from.host_reaches()) {
-    // A runtime's own copy is far cheaper than its tasks.
-    if ((is_on_streams_device(to) || is_on_streams_device(from)) &&
-        stream.driver().capabilities().orders_pageable_copies) {
+    // A runtime's own copy is far cheaper than its tasks. The host's own driver reaches all that the host
+    // does, and may do a lone copy at once.
+    const Capabilities& can = stream.driver().capabilities();
+    if (((is_on_streams_device(to) || is_on_streams_device(from)) && can.orders_pageable_copies) ||
+        (can.runs_host_code && copies.size() == 1)) {
       copy_directly(stream, copies);
     } else {
       copy_in_task(stream, {copies.begin(), copies.end()});

@@ -4,6 +4,7 @@
 
 #include "library/device/access.hpp"
 #include "library/driver/host/host_copy.hpp"
+#include "library/driver/host/host_driver.hpp"
 #include "library/transfer/routes.hpp"
 #include "support/base/error.hpp"
 #include "support/base/scope_exit.hpp"
@@ -177,6 +178,8 @@ void fill_pattern(const DeviceStream& main, Target to, std::span<const std::uint
   const bool is_one_byte = std::ranges::count(pattern, pattern.front()) == std::ssize(pattern);
   const bool is_one_command = is_one_byte && place.is_on_device() && place.device == &main.device;
   if (place.host_reaches() && !is_one_command) {
+    const auto fill = [&] { fill_on_host(range, pattern); };
+    if (bytes <= most_bytes_of_short_work && run_if_idle(main.driver(), main.ref.handle, fill)) return;
     main.driver().enqueue(main.ref.handle, [range, kept = std::vector(pattern.begin(), pattern.end())] {
       fill_on_host(range, kept);
     });

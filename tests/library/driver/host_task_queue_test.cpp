@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <future>
+#include <plimsoll/array.hpp>
 
 #include "common/rig.hpp"
 #include "support/base/scope_exit.hpp"
@@ -76,6 +77,47 @@ TEST_F(StreamTasks, AForkedChildDoesNotWaitForItsParents) {
   waitpid(child, &status, 0);
   EXPECT_EQ(status, 0);
   EXPECT_TRUE(release_and_finish());
+}
+
+TEST(TaskQueue, LendsItsTurnOnlyWhileIdleAndHoldsLaterTasksBack) {
+  const auto queue = std::make_shared<detail::HostTaskQueue>();
+  std::vector<int> order;
+  const bool has_run = queue->run_if_idle([&] {
+    EXPECT_FALSE(queue->has_reached(queue->end()));
+    EXPECT_FALSE(queue->run_if_idle([&] { order.push_back(0); }));
+    queue->push([&] { order.push_back(2); });
+    queue->close();
+    std::this_thread::sleep_for(20ms);
+    order.push_back(1);
+  });
+  EXPECT_TRUE(has_run);
+  queue->wait_for(queue->end());
+  EXPECT_THAT(order, testing::ElementsAre(1, 2));
+}
+
+TEST(HostStream, DoesSmallWorkAtOnceOnlyWhileItIsIdle) {
+  const Stream stream = Device::open("host").make_stream();
+  Array<int> block{stream.device(), 1, stream};
+  int given = 1;
+  int taken = 0;
+  const auto pass_on = [&] {
+    stream.copy(block.data(), &given, sizeof given);
+    stream.copy(&taken, block.data(), sizeof taken);
+  };
+  stream.synchronize();
+  pass_on();
+  EXPECT_EQ(taken, 1);
+
+  std::promise<void> gate;
+  stream.enqueue([&, opened = gate.get_future().share()] {
+    opened.wait();
+    given = 2;
+  });
+  pass_on();
+  EXPECT_EQ(taken, 1);
+  gate.set_value();
+  stream.synchronize();
+  EXPECT_EQ(taken, 2);
 }
 
 }  // namespace

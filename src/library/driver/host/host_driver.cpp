@@ -202,10 +202,10 @@ class HostDriver : public Driver, public Pages, public Ipc {
     queue_of(stream)->push(std::move(task));
   }
   void fill(NativeStream stream, Range range, std::uint8_t value) override {
-    enqueue(stream, [=] { std::memset(pointer_to(range.address), value, range.bytes); });
+    run_in_order(stream, range.bytes, [=] { std::memset(pointer_to(range.address), value, range.bytes); });
   }
   void copy(NativeStream stream, const Copy& copy) override {
-    enqueue(stream, [=] { copy_on_host({&copy, 1}); });
+    run_in_order(stream, copy.total_bytes(), [=] { copy_on_host({&copy, 1}); });
   }
   bool gather(NativeStream stream, std::span<const Copy> copies) override {
     enqueue(stream, [list = std::vector(copies.begin(), copies.end())] { copy_on_host(list); });
@@ -213,6 +213,12 @@ class HostDriver : public Driver, public Pages, public Ipc {
   }
 
  private:
+  template <class Task>
+  void run_in_order(NativeStream stream, std::size_t bytes, const Task& task) {
+    if (bytes > most_bytes_of_short_work || !queue_of(stream)->run_if_idle(std::cref(task)))
+      enqueue(stream, task);
+  }
+
   void clear_poison(Range range) noexcept {
     if (has_poisoned_) set_poisoned(range, false);
   }
@@ -242,6 +248,10 @@ void list_host_devices(DeviceList& list) { list.devices.push_back(describe("host
 
 std::shared_ptr<Driver> open_host_device(unsigned index, bool map_pages) {
   return std::make_shared<HostDriver>(fmt::format("host:{}", index), map_pages);
+}
+
+bool run_if_idle(Driver& driver, NativeStream stream, const std::function<void()>& task) noexcept {
+  return dynamic_cast<HostDriver*>(&driver) != nullptr && queue_of(stream)->run_if_idle(task);
 }
 
 std::shared_ptr<Driver> open_private_system_device() { return std::make_shared<PrivatePageDriver>(); }

@@ -2,6 +2,7 @@
 #include <cstring>
 #include <string>
 
+#include "library/driver/host/host_driver.hpp"
 #include "library/math/host/libraries.hpp"
 #include "library/math/host/library_abi.hpp"
 #include "library/math/host/plans.hpp"
@@ -263,6 +264,14 @@ void plan_dense(TaskPlan& plan, const math::Description& d) {
   plan.add({is_lapack ? "lapacke" : "openblas"}, [blas, body = routine.body](const Call& call) {
     const std::lock_guard inside{blas_limiter()};
     (blas.*body)(call);
+  });
+  const bool is_on_vectors =
+      d.kind == math::Kind::dot || d.kind == math::Kind::nrm2 || d.kind == math::Kind::axpy;
+  if (!is_on_vectors || bytes_of(d.scalar, d.size) > most_bytes_of_short_work) return;
+  plan.allow_runs_at_once([blas, body = routine.body](const Call& call) {
+    const std::unique_lock inside{blas_limiter(), std::try_to_lock};
+    if (inside) (blas.*body)(call);
+    return inside.owns_lock();
   });
 }
 

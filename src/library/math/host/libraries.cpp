@@ -82,6 +82,13 @@ void CallLimiter::lock() noexcept {
   ++inside_;
 }
 
+bool CallLimiter::try_lock() noexcept {
+  const std::lock_guard held{mutex_};
+  const bool has_room = inside_ < places_ && closers_ == 0;
+  if (has_room) ++inside_;
+  return has_room;
+}
+
 void CallLimiter::unlock() noexcept {
   const std::lock_guard held{mutex_};
   if (--inside_ == 0) emptied_.notify_all();

@@ -16,6 +16,7 @@ class CallLimiter {
   explicit CallLimiter(std::size_t places) noexcept : places_{places} {}
 
   void lock() noexcept;
+  [[nodiscard]] bool try_lock() noexcept;
   void unlock() noexcept;
 
   /// Waits until nobody is inside.

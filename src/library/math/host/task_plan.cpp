@@ -1,5 +1,7 @@
 #include "library/math/host/task_plan.hpp"
 
+#include "library/driver/host/host_driver.hpp"
+
 namespace plimsoll::detail::host_math {
 
 void TaskPlan::add(math::Needs needs, Kernel kernel, Counter counter) {
@@ -8,6 +10,9 @@ void TaskPlan::add(math::Needs needs, Kernel kernel, Counter counter) {
 }
 
 void TaskPlan::run(std::size_t algorithm, const Call& call) {
+  bool has_run = false;
+  const auto try_to_run = [&] { has_run = try_kernel_(call); };
+  if (try_kernel_ && run_if_idle(driver_, call.stream, std::cref(try_to_run)) && has_run) return;
   driver_.enqueue(call.stream, [stages = stages_[algorithm], call] {
     if (!is_stopped(call.scan_result.get())) stages->kernel(call);
   });

@@ -21,6 +21,11 @@ class TaskPlan final : public Plan {
   explicit TaskPlan(Driver& driver) noexcept : driver_{driver} {}
 
   void add(math::Needs needs, Kernel kernel, Counter counter = {});
+  /// Lets a plan with one short algorithm run on the caller's thread while the stream is idle. `try_kernel`
+  /// does the work, or returns false where it would have to wait.
+  void allow_runs_at_once(std::function<bool(const Call&)> try_kernel) {
+    try_kernel_ = std::move(try_kernel);
+  }
   void run(std::size_t algorithm, const Call& call) override;
   std::int64_t count(std::size_t algorithm, const Call& call) override;
 
@@ -32,6 +37,7 @@ class TaskPlan final : public Plan {
 
   Driver& driver_;
   std::vector<std::shared_ptr<const Stages>> stages_;
+  std::function<bool(const Call&)> try_kernel_;
 };
 
 struct Interval {
