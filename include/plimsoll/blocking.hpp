@@ -27,9 +27,13 @@ PLIMSOLL_API void deallocate_blocking(const Device& device, void* pointer) noexc
 /// Frees memory that no queued work touches. Null does nothing. Misuse goes to the misuse handler.
 PLIMSOLL_API void deallocate_unused(const Device& device, void* pointer) noexcept;
 
-/// Frees on the stream, and drops its handle, on a thread of Plimsoll's. The caller queues nothing and takes
-/// no lock of the heap's. allocate_ready waits for such frees before it refuses. The pointer may be null.
-/// It leaves `stream` empty, so that the caller cannot be the last to drop it.
-PLIMSOLL_API void deallocate_soon(Stream& stream, void* pointer) noexcept;
+/// Does what allocate_ready does, for a container. Only deallocate_elements may free the result.
+[[nodiscard]] PLIMSOLL_API void* allocate_elements(const Device& device, std::size_t bytes,
+                                                   const AllocateOptions& options);
+
+/// Frees in the order of the stream. It frees at once if the stream is empty, or if SYCL's host tasks both
+/// allocate and free the block. Null does nothing. Misuse goes to the misuse handler.
+PLIMSOLL_API void deallocate_elements(const Device& device, const Stream& stream, void* pointer,
+                                      std::size_t bytes) noexcept;
 
 }  // namespace plimsoll::detail

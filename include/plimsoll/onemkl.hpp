@@ -9,6 +9,7 @@
 #include <plimsoll/math/vendor.hpp>
 #include <plimsoll/onemkl_memory.hpp>
 #include <plimsoll/sycl.hpp>
+#include <plimsoll/sycl_barrier.hpp>
 #include <string>
 #include <vector>
 
@@ -77,8 +78,7 @@ sycl::event with_scratchpad(const Stream& stream, std::int64_t size, Call&& call
   options.label = "oneMKL LAPACK scratchpad";
   Array<T> scratchpad{stream.device(), static_cast<std::size_t>(size), stream, options, site};
   // The memory is ours only from here on in the stream, and on a processor oneMKL heeds nothing but events.
-  const std::vector<sycl::event> ready{
-      queue.submit([](sycl::handler& group) { group.ext_oneapi_barrier(); })};
+  const std::vector<sycl::event> ready{detail::SyclBarriers{queue}.submit(queue)};
   sycl::event done = std::forward<Call>(call)(queue, scratchpad.data(), size, ready);
   deallocate(stream.device(), scratchpad.release(), done);
   return done;

@@ -8,7 +8,6 @@
 #include <plimsoll/blocking.hpp>
 #include <plimsoll/sycl.hpp>
 #include <string>
-#include <thread>
 #include <type_traits>
 #include <utility>
 
@@ -22,22 +21,12 @@ struct UsmSource {
         stream{queue.is_in_order() ? wrap_queue(device, queue) : Stream{}},
         properties{std::move(given_properties)},
         label{std::move(given_label)} {}
-  UsmSource(const UsmSource&) = delete;
-  UsmSource& operator=(const UsmSource&) = delete;
-  ~UsmSource() {
-    if (stream && !may_queue()) deallocate_soon(stream, nullptr);
-  }
-
-  /// Another thread may be the one for host tasks. If that queues a fence, it deadlocks with a thread that
-  /// waits for an event behind its task.
-  [[nodiscard]] bool may_queue() const noexcept { return std::this_thread::get_id() == maker; }
 
   Device device;
   /// It is empty unless the queue is in order. On any other, a fence would hold back unrelated work.
   Stream stream;
   sycl::property_list properties;
   std::string label;
-  std::thread::id maker = std::this_thread::get_id();
 };
 
 }  // namespace detail
@@ -47,8 +36,8 @@ struct UsmSource {
 /// at once.
 ///
 /// As for sycl::free, work on the elements must have finished before they are freed. The exception is work on
-/// the allocator's own queue, if that is in order. A free never waits. Every member is thread-safe. A
-/// host_task may free elements, but must not allocate any.
+/// the allocator's own queue, if that is in order, unless host tasks both allocate and free the elements. A
+/// free never waits for queued work. Every member is thread-safe, and may be called inside a host_task.
 template <class T, sycl::usm::alloc Kind, std::size_t Alignment = 0>
 class UsmAllocator {
   static_assert(Kind == sycl::usm::alloc::shared || Kind == sycl::usm::alloc::host,
@@ -86,22 +75,15 @@ class UsmAllocator {
     options.kind = Kind == sycl::usm::alloc::host ? MemoryKind::pinned : MemoryKind::managed;
     const std::size_t bytes = count > SIZE_MAX / sizeof(T) ? SIZE_MAX : count * sizeof(T);
     try {
-      return static_cast<T*>(detail::allocate_ready(device(), bytes, options));
+      return static_cast<T*>(detail::allocate_elements(device(), bytes, options));
     } catch (const OutOfMemory& error) {
       std::throw_with_nested(
           sycl::exception{sycl::make_error_code(sycl::errc::memory_allocation), error.what()});
     }
   }
 
-  void deallocate(T* elements, std::size_t /*count*/) const noexcept {
-    if (!source_->stream) {
-      detail::deallocate_unused(device(), elements);
-    } else if (source_->may_queue()) {
-      device().deallocate(elements, source_->stream);
-    } else {
-      Stream stream = source_->stream;
-      detail::deallocate_soon(stream, elements);
-    }
+  void deallocate(T* elements, std::size_t count) const noexcept {
+    detail::deallocate_elements(device(), source_->stream, elements, count * sizeof(T));
   }
 
   [[nodiscard]] const Device& device() const noexcept { return source_->device; }

@@ -20,7 +20,7 @@ if(output MATCHES "NEEDED[^\n]*(cuda|nvidia|sycl)")
   message(FATAL_ERROR "libplimsoll.so links to a vendor's library")
 endif()
 # These are what the public templates are made of.
-set(parts "Raw(Buffer|View)::|CommandGroup::|finish_host_copies|deallocate_(blocking|unused|soon)|allocate_ready|wait_for_all_work")
+set(parts "Raw(Buffer|View)::|CommandGroup::|finish_host_copies|deallocate_(blocking|unused|elements)|allocate_(ready|elements)|wait_for_all_work")
 string(REGEX REPLACE "plimsoll::detail::(${parts})" "" output "${output}")
 if(output MATCHES "DEFAULT +[0-9]+ plimsoll::detail::[^\n]*")
   message(FATAL_ERROR "libplimsoll.so exports an internal symbol: ${CMAKE_MATCH_0}")

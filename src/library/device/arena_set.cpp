@@ -2,6 +2,7 @@
 
 #include <plimsoll/size.hpp>
 
+#include "library/driver/runtime_task.hpp"
 #include "support/base/error.hpp"
 
 namespace plimsoll::detail {
@@ -99,7 +100,7 @@ std::size_t ArenaSet::collect(bool wait_for_work) {
   for (const auto& arena : all()) {
     if (arena->has_handle) continue;
     Statistics statistics = arena->group.statistics();
-    if (statistics.live_blocks == 0 && wait_for_work) {
+    if (statistics.live_blocks == 0 && wait_for_work && !is_in_runtime_task()) {
       arena->heap.drain();
       statistics = arena->group.statistics();
     }

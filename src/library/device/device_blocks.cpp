@@ -4,6 +4,7 @@
 
 #include "library/device/access.hpp"
 #include "library/device/block_lookup.hpp"
+#include "library/driver/runtime_task.hpp"
 #include "library/heap/refusal.hpp"
 #include "library/residency/pager.hpp"
 #include "support/base/error.hpp"
@@ -60,6 +61,7 @@ std::optional<NativeStream> DeviceCore::if_usable(const StreamRef& stream) const
 }
 
 std::optional<NativeStream> DeviceCore::stream_for_checks(const StreamRef& stream) {
+  if (is_in_runtime_task()) return std::nullopt;
   if (!stream.is_cache()) return if_usable(stream);
   if (driver_->is_gone() || !attempt([&] { driver_->wait_for_all_work(); })) return std::nullopt;
   return owned_streams_.idle().handle;
@@ -85,8 +87,9 @@ Address DeviceCore::place(Heap& heap, const Request& request, const StreamRef& s
   }
   const ActiveStream active = streams_.activate(stream);
   // A cache has no handle to hold back, and the heap takes that of a green context's default stream for none.
-  const bool can_hold_back =
-      stream.handle != nullptr && (!stream.is_unordered || driver_->capabilities().barriers_hold_all_work);
+  const bool can_hold_back = stream.handle != nullptr &&
+                             (!stream.is_unordered || driver_->capabilities().barriers_hold_all_work) &&
+                             (driver_->command_groups() == nullptr || !is_in_runtime_task());
   if (active.timeline && can_hold_back) return heap.allocate(request, active, timeout);
   Request without_waits = request;
   without_waits.may_wait_on_device = false;
@@ -250,12 +253,12 @@ void DeviceCore::deallocate_after(Address address, void* event) {
   if (event == nullptr)
     fail(ErrorCode::invalid_argument, "the event is null, so {:#x} stays allocated", address);
   const auto fence = driver_->wrap_event(event);
-  if (debugger_) fence->wait();
+  if (debugger_ && !is_in_runtime_task()) fence->wait();
   deallocate_slowly(address, owned_streams_.idle(), streams_.single_point(fence));
 }
 
 void DeviceCore::deallocate_after(Address address, const SyncPoints& work) {
-  if (debugger_) {
+  if (debugger_ && !is_in_runtime_task()) {
     // It checks and scrubs the block at once.
     work.refresh();
     for (const auto& [timeline, epoch] : work) timeline->wait(epoch);

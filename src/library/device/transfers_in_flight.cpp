@@ -5,6 +5,7 @@
 
 #include "library/device/user_task.hpp"
 #include "library/driver/host/host_copy.hpp"
+#include "library/driver/runtime_task.hpp"
 #include "support/os/fork.hpp"
 
 namespace plimsoll::detail {
@@ -29,7 +30,7 @@ TransfersInFlight& transfers_in_flight() {
 
 void finish_host_copies() noexcept {
   using namespace std::chrono_literals;
-  if (UserTask::is_on_this_thread()) return;
+  if (UserTask::is_on_this_thread() || is_in_runtime_task()) return;
   // Copies that stand still may be waiting for the very program that this error is meant for. That is likely
   // only behind one of its tasks. Otherwise it is more often a long kernel.
   const std::chrono::seconds longest_stall = UserTask::is_any_unfinished() ? 3s : 20s;

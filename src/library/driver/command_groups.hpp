@@ -1,5 +1,7 @@
 #pragma once
 
+#include "library/driver/driver.hpp"
+
 namespace plimsoll::detail {
 
 /// A driver has this interface if a program describes commands in functions that the runtime calls, as SYCL's
@@ -19,6 +21,19 @@ class CommandGroups {
   /// Names the event of the command that this thread has just queued. Until nulls are given, the thread's
   /// fences on that stream may use it, and so need no command of their own.
   virtual void offer_end(void* stream, void* event) noexcept = 0;
+  /// The runtime's scheduler may hold a submission up until a task of the program's has ended. This records a
+  /// fence of the same driver without waiting for that, so the fence may come after work that is queued
+  /// later.
+  virtual void record_soon(Fence& fence, void* stream) = 0;
 };
+
+/// Records a fence for a caller who may be inside a task of the runtime's, or holds a lock that one may need.
+inline void record_soon(Driver& driver, Fence& fence, NativeStream stream) {
+  if (CommandGroups* groups = driver.command_groups()) {
+    groups->record_soon(fence, stream);
+  } else {
+    fence.record(stream);
+  }
+}
 
 }  // namespace plimsoll::detail

@@ -22,4 +22,16 @@ void poll_until(IsOver is_over) {
   }
 }
 
+/// Does the same for no longer than `limit`, and returns the last answer.
+template <class IsOver>
+bool poll_within(std::chrono::milliseconds limit, IsOver is_over) {
+  const auto deadline = std::chrono::steady_clock::now() + limit;
+  bool answer = false;
+  poll_until([&] {
+    answer = is_over();
+    return answer || std::chrono::steady_clock::now() >= deadline;
+  });
+  return answer;
+}
+
 }  // namespace plimsoll::detail

@@ -3,7 +3,7 @@
 #include <mutex>
 #include <vector>
 
-#include "library/driver/driver.hpp"
+#include "library/driver/command_groups.hpp"
 #include "support/base/error.hpp"
 
 namespace plimsoll::detail {
@@ -15,7 +15,7 @@ class RetiredQueues {
   void add(Driver& driver, NativeStream stream, std::shared_ptr<void> queue) noexcept {
     attempt([&] {
       const auto end = driver.make_fence();
-      end->record(stream);
+      record_soon(driver, *end, stream);
       const std::lock_guard lock{mutex_};
       std::erase_if(queues_, [](const auto& entry) { return entry.first->is_done(); });
       queues_.emplace_back(end, std::move(queue));

@@ -3,12 +3,25 @@
 #include <algorithm>
 #include <thread>
 
+#include "library/driver/polling.hpp"
+#include "library/driver/runtime_task.hpp"
 #include "library/heap/fit_estimate.hpp"
 #include "library/heap/refusal.hpp"
 #include "support/base/error.hpp"
 #include "support/base/scope_exit.hpp"
 
 namespace plimsoll::detail {
+namespace {
+
+/// This is the wait of a task of the runtime's, which cannot tell whether the work is behind it.
+bool any_finishes_soon(const SyncPoints& work) {
+  return poll_within(std::chrono::seconds{2}, [&] {
+    work.refresh();
+    return std::ranges::any_of(work, &SyncPoint::is_finished);
+  });
+}
+
+}  // namespace
 
 void Retry::run(const Try& try_once) {
   for (;;) {
@@ -100,7 +113,11 @@ bool Retry::wait_for_queued_work(const SyncPoints& work, Lock& lock) {
   if (has_claim_) heap_.claim_unfinished(this, work);
   lock.unlock();
   if (work.empty() && ++empty_waits_ > 1) std::this_thread::sleep_for(empty_wait);
-  work.wait_for_any(heap_.driver);
+  if (!is_in_runtime_task()) {
+    work.wait_for_any(heap_.driver);
+  } else if (!work.empty() && !any_finishes_soon(work)) {
+    empty_waits_ = most_empty_waits;
+  }
   return true;
 }
 
@@ -109,7 +126,7 @@ bool Retry::ask_reclaimers(const Shortage& shortage, std::size_t used_bytes) {
   const auto ask = [&](Reclaimer* reclaimer) {
     if (reclaimer->kind() == Reclaimer::Kind::program) return ask_program(*reclaimer, shortage, used_bytes);
     const bool evicts = reclaimer->kind() == Reclaimer::Kind::eviction;
-    if (evicts && request_.is_capturing) return false;
+    if (evicts && (request_.is_capturing || is_in_runtime_task())) return false;
     if (reclaimer->reclaim(shortage, lacking != 0 ? lacking : request_.bytes)) return true;
     if (!evicts) return false;
     // Another thread may have evicted the last data meanwhile.
@@ -156,8 +173,13 @@ bool Retry::wait_for_a_free(std::uint64_t seen_wakes) {
 
 void Retry::refuse(const Shortage& shortage) {
   std::string advice{request_.block != nullptr ? options_.advice : ""};
-  for (Reclaimer* reclaimer : heap_.account.reclaimers()) {
-    if (std::string its = reclaimer->advice(); !its.empty()) advice = std::move(its);
+  if (is_in_runtime_task()) {
+    // A reclaimer's advice may need a lock whose holder waits for the task.
+    advice = "A host task gets no memory that was freed behind it in a queue, and spills no buffers";
+  } else {
+    for (Reclaimer* reclaimer : heap_.account.reclaimers()) {
+      if (std::string its = reclaimer->advice(); !its.empty()) advice = std::move(its);
+    }
   }
   throw OutOfMemory{shortage, describe({.heap = options_.name,
                                         .action = request_.action,

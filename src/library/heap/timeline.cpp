@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "library/driver/command_groups.hpp"
 #include "support/base/error.hpp"
 
 namespace plimsoll::detail {
@@ -71,7 +72,7 @@ void Timeline::fence_open_epoch() {
     const auto fence = take_fence();
     // The epoch ends first, so every free that carries it was queued before the record.
     const Epoch epoch = open_++;
-    fence->record(stream_);
+    record_soon(*driver_, *fence, stream_);
     // Another thread may just have begun a capture, and a captured event must never be queried.
     if (!driver_->is_capturing(stream_)) push_fence({epoch, fence, fence.get()});
   } else if (raw_fence_covers_) {

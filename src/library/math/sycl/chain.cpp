@@ -25,14 +25,8 @@ void Chain::finish() {
   }
 }
 
-// SyclQueue says why it is not ext_oneapi_submit_barrier.
 void Chain::add_barrier() {
-  then([&](const Events& after) {
-    return queue_.submit([&](sycl::handler& group) {
-      group.depends_on(after);
-      group.ext_oneapi_barrier();
-    });
-  });
+  then([&](const Events& after) { return static_cast<SyclQueue&>(queue_).barrier(after); });
 }
 
 void Chain::copy(void* to, const void* from, std::size_t bytes) {

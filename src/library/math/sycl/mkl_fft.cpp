@@ -68,11 +68,7 @@ class Transform {
   /// oneMKL writes tables into the workspace, with kernels that wait only for the descriptor's queue. So that
   /// queue first waits until the memory is ours.
   void attach(std::byte* state, const Events& after) {
-    sycl::queue& queue = *queue_;
-    queue.submit([&](sycl::handler& group) {
-      group.depends_on(after);
-      group.ext_oneapi_barrier();
-    });
+    queue_->barrier(after);
     descriptor_.set_workspace(reinterpret_cast<Real*>(state));
   }
 

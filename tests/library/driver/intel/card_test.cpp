@@ -69,6 +69,13 @@ TEST_F(IntelCard, FencesLeaveTheEventOfTheProgramsBarrierValid) {
   }
 }
 
+TEST_F(IntelCard, ADotLeavesTheProgramsBarriersValid) {
+  math::Operation dot{device_, math::dot<float>(100'000)};
+  Array<float> x{device_, 100'000, stream_};
+  Array<float> sum{device_, 1, stream_};
+  expect_kept_barriers_to_survive([&] { dot.run(stream_, {.x = x, .y = x, .result = sum}); });
+}
+
 TEST_F(IntelCard, ALackOfAddressesIsOutOfMemoryAndPasses) {
   // A heap reserves its addresses once, so this needs one that has none yet.
   const sycl::queue own{sycl::context{queue().get_device()}, queue().get_device()};

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include <chrono>
+#include <functional>
 #include <plimsoll/onemkl.hpp>
 #include <thread>
 
@@ -40,6 +41,33 @@ class OnSycl : public testing::Test {
   }
 
   [[nodiscard]] sycl::queue& queue() const { return *static_cast<sycl::queue*>(stream_.native()); }
+
+  /// Runs `work` right after a barrier of the program's, and right before another, whose events are kept
+  /// meanwhile. The runtime aborts at the last waits if it has released either event too often.
+  void expect_kept_barriers_to_survive(const std::function<void()>& work) {
+    const auto barrier = [&] {
+      return queue().submit([](sycl::handler& group) { group.ext_oneapi_barrier(); });
+    };
+    Array<std::byte> block{device_, 256, stream_};
+    const auto use_events = [&] { queue().memset(block.data(), 0, 4).wait(); };
+    for (int round = 0; round < 20; ++round) {
+      // What the runtime shares and releases depends on whether it has seen a barrier complete.
+      const bool waits = round >= 10;
+      use_events();
+      sycl::event before = barrier();
+      if (waits) before.wait();
+      work();
+      sycl::event after = barrier();
+      if (waits) after.wait();
+      stream_.synchronize();
+      for (int turn = 0; turn < 4; ++turn) {
+        device_.trim();
+        use_events();
+      }
+      before.wait();
+      after.wait();
+    }
+  }
 
   using Card = sycl::ext::oneapi::experimental::architecture;
   [[nodiscard]] bool is(Card card) const { return queue().get_device().ext_oneapi_architecture_is(card); }

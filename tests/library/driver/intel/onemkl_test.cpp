@@ -2,6 +2,7 @@
 // card its other calls allocate too, and nothing is computed.
 
 #include <future>
+#include <list>
 #include <oneapi/mkl/blas.hpp>
 #include <oneapi/mkl/spblas.hpp>
 #include <random>
@@ -277,6 +278,18 @@ TEST_F(OnemklEverywhere, ADescriptorsMemoryWaitsForItsQueuedTransforms) {
   EXPECT_EQ(held_by("oneMKL"), 0U);
   EXPECT_GE(device_.statistics().waiting_bytes, bytes);
   intel_simulation().is_busy = false;
+}
+
+TEST_F(OnemklEverywhere, TheEndOfADescriptorLeavesTheProgramsBarriersValid) {
+  if (!device_.info().is_gpu) return;  // On a processor a transform takes no USM.
+  onemkl::use_heap(device_);
+  std::list<Transform> transforms;
+  expect_kept_barriers_to_survive([&] {
+    if (transforms.empty()) {
+      while (transforms.size() < 5) transforms.emplace_back(100'003).commit(queue());
+    }
+    transforms.pop_back();
+  });
 }
 
 }  // namespace

@@ -651,6 +651,120 @@ TEST_F(UsmAllocator, LetsAHostTaskDestroyAContainerWhileTheProgramWaitsForAnEven
   }
 }
 
+/// Runs work in a host task while the calling thread waits for a command behind that task. DPC++ then lets
+/// nobody queue anything. The budget has room for one block of 8 MiB, and not for two.
+class InAHostTask : public UsmAllocator {
+ protected:
+  using Bytes = std::vector<char, SharedAllocator<char>>;
+
+  void SetUp() override {
+    UsmAllocator::SetUp();
+    if (IsSkipped()) return;
+    result_.resize(1);
+    device_.set_budget(device_.statistics().held_bytes + 12_MiB);
+  }
+  void TearDown() override { device_.set_budget(former_budget_); }
+
+  /// `meanwhile` runs on the calling thread, after the task has been queued and before its work.
+  void run(
+      sycl::queue queue, const std::function<void()>& work, const std::function<void()>& meanwhile = [] {}) {
+    std::promise<void> start;
+    const sycl::event task = queue.submit([&](sycl::handler& group) {
+      group.host_task([&] {
+        start.get_future().wait();
+        std::this_thread::sleep_for(10ms);
+        EXPECT_NO_THROW(work());
+      });
+    });
+    meanwhile();
+    sycl::event behind = queue.memset(result_.data(), 0, 1, task);
+    start.set_value();
+    behind.wait();
+  }
+
+  sycl::queue queue_ = private_queue(in_order);
+  sycl::queue unordered_{queue_.get_context(), queue_.get_device()};
+  pl::Device device_ = pl::open_device(queue_);
+  pl::Stream stream_ = pl::wrap_queue(device_, queue_);
+  std::size_t former_budget_ = device_.budget_bytes();
+  Bytes result_{queue_};
+};
+
+TEST_F(InAHostTask, ContainersComeGrowAndGo) {
+  for (const sycl::queue& queue : {queue_, unordered_}) {
+    const SharedAllocator<char> outside{queue};
+    Bytes{4_KiB, 0, outside}.clear();
+    run(queue, [&] {
+      for (int round = 0; round < 4; ++round) Bytes{outside}.reserve(8_MiB);
+      Bytes grown{sycl::queue{queue.get_context(), queue.get_device(), in_order}};
+      while (grown.size() < 1_MiB) grown.resize((2 * grown.size()) + 1, 7);
+      EXPECT_EQ(grown.front(), 7);
+    });
+  }
+}
+
+TEST_F(InAHostTask, AContainerGetsWhatWasFreedBeforeTheTask) {
+  const SharedAllocator<char> allocator{queue_};
+  Bytes{allocator}.reserve(8_MiB);
+  run(queue_, [&] { Bytes{allocator}.reserve(8_MiB); });
+}
+
+TEST_F(InAHostTask, BlocksComeWhileOtherStreamsHaveFreeOnes) {
+  device_.set_budget(former_budget_);
+  const pl::Stream unordered = pl::wrap_queue(device_, unordered_);
+  const pl::Stream other = device_.make_stream();
+  for (const pl::Stream& stream : {stream_, unordered}) {
+    device_.deallocate(device_.allocate(2_MiB, stream), stream);
+    run(pl::queue_of(stream), [&] {
+      for (const pl::Stream& on : {other, unordered, device_.default_stream(), device_.make_stream()})
+        device_.deallocate(device_.allocate(2_MiB, on), on);
+    });
+  }
+}
+
+TEST_F(InAHostTask, MemoryThatWasFreedBehindTheTaskIsRefused) {
+  const pl::Stream other = device_.make_stream();
+  void* const block = device_.allocate(8_MiB, stream_);
+  const auto request = [&] {
+    try {
+      device_.deallocate(device_.allocate(8_MiB, other), other);
+      ADD_FAILURE() << "the block was granted";
+    } catch (const pl::OutOfMemory& error) {
+      EXPECT_NE(std::string{error.what()}.find("A host task"), std::string::npos) << error.what();
+    }
+  };
+  run(queue_, request, [&] { device_.deallocate(block, stream_); });
+  device_.deallocate(device_.allocate(8_MiB, other), other);
+}
+
+TEST_F(InAHostTask, AClosedArenaAndIdleBuffersAreNotWaitedFor) {
+  device_.set_spilling(true, {.notice = false});
+  auto buffer = pl::Buffer<char>::uninitialized(4_MiB, stream_);
+  buffer.write(stream_).close();
+  std::optional<pl::Arena> arena = device_.reserve(4_MiB);
+  void* const block = device_.allocate(1_MiB, stream_, {.arena = &*arena});
+  run(
+      queue_, [&] { EXPECT_THROW(static_cast<void>(device_.allocate(6_MiB, stream_)), pl::OutOfMemory); },
+      [&] {
+        device_.deallocate(block, stream_);
+        arena.reset();
+      });
+  device_.set_spilling(false);
+}
+
+TEST_F(InAHostTask, ABlockComesWhileAnotherThreadRecordsTheHeapsFences) {
+  const pl::Stream other = device_.make_stream();
+  const pl::Stream unordered = pl::wrap_queue(device_, unordered_);
+  device_.deallocate(device_.allocate(4_MiB, unordered), unordered);
+  std::future<void> neighbour;
+  run(queue_, [&] {
+    neighbour =
+        std::async(std::launch::async, [&] { device_.deallocate(device_.allocate(4_MiB, other), other); });
+    std::this_thread::sleep_for(50ms);
+    Bytes{queue_}.reserve(2_MiB);
+  });
+}
+
 TEST(SyclBuffers, OneThatTookAVectorOwnsItAndIsCharged) {
   sycl::queue queue = private_queue();
   const pl::Device device = pl::open_device(queue);

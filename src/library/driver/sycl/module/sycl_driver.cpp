@@ -6,6 +6,7 @@
 #include "library/driver/command_groups.hpp"
 #include "library/driver/peers.hpp"
 #include "library/driver/retired_queues.hpp"
+#include "library/driver/sycl/module/sycl_fence.hpp"
 #include "library/driver/sycl/module/sycl_pages.hpp"
 #include "library/driver/sycl/module/sycl_place.hpp"
 #include "library/driver/sycl/module/sycl_queue.hpp"
@@ -128,6 +129,8 @@ class SyclDriver final : public Driver, public Pages, public Peers, public Comma
     if (auto last = queues_.drop(stream)) retired_.add(*this, stream, std::move(last));
   }
 
+  // There is no is_idle, as DPC++ 2025.3 cannot safely say whether a queue is empty: see SyclBarriers.
+
   NativeStream default_stream() override { return default_queue_->handle(); }
 
   // These three may be given a queue of the caller's that has not been adopted.
@@ -248,6 +251,9 @@ class SyclDriver final : public Driver, public Pages, public Peers, public Comma
   void expect_group(bool is_expected) noexcept override { sycl_runtime::is_group_expected = is_expected; }
   void offer_end(void* stream, void* event) noexcept override {
     offered_end = {stream, static_cast<const sycl::event*>(event)};
+  }
+  void record_soon(Fence& fence, void* stream) override {
+    static_cast<SyclFence&>(fence).record_soon(stream);
   }
   void refuse_unexpected_group() override {
     if (!is_gone()) idle_queue_->refuse_unexpected_group("open a view");

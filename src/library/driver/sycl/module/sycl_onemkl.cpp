@@ -9,6 +9,7 @@
 #include <list>
 #include <map>
 #include <mutex>
+#include <plimsoll/sycl_barrier.hpp>
 #include <set>
 #include <sycl/detail/sycl_mem_obj_allocator.hpp>
 #include <sycl/queue.hpp>
@@ -104,10 +105,8 @@ void free_usm(void* block, const Place& place, Location location) {
 /// destroyed, and Intel's driver then keeps the memory for the transforms that are still queued.
 void free_dft_usm(void* block, const sycl::queue& queue, Location location) {
   const auto last_use = [copy = queue]() mutable -> std::shared_ptr<void> {
-    return sycl_runtime::checked("queue a barrier", [&] {
-      return sycl_runtime::own<sycl::event>(
-          copy.submit([](sycl::handler& group) { group.ext_oneapi_barrier(); }));
-    });
+    return sycl_runtime::checked(
+        "queue a barrier", [&] { return sycl_runtime::own<sycl::event>(SyclBarriers{copy}.submit(copy)); });
   };
   if (!allocator.load()->free(block, last_use)) call_original<free_dft_usm>(block, queue, location);
 }

@@ -1,9 +1,7 @@
 #include "library/driver/sycl/module/sycl_queue.hpp"
 
-#include <array>
 #include <atomic>
 #include <cstdio>
-#include <sycl/platform.hpp>
 #include <sycl/properties/queue_properties.hpp>
 
 #include "library/driver/polling.hpp"
@@ -22,11 +20,6 @@ std::string message_of(const std::exception_ptr& error) {
   } catch (...) {
     return "an exception of unknown type";
   }
-}
-
-bool is_on_first_level_zero_adapter(const sycl::queue& queue) {
-  return queue.get_backend() == sycl::backend::ext_oneapi_level_zero &&
-         !queue.get_device().get_platform().get_info<sycl::info::platform::name>().ends_with("V2");
 }
 
 /// Stands for a command that may not have been sent off yet. To do that at once would wake a thread of the
@@ -98,26 +91,7 @@ SyclQueue::SyclQueue(const sycl::queue& theirs)
       id_{++last_queue_id},
       is_ordered_{theirs.is_in_order()},
       is_on_cpu_{theirs.get_device().is_cpu()},
-      shares_barrier_events_{is_ordered_ && is_on_first_level_zero_adapter(theirs)} {}
-
-// DPC++'s first adapter for Level Zero drops two references for each release of a completed barrier's event.
-// So if a barrier of ours shared one with the program's, a wait for that would abort. On an in-order queue
-// any command is a barrier, and the event of a copy is safe to share.
-void SyclQueue::make_barrier(sycl::handler& group) const {
-  static constinit std::array<std::byte, 2> unused{};
-  if (shares_barrier_events_) {
-    group.memcpy(&unused.front(), &unused.back(), 1);
-  } else {
-    group.ext_oneapi_barrier();
-  }
-}
-
-// The shortcut ext_oneapi_submit_barrier first asks whether the queue is empty. In DPC++ 2025.3 that
-// question, which is why the driver has no is_idle either, reads an event that another thread's submission
-// may be freeing.
-sycl::event SyclQueue::barrier() {
-  return submit([&](sycl::handler& group) { make_barrier(group); });
-}
+      barriers_{theirs} {}
 
 // An in-order queue answers with a new marker, which takes a third of a barrier's time. Behind a host_task it
 // answers with its last command, which then has a wait list. That will not do: an empty command group there
@@ -131,12 +105,20 @@ std::optional<sycl::event> SyclQueue::native_end() {
   });
 }
 
-SyclEvent SyclQueue::mark() {
-  std::optional<sycl::event> end = native_end();
-  if (!end) end = sycl_runtime::queuing("queue a barrier", [&] { return barrier(); });
-  auto event = sycl_runtime::own<sycl::event>(std::move(*end));
+SyclEvent SyclQueue::flushed(sycl::event end) {
+  auto event = sycl_runtime::own<sycl::event>(std::move(end));
   flush();
   return event;
+}
+
+SyclEvent SyclQueue::native_mark() {
+  std::optional<sycl::event> end = native_end();
+  return end ? flushed(std::move(*end)) : nullptr;
+}
+
+SyclEvent SyclQueue::mark() {
+  if (SyclEvent event = native_mark()) return event;
+  return flushed(sycl_runtime::queuing("queue a barrier", [&] { return barrier(); }));
 }
 
 SyclEvent SyclQueue::offered_mark() {
@@ -187,13 +169,7 @@ std::shared_ptr<Fence> SyclQueue::fence_last_command(const SharedPlace& place) {
 
 void SyclQueue::hold_until(const sycl::event& event) {
   forget_last_command();
-  sycl_runtime::queuing("queue a wait", [&] {
-    // A barrier's own wait list would block the caller while the event is held up behind a host_task.
-    submit([&](sycl::handler& group) {
-      group.depends_on(event);
-      make_barrier(group);
-    });
-  });
+  sycl_runtime::queuing("queue a wait", [&] { barrier({event}); });
 }
 
 void SyclQueue::seal(const SyclEvent& enough) {
@@ -231,27 +207,6 @@ void SyclQueue::report_failure() {
   if (const auto message = std::exchange(failure_->message, std::nullopt)) {
     fail(ErrorCode::driver_failure, "work on a SYCL queue failed: {}", *message);
   }
-}
-
-void SyclFence::record(NativeStream stream) {
-  SyclEvent event;
-  if (!sycl_runtime::is_gone()) {
-    SyclQueue& queue = queue_behind(stream, *default_queue_);
-    event = queue.offered_mark();
-    if (!event) {
-      // The fence would come before the group's command, which the caller may think of as queued.
-      idle_queue_->refuse_unexpected_group("mark the end of a stream's work");
-      event = queue.mark();
-    }
-  }
-  const std::lock_guard lock{mutex_};
-  event_.swap(event);
-}
-
-SyclEvent SyclFence::event() const {
-  if (sycl_runtime::is_gone()) return nullptr;
-  const std::lock_guard lock{mutex_};
-  return event_;
 }
 
 }  // namespace plimsoll::detail

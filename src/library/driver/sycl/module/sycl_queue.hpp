@@ -3,6 +3,7 @@
 #include <functional>
 #include <mutex>
 #include <optional>
+#include <plimsoll/sycl_barrier.hpp>
 #include <sycl/queue.hpp>
 #include <thread>
 #include <vector>
@@ -12,6 +13,8 @@
 #include "library/driver/sycl/module/sycl_runtime.hpp"
 
 namespace plimsoll::detail {
+
+class QueueMarker;
 
 /// A point in a queue's work.
 using SyclEvent = std::shared_ptr<sycl::event>;
@@ -32,8 +35,19 @@ class SyclQueue : public sycl::queue, public std::enable_shared_from_this<SyclQu
   [[nodiscard]] std::uint64_t id() const noexcept { return id_; }
   [[nodiscard]] bool is_ordered() const noexcept { return is_ordered_; }
 
+  /// See SyclBarriers::submit. It throws SYCL's own exceptions.
+  sycl::event barrier(const std::vector<sycl::event>& after = {}) { return barriers_.submit(*this, after); }
   /// Comes after all earlier work and before all later work, and happens without anyone waiting for it.
   [[nodiscard]] SyclEvent mark();
+  /// Returns a mark that needs neither a barrier nor DPC++'s scheduler, or null if the queue has none to
+  /// give.
+  [[nodiscard]] SyclEvent native_mark();
+  /// Returns what `make` gave at the first call.
+  template <class Make>
+  [[nodiscard]] QueueMarker& marker(Make make) {
+    std::call_once(has_marker_, [&] { marker_ = make(); });
+    return *marker_;
+  }
   /// Returns the offered end of this thread in place of a mark, or null if there is none that will do.
   [[nodiscard]] SyclEvent offered_mark();
   /// Blocks until all earlier work has finished, or throws if the place's device has hung.
@@ -82,17 +96,15 @@ class SyclQueue : public sycl::queue, public std::enable_shared_from_this<SyclQu
     std::optional<std::string> message;
   };
 
-  void make_barrier(sycl::handler& group) const;
-  sycl::event barrier();
   /// Returns an event that the back end has for all work so far, if one can be had without a barrier.
   std::optional<sycl::event> native_end();
+  SyclEvent flushed(sycl::event end);
   void set_last_command(std::optional<sycl::event> event);
 
   std::uint64_t id_;
   bool is_ordered_;
   bool is_on_cpu_;
-  /// The back end gives a barrier the event of the command before it.
-  bool shares_barrier_events_;
+  SyclBarriers barriers_;
   std::mutex last_command_mutex_;
   std::optional<sycl::event> last_command_;
   std::thread::id last_commands_thread_;
@@ -101,6 +113,8 @@ class SyclQueue : public sycl::queue, public std::enable_shared_from_this<SyclQu
   std::mutex stalled_mutex_;
   /// The barrier at which `seal` last gave way. Until it has happened, to wait again would be in vain.
   SyclEvent stalled_;
+  std::once_flag has_marker_;
+  std::shared_ptr<QueueMarker> marker_;
 };
 
 /// See CommandGroups::offer_end.
@@ -109,32 +123,6 @@ struct OfferedEnd {
   const sycl::event* event = nullptr;
 };
 inline thread_local OfferedEnd offered_end;
-
-class SyclFence final : public Fence {
- public:
-  /// `idle_queue` is one for SyclQueue::refuse_unexpected_group.
-  SyclFence(SharedPlace place, std::shared_ptr<SyclQueue> default_queue,
-            std::shared_ptr<SyclQueue> idle_queue, SyclEvent event = nullptr)
-      : place_{std::move(place)},
-        default_queue_{std::move(default_queue)},
-        idle_queue_{std::move(idle_queue)},
-        event_{std::move(event)} {}
-
-  void record(NativeStream stream) override;
-  [[nodiscard]] bool is_done() const override { return has_happened(event(), place_.get()); }
-  void wait() const override { wait_for(event(), place_.get()); }
-
-  [[nodiscard]] const SharedPlace& place() const noexcept { return place_; }
-  /// Null before the first record.
-  [[nodiscard]] SyclEvent event() const;
-
- private:
-  SharedPlace place_;
-  std::shared_ptr<SyclQueue> default_queue_;
-  std::shared_ptr<SyclQueue> idle_queue_;
-  mutable std::mutex mutex_;
-  SyclEvent event_;
-};
 
 /// The null stream stands for the default one.
 inline SyclQueue& queue_behind(NativeStream stream, SyclQueue& default_queue) noexcept {
