@@ -20,9 +20,9 @@ thread_local const Timeline* users_timeline = nullptr;
 ByteIntervals BufferCore::stale_in(const Replica& replica, ByteInterval interval) const {
   ByteIntervals stale;
   for (const Replica& other : replicas_) {
-    if (&other != &replica) stale += other.valid & interval;
+    if (&other != &replica) boost::icl::add_intersection(stale, other.valid, interval);
   }
-  return stale -= replica.valid & interval;
+  return stale -= replica.valid;
 }
 
 ByteIntervals BufferCore::only_in(const Replica& replica) const {
@@ -138,7 +138,8 @@ std::optional<Advice> BufferCore::update(Replica& to, ByteIntervals wanted, Move
   std::optional<Advice> advice;
   // The host's replicas come first, and are one hop from anywhere.
   for (Replica& from : replicas_) {
-    const ByteIntervals part = &from != &to ? wanted & from.valid : ByteIntervals{};
+    ByteIntervals part;
+    if (&from != &to) boost::icl::add_intersection(part, from.valid, wanted);
     if (part.empty()) continue;
     move(to, from, part, move_streams);
     wanted -= part;
