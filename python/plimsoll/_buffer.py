@@ -4,7 +4,7 @@ import math
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import TypeVar, TypeVarTuple
 
 from . import _core, _dpctl
 from ._array import View, end_of_copy, make_array
@@ -14,15 +14,18 @@ from ._layout import Layout, Shape, Shaped, layout_named
 from ._places import HOST, is_sycl, place_of
 
 _READ, _WRITE, _READ_WRITE = 1, 2, 3
+_Arguments = TypeVarTuple("_Arguments")
 _Result = TypeVar("_Result")
 
 
-def _caller() -> tuple[str, int]:
-    """The nearest line outside this file, for errors and advice."""
-    frame = sys._getframe()
-    while frame.f_back is not None and frame.f_globals is globals():
-        frame = frame.f_back
-    return frame.f_code.co_filename.encode(errors="replace").decode(), frame.f_lineno or 0
+def _caller(depth: int = 2) -> tuple[str, int]:
+    """The line that is so many calls above this one, for errors and advice."""
+    try:
+        frame = sys._getframe(depth)
+    except ValueError:  # No Python code made the call.
+        frame = sys._getframe(depth - 1)
+    name = frame.f_code.co_filename
+    return name if name.isascii() else name.encode(errors="replace").decode(), frame.f_lineno or 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,15 +96,15 @@ class Buffer(Shaped):
 
     def prefetch(self, stream: Stream, part: slice | None = None) -> None:
         """Starts the move to the stream's device now."""
-        self._use(lambda: self._core.prefetch(lasting_core_of(stream), self._select(part)[1], _caller()))
+        self._use(self._core.prefetch, lasting_core_of(stream), self._select(part)[1], _caller())
 
     def prefetch_host(self, part: slice | None = None) -> None:
         """Starts the move to the host now."""
-        self._use(lambda: self._core.prefetch(None, self._select(part)[1], _caller()))
+        self._use(self._core.prefetch, None, self._select(part)[1], _caller())
 
     def evict(self, device: Device) -> None:
         """Frees its memory on a device, after saving what is only there. No view may be open there."""
-        self._use(lambda: self._core.evict(device._core))
+        self._use(self._core.evict, device._core)
 
     def pin(self) -> None:
         """Keeps it from being spilled."""
@@ -131,9 +134,9 @@ class Buffer(Shaped):
         layout = Layout.of((len(rows), *self.shape[1:]), self._layout.element)
         return layout, (rows.start * math.prod(self.shape[1:]), layout.size)
 
-    def _use(self, call: Callable[[], _Result]) -> _Result:
+    def _use(self, call: Callable[[*_Arguments], _Result], *arguments: *_Arguments) -> _Result:
         try:
-            return call()
+            return call(*arguments)
         except (Error, OutOfMemory) as error:
             may_pass = isinstance(error, OutOfMemory) or error.code == ErrorCode.VIEW_CONFLICT
             if not may_pass or not self._sycl_devices or not _dpctl.is_loaded():
@@ -141,15 +144,15 @@ class Buffer(Shaped):
         # dpnp keeps a deleted array, and so its view, until the work on it has finished.
         for device in tuple(self._sycl_devices):
             device.synchronize()
-        return call()
+        return call(*arguments)
 
     def _open(self, stream: Stream | None, intent: int, part: slice | None) -> View:
         layout, elements = self._select(part)
         core = None if stream is None else stream._core
         if stream is not None and is_sycl(stream):
             self._sycl_devices.add(stream.device)
-        memory = self._use(lambda: self._core.open(core, intent, elements, _caller()))
-        place = HOST if stream is None else place_of(stream.device)
+        memory = self._use(self._core.open, core, intent, elements, _caller(3))
+        place = HOST if stream is None else place_of(stream._device)
         return View(make_array(memory, layout, stream, place, intent == _READ))
 
     def __repr__(self) -> str:

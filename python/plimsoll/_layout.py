@@ -93,12 +93,15 @@ class Layout(NamedTuple):
 
     @property
     def size(self) -> int:
-        return math.prod(self.shape)
+        return self.size_bytes // self.element.size_bytes
 
     @property
     def strides(self) -> list[int]:
         """In elements."""
-        return [math.prod(self.shape[axis + 1 :]) for axis in range(len(self.shape))]
+        strides = [1] * len(self.shape)
+        for axis in range(len(strides) - 1, 0, -1):
+            strides[axis - 1] = strides[axis] * self.shape[axis]
+        return strides
 
     @property
     def typestr(self) -> str:

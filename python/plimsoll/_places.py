@@ -35,7 +35,7 @@ def _find_place(device: Device, kind: MemoryKind) -> Place | None:
 
 
 def is_sycl(stream: Stream) -> bool:
-    return stream.device.name.startswith("sycl:")
+    return stream._device._info.name.startswith("sycl:")
 
 
 def sycl_place_of(stream: Stream) -> Place:
