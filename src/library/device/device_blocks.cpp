@@ -156,7 +156,7 @@ Address DeviceCore::resize(Address address, std::size_t bytes, const StreamRef& 
   if (debugger_ || is_inherited() || bytes > cap_bytes_) return 0;
   const Request request = request_for(bytes, {.label = label}, heap_);
   const auto old = recorder_ != nullptr ? heap_.block_around(address) : std::nullopt;
-  if (!old) return heap_.resize(address, request);
+  if (!old) return heap_.resize(address, request, stream.id);
 
   // The free is recorded first, because another thread may get the old address at once.
   recorder_->record(event(Event::Kind::free, address, stream));
@@ -167,7 +167,7 @@ Address DeviceCore::resize(Address address, std::size_t bytes, const StreamRef& 
     recorder_->record(made);
   };
   try {
-    const Address resized = heap_.resize(address, request);
+    const Address resized = heap_.resize(address, request, stream.id);
     note(Event::Kind::allocate, resized != 0 ? Heap::LiveBlock{{resized, bytes}, request.label} : *old);
     return resized;
   } catch (const OutOfMemory&) {

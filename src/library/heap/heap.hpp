@@ -76,7 +76,7 @@ class Heap {
   /// Changes a block's size without holding it twice, and returns its address, which may be another. The heap
   /// must have the host's private pages, and no queued work. It returns zero if the caller should copy the
   /// block to a new one instead, and throws OutOfMemory with the block unchanged.
-  Address resize(Address address, const Request& request);
+  Address resize(Address address, const Request& request, std::uint64_t stream_id);
 
   /// Returns the id of the stream whose subheap has the block, which is zero if that stream is gone.
   [[nodiscard]] std::optional<std::uint64_t> stream_of(Address address);

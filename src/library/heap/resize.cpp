@@ -8,7 +8,7 @@
 namespace plimsoll::detail {
 namespace {
 
-/// Makes one try, with the group's mutex and all subheaps locked.
+/// Makes one try. `run` needs the group's mutex and all subheaps' locks, and `stay` only that of the block's.
 class Resize {
  public:
   Resize(HeapState& heap, Subheap& subheap, Node& block, const Request& request) noexcept
@@ -18,7 +18,8 @@ class Resize {
   Outcome run(std::size_t ceiling_bytes) {
     if (stay()) return Outcome::granted();
     take_common_ranges();
-    if (stay() || move_to_roomy_range() || request_.size_class != SizeClass::large) return Outcome::granted();
+    if (stay() || move_to_roomy_range() || !keeps_class() || request_.size_class != SizeClass::large)
+      return Outcome::granted();
 
     const std::size_t demand_bytes = heap_.subheaps.live_bytes() - block_.range.bytes + request_.bytes;
     const Footprint::Limits limits = heap_.footprint.limits(demand_bytes, false, false);
@@ -42,6 +43,14 @@ class Resize {
     return Outcome::granted();
   }
 
+  /// Succeeds if the block can do with its own bytes and the free range behind them.
+  bool stay() {
+    const Range wanted{block_.range.address, request_.bytes};
+    if (!keeps_class() || wanted.end() > reach()) return false;
+    begin_block(ranges().carve(end_block(), wanted));
+    return true;
+  }
+
   [[nodiscard]] Address address() const noexcept { return address_; }
 
  private:
@@ -52,6 +61,7 @@ class Resize {
     Range replaced{};
   };
 
+  [[nodiscard]] bool keeps_class() const noexcept { return Subheap::class_of(block_) == request_.size_class; }
   [[nodiscard]] RangeIndex& ranges() const noexcept { return subheap_.ranges[request_.size_class]; }
   [[nodiscard]] std::size_t held_bytes() const { return heap_.account.balance().held_bytes; }
   /// Returns the end of the free range behind the block, or else its own.
@@ -70,28 +80,20 @@ class Resize {
   /// Returns the free node of which the block's bytes have become a part.
   Node* end_block() const {
     Node* const lower = block_.before;
-    subheap_.give(subheap_.end_block(subheap_.blocks.find(block_.range.address)), request_.size_class,
+    subheap_.give(subheap_.end_block(subheap_.blocks.find(block_.range.address)), Subheap::class_of(block_),
                   block_.stamp);
     return lower->is_free() ? lower : lower->after;
   }
 
   void begin_block(Node* taken) {
     subheap_.begin_block(taken, request_);
-    heap_.extend_peak_share(subheap_, true);
     address_ = taken->range.address;
-  }
-
-  bool stay() {
-    const Range wanted{block_.range.address, request_.bytes};
-    if (wanted.end() > reach()) return false;
-    begin_block(ranges().carve(end_block(), wanted));
-    return true;
   }
 
   /// What has grown is likely to grow again, so it goes to the start of a range in which it can.
   bool move_to_roomy_range() {
     Node* const roomy = ranges().find(2 * request_.bytes);
-    if (roomy == nullptr) return false;
+    if (roomy == nullptr || request_.bytes < block_.range.bytes) return false;
     Node* const taken = ranges().carve(roomy, {roomy->range.address, request_.bytes});
     std::memcpy(pointer_to(taken->range.address), pointer_to(block_.range.address), block_.range.bytes);
     end_block();
@@ -138,26 +140,44 @@ class Resize {
   Address address_ = 0;
 };
 
+/// Returns the block, ready for its new label, or null if it is not a plain one of this subheap.
+Node* resizable_block(Subheap& subheap, std::uint64_t stream_id, Address address, LabelId label) {
+  if (subheap.stream_id != stream_id) return nullptr;
+  subheap.prepare(label);
+  Node* const block = subheap.blocks.find(address);
+  return block != nullptr && (block->flags & Subheap::has_extras) == 0 ? block : nullptr;
+}
+
+/// This is the fast path, for a block that grows where it is and makes no new peak.
+bool try_grow(HeapState& heap, std::uint64_t stream_id, Address address, const Request& request) {
+  Subheap& subheap = heap.subheaps.hint(stream_id);
+  const std::lock_guard lock{subheap.lock};
+  Node* const block = resizable_block(subheap, stream_id, address, request.label);
+  return block != nullptr && request.bytes >= block->range.bytes &&
+         subheap.live_bytes - Subheap::live_bytes_of(*block) + request.live_bytes <=
+             subheap.peak_share_bytes &&
+         Resize{heap, subheap, *block, request}.stay();
+}
+
 }  // namespace
 
-Address Heap::resize(Address address, const Request& request) {
+Address Heap::resize(Address address, const Request& request, std::uint64_t stream_id) {
+  if (try_grow(state_, stream_id, address, request)) return address;
   Address resized = 0;
+  const auto try_once = [&](std::size_t ceiling_bytes) {
+    Subheap* const owner = state_.subheaps.owner_of(address);
+    const SubheapSet::Lock subheaps{state_.subheaps};
+    Node* const block =
+        owner != nullptr ? resizable_block(*owner, stream_id, address, request.label) : nullptr;
+    if (block == nullptr) return Outcome::granted();
+    Resize resize{state_, *owner, *block, request};
+    Outcome outcome = resize.run(std::min(ceiling_bytes, budget_bytes()));
+    resized = resize.address();
+    if (resized != 0) state_.extend_peak_share(*owner, true);
+    return outcome;
+  };
   retry({.action = "reallocate to", .bytes = request.live_bytes, .label = request.label})
-      .run([&](std::size_t ceiling_bytes) {
-        Subheap* const owner = state_.subheaps.owner_of(address);
-        if (owner == nullptr || owner == &state_.subheaps.common()) return Outcome::granted();
-        const SubheapSet::Lock subheaps{state_.subheaps};
-        owner->prepare(request.label);
-        Node* const block = owner->blocks.find(address);
-        if (block == nullptr || (block->flags & Subheap::has_extras) != 0 ||
-            Subheap::class_of(*block) != request.size_class) {
-          return Outcome::granted();
-        }
-        Resize resize{state_, *owner, *block, request};
-        Outcome outcome = resize.run(std::min(ceiling_bytes, budget_bytes()));
-        resized = resize.address();
-        return outcome;
-      });
+      .run(std::cref(try_once));
   if (resized != 0) state_.account.waiters().wake();
   return resized;
 }
