@@ -19,6 +19,7 @@ plimsoll_benchmark(math_formats)
 plimsoll_benchmark(planner)
 plimsoll_benchmark(report_scale)
 plimsoll_benchmark(soak)
+add_subdirectory(interfaces)
 
 foreach(petsc IN LISTS plimsoll_petscs)
   add_executable(bench_petsc_${petsc} petsc.c)
