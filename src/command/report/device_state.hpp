@@ -77,14 +77,19 @@ class DeviceState {
     std::uint64_t pool_live_bytes = 0;
     std::uint64_t heap_held_bytes = 0;
     std::uint64_t pool_held_bytes = 0;
+    std::uint64_t budget_bytes = UINT64_MAX;
     std::optional<std::uint64_t> process_used{};
     std::optional<std::uint64_t> device_used{};
     /// `held_bytes()` when the driver's figure was read.
     std::uint64_t sampled_held_bytes = 0;
 
+    /// The heap and the pools are sampled, so one may seem to hold what it has given up to the other. But
+    /// neither keeps anything cached past the budget.
     [[nodiscard]] std::uint64_t held_bytes() const noexcept {
-      return live_bytes - paged_out_bytes + excess(heap_held_bytes, heap_live_bytes - paged_out_bytes) +
-             excess(pool_held_bytes, pool_live_bytes);
+      const std::uint64_t resident_bytes = live_bytes - paged_out_bytes;
+      const std::uint64_t cached_bytes = excess(heap_held_bytes, heap_live_bytes - paged_out_bytes) +
+                                         excess(pool_held_bytes, pool_live_bytes);
+      return resident_bytes + std::min(cached_bytes, excess(budget_bytes, resident_bytes));
     }
     [[nodiscard]] std::optional<std::uint64_t> figure() const noexcept {
       return process_used ? process_used : device_used;

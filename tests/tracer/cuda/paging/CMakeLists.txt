@@ -21,7 +21,7 @@ plimsoll_unite(run_paging_program)
 set_target_properties(run_paging_program PROPERTIES SKIP_BUILD_RPATH ON)
 
 add_executable(run_paging_tests paging_test.cpp)
-target_link_libraries(run_paging_tests PRIVATE traced_run test_main)
+target_link_libraries(run_paging_tests PRIVATE observation test_main)
 target_compile_definitions(run_paging_tests PRIVATE PROGRAM_PATH="$<TARGET_FILE:run_paging_program>")
 add_dependencies(run_paging_tests run_paging_program plimsoll)
 

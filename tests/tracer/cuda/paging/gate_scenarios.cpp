@@ -286,6 +286,29 @@ void take_pages_back() {
   expect(pager.evicted_count == 4);
 }
 
+/// The run's own pager and the driver's pool take the budget from each other again and again.
+void alternate_pool_and_pages() {
+  const auto take_and_fill = [](std::size_t mebibytes) {
+    cu::Pointer block = 0;
+    check(cuMemAllocAsync(&block, mebibytes * mebibyte, nullptr));
+    check(cuMemsetD8Async(block, 1, mebibytes * mebibyte, nullptr));
+    return block;
+  };
+  for (int round = 0; round < 4; ++round) {
+    const cu::Pointer pooled = take_and_fill(32);
+    const cu::Pointer paged = take_and_fill(64);
+    check(cuMemFreeAsync(pooled, nullptr));
+    check(cuCtxSynchronize());
+    // The pool is sampled meanwhile, and the pager then takes its room.
+    std::this_thread::sleep_for(20ms);
+    check(cuMemsetD8Async(paged, 2, 64 * mebibyte, nullptr));
+    check(cuMemFreeAsync(paged, nullptr));
+    check(cuMemFreeAsync(take_and_fill(64), nullptr));
+    check(cuCtxSynchronize());
+    std::this_thread::sleep_for(20ms);
+  }
+}
+
 /// The run has no budget.
 void stay_within_the_card() {
   std::size_t free_bytes = 0;
@@ -367,13 +390,21 @@ void record_for_two_pagers() {
 detail::Gate& gate() { return *tracer().gate("cuda"); }
 
 BudgetScenarios gate_scenarios() {
-  return {{"holds", hold_other_threads},    {"other_card", wait_for_the_other_card},
-          {"stuck", give_up_on_stuck_work}, {"capture", leave_a_capture_whole},
-          {"arguments", show_arguments},    {"durations", time_kernels},
-          {"reset", end_the_context},       {"fork", fork_while_closed},
-          {"give_back", take_pages_back},   {"card", stay_within_the_card},
-          {"host_limit", limit_host_pages}, {"pointers", describe_and_pin},
-          {"decoder", load_a_decoder},      {"record", record_for_two_pagers}};
+  return {{"holds", hold_other_threads},
+          {"other_card", wait_for_the_other_card},
+          {"stuck", give_up_on_stuck_work},
+          {"capture", leave_a_capture_whole},
+          {"arguments", show_arguments},
+          {"durations", time_kernels},
+          {"reset", end_the_context},
+          {"fork", fork_while_closed},
+          {"give_back", take_pages_back},
+          {"card", stay_within_the_card},
+          {"host_limit", limit_host_pages},
+          {"pointers", describe_and_pin},
+          {"decoder", load_a_decoder},
+          {"record", record_for_two_pagers},
+          {"alternate", alternate_pool_and_pages}};
 }
 
 }  // namespace plimsoll::test

@@ -5,14 +5,10 @@
 #include <plimsoll/size.hpp>
 
 #include "common/labels.hpp"
-#include "tracer/traced_run.hpp"
+#include "tracer/observation.hpp"
 
 namespace plimsoll::test {
 namespace {
-
-using detail::Event;
-using detail::number_of;
-using testing::HasSubstr;
 
 TracedRun run_gate(const std::string& scenario, const Words& options = {"--budget", "256MiB"}) {
   TracedRun run = run_traced({PROGRAM_PATH, scenario}, options);
@@ -119,6 +115,17 @@ void expect_moves_both_ways(const TracedRun& run) {
   const auto moves = run.all(Event::Kind::paging);
   EXPECT_THAT(moves, testing::Contains(testing::Field(&Event::bytes, testing::Gt(0))));
   EXPECT_THAT(moves, testing::Contains(testing::Field(&Event::other, testing::Gt(0))));
+}
+
+TEST(Paging, ThePoolAndThePagesTogetherStayWithinTheBudget) {
+  const Observation run = observe({PROGRAM_PATH, "alternate"}, {"--budget", "64MiB", "--overflow", "host"});
+  ASSERT_EQ(run.status, 0) << run.err;
+  if (const auto place = run.out.find("peak "); place != std::string::npos) {
+    EXPECT_LE(std::stoul(run.out.substr(place + 5)), 64U);
+  }
+  const nlohmann::json& device = run.report["processes"][0]["devices"][0];
+  EXPECT_EQ(device["peak_live_bytes"], 96 * mib);
+  EXPECT_EQ(device["peak_held_bytes"], 64 * mib);
 }
 
 class RunPaging : public testing::TestWithParam<int> {};

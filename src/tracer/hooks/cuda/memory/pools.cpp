@@ -228,9 +228,6 @@ bool trim_pools(DeviceMemory& memory, PoolSet& set) {
     return unused_bytes_of(pool) >= cu::pool_step_bytes;
   });
   charge_pools(memory, set, 0);
-  // Another holder takes the room at once, and a report must not add that to an older sample of the pools.
-  if (!set.handles.empty())
-    record_sample(Event::Gauge::pool_held, memory.device().number, held_by(set, memory.device().ordinal));
   return keeping != 0;
 }
 
