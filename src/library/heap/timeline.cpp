@@ -1,6 +1,7 @@
 #include "library/heap/timeline.hpp"
 
 #include <algorithm>
+#include <span>
 
 #include "library/driver/command_groups.hpp"
 #include "support/base/error.hpp"
@@ -84,7 +85,10 @@ void Timeline::fence_open_epoch() {
 }
 
 std::shared_ptr<Fence> Timeline::take_fence() {
-  return spare_fence_ ? std::exchange(spare_fence_, nullptr) : driver_->make_fence();
+  if (spare_fences_.empty()) return driver_->make_fence();
+  std::shared_ptr<Fence> fence = std::move(spare_fences_.back());
+  spare_fences_.pop_back();
+  return fence;
 }
 
 void Timeline::push_fence(EpochFence fence) {
@@ -96,10 +100,11 @@ void Timeline::finish(Epoch epoch) noexcept {
   finished_ = std::max(finished_.load(), epoch);
   fenced_ = std::max(fenced_.load(), epoch);
   const auto unfinished = std::ranges::upper_bound(fences_, epoch, {}, &EpochFence::epoch);
-  if (unfinished == fences_.begin()) return;
-  // Whoever else holds the fence may still wait for it.
-  if (const EpochFence& done = fences_.front(); done.own != nullptr && done.fence.use_count() == 1)
-    spare_fence_ = {done.fence, done.own};
+  for (const EpochFence& done : std::span{fences_.begin(), unfinished}) {
+    // Whoever else holds the fence may still wait for it.
+    if (done.own != nullptr && done.fence.use_count() == 1 && spare_fences_.size() < spare_fences_.capacity())
+      spare_fences_.emplace_back(done.fence, done.own);
+  }
   fences_.erase(fences_.begin(), unfinished);
 }
 

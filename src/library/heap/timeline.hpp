@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <boost/container/small_vector.hpp>
+#include <boost/container/static_vector.hpp>
 #include <cstdint>
 
 #include <memory>
@@ -129,7 +130,7 @@ class Timeline {
   NativeStream stream_ = nullptr;
   Epoch last_stamp_ = 0;
   /// To make a fence and drop it costs twice as much as to record it.
-  std::shared_ptr<Fence> spare_fence_;
+  boost::container::static_vector<std::shared_ptr<Fence>, 8> spare_fences_;
   std::shared_ptr<Fence> raw_fence_;
   /// raw_fence_ was recorded after every free of the open epoch.
   bool raw_fence_covers_ = false;
