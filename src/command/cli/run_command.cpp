@@ -10,6 +10,7 @@
 #include "command/symbols/symbols.hpp"
 #include "support/base/error.hpp"
 #include "support/base/text.hpp"
+#include "support/os/mapped_file.hpp"
 #include "support/os/process.hpp"
 #include "support/os/programs/executable.hpp"
 #include "support/os/programs/supervisor.hpp"
@@ -20,6 +21,8 @@ namespace {
 struct RunArguments {
   std::optional<std::string> output;
   std::optional<std::string> budget;
+  std::optional<std::string> total_budget;
+  std::optional<std::string> system_budget;
   std::optional<std::string> overflow;
   std::optional<std::string> host_limit;
   std::optional<std::string> max_in_flight;
@@ -57,6 +60,9 @@ detail::RunSettings limits_of_run(const RunArguments& arguments) {
   require(!arguments.command.empty(), "name a command: plimsoll run [OPTIONS] -- COMMAND...");
   auto settings = detail::RunSettings::from_environment();
   if (arguments.budget) settings.budget = checked_size_option("--budget", *arguments.budget);
+  if (arguments.total_budget)
+    settings.total_budget = checked_size_option("--total-budget", *arguments.total_budget);
+  if (arguments.system_budget) checked_size_option("--system-budget", *arguments.system_budget);
   if (arguments.host_limit) settings.host_limit = checked_size_option("--host-limit", *arguments.host_limit);
   if (arguments.overflow) {
     require(*arguments.overflow == "host",
@@ -148,9 +154,12 @@ void conclude_run(const std::string& trace, os::Ending ending, RunRecords& recor
     records.write(blind_spot_notice(text));
   }
 
-  os::Ending ending = os::run_supervised(
-      program.path, arguments.command,
-      obstacle && obstacle->rejects_library ? os::environment() : traced_environment(tracer, settings));
+  if (arguments.total_budget) settings.total_path = os::make_private_file();
+  os::Ending ending = os::run_supervised(program.path, arguments.command,
+                                         obstacle && obstacle->rejects_library
+                                             ? os::environment()
+                                             : traced_environment(tracer, settings, arguments.system_budget));
+  if (std::error_code error; arguments.total_budget) std::filesystem::remove(settings.total_path, error);
   if (ending.failure) ending = refuse_command(program.path, ending.failure);
   if (records.exists()) {
     const bool is_concluded =
@@ -172,6 +181,10 @@ Subcommand add_run_command(CLI::App& app, std::span<char*> unparsed) {
              "The trace to write; %r is the rank, %p the process id");
   add_option(*command, "--budget", arguments->budget, "SIZE",
              "For each card in each process: 8g, '1.5 GB', 80% or free");
+  add_option(*command, "--total-budget", arguments->total_budget, "SIZE",
+             "For each card, over all processes and with their contexts");
+  add_option(*command, "--system-budget", arguments->system_budget, "SIZE",
+             "For the host memory that each process takes from Plimsoll's library");
   add_option(*command, "--overflow", arguments->overflow, "host",
              "Past the budget or the card, give host memory; implies --heap");
   add_option(*command, "--host-limit", arguments->host_limit, "SIZE",

@@ -82,8 +82,10 @@ std::string find_tracer() {
   return can_be_listed(path) ? path : plain_link_to(path.parent_path()) / tracer_file;
 }
 
-std::vector<std::string> traced_environment(const std::string& tracer, const detail::RunSettings& settings) {
+std::vector<std::string> traced_environment(const std::string& tracer, const detail::RunSettings& settings,
+                                            const std::optional<std::string>& system_budget) {
   VariableList variables;
+  if (system_budget) variables.set("PLIMSOLL_SYSTEM_BUDGET", *system_budget);
   for (const auto& [name, value] : settings.to_environment()) variables.set(name, value);
   variables.append("LD_PRELOAD", ": ", tracer, tracer_file);
   variables.append("OPENCL_LAYERS", ":", tracer, tracer_file);

@@ -12,6 +12,7 @@ std::string find_tracer();
 
 /// Returns this process's variables as "NAME=value", with the tracer added to those of the dynamic loader,
 /// OpenCL and SYCL.
-std::vector<std::string> traced_environment(const std::string& tracer, const detail::RunSettings& settings);
+std::vector<std::string> traced_environment(const std::string& tracer, const detail::RunSettings& settings,
+                                            const std::optional<std::string>& system_budget);
 
 }  // namespace plimsoll::cli

@@ -79,6 +79,7 @@ void RunRecords::describe(const detail::RunSettings& settings) {
   fact("CPU", detail::os::describe_processor());
   fact("memory", format_size(detail::os::total_memory_bytes()));
   if (!settings.budget.empty()) fact("budget", settings.budget);
+  if (!settings.total_budget.empty()) fact("total budget", settings.total_budget);
   if (settings.overflows) {
     fact("overflow", "host");
     fact("host limit", format_size(settings.host_limit_bytes()));

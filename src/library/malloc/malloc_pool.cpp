@@ -39,7 +39,7 @@ void warn_if_outside_budgets(DeviceCore& device) {
   if (has_warned || !std::has_single_bit(++block_count)) return;
   if (!has_budget_for_a_device() || has_budget_for_host_memory(device) || has_warned.exchange(true)) return;
   // Under a run's budget the tracer says it.
-  if (tracer_link() != nullptr && !RunSettings::from_environment().budget.empty()) return;
+  if (tracer_link() != nullptr && RunSettings::from_environment().has_budget()) return;
   warn(
       "a device's budget does not cover the host memory of plimsoll_malloc and PetscMalloc. To limit that, "
       "set "

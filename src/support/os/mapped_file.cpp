@@ -9,12 +9,21 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstdlib>
 
 namespace plimsoll::detail::os {
 namespace {
 
 [[noreturn]] void throw_errno(int number = errno) {
   throw std::system_error{number, std::generic_category()};
+}
+
+bool set_byte_lock(const File& file, std::uint64_t offset, short type) noexcept {
+  struct flock lock{};
+  lock.l_type = type;
+  lock.l_start = static_cast<off_t>(offset);
+  lock.l_len = 1;
+  return fcntl(file.get(), F_OFD_SETLK, &lock) == 0;
 }
 
 }  // namespace
@@ -51,6 +60,27 @@ void unlock(const File& file) noexcept { flock(file.get(), LOCK_UN); }
 
 bool try_lock(const File& file) noexcept {
   return flock(file.get(), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
+}
+
+bool try_lock_byte(const File& file, std::uint64_t offset) {
+  if (set_byte_lock(file, offset, F_WRLCK)) return true;
+  if (errno != EAGAIN && errno != EACCES) throw_errno();
+  return false;
+}
+
+void unlock_byte(const File& file, std::uint64_t offset) noexcept { set_byte_lock(file, offset, F_UNLCK); }
+
+// A mapping keeps its file open.
+void keep_locks_for_life(const File& file) {
+  void* page = mmap(nullptr, 1, PROT_NONE, MAP_SHARED, file.get(), 0);
+  if (page == MAP_FAILED || madvise(page, 1, MADV_DONTFORK) != 0) throw_errno();
+}
+
+std::string make_private_file() {
+  std::string path = "/dev/shm/plimsoll-XXXXXX";
+  if (const File file{mkostemp(path.data(), O_CLOEXEC)}; !file)
+    throw std::system_error{errno, std::generic_category(), "cannot make a file in /dev/shm"};
+  return path;
 }
 
 MappedFile MappedFile::for_writing(const File& file, std::uint64_t offset, std::size_t bytes) {

@@ -24,6 +24,16 @@ void unlock(const File& file) noexcept;
 /// Returns false only if somebody else has the lock.
 bool try_lock(const File& file) noexcept;
 
+/// These lock one byte in the same way. The first returns false if another opening of the file has that byte.
+bool try_lock_byte(const File& file, std::uint64_t offset);
+void unlock_byte(const File& file, std::uint64_t offset) noexcept;
+/// Keeps the file's locks until this program ends or is replaced, whatever it closes. Children do not share
+/// them.
+void keep_locks_for_life(const File& file);
+
+/// Makes an empty file in memory that only this user can open, and returns its path.
+std::string make_private_file();
+
 /// A stretch of a file in memory. The system owns those pages, so what is stored survives the death of the
 /// process, and storing needs no system call.
 class MappedFile {

@@ -13,6 +13,8 @@ void visit_run_variables(Settings& settings, Visit visit) {
   visit("PLIMSOLL_RUN_TRACE", settings.trace_path);
   visit("PLIMSOLL_RUN_START", settings.start_ns);
   visit("PLIMSOLL_RUN_BUDGET", settings.budget);
+  visit("PLIMSOLL_RUN_TOTAL_BUDGET", settings.total_budget);
+  visit("PLIMSOLL_RUN_TOTAL_PATH", settings.total_path);
   visit("PLIMSOLL_RUN_OVERFLOW", settings.overflows);
   visit("PLIMSOLL_RUN_HOST_LIMIT", settings.host_limit);
   visit("PLIMSOLL_RUN_MAX_IN_FLIGHT", settings.max_in_flight);
@@ -51,6 +53,10 @@ std::vector<std::pair<std::string, std::string>> RunSettings::to_environment() c
 
 std::optional<Budget> RunSettings::parsed_budget() const {
   return budget.empty() ? std::nullopt : std::optional{Budget::parse(budget)};
+}
+
+std::optional<Budget> RunSettings::parsed_total_budget() const {
+  return total_budget.empty() ? std::nullopt : std::optional{Budget::parse(total_budget)};
 }
 
 std::size_t RunSettings::host_limit_bytes() const {

@@ -17,6 +17,9 @@ struct RunSettings {
   std::uint64_t start_ns = 0;
   /// It holds for each device in each process, and is as the user wrote it.
   std::string budget;
+  /// This one holds for each device over all processes, which count it in the file at `total_path`.
+  std::string total_budget;
+  std::string total_path;
   /// Requests past the budget or the card get host memory, up to `host_limit` in each process.
   bool overflows = false;
   /// It is empty for the default, half of the machine's memory.
@@ -34,14 +37,16 @@ struct RunSettings {
   /// Returns the names and values of the variables.
   [[nodiscard]] std::vector<std::pair<std::string, std::string>> to_environment() const;
 
+  [[nodiscard]] bool has_budget() const noexcept { return !budget.empty() || !total_budget.empty(); }
   /// Says whether the run does more to memory than record it.
-  [[nodiscard]] bool manages_memory() const noexcept { return !budget.empty() || overflows || wants_heap; }
+  [[nodiscard]] bool manages_memory() const noexcept { return has_budget() || overflows || wants_heap; }
   [[nodiscard]] bool serves_from_heap() const noexcept {
     return (wants_heap || overflows || frees_at_once) && !keeps_legacy_ipc;
   }
 
-  /// These two throw if the text is malformed.
+  /// These throw if the text is malformed.
   [[nodiscard]] std::optional<Budget> parsed_budget() const;
+  [[nodiscard]] std::optional<Budget> parsed_total_budget() const;
   [[nodiscard]] std::size_t host_limit_bytes() const;
 };
 

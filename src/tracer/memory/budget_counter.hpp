@@ -8,6 +8,8 @@
 #include <optional>
 #include <string>
 
+#include "tracer/memory/total_budget.hpp"
+
 namespace plimsoll::tracer {
 
 /// Repeats a request after memory has been freed, and returns true once it is no longer refused.
@@ -18,7 +20,10 @@ class BudgetCounter {
  public:
   struct Refund {
     std::size_t bytes;
-    void operator()(BudgetCounter* counter) const noexcept { counter->taken_bytes_ -= bytes; }
+    void operator()(BudgetCounter* counter) const noexcept {
+      counter->taken_bytes_ -= bytes;
+      if (counter->total_) counter->total_->refund(bytes);
+    }
   };
   /// A charge holds its bytes for as long as it lives: from before the driver is asked until it has freed.
   using Charge = std::unique_ptr<BudgetCounter, Refund>;
@@ -51,7 +56,11 @@ class BudgetCounter {
   explicit BudgetCounter(std::optional<std::size_t> limit_bytes) noexcept
       : limit_bytes_{limit_bytes}, overflow_limit_bytes_{limit_bytes.value_or(SIZE_MAX)} {}
 
-  /// Returns nothing if the run sets none.
+  BudgetCounter(const std::string& card, std::size_t total_bytes, std::size_t free_bytes);
+
+  /// It is null unless the run has a --total-budget.
+  [[nodiscard]] TotalBudget* total() const noexcept { return total_.get(); }
+  /// Returns the lower of the two budgets, or nothing if the run sets none.
   [[nodiscard]] std::optional<std::size_t> limit_bytes() const noexcept { return limit_bytes_; }
   [[nodiscard]] bool could_ever_fit(std::size_t bytes) const noexcept {
     return bytes <= limit_bytes_.value_or(SIZE_MAX);
@@ -71,7 +80,10 @@ class BudgetCounter {
 
  private:
   [[nodiscard]] std::size_t limit_here() const noexcept;
+  /// Returns what is left of `limit_bytes` in this process, and of the total budget.
+  [[nodiscard]] std::size_t left_of(std::size_t limit_bytes) const noexcept;
 
+  std::unique_ptr<TotalBudget> total_;
   std::optional<std::size_t> limit_bytes_;
   /// The limit that leaves the driver its room. Under --overflow it holds within a LeaveRoomToDriver.
   std::atomic<std::size_t> overflow_limit_bytes_;

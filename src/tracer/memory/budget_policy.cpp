@@ -110,7 +110,7 @@ bool reserve_what_is_left(TracedBlock& block) noexcept {
 }
 
 void note_outside_budget(std::string_view what) noexcept {
-  if (run_settings().budget.empty()) return;
+  if (!run_settings().has_budget()) return;
   detail::attempt([&] {
     notify_once(Event::Notice::outside_budget, fmt::format("--budget does not cover {}", what), true);
   });

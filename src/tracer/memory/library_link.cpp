@@ -46,7 +46,7 @@ class LibraryLink final : public detail::TracerLink {
       if (event.kind == Event::Kind::allocate && event.device == unlimited_system_) {
         note_outside_budget(
             "the host memory that this program takes from Plimsoll, as PetscMalloc does: "
-            "PLIMSOLL_SYSTEM_BUDGET limits that");
+            "--system-budget limits that");
       }
       Event own = event;
       own.label = label_number(label);

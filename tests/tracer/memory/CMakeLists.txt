@@ -1,9 +1,12 @@
 # One suite of the budget policy, for all four APIs.
-add_executable(run_policy_tests policy_test.cpp)
+add_executable(run_policy_tests policy_test.cpp total_budget_test.cpp)
 target_link_libraries(run_policy_tests PRIVATE observation test_main)
 
 function(plimsoll_test_policy name platform program)
   cmake_parse_arguments(PARSE_ARGV 3 arg "" "" "CASES;ENVIRONMENT")
+  if(platform MATCHES "cuda_gpu|sycl_nvidia")
+    list(APPEND arg_ENVIRONMENT PLIMSOLL_TEST_HAS_CONTEXTS=1)
+  endif()
   plimsoll_test(run_policy_${name} ON ${platform} CASES ${arg_CASES} COMMAND run_policy_tests
                 ENVIRONMENT PLIMSOLL_TEST_PROGRAM=${program} ${arg_ENVIRONMENT})
 endfunction()

@@ -26,7 +26,7 @@ std::optional<MemoryFigures> read_device(int ordinal) {
 /// The library has the budget as its ceiling, and takes shares of the real card.
 std::optional<std::size_t> total_under_budget(const Next& next, int ordinal) {
   std::size_t total_bytes = 0;
-  if (next.is_from_plimsoll() || run_settings().budget.empty() ||
+  if (next.is_from_plimsoll() || !run_settings().has_budget() ||
       real::device_total(&total_bytes, ordinal) != cu::success) {
     return std::nullopt;
   }
@@ -151,6 +151,12 @@ void start_sampling(TracedDevice device) {
   add_probe([device] {
     if (const auto figures = read_device(device.ordinal))
       record_sample(Event::Gauge::device_used, device.number, figures->total_bytes - figures->free_bytes);
+    if (TotalBudget* total = tracker().with_budget(device).budget->total()) {
+      total->sample_whole_card([&] {
+        const auto figures = read_device(device.ordinal);
+        return figures ? std::optional{figures->free_bytes} : std::nullopt;
+      });
+    }
   });
 }
 

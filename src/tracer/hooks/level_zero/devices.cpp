@@ -53,7 +53,7 @@ std::optional<Card> examine(Handle device) {
 
 /// Only Sysman knows how much memory is free, so a budget of "free" is the whole card.
 std::optional<Size> budget_bytes_of(Handle device) {
-  if (run_settings().budget.empty()) return std::nullopt;
+  if (!run_settings().has_budget()) return std::nullopt;
   std::unique_lock lock{known_devices().mutex};
   Handle whole = known_devices().whole_of(device);
   lock.unlock();

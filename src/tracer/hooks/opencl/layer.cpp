@@ -154,8 +154,14 @@ std::string card_of(Handle device) {
   } else if ((ask(CL_DEVICE_TYPE).value<cl_bitfield>(device) & CL_DEVICE_TYPE_GPU) != 0) {
     uuid = ask(CL_DEVICE_UUID_KHR).value<detail::CardUuid>(device);
   }
-  // SYCL may have the same device under another name.
-  return uuid != detail::CardUuid{} ? detail::card_with_uuid(uuid) : fmt::format("opencl {}", device);
+  if (uuid != detail::CardUuid{}) return detail::card_with_uuid(uuid);
+  // SYCL may have the same device under another name, and another process under another handle.
+  const std::vector<Handle> listed = list_opencl_devices();
+  const auto place = std::ranges::find(listed, device);
+  if (place == listed.end()) return fmt::format("opencl {}", device);
+  const std::string name = ask(CL_DEVICE_NAME).text(device);
+  const auto has_name = [&](Handle other) { return ask(CL_DEVICE_NAME).text(other) == name; };
+  return fmt::format("opencl {} {}", name, std::count_if(listed.begin(), place, has_name));
 }
 
 bool has_started() noexcept { return is_layer_started; }

@@ -174,7 +174,7 @@ bool is_in_plain_loader(const void* code) noexcept {
 
 void report_unseen_opencl() noexcept {
   const detail::RunSettings& settings = run_settings();
-  const bool is_controlled = !settings.budget.empty() || settings.overflows || settings.max_in_flight != 0;
+  const bool is_controlled = settings.has_budget() || settings.overflows || settings.max_in_flight != 0;
   notify_once(Event::Notice::blind,
               "this program's libOpenCL was built without layers, and some or all of its OpenCL calls are "
               "neither seen nor limited. Put ocl-icd 2.3 or Khronos's loader first in LD_LIBRARY_PATH",

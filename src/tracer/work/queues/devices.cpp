@@ -58,7 +58,7 @@ Device Devices::describe(Handle device) {
 }
 
 std::optional<std::size_t> Devices::ceiling(Handle device, Capacity capacity) {
-  if (run_settings().budget.empty()) return std::nullopt;
+  if (!run_settings().has_budget()) return std::nullopt;
   // A program that checks the cap first would refuse a block that host memory could have served.
   if (capacity == Capacity::largest_block && run_settings().overflows) return std::nullopt;
   const Device* const found = find(device);

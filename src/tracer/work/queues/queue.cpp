@@ -106,9 +106,17 @@ void Queue::flush_and_poll() {
 void Queue::sample_device() {
   const Polling lock{*this, std::try_to_lock};
   if (!lock || is_closed_ || !device_.reports_free_bytes) return;
-  const auto free_bytes = runtime_.device_free_bytes.value<std::size_t>(device_.handle, SIZE_MAX);
-  if (free_bytes > device_.total_bytes) return;
-  record_sample(Event::Gauge::device_used, device_.number, device_.total_bytes - free_bytes);
+  const auto measure = [&]() -> std::optional<std::size_t> {
+    const auto free_bytes = runtime_.device_free_bytes.value<std::size_t>(device_.handle, SIZE_MAX);
+    if (free_bytes > device_.total_bytes) return std::nullopt;
+    record_sample(Event::Gauge::device_used, device_.number, device_.total_bytes - free_bytes);
+    return free_bytes;
+  };
+  if (TotalBudget* total = device_.budget->total()) {
+    total->sample_whole_card(measure);
+  } else {
+    measure();
+  }
 }
 
 Event Queue::failure_event(std::uint64_t label) const noexcept {

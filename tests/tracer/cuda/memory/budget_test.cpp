@@ -107,6 +107,13 @@ TEST_P(RunBudget, ARefusedFreeStaysCharged) {
 
 TEST_P(RunBudget, IsEveryDevicesTotal) { run_within_budget("totals", GetParam()); }
 
+TEST_P(RunBudget, ATotalCountsTheDriversOwnMemory) {
+  Words options = GetParam();
+  options.insert(options.end(), {"--total-budget", "4GiB"});
+  const TracedRun run = run_traced({PROGRAM_PATH, "drivers_own", LIBRARY_PATH}, options);
+  EXPECT_EQ(run.status, 0) << run.err;
+}
+
 // A sanitizer may need the loader itself.
 PLIMSOLL_LABEL_CASE(RunBudget, NoAllocationWaitsForAnotherThreadsLoading, "skip_sanitizers");
 TEST_P(RunBudget, NoAllocationWaitsForAnotherThreadsLoading) {
@@ -177,10 +184,12 @@ PLIMSOLL_LABEL_SUITE(RunCoverage, "skip_tsan");
 
 TEST(RunCoverage, ABudgetSaysOnceThatItLeavesTheHostAlone) {
   const TracedRun run = run_scenario("linked_system");
-  EXPECT_THAT(run.err, HasSubstr("PLIMSOLL_SYSTEM_BUDGET"));
+  EXPECT_THAT(run.err, HasSubstr("--system-budget"));
   EXPECT_EQ(std::ranges::count(run.err, '\n'), 1);
   EXPECT_THAT(run_traced({PROGRAM_PATH, "linked_system", LIBRARY_PATH}).err,
               testing::Not(HasSubstr("--budget")));
+  EXPECT_EQ(run_scenario("linked_system", {"--system-budget", "1GiB"}).err, "");
+  EXPECT_NE(run_traced({PROGRAM_PATH, "linked_system", LIBRARY_PATH}, {"--system-budget", "1"}).status, 0);
 }
 
 TEST(RunHeap, EachDeviceHasTheBudgetAndCopiesReachAcross_stand_in) {

@@ -190,6 +190,36 @@ void ask_for_totals() {
   expect(free_mebibytes() == 256);
 }
 
+void await_free_mebibytes(const auto& is_right) {
+  for (int round = 0;; ++round) {
+    std::size_t free_bytes = 0;
+    std::size_t total_bytes = 0;
+    check(cuMemGetInfo_v2(&free_bytes, &total_bytes));
+    if (is_right(free_bytes / mebibyte)) return;
+    expect(round < 6000);
+    std::this_thread::sleep_for(std::chrono::milliseconds{10});
+  }
+}
+
+/// The total budget is 4 GiB. The stand-in has no contexts, and grows only when it is told to.
+void count_the_drivers_own_memory() {
+  const CudaExtras extras;
+  SimulatedGpu* gpu = nullptr;
+  if (extras.stand_in_gpu != nullptr) check(extras.stand_in_gpu(0, &gpu));
+  if (gpu != nullptr) gpu->set_taken_by_others(300 * mebibyte);
+  await_free_mebibytes([](std::size_t mebibytes) { return mebibytes <= 4096 - 100; });
+  expect(is_refused(4000));
+  const cu::Pointer block = take(8);
+  if (gpu == nullptr) return;
+  await_free_mebibytes([](std::size_t mebibytes) { return mebibytes == 4096 - 308; });
+  check(cuMemFree_v2(block));
+  // That much is not the driver's.
+  gpu->set_taken_by_others(3000 * mebibyte);
+  await_free_mebibytes([](std::size_t mebibytes) { return mebibytes == 4096 - 1024; });
+  gpu->set_taken_by_others(0);
+  await_free_mebibytes([](std::size_t mebibytes) { return mebibytes == 4096; });
+}
+
 void allocate_while_loading() {
   cu::Pointer address = 0;
   auto* const allocate =
@@ -361,6 +391,7 @@ int main(int count, char** arguments) {
                             {"managed", take_managed},
                             {"refused_frees", free_where_refused},
                             {"totals", ask_for_totals},
+                            {"drivers_own", count_the_drivers_own_memory},
                             {"loading", allocate_while_loading},
                             {"last_release", release_between},
                             {"gated_peer", free_beside_a_gated_device},

@@ -20,32 +20,86 @@ struct LiveContexts {
 };
 constexpr auto* live_contexts = never_destroyed<LiveContexts>;
 
+auto read_in(cu::Handle context) {
+  const HiddenCalls hidden{tracker().api};
+  const InContext inside{context};
+  return tracker().read_memory();
+}
+
 /// What is in use on each device that has a context.
 std::map<int, std::pair<TracedDevice, std::size_t>> read_devices() {
   std::map<int, std::pair<TracedDevice, std::size_t>> readings;
   const std::lock_guard lock{live_contexts().mutex};
   for (const auto& [context, device] : live_contexts().devices) {
     if (readings.contains(device.ordinal)) continue;
-    const HiddenCalls hidden{tracker().api};
-    const InContext inside{context};
-    if (const auto figures = tracker().read_memory())
+    if (const auto figures = read_in(context))
       readings[device.ordinal] = {device, figures->total_bytes - figures->free_bytes};
   }
   return readings;
 }
 
+std::optional<std::size_t> read_free_bytes(int ordinal) {
+  const std::lock_guard lock{live_contexts().mutex};
+  for (const auto& [context, device] : live_contexts().devices) {
+    if (const auto figures = device.ordinal == ordinal ? read_in(context) : std::nullopt)
+      return figures->free_bytes;
+  }
+  return std::nullopt;
+}
+
+TotalBudget* total_budget_of(TracedDevice device) {
+  return run_settings().total_budget.empty() ? nullptr : tracker().with_budget(device).budget->total();
+}
+
+void sample_own_use(TracedDevice device) {
+  const auto measure = [&] { return bytes_of_this_process(device.ordinal); };
+  TotalBudget* total = total_budget_of(device);
+  if (const auto bytes = total != nullptr ? total->sample_own_use(measure) : measure()) {
+    record_sample(Event::Gauge::process_used, device.number, *bytes);
+  } else if (total != nullptr) {
+    total->sample_whole_card([&] { return read_free_bytes(device.ordinal); });
+  }
+}
+
 void sample_devices() {
-  static auto* const last_used_bytes = new std::map<int, std::size_t>;
-  for (const auto& [ordinal, reading] : read_devices()) {
+  struct LastSample {
+    TracedDevice device;
+    std::size_t used_bytes = 0;
+    std::uint64_t time_ns = 0;
+  };
+  static auto* const last_samples = new std::map<int, LastSample>;
+  const auto readings = read_devices();
+  for (const auto& [ordinal, reading] : readings) {
     const auto [device, used_bytes] = reading;
     record_sample(Event::Gauge::device_used, device.number, used_bytes);
     if (const auto bytes = pools::held_bytes(ordinal))
       record_sample(Event::Gauge::pool_held, device.number, *bytes);
-    // NVML is slow, and has no news unless the card has.
-    if (std::exchange((*last_used_bytes)[ordinal], used_bytes) == used_bytes) continue;
-    if (const auto bytes = bytes_of_this_process(ordinal))
-      record_sample(Event::Gauge::process_used, device.number, *bytes);
+    // NVML is slow, and has no news unless the card has. A total budget cannot use a sample that raced with a
+    // request.
+    constexpr std::uint64_t longest_gap_ns = 200'000'000;
+    LastSample& last = (*last_samples)[ordinal];
+    const bool is_stale = total_budget_of(device) != nullptr && now_ns() - last.time_ns > longest_gap_ns;
+    if (last.used_bytes == used_bytes && !is_stale) continue;
+    last = {device, used_bytes, now_ns()};
+    sample_own_use(device);
   }
+  for (const auto& [ordinal, last] : *last_samples) {
+    if (TotalBudget* total = readings.contains(ordinal) ? nullptr : total_budget_of(last.device))
+      total->forget_drivers_bytes();
+  }
+}
+
+/// Where the driver's part of a total budget must be told from the whole card's use, it has to include
+/// contexts.
+void note_card_before_context(cu::Device ordinal) {
+  std::size_t total_bytes = 0;
+  const HiddenCalls hidden{tracker().api};
+  if (real::device_total(&total_bytes, ordinal) != cu::success) return;
+  const auto free_bytes = free_bytes_without_context(ordinal);
+  const BudgetCounter* budget =
+      BudgetCounter::of_card(card_of(ordinal), total_bytes, [&] { return free_bytes; });
+  if (free_bytes && budget != nullptr && budget->total() != nullptr)
+    budget->total()->note_free_bytes_at_start(*free_bytes);
 }
 
 /// The driver has freed its own blocks with the context, but the heap's pages outlive it.
@@ -81,6 +135,8 @@ Status enable_peer(const Next& next, cu::Handle peer, unsigned /*flags*/) {
 
 /// From now on the driver's figures for the device are sampled.
 Status begin_context(const Next& next, const cu::Handle* made, cu::Device ordinal) {
+  const bool has_total = !run_settings().total_budget.empty();
+  if (has_total && active_primary_context(ordinal) == nullptr) note_card_before_context(ordinal);
   const Status status = tracker().create_context(next, made, ordinal);
   if (status != cu::success) return status;
   // Later calls and their samples must not need the dynamic loader, which another thread may hold.
@@ -88,10 +144,17 @@ Status begin_context(const Next& next, const cu::Handle* made, cu::Device ordina
   start_nvml();
   load_run_heap();
   const TracedDevice device = tracker().device(ordinal);
+  // A process that has only a context takes a part of the total too.
+  TotalBudget* total = nullptr;
+  if (has_total) {
+    const InContext inside{*made};
+    total = total_budget_of(device);
+  }
   {
     const std::lock_guard lock{live_contexts().mutex};
     if (!live_contexts().devices.try_emplace(*made, device).second) return status;
   }
+  if (total != nullptr) total->sample_whole_card([&] { return read_free_bytes(ordinal); });
   static std::once_flag has_probe;
   std::call_once(has_probe, add_probe, sample_devices);
   return status;

@@ -99,7 +99,9 @@ detail::RunHeap* DeviceMemory::open_heap() {
   detail::RunHeap* own = open_run_heap(device_.ordinal);
   if (own == nullptr) return nullptr;
   if (!std::exchange(is_sampled_, true)) {
+    answer_other_processes();
     add_heap_probe([this] {
+      answer_other_processes();
       detail::RunHeap* heap = heap_;
       record_heap_sample(device_.number, HeapOwner::run, heap != nullptr ? heap->held_bytes() : 0);
     });
@@ -113,6 +115,21 @@ const detail::RunHeap* DeviceMemory::retire_heap() {
   // Other threads may still be inside it, so it is never destroyed.
   static auto* const retired = new std::vector<const detail::RunHeap*>;
   return retired->emplace_back(heap_.exchange(nullptr));
+}
+
+void DeviceMemory::answer_other_processes() {
+  if (TotalBudget* total = budget().total()) {
+    total->answer_requests([this] {
+      pending_frees::collect();
+      trim_heap(false);
+    });
+  }
+}
+
+bool DeviceMemory::reclaim_from_other_processes(std::size_t bytes, const TryAgain& try_again) const {
+  if (budget().total() == nullptr || !budget().could_ever_fit(bytes)) return false;
+  budget().total()->ask_for_room(detail::round_up(bytes, cu::pool_step_bytes));
+  return try_again();
 }
 
 void DeviceMemory::trim_heap(bool is_on_host) {
@@ -174,7 +191,9 @@ Outcome DeviceMemory::take_from_heap(TracedBlock& block, bool is_on_host, cu::Po
     return address != 0;
   };
   pending_frees::collect();
-  const auto reclaim_unused = [&] { return reclaim_outside_heap(try_once); };
+  const auto reclaim_unused = [&] {
+    return reclaim_outside_heap(try_once) || reclaim_from_other_processes(block.bytes, try_once);
+  };
   if (!try_once()) {
     if (!is_on_host) {
       reclaim_with_pagers(block.bytes, try_once, reclaim_unused, heap);
@@ -200,7 +219,8 @@ bool DeviceMemory::reclaim(std::size_t bytes, const TryAgain& try_again) {
     return try_again();
   };
   const auto reclaim_unused = [&] {
-    return run_settings().manages_memory() && reclaim_outside_heap(trim_and_try);
+    return run_settings().manages_memory() &&
+           (reclaim_outside_heap(trim_and_try) || reclaim_from_other_processes(bytes, try_again));
   };
   return reclaim_with_pagers(bytes, try_again, reclaim_unused, nullptr);
 }

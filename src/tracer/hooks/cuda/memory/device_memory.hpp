@@ -68,6 +68,9 @@ class DeviceMemory final : public BudgetCounter::Reclaimer {
   void trim_heap(bool is_on_host);
   /// Frees unused memory everywhere but in the run's heap.
   bool reclaim_outside_heap(const TryAgain& try_again);
+  /// Under a total budget, the run's heap keeps free pages only until another process wants them.
+  bool reclaim_from_other_processes(std::size_t bytes, const TryAgain& try_again) const;
+  void answer_other_processes();
   /// Asks all pagers but that of `spared` for their unused pages, and after `reclaim_unused` for live ones.
   bool reclaim_with_pagers(std::size_t bytes, const TryAgain& try_again, const TryAgain& reclaim_unused,
                            const detail::RunHeap* spared);

@@ -73,7 +73,7 @@ template <class Memory>
 Status answer_from_budget(const Next& next, void* device, Memory* memory) {
   const Status status = next();
   std::array<char, 96> uuid{};
-  if (status != 0 || run_settings().budget.empty() || nvml_uuid(device, uuid.data(), uuid.size()) != 0)
+  if (status != 0 || !run_settings().has_budget() || nvml_uuid(device, uuid.data(), uuid.size()) != 0)
     return status;
   std::string card = uuid.data();
   card.erase(0, card.find('-'));
