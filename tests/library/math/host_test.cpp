@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <future>
 #include <numeric>
 
 #include "library/math/math_rig.hpp"
@@ -38,6 +39,36 @@ class QueuedSquares {
   std::vector<double> c_;
   double expected_;
 };
+
+TEST(SmallMathOnHost, RunsAtOnceOnlyWhileItsStreamIsIdle) {
+  const Stream stream = Device::open("host").make_stream();
+  const std::vector offsets{0, 1, 2};
+  const std::vector columns{0, 1};
+  const std::vector values{1.0, 0.0, 0.0, 1.0};
+  std::vector x{1.0, 1.0};
+  std::vector y{0.0, 0.0};
+  math::Operation dense{stream.device(), math::gemv<double>(math::dense(2, 2))};
+  math::Operation sparse{stream.device(), math::spmv<double>(math::csr(2, 2, 2))};
+  const auto add_twice = [&] {
+    dense.run(stream, {.a = values.data(), .x = x.data(), .beta = 1, .y = y.data()});
+    sparse.run(
+        stream,
+        {.a = {offsets.data(), columns.data(), values.data()}, .x = x.data(), .beta = 1, .y = y.data()});
+  };
+  stream.synchronize();
+  add_twice();
+  EXPECT_EQ(y[0], 2);
+
+  std::promise<void> gate;
+  stream.enqueue([&, opened = gate.get_future().share()] {
+    opened.wait();
+    x[0] = 5;
+  });
+  add_twice();
+  gate.set_value();
+  stream.synchronize();
+  EXPECT_EQ(y[0], 12);
+}
 
 class MathOnHost : public MathRig {
  protected:

@@ -249,6 +249,19 @@ BlasRoutine routine_of(const math::Description& d) {
   }
 }
 
+/// Tells whether a run takes less time than to hand it to a stream's thread.
+bool is_short(const math::Description& d) {
+  using enum math::Kind;
+  const auto is_small = [&](std::int64_t elements) {
+    return static_cast<std::size_t>(elements) <= most_bytes_of_short_work / bytes_of(d.scalar);
+  };
+  if (d.kind == dot || d.kind == nrm2 || d.kind == axpy) return is_small(d.size);
+  if (d.kind == gemv || d.kind == symv || d.kind == trmv || d.kind == trsv)
+    return is_small(d.a.rows * d.a.columns);
+  constexpr std::int64_t most_rows = 32;
+  return std::max({d.a.rows, d.a.columns, d.b.rows, d.b.columns, d.c.rows, d.c.columns}) <= most_rows;
+}
+
 char letter_of(math::Scalar scalar) { return std::string_view{"sdcz"}[static_cast<std::size_t>(scalar)]; }
 
 }  // namespace
@@ -265,9 +278,7 @@ void plan_dense(TaskPlan& plan, const math::Description& d) {
     const std::lock_guard inside{blas_limiter()};
     (blas.*body)(call);
   });
-  const bool is_on_vectors =
-      d.kind == math::Kind::dot || d.kind == math::Kind::nrm2 || d.kind == math::Kind::axpy;
-  if (!is_on_vectors || bytes_of(d.scalar, d.size) > most_bytes_of_short_work) return;
+  if (!is_short(d)) return;
   plan.allow_runs_at_once([blas, body = routine.body](const Call& call) {
     const std::unique_lock inside{blas_limiter(), std::try_to_lock};
     if (inside) (blas.*body)(call);

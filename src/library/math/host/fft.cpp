@@ -189,6 +189,10 @@ void plan_fft(TaskPlan& plan, const math::Description& d, BackendServices& servi
   plan.add({.algorithm = "fftw", .vendor_bytes = tables.bytes},
            [transform = std::static_pointer_cast<const Transform>(tables.object),
             scale = fft.scale](const Call& call) { transform->run(call, scale); });
+  constexpr std::int64_t most_short_elements = 2048;
+  const FftSide input = side_of(d, true);
+  if (input.counts[0] * input.counts[1] * input.counts[2] * fft.batch <= most_short_elements)
+    plan.allow_runs_at_once();
 }
 
 }  // namespace plimsoll::detail::host_math

@@ -1,10 +1,18 @@
-
+#include "library/driver/host/host_driver.hpp"
 #include "library/math/check_reports.hpp"
 #include "library/math/host/plans.hpp"
 #include "library/math/host/steps.hpp"
 
 namespace plimsoll::detail::host_math {
 namespace {
+
+bool is_short_and_sparse(const math::Description& d) {
+  using enum math::Kind;
+  const bool is_on_vectors = d.kind == spmv || d.kind == sptrsv;
+  if (!is_on_vectors && d.kind != spmm && d.kind != sptrsm) return false;
+  const std::int64_t sides = is_on_vectors ? 1 : std::max<std::int64_t>(width_of(d.c), 1);
+  return std::max({d.a.rows, d.a.columns, d.a.nonzeros}) <= most_short_work / sides;
+}
 
 class HostBackend final : public Backend {
  public:
@@ -33,6 +41,7 @@ class HostBackend final : public Backend {
       case fft: plan_fft(*made, description, services_, fft_cache_); break;
       default: plan_dense(*made, description);
     }
+    if (is_short_and_sparse(description)) made->allow_runs_at_once();
     return made;
   }
 
@@ -64,7 +73,7 @@ class HostBackend final : public Backend {
   }
 
   void scan(const Check& check, const Call& call) override {
-    driver_.enqueue(call.stream, [check, scan_result = call.scan_result] {
+    run_in_order(call, check.work(), [check, scan_result = call.scan_result] {
       const std::size_t threads = threads_for(check.work() / 2);
       const std::size_t parts = parts_for(threads);
       std::mutex mutex;
@@ -79,12 +88,18 @@ class HostBackend final : public Backend {
     });
   }
   void conclude(const Check& check, const Call& call) override {
-    driver_.enqueue(call.stream,
-                    [check, owned = call.scan_result] { conclude_share<AtomicWords>(check, {}); });
+    run_in_order(call, check.work(),
+                 [check, owned = call.scan_result] { conclude_share<AtomicWords>(check, {}); });
   }
   [[nodiscard]] bool needs_scan_result_in_scratch() const noexcept override { return false; }
 
  private:
+  template <class Task>
+  void run_in_order(const Call& call, std::int64_t work, const Task& task) {
+    if (work > most_short_work || !run_if_idle(driver_, call.stream, std::cref(task)))
+      driver_.enqueue(call.stream, task);
+  }
+
   Driver& driver_;
   BackendServices& services_;
   FftCache fft_cache_;

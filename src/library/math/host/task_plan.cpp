@@ -11,8 +11,16 @@ void TaskPlan::add(math::Needs needs, Kernel kernel, Counter counter) {
 
 void TaskPlan::run(std::size_t algorithm, const Call& call) {
   bool has_run = false;
-  const auto try_to_run = [&] { has_run = try_kernel_(call); };
-  if (try_kernel_ && run_if_idle(driver_, call.stream, std::cref(try_to_run)) && has_run) return;
+  const auto try_to_run = [&] {
+    has_run = true;
+    if (is_stopped(call.scan_result.get())) return;
+    if (try_kernel_) {
+      has_run = try_kernel_(call);
+    } else {
+      stages_[algorithm]->kernel(call);
+    }
+  };
+  if (is_short_ && run_if_idle(driver_, call.stream, std::cref(try_to_run)) && has_run) return;
   driver_.enqueue(call.stream, [stages = stages_[algorithm], call] {
     if (!is_stopped(call.scan_result.get())) stages->kernel(call);
   });

@@ -21,9 +21,10 @@ class TaskPlan final : public Plan {
   explicit TaskPlan(Driver& driver) noexcept : driver_{driver} {}
 
   void add(math::Needs needs, Kernel kernel, Counter counter = {});
-  /// Lets a plan with one short algorithm run on the caller's thread while the stream is idle. `try_kernel`
-  /// does the work, or returns false where it would have to wait.
-  void allow_runs_at_once(std::function<bool(const Call&)> try_kernel) {
+  /// Lets a plan whose runs are short make them on the caller's thread while the stream is idle. A kernel
+  /// that may wait needs a `try_kernel`, which does the same work or returns false.
+  void allow_runs_at_once(std::function<bool(const Call&)> try_kernel = {}) {
+    is_short_ = true;
     try_kernel_ = std::move(try_kernel);
   }
   void run(std::size_t algorithm, const Call& call) override;
@@ -37,6 +38,7 @@ class TaskPlan final : public Plan {
 
   Driver& driver_;
   std::vector<std::shared_ptr<const Stages>> stages_;
+  bool is_short_ = false;
   std::function<bool(const Call&)> try_kernel_;
 };
 
@@ -44,6 +46,9 @@ struct Interval {
   std::int64_t begin = 0;
   std::int64_t end = 0;
 };
+
+/// So many multiplications of sparse entries take less time than to hand them to a stream's thread.
+constexpr std::int64_t most_short_work = std::int64_t{1} << 13;
 
 /// The threads that so many multiplications of sparse entries keep busy for longer than a hand-over takes.
 [[nodiscard]] std::size_t threads_for(std::int64_t work);
