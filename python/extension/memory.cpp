@@ -15,7 +15,12 @@ namespace {
 class LentBuffer {
  public:
   explicit LentBuffer(nb::handle object) {
+    // Shared USM has the buffer protocol too, but that knows nothing of queued work.
+    static PyObject* const usm_interface = PyUnicode_InternFromString("__sycl_usm_array_interface__");
     if (PyObject_CheckBuffer(object.ptr()) == 0) return;
+    bool is_usm = false;
+    call_or_sleep([&] { is_usm = PyObject_HasAttr(object.ptr(), usm_interface) != 0; });
+    if (is_usm) return;
     is_lent_ = PyObject_GetBuffer(object.ptr(), &buffer_, PyBUF_FULL_RO) == 0;
     if (is_lent_) return;
     if (PyErr_ExceptionMatches(PyExc_TypeError) == 0 && PyErr_ExceptionMatches(PyExc_BufferError) == 0)

@@ -7,7 +7,7 @@ from typing import Any, NoReturn, Protocol, Self, TypeVar, Unpack
 from . import _core, _dpctl
 from ._device import Stream, lasting_core_of
 from ._errors import Error, ErrorCode, InvalidArgument, OutOfMemory
-from ._imports import IS_COPIED, READ_ONLY, Imported, import_any, import_dlpack, may_lend_buffer
+from ._imports import IS_COPIED, READ_ONLY, Imported, import_any, import_dlpack
 from ._layout import Layout, Shape, Shaped, layout_named, layout_of_buffer
 from ._options import DEFAULT_OPTIONS, AllocateOptions, allocate_options
 from ._places import (
@@ -72,10 +72,10 @@ class Array(Shaped):
     def copy_of(cls, source: object, stream: Stream, **options: Unpack[AllocateOptions]) -> Self:
         """A new array with the shape, type and elements of `source`: see `copy_from`."""
         # A buffer on the host is the usual source, and one call of the extension copies it.
-        if cls is Array and may_lend_buffer(source):
+        if cls is Array and source is not None and type(stream) is Stream and not stream._is_raw:
             row = allocate_options(**options) if options else DEFAULT_OPTIONS
             try:
-                copied = _core.copy_of_buffer(source, lasting_core_of(stream), row)
+                copied = _core.copy_of_buffer(source, stream._core, row)
             except OutOfMemory:
                 if not _wait_for_dpnp(stream):
                     raise
@@ -85,7 +85,8 @@ class Array(Shaped):
                 array._memory, shape, struct_format, element_bytes, _ = copied
                 array._layout = layout_of_buffer(shape, struct_format, element_bytes)
                 array._stream = stream
-                array._place = place_of(stream._device, options.get("kind", "device"))
+                kind = options.get("kind", "device") if options else "device"
+                array._place = stream._device._places.get(kind) or place_of(stream._device, kind)
                 array._is_read_only = False
                 return array
         found = make_array(*end_of_copy(source, stream))

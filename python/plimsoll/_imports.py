@@ -99,13 +99,8 @@ def _import_cuda_interface(source: Any, stream: Stream | None) -> Imported:
     return memory, layout, stream, (CUDA, int(stream.device.name.removeprefix("cuda:"))), is_read_only
 
 
-def may_lend_buffer(source: object) -> bool:
-    # Shared USM has the buffer protocol too, but that knows nothing of queued work.
-    return source is not None and not hasattr(source, "__sycl_usm_array_interface__")
-
-
 def import_any(source: Any, stream: Stream | None, is_target: bool = False) -> Imported:
-    if may_lend_buffer(source) and (lent := _core.borrow_buffer(source)):
+    if source is not None and (lent := _core.borrow_buffer(source)):
         memory, shape, struct_format, element_bytes, is_read_only = lent
         layout = layout_of_buffer(shape, struct_format, element_bytes)
         if memory is None:
