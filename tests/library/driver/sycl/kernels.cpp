@@ -661,6 +661,7 @@ class InAHostTask : public UsmAllocator {
     UsmAllocator::SetUp();
     if (IsSkipped()) return;
     result_.resize(1);
+    device_.trim({.wait = true});  // The heaps of earlier tests draw on the same budget.
     device_.set_budget(device_.statistics().held_bytes + 12_MiB);
   }
   void TearDown() override { device_.set_budget(former_budget_); }
