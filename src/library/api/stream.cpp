@@ -25,6 +25,7 @@ void Stream::synchronize() const {
   } else {
     core.driver().synchronize(handle_);
   }
+  if (detail::Backlog* backlog = Access::backlog(*this)) backlog->note_wait();
   detail::raise_late_error(&core, &handle_);
 }
 

@@ -161,6 +161,12 @@ void Backlog::pace(DeviceCore& device, NativeStream stream, std::size_t submissi
   }
 }
 
+void Backlog::note_wait() {
+  const std::lock_guard lock{mutex_};
+  // An exact limit must not forget what other threads have submitted during the wait.
+  if (!limit_) count_ = 0;
+}
+
 void Backlog::keep_to(std::size_t limit, Driver& driver, NativeStream stream, std::size_t submissions,
                       Lock& lock) {
   submissions = std::min(submissions, limit);

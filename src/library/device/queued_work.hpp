@@ -73,6 +73,8 @@ class Backlog {
   void set_limit(std::size_t submissions);
   /// Waits until there is room for `submissions`, and counts them. The caller then makes them.
   void pace(DeviceCore& device, NativeStream stream, std::size_t submissions);
+  /// Call it after a wait for the whole stream. A loop that keeps waiting then needs no fences by default.
+  void note_wait();
 
  private:
   using Lock = std::unique_lock<std::mutex>;

@@ -1,6 +1,7 @@
 #include "library/transfer/transfer.hpp"
 
 #include <algorithm>
+#include <boost/container/small_vector.hpp>
 
 #include "library/device/access.hpp"
 #include "library/driver/host/host_copy.hpp"
@@ -37,7 +38,7 @@ std::pair<Address, Place> resolve(Locator& locator, const Source& end, std::size
 struct Batch {
   Place to;
   Place from;
-  std::vector<Copy> copies{};
+  boost::container::small_vector<Copy, 1> copies{};
   TransferCount count{};
 };
 
@@ -47,8 +48,8 @@ void send(const DeviceStream& stream, const Batch& batch, HostMemoryOwner owner 
     if (owner == HostMemoryOwner::program && (batch.to.device == nullptr || batch.from.device == nullptr))
       note_work_on_host_memory(stream);
   }};
-  stream.device.transfer_counts().add(copy_by_best_route(stream, batch.to, batch.from, batch.copies),
-                                      batch.count);
+  const std::span<const Copy> copies{batch.copies.data(), batch.copies.size()};
+  stream.device.transfer_counts().add(copy_by_best_route(stream, batch.to, batch.from, copies), batch.count);
 }
 
 /// Fills in what a pitch leaves out, and returns the bytes from the box's first to its last.
@@ -104,7 +105,7 @@ std::pair<Pitch, std::size_t> lay_out(const Extent& extent, std::size_t alignmen
 
 void copy_pieces(const DeviceStream& stream, std::span<const Piece> pieces, HostMemoryOwner owner) {
   Locator locator{stream.device};
-  std::vector<Batch> batches;
+  boost::container::small_vector<Batch, 1> batches;
   TransferCount in_place;
   for (const Piece& piece : pieces) {
     if (piece.bytes == 0) continue;
@@ -119,7 +120,10 @@ void copy_pieces(const DeviceStream& stream, std::span<const Piece> pieces, Host
       const Batch wanted{to_place, from_place};
       auto batch = std::ranges::find_if(
           batches, [&](const Batch& each) { return each.to == wanted.to && each.from == wanted.from; });
-      if (batch == batches.end()) batch = batches.insert(batch, wanted);
+      if (batch == batches.end()) {
+        batches.push_back(wanted);
+        batch = batches.end() - 1;
+      }
       // Neighbours are not joined: their addresses may touch across two allocations, which one command cannot
       // span.
       batch->copies.push_back({to, from, piece.bytes});
@@ -128,7 +132,7 @@ void copy_pieces(const DeviceStream& stream, std::span<const Piece> pieces, Host
     ++count->transfers;
     count->bytes += piece.bytes;
   }
-  stream.device.transfer_counts().add(Route::none, in_place);
+  if (in_place.transfers != 0) stream.device.transfer_counts().add(Route::none, in_place);
   for (const Batch& batch : batches) send(stream, batch, owner);
 }
 
