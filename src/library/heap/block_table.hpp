@@ -49,7 +49,7 @@ class BlockTable {
   [[nodiscard]] std::size_t bytes() const noexcept { return buckets_.size() * sizeof(void*); }
 
  private:
-  static constexpr unsigned first_bits = 8;
+  static constexpr unsigned first_bits = 5;
 
   Node*& bucket(Address address) noexcept {
     constexpr std::uint64_t golden_ratio = 0x9E3779B97F4A7C15;

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
+#include <vector>
 
 #include "library/heap/range_index.hpp"
 
@@ -20,8 +20,24 @@ namespace plimsoll::detail {
 /// spare the caller a branch.
 class LifetimePredictor {
  public:
+  /// Call it before a block. The table is large, so it has one word until a block counts.
+  void prepare(bool counts) {
+    if (static_cast<unsigned>(counts) > mask_) [[unlikely]] {
+      was_brief_.resize((1U << 16U) / 64);
+      mask_ = static_cast<unsigned>(was_brief_.size()) - 1;
+    }
+  }
+
+  void forget() noexcept {
+    clock_ = history_ = 0;
+    std::ranges::fill(was_brief_, 0);
+  }
+
+  [[nodiscard]] std::size_t bytes() const noexcept { return was_brief_.size() * sizeof(std::uint64_t); }
+
   [[nodiscard]] End next_end(bool counts) const noexcept {
-    return static_cast<End>((was_brief_[history_ / 64] >> (history_ % 64)) & static_cast<unsigned>(counts));
+    return static_cast<End>((was_brief_[(history_ / 64U) & mask_] >> (history_ % 64)) &
+                            static_cast<unsigned>(counts));
   }
 
   void note_allocation(Node& node, bool counts) noexcept {
@@ -32,7 +48,7 @@ class LifetimePredictor {
 
   void note_free(const Node& node, bool counts) noexcept {
     const bool is_brief = static_cast<std::uint16_t>(clock_ - node.birth) < brief_events;
-    std::uint64_t& word = was_brief_[node.context / 64];
+    std::uint64_t& word = was_brief_[(node.context / 64U) & mask_];
     const unsigned bit = node.context % 64;
     word ^= (((word >> bit) ^ static_cast<unsigned>(is_brief)) & static_cast<unsigned>(counts)) << bit;
     advance(static_cast<unsigned>(counts), 0);
@@ -50,7 +66,8 @@ class LifetimePredictor {
   std::uint16_t clock_ = 0;
   /// It holds the last 16 events, with one for an allocation, zero for a free.
   std::uint16_t history_ = 0;
-  std::array<std::uint64_t, (1U << 16U) / 64> was_brief_{};
+  unsigned mask_ = 0;
+  std::vector<std::uint64_t> was_brief_ = std::vector<std::uint64_t>(1);
 };
 
 }  // namespace plimsoll::detail

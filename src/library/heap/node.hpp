@@ -1,8 +1,8 @@
 #pragma once
 
-#include <array>
+#include <algorithm>
 #include <cstdint>
-#include <deque>
+#include <vector>
 
 #include "support/base/range.hpp"
 
@@ -58,16 +58,17 @@ class NodePool {
     spare_ = node;
   }
 
-  [[nodiscard]] std::size_t bytes() const noexcept { return batches_.size() * sizeof(Batch); }
+  [[nodiscard]] std::size_t bytes() const noexcept { return count_ * sizeof(Node); }
 
  private:
-  using Batch = std::array<Node, 64>;
-
   [[gnu::noinline]] void refill() {
-    for (Node& node : batches_.emplace_back()) put(&node);
+    // The first batches are small, as a program may have many arenas with few blocks.
+    for (Node& node : batches_.emplace_back(std::clamp<std::size_t>(count_, 8, 64))) put(&node);
+    count_ += batches_.back().size();
   }
 
-  std::deque<Batch> batches_;
+  std::vector<std::vector<Node>> batches_;
+  std::size_t count_ = 0;
   Node* spare_ = nullptr;
 };
 

@@ -32,17 +32,19 @@ Node* RangeIndex::carve(Node* node, Range part) {
 }
 
 Node* RangeIndex::attach(Range range, Boundaries boundaries) {
-  bins_.prepare();
-  Node* node = nodes_.get();
-  *node = Node{.range = range, .state = Node::State::taken};
-
   const auto upper = spans_.lower_bound(range.address);
   const bool joins_lower =
       !boundaries.below && upper != spans_.begin() && std::prev(upper)->second.end() == range.address;
+  const bool joins_upper = !boundaries.above && upper != spans_.end() && upper->first == range.end();
+  bins_.prepare((joins_upper ? upper->second.end() : range.end()) -
+                (joins_lower ? std::prev(upper)->first : range.address));
+  Node* node = nodes_.get();
+  *node = Node{.range = range, .state = Node::State::taken};
+
   Span& span = (joins_lower ? std::prev(upper) : spans_.try_emplace(upper, range.address))->second;
   link(joins_lower ? span.tail.before : &span.head, node);
 
-  if (!boundaries.above && upper != spans_.end() && upper->first == range.end()) {
+  if (joins_upper) {
     link(node, upper->second.head.after);
     link(upper->second.tail.before, &span.tail);
     spans_.erase(upper);

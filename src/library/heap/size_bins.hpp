@@ -24,8 +24,17 @@ class SizeBins {
     return (shift * steps) + static_cast<unsigned>(granules >> shift);
   }
 
-  /// It must precede the first insert. Most indexes never hold a node, and so stay small.
-  void prepare() { heads_.resize(std::size_t{word_count} * 64); }
+  /// It must precede the first node of this size or more. Most indexes hold no large node or none at all, and
+  /// so stay small.
+  void prepare(std::size_t node_bytes) {
+    if (bin_of(node_bytes) < heads_.size()) return;
+    const std::size_t count = round_up(bin_of(node_bytes) + 1, 64);
+    heads_.reserve(count);
+    heads_.resize(count);
+    for (Node*& head : heads_) {
+      if (head != nullptr) head->link = &head;
+    }
+  }
   [[nodiscard]] std::size_t bytes() const noexcept { return heads_.size() * sizeof(void*); }
 
   void insert(Node* node) noexcept { insert(node, bin_of(node->range.bytes)); }

@@ -164,6 +164,7 @@ struct alignas(64) Subheap {
   /// Cuts room for a block from the free ranges, or returns null. begin_block must follow.
   Node* take(const Request& request) {
     prepare(request.label);
+    predictor.prepare(is_large(request.bytes));
     if (split_rule.is_strict()) [[unlikely]] {
       return take_within_split_rule(request);
     }

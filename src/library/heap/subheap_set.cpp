@@ -66,7 +66,7 @@ void SubheapSet::recycle(Subheap& subheap) {
   subheap.newest_stamp = 0;
   subheap.has_lent = subheap.frees_for_others = false;
   subheap.activity = {.swept_operations = subheap.operations};
-  subheap.predictor = {};
+  subheap.predictor.forget();
 }
 
 Subheap* SubheapSet::owner_of(Address address) {
@@ -143,7 +143,7 @@ std::size_t SubheapSet::metadata_bytes() const noexcept {
   return std::transform_reduce(
       storage_.begin(), storage_.end(), sizeof(*this), std::plus{}, [](const Subheap& subheap) {
         std::size_t bytes = sizeof(subheap) + subheap.nodes.bytes() + subheap.blocks.bytes() +
-                            (subheap.extras.size() * sizeof(Extras)) +
+                            subheap.predictor.bytes() + (subheap.extras.size() * sizeof(Extras)) +
                             (subheap.by_label.size() * sizeof(LabelCount));
         for (const RangeIndex& ranges : subheap.ranges.all) bytes += ranges.metadata_bytes();
         return bytes;

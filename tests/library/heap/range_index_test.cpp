@@ -106,6 +106,7 @@ TEST(RangeIndex, MergesToTheLatestStampButNeverAcrossASeam) {
 
 TEST(LifetimePredictor, LearnsWhichPlaceInALoopIsTheTemporary) {
   LifetimePredictor predictor;
+  predictor.prepare(true);
   std::vector<Node> lasting(200);
   for (int job = 0; job < 2; ++job) {
     for (Node& kept : lasting) {
