@@ -9,7 +9,8 @@ namespace {
 std::optional<FoundBlock> find_in_heaps(DeviceCore& device, Address address) {
   std::optional<Heap::LiveBlock> block;
   const auto holds = [&](Heap& heap) { return (block = heap.block_around(address)).has_value(); };
-  if (device.arenas().any_of([&](ArenaHeap& arena) { return holds(arena.heap); }) || holds(device.heap())) {
+  if (device.arenas().any_around(address, [&](ArenaHeap& arena) { return holds(arena.heap); }) ||
+      holds(device.heap())) {
     // Wrapped memory is of the kind of the block that it lies in.
     const auto chunk = device.driver().allocations().find(address);
     return block ? std::optional{FoundBlock{*block, chunk.value_or(Chunk{}).kind.memory}} : std::nullopt;
@@ -46,7 +47,10 @@ Error describe_misuse(DeviceCore& device, Address address) {
     return {ErrorCode::interior_pointer,
             fmt::format("interior pointer: {:#x} on {} lies inside {}", address, name, *block)};
   }
-  if (device.any_heap([&](Heap& heap) { return heap.covers(address); })) {
+  const auto covers = [&](Heap& heap) { return heap.covers(address); };
+  // A freed block may have been in any reservation's alias.
+  if (device.any_heap_around(address, covers) ||
+      std::ranges::any_of(device.arenas().all(), [&](const auto& arena) { return covers(arena->heap); })) {
     return {ErrorCode::double_free,
             fmt::format("double free or use after free: {:#x} on {} is not a live block", address, name)};
   }

@@ -146,6 +146,8 @@ Address DeviceCore::allocate_slowly(std::size_t bytes, StreamRef stream, const A
     note(Event::Kind::failure, 0, is_over_budget ? Event::Refuser::budget : Event::Refuser::driver);
     throw;
   }
+  if (options.arena != nullptr)
+    arenas_.note_block(Access::handle(*options.arena).arena(), {address, request.bytes});
   if (debugger_) address = debugger_->adopt(address, request, stream_for_checks(stream), site);
   note(Event::Kind::allocate, address);
   return address;
@@ -200,25 +202,9 @@ bool DeviceCore::free_in_any_heap(Address address, const StreamRef& stream,
     if (!active && !driver_->is_gone()) active = streams_.activate_for_use(stream);
     return heap.deallocate(address, active ? &*active : nullptr);
   };
-  const auto free_in_arenas = [&](const auto& visit_arenas) {
-    bool is_closed = false;
-    const bool is_freed = visit_arenas([&](ArenaHeap& arena) {
-      is_closed = !arena.has_handle;
-      return (arena.is_reservation || arena.memory.contains(address)) && free_in(arena.heap);
-    });
-    if (is_freed && is_closed) arenas_.collect(false);
-    return is_freed;
-  };
-  const auto wrapped = [&](const auto& visit) {
-    return arenas_.may_shadow_blocks() &&
-           arenas_.any_of([&](ArenaHeap& arena) { return !arena.is_reservation && visit(arena); });
-  };
-  // Only a block in an alias has to be looked for in every reservation.
-  return free_in_arenas(wrapped) ||
-         free_in_arenas([&](const auto& visit) { return arenas_.reservation_around(address, visit); }) ||
+  return arenas_.free_block(address, free_in) ||
          kind_heaps_.find([&](KindHeap& each) { return free_quickly(each.heap); }) != nullptr ||
-         free_in(heap_) || kind_heaps_.find([&](KindHeap& each) { return free_in(each.heap); }) != nullptr ||
-         free_in_arenas([&](const auto& visit) { return arenas_.any_of(visit); });
+         free_in(heap_) || kind_heaps_.find([&](KindHeap& each) { return free_in(each.heap); }) != nullptr;
 }
 
 void DeviceCore::deallocate_slowly(Address address, StreamRef stream,
@@ -296,7 +282,8 @@ bool DeviceCore::deallocate_anywhere(Address address) {
   const std::optional<Address> outer = debugger_ ? debugger_->outer_address(address, false) : address;
   if (!outer) return false;
   std::optional<std::uint64_t> id;
-  if (!any_heap([&](Heap& heap) { return (id = heap.stream_of(*outer)).has_value(); })) return false;
+  if (!any_heap_around(*outer, [&](Heap& heap) { return (id = heap.stream_of(*outer)).has_value(); }))
+    return false;
 
   const auto owner = owned_streams_.find(id.value_or(0));
   if (!owner && id != default_stream_.id) driver_->wait_for_all_work();
@@ -307,7 +294,7 @@ bool DeviceCore::deallocate_anywhere(Address address) {
 void DeviceCore::declare_use(Address address, const ActiveStream& stream) {
   refuse_after_fork();
   const std::optional<Address> outer = debugger_ ? debugger_->outer_address(address, true) : address;
-  if (!outer || !any_heap([&](Heap& heap) { return heap.declare_use(*outer, stream); })) {
+  if (!outer || !any_heap_around(*outer, [&](Heap& heap) { return heap.declare_use(*outer, stream); })) {
     throw describe_misuse(*this, address);
   }
   if (recorder_ != nullptr) {

@@ -108,10 +108,11 @@ class DeviceCore final : public std::enable_shared_from_this<DeviceCore> {
   void declare_use(Address address, const ActiveStream& stream);
   [[nodiscard]] bool would_fit(std::size_t bytes, const AllocateOptions& options);
 
-  /// Visits the arenas, the ordinary heap and the heaps of other kinds, until `visit` is true.
+  /// Visits the arenas around `address`, the ordinary heap and the heaps of other kinds, until `visit` is
+  /// true.
   template <class Visit>
-  bool any_heap(Visit visit) {
-    return arenas_.any_of([&](ArenaHeap& arena) { return visit(arena.heap); }) || visit(heap_) ||
+  bool any_heap_around(Address address, Visit visit) {
+    return arenas_.any_around(address, [&](ArenaHeap& arena) { return visit(arena.heap); }) || visit(heap_) ||
            kind_heaps_.find([&](KindHeap& each) { return visit(each.heap); }) != nullptr;
   }
 

@@ -1,4 +1,6 @@
 #include "common/rig.hpp"
+#include "library/device/access.hpp"
+#include "library/device/block_lookup.hpp"
 
 namespace plimsoll::test {
 namespace {
@@ -85,7 +87,36 @@ TEST_P(Arenas, FragmentsOfAReservationJoinWhereTheDriverCanAlias) {
     Array<char> joined{device, 8_MiB, stream, inside};
     write(stream, joined.data(), 8_MiB, 1);
     EXPECT_TRUE(holds(stream, joined.data(), 8_MiB, 1));
+    joined.declare_use(device.make_stream());
+    EXPECT_TRUE(detail::find_block(detail::Access::core(device), detail::address_of(joined.data()) + 7_MiB));
+    joined.reset();
+    EXPECT_EQ(arena.statistics().live_bytes, 4_MiB);
   }
+}
+
+TEST_P(Arenas, EachOfManyWithinEachOtherGetsItsOwnBlocksBack) {
+  const Device device = open();
+  const Stream stream = device.make_stream();
+  std::vector<Arena> arenas{device.reserve(2_MiB)};
+  std::vector<Array<char>> blocks;
+  // Each arena has two more in its blocks, so the first blocks of six start at one address.
+  for (std::size_t index = 0; index < 63; ++index) {
+    const std::size_t bytes = arenas[index].capacity_bytes() / 2;
+    for (int half = 0; half < 2; ++half) {
+      Array<char>& block =
+          blocks.emplace_back(device, bytes, stream, AllocateOptions{.arena = &arenas[index]});
+      arenas.push_back(device.wrap_memory(block.data(), bytes));
+    }
+  }
+  for (; !blocks.empty(); blocks.pop_back()) {
+    const Arena& parent = arenas[(blocks.size() - 1) / 2];
+    const std::size_t live_blocks = parent.statistics().live_blocks;
+    blocks.back().reset();
+    ASSERT_EQ(parent.statistics().live_blocks, live_blocks - 1);
+  }
+  arenas.clear();
+  device.trim({.wait = true});
+  EXPECT_TRUE(detail::Access::core(device).arenas().empty());
 }
 
 PLIMSOLL_RUN_ON(Arenas, pointer_rigs);
