@@ -18,7 +18,7 @@ namespace {
 void drop_after(Uses work, std::shared_ptr<void> owner) {
   if (!has_exit_left_work()) work.drop_finished();
   if (work.empty()) return;
-  const std::uint64_t stream_id = work.first_stream();
+  const std::uint64_t stream_id = work.any_stream();
   // If the wait cannot be done, the memory is better lost than freed early.
   auto* kept = new std::pair{std::move(work), std::move(owner)};
   // Each stream has a thread, so that one which is held keeps no other's memory.
@@ -129,9 +129,9 @@ void BufferCore::start_in(std::shared_ptr<SharedMemory> memory) {
 
 void BufferCore::settle() {
   Lock held = lock();
-  if (!views_.empty()) {
+  if (views_.size() != 0) {
     fail(ErrorCode::view_conflict, "{} cannot give up its data: the view from {} is open", name(),
-         describe_site(views_.front().site));
+         describe_site(views_.other_than(0).site));
   }
   note_change();
   Replica& host = replicas_.front();

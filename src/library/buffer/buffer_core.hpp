@@ -7,6 +7,7 @@
 #include <plimsoll/buffer.hpp>
 
 #include "library/buffer/advisor.hpp"
+#include "library/buffer/open_views.hpp"
 #include "library/buffer/ordering.hpp"
 #include "library/buffer/replica.hpp"
 #include "library/transfer/shared_memory.hpp"
@@ -59,14 +60,6 @@ class BufferCore : public std::enable_shared_from_this<BufferCore> {
  private:
   using Lock = std::unique_lock<std::mutex>;
 
-  struct OpenView {
-    std::uint64_t ticket = 0;
-    Replica* replica = nullptr;
-    ByteInterval interval;
-    Intent intent = Intent::read;
-    Site site;
-  };
-
   BufferCore(RawBuffer::Shape shape, const BufferOptions& options);
   /// Throws after fork.
   [[nodiscard]] Lock lock();
@@ -78,13 +71,13 @@ class BufferCore : public std::enable_shared_from_this<BufferCore> {
   [[nodiscard]] Replica& replica_for(const DeviceStream* stream, Intent intent, ByteInterval interval);
   [[nodiscard]] Replica& replica_on(DeviceCore& device);
   /// Throws on a conflict. The caller removes the view again with remove_view.
-  std::uint64_t add_view(OpenView view);
+  std::uint64_t add_view(const OpenView& view);
   OpenView remove_view(std::uint64_t ticket) noexcept;
   void refuse_implicit_move(const Replica& replica, ByteInterval interval, const Site& site) const;
   void make_others_stale(const Replica& replica, ByteInterval interval);
   /// Waits, without the lock, for the work that a use with this intent must follow.
   static void await_on_host(Replica& replica, ByteInterval interval, Intent intent, Lock& lock);
-  [[nodiscard]] bool is_viewed(const Replica& replica) const noexcept;
+  [[nodiscard]] static bool is_viewed(const Replica& replica) noexcept { return replica.open_views != 0; }
   [[nodiscard]] Block block_of(const Replica& replica, ByteInterval interval) const;
 
   // These are in buffer_moves.cpp.
@@ -130,8 +123,7 @@ class BufferCore : public std::enable_shared_from_this<BufferCore> {
   std::mutex mutex_;
   /// The first is the host's writable replica, the second any borrowed read-only one. None is removed.
   std::deque<Replica> replicas_{1};
-  std::vector<OpenView> views_;
-  std::uint64_t last_ticket_ = 0;
+  OpenViews views_;
   bool is_pinned_ = false;
   int priority_ = 0;
   BufferStatistics statistics_;

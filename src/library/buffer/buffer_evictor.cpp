@@ -103,10 +103,12 @@ bool BufferEvictor::reclaim(const Shortage& /*shortage*/, std::size_t bytes) {
   // no others.
   Candidates candidates{queue_, idle.wasted_bytes >= bytes};
   std::size_t freed_bytes = 0;
+  std::size_t freed_count = 0;
   while (const SpillQueue::Candidate* next = freed_bytes < bytes ? candidates.next() : nullptr) {
     if (!try_step([&] { return next->buffer->spill(*next->replica); })) continue;
     freed_bytes += next->buffer->bytes();
     spilled_bytes_ += next->buffer->bytes();
+    ++freed_count;
     ++spills_;
   }
   if (freed_bytes == 0) return false;
@@ -115,8 +117,11 @@ bool BufferEvictor::reclaim(const Shortage& /*shortage*/, std::size_t bytes) {
                      name_));
   }
   // As much is likely to be wanted again. If it is written back now, the next upload need not wait.
+  // The count keeps thousands of small buffers from being written for one large one.
   std::size_t ahead_bytes = 0;
-  while (const SpillQueue::Candidate* next = ahead_bytes < freed_bytes ? candidates.next() : nullptr) {
+  for (std::size_t count = 0; count < 8 * freed_count && ahead_bytes < freed_bytes; ++count) {
+    const SpillQueue::Candidate* next = candidates.next();
+    if (next == nullptr) break;
     attempt([&] { next->buffer->write_back(*next->replica); });
     ahead_bytes += next->buffer->bytes();
   }

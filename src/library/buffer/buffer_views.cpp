@@ -79,31 +79,20 @@ Replica& BufferCore::replica_for(const DeviceStream* stream, Intent intent, Byte
   return replicas_[borrowed_serves ? 1 : 0];
 }
 
-std::uint64_t BufferCore::add_view(OpenView view) {
-  for (const OpenView& other : views_) {
-    if ((does_write(view.intent) || does_write(other.intent)) &&
-        boost::icl::intersects(view.interval, other.interval)) {
-      fail(ErrorCode::view_conflict,
-           "{} cannot be {} at {}: a view from {} that {} the same elements on {} is open", name(),
-           does_write(view.intent) ? "written" : "read", describe_site(view.site), describe_site(other.site),
-           does_write(other.intent) ? "writes" : "reads", place_of(*other.replica));
-    }
+std::uint64_t BufferCore::add_view(const OpenView& view) {
+  if (const OpenView* other = views_.conflict_with(view)) {
+    fail(ErrorCode::view_conflict,
+         "{} cannot be {} at {}: a view from {} that {} the same elements on {} is open", name(),
+         does_write(view.intent) ? "written" : "read", describe_site(view.site), describe_site(other->site),
+         does_write(other->intent) ? "writes" : "reads", place_of(*other->replica));
   }
   note_change();
-  view.ticket = ++last_ticket_;
-  return views_.emplace_back(view).ticket;
+  return views_.add(view);
 }
 
-BufferCore::OpenView BufferCore::remove_view(std::uint64_t ticket) noexcept {
-  std::swap(*std::ranges::find(views_, ticket, &OpenView::ticket), views_.back());
-  const OpenView view = views_.back();
-  views_.pop_back();
+OpenView BufferCore::remove_view(std::uint64_t ticket) noexcept {
   note_change();
-  return view;
-}
-
-bool BufferCore::is_viewed(const Replica& replica) const noexcept {
-  return std::ranges::find(views_, &replica, &OpenView::replica) != views_.end();
+  return views_.remove(ticket);
 }
 
 Block BufferCore::block_of(const Replica& replica, ByteInterval interval) const {
@@ -152,7 +141,7 @@ BufferCore::Opened BufferCore::open(const DeviceStream* stream, Intent intent, P
   Lock held = lock();
   Replica& replica = replica_for(stream, intent, interval);
   if (replica.allocator) replica.allocator->sleepers().refuse_if_asleep({replica.address, bytes()});
-  const std::uint64_t ticket = add_view({0, &replica, interval, intent, site});
+  const std::uint64_t ticket = add_view({&replica, interval, intent, site});
   ScopeExit undo{[&] {
     if (!held) held.lock();
     remove_view(ticket);
@@ -164,7 +153,7 @@ BufferCore::Opened BufferCore::open(const DeviceStream* stream, Intent intent, P
     if (views_.size() > 1) {
       fail(ErrorCode::view_conflict,
            "{} cannot be opened at {}: its devices take turns with the host, and the view from {} is open",
-           name(), describe_site(site), describe_site(views_.front().site));
+           name(), describe_site(site), describe_site(views_.other_than(ticket).site));
     }
     take_turn(*shared_, side, replica.uses);
   }
@@ -212,7 +201,7 @@ void BufferCore::prefetch(const DeviceStream* stream, Part part, const Site& sit
   refuse_capture(stream);
   Lock held = lock();
   Replica& replica = replica_for(stream, Intent::read, interval);
-  const std::uint64_t ticket = add_view({0, &replica, interval, Intent::read, site});
+  const std::uint64_t ticket = add_view({&replica, interval, Intent::read, site});
   const ScopeExit done{[&] {
     if (!held) held.lock();
     remove_view(ticket);

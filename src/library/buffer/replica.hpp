@@ -67,6 +67,7 @@ struct Replica {
   /// The replica has the newest data at these offsets.
   ByteIntervals valid{};
   Uses uses{};
+  std::size_t open_views = 0;
 
   BufferEvictor* evictor = nullptr;
   UseHistory history{};

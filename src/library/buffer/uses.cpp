@@ -1,7 +1,5 @@
 #include "library/buffer/uses.hpp"
 
-#include <algorithm>
-
 #include "library/buffer/command_group.hpp"
 #include "library/buffer/ordering.hpp"
 #include "support/base/error.hpp"
@@ -37,85 +35,99 @@ SyncPoints Uses::Use::points() const {
 
 void Uses::add(const WorkEnd& end, ByteInterval interval, Intent intent) noexcept {
   if (!end.point.timeline) return;
-  std::erase_if(
-      uses_, [&](const Use& old) { return old.is_covered_by(end.point.timeline.get(), interval, intent); });
+  uses_.for_each_meeting(range_of(interval), [&](const Use& old, auto place) {
+    if (old.is_covered_by(end.point.timeline.get(), interval, intent)) uses_.erase(place);
+  });
   if (uses_.size() > sweep_at_ + 16) {
     drop_finished();
     sweep_at_ = 2 * uses_.size();
   }
-  uses_.push_back({end, interval, intent != Intent::read});
+  uses_.insert(range_of(interval), {end, interval, intent != Intent::read});
 }
 
 void Uses::add(const DeviceStream& stream, ByteInterval interval, Intent intent) noexcept {
   // To make a fence costs more than to record one, so a loop keeps that of its last round.
   const Timeline* own = stream.timeline != nullptr ? stream.timeline->get() : nullptr;
-  const auto last = std::ranges::find_if(uses_, [&](const Use& use) {
-    return use.end.point.timeline.get() == own && use.end.fence.use_count() == 1 &&
-           use.is_covered_by(own, interval, intent);
+  std::shared_ptr<Fence> spare;
+  uses_.for_each_meeting(range_of(interval), [&](const Use& use, auto /*place*/) {
+    if (use.end.point.timeline.get() == own && use.end.fence.use_count() == 1 &&
+        use.is_covered_by(own, interval, intent))
+      spare = use.end.fence;
   });
-  add(WorkEnd::of(stream, last != uses_.end() ? last->end.fence : nullptr), interval, intent);
+  add(WorkEnd::of(stream, std::move(spare)), interval, intent);
 }
 
-void Uses::add(const Uses& others) { uses_.insert(uses_.end(), others.uses_.begin(), others.uses_.end()); }
+void Uses::add(const Uses& others) {
+  others.uses_.for_each([&](const Use& use, auto /*place*/) { uses_.insert(range_of(use.interval), use); });
+}
 
 void Uses::hold_back(const DeviceStream& stream, ByteInterval interval, Intent intent) {
   if (uses_.empty()) return;
   // On an unordered queue each use has ended with a barrier, which no command group can pass.
   const bool keeps_order = !stream.ref.is_unordered || current_command_group != nullptr;
   const Timeline* own = keeps_order ? timeline_of(stream) : nullptr;
-  const auto matters = [&](const Use& use) {
-    return use.end.point.timeline.get() != own && use.precedes(interval, intent);
-  };
-  std::erase_if(uses_, [&](const Use& use) { return matters(use) && use.is_finished(); });
-  for (const Use& use : uses_) {
-    if (!matters(use)) continue;
-    if (use.end.fence) {
+  uses_.for_each_meeting(range_of(interval), [&](const Use& use, auto place) {
+    if (use.end.point.timeline.get() == own || !use.precedes(interval, intent)) return;
+    if (use.is_finished()) {
+      uses_.erase(place);
+    } else if (use.end.fence) {
       stream.driver().order_after(stream.ref.handle, use.end.fence);
     } else {
       SyncPoints work = use.points();
       order_after(stream, work);
     }
-  }
+  });
 }
 
 Uses Uses::before(ByteInterval interval, Intent intent) {
-  std::erase_if(uses_, [&](const Use& use) { return use.precedes(interval, intent) && use.is_finished(); });
   Uses found;
-  std::ranges::copy_if(uses_, std::back_inserter(found.uses_),
-                       [&](const Use& use) { return use.precedes(interval, intent); });
+  uses_.for_each_meeting(range_of(interval), [&](const Use& use, auto place) {
+    if (!use.precedes(interval, intent)) return;
+    if (use.is_finished()) {
+      uses_.erase(place);
+    } else {
+      found.uses_.insert(range_of(use.interval), use);
+    }
+  });
   return found;
 }
 
 void Uses::wait() const {
-  for (const Use& use : uses_) use.end.fence ? use.end.fence->wait() : wait_on_host(use.points());
+  uses_.for_each([](const Use& use, auto /*place*/) {
+    use.end.fence ? use.end.fence->wait() : wait_on_host(use.points());
+  });
 }
 
 void Uses::drop_finished() noexcept {
-  std::erase_if(uses_, [](const Use& use) { return use.is_finished(); });
+  uses_.for_each([&](const Use& use, auto place) {
+    if (use.is_finished()) uses_.erase(place);
+  });
 }
 
 bool Uses::is_busy_beside(const Timeline* own) const noexcept {
-  return std::ranges::any_of(uses_, [&](const Use& use) {
-    return !use.end.is_move && use.end.point.timeline.get() != own && !use.is_finished();
+  bool is_busy = false;
+  uses_.for_each([&](const Use& use, auto /*place*/) {
+    is_busy = is_busy || (!use.end.is_move && use.end.point.timeline.get() != own && !use.is_finished());
   });
+  return is_busy;
 }
 
 SyncPoints Uses::points() const {
   SyncPoints work;
-  for (const Use& use : uses_) work.add(use.points());
+  uses_.for_each([&](const Use& use, auto /*place*/) { work.add(use.points()); });
   return work;
 }
 
 SyncPoints Uses::exact_points(const StreamTable& streams) const {
   SyncPoints work;
-  for (const Use& use : uses_) {
+  uses_.for_each([&](const Use& use, auto /*place*/) {
     if (!use.end.fence) {
       work.add(use.points());
-      continue;
+      return;
     }
     const ActiveStream point = streams.single_point(use.end.fence);
     work.add(point.timeline, point.stamp_now());
-  }
+  });
   return work;
 }
 

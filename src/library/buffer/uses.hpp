@@ -3,15 +3,17 @@
 #include <boost/icl/interval_set.hpp>
 #include <memory>
 #include <plimsoll/buffer.hpp>
-#include <vector>
 
 #include "library/transfer/device_stream.hpp"
+#include "support/base/range_map.hpp"
 
 namespace plimsoll::detail {
 
 /// An interval holds offsets in a buffer. A set of them joins neighbours.
 using ByteInterval = boost::icl::right_open_interval<std::size_t>;
 using ByteIntervals = boost::icl::interval_set<std::size_t, std::less, ByteInterval>;
+
+inline Range range_of(ByteInterval interval) noexcept { return between(interval.lower(), interval.upper()); }
 
 struct WorkEnd {
   /// After a failure it waits for the work, and the result is empty.
@@ -45,9 +47,9 @@ class Uses {
   [[nodiscard]] bool empty() const noexcept { return uses_.empty(); }
   /// Tells whether a stream of the program's other than `own` has an unfinished use.
   [[nodiscard]] bool is_busy_beside(const Timeline* own) const noexcept;
-  /// Returns a number for the stream of the oldest use. The list must not be empty.
-  [[nodiscard]] std::uint64_t first_stream() const noexcept {
-    return address_of(uses_.front().end.point.timeline.get());
+  /// Returns a number for the stream of one of the uses. The list must not be empty.
+  [[nodiscard]] std::uint64_t any_stream() const noexcept {
+    return address_of(uses_.any().end.point.timeline.get());
   }
   /// Returns the work for a free after which the uses' own stream can reuse the memory at once.
   [[nodiscard]] SyncPoints points() const;
@@ -73,7 +75,7 @@ class Uses {
     [[nodiscard]] SyncPoints points() const;
   };
 
-  std::vector<Use> uses_;
+  RangeMap<Use> uses_;
   std::size_t sweep_at_ = 0;
 };
 
