@@ -13,6 +13,7 @@ function(plimsoll_benchmark name)
 endfunction()
 
 find_package(nlohmann_json REQUIRED)
+plimsoll_benchmark(costs)
 plimsoll_benchmark(plain_fit)
 plimsoll_benchmark(heap_scaling)
 plimsoll_benchmark(math_formats)

@@ -35,22 +35,31 @@ Statistics HeapGroup::statistics() {
   return statistics;
 }
 
-std::vector<Holder> HeapGroup::holders() {
+std::vector<Holder> HeapGroup::holders(std::size_t count) {
   account_.free_spare_blocks();
-  std::map<LabelId, Holder> by_label;
+  std::vector<LabelCount> by_label;
   {
     const std::lock_guard lock{mutex_};
     for_each_heap([&](const HeapState& heap) { add_by_label(heap, by_label); });
   }
   for (const auto& [label, bytes] : account_.external_charges()) {
+    by_label.resize(std::max<std::size_t>(by_label.size(), label + 1));
     if (label != 0) by_label[label].live_bytes += bytes;
   }
-  std::vector<Holder> holders;
-  for (auto& [label, holder] : by_label) {
-    holder.label = label_text(label);  // This takes the process's mutex, which comes before the group's.
-    holders.push_back(std::move(holder));
+  std::vector<LabelId> labels;
+  for (LabelId label = 0; label < by_label.size(); ++label) {
+    if (by_label[label].live_bytes != 0) labels.push_back(label);
   }
-  std::ranges::stable_sort(holders, std::greater{}, &Holder::live_bytes);
+  count = std::min(count, labels.size());
+  std::ranges::partial_sort(labels, labels.begin() + static_cast<std::ptrdiff_t>(count), {},
+                            [&](LabelId label) { return std::pair{~by_label[label].live_bytes, label}; });
+  std::vector<Holder> holders(count);
+  for (std::size_t index = 0; index < count; ++index) {
+    // This takes the process's mutex, which comes before the group's.
+    holders[index].label = label_text(labels[index]);
+    holders[index].live_bytes = by_label[labels[index]].live_bytes;
+    holders[index].live_blocks = by_label[labels[index]].blocks;
+  }
   return holders;
 }
 

@@ -29,7 +29,8 @@ class HeapGroup {
   [[nodiscard]] std::mutex& mutex() noexcept { return mutex_; }
 
   [[nodiscard]] Statistics statistics();
-  [[nodiscard]] std::vector<Holder> holders();
+  /// Returns the `count` largest, in order.
+  [[nodiscard]] std::vector<Holder> holders(std::size_t count = SIZE_MAX);
   void reset_peaks();
 
   // These two concern `only` that heap, if one is given. `driver` makes any wait for the whole device.

@@ -72,19 +72,17 @@ void add_statistics(const HeapState& state, Statistics& statistics) {
   statistics.stranded_bytes += idle_bytes - cached_bytes - state.subheaps.live_bytes();
 }
 
-void add_by_label(const HeapState& state, std::map<LabelId, Holder>& by_label) {
+void add_by_label(const HeapState& state, std::vector<LabelCount>& by_label) {
   for (const Subheap* subheap : state.subheaps.all()) {
+    by_label.resize(std::max(by_label.size(), subheap->by_label.size()));
     for (LabelId label = 0; label < subheap->by_label.size(); ++label) {
-      const auto [live_bytes, blocks] = subheap->by_label[label];
-      if (blocks == 0) continue;
-      by_label[label].live_bytes += live_bytes;
-      by_label[label].live_blocks += blocks;
+      by_label[label].live_bytes += subheap->by_label[label].live_bytes;
+      by_label[label].blocks += subheap->by_label[label].blocks;
     }
   }
   for (const auto& [address, block] : state.sleeping_blocks) {
-    Holder& holder = by_label[block.label];
-    holder.live_bytes -= block.live_bytes;
-    if (--holder.live_blocks == 0) by_label.erase(block.label);
+    by_label[block.label].live_bytes -= block.live_bytes;
+    --by_label[block.label].blocks;
   }
 }
 

@@ -28,7 +28,6 @@ OutOfMemory past_cap(std::string_view heap, std::string_view action, const Reque
 }
 
 std::string describe(const Refusal& refusal) {
-  constexpr std::size_t holders_shown = 5;
   const auto [requested_bytes, budget_bytes, needed_bytes] = refusal.shortage;
   const Statistics& now = refusal.statistics;
   const std::string_view limit = refusal.is_arena ? "capacity" : "budget";
@@ -55,7 +54,7 @@ std::string describe(const Refusal& refusal) {
   }
   if (now.sleeping_bytes != 0) fmt::format_to(out, ". Asleep: {}", format_size(now.sleeping_bytes));
   std::string_view separator = ". Largest holders: ";
-  for (const Holder& holder : refusal.holders | std::views::take(holders_shown)) {
+  for (const Holder& holder : refusal.holders) {
     fmt::format_to(out, "{}{} {}", std::exchange(separator, ", "),
                    holder.label.empty() ? "unlabelled" : in_quotes(holder.label),
                    format_size(holder.live_bytes));

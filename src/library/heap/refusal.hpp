@@ -11,6 +11,8 @@
 namespace plimsoll::detail {
 
 struct Refusal {
+  static constexpr std::size_t most_holders = 5;
+
   std::string_view heap;
   /// It completes the words "cannot ...".
   std::string_view action;

@@ -191,7 +191,7 @@ void Retry::refuse(const Shortage& shortage) {
                                         .driver_message = driver_.message,
                                         .advice = advice,
                                         .statistics = group_.statistics(),
-                                        .holders = group_.holders()})};
+                                        .holders = group_.holders(Refusal::most_holders)})};
 }
 
 }  // namespace plimsoll::detail
