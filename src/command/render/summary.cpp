@@ -28,8 +28,7 @@ std::string summarise_memory(const Report& report) {
   if (totals.allocations != 0 || totals.failures != 0) {
     std::string line = "peak " + wording::peak(report);
     if (report.least_budget_bytes != 0) {
-      line += "; least budget: " +
-              wording::least_budget(report.least_budget_bytes, report.is_least_budget_a_floor);
+      line += "; least budget: " + wording::least_budget(report);
     }
     text += summary_line(line);
   }

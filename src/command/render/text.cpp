@@ -127,8 +127,7 @@ class TextReport : TextLayout {
     if (wording::has_seen_nothing(report_)) return;
     field("Peak", wording::peak(report_));
     if (report_.least_budget_bytes != 0) {
-      field("Least budget",
-            wording::least_budget(report_.least_budget_bytes, report_.is_least_budget_a_floor));
+      field("Least budget", wording::least_budget(report_));
     }
     field("Allocations",
           fmt::format("{} of {} in all, {} freed, {} refused", wording::grouped(totals.allocations),

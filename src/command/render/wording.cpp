@@ -81,8 +81,11 @@ std::string peak(const Report& report) {
                      is_paged ? ", with what was paged out" : "");
 }
 
-std::string least_budget(std::uint64_t bytes, bool is_floor) {
-  return fmt::format("--budget {}MiB{}", bytes >> 20U, is_floor ? " or more, as a request was refused" : "");
+std::string least_budget(const Report& report) {
+  std::string text = fmt::format("--budget {}MiB", report.least_budget_bytes >> 20U);
+  if (report.least_budget_with_heap_bytes > report.least_budget_bytes)
+    text += fmt::format(" ({}MiB with --heap)", report.least_budget_with_heap_bytes >> 20U);
+  return report.is_least_budget_a_floor ? text + " or more, as a request was refused" : text;
 }
 
 std::string overflow_cost(const Device& device) {

@@ -24,7 +24,7 @@ std::string grouped(std::uint64_t count);
 std::string headline(const Finding& finding);
 /// Such as "2 GiB of device memory".
 std::string peak(const Report& report);
-std::string least_budget(std::uint64_t bytes, bool is_floor);
+std::string least_budget(const Report& report);
 /// Empty if nothing overflowed.
 std::string overflow_cost(const Device& device);
 std::string imbalance(const Balance& balance);

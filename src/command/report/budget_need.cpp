@@ -22,10 +22,10 @@ std::uint64_t BudgetNeed::page_bytes_for(std::uint64_t bytes) const noexcept {
 
 void BudgetNeed::add(Event::Source source, std::uint64_t bytes) noexcept {
   const std::uint64_t rounded = align_up(bytes, granule_bytes);
-  if (source == Event::Source::pooled && has(device_traits::pools_are_charged)) {
+  if (is_in_charged_pool(source)) {
     pooled_bytes_ += rounded;
   } else if (!is_from_heap(source)) {
-    counted_bytes_ += has(device_traits::heap_can_serve) ? round_up(bytes, cu::page_bytes) : rounded;
+    counted_bytes_ += rounded;
   } else if (bytes <= largest_small_bytes) {
     ++small_blocks_;
     small_bytes_ += rounded;
@@ -42,10 +42,10 @@ void BudgetNeed::add(Event::Source source, std::uint64_t bytes) noexcept {
 
 void BudgetNeed::remove(Event::Source source, std::uint64_t bytes) noexcept {
   const std::uint64_t rounded = align_up(bytes, granule_bytes);
-  if (source == Event::Source::pooled && has(device_traits::pools_are_charged)) {
+  if (is_in_charged_pool(source)) {
     pooled_bytes_ -= rounded;
   } else if (!is_from_heap(source)) {
-    counted_bytes_ -= has(device_traits::heap_can_serve) ? round_up(bytes, cu::page_bytes) : rounded;
+    counted_bytes_ -= rounded;
   } else if (bytes <= largest_small_bytes) {
     --small_blocks_;
     small_bytes_ -= rounded;
@@ -74,10 +74,13 @@ void BudgetNeed::note_peak() noexcept {
   const std::uint64_t large_bytes =
       large_blocks_ == 0 ? 0
                          : large_bytes_ + sliver_bytes + stranded_bytes_ + (2 * page_bytes_for(large_bytes_));
-  const std::uint64_t pool_bytes = std::max(pool_held_bytes_, round_up(pooled_bytes_, cu::pool_step_bytes));
-  raise_to(peak_bytes_, counted_bytes_ + pool_bytes + small_bytes + large_bytes);
+  raise_to(peak_bytes_, counted_bytes_ + pool_bytes() + small_bytes + large_bytes);
   raise_to(bare_heap_peak_bytes_, small_bytes_ + large_bytes_);
-  raise_to(bare_peak_bytes_, counted_bytes_ + pool_bytes + small_bytes_ + large_bytes_);
+  raise_to(bare_peak_bytes_, bare_bytes());
+}
+
+std::uint64_t BudgetNeed::pool_bytes() const noexcept {
+  return std::max(pool_held_bytes_, round_up(pooled_bytes_, cu::pool_step_bytes));
 }
 
 std::uint64_t BudgetNeed::least_bytes() const noexcept { return round_up(peak_bytes_, rules::mib); }

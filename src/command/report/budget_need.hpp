@@ -7,7 +7,7 @@
 
 namespace plimsoll::detail::report {
 
-/// Follows what a device's blocks would take of a budget, on the safe side, without placing them.
+/// Estimates what a device's blocks would take of a budget, without placing them. It is mostly too high.
 class BudgetNeed {
  public:
   /// Says how the budget is kept, by the bits of support/trace/device_traits.hpp. Call it before any block.
@@ -17,6 +17,16 @@ class BudgetNeed {
   void add(Event::Source source, std::uint64_t bytes) noexcept;
   void remove(Event::Source source, std::uint64_t bytes) noexcept;
   void set_pool_held(std::uint64_t bytes) noexcept;
+
+  [[nodiscard]] bool is_in_charged_pool(Event::Source source) const noexcept {
+    return source == Event::Source::pooled && has(device_traits::pools_are_charged);
+  }
+  /// Returns what the pools are charged now.
+  [[nodiscard]] std::uint64_t pool_bytes() const noexcept;
+  /// Returns what the budget would count now if no heap lost anything in its pages.
+  [[nodiscard]] std::uint64_t bare_bytes() const noexcept {
+    return counted_bytes_ + pool_bytes() + small_bytes_ + large_bytes_;
+  }
 
   /// In whole MiB.
   [[nodiscard]] std::uint64_t least_bytes() const noexcept;

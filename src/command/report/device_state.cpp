@@ -29,6 +29,8 @@ bool has_overflowed(const LiveItems::Item& item) noexcept {
          (item.memory == number_of(MemoryKind::managed) && item.source == Event::Source::plain);
 }
 
+bool wants_budget(const LiveItems::Item& item) noexcept { return item.is_resident() || has_overflowed(item); }
+
 std::uint64_t traits_of(const Event& device) noexcept {
   using namespace device_traits;
   if ((device.memory & recorded) != 0) return device.memory;
@@ -44,13 +46,13 @@ DeviceState::DeviceState(Activity& activity, const CallStacks& stacks, Quotas& q
     : activity_{activity},
       stacks_{stacks},
       ordinal_{quotas.devices.used()},
-      blocks_{activity, stacks, quotas} {}
+      blocks_{activity, stacks, quotas},
+      trials_{quotas} {}
 
 void DeviceState::name(const Event& event) {
   summary_.name = event.text.substr(0, 256);
   summary_.total_bytes = event.bytes;
-  // A block must be removed by the rules by which it was added.
-  if (!is_used_) need_.set_traits(traits_of(event));
+  trials_.set_traits(traits_of(event));
 }
 
 SiteKey DeviceState::origin_of(const Event& event) const {
@@ -68,7 +70,7 @@ void DeviceState::allocate(const Event& event) {
   if (event.address == 0) return;
   if (blocks_.find(event.address) != nullptr) {
     ++activity_.doubled_addresses;
-    free(event.address);
+    free(event);
   }
   const LiveItems::Item item = item_of(event);
   const std::uint32_t index = blocks_.add(event.address, item, origin_of(event), 0);
@@ -86,6 +88,10 @@ void DeviceState::allocate(const Event& event) {
       vendor.largest = index;
     }
   }
+  if (wants_budget(item)) {
+    // A reservation has an address that no block can have.
+    trials_.add(event, item, event.address % 2 == 1 && stacks_.label_text(event.label) == "reservation");
+  }
   count_block(item, true);
   if (now_.live_bytes > peak_.live_bytes) {
     blocks_.mark(Moment::peak);
@@ -94,14 +100,15 @@ void DeviceState::allocate(const Event& event) {
   }
 }
 
-void DeviceState::free(Address address) {
-  const auto item = blocks_.remove(address);
+void DeviceState::free(const Event& event) {
+  const auto item = blocks_.remove(event.address);
   if (!item) {
-    if (address != 0) ++activity_.unknown_frees;
+    if (event.address != 0) ++activity_.unknown_frees;
     return;
   }
   const std::string_view vendor = blocks_.holders()[item->holder].callers.vendor;
   if (!vendor.empty() && !item->is_in_arena) vendors_[vendor].live.remove(item->bytes);
+  if (wants_budget(*item)) trials_.remove(event, *item);
   count_block(*item, false);
 }
 
@@ -113,9 +120,6 @@ void DeviceState::count_block(const LiveItems::Item& item, bool is_added) {
   const std::uint64_t time_ns = activity_.clock.time_ns;
   change(all_bytes_);
   if (item.memory == number_of(MemoryKind::managed)) change(managed_bytes_);
-  if (item.is_resident() || has_overflowed(item)) {
-    is_added ? need_.add(item.source, item.bytes) : need_.remove(item.source, item.bytes);
-  }
   if (item.is_resident()) {
     live_blocks_ = is_added ? live_blocks_ + 1 : live_blocks_ - 1;
     change(now_.live_bytes);
@@ -153,10 +157,8 @@ void DeviceState::refuse(const Event& event) {
     first_refusal_ = last_refusal_;
     blocks_.mark(Moment::first_failure);
   }
-  if (item.is_resident() || has_overflowed(item)) {
-    BudgetNeed with_request = need_;
-    with_request.add(item.source, item.bytes);
-    raise_to(summary_.least_budget_bytes, with_request.least_bytes());
+  if (wants_budget(item)) {
+    trials_.refuse(event, item);
     summary_.is_least_budget_a_floor = true;
   }
 }
@@ -189,7 +191,7 @@ void DeviceState::sample(Event::Gauge gauge, std::uint64_t bytes) {
   }
   if (gauge == pool_held || gauge == heap_held) {
     (gauge == pool_held ? now_.pool_held_bytes : now_.heap_held_bytes) = bytes;
-    if (gauge == pool_held) need_.set_pool_held(bytes);
+    if (gauge == pool_held) trials_.set_pool_held(bytes);
     has_cache_ = has_cache_ || bytes != 0;
     note_levels();
     // The gauges of one sample come one after another, and the driver's figure already has this change.

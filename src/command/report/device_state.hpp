@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "command/report/budget_need.hpp"
+#include "command/report/budget_trials.hpp"
 #include "command/report/live_items.hpp"
 #include "command/report/paging.hpp"
 #include "command/report/series.hpp"
@@ -37,7 +37,8 @@ class DeviceState {
   void prefetch_for(const Event& event) const;
   void name(const Event& event);
   void allocate(const Event& event);
-  void free(Address address);
+  void free(const Event& event);
+  void use(const Event& event) { trials_.use(event); }
   void release(Address address) { blocks_.release(address); }
   void refuse(const Event& event);
   void spill(const Event& event);
@@ -47,7 +48,8 @@ class DeviceState {
   /// Negative for fewer.
   void change_work(std::int64_t in_flight, std::int64_t unwaited);
 
-  [[nodiscard]] Device finish() const;
+  /// `has_run_heap` says that the run had --heap.
+  [[nodiscard]] Device finish(bool has_run_heap) const;
 
   [[nodiscard]] const Device& summary() const noexcept { return summary_; }
   [[nodiscard]] bool is_used() const noexcept { return is_used_; }
@@ -55,7 +57,7 @@ class DeviceState {
   [[nodiscard]] std::uint64_t all_bytes() const noexcept { return all_bytes_; }
   /// Those that may come into the process's resident memory when they are first touched.
   [[nodiscard]] std::uint64_t lazy_bytes() const noexcept {
-    return need_.has(device_traits::apart_from_host) ? managed_bytes_ : all_bytes_;
+    return trials_.estimate().has(device_traits::apart_from_host) ? managed_bytes_ : all_bytes_;
   }
   /// What the driver says is in use, less what the trace accounts for.
   [[nodiscard]] Reading unexplained() const noexcept;
@@ -104,6 +106,7 @@ class DeviceState {
   [[nodiscard]] SiteKey origin_of(const Event& event) const;
   void count_block(const LiveItems::Item& item, bool is_added);
   void note_levels();
+  void find_least_budgets(Device& device, bool has_run_heap) const;
   [[nodiscard]] Parts parts_at_peak() const;
   [[nodiscard]] Failure failure_at(const Refusal& refusal, Moment moment) const;
 
@@ -113,7 +116,7 @@ class DeviceState {
   Device summary_{.name = "device"};
   bool is_used_ = false;
   LiveItems blocks_;
-  BudgetNeed need_;
+  BudgetTrials trials_;
   Levels now_;
   Levels peak_;
   std::uint64_t peak_ns_ = 0;

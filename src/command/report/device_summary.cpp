@@ -83,18 +83,29 @@ Failure DeviceState::failure_at(const Refusal& refusal, Moment moment) const {
           make_holder_tree(blocks_, stacks_, moment, refusal.time_ns, nodes_for_device(ordinal_))};
 }
 
-Device DeviceState::finish() const {
+void DeviceState::find_least_budgets(Device& device, bool has_run_heap) const {
+  std::uint64_t& bytes = device.least_budget_bytes;
+  bytes = trials_.least_bytes(has_run_heap);
+  if (paging_) {
+    raise_to(bytes,
+             trials_.estimate().least_paged_bytes(paging_->peak_live_page_bytes(), device.peak_held_bytes));
+  }
+  const bool may_differ = !has_run_heap && trials_.depends_on_heap();
+  device.least_budget_with_heap_bytes = std::max(bytes, may_differ ? trials_.least_bytes(true) : 0);
+  if (static_cast<double>(device.least_budget_with_heap_bytes - bytes) <=
+      rules::least_budget_heap_share * static_cast<double>(bytes)) {
+    bytes = device.least_budget_with_heap_bytes;
+  }
+}
+
+Device DeviceState::finish(bool has_run_heap) const {
   Device device = summary_;
   device.peak_live_bytes = peak_.live_bytes;
   device.live_at_end_bytes = now_.live_bytes;
   device.live_at_end_blocks = live_blocks_;
   if (overflowed_bytes_ != 0) device.overflowed_ns += activity_.clock.time_ns - overflowed_since_ns_;
-  raise_to(device.least_budget_bytes, need_.least_bytes());
-  if (paging_) {
-    device.paging = paging_->finish();
-    raise_to(device.least_budget_bytes,
-             need_.least_paged_bytes(paging_->peak_live_page_bytes(), device.peak_held_bytes));
-  }
+  if (paging_) device.paging = paging_->finish();
+  find_least_budgets(device, has_run_heap);
   device.parts = parts_at_peak();
   device.at_peak = make_holder_tree(blocks_, stacks_, Moment::peak, peak_ns_, nodes_for_device(ordinal_));
   if (first_refusal_) device.first_failure = failure_at(*first_refusal_, Moment::first_failure);

@@ -58,6 +58,9 @@ void ProcessState::follow(const Event& event) {
     case create:
     case destroy: follow_object(event); break;
     case use:
+      if (const auto known = devices_.find(event.device); known != devices_.end())
+        known->second.state.use(event);
+      break;
     case part:
     case symbol:
     case exit: break;
@@ -98,7 +101,7 @@ void ProcessState::follow_block(const Event& event, DeviceState& device) {
   const bool is_free = event.kind == Event::Kind::free;
   if (is_free) {
     ++summary_.totals.frees;
-    device.free(event.address);
+    device.free(event);
   } else {
     if (event.bytes > rules::most_bytes - all_bytes_ - device.all_bytes()) {
       fail(ErrorCode::bad_file, "more than 256 PiB are allocated at once");
@@ -245,7 +248,7 @@ void ProcessState::add_row(std::uint32_t stack) {
   }
 }
 
-Process ProcessState::finish() const {
+Process ProcessState::finish(bool has_run_heap) const {
   Process process = summary_;
   process.end_ns = activity_.clock.time_ns;
   process.host_resident = host_series_.finish();
@@ -255,7 +258,7 @@ Process ProcessState::finish() const {
   }
   for (const auto& [number, tracked] : devices_) {
     if (!tracked.state.is_used()) continue;
-    Device& device = process.devices.emplace_back(tracked.state.finish());
+    Device& device = process.devices.emplace_back(tracked.state.finish(has_run_heap));
     raise_to(process.totals.peak_live_bytes, device.peak_live_bytes);
     device.product = value_of_fact(process.facts, device.name);
   }

@@ -22,7 +22,7 @@ class ProcessState {
   void prefetch_for(const Event& event) const;
   /// Throws Error if more bytes are live than any machine has.
   void follow(const Event& event);
-  [[nodiscard]] Process finish() const;
+  [[nodiscard]] Process finish(bool has_run_heap) const;
 
   [[nodiscard]] const Activity& activity() const noexcept { return activity_; }
   [[nodiscard]] const CallStacks& stacks() const noexcept { return stacks_; }

@@ -41,6 +41,9 @@ struct Quotas {
   Quota text{rules::most_text_bytes, "bytes of names; the others are unknown"};
   Quota streams{rules::most_streams, "streams; the work of the others counts as finished"};
   Quota copy_pairs{rules::most_copy_pairs, "pairs of addresses in copies; a slow ping_pong can be missed"};
+  /// Past these two, an estimate takes the place of the trials for the least budget.
+  Quota tried_steps{rules::most_tried_steps, ""};
+  Quota tried_pages{rules::most_tried_pages, ""};
 
   [[nodiscard]] bool take_text(std::string_view name) noexcept {
     constexpr std::size_t entry_bytes = 128;

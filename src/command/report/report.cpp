@@ -26,6 +26,7 @@ void sum_up(Report& report) {
     for (const Device& device : process.devices) {
       if (device.is_system()) continue;
       raise_to(report.least_budget_bytes, device.least_budget_bytes);
+      raise_to(report.least_budget_with_heap_bytes, device.least_budget_with_heap_bytes);
       if (device.is_least_budget_a_floor) report.is_least_budget_a_floor = true;
     }
   }

@@ -243,6 +243,8 @@ struct Device {
 
   /// For `--budget`, in whole MiB: all that was asked for fits in it, with no overflow or paging.
   std::uint64_t least_budget_bytes = 0;
+  /// It is higher if the run had no `--heap`, and would need more with it.
+  std::uint64_t least_budget_with_heap_bytes = 0;
   /// A request was refused, so the program may have gone on to ask for more than the trace shows.
   bool is_least_budget_a_floor = false;
 
@@ -336,6 +338,7 @@ struct Report {
   Totals totals;
   /// The highest of all devices, as `--budget` holds for each device in each process.
   std::uint64_t least_budget_bytes = 0;
+  std::uint64_t least_budget_with_heap_bytes = 0;
   bool is_least_budget_a_floor = false;
   std::vector<Trace> traces;
   /// Those that recorded anything; `plimsoll run` itself is not among them.

@@ -71,6 +71,13 @@ constexpr std::uint64_t churn_large_bytes = 4 * gib;
 constexpr std::uint64_t churn_turnover = 16;
 constexpr double churn_frees_per_second = 10;
 
+/// The least budget is found to within this share. The margin is added, up to so many times, until it runs.
+constexpr double least_budget_tolerance = 0.005;
+constexpr double least_budget_margin = 0.018;
+constexpr int least_budget_trials = 8;
+/// The budget of a run without --heap is raised by up to this share, so that it also holds with that option.
+constexpr double least_budget_heap_share = 0.03;
+
 constexpr std::size_t most_findings_of_a_kind = 20;
 constexpr std::size_t most_stack_depth = 128;
 /// Keeps every sum of live bytes and gauges within 63 bits.
@@ -84,6 +91,10 @@ constexpr std::size_t most_frames = 1'000'000;
 constexpr std::size_t most_text_bytes = 64 * mib;
 constexpr std::size_t most_streams = 262'144;
 constexpr std::size_t most_copy_pairs = 262'144;
+constexpr std::size_t most_tried_steps = std::size_t{1} << 21U;
+constexpr std::size_t most_tried_pages = 20'000'000;
+/// On each device.
+constexpr std::uint64_t most_tried_bytes = 1024 * gib;
 /// In each process.
 constexpr std::size_t most_facts = 256;
 constexpr std::size_t most_gauged_devices = 64;

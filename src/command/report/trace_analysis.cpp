@@ -80,7 +80,7 @@ class TraceAnalysis {
     std::vector<const ProcessState*> states;
     bool has_ended_in_order = false;
     for (const auto& [number, state] : processes_) {
-      Process process = state.finish();
+      Process process = state.finish(!value_of_fact(trace_.facts, "heap").empty());
       raise_to(trace_.duration_ns, process.end_ns);
       if (number == 0) {
         trace_.command = process.command;

@@ -5,6 +5,7 @@
 
 #include "command/render/wording.hpp"
 #include "command/replay/replay.hpp"
+#include "command/report/budget_trials.hpp"
 #include "command/report/script.hpp"
 #include "common/labels.hpp"
 #include "common/process.hpp"
@@ -51,12 +52,20 @@ Script random_program(unsigned seed, std::map<std::string, std::uint64_t>& held_
   return script;
 }
 
+void expect_not_to_run_in_three_per_cent_less(const std::string& path, const report::Report& report) {
+  const std::size_t bytes = report.least_budget_bytes * 100 / 103;
+  if (bytes < report.totals.peak_live_bytes) return;
+  EXPECT_FALSE(replay(detail::load_workload(path), detail::open_driver("host:0", true),
+                      {.device = {.budget_bytes = bytes}})
+                   .fits());
+}
+
 void expect_to_run_in_its_least_budget(const std::string& path, const report::Report& report) {
   const detail::Workload workload = detail::load_workload(path);
   EXPECT_EQ(report.totals.peak_live_bytes, workload.peak_live_bytes);
   EXPECT_EQ(report.totals.allocations + report.totals.frees, workload.event_count);
   const auto result = replay(workload, detail::open_driver("host:0", true),
-                             {.device = {.budget_bytes = report.least_budget_bytes}});
+                             {.device = {.budget_bytes = report.least_budget_with_heap_bytes}});
   EXPECT_TRUE(result.fits()) << *result.failure;
 }
 
@@ -103,6 +112,59 @@ TEST(Figures, LeastBudgetOfASmallHeapWithoutPagesIsSmallAndRuns) {
                   .fits());
 }
 
+TEST(Figures, LeastBudgetIsNearTheTrueOneWhereSmallBlocksStayAmongTemporaries) {
+  std::mt19937_64 random{1};
+  Script script{"host:0"};
+  std::vector<std::uint64_t> temporaries;
+  for (int index = 0; index < 1000; ++index) {
+    temporaries.push_back(script.allocate(0, (200 * kib) + (random() % (800 * kib)), Event::Source::heap));
+    if (index % 4 == 0) script.allocate(0, 200 * kib, Event::Source::heap);
+  }
+  for (const std::uint64_t block : temporaries) script.free(block);
+  script.allocate(0, 600 * mib, Event::Source::heap);
+  const Scratch scratch;
+  write_run(scratch.path("trace"), {script});
+  const report::Report report = report::make_report({scratch.path("trace")});
+  EXPECT_GT(report.least_budget_bytes, report.totals.peak_live_bytes * 5 / 4);
+  expect_not_to_run_in_three_per_cent_less(scratch.path("trace"), report);
+  expect_to_run_in_its_least_budget(scratch.path("trace"), report);
+}
+
+TEST(Figures, LeastBudgetOfARunWithoutTheHeapNamesWhatTheHeapWouldNeed) {
+  Script script;
+  std::vector<std::uint64_t> blocks(100);
+  for (std::uint64_t& block : blocks) block = script.allocate(0, mib);
+  for (std::size_t index = 0; index < blocks.size(); index += 2) script.free(blocks[index]);
+  script.allocate(0, 50 * mib);
+  const report::Report report = report_of(script);
+  EXPECT_EQ(report.least_budget_bytes, 100 * mib);
+  EXPECT_EQ(report::wording::least_budget(report), "--budget 100MiB (152MiB with --heap)");
+}
+
+TEST(Figures, LeastBudgetCountsPoolsAndReservationsBesideTheHeapsPages) {
+  Script script;
+  script.allocate(0, 3 * mib, Event::Source::heap);
+  script.allocate(0, mib, Event::Source::pooled);
+  script.add(
+      {.kind = Event::Kind::allocate, .address = 1, .bytes = 8 * mib, .label = script.label("reservation")});
+  EXPECT_EQ(report_of(script).least_budget_bytes, (4 + 32 + 8) * mib);
+}
+
+TEST(Figures, LeastBudgetCoversRequestsPastThoseThatAreKept) {
+  report::Quotas quotas;
+  quotas.tried_steps = {100, ""};
+  report::BudgetTrials trials{quotas};
+  const report::LiveItems::Item item{.bytes = 500 * mib};
+  for (int round = 0; round < 100; ++round) {
+    trials.add({.address = 256}, item, false);
+    trials.remove({.address = 256}, item);
+  }
+  EXPECT_THAT(trials.least_bytes(false) / mib, testing::AllOf(testing::Ge(500U), testing::Le(515U)));
+  trials.add({.address = 256}, item, false);
+  trials.add({.address = 512}, item, false);
+  EXPECT_THAT(trials.least_bytes(false) / mib, testing::AllOf(testing::Ge(1000U), testing::Le(1060U)));
+}
+
 TEST(Figures, HostMemoryAsksForNoBudgetOfADevice) {
   Script script{"system"};
   script.allocate(script.at("PetscMalloc"), 40 * mib, Event::Source::heap);
@@ -115,12 +177,12 @@ TEST(Figures, HostMemoryAsksForNoBudgetOfADevice) {
 PLIMSOLL_LABEL_CASE(Figures, OfRecordedWorkloadsRaiseNoAlarmAndGiveABudgetThatRuns, "skip_sanitizers");
 TEST(Figures, OfRecordedWorkloadsRaiseNoAlarmAndGiveABudgetThatRuns) {
   int count = 0;
-  for (const auto& file : std::filesystem::directory_iterator{SOURCE_DIRECTORY "/bench/traces"}) {
+  for (const auto& file : std::filesystem::recursive_directory_iterator{SOURCE_DIRECTORY "/bench/traces"}) {
     if (file.path().extension() != ".gz") continue;
     SCOPED_TRACE(file.path());
     const report::Report report = report::make_report({file.path()});
     EXPECT_EQ(alarms_of(report), Names{});
-    EXPECT_LE(report.least_budget_bytes, report.totals.peak_live_bytes * 23 / 20);
+    expect_not_to_run_in_three_per_cent_less(file.path(), report);
     expect_to_run_in_its_least_budget(file.path(), report);
     ++count;
   }

@@ -45,16 +45,15 @@ TEST(BudgetPolicy, TheDriversRefusalIsPassedOnAndChargesNothing) {
               testing::AllOf(testing::SizeIs(2), Each(is_refusal(mib * mib, Event::Refuser::driver))));
 }
 
-TEST(BudgetPolicy, TheLeastBudgetIsEnoughAndIsExactWhereBlocksAreOnlyCounted) {
-  const std::string script = "+8 +8 +8 -1 +16";
-  const Observation free_run = play_script(script);
-  const std::uint64_t least_bytes = free_run.report.at("least_budget_bytes");
-  EXPECT_EQ(play_script(script, {"--budget", std::to_string(least_bytes)}).out, free_run.out);
-  // CUDA's figure must hold with --heap too.
-  if (free_run.devices().at(0).starts_with("cuda")) {
-    EXPECT_GT(least_bytes, 32 * mib);
-  } else {
-    EXPECT_EQ(least_bytes, 32 * mib);
+TEST(BudgetPolicy, TheLeastBudgetRunsAndThreePerCentLessDoesNot) {
+  // In the second, the heap's pages stay pinned by the blocks that are left.
+  for (const std::string script : {"+8 +8 +8 -1 +16", "+1 +1 +1 +1 +1 +1 +1 +1 -0 -2 -4 -6 +65 -8 +3 +67"}) {
+    SCOPED_TRACE(script);
+    const Observation free_run = play_script(script);
+    const std::uint64_t least_bytes = free_run.report.at("least_budget_bytes");
+    EXPECT_EQ(play_script(script, {"--budget", std::to_string(least_bytes)}).out, free_run.out);
+    EXPECT_THAT(play_script(script, {"--budget", std::to_string(least_bytes * 100 / 103)}).out,
+                testing::HasSubstr("refused"));
   }
 }
 
