@@ -50,9 +50,13 @@ class TaskElements {
 void deallocate_soon(const Stream& stream, void* pointer) {
   ++frees_on_their_way;
   ScopeExit undo{[] { --frees_on_their_way; }};
-  run_for_stream(&frees_on_their_way, address_of(stream.native()), [stream, pointer] {
-    stream.device().deallocate(pointer, stream);
+  run_for_stream(&frees_on_their_way, address_of(stream.native()), [on = stream, pointer]() mutable {
+    on.device().deallocate(pointer, on);
     --frees_on_their_way;
+    // The stream's end records fences, and the task must not be kept waiting behind those.
+    acts_for_runtime_task = true;
+    on = {};
+    acts_for_runtime_task = false;
   });
   undo.dismiss();
 }

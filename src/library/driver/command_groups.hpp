@@ -1,6 +1,7 @@
 #pragma once
 
 #include "library/driver/driver.hpp"
+#include "library/driver/runtime_task.hpp"
 
 namespace plimsoll::detail {
 
@@ -24,13 +25,14 @@ class CommandGroups {
   /// The runtime's scheduler may hold a submission up until a task of the program's has ended. This records a
   /// fence of the same driver without waiting for that, so the fence may come after work that is queued
   /// later.
-  virtual void record_soon(Fence& fence, void* stream) = 0;
+  /// For a task it does not wait at all, and for any other caller only briefly.
+  virtual void record_soon(Fence& fence, void* stream, bool is_for_task) = 0;
 };
 
 /// Records a fence for a caller who may be inside a task of the runtime's, or holds a lock that one may need.
 inline void record_soon(Driver& driver, Fence& fence, NativeStream stream) {
   if (CommandGroups* groups = driver.command_groups()) {
-    groups->record_soon(fence, stream);
+    groups->record_soon(fence, stream, is_in_runtime_task());
   } else {
     fence.record(stream);
   }

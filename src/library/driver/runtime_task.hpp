@@ -28,6 +28,9 @@ inline std::string_view starter_of_thread() noexcept {
   return starter;
 }
 
+/// A thread of Plimsoll's sets it while it does something in place of such a task as the next function finds.
+inline thread_local bool acts_for_runtime_task = false;
+
 /// Tells whether the caller is inside a task that a vendor's runtime runs for the program, which so far means
 /// a SYCL host_task. DPC++ has no call that tells, but it starts threads only for those tasks.
 ///
@@ -35,7 +38,7 @@ inline std::string_view starter_of_thread() noexcept {
 /// anything: a thread that waits for an event behind the task keeps DPC++'s scheduler locked meanwhile.
 inline bool is_in_runtime_task() noexcept {
   thread_local const bool is_in_task = starter_of_thread().starts_with("libsycl.");
-  return is_in_task;
+  return is_in_task || acts_for_runtime_task;
 }
 
 }  // namespace plimsoll::detail

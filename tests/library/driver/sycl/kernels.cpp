@@ -766,6 +766,25 @@ TEST_F(InAHostTask, ABlockComesWhileAnotherThreadRecordsTheHeapsFences) {
   });
 }
 
+TEST_F(InAHostTask, RandomContainersAndStreamsComeAndGo) {
+  device_.set_budget(former_budget_);
+  // Nothing else keeps this queue wrapped, so its stream begins and ends in the tasks too.
+  const std::array queues{sycl::queue{queue_.get_context(), queue_.get_device(), in_order}, unordered_};
+  std::mt19937 random{1};
+  const auto any_queue = [&] { return queues.at(random() % queues.size()); };
+  for (int round = 0; round < 40; ++round) {
+    std::optional<Bytes> given{any_queue()};
+    given->reserve(random() % 4_MiB);
+    run(any_queue(), [&] {
+      given->reserve(5_MiB);
+      given.reset();
+      Bytes{any_queue()}.reserve(random() % 2_MiB);
+      const pl::Stream stream = pl::wrap_queue(device_, any_queue());
+      device_.deallocate(device_.allocate(1 + (random() % 3_MiB), stream), stream);
+    });
+  }
+}
+
 TEST(SyclBuffers, OneThatTookAVectorOwnsItAndIsCharged) {
   sycl::queue queue = private_queue();
   const pl::Device device = pl::open_device(queue);

@@ -252,8 +252,8 @@ class SyclDriver final : public Driver, public Pages, public Peers, public Comma
   void offer_end(void* stream, void* event) noexcept override {
     offered_end = {stream, static_cast<const sycl::event*>(event)};
   }
-  void record_soon(Fence& fence, void* stream) override {
-    static_cast<SyclFence&>(fence).record_soon(stream);
+  void record_soon(Fence& fence, void* stream, bool is_for_task) override {
+    static_cast<SyclFence&>(fence).record_soon(stream, is_for_task);
   }
   void refuse_unexpected_group() override {
     if (!is_gone()) idle_queue_->refuse_unexpected_group("open a view");

@@ -1,14 +1,35 @@
 #include "library/driver/sycl/module/sycl_fence.hpp"
 
+#include <atomic>
+
 #include "library/driver/host_task_queue.hpp"
 #include "library/driver/polling.hpp"
-#include "library/driver/runtime_task.hpp"
+#include "support/base/scope_exit.hpp"
 
 namespace plimsoll::detail {
 namespace {
 
 bool is_placed(const std::shared_future<SyclEvent>& mark) {
   return !mark.valid() || mark.wait_for(std::chrono::seconds{0}) == std::future_status::ready;
+}
+
+// A barrier that the scheduler holds up keeps its queue locked, and a native mark needs that lock. Several
+// SyclQueues can stand for one queue, so the two ways exclude each other in the whole process.
+std::atomic<unsigned> direct_marks{0};
+std::atomic<unsigned> marks_of_helpers{0};
+
+/// Returns null where the caller needs a QueueMarker.
+SyclEvent mark_directly(SyclQueue& queue) {
+  ++direct_marks;
+  const ScopeExit done{[] { --direct_marks; }};
+  return marks_of_helpers == 0 ? queue.native_mark() : nullptr;
+}
+
+SyclEvent mark_as_helper(SyclQueue& queue) {
+  ++marks_of_helpers;
+  const ScopeExit done{[] { --marks_of_helpers; }};
+  poll_until([] { return direct_marks == 0; });
+  return queue.mark();
 }
 
 }  // namespace
@@ -22,17 +43,12 @@ class QueueMarker {
   QueueMarker& operator=(const QueueMarker&) = delete;
   ~QueueMarker() { worker_->close(); }
 
-  /// Tells whether a mark has been under way for too long. Its thread may then hold the queue's own lock.
-  [[nodiscard]] bool is_held_up() {
-    const std::lock_guard lock{mutex_};
-    return !is_placed(overdue_);
-  }
-
   /// Those who ask before the thread has begun share one mark, so a queue that is held up collects none.
   std::shared_future<SyclEvent> ask(SyclQueue& queue) {
     const std::lock_guard lock{mutex_};
     if (next_.valid()) return next_;
-    const auto mark = std::make_shared<std::packaged_task<SyclEvent()>>([&queue] { return queue.mark(); });
+    const auto mark =
+        std::make_shared<std::packaged_task<SyclEvent()>>([&queue] { return mark_as_helper(queue); });
     worker_->push([this, mark, owner = queue.shared_from_this(), delay = sycl_runtime::delay_exit()] {
       {
         const std::lock_guard begin{mutex_};
@@ -45,8 +61,11 @@ class QueueMarker {
 
   /// Waits long enough for a thread that is only slow, unless an earlier mark is held up already.
   void await(const std::shared_future<SyclEvent>& mark, std::chrono::milliseconds limit) {
-    if (!is_held_up()) poll_within(limit, [&] { return is_placed(mark); });
-    const std::lock_guard lock{mutex_};
+    std::unique_lock lock{mutex_};
+    if (!is_placed(overdue_)) return;
+    lock.unlock();
+    poll_within(limit, [&] { return is_placed(mark); });
+    lock.lock();
     if (!is_placed(mark)) overdue_ = mark;
   }
 
@@ -77,14 +96,13 @@ void SyclFence::record(NativeStream stream) {
   move_to(stream, [](SyclQueue& queue) { return Point{queue.mark()}; });
 }
 
-void SyclFence::record_soon(NativeStream stream) {
+void SyclFence::record_soon(NativeStream stream, bool is_for_task) {
   using namespace std::chrono_literals;
-  move_to(stream, [](SyclQueue& queue) -> Point {
+  move_to(stream, [&](SyclQueue& queue) -> Point {
+    if (SyclEvent event = is_for_task ? nullptr : mark_directly(queue)) return {event};
     QueueMarker& marker = queue.marker([] { return std::make_shared<QueueMarker>(); });
-    const bool is_in_task = is_in_runtime_task();
-    if (SyclEvent event = is_in_task || marker.is_held_up() ? nullptr : queue.native_mark()) return {event};
     const auto mark = marker.ask(queue);
-    marker.await(mark, is_in_task ? 0ms : 500ms);
+    marker.await(mark, is_for_task ? 0ms : 500ms);
     return {nullptr, mark};
   });
 }

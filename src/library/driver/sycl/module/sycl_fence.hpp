@@ -21,7 +21,7 @@ class SyclFence final : public Fence {
 
   void record(NativeStream stream) override;
   /// See CommandGroups::record_soon.
-  void record_soon(NativeStream stream);
+  void record_soon(NativeStream stream, bool is_for_task);
   [[nodiscard]] bool is_done() const override;
   void wait() const override;
 
