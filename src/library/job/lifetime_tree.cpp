@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <numeric>
+#include <tuple>
 
 namespace plimsoll::detail::job {
 namespace {
@@ -39,22 +40,24 @@ void LifetimeTree::widen(std::size_t node, std::size_t stream, const Bounds& oth
          std::min(own.least_free, other.least_free), std::max(own.most_free, other.most_free)};
 }
 
+void LifetimeTree::add_to_leaf(std::size_t member, std::size_t node) noexcept {
+  const Lifetime& life = *lifetimes_[member];
+  leaf_of_[member] = node;
+  if (life.is_there_between_runs()) has_lasting_[node] = true;
+  if (life.first == 0) has_input_[node] = true;
+  for (std::size_t stream = 0; stream < stream_count_; ++stream) {
+    const auto own = std::ranges::find(life.starts, stream, &Lifetime::Start::stream);
+    const Moment used_from = own != life.starts.end() ? own->moment : never;
+    const Moment start = life.first == 0 ? 0 : used_from;
+    const Moment free = life.last == never ? never : life.free_from[stream];
+    widen(node, stream, {start, start, free, free});
+  }
+}
+
 void LifetimeTree::split(std::span<std::size_t> members, std::size_t node) {
   if (is_leaf(node)) {
     members_of_[node - leaf_count_] = members;
-    for (const std::size_t member : members) {
-      const Lifetime& life = *lifetimes_[member];
-      leaf_of_[member] = node;
-      if (life.is_there_between_runs()) has_lasting_[node] = true;
-      if (life.first == 0) has_input_[node] = true;
-      for (std::size_t stream = 0; stream < stream_count_; ++stream) {
-        const auto own = std::ranges::find(life.starts, stream, &Lifetime::Start::stream);
-        const Moment used_from = own != life.starts.end() ? own->moment : never;
-        const Moment start = life.first == 0 ? 0 : used_from;
-        const Moment free = life.last == never ? never : life.free_from[stream];
-        widen(node, stream, {start, start, free, free});
-      }
-    }
+    for (const std::size_t member : members) add_to_leaf(member, node);
     return;
   }
   const bool by_first = std::bit_width(node) % 2 == 1;

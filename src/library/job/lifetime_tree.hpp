@@ -40,6 +40,7 @@ class LifetimeTree {
     Moment most_free = 0;
   };
 
+  void add_to_leaf(std::size_t member, std::size_t node) noexcept;
   void split(std::span<std::size_t> members, std::size_t node);
   [[nodiscard]] std::span<const Bounds> bounds_of(std::size_t node) const noexcept {
     return std::span{bounds_}.subspan(node * stream_count_, stream_count_);

@@ -1,6 +1,7 @@
 #include "library/job/placed_items.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace plimsoll::detail::job {
 

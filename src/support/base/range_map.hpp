@@ -42,7 +42,7 @@ class RangeMap {
   template <class Visit>
   void for_each(Visit visit) const {
     for (auto next = entries_.begin(); next != entries_.end();) {
-      const Place place = next++;
+      const auto place = next++;
       visit(at(place), place);
     }
   }
@@ -55,7 +55,7 @@ class RangeMap {
       const std::pair lowest{width, excess(range.address, std::size_t{1} << width)};
       if (next->first < lowest) next = entries_.lower_bound(lowest);
       while (next != entries_.end() && next->first < std::pair{width, range.end()}) {
-        const Place place = next++;
+        const auto place = next++;
         const Range own = place->second.range;
         if (std::max(own.address, range.address) < std::min(own.end(), range.end())) visit(at(place), place);
       }
