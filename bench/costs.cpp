@@ -203,9 +203,9 @@ struct Case {
 
 using Count = std::size_t;
 constexpr std::array cases{
+    Case{"A spill", "buffers", 1000, [](Count n) { return Scene{n}.with_buffers().spill(); }},
     Case{"statistics()", "blocks", 5000, [](Count n) { return Scene{n}.with_blocks().statistics(); }},
     Case{"A refusal", "blocks", 5000, [](Count n) { return Scene{n}.with_blocks().refusal(); }},
-    Case{"A spill", "buffers", 1000, [](Count n) { return Scene{n}.with_buffers().spill(); }},
     Case{"A refusal", "buffers", 1000, [](Count n) { return Scene{n}.with_buffers().refusal(); }},
     Case{"A new buffer", "buffers", 1000, [](Count n) { return Scene{n}.with_buffers().new_buffer(); }},
     Case{"A block in an arena", "reservations", 4,
