@@ -49,9 +49,11 @@ class DeviceCore final : public std::enable_shared_from_this<DeviceCore> {
                    const Site& site) {
     if (is_ordinary(bytes, options)) [[likely]] {
       const LabelId label = options.label.empty() ? 0 : intern_label(options.label);
-      if (const Address address = try_fast_path(bytes, granule_bytes, label, fast_id(stream))) [[likely]] {
+      const std::uint64_t id = fast_id(stream);
+      if (const Address address = try_fast_path(bytes, granule_bytes, label, id)) [[likely]] {
         return address;
       }
+      if (const Address address = try_in_turn(bytes, label, id)) return address;
     }
     return allocate_slowly(bytes, stream, options, site);
   }
@@ -196,6 +198,12 @@ class DeviceCore final : public std::enable_shared_from_this<DeviceCore> {
     return stream_id != 0
                ? heap_.try_allocate({bytes, rounded, alignment, label, heap_.class_for(rounded)}, stream_id)
                : 0;
+  }
+
+  [[gnu::noinline]] Address try_in_turn(std::size_t bytes, LabelId label, std::uint64_t stream_id) {
+    const std::size_t rounded = align_up(bytes, granule_bytes);
+    const Request request{bytes, rounded, granule_bytes, label, heap_.class_for(rounded)};
+    return stream_id != 0 ? heap_.try_allocate_in_turn(request, stream_id) : 0;
   }
 
   [[nodiscard]] bool frees_plainly(const StreamRef& stream) const noexcept {
