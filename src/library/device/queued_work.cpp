@@ -26,7 +26,7 @@ QueuedWork::Limit default_limit(const Driver& driver) {
 class QueuedWork::Patience {
  public:
   Patience(std::chrono::milliseconds longest_stall, bool grows_while_busy)
-      : longest_stall_{longest_stall}, most_extra_{grows_while_busy ? 15 * longest_stall : Seconds{}} {}
+      : longest_stall_{longest_stall}, most_extra_{grows_while_busy ? 4.0 : 0.0} {}
 
   void restart() noexcept {
     since_ = Clock::now();
