@@ -27,7 +27,10 @@ struct ProcessCounts {
   SharedCount own_driver_bytes;
   /// It estimates the driver's bytes for all processes that have no figure of their own.
   SharedCount card_driver_bytes;
-  /// It is one more than the last request that was answered, or zero in a process that answers none.
+  /// The process has nothing to give back while these two are equal.
+  SharedCount frees;
+  SharedCount frees_given_back;
+  /// This is the last request for room that it has answered.
   SharedCount answered;
   SharedCount has_joined;
 };
@@ -79,7 +82,7 @@ std::uint64_t set_if_zero(SharedCount& count, std::uint64_t value) noexcept {
 
 void clear_place(ProcessCounts& place) noexcept {
   place.held_bytes = place.claimed_bytes = place.own_driver_bytes = place.card_driver_bytes = 0;
-  place.answered = place.has_joined = 0;
+  place.frees = place.frees_given_back = place.answered = place.has_joined = 0;
 }
 
 void forget_ended_processes(CardCounts& card) noexcept {
@@ -108,6 +111,7 @@ ProcessCounts* take_place(CardCounts& card) {
     if (!os::try_lock_byte(file, byte_of(place))) continue;
     os::keep_locks_for_life(file);
     clear_place(place);
+    place.answered = card.requests.load();
     place.has_joined = 1;
     for (std::uint64_t seen = card.places; seen <= index;) card.places.compare_exchange_weak(seen, index + 1);
     return &place;
@@ -228,6 +232,8 @@ std::optional<std::size_t> TotalBudget::sample_own_use(const Measure& used_bytes
 
 void TotalBudget::sample_whole_card(const Measure& free_bytes) {
   constexpr std::size_t most_for_a_process = std::size_t{1} << 30U;
+  // The process has had a figure of its own, and that stands until the next.
+  if (own_.load()->own_driver_bytes != 0) return;
   const std::size_t charged_bytes = sum_of(card(), &ProcessCounts::ever_charged_bytes);
   const std::size_t known_bytes = sum_of(card(), &ProcessCounts::claimed_bytes) +
                                   sum_of(card(), &ProcessCounts::held_bytes) +
@@ -248,21 +254,25 @@ void TotalBudget::ask_for_room(std::size_t bytes) {
   if (bytes <= free_bytes()) return;
   const std::uint64_t request = ++card().requests;
   const auto owes_answer = [&](const ProcessCounts& place) {
-    const std::uint64_t answered = place.answered;
-    return &place != own_ && answered != 0 && answered <= request;
+    // A process that has let a request pass may have been stopped.
+    return &place != own_ && place.frees != place.frees_given_back && place.answered < request &&
+           place.answered >= unanswered_;
   };
   const auto deadline = TotalClock::now() + std::chrono::seconds{1};
-  while (bytes > free_bytes() && std::ranges::any_of(card().processes(), owes_answer) &&
-         TotalClock::now() < deadline) {
+  while (bytes > free_bytes() && std::ranges::any_of(card().processes(), owes_answer)) {
+    if (TotalClock::now() > deadline) unanswered_ = request;
     std::this_thread::sleep_for(std::chrono::milliseconds{1});
   }
 }
 
-void TotalBudget::answer_requests(const std::function<void()>& give_back) {
+void TotalBudget::note_unused_pages() noexcept { ++own_.load()->frees; }
+
+void TotalBudget::answer_requests(const std::function<bool()>& give_back) {
   ProcessCounts& own = *own_.load();
   const std::uint64_t request = card().requests;
-  if (own.answered != 0 && own.answered <= request) give_back();
-  own.answered = request + 1;
+  const std::uint64_t frees = own.frees;
+  if (own.answered < request && frees != own.frees_given_back && give_back()) own.frees_given_back = frees;
+  own.answered = request;
 }
 
 }  // namespace plimsoll::tracer

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <chrono>
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <optional>
 #include <string>
@@ -47,8 +48,10 @@ class TotalBudget {
   /// Asks the other processes to give back their unused pages. It waits until `bytes` are free, or all have
   /// answered, but at most for a second.
   void ask_for_room(std::size_t bytes);
-  /// Calls `give_back` if another process has asked. After the first call, others expect regular ones.
-  void answer_requests(const std::function<void()>& give_back);
+  /// This process may now have such pages. It must call `answer_requests` regularly.
+  void note_unused_pages() noexcept;
+  /// Calls `give_back` if another process has asked. That returns false if more pages will become unused.
+  void answer_requests(const std::function<bool()>& give_back);
 
  private:
   [[nodiscard]] CardCounts& card() const noexcept { return *card_; }
@@ -57,6 +60,8 @@ class TotalBudget {
   std::atomic<CardCounts*> card_;
   std::atomic<ProcessCounts*> own_{nullptr};
   std::atomic<bool> is_alone_{false};
+  /// The wait for this request ran out.
+  std::atomic<std::uint64_t> unanswered_{0};
   mutable std::atomic<std::chrono::steady_clock::time_point> next_look_{};
 };
 

@@ -192,6 +192,14 @@ TEST(RunCoverage, ABudgetSaysOnceThatItLeavesTheHostAlone) {
   EXPECT_NE(run_traced({PROGRAM_PATH, "linked_system", LIBRARY_PATH}, {"--system-budget", "1"}).status, 0);
 }
 
+TEST(RunHeap, GivesPagesToAnotherProcessBetweenResets_stand_in) {
+  const char* script = R"(sh -c 'echo $$; exec "$0" keep_asking "$1"' "$0" "$1" |
+                          { read id; read line; "$0" reset_while_asked "$1"; status=$?; kill $id; exit $status; })";
+  const TracedRun run =
+      run_traced({"sh", "-c", script, PROGRAM_PATH, LIBRARY_PATH}, {"--heap", "--total-budget", "64MiB"});
+  EXPECT_EQ(run.status, 0) << run.err;
+}
+
 TEST(RunHeap, EachDeviceHasTheBudgetAndCopiesReachAcross_stand_in) {
   run_within_budget("two_devices", {"--heap"});
 }

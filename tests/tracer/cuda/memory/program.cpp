@@ -220,6 +220,29 @@ void count_the_drivers_own_memory() {
   await_free_mebibytes([](std::size_t mebibytes) { return mebibytes == 4096; });
 }
 
+/// Another process keeps asking this one for its unused pages.
+void reset_while_asked() {
+  for (int round = 0; round < 150; ++round) {
+    use_device(0);
+    cu::Pointer block = 0;
+    if (cuMemAlloc_v2(&block, 8 * mebibyte) == cu::success) check(cuMemFree_v2(block));
+    std::this_thread::sleep_for(std::chrono::microseconds{round * 20});
+    check(cuDevicePrimaryCtxReset_v2(0));
+  }
+  use_device(0);
+}
+
+/// The total budget is 64 MiB. It goes on until the program is killed.
+void keep_asking() {
+  take(40);
+  std::puts("asking");
+  std::fflush(stdout);
+  for (int round = 0; round < 100'000; ++round) {
+    expect(is_refused(40));
+    std::this_thread::sleep_for(std::chrono::milliseconds{1});
+  }
+}
+
 void allocate_while_loading() {
   cu::Pointer address = 0;
   auto* const allocate =
@@ -391,6 +414,8 @@ int main(int count, char** arguments) {
                             {"managed", take_managed},
                             {"refused_frees", free_where_refused},
                             {"totals", ask_for_totals},
+                            {"reset_while_asked", reset_while_asked},
+                            {"keep_asking", keep_asking},
                             {"drivers_own", count_the_drivers_own_memory},
                             {"loading", allocate_while_loading},
                             {"last_release", release_between},

@@ -154,7 +154,8 @@ Status begin_context(const Next& next, const cu::Handle* made, cu::Device ordina
     const std::lock_guard lock{live_contexts().mutex};
     if (!live_contexts().devices.try_emplace(*made, device).second) return status;
   }
-  if (total != nullptr) total->sample_whole_card([&] { return read_free_bytes(ordinal); });
+  if (const auto bytes = total != nullptr ? read_free_bytes(ordinal) : std::nullopt)
+    total->note_free_bytes_at_start(*bytes);
   static std::once_flag has_probe;
   std::call_once(has_probe, add_probe, sample_devices);
   return status;

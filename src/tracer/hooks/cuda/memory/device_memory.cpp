@@ -99,7 +99,6 @@ detail::RunHeap* DeviceMemory::open_heap() {
   detail::RunHeap* own = open_run_heap(device_.ordinal);
   if (own == nullptr) return nullptr;
   if (!std::exchange(is_sampled_, true)) {
-    answer_other_processes();
     add_heap_probe([this] {
       answer_other_processes();
       detail::RunHeap* heap = heap_;
@@ -120,8 +119,11 @@ const detail::RunHeap* DeviceMemory::retire_heap() {
 void DeviceMemory::answer_other_processes() {
   if (TotalBudget* total = budget().total()) {
     total->answer_requests([this] {
+      // No context can end meanwhile.
+      const auto paused = pending_frees::pause();
       pending_frees::collect();
       trim_heap(false);
+      return pending_frees::are_none();
     });
   }
 }

@@ -104,19 +104,26 @@ std::optional<std::size_t> free_bytes_without_context(int ordinal) {
 }
 
 std::optional<std::size_t> bytes_of_this_process(int ordinal) {
-  static auto* const devices = new std::map<int, void*>;
+  struct Known {
+    void* device = nullptr;
+    bool was_listed = false;
+  };
+  static auto* const devices = new std::map<int, Known>;
   const auto [entry, is_new] = devices->try_emplace(ordinal);
-  if (is_new) entry->second = find_nvml_device(ordinal);
-  if (entry->second == nullptr) return std::nullopt;
+  Known& known = entry->second;
+  if (is_new) known.device = find_nvml_device(ordinal);
+  if (known.device == nullptr) return std::nullopt;
 
   std::vector<NvmlProcess> processes(most_nvml_processes);
   unsigned count = most_nvml_processes;
-  if (nvml_processes(entry->second, &count, processes.data()) != 0) count = 0;
+  if (nvml_processes(known.device, &count, processes.data()) != 0) count = 0;
   for (const NvmlProcess& process : std::span{processes}.first(count)) {
-    if (process.id == os::process_id() && process.used_bytes != UINT64_MAX) return process.used_bytes;
+    if (process.id != os::process_id() || process.used_bytes == UINT64_MAX) continue;
+    known.was_listed = true;
+    return process.used_bytes;
   }
-  // It has a context, so it should have been there.
-  entry->second = nullptr;
+  // It has a context, so it should have been there. In a container it never will be.
+  if (!known.was_listed) known.device = nullptr;
   return std::nullopt;
 }
 

@@ -70,9 +70,10 @@ bool try_to_return(Entry& entry) {
   return true;
 }
 
-void add(Entry entry) {
+void add(const TracedBlock& block, Entry entry) {
   queue().bytes += entry.bytes;
   if (!entry.pending.empty() || !try_to_return(entry)) queue().entries.push_back(std::move(entry));
+  if (TotalBudget* total = block.device.budget->total()) total->note_unused_pages();
 }
 
 /// Returns all that can go, and says whether more will follow. Work in a capturing context may never end.
@@ -124,7 +125,7 @@ Status free(const TracedBlock& block) {
     finished.push_back(each);
   }
   const std::lock_guard lock{queue().mutex};
-  add(after_all_contexts(block, context, finished));
+  add(block, after_all_contexts(block, context, finished));
   return cu::success;
 }
 
@@ -134,9 +135,9 @@ void free_in_order(const TracedBlock& block, cu::Handle stream) {
   if (OwnedEvent event = make_event(); event && real::event_record(event.get(), stream) == cu::success) {
     Entry entry{block};
     entry.pending.push_back({owning_context(), std::move(event)});
-    add(std::move(entry));
+    add(block, std::move(entry));
   } else {
-    add(after_all_contexts(block, owning_context(), {}));
+    add(block, after_all_contexts(block, owning_context(), {}));
   }
 }
 
@@ -145,6 +146,8 @@ void collect() {
   auto& entries = queue().entries;
   while (lock && !entries.empty() && try_to_return(entries.front())) entries.pop_front();
 }
+
+bool are_none() noexcept { return queue().bytes == 0; }
 
 bool wait_until(const detail::RunHeap* heap, const TryAgain& try_again) {
   // It polls, as some of the work may be waiting for this very thread while the rest frees enough.

@@ -16,6 +16,7 @@ void free_in_order(const TracedBlock& block, cu::Handle stream);
 
 /// Returns the oldest blocks whose work has finished. It never waits.
 void collect();
+bool are_none() noexcept;
 /// Calls `try_again` now and whenever blocks have returned, until it is true or `heap` can expect no more.
 bool wait_until(const detail::RunHeap* heap, const TryAgain& try_again);
 
