@@ -5,6 +5,8 @@ import signal
 import sys
 from typing import NoReturn
 
+from . import _snapshots
+from ._errors import InvalidArgument
 from ._paths import COMMAND
 
 
@@ -13,7 +15,15 @@ def main() -> NoReturn:
     # Python ignores these two, and `plimsoll run` would hand that on to its program.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
-    os.execv(COMMAND, [str(COMMAND), *sys.argv[1:]])
+    words = sys.argv[1:]
+    if next((word for word in words if not word.startswith("-")), None) not in ("report", "replay"):
+        os.execv(COMMAND, [str(COMMAND), *words])
+    try:
+        with _snapshots.converted(words) as variables:
+            os.execve(COMMAND, [str(COMMAND), *words], os.environ | variables)
+    except InvalidArgument as error:
+        print(f"plimsoll: {error}", file=sys.stderr)
+        sys.exit(2)
 
 
 if __name__ == "__main__":

@@ -7,11 +7,12 @@ import contextlib
 import json
 import os
 import subprocess
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from . import _core
+from . import _core, _snapshots
 from ._errors import Error, ErrorCode, InvalidArgument
 from ._paths import COMMAND
 from ._sizes import Size, budget_text
@@ -70,8 +71,12 @@ def record(path: PathLike) -> Iterator[None]:
 
 def _ask(*arguments: str) -> dict[str, Any]:
     environment = {name: value for name, value in os.environ.items() if name != "PLIMSOLL_TRACE"}
+    command = [str(COMMAND)]
+    if any(map(_snapshots.is_pickle, arguments)):
+        start = "import sys; sys.path.insert(0, sys.argv.pop(1)); from plimsoll.__main__ import main; main()"
+        command = [sys.executable, "-P", "-c", start, os.path.dirname(os.path.dirname(__file__))]
     result = subprocess.run(
-        [COMMAND, *arguments, "--json"], capture_output=True, env=environment, check=False
+        [*command, *arguments, "--json"], capture_output=True, env=environment, check=False
     )
     if result.returncode in (_FITS, _DOES_NOT_FIT):
         answer: dict[str, Any] = json.loads(result.stdout)

@@ -10,10 +10,11 @@
 
 namespace plimsoll::detail {
 
-Input::Input(std::string path) : path_{std::move(path)}, file_{gzopen(path_.c_str(), "rbe"), gzclose} {
+Input::Input(std::string path, const std::string& source)
+    : path_{std::move(path)}, file_{gzopen(source.c_str(), "rbe"), gzclose} {
   if (!file_) fail(ErrorCode::bad_file, "cannot open {}: {}", path_, describe_errno(errno));
   std::error_code not_regular;
-  const std::uint64_t bytes = std::filesystem::file_size(path_, not_regular);
+  const std::uint64_t bytes = std::filesystem::file_size(source, not_regular);
   file_bytes_ = not_regular ? 0 : bytes;
 }
 

@@ -12,7 +12,9 @@ namespace plimsoll::detail {
 /// The bytes of a plain or gzip file, read once from start to end. Failures throw Error.
 class Input {
  public:
-  explicit Input(std::string path);
+  explicit Input(const std::string& path) : Input{path, path} {}
+  /// Reads the file `source`, and calls it `path`.
+  Input(std::string path, const std::string& source);
 
   /// Returns at least `count` of the next bytes, unless the file ends first. They are valid until the next
   /// peek.

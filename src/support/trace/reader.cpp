@@ -1,6 +1,9 @@
 #include "support/trace/reader.hpp"
 
+#include <cstdlib>
+
 #include "support/base/error.hpp"
+#include "support/os/file.hpp"
 #include "support/trace/codec.hpp"
 
 namespace plimsoll::detail {
@@ -119,6 +122,24 @@ class BinaryReader final : public TraceReader {
   bool has_ended_ = false;
 };
 
+bool is_pickle(std::string_view start) noexcept {
+  return start.size() >= 2 && start[0] == '\x80' && start[1] >= 2 && start[1] <= 5;
+}
+
+/// The Python package has turned the snapshot into a trace, and names that in a variable.
+Input converted_snapshot(const std::string& path) {
+  const auto [device, number] = os::identity_of(path).value_or(os::FileIdentity{});
+  const char* trace = std::getenv(fmt::format("PLIMSOLL_SNAPSHOT_{}_{}", device, number).c_str());
+  if (trace == nullptr) {
+    fail(ErrorCode::bad_file,
+         "{}: this is a Python pickle, as PyTorch's memory snapshots are. Plimsoll's Python package reads "
+         "those "
+         "from a file: run python -m plimsoll report, or python -m plimsoll replay",
+         path);
+  }
+  return {path, trace};
+}
+
 }  // namespace
 
 std::unique_ptr<TraceReader> open_trace(const std::string& path) { return open_trace(Input{path}); }
@@ -127,6 +148,7 @@ std::unique_ptr<TraceReader> open_trace(Input input) {
   const std::string_view start = input.peek(trace_magic.size()).substr(0, trace_magic.size());
   if (start.empty()) fail(ErrorCode::bad_file, "{}: the file is empty", input.path());
   if (trace_magic.starts_with(start)) return std::make_unique<BinaryReader>(std::move(input));
+  if (is_pickle(start)) return std::make_unique<BinaryReader>(converted_snapshot(input.path()));
   return make_csv_reader(std::move(input));
 }
 
