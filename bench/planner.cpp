@@ -123,6 +123,11 @@ Buffers grow_by_copying(Rng& rng, const Service& service) {
     return buffers.size() - 1;
   };
   const auto release = [&](std::size_t index) { buffers[index].lifetime.upper = now++; };
+  const auto grow = [&](std::size_t& cache, std::size_t bytes) {
+    const auto scores = service.has_temporaries ? std::optional{allocate(bytes / 8)} : std::nullopt;
+    release(std::exchange(cache, allocate(bytes)));
+    if (scores) release(*scores);
+  };
   struct Request {
     std::size_t tokens = 0;
     std::size_t last_token = 0;
@@ -141,10 +146,7 @@ Buffers grow_by_copying(Rng& rng, const Service& service) {
       const std::size_t bytes = pl::detail::round_up(tokens, service.token_step) * token_bytes;
       for (std::size_t layer = 0; layer < service.caches; ++layer) {
         if (layer == caches.size()) caches.push_back(allocate(bytes));
-        if (buffers[caches[layer]].bytes == bytes) continue;
-        const auto scores = service.has_temporaries ? std::optional{allocate(bytes / 8)} : std::nullopt;
-        release(std::exchange(caches[layer], allocate(bytes)));
-        if (scores) release(*scores);
+        if (buffers[caches[layer]].bytes != bytes) grow(caches[layer], bytes);
       }
     }
   }

@@ -185,8 +185,10 @@ void DeviceState::page(const Event& event) {
 void DeviceState::sample(Event::Gauge gauge, std::uint64_t bytes) {
   using enum Event::Gauge;
   if (gauge == budget) {
-    if (bytes != 0) summary_.budget_bytes = std::min(summary_.budget_bytes.value_or(UINT64_MAX), bytes);
-    if (bytes != 0) now_.budget_bytes = bytes;
+    if (bytes != 0) {
+      summary_.budget_bytes = std::min(summary_.budget_bytes.value_or(UINT64_MAX), bytes);
+      now_.budget_bytes = bytes;
+    }
     return;
   }
   if (gauge == pool_held || gauge == heap_held) {
